@@ -1,0 +1,229 @@
+package npu
+
+import (
+	"encoding/binary"
+	"fmt"
+	"math"
+	"strings"
+
+	"github.com/x448/float16"
+
+	"npulab/internal/spell"
+)
+
+// DType is the type of a tensor's elements. Files store its name, never its number.
+//
+// A block format is not a DType: it is a tensor of narrow elements beside a
+// tensor of scales, as the weights of [QMatMul] are.
+type DType uint8
+
+// The element types. I4 packs two values in a byte, the first in the low bits.
+const (
+	F32 DType = iota + 1
+	F16
+	BF16
+	F64
+	I4
+	I8
+	U8
+	I16
+	U16
+	I32
+	U32
+	I64
+	U64
+	Bool
+)
+
+// format says how a type's values are stored. A new type is a new row.
+type format struct {
+	name     string
+	bits     int
+	float    bool
+	fromBits func(uint64) float64
+	toBits   func(float64) uint64
+}
+
+var formats = [...]format{
+	0: {name: "invalid"},
+	F32: {"f32", 32, true,
+		func(b uint64) float64 { return float64(math.Float32frombits(uint32(b))) },
+		func(v float64) uint64 { return uint64(math.Float32bits(float32(v))) }},
+	F16: {"f16", 16, true,
+		func(b uint64) float64 { return float64(float16.Frombits(uint16(b)).Float32()) },
+		func(v float64) uint64 { return uint64(float16.Fromfloat32(float32(v)).Bits()) }},
+	BF16: {"bf16", 16, true,
+		func(b uint64) float64 { return float64(math.Float32frombits(uint32(b) << 16)) }, bfloat16Bits},
+	F64:  {"f64", 64, true, math.Float64frombits, math.Float64bits},
+	I4:   {"i4", 4, false, signed(4), integerBits},
+	I8:   {"i8", 8, false, signed(8), integerBits},
+	U8:   {"u8", 8, false, unsigned(8), integerBits},
+	I16:  {"i16", 16, false, signed(16), integerBits},
+	U16:  {"u16", 16, false, unsigned(16), integerBits},
+	I32:  {"i32", 32, false, signed(32), integerBits},
+	U32:  {"u32", 32, false, unsigned(32), integerBits},
+	I64:  {"i64", 64, false, signed(64), integerBits},
+	U64:  {"u64", 64, false, unsigned(64), integerBits},
+	Bool: {"bool", 8, false, func(b uint64) float64 { return float64(min(b&0xff, 1)) }, boolBits},
+}
+
+func signed(bits int) func(uint64) float64 {
+	return func(b uint64) float64 { return float64(int64(b<<(64-bits)) >> (64 - bits)) }
+}
+
+func unsigned(bits int) func(uint64) float64 {
+	return func(b uint64) float64 { return float64(b << (64 - bits) >> (64 - bits)) }
+}
+
+// integerBits truncates. Go leaves the out-of-range cases to the machine, so they are spelt out.
+func integerBits(v float64) uint64 {
+	switch {
+	case v > -(1<<63) && v < 1<<63:
+		return uint64(int64(v))
+	case v >= 1<<63 && v < 1<<64:
+		return uint64(v)
+	case v == -(1 << 63):
+		return 1 << 63
+	}
+	return 0
+}
+
+func boolBits(v float64) uint64 {
+	if v != 0 {
+		return 1
+	}
+	return 0
+}
+
+func bfloat16Bits(v float64) uint64 {
+	b := math.Float32bits(float32(v))
+	if math.IsNaN(v) {
+		return uint64(b>>16 | 0x40)
+	}
+	return uint64((b + 0x7fff + b>>16&1) >> 16)
+}
+
+// ParseDType returns the type with the given name, such as "f32", in any letter case.
+func ParseDType(name string) (DType, error) {
+	var names []string
+	for t := F32; t.valid(); t++ {
+		if strings.EqualFold(name, t.String()) {
+			return t, nil
+		}
+		names = append(names, t.String())
+	}
+	return 0, fmt.Errorf("unknown element type %q%s", name, spell.HintOrList(name, names))
+}
+
+func (t DType) valid() bool { return t > 0 && int(t) < len(formats) }
+
+func (t DType) format() *format {
+	if !t.valid() {
+		t = 0
+	}
+	return &formats[t]
+}
+
+// String returns the type's short name, such as "f32".
+func (t DType) String() string { return t.format().name }
+
+// MarshalText implements [encoding.TextMarshaler].
+func (t DType) MarshalText() ([]byte, error) { return []byte(t.String()), nil }
+
+// UnmarshalText implements [encoding.TextUnmarshaler].
+func (t *DType) UnmarshalText(text []byte) (err error) {
+	*t, err = ParseDType(string(text))
+	return err
+}
+
+// Bits returns the width of one element.
+func (t DType) Bits() int { return t.format().bits }
+
+// Bytes returns the space that n packed elements take.
+func (t DType) Bytes(n int) int { return (n*t.Bits() + 7) / 8 }
+
+// IsFloat reports whether t is a floating-point type.
+func (t DType) IsFloat() bool { return t.format().float }
+
+// Accumulator returns the type in which values of t are summed by a reduction.
+func (t DType) Accumulator() DType {
+	if t.IsFloat() && t.Bits() < 32 {
+		return F32
+	}
+	return t
+}
+
+// Round returns v as t would hold it. Floats round to nearest even, by way of
+// float32 if they are narrower. Integers truncate and wrap; NaN becomes 0.
+func (t DType) Round(v float64) float64 {
+	if t == F32 {
+		return float64(float32(v))
+	}
+	f := t.format()
+	return f.fromBits(f.toBits(v))
+}
+
+// Decode fills dst from the little-endian elements of src, starting at element first.
+func (t DType) Decode(dst []float64, src []byte, first int) {
+	switch t {
+	case F32:
+		src = src[4*first : 4*(first+len(dst))]
+		for i := range dst {
+			dst[i] = float64(math.Float32frombits(binary.LittleEndian.Uint32(src[4*i:])))
+		}
+	case I8:
+		for i, b := range src[first : first+len(dst)] {
+			dst[i] = float64(int8(b))
+		}
+	default:
+		f := t.format()
+		for i := range dst {
+			dst[i] = f.fromBits(loadBits(src, first+i, f.bits))
+		}
+	}
+}
+
+// Encode rounds src to t and stores it in dst, starting at element first.
+func (t DType) Encode(dst []byte, first int, src []float64) {
+	if t == F32 {
+		dst = dst[4*first : 4*(first+len(src))]
+		for i, v := range src {
+			binary.LittleEndian.PutUint32(dst[4*i:], math.Float32bits(float32(v)))
+		}
+		return
+	}
+	f := t.format()
+	for i, v := range src {
+		storeBits(dst, first+i, f.bits, f.toBits(v))
+	}
+}
+
+func loadBits(src []byte, i, bits int) uint64 {
+	switch bits {
+	case 4:
+		return uint64(src[i/2] >> (i % 2 * 4))
+	case 8:
+		return uint64(src[i])
+	case 16:
+		return uint64(binary.LittleEndian.Uint16(src[2*i:]))
+	case 32:
+		return uint64(binary.LittleEndian.Uint32(src[4*i:]))
+	}
+	return binary.LittleEndian.Uint64(src[8*i:])
+}
+
+func storeBits(dst []byte, i, bits int, b uint64) {
+	switch bits {
+	case 4:
+		shift := i % 2 * 4
+		dst[i/2] = dst[i/2]&^(0xf<<shift) | byte(b&0xf)<<shift
+	case 8:
+		dst[i] = byte(b)
+	case 16:
+		binary.LittleEndian.PutUint16(dst[2*i:], uint16(b))
+	case 32:
+		binary.LittleEndian.PutUint32(dst[4*i:], uint32(b))
+	default:
+		binary.LittleEndian.PutUint64(dst[8*i:], b)
+	}
+}

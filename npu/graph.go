@@ -1,0 +1,225 @@
+package npu
+
+import (
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"npulab/internal/spell"
+)
+
+// Graph is a network: inputs, constants and operators, in an order in which
+// every node follows its inputs. It is not safe to add to from two goroutines.
+type Graph struct {
+	name    string
+	nodes   []*Value
+	inputs  []*Value
+	outputs []Output
+	names   map[string]bool
+	source  *Source
+	err     error
+}
+
+// Output is a named result of a graph.
+type Output struct {
+	Name  string
+	Value *Value
+}
+
+// Source is an operator of the user's model. Nodes that stand for it, after
+// import, quantization or expansion, carry it for profiles and errors.
+type Source struct {
+	Name string
+	Type string
+}
+
+// NewGraph returns an empty graph.
+func NewGraph(name string) *Graph {
+	return &Graph{name: name, names: map[string]bool{}}
+}
+
+// Name returns the graph's name.
+func (g *Graph) Name() string { return g.name }
+
+// Nodes returns all values, each after its inputs.
+func (g *Graph) Nodes() []*Value { return slices.Clone(g.nodes) }
+
+// Inputs returns the inputs in the order of their declaration.
+func (g *Graph) Inputs() []*Value { return slices.Clone(g.inputs) }
+
+// Outputs returns the outputs in the order of their declaration.
+func (g *Graph) Outputs() []Output { return slices.Clone(g.outputs) }
+
+// Err returns the first fault met while building, or an error if there is no output.
+func (g *Graph) Err() error {
+	switch {
+	case g == nil:
+		return errors.New("the graph is nil")
+	case g.err != nil:
+		return fmt.Errorf("graph %q: %w", g.name, g.err)
+	case len(g.outputs) == 0:
+		return fmt.Errorf("graph %q has no output; name one with Output", g.name)
+	}
+	return nil
+}
+
+// Input declares a tensor that is given at run time.
+func (g *Graph) Input(name string, dtype DType, shape ...int) *Value {
+	v := g.leaf(inputOp, name, dtype, shape)
+	if g.hasInput(name) {
+		return g.fail(v, errors.New("an input of this name exists"))
+	}
+	v.name = name // even if a constant has it: feeds go by this name
+	g.inputs = append(g.inputs, v)
+	return v
+}
+
+// Const declares a weight.
+func (g *Graph) Const(name string, t *Tensor) *Value {
+	if t == nil {
+		return g.fail(g.add(constOp, name, nil, nil), errors.New("the tensor is nil"))
+	}
+	v := g.leaf(constOp, name, t.dtype, t.shape)
+	v.data = t
+	return v
+}
+
+// ShapeOnly declares a weight with no values. A graph that has one can be
+// quantized, compiled and timed, but not run.
+func (g *Graph) ShapeOnly(name string, dtype DType, shape ...int) *Value {
+	return g.leaf(constOp, name, dtype, shape)
+}
+
+// Scalar declares a constant of no axes.
+func (g *Graph) Scalar(dtype DType, value float64) *Value {
+	t, err := FromValues(dtype, []float64{value})
+	if err != nil {
+		return g.fail(g.add(constOp, "", nil, nil), err)
+	}
+	return g.Const("", t)
+}
+
+// Output names a result. Naming it again replaces it.
+func (g *Graph) Output(name string, v *Value) {
+	if v == nil || v.graph != g {
+		if g.err == nil {
+			g.err = fmt.Errorf("output %q is not a value of this graph", name)
+		}
+		return
+	}
+	g.outputs = slices.DeleteFunc(g.outputs, func(o Output) bool { return o.Name == name })
+	g.outputs = append(g.outputs, Output{name, v})
+}
+
+// Apply adds the registered operator of the given name.
+func (g *Graph) Apply(op string, attrs Attrs, inputs ...*Value) *Value {
+	def := LookupOp(op)
+	if def == nil {
+		v := g.add(&Op{Name: op}, "", nil, nil)
+		return g.fail(v, fmt.Errorf("unknown operator %q%s", op, spell.Hint(op, slices.Sorted(maps.Keys(registry)))))
+	}
+	return g.check(g.add(def, "", attrs.clone(), slices.Clone(inputs)))
+}
+
+// check gives a new node its type and shape, or records why it has none.
+func (g *Graph) check(v *Value) *Value {
+	for i, in := range v.inputs {
+		if in == nil || in.graph != g {
+			v.inputs = nil
+			return g.fail(v, fmt.Errorf("input %d is not a value of this graph", i+1))
+		}
+	}
+	if slices.ContainsFunc(v.inputs, func(in *Value) bool { return !in.dtype.valid() }) {
+		return v
+	}
+	dtype, shape, err := v.op.infer(v.inputs, v.attrs)
+	if err == nil {
+		err = shape.check(1)
+	}
+	if err != nil {
+		return g.fail(v, err)
+	}
+	v.dtype, v.shape = dtype, shape
+	return v
+}
+
+// Within attributes the nodes that build adds to one operator of the user's model.
+func (g *Graph) Within(source Source, build func() *Value) *Value {
+	outer := g.source
+	g.source = &source
+	defer func() { g.source = outer }()
+	return build()
+}
+
+func (g *Graph) leaf(op *Op, name string, dtype DType, shape Shape) *Value {
+	v := g.add(op, name, nil, nil)
+	if _, err := tensorBytes(dtype, shape); err != nil {
+		return g.fail(v, err)
+	}
+	if err := shape.check(1); err != nil {
+		return g.fail(v, err)
+	}
+	v.dtype, v.shape = dtype, slices.Clone(shape)
+	return v
+}
+
+// add appends a node, which is invalid until it is given a type.
+func (g *Graph) add(op *Op, name string, attrs Attrs, inputs []*Value) *Value {
+	if g.names == nil {
+		g.names = map[string]bool{}
+	}
+	if name == "" {
+		name = fmt.Sprintf("%s_%d", strings.ToLower(op.Name), len(g.nodes))
+	}
+	for g.names[name] {
+		name = fmt.Sprintf("%s_%d", name, len(g.nodes))
+	}
+	g.names[name] = true
+	v := &Value{graph: g, name: name, op: op, attrs: attrs, inputs: inputs, source: Source{name, op.Name}}
+	if g.source != nil {
+		v.source = *g.source
+	}
+	g.nodes = append(g.nodes, v)
+	return v
+}
+
+// nodeError is a fault in one node.
+type nodeError struct {
+	source Source
+	err    error
+}
+
+func (e *nodeError) Error() string {
+	return fmt.Sprintf("node %q (%s): %v", e.source.Name, e.source.Type, e.err)
+}
+
+func (e *nodeError) Unwrap() error { return e.err }
+
+func (g *Graph) fail(v *Value, err error) *Value {
+	v.dtype, v.shape = 0, nil
+	if g.err == nil {
+		g.err = &nodeError{v.source, err}
+	}
+	return v
+}
+
+// String prints the graph, a node a line.
+func (g *Graph) String() string {
+	if g == nil {
+		return "<no graph>"
+	}
+	var b strings.Builder
+	fmt.Fprintf(&b, "graph %s\n", g.name)
+	for _, v := range g.nodes {
+		fmt.Fprintf(&b, "  %v\n", v)
+	}
+	for _, o := range g.outputs {
+		fmt.Fprintf(&b, "  output %s = %s\n", o.Name, o.Value.name)
+	}
+	if g.err != nil {
+		fmt.Fprintf(&b, "  error: %v\n", g.err)
+	}
+	return strings.TrimSuffix(b.String(), "\n")
+}

@@ -1,0 +1,139 @@
+package npu
+
+import (
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+)
+
+// Kind says how an operator is defined, and so how back ends treat it.
+type Kind int
+
+// The kinds of operator. All but KindComposite are primitives.
+const (
+	KindInput       Kind = iota + 1
+	KindConst            // a weight
+	KindElementwise      // a scalar function, lifted with broadcasting
+	KindReduce           // a fold over the attribute "axes", which stay with size 1
+	KindDot              // the matrix product; see [Dot]
+	KindView             // rearranges elements and computes nothing
+	KindComposite        // written in terms of other operators
+)
+
+// Class groups scalar functions by their cost on a vector unit.
+// Its values are the keys of a device's cost table.
+type Class string
+
+// The cost classes.
+const (
+	Simple         Class = "simple"
+	Division       Class = "division"
+	Transcendental Class = "transcendental"
+)
+
+// Op defines an operator. Do not change one that the registry gave out.
+type Op struct {
+	Name string
+	Kind Kind
+	// Class is the cost of one element of an element-wise operator or a reduction.
+	Class Class
+
+	// An element-wise operator has one of these. A reduction folds with
+	// Binary(sum so far, element), starting from Identity.
+	Unary    func(x float64) float64
+	Binary   func(x, y float64) float64
+	Identity float64
+
+	inputs, optional int // operands in all, and how many of the last may be left out
+	floatOnly        bool
+	result           func(Attrs) DType // of an element-wise operator, if not its operands'
+	shape            func(in []*Value, attrs Attrs) (DType, Shape, error)
+	expand           func(in []*Value, attrs Attrs) (*Value, error)
+}
+
+var (
+	inputOp  = &Op{Name: "Input", Kind: KindInput}
+	constOp  = &Op{Name: "Const", Kind: KindConst}
+	registry = map[string]*Op{}
+)
+
+// The tables are registered here because expansions refer to the registry.
+func init() {
+	for _, op := range elementwiseOps {
+		op.Kind, op.inputs, op.shape = KindElementwise, 1, op.elementwiseShape
+		if op.Binary != nil {
+			op.inputs = 2
+		}
+	}
+	for _, op := range reduceOps {
+		op.Kind, op.Class, op.inputs, op.shape = KindReduce, Simple, 1, reduceShape
+	}
+	for _, op := range viewOps {
+		op.Kind, op.inputs = KindView, 1
+	}
+	composites := slices.Concat(matMulOps, windowOps, normOps)
+	for _, op := range composites {
+		op.Kind, op.shape = KindComposite, op.expandedShape
+	}
+	for _, op := range slices.Concat(elementwiseOps, reduceOps, viewOps, composites, []*Op{dotOp}) {
+		registry[op.Name] = op
+	}
+}
+
+// Ops returns the registered operators, sorted by name.
+func Ops() []*Op {
+	var ops []*Op
+	for _, name := range slices.Sorted(maps.Keys(registry)) {
+		ops = append(ops, registry[name])
+	}
+	return ops
+}
+
+// LookupOp returns the operator of the given name, or nil.
+func LookupOp(name string) *Op { return registry[name] }
+
+func (op *Op) infer(in []*Value, attrs Attrs) (DType, Shape, error) {
+	if len(in) > op.inputs || len(in) < op.inputs-op.optional {
+		return 0, nil, fmt.Errorf("it takes %d inputs, not %d", op.inputs, len(in))
+	}
+	if op.floatOnly && !in[0].dtype.IsFloat() {
+		return 0, nil, fmt.Errorf("it takes floats, not %v; use Cast first", in[0].dtype)
+	}
+	return op.shape(in, attrs)
+}
+
+// expandedShape tries a composite's expansion on a scratch graph, so that it needs no shape rule.
+func (op *Op) expandedShape(in []*Value, attrs Attrs) (DType, Shape, error) {
+	scratch := NewGraph("")
+	standIns := make([]*Value, len(in))
+	for i, v := range in {
+		standIns[i] = scratch.ShapeOnly(v.name, v.dtype, v.shape...)
+	}
+	out, err := op.expand(standIns, attrs)
+	if scratch.err != nil {
+		err = errors.Unwrap(scratch.err)
+	}
+	if err != nil {
+		return 0, nil, err
+	}
+	return out.dtype, out.shape, nil
+}
+
+// apply adds an operator to the graph of its first operand that has one.
+func apply(op string, attrs Attrs, in ...*Value) *Value {
+	for _, v := range in {
+		if v != nil && v.graph != nil {
+			return v.graph.Apply(op, attrs, in...)
+		}
+	}
+	return nil
+}
+
+// withOptional drops an absent last operand.
+func withOptional(in ...*Value) []*Value {
+	if in[len(in)-1] == nil {
+		return in[:len(in)-1]
+	}
+	return in
+}

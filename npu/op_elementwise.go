@@ -1,0 +1,126 @@
+package npu
+
+import (
+	"fmt"
+	"math"
+)
+
+var elementwiseOps = []*Op{
+	{Name: "Add", Class: Simple, Binary: func(x, y float64) float64 { return x + y }},
+	{Name: "Sub", Class: Simple, Binary: func(x, y float64) float64 { return x - y }},
+	{Name: "Mul", Class: Simple, Binary: func(x, y float64) float64 { return x * y }},
+	{Name: "Div", Class: Division, Binary: func(x, y float64) float64 { return x / y }},
+	{Name: "Max", Class: Simple, Binary: func(x, y float64) float64 { return max(x, y) }},
+	{Name: "Min", Class: Simple, Binary: func(x, y float64) float64 { return min(x, y) }},
+	{Name: "Pow", Class: Transcendental, Binary: math.Pow},
+	{Name: "Neg", Class: Simple, Unary: func(x float64) float64 { return -x }},
+	{Name: "Abs", Class: Simple, Unary: math.Abs},
+	{Name: "Relu", Class: Simple, Unary: func(x float64) float64 { return max(x, 0) }},
+	{Name: "Reciprocal", Class: Division, floatOnly: true, Unary: func(x float64) float64 { return 1 / x }},
+	{Name: "Sqrt", Class: Division, floatOnly: true, Unary: math.Sqrt},
+	{Name: "Exp", Class: Transcendental, floatOnly: true, Unary: math.Exp},
+	{Name: "Log", Class: Transcendental, floatOnly: true, Unary: math.Log},
+	{Name: "Sin", Class: Transcendental, floatOnly: true, Unary: math.Sin},
+	{Name: "Cos", Class: Transcendental, floatOnly: true, Unary: math.Cos},
+	{Name: "Tanh", Class: Transcendental, floatOnly: true, Unary: math.Tanh},
+	{Name: "Erf", Class: Transcendental, floatOnly: true, Unary: math.Erf},
+	{Name: "Sigmoid", Class: Transcendental, floatOnly: true, Unary: func(x float64) float64 { return 1 / (1 + math.Exp(-x)) }},
+	{Name: "Gelu", Class: Transcendental, floatOnly: true, Unary: func(x float64) float64 { return x / 2 * math.Erfc(-x/math.Sqrt2) }},
+	{Name: "Cast", Class: Simple, Unary: func(x float64) float64 { return x }, result: func(a Attrs) DType { return a.DType("to") }},
+	{Name: "Quantize", Class: Division, floatOnly: true, Binary: quantize, result: func(Attrs) DType { return I8 }},
+}
+
+func quantize(x, scale float64) float64 {
+	return max(-127, min(127, math.RoundToEven(float64(float32(x/scale)))))
+}
+
+func (op *Op) elementwiseShape(in []*Value, attrs Attrs) (DType, Shape, error) {
+	dtype, shape := in[0].dtype, in[0].shape
+	for _, v := range in[1:] {
+		if v.dtype != dtype {
+			return 0, nil, fmt.Errorf("its inputs have types %v and %v; Cast one of them", dtype, v.dtype)
+		}
+		var err error
+		if shape, err = broadcast(shape, v.shape); err != nil {
+			return 0, nil, err
+		}
+	}
+	if op.result != nil {
+		dtype = op.result(attrs)
+	}
+	if !dtype.valid() {
+		return 0, nil, fmt.Errorf(`its attribute "to" must be a type such as npu.F32, not %v`, attrs["to"])
+	}
+	return dtype, shape, nil
+}
+
+// Add returns x + y. Like all element-wise operators it broadcasts as NumPy does.
+func Add(x, y *Value) *Value { return apply("Add", nil, x, y) }
+
+// Sub returns x - y.
+func Sub(x, y *Value) *Value { return apply("Sub", nil, x, y) }
+
+// Mul returns x * y.
+func Mul(x, y *Value) *Value { return apply("Mul", nil, x, y) }
+
+// Div returns x / y; integers truncate.
+func Div(x, y *Value) *Value { return apply("Div", nil, x, y) }
+
+// Max returns the larger of x and y.
+func Max(x, y *Value) *Value { return apply("Max", nil, x, y) }
+
+// Min returns the smaller of x and y.
+func Min(x, y *Value) *Value { return apply("Min", nil, x, y) }
+
+// Pow returns x to the power y.
+func Pow(x, y *Value) *Value { return apply("Pow", nil, x, y) }
+
+// Neg returns -x.
+func Neg(x *Value) *Value { return apply("Neg", nil, x) }
+
+// Abs returns |x|.
+func Abs(x *Value) *Value { return apply("Abs", nil, x) }
+
+// ReLU returns max(x, 0).
+func ReLU(x *Value) *Value { return apply("Relu", nil, x) }
+
+// Reciprocal returns 1 / x.
+func Reciprocal(x *Value) *Value { return apply("Reciprocal", nil, x) }
+
+// Sqrt returns the square root of x.
+func Sqrt(x *Value) *Value { return apply("Sqrt", nil, x) }
+
+// Exp returns e to the power x.
+func Exp(x *Value) *Value { return apply("Exp", nil, x) }
+
+// Log returns the natural logarithm of x.
+func Log(x *Value) *Value { return apply("Log", nil, x) }
+
+// Sin returns the sine of x.
+func Sin(x *Value) *Value { return apply("Sin", nil, x) }
+
+// Cos returns the cosine of x.
+func Cos(x *Value) *Value { return apply("Cos", nil, x) }
+
+// Tanh returns the hyperbolic tangent of x.
+func Tanh(x *Value) *Value { return apply("Tanh", nil, x) }
+
+// Erf returns the error function of x.
+func Erf(x *Value) *Value { return apply("Erf", nil, x) }
+
+// Sigmoid returns 1 / (1 + exp(-x)).
+func Sigmoid(x *Value) *Value { return apply("Sigmoid", nil, x) }
+
+// GELU returns x·Φ(x): the exact form, not the tanh approximation.
+func GELU(x *Value) *Value { return apply("Gelu", nil, x) }
+
+// Cast converts x as [DType.Round] does. It returns x itself if that has the type.
+func Cast(x *Value, to DType) *Value {
+	if x != nil && x.dtype == to {
+		return x
+	}
+	return apply("Cast", Attrs{"to": to}, x)
+}
+
+// Quantize returns x / scale as I8, rounded to nearest even and clamped to ±127.
+func Quantize(x, scale *Value) *Value { return apply("Quantize", nil, x, scale) }

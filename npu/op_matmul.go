@@ -1,0 +1,112 @@
+package npu
+
+import (
+	"fmt"
+	"slices"
+)
+
+var dotOp = &Op{Name: "Dot", Kind: KindDot, inputs: 3, optional: 1, shape: dotShape}
+
+var matMulOps = []*Op{
+	{Name: "MatMul", inputs: 2, expand: expandMatMul},
+	{Name: "QMatMul", inputs: 4, expand: expandQMatMul},
+}
+
+// Dot is the primitive behind every matrix product: [..., M, K] times
+// [..., K, N], of equal rank, broadcast over the leading axes.
+//
+// Floats of one type give F32. I8 times I8 or I4 gives I32, unless there are
+// scales, F32 [..., ceil(K/group), N]: then each group of K is summed exactly,
+// converted, multiplied by its scale and added in order, which gives F32.
+// Without scales, pass nil and 0.
+func Dot(a, b, scales *Value, group int) *Value {
+	if scales == nil {
+		return apply("Dot", nil, a, b)
+	}
+	return apply("Dot", Attrs{"group": group}, a, b, scales)
+}
+
+func dotShape(in []*Value, attrs Attrs) (DType, Shape, error) {
+	a, b := in[0], in[1]
+	rank := len(a.shape)
+	if rank < 2 || len(b.shape) != rank {
+		return 0, nil, fmt.Errorf("shapes %v and %v must have the same number of axes, two or more", a.shape, b.shape)
+	}
+	m, k, n := a.shape[rank-2], a.shape[rank-1], b.shape[rank-1]
+	if b.shape[rank-2] != k {
+		return 0, nil, fmt.Errorf("cannot multiply %v by %v: the left has %d columns and the right %d rows", a.shape, b.shape, k, b.shape[rank-2])
+	}
+	batch, err := broadcast(a.shape[:rank-2], b.shape[:rank-2])
+	if err != nil {
+		return 0, nil, fmt.Errorf("cannot multiply %v by %v: the leading %w", a.shape, b.shape, err)
+	}
+	shape := append(batch, m, n)
+	integer := a.dtype == I8 && (b.dtype == I8 || b.dtype == I4)
+	switch {
+	case len(in) == 2 && integer:
+		return I32, shape, nil
+	case len(in) == 2 && a.dtype == b.dtype && a.dtype.IsFloat() && a.dtype != F64:
+		return F32, shape, nil
+	case !integer:
+		return 0, nil, fmt.Errorf("cannot multiply %v by %v; Cast both to one of f32, f16 and bf16, or use i8 by i8 or i4", a.dtype, b.dtype)
+	}
+	group := attrs.Int("group")
+	if !allWithin([]int{group}, 1) {
+		return 0, nil, fmt.Errorf("the group size must be positive, not %d", group)
+	}
+	want := append(slices.Clone(b.shape[:rank-2]), (k+group-1)/group, n)
+	if scales := in[2]; scales.dtype != F32 || !slices.Equal(scales.shape, want) {
+		return 0, nil, fmt.Errorf("weights %v in groups of %d need scales f32%v, not %v%v", b.shape, group, want, scales.dtype, scales.shape)
+	}
+	return F32, shape, nil
+}
+
+// MatMul is NumPy's matmul. Floats are summed in float32 and keep their type; integers give I32.
+func MatMul(a, b *Value) *Value { return apply("MatMul", nil, a, b) }
+
+func expandMatMul(in []*Value, _ Attrs) (*Value, error) {
+	a, b := in[0], in[1]
+	if len(a.shape) == 0 || len(b.shape) == 0 {
+		return nil, fmt.Errorf("cannot multiply %v by %v: use Mul for a scalar", a.shape, b.shape)
+	}
+	if len(b.shape) == 1 {
+		b = Reshape(b, b.shape[0], 1)
+	}
+	rank := max(len(a.shape), len(b.shape))
+	y := Dot(withRank(a, rank), withRank(b, rank), nil, 0)
+	if !y.dtype.valid() {
+		return y, nil
+	}
+	if a.dtype.IsFloat() {
+		y = Cast(y, a.dtype)
+	}
+	shape := y.Shape()
+	if len(in[1].shape) == 1 {
+		shape = shape[:rank-1]
+	}
+	if len(a.shape) == 1 {
+		shape = slices.Delete(shape, rank-2, rank-1)
+	}
+	return Reshape(y, shape...), nil
+}
+
+// QMatMul multiplies quantized activations x, I8 [..., M, K], by quantized
+// weights w, I8 or I4 [..., K, N], and gives F32.
+//
+// xScale broadcasts against the result. wScale is [..., ceil(K/group), N], or,
+// with group 0, [..., 1, N]: a scale for each output channel.
+func QMatMul(x, xScale, w, wScale *Value, group int) *Value {
+	return apply("QMatMul", Attrs{"group": group}, x, xScale, w, wScale)
+}
+
+func expandQMatMul(in []*Value, attrs Attrs) (*Value, error) {
+	x, xScale, w, wScale := in[0], in[1], in[2], in[3]
+	rank := max(len(x.shape), len(w.shape), len(wScale.shape))
+	x, w, wScale = withRank(x, rank), withRank(w, rank), withRank(wScale, rank)
+	if group := attrs.Int("group"); group != 0 {
+		return Mul(Dot(x, w, wScale, group), xScale), nil
+	}
+	return Mul(Mul(Cast(Dot(x, w, nil, 0), F32), wScale), xScale), nil
+}
+
+func withRank(x *Value, rank int) *Value { return Reshape(x, x.shape.withRank(rank)...) }

@@ -1,0 +1,64 @@
+package npu
+
+import (
+	"fmt"
+	"math"
+	"slices"
+)
+
+var reduceOps = []*Op{
+	{Name: "ReduceSum", Binary: func(sum, x float64) float64 { return sum + x }},
+	{Name: "ReduceMax", Identity: math.Inf(-1), Binary: func(most, x float64) float64 { return max(most, x) }},
+	{Name: "ReduceMin", Identity: math.Inf(1), Binary: func(least, x float64) float64 { return min(least, x) }},
+	{Name: "ReduceAbsMax", Binary: func(most, x float64) float64 { return max(most, math.Abs(x)) }},
+}
+
+func reduceShape(in []*Value, attrs Attrs) (DType, Shape, error) {
+	shape, axes := in[0].Shape(), attrs.Ints("axes")
+	for i, a := range axes {
+		if a < 0 || a >= len(shape) {
+			return 0, nil, fmt.Errorf("shape %v has no axis %d", in[0].shape, a)
+		}
+		if slices.Contains(axes[:i], a) {
+			return 0, nil, fmt.Errorf("axis %d is given twice", a)
+		}
+		shape[a] = 1
+	}
+	return in[0].dtype, shape, nil
+}
+
+// reduce counts axes from the front, so that back ends need not; none means all.
+func reduce(op string, x *Value, axes []int) *Value {
+	if x == nil {
+		return nil
+	}
+	resolved := slices.Clone(axes)
+	for i, a := range axes {
+		if a, err := x.shape.axis(a); err == nil {
+			resolved[i] = a
+		}
+	}
+	if len(axes) == 0 {
+		for a := range x.shape {
+			resolved = append(resolved, a)
+		}
+	}
+	slices.Sort(resolved)
+	return apply(op, Attrs{"axes": resolved}, x)
+}
+
+// ReduceSum sums over the axes, or over all if none is given. As in all
+// reductions, negative axes count from the end and reduced axes stay, with size 1.
+func ReduceSum(x *Value, axes ...int) *Value { return reduce("ReduceSum", x, axes) }
+
+// ReduceMax returns the largest element along the axes.
+func ReduceMax(x *Value, axes ...int) *Value { return reduce("ReduceMax", x, axes) }
+
+// ReduceMin returns the smallest element along the axes.
+func ReduceMin(x *Value, axes ...int) *Value { return reduce("ReduceMin", x, axes) }
+
+// ReduceAbsMax returns the largest magnitude along the axes.
+func ReduceAbsMax(x *Value, axes ...int) *Value { return reduce("ReduceAbsMax", x, axes) }
+
+// ReduceMean returns the mean along the axes.
+func ReduceMean(x *Value, axes ...int) *Value { return reduce("ReduceMean", x, axes) }

@@ -1,0 +1,105 @@
+package npu
+
+import (
+	"fmt"
+	"slices"
+)
+
+var viewOps = []*Op{
+	{Name: "Reshape", shape: reshapeShape},
+	{Name: "Transpose", shape: transposeShape},
+	{Name: "Pad", shape: padShape},
+	{Name: "Unfold", shape: unfoldShape},
+}
+
+// Reshape keeps the elements in row-major order. One size may be -1, and is inferred.
+func Reshape(x *Value, shape ...int) *Value {
+	if x != nil && x.dtype.valid() && slices.Equal(x.shape, shape) {
+		return x
+	}
+	return apply("Reshape", Attrs{"shape": shape}, x)
+}
+
+func reshapeShape(in []*Value, attrs Attrs) (DType, Shape, error) {
+	x, shape := in[0], Shape(slices.Clone(attrs.Ints("shape")))
+	free := slices.Index(shape, -1)
+	if free >= 0 {
+		shape[free] = 1
+	}
+	valid := shape.check(1) == nil
+	if valid && free >= 0 {
+		shape[free] = x.shape.Len() / shape.Len()
+	}
+	if !valid || shape.Len() != x.shape.Len() {
+		return 0, nil, fmt.Errorf("the %d elements of %v do not fill shape %v", x.shape.Len(), x.shape, Shape(attrs.Ints("shape")))
+	}
+	return x.dtype, shape, nil
+}
+
+// Transpose makes axis perm[i] of x axis i of the result. With no perm it reverses the axes.
+func Transpose(x *Value, perm ...int) *Value {
+	if x != nil && len(perm) == 0 {
+		for a := range slices.Backward(x.shape) {
+			perm = append(perm, a)
+		}
+	}
+	return apply("Transpose", Attrs{"perm": perm}, x)
+}
+
+func transposeShape(in []*Value, attrs Attrs) (DType, Shape, error) {
+	x, perm := in[0], attrs.Ints("perm")
+	shape := make(Shape, len(x.shape))
+	for a, size := range x.shape {
+		i := slices.Index(perm, a)
+		if i < 0 || len(perm) != len(shape) {
+			return 0, nil, fmt.Errorf("perm %v must list each of the %d axes of %v once, counting from 0", perm, len(shape), x.shape)
+		}
+		shape[i] = size
+	}
+	return x.dtype, shape, nil
+}
+
+// Pad surrounds x with value. As in ONNX, pads has the count before each axis,
+// then the count after each.
+func Pad(x *Value, value float64, pads ...int) *Value {
+	return apply("Pad", Attrs{"pads": pads, "value": value}, x)
+}
+
+func padShape(in []*Value, attrs Attrs) (DType, Shape, error) {
+	shape, pads := in[0].Shape(), attrs.Ints("pads")
+	if len(pads) != 2*len(shape) || !allWithin(pads, 0) {
+		return 0, nil, fmt.Errorf("pads %v must be %d counts, none negative: before each axis of %v, then after each", pads, 2*len(shape), shape)
+	}
+	for a := range shape {
+		shape[a] += pads[a] + pads[len(shape)+a]
+	}
+	return in[0].dtype, shape, nil
+}
+
+// Unfold replaces an axis by two: the windows that slide along it, and the
+// position in a window. Element [o, k] is x[o*stride + k*dilation].
+func Unfold(x *Value, axis, size, stride, dilation int) *Value {
+	return apply("Unfold", Attrs{"axis": axis, "size": size, "stride": stride, "dilation": dilation}, x)
+}
+
+func unfoldShape(in []*Value, attrs Attrs) (DType, Shape, error) {
+	shape := in[0].Shape()
+	axis, size, stride, dilation := attrs.Int("axis"), attrs.Int("size"), attrs.Int("stride"), attrs.Int("dilation")
+	if axis < 0 || axis >= len(shape) {
+		return 0, nil, fmt.Errorf("shape %v has no axis %d, counting from 0", shape, axis)
+	}
+	if !allWithin([]int{size, stride, dilation}, 1) {
+		return 0, nil, fmt.Errorf("window size %d, stride %d and dilation %d must be positive", size, stride, dilation)
+	}
+	span := (size-1)*dilation + 1
+	if span > shape[axis] {
+		return 0, nil, fmt.Errorf("a window that spans %d does not fit in the %d elements of axis %d, padding included", span, shape[axis], axis)
+	}
+	shape[axis] = (shape[axis]-span)/stride + 1
+	return in[0].dtype, slices.Insert(shape, axis+1, size), nil
+}
+
+// allWithin reports whether all values are at least least, and small enough to multiply.
+func allWithin(values []int, least int) bool {
+	return !slices.ContainsFunc(values, func(v int) bool { return v < least || v >= 1<<31 })
+}

@@ -1,0 +1,223 @@
+package npu
+
+import (
+	"fmt"
+	"math"
+	"slices"
+)
+
+var windowOps = []*Op{
+	{Name: "Conv", inputs: 3, optional: 1, floatOnly: true, expand: expandConv},
+	{Name: "QConv", inputs: 5, optional: 1, expand: expandQConv},
+	{Name: "MaxPool", inputs: 1, floatOnly: true, expand: expandMaxPool},
+	{Name: "AveragePool", inputs: 1, floatOnly: true, expand: expandAveragePool},
+}
+
+// Window says how a convolution or a pool slides over the spatial axes of
+// [batch, channels, spatial...]. The zero value has strides of 1 and no padding.
+type Window struct {
+	Strides   []int
+	Dilations []int
+	Pads      []int // before each spatial axis, then after each, as in ONNX
+	Groups    int   // of a convolution's channels; as many as the channels makes it depthwise
+	CountPads bool  // an average counts padding as zeros, rather than leaving it out
+}
+
+func (w Window) attrs() Attrs {
+	attrs := Attrs{}
+	for key, values := range map[string][]int{"strides": w.Strides, "dilations": w.Dilations, "pads": w.Pads} {
+		if len(values) > 0 {
+			attrs[key] = values
+		}
+	}
+	if w.Groups != 0 {
+		attrs["groups"] = w.Groups
+	}
+	if w.CountPads {
+		attrs["count_pads"] = 1
+	}
+	return attrs
+}
+
+// Window returns the attributes of a convolution or a pool.
+func (a Attrs) Window() Window {
+	return Window{a.Ints("strides"), a.Ints("dilations"), a.Ints("pads"), a.Int("groups"), a.Int("count_pads") != 0}
+}
+
+// complete fills in the defaults for an input of the given shape.
+func (w Window) complete(input Shape, kernel []int) (Window, error) {
+	n := len(kernel)
+	if n == 0 || len(input) != n+2 {
+		return w, fmt.Errorf("a kernel of %v needs an input [batch, channels] with %d more axes, not %v", Shape(kernel), max(n, 1), input)
+	}
+	orRepeat := func(values []int, fallback, count int) []int {
+		if len(values) == 0 {
+			return slices.Repeat([]int{fallback}, count)
+		}
+		return values
+	}
+	w.Strides, w.Dilations, w.Pads = orRepeat(w.Strides, 1, n), orRepeat(w.Dilations, 1, n), orRepeat(w.Pads, 0, 2*n)
+	if len(w.Strides) != n || len(w.Dilations) != n || len(w.Pads) != 2*n {
+		return w, fmt.Errorf("%d spatial axes need %d strides, %d dilations and %d pads, not %v, %v and %v", n, n, n, 2*n, w.Strides, w.Dilations, w.Pads)
+	}
+	if w.Groups == 0 {
+		w.Groups = 1
+	}
+	return w, nil
+}
+
+// unfold gives [batch, channels, out0, kernel0, out1, kernel1, ...].
+func (w Window) unfold(x *Value, kernel []int, fill float64) *Value {
+	n := len(kernel)
+	if slices.ContainsFunc(w.Pads, func(p int) bool { return p != 0 }) {
+		x = Pad(x, fill, slices.Concat([]int{0, 0}, w.Pads[:n], []int{0, 0}, w.Pads[n:])...)
+	}
+	for i, size := range kernel {
+		x = Unfold(x, 2+2*i, size, w.Strides[i], w.Dilations[i])
+	}
+	return x
+}
+
+// everyOther returns first, first+2, ..., n numbers in all.
+func everyOther(first, n int) []int {
+	axes := make([]int, n)
+	for i := range axes {
+		axes[i] = first + 2*i
+	}
+	return axes
+}
+
+func outputSizes(unfolded *Value) []int {
+	var sizes []int
+	for a := 2; a < len(unfolded.shape); a += 2 {
+		sizes = append(sizes, unfolded.shape[a])
+	}
+	return sizes
+}
+
+// Conv convolves x, [batch, channels, spatial...], with weights w,
+// [outputs, channels/groups, kernel...]. The bias, [outputs], may be nil.
+func Conv(x, w, bias *Value, window Window) *Value {
+	return apply("Conv", window.attrs(), withOptional(x, w, bias)...)
+}
+
+func expandConv(in []*Value, attrs Attrs) (*Value, error) {
+	x, w := in[0], in[1]
+	if len(w.shape) < 3 {
+		return nil, fmt.Errorf("the weights must be [outputs, channels, kernel...], not %v", w.shape)
+	}
+	channelsLast := []int{0}
+	for a := 2; a < len(w.shape); a++ {
+		channelsLast = append(channelsLast, a)
+	}
+	w = Transpose(w, append(channelsLast, 1)...)
+	return convolve(x, w, in[2:], attrs.Window(), MatMul)
+}
+
+// QConv is [Conv] on quantized operands, and gives F32.
+//
+// x is I8, with an xScale of one element, or one for each sample of the batch.
+// w is I8 or I4, channels last: [outputs, kernel..., channels/groups]. wScale
+// is [outputs, n], a scale for each run of group weights of an output; with
+// group 0, n is 1.
+func QConv(x, xScale, w, wScale, bias *Value, window Window, group int) *Value {
+	attrs := window.attrs()
+	attrs["group"] = group
+	return apply("QConv", attrs, withOptional(x, xScale, w, wScale, bias)...)
+}
+
+func expandQConv(in []*Value, attrs Attrs) (*Value, error) {
+	x, xScale, w, wScale := in[0], in[1], in[2], in[3]
+	if len(w.shape) < 3 || len(wScale.shape) != 2 || wScale.shape[0] != w.shape[0] {
+		return nil, fmt.Errorf("the weights must be [outputs, kernel..., channels] and their scales [outputs, n], not %v and %v", w.shape, wScale.shape)
+	}
+	return convolve(x, w, in[4:], attrs.Window(), func(patches, filters *Value) *Value {
+		scales := outputsLast(wScale, filters.shape[0])
+		return QMatMul(patches, Reshape(xScale, 1, -1, 1, 1), filters, scales, attrs.Int("group"))
+	})
+}
+
+// convolve writes a convolution with channels-last weights as a product of
+// patches [groups, batch, pixels, K] and filters [groups, 1, K, outputs/groups].
+// All else is views, so the patches need never be stored.
+func convolve(x, w *Value, bias []*Value, window Window, multiply func(patches, filters *Value) *Value) (*Value, error) {
+	last := len(w.shape) - 1
+	outputs, kernel, channels := w.shape[0], w.shape[1:last], w.shape[last]
+	window, err := window.complete(x.shape, kernel)
+	if err != nil {
+		return nil, err
+	}
+	batch, groups := x.shape[0], window.Groups
+	if groups < 1 || outputs%groups != 0 || x.shape[1] != groups*channels {
+		return nil, fmt.Errorf("the input %v has %d channels, but the weights are for %d group(s) of %d channels, and %d outputs in all",
+			x.shape, x.shape[1], groups, channels, outputs)
+	}
+	unfolded := window.unfold(x, kernel, 0)
+	if !unfolded.dtype.valid() {
+		return unfolded, nil
+	}
+	sizes := outputSizes(unfolded)
+	patches := Reshape(unfolded, slices.Concat([]int{batch, groups, channels}, unfolded.shape[2:])...)
+	patches = Transpose(patches, slices.Concat([]int{1, 0}, everyOther(3, len(kernel)), everyOther(4, len(kernel)), []int{2})...)
+	y := multiply(Reshape(patches, groups, batch, Shape(sizes).Len(), -1), outputsLast(w, groups))
+	for _, b := range bias {
+		if !slices.Equal(b.shape, Shape{outputs}) {
+			return nil, fmt.Errorf("the bias must have shape [%d], not %v", outputs, b.shape)
+		}
+		y = Add(y, Reshape(b, groups, 1, 1, -1))
+	}
+	return Reshape(Transpose(y, 1, 0, 3, 2), append([]int{batch, outputs}, sizes...)...), nil
+}
+
+// outputsLast turns [outputs, rest...] into [groups, 1, rest, outputs/groups].
+func outputsLast(w *Value, groups int) *Value {
+	return Transpose(Reshape(w, groups, 1, w.shape[0]/groups, -1), 0, 1, 3, 2)
+}
+
+// MaxPool takes the largest element of each window of the given size.
+func MaxPool(x *Value, kernel []int, window Window) *Value { return pool("MaxPool", x, kernel, window) }
+
+// AveragePool takes the mean of each window of the given size.
+func AveragePool(x *Value, kernel []int, window Window) *Value {
+	return pool("AveragePool", x, kernel, window)
+}
+
+func pool(op string, x *Value, kernel []int, window Window) *Value {
+	attrs := window.attrs()
+	attrs["kernel"] = kernel
+	return apply(op, attrs, x)
+}
+
+func (w Window) fold(x *Value, kernel []int, fill float64, reduce func(*Value, ...int) *Value) *Value {
+	unfolded := w.unfold(x, kernel, fill)
+	shape := slices.Concat(x.shape[:2], outputSizes(unfolded))
+	return Reshape(reduce(unfolded, everyOther(3, len(kernel))...), shape...)
+}
+
+func expandMaxPool(in []*Value, attrs Attrs) (*Value, error) {
+	kernel := attrs.Ints("kernel")
+	window, err := attrs.Window().complete(in[0].shape, kernel)
+	if err != nil {
+		return nil, err
+	}
+	return window.fold(in[0], kernel, math.Inf(-1), ReduceMax), nil
+}
+
+func expandAveragePool(in []*Value, attrs Attrs) (*Value, error) {
+	x, kernel := in[0], attrs.Ints("kernel")
+	window, err := attrs.Window().complete(x.shape, kernel)
+	if err != nil {
+		return nil, err
+	}
+	if window.CountPads || slices.Max(window.Pads) == 0 {
+		return window.fold(x, kernel, 0, ReduceMean), nil
+	}
+	// Pooling ones counts the elements that each window really covers.
+	wide := Cast(x, x.dtype.Accumulator())
+	grow := make([]int, 2*len(x.shape))
+	for a := 2; a < len(x.shape); a++ {
+		grow[a] = x.shape[a] - 1
+	}
+	ones := Pad(withRank(x.graph.Scalar(wide.dtype, 1), len(x.shape)), 1, grow...)
+	return Cast(Div(window.fold(wide, kernel, 0, ReduceSum), window.fold(ones, kernel, 0, ReduceSum)), x.dtype), nil
+}

@@ -1,0 +1,79 @@
+package npu
+
+import (
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+)
+
+// Shape is the size of each axis, outermost first. A scalar has none.
+type Shape []int
+
+// Limits that keep index arithmetic far from overflow.
+const (
+	maxRank     = 16
+	maxElements = 1 << 44
+)
+
+// Len returns the number of elements.
+func (s Shape) Len() int {
+	n := 1
+	for _, d := range s {
+		n *= d
+	}
+	return n
+}
+
+// String gives the form "[1x3x224x224]".
+func (s Shape) String() string {
+	dims := make([]string, len(s))
+	for i, d := range s {
+		dims[i] = strconv.Itoa(d)
+	}
+	return "[" + strings.Join(dims, "x") + "]"
+}
+
+// check accepts shapes within the limits whose sizes are all at least least.
+func (s Shape) check(least int) error {
+	if len(s) > maxRank {
+		return fmt.Errorf("a shape of %d axes is over the limit of %d", len(s), maxRank)
+	}
+	n := 1
+	for _, d := range s {
+		if d < least {
+			return fmt.Errorf("shape %v has a size below %d", s, least)
+		}
+		if d > maxElements/n {
+			return fmt.Errorf("shape %v is over the limit of 2^44 elements", s)
+		}
+		n *= max(d, 1)
+	}
+	return nil
+}
+
+// axis resolves an axis that may count from the end.
+func (s Shape) axis(a int) (int, error) {
+	if a < -len(s) || a >= len(s) {
+		return 0, fmt.Errorf("shape %v has no axis %d", s, a)
+	}
+	return (a + len(s)) % len(s), nil
+}
+
+// withRank prepends axes of size 1.
+func (s Shape) withRank(rank int) Shape {
+	return append(slices.Repeat(Shape{1}, rank-len(s)), s...)
+}
+
+// broadcast follows NumPy's rule.
+func broadcast(a, b Shape) (Shape, error) {
+	rank := max(len(a), len(b))
+	out := a.withRank(rank)
+	for i, d := range b.withRank(rank) {
+		if out[i] != d && out[i] != 1 && d != 1 {
+			return nil, fmt.Errorf("shapes %v and %v do not broadcast: %d meets %d, and neither is 1", a, b, out[i], d)
+		}
+		out[i] = max(out[i], d)
+	}
+	return out, nil
+}

@@ -1,0 +1,174 @@
+package npu
+
+import (
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+)
+
+// maxTensorBytes turns an allocation that would end the process into an error.
+const maxTensorBytes = 16 << 30
+
+// Tensor is a dense array in row-major order, stored little-endian.
+// Graphs and programs share the tensors that they are given and never write to them.
+type Tensor struct {
+	dtype DType
+	shape Shape
+	data  []byte
+}
+
+// Zeros returns a new tensor of zeros. It refuses one of more than 16 GiB.
+func Zeros(dtype DType, shape ...int) (*Tensor, error) {
+	size, err := tensorBytes(dtype, shape)
+	if err != nil {
+		return nil, err
+	}
+	if size > maxTensorBytes {
+		return nil, fmt.Errorf("a tensor of %v%v takes %d GiB, over the limit of %d GiB", dtype, Shape(shape), size>>30, maxTensorBytes>>30)
+	}
+	return &Tensor{dtype, slices.Clone(shape), make([]byte, size)}, nil
+}
+
+// FromBytes returns a tensor over data, which it does not copy.
+func FromBytes(dtype DType, data []byte, shape ...int) (*Tensor, error) {
+	size, err := tensorBytes(dtype, shape)
+	if err != nil {
+		return nil, err
+	}
+	if size != len(data) {
+		return nil, fmt.Errorf("%v%v takes %d bytes, but there are %d", dtype, Shape(shape), size, len(data))
+	}
+	return &Tensor{dtype, slices.Clone(shape), data}, nil
+}
+
+// FromValues returns a tensor of the values, rounded to dtype.
+func FromValues(dtype DType, values []float64, shape ...int) (*Tensor, error) {
+	if Shape(shape).check(0) == nil && Shape(shape).Len() != len(values) {
+		return nil, fmt.Errorf("shape %v holds %d values, but there are %d", Shape(shape), Shape(shape).Len(), len(values))
+	}
+	t, err := Zeros(dtype, shape...)
+	if err != nil {
+		return nil, err
+	}
+	dtype.Encode(t.data, 0, values)
+	return t, nil
+}
+
+// FromFloat32s returns an F32 tensor with a copy of the values.
+func FromFloat32s(values []float32, shape ...int) (*Tensor, error) {
+	data := make([]byte, 4*len(values))
+	for i, v := range values {
+		storeBits(data, i, 32, formats[F32].toBits(float64(v)))
+	}
+	return FromBytes(F32, data, shape...)
+}
+
+func tensorBytes(dtype DType, shape Shape) (int, error) {
+	if !dtype.valid() {
+		return 0, fmt.Errorf("%d is not an element type; use one such as npu.F32", dtype)
+	}
+	if err := shape.check(0); err != nil {
+		return 0, err
+	}
+	return dtype.Bytes(shape.Len()), nil
+}
+
+// DType returns the type of the elements.
+func (t *Tensor) DType() DType { return t.dtype }
+
+// Shape returns a copy of the shape.
+func (t *Tensor) Shape() Shape { return slices.Clone(t.shape) }
+
+// Len returns the number of elements.
+func (t *Tensor) Len() int { return t.shape.Len() }
+
+// Bytes returns the tensor's own storage.
+func (t *Tensor) Bytes() []byte { return t.data }
+
+// Float64s returns a copy of the elements. Integers beyond 2^53 are rounded.
+func (t *Tensor) Float64s() []float64 {
+	values := make([]float64, t.Len())
+	t.dtype.Decode(values, t.data, 0)
+	return values
+}
+
+// Float32s returns a copy of the elements.
+func (t *Tensor) Float32s() []float32 {
+	values := make([]float32, t.Len())
+	t.eachChunk(func(first int, chunk []float64) {
+		for i, v := range chunk {
+			values[first+i] = float32(v)
+		}
+	})
+	return values
+}
+
+// Cast returns the tensor with its elements rounded to dtype, as by [DType.Round].
+func (t *Tensor) Cast(dtype DType) (*Tensor, error) {
+	if dtype == t.dtype {
+		return t, nil
+	}
+	out, err := Zeros(dtype, t.shape...)
+	if err != nil {
+		return nil, err
+	}
+	t.eachChunk(func(first int, chunk []float64) { dtype.Encode(out.data, first, chunk) })
+	return out, nil
+}
+
+func (t *Tensor) eachChunk(visit func(first int, chunk []float64)) {
+	buffer := make([]float64, 1024)
+	for first, n := 0, t.Len(); first < n; first += len(buffer) {
+		chunk := buffer[:min(len(buffer), n-first)]
+		t.dtype.Decode(chunk, t.data, first)
+		visit(first, chunk)
+	}
+}
+
+// String shows the type, the shape and the values; long axes show their ends only.
+func (t *Tensor) String() string {
+	if t == nil || !t.dtype.valid() {
+		return "<no tensor>"
+	}
+	var b strings.Builder
+	fmt.Fprintf(&b, "%v%v", t.dtype, t.shape)
+	if t.Len() > 0 {
+		b.WriteByte('\n')
+		t.writeAxis(&b, 0, 0)
+	}
+	return b.String()
+}
+
+func (t *Tensor) writeAxis(b *strings.Builder, axis, first int) {
+	if axis == len(t.shape) {
+		var v [1]float64
+		t.dtype.Decode(v[:], t.data, first)
+		if t.dtype.IsFloat() {
+			b.WriteString(strconv.FormatFloat(v[0], 'g', 6, 64))
+		} else {
+			b.WriteString(strconv.FormatFloat(v[0], 'f', 0, 64))
+		}
+		return
+	}
+	ends, separator := 3, " "
+	if axis < len(t.shape)-1 {
+		separator = "\n" + strings.Repeat(" ", axis+1)
+	}
+	if axis < len(t.shape)-2 {
+		ends = 1
+	}
+	size, stride := t.shape[axis], t.shape[axis+1:].Len()
+	b.WriteByte('[')
+	for i := 0; i < size; i++ {
+		if i > 0 {
+			b.WriteString(separator)
+		}
+		if i == ends && size > 2*ends && t.Len() > 200 {
+			b.WriteString("..." + separator)
+			i = size - ends
+		}
+		t.writeAxis(b, axis+1, first+i*stride)
+	}
+	b.WriteByte(']')
+}

@@ -1,0 +1,94 @@
+package npu
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+)
+
+// Value is a node of a graph, and the tensor that it computes.
+type Value struct {
+	graph  *Graph
+	name   string
+	op     *Op
+	attrs  Attrs
+	inputs []*Value
+	source Source
+	dtype  DType // zero if the node, or one before it, is faulty
+	shape  Shape
+	data   *Tensor
+}
+
+// Graph returns the graph that holds the value.
+func (v *Value) Graph() *Graph { return v.graph }
+
+// Name returns the value's name.
+func (v *Value) Name() string { return v.name }
+
+// Op returns the operator that computes the value.
+func (v *Value) Op() *Op { return v.op }
+
+// Attrs returns a copy of the node's attributes.
+func (v *Value) Attrs() Attrs { return v.attrs.clone() }
+
+// Inputs returns the node's operands.
+func (v *Value) Inputs() []*Value { return slices.Clone(v.inputs) }
+
+// Source returns the operator of the user's model that the node is part of.
+func (v *Value) Source() Source { return v.source }
+
+// DType returns the element type, or zero if the node is faulty.
+func (v *Value) DType() DType { return v.dtype }
+
+// Shape returns a copy of the inferred shape.
+func (v *Value) Shape() Shape { return slices.Clone(v.shape) }
+
+// Data returns a constant's tensor. It is nil for every other node, and for a
+// constant declared with [Graph.ShapeOnly].
+func (v *Value) Data() *Tensor { return v.data }
+
+// String prints the node as a line of its graph.
+func (v *Value) String() string {
+	var args []string
+	for _, in := range v.inputs {
+		args = append(args, in.name)
+	}
+	for _, key := range slices.Sorted(maps.Keys(v.attrs)) {
+		args = append(args, fmt.Sprintf("%s=%v", key, v.attrs[key]))
+	}
+	if v.data != nil && len(v.shape) == 0 {
+		args = append(args, fmt.Sprintf("%.7g", v.data.Float64s()[0]))
+	}
+	line := fmt.Sprintf("%s: %v%v = %s(%s)", v.name, v.dtype, v.shape, v.op.Name, strings.Join(args, ", "))
+	if len(v.inputs) > 0 && v.source != (Source{v.name, v.op.Name}) {
+		line += "  # " + v.source.Name
+	}
+	return line
+}
+
+// Attrs are an operator's settings. A value is an int, a []int, a float64 or a [DType].
+// The getters give the zero value for a key that is absent or of another type.
+type Attrs map[string]any
+
+// Int returns an int attribute.
+func (a Attrs) Int(key string) int { v, _ := a[key].(int); return v }
+
+// Ints returns a []int attribute.
+func (a Attrs) Ints(key string) []int { v, _ := a[key].([]int); return v }
+
+// Float returns a float64 attribute.
+func (a Attrs) Float(key string) float64 { v, _ := a[key].(float64); return v }
+
+// DType returns a [DType] attribute.
+func (a Attrs) DType(key string) DType { v, _ := a[key].(DType); return v }
+
+func (a Attrs) clone() Attrs {
+	out := maps.Clone(a)
+	for key, v := range out {
+		if ints, ok := v.([]int); ok {
+			out[key] = slices.Clone(ints)
+		}
+	}
+	return out
+}
