@@ -7,7 +7,11 @@ import (
 
 // Scratch is working space that lets repeated products allocate nothing. The
 // zero value is ready. It serves one goroutine at a time.
-type Scratch struct{}
+type Scratch struct {
+	padded []int8  // activations, filled out to whole blocks
+	wide   []int16 // the same in 16 bits
+	bias   []int32 // where each group's sum starts
+}
 
 // MatMulInt multiplies the m x w.K matrix a by w:
 //
@@ -21,7 +25,7 @@ func MatMulInt(c []int32, ldc int, a []int8, lda, m int, w Weights, s *Scratch) 
 	if m == 0 || w.N == 0 || w.K == 0 {
 		return
 	}
-	matMulIntTwin(c, ldc, a, lda, m, &w)
+	matMulInt(c, ldc, a, lda, m, &w, s)
 }
 
 // MatMulScaled multiplies the m x w.K matrix a by w, whose rows have a scale
@@ -43,7 +47,7 @@ func MatMulScaled(c []float32, ldc int, a []int8, lda, m int, w Weights, scales 
 	}
 	group = min(group, w.K)
 	checkMatrix("scales", len(scales), ceilDiv(w.K, group), w.N, lds)
-	matMulScaledTwin(c, ldc, a, lda, m, &w, scales, lds, group)
+	matMulScaled(c, ldc, a, lda, m, &w, scales, lds, group, s)
 }
 
 // MatMulF32 multiplies the m x k matrix a by the k x n matrix b. For each k in
@@ -57,7 +61,7 @@ func MatMulF32(c []float32, ldc int, a []float32, lda int, b []float32, ldb, m, 
 	if m == 0 || n == 0 || k == 0 {
 		return
 	}
-	matMulF32Twin(c, ldc, a, lda, b, ldb, m, n, k)
+	matMulF32(c, ldc, a, lda, b, ldb, m, n, k)
 }
 
 // checkMatrix stands in for the bounds checks that assembly lacks.

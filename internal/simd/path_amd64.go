@@ -1,0 +1,16 @@
+//go:build !noasm
+
+package simd
+
+import "golang.org/x/sys/cpu"
+
+func bestPath() path {
+	switch {
+	case !cpu.X86.HasAVX2:
+		return twin
+	case cpu.X86.HasAVX512F && cpu.X86.HasAVX512VNNI:
+		return vnni
+	default:
+		return avx2
+	}
+}

@@ -1,0 +1,17 @@
+//go:build !amd64 || noasm
+
+package simd
+
+func bestPath() path { return twin }
+
+func matMulInt(c []int32, ldc int, a []int8, lda, m int, w *Weights, _ *Scratch) {
+	matMulIntTwin(c, ldc, a, lda, m, w)
+}
+
+func matMulScaled(c []float32, ldc int, a []int8, lda, m int, w *Weights, scales []float32, lds, group int, _ *Scratch) {
+	matMulScaledTwin(c, ldc, a, lda, m, w, scales, lds, group)
+}
+
+func matMulF32(c []float32, ldc int, a []float32, lda int, b []float32, ldb, m, n, k int) {
+	matMulF32Twin(c, ldc, a, lda, b, ldb, m, n, k)
+}
