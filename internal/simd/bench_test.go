@@ -59,14 +59,20 @@ func plainGEMV(c []float32, a []int8, nibbles []byte, scales []float32, group in
 	groups := len(a) / group
 	for j := range c {
 		for g := range groups {
-			x := a[g*group:][:group]
-			var sum int32
-			for p, pair := range nibbles[(j*groups+g)*group/2:][:group/2] {
-				sum += int32(x[2*p])*int32(int8(pair<<4)>>4) + int32(x[2*p+1])*int32(int8(pair)>>4)
-			}
+			sum := plainDot(a[g*group:][:group], nibbles[(j*groups+g)*group/2:][:group/2])
 			c[j] += float32(float32(sum) * scales[j*groups+g])
 		}
 	}
+}
+
+// Inlined, this loop loses registers to its caller and is slower.
+//
+//go:noinline
+func plainDot(a []int8, nibbles []byte) (sum int32) {
+	for p, pair := range nibbles {
+		sum += int32(a[2*p])*int32(int8(pair<<4)>>4) + int32(a[2*p+1])*int32(int8(pair)>>4)
+	}
+	return sum
 }
 
 func BenchmarkW4A8GEMV(b *testing.B) {

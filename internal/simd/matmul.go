@@ -7,11 +7,7 @@ import (
 
 // Scratch is working space that lets repeated products allocate nothing. The
 // zero value is ready. It serves one goroutine at a time.
-type Scratch struct {
-	padded []int8  // activations, filled out to whole blocks
-	wide   []int16 // the same in 16 bits
-	bias   []int32 // where each group's sum starts
-}
+type Scratch struct{ buffers }
 
 // MatMulInt multiplies the m x w.K matrix a by w:
 //

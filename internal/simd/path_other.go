@@ -2,6 +2,9 @@
 
 package simd
 
+// The twins need no working space.
+type buffers = struct{}
+
 func bestPath() path { return twin }
 
 func matMulInt(c []int32, ldc int, a []int8, lda, m int, w *Weights, _ *Scratch) {

@@ -8,6 +8,12 @@ import "unsafe"
 // weights in turn, so that they stay in the second-level cache.
 const bandBytes = 512 << 10
 
+type buffers struct {
+	padded []int8  // activations, filled out to whole blocks
+	wide   []int16 // the same in 16 bits
+	bias   []int32 // where each group's sum starts
+}
+
 func matMulInt(c []int32, ldc int, a []int8, lda, m int, w *Weights, s *Scratch) {
 	if active == twin {
 		matMulIntTwin(c, ldc, a, lda, m, w)

@@ -1,6 +1,9 @@
 package simd
 
-import "fmt"
+import (
+	"encoding/binary"
+	"fmt"
+)
 
 // PanelWidth is the number of columns in a panel of [Weights].
 const PanelWidth = 16
@@ -39,18 +42,52 @@ func Pack(dst []byte, bits, k, n int, src []int8, rowStride int) Weights {
 	w := Weights{Bits: bits, K: k, N: n}
 	w.PanelStride = w.panelBytes()
 	w.Data = resize(dst, w.panels()*w.PanelStride)
-	clear(w.Data)
 	if n == 0 {
 		return w
 	}
-	mask := byte(1<<bits - 1)
-	for row := range k {
-		offset, shift := w.locateRow(row)
-		for col, v := range src[row*rowStride:][:n] {
-			w.Data[col/PanelWidth*w.PanelStride+col%PanelWidth*laneBytes+offset] |= byte(v) & mask << shift
+	// Several blocks of a panel are written together, since panels may lie at
+	// strides that compete for the same cache sets.
+	const bandRows = 64
+	for top := 0; top < k; top += bandRows {
+		for col := 0; col < n; col += PanelWidth {
+			out := w.Data[col/PanelWidth*w.PanelStride+w.blocks(top)*blockBytes:]
+			for row := top; row < min(top+bandRows, k); row += w.blockRows() {
+				packBlock((*[blockBytes]byte)(out), bits, src[row*rowStride+col:], rowStride,
+					min(w.blockRows(), k-row), min(PanelWidth, n-col))
+				out = out[blockBytes:]
+			}
 		}
 	}
 	return w
+}
+
+// packBlock packs up to a block's worth of rows and columns, padded with zeros.
+func packBlock(block *[blockBytes]byte, bits int, src []int8, stride, rows, cols int) {
+	if rows*bits < 32 || cols < PanelWidth {
+		var whole [8 * PanelWidth]int8
+		for i := range rows {
+			copy(whole[i*PanelWidth:], src[i*stride:][:cols])
+		}
+		src, stride = whole[:], PanelWidth
+	}
+	row := func(i int) *[PanelWidth]int8 { return (*[PanelWidth]int8)(src[i*stride:]) }
+	r0, r1, r2, r3 := row(0), row(1), row(2), row(3)
+	if bits == 8 {
+		for j := range PanelWidth {
+			binary.LittleEndian.PutUint32(block[j*laneBytes:], lane(r0[j], r1[j], r2[j], r3[j]))
+		}
+		return
+	}
+	const nibbles = 0x0f0f0f0f
+	r4, r5, r6, r7 := row(4), row(5), row(6), row(7)
+	for j := range PanelWidth {
+		low, high := lane(r0[j], r1[j], r2[j], r3[j]), lane(r4[j], r5[j], r6[j], r7[j])
+		binary.LittleEndian.PutUint32(block[j*laneBytes:], low&nibbles|high&nibbles<<4)
+	}
+}
+
+func lane(a, b, c, d int8) uint32 {
+	return uint32(byte(a)) | uint32(byte(b))<<8 | uint32(byte(c))<<16 | uint32(byte(d))<<24
 }
 
 // blockRows is the number of rows in a block.
@@ -71,15 +108,6 @@ func (w *Weights) blocks(rows int) int {
 
 func (w *Weights) panels() int     { return ceilDiv(w.N, PanelWidth) }
 func (w *Weights) panelBytes() int { return w.blocks(w.K) * blockBytes }
-
-// locateRow returns the byte and the bit at which row k of a panel's first
-// column starts.
-func (w *Weights) locateRow(k int) (offset int, shift uint) {
-	if w.Bits == 4 {
-		return k/8*blockBytes + k%4, uint(k & 4)
-	}
-	return k/4*blockBytes + k%4, 0
-}
 
 func (w *Weights) check() {
 	checkBits(w.Bits)

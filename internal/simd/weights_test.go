@@ -4,9 +4,9 @@ import "testing"
 
 func TestPackFollowsTheLayout(t *testing.T) {
 	f := newFixture(t)
-	dst := make([]byte, 4096)
+	dst := make([]byte, 1<<14)
 	for range 300 {
-		bits, k, n := 4<<f.IntN(2), 1+f.IntN(40), 1+f.IntN(70)
+		bits, k, n := 4<<f.IntN(2), 1+f.IntN(150), 1+f.IntN(70)
 		src := newMatrix(f.alloc, k, n, func() int8 { return f.weight() >> (8 - bits) })
 		w := Pack(dst, bits, k, n, src.data, src.stride)
 		w.check()

@@ -44,9 +44,9 @@ func quantKernel(name string, shapes []shape, setUp dotter) {
 }
 
 func (t *quantTile) addScaled(scales op.Mem) {
-		for p := range t.panels { // the next strip's scales, too far apart for the hardware to foresee
-			asm.PREFETCHT1(scales.Offset((t.panels + p) * blockBytes))
-		}
+	for p := range t.panels { // the next strip's scales, too far apart for the hardware to foresee
+		asm.PREFETCHT1(scales.Offset((t.panels + p) * blockBytes))
+	}
 	scale := t.vector()
 	for v := range t.vectors() {
 		t.load(scales, v, scale)
