@@ -5,10 +5,6 @@ import (
 	"math/bits"
 )
 
-// Scratch is working space that lets repeated products allocate nothing. The
-// zero value is ready. It serves one goroutine at a time.
-type Scratch struct{ buffers }
-
 // MatMulInt multiplies the m x w.K matrix a by w:
 //
 //	c[i*ldc+j] += sum over k of a[i*lda+k] * w[k,j]

@@ -2,8 +2,8 @@
 
 package simd
 
-// The twins need no working space.
-type buffers = struct{}
+// Scratch is working space for the assembly. The twins need none.
+type Scratch struct{}
 
 func bestPath() path { return twin }
 

@@ -8,7 +8,9 @@ import "unsafe"
 // weights in turn, so that they stay in the second-level cache.
 const bandBytes = 512 << 10
 
-type buffers struct {
+// Scratch is working space that lets repeated products allocate nothing. The
+// zero value is ready. It serves one goroutine at a time.
+type Scratch struct {
 	padded []int8  // activations, filled out to whole blocks
 	wide   []int16 // the same in 16 bits
 	bias   []int32 // where each group's sum starts
