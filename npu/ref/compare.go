@@ -1,0 +1,146 @@
+package ref
+
+import (
+	"fmt"
+	"html"
+	"math"
+	"slices"
+	"strings"
+
+	"npulab/npu"
+)
+
+// Comparison says how far a tensor is from the one that was wanted.
+//
+// No figure is ever NaN, so a failure cannot slip past a threshold. When there
+// is a Problem, MaxAbs is +Inf, Cosine is 0 and SQNR is -Inf.
+type Comparison struct {
+	MaxAbs float64 // the largest absolute difference
+	Cosine float64 // of the angle between the two, as flat vectors
+	SQNR   float64 // the wanted power over the error's, in dB; +Inf if there is no error
+
+	// Identical reports that types, shapes and bits are all equal. NaNs count
+	// as one value, since machines differ in the bits that they give them.
+	Identical bool
+	// NonFinite counts the places where both hold NaN, or the same infinity.
+	// The figures leave those out.
+	NonFinite int
+	// Problem says why there are no figures: a tensor is nil, the shapes differ,
+	// or a NaN or an infinity is on one side only.
+	Problem string
+}
+
+// Compare measures got against want. Their types may differ.
+func Compare(got, want *npu.Tensor) Comparison {
+	switch {
+	case got == nil || got.DType() == 0:
+		return incomparable("the first tensor is nil; check the output's name")
+	case want == nil || want.DType() == 0:
+		return incomparable("the second tensor is nil; check the output's name")
+	case !slices.Equal(got.Shape(), want.Shape()):
+		return incomparable("the shapes differ: got %v, want %v", got.Shape(), want.Shape())
+	}
+	c := Comparison{Identical: got.DType() == want.DType()}
+	var peakGot, peakWant float64
+	for i, p := range pairs(got, want) {
+		bothNaN := math.IsNaN(p.got) && math.IsNaN(p.want)
+		c.Identical = c.Identical && (bothNaN || math.Float64bits(p.got) == math.Float64bits(p.want))
+		switch {
+		case p.finite():
+			c.MaxAbs = max(c.MaxAbs, math.Abs(p.got-p.want))
+			peakGot, peakWant = max(peakGot, math.Abs(p.got)), max(peakWant, math.Abs(p.want))
+		case bothNaN || p.got == p.want:
+			c.NonFinite++
+		default:
+			return incomparable("element %v is %v, want %v", unravel(i, got.Shape()), p.got, p.want)
+		}
+	}
+	if c.Identical && got.DType().Bits() == 64 && !got.DType().IsFloat() {
+		c.Identical = slices.Equal(got.Bytes(), want.Bytes()) // float64 drops their low bits
+	}
+	switch {
+	case c.MaxAbs == 0:
+		c.Cosine, c.SQNR = 1, math.Inf(1)
+	case peakWant == 0 || math.IsInf(c.MaxAbs, 0):
+		c.SQNR = math.Inf(-1)
+	case peakGot > 0: // else the error is the signal, and both figures are 0
+		// Dividing by the peaks keeps the squares within range.
+		var cross, powerGot, powerWant, powerError float64
+		for _, p := range pairs(got, want) {
+			if p.finite() {
+				g, w, d := p.got/peakGot, p.want/peakWant, (p.got-p.want)/c.MaxAbs
+				cross, powerGot, powerWant, powerError = cross+g*w, powerGot+g*g, powerWant+w*w, powerError+d*d
+			}
+		}
+		c.Cosine = max(-1, min(1, cross/math.Sqrt(powerGot*powerWant)))
+		c.SQNR = 10*math.Log10(powerWant/powerError) + 20*(math.Log10(peakWant)-math.Log10(c.MaxAbs))
+	}
+	return c
+}
+
+func incomparable(format string, args ...any) Comparison {
+	return Comparison{MaxAbs: math.Inf(1), SQNR: math.Inf(-1), Problem: fmt.Sprintf(format, args...)}
+}
+
+type pair struct{ got, want float64 }
+
+func (p pair) finite() bool {
+	return math.Abs(p.got) <= math.MaxFloat64 && math.Abs(p.want) <= math.MaxFloat64
+}
+
+func pairs(got, want *npu.Tensor) func(yield func(int, pair) bool) {
+	return func(yield func(int, pair) bool) {
+		gots, wants := make([]float64, chunk), make([]float64, chunk)
+		for first, n := 0, got.Len(); first < n; first += chunk {
+			count := min(chunk, n-first)
+			decode(wants[:count], want, first)
+			for i, g := range decode(gots[:count], got, first) {
+				if !yield(first+i, pair{g, wants[i]}) {
+					return
+				}
+			}
+		}
+	}
+}
+
+func unravel(i int, shape npu.Shape) []int {
+	index := make([]int, len(shape))
+	for a, size := range slices.Backward(shape) {
+		index[a], i = i%size, i/size
+	}
+	return index
+}
+
+func (c Comparison) rows() [][2]string {
+	if c.Problem != "" {
+		return [][2]string{{"mismatch", c.Problem}}
+	}
+	rows := [][2]string{
+		{"max abs error", fmt.Sprintf("%.4g", c.MaxAbs)},
+		{"cosine", fmt.Sprintf("%.6f", c.Cosine)},
+		{"SQNR", fmt.Sprintf("%.1f dB", c.SQNR)},
+		{"identical", fmt.Sprint(c.Identical)},
+	}
+	if c.NonFinite > 0 {
+		rows = append(rows, [2]string{"NaN or Inf", fmt.Sprintf("%d in both, left out", c.NonFinite)})
+	}
+	return rows
+}
+
+// String gives the figures as a table.
+func (c Comparison) String() string {
+	var lines []string
+	for _, row := range c.rows() {
+		lines = append(lines, fmt.Sprintf("%-14s %s", row[0], row[1]))
+	}
+	return strings.Join(lines, "\n")
+}
+
+// MIMEBundle gives the table as HTML, for notebooks.
+func (c Comparison) MIMEBundle() (map[string][]byte, error) {
+	table := []byte("<table>\n")
+	for _, row := range c.rows() {
+		table = fmt.Appendf(table, "<tr><th style=\"text-align:left\">%s</th><td>%s</td></tr>\n", row[0], html.EscapeString(row[1]))
+	}
+	return map[string][]byte{"text/html": append(table, "</table>"...)}, nil
+}

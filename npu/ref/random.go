@@ -1,0 +1,51 @@
+package ref
+
+import (
+	"encoding/binary"
+	"math"
+	"math/rand/v2"
+
+	"npulab/npu"
+)
+
+// Randn returns an F32 tensor of standard normal values. A seed gives the same
+// bits on every machine and Go version. The result is nil for a shape that
+// [npu.Zeros] refuses, and whatever is given a nil tensor reports it.
+func Randn(seed int, shape ...int) *npu.Tensor {
+	t, err := npu.Zeros(npu.F32, shape...)
+	if err != nil {
+		return nil
+	}
+	// PCG's stream is fixed by its definition; rand's NormFloat64 and math.Log
+	// may differ between machines. In this file, a conversion around a product
+	// keeps it from being fused with a sum.
+	source := rand.NewPCG(uint64(seed), 0x9e3779b97f4a7c15)
+	uniform := func() float64 { return float64(int64(source.Uint64())>>11) / (1 << 52) }
+	for rest := t.Bytes(); len(rest) > 0; {
+		// Marsaglia's polar method.
+		x, y := uniform(), uniform()
+		s := float64(x*x) + float64(y*y)
+		if s == 0 || s >= 1 {
+			continue
+		}
+		scale := math.Sqrt(-2 * portableLog(s) / s)
+		for _, v := range [2]float64{x, y} {
+			if len(rest) > 0 {
+				binary.LittleEndian.PutUint32(rest, math.Float32bits(float32(v*scale)))
+				rest = rest[4:]
+			}
+		}
+	}
+	return t
+}
+
+// portableLog sums the series of 2·atanh((m-1)/(m+1)), to well below float32's precision.
+func portableLog(x float64) float64 {
+	m, exponent := math.Frexp(x)
+	z := (m - 1) / (m + 1)
+	sum := 0.0
+	for odd := 19.0; odd > 0; odd -= 2 {
+		sum = float64(sum*(z*z)) + 1/odd
+	}
+	return float64(2*z*sum) + float64(float64(exponent)*math.Ln2)
+}
