@@ -1,0 +1,100 @@
+"""Answers the cases of peer_test.go (JSON on stdin) with NumPy, and onnxruntime for windows."""
+
+import json
+import math
+import sys
+
+import numpy as np
+import onnxruntime
+from onnx import TensorProto, helper
+
+
+def runtime(op, inputs, **attrs):
+    feed = {f"x{i}": x.astype(np.float32) for i, x in enumerate(inputs)}
+    graph = helper.make_graph(
+        [helper.make_node(op, list(feed), ["y"], **attrs)],
+        op,
+        [helper.make_tensor_value_info(k, TensorProto.FLOAT, x.shape) for k, x in feed.items()],
+        [helper.make_tensor_value_info("y", TensorProto.FLOAT, None)],
+    )
+    model = helper.make_model(graph, opset_imports=[helper.make_opsetid("", 19)], ir_version=9)
+    return onnxruntime.InferenceSession(model.SerializeToString()).run(None, feed)[0]
+
+
+def window(a):
+    names = {"groups": "group", "kernel": "kernel_shape", "count_pads": "count_include_pad"}
+    return {names.get(k, k): v for k, v in a.items() if k != "group"}
+
+
+def scaled(w, scales, group, axis):
+    """Dequantizes weights that have a scale for each run of group along axis."""
+    k = w.shape[axis]
+    return w * np.take(scales, np.arange(k) // (group or k), axis)
+
+
+def dot(a, x, w, scales=None):
+    return x @ (w if scales is None else scaled(w, scales, a["group"], -2))
+
+
+def qconv(a, x, x_scale, w, w_scale, *bias):
+    w = scaled(w.reshape(len(w), -1), w_scale, a["group"], 1).reshape(w.shape)
+    x = x * x_scale.reshape([-1] + [1] * (x.ndim - 1))
+    return runtime("Conv", [x, np.moveaxis(w, -1, 1), *bias], **window(a))
+
+
+def unfold(a, x):
+    axis, span = a["axis"], (a["size"] - 1) * a["dilation"] + 1
+    windows = np.lib.stride_tricks.sliding_window_view(x, span, axis)[..., :: a["dilation"]]
+    windows = np.take(windows, range(0, windows.shape[axis], a["stride"]), axis)
+    return np.moveaxis(windows, -1, axis + 1)
+
+
+def plain(f):
+    return lambda a, *x: f(*x)
+
+
+def reduction(f):
+    return lambda a, x: f(x, axis=tuple(a["axes"]), keepdims=True)
+
+
+erf = np.vectorize(math.erf)
+NUMPY_NAMES = {
+    "Add": "add", "Sub": "subtract", "Mul": "multiply", "Div": "divide", "Max": "maximum",
+    "Min": "minimum", "Pow": "power", "Neg": "negative", "Abs": "abs", "Sqrt": "sqrt",
+    "Reciprocal": "reciprocal", "Exp": "exp", "Log": "log", "Sin": "sin", "Cos": "cos",
+    "Tanh": "tanh", "MatMul": "matmul",
+}  # fmt: skip
+OPS = {op: plain(getattr(np, name)) for op, name in NUMPY_NAMES.items()} | {
+    "Relu": lambda a, x: np.maximum(x, 0),
+    "Erf": plain(erf),
+    "Sigmoid": lambda a, x: runtime("Sigmoid", [x]),
+    "Gelu": lambda a, x: x * (1 + erf(x / np.sqrt(2))) / 2,
+    "Cast": lambda a, x: x.astype({"f16": np.float16, "i32": np.int32, "bool": bool}[a["to"]]),
+    "Quantize": lambda a, x, s: np.clip(np.rint(np.float32(x) / np.float32(s)), -127, 127),
+    "ReduceSum": reduction(np.sum),
+    "ReduceMax": reduction(np.max),
+    "ReduceMin": reduction(np.min),
+    "ReduceMean": reduction(np.mean),
+    "ReduceAbsMax": lambda a, x: reduction(np.max)(a, np.abs(x)),
+    "Reshape": lambda a, x: x.reshape(a["shape"]),
+    "Transpose": lambda a, x: x.transpose(a["perm"]),
+    "Pad": lambda a, x: np.pad(x, np.reshape(a["pads"], (2, -1)).T, constant_values=a["value"]),
+    "Unfold": unfold,
+    "Dot": dot,
+    "QMatMul": lambda a, x, x_scale, w, w_scale: dot(a, x, w, w_scale) * x_scale,
+    "Conv": lambda a, *x: runtime("Conv", x, **window(a)),
+    "QConv": qconv,
+    "MaxPool": lambda a, x: runtime("MaxPool", [x], **window(a)),
+    "AveragePool": lambda a, x: runtime("AveragePool", [x], **window(a)),
+    "Softmax": lambda a, x: runtime("Softmax", [x], axis=a["axis"]),
+    "LayerNorm": lambda a, *x: runtime("LayerNormalization", x, epsilon=float(a["epsilon"])),
+}
+
+
+def answer(case):
+    inputs = [np.array(x["Values"], float).reshape(x["Shape"] or []) for x in case["Inputs"]]
+    y = np.asarray(OPS[case["Op"]](case["Attrs"], *inputs), float)
+    return {"Shape": y.shape, "Values": y.ravel().tolist()}
+
+
+json.dump([answer(case) for case in json.load(sys.stdin)], sys.stdout)
