@@ -1,0 +1,54 @@
+package quant
+
+import (
+	"fmt"
+	"strings"
+
+	"npulab/internal/spell"
+	"npulab/npu"
+)
+
+// Scheme says how many bits weights and activations get.
+type Scheme int
+
+// The schemes. Activations are 8-bit integers in both that quantize.
+const (
+	None Scheme = iota // leaves the graph as it is
+	W8A8               // 8-bit weights, with a scale for each output channel
+	W4A8               // 4-bit weights, with a scale for each group of 128
+)
+
+var schemes = [...]struct {
+	name    string
+	weights npu.DType
+	group   int
+}{
+	None: {name: "none"},
+	W8A8: {"w8a8", npu.I8, 0},
+	W4A8: {"w4a8", npu.I4, 128},
+}
+
+// ParseScheme returns the scheme of the given name, such as "w4a8", in any letter case.
+func ParseScheme(name string) (Scheme, error) {
+	var names []string
+	for s, scheme := range schemes {
+		if strings.EqualFold(name, scheme.name) {
+			return Scheme(s), nil
+		}
+		names = append(names, scheme.name)
+	}
+	if strings.EqualFold(name, "w4a16") {
+		return None, fmt.Errorf("the quantization scheme w4a16 is not supported yet; choose from %s", strings.Join(names, ", "))
+	}
+	return None, fmt.Errorf("unknown quantization scheme %q%s", name, spell.HintOrList(name, names))
+}
+
+func (s Scheme) valid() bool { return s >= 0 && int(s) < len(schemes) }
+
+// String returns the name that [ParseScheme] takes.
+func (s Scheme) String() string {
+	if !s.valid() {
+		return fmt.Sprintf("Scheme(%d)", int(s))
+	}
+	return schemes[s].name
+}
