@@ -1,0 +1,114 @@
+// Package models reads models and arrays from files, and writes arrays.
+// Its errors name the file.
+package models
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"npulab/npu"
+	"npulab/npu/models/onnx"
+)
+
+// Option is a setting of [Load].
+type Option func(*settings)
+
+type settings struct {
+	shapes map[string][]int
+}
+
+// Shape fixes the sizes that the model leaves open in the named input. It gives
+// the whole shape. Other inputs take the sizes of the symbols that they share with it.
+func Shape(name string, dims ...int) Option {
+	dims = slices.Clone(dims)
+	return func(s *settings) { s.shapes[name] = dims }
+}
+
+// maxONNXBytes is the most that a protobuf message can hold.
+const maxONNXBytes = 2 << 30
+
+// Load reads an ONNX model. A symbolic batch size that [Shape] does not set is 1.
+// The graph is named after the file, or after its folder if the file is model.onnx.
+func Load(path string, opts ...Option) (*npu.Graph, error) {
+	s := settings{shapes: map[string][]int{}}
+	for _, opt := range opts {
+		if opt != nil {
+			opt(&s)
+		}
+	}
+	g, err := load(path, s)
+	return g, inFile(path, err)
+}
+
+func load(path string, s settings) (*npu.Graph, error) {
+	if err := checkModelName(path); err != nil {
+		return nil, err
+	}
+	f, err := open(path)
+	if err != nil {
+		return nil, err
+	}
+	defer f.Close()
+	switch extension := strings.ToLower(filepath.Ext(path)); {
+	case f.kind == onnxModel:
+	case otherModels[extension] != "":
+		return nil, notSupported(otherModels[extension])
+	case f.kind == unknown:
+		return nil, errors.New("it is not an ONNX model, which is the one kind that loads")
+	default:
+		return nil, fmt.Errorf("it is %s, not an ONNX model", f.kind)
+	}
+	if f.size > maxONNXBytes {
+		return nil, fmt.Errorf("it has %d bytes, over ONNX's limit of %d GiB", f.size, maxONNXBytes>>30)
+	}
+	data := make([]byte, f.size)
+	if _, err := f.ReadAt(data, 0); err != nil {
+		return nil, err
+	}
+	return onnx.Decode(data, onnx.Options{Name: modelName(path), Shapes: s.shapes})
+}
+
+// otherModels describes, by extension, the files that people may take for a MODEL.
+var otherModels = map[string]string{
+	".gguf": "GGUF models", ".safetensors": "safetensors files", ".json": "models described by a config.json",
+	".yaml": "YAML model specs", ".yml": "YAML model specs",
+}
+
+// checkModelName refuses the names of models that are not files.
+func checkModelName(path string) error {
+	info, err := os.Stat(path)
+	switch {
+	case err != nil && strings.HasPrefix(path, "hf:"):
+		return notSupported("downloads from Hugging Face")
+	case err != nil && strings.HasPrefix(path, "zoo:"):
+		return notSupported("zoo models")
+	case err != nil || !info.IsDir():
+		return nil
+	}
+	for _, name := range namesIn(path) {
+		if strings.EqualFold(filepath.Ext(name), ".onnx") {
+			return fmt.Errorf("it is a folder; did you mean %s?", filepath.Join(path, name)) //nolint:staticcheck // a question
+		}
+	}
+	return fmt.Errorf("it is a folder, and %w", notSupported("Hugging Face folders"))
+}
+
+func notSupported(what string) error {
+	return fmt.Errorf("%s are not supported yet; give an ONNX file (.onnx)", what)
+}
+
+func modelName(path string) string {
+	name := stem(path)
+	if full, err := filepath.Abs(path); err == nil && strings.EqualFold(name, "model") {
+		if folder := filepath.Base(filepath.Dir(full)); folder != string(filepath.Separator) {
+			return folder
+		}
+	}
+	return name
+}
+
+func stem(path string) string { return strings.TrimSuffix(filepath.Base(path), filepath.Ext(path)) }

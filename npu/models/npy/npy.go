@@ -1,0 +1,78 @@
+// Package npy reads and writes NumPy's .npy and .npz files. Most callers want
+// [npulab/npu/models.ReadArrays] and [npulab/npu/models.WriteArrays].
+//
+// It reads versions 1 to 3, in either byte order and either axis order, of
+// booleans, integers and floats. It writes version 1, little-endian and
+// row-major. NumPy has no BF16 or I4, so those are written as F32 and I8.
+package npy
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"slices"
+
+	"npulab/npu"
+	"npulab/npu/ref"
+)
+
+// Read reads one array from r, which holds size bytes. A header that claims
+// more than that is refused before anything is allocated.
+func Read(r io.Reader, size int64) (*npu.Tensor, error) {
+	h, err := readHeader(r)
+	if err != nil {
+		return nil, err
+	}
+	claimed := float64(h.dtype.Bytes(1)) // a float, since the product may overflow
+	for _, n := range h.shape {
+		claimed *= float64(n)
+	}
+	if claimed > float64(size-h.size) {
+		return nil, fmt.Errorf("it is truncated or damaged: the header claims %v%v, which takes %.0f bytes, but %d follow", h.dtype, h.shape, claimed, size-h.size)
+	}
+	if h.fortran {
+		slices.Reverse(h.shape)
+	}
+	t, err := npu.Zeros(h.dtype, h.shape...)
+	if err != nil {
+		return nil, err
+	}
+	if _, err := io.ReadFull(r, t.Bytes()); err != nil {
+		return nil, readError(err)
+	}
+	if h.bigEndian {
+		for element := range slices.Chunk(t.Bytes(), h.dtype.Bytes(1)) {
+			slices.Reverse(element)
+		}
+	}
+	switch {
+	case !h.fortran:
+		return t, nil
+	case t.Len() == 0:
+		slices.Reverse(h.shape)
+		return npu.Zeros(h.dtype, h.shape...)
+	}
+	return ref.Eval(npu.Transpose(npu.NewGraph("npy").Const("array", t)))
+}
+
+// Write writes t as a .npy file.
+func Write(w io.Writer, t *npu.Tensor) error {
+	if t == nil || t.DType() == 0 {
+		return errors.New("the tensor is nil")
+	}
+	var err error
+	switch t.DType() {
+	case npu.BF16:
+		t, err = t.Cast(npu.F32)
+	case npu.I4:
+		t, err = t.Cast(npu.I8)
+	}
+	if err != nil {
+		return err
+	}
+	if _, err := w.Write(encodeHeader(t.DType(), t.Shape())); err != nil {
+		return err
+	}
+	_, err = w.Write(t.Bytes())
+	return err
+}

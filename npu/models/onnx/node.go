@@ -1,0 +1,250 @@
+package onnx
+
+import (
+	"errors"
+	"maps"
+	"slices"
+
+	"npulab/npu"
+	"npulab/npu/ref"
+)
+
+// node is an importer's view of an ONNX node. It notes what is read, so that
+// the rest can be refused. Its methods refuse rather than return errors.
+type node struct {
+	*builder
+	proto      *nodeProto
+	unread     map[string]*attribute
+	inputsRead map[int]bool
+}
+
+// importer returns the node's first result, or nil if it called [node.define].
+type importer func(n *node) *npu.Value
+
+func (b *builder) importNode(proto *nodeProto) {
+	n := &node{b, proto, map[string]*attribute{}, map[int]bool{}}
+	for _, message := range proto.attributes {
+		a := parseAttribute(message)
+		if n.unread[a.name] != nil {
+			refuse("the attribute %q is given twice", a.name)
+		}
+		n.unread[a.name] = a
+	}
+	if len(proto.outputs) == 0 || proto.outputs[0] == "" {
+		refuse("it has no output")
+	}
+	for i, name := range proto.outputs[1:] {
+		if b.read[name] {
+			refuse("its output %d, %q, is not supported", i+2, name)
+		}
+	}
+	y := b.graph.Within(npu.Source{Name: proto.name, Type: proto.opType}, func() *npu.Value { return importers[proto.opType](n) })
+	if len(n.unread) > 0 {
+		refuse("the attribute %q is not supported in opset %d", slices.Sorted(maps.Keys(n.unread))[0], b.opset)
+	}
+	for i, name := range proto.inputs {
+		if name != "" && !n.inputsRead[i] {
+			refuse("its input %d, %q, is not supported in opset %d", i+1, name, b.opset)
+		}
+	}
+	if y != nil {
+		b.values[proto.outputs[0]] = valid(y)
+	}
+}
+
+// graphFault is an error of package npu, which names its node.
+type graphFault struct{ error }
+
+// valid refuses a value whose operands did not fit. Call it before relying on a shape.
+func valid(v *npu.Value) *npu.Value {
+	if v.DType() == 0 {
+		panic(refusal{graphFault{errors.Unwrap(v.Graph().Err())}})
+	}
+	return v
+}
+
+// define makes a tensor the node's result.
+func (n *node) define(t *npu.Tensor, err error) *npu.Value {
+	if err != nil {
+		refuse("%w", err)
+	}
+	n.tensors[n.proto.outputs[0]] = t
+	return nil
+}
+
+// has reports whether input i is given, and counts it as read.
+func (n *node) has(i int) bool {
+	n.inputsRead[i] = true
+	return i < len(n.proto.inputs) && n.proto.inputs[i] != ""
+}
+
+func (n *node) inputName(i int) string {
+	if !n.has(i) {
+		refuse("its input %d is missing", i+1)
+	}
+	return n.proto.inputs[i]
+}
+
+func (n *node) in(i int) *npu.Value { return n.value(n.inputName(i)) }
+
+// optional returns nil for an input that is left out.
+func (n *node) optional(i int) *npu.Value {
+	if !n.has(i) {
+		return nil
+	}
+	return n.in(i)
+}
+
+// maxFolded bounds the tensors that are computed while loading. Shapes and axes are far smaller.
+const maxFolded = 1 << 12
+
+// constant returns the values of a small input that must be known while loading.
+func (n *node) constant(i int) []float64 {
+	name := n.inputName(i)
+	t := n.tensor(name)
+	if t == nil && foldable(n.values[name], map[*npu.Value]bool{}) {
+		var err error
+		if t, err = ref.Eval(n.values[name]); err != nil {
+			refuse("%w", err)
+		}
+	}
+	if t == nil || t.Len() > maxFolded {
+		refuse("its input %d, %q, must be a small constant; one that is computed at run time is not supported", i+1, name)
+	}
+	return t.Float64s()
+}
+
+func foldable(v *npu.Value, seen map[*npu.Value]bool) bool {
+	if seen[v] {
+		return true
+	}
+	seen[v] = true
+	kind := v.Op().Kind
+	return kind != npu.KindInput && kind != npu.KindComposite && v.Shape().Len() <= maxFolded &&
+		!slices.ContainsFunc(v.Inputs(), func(in *npu.Value) bool { return !foldable(in, seen) })
+}
+
+func (n *node) constantInts(i int) []int {
+	var ints []int
+	for _, v := range n.constant(i) {
+		if v != npu.I64.Round(v) {
+			refuse("its input %d must hold integers, not %v", i+1, v)
+		}
+		ints = append(ints, int(v))
+	}
+	return ints
+}
+
+// movedInts reads a list that is an attribute before an opset, and input i from then on.
+func (n *node) movedInts(name string, opset, i int) []int {
+	switch {
+	case n.opset < opset:
+		return n.ints(name)
+	case n.has(i):
+		return n.constantInts(i)
+	}
+	return nil
+}
+
+// attribute returns nil if the node has none of that name. Each can be read once.
+func (n *node) attribute(name string, kind attributeType) *attribute {
+	a := n.unread[name]
+	if a != nil && a.kind != kind {
+		refuse("the attribute %q must be %s", name, attributeTypeNames[kind])
+	}
+	delete(n.unread, name)
+	return a
+}
+
+func (n *node) int(name string, fallback int) int {
+	if a := n.attribute(name, intType); a != nil {
+		return a.int
+	}
+	return fallback
+}
+
+func (n *node) float(name string, fallback float64) float64 {
+	if a := n.attribute(name, floatType); a != nil {
+		return a.float
+	}
+	return fallback
+}
+
+func (n *node) ints(name string) []int {
+	if a := n.attribute(name, intsType); a != nil {
+		return a.ints
+	}
+	return nil
+}
+
+func (n *node) flag(name string) bool { return n.int(name, 0) != 0 }
+
+// choice reads a string attribute that must be one of the choices. The first is the default.
+func (n *node) choice(name string, choices ...string) string {
+	a := n.attribute(name, stringType)
+	if a == nil {
+		return choices[0]
+	}
+	if !slices.Contains(choices, a.text) {
+		refuse("the attribute %s=%q is not supported, only %q", name, a.text, choices)
+	}
+	return a.text
+}
+
+// only refuses any value of an integer attribute but its default.
+func (n *node) only(name string, supported int) {
+	if v := n.int(name, supported); v != supported {
+		refuse("the attribute %s=%d is not supported, only %d", name, v, supported)
+	}
+}
+
+// irrelevant accepts attributes that cannot change the first result, in the forms that are supported.
+func (n *node) irrelevant(names ...string) {
+	for _, name := range names {
+		delete(n.unread, name)
+	}
+}
+
+// resolveAxis counts an axis from the front.
+func resolveAxis(axis, rank int) int {
+	if axis < -rank || axis >= rank {
+		refuse("axis %d is out of range for a tensor of %d axes", axis, rank)
+	}
+	return (axis + rank) % rank
+}
+
+func resolveAxes(axes []int, rank int) []int {
+	var resolved []int
+	for _, axis := range axes {
+		a := resolveAxis(axis, rank)
+		if slices.Contains(resolved, a) {
+			refuse("axis %d is given twice", a)
+		}
+		resolved = append(resolved, a)
+	}
+	return resolved
+}
+
+// scalar returns a constant of x's type.
+func scalar(x *npu.Value, value float64) *npu.Value { return x.Graph().Scalar(valid(x).DType(), value) }
+
+// alongAxis shapes a vector to broadcast along one axis of x.
+func alongAxis(vector, x *npu.Value, axis int) *npu.Value {
+	shape := valid(x).Shape()
+	axis = resolveAxis(axis, len(shape))
+	if !slices.Equal(valid(vector).Shape(), shape[axis:axis+1]) {
+		refuse("%q must have a value for each of the %d places on axis %d of %v, but has shape %v", vector.Name(), shape[axis], axis, shape, vector.Shape())
+	}
+	return npu.Reshape(vector, append([]int{shape[axis]}, ones(len(shape)-axis-1)...)...)
+}
+
+func ones(n int) []int { return slices.Repeat([]int{1}, n) }
+
+// axesFrom returns first, first+1, ..., end-1.
+func axesFrom(first, end int) []int {
+	var axes []int
+	for a := first; a < end; a++ {
+		axes = append(axes, a)
+	}
+	return axes
+}

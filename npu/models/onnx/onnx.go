@@ -1,0 +1,158 @@
+// Package onnx reads ONNX models. Most callers want [npulab/npu/models.Load].
+//
+// Each operator is a row of one table, and is written with the operators of
+// package npu. An attribute, an input or an output that its importer does not
+// handle is refused by name.
+package onnx
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"npulab/npu"
+)
+
+// Options are the settings of [Decode].
+type Options struct {
+	Name   string           // of the graph
+	Shapes map[string][]int // by input; they fix the sizes that the model leaves open
+}
+
+// Decode returns the graph of a serialized ONNX model. Its weights may share data's storage.
+func Decode(data []byte, options Options) (g *npu.Graph, err error) {
+	b := &builder{
+		graph:   npu.NewGraph(options.Name),
+		weights: map[string]*tensorProto{},
+		tensors: map[string]*npu.Tensor{},
+		values:  map[string]*npu.Value{},
+	}
+	defer func() {
+		switch r := recover().(type) {
+		case nil:
+		case refusal:
+			g, err = nil, b.locate(r.error)
+		default:
+			panic(r)
+		}
+	}()
+	b.build(parseModel(data), options.Shapes)
+	if err := b.graph.Err(); err != nil {
+		return nil, err
+	}
+	return b.graph, nil
+}
+
+// Operators returns the names of the ONNX operators that can be read, sorted.
+func Operators() []string { return slices.Sorted(maps.Keys(importers)) }
+
+// builder turns a model into a graph. A weight is decoded when it is first
+// read, and joins the graph only if it is read as an operand: shapes and axes
+// never do, and so may be empty.
+type builder struct {
+	graph   *npu.Graph
+	opset   int
+	weights map[string]*tensorProto
+	tensors map[string]*npu.Tensor
+	values  map[string]*npu.Value
+	read    map[string]bool // by a node, or as an output
+	current *nodeProto
+}
+
+func (b *builder) build(m *modelProto, shapes map[string][]int) {
+	checkOperators(m)
+	if len(m.outputs) == 0 {
+		refuse("the model has no outputs")
+	}
+	b.opset, b.read = m.opset, namesRead(m)
+	for _, w := range m.initializers {
+		if b.weights[w.name] != nil {
+			refuse("two weights are named %q", w.name)
+		}
+		b.weights[w.name] = w
+	}
+	// Before IR version 4, weights are listed among the inputs.
+	inputs := slices.DeleteFunc(slices.Clone(m.inputs), func(in valueInfo) bool { return b.weights[in.name] != nil })
+	b.declareInputs(inputs, shapes)
+	for _, n := range sortNodes(m, func(name string) bool { return b.weights[name] != nil || b.values[name] != nil }) {
+		b.current = n
+		b.importNode(n)
+	}
+	b.current = nil
+	for _, out := range m.outputs {
+		b.graph.Output(out.name, b.value(out.name))
+	}
+}
+
+// locate adds the node that was being imported to an error that does not name it.
+func (b *builder) locate(err error) error {
+	if _, located := err.(graphFault); located || b.current == nil { //nolint:errorlint // it is never wrapped
+		return err
+	}
+	return fmt.Errorf("node %q (%s): %w", b.current.name, b.current.opType, err)
+}
+
+// checkOperators lists all that are missing, so that one look tells how far the model is from loading.
+func checkOperators(m *modelProto) {
+	users := map[string][]string{}
+	for _, n := range m.nodes {
+		switch {
+		case !isDefaultDomain(n.domain):
+			users[n.domain+"."+n.opType] = append(users[n.domain+"."+n.opType], n.name)
+		case m.opset == 0:
+			refuseTruncated("it does not say which version of the standard operators it uses")
+		case m.opset < oldestOpset || m.opset > newestOpset:
+			refuse("opset %d is not supported, only %d to %d; convert the model with onnx.version_converter", m.opset, oldestOpset, newestOpset)
+		case importers[n.opType] == nil:
+			users[n.opType] = append(users[n.opType], n.name)
+		}
+	}
+	var list []string
+	for _, op := range slices.Sorted(maps.Keys(users)) {
+		entry := fmt.Sprintf("%s (node %q", printable(op), users[op][0])
+		if more := len(users[op]) - 1; more > 0 {
+			entry += fmt.Sprintf(" and %d more", more)
+		}
+		list = append(list, entry+")")
+	}
+	if len(list) > 0 {
+		refuse("unsupported operators: %s; docs/formats.md lists those that load", strings.Join(list, ", "))
+	}
+}
+
+// printable escapes a name from the file that is shown without quotes.
+func printable(name string) string { return strings.Trim(fmt.Sprintf("%.80q", name), `"`) }
+
+func namesRead(m *modelProto) map[string]bool {
+	read := map[string]bool{}
+	for _, n := range m.nodes {
+		for _, name := range n.inputs {
+			read[name] = true
+		}
+	}
+	for _, out := range m.outputs {
+		read[out.name] = true
+	}
+	delete(read, "")
+	return read
+}
+
+// tensor returns a weight or the result of a Constant node, or nil for any other name.
+func (b *builder) tensor(name string) *npu.Tensor {
+	if b.tensors[name] == nil && b.weights[name] != nil {
+		b.tensors[name] = b.weights[name].decode()
+	}
+	return b.tensors[name]
+}
+
+func (b *builder) value(name string) *npu.Value {
+	if b.values[name] == nil {
+		t := b.tensor(name)
+		if t.Len() == 0 {
+			refuse("%q is empty, with shape %v; empty tensors are not supported", name, t.Shape())
+		}
+		b.values[name] = b.graph.Const(name, t)
+	}
+	return b.values[name]
+}

@@ -1,0 +1,129 @@
+package onnx
+
+import (
+	"math"
+	"slices"
+
+	"npulab/npu"
+)
+
+func gemm(n *node) *npu.Value {
+	operand := func(i int, transposed string) *npu.Value {
+		x := n.in(i)
+		if len(x.Shape()) != 2 {
+			refuse("its input %d must be a matrix, not %v", i+1, x.Shape())
+		}
+		if n.flag(transposed) {
+			return npu.Transpose(x)
+		}
+		return x
+	}
+	y, beta := scaled(npu.MatMul(operand(0, "transA"), operand(1, "transB")), n.float("alpha", 1)), n.float("beta", 1)
+	if !n.has(2) || beta == 0 {
+		return y
+	}
+	sum := valid(npu.Add(y, scaled(n.in(2), beta)))
+	if !slices.Equal(sum.Shape(), y.Shape()) {
+		refuse("its bias %v does not broadcast to the product %v", n.in(2).Shape(), y.Shape())
+	}
+	return sum
+}
+
+func conv(n *node) *npu.Value {
+	x, w := n.in(0), n.in(1)
+	kernel := w.Shape()[min(2, len(w.Shape())):]
+	if stated := n.ints("kernel_shape"); stated != nil && !slices.Equal(stated, kernel) {
+		refuse("its kernel_shape %v is not that of its weights %v", stated, w.Shape())
+	}
+	window := n.window(x, kernel)
+	if window.Groups = n.int("group", 1); window.Groups < 1 {
+		refuse("the attribute group=%d must be positive", window.Groups)
+	}
+	return npu.Conv(x, w, n.optional(2), window)
+}
+
+func maxPool(n *node) *npu.Value {
+	n.irrelevant("storage_order") // of the second output
+	x, kernel := n.in(0), n.ints("kernel_shape")
+	window := n.window(x, kernel)
+	for i, extra := range n.ceilPads(x, kernel, window) {
+		window.Pads[i] += extra
+	}
+	if !x.DType().IsFloat() && x.DType().Bits() == 8 {
+		return npu.Cast(npu.MaxPool(npu.Cast(x, npu.F32), kernel, window), x.DType())
+	}
+	return npu.MaxPool(x, kernel, window)
+}
+
+func averagePool(n *node) *npu.Value {
+	x, kernel := n.in(0), n.ints("kernel_shape")
+	window := n.window(x, kernel)
+	window.CountPads = n.flag("count_include_pad")
+	extras := n.ceilPads(x, kernel, window)
+	if window.CountPads && slices.Max(extras) > 0 {
+		// The model's own padding counts, but what ceil_mode adds does not.
+		rank := len(kernel)
+		x = npu.Pad(x, 0, slices.Concat([]int{0, 0}, window.Pads[:rank], []int{0, 0}, window.Pads[rank:])...)
+		clear(window.Pads)
+		window.CountPads = false
+	}
+	for i, extra := range extras {
+		window.Pads[i] += extra
+	}
+	return npu.AveragePool(x, kernel, window)
+}
+
+// window reads strides, dilations and padding, and fills in all three.
+func (n *node) window(x *npu.Value, kernel []int) npu.Window {
+	rank := len(spatialAxes(x))
+	check := func(name string, values []int, count, least int) []int {
+		if len(values) != count || slices.Min(values) < least || slices.Max(values) > math.MaxInt32 {
+			refuse("for the input %v, %s must be %d sizes of at least %d, not %v", x.Shape(), name, count, least, values)
+		}
+		return values
+	}
+	list := func(name string, count, fallback int) []int {
+		if values := n.ints(name); values != nil {
+			return check(name, values, count, fallback)
+		}
+		return slices.Repeat([]int{fallback}, count)
+	}
+	check("kernel_shape", kernel, rank, 1)
+	w := npu.Window{Strides: list("strides", rank, 1), Dilations: list("dilations", rank, 1), Pads: list("pads", 2*rank, 0)}
+	mode := n.choice("auto_pad", "NOTSET", "VALID", "SAME_UPPER", "SAME_LOWER")
+	if mode != "NOTSET" && slices.Max(w.Pads) > 0 {
+		refuse("it has both auto_pad=%s and pads %v", mode, w.Pads)
+	}
+	if mode == "NOTSET" || mode == "VALID" {
+		return w
+	}
+	for i, size := range x.Shape()[2:] {
+		lastStart := (size - 1) / w.Strides[i] * w.Strides[i]
+		total := max(0, lastStart+span(kernel[i], w.Dilations[i])-size)
+		w.Pads[i] = total / 2
+		if mode == "SAME_LOWER" {
+			w.Pads[i] = total - total/2
+		}
+		w.Pads[rank+i] = total - w.Pads[i]
+	}
+	return w
+}
+
+func span(size, dilation int) int { return (size-1)*dilation + 1 }
+
+// ceilPads returns what to add to the pads so that ceil_mode's last, partial
+// windows fit. A window that would start in the end padding is left out.
+func (n *node) ceilPads(x *npu.Value, kernel []int, w npu.Window) []int {
+	rank := len(kernel)
+	extras := make([]int, 2*rank)
+	if !n.flag("ceil_mode") {
+		return extras
+	}
+	for i, size := range x.Shape()[2:] {
+		stride, room := w.Strides[i], w.Pads[i]+size+w.Pads[rank+i]-span(kernel[i], w.Dilations[i])
+		if lastStart := (room + stride - 1) / stride * stride; room > -stride && lastStart < w.Pads[i]+size {
+			extras[rank+i] = lastStart - room
+		}
+	}
+	return extras
+}

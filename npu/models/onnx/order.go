@@ -1,0 +1,67 @@
+package onnx
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+)
+
+// sortNodes puts each node after those that it reads, and otherwise keeps the
+// file's order. It checks that every name is defined once; given says which are
+// inputs and weights.
+func sortNodes(m *modelProto, given func(name string) bool) []*nodeProto {
+	producers := map[string]*nodeProto{}
+	for _, n := range m.nodes {
+		for _, name := range n.outputs {
+			if name == "" {
+				continue
+			}
+			if producers[name] != nil || given(name) {
+				refuse("node %q (%s) defines %q a second time", n.name, n.opType, name)
+			}
+			producers[name] = n
+		}
+	}
+	for _, out := range m.outputs {
+		if producers[out.name] == nil && !given(out.name) {
+			refuse("no node computes the output %q", out.name)
+		}
+	}
+
+	var sorted, path []*nodeProto
+	finished := map[*nodeProto]bool{} // false while a node is on the path
+	var visit func(*nodeProto)
+	visit = func(n *nodeProto) {
+		if done, seen := finished[n]; done {
+			return
+		} else if seen {
+			refuseCycle(path[slices.Index(path, n):])
+		}
+		finished[n], path = false, append(path, n)
+		for _, name := range n.inputs {
+			if producer := producers[name]; producer != nil {
+				visit(producer)
+			} else if name != "" && !given(name) {
+				refuse("node %q (%s) reads %q, which is no input, weight or result of a node", n.name, n.opType, name)
+			}
+		}
+		finished[n], path, sorted = true, path[:len(path)-1], append(sorted, n)
+	}
+	for _, n := range m.nodes {
+		visit(n)
+	}
+	return sorted
+}
+
+// refuseCycle takes nodes of which each reads the next, and the last the first.
+func refuseCycle(cycle []*nodeProto) {
+	const shown = 8
+	var names []string
+	for _, n := range cycle[:min(len(cycle), shown)] {
+		names = append(names, fmt.Sprintf("%q", n.name))
+	}
+	if len(cycle) > shown {
+		names = append(names, fmt.Sprintf("(%d more)", len(cycle)-shown))
+	}
+	refuse("the graph has a cycle: node %s needs %s; no node may depend on its own result", strings.Join(names, " needs "), names[0])
+}
