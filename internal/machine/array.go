@@ -1,0 +1,88 @@
+package machine
+
+import (
+	"cmp"
+
+	"npulab/npu"
+	"npulab/npu/devices"
+)
+
+// The axes of a product of M×K by K×N.
+const (
+	M = iota
+	N
+	K
+)
+
+// Array is a matrix unit set up for one pair of operand types.
+type Array struct {
+	// Block is how much of M, N and K the array takes at once.
+	Block [3]int
+	// Streamed is the axis that passes through the array; the other two lie on it.
+	Streamed int
+	// Result is the type that sums leave in, or zero if they stay as they are.
+	Result npu.DType
+
+	load, fill int
+	overlaps   bool
+}
+
+// Array returns the unit's array for the operand types, if it takes them.
+func (u *Unit) Array(a, b npu.DType) (Array, bool) {
+	m := u.Matrix
+	if m == nil {
+		return Array{}, false
+	}
+	for _, t := range m.Types {
+		if t.A != a || t.B != b {
+			continue
+		}
+		rows, cols := int(float64(m.Rows)*cmp.Or(t.RowPacking, 1)), int(float64(m.Cols)*cmp.Or(t.ColPacking, 1))
+		width := max(m.StreamWidth, 1)
+		array := Array{Result: t.Result, load: m.Rows, fill: m.Rows + m.Cols - 2, overlaps: m.LoadOverlaps}
+		switch m.Dataflow {
+		case devices.WeightStationary:
+			array.Block, array.Streamed = [3]int{M: width, N: cols, K: rows}, M
+		case devices.InputStationary:
+			array.Block, array.Streamed = [3]int{M: cols, N: width, K: rows}, N
+		case devices.OutputStationary:
+			array.Block, array.Streamed, array.load = [3]int{M: rows, N: cols, K: width}, K, 0
+		}
+		if m.LoadCycles != nil {
+			array.load = *m.LoadCycles
+		}
+		if m.FillCycles != nil {
+			array.fill = *m.FillCycles
+		}
+		return array, true
+	}
+	return Array{}, false
+}
+
+// Cycles returns the time for one product. If group is not zero, sums leave
+// the array to be scaled after each group of K, so no fold spans two groups.
+func (a Array) Cycles(size [3]int, group int) int {
+	if k := size[K]; group > 0 && group < k {
+		size[K] = group
+		cycles := k / group * a.Cycles(size, 0)
+		if size[K] = k % group; size[K] > 0 {
+			cycles += a.Cycles(size, 0)
+		}
+		return cycles
+	}
+	folds, compute := 1, a.fill
+	for axis, block := range a.Block {
+		if steps := (size[axis] + block - 1) / block; axis == a.Streamed {
+			compute += steps
+		} else {
+			folds *= steps
+		}
+	}
+	if a.overlaps {
+		return folds * max(a.load, compute)
+	}
+	return folds * (a.load + compute)
+}
+
+// Peak returns the most MACs that the array does in a cycle.
+func (a Array) Peak() int { return a.Block[M] * a.Block[N] * a.Block[K] }

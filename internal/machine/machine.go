@@ -1,0 +1,200 @@
+// Package machine is a device laid flat for the compiler, the checker and the
+// timer: numbered memories and units, and what each unit can do.
+package machine
+
+import (
+	"cmp"
+	"maps"
+	"slices"
+
+	"npulab/npu"
+	"npulab/npu/devices"
+)
+
+// Machine is a validated device. Its lists have a fixed order, which settles ties in timing.
+type Machine struct {
+	*devices.Device
+	Memories []*Memory
+	// Units are in the order that data flows: loads, matrix, vector, stores, host.
+	Units  []*Unit
+	Groups []*Group // the whole device first
+	Global *Memory
+	Host   *Unit
+}
+
+// Group is the whole device, or a group of cores in it.
+type Group struct {
+	Name   string
+	Parent *Group
+	Copies int // in the whole device
+}
+
+// Memory is a memory of a group.
+type Memory struct {
+	*devices.Memory
+	ID    int
+	Name  string
+	Group *Group
+}
+
+// Unit is a unit of a group.
+type Unit struct {
+	*devices.Unit
+	ID    int
+	Name  string
+	Group *Group
+}
+
+// New validates and flattens a device.
+func New(d *devices.Device) (*Machine, error) {
+	if err := d.Validate(); err != nil {
+		return nil, err
+	}
+	m := &Machine{Device: d}
+	m.add(&Group{Copies: 1}, &devices.Group{Memories: d.Memories, Units: d.Units, Groups: d.Groups})
+	m.Global = m.Memory(d.GlobalMemory)
+	slices.SortStableFunc(m.Units, func(a, b *Unit) int { return cmp.Compare(m.stage(a), m.stage(b)) })
+	for i, u := range m.Units {
+		u.ID = i
+	}
+	m.Host = m.Units[len(m.Units)-1]
+	return m, nil
+}
+
+func (m *Machine) add(group *Group, parts *devices.Group) {
+	m.Groups = append(m.Groups, group)
+	for _, name := range slices.Sorted(maps.Keys(parts.Memories)) {
+		m.Memories = append(m.Memories, &Memory{parts.Memories[name], len(m.Memories), name, group})
+	}
+	for _, name := range slices.Sorted(maps.Keys(parts.Units)) {
+		m.Units = append(m.Units, &Unit{Unit: parts.Units[name], Name: name, Group: group})
+	}
+	for _, name := range slices.Sorted(maps.Keys(parts.Groups)) {
+		sub := parts.Groups[name]
+		m.add(&Group{name, group, group.Copies * sub.Count}, sub)
+	}
+}
+
+func (m *Machine) stage(u *Unit) int {
+	switch {
+	case u.Host != nil:
+		return 6
+	case u.Matrix != nil:
+		return 2
+	case u.Vector != nil:
+		return 4
+	case u.Copy[0].From == m.GlobalMemory:
+		return 1
+	case u.Copy[0].To == m.GlobalMemory:
+		return 5
+	}
+	return 3
+}
+
+func find[T any](items []*T, match func(*T) bool) *T {
+	if i := slices.IndexFunc(items, match); i >= 0 {
+		return items[i]
+	}
+	return nil
+}
+
+// Memory returns the memory of that name, or nil.
+func (m *Machine) Memory(name string) *Memory {
+	return find(m.Memories, func(x *Memory) bool { return x.Name == name })
+}
+
+// Unit returns the unit of that name, or nil.
+func (m *Machine) Unit(name string) *Unit {
+	return find(m.Units, func(x *Unit) bool { return x.Name == name })
+}
+
+// Group returns the group of that name, or nil. The name "" is the whole device.
+func (m *Machine) Group(name string) *Group {
+	return find(m.Groups, func(x *Group) bool { return x.Name == name })
+}
+
+// Contains reports whether inner is g or lies inside it.
+func (g *Group) Contains(inner *Group) bool {
+	for ; inner != nil; inner = inner.Parent {
+		if inner == g {
+			return true
+		}
+	}
+	return false
+}
+
+// Sees reports whether a core of g can use what other declares.
+func (g *Group) Sees(other *Group) bool { return g.Contains(other) || other.Contains(g) }
+
+// Sharers returns how many cores of g use one copy of what owner declares.
+func (g *Group) Sharers(owner *Group) int { return max(g.Copies/owner.Copies, 1) }
+
+// Alignment is the multiple at which buffers start. It is at least 8, so that any element is aligned.
+func (m *Memory) Alignment() int { return max(int(m.Align), 8) }
+
+// Route returns the unit's route between two memories, or nil.
+func (u *Unit) Route(from, to *Memory) *devices.Route {
+	for i, r := range u.Copy {
+		if r.From == from.Name && r.To == to.Name {
+			return &u.Copy[i]
+		}
+	}
+	return nil
+}
+
+// Computes reports whether the unit runs an element-wise operator or a reduction on the types.
+func (u *Unit) Computes(op *npu.Op, types ...npu.DType) bool {
+	if u.Vector == nil {
+		return u.Host != nil
+	}
+	_, ok := u.Vector.Cycles.Of(op)
+	return ok && !slices.ContainsFunc(types, func(t npu.DType) bool { return !slices.Contains(u.Vector.Types, t) })
+}
+
+// Hop is one copy on a path.
+type Hop struct {
+	Unit *Unit
+	To   *Memory
+}
+
+// Path returns the fewest copies that take a tile between two memories, on a
+// core of the given group and never by way of global memory. Among equals it
+// prefers faster units. With convert, the first hop must be able to change the type.
+func (m *Machine) Path(from, to *Memory, core *Group, convert bool) ([]Hop, bool) {
+	if from == to && !convert {
+		return nil, true
+	}
+	seen := map[*Memory]bool{}
+	for queue := [][]Hop{nil}; len(queue) > 0; queue = queue[1:] {
+		path, here := queue[0], from
+		if len(path) > 0 {
+			here = path[len(path)-1].To
+		}
+		for _, next := range m.Memories {
+			u := m.fastest(here, next, core, convert && len(path) == 0)
+			if u == nil || seen[next] {
+				continue
+			}
+			seen[next] = true
+			longer := append(slices.Clone(path), Hop{u, next})
+			if next == to {
+				return longer, true
+			}
+			if next != m.Global {
+				queue = append(queue, longer)
+			}
+		}
+	}
+	return nil, false
+}
+
+func (m *Machine) fastest(from, to *Memory, core *Group, convert bool) (best *Unit) {
+	bestRate := 0.0
+	for _, u := range m.Units {
+		r := u.Route(from, to)
+		if r != nil && core.Sees(u.Group) && core.Sees(to.Group) && (r.Converts || !convert) && r.Rate.PerCycle(m.ClockMHz) > bestRate {
+			best, bestRate = u, r.Rate.PerCycle(m.ClockMHz)
+		}
+	}
+	return best
+}

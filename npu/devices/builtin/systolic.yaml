@@ -1,0 +1,74 @@
+# A plain systolic array, as SCALE-Sim models it, with what it takes to run a
+# whole network: a clock, DMA, a vector unit and a host. No such chip exists.
+#
+# [sourced 1] SCALE-Sim 3.0.0's example: https://github.com/scalesim-project/SCALE-Sim
+# [sourced 2] Horowitz, "Computing's Energy Problem", ISSCC 2014 (45 nm)
+format_version: 1
+name: systolic
+description: A 32x32 weight-stationary array with three SRAMs, after SCALE-Sim
+clock_mhz: 1000                 # [assumed]
+launch_cycles: 0                # [assumed] SCALE-Sim has none
+token_latency: 1                # [assumed]
+static_watts: 0                 # [assumed] leakage is left out
+global_memory: dram
+
+memories:
+  dram:
+    size: 16GiB                 # [assumed]
+    bandwidth: 192B/cycle       # [derived] the three ports below never contend, as in 1
+    latency: 100                # [assumed] 100 ns
+    burst: 32B                  # [assumed]
+    pj_per_byte: 162            # [derived] 1,300 pJ for 64 bits, from 2
+  ifmap:
+    size: 64KiB                 # [sourced 1]
+    pj_per_byte: 2.5            # [derived] 20 pJ for 64 bits of a 32 KB SRAM, from 2
+  filter:
+    size: 64KiB                 # [sourced 1]
+    pj_per_byte: 2.5            # [derived] as ifmap
+  ofmap:
+    size: 256KiB                # [derived] the 64 Ki words of 1; a sum takes 4 bytes here
+    pj_per_byte: 6              # [assumed] between the 32 KB and 1 MB figures of 2
+
+units:
+  load_ifmap:
+    copy:                       # it also brings the vector unit's operands
+      - {from: dram, to: ifmap, rate: 64B/cycle, row_cycles: 0.5}   # [assumed]
+      - {from: dram, to: ofmap, rate: 64B/cycle, row_cycles: 0.5}   # [assumed]
+  load_filter:
+    copy:
+      - {from: dram, to: filter, rate: 64B/cycle, row_cycles: 0.5}  # [assumed]
+  store_ofmap:
+    copy:
+      - {from: ofmap, to: dram, rate: 64B/cycle, row_cycles: 0.5}   # [assumed]
+  array:
+    pj_per_op: 0.3              # [derived] an INT8 product and a 32-bit sum, from 2; used for every type
+    matrix:
+      rows: 32                  # [sourced 1]
+      cols: 32                  # [sourced 1]
+      dataflow: ws              # [sourced 1] ws, is or os
+      load_overlaps: false      # [sourced 1] folds never overlap
+      a: ifmap
+      b: filter
+      acc: ofmap
+      types:                    # one MAC a cell a cycle, whatever the type
+        - {a: i8, b: i8}        # [sourced 1] its words are bytes
+        - {a: i8, b: i4}        # [assumed]
+        - {a: f32, b: f32}      # [assumed]
+        - {a: f16, b: f16}      # [assumed]
+        - {a: bf16, b: bf16}    # [assumed]
+  vector:
+    startup: 4                  # [assumed]
+    pj_per_op: 0.9              # [sourced 2] an FP32 add
+    vector:
+      memory: ofmap
+      lanes: 32                 # [assumed] one for each column
+      types: [f32, f16, bf16, i32, i8]                      # [assumed]
+      cycles: {simple: 1, division: 4, transcendental: 4}   # [assumed]
+  host:
+    startup: 1000               # [assumed] 1 us to hand work over
+    pj_per_op: 70               # [assumed] an instruction of a small CPU
+    host:
+      rate: 8GB/s               # [assumed]
+      macs_per_cycle: 4         # [assumed] one 128-bit FP32 pipe
+      ops_per_cycle: 4          # [assumed] the same
+      cycles: {simple: 1, division: 8, transcendental: 20}  # [assumed]

@@ -1,0 +1,185 @@
+// Package devices describes accelerators as data: memories, units and groups
+// of cores. The built-in devices are files of the format that users write;
+// docs/devices.md explains each field.
+//
+// All times are in cycles of the one clock. Other clock domains become
+// fractional rates.
+package devices
+
+import (
+	"fmt"
+	"strings"
+
+	"go.yaml.in/yaml/v3"
+
+	"npulab/npu"
+)
+
+// formatVersion is the newest device format that this package reads.
+const formatVersion = 1
+
+// Device is an accelerator with its host. Its fields may be edited; the
+// compiler validates it and works on a copy.
+type Device struct {
+	FormatVersion int     `yaml:"format_version"`
+	Name          string  `yaml:"name"`
+	Description   string  `yaml:"description,omitempty"`
+	ClockMHz      float64 `yaml:"clock_mhz"`
+	// LaunchCycles is paid once for each run of a program.
+	LaunchCycles int `yaml:"launch_cycles,omitempty"`
+	// TokenLatency is the time that a signal takes from one unit to another.
+	TokenLatency int     `yaml:"token_latency,omitempty"`
+	StaticWatts  float64 `yaml:"static_watts,omitempty"`
+	// GlobalMemory names the memory that holds weights, inputs and outputs.
+	GlobalMemory string `yaml:"global_memory"`
+
+	Memories map[string]*Memory `yaml:"memories"`
+	Units    map[string]*Unit   `yaml:"units"`
+	Groups   map[string]*Group  `yaml:"groups,omitempty"`
+}
+
+// Group is a set of identical cores. What it declares exists once in each.
+type Group struct {
+	Count    int                `yaml:"count"`
+	Memories map[string]*Memory `yaml:"memories,omitempty"`
+	Units    map[string]*Unit   `yaml:"units,omitempty"`
+	Groups   map[string]*Group  `yaml:"groups,omitempty"`
+}
+
+// Memory is an address space that software manages.
+type Memory struct {
+	Size Size `yaml:"size"`
+	// Bandwidth is shared by all units that touch the memory. Zero leaves only their own rates.
+	Bandwidth Rate `yaml:"bandwidth,omitempty"`
+	// Latency delays an access's result, but not the unit's next instruction.
+	Latency int `yaml:"latency,omitempty"`
+	// Burst is the least that an access moves: each contiguous row is rounded up to it.
+	Burst Size `yaml:"burst,omitempty"`
+	// Align is the multiple at which buffers start.
+	Align Size `yaml:"align,omitempty"`
+	// FIFO marks a stream: a tile in it feeds one instruction, and cannot be kept for more.
+	FIFO      bool    `yaml:"fifo,omitempty"`
+	PJPerByte float64 `yaml:"pj_per_byte,omitempty"`
+}
+
+// Unit is an in-order queue of instructions, and what it can do.
+type Unit struct {
+	// Startup is what each instruction costs the unit besides its work.
+	Startup int `yaml:"startup,omitempty"`
+	// Latency delays an instruction's result, but not the next instruction.
+	Latency int `yaml:"latency,omitempty"`
+	// PJPerOp is the energy of one MAC, or of one operator on one element.
+	PJPerOp float64 `yaml:"pj_per_op,omitempty"`
+
+	Copy   []Route `yaml:"copy,omitempty"`
+	Matrix *Matrix `yaml:"matrix,omitempty"`
+	Vector *Vector `yaml:"vector,omitempty"`
+	Host   *Host   `yaml:"host,omitempty"`
+}
+
+// Route is a path along which a unit copies tiles. A copy gathers, pads and
+// transposes as it goes.
+type Route struct {
+	From string `yaml:"from"`
+	To   string `yaml:"to"`
+	Rate Rate   `yaml:"rate"`
+	// RowCycles is paid for each contiguous row read or written in a memory that has bursts.
+	RowCycles float64 `yaml:"row_cycles,omitempty"`
+	// Converts lets the copy change the element type.
+	Converts bool `yaml:"converts,omitempty"`
+}
+
+// Dataflow says which operand of an M×K by K×N product stays on the array.
+type Dataflow string
+
+// The dataflows.
+const (
+	WeightStationary Dataflow = "ws" // K on the rows, N on the columns; M streams
+	InputStationary  Dataflow = "is" // K on the rows, M on the columns; N streams
+	OutputStationary Dataflow = "os" // M on the rows, N on the columns; K streams
+)
+
+// UnmarshalText accepts any letter case.
+func (f *Dataflow) UnmarshalText(text []byte) error {
+	*f = Dataflow(strings.ToLower(string(text)))
+	return nil
+}
+
+// Matrix is an array of multipliers. A product is cut into folds that fit the
+// array, and each fold costs load + stream + fill cycles.
+type Matrix struct {
+	Rows     int      `yaml:"rows"`
+	Cols     int      `yaml:"cols"`
+	Dataflow Dataflow `yaml:"dataflow"`
+	// LoadCycles puts the stationary operand in place. It defaults to Rows, or 0 if that is the output.
+	LoadCycles *int `yaml:"load_cycles,omitempty"`
+	// FillCycles is the skew through the array. It defaults to Rows + Cols - 2.
+	FillCycles *int `yaml:"fill_cycles,omitempty"`
+	// LoadOverlaps says that the next fold loads while this one computes.
+	LoadOverlaps bool `yaml:"load_overlaps"`
+	// StreamWidth is how many steps of the streamed axis enter in a cycle. It defaults to 1.
+	StreamWidth int `yaml:"stream_width,omitempty"`
+	// MaxStream limits the streamed axis of one instruction; 1 makes a GEMV unit.
+	MaxStream int `yaml:"max_stream,omitempty"`
+
+	// A, B and Acc name the memories of the activations, the weights with their scales, and the sums.
+	A     string       `yaml:"a"`
+	B     string       `yaml:"b"`
+	Acc   string       `yaml:"acc"`
+	Types []MatrixType `yaml:"types"`
+}
+
+// MatrixType is a pair of operand types that an array multiplies.
+type MatrixType struct {
+	A npu.DType `yaml:"a"`
+	B npu.DType `yaml:"b"`
+	// Result is the float type that sums are rounded to as they leave the accumulator, if any.
+	Result npu.DType `yaml:"result,omitempty"`
+	// RowPacking and ColPacking scale the array for this pair, as when one
+	// multiplier holds two narrow weights. They default to 1.
+	RowPacking float64 `yaml:"row_packing,omitempty"`
+	ColPacking float64 `yaml:"col_packing,omitempty"`
+}
+
+// Costs gives the cycles that a lane spends on an element, by operator name
+// ("Exp") or, for operators not named, by [npu.Class] ("simple").
+type Costs map[string]float64
+
+// Vector runs element-wise operators and reductions on tiles in one memory.
+type Vector struct {
+	Memory string      `yaml:"memory"`
+	Lanes  int         `yaml:"lanes"`
+	Types  []npu.DType `yaml:"types,flow"`
+	// Cycles also says what the unit can do: it lacks an operator that has no cost.
+	Cycles Costs `yaml:"cycles,flow"`
+}
+
+// Host is a CPU. It runs any operator, of any type, straight on global memory.
+type Host struct {
+	// Rate is how fast it reads and writes global memory.
+	Rate         Rate    `yaml:"rate"`
+	MACsPerCycle float64 `yaml:"macs_per_cycle"`
+	// OpsPerCycle is the rate of element-wise work that costs 1 in Cycles.
+	OpsPerCycle float64 `yaml:"ops_per_cycle"`
+	Cycles      Costs   `yaml:"cycles,flow"`
+}
+
+// Of returns an operator's cost, and whether it has one.
+func (c Costs) Of(op *npu.Op) (float64, bool) {
+	if cost, ok := c[op.Name]; ok {
+		return cost, true
+	}
+	cost, ok := c[string(op.Class)]
+	return cost, ok
+}
+
+// String returns the device's current values as a device file.
+func (d *Device) String() string {
+	var b strings.Builder
+	encoder := yaml.NewEncoder(&b)
+	encoder.SetIndent(2)
+	if err := encoder.Encode(d); err != nil {
+		return fmt.Sprintf("# %v", err)
+	}
+	return b.String()
+}

@@ -1,0 +1,61 @@
+package devices
+
+import (
+	"embed"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"npulab/internal/spell"
+)
+
+//go:embed builtin/*.yaml
+var builtin embed.FS
+
+// Names returns the names of the built-in devices.
+func Names() []string {
+	entries, _ := builtin.ReadDir("builtin")
+	var names []string
+	for _, e := range entries {
+		names = append(names, strings.TrimSuffix(e.Name(), ".yaml"))
+	}
+	return names
+}
+
+// Get returns a fresh copy of a built-in device, named in any letter case, or
+// reads the device file at that path.
+func Get(nameOrPath string) (*Device, error) {
+	text, err := Source(nameOrPath)
+	if err != nil {
+		return nil, err
+	}
+	return Parse(nameOrPath, []byte(text))
+}
+
+// Source returns the text that [Get] reads, with the comments that say where
+// each figure comes from.
+func Source(nameOrPath string) (string, error) {
+	if name := strings.ToLower(nameOrPath); slices.Contains(Names(), name) {
+		text, err := builtin.ReadFile("builtin/" + name + ".yaml")
+		return string(text), err
+	}
+	f, err := os.Open(nameOrPath)
+	if errors.Is(err, fs.ErrNotExist) && filepath.Ext(nameOrPath) == "" && filepath.Dir(nameOrPath) == "." {
+		return "", fmt.Errorf("unknown board %q%s (built in: %s; or give the path of a device file)",
+			nameOrPath, spell.Hint(nameOrPath, Names()), strings.Join(Names(), ", "))
+	}
+	if err != nil {
+		return "", fmt.Errorf("cannot read the device file: %w", err)
+	}
+	defer f.Close()
+	text, err := io.ReadAll(io.LimitReader(f, maxFileBytes+1))
+	if err != nil {
+		return "", fmt.Errorf("cannot read the device file: %w", err)
+	}
+	return string(text), nil
+}

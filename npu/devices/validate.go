@@ -1,0 +1,270 @@
+package devices
+
+import (
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strconv"
+	"strings"
+
+	"npulab/internal/spell"
+	"npulab/npu"
+)
+
+// Limits that keep cycle counts from overflowing.
+const (
+	maxCopies = 1 << 16
+	maxFigure = 1e9
+	minFigure = 1e-4
+)
+
+// fieldError is a fault at a dotted path such as "units.array.matrix.rows".
+type fieldError struct{ path, message string }
+
+func (e *fieldError) Error() string {
+	if e.path == "" {
+		return e.message
+	}
+	return e.path + ": " + e.message
+}
+
+func at(path, format string, args ...any) error {
+	return &fieldError{path, fmt.Sprintf(format, args...)}
+}
+
+func join(path, key string) string { return strings.TrimPrefix(path+"."+key, ".") }
+
+// Validate reports the first field that is missing, out of range or refers to nothing.
+func (d *Device) Validate() error {
+	if d == nil {
+		return errors.New("the device is nil")
+	}
+	if err := d.validate(); err != nil {
+		return fmt.Errorf("device %q: %w", d.Name, err)
+	}
+	return nil
+}
+
+// validator keeps the first fault; later checks are then without effect.
+type validator struct {
+	device *Device
+	// The paths of the groups that declare each name.
+	memories, units, groups map[string]string
+	routes                  map[string][]string
+	hosts                   int
+	err                     error
+}
+
+func (d *Device) validate() error {
+	v := &validator{device: d, memories: map[string]string{}, units: map[string]string{}, groups: map[string]string{}, routes: map[string][]string{}}
+	v.require(d.FormatVersion == formatVersion, "format_version", "must be %d", formatVersion)
+	v.require(d.Name != "", "name", "is missing")
+	v.positive(d.ClockMHz, "clock_mhz")
+	v.optional(float64(d.LaunchCycles), "launch_cycles")
+	v.optional(float64(d.TokenLatency), "token_latency")
+	v.optional(d.StaticWatts, "static_watts")
+	top := &Group{1, d.Memories, d.Units, d.Groups}
+	v.declare(top, "", 1)
+	v.memory(d.GlobalMemory, "global_memory", "")
+	v.require(v.memories[d.GlobalMemory] == "", "global_memory", "must be declared outside all groups")
+	if v.err != nil {
+		return v.err
+	}
+	eachUnit(top, "", v.unit)
+	v.require(v.hosts == 1, "units", "exactly one unit must have a `host` entry, for the operators that the others lack; there are %d", v.hosts)
+	eachUnit(top, "", v.reachable)
+	return v.err
+}
+
+func sorted[T any](m map[string]T) []string { return slices.Sorted(maps.Keys(m)) }
+
+func eachUnit(g *Group, path string, visit func(u *Unit, path, group string)) {
+	for _, name := range sorted(g.Units) {
+		visit(g.Units[name], join(path, "units."+name), path)
+	}
+	for _, name := range sorted(g.Groups) {
+		eachUnit(g.Groups[name], join(path, "groups."+name), visit)
+	}
+}
+
+func (v *validator) require(ok bool, path, format string, args ...any) bool {
+	if !ok && v.err == nil {
+		v.err = at(path, format, args...)
+	}
+	return ok
+}
+
+func (v *validator) positive(x float64, path string) {
+	v.require(x != 0, path, "is missing or zero")
+	v.require(x >= minFigure && x <= maxFigure, path, "must be between %g and %g, not %g", minFigure, maxFigure, x)
+}
+
+func (v *validator) optional(x float64, path string) {
+	v.require(x >= 0 && x <= maxFigure, path, "must be between 0 and %g, not %g", maxFigure, x)
+}
+
+func (v *validator) rate(r Rate, path string) {
+	perCycle := r.PerCycle(v.device.ClockMHz)
+	v.require(r.Bytes != 0, path, "is missing or zero")
+	v.require(perCycle >= minFigure && perCycle <= maxFigure, path, "must come to between %g and %g bytes a cycle, not %g", minFigure, maxFigure, perCycle)
+}
+
+// claim records a name, and reports whether its entry can be looked into.
+func (v *validator) claim(names map[string]string, name, path, group string, present bool) bool {
+	_, taken := names[name]
+	names[name] = group
+	return v.require(name != "" && !strings.ContainsAny(name, ". \t\n"), path, "a name must not be empty, or hold a dot or a space") &&
+		v.require(!taken, path, "another group already uses this name") && v.require(present, path, "is empty")
+}
+
+func (v *validator) declare(g *Group, group string, copies int) {
+	for _, name := range sorted(g.Memories) {
+		m, path := g.Memories[name], join(group, "memories."+name)
+		if !v.claim(v.memories, name, path, group, m != nil) {
+			return
+		}
+		v.require(m.Size > 0, path+".size", "is missing or zero")
+		if m.Bandwidth.Bytes != 0 {
+			v.rate(m.Bandwidth, path+".bandwidth")
+		}
+		v.optional(float64(m.Latency), path+".latency")
+		v.require(m.Burst >= 0 && m.Burst <= 1<<16, path+".burst", "must be at most 64KiB")
+		v.require(m.Align >= 0 && m.Align <= 1<<20 && m.Align&(m.Align-1) == 0, path+".align", "must be a power of two, at most 1MiB")
+		v.optional(m.PJPerByte, path+".pj_per_byte")
+	}
+	for _, name := range sorted(g.Units) {
+		v.claim(v.units, name, join(group, "units."+name), group, g.Units[name] != nil)
+	}
+	for _, name := range sorted(g.Groups) {
+		sub, path := g.Groups[name], join(group, "groups."+name)
+		if v.claim(v.groups, name, path, group, sub != nil) &&
+			v.require(sub.Count > 0 && sub.Count <= maxCopies/copies, path+".count", "must be from 1 to %d", maxCopies/copies) {
+			v.declare(sub, path, copies*sub.Count)
+		}
+	}
+}
+
+// memory checks that a unit of the given group can name a memory.
+func (v *validator) memory(name, path, group string) {
+	home, ok := v.memories[name]
+	v.require(name != "", path, "is missing")
+	v.require(ok, path, "there is no memory %q%s", name, spell.HintOrList(name, sorted(v.memories)))
+	nested := func(outer, inner string) bool { return outer == "" || strings.HasPrefix(inner+".", outer+".") }
+	v.require(nested(home, group) || nested(group, home), path, "memory %q is private to another group", name)
+}
+
+func (v *validator) unit(u *Unit, path, group string) {
+	v.optional(float64(u.Startup), path+".startup")
+	v.optional(float64(u.Latency), path+".latency")
+	v.optional(u.PJPerOp, path+".pj_per_op")
+	accelerates := len(u.Copy) > 0 || u.Matrix != nil || u.Vector != nil
+	v.require(accelerates != (u.Host != nil), path, "needs either `host`, or any of `copy`, `matrix` and `vector`")
+	for i, route := range u.Copy {
+		path := path + ".copy." + strconv.Itoa(i)
+		v.memory(route.From, path+".from", group)
+		v.memory(route.To, path+".to", group)
+		v.rate(route.Rate, path+".rate")
+		v.optional(route.RowCycles, path+".row_cycles")
+		v.routes[route.From] = append(v.routes[route.From], route.To)
+	}
+	if u.Matrix != nil {
+		v.matrix(u.Matrix, path+".matrix", group)
+	}
+	if u.Vector != nil {
+		v.local(u.Vector.Memory, path+".vector.memory", group)
+		v.positive(float64(u.Vector.Lanes), path+".vector.lanes")
+		v.require(len(u.Vector.Types) > 0 && !slices.Contains(u.Vector.Types, 0), path+".vector.types", "must list types, as in [f32, i8]")
+		v.costs(u.Vector.Cycles, path+".vector.cycles")
+	}
+	if u.Host != nil {
+		v.hosts++
+		v.require(group == "", path, "the host must be declared outside all groups")
+		v.rate(u.Host.Rate, path+".host.rate")
+		v.positive(u.Host.MACsPerCycle, path+".host.macs_per_cycle")
+		v.positive(u.Host.OpsPerCycle, path+".host.ops_per_cycle")
+		v.costs(u.Host.Cycles, path+".host.cycles")
+		for _, class := range classes {
+			v.positive(u.Host.Cycles[class], path+".host.cycles."+class)
+		}
+	}
+}
+
+// local checks a memory that a unit computes on.
+func (v *validator) local(name, path, group string) {
+	v.memory(name, path, group)
+	v.require(name != v.device.GlobalMemory, path, "only the host computes on global memory; add an on-chip memory, and a unit that copies to it")
+}
+
+func (v *validator) matrix(m *Matrix, path, group string) {
+	v.require(m.Rows > 0 && m.Rows <= 1<<16, path+".rows", "must be from 1 to 65536")
+	v.require(m.Cols > 0 && m.Cols <= 1<<16, path+".cols", "must be from 1 to 65536")
+	v.require(slices.Contains([]Dataflow{WeightStationary, InputStationary, OutputStationary}, m.Dataflow),
+		path+".dataflow", "must be ws, is or os, not %q", m.Dataflow)
+	if m.LoadCycles != nil {
+		v.optional(float64(*m.LoadCycles), path+".load_cycles")
+	}
+	if m.FillCycles != nil {
+		v.optional(float64(*m.FillCycles), path+".fill_cycles")
+	}
+	v.optional(float64(m.StreamWidth), path+".stream_width")
+	v.optional(float64(m.MaxStream), path+".max_stream")
+	v.local(m.A, path+".a", group)
+	v.local(m.B, path+".b", group)
+	v.local(m.Acc, path+".acc", group)
+	v.require(len(m.Types) > 0, path+".types", "must list pairs, as in [{a: i8, b: i8}]")
+	for i, t := range m.Types {
+		path := path + ".types." + strconv.Itoa(i)
+		integers := t.A == npu.I8 && (t.B == npu.I8 || t.B == npu.I4)
+		v.require(integers || t.A == t.B && t.A.IsFloat() && t.A != npu.F64, path, "must be i8 by i8 or i4, or one of f32, f16 and bf16 by itself")
+		v.require(t.Result == 0 || t.Result.IsFloat() && t.Result != npu.F64, path+".result", "must be f32, f16 or bf16")
+		v.packing(t.RowPacking, m.Rows, path+".row_packing")
+		v.packing(t.ColPacking, m.Cols, path+".col_packing")
+	}
+}
+
+func (v *validator) packing(factor float64, cells int, path string) {
+	scaled := factor * float64(cells)
+	v.require(factor >= 0 && factor <= 64 && scaled == float64(int(scaled)), path, "must be at most 64, and scale %d cells to a whole number", cells)
+}
+
+var classes = []string{string(npu.Simple), string(npu.Division), string(npu.Transcendental)}
+
+func (v *validator) costs(costs Costs, path string) {
+	known := slices.Clone(classes)
+	for _, op := range npu.Ops() {
+		if op.Class != "" {
+			known = append(known, op.Name)
+		}
+	}
+	v.require(len(costs) > 0, path, "must give costs, as in {simple: 1, Exp: 4}")
+	for _, key := range sorted(costs) {
+		v.require(slices.Contains(known, key), path+"."+key, "is no element-wise operator, reduction or class%s", spell.HintOrList(key, known))
+		v.positive(costs[key], path+"."+key)
+	}
+}
+
+// reachable checks that operands can get to a unit, and results away from it.
+func (v *validator) reachable(u *Unit, path, _ string) {
+	global := v.device.GlobalMemory
+	need := func(from, to, field string) {
+		seen := map[string]bool{from: true}
+		for queue := []string{from}; len(queue) > 0; queue = queue[1:] {
+			for _, next := range v.routes[queue[0]] {
+				if !seen[next] {
+					seen[next], queue = true, append(queue, next)
+				}
+			}
+		}
+		v.require(seen[to], path+field, "no unit copies from %q to %q, directly or in steps; add a `copy` entry", from, to)
+	}
+	if m := u.Matrix; m != nil {
+		need(global, m.A, ".matrix.a")
+		need(global, m.B, ".matrix.b")
+		need(m.Acc, global, ".matrix.acc")
+	}
+	if u.Vector != nil {
+		need(global, u.Vector.Memory, ".vector.memory")
+		need(u.Vector.Memory, global, ".vector.memory")
+	}
+}
