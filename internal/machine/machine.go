@@ -198,3 +198,11 @@ func (m *Machine) fastest(from, to *Memory, core *Group, convert bool) (best *Un
 	}
 	return best
 }
+
+// Costs returns the cost table of a vector unit or the host.
+func (u *Unit) Costs() devices.Costs {
+	if u.Host != nil {
+		return u.Host.Cycles
+	}
+	return u.Vector.Cycles
+}

@@ -1,0 +1,165 @@
+package program
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+
+	"npulab/internal/machine"
+	"npulab/npu"
+	"npulab/npu/tile"
+)
+
+// Limits that bound the checker's work and keep addresses from overflowing.
+const (
+	maxSlots   = 8
+	maxAddress = 1 << 56
+)
+
+// checkForm makes sure that every name and number in a routine refers to
+// something, so that all that follows can index without looking.
+func checkForm(m *machine.Machine, r *Routine) error {
+	for i := range r.Buffers {
+		if err := checkBuffer(m, &r.Buffers[i]); err != nil {
+			return fmt.Errorf("buffer %s: %w", r.Buffers[i].Name, err)
+		}
+	}
+	for _, t := range r.Tokens {
+		if m.Unit(t.Setter) == nil || m.Unit(t.Waiter) == nil || t.Initial < 0 || t.Initial > maxSlots {
+			return fmt.Errorf("token %s must join two units of the device, and start between 0 and %d", t.Name, maxSlots)
+		}
+	}
+	return form{m, r, 0}.body(r.Body)
+}
+
+func checkBuffer(m *machine.Machine, b *Buffer) error {
+	memory := m.Memory(b.Memory)
+	if memory == nil || memory == m.Global {
+		return fmt.Errorf("%q is not an on-chip memory of the device", b.Memory)
+	}
+	if err := b.Layout.Validate(); err != nil {
+		return err
+	}
+	lo, _ := b.Layout.Span()
+	switch {
+	case b.DType.Bits() == 0 || lo < 0 || !b.Layout.IsOneToOne():
+		return errors.New("it needs a type, and a layout that gives each element a place of its own")
+	case b.Slots < 1 || b.Slots > maxSlots || b.Replicas < 1 || b.Replicas > 1<<16:
+		return fmt.Errorf("it needs from 1 to %d slots, for at least one core", maxSlots)
+	case b.Pitch < b.Bytes() || b.Pitch > maxAddress/b.Slots/b.Replicas:
+		return fmt.Errorf("its slots are %d bytes apart, but each takes %d", b.Pitch, b.Bytes())
+	case b.Addr < 0 || b.Addr > maxAddress || b.Addr%memory.Alignment() != 0 || b.Pitch%memory.Alignment() != 0:
+		return fmt.Errorf("its slots must start at multiples of %d in %s", memory.Alignment(), memory.Name)
+	}
+	return nil
+}
+
+type form struct {
+	machine *machine.Machine
+	routine *Routine
+	depth   int
+}
+
+func within(i, n int) bool { return i >= 0 && i < n }
+
+func (f form) body(body []Stmt) error {
+	for _, s := range body {
+		var err error
+		switch {
+		case s.Kind == For && s.Loop != nil:
+			err = f.loop(s.Loop, s.Body)
+		case len(s.Body) > 0:
+			err = errors.New("only a loop has a body")
+		case s.Kind == Do && s.Op != nil:
+			if err = f.op(s.Op); err != nil {
+				err = fmt.Errorf("a %s on %q: %w", s.Op.Kind, s.Op.Unit, err)
+			}
+		case (s.Kind == Set || s.Kind == Wait) && within(s.ID, len(f.routine.Tokens)):
+		case s.Kind == Next && within(s.ID, len(f.routine.Buffers)):
+		default:
+			err = fmt.Errorf("a %q statement is unknown, or refers to nothing", s.Kind)
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (f form) loop(l *tile.Loop, body []Stmt) error {
+	switch {
+	case f.depth == tile.MaxDepth:
+		return fmt.Errorf("loops nest more than %d deep", tile.MaxDepth)
+	case l.Step < 1 || l.Step > maxAddress || !f.expr(l.Bound, false):
+		return fmt.Errorf("loop %s needs a positive step, and a bound made of sizes and outer extents", l.Name)
+	case l.Across != "" && (f.machine.Group(l.Across) == nil || !l.Independent || f.depth > 0):
+		return fmt.Errorf("to go across %q, loop %s must be outermost and independent, and the device must have that group", l.Across, l.Name)
+	}
+	f.depth++
+	return f.body(body)
+}
+
+func (f form) expr(e tile.Expr, mayIndex bool) bool {
+	return !slices.ContainsFunc(e.Terms, func(t tile.Term) bool {
+		if t.Kind == tile.SizeVar {
+			return !within(t.ID, len(f.routine.Sizes))
+		}
+		return !within(t.ID, f.depth) || t.Kind != tile.ExtentVar && (t.Kind != tile.IndexVar || !mayIndex)
+	})
+}
+
+func (f form) ref(ref tile.Ref) bool {
+	count := len(f.routine.Buffers)
+	if ref.Global {
+		count = len(f.routine.Params)
+	}
+	ok := within(ref.ID, count) && len(ref.Origin) == len(ref.Extent) && len(ref.Origin) <= tile.MaxRank
+	for a := 0; ok && a < len(ref.Origin); a++ {
+		ok = f.expr(ref.Origin[a], true) && f.expr(ref.Extent[a], false)
+	}
+	return ok
+}
+
+func (f form) op(op *tile.Op) error {
+	switch {
+	case f.machine.Unit(op.Unit) == nil:
+		return errors.New("the device has no such unit")
+	case !f.ref(op.Out) || slices.ContainsFunc(op.In, func(r tile.Ref) bool { return !f.ref(r) }):
+		return errors.New("an operand refers to nothing, or its extent uses a loop's index")
+	case slices.ContainsFunc(op.Over, func(depth int) bool { return !within(depth, f.depth) }):
+		return errors.New("it accumulates over a loop that is not around it")
+	}
+	wellFormed := false
+	switch op.Kind {
+	case tile.Copy:
+		wellFormed = len(op.In) == 1 && len(op.Over) == 0
+	case tile.MatMul:
+		wellFormed = len(op.In) == 2 && op.Group == 0 || len(op.In) == 3 && op.Group > 0
+	case tile.Reduce:
+		reducer := npu.LookupOp(op.Reducer)
+		wellFormed = len(op.In) == 1 && reducer != nil && reducer.Kind == npu.KindReduce
+	case tile.Map:
+		wellFormed = len(op.Steps) > 0 && len(op.Over) == 0
+		for i, s := range op.Steps {
+			wellFormed = wellFormed && wellFormedStep(s, len(op.In)+i)
+		}
+	}
+	if !wellFormed {
+		return errors.New("its operands, steps or reducer do not suit its kind")
+	}
+	return nil
+}
+
+func wellFormedStep(s tile.Step, operands int) bool {
+	arity := 0
+	if s.Op != "" {
+		op := npu.LookupOp(s.Op)
+		if op == nil || op.Kind != npu.KindElementwise {
+			return false
+		}
+		if arity = 1; op.Binary != nil {
+			arity = 2
+		}
+	}
+	return s.DType.Bits() > 0 && len(s.Args) == arity && !slices.ContainsFunc(s.Args, func(i int) bool { return !within(i, operands) })
+}

@@ -1,0 +1,156 @@
+package program
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+
+	"npulab/internal/machine"
+	"npulab/npu"
+	"npulab/npu/tile"
+)
+
+// checkPlacement makes sure that each unit can do its work where the operands
+// lie, and that the trips of independent loops keep out of each other's way.
+func checkPlacement(m *machine.Machine, r *Routine) error {
+	read := map[int]bool{}
+	eachOp(r.Body, func(op *tile.Op) {
+		for _, in := range op.In {
+			read[in.ID] = read[in.ID] || in.Global
+		}
+	})
+	return placement{machine: m, routine: r, paramsRead: read, core: m.Group("")}.body(r.Body)
+}
+
+type placement struct {
+	machine    *machine.Machine
+	routine    *Routine
+	paramsRead map[int]bool
+	loops      []*tile.Loop
+	core       *machine.Group
+}
+
+func (p placement) body(body []Stmt) error {
+	for i := range body {
+		switch s := &body[i]; s.Kind {
+		case For:
+			inner := p
+			inner.loops = append(slices.Clip(p.loops), s.Loop)
+			if s.Loop.Across != "" {
+				inner.core = p.machine.Group(s.Loop.Across)
+			}
+			if err := inner.body(s.Body); err != nil {
+				return err
+			}
+		case Do:
+			if err := errors.Join(p.capable(s.Op), p.private(s.Op), p.disjoint(s.Op)); err != nil {
+				return fmt.Errorf("%s: %w", p.routine.quote(s), err)
+			}
+		}
+	}
+	return nil
+}
+
+func (p placement) locate(ref tile.Ref) (*machine.Memory, npu.DType) {
+	if ref.Global {
+		return p.machine.Global, p.routine.Params[ref.ID].DType
+	}
+	b := &p.routine.Buffers[ref.ID]
+	return p.machine.Memory(b.Memory), b.DType
+}
+
+func (p placement) capable(op *tile.Op) error {
+	unit := p.machine.Unit(op.Unit)
+	var memories []string // the result's first
+	var types []npu.DType
+	for _, ref := range append([]tile.Ref{op.Out}, op.In...) {
+		memory, dtype := p.locate(ref)
+		memories, types = append(memories, memory.Name), append(types, dtype)
+	}
+	if err := checkTypes(op, types); err != nil {
+		return err
+	}
+	allIn := func(memory string) bool {
+		return !slices.ContainsFunc(memories, func(m string) bool { return m != memory })
+	}
+	ok := false
+	switch {
+	case unit.Host != nil:
+		ok = allIn(p.machine.GlobalMemory)
+	case op.Kind == tile.Copy:
+		route := unit.Route(p.machine.Memory(memories[1]), p.machine.Memory(memories[0]))
+		ok = route != nil && (route.Converts || types[0] == types[1])
+	case op.Kind == tile.MatMul:
+		_, ok = unit.Array(types[1], types[2])
+		ok = ok && slices.Equal(memories, []string{unit.Matrix.Acc, unit.Matrix.A, unit.Matrix.B, unit.Matrix.B}[:len(memories)])
+	case unit.Vector != nil:
+		ok = allIn(unit.Vector.Memory) && (op.Kind == tile.Map || unit.Computes(npu.LookupOp(op.Reducer), types...))
+		for _, s := range op.Steps {
+			ok = ok && (s.Op == "" || unit.Computes(npu.LookupOp(s.Op), append(types, s.DType)...))
+		}
+	}
+	if !ok {
+		return fmt.Errorf("unit %q cannot do this on %v in %v", unit.Name, types, memories)
+	}
+	return nil
+}
+
+// checkTypes takes the result's type, then the operands'.
+func checkTypes(op *tile.Op, types []npu.DType) error {
+	ok := true
+	switch op.Kind {
+	case tile.Map:
+		ok = types[0] == op.Steps[len(op.Steps)-1].DType
+	case tile.Reduce:
+		ok = types[0] == types[1] && (len(op.Over) == 0 || types[0] == types[0].Accumulator())
+	case tile.MatMul:
+		integers := types[1] == npu.I8 && (types[2] == npu.I8 || types[2] == npu.I4)
+		switch {
+		case op.Group > 0:
+			ok = integers && types[0] == npu.F32 && types[3] == npu.F32
+		case integers:
+			ok = types[0] == npu.I32
+		default:
+			ok = types[1].IsFloat() && types[1] != npu.F64 && types[1] == types[2] && types[0] == npu.F32
+		}
+	}
+	if !ok {
+		return fmt.Errorf("operands of %v do not give %v", types[1:], types[0])
+	}
+	return nil
+}
+
+// private requires cores that share a memory to have a replica each.
+func (p placement) private(op *tile.Op) error {
+	if unit := p.machine.Unit(op.Unit); !p.core.Sees(unit.Group) {
+		return fmt.Errorf("unit %q is outside group %q", unit.Name, p.core.Name)
+	}
+	for _, ref := range append([]tile.Ref{op.Out}, op.In...) {
+		if ref.Global {
+			continue
+		}
+		b := &p.routine.Buffers[ref.ID]
+		owner := p.machine.Memory(b.Memory).Group
+		if !p.core.Sees(owner) || b.Replicas < p.core.Sharers(owner) {
+			return fmt.Errorf("race: each core of %q needs its own replica of buffer %s in %s", p.core.Name, b.Name, b.Memory)
+		}
+	}
+	return nil
+}
+
+// disjoint requires each trip of an independent loop to write its own slice of a tensor.
+func (p placement) disjoint(op *tile.Op) error {
+	for depth, l := range p.loops {
+		if !l.Independent {
+			continue
+		}
+		sliced := !op.Out.Global
+		for a, origin := range op.Out.Origin {
+			sliced = sliced || origin.Is(tile.IndexVar, depth) && op.Out.Extent[a].Is(tile.ExtentVar, depth)
+		}
+		if !sliced || op.Out.Global && p.paramsRead[op.Out.ID] || slices.Contains(op.Over, depth) {
+			return fmt.Errorf("race: the trips of the independent loop %s may touch the same elements", l.Name)
+		}
+	}
+	return nil
+}

@@ -1,0 +1,266 @@
+package program
+
+import (
+	"fmt"
+	"slices"
+
+	"npulab/internal/machine"
+	"npulab/npu/tile"
+)
+
+// races walks a routine in text order with a vector clock for each unit. A
+// token carries its setter's clock to its waiter; two accesses to the same
+// bytes, one of them a write, race unless the later unit's clock has seen the earlier.
+type races struct {
+	machine *machine.Machine
+	routine *Routine
+	env     tile.Env
+	// Loops are cut to between least and least+period-1 trips, if period is not 0.
+	least, period int
+
+	clocks  [][]int   // by unit
+	tokens  [][][]int // the clocks of the sets that are not yet taken
+	slots   [][]*cell // by buffer
+	cursors []int
+	params  []*cell
+	written []*cell // slots, in the order of their writes
+	units   map[*tile.Op]int
+}
+
+// cell is a buffer's slot, or a whole global tensor.
+type cell struct {
+	name     string
+	memory   *machine.Memory
+	lo, hi   int
+	overlaps []*cell // itself too
+	write    access
+	reads    []access // since the write, by unit
+	// spoiled says why a slot does not hold its buffer's data; nil if it does.
+	spoiled func() string
+}
+
+type access struct {
+	stmt       *Stmt
+	unit, time int
+}
+
+func unwritten() string { return "nothing has written since the cursor reached it" }
+
+func checkRaces(m *machine.Machine, r *Routine, call *tile.Call, shorten bool) error {
+	w := &races{machine: m, routine: r, env: tile.Env{Sizes: call.Sizes}, cursors: make([]int, len(r.Buffers)), units: map[*tile.Op]int{}}
+	eachOp(r.Body, func(op *tile.Op) { w.units[op] = m.Unit(op.Unit).ID })
+	for range m.Units {
+		w.clocks = append(w.clocks, make([]int, len(m.Units)))
+	}
+	for _, t := range r.Tokens {
+		w.tokens = append(w.tokens, make([][]int, t.Initial))
+	}
+	if shorten {
+		w.least, w.period = shortTrips(r)
+	}
+	if err := w.makeCells(); err != nil {
+		return err
+	}
+	return w.body(r.Body, 0)
+}
+
+// shortTrips gives enough trips to go round every ring of slots and to use up
+// every token's head start, and the period after which all cursors are back.
+// That this finds what a full walk finds is tested, not proved.
+func shortTrips(r *Routine) (least, period int) {
+	period = 1
+	for _, b := range r.Buffers {
+		least = max(least, b.Slots)
+		for step := period; period%b.Slots != 0; {
+			period += step
+		}
+	}
+	for _, t := range r.Tokens {
+		least = max(least, t.Initial)
+	}
+	return least + 2, period
+}
+
+func (w *races) makeCells() error {
+	newCell := func(name string) *cell { return &cell{name: name, reads: make([]access, len(w.clocks))} }
+	for _, p := range w.routine.Params {
+		c := newCell("tensor " + p.Name)
+		c.overlaps = []*cell{c}
+		w.params = append(w.params, c)
+	}
+	for i, b := range w.routine.Buffers {
+		for _, other := range w.routine.Buffers[:i] {
+			if b.Memory == other.Memory && b.Addr < other.End() && other.Addr < b.End() && max(b.Replicas, other.Replicas) > 1 {
+				return fmt.Errorf("race: buffers %s and %s overlap in %s, which several cores share", other.Name, b.Name, b.Memory)
+			}
+		}
+		var slots []*cell
+		for slot := range b.Slots {
+			c := newCell(b.Name)
+			c.memory, c.lo, c.hi, c.spoiled = w.machine.Memory(b.Memory), b.At(slot, 0), b.At(slot, b.Replicas-1)+b.Bytes(), unwritten
+			slots = append(slots, c)
+		}
+		w.slots = append(w.slots, slots)
+	}
+	all := slices.Concat(w.slots...)
+	for _, c := range all {
+		for _, other := range all {
+			if c.memory == other.memory && c.lo < other.hi && other.lo < c.hi {
+				c.overlaps = append(c.overlaps, other)
+			}
+		}
+	}
+	return nil
+}
+
+func (c *cell) String() string {
+	if c.memory == nil {
+		return c.name
+	}
+	return fmt.Sprintf("%s (%s+%#x..%#x)", c.name, c.memory.Name, c.lo, c.hi)
+}
+
+func (w *races) body(body []Stmt, depth int) error {
+	for i := range body {
+		var err error
+		switch s := &body[i]; s.Kind {
+		case For:
+			err = w.loop(s, depth)
+		case Do:
+			err = w.op(s)
+		case Set:
+			setter := w.machine.Unit(w.routine.Tokens[s.ID].Setter)
+			w.tokens[s.ID] = append(w.tokens[s.ID], slices.Clone(w.clocks[setter.ID]))
+		case Wait:
+			err = w.wait(s)
+		case Next:
+			w.cursors[s.ID] = (w.cursors[s.ID] + 1) % len(w.slots[s.ID])
+			w.slots[s.ID][w.cursors[s.ID]].spoiled = unwritten
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (w *races) loop(s *Stmt, depth int) error {
+	trips := w.env.Trips(s.Loop)
+	walked := trips
+	if w.period > 0 && trips > w.least {
+		walked = w.least + (trips-w.least)%w.period
+	}
+	otherTrip := func() string { return "was written outside this trip of the independent loop " + s.Loop.Name }
+	first := len(w.written)
+	if s.Loop.Across != "" {
+		first = 0 // what came before the loop is on one core only
+	}
+	for trip := range walked + 1 {
+		if s.Loop.Independent {
+			for _, c := range w.written[first:] {
+				c.spoiled = otherTrip
+			}
+			w.written = w.written[:first]
+		}
+		if trip == walked {
+			break
+		}
+		if trip == walked-1 {
+			trip = trips - 1
+		}
+		w.env.Enter(s.Loop, depth, trip)
+		if err := w.body(s.Body, depth+1); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (w *races) wait(s *Stmt) error {
+	sets := w.tokens[s.ID]
+	if len(sets) == 0 {
+		return fmt.Errorf("deadlock: %s comes before any set that could release it", w.routine.quote(s))
+	}
+	clock := w.clocks[w.machine.Unit(w.routine.Tokens[s.ID].Waiter).ID]
+	for unit, time := range sets[0] {
+		clock[unit] = max(clock[unit], time)
+	}
+	w.tokens[s.ID] = sets[1:]
+	return nil
+}
+
+func (w *races) cell(ref *tile.Ref) *cell {
+	if ref.Global {
+		return w.params[ref.ID]
+	}
+	return w.slots[ref.ID][w.cursors[ref.ID]]
+}
+
+func (w *races) op(s *Stmt) error {
+	unit := w.units[s.Op]
+	w.clocks[unit][unit]++
+	now := access{s, unit, w.clocks[unit][unit]}
+	for i := range s.Op.In {
+		if err := w.read(w.cell(&s.Op.In[i]), now); err != nil {
+			return err
+		}
+	}
+	out := w.cell(&s.Op.Out)
+	if !w.env.Fresh(s.Op) {
+		if err := w.read(out, now); err != nil {
+			return err
+		}
+	}
+	for i := range s.Op.In {
+		if in := w.cell(&s.Op.In[i]); slices.Contains(out.overlaps, in) {
+			return fmt.Errorf("%s writes %v, which overlaps its operand %v", w.routine.quote(s), out, in)
+		}
+	}
+	return w.write(out, now)
+}
+
+func (w *races) read(c *cell, now access) error {
+	if c.spoiled != nil {
+		return fmt.Errorf("%s reads %v, which %s", w.routine.quote(now.stmt), c, c.spoiled())
+	}
+	if err := w.ordered(c.write, "writes", c, now, "reads", c); err != nil {
+		return err
+	}
+	c.reads[now.unit] = now
+	if c.memory != nil && c.memory.FIFO {
+		c.spoiled = consumed
+	}
+	return nil
+}
+
+func consumed() string { return "is in a FIFO and has been read already" }
+
+func (w *races) write(c *cell, now access) error {
+	for _, other := range c.overlaps {
+		if err := w.ordered(other.write, "writes", other, now, "writes", c); err != nil {
+			return err
+		}
+		for _, read := range other.reads {
+			if err := w.ordered(read, "reads", other, now, "writes", c); err != nil {
+				return err
+			}
+		}
+		if other != c {
+			other.spoiled = func() string { return fmt.Sprintf("%s has overwritten: it overlaps %v", w.routine.quote(now.stmt), c) }
+		}
+	}
+	if c.memory != nil {
+		w.written = append(w.written, c)
+	}
+	c.write, c.spoiled = now, nil
+	clear(c.reads)
+	return nil
+}
+
+func (w *races) ordered(earlier access, did string, there *cell, now access, does string, here *cell) error {
+	if earlier.time <= w.clocks[now.unit][earlier.unit] {
+		return nil
+	}
+	return fmt.Errorf("race: %s %s %v, with no wait after %s, which %s %v",
+		w.routine.quote(now.stmt), does, here, w.routine.quote(earlier.stmt), did, there)
+}

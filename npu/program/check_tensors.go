@@ -1,0 +1,140 @@
+package program
+
+import (
+	"fmt"
+	"slices"
+
+	"npulab/npu/tile"
+)
+
+func (t *Tensor) overlaps(other *Tensor) bool {
+	return t.Addr < other.Addr+other.Bytes() && other.Addr < t.Addr+t.Bytes()
+}
+
+func (t *Tensor) describe() string {
+	return fmt.Sprintf("%s (%#x..%#x)", t.Name, t.Addr, t.Addr+t.Bytes())
+}
+
+// checkTensors checks the map of global memory, in which only activations may share addresses.
+func (p *Program) checkTensors() error {
+	byAddr := make([]*Tensor, len(p.Tensors))
+	for i := range p.Tensors {
+		t := &p.Tensors[i]
+		if t.DType.Bits() == 0 || t.Len < 1 || t.Len > 1<<48 || t.Addr < 0 || t.Addr > maxAddress || t.Addr%8 != 0 {
+			return fmt.Errorf("tensor %s needs a type, a length, and an address that is a multiple of 8", t.Name)
+		}
+		byAddr[i] = t
+	}
+	slices.SortFunc(byAddr, func(a, b *Tensor) int { return a.Addr - b.Addr })
+	var furthest *Tensor
+	for _, t := range byAddr {
+		if furthest != nil && t.overlaps(furthest) && (t.Constant != nil || furthest.Constant != nil) {
+			return fmt.Errorf("tensors %s and %s overlap, and one is a constant", furthest.describe(), t.describe())
+		}
+		if furthest == nil || t.Addr+t.Bytes() > furthest.Addr+furthest.Bytes() {
+			furthest = t
+		}
+	}
+	for i, port := range slices.Concat(p.Inputs, p.Outputs) {
+		if !within(port.Tensor, len(p.Tensors)) || port.Shape.Len() < 1 || port.Shape.Len() > p.Tensors[port.Tensor].Len ||
+			i < len(p.Inputs) && p.Tensors[port.Tensor].Constant != nil {
+			return fmt.Errorf("input or output %q has no tensor that can hold %v", port.Name, port.Shape)
+		}
+	}
+	return nil
+}
+
+func (p *Program) checkArgs(r *Routine, call *tile.Call) error {
+	if len(call.Args) != len(r.Params) || len(call.Sizes) != len(r.Sizes) {
+		return fmt.Errorf("it takes %d views and %d sizes, not %d and %d", len(r.Params), len(r.Sizes), len(call.Args), len(call.Sizes))
+	}
+	for i, arg := range call.Args {
+		if !within(arg.Tensor, len(p.Tensors)) || p.Tensors[arg.Tensor].DType != r.Params[i].DType {
+			return fmt.Errorf("%s needs a tensor of %v", r.Params[i].Name, r.Params[i].DType)
+		}
+		if err := arg.Layout.Validate(); err != nil {
+			return err
+		}
+		t := &p.Tensors[arg.Tensor]
+		if lo, hi := arg.Layout.Span(); lo < 0 || hi > t.Len {
+			return fmt.Errorf("out of bounds: view %v reaches elements %d to %d of %s, which has %d", arg.Layout, lo, hi-1, t.Name, t.Len)
+		}
+	}
+	return nil
+}
+
+// checkLifetimes follows the calls, and requires each tensor that is read to still hold its data.
+func (p *Program) checkLifetimes() error {
+	intact := map[int]bool{}
+	overwriter := map[int]*Tensor{}
+	write := func(id int) {
+		for other := range intact {
+			if other != id && p.Tensors[other].overlaps(&p.Tensors[id]) {
+				delete(intact, other)
+				overwriter[other] = &p.Tensors[id]
+			}
+		}
+		intact[id] = true
+	}
+	read := func(reader string, id int) error {
+		switch t := &p.Tensors[id]; {
+		case intact[id] || t.Constant != nil:
+			return nil
+		case overwriter[id] != nil:
+			return fmt.Errorf("%q reads tensor %s, which %s overlaps and has overwritten", reader, t.describe(), overwriter[id].describe())
+		default:
+			return fmt.Errorf("%q reads tensor %s, which nothing has written", reader, t.describe())
+		}
+	}
+	for _, port := range p.Inputs {
+		write(port.Tensor)
+	}
+	for _, call := range p.Calls {
+		written, name := p.Routines[call.Callee].writtenParams(), call.Sources[0].Name
+		for i, arg := range call.Args {
+			var err error
+			if written[i] {
+				err = p.checkWritable(name, call.Args, i)
+			} else {
+				err = read(name, arg.Tensor)
+			}
+			if err != nil {
+				return err
+			}
+		}
+		for i, arg := range call.Args {
+			if written[i] {
+				write(arg.Tensor)
+			}
+		}
+	}
+	for _, port := range p.Outputs {
+		if err := read(port.Name, port.Tensor); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (p *Program) checkWritable(writer string, args []tile.Arg, i int) error {
+	t := &p.Tensors[args[i].Tensor]
+	if t.Constant != nil || !args[i].Layout.IsOneToOne() {
+		return fmt.Errorf("%q writes tensor %s, which is a constant, or through a view that repeats or pads", writer, t.Name)
+	}
+	for j, arg := range args {
+		if other := &p.Tensors[arg.Tensor]; j != i && t.overlaps(other) {
+			return fmt.Errorf("race: %q writes tensor %s while it uses %s, which overlaps it", writer, t.describe(), other.describe())
+		}
+	}
+	return nil
+}
+
+func (r *Routine) writtenParams() []bool {
+	written := make([]bool, len(r.Params))
+	eachOp(r.Body, func(op *tile.Op) {
+		if op.Out.Global {
+			written[op.Out.ID] = true
+		}
+	})
+	return written
+}

@@ -1,0 +1,135 @@
+// Package program is the one form that every device runs, with its checker.
+//
+// # The machine
+//
+// A program is a list of calls to routines. A routine is a tree of loops whose
+// statements each belong to a unit. A unit's queue is the tree with the other
+// units' statements left out; queues run side by side, each in order, and all
+// drain before the next call starts.
+//
+// Queues order themselves with tokens. A token is a counter with one setter and
+// one waiter. A set adds one once the setter's earlier results have landed; a
+// wait blocks until it can take one.
+//
+// A buffer is a ring of slots at fixed addresses, with a cursor that runs on
+// across loops. Operations use the slot under the cursor, and "next" moves it.
+//
+// The trips of a loop that goes across a group are dealt to its cores in turn.
+// Each core has its own queues, tokens and cursors.
+//
+// The text order must itself be a legal serial run: no wait comes before its
+// set, and each loop body gives back the tokens that it takes. So values and
+// the checker walk the tree, and only timing needs queues. It also means that a
+// missing wait never changes the values; [Program.Check] is what finds it.
+package program
+
+import (
+	"npulab/npu"
+	"npulab/npu/devices"
+	"npulab/npu/tile"
+)
+
+// Program is a model compiled for a device.
+type Program struct {
+	Name   string          `json:"name"`
+	Device *devices.Device `json:"-"`
+	// Model is the graph as it was given to the compiler.
+	Model *npu.Graph `json:"-"`
+	// Graph is Model in primitives, with the device's casts written in.
+	// Evaluating it gives the same bits as running the program.
+	Graph *npu.Graph `json:"-"`
+	// Tiles is the level between Graph and the program. Artifacts do not keep it.
+	Tiles *tile.Module `json:"-"`
+
+	Tensors  []Tensor    `json:"tensors"`
+	Inputs   []Port      `json:"inputs"`
+	Outputs  []Port      `json:"outputs"`
+	Routines []*Routine  `json:"routines"`
+	Calls    []tile.Call `json:"calls"`
+}
+
+// Tensor is a tensor at its address in global memory.
+type Tensor struct {
+	tile.Tensor
+	Addr int `json:"addr"`
+}
+
+// Port is an input or an output: a row-major tensor.
+type Port struct {
+	Name   string    `json:"name"`
+	Tensor int       `json:"tensor"`
+	Shape  npu.Shape `json:"shape"`
+}
+
+// Routine is a kernel placed on the device.
+type Routine struct {
+	tile.Signature
+	Buffers []Buffer `json:"buffers,omitempty"`
+	Tokens  []Token  `json:"tokens,omitempty"`
+	Body    []Stmt   `json:"body"`
+}
+
+// Buffer is a tile at its address in an on-chip memory.
+type Buffer struct {
+	tile.Tile
+	Memory string `json:"memory"`
+	Addr   int    `json:"addr"`
+	// Pitch is the distance in bytes from one copy of the tile to the next.
+	Pitch int `json:"pitch"`
+	Slots int `json:"slots"`
+	// Replicas is the number of cores that share the memory, and each need the buffer.
+	Replicas int `json:"replicas"`
+}
+
+// At returns the address of a slot, for the given core.
+func (b *Buffer) At(slot, core int) int { return b.Addr + (slot*b.Replicas+core%b.Replicas)*b.Pitch }
+
+// End returns the address after the buffer's last slot.
+func (b *Buffer) End() int { return b.At(b.Slots, 0) }
+
+// Token is a counter by which one unit holds back another.
+type Token struct {
+	Name    string `json:"name"`
+	Setter  string `json:"setter"`
+	Waiter  string `json:"waiter"`
+	Initial int    `json:"initial,omitempty"`
+}
+
+// StmtKind says what a statement is.
+type StmtKind string
+
+// The statements.
+const (
+	For  StmtKind = "for"  // runs Body under Loop
+	Do   StmtKind = "do"   // runs Op
+	Set  StmtKind = "set"  // adds one to token ID
+	Wait StmtKind = "wait" // takes one from token ID
+	Next StmtKind = "next" // moves buffer ID's cursor to its next slot
+)
+
+// Stmt is a node of a routine's tree.
+type Stmt struct {
+	Kind StmtKind   `json:"kind"`
+	ID   int        `json:"id,omitempty"`
+	Op   *tile.Op   `json:"op,omitempty"`
+	Loop *tile.Loop `json:"loop,omitempty"`
+	Body []Stmt     `json:"body,omitempty"`
+}
+
+// Operand returns the type and the layout of what a reference points into.
+func (r *Routine) Operand(call *tile.Call, ref *tile.Ref) (npu.DType, *tile.Layout) {
+	if ref.Global {
+		return r.Params[ref.ID].DType, &call.Args[ref.ID].Layout
+	}
+	return r.Buffers[ref.ID].DType, &r.Buffers[ref.ID].Layout
+}
+
+// eachOp visits the operations of a body in text order.
+func eachOp(body []Stmt, visit func(*tile.Op)) {
+	for _, s := range body {
+		if s.Kind == Do {
+			visit(s.Op)
+		}
+		eachOp(s.Body, visit)
+	}
+}

@@ -1,0 +1,68 @@
+package program
+
+import (
+	"fmt"
+
+	"npulab/internal/machine"
+	"npulab/npu/devices"
+)
+
+// Usage is how much of one copy of a memory a program needs.
+type Usage struct {
+	Name          string `json:"name"`
+	CapacityBytes int64  `json:"capacity_bytes"`
+	// PeakBytes is the end of the highest address in use.
+	PeakBytes int64 `json:"peak_bytes"`
+}
+
+// Usage returns the use of each of the device's memories.
+func (p *Program) Usage() ([]Usage, error) {
+	m, err := machine.New(p.Device)
+	if err != nil {
+		return nil, err
+	}
+	peaks := map[string]int{}
+	for _, t := range p.Tensors {
+		peaks[m.GlobalMemory] = max(peaks[m.GlobalMemory], t.Addr+t.Bytes())
+	}
+	for _, r := range p.Routines {
+		for _, b := range r.Buffers {
+			peaks[b.Memory] = max(peaks[b.Memory], b.End())
+		}
+	}
+	var usage []Usage
+	for _, memory := range m.Memories {
+		usage = append(usage, Usage{memory.Name, int64(memory.Size), int64(peaks[memory.Name])})
+	}
+	return usage, nil
+}
+
+// CheckFit reports the first memory that is too small. A program that does not
+// fit can be timed, but not run.
+func (p *Program) CheckFit() error {
+	usage, err := p.Usage()
+	for _, u := range usage {
+		if u.PeakBytes > u.CapacityBytes {
+			return fmt.Errorf("%s does not fit on %s: it needs %v of memory %q, which has %v (%v over); %s", p.Name, p.Device.Name,
+				devices.Size(u.PeakBytes), u.Name, devices.Size(u.CapacityBytes), devices.Size(u.PeakBytes-u.CapacityBytes), p.remedy(u))
+		}
+	}
+	return err
+}
+
+func (p *Program) remedy(u Usage) string {
+	for _, call := range p.Calls {
+		for _, b := range p.Routines[call.Callee].Buffers {
+			if b.Memory == u.Name && int64(b.End()) > u.CapacityBytes {
+				return fmt.Sprintf("that is for the smallest tiles of %q, so the memory must grow", call.Sources[0].Name)
+			}
+		}
+	}
+	weights := 0
+	for _, t := range p.Tensors {
+		if t.Constant != nil {
+			weights += t.Bytes()
+		}
+	}
+	return fmt.Sprintf("weights take %v of that. Use fewer bits, smaller inputs or a larger board", devices.Size(weights))
+}

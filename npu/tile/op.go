@@ -1,0 +1,157 @@
+package tile
+
+import (
+	"npulab/internal/layout"
+	"npulab/npu"
+)
+
+// Limits of the form.
+const (
+	MaxRank  = 3 // of a tile or a view
+	MaxDepth = 8 // of a loop nest
+)
+
+// OpKind says what an operation does.
+type OpKind string
+
+// The operations.
+const (
+	// Copy moves In[0] to Out, changing its layout and perhaps its type.
+	Copy OpKind = "copy"
+	// MatMul adds [b, m, k] × [b, k, n] to Out, as [npu.Dot] defines it. In[2], if present, holds scales.
+	MatMul OpKind = "matmul"
+	// Map evaluates Steps on each element. An input's axis of extent 1 is repeated.
+	Map OpKind = "map"
+	// Reduce folds the last axis of In[0] into Out, whose last extent is 1.
+	Reduce OpKind = "reduce"
+)
+
+// Op is an operation on whole tiles.
+type Op struct {
+	Kind OpKind `json:"kind"`
+	// Unit runs the operation. A kernel's copies have none yet.
+	Unit string `json:"unit"`
+	Out  Ref    `json:"out"`
+	In   []Ref  `json:"in"`
+
+	Steps   []Step `json:"steps,omitempty"`   // of a Map; the last gives the result
+	Reducer string `json:"reducer,omitempty"` // of a Reduce: an operator's name
+	Group   int    `json:"group,omitempty"`   // of a MatMul: the rows of In[1] that share a scale
+	// Over lists, by depth, the loops across which a MatMul or a Reduce
+	// accumulates. It starts afresh when all of them are in their first trip.
+	Over []int `json:"over,omitempty"`
+}
+
+// Step is one operator of a fused expression, or a number if Op is empty.
+type Step struct {
+	Op    string    `json:"op,omitempty"`
+	DType npu.DType `json:"dtype"`
+	// Args number the operation's inputs, and then the steps.
+	Args  []int         `json:"args,omitempty"`
+	Value layout.Number `json:"value"`
+}
+
+// Ref is a box in a parameter, if Global, or else in a tile or a buffer.
+type Ref struct {
+	Global bool   `json:"global,omitempty"`
+	ID     int    `json:"id"`
+	Origin []Expr `json:"origin"`
+	// Extent must not use a loop's index, so that cost depends only on which trips are last.
+	Extent []Expr `json:"extent"`
+}
+
+// Loop steps an index from 0 up to Bound. Its extent is Step, or less on the last trip.
+type Loop struct {
+	Name  string `json:"name"`
+	Bound Expr   `json:"bound"`
+	Step  int    `json:"step"`
+	// Independent says that no trip uses what another wrote.
+	Independent bool `json:"independent,omitempty"`
+	// Across names the group over whose cores the trips of an independent loop are dealt.
+	Across string `json:"across,omitempty"`
+}
+
+// VarKind says what a [Term] reads.
+type VarKind string
+
+// The kinds of variable.
+const (
+	SizeVar   VarKind = "size"   // a size parameter, by position
+	IndexVar  VarKind = "index"  // an enclosing loop's index, by depth
+	ExtentVar VarKind = "extent" // an enclosing loop's extent, by depth
+)
+
+// Term is a multiple of a variable.
+type Term struct {
+	Kind  VarKind `json:"kind"`
+	ID    int     `json:"id"`
+	Times int     `json:"times"`
+}
+
+// Expr is Const plus its terms; if Div is over 1, divided by it and rounded up.
+type Expr struct {
+	Const int    `json:"const,omitempty"`
+	Terms []Term `json:"terms,omitempty"`
+	Div   int    `json:"div,omitempty"`
+}
+
+// Var returns the expression that reads one variable.
+func Var(kind VarKind, id int) Expr { return Expr{Terms: []Term{{kind, id, 1}}} }
+
+// Is reports whether the expression is just the given variable.
+func (e Expr) Is(kind VarKind, id int) bool {
+	return e.Const == 0 && e.Div <= 1 && len(e.Terms) == 1 && e.Terms[0] == Term{kind, id, 1}
+}
+
+// Env holds the variables at a point in a loop nest.
+type Env struct {
+	Sizes         []int
+	Index, Extent [MaxDepth]int
+}
+
+// Eval returns the value of an expression.
+func (env *Env) Eval(e Expr) int {
+	v := e.Const
+	for _, t := range e.Terms {
+		switch t.Kind {
+		case SizeVar:
+			v += t.Times * env.Sizes[t.ID]
+		case IndexVar:
+			v += t.Times * env.Index[t.ID]
+		case ExtentVar:
+			v += t.Times * env.Extent[t.ID]
+		}
+	}
+	if e.Div > 1 {
+		v = (v + e.Div - 1) / e.Div
+	}
+	return v
+}
+
+// Box evaluates an origin or an extent, with lead on the axes that it lacks.
+func (env *Env) Box(exprs []Expr, lead int) [MaxRank]int {
+	box := [MaxRank]int{lead, lead, lead}
+	for i, e := range exprs {
+		box[MaxRank-len(exprs)+i] = env.Eval(e)
+	}
+	return box
+}
+
+// Trips returns how often a loop's body runs.
+func (env *Env) Trips(l *Loop) int { return (env.Eval(l.Bound) + l.Step - 1) / l.Step }
+
+// Enter sets the index and the extent of the loop at the given depth for one of its trips.
+func (env *Env) Enter(l *Loop, depth, trip int) {
+	env.Index[depth] = trip * l.Step
+	env.Extent[depth] = min(l.Step, env.Eval(l.Bound)-trip*l.Step)
+}
+
+// Fresh reports whether an accumulating operation starts over here.
+func (env *Env) Fresh(op *Op) bool {
+	for _, depth := range op.Over {
+		if env.Index[depth] != 0 {
+			return false
+		}
+	}
+	return true
+}

@@ -1,0 +1,135 @@
+// Package tile is the compiler's middle level: loops over tiles, with no
+// memories, addresses or waits yet.
+//
+// A [Module] is a list of calls to kernels. A kernel takes sizes and views of
+// global tensors as parameters, so that like layers share one. Its loops step
+// through an axis; the last tile is clamped rather than peeled off.
+//
+// The device program is made of the same loops and operations.
+package tile
+
+import (
+	"context"
+	"fmt"
+	"strings"
+	"sync"
+
+	"npulab/internal/layout"
+	"npulab/npu"
+)
+
+// Layout maps indices to positions in storage. It prints each axis as
+// size:stride, or as several such digits in brackets.
+type Layout = layout.Layout
+
+// Module is a whole graph in tiles.
+type Module struct {
+	Name    string
+	Tensors []Tensor
+	Kernels []*Kernel
+	Calls   []Call
+}
+
+// Tensor is storage in global memory. Views give it a shape.
+type Tensor struct {
+	Name  string    `json:"name"`
+	DType npu.DType `json:"dtype"`
+	Len   int       `json:"len"`
+	// Constant is set for weights.
+	Constant *Constant `json:"-"`
+}
+
+// Bytes returns the space that the tensor takes.
+func (t Tensor) Bytes() int { return t.DType.Bytes(t.Len) }
+
+// Constant is a weight's bytes. They are made when first needed, which timing never does.
+type Constant struct {
+	mu   sync.Mutex
+	make func(context.Context) ([]byte, error)
+	data []byte
+}
+
+// NewConstant returns a constant whose bytes come from one successful call of make.
+func NewConstant(make func(context.Context) ([]byte, error)) *Constant { return &Constant{make: make} }
+
+// Bytes returns the bytes, which must not be changed.
+func (c *Constant) Bytes(ctx context.Context) ([]byte, error) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.make != nil {
+		data, err := c.make(ctx)
+		if err != nil {
+			return nil, err
+		}
+		c.data, c.make = data, nil
+	}
+	return c.data, nil
+}
+
+// Signature is what a kernel takes.
+type Signature struct {
+	Name   string   `json:"name"`
+	Params []Param  `json:"params"`
+	Sizes  []string `json:"sizes"`
+}
+
+// Param is a view of a global tensor that each call supplies.
+type Param struct {
+	Name  string    `json:"name"`
+	DType npu.DType `json:"dtype"`
+}
+
+// Kernel is a loop nest over tiles.
+type Kernel struct {
+	Signature
+	Tiles []Tile
+	Body  []Stmt
+}
+
+// Tile is on-chip storage for the largest tile of an operand.
+type Tile struct {
+	Name   string    `json:"name"`
+	DType  npu.DType `json:"dtype"`
+	Layout Layout    `json:"layout"`
+}
+
+// Bytes returns the space that the tile takes.
+func (t *Tile) Bytes() int {
+	_, end := t.Layout.Span()
+	return t.DType.Bytes(end)
+}
+
+// Stmt is either an operation, or a loop with its body.
+type Stmt struct {
+	Op   *Op
+	Loop *Loop
+	Body []Stmt
+}
+
+// Call runs a kernel. All of its work lands before the next call starts.
+type Call struct {
+	// Callee numbers a module's kernel, or a program's routine.
+	Callee int   `json:"callee"`
+	Args   []Arg `json:"args"`
+	Sizes  []int `json:"sizes"`
+	// Sources are the model's operators whose work this is; it is charged to the first.
+	Sources []npu.Source `json:"sources"`
+	// HostReason says why the work went to the host, if it did.
+	HostReason string `json:"host_reason,omitempty"`
+}
+
+// Arg is a view of a tensor.
+type Arg struct {
+	Tensor int    `json:"tensor"`
+	Layout Layout `json:"layout"`
+}
+
+// Key is equal for calls that do the same work, if on other tensors.
+func (c *Call) Key() string {
+	var b strings.Builder
+	fmt.Fprint(&b, c.Callee, c.Sizes)
+	for _, arg := range c.Args {
+		b.WriteString(arg.Layout.String())
+	}
+	return b.String()
+}

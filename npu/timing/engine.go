@@ -1,0 +1,173 @@
+package timing
+
+import (
+	"context"
+	"fmt"
+	"slices"
+
+	"npulab/npu/program"
+	"npulab/npu/tile"
+)
+
+// engine steps the queues of one call through time.
+type engine struct {
+	site   site
+	now    Cycles
+	queues []*queue
+	tokens []int
+	links  []Cycles // when each memory's bandwidth is next free
+
+	// counters holds busy and stalled, so that a jump can scale them together.
+	counters      []Cycles
+	busy, stalled []Cycles
+	log           *[]Entry // nil if nothing is recorded
+
+	turned []*loop // loops whose leader has started a new trip at this instant
+	key    []byte
+}
+
+func (t *Timer) run(ctx context.Context, r *program.Routine, call *tile.Call, start Cycles, log *[]Entry) (*CallResult, error) {
+	units := len(t.machine.Units)
+	e := &engine{site: t.site(r, call), now: start, log: log, links: make([]Cycles, len(t.machine.Memories)), counters: make([]Cycles, 2*units)}
+	e.busy, e.stalled = e.counters[:units], e.counters[units:]
+	for lane := range units {
+		e.queues = append(e.queues, &queue{lane: lane, stalledSince: -1})
+	}
+	for _, token := range r.Tokens {
+		e.tokens = append(e.tokens, token.Initial)
+	}
+	e.project(r.Body, 0)
+	e.queues = slices.DeleteFunc(e.queues, func(q *queue) bool { return len(q.code) == 0 })
+
+	for instants := 0; ; instants++ {
+		if instants%4096 == 0 && ctx.Err() != nil {
+			return nil, ctx.Err()
+		}
+		e.settle()
+		for _, l := range e.turned {
+			if !t.Stepped {
+				e.trySkip(l)
+			}
+		}
+		e.turned = e.turned[:0]
+		if e.now > maxCycles {
+			return nil, errTooLong
+		}
+		if !e.advance() {
+			break
+		}
+	}
+	end := start
+	for _, q := range e.queues {
+		if q.pc < len(q.code) {
+			return nil, fmt.Errorf("routine %s deadlocks on token %s", r.Name, r.Tokens[q.code[q.pc].token].Name)
+		}
+		end = max(end, q.landed)
+	}
+	return &CallResult{Cycles: end - start, Busy: e.busy, Stalled: e.stalled}, nil
+}
+
+// settle does all that can happen at this instant.
+func (e *engine) settle() {
+	for moved := true; moved; {
+		moved = false
+		for _, q := range e.queues {
+			for q.free <= e.now && q.pc < len(q.code) && e.step(q) {
+				moved = true
+			}
+			for len(q.signals) > 0 && q.signals[0].at <= e.now {
+				e.tokens[q.signals[0].token]++
+				q.signals, moved = slices.Delete(q.signals, 0, 1), true
+			}
+		}
+	}
+}
+
+// advance moves to the next instant at which anything can happen, if there is one.
+func (e *engine) advance() bool {
+	next := e.now
+	consider := func(t Cycles) {
+		if t > e.now && (next == e.now || t < next) {
+			next = t
+		}
+	}
+	for _, q := range e.queues {
+		consider(q.free)
+		if len(q.signals) > 0 {
+			consider(q.signals[0].at)
+		}
+	}
+	for _, q := range e.queues {
+		if q.stalledSince >= 0 {
+			e.stalled[q.lane] += next - e.now
+		}
+	}
+	moved := next > e.now
+	e.now = next
+	return moved
+}
+
+// step runs a queue's next instruction, unless it must wait.
+func (e *engine) step(q *queue) bool {
+	switch in := &q.code[q.pc]; in.opcode {
+	case execute:
+		e.execute(q, q.price(in, e.site))
+	case set:
+		q.signals = append(q.signals, signal{in.token, max(e.now, q.landed) + Cycles(e.site.machine.TokenLatency)})
+	case wait:
+		if e.tokens[in.token] == 0 {
+			if q.stalledSince < 0 {
+				q.stalledSince = e.now
+			}
+			return false
+		}
+		e.tokens[in.token]--
+		e.logStall(q)
+		q.stalledSince = -1
+	case enterLoop:
+		s, l := q.site(e.site), in.loop
+		q.open, q.trip[l.depth], q.trips[l.depth] = append(q.open, l), 0, s.waves(l.Loop)
+		if l.leader == q {
+			l.history = history{}
+		}
+	case endLoop:
+		l := in.loop
+		if q.onLastTrip(l.depth) {
+			q.open = q.open[:l.depth]
+			break
+		}
+		q.trip[l.depth]++
+		q.pc = in.body
+		if l.leader == q && !slices.Contains(e.turned, l) {
+			e.turned = append(e.turned, l)
+		}
+		return true
+	}
+	q.pc++
+	return true
+}
+
+func (e *engine) execute(q *queue, p *price) {
+	end := e.now + p.cycles
+	for _, claim := range p.links {
+		e.links[claim.memory] = max(e.links[claim.memory], e.now) + claim.cycles
+		end = max(end, e.links[claim.memory])
+	}
+	q.free, q.landed = end, max(q.landed, end+p.latency)
+	e.busy[q.lane] += end - e.now
+	if e.log != nil {
+		*e.log = append(*e.log, Entry{Span: Span{Lane: q.lane, Start: e.now, End: end}})
+	}
+}
+
+// logStall records a blocked queue's stall up to now.
+func (e *engine) logStall(q *queue) {
+	if q.stalledSince < 0 || q.stalledSince == e.now {
+		return
+	}
+	if e.log != nil {
+		setter := e.site.machine.Unit(e.site.routine.Tokens[q.code[q.pc].token].Setter)
+		*e.log = append(*e.log, Entry{Span: Span{Lane: q.lane, Start: q.stalledSince, End: e.now, Stalled: true, Awaited: setter.ID}})
+	}
+	q.stalledSince = e.now
+}

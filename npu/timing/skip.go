@@ -1,0 +1,144 @@
+package timing
+
+import (
+	"encoding/binary"
+	"math"
+	"slices"
+
+	"npulab/npu/tile"
+)
+
+// longestPeriod is how many states of a loop are remembered. Past that the loop
+// is not settling, and keys cost more than steps, so looking pauses for a while.
+const longestPeriod = 128
+
+// loop is a loop of the routine being timed.
+type loop struct {
+	*tile.Loop
+	depth int
+	// leader is the first queue that has work in the loop. The state is looked at when it starts a trip.
+	leader *queue
+	history
+}
+
+// history covers one run of a loop.
+type history struct {
+	seen           map[string]*snapshot
+	pause, backoff int
+}
+
+type snapshot struct {
+	now      Cycles
+	trips    []int // by queue
+	counters []Cycles
+	logged   int
+}
+
+// trySkip jumps ahead if the engine has been in this state before, but for
+// the time and for each queue's trip in l. All that follows then repeats, until
+// some queue would reach the last trip, whose tiles may be smaller.
+func (e *engine) trySkip(l *loop) {
+	if !l.leader.inside(l) || l.leader.trips[l.depth]-l.leader.trip[l.depth] < 3 {
+		return
+	}
+	if l.pause > 0 {
+		l.pause--
+		return
+	}
+	now := e.snapshot(l)
+	key := e.state(l)
+	if before := l.seen[string(key)]; before != nil {
+		e.jump(l, before, now)
+		clear(l.seen)
+		return
+	}
+	if len(l.seen) == longestPeriod {
+		l.backoff = 2*l.backoff + longestPeriod
+		l.seen, l.pause = nil, l.backoff
+	}
+	if l.seen == nil {
+		l.seen = map[string]*snapshot{}
+	}
+	l.seen[string(key)] = now
+}
+
+func (e *engine) snapshot(l *loop) *snapshot {
+	s := &snapshot{now: e.now, counters: slices.Clone(e.counters), trips: make([]int, len(e.queues))}
+	for i, q := range e.queues {
+		e.logStall(q) // so that a period's entries hold all of its stalls and no more
+		s.trips[i] = q.trip[l.depth]
+	}
+	if e.log != nil {
+		s.logged = len(*e.log)
+	}
+	return s
+}
+
+// eachTime visits every time that the engine holds. The key and the jump both
+// use it, so that neither can miss one.
+func (e *engine) eachTime(visit func(*Cycles)) {
+	for _, q := range e.queues {
+		visit(&q.free)
+		visit(&q.landed)
+		for i := range q.signals {
+			visit(&q.signals[i].at)
+		}
+	}
+	for i := range e.links {
+		visit(&e.links[i])
+	}
+}
+
+// state encodes all that the future depends on, but for the trips of l, with times relative to now.
+func (e *engine) state(l *loop) []byte {
+	key := e.key[:0]
+	put := func(v int) { key = binary.AppendUvarint(key, uint64(v)) }
+	for _, q := range e.queues {
+		put(q.pc)
+		for depth, open := range q.open {
+			if open != l {
+				put(q.trip[depth])
+			}
+		}
+		put(len(q.signals))
+		for _, s := range q.signals {
+			put(s.token)
+		}
+	}
+	for _, count := range e.tokens {
+		put(count)
+	}
+	e.eachTime(func(t *Cycles) { put(int(max(*t-e.now, 0))) })
+	e.key = key
+	return key
+}
+
+func (e *engine) jump(l *loop, before, now *snapshot) {
+	period, times := now.now-before.now, math.MaxInt
+	for i, q := range e.queues {
+		if gain := now.trips[i] - before.trips[i]; q.inside(l) && gain > 0 {
+			times = min(times, (q.trips[l.depth]-2-q.trip[l.depth])/gain)
+		}
+	}
+	if times < 1 || period == 0 {
+		return
+	}
+	times = min(times, int(maxCycles/period)+1)
+	shift := Cycles(times) * period
+	e.now += shift
+	e.eachTime(func(t *Cycles) { *t += shift })
+	for i, q := range e.queues {
+		if q.inside(l) {
+			q.trip[l.depth] += times * (now.trips[i] - before.trips[i])
+		}
+		if q.stalledSince >= 0 {
+			q.stalledSince = e.now
+		}
+	}
+	for i := range e.counters {
+		e.counters[i] += Cycles(times) * (now.counters[i] - before.counters[i])
+	}
+	if e.log != nil {
+		*e.log = append(*e.log, Entry{Repeat: &Repeat{before.logged, now.logged, int64(times), period}})
+	}
+}

@@ -1,0 +1,108 @@
+// Package timing reads a program for its cycles. It never looks at data.
+//
+// Time is an integer. At each instant the queues run, in a fixed order, until
+// all block. A unit is free again before its result's latency has passed. A
+// memory's bandwidth is one integer, the time when it is next free, and is
+// granted in order of simulated time.
+//
+// When a loop's state repeats, the timer jumps over its steady trips. That is
+// exact: the fully stepped run gives the same cycles and the same timeline.
+//
+// The cores of a group are timed as waves: one core stands for all that work
+// at once, and its use of anything that they share counts once for each. That
+// is a model, and the jump is exact within it.
+package timing
+
+import (
+	"context"
+
+	"npulab/internal/machine"
+	"npulab/npu/devices"
+	"npulab/npu/program"
+	"npulab/npu/tile"
+)
+
+// Cycles is a time or a duration, in cycles of the device's clock.
+type Cycles int64
+
+// Timer times programs and routines on one device. They must have passed the checker.
+type Timer struct {
+	// Stepped turns the jump over steady states off.
+	Stepped bool
+
+	machine *machine.Machine
+}
+
+// NewTimer returns a timer for the device.
+func NewTimer(d *devices.Device) (*Timer, error) {
+	m, err := machine.New(d)
+	if err != nil {
+		return nil, err
+	}
+	return &Timer{machine: m}, nil
+}
+
+// Result is the timing of a program.
+type Result struct {
+	// Total includes the launch.
+	Total    Cycles
+	Calls    []*CallResult
+	Timeline Timeline
+}
+
+// CallResult is the timing of one call. Like calls share one.
+type CallResult struct {
+	Cycles Cycles
+	// Busy and Stalled are for one copy of each unit, in the order of [Timeline.Lanes].
+	// A unit is stalled while it waits for a token.
+	Busy, Stalled []Cycles
+	Work          Work
+}
+
+// Program times all calls of a program.
+func (t *Timer) Program(ctx context.Context, p *program.Program) (*Result, error) {
+	result := &Result{Total: Cycles(p.Device.LaunchCycles)}
+	for _, u := range t.machine.Units {
+		result.Timeline.Lanes = append(result.Timeline.Lanes, u.Name)
+	}
+	type firstRun struct {
+		result  *CallResult
+		start   Cycles
+		entries Repeat
+	}
+	log := &result.Timeline.Entries
+	seen := map[string]firstRun{}
+	for i := range p.Calls {
+		call := &p.Calls[i]
+		key := call.Key()
+		first, ok := seen[key]
+		if ok {
+			again := first.entries
+			again.Period = result.Total - first.start
+			*log = append(*log, Entry{Repeat: &again})
+		} else {
+			first = firstRun{start: result.Total, entries: Repeat{First: len(*log), Times: 1}}
+			var err error
+			if first.result, err = t.run(ctx, p.Routines[call.Callee], call, result.Total, log); err != nil {
+				return nil, err
+			}
+			first.result.Work = t.Work(p.Routines[call.Callee], call)
+			first.entries.End = len(*log)
+			seen[key] = first
+		}
+		result.Calls = append(result.Calls, first.result)
+		if result.Total += first.result.Cycles; result.Total > maxCycles {
+			return nil, errTooLong
+		}
+	}
+	return result, nil
+}
+
+// Call returns the cycles of one call, and records nothing.
+func (t *Timer) Call(ctx context.Context, r *program.Routine, call *tile.Call) (Cycles, error) {
+	result, err := t.run(ctx, r, call, 0, nil)
+	if err != nil {
+		return 0, err
+	}
+	return result.Cycles, nil
+}
