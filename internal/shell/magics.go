@@ -1,0 +1,205 @@
+package shell
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"npulab/internal/atomicfile"
+	"npulab/internal/output"
+	"npulab/internal/spell"
+	"npulab/internal/syntax"
+	"npulab/internal/textfile"
+	"npulab/repl"
+)
+
+// call is one use of a magic.
+type call struct {
+	Cell
+	shell      *Shell
+	args, body string
+}
+
+type magic struct {
+	name, args, summary string
+	run                 func(context.Context, call) (output.Bundle, error)
+}
+
+func magics() []magic {
+	return []magic{
+		{"%help", "[NAME]", "show this page, or help on a name", help},
+		{"%time", "CODE", "run code once and say how long it took", timeOnce},
+		{"%%time", "", "the same, for the rest of the cell", timeOnce},
+		{"%timeit", "[-n LOOPS] [-r RUNS] CODE", "run code many times and give the time of one", timeMany},
+		{"%%timeit", "[-n LOOPS] [-r RUNS]", "the same, for the rest of the cell", timeMany},
+		{"%run", "FILE", "run a script in this session", runFile},
+		{"%load", "FILE", "the same; in Jupyter, the script also replaces the cell", loadFile},
+		{"%%writefile", "[-a] FILE", "write, or append, the rest of the cell to a file", writeFile},
+		{"%history", "", "list this session's cells", listHistory},
+		{"%cd", "[FOLDER]", "change the working folder, and print it", changeFolder},
+		{"%reset", "", "forget all definitions", reset},
+	}
+}
+
+func magicNames() (names []string) {
+	for _, m := range magics() {
+		names = append(names, m.name)
+	}
+	return names
+}
+
+func findMagic(name string) (magic, error) {
+	at := slices.Index(magicNames(), name)
+	if at < 0 {
+		return magic{}, fmt.Errorf("there is no magic %s%s", name, spell.HintOrList(name, magicNames()))
+	}
+	return magics()[at], nil
+}
+
+func (m magic) usage() string { return strings.TrimSpace(m.name + " " + m.args) }
+
+var errUsage = errors.New("usage")
+
+func (s *Shell) runMagic(ctx context.Context, c Cell, part syntax.Part) (output.Bundle, error) {
+	switch part.Kind {
+	case syntax.Command:
+		return nil, runCommand(ctx, part.Args)
+	case syntax.Question:
+		return help(ctx, call{Cell: c, shell: s, args: part.Name})
+	}
+	m, err := findMagic(part.Name)
+	if err != nil {
+		return nil, err
+	}
+	result, err := m.run(ctx, call{Cell: c, shell: s, args: part.Args, body: part.Body})
+	if errors.Is(err, errUsage) {
+		err = fmt.Errorf("usage: %s (%s)", m.usage(), m.summary)
+	}
+	return result, err
+}
+
+func (c call) printf(format string, args ...any) {
+	c.Emit(output.Event{Kind: output.Stream, Stream: output.Stdout, Text: fmt.Sprintf(format, args...)})
+}
+
+// cutFlag removes a flag from the front of the arguments.
+func (c *call) cutFlag(flag string) bool {
+	first, rest, _ := strings.Cut(c.args, " ")
+	if first == flag {
+		c.args = strings.TrimSpace(rest)
+	}
+	return first == flag
+}
+
+// path reads the arguments as one path, which may be quoted or start with ~.
+func (c call) path() string {
+	path := c.args
+	if n := len(path); n >= 2 && path[0] == path[n-1] && strings.ContainsAny(path[:1], `"'`) {
+		path = path[1 : n-1]
+	}
+	if home, err := os.UserHomeDir(); err == nil && (path == "~" || strings.HasPrefix(path, "~/")) {
+		return filepath.Join(home, path[1:])
+	}
+	return path
+}
+
+func runFile(ctx context.Context, c call) (output.Bundle, error) {
+	c.Replace = nil
+	return loadFile(ctx, c)
+}
+
+// loading is the context key of the files that are being run, outermost first.
+type loading struct{}
+
+func loadFile(ctx context.Context, c call) (result output.Bundle, err error) {
+	if c.path() == "" {
+		return nil, errUsage
+	}
+	script, err := textfile.Read(c.path())
+	if err != nil {
+		return nil, err
+	}
+	outer, _ := ctx.Value(loading{}).([]string)
+	if slices.Contains(outer, script) {
+		return nil, fmt.Errorf("%s runs itself", c.path())
+	}
+	ctx = context.WithValue(ctx, loading{}, append(slices.Clip(outer), script))
+	if c.Replace != nil {
+		c.Replace("// %load " + c.args + "\n" + syntax.WithoutShebang(script))
+	}
+	inner := c.Cell
+	inner.Name, inner.Replace = c.path(), nil
+	for _, cell := range syntax.Cells(script) {
+		if result != nil {
+			c.Emit(output.Event{Kind: output.Display, Data: result})
+		}
+		inner.Code, inner.Line = cell.Text, cell.Line
+		if result, err = c.shell.run(ctx, inner); err != nil {
+			return nil, err
+		}
+	}
+	return result, nil
+}
+
+func writeFile(_ context.Context, c call) (output.Bundle, error) {
+	appending := c.cutFlag("-a") || c.cutFlag("--append")
+	if c.path() == "" {
+		return nil, errUsage
+	}
+	text, verb := c.body, "Wrote"
+	if text != "" && !strings.HasSuffix(text, "\n") {
+		text += "\n"
+	}
+	if appending {
+		old, err := os.ReadFile(c.path())
+		if err != nil && !errors.Is(err, fs.ErrNotExist) {
+			return nil, err
+		}
+		text, verb = string(old)+text, "Appended to"
+	} else if _, err := os.Stat(c.path()); err == nil {
+		verb = "Overwrote"
+	}
+	if err := atomicfile.WriteBytes(c.path(), []byte(text)); err != nil {
+		return nil, err
+	}
+	c.printf("%s %s\n", verb, c.path())
+	return nil, nil
+}
+
+func listHistory(_ context.Context, c call) (output.Bundle, error) {
+	var text strings.Builder
+	for _, e := range c.shell.history.Range(0, 0, 0) {
+		fmt.Fprintf(&text, "%4d: %s\n", e.Line, strings.ReplaceAll(strings.TrimSpace(e.Code), "\n", "\n      "))
+	}
+	c.printf("%s", &text)
+	return nil, nil
+}
+
+func changeFolder(_ context.Context, c call) (output.Bundle, error) {
+	if c.path() != "" {
+		if err := os.Chdir(c.path()); err != nil {
+			return nil, err
+		}
+	}
+	dir, err := os.Getwd()
+	if err == nil {
+		c.printf("%s\n", dir)
+	}
+	return nil, err
+}
+
+func reset(_ context.Context, c call) (output.Bundle, error) {
+	if c.cutFlag("-f"); c.args != "" { // IPython asks first without -f; nothing asks here
+		return nil, errUsage
+	}
+	session, err := repl.NewSession()
+	if err == nil {
+		c.shell.session = session
+	}
+	return nil, err
+}

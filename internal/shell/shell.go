@@ -1,0 +1,169 @@
+// Package shell is what the kernel, the terminal and headless notebooks share:
+// a session, with magics, numbered cells, history, completion and help.
+package shell
+
+import (
+	"cmp"
+	"context"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"strings"
+
+	"npulab/internal/history"
+	"npulab/internal/output"
+	"npulab/internal/progress"
+	"npulab/internal/syntax"
+	"npulab/repl"
+)
+
+// Names of errors that front ends treat in their own ways.
+const (
+	Interrupt = "Interrupt"
+	Exit      = "Exit"
+)
+
+// Shell runs cells, one at a time.
+type Shell struct {
+	session *repl.Session
+	history *history.History
+	count   int
+}
+
+// New starts a shell that records its cells in past, unless that is nil.
+func New(past *history.History) (*Shell, error) {
+	session, err := repl.NewSession()
+	if err != nil {
+		return nil, err
+	}
+	return &Shell{session: session, history: cmp.Or(past, history.Open(""))}, nil
+}
+
+// Cell is code to run, and the front end's ways to serve it. Emit is required.
+type Cell struct {
+	Code    string
+	Name    string // for errors; by default "cell" and the count
+	Line    int    // on which Code starts in the file of that name, counted from 0
+	Counted bool   // it gets the next count, and enters the history
+
+	Emit    func(output.Event) // called from any goroutine, even after the cell's end
+	Page    func(text string)  // shows help; by default it is printed
+	Replace func(code string)  // rewrites the cell in the user's editor
+	Input   Input
+}
+
+// Input asks the user for a line.
+type Input func(ctx context.Context, prompt string, password bool) (string, error)
+
+// Count returns the number of the last counted cell.
+func (s *Shell) Count() int { return s.count }
+
+// Execute runs a cell, and emits its result or its failure, which it also returns.
+func (s *Shell) Execute(ctx context.Context, c Cell) *output.Error {
+	if c.Counted {
+		s.count++
+		s.history.Add(s.count, c.Code)
+	}
+	c.Name = cmp.Or(c.Name, fmt.Sprint("cell", s.count))
+	result, err := s.run(progress.With(ctx, progressBars(c.Emit)), c)
+	if err != nil {
+		failure := describe(err)
+		c.Emit(output.Event{Kind: output.Failure, Error: failure})
+		return failure
+	}
+	if result != nil {
+		if c.Counted {
+			s.history.SetResult(s.count, result.Plain())
+		}
+		c.Emit(output.Event{Kind: output.Result, Data: result, Count: s.count})
+	}
+	return nil
+}
+
+// Evaluate returns the value of an expression, without counting or showing anything.
+func (s *Shell) Evaluate(ctx context.Context, expression string) (output.Bundle, *output.Error) {
+	value, err := s.session.Run(ctx, repl.Cell{Code: expression, Name: "expression"})
+	if err != nil {
+		return nil, describe(err)
+	}
+	if value == nil {
+		return output.Text(""), nil
+	}
+	return output.Bundle(value), nil
+}
+
+// run runs a cell's parts in order. The result is that of the last one.
+func (s *Shell) run(ctx context.Context, c Cell) (result output.Bundle, err error) {
+	for _, part := range syntax.Split(strings.ReplaceAll(c.Code, "\r\n", "\n")) {
+		if part.Kind == syntax.Code && syntax.IsBlank(part.Text) {
+			continue
+		}
+		if result != nil {
+			c.Emit(output.Event{Kind: output.Display, Data: result})
+		}
+		if ctx.Err() != nil {
+			return nil, ctx.Err()
+		}
+		inner := c
+		inner.Line += part.Line
+		if part.Text != c.Code {
+			inner.Replace = nil // the rest of the cell would be lost
+		}
+		if result, err = s.runPart(ctx, inner, part); err != nil {
+			return nil, err
+		}
+	}
+	return result, nil
+}
+
+func (s *Shell) runPart(ctx context.Context, c Cell, part syntax.Part) (output.Bundle, error) {
+	if part.Kind == syntax.Code || part.Kind == syntax.Command && s.isNegation(part.Args) {
+		c.Code = part.Text
+		return s.runGo(ctx, c)
+	}
+	result, err := s.runMagic(ctx, c, part)
+	if _, located := errors.AsType[*repl.Error](err); err == nil || located || ctx.Err() != nil {
+		return result, cmp.Or(err, ctx.Err())
+	}
+	kind := "MagicError"
+	if part.Kind == syntax.Command {
+		kind = "CommandError"
+	}
+	return nil, &repl.Error{Kind: kind, Message: fmt.Sprintf("%s:%d: %v", c.Name, c.Line+1, err)}
+}
+
+func (s *Shell) runGo(ctx context.Context, c Cell) (output.Bundle, error) {
+	result, err := s.session.Run(ctx, repl.Cell{
+		Code: c.Code, Name: c.Name, Line: c.Line + 1,
+		Display: func(b repl.Bundle) { c.Emit(output.Event{Kind: output.Display, Data: output.Bundle(b)}) },
+	})
+	return output.Bundle(result), err
+}
+
+func describe(err error) *output.Error {
+	cause, ok := errors.AsType[*repl.Error](err)
+	switch {
+	case ok:
+	case errors.Is(err, context.Canceled):
+		cause = &repl.Error{Kind: Interrupt, Message: "interrupted"}
+	default:
+		cause = &repl.Error{Kind: "Error", Message: err.Error()}
+	}
+	return &output.Error{
+		Name:      cause.Kind,
+		Value:     cause.Message,
+		Traceback: append([]string{cause.Kind + ": " + cause.Message}, cause.Traceback...),
+	}
+}
+
+// progressBars shows each task as a display that is updated in place.
+func progressBars(emit func(output.Event)) func(progress.Update) {
+	var id string
+	return func(u progress.Update) {
+		kind := output.Update
+		if u.First {
+			kind, id = output.Display, rand.Text()
+		}
+		emit(output.Event{Kind: kind, ID: id, Data: output.Text(u.String()), Progress: true, Final: u.Last})
+	}
+}

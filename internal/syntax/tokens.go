@@ -1,0 +1,139 @@
+// Package syntax looks at a cell without checking it: where its magics are,
+// whether more lines must follow, and how to colour it.
+package syntax
+
+import (
+	"go/scanner"
+	"go/token"
+	"iter"
+	"slices"
+	"strings"
+	"unicode/utf8"
+)
+
+// Token is a token of Go, or a comment, and its place in the text.
+type Token struct {
+	Kind       token.Token
+	Start, End int  // equal for a semicolon that Go inserts
+	Open       bool // a string or comment that does not end
+}
+
+// Tokens scans code, which need not be valid.
+func Tokens(code string) []Token {
+	var (
+		s      scanner.Scanner
+		tokens []Token
+		open   bool
+	)
+	file := token.NewFileSet().AddFile("", -1, len(code))
+	// The scanner leaves carriage returns out of literals, which would falsify their lengths.
+	s.Init(file, []byte(strings.ReplaceAll(code, "\r", " ")), func(_ token.Position, message string) {
+		open = open || strings.HasSuffix(message, "not terminated")
+	}, scanner.ScanComments)
+	for {
+		open = false
+		pos, kind, literal := s.Scan()
+		if kind == token.EOF {
+			return tokens
+		}
+		t := Token{Kind: kind, Start: file.Offset(pos), Open: open}
+		switch {
+		case kind == token.SEMICOLON && literal == "\n":
+			t.End = t.Start
+		case kind == token.ILLEGAL:
+			_, size := utf8.DecodeRuneInString(code[t.Start:])
+			t.End = t.Start + size
+		case literal != "":
+			t.End = t.Start + len(literal)
+		default:
+			t.End = t.Start + len(kind.String())
+		}
+		tokens = append(tokens, t)
+	}
+}
+
+// Unfinished reports whether Go code ends inside a statement, a raw string or
+// a comment, and how many brackets are open there.
+func Unfinished(code string) (unfinished bool, depth int) {
+	var brackets []token.Token
+	closers := map[token.Token]token.Token{token.LPAREN: token.RPAREN, token.LBRACK: token.RBRACK, token.LBRACE: token.RBRACE}
+	last := token.SEMICOLON
+	for _, t := range Tokens(code) {
+		switch {
+		case t.Open:
+			return t.Kind == token.COMMENT || code[t.Start] == '`', 0
+		case t.Kind == token.COMMENT:
+			continue
+		case closers[t.Kind] != 0:
+			brackets = append(brackets, closers[t.Kind])
+		case t.Kind == token.ILLEGAL:
+			return false, 0
+		case t.Kind == token.RPAREN || t.Kind == token.RBRACK || t.Kind == token.RBRACE:
+			if len(brackets) == 0 || brackets[len(brackets)-1] != t.Kind {
+				return false, 0 // no further line can mend this
+			}
+			brackets = brackets[:len(brackets)-1]
+		}
+		last = t.Kind
+	}
+	return len(brackets) > 0 || last != token.SEMICOLON, len(brackets)
+}
+
+// Class is the colour of a piece of a cell.
+type Class string
+
+// The classes. Their values are also the names of CSS classes.
+const (
+	Plain   Class = ""
+	Keyword Class = "keyword"
+	String  Class = "string"
+	Number  Class = "number"
+	Comment Class = "comment"
+	Magic   Class = "magic"
+)
+
+// Classify cuts a cell into pieces which, joined, give the cell again.
+func Classify(cell string) iter.Seq2[Class, string] {
+	return func(yield func(Class, string) bool) {
+		for _, part := range Split(cell) {
+			if part.Kind != Code {
+				if !yield(Magic, part.Text) {
+					return
+				}
+				continue
+			}
+			done := 0
+			for _, t := range Tokens(part.Text) {
+				if class := classOf(t.Kind); class != Plain {
+					if !yield(Plain, part.Text[done:t.Start]) || !yield(class, part.Text[t.Start:t.End]) {
+						return
+					}
+					done = t.End
+				}
+			}
+			if !yield(Plain, part.Text[done:]) {
+				return
+			}
+		}
+	}
+}
+
+func classOf(kind token.Token) Class {
+	switch kind {
+	case token.STRING, token.CHAR:
+		return String
+	case token.INT, token.FLOAT, token.IMAG:
+		return Number
+	case token.COMMENT:
+		return Comment
+	}
+	if kind.IsKeyword() {
+		return Keyword
+	}
+	return Plain
+}
+
+// IsBlank reports whether code has nothing but white space and finished comments.
+func IsBlank(code string) bool {
+	return !slices.ContainsFunc(Tokens(code), func(t Token) bool { return t.Kind != token.COMMENT || t.Open })
+}
