@@ -1,0 +1,121 @@
+// Npurepl runs npulab's cells in a terminal, from a script or from a notebook. See docs/repl.md.
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"path/filepath"
+	"strings"
+
+	"github.com/spf13/pflag"
+
+	"npulab/internal/shell"
+	"npulab/internal/terminal"
+	"npulab/internal/textfile"
+)
+
+const usage = `npurepl runs Go, with npulab's packages imported.
+
+  npurepl                       interactive; piped input is run as if typed
+  npurepl -e CODE [ARG...]      run CODE
+  npurepl FILE.go [ARG...]      run a script ("-" is standard input); a line "// %%" starts a cell
+  npurepl NB.ipynb [FLAG...]    run a notebook, without Jupyter, and print its outputs
+
+`
+
+type usageError struct{ error }
+
+func main() {
+	err := run(context.Background(), os.Args[1:])
+	if err == nil || errors.Is(err, pflag.ErrHelp) {
+		return
+	}
+	if status, ok := errors.AsType[terminal.Status](err); ok {
+		os.Exit(int(status))
+	}
+	if _, ok := errors.AsType[usageError](err); ok {
+		fmt.Fprintf(os.Stderr, "npurepl: %v; see npurepl --help\n", err)
+		os.Exit(2)
+	}
+	fmt.Fprintln(os.Stderr, "npurepl:", err)
+	os.Exit(1)
+}
+
+func (u usageError) Unwrap() error { return u.error }
+
+func run(ctx context.Context, arguments []string) error {
+	var job terminal.NotebookJob
+	flags := pflag.NewFlagSet("npurepl", pflag.ContinueOnError)
+	code := flags.StringArrayP("eval", "e", nil, "run `CODE`; each -e is a cell")
+	plotDir := flags.String("plots", "", "save plots in `DIR` (default: a temporary folder, if the terminal cannot show them)")
+	flags.StringVarP(&job.Out, "out", "o", "", "notebook: write it, with its outputs, to `OUT.ipynb`")
+	flags.StringVar(&job.HTML, "html", "", "notebook: write it as one page to `OUT.html`")
+	flags.BoolVar(&job.AllowErrors, "allow-errors", false, "notebook: go on after a cell fails")
+	flags.StringArrayVarP(&job.Parameters, "param", "p", nil, "notebook: override its parameters cell with `NAME=VALUE`")
+	version := flags.Bool("version", false, "print the version")
+	flags.Usage = func() { fmt.Print(usage, flags.FlagUsages()) }
+	flags.SortFlags = false
+
+	flags.SetInterspersed(false) // what follows a script is the script's
+	if err := flags.Parse(arguments); err != nil {
+		return usageError{err}
+	}
+	args := flags.Args()
+	if len(*code) == 0 && strings.EqualFold(filepath.Ext(flags.Arg(0)), ".ipynb") {
+		job.Path = args[0]
+		if err := flags.Parse(args[1:]); err != nil {
+			return usageError{err}
+		}
+		if flags.NArg() > 0 || len(*code) > 0 {
+			return usageError{errors.New("give one notebook and no other code; a parameter is -p NAME=VALUE")}
+		}
+	}
+	for _, name := range []string{"out", "html", "allow-errors", "param"} {
+		if job.Path == "" && flags.Changed(name) {
+			return usageError{fmt.Errorf("--%s needs a notebook (.ipynb)", name)}
+		}
+	}
+	for _, parameter := range job.Parameters {
+		if !strings.Contains(parameter, "=") {
+			return usageError{fmt.Errorf("-p %s: write NAME=VALUE", parameter)}
+		}
+	}
+	if *version {
+		fmt.Println("npurepl", shell.Version())
+		return nil
+	}
+
+	printer, err := terminal.NewPrinter(os.Stdout, os.Stderr, *plotDir)
+	switch {
+	case err != nil:
+		return usageError{err}
+	case job.Path != "":
+		return terminal.RunNotebook(ctx, printer, job)
+	case len(*code) > 0:
+		return terminal.RunScript(ctx, printer, "-e", strings.Join(*code, "\n// %%\n"), args)
+	case len(args) > 0:
+		name, script, err := readScript(args[0])
+		if err != nil {
+			return err
+		}
+		return terminal.RunScript(ctx, printer, name, script, args[1:])
+	case shell.IsTerminal(os.Stdin):
+		return terminal.RunInteractive(ctx, printer)
+	}
+	return terminal.RunPiped(ctx, printer)
+}
+
+func readScript(path string) (name, script string, err error) {
+	if path != "-" {
+		script, err = textfile.Read(path)
+		return path, script, err
+	}
+	data, err := io.ReadAll(os.Stdin)
+	if err == nil {
+		script, err = textfile.Decode(data)
+	}
+	return "stdin", script, err
+}

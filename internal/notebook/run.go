@@ -1,0 +1,115 @@
+package notebook
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"npulab/internal/capture"
+	"npulab/internal/output"
+	"npulab/internal/shell"
+)
+
+// Tags on cells, as nbclient and papermill know them.
+const (
+	tagParameters = "parameters"
+	tagInjected   = "injected-parameters"
+	tagMayFail    = "raises-exception"
+	tagSkip       = "skip-execution"
+)
+
+// ErrParameter marks a parameter that the notebook cannot take.
+var ErrParameter = errors.New("bad parameter")
+
+// Options change how a notebook runs.
+type Options struct {
+	AllowErrors bool     // go on after a failed cell
+	Parameters  []string // NAME=VALUE, to override the cell tagged "parameters"
+}
+
+// Run is one execution of a notebook.
+type Run struct {
+	*recorder
+	nb      *Notebook
+	shell   *shell.Shell
+	options Options
+}
+
+// NewRun prepares to run the notebook, or says why it cannot be run.
+func (nb *Notebook) NewRun(sh *shell.Shell, options Options) (*Run, error) {
+	metadata := nb.fields["metadata"].(object)
+	language, _ := lookup(metadata, "kernelspec", "language").(string)
+	reported, _ := lookup(metadata, "language_info", "name").(string)
+	language = cmp.Or(language, reported, "go")
+	if !strings.EqualFold(language, "go") && lookup(metadata, "kernelspec", "name") != shell.KernelName {
+		return nil, fmt.Errorf("its metadata says that its language is %.40s, and only Go runs here", language)
+	}
+	if len(options.Parameters) > 0 {
+		if !slices.ContainsFunc(nb.cells, (*cell).isParameters) {
+			return nil, fmt.Errorf("%w: no code cell has the tag %q", ErrParameter, tagParameters)
+		}
+		nb.cells = slices.DeleteFunc(nb.cells, func(c *cell) bool { return c.hasTag(tagInjected) })
+	}
+	if metadata["kernelspec"] == nil {
+		metadata["kernelspec"] = object{"name": shell.KernelName, "display_name": shell.DisplayName, "language": "go"}
+	}
+	metadata["language_info"] = shell.LanguageInfo()
+	for _, c := range nb.cells {
+		if c.kind == "code" && !c.hasTag(tagSkip) {
+			c.fields["outputs"], c.fields["execution_count"] = []any{}, nil
+		}
+	}
+	return &Run{recorder: newRecorder(), nb: nb, shell: sh, options: options}, nil
+}
+
+func (c *cell) isParameters() bool { return c.kind == "code" && c.hasTag(tagParameters) }
+
+// Cells runs the code cells and stores their outputs. The capture's events must go to Record.
+func (r *Run) Cells(ctx context.Context, streams *capture.Capture, input shell.Input) error {
+	defer r.store()
+	parameters := r.options.Parameters
+	for i := 0; i < len(r.nb.cells); i++ {
+		c := r.nb.cells[i]
+		if c.kind == "code" && !c.hasTag(tagSkip) && strings.TrimSpace(c.source) != "" {
+			if err := streams.Renew(); err != nil {
+				return err
+			}
+			r.begin(c)
+			failure := r.shell.Execute(ctx, shell.Cell{Code: c.source, Counted: true, Emit: streams.Emit, Input: input})
+			streams.Flush()
+			c.fields["execution_count"] = r.shell.Count()
+			if err := r.verdict(ctx, c, failure); err != nil {
+				return err
+			}
+		}
+		if len(parameters) > 0 && c.isParameters() && !slices.ContainsFunc(r.nb.cells[i+1:], (*cell).isParameters) {
+			code, err := r.shell.Overrides(parameters)
+			if err != nil {
+				return fmt.Errorf("%w: %w", ErrParameter, err)
+			}
+			r.nb.cells = slices.Insert(r.nb.cells, i+1, &cell{kind: "code", source: code, fields: object{
+				"cell_type": "code", "source": splitLines(code), "outputs": []any{}, "execution_count": nil,
+				"metadata": object{"tags": []any{tagInjected}},
+			}})
+		}
+	}
+	return nil
+}
+
+// verdict says whether the run stops after this cell, and why.
+func (r *Run) verdict(ctx context.Context, c *cell, failure *output.Error) error {
+	switch {
+	case ctx.Err() != nil:
+		return fmt.Errorf("interrupted in cell [%d]", r.shell.Count())
+	case failure == nil:
+		return nil
+	case c.hasTag(tagInjected):
+		return fmt.Errorf("%w: %s", ErrParameter, failure.Value)
+	case r.options.AllowErrors || c.hasTag(tagMayFail):
+		return nil
+	}
+	return fmt.Errorf("stopped at cell [%d], which failed; --allow-errors runs the rest", r.shell.Count())
+}

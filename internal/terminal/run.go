@@ -1,0 +1,132 @@
+package terminal
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"os/signal"
+	"strings"
+
+	"golang.org/x/term"
+
+	"npulab/internal/output"
+	"npulab/internal/shell"
+	"npulab/internal/syntax"
+	"npulab/internal/textfile"
+)
+
+// Status is the exit status of a run whose failure has already been shown.
+type Status int
+
+func (s Status) Error() string { return fmt.Sprintf("exit status %d", int(s)) }
+
+// statusOf returns nil for success, which includes os.Exit(0).
+func statusOf(failure *output.Error) error {
+	switch {
+	case failure == nil || failure.Name == shell.Exit && failure.ExitCode == 0:
+		return nil
+	case failure.Name == shell.Exit:
+		return Status(failure.ExitCode)
+	}
+	return Status(1)
+}
+
+// execute runs a cell, which Ctrl-C interrupts.
+func (p *Printer) execute(ctx context.Context, sh *shell.Shell, c shell.Cell) *output.Error {
+	ctx, stop := signal.NotifyContext(ctx, os.Interrupt)
+	defer stop()
+	c.Counted, c.Input = true, p.input
+	c.Emit = func(e output.Event) {
+		if e.Kind != output.Failure || e.Error.Name != shell.Exit { // here, an exit does exit
+			p.Show(e)
+		}
+	}
+	return sh.Execute(ctx, c)
+}
+
+func (p *Printer) input(_ context.Context, prompt string, password bool) (string, error) {
+	fmt.Fprint(p.err, prompt)
+	if password && shell.IsTerminal(os.Stdin) {
+		defer fmt.Fprintln(p.err)
+		secret, err := term.ReadPassword(int(os.Stdin.Fd()))
+		return string(secret), err
+	}
+	line, err := readLine(os.Stdin)
+	return strings.TrimRight(line, "\r\n"), err
+}
+
+// readLine reads no further than the line's end, since cells share the stream.
+func readLine(r io.Reader) (string, error) {
+	var line []byte
+	for next := make([]byte, 1); next[0] != '\n'; line = append(line, next[0]) {
+		if _, err := io.ReadFull(r, next); errors.Is(err, io.EOF) && len(line) > 0 {
+			break
+		} else if err != nil {
+			return "", err
+		}
+	}
+	return string(line), nil
+}
+
+// RunScript runs a script's cells up to the first that fails. The cells see
+// name and args as os.Args.
+func RunScript(ctx context.Context, p *Printer, name, script string, args []string) error {
+	os.Args = append([]string{name}, args...)
+	sh, err := shell.New(nil)
+	if err != nil {
+		return err
+	}
+	for _, cell := range syntax.Cells(script) {
+		if failure := p.execute(ctx, sh, shell.Cell{Code: cell.Text, Name: name, Line: cell.Line}); failure != nil {
+			return statusOf(failure)
+		}
+	}
+	return p.status()
+}
+
+// RunPiped runs standard input as if it were typed: each statement as soon as
+// it is complete, whether or not an earlier one failed.
+func RunPiped(ctx context.Context, p *Printer) error {
+	sh, err := shell.New(nil)
+	if err != nil {
+		return err
+	}
+	var status error
+	cell := shell.Cell{Name: "stdin"}
+	for number, more := 1, true; more; number++ {
+		raw, err := readLine(os.Stdin)
+		if more = err == nil; !more && !errors.Is(err, io.EOF) {
+			return err
+		}
+		line, err := textfile.Decode([]byte(raw))
+		if err != nil {
+			return fmt.Errorf("stdin:%d: not UTF-8 text", number)
+		}
+		if number == 1 {
+			line = syntax.WithoutShebang(line)
+		}
+		cell.Code += line
+		if state, _ := shell.Completeness(strings.TrimSuffix(cell.Code, "\n")); more && state == shell.Incomplete {
+			continue
+		}
+		if isFarewell(sh, cell.Code) {
+			break
+		}
+		if failure := p.execute(ctx, sh, cell); failure != nil {
+			if status = statusOf(failure); failure.Name == shell.Exit || failure.Name == shell.Interrupt {
+				return status
+			}
+		}
+		cell.Code, cell.Line = "", number
+	}
+	return cmp.Or(status, p.status())
+}
+
+// isFarewell reports whether code is one of IPython's words for leaving.
+func isFarewell(sh *shell.Shell, code string) bool {
+	word := strings.TrimSuffix(strings.TrimSpace(code), "()")
+	return (word == "exit" || word == "quit") && !sh.Defines(word)
+}
