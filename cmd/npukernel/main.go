@@ -1,0 +1,63 @@
+// Npukernel is npulab's Jupyter kernel. See docs/jupyter.md.
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"os/signal"
+	"syscall"
+
+	"github.com/spf13/pflag"
+
+	"npulab/internal/shell"
+	"npulab/kernel"
+)
+
+const usage = `npukernel is npulab's Jupyter kernel.
+
+  npukernel install [--prefix DIR]   register it with Jupyter, under the name npulab
+  npukernel -f CONNECTION.json       run it; Jupyter does this
+
+`
+
+func main() {
+	flags := pflag.NewFlagSet("npukernel", pflag.ContinueOnError)
+	connection := flags.StringP("file", "f", "", "the connection `file` that Jupyter wrote")
+	prefix := flags.String("prefix", "", "install in `DIR`/share/jupyter, as for a virtual environment")
+	user := flags.Bool("user", false, "install for this user (the default)")
+	version := flags.Bool("version", false, "print the version")
+	flags.Usage = func() { fmt.Print(usage, flags.FlagUsages()) }
+
+	err := flags.Parse(os.Args[1:])
+	installing := flags.NArg() == 1 && flags.Arg(0) == "install"
+	switch {
+	case errors.Is(err, pflag.ErrHelp):
+	case err != nil:
+		exit(2, fmt.Errorf("%w; see npukernel --help", err))
+	case *version:
+		fmt.Println("npukernel", shell.Version())
+	case installing && flags.Changed("prefix") && (*user || *prefix == ""):
+		exit(2, errors.New("give --prefix a folder, or use --user, but not both"))
+	case installing && *connection == "":
+		dir, err := kernel.Install(*prefix)
+		exit(1, err)
+		fmt.Printf("Installed the kernel %s in %s\n", kernel.Name, dir)
+	case !installing && *connection != "": // "jupyter run" adds arguments of its own
+		ctx, stop := signal.NotifyContext(context.Background(), syscall.SIGTERM)
+		defer stop()
+		exit(1, kernel.Serve(ctx, *connection))
+	default:
+		fmt.Fprint(os.Stderr, usage, flags.FlagUsages())
+		os.Exit(2)
+	}
+}
+
+// exit ends the program if there is an error.
+func exit(status int, err error) {
+	if err != nil {
+		fmt.Fprintln(os.Stderr, "npukernel:", err)
+		os.Exit(status)
+	}
+}
