@@ -90,7 +90,8 @@ func open(path string) (_ *file, err error) {
 // sniff gives an error for what a failed download leaves in a file's place.
 func sniff(head string) (kind, error) {
 	for _, s := range signatures {
-		if strings.HasPrefix(head[min(s.offset, len(head)):], s.bytes) {
+		rest := head[min(s.offset, len(head)):]
+		if strings.HasPrefix(rest, s.bytes) || rest != "" && strings.HasPrefix(s.bytes, rest) { // it may be cut short
 			return s.kind, nil
 		}
 	}

@@ -54,12 +54,11 @@ func load(path string, s settings) (*npu.Graph, error) {
 	}
 	defer f.Close()
 	switch extension := strings.ToLower(filepath.Ext(path)); {
-	case f.kind == onnxModel:
 	case otherModels[extension] != "":
 		return nil, notSupported(otherModels[extension])
 	case f.kind == unknown:
 		return nil, errors.New("it is not an ONNX model, which is the one kind that loads")
-	default:
+	case f.kind != onnxModel:
 		return nil, fmt.Errorf("it is %s, not an ONNX model", f.kind)
 	}
 	if f.size > maxONNXBytes {
@@ -91,7 +90,7 @@ func checkModelName(path string) error {
 	}
 	for _, name := range namesIn(path) {
 		if strings.EqualFold(filepath.Ext(name), ".onnx") {
-			return fmt.Errorf("it is a folder; did you mean %s?", filepath.Join(path, name)) //nolint:staticcheck // a question
+			return fmt.Errorf("it is a folder; did you mean the file %q in it?", name)
 		}
 	}
 	return fmt.Errorf("it is a folder, and %w", notSupported("Hugging Face folders"))

@@ -60,6 +60,8 @@ func (in valueInfo) resolve(symbols map[string]int) []int {
 		switch {
 		case d.size > 0:
 			shape[a] = d.size
+		case d.size == 0:
+			refuse("the input %q has shape %s, and empty tensors are not supported; if 0 stands for any size, set it with --shape or models.Shape", in.name, in.shapeText())
 		case symbols[d.symbol] > 0:
 			shape[a] = symbols[d.symbol]
 		case a == 0:
@@ -82,7 +84,7 @@ func (in valueInfo) refuseOpen(what string, example []int) {
 func (in valueInfo) shapeText() string {
 	var dims []string
 	for _, d := range in.dims {
-		if d.size > 0 {
+		if d.size >= 0 {
 			dims = append(dims, strconv.Itoa(d.size))
 		} else {
 			dims = append(dims, cmp.Or(printable(d.symbol), "?"))

@@ -35,7 +35,7 @@ func conv(n *node) *npu.Value {
 	if stated := n.ints("kernel_shape"); stated != nil && !slices.Equal(stated, kernel) {
 		refuse("its kernel_shape %v is not that of its weights %v", stated, w.Shape())
 	}
-	window := n.window(x, kernel)
+	window, _ := n.window(x, kernel)
 	if window.Groups = n.int("group", 1); window.Groups < 1 {
 		refuse("the attribute group=%d must be positive", window.Groups)
 	}
@@ -45,8 +45,8 @@ func conv(n *node) *npu.Value {
 func maxPool(n *node) *npu.Value {
 	n.irrelevant("storage_order") // of the second output
 	x, kernel := n.in(0), n.ints("kernel_shape")
-	window := n.window(x, kernel)
-	for i, extra := range n.ceilPads(x, kernel, window) {
+	window, autoPad := n.window(x, kernel)
+	for i, extra := range n.ceilPads(x, kernel, window, autoPad) {
 		window.Pads[i] += extra
 	}
 	if !x.DType().IsFloat() && x.DType().Bits() == 8 {
@@ -57,9 +57,9 @@ func maxPool(n *node) *npu.Value {
 
 func averagePool(n *node) *npu.Value {
 	x, kernel := n.in(0), n.ints("kernel_shape")
-	window := n.window(x, kernel)
+	window, autoPad := n.window(x, kernel)
 	window.CountPads = n.flag("count_include_pad")
-	extras := n.ceilPads(x, kernel, window)
+	extras := n.ceilPads(x, kernel, window, autoPad)
 	if window.CountPads && slices.Max(extras) > 0 {
 		// The model's own padding counts, but what ceil_mode adds does not.
 		rank := len(kernel)
@@ -74,7 +74,7 @@ func averagePool(n *node) *npu.Value {
 }
 
 // window reads strides, dilations and padding, and fills in all three.
-func (n *node) window(x *npu.Value, kernel []int) npu.Window {
+func (n *node) window(x *npu.Value, kernel []int) (w npu.Window, autoPad string) {
 	rank := len(spatialAxes(x))
 	check := func(name string, values []int, count, least int) []int {
 		if len(values) != count || slices.Min(values) < least || slices.Max(values) > math.MaxInt32 {
@@ -89,31 +89,31 @@ func (n *node) window(x *npu.Value, kernel []int) npu.Window {
 		return slices.Repeat([]int{fallback}, count)
 	}
 	check("kernel_shape", kernel, rank, 1)
-	w := npu.Window{Strides: list("strides", rank, 1), Dilations: list("dilations", rank, 1), Pads: list("pads", 2*rank, 0)}
-	mode := n.choice("auto_pad", "NOTSET", "VALID", "SAME_UPPER", "SAME_LOWER")
-	if mode != "NOTSET" && slices.Max(w.Pads) > 0 {
-		refuse("it has both auto_pad=%s and pads %v", mode, w.Pads)
+	w = npu.Window{Strides: list("strides", rank, 1), Dilations: list("dilations", rank, 1), Pads: list("pads", 2*rank, 0)}
+	autoPad = n.choice("auto_pad", "NOTSET", "VALID", "SAME_UPPER", "SAME_LOWER")
+	if autoPad != "NOTSET" && slices.Max(w.Pads) > 0 {
+		refuse("it has both auto_pad=%s and pads %v", autoPad, w.Pads)
 	}
-	if mode == "NOTSET" || mode == "VALID" {
-		return w
+	if autoPad == "NOTSET" || autoPad == "VALID" {
+		return w, autoPad
 	}
 	for i, size := range x.Shape()[2:] {
 		lastStart := (size - 1) / w.Strides[i] * w.Strides[i]
 		total := max(0, lastStart+span(kernel[i], w.Dilations[i])-size)
 		w.Pads[i] = total / 2
-		if mode == "SAME_LOWER" {
+		if autoPad == "SAME_LOWER" {
 			w.Pads[i] = total - total/2
 		}
 		w.Pads[rank+i] = total - w.Pads[i]
 	}
-	return w
+	return w, autoPad
 }
 
 func span(size, dilation int) int { return (size-1)*dilation + 1 }
 
 // ceilPads returns what to add to the pads so that ceil_mode's last, partial
 // windows fit. A window that would start in the end padding is left out.
-func (n *node) ceilPads(x *npu.Value, kernel []int, w npu.Window) []int {
+func (n *node) ceilPads(x *npu.Value, kernel []int, w npu.Window, autoPad string) []int {
 	rank := len(kernel)
 	extras := make([]int, 2*rank)
 	if !n.flag("ceil_mode") {
@@ -124,6 +124,9 @@ func (n *node) ceilPads(x *npu.Value, kernel []int, w npu.Window) []int {
 		if lastStart := (room + stride - 1) / stride * stride; room > -stride && lastStart < w.Pads[i]+size {
 			extras[rank+i] = lastStart - room
 		}
+	}
+	if autoPad != "NOTSET" && slices.Max(extras) > 0 {
+		refuse("ceil_mode with auto_pad=%s is not supported: ONNX and onnxruntime differ on the result's size", autoPad)
 	}
 	return extras
 }

@@ -36,7 +36,7 @@ type valueInfo struct {
 	dims     []dimension
 }
 
-// dimension is open if its size is not positive; exporters write 0 and -1 as well as nothing.
+// dimension is open if its size is negative.
 type dimension struct {
 	size   int
 	symbol string
@@ -160,7 +160,7 @@ func (v *valueInfo) parseTensorType(message []byte) {
 }
 
 func parseDimension(message []byte) dimension {
-	var d dimension
+	d := dimension{size: -1}
 	for f := range fields(message) {
 		switch f.number {
 		case 1:

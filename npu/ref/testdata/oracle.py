@@ -14,15 +14,24 @@ def runtime(op, inputs, **attrs):
     graph = helper.make_graph(
         [helper.make_node(op, list(feed), ["y"], **attrs)],
         op,
-        [helper.make_tensor_value_info(k, TensorProto.FLOAT, x.shape) for k, x in feed.items()],
+        [
+            helper.make_tensor_value_info(k, TensorProto.FLOAT, x.shape)
+            for k, x in feed.items()
+        ],
         [helper.make_tensor_value_info("y", TensorProto.FLOAT, None)],
     )
-    model = helper.make_model(graph, opset_imports=[helper.make_opsetid("", 19)], ir_version=9)
+    model = helper.make_model(
+        graph, opset_imports=[helper.make_opsetid("", 19)], ir_version=9
+    )
     return onnxruntime.InferenceSession(model.SerializeToString()).run(None, feed)[0]
 
 
 def window(a):
-    names = {"groups": "group", "kernel": "kernel_shape", "count_pads": "count_include_pad"}
+    names = {
+        "groups": "group",
+        "kernel": "kernel_shape",
+        "count_pads": "count_include_pad",
+    }
     return {names.get(k, k): v for k, v in a.items() if k != "group"}
 
 
@@ -44,7 +53,9 @@ def qconv(a, x, x_scale, w, w_scale, *bias):
 
 def unfold(a, x):
     axis, span = a["axis"], (a["size"] - 1) * a["dilation"] + 1
-    windows = np.lib.stride_tricks.sliding_window_view(x, span, axis)[..., :: a["dilation"]]
+    windows = np.lib.stride_tricks.sliding_window_view(x, span, axis)[
+        ..., :: a["dilation"]
+    ]
     windows = np.take(windows, range(0, windows.shape[axis], a["stride"]), axis)
     return np.moveaxis(windows, -1, axis + 1)
 
@@ -69,8 +80,12 @@ OPS = {op: plain(getattr(np, name)) for op, name in NUMPY_NAMES.items()} | {
     "Erf": plain(erf),
     "Sigmoid": lambda a, x: runtime("Sigmoid", [x]),
     "Gelu": lambda a, x: x * (1 + erf(x / np.sqrt(2))) / 2,
-    "Cast": lambda a, x: x.astype({"f16": np.float16, "i32": np.int32, "bool": bool}[a["to"]]),
-    "Quantize": lambda a, x, s: np.clip(np.rint(np.float32(x) / np.float32(s)), -127, 127),
+    "Cast": lambda a, x: x.astype(
+        {"f16": np.float16, "i32": np.int32, "bool": bool}[a["to"]]
+    ),
+    "Quantize": lambda a, x, s: np.clip(
+        np.rint(np.float32(x) / np.float32(s)), -127, 127
+    ),
     "ReduceSum": reduction(np.sum),
     "ReduceMax": reduction(np.max),
     "ReduceMin": reduction(np.min),
@@ -78,7 +93,9 @@ OPS = {op: plain(getattr(np, name)) for op, name in NUMPY_NAMES.items()} | {
     "ReduceAbsMax": lambda a, x: reduction(np.max)(a, np.abs(x)),
     "Reshape": lambda a, x: x.reshape(a["shape"]),
     "Transpose": lambda a, x: x.transpose(a["perm"]),
-    "Pad": lambda a, x: np.pad(x, np.reshape(a["pads"], (2, -1)).T, constant_values=a["value"]),
+    "Pad": lambda a, x: np.pad(
+        x, np.reshape(a["pads"], (2, -1)).T, constant_values=a["value"]
+    ),
     "Unfold": unfold,
     "Dot": dot,
     "QMatMul": lambda a, x, x_scale, w, w_scale: dot(a, x, w, w_scale) * x_scale,
@@ -87,12 +104,16 @@ OPS = {op: plain(getattr(np, name)) for op, name in NUMPY_NAMES.items()} | {
     "MaxPool": lambda a, x: runtime("MaxPool", [x], **window(a)),
     "AveragePool": lambda a, x: runtime("AveragePool", [x], **window(a)),
     "Softmax": lambda a, x: runtime("Softmax", [x], axis=a["axis"]),
-    "LayerNorm": lambda a, *x: runtime("LayerNormalization", x, epsilon=float(a["epsilon"])),
+    "LayerNorm": lambda a, *x: runtime(
+        "LayerNormalization", x, epsilon=float(a["epsilon"])
+    ),
 }
 
 
 def answer(case):
-    inputs = [np.array(x["Values"], float).reshape(x["Shape"] or []) for x in case["Inputs"]]
+    inputs = [
+        np.array(x["Values"], float).reshape(x["Shape"] or []) for x in case["Inputs"]
+    ]
     y = np.asarray(OPS[case["Op"]](case["Attrs"], *inputs), float)
     return {"Shape": y.shape, "Values": y.ravel().tolist()}
 
