@@ -115,12 +115,17 @@ func (g *Graph) Output(name string, v *Value) {
 
 // Apply adds the registered operator of the given name.
 func (g *Graph) Apply(op string, attrs Attrs, inputs ...*Value) *Value {
+	return g.ApplyNamed("", op, attrs, inputs...)
+}
+
+// ApplyNamed is [Graph.Apply] with a name for the node. A name that is taken gets a suffix.
+func (g *Graph) ApplyNamed(name, op string, attrs Attrs, inputs ...*Value) *Value {
 	def := LookupOp(op)
 	if def == nil {
-		v := g.add(&Op{Name: op}, "", nil, nil)
+		v := g.add(&Op{Name: op}, name, nil, nil)
 		return g.fail(v, fmt.Errorf("unknown operator %q%s", op, spell.Hint(op, slices.Sorted(maps.Keys(registry)))))
 	}
-	return g.check(g.add(def, "", attrs.clone(), slices.Clone(inputs)))
+	return g.check(g.add(def, name, attrs.clone(), slices.Clone(inputs)))
 }
 
 // check gives a new node its type and shape, or records why it has none.
