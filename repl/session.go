@@ -3,16 +3,19 @@ package repl
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"os"
+	"runtime"
+	"sync"
+	"sync/atomic"
 
-	"github.com/traefik/yaegi/interp"
-	"github.com/traefik/yaegi/stdlib"
+	"npulab/internal/cell/check"
+	"npulab/internal/cell/library"
+	"npulab/internal/cell/lower"
+	"npulab/internal/cell/machine"
+	"npulab/internal/cell/rtype"
 )
-
-// A Bundle holds the forms of one displayed value: raw bytes by MIME type.
-// It always has text/plain.
-type Bundle map[string][]byte
 
 // A Cell is a piece of source text to run.
 type Cell struct {
@@ -22,43 +25,133 @@ type Cell struct {
 	Display func(Bundle) // receives what the cell displays as it runs; may be nil
 }
 
-// An Error says why a cell failed.
-type Error struct {
-	Kind      string // "CompileError", "Panic", "Interrupt" or "Exit"
-	Message   string
-	Traceback []string // lines to show below the message
+// A Session runs cells one after another. They write to os.Stdout and
+// os.Stderr, and read os.Stdin.
+type Session struct {
+	mu      sync.Mutex // held while a cell runs
+	cells   int
+	library *library.Library
+	scope   *check.Scope
+	program *lower.Program
+	machine *machine.Machine
 }
-
-func (e *Error) Error() string { return e.Kind + ": " + e.Message }
-
-// A Session runs cells one after another.
-type Session struct{ in *interp.Interpreter }
-
-type stdout struct{}
-
-func (stdout) Write(p []byte) (int, error) { return os.Stdout.Write(p) }
 
 // NewSession returns a session in which no cell has run.
 func NewSession() (*Session, error) {
-	in := interp.New(interp.Options{Stdout: stdout{}})
-	if err := in.Use(stdlib.Symbols); err != nil {
+	if !rtype.Supported {
+		return nil, fmt.Errorf("cells need amd64 or arm64, and this is %s", runtime.GOARCH)
+	}
+	s := &Session{library: library.New(), machine: new(machine.Machine)}
+	s.machine.Report = s.reportLateFailure
+	s.program = lower.NewProgram(s.library, s.machine)
+	var err error
+	if s.scope, err = check.NewScope(s.library); err != nil {
 		return nil, err
 	}
-	in.ImportUsed()
-	return &Session{in}, nil
+	return s, nil
 }
 
 // Run runs a cell and returns its last expression, or nil if it has none.
-// Cancelling ctx interrupts it.
+// Cancelling ctx interrupts it. A failure is an [*Error].
 func (s *Session) Run(ctx context.Context, c Cell) (Bundle, error) {
-	v, err := s.in.EvalWithContext(ctx, c.Code)
-	switch {
-	case ctx.Err() != nil:
-		return nil, &Error{Kind: "Interrupt", Message: "interrupted"}
-	case err != nil:
-		return nil, &Error{Kind: "CompileError", Message: err.Error()}
-	case !v.IsValid():
-		return nil, nil
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.cells++; c.Name == "" {
+		c.Name = fmt.Sprint("cell", s.cells)
 	}
-	return Bundle{"text/plain": fmt.Append(nil, v)}, nil
+	unit, entries, err := s.compile(ctx, check.Text{Code: c.Code, Name: c.Name, Line: max(c.Line, 1)})
+	if problems, ok := errors.AsType[check.Problems](err); ok {
+		return nil, s.compileError(problems)
+	} else if err != nil {
+		return nil, &Error{Kind: machine.KindInterrupt, Message: "interrupted"}
+	}
+	s.renewOutdated(unit, map[string]int{})
+	host := &cellHost{display: c.Display}
+	failure := s.machine.Run(ctx, host, entries)
+	s.program.Forget(s.scope.DefineVariables(unit, int(host.declared.Load()))...)
+	result := host.close()
+	if failure != nil {
+		return nil, s.runError(failure)
+	}
+	return result, nil
+}
+
+// compile checks and lowers a cell, and defines its names if it succeeds.
+func (s *Session) compile(ctx context.Context, text check.Text) (*check.Unit, []*machine.Function, error) {
+	unit, err := s.scope.Check(text)
+	if err != nil {
+		return nil, nil, err
+	}
+	entries, err := s.program.Add(ctx, unit)
+	if err != nil {
+		return nil, nil, err
+	}
+	s.program.Forget(s.scope.Define(unit)...)
+	return unit, entries, nil
+}
+
+// maxRenewals ends the round of generic functions that call one another.
+const maxRenewals = 4
+
+// renewOutdated compiles again the functions into which a constant or a
+// generic function that the unit replaces had been copied.
+func (s *Session) renewOutdated(unit *check.Unit, renewals map[string]int) {
+	for _, o := range s.scope.Outdated(unit) {
+		if renewals[o.Name]++; renewals[o.Name] > maxRenewals {
+			continue
+		}
+		if o.Renewable {
+			if renewed, _, err := s.compile(context.Background(), o.Source); err == nil {
+				s.renewOutdated(renewed, renewals)
+				continue
+			}
+		}
+		fmt.Fprintf(os.Stderr, "note: %s (%s:%d) keeps the old %s until its cell is run again\n", o.Name, o.Source.Name, o.Source.Line, o.Because)
+	}
+}
+
+// A cellHost takes what one cell tells the session, from any goroutine.
+type cellHost struct {
+	declared atomic.Int64
+
+	mu      sync.Mutex
+	display func(Bundle)
+	result  Bundle
+}
+
+func (h *cellHost) Declared(statements int) { h.declared.Store(int64(statements)) }
+
+func (h *cellHost) Display(values []any) error {
+	for _, v := range values {
+		bundle, err := bundleOf(v)
+		if err != nil {
+			return err
+		}
+		h.send(bundle)
+	}
+	return nil
+}
+
+func (h *cellHost) send(bundle Bundle) {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	if h.display != nil {
+		h.display(bundle)
+	}
+}
+
+func (h *cellHost) Result(values []any) error {
+	bundle, err := bundleOf(values...)
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	h.result = bundle
+	return err
+}
+
+// close returns the result, and cuts off goroutines that the cell leaves behind.
+func (h *cellHost) close() Bundle {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	h.display = nil
+	return h.result
 }

@@ -1,0 +1,155 @@
+package check
+
+import (
+	"cmp"
+	"fmt"
+	"go/ast"
+	"go/types"
+	"path"
+	"regexp"
+	"slices"
+	"strings"
+
+	"npulab/internal/cell/library"
+	"npulab/internal/spell"
+)
+
+// packagePrefix marks a name as that of a package which a variable hides.
+const packagePrefix = "_package_"
+
+// repair rewrites what cells allow and the last attempt refused, and reports
+// whether there was any.
+func (c *checker) repair() (changed bool) {
+	for _, file := range c.unit.Files {
+		for n := range ast.Preorder(file) {
+			switch n := n.(type) {
+			case *ast.SelectorExpr:
+				changed = c.revealPackage(n) || changed
+			case *ast.CallExpr:
+				changed = c.fitMust(n) || changed
+			}
+		}
+	}
+	return changed
+}
+
+// revealPackage lets ref := must(ref.Run(g, feed)) run a second time: a
+// selector that the variable lacks is looked up in the package.
+func (c *checker) revealPackage(e *ast.SelectorExpr) bool {
+	id, ok := e.X.(*ast.Ident)
+	if !ok || c.unit.Info.Uses[e.Sel] != nil {
+		return false
+	}
+	pkg := c.packageNamed(id.Name)
+	if _, isPackage := c.unit.Info.Uses[id].(*types.PkgName); isPackage || pkg == nil || pkg.Scope().Lookup(e.Sel.Name) == nil {
+		return false
+	}
+	id.Name = packagePrefix + id.Name
+	return true
+}
+
+// fitMust picks the form of must for a call with one result, or three.
+func (c *checker) fitMust(call *ast.CallExpr) bool {
+	id, ok := call.Fun.(*ast.Ident)
+	if !ok || len(call.Args) != 1 || c.unit.Info.Uses[id] != c.prelude.Scope().Lookup("must") {
+		return false
+	}
+	switch t := c.unit.Info.TypeOf(call.Args[0]).(type) {
+	case *types.Tuple:
+		if t.Len() != 3 {
+			return false
+		}
+		id.Name = "_must2"
+	case nil:
+		return false
+	default:
+		if !types.AssignableTo(t, types.Universe.Lookup("error").Type()) {
+			return false
+		}
+		id.Name = "_check"
+	}
+	return true
+}
+
+func (s *Scope) inOrder(problems Problems) Problems {
+	slices.SortStableFunc(problems, func(a, b Problem) int {
+		p, q := s.library.Fset.Position(a.Pos), s.library.Fset.Position(b.Pos)
+		return cmp.Or(p.Line-q.Line, p.Column-q.Column)
+	})
+	return problems
+}
+
+// maxProblems is where the Go compiler stops, too.
+const maxProblems = 10
+
+var (
+	ownPackage   = regexp.MustCompile(`"main"\.|\bmain\.|` + packagePrefix + `| in argument to _(result|passing)`)
+	mustForms    = regexp.MustCompile(`\b_(must2|check)\b`)
+	missingField = regexp.MustCompile(`^undefined: (\w+)(?:\.(\w+))?$`)
+	sameName     = regexp.MustCompile(`of (?:\w+ )?type [*\[\]]*(\w+)\) as [*\[\]]*(\w+) value|mismatched types [*\[\]]*(\w+) and [*\[\]]*(\w+)\)`)
+)
+
+// explain puts the problems in the user's terms and adds the way out.
+func (c *checker) explain(problems Problems) Problems {
+	problems = c.inOrder(problems)[:min(len(problems), maxProblems)]
+	for i := range problems {
+		message := mustForms.ReplaceAllString(ownPackage.ReplaceAllString(problems[i].Message, ""), "must")
+		if m := missingField.FindStringSubmatch(message); m != nil {
+			message += c.suggest(m[1], m[2])
+		}
+		if m := sameName.FindStringSubmatch(message); m != nil && m[1]+m[3] == m[2]+m[4] && c.wasReplaced(m[1]+m[3]) {
+			message += fmt.Sprintf("\n\t%s has been defined again; run again the cells that use the old one", m[1]+m[3])
+		}
+		problems[i].Message = message
+	}
+	return problems
+}
+
+// wasReplaced reports whether the cell touches a type of that name other than
+// the one that the name now means.
+func (c *checker) wasReplaced(name string) bool {
+	now := c.unit.Package.Scope().Lookup(name)
+	if now == nil {
+		now = c.names[name]
+	}
+	for _, tv := range c.unit.Info.Types {
+		if mentionsOther(tv.Type, name, now) {
+			return true
+		}
+	}
+	return false
+}
+
+func mentionsOther(t types.Type, name string, now types.Object) bool {
+	switch t := t.(type) {
+	case *types.Named:
+		return t.Obj().Name() == name && t.Obj() != now
+	case *types.Signature:
+		return slices.ContainsFunc(slices.Collect(t.Params().Variables()), func(v *types.Var) bool { return mentionsOther(v.Type(), name, now) })
+	case interface{ Elem() types.Type }:
+		return mentionsOther(t.Elem(), name, now)
+	}
+	return false
+}
+
+func (c *checker) suggest(name, member string) string {
+	if pkg := c.packageNamed(name); pkg != nil && member != "" {
+		return spell.Hint(member, slices.DeleteFunc(pkg.Scope().Names(), func(n string) bool { return !ast.IsExported(n) }))
+	}
+	if c.unset[name] != nil {
+		return "; the cell that declares it stopped before that line"
+	}
+	var imports []string
+	for _, p := range library.Paths() {
+		if path.Base(strings.TrimSuffix(p, "/v2")) == name {
+			imports = append(imports, fmt.Sprintf("import %q", p))
+		}
+	}
+	if imports != nil {
+		return "; add " + strings.Join(imports, " or ")
+	}
+	if len(name) <= 2 { // every short name is close to every other
+		return ""
+	}
+	return spell.Hint(name, slices.Concat(c.Names(), c.unit.Info.Scopes[c.cell.decls].Names()))
+}

@@ -1,0 +1,148 @@
+package lower
+
+import (
+	"fmt"
+	"go/types"
+	"reflect"
+
+	"golang.org/x/tools/go/ssa"
+
+	"npulab/internal/cell/machine"
+	"npulab/internal/cell/rtype"
+)
+
+// anySlice is what a slice becomes when its elements do not matter.
+var anySlice = reflect.TypeFor[[]byte]()
+
+// place returns the variable that an address points at. Evaluating it panics
+// if the address is nil.
+func (f *function) place(address ssa.Value) expr {
+	if place, ok := f.places[address]; ok {
+		return place
+	}
+	t := f.erased(pointee(address))
+	if global, ok := address.(*ssa.Global); ok {
+		return expr{text: "*" + f.symbol("K", reflect.NewAt(t, f.address(global))), typ: t, compound: true, operator: true}
+	}
+	pointer := f.variable(f.atom(f.value(address)))
+	return expr{text: fmt.Sprintf("*%s(%s)", f.typeName(reflect.PointerTo(t)), pointer), typ: t, compound: true, operator: true}
+}
+
+func (f *function) markIfNilable(address ssa.Value) {
+	if !f.plan.neverNil(address) {
+		f.mark()
+	}
+}
+
+func (f *function) load(v *ssa.UnOp) expr {
+	place := f.place(v.X)
+	place.compound = true // even a lone name is memory, which can change
+	f.markIfNilable(v.X)
+	return f.retype(place, f.erased(v.Type()))
+}
+
+func (f *function) store(instr *ssa.Store) {
+	place := f.place(instr.Addr)
+	v := f.retype(f.value(instr.Val), place.typ)
+	if isBlankField(instr.Addr) {
+		return
+	}
+	f.markIfNilable(instr.Addr)
+	f.emit("%s = %s", place, v)
+}
+
+// isBlankField finds the stores that would make equal structs compare unequal.
+func isBlankField(address ssa.Value) bool {
+	switch v := address.(type) {
+	case *ssa.FieldAddr:
+		return pointee(v.X).Underlying().(*types.Struct).Field(v.Field).Name() == "_" || isBlankField(v.X)
+	case *ssa.IndexAddr:
+		return isBlankField(v.X)
+	}
+	return false
+}
+
+func (f *function) alloc(v *ssa.Alloc) {
+	t := f.erased(pointee(v))
+	if f.plan.folded[v] {
+		if f.places[v] = f.newLocal(t); v.Block().Index != 0 { // the entry runs once
+			f.emit("%s = %s", f.places[v], f.constant(reflect.Zero(t)))
+		}
+		return
+	}
+	f.exprs[v] = f.spill(expr{text: fmt.Sprintf("%s(new(%s))", f.typeName(rtype.WordType), f.typeName(t)), typ: rtype.WordType})
+	if i, isResult := f.plan.results[v]; isResult {
+		f.call(reflect.ValueOf(machine.KeepResult), f.integer(i), f.exprs[v])
+	}
+}
+
+// defineAddress records that v is the address of place.
+func (f *function) defineAddress(v ssa.Value, place expr) {
+	if f.plan.folded[v] {
+		f.places[v] = place
+		return
+	}
+	f.mark()
+	f.exprs[v] = f.spill(expr{text: fmt.Sprintf("%s(&%s)", f.typeName(rtype.WordType), place), typ: rtype.WordType})
+}
+
+func (f *function) field(x expr, structType types.Type, i int) expr {
+	field := x.typ.Field(f.fieldIndex(structType, i))
+	return expr{text: x.operand() + "." + field.Name, typ: field.Type, compound: true}
+}
+
+func (f *function) element(v *ssa.IndexAddr) expr {
+	if _, isSlice := v.X.Type().Underlying().(*types.Slice); isSlice {
+		return f.indexValue(v.X, v.Index)
+	}
+	array := f.place(v.X)
+	return indexed(array, f.arrayIndex(v.X, v.Index, array.typ))
+}
+
+// indexValue is x[i] for a slice, a string or an array that is a value.
+func (f *function) indexValue(x, i ssa.Value) expr {
+	base := f.variable(f.atom(f.value(x)))
+	if base.typ.Kind() == reflect.Array {
+		return indexed(base, f.arrayIndex(x, i, base.typ))
+	}
+	return indexed(base, f.index(x, i, length("len", base)))
+}
+
+func indexed(x, i expr) expr {
+	elem := reflect.TypeFor[byte]()
+	if x.typ.Kind() != reflect.String {
+		elem = x.typ.Elem()
+	}
+	return expr{text: x.operand() + "[" + i.text + "]", typ: elem, compound: true}
+}
+
+func length(builtin string, x expr) expr {
+	return expr{text: builtin + "(" + x.text + ")", typ: intType, compound: true}
+}
+
+func (f *function) slice(v *ssa.Slice) []expr {
+	args := []expr{f.value(v.X)}
+	t := args[0].typ
+	if t == rtype.WordType {
+		t = f.erased(pointee(v.X))
+	}
+	for _, bound := range []ssa.Value{v.Low, v.High, v.Max} {
+		if bound != nil {
+			args = append(args, f.asInt(bound))
+		}
+	}
+	return f.call(machine.Slice(t, v.Low != nil, v.High != nil, v.Max != nil), args...)
+}
+
+// retype returns e as a t. The two differ only where erasure has cut a
+// recursive type short at a slice.
+func (f *function) retype(e expr, t reflect.Type) expr {
+	if e.typ == t {
+		return e
+	}
+	if e.typ.Kind() != reflect.Slice {
+		refuse("the conversion of %s to %s is not supported in cells", e.typ, t)
+	}
+	signature := reflect.FuncOf([]reflect.Type{e.typ}, []reflect.Type{t}, false)
+	return f.callExactly(rtype.As(reflect.ValueOf(machine.SameSlice), signature), e)[0]
+}

@@ -1,0 +1,6 @@
+//go:build !amd64 && !arm64
+
+package machine
+
+// No session starts on these architectures.
+func getG() *runtimeG { return nil }

@@ -1,0 +1,112 @@
+package machine
+
+import (
+	"errors"
+	"flag"
+	"fmt"
+	"log"
+	"reflect"
+	"sync"
+	"sync/atomic"
+	"time"
+)
+
+// Replacement returns what cells get in place of the function with the given
+// full name: the functions that would end the process or outlast an
+// interrupt, and those that have no body of their own.
+func Replacement(name string) (fn reflect.Value, ok bool) {
+	replacement, ok := replacements[name]
+	return reflect.ValueOf(replacement), ok
+}
+
+var replacements = map[string]any{
+	"os.Exit":               exit,
+	"log.Fatal":             func(v ...any) { fatal(log.Default(), fmt.Sprint(v...)) },
+	"log.Fatalf":            func(format string, v ...any) { fatal(log.Default(), fmt.Sprintf(format, v...)) },
+	"log.Fatalln":           func(v ...any) { fatal(log.Default(), fmt.Sprintln(v...)) },
+	"(*log.Logger).Fatal":   func(l *log.Logger, v ...any) { fatal(l, fmt.Sprint(v...)) },
+	"(*log.Logger).Fatalf":  func(l *log.Logger, format string, v ...any) { fatal(l, fmt.Sprintf(format, v...)) },
+	"(*log.Logger).Fatalln": func(l *log.Logger, v ...any) { fatal(l, fmt.Sprintln(v...)) },
+	"flag.Parse":            func() { _ = parseFlags(flag.CommandLine, nil) }, // the process's arguments are not the cell's
+	"(*flag.FlagSet).Parse": parseFlags,
+	"time.Sleep":            sleep,
+
+	"(*sync.Mutex).Unlock":    func(m *sync.Mutex) { checkLocked(m); m.Unlock() },
+	"(*sync.RWMutex).Unlock":  func(m *sync.RWMutex) { checkLocked(m); m.Unlock() },
+	"(*sync.RWMutex).RUnlock": func(m *sync.RWMutex) { checkLocked(m); m.RUnlock() },
+
+	// Every instance of atomic.Pointer has the same erased form.
+	"(*sync/atomic.Pointer[T]).Load":           (*atomic.Pointer[byte]).Load,
+	"(*sync/atomic.Pointer[T]).Store":          (*atomic.Pointer[byte]).Store,
+	"(*sync/atomic.Pointer[T]).Swap":           (*atomic.Pointer[byte]).Swap,
+	"(*sync/atomic.Pointer[T]).CompareAndSwap": (*atomic.Pointer[byte]).CompareAndSwap,
+	"maps.clone": cloneMap,
+
+	"prelude._check":    check,
+	"prelude.display":   func(values ...any) { check(host().Display(values)) },
+	"prelude._result":   func(values ...any) { check(host().Result(values)) },
+	"prelude._declared": func(statements int) { current().run.host.Declared(statements) },
+}
+
+// check panics with a non-nil error, marked so that it reads as an error and
+// not as a crash if nothing recovers.
+func check(err error) {
+	if err == nil {
+		return
+	}
+	var value any = err
+	if g := current(); g != nil {
+		g.passing = &panicking{value: value, kind: KindError, stack: g.stack()}
+	}
+	panic(value)
+}
+
+// end fails the cell where Go would end the process. Like Go, it runs no
+// deferred calls.
+func end(kind, message string) {
+	g := current()
+	if g == nil { // compiled code was handed the function, and called it on a goroutine of its own
+		return
+	}
+	g.skipDefer = true
+	g.failAndAbort(kind, message)
+}
+
+func exit(status int) { end(KindExit, fmt.Sprintf("exit status %d", status)) }
+
+func fatal(l *log.Logger, message string) {
+	_ = l.Output(2, message)
+	exit(1)
+}
+
+func parseFlags(set *flag.FlagSet, args []string) error {
+	if set.ErrorHandling() != flag.ExitOnError {
+		return set.Parse(args)
+	}
+	set.Init(set.Name(), flag.ContinueOnError)
+	defer set.Init(set.Name(), flag.ExitOnError)
+	if err := set.Parse(args); errors.Is(err, flag.ErrHelp) {
+		exit(0)
+	} else if err != nil {
+		exit(2)
+	}
+	return nil
+}
+
+func sleep(d time.Duration) {
+	if current() == nil {
+		time.Sleep(d)
+		return
+	}
+	wait(reflect.SelectCase{Dir: reflect.SelectRecv, Chan: reflect.ValueOf(time.After(d))})
+}
+
+func checkLocked(m interface {
+	TryLock() bool
+	Unlock()
+}) {
+	if m.TryLock() {
+		m.Unlock()
+		end(KindPanic, "sync: unlock of unlocked mutex")
+	}
+}

@@ -1,0 +1,110 @@
+package rtype
+
+import (
+	"go/types"
+	"reflect"
+	"sync"
+	"sync/atomic"
+
+	"golang.org/x/tools/go/types/typeutil"
+)
+
+// The run time caches which interfaces a type lacks, so a method table cannot
+// grow. A type that gains a method gets a successor with the same layout.
+var (
+	successors   sync.Map
+	anySuccessor atomic.Bool
+)
+
+// Rebuild makes successors for t, whose methods have changed, and for every
+// type made from it. They take over when the returned function is called,
+// which must be after [Builder.Link].
+func (b *Builder) Rebuild(t *types.Named) (publish func()) {
+	stale := b.mentioning(t)
+	old := make([]reflect.Type, len(stale))
+	for i, t := range stale {
+		old[i] = b.built.At(t).(reflect.Type)
+		b.built.Delete(t)
+	}
+	fresh := make([]reflect.Type, len(stale))
+	for i, t := range stale {
+		fresh[i] = b.Real(t)
+	}
+	return func() {
+		for i := range stale {
+			if old[i] != fresh[i] {
+				successors.Store(old[i], fresh[i])
+				anySuccessor.Store(true)
+			}
+		}
+	}
+}
+
+// Latest returns the type that now stands for t.
+func Latest(t reflect.Type) reflect.Type {
+	for anySuccessor.Load() {
+		next, ok := successors.Load(t)
+		if !ok {
+			break
+		}
+		t = next.(reflect.Type)
+	}
+	return t
+}
+
+// mentioning lists the built types from which target can be reached.
+func (b *Builder) mentioning(target types.Type) (list []types.Type) {
+	for _, t := range b.built.Keys() {
+		if reaches(t, target, new(typeutil.Map)) {
+			list = append(list, t)
+		}
+	}
+	return list
+}
+
+func reaches(t, target types.Type, seen *typeutil.Map) bool {
+	if types.Identical(t, target) {
+		return true
+	}
+	if seen.Set(t, true) != nil {
+		return false
+	}
+	for _, part := range parts(t) {
+		if reaches(part, target, seen) {
+			return true
+		}
+	}
+	return false
+}
+
+func parts(t types.Type) (list []types.Type) {
+	switch t := types.Unalias(t).(type) {
+	case *types.Named:
+		if pkg := t.Obj().Pkg(); t.TypeArgs() == nil && (pkg == nil || pkg.Path() != "main") {
+			return nil // compiled types know nothing of cells
+		}
+		for m := range t.Methods() {
+			list = append(list, m.Type())
+		}
+		return append(list, t.Underlying())
+	case *types.Map:
+		return []types.Type{t.Key(), t.Elem()}
+	case interface{ Elem() types.Type }:
+		return []types.Type{t.Elem()}
+	case *types.Struct:
+		for f := range t.Fields() {
+			list = append(list, f.Type())
+		}
+	case *types.Interface:
+		for m := range t.Methods() {
+			list = append(list, m.Type())
+		}
+	case *types.Signature:
+		for _, tuple := range []*types.Tuple{t.Params(), t.Results()} {
+			for v := range tuple.Variables() {
+				list = append(list, v.Type())
+			}
+		}
+	}
+	return list
+}

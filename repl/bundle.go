@@ -1,0 +1,62 @@
+package repl
+
+import (
+	"fmt"
+	"maps"
+	"reflect"
+	"strings"
+)
+
+// A Bundle holds the forms of one displayed value: raw bytes by MIME type.
+// It always has text/plain.
+type Bundle map[string][]byte
+
+type richValue interface {
+	MIMEBundle() (map[string][]byte, error)
+}
+
+// bundleOf returns the forms of a value, or the text of a call's several results.
+func bundleOf(values ...any) (Bundle, error) {
+	bundle := Bundle{}
+	if len(values) == 1 {
+		if rich, ok := values[0].(richValue); ok && !isNilPointer(rich) {
+			forms, err := rich.MIMEBundle()
+			if err != nil {
+				return nil, err
+			}
+			maps.Copy(bundle, forms)
+		}
+	}
+	if bundle["text/plain"] == nil {
+		texts := make([]string, len(values))
+		for i, v := range values {
+			texts[i] = plainText(v)
+		}
+		bundle["text/plain"] = []byte(strings.Join(texts, " "))
+	}
+	return bundle, nil
+}
+
+func isNilPointer(value any) bool {
+	v := reflect.ValueOf(value)
+	return v.Kind() == reflect.Pointer && v.IsNil()
+}
+
+// A longer slice is shown by its ends.
+const (
+	maxElements = 1000
+	endElements = 10
+)
+
+func plainText(value any) string {
+	switch value.(type) {
+	case fmt.Stringer, fmt.Formatter, error:
+		return fmt.Sprint(value)
+	}
+	v := reflect.ValueOf(value)
+	if v.Kind() != reflect.Slice || v.Len() <= maxElements {
+		return fmt.Sprintf("%+v", value)
+	}
+	head, tail := fmt.Sprintf("%+v", v.Slice(0, endElements)), fmt.Sprintf("%+v", v.Slice(v.Len()-endElements, v.Len()))
+	return fmt.Sprintf("%s ... %s (%d elements)", strings.TrimSuffix(head, "]"), strings.TrimPrefix(tail, "["), v.Len())
+}
