@@ -126,6 +126,9 @@ func (f *function) ret(instr *ssa.Return) {
 	for _, v := range instr.Results {
 		results = append(results, f.atom(f.value(v)).text)
 	}
+	if f.pending && results == nil {
+		f.emit("*at = 0") // yaegi loops for ever if two jumps lead straight to a bare return
+	}
 	f.emit("return %s", strings.Join(results, ", "))
 }
 
