@@ -44,6 +44,8 @@ type Op struct {
 	Unary    func(x float64) float64
 	Binary   func(x, y float64) float64
 	Identity float64
+	// AnyOrder marks a reduction whose result does not depend on the order of the elements.
+	AnyOrder bool
 
 	inputs, optional int // operands in all, and how many of the last may be left out
 	floatOnly        bool

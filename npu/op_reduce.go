@@ -8,9 +8,9 @@ import (
 
 var reduceOps = []*Op{
 	{Name: "ReduceSum", Binary: func(sum, x float64) float64 { return sum + x }},
-	{Name: "ReduceMax", Identity: math.Inf(-1), Binary: func(most, x float64) float64 { return max(most, x) }},
-	{Name: "ReduceMin", Identity: math.Inf(1), Binary: func(least, x float64) float64 { return min(least, x) }},
-	{Name: "ReduceAbsMax", Binary: func(most, x float64) float64 { return max(most, math.Abs(x)) }},
+	{Name: "ReduceMax", AnyOrder: true, Identity: math.Inf(-1), Binary: func(most, x float64) float64 { return max(most, x) }},
+	{Name: "ReduceMin", AnyOrder: true, Identity: math.Inf(1), Binary: func(least, x float64) float64 { return min(least, x) }},
+	{Name: "ReduceAbsMax", AnyOrder: true, Binary: func(most, x float64) float64 { return max(most, math.Abs(x)) }},
 }
 
 func reduceShape(in []*Value, attrs Attrs) (DType, Shape, error) {

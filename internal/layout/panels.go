@@ -4,6 +4,7 @@ import (
 	"slices"
 
 	"npulab/internal/simd"
+	"npulab/npu"
 )
 
 const blockBytes = 4 * simd.PanelWidth
@@ -74,4 +75,20 @@ func copyPanels(dst, src *Region) bool {
 		}
 	}
 	return true
+}
+
+// PackPanels stores row-major integer weights in dst, in a layout that [Panels] gave.
+func PackPanels(dst []byte, l Layout, dtype npu.DType, weights []byte) {
+	batch, k, n := l.Axes[0].Size, l.Axes[1].Size, l.Axes[2].Size
+	size, values := len(dst)/batch, make([]int8, k*n)
+	for b := range batch {
+		for i := range values {
+			if at := b*k*n + i; dtype == npu.I4 {
+				values[i] = int8(weights[at/2]<<(4-at%2*4)) >> 4
+			} else {
+				values[i] = int8(weights[at])
+			}
+		}
+		simd.Pack(dst[b*size:(b+1)*size], dtype.Bits(), k, n, values, n)
+	}
 }

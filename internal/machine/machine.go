@@ -206,3 +206,37 @@ func (u *Unit) Costs() devices.Costs {
 	}
 	return u.Vector.Cycles
 }
+
+// Kind names the most demanding thing that the unit does.
+func (u *Unit) Kind() string {
+	switch {
+	case u.Host != nil:
+		return "host"
+	case u.Matrix != nil:
+		return "matrix"
+	case u.Vector != nil:
+		return "vector"
+	}
+	return "copy"
+}
+
+// GlobalBandwidth returns the most bytes that can move to and from global
+// memory in a cycle: what all units can carry, or less if the memory has a limit.
+func (m *Machine) GlobalBandwidth() float64 {
+	ports := 0.0
+	for _, u := range m.Units {
+		fastest := 0.0
+		for _, r := range u.Copy {
+			if r.From == m.GlobalMemory || r.To == m.GlobalMemory {
+				fastest = max(fastest, r.Rate.PerCycle(m.ClockMHz))
+			}
+		}
+		ports += float64(fastest * float64(u.Group.Copies))
+	}
+	// The host does not work while the others do.
+	ports = max(ports, m.Host.Host.Rate.PerCycle(m.ClockMHz))
+	if limit := m.Global.Bandwidth.PerCycle(m.ClockMHz); limit > 0 {
+		return min(ports, limit)
+	}
+	return ports
+}

@@ -14,11 +14,11 @@ import (
 // lie, and that the trips of independent loops keep out of each other's way.
 func checkPlacement(m *machine.Machine, r *Routine) error {
 	read := map[int]bool{}
-	eachOp(r.Body, func(op *tile.Op) {
+	for op := range r.Ops() {
 		for _, in := range op.In {
 			read[in.ID] = read[in.ID] || in.Global
 		}
-	})
+	}
 	return placement{machine: m, routine: r, paramsRead: read, core: m.Group("")}.body(r.Body)
 }
 

@@ -48,7 +48,9 @@ func unwritten() string { return "nothing has written since the cursor reached i
 
 func checkRaces(m *machine.Machine, r *Routine, call *tile.Call, shorten bool) error {
 	w := &races{machine: m, routine: r, env: tile.Env{Sizes: call.Sizes}, cursors: make([]int, len(r.Buffers)), units: map[*tile.Op]int{}}
-	eachOp(r.Body, func(op *tile.Op) { w.units[op] = m.Unit(op.Unit).ID })
+	for op := range r.Ops() {
+		w.units[op] = m.Unit(op.Unit).ID
+	}
 	for range m.Units {
 		w.clocks = append(w.clocks, make([]int, len(m.Units)))
 	}

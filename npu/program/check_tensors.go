@@ -131,10 +131,10 @@ func (p *Program) checkWritable(writer string, args []tile.Arg, i int) error {
 
 func (r *Routine) writtenParams() []bool {
 	written := make([]bool, len(r.Params))
-	eachOp(r.Body, func(op *tile.Op) {
+	for op := range r.Ops() {
 		if op.Out.Global {
 			written[op.Out.ID] = true
 		}
-	})
+	}
 	return written
 }

@@ -24,6 +24,8 @@
 package program
 
 import (
+	"iter"
+
 	"npulab/npu"
 	"npulab/npu/devices"
 	"npulab/npu/tile"
@@ -124,12 +126,16 @@ func (r *Routine) Operand(call *tile.Call, ref *tile.Ref) (npu.DType, *tile.Layo
 	return r.Buffers[ref.ID].DType, &r.Buffers[ref.ID].Layout
 }
 
-// eachOp visits the operations of a body in text order.
-func eachOp(body []Stmt, visit func(*tile.Op)) {
+// Ops yields the routine's operations in text order.
+func (r *Routine) Ops() iter.Seq[*tile.Op] {
+	return func(yield func(*tile.Op) bool) { yieldOps(r.Body, yield) }
+}
+
+func yieldOps(body []Stmt, yield func(*tile.Op) bool) bool {
 	for _, s := range body {
-		if s.Kind == Do {
-			visit(s.Op)
+		if s.Kind == Do && !yield(s.Op) || !yieldOps(s.Body, yield) {
+			return false
 		}
-		eachOp(s.Body, visit)
 	}
+	return true
 }

@@ -20,6 +20,8 @@ type Work struct {
 	Compute, Transfer Cycles
 	// Bound is a time that the call cannot beat.
 	Bound Cycles
+	// Estimate is Bound with the filling and draining of the pipeline, if all else overlaps.
+	Estimate Cycles
 }
 
 // Work counts the work of a call.
@@ -29,11 +31,20 @@ func (t *Timer) Work(r *program.Routine, call *tile.Call) Work {
 	w := tally{
 		Work: Work{MACs: make([]int64, units)},
 		held: times[:units], compute: times[units : 2*units], transfer: times[2*units:],
+		firstTile: make([]float64, units), seen: map[*tile.Op]bool{},
 	}
 	s := t.site(r, call)
 	w.body(&s, r.Body, 0, 1, 1)
 	w.Compute, w.Transfer = ceilCycles(slices.Max(w.compute)), ceilCycles(slices.Max(w.transfer))
 	w.Bound = ceilCycles(slices.Max(times))
+	pipeline := 0.0
+	for _, cycles := range w.firstTile {
+		pipeline += cycles
+	}
+	w.Estimate = w.Bound + ceilCycles(pipeline-slices.Max(w.firstTile))
+	for unit, held := range w.held {
+		w.Estimate = max(w.Estimate, ceilCycles(held+pipeline-w.firstTile[unit]))
+	}
 	return w.Work
 }
 
@@ -41,6 +52,8 @@ type tally struct {
 	Work
 	held, compute []float64 // by unit
 	transfer      []float64 // by unit, then by memory
+	firstTile     []float64 // by unit: one run of each of its operations
+	seen          map[*tile.Op]bool
 	scratch       cost
 }
 
@@ -84,6 +97,10 @@ func (w *tally) op(s *site, op *tile.Op, inAll, onCore int64) {
 	c := &w.scratch
 	s.cost(c, op)
 	id, turns := c.unit.ID, float64(onCore)*float64(s.sharers(c.unit.Group))
+	if !w.seen[op] {
+		w.seen[op] = true
+		w.firstTile[id] += float64(s.unitCycles(c))
+	}
 	w.MACs[id] += inAll * int64(c.macs)
 	w.held[id] += float64(float64(onCore) * float64(s.unitCycles(c)))
 	w.compute[id] += float64(turns * float64(c.compute))

@@ -1,0 +1,74 @@
+package compiler
+
+import (
+	"slices"
+
+	"npulab/internal/layout"
+	"npulab/npu"
+	"npulab/npu/ref"
+	"npulab/npu/tile"
+)
+
+// expression is a tree of fused element-wise nodes, as the steps of a Map.
+type expression struct {
+	// product is the inlined result of a matrix unit, or nil. It is the Map's first input.
+	product *npu.Value
+	// leaves are the other inputs, which are read from global memory.
+	leaves []*npu.Value
+	nodes  []*npu.Value // one for each step; a constant is a number in the text
+	steps  []tile.Step
+}
+
+func (t *tiler) expression(root *npu.Value) *expression {
+	e := &expression{}
+	numbers := map[*npu.Value]float64{}
+	var visit func(v *npu.Value)
+	visit = func(v *npu.Value) {
+		if slices.Contains(e.leaves, v) || slices.Contains(e.nodes, v) {
+			return
+		}
+		number, isNumber := t.number(v)
+		switch {
+		case isNumber:
+			numbers[v], e.nodes = number, append(e.nodes, v)
+		case v != root && !t.inlined[v]:
+			e.leaves = append(e.leaves, v)
+		case t.product(v) != nil:
+			e.product = v
+		default:
+			for _, in := range v.Inputs() {
+				visit(in)
+			}
+			e.nodes = append(e.nodes, v)
+		}
+	}
+	visit(root)
+
+	operands := slices.Concat(e.leaves, e.nodes)
+	if e.product != nil {
+		operands = slices.Insert(operands, 0, e.product)
+	}
+	for _, v := range e.nodes {
+		step := tile.Step{DType: v.DType(), Value: layout.Number(numbers[v])}
+		if !t.constant[v] {
+			step.Op = v.Op().Name
+			for _, in := range v.Inputs() {
+				step.Args = append(step.Args, slices.Index(operands, in))
+			}
+		}
+		e.steps = append(e.steps, step)
+	}
+	return e
+}
+
+// number returns the value of a constant of one element. One that has only a shape stays a tensor.
+func (t *tiler) number(v *npu.Value) (float64, bool) {
+	if !t.constant[v] || v.Shape().Len() != 1 {
+		return 0, false
+	}
+	value, err := ref.Eval(v, ref.WithContext(t.ctx))
+	if err != nil {
+		return 0, false
+	}
+	return value.Float64s()[0], true
+}

@@ -1,0 +1,180 @@
+package compiler
+
+import (
+	"slices"
+
+	"npulab/internal/layout"
+	"npulab/internal/machine"
+	"npulab/npu"
+	"npulab/npu/tile"
+)
+
+// axis is one axis of a kernel's work, and how it is cut.
+type axis struct {
+	index, size string // the names of its loop and of its size parameter
+	n, step     int
+	reduced     bool
+
+	id    int // of the size parameter
+	depth int // of the loop, or -1 if one tile covers the axis
+}
+
+// span is the part of an axis that an operand covers in a trip.
+type span struct {
+	*axis     // nil if the operand has one element there
+	per   int // if over 1, it has one element for so many of the axis
+}
+
+// along returns a span for each of the axes, but for those that l has only one element on.
+func along(l layout.Layout, axes ...*axis) []span {
+	spans := make([]span, len(axes))
+	for i, a := range axes {
+		if l.Axes[i].Size == a.n {
+			spans[i].axis = a
+		}
+	}
+	return spans
+}
+
+func (s span) looped() bool { return s.axis != nil && s.depth >= 0 }
+
+func (s span) origin() tile.Expr {
+	if !s.looped() {
+		return tile.Expr{}
+	}
+	return s.divided(tile.Var(tile.IndexVar, s.depth))
+}
+
+func (s span) extent() tile.Expr {
+	switch {
+	case s.axis == nil:
+		return tile.Expr{Const: 1}
+	case s.looped():
+		return s.divided(tile.Var(tile.ExtentVar, s.depth))
+	}
+	return s.divided(tile.Var(tile.SizeVar, s.id))
+}
+
+func (s span) divided(e tile.Expr) tile.Expr {
+	e.Div = s.per
+	return e
+}
+
+func (s span) largest() int {
+	if s.axis == nil {
+		return 1
+	}
+	return ceilDiv(s.step, max(s.per, 1))
+}
+
+func ceilDiv(a, b int) int { return (a + b - 1) / b }
+
+// operand is a view that a kernel reads or writes, with the kernel's axes.
+type operand struct {
+	name  string
+	dtype npu.DType
+	layout.Layout
+}
+
+// nest builds a kernel that is one chain of loops.
+type nest struct {
+	plan
+	loops []*tile.Loop
+	// The statements at each depth, on either side of the loop there.
+	before, after [tile.MaxDepth + 1][]tile.Stmt
+	// outermost is the least depth for a statement: 1 inside a loop across cores.
+	outermost int
+}
+
+// newNest makes a loop for each axis that one tile does not cover, in the order given.
+func newNest(name string, core *machine.Group, axes, order []*axis) *nest {
+	n := &nest{plan: plan{kernel: &tile.Kernel{Signature: tile.Signature{Name: name}}}}
+	for id, a := range axes {
+		a.id, a.depth = id, -1
+		n.kernel.Sizes, n.sizes = append(n.kernel.Sizes, a.size), append(n.sizes, a.n)
+	}
+	for _, a := range order {
+		if a.step >= a.n {
+			continue
+		}
+		l := &tile.Loop{Name: a.index, Bound: tile.Var(tile.SizeVar, a.id), Step: a.step, Independent: !a.reduced}
+		if len(n.loops) == 0 && l.Independent && core.Copies > 1 {
+			l.Across, n.outermost = core.Name, 1
+		}
+		a.depth, n.loops = len(n.loops), append(n.loops, l)
+	}
+	return n
+}
+
+// param adds a parameter and returns the part of it that a trip covers.
+func (n *nest) param(o operand, spans []span) tile.Ref {
+	ref := tile.Ref{Global: true, ID: len(n.layouts), Origin: make([]tile.Expr, len(spans)), Extent: make([]tile.Expr, len(spans))}
+	for i, s := range spans {
+		ref.Origin[i], ref.Extent[i] = s.origin(), s.extent()
+	}
+	n.kernel.Params, n.layouts = append(n.kernel.Params, tile.Param{Name: o.name, DType: o.dtype}), append(n.layouts, o.Layout)
+	return ref
+}
+
+// tile adds a row-major tile.
+func (n *nest) tile(name string, dtype npu.DType, spans []span) tile.Ref {
+	ref := tile.Ref{ID: len(n.kernel.Tiles), Origin: make([]tile.Expr, len(spans)), Extent: make([]tile.Expr, len(spans))}
+	shape := make([]int, len(spans))
+	for i, s := range spans {
+		ref.Extent[i], shape[i] = s.extent(), s.largest()
+	}
+	n.kernel.Tiles = append(n.kernel.Tiles, tile.Tile{Name: name + "_tile", DType: dtype, Layout: layout.Dense(shape...)})
+	return ref
+}
+
+// depthOf returns the depth just inside the last loop that moves any of the spans.
+func (n *nest) depthOf(spans []span) int {
+	depth := n.outermost
+	for _, s := range spans {
+		if s.looped() {
+			depth = max(depth, s.depth+1)
+		}
+	}
+	return depth
+}
+
+// load brings an operand's tile to a memory for use at the given depth. It does
+// so as far out as it can, unless the memory cannot keep the tile.
+func (n *nest) load(o operand, spans []span, memory *machine.Memory, useDepth int) tile.Ref {
+	depth := n.depthOf(spans)
+	if memory.FIFO {
+		depth = useDepth
+	}
+	to := n.tile(o.name, o.dtype, spans)
+	n.before[depth] = append(n.before[depth], tile.Stmt{Op: &tile.Op{Kind: tile.Copy, Out: to, In: []tile.Ref{n.param(o, spans)}}})
+	return to
+}
+
+// do adds an operation at a depth, after any loop there.
+func (n *nest) do(depth int, op *tile.Op) {
+	n.after[depth] = append(n.after[depth], tile.Stmt{Op: op})
+}
+
+func (n *nest) copy(depth int, to, from tile.Ref) {
+	n.do(depth, &tile.Op{Kind: tile.Copy, Out: to, In: []tile.Ref{from}})
+}
+
+// over returns the loop of a reduced axis, if it has one.
+func over(a *axis) []int {
+	if a.depth < 0 {
+		return nil
+	}
+	return []int{a.depth}
+}
+
+func (n *nest) finish() *plan {
+	var loop []tile.Stmt
+	for depth := len(n.loops); ; depth-- {
+		body := slices.Concat(n.before[depth], loop, n.after[depth])
+		if depth == 0 {
+			n.kernel.Body = body
+			return &n.plan
+		}
+		loop = []tile.Stmt{{Loop: n.loops[depth-1], Body: body}}
+	}
+}

@@ -1,0 +1,65 @@
+package compiler
+
+import (
+	"slices"
+
+	"npulab/internal/machine"
+	"npulab/npu"
+)
+
+// constants returns the nodes that depend on no input. They are folded, and never run on the device.
+func constants(g *npu.Graph) map[*npu.Value]bool {
+	constant := map[*npu.Value]bool{}
+	for _, v := range g.Nodes() {
+		constant[v] = v.Op().Kind != npu.KindInput && !slices.ContainsFunc(v.Inputs(), func(in *npu.Value) bool { return !constant[in] })
+	}
+	return constant
+}
+
+// matrixUnits returns the units that multiply the types, and the type that they
+// round results to, if any. A unit that rounds otherwise than the first is left
+// out, since the choice between them must not change the values.
+func matrixUnits(m *machine.Machine, a, b npu.DType) (units []*machine.Unit, result npu.DType) {
+	for _, u := range m.Units {
+		if array, ok := u.Array(a, b); ok && (len(units) == 0 || array.Result == result) {
+			units, result = append(units, u), array.Result
+		}
+	}
+	return units, result
+}
+
+// vectorUnit returns the fastest unit for an element-wise operator or a reduction, or else the host.
+func vectorUnit(m *machine.Machine, op *npu.Op, types ...npu.DType) *machine.Unit {
+	best, bestRate := m.Host, 0.0
+	for _, u := range m.Units {
+		if u.Vector == nil || !u.Computes(op, types...) {
+			continue
+		}
+		cycles, _ := u.Costs().Of(op)
+		if rate := float64(u.Vector.Lanes*u.Group.Copies) / cycles; rate > bestRate {
+			best, bestRate = u, rate
+		}
+	}
+	return best
+}
+
+// typesOf returns the types of a node's operands, then its own.
+func typesOf(v *npu.Value) []npu.DType {
+	var types []npu.DType
+	for _, in := range v.Inputs() {
+		types = append(types, in.DType())
+	}
+	return append(types, v.DType())
+}
+
+// stagingMemory returns a memory through which a tensor can be copied, or nil.
+func stagingMemory(m *machine.Machine) *machine.Memory {
+	for _, memory := range m.Memories {
+		_, in := m.Path(m.Global, memory, memory.Group, false)
+		_, out := m.Path(memory, m.Global, memory.Group, false)
+		if in && out && memory != m.Global {
+			return memory
+		}
+	}
+	return nil
+}

@@ -1,0 +1,205 @@
+package compiler
+
+import (
+	"fmt"
+	"slices"
+
+	"npulab/internal/layout"
+	"npulab/internal/machine"
+	"npulab/npu"
+	"npulab/npu/tile"
+)
+
+// vectorProblem is a Copy, a Map or a Reduce over views of up to three axes.
+type vectorProblem struct {
+	op    tile.Op // with no operands yet
+	shape []int
+	in    []operand
+	out   operand
+}
+
+// elementwise tiles a fused expression. Its result is stored in the order of
+// its largest operand, so that neither is walked against its strides.
+func (t *tiler) elementwise(v *npu.Value, e *expression) error {
+	shape := v.Shape()
+	var views []layout.Layout
+	var tensors []int
+	order, largest := axesOf(shape), 0
+	for _, leaf := range e.leaves {
+		view := t.view(leaf)
+		views, tensors = append(views, view.Broadcast(shape)), append(tensors, view.tensor)
+		if size := leaf.Shape().Len(); size > largest && !slices.Contains(t.users[v], nil) {
+			order, largest = storageOrder(views[len(views)-1], axesOf(shape)), size
+		}
+	}
+	groups := groupAxes(shape, order, views)
+	t.views[v] = t.newTensor(v, order)
+	p := vectorProblem{op: tile.Op{Kind: tile.Map, Steps: e.steps}, out: operand{"y", v.DType(), t.views[v].Merge(groups...)}}
+	p.shape, p.in = p.out.Shape(), leafOperands(e.leaves, views, groups)
+	unit := t.unit(v)
+	plan, err := t.planVector(p, unit, t.memoryOf(unit))
+	if err == nil {
+		t.call(plan, append(tensors, t.views[v].tensor), t.whyHost(unit, e.nodes...), e.nodes...)
+	}
+	return err
+}
+
+func leafOperands(leaves []*npu.Value, views []layout.Layout, groups [][]int) []operand {
+	operands := make([]operand, len(leaves))
+	for i, leaf := range leaves {
+		operands[i] = operand{fmt.Sprint("x", i), leaf.DType(), views[i].Merge(groups...).Unrepeat()}
+	}
+	return operands
+}
+
+// groupAxes joins neighbours along which the same operands are broadcast, and
+// then the outermost groups, until a tile has room for them.
+func groupAxes(shape, order []int, views []layout.Layout) [][]int {
+	groups, previous := [][]int{nil}, -1
+	for _, a := range order {
+		if shape[a] == 1 {
+			continue
+		}
+		if previous >= 0 && slices.ContainsFunc(views, func(l layout.Layout) bool {
+			axes := l.Unrepeat().Axes
+			return (axes[a].Size == 1) != (axes[previous].Size == 1)
+		}) {
+			groups = append(groups, nil)
+		}
+		groups[len(groups)-1], previous = append(groups[len(groups)-1], a), a
+	}
+	for len(groups) > tile.MaxRank {
+		groups = slices.Replace(groups, 0, 2, slices.Concat(groups[:2]...))
+	}
+	return groups
+}
+
+func (t *tiler) reduce(v *npu.Value) error {
+	in, folded := t.view(v.Inputs()[0]), slices.Sorted(slices.Values(v.Attrs().Ints("axes")))
+	kept := slices.DeleteFunc(axesOf(v.Shape()), func(a int) bool { return slices.Contains(folded, a) })
+	if !slices.Contains(t.users[v], nil) {
+		kept = storageOrder(in.Layout, kept)
+	}
+	if v.Op().AnyOrder {
+		folded = storageOrder(in.Layout, folded)
+	}
+	t.views[v] = t.newTensor(v, slices.Concat(kept, folded))
+	p := vectorProblem{
+		op: tile.Op{Kind: tile.Reduce, Reducer: v.Op().Name},
+		in: []operand{{"x", v.DType(), in.Merge(kept, folded)}}, out: operand{"y", v.DType(), t.views[v].Merge(kept, folded)},
+	}
+	p.shape = p.in[0].Shape()
+	unit := t.unit(v)
+	reason := t.whyHost(unit, v)
+	plan, err := t.planVector(p, unit, t.memoryOf(unit))
+	if err == nil && !plan.fits && !p.splitsLastAxis() {
+		reason = fmt.Sprintf("unit %s cannot hold a whole %s of %d %v values", unit.Name, v.Op().Name, p.shape[1], v.DType())
+		plan, err = t.planVector(p, t.machine.Host, nil)
+	}
+	if err == nil {
+		t.call(plan, []int{in.tensor, t.views[v].tensor}, reason, v)
+	}
+	return err
+}
+
+// materialize copies a view of v to row-major storage, on behalf of user.
+func (t *tiler) materialize(v *npu.Value, from view, user *npu.Value) (view, error) {
+	m, shape := t.machine, from.Shape()
+	to, all := t.newTensorOf(v, shape, nil), axesOf(shape)
+	p := vectorProblem{
+		op: tile.Op{Kind: tile.Copy}, shape: []int{npu.Shape(shape).Len()},
+		in: []operand{{"x", v.DType(), from.Merge(all)}}, out: operand{"y", v.DType(), to.Merge(all)},
+	}
+	var unit *machine.Unit
+	memory, reason := stagingMemory(m), ""
+	if memory == nil {
+		unit, reason = m.Host, "no unit copies both from and to global memory"
+	}
+	plan, err := t.planVector(p, unit, memory)
+	if err == nil {
+		t.call(plan, []int{from.tensor, to.tensor}, reason, user)
+	}
+	return to, err
+}
+
+// memoryOf returns the memory that a vector unit works in, or nil for the host.
+func (t *tiler) memoryOf(u *machine.Unit) *machine.Memory {
+	if u.Vector == nil {
+		return nil
+	}
+	return t.machine.Memory(u.Vector.Memory)
+}
+
+func (t *tiler) whyHost(u *machine.Unit, nodes ...*npu.Value) string {
+	if u.Host == nil {
+		return ""
+	}
+	var lacking []string
+	for _, v := range nodes {
+		if !t.constant[v] {
+			lacking = append(lacking, v.Op().Name)
+		}
+	}
+	return "no vector unit runs " + listed(distinct(lacking)) + " on these types"
+}
+
+// splitsLastAxis is false for a reduction whose running value would be rounded between tiles.
+func (p *vectorProblem) splitsLastAxis() bool {
+	return p.op.Kind != tile.Reduce || p.out.dtype == p.out.dtype.Accumulator()
+}
+
+// planVector plans for the host if there is no memory. A copy through memory has no unit.
+func (t *tiler) planVector(p vectorProblem, unit *machine.Unit, memory *machine.Memory) (*plan, error) {
+	var core *machine.Group
+	if unit != nil {
+		p.op.Unit, core = unit.Name, unit.Group
+	} else {
+		core = memory.Group
+	}
+	s := space{build: func(steps []int) *plan { return p.build(steps, core, memory) }}
+	for a, size := range p.shape {
+		switch last := a == len(p.shape)-1; {
+		case memory == nil || last && !p.splitsLastAxis():
+			s.ladders = append(s.ladders, only(size))
+		case last:
+			s.ladders = append(s.ladders, newLadder(size, 256, true))
+		default:
+			s.ladders = append(s.ladders, newLadder(size, 1, true))
+		}
+	}
+	return t.memoized(fmt.Sprint(p.op, p.shape, describe(append(p.in, p.out))), s)
+}
+
+func (p *vectorProblem) build(steps []int, core *machine.Group, memory *machine.Memory) *plan {
+	axes := make([]*axis, len(steps))
+	for a, step := range steps {
+		name := a + tile.MaxRank - len(steps)
+		axes[a] = &axis{index: "hij"[name : name+1], size: "bmn"[name : name+1], n: p.shape[a], step: step}
+	}
+	last := axes[len(axes)-1]
+	last.reduced = p.op.Kind == tile.Reduce
+	n := newNest(string(p.op.Kind), core, axes, axes)
+	op, inner, out := p.op, len(n.loops), along(p.out.Layout, axes...)
+	if memory == nil {
+		for _, in := range p.in {
+			op.In = append(op.In, n.param(in, along(in.Layout, axes...)))
+		}
+		op.Out = n.param(p.out, out)
+		n.do(0, &op)
+		return n.finish()
+	}
+	for _, in := range p.in {
+		op.In = append(op.In, n.load(in, along(in.Layout, axes...), memory, inner))
+	}
+	result := op.In[0]
+	if op.Kind != tile.Copy {
+		result = n.tile("y", p.out.dtype, out)
+		op.Out = result
+		if last.reduced {
+			op.Over = over(last)
+		}
+		n.do(inner, &op)
+	}
+	n.copy(n.depthOf(out), n.param(p.out, out), result)
+	return n.finish()
+}

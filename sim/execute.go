@@ -1,0 +1,170 @@
+package sim
+
+import (
+	"context"
+	"slices"
+
+	"npulab/internal/layout"
+	"npulab/internal/simd"
+	"npulab/npu"
+	"npulab/npu/tile"
+)
+
+// pieceElements bounds the working space of an operation, which on the host covers a whole tensor.
+const pieceElements = 1 << 13
+
+// executor gives operations their meaning. It keeps its working space between them.
+type executor struct {
+	in      []layout.Region
+	copier  layout.Copier
+	dense   [4]denseScratch
+	numbers [][]float64
+	packed  []byte
+	simd    simd.Scratch
+}
+
+// denseScratch is row-major space for an operand that cannot be used where it lies.
+type denseScratch struct {
+	data   []byte
+	layout layout.Layout
+	extent [3]int
+}
+
+func (d *denseScratch) region(dtype npu.DType, extent [3]int) layout.Region {
+	if d.extent != extent {
+		d.layout, d.extent = layout.Dense(extent[:]...), extent
+	}
+	size := roundUp8(dtype.Bytes(extent[0] * extent[1] * extent[2]))
+	d.data = slices.Grow(d.data[:0], size)[:size]
+	return layout.Region{Data: d.data, DType: dtype, Layout: &d.layout, Extent: extent}
+}
+
+func (e *executor) execute(ctx context.Context, op *tile.Op, out layout.Region, fresh bool) error {
+	switch op.Kind {
+	case tile.Copy:
+		e.copier.Copy(&out, &e.in[0])
+	case tile.Map:
+		return e.mapSteps(ctx, op.Steps, out)
+	case tile.Reduce:
+		return e.reduce(ctx, npu.LookupOp(op.Reducer), out, fresh)
+	case tile.MatMul:
+		return e.matMul(ctx, op.Group, out, fresh)
+	}
+	return ctx.Err()
+}
+
+// piece is a box within an operation's extent.
+type piece struct{ origin, extent [3]int }
+
+// eachPiece covers an extent in row-major order with boxes of at most limit elements.
+func eachPiece(ctx context.Context, extent [3]int, limit int, visit func(piece)) error {
+	var step [3]int
+	for a := 2; a >= 0; a-- {
+		step[a] = max(min(extent[a], limit), 1)
+		limit /= extent[a]
+	}
+	for b := 0; b < extent[0]; b += step[0] {
+		for i := 0; i < extent[1]; i += step[1] {
+			for j := 0; j < extent[2]; j += step[2] {
+				if err := ctx.Err(); err != nil {
+					return err
+				}
+				visit(piece{[3]int{b, i, j}, [3]int{min(step[0], extent[0]-b), min(step[1], extent[1]-i), min(step[2], extent[2]-j)}})
+			}
+		}
+	}
+	return nil
+}
+
+// of returns the part of a region under the piece. An axis of extent 1 stays as it is.
+func (p piece) of(r layout.Region) layout.Region {
+	for a := range r.Extent {
+		if r.Extent[a] > 1 {
+			r.Origin[a], r.Extent[a] = r.Origin[a]+p.origin[a], p.extent[a]
+		}
+	}
+	return r
+}
+
+// space returns working space number i, for the elements of an extent.
+func (e *executor) space(i int, extent [3]int) []float64 {
+	for len(e.numbers) <= i {
+		e.numbers = append(e.numbers, nil)
+	}
+	n := extent[0] * extent[1] * extent[2]
+	e.numbers[i] = slices.Grow(e.numbers[i][:0], n)[:n]
+	return e.numbers[i]
+}
+
+// read decodes a region, repeated to fill an extent, into working space i.
+func (e *executor) read(i int, from layout.Region, extent [3]int) []float64 {
+	dense, numbers := e.dense[0].region(from.DType, extent), e.space(i, extent)
+	e.copier.Copy(&dense, &from)
+	from.DType.Decode(numbers, dense.Data, 0)
+	return numbers
+}
+
+func (e *executor) write(to layout.Region, numbers []float64) {
+	dense := e.dense[0].region(to.DType, to.Extent)
+	to.DType.Encode(dense.Data, 0, numbers)
+	e.copier.Copy(&to, &dense)
+}
+
+func (e *executor) mapSteps(ctx context.Context, steps []tile.Step, out layout.Region) error {
+	return eachPiece(ctx, out.Extent, pieceElements, func(p piece) {
+		for i, in := range e.in {
+			e.read(i, p.of(in), p.extent)
+		}
+		var result []float64
+		for i, step := range steps {
+			result = e.space(len(e.in)+i, p.extent)
+			evaluate(result, step, e.numbers)
+		}
+		e.write(p.of(out), result)
+	})
+}
+
+func evaluate(result []float64, step tile.Step, operands [][]float64) {
+	switch op := npu.LookupOp(step.Op); len(step.Args) {
+	case 0:
+		value := step.DType.Round(float64(step.Value))
+		for i := range result {
+			result[i] = value
+		}
+	case 1:
+		for i, x := range operands[step.Args[0]] {
+			result[i] = step.DType.Round(op.Unary(x))
+		}
+	case 2:
+		y := operands[step.Args[1]]
+		for i, x := range operands[step.Args[0]] {
+			result[i] = step.DType.Round(op.Binary(x, y[i]))
+		}
+	}
+}
+
+func (e *executor) reduce(ctx context.Context, op *npu.Op, out layout.Region, fresh bool) error {
+	in, accumulator := e.in[0], out.DType.Accumulator()
+	var running []float64
+	return eachPiece(ctx, in.Extent, pieceElements, func(p piece) {
+		rows := p.of(out)
+		switch {
+		case p.origin[2] > 0: // a long row carries on
+		case fresh:
+			running = e.space(1, rows.Extent)
+			for i := range running {
+				running[i] = op.Identity
+			}
+		default:
+			running = e.read(1, rows, rows.Extent)
+		}
+		numbers := e.read(0, p.of(in), p.extent)
+		for row, value := range running {
+			for _, x := range numbers[row*p.extent[2]:][:p.extent[2]] {
+				value = accumulator.Round(op.Binary(value, x))
+			}
+			running[row] = value
+		}
+		e.write(rows, running)
+	})
+}

@@ -1,0 +1,86 @@
+package sim
+
+import (
+	"context"
+
+	"npulab/internal/layout"
+	"npulab/internal/simd"
+	"npulab/npu"
+)
+
+// pieceMACs is about a hundredth of a second of work, between looks for an interrupt.
+const pieceMACs = 1 << 28
+
+// matrix is row-major storage, with its rows stride elements apart.
+type matrix struct {
+	data   []byte
+	stride int
+}
+
+// matrix returns a region of one matrix as the given type: in place if it can, else as a copy in scratch.
+func (e *executor) matrix(r layout.Region, dtype npu.DType, scratch *denseScratch) (m matrix, inPlace bool) {
+	if start, stride, ok := r.Rows(0); ok && r.DType == dtype {
+		return matrix{r.Data[dtype.Bytes(start):], stride}, true
+	}
+	dense := scratch.region(dtype, r.Extent)
+	e.copier.Copy(&dense, &r)
+	return matrix{dense.Data, r.Extent[2]}, false
+}
+
+func (e *executor) matMul(ctx context.Context, group int, out layout.Region, fresh bool) error {
+	k, n := e.in[0].Extent[2], out.Extent[2]
+	for b := range out.Extent[0] {
+		one := func(r layout.Region) layout.Region {
+			r.Origin[0], r.Extent[0] = r.Origin[0]+b, 1
+			return r
+		}
+		var weights simd.Weights
+		var right matrix // float weights, or the scales of integer ones
+		left := npu.I8
+		if e.in[0].DType.IsFloat() {
+			left = npu.F32
+			right, _ = e.matrix(one(e.in[1]), npu.F32, &e.dense[1])
+		} else if weights = e.weights(one(e.in[1])); group > 0 {
+			right, _ = e.matrix(one(e.in[2]), npu.F32, &e.dense[1])
+		}
+		err := eachPiece(ctx, [3]int{1, out.Extent[1], 1}, pieceMACs/(k*n), func(p piece) {
+			rows := func(r layout.Region) layout.Region {
+				r.Origin[1], r.Extent[1] = r.Origin[1]+p.origin[1], p.extent[1]
+				return one(r)
+			}
+			sums, m := rows(out), p.extent[1]
+			a, _ := e.matrix(rows(e.in[0]), left, &e.dense[2])
+			c, inPlace := e.matrix(sums, out.DType, &e.dense[3])
+			for i := 0; fresh && i < m; i++ {
+				clear(c.data[4*i*c.stride:][:4*n])
+			}
+			switch {
+			case left == npu.F32:
+				simd.MatMulF32(as[float32](c.data), c.stride, as[float32](a.data), a.stride, as[float32](right.data), right.stride, m, n, k)
+			case group > 0:
+				simd.MatMulScaled(as[float32](c.data), c.stride, as[int8](a.data), a.stride, m, weights, as[float32](right.data), right.stride, group, &e.simd)
+			default:
+				simd.MatMulInt(as[int32](c.data), c.stride, as[int8](a.data), a.stride, m, weights, &e.simd)
+			}
+			if !inPlace {
+				result := e.dense[3].region(out.DType, sums.Extent)
+				e.copier.Copy(&sums, &result)
+			}
+		})
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// weights returns integer weights in panels: where they lie, or else packed now.
+func (e *executor) weights(r layout.Region) simd.Weights {
+	w, ok := r.Weights(0)
+	if !ok {
+		plain, _ := e.matrix(r, npu.I8, &e.dense[1])
+		w = simd.Pack(e.packed, r.DType.Bits(), r.Extent[1], r.Extent[2], as[int8](plain.data), plain.stride)
+		e.packed = w.Data
+	}
+	return w
+}

@@ -1,0 +1,74 @@
+// Package sim runs a compiled program on its simulated device: the back end npu_sim.
+//
+// The one program is read twice. For values, bytes move through the simulated
+// memories, so a wrong address gives a wrong answer. For cycles, package timing
+// steps the units' queues. Neither reading looks at the graph.
+package sim
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"npulab/npu"
+	"npulab/npu/program"
+)
+
+// Option changes how [Run] and [Time] work.
+type Option func(*settings)
+
+type settings struct{ ctx context.Context }
+
+// WithContext stops the simulation when ctx ends.
+func WithContext(ctx context.Context) Option { return func(s *settings) { s.ctx = ctx } }
+
+func newSettings(opts []Option) settings {
+	s := settings{ctx: context.Background()}
+	for _, opt := range opts {
+		opt(&s)
+	}
+	return s
+}
+
+// Result is what a run gives.
+type Result struct {
+	Outputs npu.Feed
+	Profile *Profile
+}
+
+// String names the outputs, and shows the profile.
+func (r *Result) String() string {
+	var b strings.Builder
+	for _, name := range slices.Sorted(maps.Keys(r.Outputs)) {
+		fmt.Fprintf(&b, "output %s: %v%v\n", name, r.Outputs[name].DType(), r.Outputs[name].Shape())
+	}
+	return b.String() + fmt.Sprint(r.Profile)
+}
+
+// Run checks a program, and gives its outputs for the feed, and its profile.
+// The outputs have the same bits as those of ref.Run on p.Graph, with any number of threads.
+func Run(p *program.Program, feed npu.Feed, opts ...Option) (*Result, error) {
+	profile, err := Time(p, opts...)
+	if err != nil {
+		return nil, err
+	}
+	if err := p.CheckFit(); err != nil {
+		return nil, err
+	}
+	outputs, err := values(newSettings(opts).ctx, p, feed)
+	if err != nil {
+		return nil, err
+	}
+	return &Result{outputs, profile}, nil
+}
+
+// Time checks a program and gives its profile. It needs no inputs and no weights,
+// and accepts a program that does not fit.
+func Time(p *program.Program, opts ...Option) (*Profile, error) {
+	if err := p.Check(); err != nil {
+		return nil, err
+	}
+	return newProfile(newSettings(opts).ctx, p)
+}
