@@ -66,6 +66,9 @@ type runner struct {
 	workers []worker
 }
 
+// nanosecondsPerElement is a rough cost, which decides whether a loop is worth sharing out.
+var nanosecondsPerElement = 1
+
 // call shares out the trips of a routine's outer loop, if that is safe. Each
 // worker has on-chip memories of its own, and repeats what comes before the loop.
 func (r *runner) call(routine *program.Routine, call *tile.Call) error {
@@ -75,7 +78,7 @@ func (r *runner) call(routine *program.Routine, call *tile.Call) error {
 		env := tile.Env{Sizes: call.Sizes}
 		trips = env.Trips(shared.Loop)
 		for _, arg := range call.Args {
-			cost += npu.Shape(arg.Layout.Shape()).Len() / trips // about a nanosecond an element
+			cost += nanosecondsPerElement * (npu.Shape(arg.Layout.Shape()).Len()/trips + 1)
 		}
 	}
 	errs := make([]error, len(r.workers))

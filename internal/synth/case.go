@@ -1,0 +1,35 @@
+package synth
+
+import (
+	"testing"
+
+	"npulab/npu"
+	"npulab/npu/compiler"
+	"npulab/npu/program"
+	"npulab/npu/quant"
+)
+
+// Program compiles the random graph of a seed, perhaps quantized, for its random device.
+func Program(t testing.TB, seed int) (*program.Program, npu.Feed) {
+	t.Helper()
+	r := Rand(seed)
+	g, feed := Graph(r)
+	options := pick(r, nil, []quant.Option{quant.Calibrate(feed)})
+	scheme := pick(r, quant.None, quant.W8A8, quant.W4A8)
+	if scheme == quant.W4A8 {
+		options = append(options, quant.GroupSize(pick(r, 5, 8, 32, 128)))
+	}
+	if scheme == quant.None {
+		options = nil
+	}
+	q, err := quant.Quantize(g, scheme, options...)
+	if err != nil {
+		t.Fatalf("seed %d: %v\n%v", seed, err, g)
+	}
+	d := Device(r)
+	p, err := compiler.Compile(q, d)
+	if err != nil {
+		t.Fatalf("seed %d: %v\n%v\n%v", seed, err, q, d)
+	}
+	return p, feed
+}
