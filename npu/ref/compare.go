@@ -2,11 +2,10 @@ package ref
 
 import (
 	"fmt"
-	"html"
 	"math"
 	"slices"
-	"strings"
 
+	"npulab/internal/table"
 	"npulab/npu"
 )
 
@@ -111,36 +110,23 @@ func unravel(i int, shape npu.Shape) []int {
 	return index
 }
 
-func (c Comparison) rows() [][2]string {
+func (c Comparison) table() (t table.Table) {
 	if c.Problem != "" {
-		return [][2]string{{"mismatch", c.Problem}}
+		t.Add("mismatch", c.Problem)
+		return t
 	}
-	rows := [][2]string{
-		{"max abs error", fmt.Sprintf("%.4g", c.MaxAbs)},
-		{"cosine", fmt.Sprintf("%.6f", c.Cosine)},
-		{"SQNR", fmt.Sprintf("%.1f dB", c.SQNR)},
-		{"identical", fmt.Sprint(c.Identical)},
-	}
+	t.Add("max abs error", fmt.Sprintf("%.4g", c.MaxAbs))
+	t.Add("cosine", fmt.Sprintf("%.6f", c.Cosine))
+	t.Add("SQNR", fmt.Sprintf("%.1f dB", c.SQNR))
+	t.Add("identical", fmt.Sprint(c.Identical))
 	if c.NonFinite > 0 {
-		rows = append(rows, [2]string{"NaN or Inf", fmt.Sprintf("%d in both, left out", c.NonFinite)})
+		t.Add("NaN or Inf", fmt.Sprintf("%d in both, left out", c.NonFinite))
 	}
-	return rows
+	return t
 }
 
 // String gives the figures as a table.
-func (c Comparison) String() string {
-	var lines []string
-	for _, row := range c.rows() {
-		lines = append(lines, fmt.Sprintf("%-14s %s", row[0], row[1]))
-	}
-	return strings.Join(lines, "\n")
-}
+func (c Comparison) String() string { return table.Text(c.table()) }
 
 // MIMEBundle gives the table as HTML, for notebooks.
-func (c Comparison) MIMEBundle() (map[string][]byte, error) {
-	table := []byte("<table>\n")
-	for _, row := range c.rows() {
-		table = fmt.Appendf(table, "<tr><th style=\"text-align:left\">%s</th><td>%s</td></tr>\n", row[0], html.EscapeString(row[1]))
-	}
-	return map[string][]byte{"text/html": append(table, "</table>"...)}, nil
-}
+func (c Comparison) MIMEBundle() (map[string][]byte, error) { return table.Bundle(c.table()), nil }

@@ -1,0 +1,126 @@
+package viz
+
+import (
+	"math"
+	"strconv"
+
+	"gonum.org/v1/plot"
+	"gonum.org/v1/plot/vg"
+	"gonum.org/v1/plot/vg/draw"
+)
+
+// axisHeight is the room under a frame for its ticks and their title.
+const axisHeight vg.Length = 34
+
+// axis maps values to one side of a frame. The frame is ours to place, unlike
+// a plot.Plot's, so that it can lie on the pixel grid with labels around it.
+type axis struct {
+	title    string
+	min, max float64
+	scale    plot.Normalizer
+	ticks    []plot.Tick
+	from, to vg.Length
+}
+
+func (a axis) at(v float64) vg.Length {
+	return a.from + (a.to-a.from)*vg.Length(a.scale.Normalize(a.min, a.max, v))
+}
+
+// linearAxis runs from 0, with ticks at multiples of 1, 2 or 5 times a power of ten.
+func linearAxis(title string, end float64, from, to vg.Length) axis {
+	const mostTicks = 10
+	a := axis{title: title, max: end, scale: plot.LinearScale{}, from: from, to: to}
+	step := math.Pow10(int(math.Floor(math.Log10(end / mostTicks))))
+	for _, factor := range []float64{2, 2.5, 2} {
+		if end/step > mostTicks {
+			step *= factor
+		}
+	}
+	for i := 0.0; i*step <= end*(1+1e-9); i++ {
+		a.ticks = append(a.ticks, plot.Tick{Value: i * step, Label: strconv.FormatFloat(i*step, 'g', 6, 64)})
+	}
+	return a
+}
+
+// leastLogRatio is the least range of a log axis. It then shows two powers of ten.
+const leastLogRatio = 101
+
+// logAxis covers low to high, or more.
+func logAxis(title string, low, high float64, label func(float64) string, from, to vg.Length) axis {
+	const mostLabels = 10
+	if widen := math.Sqrt(leastLogRatio * low / high); widen > 1 {
+		low, high = low/widen, high*widen
+	}
+	a := axis{title: title, min: low, max: high, scale: plot.LogScale{}, from: from, to: to}
+	first, last := int(math.Floor(math.Log10(low))), int(math.Floor(math.Log10(high)))
+	stride := (last-first)/mostLabels + 1
+	for power := first; power <= last; power++ {
+		for digit := 1.0; digit < 10; digit++ {
+			tick := plot.Tick{Value: digit * math.Pow10(power)}
+			if digit == 1 && power%stride == 0 {
+				tick.Label = label(tick.Value)
+			}
+			if tick.Value >= low && tick.Value <= high && (digit == 1 || stride == 1) {
+				a.ticks = append(a.ticks, tick)
+			}
+		}
+	}
+	return a
+}
+
+// hairline is the middle of the pixel at v, where a line one pixel wide is sharp.
+func hairline(v vg.Length) vg.Length { return snap(v-pixel/2) + pixel/2 }
+
+func tickLength(t plot.Tick) vg.Length {
+	if t.IsMinor() {
+		return 2
+	}
+	return 4
+}
+
+// bottomAxis draws a along the line at height y.
+func (s sheet) bottomAxis(a axis, y vg.Length) {
+	y -= pixel / 2
+	lines := polyline(pt(a.from, y), pt(a.to, y))
+	for _, t := range a.ticks {
+		x := hairline(a.at(t.Value))
+		lines = append(lines, polyline(pt(x, y), pt(x, y-tickLength(t)))...)
+		s.write(noteText, pt(x, y-10), centred, t.Label)
+	}
+	s.stroke(muted, pixel, lines)
+	s.write(bodyText, pt((a.from+a.to)/2, y-23), centred, a.title)
+}
+
+// leftAxis draws a along the line at x, with its title at the sheet's margin.
+func (s sheet) leftAxis(a axis, x vg.Length) {
+	x -= pixel / 2
+	lines := polyline(pt(x, a.from), pt(x, a.to))
+	for _, t := range a.ticks {
+		y := hairline(a.at(t.Value))
+		lines = append(lines, polyline(pt(x, y), pt(x-tickLength(t), y))...)
+		s.write(noteText, pt(x-6, y), flushRight, t.Label)
+	}
+	s.stroke(muted, pixel, lines)
+	s.writeTurned(bodyText, pt(margin+3, (a.from+a.to)/2), centred, math.Pi/2, a.title)
+}
+
+// grid draws a line across the frame for each labelled tick.
+func (s sheet) grid(x, y axis) {
+	var lines vg.Path
+	for _, t := range x.ticks {
+		if at := hairline(x.at(t.Value)); !t.IsMinor() {
+			lines = append(lines, polyline(pt(at, y.from), pt(at, y.to))...)
+		}
+	}
+	for _, t := range y.ticks {
+		if at := hairline(y.at(t.Value)); !t.IsMinor() {
+			lines = append(lines, polyline(pt(x.from, at), pt(x.to, at))...)
+		}
+	}
+	s.stroke(rule, pixel, lines)
+}
+
+// within is the part of the sheet in a rectangle, for clipping.
+func (s sheet) within(r vg.Rectangle) *draw.Canvas {
+	return &draw.Canvas{Canvas: s.Canvas.Canvas, Rectangle: r}
+}

@@ -1,0 +1,85 @@
+package viz
+
+import (
+	"bytes"
+	"image/png"
+	"regexp"
+
+	"golang.org/x/image/font/sfnt"
+	"golang.org/x/image/math/fixed"
+	"gonum.org/v1/plot/font"
+	"gonum.org/v1/plot/vg"
+	"gonum.org/v1/plot/vg/vgimg"
+	"gonum.org/v1/plot/vg/vgpdf"
+	"gonum.org/v1/plot/vg/vgsvg"
+)
+
+var encoders = map[string]func(*Plot) ([]byte, error){".png": encodePNG, ".svg": encodeSVG, ".pdf": encodePDF}
+
+func encodePNG(p *Plot) ([]byte, error) {
+	c := vgimg.NewWith(vgimg.UseWH(figureWidth, p.height), vgimg.UseDPI(int(vg.Inch/pixel)))
+	p.drawOn(c)
+	var file bytes.Buffer
+	err := png.Encode(&file, c.Image())
+	return file.Bytes(), err
+}
+
+func encodeSVG(p *Plot) ([]byte, error) {
+	c := vgsvg.New(figureWidth, p.height)
+	p.drawOn(c)
+	var file bytes.Buffer
+	_, err := c.WriteTo(&file)
+	// Few machines have Liberation Sans, and Arial has its metrics. A user's text cannot match: its quotes are escaped.
+	const family = `style="font-family:Liberation Sans`
+	return bytes.ReplaceAll(file.Bytes(), []byte(family), []byte(family+",Arial,Helvetica,sans-serif")), err
+}
+
+var pdfDate = regexp.MustCompile(`/(CreationDate|ModDate) \(D:\d+\)`)
+
+func encodePDF(p *Plot) ([]byte, error) {
+	c := vgpdf.New(figureWidth, p.height)
+	p.drawOn(outlinedText{c})
+	var file bytes.Buffer
+	_, err := c.WriteTo(&file)
+	// Dates would make each file differ. Blanks of their length keep the file's offsets right.
+	return pdfDate.ReplaceAllFunc(file.Bytes(), func(date []byte) []byte { return bytes.Repeat([]byte{' '}, len(date)) }), err
+}
+
+// outlinedText draws letters as shapes, because vgpdf garbles text that is not ASCII.
+type outlinedText struct{ vg.Canvas }
+
+func (c outlinedText) FillString(face font.Face, at vg.Point, text string) {
+	var (
+		buffer sfnt.Buffer
+		path   vg.Path
+		pen    vg.Point
+	)
+	em := fixed.I(int(face.Face.UnitsPerEm()))
+	point := func(p fixed.Point26_6) vg.Point {
+		return at.Add(vg.Point{X: vg.Length(p.X), Y: -vg.Length(p.Y)}.Scale(face.Font.Size / vg.Length(em)))
+	}
+	start := at.X
+	for i, r := range text {
+		at.X = start + face.Width(text[:i]+string(r)) - face.Width(string(r)) // with kerning
+		// On an error the glyph is the font's box for a missing letter, or has no segments.
+		glyph, _ := face.Face.GlyphIndex(&buffer, r)
+		segments, _ := face.Face.LoadGlyph(&buffer, glyph, em, nil)
+		for _, s := range segments {
+			a, b := point(s.Args[0]), point(s.Args[1])
+			switch s.Op {
+			case sfnt.SegmentOpMoveTo:
+				path.Move(a)
+			case sfnt.SegmentOpLineTo:
+				path.Line(a)
+			case sfnt.SegmentOpQuadTo: // PDF has only cubic curves
+				path.CubeTo(pen.Add(a.Sub(pen).Scale(2.0/3)), b.Add(a.Sub(b).Scale(2.0/3)), b)
+			case sfnt.SegmentOpCubeTo:
+				path.CubeTo(a, b, point(s.Args[2]))
+			}
+			pen = path[len(path)-1].Pos
+		}
+	}
+	if len(path) > 0 {
+		c.Fill(path)
+	}
+}

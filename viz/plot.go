@@ -1,0 +1,82 @@
+// Package viz draws simulated profiles.
+//
+// Each function returns a [Plot], which a notebook displays and [Plot.Save]
+// writes to a file. If the input cannot be drawn, the plot's methods say why.
+// The same input always gives the same bytes.
+package viz
+
+import (
+	"errors"
+	"fmt"
+	"path/filepath"
+	"strings"
+
+	"gonum.org/v1/plot/vg"
+	"gonum.org/v1/plot/vg/draw"
+
+	"npulab/internal/atomicfile"
+	"npulab/internal/readable"
+)
+
+// Plot is a picture, or the reason why there is none. It does not change once made.
+type Plot struct {
+	caption string
+	height  vg.Length
+	paint   func(sheet)
+	err     error
+}
+
+func failed(what string, err error) *Plot {
+	return &Plot{err: fmt.Errorf("cannot draw a %s: %w", what, err)}
+}
+
+func (p *Plot) problem() error {
+	if p == nil || p.paint == nil && p.err == nil {
+		return errors.New("the plot is empty; make one with a function such as viz.Timeline")
+	}
+	return p.err
+}
+
+// String describes the plot in one line.
+func (p *Plot) String() string {
+	if err := p.problem(); err != nil {
+		return readable.Line(err.Error())
+	}
+	return p.caption
+}
+
+// MIMEBundle gives the plot as a PNG image, for notebooks and terminals.
+func (p *Plot) MIMEBundle() (map[string][]byte, error) {
+	if err := p.problem(); err != nil {
+		return nil, err
+	}
+	data, err := encodePNG(p)
+	if err != nil {
+		return nil, err
+	}
+	return map[string][]byte{"image/png": data}, nil
+}
+
+// Save writes the plot in the format that path ends in: .png, .svg or .pdf.
+// If it fails, whatever was at path stays as it was.
+func (p *Plot) Save(path string) error {
+	if err := p.problem(); err != nil {
+		return err
+	}
+	encode := encoders[strings.ToLower(filepath.Ext(path))]
+	if encode == nil {
+		return fmt.Errorf("cannot save a plot as %q: the name must end in .png, .svg or .pdf", path)
+	}
+	data, err := encode(p)
+	if err != nil {
+		return fmt.Errorf("cannot save a plot as %q: %w", path, err)
+	}
+	return atomicfile.WriteBytes(path, data)
+}
+
+// drawOn paints its own paper first, so that a dark page does not show through.
+func (p *Plot) drawOn(c vg.Canvas) {
+	s := sheet{draw.NewCanvas(c, figureWidth, p.height)}
+	s.fill(paper, s.Path())
+	p.paint(s)
+}

@@ -1,0 +1,67 @@
+package viz
+
+import (
+	"errors"
+	"fmt"
+	"math"
+
+	"npulab/internal/readable"
+	"npulab/sim"
+)
+
+// maxUnits keeps a plot, which has a lane or a ceiling for each, to a size that can be shown.
+const maxUnits = 256
+
+// checkProfile refuses what no simulation gives, since a profile may come from a file or a cell.
+func checkProfile(p *sim.Profile) error {
+	if p == nil {
+		return errors.New("the profile is nil; sim.Run and sim.Time make one")
+	}
+	if len(p.Units) > maxUnits {
+		return fmt.Errorf("the profile has %d units, and the limit is %d", len(p.Units), maxUnits)
+	}
+	// The bounds are far outside any device's, and keep products of rates finite.
+	isRate := func(v float64) bool { return v >= 1e-18 && v <= 1e18 }
+	switch {
+	case !isRate(p.ClockMHz):
+		return inconsistent("clock_mhz is %v", p.ClockMHz)
+	case p.DRAMBytesPerCycle != 0 && !isRate(p.DRAMBytesPerCycle):
+		return inconsistent("dram_bytes_per_cycle is %v", p.DRAMBytesPerCycle)
+	}
+	for _, u := range p.Units {
+		if u.PeakMACsPerCycle != 0 && !isRate(u.PeakMACsPerCycle) {
+			return inconsistent("unit %q has a peak of %v MACs a cycle", u.Name, u.PeakMACsPerCycle)
+		}
+	}
+	var cycles int64
+	for _, op := range p.Ops {
+		if op.Cycles < 0 || op.Cycles > math.MaxInt64-cycles || op.MACs < 0 || op.Bytes < 0 || op.MACs > 0 && op.Cycles == 0 {
+			return inconsistent("operator %q has %d cycles, %d MACs and %d bytes", op.Name, op.Cycles, op.MACs, op.Bytes)
+		}
+		cycles += op.Cycles
+	}
+	if cycles != p.TotalCycles {
+		return inconsistent("its operators take %d cycles, but total_cycles is %d", cycles, p.TotalCycles)
+	}
+	return nil
+}
+
+func inconsistent(format string, args ...any) error {
+	return fmt.Errorf("the profile is inconsistent: %w; simulate the model again", fmt.Errorf(format, args...))
+}
+
+func title(kind string, p *sim.Profile) string {
+	return fmt.Sprintf("Simulated %s of %s on %s", kind, readable.Name(p.Model, 40), readable.Name(p.Device, 30))
+}
+
+func hertz(p *sim.Profile) float64 { return p.ClockMHz * 1e6 }
+
+func seconds(p *sim.Profile) float64 { return float64(p.TotalCycles) / hertz(p) }
+
+// caveat ends a subtitle.
+func caveat(p *sim.Profile) string {
+	if p.Fits {
+		return ""
+	}
+	return "; the model does not fit, and is timed as if it did"
+}
