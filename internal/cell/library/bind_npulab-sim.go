@@ -9,7 +9,12 @@ import (
 func init() {
 	project["npulab/sim"] = []symbol{
 		{"OpProfile", (*npulab_sim_.OpProfile)(nil)},
+		{"Option", (*npulab_sim_.Option)(nil)},
 		{"Profile", (*npulab_sim_.Profile)(nil)},
+		{"Result", (*npulab_sim_.Result)(nil)},
+		{"Run", npulab_sim_.Run},
+		{"Time", npulab_sim_.Time},
 		{"UnitProfile", (*npulab_sim_.UnitProfile)(nil)},
+		{"WithContext", npulab_sim_.WithContext},
 	}
 }
