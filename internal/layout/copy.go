@@ -1,76 +1,32 @@
 package layout
 
-import (
-	"slices"
+import "slices"
 
-	"npulab/npu"
-)
-
-// Region is a box of elements in storage. Its layout has three axes.
-type Region struct {
-	Data   []byte
-	DType  npu.DType
-	Layout *Layout
-	Panels bool // the result of Layout.IsPanels, which is too slow to ask for each tile
-	Origin [3]int
-	Extent [3]int
+// stretch is consecutive indices of an axis that are evenly spaced in storage.
+type stretch struct {
+	n, offset, stride int
+	// The guards' coordinates at the first index, and their change with each.
+	guards, steps [MaxGuards]int
 }
 
-// Whole returns the region of all of a layout, which gains leading axes if it has fewer than three.
-func Whole(data []byte, dtype npu.DType, l Layout) Region {
-	l.Axes = append(slices.Repeat([]Axis{{Size: 1}}, 3-len(l.Axes)), l.Axes...)
-	return Region{Data: data, DType: dtype, Layout: &l, Panels: l.IsPanels(dtype.Bits()), Extent: [3]int(l.Shape())}
-}
-
-// Len returns the number of elements in the box.
-func (r *Region) Len() int { return r.Extent[0] * r.Extent[1] * r.Extent[2] }
-
-// Rows returns where matrix b of the box starts and how far apart its rows are,
-// in elements, if each row is contiguous and the rows are evenly spaced.
-func (r *Region) Rows(b int) (start, stride int, ok bool) {
-	var strides [3]int
-	for a, axis := range r.Layout.Axes {
-		if len(axis.Digits) > 1 {
-			return 0, 0, false
-		}
-		for _, d := range axis.Digits {
-			strides[a] = d.Stride
-		}
-	}
-	if r.Extent[1] == 1 {
-		stride = r.Extent[2]
-	} else {
-		stride = strides[1]
-	}
-	start = r.Layout.Offset + (r.Origin[0]+b)*strides[0] + r.Origin[1]*strides[1] + r.Origin[2]*strides[2]
-	return start, stride, len(r.Layout.Guards) == 0 && (strides[2] == 1 || r.Extent[2] == 1) && stride >= r.Extent[2]
-}
-
-// point is a position in storage with its guard coordinates. Those of the axes add up.
-type point struct {
-	offset int
-	guards [MaxGuards]int
-}
-
-func (p point) plus(q point) point {
-	p.offset += q.offset
-	for i := range p.guards {
-		p.guards[i] += q.guards[i]
-	}
-	return p
-}
-
-// run is a stretch of the inner axis, contiguous on both sides, that is all padding or none.
+// run is a stretch of the source, and where it goes.
 type run struct {
-	from point
-	to   int
-	n    int
+	stretch
+	to, toStride int
+}
+
+// row is what the outer axes add to each run of the innermost.
+type row struct {
+	from, to int
+	guards   [MaxGuards]int
 }
 
 // Copier copies regions. It keeps its working space, so that it stops allocating.
 type Copier struct {
-	from, to [3][]point
-	runs     []run
+	dst, src Region
+	width    int // of an element in bytes, or 0 if it cannot move as bytes
+	fill     [8]byte
+	runs     [3][]run
 	values   []float64
 }
 
@@ -80,100 +36,133 @@ func (c *Copier) Copy(dst, src *Region) {
 	if copyPanels(dst, src) {
 		return
 	}
-	for a, n := range dst.Extent {
-		c.from[a] = src.points(c.from[a], a, n)
-		c.to[a] = dst.points(c.to[a], a, n)
-	}
-	// The last axis that moves is walked innermost.
-	outer, middle, inner := 0, 1, 2
-	if dst.Extent[2] == 1 {
-		middle, inner = 2, 1
-	}
-	c.findRuns(c.from[inner], c.to[inner])
-	base := point{offset: src.Layout.Offset}
-	for i, g := range src.Layout.Guards {
-		base.guards[i] = g.Start
-	}
-	for i, plane := range c.from[outer] {
-		for j, row := range c.from[middle] {
-			c.copyRow(dst, src, dst.Layout.Offset+c.to[outer][i].offset+c.to[middle][j].offset, base.plus(plane).plus(row))
-		}
-	}
-}
-
-// points lists n consecutive indices of an axis.
-func (r *Region) points(points []point, axis, n int) []point {
-	points = slices.Grow(points[:0], n)[:n]
-	digits := r.Layout.Axes[axis].Digits
-	for i := 0; i < n; {
-		var p point
-		var step Digit
-		index, steady := r.Origin[axis]+i, n-i
-		for place, d := range slices.Backward(digits) {
-			value := index % d.Size
-			if place == len(digits)-1 && r.Extent[axis] > 1 {
-				step, steady = d, min(steady, d.Size-value)
-			}
-			scaled := d.scaled(0, value)
-			p, index = p.plus(point{scaled.Stride, scaled.Steps}), index/d.Size
-		}
-		for range steady {
-			points[i], p = p, p.plus(point{step.Stride, step.Steps})
-			i++
-		}
-	}
-	return points
-}
-
-func (c *Copier) findRuns(from, to []point) {
-	c.runs = c.runs[:0]
-	for i, p := range from {
-		if i > 0 {
-			last := &c.runs[len(c.runs)-1]
-			if p.offset == last.from.offset+last.n && to[i].offset == last.to+last.n && p.guards == last.from.guards {
-				last.n++
-				continue
-			}
-		}
-		c.runs = append(c.runs, run{p, to[i].offset, 1})
-	}
-}
-
-func (c *Copier) copyRow(dst, src *Region, to int, from point) {
-	width := 0 // in bytes, if elements can move as they are
+	c.dst, c.src, c.width = *dst, *src, 0
 	if dst.DType == src.DType {
-		width = dst.DType.Bits() / 8
+		c.width = dst.DType.Bits() / 8
 	}
-	guards := src.Layout.Guards
-	for i := range c.runs {
-		r := &c.runs[i]
-		padding := false
-		for g := range guards {
-			padding = padding || uint(from.guards[g]+r.from.guards[g]) >= uint(guards[g].Limit)
+	start := row{from: src.Layout.Offset, to: dst.Layout.Offset}
+	for i, g := range src.Layout.Guards {
+		start.guards[i] = g.Start
+		src.DType.Encode(c.fill[:], 0, []float64{float64(src.Layout.Fill)})
+	}
+	order := [3]int{0, 1, 2}
+	for a := range order {
+		c.findRuns(a)
+	}
+	for a := range 2 {
+		if c.speed(order[a]) > c.speed(order[2]) {
+			order[a], order[2] = order[2], order[a]
 		}
-		s, d := from.offset+r.from.offset, to+r.to
-		switch {
-		case padding || width == 0:
-			c.convert(dst, src, d, s, r.n, padding)
-		case r.n*width == 1:
-			dst.Data[d] = src.Data[s]
-		case r.n*width == 4:
-			*(*[4]byte)(dst.Data[d*width:]) = [4]byte(src.Data[s*width:])
-		default:
-			copy(dst.Data[d*width:(d+r.n)*width], src.Data[s*width:(s+r.n)*width])
+	}
+	c.walk(order[:], &start)
+}
+
+// speed rates an axis as the innermost: long runs are good, and contiguous ones better.
+func (c *Copier) speed(axis int) int {
+	speed, first := c.dst.Extent[axis]/len(c.runs[axis]), &c.runs[axis][0]
+	if first.stride == 1 && first.toStride == 1 {
+		return 8 * speed
+	}
+	return speed
+}
+
+// stretch sets s to the longest one that starts i indices into the box, up to limit.
+func (r *Region) stretch(s *stretch, axis, i, limit int) {
+	*s = stretch{n: limit}
+	index, repeated := r.Origin[axis], r.Extent[axis] == 1
+	if !repeated {
+		index += i
+	}
+	digits := r.Layout.Axes[axis].Digits
+	for place := len(digits) - 1; place >= 0; place-- {
+		d := &digits[place]
+		value := index % d.Size
+		if place == len(digits)-1 && !repeated {
+			s.n, s.stride, s.steps = min(limit, d.Size-value), d.Stride, d.Steps
+		}
+		s.offset, index = s.offset+value*d.Stride, index/d.Size
+		for g := range r.Layout.Guards {
+			s.guards[g] += value * d.Steps[g]
 		}
 	}
 }
 
-func (c *Copier) convert(dst, src *Region, to, from, n int, padding bool) {
-	c.values = slices.Grow(c.values[:0], n)[:n]
-	if padding {
-		fill := src.DType.Round(float64(src.Layout.Fill))
-		for i := range c.values {
-			c.values[i] = fill
-		}
-	} else {
-		src.DType.Decode(c.values, src.Data, from)
+func (c *Copier) findRuns(axis int) {
+	c.runs[axis] = c.runs[axis][:0]
+	var to stretch
+	for i, n := 0, c.dst.Extent[axis]; i < n; {
+		c.dst.stretch(&to, axis, i, n-i)
+		c.runs[axis] = append(c.runs[axis], run{to: to.offset, toStride: to.stride})
+		from := &c.runs[axis][len(c.runs[axis])-1].stretch
+		c.src.stretch(from, axis, i, to.n)
+		i += from.n
 	}
-	dst.DType.Encode(dst.Data, to, c.values)
+}
+
+func (c *Copier) walk(axes []int, at *row) {
+	for i := range c.runs[axes[0]] {
+		r := &c.runs[axes[0]][i]
+		if len(axes) == 1 {
+			c.copyRun(r, at)
+			continue
+		}
+		var inner row
+		for j := range r.n {
+			inner.from, inner.to = at.from+r.offset+j*r.stride, at.to+r.to+j*r.toStride
+			for g := range c.src.Layout.Guards {
+				inner.guards[g] = at.guards[g] + r.guards[g] + j*r.steps[g]
+			}
+			c.walk(axes[1:], &inner)
+		}
+	}
+}
+
+func (c *Copier) copyRun(r *run, at *row) {
+	// Padding can only be at the ends of a run.
+	lo, hi := 0, r.n
+	for g := range c.src.Layout.Guards {
+		first, limit := at.guards[g]+r.guards[g], uint(c.src.Layout.Guards[g].Limit)
+		for lo < hi && uint(first+lo*r.steps[g]) >= limit {
+			lo++
+		}
+		for lo < hi && uint(first+(hi-1)*r.steps[g]) >= limit {
+			hi--
+		}
+	}
+	to := at.to + r.to
+	if lo > 0 || hi < r.n {
+		c.move(to, r.toStride, c.fill[:], 0, 0, lo)
+		c.move(to+hi*r.toStride, r.toStride, c.fill[:], 0, 0, r.n-hi)
+	}
+	c.move(to+lo*r.toStride, r.toStride, c.src.Data, at.from+r.offset+lo*r.stride, r.stride, hi-lo)
+}
+
+// move copies n evenly spaced elements of the source's type.
+func (c *Copier) move(to, toStride int, src []byte, from, fromStride, n int) {
+	dst, width, contiguous := c.dst.Data, c.width, toStride == 1 && fromStride == 1
+	switch {
+	case n == 0:
+	case contiguous && width > 0:
+		copy(dst[to*width:(to+n)*width], src[from*width:(from+n)*width])
+	case contiguous:
+		c.convert(to, src, from, n)
+	case width == 1:
+		for i := range n {
+			dst[to+i*toStride] = src[from+i*fromStride]
+		}
+	case width == 4:
+		for i := range n {
+			*(*[4]byte)(dst[4*(to+i*toStride):]) = [4]byte(src[4*(from+i*fromStride):])
+		}
+	default:
+		for i := range n {
+			c.move(to+i*toStride, 1, src, from+i*fromStride, 1, 1)
+		}
+	}
+}
+
+func (c *Copier) convert(to int, src []byte, from, n int) {
+	c.values = slices.Grow(c.values[:0], n)[:n]
+	c.src.DType.Decode(c.values, src, from)
+	c.dst.DType.Encode(c.dst.Data, to, c.values)
 }

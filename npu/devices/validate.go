@@ -88,9 +88,15 @@ func eachUnit(g *Group, path string, visit func(u *Unit, path, group string)) {
 	}
 }
 
-func (v *validator) require(ok bool, path, format string, args ...any) bool {
-	if !ok && v.err == nil {
+func (v *validator) fail(path, format string, args ...any) {
+	if v.err == nil {
 		v.err = at(path, format, args...)
+	}
+}
+
+func (v *validator) require(ok bool, path, format string, args ...any) bool {
+	if !ok {
+		v.fail(path, format, args...)
 	}
 	return ok
 }
@@ -149,7 +155,9 @@ func (v *validator) declare(g *Group, group string, copies int) {
 func (v *validator) memory(name, path, group string) {
 	home, ok := v.memories[name]
 	v.require(name != "", path, "is missing")
-	v.require(ok, path, "there is no memory %q%s", name, spell.HintOrList(name, sorted(v.memories)))
+	if !ok {
+		v.fail(path, "there is no memory %q%s", name, spell.HintOrList(name, sorted(v.memories)))
+	}
 	nested := func(outer, inner string) bool { return outer == "" || strings.HasPrefix(inner+".", outer+".") }
 	v.require(nested(home, group) || nested(group, home), path, "memory %q is private to another group", name)
 }
@@ -230,16 +238,22 @@ func (v *validator) packing(factor float64, cells int, path string) {
 
 var classes = []string{string(npu.Simple), string(npu.Division), string(npu.Transcendental)}
 
-func (v *validator) costs(costs Costs, path string) {
-	known := slices.Clone(classes)
+func costKeys() []string {
+	keys := slices.Clone(classes)
 	for _, op := range npu.Ops() {
 		if op.Class != "" {
-			known = append(known, op.Name)
+			keys = append(keys, op.Name)
 		}
 	}
+	return keys
+}
+
+func (v *validator) costs(costs Costs, path string) {
 	v.require(len(costs) > 0, path, "must give costs, as in {simple: 1, Exp: 4}")
 	for _, key := range sorted(costs) {
-		v.require(slices.Contains(known, key), path+"."+key, "is no element-wise operator, reduction or class%s", spell.HintOrList(key, known))
+		if op := npu.LookupOp(key); !slices.Contains(classes, key) && (op == nil || op.Class == "") {
+			v.fail(path+"."+key, "is no element-wise operator, reduction or class%s", spell.HintOrList(key, costKeys()))
+		}
 		v.positive(costs[key], path+"."+key)
 	}
 }
