@@ -1,0 +1,123 @@
+package sim
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"strings"
+
+	"npulab/internal/atomicfile"
+	"npulab/internal/graphjson"
+	"npulab/internal/jsonout"
+	"npulab/internal/textfile"
+)
+
+// profileFields is a Profile without its methods.
+type profileFields Profile
+
+type savedProfile struct {
+	*profileFields
+	Graph *graphjson.Graph `json:"graph,omitempty"`
+}
+
+// MarshalJSON gives the profile as it is saved: its fields, and the shapes of its graph.
+func (p *Profile) MarshalJSON() (_ []byte, err error) {
+	fields := profileFields(*p)
+	if fields.Ops == nil {
+		fields.Ops = []OpProfile{} // a list for scripts, never null
+	}
+	saved := savedProfile{profileFields: &fields}
+	if p.Graph != nil {
+		if saved.Graph, err = graphjson.Encode(p.Graph, nil); err != nil {
+			return nil, err
+		}
+	}
+	return json.Marshal(saved)
+}
+
+// Save writes the profile as JSON. The file appears whole or not at all.
+func (p *Profile) Save(path string) error {
+	if p == nil {
+		return fmt.Errorf("cannot write %s: the profile is nil", path)
+	}
+	text, err := jsonout.Marshal(p)
+	if err != nil {
+		return fmt.Errorf("cannot write %s: %w", path, err)
+	}
+	return atomicfile.WriteBytes(path, text)
+}
+
+// LoadProfile reads and validates a profile that [Profile.Save] or npusim
+// wrote. Its Graph has shapes only: it can be compiled and timed, but not run.
+func LoadProfile(path string) (*Profile, error) {
+	text, err := textfile.Read(path)
+	if err != nil {
+		if info, statErr := os.Stat(path); statErr == nil && info.Mode().IsRegular() && !errors.Is(err, fs.ErrPermission) {
+			return nil, fmt.Errorf("%s: %w", path, errNotProfile) // not text, or far too large
+		}
+		return nil, err
+	}
+	p, err := parseProfile(text)
+	if err != nil {
+		return nil, fmt.Errorf("%s: %w", path, err)
+	}
+	return p, nil
+}
+
+var errNotProfile = errors.New("it is not an npulab profile; make one with npusim run --profile, or npusim profile --json")
+
+func parseProfile(text string) (*Profile, error) {
+	switch start := strings.TrimSpace(text); {
+	case start == "":
+		return nil, errors.New("the file is empty; save the profile again")
+	case start[0] == '[' && strings.Contains(start, `"total_cycles"`):
+		return nil, errors.New("it is a list of profiles, as --all-boards --json prints; give one of them, as jq '.[0]' does")
+	case start[0] != '{':
+		return nil, errNotProfile
+	}
+	// The version comes first: a newer file's other fields are not its author's fault.
+	var header struct {
+		Version *int            `json:"format_version"`
+		Cycles  json.RawMessage `json:"total_cycles"`
+		Refusal string          `json:"error"`
+	}
+	data := []byte(text)
+	switch err := json.Unmarshal(data, &header); {
+	case err != nil:
+		return nil, describeJSON(text, err)
+	case header.Version != nil && *header.Version > profileVersion:
+		return nil, fmt.Errorf("the profile has format version %d, and this npulab reads up to %d; upgrade npulab", *header.Version, profileVersion)
+	case header.Version == nil || *header.Version < 1 || header.Cycles == nil:
+		return nil, errNotProfile
+	case header.Refusal != "":
+		return nil, fmt.Errorf("it has no figures, since the board refused the model: %s", header.Refusal)
+	}
+
+	var fields profileFields
+	saved := savedProfile{profileFields: &fields}
+	if err := json.Unmarshal(data, &saved); err != nil {
+		return nil, describeJSON(text, err)
+	}
+	p := (*Profile)(&fields)
+	err := p.validate()
+	if err == nil && saved.Graph != nil {
+		p.Graph, err = saved.Graph.Decode(nil)
+	}
+	if err != nil {
+		return nil, fmt.Errorf("the profile is damaged (%w); save it again", err)
+	}
+	return p, nil
+}
+
+func describeJSON(text string, err error) error {
+	line := func(offset int64) int { return 1 + strings.Count(text[:min(offset, int64(len(text)))], "\n") }
+	if e, ok := errors.AsType[*json.SyntaxError](err); ok {
+		return fmt.Errorf("line %d: the profile is cut short, or is not JSON (%w); save it again", line(e.Offset), e)
+	}
+	if e, ok := errors.AsType[*json.UnmarshalTypeError](err); ok {
+		return fmt.Errorf("line %d: %s cannot be a JSON %s", line(e.Offset), strings.TrimPrefix(e.Field, "profileFields."), e.Value)
+	}
+	return err
+}
