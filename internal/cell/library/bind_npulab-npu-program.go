@@ -8,7 +8,11 @@ import (
 
 func init() {
 	project["npulab/npu/program"] = []symbol{
+		{"Artifact", (*npulab_npu_program_.Artifact)(nil)},
+		{"Backend", (*npulab_npu_program_.Backend)(nil)},
 		{"Buffer", (*npulab_npu_program_.Buffer)(nil)},
+		{"Load", npulab_npu_program_.Load},
+		{"LoadArtifact", npulab_npu_program_.LoadArtifact},
 		{"Port", (*npulab_npu_program_.Port)(nil)},
 		{"Program", (*npulab_npu_program_.Program)(nil)},
 		{"Routine", (*npulab_npu_program_.Routine)(nil)},

@@ -8,6 +8,7 @@ import (
 
 func init() {
 	project["npulab/sim"] = []symbol{
+		{"LoadProfile", npulab_sim_.LoadProfile},
 		{"OpProfile", (*npulab_sim_.OpProfile)(nil)},
 		{"Option", (*npulab_sim_.Option)(nil)},
 		{"Profile", (*npulab_sim_.Profile)(nil)},
