@@ -57,7 +57,7 @@ func opProfiles(m *machine.Machine, p *program.Program, timed *timing.Result) []
 }
 
 func addNew(list []string, item string) []string {
-	if item == "" || slices.Contains(list, item) {
+	if slices.Contains(list, item) {
 		return list
 	}
 	return append(list, item)
@@ -66,7 +66,7 @@ func addNew(list []string, item string) []string {
 func opProfile(p *program.Program, calls []tile.Call, timed []*timing.CallResult) OpProfile {
 	op := OpProfile{Name: calls[0].Sources[0].Name, Type: calls[0].Sources[0].Type}
 	var compute, transfer timing.Cycles
-	var reasons []string
+	var lacking []string
 	for i, call := range calls {
 		work := timed[i].Work
 		op.Cycles, op.Bytes = op.Cycles+int64(timed[i].Cycles), op.Bytes+work.GlobalBytes
@@ -82,9 +82,13 @@ func opProfile(p *program.Program, calls []tile.Call, timed []*timing.CallResult
 				op.Units = addNew(op.Units, instruction.Unit)
 			}
 		}
-		reasons = addNew(reasons, call.HostReason)
+		for _, item := range call.Lacking {
+			lacking = addNew(lacking, item)
+		}
 	}
-	op.HostReason = strings.Join(reasons, "; ")
+	if len(lacking) > 0 {
+		op.HostReason = "the device lacks " + strings.Join(lacking, ", ")
+	}
 	switch {
 	case 2*int64(max(compute, transfer)) < op.Cycles:
 		op.Bound = "latency"

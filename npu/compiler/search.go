@@ -54,13 +54,6 @@ func describe(operands []operand) string {
 	return b.String()
 }
 
-func listed(names []string) string {
-	if last := len(names) - 1; last > 0 {
-		return strings.Join(names[:last], ", ") + " or " + names[last]
-	}
-	return names[0]
-}
-
 // memoized returns the best plan of the spaces. Like layers are searched once.
 func (t *tiler) memoized(problem string, spaces ...space) (*plan, error) {
 	if p := t.plans[problem]; p != nil {

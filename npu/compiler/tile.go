@@ -72,8 +72,8 @@ func (t *tiler) node(v *npu.Value) error {
 }
 
 // call adds a call of a planned kernel, on behalf of the given nodes.
-func (t *tiler) call(p *plan, tensors []int, hostReason string, nodes ...*npu.Value) {
-	call := tile.Call{Callee: t.intern(p), Sizes: slices.Clone(p.sizes), HostReason: hostReason}
+func (t *tiler) call(p *plan, tensors []int, lacking []string, nodes ...*npu.Value) {
+	call := tile.Call{Callee: t.intern(p), Sizes: slices.Clone(p.sizes), Lacking: lacking}
 	for i, tensor := range tensors {
 		call.Args = append(call.Args, tile.Arg{Tensor: tensor, Layout: p.layouts[i]})
 	}

@@ -69,7 +69,7 @@ func (t *tiler) matMul(v *npu.Value, e *expression) error {
 		p.vector, p.extra = t.unit(v), leafOperands(e.leaves, views, groups)
 	}
 
-	plan, reason, err := t.planMatMul(p)
+	plan, lacking, err := t.planMatMul(p)
 	if err != nil {
 		return err
 	}
@@ -78,16 +78,16 @@ func (t *tiler) matMul(v *npu.Value, e *expression) error {
 	} else {
 		tensors[1] = t.view(in[1]).tensor
 	}
-	t.call(plan, append(tensors, t.views[v].tensor), reason, append([]*npu.Value{dot}, e.nodes...)...)
+	t.call(plan, append(tensors, t.views[v].tensor), lacking, append([]*npu.Value{dot}, e.nodes...)...)
 	return nil
 }
 
 // planMatMul searches the tilings of every unit that takes the types, and keeps the fastest.
-func (t *tiler) planMatMul(p *matMulProblem) (_ *plan, hostReason string, _ error) {
+func (t *tiler) planMatMul(p *matMulProblem) (_ *plan, lacking []string, _ error) {
 	m := t.machine
 	units, _ := matrixUnits(m, p.a.dtype, p.b.dtype)
 	if len(units) == 0 {
-		units, hostReason = []*machine.Unit{m.Host}, fmt.Sprintf("no matrix unit multiplies %v by %v", p.a.dtype, p.b.dtype)
+		units, lacking = []*machine.Unit{m.Host}, []string{fmt.Sprintf("products of %v by %v", p.a.dtype, p.b.dtype)}
 	}
 	var spaces []space
 	for _, u := range units {
@@ -98,7 +98,7 @@ func (t *tiler) planMatMul(p *matMulProblem) (_ *plan, hostReason string, _ erro
 		operands = append(operands, *p.scales)
 	}
 	plan, err := t.memoized(fmt.Sprint(p.group, p.packable, p.product, p.epilogue, describe(operands)), spaces...)
-	return plan, hostReason, err
+	return plan, lacking, err
 }
 
 // The choices of a product's search.

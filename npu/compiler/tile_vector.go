@@ -39,7 +39,7 @@ func (t *tiler) elementwise(v *npu.Value, e *expression) error {
 	unit := t.unit(v)
 	plan, err := t.planVector(p, unit, t.memoryOf(unit))
 	if err == nil {
-		t.call(plan, append(tensors, t.views[v].tensor), t.whyHost(unit, e.nodes...), e.nodes...)
+		t.call(plan, append(tensors, t.views[v].tensor), t.lacking(unit, e.nodes...), e.nodes...)
 	}
 	return err
 }
@@ -90,14 +90,14 @@ func (t *tiler) reduce(v *npu.Value) error {
 	}
 	p.shape = p.in[0].Shape()
 	unit := t.unit(v)
-	reason := t.whyHost(unit, v)
+	lacking := t.lacking(unit, v)
 	plan, err := t.planVector(p, unit, t.memoryOf(unit))
 	if err == nil && !plan.fits && !p.splitsLastAxis() {
-		reason = fmt.Sprintf("unit %s cannot hold a whole %s of %d %v values", unit.Name, v.Op().Name, p.shape[1], v.DType())
+		lacking = []string{fmt.Sprintf("%s on as many as %d %v values", v.Op().Name, p.shape[1], v.DType())}
 		plan, err = t.planVector(p, t.machine.Host, nil)
 	}
 	if err == nil {
-		t.call(plan, []int{in.tensor, t.views[v].tensor}, reason, v)
+		t.call(plan, []int{in.tensor, t.views[v].tensor}, lacking, v)
 	}
 	return err
 }
@@ -111,13 +111,14 @@ func (t *tiler) materialize(v *npu.Value, from view, user *npu.Value) (view, err
 		in: []operand{{"x", v.DType(), from.Merge(all)}}, out: operand{"y", v.DType(), to.Merge(all)},
 	}
 	var unit *machine.Unit
-	memory, reason := stagingMemory(m), ""
+	var lacking []string
+	memory := stagingMemory(m)
 	if memory == nil {
-		unit, reason = m.Host, "no unit copies both from and to global memory"
+		unit, lacking = m.Host, []string{"copies within global memory"}
 	}
 	plan, err := t.planVector(p, unit, memory)
 	if err == nil {
-		t.call(plan, []int{from.tensor, to.tensor}, reason, user)
+		t.call(plan, []int{from.tensor, to.tensor}, lacking, user)
 	}
 	return to, err
 }
@@ -130,17 +131,18 @@ func (t *tiler) memoryOf(u *machine.Unit) *machine.Memory {
 	return t.machine.Memory(u.Vector.Memory)
 }
 
-func (t *tiler) whyHost(u *machine.Unit, nodes ...*npu.Value) string {
-	if u.Host == nil {
-		return ""
-	}
-	var lacking []string
+// lacking describes the nodes, if they run on the host.
+func (t *tiler) lacking(u *machine.Unit, nodes ...*npu.Value) (lacking []string) {
 	for _, v := range nodes {
-		if !t.constant[v] {
-			lacking = append(lacking, v.Op().Name)
+		switch {
+		case u.Host == nil || t.constant[v]:
+		case v.Op().Name == "Cast":
+			lacking = append(lacking, fmt.Sprintf("Cast from %v to %v", typesOf(v)[0], v.DType()))
+		default:
+			lacking = append(lacking, fmt.Sprintf("%s on %v", v.Op().Name, typesOf(v)[0]))
 		}
 	}
-	return "no vector unit runs " + listed(distinct(lacking)) + " on these types"
+	return distinct(lacking)
 }
 
 // splitsLastAxis is false for a reduction whose running value would be rounded between tiles.

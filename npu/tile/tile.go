@@ -114,8 +114,8 @@ type Call struct {
 	Sizes  []int `json:"sizes"`
 	// Sources are the model's operators whose work this is; it is charged to the first.
 	Sources []npu.Source `json:"sources"`
-	// HostReason says why the work went to the host, if it did.
-	HostReason string `json:"host_reason,omitempty"`
+	// Lacking lists what the device cannot do, if the work went to the host.
+	Lacking []string `json:"lacking,omitempty"`
 }
 
 // Arg is a view of a tensor.
