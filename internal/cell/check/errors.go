@@ -14,63 +14,6 @@ import (
 	"npulab/internal/spell"
 )
 
-// packagePrefix marks a name as that of a package which a variable hides.
-const packagePrefix = "_package_"
-
-// repair rewrites what cells allow and the last attempt refused, and reports
-// whether there was any.
-func (c *checker) repair() (changed bool) {
-	for _, file := range c.unit.Files {
-		for n := range ast.Preorder(file) {
-			switch n := n.(type) {
-			case *ast.SelectorExpr:
-				changed = c.revealPackage(n) || changed
-			case *ast.CallExpr:
-				changed = c.fitMust(n) || changed
-			}
-		}
-	}
-	return changed
-}
-
-// revealPackage lets ref := must(ref.Run(g, feed)) run a second time: a
-// selector that the variable lacks is looked up in the package.
-func (c *checker) revealPackage(e *ast.SelectorExpr) bool {
-	id, ok := e.X.(*ast.Ident)
-	if !ok || c.unit.Info.Uses[e.Sel] != nil {
-		return false
-	}
-	pkg := c.packageNamed(id.Name)
-	if _, isPackage := c.unit.Info.Uses[id].(*types.PkgName); isPackage || pkg == nil || pkg.Scope().Lookup(e.Sel.Name) == nil {
-		return false
-	}
-	id.Name = packagePrefix + id.Name
-	return true
-}
-
-// fitMust picks the form of must for a call with one result, or three.
-func (c *checker) fitMust(call *ast.CallExpr) bool {
-	id, ok := call.Fun.(*ast.Ident)
-	if !ok || len(call.Args) != 1 || c.unit.Info.Uses[id] != c.prelude.Scope().Lookup("must") {
-		return false
-	}
-	switch t := c.unit.Info.TypeOf(call.Args[0]).(type) {
-	case *types.Tuple:
-		if t.Len() != 3 {
-			return false
-		}
-		id.Name = "_must2"
-	case nil:
-		return false
-	default:
-		if !types.AssignableTo(t, types.Universe.Lookup("error").Type()) {
-			return false
-		}
-		id.Name = "_check"
-	}
-	return true
-}
-
 func (s *Scope) inOrder(problems Problems) Problems {
 	slices.SortStableFunc(problems, func(a, b Problem) int {
 		p, q := s.library.Fset.Position(a.Pos), s.library.Fset.Position(b.Pos)
@@ -91,6 +34,10 @@ var (
 
 // explain puts the problems in the user's terms and adds the way out.
 func (c *checker) explain(problems Problems) Problems {
+	// With too many or too few values, nameFields leaves these behind.
+	if others := slices.DeleteFunc(slices.Clone(problems), func(p Problem) bool { return strings.HasPrefix(p.Message, "implicit assignment") }); len(others) > 0 {
+		problems = others
+	}
 	problems = c.inOrder(problems)[:min(len(problems), maxProblems)]
 	for i := range problems {
 		message := mustForms.ReplaceAllString(ownPackage.ReplaceAllString(problems[i].Message, ""), "must")

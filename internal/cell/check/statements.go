@@ -135,7 +135,7 @@ func (c *checker) finishStatements() error {
 			id := ast.NewIdent(v.Name())
 			c.unit.Info.Defs[id], globals.Names = v, append(globals.Names, id)
 		}
-		body = append(body, c.asAssignment(s), &ast.ExprStmt{X: c.checkedCall("_declared", c.integer(step, s.Pos()))})
+		body = append(body, c.asAssignment(s), &ast.ExprStmt{X: c.checkedCall("_declared", c.integer(step, s.End()))})
 	}
 	c.cell.entry().Body.List = body
 	c.cell.body.Decls = append(c.cell.body.Decls, &ast.GenDecl{Tok: token.VAR, Specs: []ast.Spec{globals}})

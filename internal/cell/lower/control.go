@@ -133,6 +133,10 @@ func (f *function) ret(instr *ssa.Return) {
 }
 
 func (f *function) panic(instr *ssa.Panic) {
-	f.call(reflect.ValueOf(machine.Panic), f.value(instr.X))
+	if instr.Pos().IsValid() {
+		f.call(reflect.ValueOf(machine.Panic), f.value(instr.X))
+	} else {
+		f.call(reflect.ValueOf(machine.BadIterator), f.value(instr.X))
+	}
 	f.emit("panic(0)") // never reached; it ends the block
 }

@@ -71,6 +71,7 @@ func (p *Program) lower(fn *ssa.Function) *machine.Function {
 	if len(fn.Blocks) == 0 {
 		refuse("%s has no body", fn)
 	}
+	readAfterCalls(fn)
 	f := &function{
 		Program: p, fn: fn, plan: makePlan(fn), sites: []token.Pos{fn.Pos()},
 		symbols: map[string]reflect.Value{}, typeNames: map[reflect.Type]string{},

@@ -23,7 +23,7 @@ var refused = map[string]bool{
 }
 
 func isInterpreted(pkg *types.Package) bool {
-	return pkg != nil && (pkg.Path() == "main" || pkg.Path() == "slices" || strings.HasPrefix(pkg.Path(), "shims/"))
+	return pkg != nil && (pkg.Path() == "main" || pkg.Path() == "slices" || pkg.Path() == "$ssa" || strings.HasPrefix(pkg.Path(), "shims/"))
 }
 
 // compiledType returns the type that is linked in under t's name, or nil if t

@@ -44,22 +44,11 @@ func (f *function) load(v *ssa.UnOp) expr {
 func (f *function) store(instr *ssa.Store) {
 	place := f.place(instr.Addr)
 	v := f.retype(f.value(instr.Val), place.typ)
-	if isBlankField(instr.Addr) {
-		return
+	if field, ok := instr.Addr.(*ssa.FieldAddr); ok && pointee(field.X).Underlying().(*types.Struct).Field(field.Field).Name() == "_" {
+		return // go/ssa fills in a literal's blank fields, and Go does not
 	}
 	f.markIfNilable(instr.Addr)
 	f.emit("%s = %s", place, v)
-}
-
-// isBlankField finds the stores that would make equal structs compare unequal.
-func isBlankField(address ssa.Value) bool {
-	switch v := address.(type) {
-	case *ssa.FieldAddr:
-		return pointee(v.X).Underlying().(*types.Struct).Field(v.Field).Name() == "_" || isBlankField(v.X)
-	case *ssa.IndexAddr:
-		return isBlankField(v.X)
-	}
-	return false
 }
 
 func (f *function) alloc(v *ssa.Alloc) {

@@ -3,6 +3,7 @@ package lower
 import (
 	"fmt"
 	"go/token"
+	"go/types"
 	"reflect"
 
 	"golang.org/x/tools/go/ssa"
@@ -51,7 +52,7 @@ func (f *function) binary(v *ssa.BinOp) expr {
 			f.failIf(y.text+" < 0", machine.CheckShift, f.convert(y, intType))
 		}
 	case (v.Op == token.QUO || v.Op == token.REM) && !isNonZeroConstant(v.Y):
-		if y = f.variable(y); isInteger(v.Type()) {
+		if y = f.variable(y); isBasic(v.Type(), types.IsInteger) {
 			f.mark()
 		}
 	case (v.Op == token.EQL || v.Op == token.NEQ) && !isReal(x.typ) && x.typ.Kind() != reflect.String && x.typ != boolType:

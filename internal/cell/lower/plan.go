@@ -117,7 +117,7 @@ func isPure(instr ssa.Instruction) bool {
 func canInline(instr ssa.Instruction) bool {
 	switch instr := instr.(type) {
 	case *ssa.BinOp:
-		return instr.Op != token.QUO && instr.Op != token.REM || !isInteger(instr.Type()) || isNonZeroConstant(instr.Y)
+		return instr.Op != token.QUO && instr.Op != token.REM || !isBasic(instr.Type(), types.IsInteger) || isNonZeroConstant(instr.Y)
 	case *ssa.FieldAddr, *ssa.IndexAddr:
 		return false
 	}
@@ -147,9 +147,9 @@ func lengthOf(v ssa.Value) ssa.Value {
 	return nil
 }
 
-func isInteger(t types.Type) bool {
+func isBasic(t types.Type, info types.BasicInfo) bool {
 	basic, ok := t.Underlying().(*types.Basic)
-	return ok && basic.Info()&types.IsInteger != 0
+	return ok && basic.Info()&info != 0
 }
 
 func isNonZeroConstant(v ssa.Value) bool {

@@ -172,6 +172,15 @@ func KeepResult(i int, address rtype.Word) {
 // Panic is the built-in panic.
 func Panic(value any) { panic(value) }
 
+// BadIterator panics, in Go's words, for the misuse of a range loop's yield
+// function that go/ssa describes in its own.
+func BadIterator(description any) {
+	if description == "yield function called after range loop exit" {
+		panic(runtimeErrorf("range function continued iteration after function for loop body returned false"))
+	}
+	panic(runtimeErrorf("%v", description))
+}
+
 // Recover is the built-in recover.
 func Recover() any {
 	fr := current().top

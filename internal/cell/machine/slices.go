@@ -45,6 +45,10 @@ func Slice(t reflect.Type, hasLow, hasHigh, hasMax bool) reflect.Value {
 		}
 		low, high, limit := bounds[0], bounds[1], bounds[2]
 		switch {
+		case t.Kind() == reflect.Array && hasMax && limit > t.Len():
+			panic(runtimeErrorf("slice bounds out of range [::%d] with length %d", limit, t.Len()))
+		case t.Kind() == reflect.Array && !hasMax && high > t.Len():
+			panic(runtimeErrorf("slice bounds out of range [:%d] with length %d", high, t.Len()))
 		case t.Kind() == reflect.String:
 			return one(x.String()[low:high])
 		case hasMax:

@@ -198,7 +198,7 @@ func structOf(t *types.Struct, typeOf func(types.Type) reflect.Type) reflect.Typ
 		f := t.Field(i)
 		fields[i] = reflect.StructField{Name: f.Name(), Type: typeOf(f.Type()), Tag: reflect.StructTag(t.Tag(i)), PkgPath: privateTo(f)}
 	}
-	return reflect.StructOf(fields)
+	return ignoreBlankFields(reflect.StructOf(fields))
 }
 
 func privateTo(obj types.Object) string {

@@ -3,6 +3,7 @@ package rtype
 import (
 	"encoding/binary"
 	"reflect"
+	"slices"
 	"sync"
 	"unsafe"
 )
@@ -211,4 +212,26 @@ func (h *header) setUnderlying(t reflect.Type) {
 func (v Interface) MethodCode(i int) Word {
 	const firstMethod = 3 // after the interface type, the dynamic type and a hash
 	return unsafe.Add(v.Table, uintptr(firstMethod+i)*wordSize)
+}
+
+// ignoreBlankFields makes == on a type from reflect.StructOf skip the fields
+// named _, as it does on a compiled one.
+func ignoreBlankFields(t reflect.Type) reflect.Type {
+	var named []reflect.StructField
+	for field := range t.Fields() {
+		if field.Name != "_" {
+			named = append(named, field)
+		}
+	}
+	if len(named) == t.NumField() || !t.Comparable() {
+		return t
+	}
+	h := newDescriptor(t, t.String(), "", 0, 0)
+	equal := func(a, b unsafe.Pointer) bool {
+		return !slices.ContainsFunc(named, func(f reflect.StructField) bool {
+			return !headerOf(f.Type).equal(unsafe.Add(a, f.Offset), unsafe.Add(b, f.Offset))
+		})
+	}
+	h.equal = *keep(&equal)
+	return h.reflectType()
 }
