@@ -1,0 +1,121 @@
+// Npusim compiles, runs and profiles models on simulated NPUs. See docs/commands.md.
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"strings"
+
+	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
+
+	"npulab/internal/commands"
+	"npulab/internal/spell"
+)
+
+const (
+	statusFailed      = 1
+	statusUsage       = 2
+	statusInterrupted = 130 // what a shell reports for Ctrl-C
+)
+
+func main() {
+	os.Exit(run(context.Background(), os.Args[1:], commands.Console{Out: os.Stdout, Err: os.Stderr}))
+}
+
+// run returns the exit status.
+func run(ctx context.Context, args []string, console commands.Console) int {
+	root := rootCommand(console)
+	root.SetArgs(append([]string{}, args...)) // given nil, cobra reads os.Args
+	cmd, err := root.ExecuteContextC(console.WithProgress(ctx))
+	if err == nil {
+		return 0
+	}
+	if _, ok := errors.AsType[commands.UsageError](err); ok {
+		fmt.Fprintf(console.Err, "npusim: %v\nSee '%s --help'.\n", err, cmd.CommandPath())
+		return statusUsage
+	}
+	fmt.Fprintln(console.Err, "npusim:", err)
+	if errors.Is(err, commands.ErrInterrupted) {
+		return statusInterrupted
+	}
+	return statusFailed
+}
+
+func rootCommand(console commands.Console) *cobra.Command {
+	root := &cobra.Command{
+		Use:   "npusim",
+		Short: "Compile, run and profile models on simulated NPUs",
+		Long: `npusim compiles, runs and profiles models on simulated NPUs.
+
+It exits with 0 on success, 1 on a failed run or bad input, and 2 on bad usage.`,
+		Example: `  npusim devices
+  npusim profile --spec net.onnx --quant w4a8 --all-boards
+  npusim compile --spec net.onnx --quant w4a8 --board pccx-v002 --out net.npu
+  npusim run --artifact net.npu --input x.npz --out y.npz --profile p.json`,
+		Args:              cobra.ArbitraryArgs,
+		RunE:              func(cmd *cobra.Command, args []string) error { return noSuchCommand(cmd, args) },
+		PersistentPreRunE: func(cmd *cobra.Command, _ []string) error { return checkFlags(cmd) },
+		// So that a misspelt command is reported, rather than its flags.
+		FParseErrWhitelist: cobra.FParseErrWhitelist{UnknownFlags: true},
+		SilenceErrors:      true,
+		SilenceUsage:       true,
+	}
+	root.SetOut(console.Out)
+	root.SetErr(console.Err)
+	root.SetFlagErrorFunc(flagError)
+	root.AddCommand(compileCommand(console), runCommand(console), profileCommand(console), devicesCommand(console))
+	return root
+}
+
+func noSuchCommand(root *cobra.Command, args []string) error {
+	var names []string
+	for _, cmd := range root.Commands() {
+		if cmd.IsAvailableCommand() && cmd.Name() != "completion" {
+			names = append(names, cmd.Name())
+		}
+	}
+	if len(args) == 0 {
+		return commands.Usagef("give a command: %s", strings.Join(names, ", "))
+	}
+	return commands.Usagef("unknown command %q%s", args[0], spell.HintOrList(args[0], names))
+}
+
+func flagError(cmd *cobra.Command, err error) error {
+	hint := ""
+	if unknown, ok := errors.AsType[*pflag.NotExistError](err); ok && unknown.GetSpecifiedShortnames() == "" {
+		var names []string
+		cmd.Flags().VisitAll(func(f *pflag.Flag) { names = append(names, "--"+f.Name) })
+		hint = spell.Hint("--"+unknown.GetSpecifiedName(), names)
+	}
+	return commands.Usagef("%w%s", err, hint)
+}
+
+// checkFlags refuses a missing flag, and an empty one, which an unset shell variable leaves.
+func checkFlags(cmd *cobra.Command) (err error) {
+	cmd.Flags().VisitAll(func(f *pflag.Flag) {
+		switch {
+		case err != nil:
+		case f.Changed && f.Value.String() == "":
+			err = commands.Usagef("--%s is empty", f.Name)
+		case !f.Changed && f.Annotations[cobra.BashCompOneRequiredFlag] != nil:
+			err = commands.Usagef("--%s is missing", f.Name)
+		}
+	})
+	return err
+}
+
+// arguments accepts from least to most arguments that are not flags.
+func arguments(least, most int) cobra.PositionalArgs {
+	return func(cmd *cobra.Command, args []string) error {
+		switch {
+		case len(args) < least || len(args) > 0 && most > 0 && args[0] == "":
+			return commands.Usagef("an argument is missing or empty; the form is: %s", cmd.UseLine())
+		case len(args) > most:
+			return commands.Usagef("unexpected argument %q; the form is: %s", args[most], cmd.UseLine())
+		}
+		return nil
+	}
+}
