@@ -19,7 +19,7 @@ type richValue interface {
 func bundleOf(values ...any) (Bundle, error) {
 	bundle := Bundle{}
 	if len(values) == 1 {
-		if rich, ok := values[0].(richValue); ok && !isNilPointer(rich) {
+		if rich, ok := asRich(values[0]); ok {
 			forms, err := rich.MIMEBundle()
 			if err != nil {
 				return nil, err

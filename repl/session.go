@@ -32,6 +32,7 @@ type Session struct {
 	cells   int
 	library *library.Library
 	scope   *check.Scope
+	journal check.Journal
 	program *lower.Program
 	machine *machine.Machine
 }
@@ -69,6 +70,7 @@ func (s *Session) Run(ctx context.Context, c Cell) (Bundle, error) {
 	host := &cellHost{display: c.Display}
 	failure := s.machine.Run(ctx, host, entries)
 	s.program.Forget(s.scope.DefineVariables(unit, int(host.declared.Load()))...)
+	unit.Ran(int(host.declared.Load()), failure != nil)
 	result := host.close()
 	if failure != nil {
 		return nil, s.runError(failure)
@@ -87,6 +89,7 @@ func (s *Session) compile(ctx context.Context, text check.Text) (*check.Unit, []
 		return nil, nil, err
 	}
 	s.program.Forget(s.scope.Define(unit)...)
+	s.journal.Add(unit, text)
 	return unit, entries, nil
 }
 

@@ -227,6 +227,7 @@ func (c *checker) finish() error {
 		return nil
 	}
 	u.Entry = u.Info.Defs[c.cell.entry().Name].(*types.Func)
+	c.keepStatements()
 	return c.finishStatements()
 }
 

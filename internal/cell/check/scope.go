@@ -36,7 +36,7 @@ func NewScope(lib *library.Library) (*Scope, error) {
 		library: lib, prelude: prelude, imports: library.Preloaded(),
 		names: map[string]types.Object{}, unset: map[string]types.Object{}, records: map[string]*record{},
 	}
-	for _, name := range []string{"must", "display"} {
+	for _, name := range []string{"must", "display", "updateDisplay", "clearOutput", "input", "inputPassword"} {
 		s.names[name] = prelude.Scope().Lookup(name)
 	}
 	return s, nil
@@ -84,6 +84,10 @@ type Unit struct {
 	imports map[string]types.Object // what its import declarations bind
 	records map[string]*record
 	undo    []func()
+
+	entry      *Entry
+	statements []ast.Stmt
+	declaredBy map[ast.Stmt][]*ast.Ident
 }
 
 // A Definition is an object that a cell adds to the session.

@@ -5,6 +5,7 @@ import (
 	"os"
 	"reflect"
 
+	"npulab/internal/capture"
 	"npulab/internal/cell/rtype"
 )
 
@@ -30,7 +31,7 @@ func Print(in []reflect.Type, line bool) reflect.Value {
 		if line {
 			text = append(text, '\n')
 		}
-		_, _ = os.Stderr.Write(text)
+		_, _ = capture.InOrder(os.Stderr).Write(text)
 		return nil
 	})
 }

@@ -27,7 +27,7 @@ var replacements = map[string]any{
 	"(*log.Logger).Fatal":   func(l *log.Logger, v ...any) { fatal(l, fmt.Sprint(v...)) },
 	"(*log.Logger).Fatalf":  func(l *log.Logger, format string, v ...any) { fatal(l, fmt.Sprintf(format, v...)) },
 	"(*log.Logger).Fatalln": func(l *log.Logger, v ...any) { fatal(l, fmt.Sprintln(v...)) },
-	"flag.Parse":            func() { _ = parseFlags(flag.CommandLine, nil) }, // the process's arguments are not the cell's
+	"flag.Parse":            func() { _ = parseFlags(flag.CommandLine, frontend().Arguments()) }, // the process's arguments are not the cell's
 	"(*flag.FlagSet).Parse": parseFlags,
 	"time.Sleep":            sleep,
 

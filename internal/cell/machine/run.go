@@ -64,9 +64,9 @@ const (
 	abandonTime = 500 * time.Millisecond
 )
 
-func (m *Machine) newRun(host Host) *Run {
+func (m *Machine) newRun(ctx context.Context, host Host) *Run {
 	r := &Run{machine: m, host: host, stop: newSignal(), grace: newSignal()}
-	r.ctx, r.cancel = context.WithCancel(context.Background())
+	r.ctx, r.cancel = context.WithCancel(context.WithoutCancel(ctx))
 	return r
 }
 
@@ -75,14 +75,14 @@ func (m *Machine) running() *Run {
 	if r := m.active.Load(); r != nil {
 		return r
 	}
-	r := m.newRun(nil)
+	r := m.newRun(context.Background(), nil)
 	r.over = true
 	return r
 }
 
 // Run calls the functions in turn, until one fails or ctx is cancelled.
 func (m *Machine) Run(ctx context.Context, host Host, functions []*Function) *Failure {
-	r := m.newRun(host)
+	r := m.newRun(ctx, host)
 	m.active.Store(r)
 	defer m.active.Store(nil)
 	finished := make(chan struct{})

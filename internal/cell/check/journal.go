@@ -1,0 +1,49 @@
+package check
+
+import (
+	"go/ast"
+	"strings"
+)
+
+// A Journal lists the cells that a session has compiled, in order. Checking
+// them again in a new Scope gives every name the meaning that it had.
+type Journal []*Entry
+
+// An Entry is a cell, and how far it ran.
+type Entry struct {
+	Text
+	Steps   int // as given to DefineVariables
+	Failed  bool
+	Renewal bool // an Outdated function, compiled again before the preceding cell ran
+}
+
+// Add appends what has been compiled. It counts as a renewal unless it is then run.
+func (j *Journal) Add(u *Unit, text Text) {
+	u.entry = &Entry{Text: text, Renewal: true}
+	*j = append(*j, u.entry)
+}
+
+// Ran completes the unit's entry in the journal.
+func (u *Unit) Ran(steps int, failed bool) {
+	*u.entry = Entry{Text: u.entry.Text, Steps: steps, Failed: failed}
+}
+
+// Statements returns the cell's own statements, one for each var spec, with
+// the calls that show their values.
+func (u *Unit) Statements() []ast.Stmt { return u.statements }
+
+// DeclaredBy returns the names on the left of one of the Statements, if it is a declaration.
+func (u *Unit) DeclaredBy(s ast.Stmt) []*ast.Ident { return u.declaredBy[s] }
+
+// keepStatements notes them before they are rewritten as assignments.
+func (c *checker) keepStatements() {
+	c.unit.statements, c.unit.declaredBy = c.top.statements, map[ast.Stmt][]*ast.Ident{}
+	for _, s := range c.top.statements {
+		if c.variables(s) != nil {
+			c.unit.declaredBy[s] = declaredBy(s)
+		}
+	}
+}
+
+// Written returns the name that the cell has where checking left id.
+func Written(id *ast.Ident) string { return strings.TrimPrefix(id.Name, packagePrefix) }
