@@ -1,10 +1,12 @@
 package kernel
 
 import (
+	"encoding/json"
 	"flag"
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"testing"
 
 	"npulab/internal/testenv"
@@ -47,16 +49,56 @@ func TestJupyter(t *testing.T) {
 			t.Fatal(err)
 		}
 		run := exec.Command(testenv.Python(t, modules...), "-m", "pytest", "-q", "-s", "-p", "no:cacheprovider", "-k", *match, file)
-		run.Env = append(extraEnv, env...)
+		run.Env = slices.Concat(env, extraEnv)
 		out, err := run.CombinedOutput()
 		if t.Logf("%s", out); err != nil {
 			t.Error(err)
 		}
 	}
 	t.Run("protocol", func(t *testing.T) { pytest(t, "test_protocol.py", nil) })
+	t.Run("conformance", func(t *testing.T) { pytest(t, "test_conformance.py", []string{"jupyter_kernel_test"}) })
+	t.Run("lab", func(t *testing.T) {
+		needLong(t)
+		pytest(t, "test_lab.py", []string{"jupyterlab", "playwright"}, "NPULAB_CHROMIUM="+chromium(t))
+	})
 	t.Run("load", func(t *testing.T) {
 		needLong(t)
 		pytest(t, "test_load.py", []string{"psutil"})
 	})
 	t.Run("notebooks", func(t *testing.T) { pytest(t, "test_notebooks.py", []string{"nbclient", "nbconvert", "papermill"}) })
+}
+
+func chromium(t *testing.T) string {
+	for _, name := range []string{os.Getenv("NPULAB_CHROMIUM"), "chromium", "chromium-browser", "google-chrome"} {
+		if path, err := exec.LookPath(name); err == nil {
+			return path
+		}
+	}
+	testenv.Missing(t, "Chromium is not on PATH (or set NPULAB_CHROMIUM)")
+	return ""
+}
+
+// BenchmarkBesideIPykernel reports, for both kernels, the time from launch to
+// the first result and a trivial cell's round trip.
+func BenchmarkBesideIPykernel(b *testing.B) {
+	python, env := testenv.Python(b, "jupyter_client", "ipykernel"), installed(b)
+	var ms map[string]float64
+	for b.Loop() {
+		run := exec.Command(python, filepath.Join("testdata", "benchmark.py"), "7")
+		run.Env, run.Stderr = env, os.Stderr
+		out, err := run.Output()
+		if err == nil {
+			err = json.Unmarshal(out, &ms)
+		}
+		if err != nil {
+			b.Fatal(err)
+		}
+	}
+	b.ReportMetric(0, "ns/op")
+	for name, value := range ms {
+		b.ReportMetric(value, name+"-ms")
+	}
+	for _, figure := range []string{"start", "trip"} {
+		b.ReportMetric(ms["npulab-"+figure]/ms["ipykernel-"+figure], figure+"-ratio")
+	}
 }

@@ -69,6 +69,7 @@ func (k *kernel) shutdown(_ context.Context, r *request, c shutdownContent) {
 type cursorContent struct {
 	Code   string `json:"code"`
 	Cursor *int   `json:"cursor_pos"` // in code points
+	Detail int    `json:"detail_level"`
 }
 
 func (c cursorContent) byteOffset() int {
@@ -102,7 +103,7 @@ func (k *kernel) complete(_ context.Context, r *request, c cursorContent) {
 }
 
 func (k *kernel) inspect(_ context.Context, r *request, c cursorContent) {
-	text, data := k.shell.Inspect(c.Code, c.byteOffset()), object{}
+	text, data := k.shell.Inspect(c.Code, c.byteOffset(), c.Detail > 0), object{}
 	if text != "" {
 		data = output.Text(text).JSON()
 	}

@@ -1,9 +1,10 @@
 package shell
 
 import (
-	"context"
 	"strings"
 
+	"npulab/internal/assist"
+	"npulab/internal/cell/check"
 	"npulab/internal/syntax"
 )
 
@@ -34,32 +35,31 @@ func Completeness(code string) (state string, depth int) {
 	if unfinished {
 		return Incomplete, depth
 	}
+	for _, part := range parts {
+		if part.Kind == syntax.Code && !check.Parses(part.Text) {
+			return Invalid, 0
+		}
+	}
 	return Complete, 0
 }
 
-// Candidate is one way to complete a word.
-type Candidate struct{ Text, Kind, Type string }
-
 // Complete returns what could replace code[from:cursor].
-func (s *Shell) Complete(code string, cursor int) (from int, candidates []Candidate) {
-	from = strings.LastIndexByte(code[:cursor], '\n') + 1
-	for _, name := range magicNames() {
-		if strings.HasPrefix(name, code[from:cursor]) {
-			candidates = append(candidates, Candidate{Text: name, Kind: "magic"})
-		}
+func (s *Shell) Complete(code string, cursor int) (from int, candidates []assist.Candidate) {
+	parts := syntax.Split(code[:cursor])
+	if len(parts) == 0 || strings.HasSuffix(code[:cursor], "\n") {
+		return assist.Complete(s.parts.Scope, code, cursor)
 	}
-	return from, candidates
-}
-
-// Defines reports whether a cell has defined the name.
-func (s *Shell) Defines(name string) bool {
-	_, failure := s.Evaluate(context.Background(), name)
-	return failure == nil
-}
-
-func (s *Shell) isNegation(operand string) bool { return operand == "true" || operand == "false" }
-
-// Overrides returns a cell that applies settings of the form NAME=VALUE.
-func (s *Shell) Overrides(settings []string) (string, error) {
-	return strings.Join(settings, "\n"), nil
+	last := parts[len(parts)-1]
+	word := last.Text[strings.LastIndexAny(last.Text, " \t\n")+1:]
+	switch {
+	case last.Kind == syntax.Code:
+	case word == last.Name && strings.HasPrefix(word, "%") && last.Body == "":
+		return cursor - len(word), assist.Words(magicNames(), word, "magic")
+	case last.Name == "%help":
+		from, candidates = assist.Complete(s.parts.Scope, word, len(word))
+		return cursor - len(word) + from, candidates
+	case !syntax.TimesCode(last.Name):
+		return cursor - len(word), assist.Files(word)
+	}
+	return assist.Complete(s.parts.Scope, code, cursor)
 }

@@ -15,7 +15,6 @@ import (
 	"npulab/internal/spell"
 	"npulab/internal/syntax"
 	"npulab/internal/textfile"
-	"npulab/repl"
 )
 
 // call is one use of a magic.
@@ -33,6 +32,7 @@ type magic struct {
 func magics() []magic {
 	return []magic{
 		{"%help", "[NAME]", "show this page, or help on a name", help},
+		{"%who", "", "list what the session has defined", who},
 		{"%time", "CODE", "run code once and say how long it took", timeOnce},
 		{"%%time", "", "the same, for the rest of the cell", timeOnce},
 		{"%timeit", "[-n LOOPS] [-r RUNS] CODE", "run code many times and give the time of one", timeMany},
@@ -40,6 +40,7 @@ func magics() []magic {
 		{"%run", "FILE", "run a script in this session", runFile},
 		{"%load", "FILE", "the same; in Jupyter, the script also replaces the cell", loadFile},
 		{"%%writefile", "[-a] FILE", "write, or append, the rest of the cell to a file", writeFile},
+		{"%export", "[-f] [FILE]", "write the session as a Go program; -f overwrites any file", exportSession},
 		{"%history", "", "list this session's cells", listHistory},
 		{"%cd", "[FOLDER]", "change the working folder, and print it", changeFolder},
 		{"%reset", "", "forget all definitions", reset},
@@ -70,7 +71,7 @@ func (s *Shell) runMagic(ctx context.Context, c Cell, part syntax.Part) (output.
 	case syntax.Command:
 		return nil, runCommand(ctx, part.Args)
 	case syntax.Question:
-		return help(ctx, call{Cell: c, shell: s, args: part.Name})
+		return nil, call{Cell: c, shell: s, args: part.Name}.page(strings.Contains(part.Text, "??"))
 	}
 	m, err := findMagic(part.Name)
 	if err != nil {
@@ -197,9 +198,5 @@ func reset(_ context.Context, c call) (output.Bundle, error) {
 	if c.cutFlag("-f"); c.args != "" { // IPython asks first without -f; nothing asks here
 		return nil, errUsage
 	}
-	session, err := repl.NewSession()
-	if err == nil {
-		c.shell.session = session
-	}
-	return nil, err
+	return nil, c.shell.newSession()
 }

@@ -5,11 +5,12 @@ package shell
 import (
 	"cmp"
 	"context"
-	"crypto/rand"
 	"errors"
 	"fmt"
 	"strings"
 
+	"npulab/internal/cell/access"
+	"npulab/internal/cell/machine"
 	"npulab/internal/history"
 	"npulab/internal/output"
 	"npulab/internal/progress"
@@ -19,27 +20,35 @@ import (
 
 // Names of errors that front ends treat in their own ways.
 const (
-	Interrupt = "Interrupt"
-	Exit      = "Exit"
+	Interrupt = machine.KindInterrupt
+	Exit      = machine.KindExit
 )
 
 // Shell runs cells, one at a time.
 type Shell struct {
+	Arguments []string // for flag.Parse in cells
+
 	session *repl.Session
+	parts   access.Parts
 	history *history.History
 	count   int
 }
 
 // New starts a shell that records its cells in past, unless that is nil.
 func New(past *history.History) (*Shell, error) {
-	session, err := repl.NewSession()
-	if err != nil {
-		return nil, err
-	}
-	return &Shell{session: session, history: cmp.Or(past, history.Open(""))}, nil
+	s := &Shell{history: cmp.Or(past, history.Open(""))}
+	return s, s.newSession()
 }
 
-// Cell is code to run, and the front end's ways to serve it. Emit is required.
+func (s *Shell) newSession() error {
+	session, err := repl.NewSession()
+	if err == nil {
+		s.session, s.parts = session, access.Of(session)
+	}
+	return err
+}
+
+// Cell is code to run, and the front end's ways to serve it. Emit and Input are required.
 type Cell struct {
 	Code    string
 	Name    string // for errors; by default "cell" and the count
@@ -65,7 +74,8 @@ func (s *Shell) Execute(ctx context.Context, c Cell) *output.Error {
 		s.history.Add(s.count, c.Code)
 	}
 	c.Name = cmp.Or(c.Name, fmt.Sprint("cell", s.count))
-	result, err := s.run(progress.With(ctx, progressBars(c.Emit)), c)
+	f := &frontend{cell: c, bundle: s.parts.Bundle, arguments: s.Arguments}
+	result, err := s.run(progress.With(machine.WithFrontend(ctx, f), f.showProgress), c)
 	if err != nil {
 		failure := describe(err)
 		c.Emit(output.Event{Kind: output.Failure, Error: failure})
@@ -82,7 +92,7 @@ func (s *Shell) Execute(ctx context.Context, c Cell) *output.Error {
 
 // Evaluate returns the value of an expression, without counting or showing anything.
 func (s *Shell) Evaluate(ctx context.Context, expression string) (output.Bundle, *output.Error) {
-	value, err := s.session.Run(ctx, repl.Cell{Code: expression, Name: "expression"})
+	value, err := s.runAside(ctx, repl.Cell{Code: expression, Name: "expression"})
 	if err != nil {
 		return nil, describe(err)
 	}
@@ -90,6 +100,13 @@ func (s *Shell) Evaluate(ctx context.Context, expression string) (output.Bundle,
 		return output.Text(""), nil
 	}
 	return output.Bundle(value), nil
+}
+
+// runAside runs code that %export leaves out.
+func (s *Shell) runAside(ctx context.Context, c repl.Cell) (repl.Bundle, error) {
+	journal := s.parts.Journal
+	defer func(before int) { *journal = (*journal)[:before] }(len(*journal))
+	return s.session.Run(ctx, c)
 }
 
 // run runs a cell's parts in order. The result is that of the last one.
@@ -149,21 +166,13 @@ func describe(err error) *output.Error {
 	default:
 		cause = &repl.Error{Kind: "Error", Message: err.Error()}
 	}
-	return &output.Error{
+	failure := &output.Error{
 		Name:      cause.Kind,
 		Value:     cause.Message,
 		Traceback: append([]string{cause.Kind + ": " + cause.Message}, cause.Traceback...),
 	}
-}
-
-// progressBars shows each task as a display that is updated in place.
-func progressBars(emit func(output.Event)) func(progress.Update) {
-	var id string
-	return func(u progress.Update) {
-		kind := output.Update
-		if u.First {
-			kind, id = output.Display, rand.Text()
-		}
-		emit(output.Event{Kind: kind, ID: id, Data: output.Text(u.String()), Progress: true, Final: u.Last})
+	if cause.Kind == Exit {
+		_, _ = fmt.Sscanf(cause.Message, "exit status %d", &failure.ExitCode)
 	}
+	return failure
 }

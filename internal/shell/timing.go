@@ -2,7 +2,6 @@ package shell
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"go/parser"
 	"math"
@@ -100,11 +99,11 @@ func (s *Shell) looper(ctx context.Context, c Cell) (func(loops int) (time.Durat
 	body := c.Code
 	repeat := func(loops int) (time.Duration, error) {
 		start := time.Now()
-		_, err := s.session.Run(ctx, repl.Cell{Code: fmt.Sprintf("for range %d { %s\n}", loops, body), Name: c.Name, Line: c.Line + 1})
+		_, err := s.runAside(ctx, repl.Cell{Code: fmt.Sprintf("for range %d { %s\n}", loops, body), Name: c.Name, Line: c.Line + 1})
 		return time.Since(start), err
 	}
 	_, err := repeat(0)
-	if _, notExpression := parser.ParseExpr(body); err != nil && notExpression == nil && !errors.Is(ctx.Err(), context.Canceled) {
+	if _, notExpression := parser.ParseExpr(body); err != nil && notExpression == nil && ctx.Err() == nil {
 		body = "_ = " + body // Go does not let a value such as x+1 stand alone
 		_, err = repeat(0)
 	}

@@ -140,3 +140,9 @@ func WithoutShebang(script string) string {
 	_, rest, _ := strings.Cut(script, "\n")
 	return "\n" + rest
 }
+
+// TimesCode reports whether a magic is followed by Go.
+func TimesCode(magic string) bool {
+	name := strings.TrimLeft(magic, "%")
+	return name != magic && (name == "time" || name == "timeit")
+}

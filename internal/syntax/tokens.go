@@ -55,28 +55,58 @@ func Tokens(code string) []Token {
 // Unfinished reports whether Go code ends inside a statement, a raw string or
 // a comment, and how many brackets are open there.
 func Unfinished(code string) (unfinished bool, depth int) {
-	var brackets []token.Token
-	closers := map[token.Token]token.Token{token.LPAREN: token.RPAREN, token.LBRACK: token.RBRACK, token.LBRACE: token.RBRACE}
+	tokens := Tokens(code)
 	last := token.SEMICOLON
-	for _, t := range Tokens(code) {
+	for _, t := range tokens {
 		switch {
 		case t.Open:
 			return t.Kind == token.COMMENT || code[t.Start] == '`', 0
-		case t.Kind == token.COMMENT:
-			continue
-		case closers[t.Kind] != 0:
-			brackets = append(brackets, closers[t.Kind])
 		case t.Kind == token.ILLEGAL:
 			return false, 0
-		case t.Kind == token.RPAREN || t.Kind == token.RBRACK || t.Kind == token.RBRACE:
-			if len(brackets) == 0 || brackets[len(brackets)-1] != t.Kind {
-				return false, 0 // no further line can mend this
-			}
-			brackets = brackets[:len(brackets)-1]
+		case t.Kind != token.COMMENT:
+			last = t.Kind
 		}
-		last = t.Kind
 	}
-	return len(brackets) > 0 || last != token.SEMICOLON, len(brackets)
+	open, matched := openBrackets(tokens)
+	return matched && (len(open) > 0 || last != token.SEMICOLON), len(open)
+}
+
+// Closers returns the brackets that close those which code leaves open.
+func Closers(code string) string {
+	open, _ := openBrackets(Tokens(code))
+	var text strings.Builder
+	for _, bracket := range slices.Backward(open) {
+		text.WriteString(closerOf[bracket.Kind].String())
+	}
+	return text.String()
+}
+
+// OpenCalls returns the offsets of the parentheses that code leaves open, innermost first.
+func OpenCalls(code string) (offsets []int) {
+	open, _ := openBrackets(Tokens(code))
+	for _, bracket := range slices.Backward(open) {
+		if bracket.Kind == token.LPAREN {
+			offsets = append(offsets, bracket.Start)
+		}
+	}
+	return offsets
+}
+
+var closerOf = map[token.Token]token.Token{token.LPAREN: token.RPAREN, token.LBRACK: token.RBRACK, token.LBRACE: token.RBRACE}
+
+func openBrackets(tokens []Token) (open []Token, matched bool) {
+	for _, t := range tokens {
+		switch t.Kind {
+		case token.LPAREN, token.LBRACK, token.LBRACE:
+			open = append(open, t)
+		case token.RPAREN, token.RBRACK, token.RBRACE:
+			if len(open) == 0 || closerOf[open[len(open)-1].Kind] != t.Kind {
+				return nil, false
+			}
+			open = open[:len(open)-1]
+		}
+	}
+	return open, true
 }
 
 // Class is the colour of a piece of a cell.

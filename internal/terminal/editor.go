@@ -8,6 +8,7 @@ import (
 	"github.com/reeflective/readline"
 	"github.com/reeflective/readline/inputrc"
 
+	"npulab/internal/assist"
 	"npulab/internal/history"
 	"npulab/internal/shell"
 	"npulab/internal/syntax"
@@ -56,11 +57,11 @@ func newEditor(sh *shell.Shell, past *history.History, out screen) *editor {
 	})
 	for _, keymap := range []string{"emacs", "vi-insert"} {
 		for keys, command := range map[string]string{
-			"\t": "indent-or-complete", "}": "close-brace", "\x1b\r": "open-line", "\x0f": "open-line",
-			"\x1b[A": "up-line-or-history", "\x1bOA": "up-line-or-history",
-			"\x1b[B": "down-line-or-history", "\x1bOB": "down-line-or-history",
+			`\C-i`: "indent-or-complete", `}`: "close-brace", `\M-\C-m`: "open-line", `\C-o`: "open-line",
+			`\M-[A`: "up-line-or-history", `\M-OA`: "up-line-or-history",
+			`\M-[B`: "down-line-or-history", `\M-OB`: "down-line-or-history",
 		} {
-			_ = e.Config.Bind(keymap, keys, command, false)
+			_ = e.Config.Bind(keymap, inputrc.Unescape(keys), command, false)
 		}
 	}
 	return e
@@ -148,7 +149,7 @@ func (e *editor) tab(openMenu func()) {
 	}
 }
 
-func (e *editor) candidates(code []rune, cursor int) (typed string, candidates []shell.Candidate) {
+func (e *editor) candidates(code []rune, cursor int) (typed string, candidates []assist.Candidate) {
 	before := string(code[:cursor])
 	from, candidates := e.shell.Complete(string(code), len(before))
 	return before[from:], candidates

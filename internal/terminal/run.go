@@ -79,6 +79,7 @@ func RunScript(ctx context.Context, p *Printer, name, script string, args []stri
 	if err != nil {
 		return err
 	}
+	sh.Arguments = args
 	for _, cell := range syntax.Cells(script) {
 		if failure := p.execute(ctx, sh, shell.Cell{Code: cell.Text, Name: name, Line: cell.Line}); failure != nil {
 			return statusOf(failure)

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import pytest
 from jupyter_client import KernelManager
 
-TIMEOUT = 120  # only a hang reaches it
+TIMEOUT = 60  # only a hang reaches it
 
 
 @dataclass

@@ -74,6 +74,16 @@ def test_restart_forgets_names_and_keeps_history(kernel):
     assert (line, code) == (1, "forgotten := 1")
 
 
+def test_reading_stdin_asks_the_client(kernel):
+    request = kernel.client.execute('var name string; fmt.Print("name? "); fmt.Scanln(&name)\nname + "!"')
+    assert kernel.client.get_stdin_msg(timeout=TIMEOUT)["parent_header"]["msg_id"] == request
+    kernel.client.input("Zoë")
+    outcome = kernel.finish(request)
+    assert outcome.text == "name? "
+    assert "Zoë!" in outcome.result
+    assert "EOF" in kernel.run("_, err := fmt.Scanln(&name)\nerr.Error()", allow_stdin=False).result
+
+
 def test_second_client_sees_output_but_not_replies(kernel):
     other = kernel.connect()
     request = kernel.client.execute("6 * 7")
@@ -149,3 +159,60 @@ os._exit(0)
             time.sleep(0.05)
     except psutil.NoSuchProcess:
         pass
+
+
+def test_streams_and_displays_keep_their_order(kernel):
+    code = 'import ("log"; "os")\nlog.SetFlags(0)\nfmt.Print(1); os.Stderr.WriteString("2"); fmt.Print(3); log.Print(4)'
+    published = kernel.run(code + "\ndisplay(5)\n!echo 6\nprintln(7)\n8").published[1:]
+    assert [(m["content"].get("name"), m["content"].get("text") or m["content"]["data"]["text/plain"]) for m in published] == [
+        ("stdout", "1"),
+        ("stderr", "2"),
+        ("stdout", "3"),
+        ("stderr", "4\n"),
+        (None, "5"),
+        ("stdout", "6\n"),
+        ("stderr", "7\n"),
+        (None, "8"),
+    ]
+
+
+def test_cursor_positions_count_code_points(kernel):
+    code = 'größe := "😀"; fmt.Println(grö, 1)'
+    cursor = code.index(",")
+    reply = kernel.ask("complete", code, cursor)
+    assert (reply["matches"], reply["cursor_start"], reply["cursor_end"]) == (["größe"], cursor - 3, cursor)
+    assert "Println formats" in kernel.ask("inspect", code, code.index("ln"))["data"]["text/plain"]
+    assert kernel.ask("complete", "", 99)["status"] == "ok"
+
+
+def test_input_and_its_interrupt(kernel):
+    request = kernel.client.execute('len(inputPassword("secret? "))')
+    assert kernel.client.get_stdin_msg(timeout=TIMEOUT)["content"] == {"prompt": "secret? ", "password": True}
+    kernel.client.input("abc")
+    assert kernel.finish(request).result == "3"
+    for code in 'input("")', "var n int; fmt.Scan(&n)":
+        request = kernel.client.execute(code)
+        kernel.client.get_stdin_msg(timeout=TIMEOUT)
+        kernel.manager.interrupt_kernel()
+        assert kernel.finish(request).reply["ename"] == "Interrupt"
+    assert "takes no input" in kernel.run('input("")', allow_stdin=False).reply["evalue"]
+
+
+def test_displays_and_progress_bars_update_in_place(kernel):
+    outcome = kernel.run('updateDisplay("n", 1); updateDisplay("n", 2); clearOutput()')
+    assert outcome.kinds[1:] == ["display_data", "update_display_data", "clear_output"]
+    assert outcome.contents("update_display_data")[0]["transient"] == {"display_id": "n"}
+
+    request = kernel.client.execute('import "time"\n%timeit -n 1 -r 1000 time.Sleep(time.Second)')
+    bar = kernel.published(request, until="update_display_data")[-1]["content"]
+    kernel.manager.interrupt_kernel()
+    last = kernel.finish(request).contents("update_display_data")[-1]
+    assert last["transient"] == bar["transient"]
+    assert "/1000" in last["data"]["text/plain"]
+
+
+def test_load_runs_a_file_and_offers_its_text(kernel):
+    kernel.run("%%writefile lib.go\nloaded := 42")
+    (payload,) = kernel.run("%load lib.go").reply["payload"]
+    assert payload == {"source": "set_next_input", "text": "// %load lib.go\nloaded := 42\n", "replace": True}
+    assert kernel.run("loaded").result == "42"
