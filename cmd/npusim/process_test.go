@@ -60,7 +60,7 @@ func TestArtifactThroughAPipe(t *testing.T) {
 }
 
 func TestProcessStatus(t *testing.T) {
-	for line, want := range map[string]int{"devices": 0, "devices nonesuch": statusFailed, "nonesuch": statusUsage} {
+	for line, want := range map[string]int{"--version": 0, "devices nonesuch": statusFailed, "nonesuch": statusUsage} {
 		cmd := process(t, line)
 		if err := cmd.Run(); cmd.ProcessState.ExitCode() != want {
 			t.Errorf("npusim %s: %v, want status %d", line, err, want)
