@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"slices"
+	"strconv"
 	"strings"
 
 	"npulab/internal/readable"
@@ -53,27 +54,30 @@ func (p *Profile) summaryTable() table.Table {
 
 func (p *Profile) opTable() table.Table {
 	t := table.Table{Title: "Operators", Columns: []table.Column{
-		table.Left("name"), table.Left("type"), table.Right("cycles"), table.Right("time"),
+		table.Right("#"), table.Left("name"), table.Left("type"), table.Right("cycles"), table.Right("time"),
 		table.Right("MACs"), table.Right("DRAM"), table.Left("bound"), table.Left("units"),
 	}}
-	ops := p.Ops
-	if len(ops) > shownOps {
-		ops = slices.Clone(ops)
-		slices.SortStableFunc(ops, func(a, b OpProfile) int { return cmp.Compare(b.Cycles, a.Cycles) })
-		var rest int64
-		for _, op := range ops[shownOps:] {
-			rest += op.Cycles
-		}
-		t.Title = fmt.Sprintf("Operators: the %d costliest of %s", shownOps, readable.Count(int64(len(ops))))
-		t.Note = fmt.Sprintf("The rest take %s of the time. The profile's Ops and its JSON list them all.", p.timeShare(rest))
-		ops = ops[:shownOps]
+	order := make([]int, len(p.Ops))
+	for i := range order {
+		order[i] = i
 	}
-	for _, op := range ops {
+	if len(order) > shownOps {
+		slices.SortStableFunc(order, func(a, b int) int { return cmp.Compare(p.Ops[b].Cycles, p.Ops[a].Cycles) })
+		var rest int64
+		for _, i := range order[shownOps:] {
+			rest += p.Ops[i].Cycles
+		}
+		t.Title = fmt.Sprintf("Operators: the %d costliest of %s", shownOps, readable.Count(int64(len(order))))
+		t.Note = fmt.Sprintf("The rest take %s of the time. The profile's Ops and its JSON list them all.", p.timeShare(rest))
+		order = order[:shownOps]
+	}
+	for _, i := range order {
+		op := p.Ops[i]
 		kind := readable.Name(op.Type, nameLength)
 		if len(op.Fused) > 0 {
 			kind += fmt.Sprintf(" +%d fused", len(op.Fused))
 		}
-		t.Add(readable.Name(op.Name, nameLength), kind, readable.Count(op.Cycles), p.timeShare(op.Cycles),
+		t.Add(strconv.Itoa(i), readable.Name(op.Name, nameLength), kind, readable.Count(op.Cycles), p.timeShare(op.Cycles),
 			readable.SI(float64(op.MACs), ""), devices.Size(op.Bytes).String(), op.Bound, strings.Join(op.Units, ", "))
 	}
 	return t
@@ -111,7 +115,11 @@ func (p *Profile) hostTable() table.Table {
 		if g.ops > 1 {
 			names += fmt.Sprintf(" and %s more", readable.Count(g.ops-1))
 		}
-		t.Add(names, p.timeShare(g.cycles), g.reason)
+		share := p.timeShare(g.cycles)
+		for reason := range strings.SplitSeq(g.reason, "; ") {
+			t.Add(names, share, reason)
+			names, share = "", ""
+		}
 	}
 	return t
 }

@@ -2,11 +2,12 @@ package viz
 
 import (
 	"math"
-	"strconv"
 
 	"gonum.org/v1/plot"
 	"gonum.org/v1/plot/vg"
 	"gonum.org/v1/plot/vg/draw"
+
+	"npulab/internal/readable"
 )
 
 // axisHeight is the room under a frame for its ticks and their title.
@@ -37,7 +38,7 @@ func linearAxis(title string, end float64, from, to vg.Length) axis {
 		}
 	}
 	for i := 0.0; i*step <= end*(1+1e-9); i++ {
-		a.ticks = append(a.ticks, plot.Tick{Value: i * step, Label: strconv.FormatFloat(i*step, 'g', 6, 64)})
+		a.ticks = append(a.ticks, plot.Tick{Value: i * step, Label: readable.Number(i * step)})
 	}
 	return a
 }

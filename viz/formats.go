@@ -18,7 +18,7 @@ var encoders = map[string]func(*Plot) ([]byte, error){".png": encodePNG, ".svg":
 
 func encodePNG(p *Plot) ([]byte, error) {
 	c := vgimg.NewWith(vgimg.UseWH(figureWidth, p.height), vgimg.UseDPI(int(vg.Inch/pixel)))
-	p.drawOn(c)
+	p.drawOn(outlinedText{c})
 	var file bytes.Buffer
 	err := png.Encode(&file, c.Image())
 	return file.Bytes(), err
@@ -45,7 +45,8 @@ func encodePDF(p *Plot) ([]byte, error) {
 	return pdfDate.ReplaceAllFunc(file.Bytes(), func(date []byte) []byte { return bytes.Repeat([]byte{' '}, len(date)) }), err
 }
 
-// outlinedText draws letters as shapes, because vgpdf garbles text that is not ASCII.
+// outlinedText draws letters as shapes, because vgpdf garbles text that is not
+// ASCII, and vgimg blurs text that is turned.
 type outlinedText struct{ vg.Canvas }
 
 func (c outlinedText) FillString(face font.Face, at vg.Point, text string) {

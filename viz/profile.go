@@ -5,6 +5,8 @@ import (
 	"fmt"
 	"math"
 
+	"gonum.org/v1/plot/vg"
+
 	"npulab/internal/readable"
 	"npulab/sim"
 )
@@ -57,6 +59,32 @@ func title(kind string, p *sim.Profile) string {
 func hertz(p *sim.Profile) float64 { return p.ClockMHz * 1e6 }
 
 func seconds(p *sim.Profile) float64 { return float64(p.TotalCycles) / hertz(p) }
+
+// duration has no prefix above a second: nobody reads kiloseconds.
+func duration(p *sim.Profile) string {
+	if seconds(p) >= 1 {
+		return readable.Number(seconds(p)) + " s"
+	}
+	return readable.SI(seconds(p), "s")
+}
+
+// longestName is the width of a name that has no room of its own to fill.
+const longestName vg.Length = 115
+
+// operator is what a plot needs in order to name Ops[index].
+type operator struct {
+	name, kind string
+	index      int
+}
+
+// label is the operator's name if that fits. Exporters make names of hundreds of characters that
+// are alike once cut, so the others go by their type and their number in the profile's table.
+func (o operator) label(width vg.Length) string {
+	if name := readable.Line(o.name); name != "" && labelText.width(name) <= width {
+		return name
+	}
+	return fmt.Sprintf("%s #%d", labelText.fit(o.kind, 55), o.index)
+}
 
 // caveat ends a subtitle.
 func caveat(p *sim.Profile) string {

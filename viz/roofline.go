@@ -66,7 +66,7 @@ func rooflineSubtitle(p *sim.Profile) string {
 	if with == 0 {
 		return "no operator has MACs, so there are only the device's limits to show" + caveat(p)
 	}
-	text := fmt.Sprintf("%s in %s, or %s", readable.SI(macs, "MAC"), readable.SI(seconds(p), "s"), readable.SI(macs/seconds(p), "MAC/s"))
+	text := fmt.Sprintf("%s in %s, or %s", readable.SI(macs, "MAC"), duration(p), readable.SI(macs/seconds(p), "MAC/s"))
 	if without > 0 {
 		text += fmt.Sprintf("; work without MACs takes %s of the time", readable.Percent(float64(without), float64(p.TotalCycles)))
 	}

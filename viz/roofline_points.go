@@ -28,13 +28,13 @@ var bounds = []struct {
 
 // point is an operator on a roofline, or several of the same cost, which would hide each other.
 type point struct {
-	name      string
+	operator
 	ops       int64
 	intensity float64 // infinite if there is no traffic
 	speed     float64
 	share     float64
 	color     color.NRGBA
-	at        vg.Point
+	disc
 }
 
 func newPoints(p *sim.Profile) []point {
@@ -44,7 +44,7 @@ func newPoints(p *sim.Profile) []point {
 	}
 	var points []point
 	index := map[cost]int{}
-	for _, op := range p.Ops {
+	for i, op := range p.Ops {
 		if op.MACs == 0 {
 			continue
 		}
@@ -52,7 +52,7 @@ func newPoints(p *sim.Profile) []point {
 		if _, seen := index[c]; !seen {
 			index[c] = len(points)
 			points = append(points, point{
-				name: op.Name, color: boundColor(op.Bound),
+				operator: operator{op.Name, op.Type, i}, color: boundColor(op.Bound),
 				intensity: float64(op.MACs) / float64(op.Bytes), speed: float64(op.MACs) / float64(op.Cycles) * hertz(p),
 			})
 		}
@@ -75,14 +75,13 @@ func boundColor(bound string) color.NRGBA {
 func radius(share float64) vg.Length { return max(leastRadius, fullRadius*vg.Length(math.Sqrt(share))) }
 
 func (p *point) place(x, y axis, room *space) {
-	r := radius(p.share)
-	p.at = pt(min(x.at(min(p.intensity, x.max)), x.to-r), y.at(p.speed))
-	// Two boxes in a cross, which leave the corners free for labels.
-	room.take(box(p.at.X-r, p.at.Y-0.7*r, 2*r, 1.4*r), box(p.at.X-0.7*r, p.at.Y-r, 1.4*r, 2*r))
+	p.radius = radius(p.share)
+	p.centre = pt(min(x.at(min(p.intensity, x.max)), x.to-p.radius), y.at(p.speed))
+	room.marks = append(room.marks, p.disc)
 }
 
 func (p *point) text() string {
-	text := labelText.fit(p.name, 110)
+	text := p.label(longestName)
 	if p.ops > 1 {
 		text += fmt.Sprintf(" and %s alike", readable.Count(p.ops-1))
 	}
@@ -95,7 +94,7 @@ func (p *point) text() string {
 // labelPoints names the largest points, where there is room.
 func labelPoints(points []point, room *space) (labels []label) {
 	for _, p := range points[:min(len(points), mostLabels)] {
-		if l, ok := room.label(p.text(), p.at, radius(p.share), labels); ok {
+		if l, ok := room.label(p.text(), p.disc); ok {
 			labels = append(labels, l)
 		}
 	}
@@ -103,10 +102,13 @@ func labelPoints(points []point, room *space) (labels []label) {
 }
 
 func (p *point) paint(s sheet) {
-	disc, seeThrough := circle(p.at, radius(p.share)), p.color
+	outline, seeThrough := circle(p.centre, p.radius), p.color
 	seeThrough.A = 0xd0
-	s.fill(seeThrough, disc)
-	s.stroke(paper, pixel, disc)
+	s.fill(seeThrough, outline)
+	s.stroke(paper, pixel, outline)
+	if p.radius > 5 { // a large point may reach over the roof, but its centre does not
+		s.fill(paper, circle(p.centre, 0.9))
+	}
 }
 
 // pointKeys explains the colours that are in use, and the sizes.

@@ -102,7 +102,7 @@ func (r *roof) nameSlope(from, to vg.Point, room *space) {
 	r.slopeAngle = math.Atan2(float64(along.Y), float64(along.X))
 	r.slopeAt = from.Add(to).Scale(0.5).Add(pt(-along.Y, along.X).Scale(8))
 	half := along.Scale(bodyText.width(r.slopeName) / 2)
-	room.take(trail(r.slopeAt.Sub(half), r.slopeAt.Add(half), 5)...)
+	room.takeForText(trail(r.slopeAt.Sub(half), r.slopeAt.Add(half), 5)...)
 }
 
 // spreadNames moves the ceilings' names apart: down from the top, then back up from the bottom.

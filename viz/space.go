@@ -11,6 +11,8 @@ import (
 type space struct {
 	bounds vg.Rectangle
 	taken  []vg.Rectangle
+	text   []vg.Rectangle // the part of taken that even a leader may not cross
+	marks  []disc
 }
 
 func overlap(a, b vg.Rectangle) bool {
@@ -22,17 +24,42 @@ func contains(outer, inner vg.Rectangle) bool {
 }
 
 func (s *space) free(r vg.Rectangle) bool {
-	return contains(s.bounds, r) && !slices.ContainsFunc(s.taken, func(t vg.Rectangle) bool { return overlap(r, t) })
+	return contains(s.bounds, r) &&
+		!slices.ContainsFunc(s.taken, func(t vg.Rectangle) bool { return overlap(r, t) }) &&
+		!slices.ContainsFunc(s.marks, func(d disc) bool { return d.gapTo(r) < 0.5 })
 }
 
 func (s *space) take(r ...vg.Rectangle) { s.taken = append(s.taken, r...) }
+
+// nearby is the gap within which a label reads as belonging to a mark.
+const nearby vg.Length = 4
+
+type disc struct {
+	centre vg.Point
+	radius vg.Length
+}
+
+// gapTo is negative if the two overlap.
+func (d disc) gapTo(r vg.Rectangle) vg.Length {
+	nearest := pt(max(r.Min.X, min(d.centre.X, r.Max.X)), max(r.Min.Y, min(d.centre.Y, r.Max.Y)))
+	return distance(d.centre, nearest) - d.radius
+}
+
+func (s *space) takeForText(r ...vg.Rectangle) {
+	s.take(r...)
+	s.text = append(s.text, r...)
+}
+
+func (s *space) crossesText(r vg.Rectangle) bool {
+	return slices.ContainsFunc(s.text, func(t vg.Rectangle) bool { return overlap(r, t) })
+}
 
 func square(centre vg.Point, half vg.Length) vg.Rectangle {
 	return box(centre.X-half, centre.Y-half, 2*half, 2*half)
 }
 
 func distance(a, b vg.Point) vg.Length {
-	return vg.Length(math.Hypot(float64(a.X-b.X), float64(a.Y-b.Y)))
+	return vg.Length(math.Sqrt(float64(a.Sub(b).Dot(a.Sub(b)))))
 }
 
 // trail covers a line at any angle with squares that reach half to each side of it.
@@ -55,38 +82,55 @@ type label struct {
 // bearings are the directions in which a label is tried, in degrees, best first.
 var bearings = []float64{0, 180, 270, 90, 315, 225, 45, 135, 340, 200, 20, 160, 295, 245, 65, 115}
 
-// label finds room for text as near as it can to a round mark. Leaders may cross
-// marks and lines, but not the labels that are already placed, nor their leaders.
-func (s *space) label(text string, mark vg.Point, radius vg.Length, placed []label) (label, bool) {
+// label takes room for text as near as it can to a mark. A leader never crosses
+// text, and a place that could be taken for another mark's is the last resort.
+func (s *space) label(text string, mark disc) (label, bool) {
 	size := pt(labelText.width(text)+2, labelText.size+2)
-	var others space
-	others.bounds = s.bounds
-	for _, l := range placed {
-		if others.take(l.box); l.leader != nil {
-			others.take(trail(l.leader[0], l.leader[1], 1)...)
-		}
-	}
-	for i, gap := range []vg.Length{1.5, 10, 18, 28, 40, 55} {
-		for _, degrees := range bearings {
-			sin, cos := math.Sincos(degrees * math.Pi / 180)
-			way := pt(vg.Length(cos), vg.Length(sin))
-			tip := mark.Add(way.Scale(radius + gap))
-			// The box touches the tip with the side or the corner that faces the mark.
-			side := func(v vg.Length) vg.Length { return (max(-1, min(1, 4*v)) - 1) / 2 }
-			l := label{text: text, box: box(tip.X+side(way.X)*size.X, tip.Y+side(way.Y)*size.Y, size.X, size.Y)}
-			if !s.free(l.box) || !others.free(l.box) {
-				continue
-			}
-			if i > 0 {
-				l.leader = []vg.Point{mark.Add(way.Scale(radius)), tip}
-				if slices.ContainsFunc(trail(l.leader[0], tip, 1), func(r vg.Rectangle) bool { return !others.free(r) }) {
-					continue
+	for _, lastResort := range []bool{false, true} {
+		for _, gap := range []vg.Length{1.5, 9, 16, 25, 36, 50} {
+			for _, degrees := range bearings {
+				l := beside(mark, gap, degrees, size)
+				if s.free(l.box) && !slices.ContainsFunc(l.leaderTrail(), s.crossesText) && (lastResort || !s.misleads(l, mark)) {
+					l.text = text
+					s.takeForText(append(l.leaderTrail(), l.box)...)
+					return l, true
 				}
 			}
-			return l, true
 		}
 	}
 	return label{}, false
+}
+
+// beside is a label whose side or corner that faces a mark is a gap away from it.
+func beside(mark disc, gap vg.Length, degrees float64, size vg.Point) label {
+	sin, cos := math.Sincos(degrees * math.Pi / 180)
+	way := pt(vg.Length(cos), vg.Length(sin))
+	tip := mark.centre.Add(way.Scale(mark.radius + gap))
+	side := func(v vg.Length) vg.Length { return (max(-1, min(1, 4*v)) - 1) / 2 }
+	l := label{box: box(tip.X+side(way.X)*size.X, tip.Y+side(way.Y)*size.Y, size.X, size.Y)}
+	if gap > nearby {
+		l.leader = []vg.Point{mark.centre.Add(way.Scale(mark.radius)), tip}
+	}
+	return l
+}
+
+func (l label) leaderTrail() []vg.Rectangle {
+	if l.leader == nil {
+		return nil
+	}
+	return trail(l.leader[0], l.leader[1], 1)
+}
+
+// misleads reports whether a label's leader runs over a mark that is not its own,
+// or, if it has no leader, whether such a mark is nearby.
+func (s *space) misleads(l label, own disc) bool {
+	parts, reach := l.leaderTrail(), vg.Length(0)
+	if parts == nil {
+		parts, reach = []vg.Rectangle{l.box}, nearby
+	}
+	return slices.ContainsFunc(s.marks, func(d disc) bool {
+		return d != own && slices.ContainsFunc(parts, func(r vg.Rectangle) bool { return d.gapTo(r) < reach })
+	})
 }
 
 func (l label) paint(s sheet) {

@@ -37,8 +37,7 @@ var (
 	blue, orange, green, purple = rgb(0x0072b2), rgb(0xe69f00), rgb(0x009e73), rgb(0xcc79a7)
 	sky, vermilion              = rgb(0x56b4e9), rgb(0xd55e00)
 
-	// palette leaves vermilion out, so that it always means a stall.
-	palette = []color.NRGBA{blue, orange, green, sky, purple}
+	palette = []color.NRGBA{blue, orange, green, purple, sky, vermilion}
 )
 
 // tint mixes a share of c into the paper.

@@ -3,7 +3,7 @@ package viz
 import (
 	"fmt"
 	"image/color"
-	"math"
+	"slices"
 
 	"gonum.org/v1/plot/vg"
 
@@ -17,7 +17,7 @@ const (
 	laneHeight vg.Length = 16
 	lanePitch  vg.Length = 20
 	// shareWidth is that of each column of figures to the right of the lanes.
-	shareWidth vg.Length = 34
+	shareWidth vg.Length = 35
 	// finestPeriod is in pixels. A loop that turns faster is drawn as its average.
 	finestPeriod = 4
 )
@@ -44,6 +44,7 @@ type timeline struct {
 	time            axis
 	lanes           []lane
 	ops             opStrip
+	colors          []color.NRGBA // of the operator at each pixel
 }
 
 type lane struct {
@@ -65,7 +66,7 @@ func newTimeline(p *sim.Profile) (*timeline, error) {
 	}
 	t := &timeline{
 		title:    title("timeline", p),
-		subtitle: fmt.Sprintf("%s at %g MHz, or %s%s", readable.Plural(p.TotalCycles, "cycle"), p.ClockMHz, readable.SI(seconds(p), "s"), caveat(p)),
+		subtitle: fmt.Sprintf("%s at %g MHz, or %s%s", readable.Plural(p.TotalCycles, "cycle"), p.ClockMHz, duration(p), caveat(p)),
 	}
 	cycles := float64(max(p.TotalCycles, 1))
 	var left vg.Length
@@ -84,13 +85,17 @@ func newTimeline(p *sim.Profile) (*timeline, error) {
 	t.frame = vg.Rectangle{Min: pt(snap(margin+left+6), axisHeight+keyHeight+margin/2+4)}
 	t.frame.Max = pt(figureWidth-margin-2*shareWidth, t.frame.Min.Y+vg.Length(len(t.lanes))*lanePitch)
 
-	columns := int(t.frame.Size().X / pixel)
+	t.ops = newOpStrip(p, t.frame)
+	t.colors = t.ops.columnColors()
+	columns := len(t.colors)
 	for i := range t.lanes {
-		t.lanes[i].columns = indexes[i].Shares(0, cycles, columns, finestPeriod*cycles/float64(columns))
+		t.lanes[i].columns = sharpen(indexes[i].Shares(0, cycles, columns, finestPeriod*cycles/float64(columns)))
+		for first, end := range runs(t.colors) {
+			steady(t.lanes[i].columns[first:end])
+		}
 	}
 	prefix, scale := readable.Prefix(min(cycles/hertz(p), 1))
 	t.time = linearAxis("time ("+prefix+"s)", cycles/hertz(p)/scale, t.frame.Min.X, t.frame.Max.X)
-	t.ops = newOpStrip(p, t.frame)
 	return t, nil
 }
 
@@ -101,10 +106,9 @@ func (t *timeline) paint(s sheet) {
 	s.write(noteText, pt(busyX, t.frame.Max.Y+4), flushRight, "busy")
 	s.write(noteText, pt(stalledX, t.frame.Max.Y+4), flushRight, "stalled")
 
-	colors := t.ops.columnColors()
 	for i, l := range t.lanes {
 		area := box(t.frame.Min.X, t.frame.Max.Y-vg.Length(i+1)*lanePitch, t.frame.Size().X, laneHeight)
-		paintLane(s, area, l.columns, colors)
+		paintLane(s, area, l.columns, t.colors)
 		y := area.Min.Y + laneHeight/2
 		s.write(bodyText, pt(area.Min.X-6, y+3.5), flushRight, l.name)
 		s.write(smallText, pt(area.Min.X-6, y-4.5), flushRight, l.kind)
@@ -113,73 +117,5 @@ func (t *timeline) paint(s sheet) {
 	}
 	t.ops.paintBorders(s)
 	s.bottomAxis(t.time, t.frame.Min.Y-4)
-	s.legend(pt(t.frame.Min.X, margin), append(t.ops.keys,
-		key{"stalled on another unit", 12, paintStall},
-		swatch("idle", idleColor)))
-}
-
-var idleColor = rgb(0xeff1f4)
-
-// paintLane covers the lane in the stall's pattern, then lays busy time over it
-// from below and idle time from above, as a canvas cannot clip to a shape.
-func paintLane(s sheet, area vg.Rectangle, columns []occupancy.Use, colors []color.NRGBA) {
-	busy, active := make([]vg.Length, len(columns)), make([]vg.Length, len(columns))
-	stalls := false
-	for i, use := range columns {
-		busy[i], active[i] = stack(use)
-		stalls = stalls || active[i] > busy[i]
-	}
-	if stalls {
-		paintStall(s, area)
-		s.fill(idleColor, skyline(area.Min, active, laneHeight))
-	} else {
-		s.fill(idleColor, area.Path())
-	}
-	for first, end := 0, 0; first < len(columns); first = end {
-		for end < len(columns) && colors[end] == colors[first] {
-			end++
-		}
-		s.fill(colors[first], skyline(area.Min.Add(pt(vg.Length(first)*pixel, 0)), busy[first:end], 0))
-	}
-}
-
-// stack returns the heights at which a column's busy and stalled parts end. Work,
-// however brief, gets a pixel, so that a unit in light use does not look unused.
-func stack(use occupancy.Use) (busy, active vg.Length) {
-	const roundingError = 1e-9
-	height := func(share float64) vg.Length { return snap(laneHeight * vg.Length(math.Max(0, math.Min(1, share)))) }
-	if busy = height(use.Busy); use.Busy > roundingError {
-		busy = max(busy, pixel)
-	}
-	return busy, max(busy, height(use.Busy+use.Stalled))
-}
-
-// skyline is the shape between the height base and the given heights, which are a pixel wide each.
-func skyline(origin vg.Point, heights []vg.Length, base vg.Length) vg.Path {
-	var corners []vg.Point
-	level := base
-	for i := range len(heights) + 1 {
-		next := base
-		if i < len(heights) {
-			next = heights[i]
-		}
-		if next != level {
-			x := vg.Length(i) * pixel
-			corners, level = append(corners, origin.Add(pt(x, level)), origin.Add(pt(x, next))), next
-		}
-	}
-	return polygon(corners...)
-}
-
-// paintStall hatches an area, so that a stall shows without colour too.
-func paintStall(s sheet, area vg.Rectangle) {
-	const pitch, stripe = 4, 1
-	s.fill(tint(vermilion, 0.16), area.Path())
-	var stripes vg.Path
-	low, high, lean := area.Min.Y, area.Max.Y, area.Size().Y
-	for x := area.Min.X - lean; x < area.Max.X; x += pitch {
-		corners := []vg.Point{pt(x, low), pt(x+stripe, low), pt(x+stripe+lean, high), pt(x+lean, high)}
-		stripes = append(stripes, polygon(s.within(area).ClipPolygonX(corners)...)...)
-	}
-	s.fill(tint(vermilion, 0.5), stripes)
+	s.legend(pt(t.frame.Min.X, margin), slices.Concat(t.ops.keys, []key{{"stalled on another unit", 12, paintStall}, swatch("idle", idleColor)}))
 }

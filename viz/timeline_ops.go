@@ -17,9 +17,11 @@ const (
 	// mostColoredOps is the most operators that get a colour each. More would be
 	// a blur, so they are coloured by type.
 	mostColoredOps = 60
+	// mostColoredTypes is as many as the legend has room for.
+	mostColoredTypes = 4
 	// narrowestNamed is the least width at which an operator is named and ruled off.
 	narrowestNamed vg.Length = 4
-	nameSlant                = math.Pi / 6
+	nameSlant                = 40 * math.Pi / 180
 )
 
 // opStrip is the band above a timeline's lanes that shows and names the operators.
@@ -32,9 +34,9 @@ type opStrip struct {
 }
 
 type segment struct {
-	name, kind string
-	from, to   vg.Length
-	color      color.NRGBA
+	operator
+	from, to vg.Length
+	color    color.NRGBA
 }
 
 func (g segment) width() vg.Length  { return g.to - g.from }
@@ -52,11 +54,11 @@ func newOpStrip(p *sim.Profile, frame vg.Rectangle) opStrip {
 	}
 	var cycle int64
 	colored := 0
-	for _, op := range p.Ops {
+	for i, op := range p.Ops {
 		if op.Cycles == 0 {
 			continue
 		}
-		g := segment{name: op.Name, kind: op.Type, from: at(cycle), to: at(cycle + op.Cycles), color: neutral}
+		g := segment{operator: operator{op.Name, op.Type, i}, from: at(cycle), to: at(cycle + op.Cycles), color: neutral}
 		if op.MACs > 0 || op.Bytes > 0 || len(op.Units) > 0 { // the launch has none
 			g.color = palette[colored%len(palette)]
 			colored++
@@ -87,12 +89,14 @@ func paintPalette(s sheet, in vg.Rectangle) {
 func (o *opStrip) colorByType() {
 	widths := map[string]vg.Length{}
 	for _, g := range o.segments {
-		widths[g.kind] += g.width()
+		if g.color != neutral {
+			widths[g.kind] += g.width()
+		}
 	}
 	kinds := slices.SortedFunc(maps.Keys(widths), func(a, b string) int {
 		return cmp.Or(cmp.Compare(widths[b], widths[a]), cmp.Compare(a, b))
 	})
-	kinds = kinds[:min(len(kinds), len(palette)-1)]
+	kinds = kinds[:min(len(kinds), mostColoredTypes)]
 	o.keys = nil
 	for i, kind := range kinds {
 		o.keys = append(o.keys, swatch(noteText.fit(kind, 42), palette[i]))
@@ -112,7 +116,7 @@ func (o *opStrip) colorByType() {
 func levelNames(segments []segment, frame vg.Rectangle) (names []opName) {
 	row := space{bounds: box(margin, 0, frame.Max.X+8-margin, labelText.size)}
 	for _, g := range segments {
-		text := labelText.fit(g.name, max(g.width()-8, 90))
+		text := g.label(max(min(g.width()-8, 200), longestName))
 		width := labelText.width(text)
 		place := box(g.middle()-width/2-2, 0, width+4, labelText.size)
 		if !row.free(place) {
@@ -126,12 +130,12 @@ func levelNames(segments []segment, frame vg.Rectangle) (names []opName) {
 
 // slantedNames names each segment that is not too near one named before it.
 func slantedNames(segments []segment) (names []opName) {
-	apart := (labelText.size + 0.5) / vg.Length(math.Sin(nameSlant))
+	apart := (labelText.size + 1.5) / vg.Length(math.Sin(nameSlant))
 	for _, g := range segments {
 		x := g.middle()
 		if !slices.ContainsFunc(names, func(n opName) bool { return max(n.x-x, x-n.x) < apart }) {
 			room := (figureWidth - margin - x) / vg.Length(math.Cos(nameSlant))
-			names = append(names, opName{labelText.fit(g.name, min(room, 100)), x})
+			names = append(names, opName{g.label(min(room, longestName)), x})
 		}
 	}
 	return names

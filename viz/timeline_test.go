@@ -1,0 +1,84 @@
+package viz
+
+import (
+	"bytes"
+	"fmt"
+	"image/color"
+	"image/png"
+	"math"
+	"slices"
+	"testing"
+
+	"gonum.org/v1/plot/vg"
+
+	"npulab/npu/devices"
+	"npulab/sim"
+)
+
+// inkShares reads a lane's pixels back from the PNG form.
+func inkShares(t *timeline, png func(x, y vg.Length) color.NRGBA, lane int) (busy, stalled float64) {
+	bottom, pixels := t.frame.Max.Y-vg.Length(lane+1)*lanePitch, 0.0
+	for x := t.frame.Min.X; x < t.frame.Max.X; x += pixel {
+		for y := bottom; y < bottom+laneHeight; y += pixel {
+			switch c := png(x, y); {
+			case c == paper: // a border between operators
+				continue
+			case slices.Contains(palette, c):
+				busy++
+			case c != idleColor:
+				stalled++
+			}
+			pixels++
+		}
+	}
+	return busy / pixels, stalled / pixels
+}
+
+func TestLanesShowTheSimulatorsCounts(t *testing.T) {
+	for _, device := range devices.Names() {
+		for _, size := range [][3]int{{8, 256, 64}, {2048, 1024, 512}} {
+			p := simulated(device, size[0], size[1], size[2])
+			plot, layout := Timeline(p), must(newTimeline(p))
+			image := must(png.Decode(bytes.NewReader(must(plot.MIMEBundle())["image/png"])))
+			at := func(x, y vg.Length) color.NRGBA {
+				return color.NRGBAModel.Convert(image.At(int(x/pixel), int((plot.height-y)/pixel)-1)).(color.NRGBA)
+			}
+			for i, u := range p.Units {
+				busy, stalled := inkShares(layout, at, i)
+				wantBusy, wantStalled := float64(u.BusyCycles)/float64(p.TotalCycles), float64(u.StallCycles)/float64(p.TotalCycles)
+				if tolerance := float64(pixel / laneHeight); math.Abs(busy-wantBusy) > tolerance || math.Abs(stalled-wantStalled) > tolerance {
+					t.Errorf("%v on %s: %s is drawn %.3f busy and %.3f stalled, want %.3f and %.3f", size, device, u.Name, busy, stalled, wantBusy, wantStalled)
+				}
+			}
+		}
+	}
+}
+
+func TestTimelineNames(t *testing.T) {
+	for _, c := range []struct {
+		profile *sim.Profile
+		want    []string
+	}{
+		{sample(1, 8), []string{"launch", "layer0/conv", "array", "matrix, 1 of 4", "65.9%", "28.1%", "time (µs)"}},
+		{sample(14, 1e9), []string{"layer0/conv", "layer11/softmax", "time (s)"}},
+		{sample(1000, 8), []string{"Conv", "Softmax"}},
+	} {
+		texts := svgTexts(t, Timeline(c.profile))
+		for _, want := range c.want {
+			if !slices.Contains(texts, want) {
+				t.Errorf("%q is not among %q", want, texts)
+			}
+		}
+	}
+}
+
+func BenchmarkTimeline(b *testing.B) {
+	for _, trips := range []int64{1e3, 1e12} {
+		b.Run(fmt.Sprint(trips, " trips"), func(b *testing.B) {
+			p := sample(30, trips)
+			for b.Loop() {
+				must(Timeline(p).MIMEBundle())
+			}
+		})
+	}
+}
