@@ -115,11 +115,7 @@ func (p *Profile) hostTable() table.Table {
 		if g.ops > 1 {
 			names += fmt.Sprintf(" and %s more", readable.Count(g.ops-1))
 		}
-		share := p.timeShare(g.cycles)
-		for reason := range strings.SplitSeq(g.reason, "; ") {
-			t.Add(names, share, reason)
-			names, share = "", ""
-		}
+		t.Add(names, p.timeShare(g.cycles), g.reason)
 	}
 	return t
 }

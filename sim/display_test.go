@@ -14,8 +14,8 @@ func handMadeProfile() *sim.Profile {
 		Model: "net", Device: "board", ClockMHz: 400, TotalCycles: 10000, LatencyMS: 0.025, MACs: 640000, DRAMBytes: 3072, EnergyMJ: 0.08912,
 		Ops: []sim.OpProfile{
 			{Name: "<script>", Type: "MatMul", Cycles: 7500, MACs: 640000, Bytes: 2048, Bound: "compute", Units: []string{"array"}, Fused: []string{"bias"}},
-			{Name: "soft1", Type: "Softmax", Cycles: 1500, Bytes: 512, Bound: "latency", Units: []string{"cpu"}, HostReason: "no Exp; no Div"},
-			{Name: "soft2", Type: "Softmax", Cycles: 1000, Bytes: 512, Bound: "memory", Units: []string{"cpu"}, HostReason: "no Exp; no Div"},
+			{Name: "soft1", Type: "Softmax", Cycles: 1500, Bytes: 512, Bound: "latency", Units: []string{"cpu"}, HostReason: "the device lacks Exp"},
+			{Name: "soft2", Type: "Softmax", Cycles: 1000, Bytes: 512, Bound: "memory", Units: []string{"cpu"}, HostReason: "the device lacks Exp"},
 		},
 		Units: []sim.UnitProfile{
 			{Name: "load", Kind: "copy", Copies: 1, BusyCycles: 1000, StallCycles: 6000},
@@ -42,8 +42,7 @@ Operators
 
 On the host, wholly or in part
   operators          time  why
-  soft1 and 1 more  25.0%  no Exp
-                           no Div
+  soft1 and 1 more  25.0%  the device lacks Exp
 
 Units
   name      kind     busy  stalled  of all MACs  of its peak

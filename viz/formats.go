@@ -2,6 +2,7 @@ package viz
 
 import (
 	"bytes"
+	"fmt"
 	"image/png"
 	"regexp"
 
@@ -24,14 +25,33 @@ func encodePNG(p *Plot) ([]byte, error) {
 	return file.Bytes(), err
 }
 
+// svgText matches the start of a text element. A user's text cannot, as it is escaped.
+var svgText = regexp.MustCompile(`<text [^>]*font-family:Liberation Sans`)
+
+// encodeSVG keeps text as text. Few machines have Liberation Sans, so each line
+// names stand-ins, and its own width, lest a wider one make labels collide.
 func encodeSVG(p *Plot) ([]byte, error) {
 	c := vgsvg.New(figureWidth, p.height)
-	p.drawOn(c)
+	lines := &measuredText{Canvas: c}
+	p.drawOn(lines)
 	var file bytes.Buffer
 	_, err := c.WriteTo(&file)
-	// Few machines have Liberation Sans, and Arial has its metrics. A user's text cannot match: its quotes are escaped.
-	const family = `style="font-family:Liberation Sans`
-	return bytes.ReplaceAll(file.Bytes(), []byte(family), []byte(family+",Arial,Helvetica,sans-serif")), err
+	line := -1
+	return svgText.ReplaceAllFunc(file.Bytes(), func(start []byte) []byte {
+		line++
+		return fmt.Appendf(nil, `<text textLength="%.1f" lengthAdjust="spacingAndGlyphs"%s,Arial,Helvetica,sans-serif`, lines.widths[line], start[len("<text"):])
+	}), err
+}
+
+// measuredText notes the width of each line that is drawn.
+type measuredText struct {
+	vg.Canvas
+	widths []vg.Length
+}
+
+func (c *measuredText) FillString(face font.Face, at vg.Point, text string) {
+	c.widths = append(c.widths, face.Width(text))
+	c.Canvas.FillString(face, at, text)
 }
 
 var pdfDate = regexp.MustCompile(`/(CreationDate|ModDate) \(D:\d+\)`)

@@ -66,6 +66,9 @@ func svgTexts(t *testing.T, p *Plot) (texts []string) {
 	if err := xml.Unmarshal(file, &queue[0]); err != nil {
 		t.Fatal(err)
 	}
+	if bytes.Count(file, []byte("<text ")) != bytes.Count(file, []byte("<text textLength=")) {
+		t.Error("some text has no width of its own")
+	}
 	if bytes.Contains(file, []byte("NaN")) || bytes.Contains(file, []byte("Inf")) {
 		t.Error("a coordinate is not finite")
 	}

@@ -102,9 +102,8 @@ func labelPoints(points []point, room *space) (labels []label) {
 }
 
 func (p *point) paint(s sheet) {
-	outline, seeThrough := circle(p.centre, p.radius), p.color
-	seeThrough.A = 0xd0
-	s.fill(seeThrough, outline)
+	outline := circle(p.centre, p.radius)
+	s.fill(p.color, outline)
 	s.stroke(paper, pixel, outline)
 	if p.radius > 5 { // a large point may reach over the roof, but its centre does not
 		s.fill(paper, circle(p.centre, 0.9))

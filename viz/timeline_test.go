@@ -2,6 +2,7 @@ package viz
 
 import (
 	"bytes"
+	"errors"
 	"fmt"
 	"image/color"
 	"image/png"
@@ -11,6 +12,8 @@ import (
 
 	"gonum.org/v1/plot/vg"
 
+	"npulab/internal/readable"
+	"npulab/internal/synth"
 	"npulab/npu/devices"
 	"npulab/sim"
 )
@@ -49,6 +52,23 @@ func TestLanesShowTheSimulatorsCounts(t *testing.T) {
 				if tolerance := float64(pixel / laneHeight); math.Abs(busy-wantBusy) > tolerance || math.Abs(stalled-wantStalled) > tolerance {
 					t.Errorf("%v on %s: %s is drawn %.3f busy and %.3f stalled, want %.3f and %.3f", size, device, u.Name, busy, stalled, wantBusy, wantStalled)
 				}
+			}
+		}
+	}
+}
+
+// A timeline is checked strictly before it is drawn, so the simulator's must all pass.
+func TestRandomProgramsAreDrawn(t *testing.T) {
+	for seed := range 300 {
+		program, _ := synth.Program(t, seed)
+		p := must(sim.Time(program))
+		layout, err := newTimeline(p)
+		if err := errors.Join(err, Roofline(p).problem()); err != nil {
+			t.Fatalf("seed %d: %v", seed, err)
+		}
+		for i, u := range p.Units {
+			if want := readable.Percent(float64(u.BusyCycles), float64(p.TotalCycles)); layout.lanes[i].busy != want {
+				t.Errorf("seed %d: %s is %s busy, want %s", seed, u.Name, layout.lanes[i].busy, want)
 			}
 		}
 	}

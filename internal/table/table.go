@@ -118,7 +118,7 @@ func (t *Table) appendHTML(page []byte) []byte {
 				tag = "th"
 			}
 			if t.right(i) {
-				align = "right"
+				align = "right;white-space:nowrap"
 			}
 			page = fmt.Appendf(page, `<%s style="text-align:%s;padding:.2em .6em">%s</%[1]s>`, tag, align, html.EscapeString(cell))
 		}
