@@ -60,13 +60,12 @@ func (s *Session) Run(ctx context.Context, c Cell) (Bundle, error) {
 	if s.cells++; c.Name == "" {
 		c.Name = fmt.Sprint("cell", s.cells)
 	}
-	unit, entries, err := s.compile(ctx, check.Text{Code: c.Code, Name: c.Name, Line: max(c.Line, 1)})
+	unit, entries, err := s.prepare(ctx, check.Text{Code: c.Code, Name: c.Name, Line: max(c.Line, 1)})
 	if problems, ok := errors.AsType[check.Problems](err); ok {
 		return nil, s.compileError(problems)
 	} else if err != nil {
 		return nil, &Error{Kind: machine.KindInterrupt, Message: "interrupted"}
 	}
-	s.renewOutdated(unit, map[string]int{})
 	host := &cellHost{display: c.Display}
 	failure := s.machine.Run(ctx, host, entries)
 	s.program.Forget(s.scope.DefineVariables(unit, int(host.declared.Load()))...)
@@ -76,6 +75,20 @@ func (s *Session) Run(ctx context.Context, c Cell) (Bundle, error) {
 		return nil, s.runError(failure)
 	}
 	return result, nil
+}
+
+// prepare compiles a cell, and again whatever it makes out of date.
+func (s *Session) prepare(ctx context.Context, text check.Text) (*check.Unit, []*machine.Function, error) {
+	unit, entries, err := s.compile(ctx, text)
+	if err != nil || !s.renewOutdated(unit, map[string]int{}) {
+		return unit, entries, err
+	}
+	// The cell may itself have copied a generic function before that was renewed.
+	s.program.Forget(s.scope.DefineVariables(unit, 0)...)
+	if unit, entries, err = s.compile(ctx, text); err == nil {
+		s.renewOutdated(unit, map[string]int{})
+	}
+	return unit, entries, err
 }
 
 // compile checks and lowers a cell, and defines its names if it succeeds.
@@ -97,20 +110,22 @@ func (s *Session) compile(ctx context.Context, text check.Text) (*check.Unit, []
 const maxRenewals = 4
 
 // renewOutdated compiles again the functions into which a constant or a
-// generic function that the unit replaces had been copied.
-func (s *Session) renewOutdated(unit *check.Unit, renewals map[string]int) {
+// generic function that the unit replaces had been copied. It reports whether
+// any of them is generic.
+func (s *Session) renewOutdated(unit *check.Unit, renewals map[string]int) (generic bool) {
 	for _, o := range s.scope.Outdated(unit) {
 		if renewals[o.Name]++; renewals[o.Name] > maxRenewals {
 			continue
 		}
 		if o.Renewable {
 			if renewed, _, err := s.compile(context.Background(), o.Source); err == nil {
-				s.renewOutdated(renewed, renewals)
+				generic = s.renewOutdated(renewed, renewals) || o.Generic || generic
 				continue
 			}
 		}
 		fmt.Fprintf(os.Stderr, "note: %s (%s:%d) keeps the old %s until its cell is run again\n", o.Name, o.Source.Name, o.Source.Line, o.Because)
 	}
+	return generic
 }
 
 // A cellHost takes what one cell tells the session, from any goroutine.

@@ -172,7 +172,11 @@ func (s *Scope) parseFile(p *parsed, source string) (*ast.File, Problems) {
 	var list scanner.ErrorList
 	if errors.As(err, &list) {
 		offset := min(list[0].Pos.Offset, strings.IndexByte(source, '\n')+1+len(strings.TrimRight(p.Code, " \t\r\n")))
-		return tree, problem(file.Pos(offset), "syntax error: %s", list[0].Msg)
+		message := list[0].Msg
+		if before, _, found := strings.Cut(message, ", found "); found && offset < list[0].Pos.Offset {
+			message = before + " at the end of the cell"
+		}
+		return tree, problem(file.Pos(offset), "syntax error: %s", message)
 	}
 	return tree, nil
 }

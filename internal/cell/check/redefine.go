@@ -173,6 +173,7 @@ func (c *checker) importsAnother(name string) bool {
 type Outdated struct {
 	Name, Because string
 	Source        Text
+	Generic       bool
 	Renewable     bool // its other names still mean what they did
 }
 
@@ -203,6 +204,7 @@ func (s *Scope) Outdated(u *Unit) (list []Outdated) {
 			o.Renewable = false
 		}
 		if o.Because != "" {
+			o.Generic = s.names[key] != nil && isGeneric(s.names[key])
 			list = append(list, o)
 		}
 	}

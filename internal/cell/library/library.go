@@ -140,8 +140,8 @@ func notAvailable(importPath string) error {
 			hint = fmt.Sprintf("; did you mean %q?", p)
 		}
 	}
-	return fmt.Errorf("package %q is not available in cells%s\n\tCells have most of the standard library, gonum's mat, stat, floats and plot, and %s",
-		importPath, hint, strings.Join(slices.Sorted(maps.Keys(project)), ", "))
+	return fmt.Errorf("package %q is not available in cells%s\n\tCells have most of the standard library, gonum's mat, stat, floats and plot, and the packages under npulab/npu, npulab/sim and npulab/viz",
+		importPath, hint)
 }
 
 // localizeConstants corrects the constants that depend on the platform, such

@@ -22,12 +22,34 @@ func (f *function) index(x, i ssa.Value, length expr) expr {
 	}
 	f.checked[key] = block
 	if lowerBound(i, map[ssa.Value]bool{}) < 0 {
-		f.failIf(index.text+" < 0", machine.BadIndex, index, length)
+		f.require(index.text+" >= 0", machine.BadIndex, index, length)
 	}
 	if !knownBelowLength(i, x, block) {
-		f.failIf(index.text+" >= "+length.text, machine.BadIndex, index, length)
+		f.require(index.text+" < "+length.text, machine.BadIndex, index, length)
 	}
 	return index
+}
+
+// length returns len(x), where e is the slice or string x.
+func (f *function) length(x ssa.Value, e expr) expr {
+	if kept, ok := f.lengths[x]; ok {
+		return kept
+	}
+	return callExpr(intType, "len", f.variable(e))
+}
+
+// keepLength measures a slice once, where it is made, if other blocks index it.
+func (f *function) keepLength(v ssa.Value) {
+	e, ok := f.exprs[v]
+	if _, isPhi := v.(*ssa.Phi); !ok || isPhi || e.typ.Kind() != reflect.Slice {
+		return
+	}
+	for _, use := range *v.Referrers() {
+		if _, indexes := use.(*ssa.IndexAddr); indexes && use.Block() != f.block {
+			f.lengths[v] = f.spill(f.length(v, e))
+			return
+		}
+	}
 }
 
 // arrayIndex is index for an array, where a constant needs no check.

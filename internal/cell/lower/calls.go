@@ -35,14 +35,18 @@ func (f *function) callInstruction(v *ssa.Call) {
 	builtin, isBuiltin := v.Call.Value.(*ssa.Builtin)
 	if isBuiltin && (builtin.Name() == "len" || builtin.Name() == "cap") {
 		if x := f.value(v.Call.Args[0]); x.typ.Kind() == reflect.Slice || x.typ.Kind() == reflect.String {
-			f.define(v, length(builtin.Name(), f.variable(x)))
+			if builtin.Name() == "len" {
+				f.define(v, f.length(v.Call.Args[0], x))
+			} else {
+				f.define(v, callExpr(intType, "cap", f.variable(x)))
+			}
 			return
 		}
 	}
 	operation, args := f.callOperation(&v.Call)
 	f.define(v, f.call(operation, args...)...)
 	if !isBuiltin {
-		f.pollStop()
+		f.require("*live", machine.Stop) // the call may have outlasted an interrupt
 	}
 }
 

@@ -11,28 +11,77 @@ import (
 	"npulab/internal/cell/machine"
 )
 
+// Every goto, label and closing brace that yaegi passes is a step. So a block
+// with one way in is written where that way leads, inside its if, and only the
+// others get labels.
+
+// maxNesting bounds the braces; yaegi looks a name up through all of them.
+const maxNesting = 24
+
 // blocks writes the function's body, each block after those that dominate it.
 func (f *function) blocks() {
 	order := reversePostorder(f.fn)
-	f.rank = map[*ssa.BasicBlock]int{}
+	leaders := f.plan.sharePhiVariables(f.fn)
 	for i, b := range order {
 		f.rank[b] = i
 		for _, phi := range phis(b) {
-			f.exprs[phi] = f.newLocal(f.erased(phi.Type()))
+			if _, ok := f.exprs[leaders[phi]]; !ok {
+				f.exprs[leaders[phi]] = f.newLocal(f.erased(phi.Type()))
+			}
+			f.exprs[phi] = f.exprs[leaders[phi]]
 		}
 	}
+	f.block = order[0]
+	for _, param := range f.fn.Params {
+		f.keepLength(param)
+	}
+	f.writeBlock(order[0])
 	for _, b := range order {
-		f.block, f.marked = b, token.NoPos
-		if len(b.Preds) > 1 || len(b.Preds) == 1 && f.labelled[b] {
+		if f.labelled[b] {
 			f.emit("L%d:", b.Index)
-			f.pending = true
-		}
-		for _, instr := range b.Instrs {
-			f.moveTo(instr.Pos())
-			f.firstFresh = len(f.locals)
-			f.instruction(instr)
+			f.marked, f.pending = token.NoPos, true
+			f.writeBlock(b)
 		}
 	}
+}
+
+func (f *function) writeBlock(b *ssa.BasicBlock) {
+	open := len(f.failures)
+	for _, instr := range b.Instrs {
+		f.moveTo(instr.Pos())
+		f.block, f.firstFresh = b, len(f.locals)
+		f.instruction(instr)
+		if v, ok := instr.(ssa.Value); ok {
+			f.keepLength(v)
+		}
+	}
+	for len(f.failures) > open {
+		last := len(f.failures) - 1
+		fail := f.failures[last]
+		f.failures = f.failures[:last]
+		f.nesting--
+		f.emit("}")
+		fail()
+	}
+}
+
+// require goes on only if the condition holds, and otherwise calls an
+// operation that does not return. The rest of the block becomes the if's body.
+func (f *function) require(condition string, failure any, args ...expr) {
+	pos, marked := f.pos, f.marked
+	fail := func() {
+		f.pos, f.marked = pos, marked
+		f.call(reflect.ValueOf(failure), args...)
+		f.marked = marked
+	}
+	if f.nesting >= maxNesting {
+		f.emit("if %s {\n} else {", condition)
+		fail()
+		f.emit("}")
+		return
+	}
+	f.emit("if %s {", condition)
+	f.nesting, f.failures = f.nesting+1, append(f.failures, fail)
 }
 
 func reversePostorder(fn *ssa.Function) (order []*ssa.BasicBlock) {
@@ -64,33 +113,35 @@ func phis(b *ssa.BasicBlock) (list []*ssa.Phi) {
 }
 
 func (f *function) branch(instr *ssa.If) {
-	before := f.marked
 	f.emit("if %s {", f.variable(f.value(instr.Cond)))
-	f.jump(0, false)
+	pos, marked := f.pos, f.marked
+	f.nesting++
+	f.jump(instr.Block(), 0)
+	f.nesting--
 	f.emit("}")
-	f.marked = before
-	f.jump(1, true)
+	f.pos, f.marked = pos, marked
+	f.jump(instr.Block(), 1)
 }
 
-// jump takes the block's i'th way out.
-func (f *function) jump(i int, mayFallThrough bool) {
-	from, to := f.block, f.block.Succs[i]
+// jump takes a block's i'th way out.
+func (f *function) jump(from *ssa.BasicBlock, i int) {
+	to := from.Succs[i]
 	edge := slices.Index(to.Preds, from)
 	if i == 1 && from.Succs[0] == to {
 		edge += 1 + slices.Index(to.Preds[edge+1:], from)
 	}
 	f.assignPhis(phis(to), edge)
-	if f.rank[to] <= f.rank[from] {
-		f.pollStop()
-	}
-	if !mayFallThrough || f.pending || f.rank[to] != f.rank[from]+1 {
+	switch {
+	case len(to.Preds) == 1 && f.nesting < maxNesting:
+		f.writeBlock(to)
+	case f.rank[to] > f.rank[from]:
 		f.labelled[to] = true
 		f.emit("goto L%d", to.Index)
+	default: // a loop, which an interrupt must be able to end
+		f.emit("if *live {\ngoto L%d\n}", to.Index)
+		f.call(reflect.ValueOf(machine.Stop))
 	}
 }
-
-// pollStop lets an interrupt end a loop, or a call that it could not end.
-func (f *function) pollStop() { f.failIf("*stop", machine.Stop) }
 
 // assignPhis makes assignments that are meant to be simultaneous, one by one.
 func (f *function) assignPhis(list []*ssa.Phi, edge int) {
@@ -111,14 +162,9 @@ func (f *function) assignPhis(list []*ssa.Phi, edge int) {
 			}
 			continue
 		}
-		f.emit("%s = %s", moves[free].to, moves[free].from)
+		f.assign(moves[free].to, moves[free].from)
 		moves = slices.Delete(moves, free, free+1)
 	}
-}
-
-func (e expr) reads(variable expr) bool {
-	isSeparator := func(r rune) bool { return r != 'v' && (r < '0' || r > '9') }
-	return slices.Contains(strings.FieldsFunc(e.text, isSeparator), variable.text)
 }
 
 func (f *function) ret(instr *ssa.Return) {

@@ -25,23 +25,28 @@ type function struct {
 	fn   *ssa.Function
 	plan *plan
 
-	body      strings.Builder
-	symbols   map[string]reflect.Value
-	typeNames map[reflect.Type]string
-	locals    []local
-	exprs     map[ssa.Value]expr
-	tuples    map[ssa.Value][]expr
-	places    map[ssa.Value]expr // what a folded address points at
-	checked   map[[2]ssa.Value]*ssa.BasicBlock
+	body       strings.Builder
+	symbols    map[string]reflect.Value
+	typeNames  map[reflect.Type]string
+	locals     []local
+	firstFresh int // how many locals there were before this instruction
 
-	block      *ssa.BasicBlock
-	rank       map[*ssa.BasicBlock]int // in the order of writing
-	labelled   map[*ssa.BasicBlock]bool
-	sites      []token.Pos
-	pos        token.Pos // of the instruction being lowered
-	marked     token.Pos // what *at is known to stand for
-	pending    bool      // a label has no statement yet
-	firstFresh int       // how many locals there were before this instruction
+	exprs   map[ssa.Value]expr
+	tuples  map[ssa.Value][]expr
+	places  map[ssa.Value]expr               // what a folded address points at
+	lengths map[ssa.Value]expr               // of the slices that were measured in advance
+	checked map[[2]ssa.Value]*ssa.BasicBlock // where an index was checked against a slice
+
+	block    *ssa.BasicBlock
+	rank     map[*ssa.BasicBlock]int // in reverse postorder
+	labelled map[*ssa.BasicBlock]bool
+	nesting  int      // open braces
+	failures []func() // what follows each brace that require has left open
+	pending  bool     // a label has no statement yet
+
+	sites  []token.Pos
+	pos    token.Pos // of the instruction being lowered
+	marked token.Pos // what *at is known to stand for
 }
 
 type local struct {
@@ -49,34 +54,25 @@ type local struct {
 	typ  reflect.Type
 }
 
-// An expr is an expression that cannot panic and has no effect.
-type expr struct {
-	text     string
-	typ      reflect.Type
-	compound bool // not a lone name
-	operator bool // needs parentheses as an operand
-	constant bool
-}
-
-func (e expr) String() string { return e.text }
-
-func (e expr) operand() string {
-	if e.operator {
-		return "(" + e.text + ")"
-	}
-	return e.text
+// passes rewrite a function's SSA form before it is written out.
+var passes = []func(*ssa.Function){
+	readAfterCalls,
+	hoistGlobals, // moves reads away from their statements, so it comes after
 }
 
 func (p *Program) lower(fn *ssa.Function) *machine.Function {
 	if len(fn.Blocks) == 0 {
 		refuse("%s has no body", fn)
 	}
-	readAfterCalls(fn)
+	for _, pass := range passes {
+		pass(fn)
+	}
 	f := &function{
 		Program: p, fn: fn, plan: makePlan(fn), sites: []token.Pos{fn.Pos()},
 		symbols: map[string]reflect.Value{}, typeNames: map[reflect.Type]string{},
 		exprs: map[ssa.Value]expr{}, tuples: map[ssa.Value][]expr{}, places: map[ssa.Value]expr{},
-		checked: map[[2]ssa.Value]*ssa.BasicBlock{}, labelled: map[*ssa.BasicBlock]bool{},
+		checked: map[[2]ssa.Value]*ssa.BasicBlock{}, lengths: map[ssa.Value]expr{},
+		labelled: map[*ssa.BasicBlock]bool{}, rank: map[*ssa.BasicBlock]int{},
 	}
 	f.moveTo(fn.Pos())
 	var captured []reflect.Type
@@ -127,7 +123,7 @@ func (f *function) moveTo(pos token.Pos) {
 
 func (f *function) text(signature reflect.Type) string {
 	var text strings.Builder
-	text.WriteString("package p\nimport . \"machine\"\nfunc F(at *int, stop *bool")
+	text.WriteString("package p\nimport . \"machine\"\nfunc F(at *int, live *bool")
 	for i := range signature.NumIn() {
 		fmt.Fprintf(&text, ", p%d %s", i, f.typeName(signature.In(i)))
 	}
@@ -145,7 +141,6 @@ func (f *function) text(signature reflect.Type) string {
 // interpret hands the text to a new interpreter and returns its function.
 func (f *function) interpret(text string) reflect.Value {
 	in := interp.New(interp.Options{Stderr: io.Discard})
-	f.symbols["Stop"] = reflect.ValueOf(machine.Stop)
 	err := in.Use(interp.Exports{
 		"machine/machine":                f.symbols,
 		"github.com/traefik/yaegi/yaegi": {"convert": reflect.ValueOf(machine.Conversion)},
@@ -225,14 +220,13 @@ func (f *function) mark() {
 	}
 }
 
-// failIf emits a failure that happens if the condition holds. Its position is
-// recorded only then.
-func (f *function) failIf(condition string, operation any, args ...expr) {
-	before := f.marked
-	f.emit("if %s {", condition)
-	f.call(reflect.ValueOf(operation), args...)
-	f.emit("}")
-	f.marked = before
+// assign emits to = e, as x op= y if it can, which is a step less.
+func (f *function) assign(to, e expr) {
+	if e.update != "" && e.left == to.text {
+		f.emit("%s %s", to, e.update)
+	} else {
+		f.emit("%s = %s", to, e)
+	}
 }
 
 // call emits a call of compiled code and returns its results.

@@ -18,7 +18,7 @@ func (f *function) instruction(instr ssa.Instruction) {
 	switch instr := instr.(type) {
 	case *ssa.Phi:
 	case *ssa.Jump:
-		f.jump(0, true)
+		f.jump(instr.Block(), 0)
 	case *ssa.If:
 		f.branch(instr)
 	case *ssa.Return:

@@ -2,6 +2,7 @@ package lower
 
 import (
 	"fmt"
+	"go/token"
 	"go/types"
 	"reflect"
 
@@ -22,10 +23,11 @@ func (f *function) place(address ssa.Value) expr {
 	}
 	t := f.erased(pointee(address))
 	if global, ok := address.(*ssa.Global); ok {
-		return expr{text: "*" + f.symbol("K", reflect.NewAt(t, f.address(global))), typ: t, compound: true, operator: true}
+		f.places[global] = unaryExpr(t, token.MUL, f.constant(reflect.NewAt(t, f.address(global))))
+		return f.places[global]
 	}
 	pointer := f.variable(f.atom(f.value(address)))
-	return expr{text: fmt.Sprintf("*%s(%s)", f.typeName(reflect.PointerTo(t)), pointer), typ: t, compound: true, operator: true}
+	return unaryExpr(t, token.MUL, callExpr(nil, f.typeName(reflect.PointerTo(t)), pointer))
 }
 
 func (f *function) markIfNilable(address ssa.Value) {
@@ -48,7 +50,7 @@ func (f *function) store(instr *ssa.Store) {
 		return // go/ssa fills in a literal's blank fields, and Go does not
 	}
 	f.markIfNilable(instr.Addr)
-	f.emit("%s = %s", place, v)
+	f.assign(place, v)
 }
 
 func (f *function) alloc(v *ssa.Alloc) {
@@ -77,7 +79,7 @@ func (f *function) defineAddress(v ssa.Value, place expr) {
 
 func (f *function) field(x expr, structType types.Type, i int) expr {
 	field := x.typ.Field(f.fieldIndex(structType, i))
-	return expr{text: x.operand() + "." + field.Name, typ: field.Type, compound: true}
+	return expr{text: x.primary() + "." + field.Name, typ: field.Type, compound: true}
 }
 
 func (f *function) element(v *ssa.IndexAddr) expr {
@@ -94,7 +96,7 @@ func (f *function) indexValue(x, i ssa.Value) expr {
 	if base.typ.Kind() == reflect.Array {
 		return indexed(base, f.arrayIndex(x, i, base.typ))
 	}
-	return indexed(base, f.index(x, i, length("len", base)))
+	return indexed(base, f.index(x, i, f.length(x, base)))
 }
 
 func indexed(x, i expr) expr {
@@ -102,11 +104,7 @@ func indexed(x, i expr) expr {
 	if x.typ.Kind() != reflect.String {
 		elem = x.typ.Elem()
 	}
-	return expr{text: x.operand() + "[" + i.text + "]", typ: elem, compound: true}
-}
-
-func length(builtin string, x expr) expr {
-	return expr{text: builtin + "(" + x.text + ")", typ: intType, compound: true}
+	return expr{text: x.primary() + "[" + i.text + "]", typ: elem, compound: true}
 }
 
 func (f *function) slice(v *ssa.Slice) []expr {

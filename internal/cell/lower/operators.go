@@ -1,7 +1,6 @@
 package lower
 
 import (
-	"fmt"
 	"go/token"
 	"go/types"
 	"reflect"
@@ -24,10 +23,6 @@ func isReal(t reflect.Type) bool {
 	return reflect.Int <= t.Kind() && t.Kind() <= reflect.Float64
 }
 
-func operator(t reflect.Type, format string, args ...any) expr {
-	return expr{text: fmt.Sprintf(format, args...), typ: t, compound: true, operator: true}
-}
-
 func (f *function) unary(v *ssa.UnOp) expr {
 	if v.Op == token.MUL {
 		return f.load(v)
@@ -36,7 +31,7 @@ func (f *function) unary(v *ssa.UnOp) expr {
 	if isComplex(x.typ) {
 		return f.call(machine.Complex(token.NOT, x.typ), x)[0]
 	}
-	return operator(x.typ, "%s%s", v.Op, x.operand())
+	return unaryExpr(x.typ, v.Op, x)
 }
 
 func (f *function) binary(v *ssa.BinOp) expr {
@@ -49,7 +44,7 @@ func (f *function) binary(v *ssa.BinOp) expr {
 		x, y = f.variable(x), f.atom(y)
 		if c, isConst := v.Y.(*ssa.Const); reflect.Zero(y.typ).CanInt() && (!isConst || c.Int64() < 0) {
 			y = f.variable(y)
-			f.failIf(y.text+" < 0", machine.CheckShift, f.convert(y, intType))
+			f.require(y.text+" >= 0", machine.CheckShift, f.convert(y, intType))
 		}
 	case (v.Op == token.QUO || v.Op == token.REM) && !isNonZeroConstant(v.Y):
 		if y = f.variable(y); isBasic(v.Type(), types.IsInteger) {
@@ -61,7 +56,7 @@ func (f *function) binary(v *ssa.BinOp) expr {
 	if y.constant {
 		x = f.variable(x)
 	}
-	return operator(f.erased(v.Type()), "%s %s %s", x.operand(), v.Op, y.operand())
+	return binaryExpr(f.erased(v.Type()), x, v.Op, y)
 }
 
 // compare is == or != on anything but numbers, strings and booleans.
@@ -82,19 +77,19 @@ func (f *function) compare(v *ssa.BinOp, x, y expr) expr {
 		}
 		equal := f.call(machine.Equal(t), x, y)[0]
 		if v.Op == token.NEQ {
-			return operator(boolType, "!%s", equal)
+			return unaryExpr(boolType, token.NOT, equal)
 		}
 		return equal
 	}
 	if isZero(v.Y) {
-		return operator(boolType, "%s %s 0", f.convert(x, uintptrType), v.Op)
+		return binaryExpr(boolType, f.convert(x, uintptrType), v.Op, expr{text: "0"})
 	}
-	return operator(boolType, "%s %s %s", f.convert(x, uintptrType), v.Op, f.convert(y, uintptrType))
+	return binaryExpr(boolType, f.convert(x, uintptrType), v.Op, f.convert(y, uintptrType))
 }
 
 // tableOf returns the word of an interface value that is nil only if it is.
 func (f *function) tableOf(x expr) expr {
-	return expr{text: f.variable(x).operand() + ".Table", typ: rtype.WordType, compound: true}
+	return expr{text: f.variable(x).primary() + ".Table", typ: rtype.WordType, compound: true}
 }
 
 func isZero(v ssa.Value) bool {
@@ -107,7 +102,7 @@ func (f *function) convert(x expr, t reflect.Type) expr {
 	case x.typ == t:
 		return x
 	case isReal(t) && (isReal(x.typ) || x.typ == rtype.WordType):
-		return expr{text: fmt.Sprintf("%s(%s)", t, f.variable(x)), typ: t, compound: true}
+		return callExpr(t, t.String(), f.variable(x))
 	}
 	return f.call(machine.Convert(x.typ, t), x)[0]
 }

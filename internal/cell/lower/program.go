@@ -165,6 +165,7 @@ func (p *Program) drain(ctx context.Context) error {
 }
 
 func (p *Program) commit(u *check.Unit, bodies map[types.Object]*machine.Slot) {
+	p.types.Commit()
 	for obj, body := range bodies {
 		p.slots[obj].Store(body.Load())
 	}

@@ -41,9 +41,13 @@ func CallValue(funcType reflect.Type) reflect.Value {
 func CallMethod(iface reflect.Type, name string) reflect.Value {
 	method, _ := iface.MethodByName(name)
 	signature := rtype.Signature(method.Type, rtype.WordType)
+	replaced := replacedMethods(name)
 	return reflect.MakeFunc(rtype.Signature(method.Type, rtype.InterfaceType), func(args values) values {
 		receiver := rtype.Interface{Table: NotNil(args[0].Field(0).UnsafePointer()), Data: args[0].Field(1).UnsafePointer()}
 		args[0] = reflect.ValueOf(receiver.Data)
+		if code, ok := replaced[receiver.DynamicType()]; ok {
+			return code.Call(args)
+		}
 		return rtype.Func(receiver.MethodCode(method.Index), signature).Call(args)
 	})
 }

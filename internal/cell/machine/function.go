@@ -19,9 +19,9 @@ type Function struct {
 	Wrapper bool         // made by the lowering: invisible to recover
 	Hidden  bool         // left out of tracebacks
 
-	// Code is func(at *int, stop *bool, parameters...) results. It stores an
+	// Code is func(at *int, live *bool, parameters...) results. It stores an
 	// index of Sites in *at before it does anything that can fail, and calls
-	// Stop soon after *stop is set.
+	// Stop soon after *live is cleared.
 	Code reflect.Value
 }
 
@@ -61,7 +61,7 @@ func (f *Function) Call(args []reflect.Value) (results []reflect.Value) {
 	switch {
 	case g == nil:
 		return f.callFromOutside(args)
-	case g.stop.raised:
+	case !g.stop.live:
 		Stop()
 	case stackUsed() > maxStackBytes:
 		g.failAndAbort(KindPanic, "stack overflow: the recursion is too deep, or never ends")
@@ -69,7 +69,7 @@ func (f *Function) Call(args []reflect.Value) (results []reflect.Value) {
 	fr := &frame{function: f, g: g, caller: g.top}
 	g.top = fr
 	defer fr.leave()
-	all := append(make([]reflect.Value, 0, 8), reflect.ValueOf(&fr.at), reflect.ValueOf(&g.stop.raised))
+	all := append(make([]reflect.Value, 0, 8), reflect.ValueOf(&fr.at), reflect.ValueOf(&g.stop.live))
 	fr.try(func() { results = f.Code.Call(append(all, args...)) })
 	if fr.panic == nil {
 		return results

@@ -65,7 +65,7 @@ func (g *goroutine) failAndAbort(kind, message string) {
 	g.abort()
 }
 
-// Stop ends the calling goroutine, whose stop flag is set.
+// Stop ends the calling goroutine, whose run has been stopped.
 func Stop() {
 	g := current()
 	g.run.noteInterrupted(g)

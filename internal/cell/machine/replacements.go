@@ -6,9 +6,13 @@ import (
 	"fmt"
 	"log"
 	"reflect"
+	"runtime"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"time"
+
+	"npulab/internal/cell/rtype"
 )
 
 // Replacement returns what cells get in place of the function with the given
@@ -17,6 +21,17 @@ import (
 func Replacement(name string) (fn reflect.Value, ok bool) {
 	replacement, ok := replacements[name]
 	return reflect.ValueOf(replacement), ok
+}
+
+// replacedMethods returns, erased and by receiver, the replacements for methods of a name.
+func replacedMethods(name string) map[reflect.Type]reflect.Value {
+	methods := map[reflect.Type]reflect.Value{}
+	for full, replacement := range replacements {
+		if fn := reflect.ValueOf(replacement); strings.HasSuffix(full, ")."+name) {
+			methods[fn.Type().In(0)] = rtype.EraseFunc(fn)
+		}
+	}
+	return methods
 }
 
 var replacements = map[string]any{
@@ -66,7 +81,7 @@ func check(err error) {
 func end(kind, message string) {
 	g := current()
 	if g == nil { // compiled code was handed the function, and called it on a goroutine of its own
-		return
+		runtime.Goexit()
 	}
 	g.skipDefer = true
 	g.failAndAbort(kind, message)

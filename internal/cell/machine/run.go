@@ -138,17 +138,17 @@ func (r *Run) noteInterrupted(g *goroutine) {
 
 // A signal can be polled by interpreted code and waited for by compiled code.
 type signal struct {
-	raised bool
-	done   chan struct{}
+	live bool // until it is raised
+	done chan struct{}
 }
 
-func newSignal() *signal { return &signal{done: make(chan struct{})} }
+func newSignal() *signal { return &signal{live: true, done: make(chan struct{})} }
 
 // Loops poll the flag with a plain load, which is all that they can afford.
 //
 //go:norace
 func (s *signal) raise() {
-	s.raised = true
+	s.live = false
 	close(s.done)
 }
 

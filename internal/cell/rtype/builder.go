@@ -10,6 +10,7 @@ import (
 	"fmt"
 	"go/types"
 	"reflect"
+	"slices"
 	"unsafe"
 
 	"golang.org/x/tools/go/types/typeutil"
@@ -22,6 +23,7 @@ type Unsupported string
 type Builder struct {
 	compiled func(*types.Named) reflect.Type
 	built    typeutil.Map
+	changes  []change
 	unfilled []shell // still have the elements of their shape
 	unlinked []shell // have no method table yet
 }
@@ -60,8 +62,31 @@ func (b *Builder) real(t types.Type) reflect.Type {
 		return r
 	}
 	r := b.build(t)
-	b.built.Set(t, r)
+	b.set(t, r)
 	return r
+}
+
+// A change is an earlier entry of Builder.built. Nil means none.
+type change struct {
+	source types.Type
+	before any
+}
+
+func (b *Builder) set(t types.Type, r reflect.Type) {
+	b.changes = append(b.changes, change{t, b.built.Set(t, r)})
+}
+
+// Commit keeps the types built so far.
+func (b *Builder) Commit() { b.changes = nil }
+
+// Discard forgets the types built since the last Commit.
+func (b *Builder) Discard() {
+	for _, c := range slices.Backward(b.changes) {
+		if b.built.Set(c.source, c.before); c.before == nil {
+			b.built.Delete(c.source)
+		}
+	}
+	b.changes, b.unfilled, b.unlinked = nil, nil, nil
 }
 
 func basicType(t *types.Basic) reflect.Type {

@@ -207,6 +207,11 @@ func (h *header) setUnderlying(t reflect.Type) {
 	}
 }
 
+// DynamicType returns the type of what the non-empty interface value v holds.
+func (v Interface) DynamicType() reflect.Type {
+	return (*(**header)(unsafe.Add(v.Table, wordSize))).reflectType()
+}
+
 // MethodCode returns, as a func value, method i of the non-empty interface
 // value v. Its first argument is v.Data.
 func (v Interface) MethodCode(i int) Word {

@@ -24,18 +24,6 @@ func (b *Builder) Link(implement func(t types.Type, method *types.Selection) Met
 	}
 }
 
-// Discard forgets the types that a refused cell left unfinished, and those
-// made from them.
-func (b *Builder) Discard() {
-	unfinished := slices.Concat(b.unfilled, b.unlinked)
-	b.unfilled, b.unlinked = nil, nil
-	for _, s := range unfinished {
-		for _, t := range b.mentioning(s.source) {
-			b.built.Delete(t)
-		}
-	}
-}
-
 func (b *Builder) link(s shell, implement func(types.Type, *types.Selection) Method) {
 	value, valueSet := s.descriptor, types.NewMethodSet(s.source)
 	pointer := headerOf(reflect.PointerTo(value.reflectType()))

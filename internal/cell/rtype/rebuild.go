@@ -24,7 +24,7 @@ func (b *Builder) Rebuild(t *types.Named) (publish func()) {
 	old := make([]reflect.Type, len(stale))
 	for i, t := range stale {
 		old[i] = b.built.At(t).(reflect.Type)
-		b.built.Delete(t)
+		b.set(t, nil)
 	}
 	fresh := make([]reflect.Type, len(stale))
 	for i, t := range stale {
