@@ -16,5 +16,6 @@
 // Arithmetic is defined to the bit, so that back ends can be compared exactly:
 // an element-wise operator computes in float64 and rounds once to its type;
 // sums run in index order, in float32 for floats up to that width, with no
-// fused multiply-add; integer sums wrap.
+// fused multiply-add. Integers keep their type and wrap; they too pass through
+// float64, so an operand or a result beyond 2^53 loses its low bits.
 package npu

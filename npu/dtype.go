@@ -62,8 +62,8 @@ var formats = [...]format{
 	U16:  {"u16", 16, false, unsigned(16), integerBits},
 	I32:  {"i32", 32, false, signed(32), integerBits},
 	U32:  {"u32", 32, false, unsigned(32), integerBits},
-	I64:  {"i64", 64, false, signed(64), integerBits},
-	U64:  {"u64", 64, false, unsigned(64), integerBits},
+	I64:  {"i64", 64, false, signed(64), int64Bits},
+	U64:  {"u64", 64, false, unsigned(64), uint64Bits},
 	Bool: {"bool", 8, false, func(b uint64) float64 { return float64(min(b&0xff, 1)) }, boolBits},
 }
 
@@ -86,6 +86,21 @@ func integerBits(v float64) uint64 {
 		return 1 << 63
 	}
 	return 0
+}
+
+// The largest 64-bit integers round up when widened to float64, and must not then wrap.
+func int64Bits(v float64) uint64 {
+	if v >= 1<<63 {
+		return math.MaxInt64
+	}
+	return integerBits(max(v, math.MinInt64))
+}
+
+func uint64Bits(v float64) uint64 {
+	if v >= 1<<64 {
+		return math.MaxUint64
+	}
+	return integerBits(v)
 }
 
 func boolBits(v float64) uint64 {
@@ -154,7 +169,8 @@ func (t DType) Accumulator() DType {
 }
 
 // Round returns v as t would hold it. Floats round to nearest even, by way of
-// float32 if they are narrower. Integers truncate and wrap; NaN becomes 0.
+// float32 if they are narrower. Integers truncate and wrap, but the 64-bit
+// ones stop at their largest value; NaN becomes 0.
 func (t DType) Round(v float64) float64 {
 	if t == F32 {
 		return float64(float32(v))

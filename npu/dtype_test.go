@@ -15,6 +15,7 @@ func TestRound(t *testing.T) {
 		{BF16, 257, 256}, {BF16, 259, 260}, {BF16, math.MaxFloat32, math.Inf(1)},
 		{I4, -8, -8}, {I4, 8, -8}, {I8, -1.9, -1}, {U8, -1, 255}, {I32, 1 << 31, -(1 << 31)},
 		{I32, math.NaN(), 0}, {U64, 1 << 63, 1 << 63}, {Bool, -0.5, 1},
+		{I64, math.MaxInt64, math.MaxInt64}, {I64, -1e30, math.MinInt64}, {U64, math.MaxUint64, math.MaxUint64},
 	} {
 		if got := c.dtype.Round(c.in); got != c.want {
 			t.Errorf("%v.Round(%v) = %v, want %v", c.dtype, c.in, got, c.want)

@@ -18,6 +18,8 @@ const (
 	KindReduce           // a fold over the attribute "axes", which stay with size 1
 	KindDot              // the matrix product; see [Dot]
 	KindView             // rearranges elements and computes nothing
+	KindConcat           // joins its operands along the attribute "axis"
+	KindTensor           // a Go function of whole tensors, which runs on the host
 	KindComposite        // written in terms of other operators
 )
 
@@ -36,16 +38,23 @@ const (
 type Op struct {
 	Name string
 	Kind Kind
-	// Class is the cost of one element of an element-wise operator or a reduction.
+	// Class is the cost of one element of an element-wise operator, a reduction or a function of tensors.
 	Class Class
 
 	// An element-wise operator has one of these. A reduction folds with
 	// Binary(sum so far, element), starting from Identity.
 	Unary    func(x float64) float64
 	Binary   func(x, y float64) float64
+	Ternary  func(x, y, z float64) float64
 	Identity float64
 	// AnyOrder marks a reduction whose result does not depend on the order of the elements.
 	AnyOrder bool
+
+	// Tensors fills out, which is zeroed and has the inferred type and shape. It
+	// must not change in. Its attributes are all ints or lists of ints.
+	Tensors func(out *Tensor, in []*Tensor, attrs Attrs) error
+	// Sparse says that Tensors reads only as much of its first operand as it writes.
+	Sparse bool
 
 	inputs, optional int // operands in all, and how many of the last may be left out
 	floatOnly        bool
@@ -60,27 +69,39 @@ var (
 	registry = map[string]*Op{}
 )
 
-// The tables are registered here because expansions refer to the registry.
-func init() {
-	for _, op := range elementwiseOps {
-		op.Kind, op.inputs, op.shape = KindElementwise, 1, op.elementwiseShape
-		if op.Binary != nil {
-			op.inputs = 2
+// register completes and adds operators of one kind. Each file registers its
+// own from init, because expansions refer to the registry.
+func register(kind Kind, ops ...*Op) {
+	for _, op := range ops {
+		switch op.Kind = kind; kind {
+		case KindElementwise:
+			op.inputs = op.Arity()
+			if op.shape == nil {
+				op.shape = op.elementwiseShape
+			}
+		case KindReduce:
+			op.Class, op.inputs, op.shape = Simple, 1, reduceShape
+		case KindView:
+			op.inputs = 1
+		case KindComposite:
+			op.shape = op.expandedShape
 		}
-	}
-	for _, op := range reduceOps {
-		op.Kind, op.Class, op.inputs, op.shape = KindReduce, Simple, 1, reduceShape
-	}
-	for _, op := range viewOps {
-		op.Kind, op.inputs = KindView, 1
-	}
-	composites := slices.Concat(matMulOps, windowOps, normOps)
-	for _, op := range composites {
-		op.Kind, op.shape = KindComposite, op.expandedShape
-	}
-	for _, op := range slices.Concat(elementwiseOps, reduceOps, viewOps, composites, []*Op{dotOp}) {
+		if registry[op.Name] != nil {
+			panic("operator " + op.Name + " is registered twice")
+		}
 		registry[op.Name] = op
 	}
+}
+
+// Arity returns how many operands an element-wise operator takes.
+func (op *Op) Arity() int {
+	switch {
+	case op.Ternary != nil:
+		return 3
+	case op.Binary != nil:
+		return 2
+	}
+	return 1
 }
 
 // Ops returns the registered operators, sorted by name.

@@ -5,6 +5,8 @@ import (
 	"math"
 )
 
+func init() { register(KindElementwise, elementwiseOps...) }
+
 var elementwiseOps = []*Op{
 	{Name: "Add", Class: Simple, Binary: func(x, y float64) float64 { return x + y }},
 	{Name: "Sub", Class: Simple, Binary: func(x, y float64) float64 { return x - y }},

@@ -5,7 +5,10 @@ import (
 	"slices"
 )
 
-var dotOp = &Op{Name: "Dot", Kind: KindDot, inputs: 3, optional: 1, shape: dotShape}
+func init() {
+	register(KindDot, &Op{Name: "Dot", inputs: 3, optional: 1, shape: dotShape})
+	register(KindComposite, matMulOps...)
+}
 
 var matMulOps = []*Op{
 	{Name: "MatMul", inputs: 2, expand: expandMatMul},

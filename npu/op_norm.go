@@ -1,5 +1,7 @@
 package npu
 
+func init() { register(KindComposite, normOps...) }
+
 var normOps = []*Op{
 	{Name: "ReduceMean", inputs: 1, floatOnly: true, expand: expandMean},
 	{Name: "Softmax", inputs: 1, floatOnly: true, expand: expandSoftmax},
@@ -15,9 +17,9 @@ func expandMean(in []*Value, attrs Attrs) (*Value, error) {
 }
 
 func expandSoftmax(in []*Value, attrs Attrs) (*Value, error) {
-	x, axis := in[0], attrs.Int("axis")
+	x, axis := Cast(in[0], in[0].dtype.Accumulator()), attrs.Int("axis")
 	e := Exp(Sub(x, ReduceMax(x, axis)))
-	return Div(e, ReduceSum(e, axis)), nil
+	return Cast(Div(e, ReduceSum(e, axis)), in[0].dtype), nil
 }
 
 func expandLayerNorm(in []*Value, attrs Attrs) (*Value, error) {

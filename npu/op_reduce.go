@@ -6,18 +6,20 @@ import (
 	"slices"
 )
 
+func init() { register(KindReduce, reduceOps...) }
+
 var reduceOps = []*Op{
 	{Name: "ReduceSum", Binary: func(sum, x float64) float64 { return sum + x }},
 	{Name: "ReduceMax", AnyOrder: true, Identity: math.Inf(-1), Binary: func(most, x float64) float64 { return max(most, x) }},
 	{Name: "ReduceMin", AnyOrder: true, Identity: math.Inf(1), Binary: func(least, x float64) float64 { return min(least, x) }},
-	{Name: "ReduceAbsMax", AnyOrder: true, Binary: func(most, x float64) float64 { return max(most, math.Abs(x)) }},
+	{Name: "ReduceAbsMax", AnyOrder: true, floatOnly: true, Binary: func(most, x float64) float64 { return max(most, math.Abs(x)) }},
 }
 
 func reduceShape(in []*Value, attrs Attrs) (DType, Shape, error) {
 	shape, axes := in[0].Shape(), attrs.Ints("axes")
 	for i, a := range axes {
-		if a < 0 || a >= len(shape) {
-			return 0, nil, fmt.Errorf("shape %v has no axis %d", in[0].shape, a)
+		if err := in[0].shape.hasAxis(a); err != nil {
+			return 0, nil, err
 		}
 		if slices.Contains(axes[:i], a) {
 			return 0, nil, fmt.Errorf("axis %d is given twice", a)
@@ -34,9 +36,7 @@ func reduce(op string, x *Value, axes []int) *Value {
 	}
 	resolved := slices.Clone(axes)
 	for i, a := range axes {
-		if a, err := x.shape.axis(a); err == nil {
-			resolved[i] = a
-		}
+		resolved[i] = x.shape.axisOrAsGiven(a)
 	}
 	if len(axes) == 0 {
 		for a := range x.shape {
@@ -57,7 +57,7 @@ func ReduceMax(x *Value, axes ...int) *Value { return reduce("ReduceMax", x, axe
 // ReduceMin returns the smallest element along the axes.
 func ReduceMin(x *Value, axes ...int) *Value { return reduce("ReduceMin", x, axes) }
 
-// ReduceAbsMax returns the largest magnitude along the axes.
+// ReduceAbsMax returns the largest magnitude of floats along the axes.
 func ReduceAbsMax(x *Value, axes ...int) *Value { return reduce("ReduceAbsMax", x, axes) }
 
 // ReduceMean returns the mean along the axes.

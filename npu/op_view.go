@@ -5,10 +5,14 @@ import (
 	"slices"
 )
 
+func init() { register(KindView, viewOps...) }
+
 var viewOps = []*Op{
 	{Name: "Reshape", shape: reshapeShape},
 	{Name: "Transpose", shape: transposeShape},
 	{Name: "Pad", shape: padShape},
+	{Name: "Slice", shape: sliceShape},
+	{Name: "Broadcast", shape: broadcastShape},
 	{Name: "Unfold", shape: unfoldShape},
 }
 
@@ -59,6 +63,53 @@ func transposeShape(in []*Value, attrs Attrs) (DType, Shape, error) {
 	return x.dtype, shape, nil
 }
 
+// Slice takes count elements of an axis, from start on, step apart. A negative
+// axis counts from the end, and a negative step walks backwards.
+func Slice(x *Value, axis, start, count, step int) *Value {
+	if x == nil {
+		return nil
+	}
+	axis = x.shape.axisOrAsGiven(axis)
+	if step >= 0 || count < 1 || count > 1<<31 || start+(count-1)*step < 0 {
+		return apply("Slice", Attrs{"axis": axis, "start": start, "count": count, "step": step}, x)
+	}
+	indices := make([]float64, count)
+	for i := range indices {
+		indices[i] = float64(start + i*step)
+	}
+	list, _ := FromValues(I64, indices, count)
+	return Gather(x, x.graph.Const("", list), axis)
+}
+
+func sliceShape(in []*Value, attrs Attrs) (DType, Shape, error) {
+	shape := in[0].Shape()
+	axis, start, count, step := attrs.Int("axis"), attrs.Int("start"), attrs.Int("count"), attrs.Int("step")
+	if err := shape.hasAxis(axis); err != nil {
+		return 0, nil, err
+	}
+	if start < 0 || start >= shape[axis] || count < 1 || !allWithin([]int{step}, 1) || count-1 > (shape[axis]-1-start)/step {
+		return 0, nil, fmt.Errorf("axis %d of %v does not have %d elements from %d on, %d apart", axis, shape, count, start, step)
+	}
+	shape[axis] = count
+	return in[0].dtype, shape, nil
+}
+
+// Broadcast repeats x to fill shape, as NumPy's broadcast_to does.
+func Broadcast(x *Value, shape ...int) *Value {
+	if x != nil && x.dtype.valid() && slices.Equal(x.shape, shape) {
+		return x
+	}
+	return apply("Broadcast", Attrs{"shape": shape}, x)
+}
+
+func broadcastShape(in []*Value, attrs Attrs) (DType, Shape, error) {
+	want := Shape(attrs.Ints("shape"))
+	if got, err := broadcast(in[0].shape, want); err != nil || !slices.Equal(got, want) {
+		return 0, nil, fmt.Errorf("shape %v does not broadcast to %v", in[0].shape, want)
+	}
+	return in[0].dtype, slices.Clone(want), nil
+}
+
 // Pad surrounds x with value. As in ONNX, pads has the count before each axis,
 // then the count after each.
 func Pad(x *Value, value float64, pads ...int) *Value {
@@ -85,8 +136,8 @@ func Unfold(x *Value, axis, size, stride, dilation int) *Value {
 func unfoldShape(in []*Value, attrs Attrs) (DType, Shape, error) {
 	shape := in[0].Shape()
 	axis, size, stride, dilation := attrs.Int("axis"), attrs.Int("size"), attrs.Int("stride"), attrs.Int("dilation")
-	if axis < 0 || axis >= len(shape) {
-		return 0, nil, fmt.Errorf("shape %v has no axis %d, counting from 0", shape, axis)
+	if err := shape.hasAxis(axis); err != nil {
+		return 0, nil, err
 	}
 	if !allWithin([]int{size, stride, dilation}, 1) {
 		return 0, nil, fmt.Errorf("window size %d, stride %d and dilation %d must be positive", size, stride, dilation)

@@ -6,6 +6,8 @@ import (
 	"slices"
 )
 
+func init() { register(KindComposite, windowOps...) }
+
 var windowOps = []*Op{
 	{Name: "Conv", inputs: 3, optional: 1, floatOnly: true, expand: expandConv},
 	{Name: "QConv", inputs: 5, optional: 1, expand: expandQConv},

@@ -52,12 +52,20 @@ func (s Shape) check(least int) error {
 	return nil
 }
 
-// axis resolves an axis that may count from the end.
-func (s Shape) axis(a int) (int, error) {
-	if a < -len(s) || a >= len(s) {
-		return 0, fmt.Errorf("shape %v has no axis %d", s, a)
+// axisOrAsGiven counts an axis from the front. One that is out of range is left for [Shape.hasAxis] to report.
+func (s Shape) axisOrAsGiven(a int) int {
+	if a < 0 && a >= -len(s) {
+		return a + len(s)
 	}
-	return (a + len(s)) % len(s), nil
+	return a
+}
+
+// hasAxis checks an axis that counts from the front, as those in primitives' attributes do.
+func (s Shape) hasAxis(a int) error {
+	if a < 0 || a >= len(s) {
+		return fmt.Errorf("shape %v has no axis %d", s, a)
+	}
+	return nil
 }
 
 // withRank prepends axes of size 1.

@@ -71,8 +71,14 @@ func (v *Value) String() string {
 // The getters give the zero value for a key that is absent or of another type.
 type Attrs map[string]any
 
-// Int returns an int attribute.
-func (a Attrs) Int(key string) int { v, _ := a[key].(int); return v }
+// Int returns an int attribute, or the only element of a list.
+func (a Attrs) Int(key string) int {
+	if list := a.Ints(key); len(list) == 1 {
+		return list[0]
+	}
+	v, _ := a[key].(int)
+	return v
+}
 
 // Ints returns a []int attribute.
 func (a Attrs) Ints(key string) []int { v, _ := a[key].([]int); return v }

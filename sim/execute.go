@@ -46,7 +46,9 @@ func (e *executor) execute(ctx context.Context, op *tile.Op, out layout.Region, 
 	case tile.Map:
 		return e.mapSteps(ctx, op.Steps, out)
 	case tile.Reduce:
-		return e.reduce(ctx, npu.LookupOp(op.Reducer), out, fresh)
+		return e.reduce(ctx, npu.LookupOp(op.Operator), out, fresh)
+	case tile.Apply:
+		return e.apply(op, out)
 	case tile.MatMul:
 		return e.matMul(ctx, op.Group, out, fresh)
 	}
@@ -140,6 +142,11 @@ func evaluate(result []float64, step tile.Step, operands [][]float64) {
 		for i, x := range operands[step.Args[0]] {
 			result[i] = step.DType.Round(op.Binary(x, y[i]))
 		}
+	case 3:
+		y, z := operands[step.Args[1]], operands[step.Args[2]]
+		for i, x := range operands[step.Args[0]] {
+			result[i] = step.DType.Round(op.Ternary(x, y[i], z[i]))
+		}
 	}
 }
 
@@ -167,4 +174,29 @@ func (e *executor) reduce(ctx context.Context, op *npu.Op, out layout.Region, fr
 		}
 		e.write(rows, running)
 	})
+}
+
+func (e *executor) apply(op *tile.Op, out layout.Region) error {
+	in := make([]*npu.Tensor, len(e.in))
+	for i, region := range e.in {
+		data := region.Data // a large table is read where it lies
+		if start, _, ok := region.Rows(0); !ok || start != 0 {
+			dense := new(denseScratch).region(region.DType, region.Extent)
+			e.copier.Copy(&dense, &region)
+			data = dense.Data
+		}
+		var err error
+		if in[i], err = npu.FromBytes(region.DType, data[:region.DType.Bytes(region.Len())], op.Shapes[1+i]...); err != nil {
+			return err
+		}
+	}
+	result, err := npu.Zeros(out.DType, op.Shapes[0]...)
+	if err == nil {
+		err = npu.LookupOp(op.Operator).Tensors(result, in, op.OperatorAttrs())
+	}
+	if err == nil {
+		from := layout.Whole(result.Bytes(), out.DType, layout.Dense(result.Len()))
+		e.copier.Copy(&out, &from)
+	}
+	return err
 }

@@ -31,9 +31,9 @@ func values(ctx context.Context, p *program.Program, feed npu.Feed) (_ npu.Feed,
 		copy(global[port.Tensor], feed[port.Name].Bytes())
 	}
 	r := &runner{ctx: ctx, global: global, workers: make([]worker, simd.Workers())}
-	for i := range p.Calls {
-		if err := r.call(p.Routines[p.Calls[i].Callee], &p.Calls[i]); err != nil {
-			return nil, err
+	for _, call := range p.Calls {
+		if err := r.call(p.Routines[call.Callee], &call); err != nil {
+			return nil, fmt.Errorf("node %q (%s): %w", call.Sources[0].Name, call.Sources[0].Type, err)
 		}
 	}
 	outputs := npu.Feed{}

@@ -99,6 +99,18 @@ func (l Layout) Pad(axis, before, after int, fill float64) (Layout, bool) {
 	return l, true
 }
 
+// Slice keeps count elements of an axis, from start on, step apart.
+func (l Layout) Slice(axis, start, count, step int) (Layout, bool) {
+	d, ok := l.onlyDigit(axis)
+	l.Offset += start * d.Stride
+	l.Guards, l.Axes = slices.Clone(l.Guards), slices.Clone(l.Axes)
+	for i := range l.Guards {
+		l.Guards[i].Start += start * d.Steps[i]
+	}
+	l.Axes[axis] = d.scaled(count, step).axis()
+	return l, ok
+}
+
 // Unfold replaces an axis by count windows of size elements.
 func (l Layout) Unfold(axis, count, size, stride, dilation int) (Layout, bool) {
 	d, ok := l.onlyDigit(axis)

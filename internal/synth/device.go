@@ -101,7 +101,7 @@ func (b designer) addVector(top, core *devices.Group) {
 		}
 	}
 	b.route(home, "load", "dram", memory, false)
-	all := []npu.DType{npu.F32, npu.F16, npu.BF16, npu.I32, npu.I8}
+	all := []npu.DType{npu.F32, npu.F16, npu.BF16, npu.I32, npu.I8, npu.Bool}
 	home.Units["vector"] = &devices.Unit{Startup: 2, Vector: &devices.Vector{
 		Memory: memory, Lanes: pick(b.Rand, 1, 8), Types: slices.Clone(pick(b.Rand, all, all, all[:1], all[1:2], all[2:3])),
 		Cycles: pick(b.Rand, devices.Costs{"simple": 1, "division": 2.5, "transcendental": 4}, devices.Costs{"simple": 0.5}, devices.Costs{"Exp": 1, "ReduceSum": 1}),

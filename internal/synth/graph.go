@@ -34,6 +34,7 @@ func Graph(r *rand.Rand) (*npu.Graph, npu.Feed) {
 	}
 	steps := []func(*npu.Value) *npu.Value{
 		b.linear, b.product, b.conv, b.pool, b.unary, b.unary, b.binary, b.binary, b.residual, b.reduce, b.normalize, b.transpose, b.reshape, b.pad,
+		b.slice, b.concat, b.gather, b.where, b.broadcast,
 	}
 	for range r.IntN(7) {
 		b.made = append(b.made, x)
@@ -203,4 +204,47 @@ func (b *builder) pad(x *npu.Value) *npu.Value {
 		pads[i] = pick(b.Rand, 0, 0, 1, 2)
 	}
 	return npu.Pad(x, pick(b.Rand, 0, 0.5), pads...)
+}
+
+func (b *builder) slice(x *npu.Value) *npu.Value {
+	axis, step := b.IntN(len(x.Shape())), pick(b.Rand, 1, 1, 2, 3, -1)
+	start := b.IntN(x.Shape()[axis])
+	most := (x.Shape()[axis]-1-start)/step + 1
+	if step < 0 {
+		most = start + 1
+	}
+	return npu.Slice(x, axis, start, 1+b.IntN(most), step)
+}
+
+func (b *builder) concat(x *npu.Value) *npu.Value {
+	shape := x.Shape()
+	axis := b.IntN(len(shape))
+	shape[axis] = b.small()
+	parts := []*npu.Value{x, b.either(shape...), x}[:2+b.IntN(2)]
+	b.Shuffle(len(parts), func(i, j int) { parts[i], parts[j] = parts[j], parts[i] })
+	return npu.Concat(axis, parts...)
+}
+
+func (b *builder) gather(x *npu.Value) *npu.Value {
+	axis, indices := b.IntN(len(x.Shape())), make([]float64, b.small())
+	for i := range indices {
+		indices[i] = float64(b.IntN(2*x.Shape()[axis]) - x.Shape()[axis])
+	}
+	list, _ := npu.FromValues(npu.I64, indices, len(indices))
+	return npu.Gather(x, b.graph.Const("indices", list), axis)
+}
+
+func (b *builder) where(x *npu.Value) *npu.Value {
+	condition := npu.Cast(npu.ReLU(b.either(b.thinned(x.Shape())...)), npu.Bool)
+	return npu.Where(condition, x, b.either(b.thinned(x.Shape())...))
+}
+
+func (b *builder) broadcast(x *npu.Value) *npu.Value {
+	shape := x.Shape()
+	for a, size := range shape {
+		if size == 1 {
+			shape[a] = b.small()
+		}
+	}
+	return npu.Broadcast(x, shape...)
 }

@@ -75,7 +75,7 @@ func castDot(m *machine.Machine, old *npu.Value, in []*npu.Value) *npu.Value {
 }
 
 func castVectorOp(m *machine.Machine, old *npu.Value, in []*npu.Value) *npu.Value {
-	if !old.DType().IsFloat() || vectorUnit(m, old.Op(), typesOf(old)...) != m.Host {
+	if slices.ContainsFunc(typesOf(old), func(t npu.DType) bool { return !t.IsFloat() }) || vectorUnit(m, old.Op(), typesOf(old)...) != m.Host {
 		return nil
 	}
 	for _, t := range floatTypes {

@@ -61,6 +61,10 @@ func (t *tiler) node(v *npu.Value) error {
 		return nil
 	case kind == npu.KindView:
 		return t.rearrange(v)
+	case kind == npu.KindConcat:
+		return t.concat(v)
+	case kind == npu.KindTensor:
+		return t.apply(v)
 	case kind == npu.KindReduce:
 		return t.reduce(v)
 	}

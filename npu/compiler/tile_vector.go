@@ -85,7 +85,7 @@ func (t *tiler) reduce(v *npu.Value) error {
 	}
 	t.views[v] = t.newTensor(v, slices.Concat(kept, folded))
 	p := vectorProblem{
-		op: tile.Op{Kind: tile.Reduce, Reducer: v.Op().Name},
+		op: tile.Op{Kind: tile.Reduce, Operator: v.Op().Name},
 		in: []operand{{"x", v.DType(), in.Merge(kept, folded)}}, out: operand{"y", v.DType(), t.views[v].Merge(kept, folded)},
 	}
 	p.shape = p.in[0].Shape()
@@ -100,27 +100,6 @@ func (t *tiler) reduce(v *npu.Value) error {
 		t.call(plan, []int{in.tensor, t.views[v].tensor}, lacking, v)
 	}
 	return err
-}
-
-// materialize copies a view of v to row-major storage, on behalf of user.
-func (t *tiler) materialize(v *npu.Value, from view, user *npu.Value) (view, error) {
-	m, shape := t.machine, from.Shape()
-	to, all := t.newTensorOf(v, shape, nil), axesOf(shape)
-	p := vectorProblem{
-		op: tile.Op{Kind: tile.Copy}, shape: []int{npu.Shape(shape).Len()},
-		in: []operand{{"x", v.DType(), from.Merge(all)}}, out: operand{"y", v.DType(), to.Merge(all)},
-	}
-	var unit *machine.Unit
-	var lacking []string
-	memory := stagingMemory(m)
-	if memory == nil {
-		unit, lacking = m.Host, []string{"copies within global memory"}
-	}
-	plan, err := t.planVector(p, unit, memory)
-	if err == nil {
-		t.call(plan, []int{from.tensor, to.tensor}, lacking, user)
-	}
-	return to, err
 }
 
 // memoryOf returns the memory that a vector unit works in, or nil for the host.

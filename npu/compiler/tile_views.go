@@ -124,6 +124,12 @@ func layoutChanges(v *npu.Value) (changes []layoutChange) {
 		add(func(l layout.Layout) (layout.Layout, bool) { return l.Reshape(shape...) })
 	case "Transpose":
 		add(func(l layout.Layout) (layout.Layout, bool) { return l.Transpose(attrs.Ints("perm")), true })
+	case "Broadcast":
+		add(func(l layout.Layout) (layout.Layout, bool) { return l.Broadcast(shape), true })
+	case "Slice":
+		add(func(l layout.Layout) (layout.Layout, bool) {
+			return l.Slice(attrs.Int("axis"), attrs.Int("start"), attrs.Int("count"), attrs.Int("step"))
+		})
 	case "Unfold":
 		axis := attrs.Int("axis")
 		add(func(l layout.Layout) (layout.Layout, bool) {

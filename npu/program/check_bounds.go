@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"npulab/internal/machine"
+	"npulab/npu"
 	"npulab/npu/tile"
 )
 
@@ -94,6 +95,8 @@ func extentsAgree(op *tile.Op, out box, in []box) bool {
 		return in[0] == box{out[0], out[1], k} && in[1] == box{out[0], k, out[2]} && scalesAgree
 	case tile.Reduce:
 		return out == box{in[0][0], in[0][1], 1}
+	case tile.Apply:
+		return slices.EqualFunc(append([]box{out}, in...), op.Shapes, func(b box, shape npu.Shape) bool { return b == box{1, 1, shape.Len()} })
 	case tile.Copy:
 		return in[0] == out
 	}

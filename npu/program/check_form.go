@@ -136,8 +136,11 @@ func (f form) op(op *tile.Op) error {
 	case tile.MatMul:
 		wellFormed = len(op.In) == 2 && op.Group == 0 || len(op.In) == 3 && op.Group > 0
 	case tile.Reduce:
-		reducer := npu.LookupOp(op.Reducer)
+		reducer := npu.LookupOp(op.Operator)
 		wellFormed = len(op.In) == 1 && reducer != nil && reducer.Kind == npu.KindReduce
+	case tile.Apply:
+		operator := npu.LookupOp(op.Operator)
+		wellFormed = operator != nil && operator.Kind == npu.KindTensor && len(op.In) > 0 && len(op.Shapes) == 1+len(op.In) && len(op.Over) == 0
 	case tile.Map:
 		wellFormed = len(op.Steps) > 0 && len(op.Over) == 0
 		for i, s := range op.Steps {
@@ -145,7 +148,7 @@ func (f form) op(op *tile.Op) error {
 		}
 	}
 	if !wellFormed {
-		return errors.New("its operands, steps or reducer do not suit its kind")
+		return errors.New("its operands, steps or operator do not suit its kind")
 	}
 	return nil
 }
@@ -157,9 +160,7 @@ func wellFormedStep(s tile.Step, operands int) bool {
 		if op == nil || op.Kind != npu.KindElementwise {
 			return false
 		}
-		if arity = 1; op.Binary != nil {
-			arity = 2
-		}
+		arity = op.Arity()
 	}
 	return s.DType.Bits() > 0 && len(s.Args) == arity && !slices.ContainsFunc(s.Args, func(i int) bool { return !within(i, operands) })
 }

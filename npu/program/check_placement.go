@@ -83,8 +83,8 @@ func (p placement) capable(op *tile.Op) error {
 	case op.Kind == tile.MatMul:
 		_, ok = unit.Array(types[1], types[2])
 		ok = ok && slices.Equal(memories, []string{unit.Matrix.Acc, unit.Matrix.A, unit.Matrix.B, unit.Matrix.B}[:len(memories)])
-	case unit.Vector != nil:
-		ok = allIn(unit.Vector.Memory) && (op.Kind == tile.Map || unit.Computes(npu.LookupOp(op.Reducer), types...))
+	case unit.Vector != nil && op.Kind != tile.Apply:
+		ok = allIn(unit.Vector.Memory) && (op.Kind == tile.Map || unit.Computes(npu.LookupOp(op.Operator), types...))
 		for _, s := range op.Steps {
 			ok = ok && (s.Op == "" || unit.Computes(npu.LookupOp(s.Op), append(types, s.DType)...))
 		}
@@ -101,6 +101,14 @@ func checkTypes(op *tile.Op, types []npu.DType) error {
 	switch op.Kind {
 	case tile.Map:
 		ok = types[0] == op.Steps[len(op.Steps)-1].DType
+	case tile.Apply:
+		g := npu.NewGraph("")
+		in := make([]*npu.Value, len(op.In))
+		for i := range in {
+			in[i] = g.ShapeOnly("", types[1+i], op.Shapes[1+i]...)
+		}
+		out := g.Apply(op.Operator, op.OperatorAttrs(), in...)
+		ok = out.DType() == types[0] && slices.Equal(out.Shape(), op.Shapes[0])
 	case tile.Reduce:
 		ok = types[0] == types[1] && (len(op.Over) == 0 || types[0] == types[0].Accumulator())
 	case tile.MatMul:

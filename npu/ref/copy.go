@@ -26,8 +26,8 @@ func walk(shape npu.Shape, to, from []int) []axis {
 	return axes
 }
 
-// copyElements runs the loops from the start of src and from element first of dst.
-func (e *evaluator) copyElements(dst *npu.Tensor, first int, src *npu.Tensor, axes []axis) {
+// copyElements runs the loops from element first of dst and from element start of src.
+func (e *evaluator) copyElements(dst *npu.Tensor, first int, src *npu.Tensor, start int, axes []axis) {
 	if len(axes) == 0 {
 		axes = []axis{{size: 1}}
 	}
@@ -40,7 +40,7 @@ func (e *evaluator) copyElements(dst *npu.Tensor, first int, src *npu.Tensor, ax
 	simd.For(axes[a].size, count/axes[a].size, func(_, lo, hi int) {
 		part := slices.Clone(axes)
 		part[a].size = hi - lo
-		e.copyTiles(to[(first+lo*part[a].to)*width:], from[lo*part[a].from*width:], width, part)
+		e.copyTiles(to[(first+lo*part[a].to)*width:], from[(start+lo*part[a].from)*width:], width, part)
 	})
 }
 

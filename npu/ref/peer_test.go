@@ -80,6 +80,8 @@ func (c cases) elementwise(op *npu.Op) *npu.Value {
 	switch {
 	case op.Name == "Cast":
 		return npu.Cast(c.any(npu.F32, shape...), oneOf(c, npu.F16, npu.I32, npu.Bool))
+	case op.Name == "Where":
+		return npu.Where(npu.Cast(c.uniform(npu.I8, 0, 2, c.collapsed(shape)...), npu.Bool), operand(shape), operand(c.collapsed(shape)))
 	case op.Unary != nil:
 		return c.g.Apply(op.Name, nil, operand(shape))
 	}
@@ -154,6 +156,18 @@ func (c cases) make(op *npu.Op) *npu.Value {
 	case "Unfold":
 		shape[axis] += 4
 		return npu.Unfold(c.any(anyType, shape...), axis, 1+c.IntN(3), 1+c.IntN(3), 1+c.IntN(2))
+	case "Slice":
+		shape[axis] += 6
+		return npu.Slice(c.any(anyType, shape...), axis, c.IntN(3), 1+c.IntN(3), 1+c.IntN(2))
+	case "Broadcast":
+		return c.g.Apply(op.Name, npu.Attrs{"shape": shape}, c.any(anyType, c.collapsed(shape)[axis:]...))
+	case "Concat":
+		first := c.any(anyType, shape...)
+		shape[axis] = c.size()
+		return npu.Concat(axis, first, c.any(anyType, shape...), first)
+	case "Gather":
+		indices := c.uniform(npu.I64, float64(-shape[axis]), float64(shape[axis]), c.shape(c.IntN(3))...)
+		return npu.Gather(c.any(anyType, shape...), indices, axis)
 	case "Dot", "MatMul", "QMatMul":
 		return c.product(op.Name)
 	case "Conv", "QConv", "MaxPool", "AveragePool":

@@ -150,6 +150,14 @@ func (e *evaluator) node(v *npu.Value, in []*npu.Tensor, feed npu.Feed) (*npu.Te
 		return e.dot(v, in)
 	case npu.KindView:
 		return e.view(v, in[0])
+	case npu.KindConcat:
+		return e.concat(v, in)
+	case npu.KindTensor:
+		out, err := npu.Zeros(v.DType(), v.Shape()...)
+		if err != nil {
+			return nil, err
+		}
+		return out, v.Op().Tensors(out, in, v.Attrs())
 	}
 	return nil, errNoRule(v)
 }

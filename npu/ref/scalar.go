@@ -22,16 +22,22 @@ func (e *evaluator) elementwise(v *npu.Value, in []*npu.Tensor) (*npu.Tensor, er
 	}
 	op, n := v.Op(), out.Len()
 	e.blocks(n, chunk, 5, func() func(lo, hi int) {
-		xs, ys := make([]float64, min(n, chunk)), make([]float64, min(n, chunk))
+		xs, ys, zs := make([]float64, min(n, chunk)), make([]float64, min(n, chunk)), make([]float64, min(n, chunk))
 		return func(lo, hi int) {
 			xs := decode(xs[:hi-lo], in[0], lo)
-			if op.Unary != nil {
+			switch len(in) {
+			case 1:
 				for i, x := range xs {
 					xs[i] = op.Unary(x)
 				}
-			} else {
+			case 2:
 				for i, y := range decode(ys[:hi-lo], in[1], lo) {
 					xs[i] = op.Binary(xs[i], y)
+				}
+			case 3:
+				decode(zs[:hi-lo], in[2], lo)
+				for i, y := range decode(ys[:hi-lo], in[1], lo) {
+					xs[i] = op.Ternary(xs[i], y, zs[i])
 				}
 			}
 			out.DType().Encode(out.Bytes(), lo, xs)

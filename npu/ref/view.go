@@ -16,6 +16,10 @@ func (e *evaluator) view(v *npu.Value, x *npu.Tensor) (*npu.Tensor, error) {
 	case "Unfold":
 		a, from := attrs.Int("axis"), strides(x.Shape())
 		return e.gather(x, v.Shape(), slices.Replace(from, a, a+1, from[a]*attrs.Int("stride"), from[a]*attrs.Int("dilation")))
+	case "Broadcast":
+		return e.broadcast(x, v.Shape())
+	case "Slice":
+		return e.slice(x, v.Shape(), attrs.Int("axis"), attrs.Int("start"), attrs.Int("step"))
 	case "Pad":
 		return e.pad(x, v.Shape(), attrs.Ints("pads"), attrs.Float("value"))
 	}
@@ -36,6 +40,31 @@ func (e *evaluator) broadcast(x *npu.Tensor, shape npu.Shape) (*npu.Tensor, erro
 	return e.gather(x, shape, from)
 }
 
+func (e *evaluator) slice(x *npu.Tensor, shape npu.Shape, axis, start, step int) (*npu.Tensor, error) {
+	out, err := npu.Zeros(x.DType(), shape...)
+	if err != nil {
+		return nil, err
+	}
+	from := strides(x.Shape())
+	first := start * from[axis]
+	from[axis] *= step
+	e.copyElements(out, 0, x, first, walk(shape, strides(shape), from))
+	return out, nil
+}
+
+func (e *evaluator) concat(v *npu.Value, in []*npu.Tensor) (*npu.Tensor, error) {
+	out, err := npu.Zeros(v.DType(), v.Shape()...)
+	if err != nil {
+		return nil, err
+	}
+	axis, to, first := v.Attrs().Int("axis"), strides(v.Shape()), 0
+	for _, x := range in {
+		e.copyElements(out, first, x, 0, walk(x.Shape(), to, strides(x.Shape())))
+		first += x.Shape()[axis] * to[axis]
+	}
+	return out, nil
+}
+
 func (e *evaluator) pad(x *npu.Tensor, shape npu.Shape, pads []int, value float64) (*npu.Tensor, error) {
 	fill, err := npu.FromValues(x.DType(), []float64{value})
 	if err != nil {
@@ -49,7 +78,7 @@ func (e *evaluator) pad(x *npu.Tensor, shape npu.Shape, pads []int, value float6
 	for a, stride := range to {
 		first += pads[a] * stride
 	}
-	e.copyElements(out, first, x, walk(x.Shape(), to, strides(x.Shape())))
+	e.copyElements(out, first, x, 0, walk(x.Shape(), to, strides(x.Shape())))
 	return out, nil
 }
 
@@ -64,7 +93,7 @@ func (e *evaluator) gather(x *npu.Tensor, shape npu.Shape, from []int) (*npu.Ten
 	if err != nil {
 		return nil, err
 	}
-	e.copyElements(out, 0, x, axes)
+	e.copyElements(out, 0, x, 0, axes)
 	return out, nil
 }
 

@@ -24,6 +24,8 @@ const (
 	Map OpKind = "map"
 	// Reduce folds the last axis of In[0] into Out, whose last extent is 1.
 	Reduce OpKind = "reduce"
+	// Apply runs a function of whole tensors on the host. Its operands have one axis, and Shapes gives their own.
+	Apply OpKind = "apply"
 )
 
 // Op is an operation on whole tiles.
@@ -34,12 +36,24 @@ type Op struct {
 	Out  Ref    `json:"out"`
 	In   []Ref  `json:"in"`
 
-	Steps   []Step `json:"steps,omitempty"`   // of a Map; the last gives the result
-	Reducer string `json:"reducer,omitempty"` // of a Reduce: an operator's name
-	Group   int    `json:"group,omitempty"`   // of a MatMul: the rows of In[1] that share a scale
+	Steps    []Step `json:"steps,omitempty"`    // of a Map; the last gives the result
+	Operator string `json:"operator,omitempty"` // of a Reduce or an Apply: a name in the registry
+	Group    int    `json:"group,omitempty"`    // of a MatMul: the rows of In[1] that share a scale
+	// Of an Apply: the operator's attributes, and the shapes of Out and then of In.
+	Attrs  map[string][]int `json:"attrs,omitempty"`
+	Shapes []npu.Shape      `json:"shapes,omitempty"`
 	// Over lists, by depth, the loops across which a MatMul or a Reduce
 	// accumulates. It starts afresh when all of them are in their first trip.
 	Over []int `json:"over,omitempty"`
+}
+
+// OperatorAttrs returns the attributes of an Apply as its operator takes them.
+func (op *Op) OperatorAttrs() npu.Attrs {
+	attrs := npu.Attrs{}
+	for key, ints := range op.Attrs {
+		attrs[key] = ints
+	}
+	return attrs
 }
 
 // Step is one operator of a fused expression, or a number if Op is empty.

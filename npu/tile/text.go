@@ -1,7 +1,9 @@
 package tile
 
 import (
+	"cmp"
 	"fmt"
+	"maps"
 	"slices"
 	"strconv"
 	"strings"
@@ -36,9 +38,12 @@ func (n Names) Op(op *Op) string {
 	case Copy:
 		text = n.ref(op.Out) + " <- " + strings.Join(in, ", ")
 	default:
-		name := string(op.Kind)
-		if op.Kind == Reduce {
-			name = op.Reducer
+		name := cmp.Or(op.Operator, string(op.Kind))
+		for _, key := range slices.Sorted(maps.Keys(op.Attrs)) {
+			in = append(in, fmt.Sprintf("%s=%v", key, op.Attrs[key]))
+		}
+		if len(op.Shapes) > 0 {
+			in = append(in, fmt.Sprintf("shapes=%v", op.Shapes))
 		}
 		if op.Group > 0 {
 			in = append(in, fmt.Sprintf("group=%d", op.Group))

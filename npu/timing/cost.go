@@ -156,17 +156,20 @@ func (s *site) matMulCost(c *cost, op *tile.Op) {
 
 func (s *site) vectorCost(c *cost, op *tile.Op) {
 	box := s.env.Box(op.Out.Extent, 1)
-	if op.Kind == tile.Reduce {
-		box = s.env.Box(op.In[0].Extent, 1)
-	}
 	elements, perElement := box[0]*box[1]*box[2], 0.0
+	if operator := npu.LookupOp(op.Operator); operator != nil && operator.Sparse {
+		c.accesses[1] = c.accesses[0]
+	} else if operator != nil {
+		box = s.env.Box(op.In[0].Extent, 1)
+		elements = max(elements, box[0]*box[1]*box[2])
+	}
 	charge := func(name string) {
 		if name != "" {
 			cycles, _ := c.unit.Costs().Of(npu.LookupOp(name))
 			perElement, c.ops = perElement+cycles, c.ops+elements
 		}
 	}
-	charge(op.Reducer)
+	charge(op.Operator)
 	for _, step := range op.Steps {
 		charge(step.Op)
 	}

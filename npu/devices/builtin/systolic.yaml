@@ -62,7 +62,7 @@ units:
     vector:
       memory: ofmap
       lanes: 32                 # [assumed] one for each column
-      types: [f32, f16, bf16, i32, i8]                      # [assumed]
+      types: [f32, f16, bf16, i32, i8, bool]                # [assumed]
       cycles: {simple: 1, division: 4, transcendental: 4}   # [assumed]
   host:
     startup: 1000               # [assumed] 1 us to hand work over

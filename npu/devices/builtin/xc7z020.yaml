@@ -66,7 +66,7 @@ units:
     vector:
       memory: scratch
       lanes: 8                  # [assumed] 40 DSPs
-      types: [f32, i32, i8]               # [assumed]
+      types: [f32, i32, i8, bool]         # [assumed]
       cycles: {simple: 1, division: 4}    # [assumed] it has no exp or erf
   arm:
     startup: 200                # [assumed] 2 us for an interrupt and cache upkeep

@@ -97,6 +97,13 @@ OPS = {op: plain(getattr(np, name)) for op, name in NUMPY_NAMES.items()} | {
         x, np.reshape(a["pads"], (2, -1)).T, constant_values=a["value"]
     ),
     "Unfold": unfold,
+    "Slice": lambda a, x: np.take(
+        x, a["start"] + a["step"] * np.arange(a["count"]), a["axis"]
+    ),
+    "Broadcast": lambda a, x: np.broadcast_to(x, a["shape"]),
+    "Concat": lambda a, *x: np.concatenate(x, a["axis"]),
+    "Gather": lambda a, x, i: np.take(x, i.astype(int), a["axis"]),
+    "Where": plain(np.where),
     "Dot": dot,
     "QMatMul": lambda a, x, x_scale, w, w_scale: dot(a, x, w, w_scale) * x_scale,
     "Conv": lambda a, *x: runtime("Conv", x, **window(a)),
