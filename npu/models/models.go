@@ -11,6 +11,7 @@ import (
 	"strings"
 
 	"npulab/npu"
+	"npulab/npu/models/internal/zoo"
 	"npulab/npu/models/onnx"
 )
 
@@ -45,6 +46,9 @@ func Load(path string, opts ...Option) (*npu.Graph, error) {
 }
 
 func load(path string, s settings) (*npu.Graph, error) {
+	if name, ok := cutScheme(path, "zoo:"); ok {
+		return zoo.Build(name, s.shapes)
+	}
 	if err := checkModelName(path); err != nil {
 		return nil, err
 	}
@@ -71,6 +75,15 @@ func load(path string, s settings) (*npu.Graph, error) {
 	return onnx.Decode(data, onnx.Options{Name: modelName(path), Shapes: s.shapes})
 }
 
+// cutScheme returns what follows a prefix such as "zoo:", unless a file has that name.
+func cutScheme(path, scheme string) (rest string, ok bool) {
+	if len(path) < len(scheme) || !strings.EqualFold(path[:len(scheme)], scheme) {
+		return "", false
+	}
+	_, err := os.Stat(path)
+	return path[len(scheme):], err != nil
+}
+
 // otherModels describes, by extension, the files that people may take for a MODEL.
 var otherModels = map[string]string{
 	".gguf": "GGUF models", ".safetensors": "safetensors files", ".json": "models described by a config.json",
@@ -83,8 +96,6 @@ func checkModelName(path string) error {
 	switch {
 	case err != nil && strings.HasPrefix(path, "hf:"):
 		return notSupported("downloads from Hugging Face")
-	case err != nil && strings.HasPrefix(path, "zoo:"):
-		return notSupported("zoo models")
 	case err != nil || !info.IsDir():
 		return nil
 	}

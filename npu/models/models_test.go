@@ -66,7 +66,7 @@ func TestOtherKindsOfModel(t *testing.T) {
 	}
 	for path, cause := range map[string]string{
 		"hf:owner/name": "Hugging Face are not supported yet; give an ONNX file",
-		"zoo:resnet18":  "zoo models are not supported yet",
+		"zoo:resnet180": "the zoo has no such model",
 		t.TempDir():     "Hugging Face folders are not supported yet",
 		beside:          `it is a folder; did you mean the file "net.onnx" in it?`,
 		huge:            "over ONNX's limit of 2 GiB",
