@@ -61,6 +61,7 @@ func TestTheFirstFaultIsReportedWithItsNode(t *testing.T) {
 		"the tensor is nil":     func(g *Graph, _ *Value) *Value { return g.Const("w", nil) },
 		"size below 1":          func(g *Graph, _ *Value) *Value { return g.Input("z", F32, 0) },
 		"over the limit":        func(g *Graph, _ *Value) *Value { return g.Input("z", F32, 1<<40, 1<<40) },
+		"2^56 MACs":             func(g *Graph, _ *Value) *Value { z := g.Input("z", I8, 1<<21, 1<<21); return MatMul(z, z) },
 		"this name exists":      func(g *Graph, _ *Value) *Value { return g.Input("x", F32, 1) },
 		"does not fit in the 3": func(_ *Graph, x *Value) *Value { return MaxPool(Reshape(x, 1, 2, 3), []int{4}, Window{}) },
 		"has 2 channels":        func(_ *Graph, x *Value) *Value { return Conv(Reshape(x, 1, 2, 3), Reshape(x, 2, 3, 1), nil, Window{}) },

@@ -29,6 +29,17 @@ func Dot(a, b, scales *Value, group int) *Value {
 	return apply("Dot", Attrs{"group": group}, a, b, scales)
 }
 
+// DotType returns the type in which [Dot] sums products of a by b, or zero if it does not take them.
+func DotType(a, b DType) DType {
+	switch {
+	case a == I8 && (b == I8 || b == I4):
+		return I32
+	case a == b && a.IsFloat() && a != F64:
+		return F32
+	}
+	return 0
+}
+
 func dotShape(in []*Value, attrs Attrs) (DType, Shape, error) {
 	a, b := in[0], in[1]
 	rank := len(a.shape)
@@ -44,14 +55,14 @@ func dotShape(in []*Value, attrs Attrs) (DType, Shape, error) {
 		return 0, nil, fmt.Errorf("cannot multiply %v by %v: the leading %w", a.shape, b.shape, err)
 	}
 	shape := append(batch, m, n)
-	integer := a.dtype == I8 && (b.dtype == I8 || b.dtype == I4)
+	sums := DotType(a.dtype, b.dtype)
 	switch {
-	case len(in) == 2 && integer:
-		return I32, shape, nil
-	case len(in) == 2 && a.dtype == b.dtype && a.dtype.IsFloat() && a.dtype != F64:
-		return F32, shape, nil
-	case !integer:
+	case float64(shape[rank-2])*float64(k)*float64(n)*float64(batch.Len()) > maxMACs:
+		return 0, nil, fmt.Errorf("multiplying %v by %v is over the limit of 2^56 MACs", a.shape, b.shape)
+	case sums == 0 || len(in) == 3 && sums != I32:
 		return 0, nil, fmt.Errorf("cannot multiply %v by %v; Cast both to one of f32, f16 and bf16, or use i8 by i8 or i4", a.dtype, b.dtype)
+	case len(in) == 2:
+		return sums, shape, nil
 	}
 	group := attrs.Int("group")
 	if !allWithin([]int{group}, 1) {

@@ -14,6 +14,7 @@ type Shape []int
 const (
 	maxRank     = 16
 	maxElements = 1 << 44
+	maxMACs     = 1 << 56
 )
 
 // Len returns the number of elements.

@@ -209,3 +209,12 @@ func BenchmarkCompileAndTime(b *testing.B) {
 		})
 	}
 }
+
+func TestSoftmaxOfNarrowFloatsSumsWide(t *testing.T) {
+	g := npu.NewGraph("softmax")
+	g.Output("y", npu.Softmax(g.Input("x", npu.F16, 1<<17), 0))
+	feed := npu.Feed{"x": must(npu.Zeros(npu.F16, 1<<17))}
+	if got := agree(t, must(compiler.Compile(g, must(devices.Get("systolic")))), feed).Outputs["y"].Float64s()[0]; got != 0x1p-17 {
+		t.Errorf("got %v, want 2^-17", got)
+	}
+}

@@ -31,6 +31,8 @@ type compilation struct {
 	allowOverflow bool
 	machine       *machine.Machine
 	timer         *timing.Timer
+	// sunk is the graph that is tiled. Program.Graph keeps each operator's result in its own shape.
+	sunk *npu.Graph
 	*program.Program
 }
 
@@ -40,6 +42,7 @@ var passes = []struct {
 }{
 	{"expand", expand},           // composite operators to primitives
 	{"cast", castToDevice},       // the types that the units take
+	{"sink-views", sinkViews},    // so that epilogues reach past them
 	{"tile", tileGraph},          // fusion, views, and the search for tile sizes
 	{"place", placeKernels},      // memories, routes, slots, addresses and waits
 	{"plan-memory", planTensors}, // addresses in global memory

@@ -127,3 +127,15 @@ func TestRefusals(t *testing.T) {
 		t.Errorf("a cancelled compilation gave %v", err)
 	}
 }
+
+func TestAConvolutionsEpilogueReachesPastItsViews(t *testing.T) {
+	g := npu.NewGraph("block")
+	x := g.Input("x", npu.F32, 2, 16, 20, 20)
+	y := npu.Conv(x, g.ShapeOnly("w", npu.F32, 16, 16, 1, 1), nil, npu.Window{})
+	y = npu.ReLU(npu.Add(npu.Add(y, g.ShapeOnly("bias", npu.F32, 16, 1, 1)), x))
+	g.Output("y", npu.ReduceMax(y))
+	p := must(compiler.Compile(g, must(devices.Get("systolic"))))
+	if len(p.Calls) != 2 || len(p.Calls[0].Sources) != 4 {
+		t.Errorf("want one call for the convolution, both sums and the ReLU; got\n%v", p.Tiles)
+	}
+}

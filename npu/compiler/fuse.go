@@ -17,7 +17,7 @@ const (
 type fusion struct {
 	target   *machine.Machine
 	constant map[*npu.Value]bool
-	users    map[*npu.Value][]*npu.Value // distinct; nil stands for a graph output
+	users    map[*npu.Value][]*npu.Value
 	// inlined nodes are computed in their user's kernel, and never stored.
 	inlined map[*npu.Value]bool
 	size    map[*npu.Value]expressionSize
@@ -28,15 +28,7 @@ type expressionSize struct{ inputs, steps, products int }
 // fuse joins chains of element-wise operators on one unit, and lets such a
 // chain finish a product's tiles before they leave the chip.
 func fuse(m *machine.Machine, g *npu.Graph) *fusion {
-	f := &fusion{m, constants(g), map[*npu.Value][]*npu.Value{}, map[*npu.Value]bool{}, map[*npu.Value]expressionSize{}}
-	for _, v := range g.Nodes() {
-		for _, in := range distinct(v.Inputs()) {
-			f.users[in] = append(f.users[in], v)
-		}
-	}
-	for _, o := range g.Outputs() {
-		f.users[o.Value] = append(f.users[o.Value], nil)
-	}
+	f := &fusion{m, constants(g), usersOf(g), map[*npu.Value]bool{}, map[*npu.Value]expressionSize{}}
 	for _, v := range g.Nodes() {
 		switch {
 		case f.constant[v] || v.Op().Kind != npu.KindElementwise:
@@ -47,6 +39,20 @@ func fuse(m *machine.Machine, g *npu.Graph) *fusion {
 		}
 	}
 	return f
+}
+
+// usersOf lists the distinct nodes that read each node. A graph output counts as a nil one.
+func usersOf(g *npu.Graph) map[*npu.Value][]*npu.Value {
+	users := map[*npu.Value][]*npu.Value{}
+	for _, v := range g.Nodes() {
+		for _, in := range distinct(v.Inputs()) {
+			users[in] = append(users[in], v)
+		}
+	}
+	for _, o := range g.Outputs() {
+		users[o.Value] = append(users[o.Value], nil)
+	}
+	return users
 }
 
 func distinct[T comparable](items []T) []T {

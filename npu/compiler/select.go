@@ -52,14 +52,14 @@ func typesOf(v *npu.Value) []npu.DType {
 	return append(types, v.DType())
 }
 
-// stagingMemory returns a memory through which a tensor can be copied, or nil.
-func stagingMemory(m *machine.Machine) *machine.Memory {
+// stagingMemory returns the largest memory through which a tensor can be copied, or nil.
+func stagingMemory(m *machine.Machine) (best *machine.Memory) {
 	for _, memory := range m.Memories {
 		_, in := m.Path(m.Global, memory, memory.Group, false)
 		_, out := m.Path(memory, m.Global, memory.Group, false)
-		if in && out && memory != m.Global {
-			return memory
+		if in && out && memory != m.Global && (best == nil || memory.Size > best.Size) {
+			best = memory
 		}
 	}
-	return nil
+	return best
 }

@@ -25,11 +25,11 @@ type tiler struct {
 
 func tileGraph(c *compilation) error {
 	t := &tiler{
-		compilation: c, fusion: fuse(c.machine, c.Graph), module: &tile.Module{Name: c.Name},
+		compilation: c, fusion: fuse(c.machine, c.sunk), module: &tile.Module{Name: c.Name},
 		views: map[*npu.Value]view{}, weights: map[weightKey]int{}, plans: map[string]*plan{},
 		kernels: map[string]int{}, names: map[string]bool{}, sources: map[npu.Source]int{},
 	}
-	for i, v := range c.Graph.Nodes() {
+	for i, v := range c.sunk.Nodes() {
 		if _, seen := t.sources[v.Source()]; !seen {
 			t.sources[v.Source()] = i
 		}
@@ -37,7 +37,7 @@ func tileGraph(c *compilation) error {
 			return fmt.Errorf("node %q (%s): %w", v.Source().Name, v.Source().Type, err)
 		}
 	}
-	for _, o := range c.Graph.Outputs() {
+	for _, o := range c.sunk.Outputs() {
 		out := t.view(o.Value)
 		if !out.IsDense() {
 			var err error

@@ -36,6 +36,16 @@ func parseBytes(text string) (float64, bool) {
 	return number * unit, err == nil && known && number*unit < 1<<60
 }
 
+// bitsPattern matches Gb, Mib and the like, which data sheets use for bits.
+var bitsPattern = regexp.MustCompile(`[KMGT]i?b`)
+
+func refuseBits(text []byte) error {
+	if bitsPattern.Match(text) {
+		return fmt.Errorf("%q could mean bits; give bytes, with a capital B", text)
+	}
+	return nil
+}
+
 func squeeze(text []byte) string {
 	return strings.ToLower(strings.Join(strings.Fields(string(text)), ""))
 }
@@ -47,7 +57,7 @@ func (s *Size) UnmarshalText(text []byte) error {
 		return fmt.Errorf("%q is not a size; write it as 512, 64KiB or 4GiB", text)
 	}
 	*s = Size(math.Round(bytes))
-	return nil
+	return refuseBits(text)
 }
 
 // MarshalText implements [encoding.TextMarshaler], exactly.
@@ -78,11 +88,11 @@ func (s Size) String() string {
 func (r *Rate) UnmarshalText(text []byte) error {
 	amount, per, _ := strings.Cut(squeeze(text), "/")
 	bytes, ok := parseBytes(amount)
-	if !ok || per != "s" && per != "cycle" {
+	if !ok || bytes == 0 || per != "s" && per != "cycle" {
 		return fmt.Errorf("%q is not a rate; write it as 16B/cycle or 4GB/s", text)
 	}
 	*r = Rate{bytes, per == "s"}
-	return nil
+	return refuseBits(text)
 }
 
 // MarshalText implements [encoding.TextMarshaler], exactly.

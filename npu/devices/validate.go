@@ -51,14 +51,14 @@ type validator struct {
 	device *Device
 	// The paths of the groups that declare each name.
 	memories, units, groups map[string]string
-	routes                  map[string][]string
+	routes                  []ownedRoute
 	hosts                   int
 	err                     error
 }
 
 func (d *Device) validate() error {
-	v := &validator{device: d, memories: map[string]string{}, units: map[string]string{}, groups: map[string]string{}, routes: map[string][]string{}}
-	v.require(d.FormatVersion == formatVersion, "format_version", "must be %d", formatVersion)
+	v := &validator{device: d, memories: map[string]string{}, units: map[string]string{}, groups: map[string]string{}}
+	v.require(d.FormatVersion == formatVersion, "format_version", "is missing or wrong; write `format_version: %d`", formatVersion)
 	v.require(d.Name != "", "name", "is missing")
 	v.positive(d.ClockMHz, "clock_mhz")
 	v.optional(float64(d.LaunchCycles), "launch_cycles")
@@ -158,8 +158,7 @@ func (v *validator) memory(name, path, group string) {
 	if !ok {
 		v.fail(path, "there is no memory %q%s", name, spell.HintOrList(name, sorted(v.memories)))
 	}
-	nested := func(outer, inner string) bool { return outer == "" || strings.HasPrefix(inner+".", outer+".") }
-	v.require(nested(home, group) || nested(group, home), path, "memory %q is private to another group", name)
+	v.require(related(home, group), path, "memory %q is private to another group", name)
 }
 
 func (v *validator) unit(u *Unit, path, group string) {
@@ -174,7 +173,7 @@ func (v *validator) unit(u *Unit, path, group string) {
 		v.memory(route.To, path+".to", group)
 		v.rate(route.Rate, path+".rate")
 		v.optional(route.RowCycles, path+".row_cycles")
-		v.routes[route.From] = append(v.routes[route.From], route.To)
+		v.routes = append(v.routes, ownedRoute{route, group})
 	}
 	if u.Matrix != nil {
 		v.matrix(u.Matrix, path+".matrix", group)
@@ -223,8 +222,7 @@ func (v *validator) matrix(m *Matrix, path, group string) {
 	v.require(len(m.Types) > 0, path+".types", "must list pairs, as in [{a: i8, b: i8}]")
 	for i, t := range m.Types {
 		path := path + ".types." + strconv.Itoa(i)
-		integers := t.A == npu.I8 && (t.B == npu.I8 || t.B == npu.I4)
-		v.require(integers || t.A == t.B && t.A.IsFloat() && t.A != npu.F64, path, "must be i8 by i8 or i4, or one of f32, f16 and bf16 by itself")
+		v.require(npu.DotType(t.A, t.B) != 0, path, "must be i8 by i8 or i4, or one of f32, f16 and bf16 by itself")
 		v.require(t.Result == 0 || t.Result.IsFloat() && t.Result != npu.F64, path+".result", "must be f32, f16 or bf16")
 		v.packing(t.RowPacking, m.Rows, path+".row_packing")
 		v.packing(t.ColPacking, m.Cols, path+".col_packing")
@@ -255,30 +253,5 @@ func (v *validator) costs(costs Costs, path string) {
 			v.fail(path+"."+key, "is no element-wise operator, reduction or class%s", spell.HintOrList(key, costKeys()))
 		}
 		v.positive(costs[key], path+"."+key)
-	}
-}
-
-// reachable checks that operands can get to a unit, and results away from it.
-func (v *validator) reachable(u *Unit, path, _ string) {
-	global := v.device.GlobalMemory
-	need := func(from, to, field string) {
-		seen := map[string]bool{from: true}
-		for queue := []string{from}; len(queue) > 0; queue = queue[1:] {
-			for _, next := range v.routes[queue[0]] {
-				if !seen[next] {
-					seen[next], queue = true, append(queue, next)
-				}
-			}
-		}
-		v.require(seen[to], path+field, "no unit copies from %q to %q, directly or in steps; add a `copy` entry", from, to)
-	}
-	if m := u.Matrix; m != nil {
-		need(global, m.A, ".matrix.a")
-		need(global, m.B, ".matrix.b")
-		need(m.Acc, global, ".matrix.acc")
-	}
-	if u.Vector != nil {
-		need(global, u.Vector.Memory, ".vector.memory")
-		need(u.Vector.Memory, global, ".vector.memory")
 	}
 }

@@ -112,14 +112,9 @@ func checkTypes(op *tile.Op, types []npu.DType) error {
 	case tile.Reduce:
 		ok = types[0] == types[1] && (len(op.Over) == 0 || types[0] == types[0].Accumulator())
 	case tile.MatMul:
-		integers := types[1] == npu.I8 && (types[2] == npu.I8 || types[2] == npu.I4)
-		switch {
-		case op.Group > 0:
-			ok = integers && types[0] == npu.F32 && types[3] == npu.F32
-		case integers:
-			ok = types[0] == npu.I32
-		default:
-			ok = types[1].IsFloat() && types[1] != npu.F64 && types[1] == types[2] && types[0] == npu.F32
+		sums := npu.DotType(types[1], types[2])
+		if ok = types[0] == sums; op.Group > 0 {
+			ok = sums == npu.I32 && types[0] == npu.F32 && types[3] == npu.F32
 		}
 	}
 	if !ok {

@@ -11,6 +11,7 @@ import (
 // races walks a routine in text order with a vector clock for each unit. A
 // token carries its setter's clock to its waiter; two accesses to the same
 // bytes, one of them a write, race unless the later unit's clock has seen the earlier.
+// A unit's own accesses are in order, but even it must wait to read a result that has yet to land.
 type races struct {
 	machine *machine.Machine
 	routine *Routine
@@ -18,7 +19,8 @@ type races struct {
 	// Loops are cut to between least and least+period-1 trips, if period is not 0.
 	least, period int
 
-	clocks  [][]int   // by unit
+	issued  []int     // by unit: its operations so far
+	clocks  [][]int   // by unit: how many of each unit's it knows to have landed
 	tokens  [][][]int // the clocks of the sets that are not yet taken
 	slots   [][]*cell // by buffer
 	cursors []int
@@ -51,6 +53,7 @@ func checkRaces(m *machine.Machine, r *Routine, call *tile.Call, shorten bool) e
 	for op := range r.Ops() {
 		w.units[op] = m.Unit(op.Unit).ID
 	}
+	w.issued = make([]int, len(m.Units))
 	for range m.Units {
 		w.clocks = append(w.clocks, make([]int, len(m.Units)))
 	}
@@ -132,7 +135,9 @@ func (w *races) body(body []Stmt, depth int) error {
 			err = w.op(s)
 		case Set:
 			setter := w.machine.Unit(w.routine.Tokens[s.ID].Setter)
-			w.tokens[s.ID] = append(w.tokens[s.ID], slices.Clone(w.clocks[setter.ID]))
+			clock := slices.Clone(w.clocks[setter.ID])
+			clock[setter.ID] = w.issued[setter.ID]
+			w.tokens[s.ID] = append(w.tokens[s.ID], clock)
 		case Wait:
 			err = w.wait(s)
 		case Next:
@@ -200,8 +205,8 @@ func (w *races) cell(ref *tile.Ref) *cell {
 
 func (w *races) op(s *Stmt) error {
 	unit := w.units[s.Op]
-	w.clocks[unit][unit]++
-	now := access{s, unit, w.clocks[unit][unit]}
+	w.issued[unit]++
+	now := access{s, unit, w.issued[unit]}
 	for i := range s.Op.In {
 		if err := w.read(w.cell(&s.Op.In[i]), now); err != nil {
 			return err
@@ -260,7 +265,9 @@ func (w *races) write(c *cell, now access) error {
 }
 
 func (w *races) ordered(earlier access, did string, there *cell, now access, does string, here *cell) error {
-	if earlier.time <= w.clocks[now.unit][earlier.unit] {
+	// An instruction that accumulates has its own last sums at hand.
+	inQueueOrder := earlier.unit == now.unit && (does == "writes" || earlier.stmt == now.stmt)
+	if inQueueOrder || earlier.time <= w.clocks[now.unit][earlier.unit] {
 		return nil
 	}
 	return fmt.Errorf("race: %s %s %v, with no wait after %s, which %s %v",

@@ -131,7 +131,7 @@ func twoLayers(t *testing.T) *program.Program {
 	g := npu.NewGraph("net")
 	x := g.Input("x", npu.F32, 1000, 1000)
 	hidden := npu.MatMul(x, g.ShapeOnly("w", npu.F32, 1000, 1000))
-	g.Output("y", npu.Add(npu.Transpose(npu.MatMul(hidden, g.ShapeOnly("v", npu.F32, 1000, 1000))), x))
+	g.Output("y", npu.Add(npu.ReduceSum(npu.MatMul(hidden, g.ShapeOnly("v", npu.F32, 1000, 1000)), 0), x))
 	d, err := devices.Get("systolic")
 	if err != nil {
 		t.Fatal(err)
@@ -171,5 +171,20 @@ func TestFaultsAreNamed(t *testing.T) {
 		if err == nil || slices.ContainsFunc(c.want, func(w string) bool { return !strings.Contains(err.Error(), w) }) {
 			t.Errorf("error = %v, want %q", err, c.want)
 		}
+	}
+}
+
+func TestAUnitMustWaitForItsOwnResult(t *testing.T) {
+	p := twoLayers(t)
+	units := p.Device.Units
+	units["array"].Copy = units["load_filter"].Copy
+	delete(units, "load_filter")
+	p, err := compiler.Compile(p.Model, p.Device)
+	if err != nil {
+		t.Fatal(err)
+	}
+	full := slices.IndexFunc(p.Routines[0].Tokens, func(t program.Token) bool { return t.Name == "b_tile_full" })
+	if err := damaged(p, 0, (*program.Program).Check, dropToken(full)); err == nil || !strings.Contains(err.Error(), "reads b_tile") {
+		t.Errorf("error = %v, want a race on b_tile", err)
 	}
 }

@@ -21,6 +21,7 @@ func init() {
 		{"DType", (*npulab_npu_.DType)(nil)},
 		{"Div", npulab_npu_.Div},
 		{"Dot", npulab_npu_.Dot},
+		{"DotType", npulab_npu_.DotType},
 		{"Erf", npulab_npu_.Erf},
 		{"Exp", npulab_npu_.Exp},
 		{"Feed", (*npulab_npu_.Feed)(nil)},

@@ -1,5 +1,8 @@
 # pccx v002, an open W4A8 NPU for the AMD Kria KV260, as its authors intend it.
 # The hardware is unfinished, and no timing of it has been measured.
+# Not modelled: SCALE, the flags that scale or add into a result, the SFU's limit
+# of 2,048 elements, and the extra instruction for each group of scales. The host
+# does that work here, so its share is larger than the hardware would need.
 #
 # [sourced 1] https://github.com/pccxai/pccx (docs/v002) and pccxai/pccx-v002 (RTL)
 # [sourced 2] Li et al., https://arxiv.org/abs/2502.10659
@@ -98,7 +101,7 @@ units:
       memory: l2
       lanes: 1                  # [sourced 1]
       types: [bf16]             # [sourced 1]
-      cycles: {Exp: 1, Sqrt: 1, Gelu: 1, Sin: 1, Cos: 1, Reciprocal: 1, ReduceSum: 1}  # [sourced 1]
+      cycles: {Exp: 1, Sqrt: 1, Gelu: 1, Sin: 1, Cos: 1, Reciprocal: 1, ReduceSum: 1}  # [sourced 1] all but SCALE
   arm:
     startup: 800                # [assumed] 2 us for an interrupt
     pj_per_op: 70               # [assumed] an instruction of a small CPU

@@ -23,13 +23,13 @@ memories:
     pj_per_byte: 162            # [derived] 1,300 pJ for 64 bits, from 3
   activations:
     size: 128KiB                # [assumed]
-    pj_per_byte: 1.25           # [derived] 10 pJ for 64 bits of a small SRAM, from 3
+    pj_per_byte: 1.25           # [assumed] an access touches one small block: 10 pJ for 64 bits, from 3
   weights:
     size: 192KiB                # [assumed]
-    pj_per_byte: 1.25           # [derived] as activations
+    pj_per_byte: 1.25           # [assumed] as activations
   scratch:
     size: 128KiB                # [assumed]
-    pj_per_byte: 1.25           # [derived] as activations
+    pj_per_byte: 1.25           # [assumed] as activations
 
 units:
   hp0_read:

@@ -1,0 +1,53 @@
+package devices
+
+import (
+	"slices"
+	"strings"
+
+	"npulab/npu"
+)
+
+// ownedRoute is a route, with the path of the group whose unit has it.
+type ownedRoute struct {
+	Route
+	group string
+}
+
+// related reports whether one group is the other, or lies inside it.
+func related(a, b string) bool {
+	nested := func(outer, inner string) bool { return outer == "" || strings.HasPrefix(inner+".", outer+".") }
+	return nested(a, b) || nested(b, a)
+}
+
+// reachable checks that operands can get to a unit, and results away from it.
+func (v *validator) reachable(u *Unit, path, group string) {
+	global := v.device.GlobalMemory
+	need := func(from, to, field string) {
+		v.require(v.connects(from, to, group, false), path+field,
+			"no unit copies from %q to %q, directly or in steps; add a `copy` entry to a unit of this group, or of one around or inside it", from, to)
+	}
+	if m := u.Matrix; m != nil {
+		need(global, m.A, ".matrix.a")
+		need(global, m.B, ".matrix.b")
+		need(m.Acc, global, ".matrix.acc")
+		rounds := slices.ContainsFunc(m.Types, func(t MatrixType) bool { return t.Result != 0 && t.Result != npu.DotType(t.A, t.B) })
+		v.require(!rounds || v.connects(m.Acc, global, group, true), path+".matrix.types", "a `result` type needs `converts: true` on the route out of %q", m.Acc)
+	}
+	if u.Vector != nil {
+		need(global, u.Vector.Memory, ".vector.memory")
+		need(u.Vector.Memory, global, ".vector.memory")
+	}
+}
+
+// connects reports whether a core of the group can copy between two memories; with convert, changing the type on the first hop.
+func (v *validator) connects(from, to, group string, convert bool) bool {
+	seen := map[string]bool{}
+	for queue := []string{from}; len(queue) > 0; queue, convert = queue[1:], false {
+		for _, r := range v.routes {
+			if r.From == queue[0] && !seen[r.To] && (r.Converts || !convert) && related(group, r.group) && related(group, v.memories[r.To]) {
+				seen[r.To], queue = true, append(queue, r.To)
+			}
+		}
+	}
+	return seen[to]
+}
