@@ -6,6 +6,7 @@ var normOps = []*Op{
 	{Name: "ReduceMean", inputs: 1, floatOnly: true, expand: expandMean},
 	{Name: "Softmax", inputs: 1, floatOnly: true, expand: expandSoftmax},
 	{Name: "LayerNorm", inputs: 3, optional: 1, floatOnly: true, expand: expandLayerNorm},
+	{Name: "RMSNorm", inputs: 2, optional: 1, floatOnly: true, expand: expandRMSNorm},
 }
 
 func expandMean(in []*Value, attrs Attrs) (*Value, error) {
@@ -34,6 +35,16 @@ func expandLayerNorm(in []*Value, attrs Attrs) (*Value, error) {
 	return y, nil
 }
 
+func expandRMSNorm(in []*Value, attrs Attrs) (*Value, error) {
+	x := Cast(in[0], in[0].dtype.Accumulator())
+	rms := Sqrt(Add(ReduceMean(Mul(x, x), -1), x.graph.Scalar(x.dtype, attrs.Float("epsilon"))))
+	y := Cast(Div(x, rms), in[0].dtype)
+	if len(in) > 1 {
+		y = Mul(y, in[1])
+	}
+	return y, nil
+}
+
 // Softmax normalizes exp(x) along an axis.
 func Softmax(x *Value, axis int) *Value { return apply("Softmax", Attrs{"axis": axis}, x) }
 
@@ -41,4 +52,9 @@ func Softmax(x *Value, axis int) *Value { return apply("Softmax", Attrs{"axis": 
 // and bias. The bias may be nil.
 func LayerNorm(x, gain, bias *Value, epsilon float64) *Value {
 	return apply("LayerNorm", Attrs{"epsilon": epsilon}, withOptional(x, gain, bias)...)
+}
+
+// RMSNorm divides the last axis by its root mean square, then applies gain, which may be nil.
+func RMSNorm(x, gain *Value, epsilon float64) *Value {
+	return apply("RMSNorm", Attrs{"epsilon": epsilon}, withOptional(x, gain)...)
 }

@@ -10,6 +10,7 @@ func init() { register(KindReduce, reduceOps...) }
 
 var reduceOps = []*Op{
 	{Name: "ReduceSum", Binary: func(sum, x float64) float64 { return sum + x }},
+	{Name: "ReduceProd", Identity: 1, Binary: func(product, x float64) float64 { return product * x }},
 	{Name: "ReduceMax", AnyOrder: true, Identity: math.Inf(-1), Binary: func(most, x float64) float64 { return max(most, x) }},
 	{Name: "ReduceMin", AnyOrder: true, Identity: math.Inf(1), Binary: func(least, x float64) float64 { return min(least, x) }},
 	{Name: "ReduceAbsMax", AnyOrder: true, floatOnly: true, Binary: func(most, x float64) float64 { return max(most, math.Abs(x)) }},

@@ -140,6 +140,9 @@ func (c cases) make(op *npu.Op) *npu.Value {
 	rank := 1 + c.IntN(4)
 	shape, axis := c.shape(rank), c.IntN(rank)
 	anyType := oneOf(c, npu.F32, npu.F16, npu.I4, npu.I8, npu.I64)
+	if v := c.special(op.Name, shape, axis, anyType); v != nil {
+		return v
+	}
 	switch {
 	case op.Kind == npu.KindElementwise:
 		return c.elementwise(op)

@@ -60,6 +60,30 @@ def unfold(a, x):
     return np.moveaxis(windows, -1, axis + 1)
 
 
+def top_k(a, x):
+    order = np.argsort(-x if a["largest"] else x, a["axis"], kind="stable")
+    return np.take(order, range(a["k"]), a["axis"])
+
+
+def gather_nd(a, x, i):
+    return x[tuple(np.moveaxis(i.astype(int), -1, 0))]
+
+
+def scatter_nd(a, x, i, updates):
+    at = tuple(np.moveaxis(i.astype(int), -1, 0))
+    if a["combine"]:
+        [np.add, np.multiply, np.maximum, np.minimum][a["combine"] - 1].at(
+            x, at, updates
+        )
+    else:
+        x[at] = updates
+    return x
+
+
+def bitwise(f):
+    return lambda a, x, y: f(x.astype(int), y.astype(int))
+
+
 def plain(f):
     return lambda a, *x: f(*x)
 
@@ -73,7 +97,10 @@ NUMPY_NAMES = {
     "Add": "add", "Sub": "subtract", "Mul": "multiply", "Div": "divide", "Max": "maximum",
     "Min": "minimum", "Pow": "power", "Neg": "negative", "Abs": "abs", "Sqrt": "sqrt",
     "Reciprocal": "reciprocal", "Exp": "exp", "Log": "log", "Sin": "sin", "Cos": "cos",
-    "Tanh": "tanh", "MatMul": "matmul",
+    "Tanh": "tanh", "MatMul": "matmul", "Tan": "tan", "Asin": "arcsin", "Acos": "arccos",
+    "Atan": "arctan", "Sinh": "sinh", "Cosh": "cosh", "Asinh": "arcsinh", "Acosh": "arccosh",
+    "Atanh": "arctanh", "Floor": "floor", "Ceil": "ceil", "Round": "rint", "Sign": "sign",
+    "Mod": "mod", "FMod": "fmod", "Less": "less", "LessOrEqual": "less_equal", "Equal": "equal",
 }  # fmt: skip
 OPS = {op: plain(getattr(np, name)) for op, name in NUMPY_NAMES.items()} | {
     "Relu": lambda a, x: np.maximum(x, 0),
@@ -104,6 +131,23 @@ OPS = {op: plain(getattr(np, name)) for op, name in NUMPY_NAMES.items()} | {
     "Concat": lambda a, *x: np.concatenate(x, a["axis"]),
     "Gather": lambda a, x, i: np.take(x, i.astype(int), a["axis"]),
     "Where": plain(np.where),
+    "Silu": lambda a, x: x * runtime("Sigmoid", [x]),
+    "GeluTanh": lambda a, x: (
+        x * (1 + np.tanh(np.sqrt(2 / np.pi) * (x + 0.044715 * x**3))) / 2
+    ),
+    "Softplus": lambda a, x: np.logaddexp(x, 0),
+    "BitwiseAnd": bitwise(np.bitwise_and),
+    "BitwiseOr": bitwise(np.bitwise_or),
+    "BitwiseXor": bitwise(np.bitwise_xor),
+    "ReduceProd": reduction(np.prod),
+    "RMSNorm": lambda a, x, gain=1: (
+        gain * x / np.sqrt((x * x).mean(-1, keepdims=True) + a["epsilon"])
+    ),
+    "TopK": top_k,
+    "CumSum": lambda a, x: np.cumsum(x, a["axis"]),
+    "CumProd": lambda a, x: np.cumprod(x, a["axis"]),
+    "GatherND": gather_nd,
+    "ScatterND": scatter_nd,
     "Dot": dot,
     "QMatMul": lambda a, x, x_scale, w, w_scale: dot(a, x, w, w_scale) * x_scale,
     "Conv": lambda a, *x: runtime("Conv", x, **window(a)),

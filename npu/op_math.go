@@ -1,0 +1,85 @@
+package npu
+
+import "math"
+
+func init() { register(KindElementwise, mathOps...) }
+
+// Those with no function below are reached with [Graph.Apply].
+var mathOps = []*Op{
+	{Name: "Silu", Class: Transcendental, floatOnly: true, Unary: func(x float64) float64 { return x / (1 + math.Exp(-x)) }},
+	{Name: "GeluTanh", Class: Transcendental, floatOnly: true, Unary: geluTanh},
+	{Name: "Softplus", Class: Transcendental, floatOnly: true, Unary: func(x float64) float64 { return max(x, 0) + math.Log1p(math.Exp(-math.Abs(x))) }},
+	{Name: "Tan", Class: Transcendental, floatOnly: true, Unary: math.Tan},
+	{Name: "Asin", Class: Transcendental, floatOnly: true, Unary: math.Asin},
+	{Name: "Acos", Class: Transcendental, floatOnly: true, Unary: math.Acos},
+	{Name: "Atan", Class: Transcendental, floatOnly: true, Unary: math.Atan},
+	{Name: "Sinh", Class: Transcendental, floatOnly: true, Unary: math.Sinh},
+	{Name: "Cosh", Class: Transcendental, floatOnly: true, Unary: math.Cosh},
+	{Name: "Asinh", Class: Transcendental, floatOnly: true, Unary: math.Asinh},
+	{Name: "Acosh", Class: Transcendental, floatOnly: true, Unary: math.Acosh},
+	{Name: "Atanh", Class: Transcendental, floatOnly: true, Unary: math.Atanh},
+	{Name: "Floor", Class: Simple, Unary: math.Floor},
+	{Name: "Ceil", Class: Simple, Unary: math.Ceil},
+	{Name: "Round", Class: Simple, Unary: math.RoundToEven},
+	{Name: "Sign", Class: Simple, Unary: sign},
+	{Name: "Mod", Class: Division, Binary: flooredMod},
+	{Name: "FMod", Class: Division, Binary: math.Mod},
+	{Name: "Less", Class: Simple, result: boolResult, Binary: func(x, y float64) float64 { return truth(x < y) }},
+	{Name: "LessOrEqual", Class: Simple, result: boolResult, Binary: func(x, y float64) float64 { return truth(x <= y) }},
+	{Name: "Equal", Class: Simple, result: boolResult, Binary: func(x, y float64) float64 { return truth(x == y) }},
+	{Name: "BitwiseAnd", Class: Simple, Binary: func(x, y float64) float64 { return float64(int64(integerBits(x) & integerBits(y))) }},
+	{Name: "BitwiseOr", Class: Simple, Binary: func(x, y float64) float64 { return float64(int64(integerBits(x) | integerBits(y))) }},
+	{Name: "BitwiseXor", Class: Simple, Binary: func(x, y float64) float64 { return float64(int64(integerBits(x) ^ integerBits(y))) }},
+}
+
+// geluTanh uses (1 + tanh(u)) / 2 = sigmoid(2u), which does not cancel for negative x.
+func geluTanh(x float64) float64 {
+	u := x + float64(0.044715*x*x*x)
+	return x / (1 + math.Exp(-2*math.Sqrt2/math.SqrtPi*u))
+}
+
+func sign(x float64) float64 {
+	if x == 0 || math.IsNaN(x) {
+		return x
+	}
+	return math.Copysign(1, x)
+}
+
+// flooredMod has the sign of y, as Python's % does.
+func flooredMod(x, y float64) float64 {
+	r := math.Mod(x, y)
+	switch {
+	case r == 0:
+		return math.Copysign(0, y)
+	case (r < 0) != (y < 0):
+		return r + y
+	}
+	return r
+}
+
+func boolResult(Attrs) DType { return Bool }
+
+func truth(holds bool) float64 {
+	if holds {
+		return 1
+	}
+	return 0
+}
+
+// SiLU returns x·sigmoid(x), which is also called swish.
+func SiLU(x *Value) *Value { return apply("Silu", nil, x) }
+
+// GELUTanh returns the tanh approximation of [GELU], which GPT-2 and Gemma use.
+func GELUTanh(x *Value) *Value { return apply("GeluTanh", nil, x) }
+
+// Floor returns the largest whole number that is not above x.
+func Floor(x *Value) *Value { return apply("Floor", nil, x) }
+
+// Less returns x < y, as Bool.
+func Less(x, y *Value) *Value { return apply("Less", nil, x, y) }
+
+// Greater returns x > y, as Bool.
+func Greater(x, y *Value) *Value { return Less(y, x) }
+
+// Equal returns x == y, as Bool.
+func Equal(x, y *Value) *Value { return apply("Equal", nil, x, y) }

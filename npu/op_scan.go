@@ -1,0 +1,99 @@
+package npu
+
+import (
+	"cmp"
+	"fmt"
+	"math"
+	"slices"
+)
+
+// These operators walk along one axis, with a state that no reduction can hold.
+func init() {
+	register(KindTensor,
+		&Op{Name: "TopK", Class: Simple, inputs: 1, shape: topKShape, Tensors: topK},
+		&Op{Name: "CumSum", Class: Simple, inputs: 1, shape: scanShape, Tensors: scan(func(sum, x float64) float64 { return sum + x })},
+		&Op{Name: "CumProd", Class: Simple, inputs: 1, shape: scanShape, Tensors: scan(func(product, x float64) float64 { return product * x })},
+	)
+}
+
+// ArgMax returns the I64 index of the first largest element along an axis,
+// which stays with size 1. As in NumPy, NaN is larger than all else.
+func ArgMax(x *Value, axis int) *Value {
+	if x != nil {
+		axis = x.shape.axisOrAsGiven(axis)
+	}
+	return apply("TopK", Attrs{"axis": axis, "k": 1, "largest": 1}, x)
+}
+
+func scanShape(in []*Value, attrs Attrs) (DType, Shape, error) {
+	return in[0].dtype, in[0].Shape(), in[0].shape.hasAxis(attrs.Int("axis"))
+}
+
+func topKShape(in []*Value, attrs Attrs) (DType, Shape, error) {
+	shape, axis, k := in[0].Shape(), attrs.Int("axis"), attrs.Int("k")
+	if err := shape.hasAxis(axis); err != nil {
+		return 0, nil, err
+	}
+	if k < 1 || k > shape[axis] {
+		return 0, nil, fmt.Errorf("k must be from 1 to the %d elements of axis %d, not %d", shape[axis], axis, k)
+	}
+	shape[axis] = k
+	return I64, shape, nil
+}
+
+// topK gives the indices of the k largest or smallest elements, best first; ties keep their order.
+func topK(out *Tensor, in []*Tensor, attrs Attrs) error {
+	direction := 1
+	if attrs.Int("largest") != 0 {
+		direction = -1
+	}
+	order := make([]int, in[0].shape[attrs.Int("axis")])
+	mapLanes(out, in[0], attrs.Int("axis"), func(result, lane []float64) {
+		compare := func(i, j int) int {
+			return direction * cmp.Or(cmp.Compare(truth(math.IsNaN(lane[i])), truth(math.IsNaN(lane[j]))), cmp.Compare(lane[i], lane[j]))
+		}
+		for i := range order {
+			order[i] = i
+		}
+		if len(result) == 1 {
+			order[0] = slices.MinFunc(order, compare)
+		} else {
+			slices.SortStableFunc(order, compare)
+		}
+		for i := range result {
+			result[i] = float64(order[i])
+		}
+	})
+	return nil
+}
+
+// scan gives each step of a fold along the axis.
+func scan(fold func(soFar, x float64) float64) func(*Tensor, []*Tensor, Attrs) error {
+	return func(out *Tensor, in []*Tensor, attrs Attrs) error {
+		accumulator := out.dtype.Accumulator()
+		mapLanes(out, in[0], attrs.Int("axis"), func(result, lane []float64) {
+			result[0] = lane[0]
+			for i := 1; i < len(lane); i++ {
+				result[i] = accumulator.Round(fold(result[i-1], lane[i]))
+			}
+		})
+		return nil
+	}
+}
+
+// mapLanes fills each line of out along an axis from the same line of x.
+func mapLanes(out, x *Tensor, axis int, fill func(result, lane []float64)) {
+	inner := x.shape[axis+1:].Len()
+	lane, result := make([]float64, x.shape[axis]), make([]float64, out.shape[axis])
+	for outer := range x.shape[:axis].Len() {
+		for within := range inner {
+			for i := range lane {
+				x.dtype.Decode(lane[i:i+1], x.data, (outer*len(lane)+i)*inner+within)
+			}
+			fill(result, lane)
+			for i := range result {
+				out.dtype.Encode(out.data, (outer*len(result)+i)*inner+within, result[i:i+1])
+			}
+		}
+	}
+}

@@ -1,0 +1,38 @@
+package ref_test
+
+import (
+	"slices"
+
+	"npulab/npu"
+)
+
+// special makes a case of an operator that needs particular operands, and returns nil for any other.
+func (c cases) special(op string, shape []int, axis int, anyType npu.DType) *npu.Value {
+	switch op {
+	case "Asin", "Acos", "Atanh":
+		return c.g.Apply(op, nil, c.uniform(c.float(), -0.9, 0.9, shape...))
+	case "Acosh":
+		return c.g.Apply(op, nil, c.uniform(c.float(), 1, 9, shape...))
+	case "BitwiseAnd", "BitwiseOr", "BitwiseXor":
+		return c.g.Apply(op, nil, c.any(npu.I32, shape...), c.any(npu.I32, c.collapsed(shape)...))
+	case "Less", "LessOrEqual", "Equal":
+		return c.g.Apply(op, nil, c.uniform(npu.I8, -3, 3, shape...), c.uniform(npu.I8, -3, 3, c.collapsed(shape)...))
+	case "ReduceProd":
+		return c.g.Apply(op, npu.Attrs{"axes": []int{axis}}, c.any(npu.F32, shape...))
+	case "RMSNorm":
+		return npu.RMSNorm(c.any(npu.F32, shape...), oneOf(c, nil, c.any(npu.F32, shape[len(shape)-1])), 0.1)
+	case "TopK":
+		return c.g.Apply(op, npu.Attrs{"axis": axis, "k": oneOf(c, 1, 1+c.IntN(shape[axis])), "largest": c.IntN(2)}, c.any(anyType, shape...))
+	case "CumSum", "CumProd":
+		return c.g.Apply(op, npu.Attrs{"axis": axis}, c.any(npu.F32, shape...))
+	case "GatherND", "ScatterND":
+		least := float64(slices.Min(shape))
+		indices := c.uniform(npu.I64, -least, least, 4, axis+1)
+		if op == "GatherND" {
+			return c.g.Apply(op, nil, c.any(anyType, shape...), indices)
+		}
+		updates := c.any(npu.F32, append([]int{4}, shape[axis+1:]...)...)
+		return c.g.Apply(op, npu.Attrs{"combine": c.IntN(5)}, c.any(npu.F32, shape...), indices, updates)
+	}
+	return nil
+}
