@@ -38,6 +38,11 @@ func (k *kernel) execute(ctx context.Context, r *request, c executeContent) {
 		return
 	}
 	payload := []object{}
+	if k.shell.IsFarewell(c.Code) { // a console then leaves; a notebook does nothing
+		payload = append(payload, object{"source": "ask_exit", "keepkernel": false})
+		k.reply(r, object{"execution_count": k.shell.Count(), "payload": payload, "user_expressions": object{}})
+		return
+	}
 	cell := shell.Cell{
 		Code:    c.Code,
 		Counted: !c.Silent && trueByDefault(c.StoreHistory),

@@ -43,12 +43,11 @@ func needLong(t *testing.T) {
 func TestJupyter(t *testing.T) {
 	testenv.Python(t, "pytest", "jupyter_client")
 	env := installed(t)
-	pytest := func(t *testing.T, file string, modules []string, extraEnv ...string) {
-		file = filepath.Join("testdata", file)
-		if _, err := os.Stat(file); err != nil { // this also tells the test cache about the file
-			t.Fatal(err)
-		}
-		run := exec.Command(testenv.Python(t, modules...), "-m", "pytest", "-q", "-s", "-p", "no:cacheprovider", "-k", *match, file)
+	if _, err := os.ReadDir("testdata"); err != nil { // so that the test cache notices an edit there
+		t.Fatal(err)
+	}
+	pytest := func(t *testing.T, tests string, modules []string, extraEnv ...string) {
+		run := exec.Command(testenv.Python(t, modules...), "-m", "pytest", "-q", "-s", "-p", "no:cacheprovider", "-k", *match, filepath.Join("testdata", tests))
 		run.Env = slices.Concat(env, extraEnv)
 		out, err := run.CombinedOutput()
 		if t.Logf("%s", out); err != nil {
@@ -56,6 +55,10 @@ func TestJupyter(t *testing.T) {
 		}
 	}
 	t.Run("protocol", func(t *testing.T) { pytest(t, "test_protocol.py", nil) })
+	t.Run("main job", func(t *testing.T) { pytest(t, "test_main_job.py::test_built_in_a_cell", []string{"nbclient"}) })
+	t.Run("main job on a model", func(t *testing.T) {
+		pytest(t, "test_main_job.py::test_loaded_from_onnx", []string{"nbclient"}, "NPULAB_MODEL="+testenv.Data(t, "models", "mnist"))
+	})
 	t.Run("conformance", func(t *testing.T) { pytest(t, "test_conformance.py", []string{"jupyter_kernel_test"}) })
 	t.Run("lab", func(t *testing.T) {
 		needLong(t)

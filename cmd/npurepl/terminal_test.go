@@ -105,10 +105,19 @@ func TestInARealTerminal(t *testing.T) {
 		t.Error("nothing is coloured")
 	}
 
+	t.Log("an interrupted read does not take the next line, and a password is not shown")
+	p.press(`input("never? ")`, "Enter").endsWith("\nnever?")
+	p.press("C-c").endsWith("In [10]:")
+	p.press(`len(inputPassword("secret? "))`, "Enter").endsWith("\nsecret?")
+	p.press("abcd", "Enter").endsWith("secret?\nOut[10]: 4\n\nIn [11]:")
+
+	t.Log("Alt-Enter adds a line to a finished cell")
+	p.press("c := 5", "M-Enter", "c", "Enter").endsWith("In [11]: c := 5\n         c\nOut[11]: 5\n\nIn [12]:")
+
 	t.Log("Ctrl-D leaves, and the next session has the history")
 	p.press("C-d").endsWith("$")
 	p.press("clear; NO_COLOR=1 npurepl", "Enter").endsWith("In [1]:")
-	p.press("Up", "Up").endsWith(`In [1]: import "time"`)
+	p.press("Up").endsWith("In [1]: c := 5\n        c")
 	p.press("C-c").endsWith("In [1]:")
 	p.press("C-r", "%03").shows(`In [1]: fmt.Sprintf("%03d", 5)`)
 	p.press("Enter").endsWith("In [2]:")

@@ -14,6 +14,7 @@ import (
 	"regexp"
 	"strings"
 
+	"github.com/microcosm-cc/bluemonday"
 	"github.com/yuin/goldmark"
 	"github.com/yuin/goldmark/ast"
 	"github.com/yuin/goldmark/extension"
@@ -141,7 +142,7 @@ func markdown(source string, c *cell, dir string) template.HTML {
 	converter := goldmark.New(
 		goldmark.WithExtensions(extension.GFM),
 		goldmark.WithParserOptions(parser.WithAutoHeadingID()),
-		goldmark.WithRendererOptions(html.WithUnsafe()), // as in Jupyter, Markdown may hold HTML
+		goldmark.WithRendererOptions(html.WithUnsafe()), // as in Jupyter, Markdown may hold HTML, which is then cleaned
 	)
 	document := converter.Parser().Parse(text.NewReader([]byte(source)))
 	_ = ast.Walk(document, func(node ast.Node, entering bool) (ast.WalkStatus, error) {
@@ -153,7 +154,10 @@ func markdown(source string, c *cell, dir string) template.HTML {
 	})
 	var markup strings.Builder
 	_ = converter.Renderer().Render(&markup, []byte(source), document) // a Builder cannot fail
-	return template.HTML(markup.String())
+	policy := bluemonday.UGCPolicy()
+	policy.AllowDataURIImages()
+	policy.AllowStyles("text-align").OnElements("th", "td")
+	return template.HTML(policy.Sanitize(markup.String()))
 }
 
 func embedded(target string, c *cell, dir string) string {

@@ -60,12 +60,13 @@ func Parse(text string) (*Notebook, error) {
 	if err != nil {
 		return nil, err
 	}
-	switch version := fields["nbformat"]; version {
-	case json.Number("4"):
-	case nil:
+	switch version := fmt.Sprint(fields["nbformat"]); {
+	case version == "4" || version == "4.0":
+		fields["nbformat"] = 4
+	case fields["nbformat"] == nil:
 		return nil, errors.New(`not a notebook: it has no "nbformat" field`)
 	default:
-		return nil, fmt.Errorf("nbformat is %.20v, and only 4 is read; convert it with: jupyter nbconvert --to notebook", version)
+		return nil, fmt.Errorf("nbformat is %.20s, and only 4 is read; convert it with: jupyter nbconvert --to notebook", version)
 	}
 	nb := &Notebook{fields: fields}
 	if minor, ok := fields["nbformat_minor"].(json.Number); ok {

@@ -22,7 +22,7 @@ const asJupyterWrites = `{
    "id": "intro",
    "metadata": {},
    "source": [
-    "# Größe & <b>more</b>\n",
+    "# Größe & <b>more</b><script>alert(1)</script>\n",
     "![x](attachment:a%20b.png) ![y](beside.png)"
    ]
   },

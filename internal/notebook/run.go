@@ -56,7 +56,9 @@ func (nb *Notebook) NewRun(sh *shell.Shell, options Options) (*Run, error) {
 	if metadata["kernelspec"] == nil {
 		metadata["kernelspec"] = object{"name": shell.KernelName, "display_name": shell.DisplayName, "language": "go"}
 	}
-	metadata["language_info"] = shell.LanguageInfo()
+	if metadata["language_info"] == nil {
+		metadata["language_info"] = shell.LanguageInfo()
+	}
 	for _, c := range nb.cells {
 		if c.kind == "code" && !c.hasTag(tagSkip) {
 			c.fields["outputs"], c.fields["execution_count"] = []any{}, nil

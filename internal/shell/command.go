@@ -9,6 +9,9 @@ import (
 	"golang.org/x/term"
 )
 
+// ProcessStdin is the standard input that the process began with. Front ends replace os.Stdin.
+var ProcessStdin = os.Stdin
+
 // runCommand runs a line in the system's shell, with the cell's output streams.
 func runCommand(ctx context.Context, line string) error {
 	if strings.TrimSpace(line) == "" {
@@ -19,7 +22,7 @@ func runCommand(ctx context.Context, line string) error {
 	command := systemCommand(ctx, line, onTerminal)
 	command.Stdout, command.Stderr = os.Stdout, os.Stderr
 	if onTerminal {
-		command.Stdin = os.Stdin
+		command.Stdin = ProcessStdin
 	}
 	if err := command.Run(); ctx.Err() != nil {
 		return ctx.Err()

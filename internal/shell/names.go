@@ -27,12 +27,15 @@ func (s *Shell) definition(name string) types.Object {
 	return nil
 }
 
-// Defines reports whether a cell has defined the name.
-func (s *Shell) Defines(name string) bool { return s.definition(name) != nil }
+// IsFarewell reports whether code is one of IPython's words for leaving.
+func (s *Shell) IsFarewell(code string) bool {
+	word := strings.TrimSuffix(strings.TrimSpace(code), "()")
+	return (word == "exit" || word == "quit") && s.definition(word) == nil
+}
 
 func (s *Shell) definedNames() (names []string) {
 	for _, name := range s.parts.Scope.Names() {
-		if s.Defines(name) {
+		if s.definition(name) != nil {
 			names = append(names, name)
 		}
 	}

@@ -57,7 +57,7 @@ func newEditor(sh *shell.Shell, past *history.History, out screen) *editor {
 	})
 	for _, keymap := range []string{"emacs", "vi-insert"} {
 		for keys, command := range map[string]string{
-			`\C-i`: "indent-or-complete", `}`: "close-brace", `\M-\C-m`: "open-line", `\C-o`: "open-line",
+			`\C-i`: "indent-or-complete", `}`: "close-brace", string(inputrc.Enmeta('\r')): "open-line", `\C-o`: "open-line",
 			`\M-[A`: "up-line-or-history", `\M-OA`: "up-line-or-history",
 			`\M-[B`: "down-line-or-history", `\M-OB`: "down-line-or-history",
 		} {

@@ -8,6 +8,7 @@ import (
 	"os"
 	"os/signal"
 	"strings"
+	"time"
 
 	"github.com/reeflective/readline"
 
@@ -27,6 +28,11 @@ func RunInteractive(ctx context.Context, p *Printer) error {
 	signal.Notify(late, os.Interrupt)
 	defer signal.Stop(late)
 
+	keyboard, err := os.Open("/dev/tty")
+	if err != nil {
+		keyboard = os.Stdin
+	}
+
 	p.numbered = true
 	read := func() (string, error) { return p.readPlain(sh) }
 	if p.out.live {
@@ -40,16 +46,30 @@ func RunInteractive(ctx context.Context, p *Printer) error {
 		switch {
 		case errors.Is(err, readline.ErrInterrupt):
 			continue
-		case errors.Is(err, io.EOF), err == nil && isFarewell(sh, code):
+		case errors.Is(err, io.EOF), err == nil && sh.IsFarewell(code):
 			return nil
 		case err != nil:
 			return err
 		case strings.TrimSpace(code) == "":
 			continue
 		}
-		if failure := p.execute(ctx, sh, shell.Cell{Code: code}); failure != nil && failure.Name == shell.Exit {
+		takeBack := lend(keyboard)
+		failure := p.execute(ctx, sh, shell.Cell{Code: code})
+		takeBack()
+		if failure != nil && failure.Name == shell.Exit {
 			fmt.Fprintln(p.err, failure.Value+"; to leave, type exit or press Ctrl-D")
 		}
+	}
+}
+
+// lend makes the keyboard a cell's standard input. Unlike the process's own, it
+// takes a deadline, which ends a read that would go on to steal the editor's keys.
+func lend(keyboard *os.File) (takeBack func()) {
+	os.Stdin = keyboard
+	_ = keyboard.SetReadDeadline(time.Time{}) // not every system has deadlines for terminals
+	return func() {
+		_ = keyboard.SetReadDeadline(time.Now())
+		os.Stdin = shell.ProcessStdin
 	}
 }
 

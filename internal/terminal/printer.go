@@ -129,15 +129,24 @@ func (p *Printer) showValue(e output.Event) {
 		}
 		fmt.Fprint(p.out, p.out.paint(red, fmt.Sprintf("Out[%d]:", e.Count)), gap)
 	}
-	if !isPlot || !p.plots.drawInline(p.out, picture) {
-		fmt.Fprintln(p.out, text)
-	} else if !p.plots.always {
-		return
-	}
 	if !isPlot {
+		fmt.Fprintln(p.out, text)
 		return
 	}
-	if path, err := p.plots.save(picture); err == nil {
+	drawn := p.plots.drawInline(p.out, picture)
+	if !drawn {
+		if !strings.Contains(text, "\n") { // a caption, not a text plot of its own
+			text = strings.TrimRight(text+"\n"+sketch(picture.data, p.out), "\n")
+		}
+		fmt.Fprintln(p.out, text)
+	}
+	if !drawn || p.plots.always {
+		p.save(picture)
+	}
+}
+
+func (p *Printer) save(pic picture) {
+	if path, err := p.plots.save(pic); err == nil {
 		fmt.Fprintln(p.out, p.out.paint(grey, "plot saved to "+path))
 	} else {
 		p.failed = Status(1)

@@ -48,14 +48,26 @@ func (p *Printer) execute(ctx context.Context, sh *shell.Shell, c shell.Cell) *o
 }
 
 func (p *Printer) input(_ context.Context, prompt string, password bool) (string, error) {
-	fmt.Fprint(p.err, prompt)
 	if password && shell.IsTerminal(os.Stdin) {
-		defer fmt.Fprintln(p.err)
-		secret, err := term.ReadPassword(int(os.Stdin.Fd()))
-		return string(secret), err
+		return p.readPassword(prompt)
 	}
+	fmt.Fprint(p.err, prompt)
 	line, err := readLine(os.Stdin)
 	return strings.TrimRight(line, "\r\n"), err
+}
+
+// readPassword reads in raw mode, where Ctrl-C is a key that ends the read.
+func (p *Printer) readPassword(prompt string) (string, error) {
+	fd := int(shell.ProcessStdin.Fd())
+	before, err := term.MakeRaw(fd)
+	if err != nil {
+		return "", err
+	}
+	defer func() { _ = term.Restore(fd, before) }()
+	return term.NewTerminal(struct {
+		io.Reader
+		io.Writer
+	}{os.Stdin, p.err}, "").ReadPassword(prompt)
 }
 
 // readLine reads no further than the line's end, since cells share the stream.
@@ -113,7 +125,7 @@ func RunPiped(ctx context.Context, p *Printer) error {
 		if state, _ := shell.Completeness(strings.TrimSuffix(cell.Code, "\n")); more && state == shell.Incomplete {
 			continue
 		}
-		if isFarewell(sh, cell.Code) {
+		if sh.IsFarewell(cell.Code) {
 			break
 		}
 		if failure := p.execute(ctx, sh, cell); failure != nil {
@@ -124,10 +136,4 @@ func RunPiped(ctx context.Context, p *Printer) error {
 		cell.Code, cell.Line = "", number
 	}
 	return cmp.Or(status, p.status())
-}
-
-// isFarewell reports whether code is one of IPython's words for leaving.
-func isFarewell(sh *shell.Shell, code string) bool {
-	word := strings.TrimSuffix(strings.TrimSpace(code), "()")
-	return (word == "exit" || word == "quit") && !sh.Defines(word)
 }

@@ -28,7 +28,8 @@ def measure(name: str) -> tuple[float, float]:
     """Returns the seconds from launch to the first reply, and the median of later round trips."""
     manager = KernelManager(kernel_name=name)
     command, options = manager.pre_start_kernel(stderr=subprocess.DEVNULL)
-    with zmq.Context.instance().socket(zmq.DEALER) as shell:
+    shell: zmq.Socket[bytes] = zmq.Context.instance().socket(zmq.DEALER)
+    with shell:
         # By default a refused connection is retried after 0.1 to 0.2 s, which would be all that is measured.
         shell.reconnect_ivl, shell.linger = 2, 0
         start = time.perf_counter()
@@ -52,7 +53,10 @@ def round_trip(manager: KernelManager) -> float:
     for i in range(TRIPS):
         start = time.perf_counter()
         answer(manager, shell, f"{i} + 1")
-        while client.session.recv(iopub, mode=0)[1]["content"].get("execution_state") != "idle":
+        while (
+            client.session.recv(iopub, mode=0)[1]["content"].get("execution_state")
+            != "idle"
+        ):
             pass
         trips.append(time.perf_counter() - start)
     client.stop_channels()
@@ -61,7 +65,10 @@ def round_trip(manager: KernelManager) -> float:
 
 def main() -> None:
     kernels = {"npulab": "npulab", "ipykernel": "python3"}
-    rounds = [{label: measure(name) for label, name in kernels.items()} for _ in range(int(sys.argv[1]))]
+    rounds = [
+        {label: measure(name) for label, name in kernels.items()}
+        for _ in range(int(sys.argv[1]))
+    ]
     medians = {
         f"{label}-{figure}": 1000 * statistics.median(r[label][i] for r in rounds)
         for label in kernels

@@ -1,12 +1,17 @@
-"""A running kernel, for the tests that interop_test.go starts."""
+"""What the tests that interop_test.go starts have in common."""
 
+import os
+import subprocess
+import sys
 from contextlib import contextmanager
 from dataclasses import dataclass
+from pathlib import Path
 
+import nbformat
 import pytest
 from jupyter_client import KernelManager
 
-TIMEOUT = 60  # only a hang reaches it
+TIMEOUT = 120  # only a hang reaches it
 
 
 @dataclass
@@ -51,7 +56,9 @@ class Kernel:
 
     def finish(self, request):
         published = self.published(request)
-        while (reply := self.client.get_shell_msg(timeout=TIMEOUT))["parent_header"]["msg_id"] != request:
+        while (reply := self.client.get_shell_msg(timeout=TIMEOUT))["parent_header"][
+            "msg_id"
+        ] != request:
             pass
         return Outcome(reply["content"], published)
 
@@ -62,7 +69,10 @@ class Kernel:
             message = (client or self.client).get_iopub_msg(timeout=TIMEOUT)
             if message["parent_header"].get("msg_id") != request:
                 continue
-            if until in (message["msg_type"], message["content"].get("execution_state")):
+            if until in (
+                message["msg_type"],
+                message["content"].get("execution_state"),
+            ):
                 return messages
             if message["msg_type"] != "status":
                 messages.append(message)
@@ -87,3 +97,25 @@ def running(folder, **options):
 def kernel(tmp_path):
     with running(tmp_path) as started:
         yield started
+
+
+def write_notebook(path, *cells):
+    spec = {"name": "npulab", "display_name": "Go (npulab)", "language": "go"}
+    nbformat.write(
+        nbformat.v4.new_notebook(cells=list(cells), metadata={"kernelspec": spec}), path
+    )
+
+
+def run_notebook(folder, command, *cells):
+    write_notebook(folder / "in.ipynb", *cells)
+    path = str(Path(sys.executable).parent) + os.pathsep + os.environ["PATH"]
+    subprocess.run(
+        [sys.executable, "-m", *command],
+        cwd=folder,
+        env=os.environ | {"PATH": path},
+        check=True,
+        timeout=TIMEOUT,
+    )
+    notebook = nbformat.read(folder / "out.ipynb", as_version=4)
+    nbformat.validate(notebook)
+    return notebook

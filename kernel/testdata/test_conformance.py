@@ -1,5 +1,7 @@
 """Jupyter's own conformance suite, with every sample filled in."""
 
+# ruff: noqa: RUF012  (the suite takes its samples as class attributes)
+
 import jupyter_kernel_test
 
 
@@ -15,8 +17,21 @@ class TestKernel(jupyter_kernel_test.KernelTests):
         {"text": 'npu.NewGraph("g").Outpu', "matches": {"Output", "Outputs"}},
         {"text": "%tim", "matches": {"%time", "%timeit"}},
     ]
-    complete_code_samples = ["1", "x := 1\nfunc f() {}", "%who", "fmt.Println?", "if true {\n}"]
-    incomplete_code_samples = ["func f() {", "x := `raw", "1 +", "f(1,", "/* note", "%%time"]
+    complete_code_samples = [
+        "1",
+        "x := 1\nfunc f() {}",
+        "%who",
+        "fmt.Println?",
+        "if true {\n}",
+    ]
+    incomplete_code_samples = [
+        "func f() {",
+        "x := `raw",
+        "1 +",
+        "f(1,",
+        "/* note",
+        "%%time",
+    ]
     invalid_code_samples = ["x := )", "1 2", "func 7() {}", 'x := "open']
     code_page_something = "fmt.Println?"
     code_generate_error = 'panic("boom")'

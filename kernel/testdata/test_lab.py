@@ -7,10 +7,9 @@ import sys
 import time
 from pathlib import Path
 
-import nbformat
 import pytest
-from conftest import TIMEOUT
-from nbformat.v4 import new_code_cell, new_notebook
+from conftest import TIMEOUT, write_notebook
+from nbformat.v4 import new_code_cell
 from playwright.sync_api import expect, sync_playwright
 
 # Neither the server nor the browser has any business beyond this computer.
@@ -24,7 +23,12 @@ LAB_FLAGS = [
     "--LabApp.check_for_updates_class=jupyterlab.NeverCheckForUpdate",
     "--LabApp.extension_manager=readonly",
 ]
-CHROMIUM_FLAGS = ["--disable-gpu", "--disable-quic", "--disable-background-networking", "--disable-component-update"]
+CHROMIUM_FLAGS = [
+    "--disable-gpu",
+    "--disable-quic",
+    "--disable-background-networking",
+    "--disable-component-update",
+]
 
 PLOT = """g := npu.NewGraph("mlp")
 g.Output("y", npu.GELU(npu.MatMul(g.Input("x", npu.F32, 8, 256), g.Const("w", ref.Randn(1, 256, 64)))))
@@ -34,18 +38,24 @@ viz.Timeline(must(sim.Time(must(compiler.Compile(q, must(devices.Get("pccx-v002"
 
 @pytest.fixture
 def page(tmp_path):
-    spec = {"name": "npulab", "display_name": "Go (npulab)", "language": "go"}
-    nbformat.write(new_notebook(cells=[new_code_cell()], metadata={"kernelspec": spec}), tmp_path / "lab.ipynb")
-    server = subprocess.Popen([sys.executable, "-m", "jupyterlab", "--log-level=WARN", *LAB_FLAGS], cwd=tmp_path)
+    write_notebook(tmp_path / "lab.ipynb", new_code_cell())
+    server = subprocess.Popen(
+        [sys.executable, "-m", "jupyterlab", "--log-level=WARN", *LAB_FLAGS],
+        cwd=tmp_path,
+    )
     try:
-        announcement = Path(os.environ["JUPYTER_RUNTIME_DIR"], f"jpserver-{server.pid}.json")
+        announcement = Path(
+            os.environ["JUPYTER_RUNTIME_DIR"], f"jpserver-{server.pid}.json"
+        )
         deadline = time.monotonic() + TIMEOUT
         while not (announcement.exists() and announcement.read_text().endswith("}")):
             assert server.poll() is None and time.monotonic() < deadline
             time.sleep(0.1)
         info = json.loads(announcement.read_text())
         with sync_playwright() as playwright:
-            browser = playwright.chromium.launch(executable_path=os.environ["NPULAB_CHROMIUM"], args=CHROMIUM_FLAGS)
+            browser = playwright.chromium.launch(
+                executable_path=os.environ["NPULAB_CHROMIUM"], args=CHROMIUM_FLAGS
+            )
             opened = browser.new_page(viewport={"width": 1200, "height": 1400})
             opened.set_default_timeout(TIMEOUT * 1000)
             expect.set_options(timeout=TIMEOUT * 1000)
@@ -80,6 +90,8 @@ def test_jupyterlab(page):
     editor.click()
     page.keyboard.type("theAns")
     page.keyboard.press("Tab")
+    expect(page.locator(".jp-Completer-item")).to_contain_text(["theAnswer"])
+    page.keyboard.press("Enter")
     expect(editor).to_have_text("theAnswer")
     expect(run(" + 1")).to_contain_text("43")
 
@@ -91,7 +103,9 @@ def test_jupyterlab(page):
 
     image = run(PLOT).locator("img")
     expect(image).to_be_visible()
-    assert image.evaluate("image => image.decode().then(() => image.naturalWidth)") > 300
+    assert (
+        image.evaluate("image => image.decode().then(() => image.naturalWidth)") > 300
+    )
 
     page.locator("[data-command='notebook:restart-kernel']").first.click()
     with page.expect_response(lambda response: "/restart" in response.url):

@@ -27,7 +27,9 @@ def memory_grows_less_than(limit, kernel, what):
     finally:
         done.set()
         watcher.join()
-    print(f"\n{what}: resident memory went from {sizes[0] // MB} MB to a peak of {max(sizes) // MB} MB")
+    print(
+        f"\n{what}: resident memory went from {sizes[0] // MB} MB to a peak of {max(sizes) // MB} MB"
+    )
     assert max(sizes) - sizes[0] < limit
 
 
@@ -67,5 +69,8 @@ def test_a_client_that_stops_reading(kernel):
         with memory_grows_less_than(300 * MB, kernel, "600 MB past a stalled client"):
             for _ in range(60):
                 outcome = kernel.run("for i := 0; i < 1000; i++ { fmt.Println(line) }")
-                assert (outcome.reply["status"], len(outcome.text)) == ("ok", 10_000_000)
+                assert (outcome.reply["status"], len(outcome.text)) == (
+                    "ok",
+                    10_000_000,
+                )
     assert "has stopped reading" in kernel.log.read_text()

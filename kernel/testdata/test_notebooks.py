@@ -1,30 +1,21 @@
 """Whole notebooks, under the programs that people run them with."""
 
-import os
-import subprocess
-import sys
-from pathlib import Path
-
-import nbformat
 import pytest
-from conftest import TIMEOUT
-from nbformat.v4 import new_code_cell, new_notebook
+from conftest import run_notebook
+from nbformat.v4 import new_code_cell
 
 RUNNERS = {
     "jupyter execute": ["jupyter", "execute", "in.ipynb", "--output=out"],
-    "nbconvert": ["jupyter", "nbconvert", "--execute", "--to=notebook", "in.ipynb", "--output=out"],
+    "nbconvert": [
+        "jupyter",
+        "nbconvert",
+        "--execute",
+        "--to=notebook",
+        "in.ipynb",
+        "--output=out",
+    ],
     "papermill": ["papermill", "in.ipynb", "out.ipynb"],
 }
-
-
-def run_notebook(folder, command, *cells):
-    spec = {"name": "npulab", "display_name": "Go (npulab)", "language": "go"}
-    nbformat.write(new_notebook(cells=list(cells), metadata={"kernelspec": spec}), folder / "in.ipynb")
-    path = str(Path(sys.executable).parent) + os.pathsep + os.environ["PATH"]
-    subprocess.run([sys.executable, "-m", *command], cwd=folder, env=os.environ | {"PATH": path}, check=True, timeout=TIMEOUT)
-    notebook = nbformat.read(folder / "out.ipynb", as_version=4)
-    nbformat.validate(notebook)
-    return notebook
 
 
 @pytest.mark.parametrize("runner", RUNNERS)
@@ -38,7 +29,17 @@ def test_runner(tmp_path, runner):
 
 def test_papermill_parameters(tmp_path):
     """papermill knows no Go, but the assignments that it writes for C# are Go too."""
-    command = [*RUNNERS["papermill"], "-l", ".net-csharp", "-p", "n", "3", "-p", "word", "ab"]
+    command = [
+        *RUNNERS["papermill"],
+        "-l",
+        ".net-csharp",
+        "-p",
+        "n",
+        "3",
+        "-p",
+        "word",
+        "ab",
+    ]
     defaults = new_code_cell('n, word := 1, "x"', metadata={"tags": ["parameters"]})
     notebook = run_notebook(tmp_path, command, defaults, new_code_cell("n * len(word)"))
     assert notebook.cells[-1].outputs[0].data["text/plain"] == "6"

@@ -15,7 +15,11 @@ from conftest import TIMEOUT, running
 def test_results_streams_and_counts(kernel):
     first = kernel.run('x := 20; fmt.Println("héllo")\nx + 1')
     assert first.kinds == ["execute_input", "stream", "execute_result"]
-    assert (first.text, first.result, first.reply["execution_count"]) == ("héllo\n", "21", 1)
+    assert (first.text, first.result, first.reply["execution_count"]) == (
+        "héllo\n",
+        "21",
+        1,
+    )
     assert kernel.run("x", store_history=False).reply["execution_count"] == 1
     silent = kernel.run('fmt.Println("hidden"); x++\nx', silent=True)
     assert (silent.kinds, silent.reply["execution_count"]) == ([], 1)
@@ -24,8 +28,14 @@ def test_results_streams_and_counts(kernel):
 
 
 def test_user_expressions(kernel):
-    values = kernel.run("n := 6", user_expressions={"good": "n * 7", "bad": "missing"}).reply["user_expressions"]
-    assert values["good"] == {"status": "ok", "data": {"text/plain": "42"}, "metadata": {}}
+    values = kernel.run(
+        "n := 6", user_expressions={"good": "n * 7", "bad": "missing"}
+    ).reply["user_expressions"]
+    assert values["good"] == {
+        "status": "ok",
+        "data": {"text/plain": "42"},
+        "metadata": {},
+    }
     assert values["bad"]["status"] == "error"
     assert "missing" in values["bad"]["evalue"]
 
@@ -34,19 +44,35 @@ def test_stop_on_error_aborts_only_what_was_queued(kernel):
     for stop, expected in (True, "aborted"), (False, "ok"):
         # The failing cell waits for a file, so that the others are surely queued.
         gate = kernel.log.with_name(f"gate-{stop}")
-        failing = kernel.client.execute(f"!until [ -e {gate.name} ]; do sleep 0.05; done; false", stop_on_error=stop)
-        queued = [kernel.client.execute("1"), kernel.client.kernel_info(), kernel.client.execute("2")]
+        failing = kernel.client.execute(
+            f"!until [ -e {gate.name} ]; do sleep 0.05; done; false", stop_on_error=stop
+        )
+        queued = [
+            kernel.client.execute("1"),
+            kernel.client.kernel_info(),
+            kernel.client.execute("2"),
+        ]
         gate.touch()
-        assert [kernel.finish(r).reply["status"] for r in [failing, *queued]] == ["error", expected, "ok", expected]
+        assert [kernel.finish(r).reply["status"] for r in [failing, *queued]] == [
+            "error",
+            expected,
+            "ok",
+            expected,
+        ]
         assert kernel.run("3").result == "3"
 
 
 def test_interrupt_by_message_and_by_signal(kernel):
     kernel.run("kept := 7")
-    for interrupt in kernel.manager.interrupt_kernel, lambda: kernel.manager.signal_kernel(signal.SIGINT):
+    for interrupt in (
+        kernel.manager.interrupt_kernel,
+        lambda: kernel.manager.signal_kernel(signal.SIGINT),
+    ):
         for endless in 'fmt.Println("started")\nfor {}', "!echo started; sleep 1000":
             request = kernel.client.execute(endless)
-            kernel.published(request, until="stream")  # so output arrives while the cell runs
+            kernel.published(
+                request, until="stream"
+            )  # so output arrives while the cell runs
             interrupt()
             assert kernel.finish(request).reply["ename"] == "Interrupt"
     assert kernel.run("kept").result == "7"
@@ -58,9 +84,17 @@ def test_heartbeat_control_and_shutdown_while_busy(kernel):
         heart.send(b"ping")
         assert heart.poll(TIMEOUT * 1000) and heart.recv() == b"ping"
     kernel.client.control_channel.send(kernel.client.session.msg("kernel_info_request"))
-    assert kernel.client.get_control_msg(timeout=TIMEOUT)["content"]["language_info"]["name"] == "go"
+    assert (
+        kernel.client.get_control_msg(timeout=TIMEOUT)["content"]["language_info"][
+            "name"
+        ]
+        == "go"
+    )
     kernel.client.shutdown(restart=True)
-    assert kernel.client.get_control_msg(timeout=TIMEOUT)["content"] == {"status": "ok", "restart": True}
+    assert kernel.client.get_control_msg(timeout=TIMEOUT)["content"] == {
+        "status": "ok",
+        "restart": True,
+    }
     assert kernel.manager.provisioner.process.wait(TIMEOUT) == 0
 
 
@@ -70,39 +104,58 @@ def test_restart_forgets_names_and_keeps_history(kernel):
     kernel.client.wait_for_ready(TIMEOUT)
     reply = kernel.run("forgotten").reply
     assert (reply["status"], reply["execution_count"]) == ("error", 1)
-    ((_, line, code),) = kernel.ask("history", hist_access_type="range", session=-1, start=0)["history"]
+    ((_, line, code),) = kernel.ask(
+        "history", hist_access_type="range", session=-1, start=0
+    )["history"]
     assert (line, code) == (1, "forgotten := 1")
 
 
 def test_reading_stdin_asks_the_client(kernel):
-    request = kernel.client.execute('var name string; fmt.Print("name? "); fmt.Scanln(&name)\nname + "!"')
-    assert kernel.client.get_stdin_msg(timeout=TIMEOUT)["parent_header"]["msg_id"] == request
+    request = kernel.client.execute(
+        'var name string; fmt.Print("name? "); fmt.Scanln(&name)\nname + "!"'
+    )
+    assert (
+        kernel.client.get_stdin_msg(timeout=TIMEOUT)["parent_header"]["msg_id"]
+        == request
+    )
     kernel.client.input("Zoë")
     outcome = kernel.finish(request)
     assert outcome.text == "name? "
     assert "Zoë!" in outcome.result
-    assert "EOF" in kernel.run("_, err := fmt.Scanln(&name)\nerr.Error()", allow_stdin=False).result
+    assert (
+        "EOF"
+        in kernel.run(
+            "_, err := fmt.Scanln(&name)\nerr.Error()", allow_stdin=False
+        ).result
+    )
 
 
 def test_second_client_sees_output_but_not_replies(kernel):
     other = kernel.connect()
     request = kernel.client.execute("6 * 7")
     assert kernel.finish(request).result == "42"
-    assert kernel.published(request, client=other)[-1]["content"]["data"]["text/plain"] == "42"
+    assert (
+        kernel.published(request, client=other)[-1]["content"]["data"]["text/plain"]
+        == "42"
+    )
     while other.shell_channel.msg_ready():
         assert other.get_shell_msg()["msg_type"] == "kernel_info_reply"
     other.stop_channels()
 
 
 def test_ipc():
-    with tempfile.TemporaryDirectory() as short:  # socket paths are limited to about 100 bytes
-        with running(Path(short), transport="ipc", ip=f"{short}/k") as kernel:
-            assert kernel.run("6 * 7").result == "42"
+    with (
+        tempfile.TemporaryDirectory() as short,  # socket paths must be short
+        running(Path(short), transport="ipc", ip=f"{short}/k") as kernel,
+    ):
+        assert kernel.run("6 * 7").result == "42"
 
 
 def test_comms_are_declined(kernel):
     assert kernel.ask("comm_info") == {"status": "ok", "comms": {}}
-    message = kernel.client.session.msg("comm_open", {"comm_id": "c", "target_name": "jupyter.widget", "data": {}})
+    message = kernel.client.session.msg(
+        "comm_open", {"comm_id": "c", "target_name": "jupyter.widget", "data": {}}
+    )
     kernel.client.shell_channel.send(message)
     (closed,) = kernel.published(message["header"]["msg_id"])
     assert (closed["msg_type"], closed["content"]["comm_id"]) == ("comm_close", "c")
@@ -113,13 +166,23 @@ def test_bad_messages_are_logged_and_run_nothing(kernel):
     session = kernel.client.session
 
     def frames(content=None):
-        return session.serialize(session.msg("execute_request", content or {"code": "runs++"}))
+        return session.serialize(
+            session.msg("execute_request", content or {"code": "runs++"})
+        )
 
     good, forged = frames(), frames()
     forged[1] = forged[1][::-1]
     oversized = frames({"code": "runs++ //" + "x" * (64 << 20)})
     with kernel.manager.connect_shell() as shell:
-        for message in good, good, forged, frames()[:4], [b"noise"], oversized, frames({"code": ["runs++"]}):
+        for message in (
+            good,
+            good,
+            forged,
+            frames()[:4],
+            [b"noise"],
+            oversized,
+            frames({"code": ["runs++"]}),
+        ):
             shell.send_multipart(message)
         statuses = []
         for _ in range(2):
@@ -127,7 +190,13 @@ def test_bad_messages_are_logged_and_run_nothing(kernel):
             statuses.append(session.recv(shell)[1]["content"]["status"])
     assert statuses == ["ok", "error"]
     assert kernel.run("runs").result == "1"
-    for words in "replayed", "bad signature", "frames are missing", "more than 67108864 bytes", "cannot unmarshal":
+    for words in (
+        "replayed",
+        "bad signature",
+        "frames are missing",
+        "more than 67108864 bytes",
+        "cannot unmarshal",
+    ):
         assert words in kernel.log.read_text()
 
 
@@ -149,7 +218,11 @@ client.execute("for {}")
 print(manager.provisioner.pid, flush=True)
 os._exit(0)
 """
-    pid = int(subprocess.run([sys.executable, "-c", parent], stdout=subprocess.PIPE, check=True).stdout)
+    pid = int(
+        subprocess.run(
+            [sys.executable, "-c", parent], stdout=subprocess.PIPE, check=True
+        ).stdout
+    )
     deadline = time.monotonic() + TIMEOUT
     try:
         while (orphan := psutil.Process(pid)).status() != psutil.STATUS_ZOMBIE:
@@ -164,7 +237,13 @@ os._exit(0)
 def test_streams_and_displays_keep_their_order(kernel):
     code = 'import ("log"; "os")\nlog.SetFlags(0)\nfmt.Print(1); os.Stderr.WriteString("2"); fmt.Print(3); log.Print(4)'
     published = kernel.run(code + "\ndisplay(5)\n!echo 6\nprintln(7)\n8").published[1:]
-    assert [(m["content"].get("name"), m["content"].get("text") or m["content"]["data"]["text/plain"]) for m in published] == [
+    assert [
+        (
+            m["content"].get("name"),
+            m["content"].get("text") or m["content"]["data"]["text/plain"],
+        )
+        for m in published
+    ] == [
         ("stdout", "1"),
         ("stderr", "2"),
         ("stdout", "3"),
@@ -180,14 +259,24 @@ def test_cursor_positions_count_code_points(kernel):
     code = 'größe := "😀"; fmt.Println(grö, 1)'
     cursor = code.index(",")
     reply = kernel.ask("complete", code, cursor)
-    assert (reply["matches"], reply["cursor_start"], reply["cursor_end"]) == (["größe"], cursor - 3, cursor)
-    assert "Println formats" in kernel.ask("inspect", code, code.index("ln"))["data"]["text/plain"]
+    assert (reply["matches"], reply["cursor_start"], reply["cursor_end"]) == (
+        ["größe"],
+        cursor - 3,
+        cursor,
+    )
+    assert (
+        "Println formats"
+        in kernel.ask("inspect", code, code.index("ln"))["data"]["text/plain"]
+    )
     assert kernel.ask("complete", "", 99)["status"] == "ok"
 
 
 def test_input_and_its_interrupt(kernel):
     request = kernel.client.execute('len(inputPassword("secret? "))')
-    assert kernel.client.get_stdin_msg(timeout=TIMEOUT)["content"] == {"prompt": "secret? ", "password": True}
+    assert kernel.client.get_stdin_msg(timeout=TIMEOUT)["content"] == {
+        "prompt": "secret? ",
+        "password": True,
+    }
     kernel.client.input("abc")
     assert kernel.finish(request).result == "3"
     for code in 'input("")', "var n int; fmt.Scan(&n)":
@@ -195,15 +284,21 @@ def test_input_and_its_interrupt(kernel):
         kernel.client.get_stdin_msg(timeout=TIMEOUT)
         kernel.manager.interrupt_kernel()
         assert kernel.finish(request).reply["ename"] == "Interrupt"
-    assert "takes no input" in kernel.run('input("")', allow_stdin=False).reply["evalue"]
+    assert (
+        "takes no input" in kernel.run('input("")', allow_stdin=False).reply["evalue"]
+    )
 
 
 def test_displays_and_progress_bars_update_in_place(kernel):
     outcome = kernel.run('updateDisplay("n", 1); updateDisplay("n", 2); clearOutput()')
     assert outcome.kinds[1:] == ["display_data", "update_display_data", "clear_output"]
-    assert outcome.contents("update_display_data")[0]["transient"] == {"display_id": "n"}
+    assert outcome.contents("update_display_data")[0]["transient"] == {
+        "display_id": "n"
+    }
 
-    request = kernel.client.execute('import "time"\n%timeit -n 1 -r 1000 time.Sleep(time.Second)')
+    request = kernel.client.execute(
+        'import "time"\n%timeit -n 1 -r 1000 time.Sleep(time.Second)'
+    )
     bar = kernel.published(request, until="update_display_data")[-1]["content"]
     kernel.manager.interrupt_kernel()
     last = kernel.finish(request).contents("update_display_data")[-1]
@@ -214,5 +309,16 @@ def test_displays_and_progress_bars_update_in_place(kernel):
 def test_load_runs_a_file_and_offers_its_text(kernel):
     kernel.run("%%writefile lib.go\nloaded := 42")
     (payload,) = kernel.run("%load lib.go").reply["payload"]
-    assert payload == {"source": "set_next_input", "text": "// %load lib.go\nloaded := 42\n", "replace": True}
+    assert payload == {
+        "source": "set_next_input",
+        "text": "// %load lib.go\nloaded := 42\n",
+        "replace": True,
+    }
     assert kernel.run("loaded").result == "42"
+
+
+def test_exit_asks_a_console_to_leave(kernel):
+    assert kernel.run("exit").reply["payload"] == [
+        {"source": "ask_exit", "keepkernel": False}
+    ]
+    assert kernel.run("exit := 3\nexit").result == kernel.run("exit").result == "3"

@@ -4,8 +4,12 @@ package main
 
 import (
 	"archive/zip"
+	"crypto/sha256"
 	"encoding/json"
+	"errors"
+	"fmt"
 	"go/token"
+	"go/version"
 	"io"
 	"log"
 	"maps"
@@ -21,18 +25,38 @@ import (
 	"npulab/internal/godoc"
 )
 
+const archiveName = "outside.zip"
+
 func main() {
-	entries, err := collect()
-	if err == nil {
-		err = atomicfile.Write("outside.zip", func(w io.Writer) error { return writeZip(w, entries) })
-	}
-	if err != nil {
+	if err := generate(); err != nil {
 		log.Fatal(err)
 	}
 }
 
-func collect() (map[string][]byte, error) {
+func generate() error {
 	paths := slices.DeleteFunc(library.Paths(), func(p string) bool { return strings.HasPrefix(p, "npulab/") })
+	versions, err := exec.Command("go", "list", "-m", "go", "gonum.org/v1/gonum", "gonum.org/v1/plot").Output()
+	if err != nil {
+		return err
+	}
+	// A patch release of Go may reword a comment, which must not make the archive stale.
+	modules := strings.Fields(string(versions))
+	modules[1] = version.Lang("go" + modules[1])
+	stamp := fmt.Sprintf("%x", sha256.Sum256(fmt.Append(nil, modules, paths)))
+	if old, err := zip.OpenReader(archiveName); err == nil {
+		old.Close()
+		if old.Comment == stamp {
+			return nil
+		}
+	}
+	entries, err := collect(paths)
+	if err != nil {
+		return err
+	}
+	return atomicfile.Write(archiveName, func(w io.Writer) error { return writeZip(w, entries, stamp) })
+}
+
+func collect(paths []string) (map[string][]byte, error) {
 	list := exec.Command("go", append([]string{"list", "-find", "-json", "builtin"}, paths...)...)
 	list.Env, list.Stderr = append(os.Environ(), "GOOS=linux", "GOARCH=amd64", "CGO_ENABLED=0"), os.Stderr
 	listing, err := list.Output()
@@ -68,7 +92,7 @@ func collect() (map[string][]byte, error) {
 
 func isPrivate(name string) bool { return !token.IsExported(name) }
 
-func writeZip(w io.Writer, entries map[string][]byte) error {
+func writeZip(w io.Writer, entries map[string][]byte, comment string) error {
 	archive := zip.NewWriter(w)
 	for _, name := range slices.Sorted(maps.Keys(entries)) {
 		entry, err := archive.Create(name)
@@ -79,5 +103,5 @@ func writeZip(w io.Writer, entries map[string][]byte) error {
 			return err
 		}
 	}
-	return archive.Close()
+	return errors.Join(archive.SetComment(comment), archive.Close())
 }
