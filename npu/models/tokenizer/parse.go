@@ -1,0 +1,305 @@
+package tokenizer
+
+import (
+	"cmp"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"maps"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"npulab/internal/textfile"
+)
+
+const (
+	maxFileBytes = 128 << 20
+	maxID        = 1<<31 - 2
+	maxSteps     = 64 // of a Sequence
+)
+
+var errTooLarge = fmt.Errorf("it is over the limit of %d MiB for a tokenizer", maxFileBytes>>20)
+
+// Load reads a tokenizer.json, or the one in a folder.
+func Load(path string) (*Tokenizer, error) {
+	if info, err := os.Stat(path); err == nil && info.IsDir() {
+		path = filepath.Join(path, "tokenizer.json")
+	}
+	if info, err := os.Stat(path); err == nil && info.Size() > maxFileBytes {
+		return nil, fmt.Errorf("%s: %w", path, errTooLarge)
+	}
+	text, err := textfile.Read(path)
+	if err != nil {
+		return nil, err
+	}
+	t, err := parse(text)
+	if err != nil {
+		return nil, fmt.Errorf("%s: %w", path, err)
+	}
+	return t, nil
+}
+
+// Parse reads the content of a tokenizer.json. A part that is not supported is refused by name.
+func Parse(data []byte) (*Tokenizer, error) {
+	if len(data) > maxFileBytes {
+		return nil, errTooLarge
+	}
+	text, err := textfile.Decode(data)
+	if err != nil {
+		return nil, err
+	}
+	return parse(text)
+}
+
+type file struct {
+	Version       string
+	AddedTokens   []addedToken `json:"added_tokens"`
+	Normalizer    *step
+	PreTokenizer  *step `json:"pre_tokenizer"`
+	Model         *model
+	PostProcessor *step `json:"post_processor"`
+	Decoder       *step
+}
+
+// step has the fields of every normalizer, pre-tokenizer, post-processor and decoder.
+type step struct {
+	Type                                             string
+	Normalizers, Pretokenizers, Processors, Decoders []*step
+
+	Pattern                                         pattern
+	Content, Prepend, Behavior, Replacement, Prefix string
+	Invert                                          bool
+	Start, Stop                                     int
+	Split, Lowercase, Cleanup                       *bool
+
+	StripLeft          bool   `json:"strip_left"`
+	StripRight         bool   `json:"strip_right"`
+	CleanText          *bool  `json:"clean_text"`
+	HandleChineseChars *bool  `json:"handle_chinese_chars"`
+	StripAccents       *bool  `json:"strip_accents"`
+	AddPrefixSpace     *bool  `json:"add_prefix_space"`
+	UseRegex           *bool  `json:"use_regex"`
+	IndividualDigits   bool   `json:"individual_digits"`
+	PrependScheme      string `json:"prepend_scheme"`
+
+	Single        []struct{ SpecialToken, Sequence *struct{ ID string } }
+	SpecialTokens map[string]struct{ IDs []int } `json:"special_tokens"`
+	Cls, Sep      [2]any                         // a token and its id
+}
+
+type model struct {
+	Type          string
+	Vocab         json.RawMessage // its form depends on the type
+	Merges        []pair
+	Dropout       float64
+	UnkToken      *string `json:"unk_token"`
+	Prefix        string  `json:"continuing_subword_prefix"`
+	Suffix        string  `json:"end_of_word_suffix"`
+	FuseUnk       bool    `json:"fuse_unk"`
+	ByteFallback  bool    `json:"byte_fallback"`
+	IgnoreMerges  bool    `json:"ignore_merges"`
+	MaxCharacters int     `json:"max_input_chars_per_word"`
+}
+
+// pair is a merge, which is written "a b" or ["a", "b"].
+type pair [2]string
+
+func (p *pair) UnmarshalJSON(data []byte) error {
+	var joined string
+	var parts []string
+	if data[0] == '"' && json.Unmarshal(data, &joined) == nil {
+		parts = strings.Split(joined, " ")
+	} else if json.Unmarshal(data, &parts) != nil {
+		parts = nil
+	}
+	if len(parts) != 2 {
+		return fmt.Errorf("the merge %.40q is not two tokens", data)
+	}
+	*p = pair(parts)
+	return nil
+}
+
+func parse(text string) (*Tokenizer, error) {
+	var f file
+	if err := json.Unmarshal([]byte(text), &f); err != nil {
+		return nil, explainJSON(text, err)
+	}
+	if f.Model == nil {
+		return nil, errors.New(`it has no "model", so it is not a tokenizer.json`)
+	}
+	if f.Version != "" && f.Version != "1.0" {
+		return nil, unsupported("version", f.Version)
+	}
+	t := newTokenizer()
+	err := t.setModel(f.Model)
+	if err == nil && f.Normalizer != nil {
+		t.normalize, err = newNormalizer(f.Normalizer)
+	}
+	if err == nil && f.PreTokenizer != nil {
+		t.split, err = newSplitter(f.PreTokenizer)
+	}
+	if t.decode = fuse(" "); err == nil && f.Decoder != nil {
+		t.decode, err = newDecoder(f.Decoder)
+	}
+	if err != nil {
+		return nil, err
+	}
+	for _, token := range f.AddedTokens {
+		if err := checkID(token.Content, token.ID); err != nil {
+			return nil, err
+		}
+		t.add(token)
+	}
+	if err := t.addPostProcessor(f.PostProcessor); err != nil {
+		return nil, err
+	}
+	return t, nil
+}
+
+func explainJSON(text string, err error) error {
+	line := func(offset int64) int { return 1 + strings.Count(text[:max(offset-1, 0)], "\n") }
+	if strings.HasPrefix(text, "version https://git-lfs") {
+		return errors.New("it is a Git LFS pointer, not the file itself; fetch that with git lfs pull")
+	}
+	if e, ok := errors.AsType[*json.SyntaxError](err); ok {
+		return fmt.Errorf("line %d is not JSON: %w; download or save the file again", line(e.Offset), err)
+	}
+	if e, ok := errors.AsType[*json.UnmarshalTypeError](err); ok {
+		return fmt.Errorf("line %d: %s cannot be a JSON %s", line(e.Offset), cmp.Or(strings.ToLower(e.Field), "a tokenizer"), e.Value)
+	}
+	return err
+}
+
+func (t *Tokenizer) setModel(m *model) error {
+	switch {
+	case m.Type != "":
+	case m.Merges != nil: // the oldest files name no type
+		m.Type = "BPE"
+	case m.MaxCharacters != 0:
+		m.Type = "WordPiece"
+	case len(m.Vocab) > 0 && m.Vocab[0] == '[':
+		m.Type = "Unigram"
+	}
+	if m.Type != "BPE" && m.Type != "WordPiece" {
+		return fmt.Errorf("%w; only BPE and WordPiece are", unsupported("model", m.Type))
+	}
+	var vocabulary map[string]int
+	if json.Unmarshal(m.Vocab, &vocabulary) != nil || len(vocabulary) == 0 {
+		return errors.New("model.vocab must map each token to a whole number")
+	}
+	for _, token := range slices.Sorted(maps.Keys(vocabulary)) { // so that a shared id always decodes alike
+		if err := checkID(token, vocabulary[token]); err != nil {
+			return err
+		}
+		t.define(token, vocabulary[token])
+	}
+	unknown := none
+	if m.UnkToken != nil {
+		if id, ok := vocabulary[*m.UnkToken]; ok {
+			unknown = id
+		}
+	}
+	switch {
+	case m.Type == "WordPiece" && unknown == none:
+		return errors.New("model.unk_token must be a token of the vocabulary")
+	case m.Type == "WordPiece":
+		t.model = (&wordPiece{vocabulary, unknown, m.Prefix, cmp.Or(m.MaxCharacters, 100)}).encode
+		return nil
+	case m.Dropout != 0:
+		return unsupported("BPE setting", "dropout")
+	case m.Prefix != "":
+		return unsupported("BPE setting", "continuing_subword_prefix")
+	case m.Suffix != "":
+		return unsupported("BPE setting", "end_of_word_suffix")
+	}
+	b := &bpe{vocabulary, make(map[[2]int]merge, len(m.Merges)), unknown, m.FuseUnk, m.ByteFallback, m.IgnoreMerges}
+	for rank, p := range m.Merges {
+		if err := b.addMerge(p[0], p[1], rank); err != nil {
+			return err
+		}
+	}
+	t.model = b.encode
+	return nil
+}
+
+func (t *Tokenizer) addPostProcessor(s *step) error {
+	if s == nil {
+		return nil
+	}
+	var before, after []int
+	switch s.Type {
+	case "ByteLevel": // it changes only offsets
+	case "Sequence":
+		_, err := each(s.Processors, func(s *step) (any, error) { return nil, t.addPostProcessor(s) })
+		return err
+	case "BertProcessing", "RobertaProcessing":
+		first, hasFirst := s.Cls[1].(float64)
+		last, hasLast := s.Sep[1].(float64)
+		if !hasFirst || !hasLast {
+			return fmt.Errorf("%s needs cls and sep, each a token and its id", s.Type)
+		}
+		before, after = []int{int(first)}, []int{int(last)}
+	case "TemplateProcessing":
+		side, texts := &before, 0
+		for _, item := range s.Single {
+			if item.SpecialToken == nil {
+				side, texts = &after, texts+1
+				continue
+			}
+			special, ok := s.SpecialTokens[item.SpecialToken.ID]
+			if !ok {
+				return fmt.Errorf("the post-processor's template has %q, which its special_tokens lack", item.SpecialToken.ID)
+			}
+			if *side = append(*side, special.IDs...); len(*side) > maxSteps {
+				return fmt.Errorf("the post-processor's template adds more than %d tokens", maxSteps)
+			}
+		}
+		if texts != 1 {
+			return fmt.Errorf("the post-processor's template must hold the text once, not %d times", texts)
+		}
+	default:
+		return unsupported("post-processor", s.Type)
+	}
+	return t.surround(before, after)
+}
+
+// surround puts ids around every text, outside those that are already there.
+func (t *Tokenizer) surround(before, after []int) error {
+	for _, id := range slices.Concat(before, after) {
+		if _, ok := t.tokens[id]; !ok {
+			return fmt.Errorf("the id %d is to be added to every text, but no token has it", id)
+		}
+	}
+	t.before, t.after = slices.Concat(before, t.before), slices.Concat(t.after, after)
+	return nil
+}
+
+func checkID(token string, id int) error {
+	if id < 0 || id > maxID {
+		return fmt.Errorf("the token %q has the id %d; ids are from 0 to %d", token, id, maxID)
+	}
+	return nil
+}
+
+// each builds the steps of a Sequence.
+func each[T any](steps []*step, build func(*step) (T, error)) ([]T, error) {
+	if len(steps) > maxSteps || slices.Contains(steps, nil) {
+		return nil, fmt.Errorf("a Sequence holds at most %d steps, and no null", maxSteps)
+	}
+	built := make([]T, len(steps))
+	for i, s := range steps {
+		var err error
+		if built[i], err = build(s); err != nil {
+			return nil, err
+		}
+	}
+	return built, nil
+}
+
+func orTrue(setting *bool) bool { return setting == nil || *setting }
+
+func unsupported(part, name string) error {
+	return fmt.Errorf("the %s %q is not supported", part, name)
+}

@@ -1,0 +1,86 @@
+package tokenizer
+
+import (
+	"errors"
+	"fmt"
+	"time"
+	"unicode/utf8"
+
+	"github.com/dlclark/regexp2/v2"
+)
+
+// finder returns the start and the end of each match, in bytes.
+type finder func(text string) [][]int
+
+// pattern is one of a fixed text and a regular expression.
+type pattern struct{ String, Regex string }
+
+const (
+	maxPatternBytes = 1 << 14
+	// matchTimeout ends an expression that backtracks for ever. It then matches nothing.
+	matchTimeout = 10 * time.Second
+)
+
+func (p pattern) compile() (finder, error) {
+	expression := p.Regex
+	if expression == "" {
+		expression = regexp2.Escape(p.String)
+	}
+	if expression == "" || len(expression) > maxPatternBytes {
+		return nil, errors.New("a pattern needs a String or a Regex, of at most 16 KiB")
+	}
+	re, err := regexp2.Compile(expression, regexp2.Multiline)
+	if err != nil {
+		return nil, fmt.Errorf("the pattern %q is not supported: %w", expression, err)
+	}
+	re.MatchTimeout = matchTimeout
+	return func(text string) [][]int {
+		matches, _ := re.FindAllStringIndex(text, -1)
+		return matches
+	}, nil
+}
+
+// mustFind compiles one of this package's own expressions.
+func mustFind(expression string) finder {
+	find, err := pattern{Regex: expression}.compile()
+	if err != nil {
+		panic(err)
+	}
+	return find
+}
+
+// characters matches each character of a class by itself.
+func characters(in func(rune) bool) finder {
+	return func(text string) (matches [][]int) {
+		for at, r := range text {
+			if in(r) {
+				matches = append(matches, []int{at, at + utf8.RuneLen(r)})
+			}
+		}
+		return matches
+	}
+}
+
+type span struct {
+	start, end int
+	matched    bool
+}
+
+// cover returns the matches and the gaps between them.
+func cover(text string, find finder) []span {
+	if text == "" {
+		return nil
+	}
+	matches := find(text)
+	spans, done := make([]span, 0, len(matches)+1), 0
+	for _, m := range matches {
+		if done < m[0] {
+			spans = append(spans, span{done, m[0], false})
+		}
+		spans, done = append(spans, span{m[0], m[1], true}), m[1]
+	}
+	if done < len(text) {
+		spans = append(spans, span{done, len(text), false})
+	}
+	return spans
+}
