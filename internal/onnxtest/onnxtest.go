@@ -25,12 +25,24 @@ const (
 
 // Model is an ONNX model. Nothing in it is checked.
 type Model struct {
-	Opset   int // 18 if zero
-	Inputs  []Value
-	Outputs []Value
-	Weights []Weight
-	Nodes   []Node
+	Opset     int // 18 if zero
+	Inputs    []Value
+	Outputs   []Value
+	Weights   []Weight
+	Nodes     []Node
+	Functions []Function
 }
+
+// Function is a model-local function of the domain "local".
+type Function struct {
+	Name     string
+	In, Out  []string
+	Defaults map[string]any
+	Nodes    []Node
+}
+
+// Reference is an attribute that stands for the named one of a function's call.
+type Reference string
 
 // Value is an F32 input or output. Each of its Dims is an int, or a string for a symbolic size.
 type Value struct {
@@ -40,12 +52,14 @@ type Value struct {
 
 // Weight is an initializer. Dims, if set, is written in place of the tensor's shape.
 type Weight struct {
-	Name   string
-	Tensor *npu.Tensor
-	Dims   []int
+	Name     string
+	Tensor   *npu.Tensor
+	Dims     []int
+	External map[string]string // if set, written in place of the tensor's data
 }
 
-// Node is an operator. An attribute is an int, a []int, a float64, a string or a *npu.Tensor.
+// Node is an operator. An attribute is an int, a []int, a float64, a string,
+// a *npu.Tensor, a Reference, or a Model for a subgraph.
 type Node struct {
 	Op, Name, Domain string
 	In, Out          []string
@@ -83,6 +97,23 @@ func WriteFile(t testing.TB, name string, data []byte) string {
 
 // Bytes serializes the model.
 func (m Model) Bytes() []byte {
+	if m.Opset == 0 {
+		m.Opset = 18
+	}
+	const irVersion = 8
+	opset := message{}.ints(2, m.Opset)
+	model := message{}.ints(1, irVersion).bytes(7, m.graph()).bytes(8, opset)
+	for _, f := range m.Functions {
+		function := message{}.text(1, f.Name).text(4, f.In...).text(5, f.Out...).bytes(9, opset).text(10, "local").attributes(11, f.Defaults)
+		for _, n := range f.Nodes {
+			function = function.bytes(7, n.encode())
+		}
+		model = model.bytes(25, function)
+	}
+	return model
+}
+
+func (m Model) graph() message {
 	var graph message
 	for _, n := range m.Nodes {
 		graph = graph.bytes(1, n.encode())
@@ -97,18 +128,17 @@ func (m Model) Bytes() []byte {
 	for _, v := range m.Outputs {
 		graph = graph.bytes(12, v.encode())
 	}
-	if m.Opset == 0 {
-		m.Opset = 18
-	}
-	const irVersion = 8
-	return message{}.ints(1, irVersion).bytes(7, graph).bytes(8, message{}.ints(2, m.Opset))
+	return graph
 }
 
 func (n Node) encode() message {
-	m := message{}.text(1, n.In...).text(2, n.Out...).text(3, n.Name).text(4, n.Op).text(7, n.Domain)
-	for _, name := range slices.Sorted(maps.Keys(n.Attrs)) {
+	return message{}.text(1, n.In...).text(2, n.Out...).text(3, n.Name).text(4, n.Op).text(7, n.Domain).attributes(5, n.Attrs)
+}
+
+func (m message) attributes(field protowire.Number, attrs map[string]any) message {
+	for _, name := range slices.Sorted(maps.Keys(attrs)) {
 		a := message{}.text(1, name)
-		switch v := n.Attrs[name].(type) {
+		switch v := attrs[name].(type) {
 		case float64:
 			a = protowire.AppendFixed32(protowire.AppendTag(a.ints(20, 1), 2, protowire.Fixed32Type), math.Float32bits(float32(v)))
 		case int:
@@ -119,10 +149,14 @@ func (n Node) encode() message {
 			a = a.ints(20, 4).bytes(5, Weight{Tensor: v}.encode())
 		case []int:
 			a = a.ints(20, 7).ints(8, v...)
+		case Model:
+			a = a.ints(20, 5).bytes(6, v.graph())
+		case Reference:
+			a = a.text(21, string(v))
 		default:
 			panic(fmt.Sprintf("onnxtest: attribute %s has type %T", name, v))
 		}
-		m = m.bytes(5, a)
+		m = m.bytes(field, a)
 	}
 	return m
 }
@@ -133,7 +167,14 @@ func (w Weight) encode() message {
 	if w.Dims == nil {
 		w.Dims = w.Tensor.Shape()
 	}
-	return message{}.ints(1, w.Dims...).ints(2, dataTypes[w.Tensor.DType()]).text(8, w.Name).bytes(9, w.Tensor.Bytes())
+	m := message{}.ints(1, w.Dims...).ints(2, dataTypes[w.Tensor.DType()]).text(8, w.Name)
+	if w.External == nil {
+		return m.bytes(9, w.Tensor.Bytes())
+	}
+	for _, key := range slices.Sorted(maps.Keys(w.External)) {
+		m = m.bytes(13, message{}.text(1, key).text(2, w.External[key]))
+	}
+	return m.ints(14, 1)
 }
 
 func (v Value) encode() message {

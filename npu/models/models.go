@@ -24,6 +24,7 @@ type settings struct {
 
 // Shape fixes the sizes that the model leaves open in the named input. It gives
 // the whole shape. Other inputs take the sizes of the symbols that they share with it.
+// The name may also be that of a symbol, such as "sequence_length", with one size.
 func Shape(name string, dims ...int) Option {
 	dims = slices.Clone(dims)
 	return func(s *settings) { s.shapes[name] = dims }
@@ -72,7 +73,7 @@ func load(path string, s settings) (*npu.Graph, error) {
 	if _, err := f.ReadAt(data, 0); err != nil {
 		return nil, err
 	}
-	return onnx.Decode(data, onnx.Options{Name: modelName(path), Shapes: s.shapes})
+	return onnx.Decode(data, onnx.Options{Name: modelName(path), Shapes: s.shapes, Folder: filepath.Dir(path)})
 }
 
 // cutScheme returns what follows a prefix such as "zoo:", unless a file has that name.

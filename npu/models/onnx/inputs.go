@@ -12,58 +12,115 @@ import (
 )
 
 // declareInputs gives each open size a value: the caller's, or the one that its
-// symbol has in another input, or 1 if it is on a first axis.
+// symbol has elsewhere, or 1 if it is a batch size.
 func (b *builder) declareInputs(inputs []valueInfo, shapes map[string][]int) {
-	var names []string
-	symbols := map[string]int{}
 	for _, in := range inputs {
 		if !in.isTensor || in.name == "" {
 			refuse("the input %q is not a named tensor; sequences, maps and optionals are not supported", in.name)
 		}
-		names = append(names, in.name)
-		if shape, ok := shapes[in.name]; ok && in.hasShape {
-			in.bindSymbols(shape, symbols)
-		}
 	}
-	for _, name := range slices.Sorted(maps.Keys(shapes)) {
-		if !slices.Contains(names, name) {
-			refuse("a shape is given for %q, but the model has no such input%s", name, spell.HintOrList(name, names))
-		}
-	}
+	known := bindSymbols(inputs, shapes)
 	for _, in := range inputs {
 		shape, ok := shapes[in.name]
 		if !ok {
-			shape = in.resolve(symbols)
+			shape = in.resolve(known)
 		}
 		b.values[in.name] = valid(b.graph.Input(in.name, dtypeOf(in.dataType, fmt.Sprintf("the input %q", in.name)), shape...))
 	}
 }
 
-func (in valueInfo) bindSymbols(shape []int, symbols map[string]int) {
-	if !slices.EqualFunc(in.dims, shape, func(d dimension, size int) bool { return d.size <= 0 || d.size == size }) {
-		refuse("the input %q has shape %s in the model, which the given shape [%s] does not fit", in.name, in.shapeText(), join(shape, "x"))
-	}
-	for a, d := range in.dims {
-		if d.symbol != "" {
-			symbols[d.symbol] = shape[a]
-		}
+// symbols holds the sizes that each symbol was given. Exporters reuse a symbol
+// for sizes that may differ, so two are a fault only for an input that needs one.
+type symbols map[string][]int
+
+func (s symbols) bind(symbol string, size int) {
+	if symbol != "" && !slices.Contains(s[symbol], size) {
+		s[symbol] = append(s[symbol], size)
 	}
 }
 
-func (in valueInfo) resolve(symbols map[string]int) []int {
+// bindSymbols takes shapes that are named for an input, and sizes that are named for a symbol.
+func bindSymbols(inputs []valueInfo, shapes map[string][]int) symbols {
+	known, isInput, isSymbol := symbols{}, map[string]bool{}, map[string]bool{}
+	for _, in := range inputs {
+		isInput[in.name] = true
+		for _, d := range in.dims {
+			for _, term := range d.terms() {
+				if _, err := strconv.Atoi(term); err != nil && term != "" {
+					isSymbol[term] = true
+				}
+			}
+		}
+		if shape, ok := shapes[in.name]; ok && in.hasShape {
+			if !slices.EqualFunc(in.dims, shape, func(d dimension, size int) bool { return d.size <= 0 || d.size == size }) {
+				refuse("the input %q has shape %s in the model, which the given shape [%s] does not fit", in.name, in.shapeText(), join(shape, "x"))
+			}
+			for a, d := range in.dims {
+				known.bind(d.symbol, shape[a])
+			}
+		}
+	}
+	for _, name := range slices.Sorted(maps.Keys(shapes)) {
+		switch shape := shapes[name]; {
+		case isInput[name]:
+		case !isSymbol[name]:
+			names := slices.Concat(slices.Sorted(maps.Keys(isInput)), slices.Sorted(maps.Keys(isSymbol)))
+			refuse("a shape is given for %q, but the model has no such input%s", name, spell.HintOrList(name, names))
+		case len(shape) != 1 || shape[0] < 1:
+			refuse("%q is a symbolic size, and takes one positive number, not [%s]", name, join(shape, "x"))
+		default:
+			known.bind(name, shape[0])
+		}
+	}
+	for _, in := range inputs {
+		if len(in.dims) > 0 && known[in.dims[0].symbol] == nil && len(in.dims[0].terms()) == 1 {
+			known.bind(in.dims[0].symbol, 1)
+		}
+	}
+	return known
+}
+
+// terms splits a symbol that is a sum, such as Optimum's "past_sequence_length + 1".
+func (d dimension) terms() []string {
+	return strings.Split(strings.ReplaceAll(d.symbol, " + ", "+"), "+")
+}
+
+// sizeOf returns 0 for a size that is still open.
+func (s symbols) sizeOf(d dimension, input string) (sum int) {
+	terms := d.terms()
+	if s[d.symbol] != nil {
+		terms = []string{d.symbol}
+	}
+	for _, term := range terms {
+		sizes := s[term]
+		if number, err := strconv.ParseUint(term, 10, 31); err == nil && sizes == nil {
+			sizes = []int{int(number)}
+		}
+		if len(sizes) == 0 {
+			return 0
+		}
+		if len(sizes) > 1 {
+			refuse("the input %q has the size %q, which is given as both %d and %d; make them agree, or give its shape too", input, term, sizes[0], sizes[1])
+		}
+		sum += sizes[0]
+	}
+	return sum
+}
+
+func (in valueInfo) resolve(known symbols) []int {
 	if !in.hasShape {
 		in.refuseOpen("no shape", []int{1, 3, 224, 224})
 	}
 	const exampleSize = 224
 	shape, open := make([]int, len(in.dims)), false
 	for a, d := range in.dims {
-		switch {
+		switch size := known.sizeOf(d, in.name); {
 		case d.size > 0:
 			shape[a] = d.size
 		case d.size == 0:
 			refuse("the input %q has shape %s, and empty tensors are not supported; if 0 stands for any size, set it with --shape or models.Shape", in.name, in.shapeText())
-		case symbols[d.symbol] > 0:
-			shape[a] = symbols[d.symbol]
+		case size != 0:
+			shape[a] = size
 		case a == 0:
 			shape[a] = 1
 		default:

@@ -38,7 +38,7 @@ func (b *builder) importNode(proto *nodeProto) {
 			refuse("its output %d, %q, is not supported", i+2, name)
 		}
 	}
-	y := b.graph.Within(npu.Source{Name: proto.name, Type: proto.opType}, func() *npu.Value { return importers[proto.opType](n) })
+	y := b.graph.Within(npu.Source{Name: proto.name, Type: proto.opType}, func() *npu.Value { return importerOf(proto)(n) })
 	if len(n.unread) > 0 {
 		refuse("the attribute %q is not supported in opset %d", slices.Sorted(maps.Keys(n.unread))[0], b.opset)
 	}

@@ -18,16 +18,21 @@ import (
 type Options struct {
 	Name   string           // of the graph
 	Shapes map[string][]int // by input; they fix the sizes that the model leaves open
+	Folder string           // that holds the model, and so its external data; without one, that is refused
 }
 
 // Decode returns the graph of a serialized ONNX model. Its weights may share data's storage.
 func Decode(data []byte, options Options) (g *npu.Graph, err error) {
 	b := &builder{
-		graph:   npu.NewGraph(options.Name),
-		weights: map[string]*tensorProto{},
-		tensors: map[string]*npu.Tensor{},
-		values:  map[string]*npu.Value{},
+		graph:    npu.NewGraph(options.Name),
+		weights:  map[string]*tensorProto{},
+		tensors:  map[string]*npu.Tensor{},
+		values:   map[string]*npu.Value{},
+		read:     map[string]bool{},
+		taken:    map[string]bool{},
+		external: &externalData{options.Folder, map[string]*dataFile{}, map[extent][]byte{}},
 	}
+	defer b.external.close()
 	defer func() {
 		switch r := recover().(type) {
 		case nil:
@@ -58,28 +63,29 @@ type builder struct {
 	values  map[string]*npu.Value
 	read    map[string]bool // by a node, or as an output
 	current *nodeProto
+
+	external  *externalData
+	functions map[functionID]*functionProto
+	scope     *scope
+	taken     map[string]bool // the names of all scopes
 }
 
 func (b *builder) build(m *modelProto, shapes map[string][]int) {
-	checkOperators(m)
+	b.opset, b.functions = m.opset, m.functions
+	b.checkInlinedSize(&m.graphProto)
+	b.checkOperators(&m.graphProto, m.opset)
 	if len(m.outputs) == 0 {
 		refuse("the model has no outputs")
 	}
-	b.opset, b.read = m.opset, namesRead(m)
-	for _, w := range m.initializers {
-		if b.weights[w.name] != nil {
-			refuse("two weights are named %q", w.name)
-		}
-		b.weights[w.name] = w
-	}
+	main := &scope{names: map[string]string{}}
+	b.declareWeights(main, &m.graphProto)
 	// Before IR version 4, weights are listed among the inputs.
 	inputs := slices.DeleteFunc(slices.Clone(m.inputs), func(in valueInfo) bool { return b.weights[in.name] != nil })
 	b.declareInputs(inputs, shapes)
-	for _, n := range sortNodes(m, func(name string) bool { return b.weights[name] != nil || b.values[name] != nil }) {
-		b.current = n
-		b.importNode(n)
+	for _, in := range inputs {
+		b.declare(main, in.name)
 	}
-	b.current = nil
+	b.importBody(main, &m.graphProto, func(int) bool { return true })
 	for _, out := range m.outputs {
 		b.graph.Output(out.name, b.value(out.name))
 	}
@@ -93,55 +99,13 @@ func (b *builder) locate(err error) error {
 	return fmt.Errorf("node %q (%s): %w", b.current.name, b.current.opType, err)
 }
 
-// checkOperators lists all that are missing, so that one look tells how far the model is from loading.
-func checkOperators(m *modelProto) {
-	users := map[string][]string{}
-	for _, n := range m.nodes {
-		switch {
-		case !isDefaultDomain(n.domain):
-			users[n.domain+"."+n.opType] = append(users[n.domain+"."+n.opType], n.name)
-		case m.opset == 0:
-			refuseTruncated("it does not say which version of the standard operators it uses")
-		case m.opset < oldestOpset || m.opset > newestOpset:
-			refuse("opset %d is not supported, only %d to %d; convert the model with onnx.version_converter", m.opset, oldestOpset, newestOpset)
-		case importers[n.opType] == nil:
-			users[n.opType] = append(users[n.opType], n.name)
-		}
-	}
-	var list []string
-	for _, op := range slices.Sorted(maps.Keys(users)) {
-		entry := fmt.Sprintf("%s (node %q", printable(op), users[op][0])
-		if more := len(users[op]) - 1; more > 0 {
-			entry += fmt.Sprintf(" and %d more", more)
-		}
-		list = append(list, entry+")")
-	}
-	if len(list) > 0 {
-		refuse("unsupported operators: %s; docs/formats.md lists those that load", strings.Join(list, ", "))
-	}
-}
-
 // printable escapes a name from the file that is shown without quotes.
 func printable(name string) string { return strings.Trim(fmt.Sprintf("%.80q", name), `"`) }
-
-func namesRead(m *modelProto) map[string]bool {
-	read := map[string]bool{}
-	for _, n := range m.nodes {
-		for _, name := range n.inputs {
-			read[name] = true
-		}
-	}
-	for _, out := range m.outputs {
-		read[out.name] = true
-	}
-	delete(read, "")
-	return read
-}
 
 // tensor returns a weight or the result of a Constant node, or nil for any other name.
 func (b *builder) tensor(name string) *npu.Tensor {
 	if b.tensors[name] == nil && b.weights[name] != nil {
-		b.tensors[name] = b.weights[name].decode()
+		b.tensors[name] = b.weights[name].decode(b.external)
 	}
 	return b.tensors[name]
 }

@@ -114,7 +114,7 @@ func TestRefusals(t *testing.T) {
 		}
 	}
 	for want, given := range map[string]shapes{
-		`no such input; choose from x`:                     {"input": {1, 16}},
+		`no such input; choose from x, batch`:              {"input": {1, 16}},
 		"[batch x 16] in the model, which the given shape": {"x": {1, 17}},
 		"the given shape [16] does not fit":                {"x": {16}},
 		"shape [0x16] has a size below 1":                  {"x": {0, 16}},

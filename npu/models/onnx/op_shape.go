@@ -9,7 +9,7 @@ import (
 
 func constant(n *node) *npu.Value {
 	if a := n.attribute("value", tensorType); a != nil {
-		return n.define((&tensorProto{n.proto.outputs[0], a.tensor}).decode(), nil)
+		return n.define((&tensorProto{n.proto.outputs[0], a.tensor}).decode(n.external), nil)
 	}
 	if a := n.attribute("value_float", floatType); a != nil {
 		return n.define(npu.FromValues(npu.F32, []float64{a.float}))
@@ -41,7 +41,7 @@ func int64s(values []int, shape ...int) (*npu.Tensor, error) {
 func constantOfShape(n *node) *npu.Value {
 	shape, fill, dtype := n.constantInts(0), 0.0, npu.F32
 	if a := n.attribute("value", tensorType); a != nil {
-		t := (&tensorProto{"value", a.tensor}).decode()
+		t := (&tensorProto{"value", a.tensor}).decode(n.external)
 		if t.Len() != 1 {
 			refuse(`the attribute "value" must hold one element, not %d`, t.Len())
 		}

@@ -7,16 +7,16 @@ import (
 )
 
 // sortNodes puts each node after those that it reads, and otherwise keeps the
-// file's order. It checks that every name is defined once; given says which are
-// inputs and weights.
-func sortNodes(m *modelProto, given func(name string) bool) []*nodeProto {
+// file's order. It checks that every name is defined once. Own names are
+// the graph's inputs and weights; given ones include those of the graphs around it.
+func sortNodes(m *graphProto, own, given func(name string) bool) []*nodeProto {
 	producers := map[string]*nodeProto{}
 	for _, n := range m.nodes {
 		for _, name := range n.outputs {
 			if name == "" {
 				continue
 			}
-			if producers[name] != nil || given(name) {
+			if producers[name] != nil || own(name) {
 				refuse("node %q (%s) defines %q a second time", n.name, n.opType, name)
 			}
 			producers[name] = n
@@ -38,7 +38,7 @@ func sortNodes(m *modelProto, given func(name string) bool) []*nodeProto {
 			refuseCycle(path[slices.Index(path, n):])
 		}
 		finished[n], path = false, append(path, n)
-		for _, name := range n.inputs {
+		for _, name := range n.reads() {
 			if producer := producers[name]; producer != nil {
 				visit(producer)
 			} else if name != "" && !given(name) {

@@ -15,17 +15,25 @@ const (
 )
 
 type modelProto struct {
-	opset        int
+	graphProto
+	opset     int
+	functions map[functionID]*functionProto
+}
+
+type graphProto struct {
 	nodes        []*nodeProto
 	initializers []*tensorProto
 	inputs       []valueInfo
 	outputs      []valueInfo
+	free         map[string]bool // kept by freeNames
 }
 
 type nodeProto struct {
 	name, opType, domain string
 	inputs, outputs      []string // "" stands for one that is left out
 	attributes           [][]byte // parsed when the node is imported
+	overload             string
+	subgraphs            map[string]*graphProto // by attribute
 }
 
 type valueInfo struct {
@@ -45,7 +53,7 @@ type dimension struct {
 func isDefaultDomain(domain string) bool { return domain == "" || domain == "ai.onnx" }
 
 func parseModel(data []byte) *modelProto {
-	m := &modelProto{}
+	m := &modelProto{functions: map[functionID]*functionProto{}}
 	var graphs [][]byte
 	importsOpsets := false
 	for f := range scan(data, refuseTruncated) {
@@ -57,6 +65,9 @@ func parseModel(data []byte) *modelProto {
 			if domain, version := parseOpset(f.bytes()); isDefaultDomain(domain) {
 				m.opset = version
 			}
+		case 25: // functions
+			fn := parseFunction(f.bytes())
+			m.functions[fn.id] = fn
 		}
 	}
 	// A cut between two fields leaves valid protobuf, so only what is missing shows it.
@@ -67,7 +78,7 @@ func parseModel(data []byte) *modelProto {
 		refuseTruncated("it does not say which operator set it uses")
 	}
 	for _, graph := range graphs { // protobuf merges the occurrences of a message
-		m.parseGraph(graph)
+		m.parse(graph, 0)
 	}
 	return m
 }
@@ -84,24 +95,24 @@ func parseOpset(message []byte) (domain string, version int) {
 	return domain, version
 }
 
-func (m *modelProto) parseGraph(message []byte) {
+func (g *graphProto) parse(message []byte, depth int) {
 	for f := range fields(message) {
 		switch f.number {
 		case 1:
-			m.nodes = appendEntry(m.nodes, parseNode(f.bytes()))
+			g.nodes = appendEntry(g.nodes, parseNode(f.bytes(), depth))
 		case 5:
-			m.initializers = appendEntry(m.initializers, parseTensor(f.bytes()))
+			g.initializers = appendEntry(g.initializers, parseTensor(f.bytes()))
 		case 11:
-			m.inputs = appendEntry(m.inputs, parseValueInfo(f.bytes()))
+			g.inputs = appendEntry(g.inputs, parseValueInfo(f.bytes()))
 		case 12:
-			m.outputs = appendEntry(m.outputs, parseValueInfo(f.bytes()))
+			g.outputs = appendEntry(g.outputs, parseValueInfo(f.bytes()))
 		case 15: // sparse_initializer
 			refuse("sparse weights are not supported; export the model with dense ones")
 		}
 	}
 }
 
-func parseNode(message []byte) *nodeProto {
+func parseNode(message []byte, depth int) *nodeProto {
 	n := &nodeProto{}
 	for f := range fields(message) {
 		switch f.number {
@@ -115,8 +126,11 @@ func parseNode(message []byte) *nodeProto {
 			n.opType = f.text()
 		case 5:
 			n.attributes = appendEntry(n.attributes, f.bytes())
+			n.parseSubgraph(f.bytes(), depth)
 		case 7:
 			n.domain = f.text()
+		case 8:
+			n.overload = f.text()
 		}
 	}
 	if n.name == "" && len(n.outputs) > 0 {
@@ -166,7 +180,9 @@ func parseDimension(message []byte) dimension {
 		case 1:
 			d.size = f.int()
 		case 2:
-			d.symbol = f.text()
+			if d.symbol = f.text(); d.symbol == "?" { // Paddle's mark for any size
+				d.symbol = ""
+			}
 		}
 	}
 	return d

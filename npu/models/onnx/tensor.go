@@ -50,12 +50,13 @@ func parseTensor(message []byte) *tensorProto {
 	return t
 }
 
-// decode allocates no more than the message's own numbers fill, whatever the shape claims.
-func (t *tensorProto) decode() *npu.Tensor {
+// decode allocates no more than the message's own numbers fill, or its external file holds, whatever the shape claims.
+func (t *tensorProto) decode(external *externalData) *npu.Tensor {
 	owner := fmt.Sprintf("the weight %q", t.name)
 	var shape []int
 	var dataType int
 	var data []byte
+	isExternal, entries := false, map[string]string{}
 	for f := range fields(t.message) {
 		switch f.number {
 		case 1: // dims
@@ -66,14 +67,17 @@ func (t *tensorProto) decode() *npu.Tensor {
 			refuse("%s is stored in segments, which are not supported", owner)
 		case 9: // raw_data
 			data = f.bytes()
+		case 13: // external_data
+			key, value := parseEntry(f.bytes())
+			entries[key] = value
 		case 14: // data_location
-			if f.int() != 0 {
-				refuse("%s is in external data, which is not supported yet; save the model as one file, with onnx.save(onnx.load(OLD), NEW)", owner)
-			}
+			isExternal = f.int() != 0
 		}
 	}
 	dtype := dtypeOf(dataType, owner)
-	if len(data) == 0 {
+	if isExternal {
+		data = external.read(owner, entries, dtype, shape)
+	} else if len(data) == 0 {
 		data = t.listedData(dtype)
 	}
 	tensor, err := npu.FromBytes(dtype, data, shape...)
@@ -81,6 +85,18 @@ func (t *tensorProto) decode() *npu.Tensor {
 		refuseDamaged("%s: %v", owner, err)
 	}
 	return tensor
+}
+
+func parseEntry(message []byte) (key, value string) {
+	for f := range fields(message) {
+		switch f.number {
+		case 1:
+			key = f.text()
+		case 2:
+			value = f.text()
+		}
+	}
+	return key, value
 }
 
 // listedData reads the list that ONNX keeps for the type. Each entry holds the

@@ -1,0 +1,4 @@
+package onnx
+
+// microsoftImporters has a row for each operator of the domain com.microsoft.
+var microsoftImporters = map[string]importer{}

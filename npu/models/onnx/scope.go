@@ -1,0 +1,218 @@
+package onnx
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+)
+
+// This file writes the bodies of functions, and the branches that Ifs take, into the one graph.
+
+// scope gives the names within a body their meaning.
+type scope struct {
+	outer      *scope
+	prefix     string            // of its nodes' names
+	names      map[string]string // to the builder's; "" for an argument that is left out
+	attributes map[string][]byte // of the call
+}
+
+func (s *scope) resolve(name string) string {
+	for ; s != nil; s = s.outer {
+		if global, ok := s.names[name]; ok {
+			return global
+		}
+	}
+	return name
+}
+
+// sees reports whether a name belongs to s, or to a scope around it.
+func (s *scope) sees(name string) bool {
+	_, ok := s.names[name]
+	return ok || s.outer != nil && s.outer.sees(name)
+}
+
+// declare gives a local name a meaning that no other has.
+func (b *builder) declare(s *scope, local string) string {
+	global := s.prefix + local
+	for b.taken[global] {
+		global = fmt.Sprintf("%s_%d", global, len(b.taken))
+	}
+	s.names[local], b.taken[global] = global, true
+	return global
+}
+
+// declareWeights comes before [builder.importBody].
+func (b *builder) declareWeights(s *scope, g *graphProto) {
+	for _, w := range g.initializers {
+		if _, ok := s.names[w.name]; ok {
+			refuse("two weights are named %q", w.name)
+		}
+		b.weights[b.declare(s, w.name)] = w
+	}
+}
+
+// importBody imports g's nodes. Its results are those of its outputs that are wanted.
+func (b *builder) importBody(s *scope, g *graphProto, wanted func(output int) bool) {
+	// A branch may reuse a name that a graph around it defines later, so only its own names are taken.
+	own := func(name string) bool { _, ok := s.names[name]; return ok }
+	nodes := sortNodes(g, own, s.sees)
+	for _, n := range nodes {
+		for _, name := range n.outputs {
+			if name != "" {
+				b.declare(s, name)
+			}
+		}
+	}
+	for _, n := range nodes {
+		for _, name := range n.reads() {
+			b.read[s.resolve(name)] = true
+		}
+	}
+	for i, out := range g.outputs {
+		if wanted(i) {
+			b.read[s.resolve(out.name)] = true
+		}
+	}
+	delete(b.read, "")
+	outer, outerScope := b.current, b.scope
+	for _, n := range nodes {
+		b.current, b.scope = s.instantiate(n), s
+		if f := b.functions[n.functionID()]; f != nil {
+			b.call(b.current, f)
+		} else if n.isIf() {
+			b.takeBranch(b.current)
+		} else {
+			b.importNode(b.current)
+		}
+	}
+	b.current, b.scope = outer, outerScope
+}
+
+// instantiate returns a copy of n in the builder's names, with the call's attributes filled in.
+func (s *scope) instantiate(n *nodeProto) *nodeProto {
+	c := *n
+	c.name, c.inputs, c.outputs, c.attributes = s.prefix+n.name, slices.Clone(n.inputs), slices.Clone(n.outputs), nil
+	for _, names := range [][]string{c.inputs, c.outputs} {
+		for i, name := range names {
+			if name != "" {
+				names[i] = s.resolve(name)
+			}
+		}
+	}
+	for _, message := range n.attributes {
+		if name, reference := attributeNames(message); reference == "" {
+			c.attributes = append(c.attributes, message)
+		} else if given := s.attributes[reference]; given != nil {
+			c.attributes = append(c.attributes, renameAttribute(given, name))
+		}
+	}
+	return &c
+}
+
+// inline imports a body in the place of a node.
+func (b *builder) inline(n *nodeProto, s *scope, body *graphProto) {
+	if len(n.outputs) > len(body.outputs) {
+		refuse("it has %d outputs, but its body gives %d", len(n.outputs), len(body.outputs))
+	}
+	wanted := func(i int) bool { return i < len(n.outputs) && b.read[n.outputs[i]] }
+	b.importBody(s, body, wanted)
+	for i, name := range n.outputs {
+		if wanted(i) {
+			b.importNode(&nodeProto{name: n.name, opType: "Identity", inputs: []string{s.resolve(body.outputs[i].name)}, outputs: []string{name}})
+		}
+	}
+}
+
+func (b *builder) call(n *nodeProto, f *functionProto) {
+	if len(n.inputs) > len(f.inputs) {
+		refuse("it has %d inputs, but the function takes %d", len(n.inputs), len(f.inputs))
+	}
+	s := &scope{prefix: shortName(n.name) + "/", names: map[string]string{}, attributes: map[string][]byte{}}
+	for i, in := range f.inputs {
+		if s.names[in.name] = ""; i < len(n.inputs) {
+			s.names[in.name] = n.inputs[i]
+		}
+	}
+	for _, message := range slices.Concat(f.defaults, n.attributes) {
+		name, _ := attributeNames(message)
+		s.attributes[name] = message
+	}
+	outer := b.opset
+	b.opset = f.opset
+	b.inline(n, s, &f.graphProto)
+	b.opset = outer
+}
+
+// shortName keeps the end of a name, since each node of a function repeats its caller's.
+func shortName(name string) string {
+	const most = 100
+	if runes := []rune(name); len(runes) > most {
+		return "..." + string(runes[len(runes)-most:])
+	}
+	return name
+}
+
+func (b *builder) takeBranch(proto *nodeProto) {
+	n := &node{builder: b, proto: proto, inputsRead: map[int]bool{}}
+	if name := n.inputName(0); b.tensor(name) == nil && dependsOnInput(b.value(name)) {
+		refuse("its condition, %q, is known only at run time; export the model with that choice made, so that one branch remains", name)
+	}
+	condition, which := n.constant(0), "then_branch"
+	if len(condition) != 1 {
+		refuse("its condition must hold one element, not %d", len(condition))
+	}
+	if condition[0] == 0 {
+		which = "else_branch"
+	}
+	branch := proto.subgraphs[which]
+	if branch == nil {
+		refuse("it has no %s", which)
+	}
+	b.checkOperators(branch, b.opset)
+	s := &scope{outer: b.scope, prefix: b.scope.prefix, names: map[string]string{}, attributes: b.scope.attributes}
+	b.declareWeights(s, branch)
+	for _, in := range branch.inputs {
+		if _, isWeight := s.names[in.name]; !isWeight {
+			refuse("its %s has the input %q, but a branch takes none", which, in.name)
+		}
+	}
+	b.inline(proto, s, branch)
+}
+
+// maxDepth bounds how deeply functions and branches lie within each other.
+const maxDepth = 64
+
+// checkInlinedSize counts before anything is inlined, since functions that each
+// call the next twice make a huge graph of a small file.
+func (b *builder) checkInlinedSize(main *graphProto) {
+	type measure struct{ entries, depth int }
+	known := map[*graphProto]measure{}
+	var visit func(g *graphProto, depth int) measure
+	visit = func(g *graphProto, depth int) measure {
+		m, seen := known[g]
+		if depth+m.depth > maxDepth {
+			refuse("functions and branches are nested over %d deep, or a function calls itself", maxDepth)
+		}
+		if seen {
+			return m
+		}
+		m.entries = len(g.inputs) + len(g.outputs) + len(g.initializers)
+		for _, n := range g.nodes {
+			m.entries += len(n.inputs) + len(n.outputs) + len(n.attributes) + 1
+			bodies := slices.Collect(maps.Values(n.subgraphs))
+			if f := b.functions[n.functionID()]; f != nil {
+				bodies = append(bodies, &f.graphProto)
+			}
+			for _, body := range bodies {
+				inner := visit(body, depth+1)
+				m.entries, m.depth = m.entries+inner.entries, max(m.depth, inner.depth+1)
+			}
+			if m.entries > 4*maxEntries {
+				refuse("with its functions inlined, the model is over the limit of %d nodes, operands and attributes", 4*maxEntries)
+			}
+		}
+		known[g] = m
+		return m
+	}
+	visit(main, 0)
+}

@@ -1,0 +1,86 @@
+package onnx
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"npulab/npu"
+)
+
+// importerOf returns nil for an operator that is not supported.
+func importerOf(n *nodeProto) importer {
+	switch {
+	case isDefaultDomain(n.domain):
+		return importers[n.opType]
+	case n.domain == "com.microsoft":
+		return microsoftImporters[n.opType]
+	}
+	return nil
+}
+
+// checkOperators lists all that are missing, so that one look tells how far the
+// model is from loading. Those in a branch count only once it is taken.
+func (b *builder) checkOperators(g *graphProto, opset int) {
+	if len(b.unsupported(g, opset, false)) == 0 {
+		return
+	}
+	users := b.unsupported(g, opset, true)
+	var list []string
+	for _, op := range slices.Sorted(maps.Keys(users)) {
+		entry := fmt.Sprintf("%s (node %q", printable(op), users[op][0])
+		if more := len(users[op]) - 1; more > 0 {
+			entry += fmt.Sprintf(" and %d more", more)
+		}
+		list = append(list, entry+")")
+	}
+	refuse("unsupported operators: %s; docs/formats.md lists those that load", strings.Join(list, ", "))
+}
+
+// unsupported returns the names of the nodes that cannot be imported, by operator.
+func (b *builder) unsupported(g *graphProto, opset int, inBranches bool) map[string][]string {
+	users, seen := map[string][]string{}, map[*graphProto]bool{}
+	var visit func(g *graphProto, opset int)
+	visit = func(g *graphProto, opset int) {
+		if seen[g] {
+			return
+		}
+		seen[g] = true
+		for _, n := range g.nodes {
+			switch f := b.functions[n.functionID()]; {
+			case f != nil:
+				visit(&f.graphProto, f.opset)
+			case !isDefaultDomain(n.domain):
+				if importerOf(n) == nil {
+					users[n.domain+"."+n.opType] = append(users[n.domain+"."+n.opType], n.name)
+				}
+			case opset == 0:
+				refuseTruncated("it does not say which version of the standard operators it uses")
+			case opset < oldestOpset || opset > newestOpset:
+				refuse("opset %d is not supported, only %d to %d; convert the model with onnx.version_converter", opset, oldestOpset, newestOpset)
+			case !n.isIf() && importerOf(n) == nil:
+				users[n.opType] = append(users[n.opType], n.name)
+			}
+			if inBranches {
+				for _, name := range slices.Sorted(maps.Keys(n.subgraphs)) {
+					visit(n.subgraphs[name], opset)
+				}
+			}
+		}
+	}
+	visit(g, opset)
+	return users
+}
+
+// dependsOnInput reports whether v is known only at run time.
+func dependsOnInput(v *npu.Value) bool {
+	seen := map[*npu.Value]bool{}
+	var visit func(v *npu.Value) bool
+	visit = func(v *npu.Value) bool {
+		first := !seen[v]
+		seen[v] = true
+		return first && (v.Op().Kind == npu.KindInput || slices.ContainsFunc(v.Inputs(), visit))
+	}
+	return visit(v)
+}
