@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"os"
-	"runtime"
 	"sync"
 	"sync/atomic"
 
@@ -39,8 +38,8 @@ type Session struct {
 
 // NewSession returns a session in which no cell has run.
 func NewSession() (*Session, error) {
-	if !rtype.Supported {
-		return nil, fmt.Errorf("cells need amd64 or arm64, and this is %s", runtime.GOARCH)
+	if err := rtype.Verify(); err != nil {
+		return nil, err
 	}
 	s := &Session{library: library.New(), machine: new(machine.Machine)}
 	s.machine.Report = s.reportLateFailure

@@ -5,6 +5,7 @@ import (
 	"go/ast"
 	"go/token"
 	"go/types"
+	"reflect"
 	"runtime"
 	"strconv"
 	"strings"
@@ -27,12 +28,18 @@ type checker struct {
 
 // Check checks a cell. It leaves the scope's names as they are, but adds the
 // cell's methods to earlier types, until [Unit.Abandon]. An error is [Problems].
-func (s *Scope) Check(text Text) (*Unit, error) {
+func (s *Scope) Check(text Text) (unit *Unit, err error) {
 	cell, err := s.parse(text)
 	if err != nil {
 		return nil, err
 	}
 	c := &checker{Scope: s, cell: cell, unit: &Unit{WholeFile: cell.body == nil}, sources: map[ast.Decl]*parsed{}}
+	defer func() {
+		if r := recover(); r != nil {
+			c.unit.Abandon()
+			unit, err = nil, problem(token.NoPos, "internal error while checking this cell: %v", r)
+		}
+	}()
 	if err := c.resolveImports(); err != nil {
 		return nil, err
 	}
@@ -209,6 +216,9 @@ func (c *checker) note(err error) {
 // the cell defines.
 func (c *checker) finish() error {
 	u := c.unit
+	if err := c.refuseEndlessInstances(); err != nil {
+		return err
+	}
 	for id, obj := range u.Info.Uses {
 		if fn, ok := obj.(*types.Func); ok && isGeneric(fn) && !inCell(fn) && c.library.Source(fn.Pkg()) == nil {
 			if u.Info.Uses[id] = c.library.Shim(fn); u.Info.Uses[id] == nil {
@@ -253,6 +263,9 @@ func (c *checker) defineDecl(decl ast.Decl) {
 func (c *checker) define(obj types.Object, step int) {
 	d := Definition{Object: obj, Step: step}
 	d.Body, _ = obj.(*types.Func)
+	if old := c.names[obj.Name()]; old != nil && inCell(old) {
+		d.changesKind = reflect.TypeOf(old) != reflect.TypeOf(obj) && types.Identical(types.Default(old.Type()), types.Default(obj.Type()))
+	}
 	candidates := []types.Object{c.unset[obj.Name()], c.names[obj.Name()]}
 	for _, earlier := range c.unit.Definitions {
 		if earlier.Step > 0 && earlier.Object.Name() == obj.Name() {

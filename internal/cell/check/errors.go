@@ -86,6 +86,9 @@ func (c *checker) suggest(name, member string) string {
 	if c.unset[name] != nil {
 		return "; the cell that declares it stopped before that line"
 	}
+	if c.unit.Info.Scopes[c.cell.decls].Lookup(name) != nil {
+		return "; a statement can use a variable below its declaration, and a type or constant in a later cell"
+	}
 	var imports []string
 	for _, p := range library.Paths() {
 		if path.Base(strings.TrimSuffix(p, "/v2")) == name {

@@ -41,7 +41,7 @@ func (p *parsed) excerpt(fset *token.FileSet, prefix string, n ast.Node) Text {
 	return Text{Code: prefix + p.Code[start:end], Name: p.Name, Line: p.Line + strings.Count(p.Code[:start], "\n")}
 }
 
-// A chunk is the text between two semicolons outside any bracket.
+// A chunk is the text up to a semicolon outside any bracket, with the comments after it.
 type chunk struct {
 	start, end int
 	kind       token.Token // its keyword if it is a declaration, otherwise ILLEGAL
@@ -69,7 +69,10 @@ func split(code string) (chunks []chunk, badOffset int, complaint string) {
 		l := lexeme{tok, text, file.Offset(pos)}
 		if len(open) == 0 && (tok == token.SEMICOLON || tok == token.EOF) {
 			if len(outer) > 0 {
-				chunks = append(chunks, classify(outer, min(l.offset+1, len(code))))
+				if len(chunks) > 0 {
+					chunks[len(chunks)-1].end = outer[0].offset
+				}
+				chunks = append(chunks, classify(outer, len(code)))
 			}
 			if outer = nil; tok == token.EOF {
 				break

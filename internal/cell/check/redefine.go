@@ -181,7 +181,7 @@ type Outdated struct {
 func (s *Scope) Outdated(u *Unit) (list []Outdated) {
 	copied := map[string]bool{}
 	for _, d := range u.Definitions {
-		if _, isConst := d.Object.(*types.Const); isConst || d.Replaces != nil && isGeneric(d.Object) {
+		if _, isConst := d.Object.(*types.Const); isConst || d.changesKind || d.Replaces != nil && isGeneric(d.Object) {
 			copied[d.Object.Name()] = true
 		}
 	}

@@ -96,6 +96,10 @@ type Definition struct {
 	Replaces types.Object // an earlier variable or function of the same type, whose place it takes
 	Body     *types.Func  // for a function or method, the object that has its code
 	Step     int          // for a variable, how many declarations must run before it exists
+
+	// changesKind is set when, say, a variable takes the name of a constant of
+	// its type. The name is bound at once, for older functions to be renewed.
+	changesKind bool
 }
 
 // Abandon takes back what checking the cell did to earlier types.
@@ -120,7 +124,7 @@ func (s *Scope) Define(u *Unit) (hidden []types.Object) {
 		}
 	}
 	for _, d := range u.Definitions {
-		if d.Step == 0 && !isMethod(d.Object) {
+		if (d.Step == 0 || d.changesKind) && !isMethod(d.Object) {
 			hidden = s.bind(d.Object, hidden)
 		}
 	}
@@ -133,6 +137,7 @@ func (s *Scope) Define(u *Unit) (hidden []types.Object) {
 func (s *Scope) DefineVariables(u *Unit, steps int) (hidden []types.Object) {
 	for _, d := range u.Definitions {
 		switch name := d.Object.Name(); {
+		case s.names[name] == d.Object:
 		case d.Step > steps:
 			hidden = append(hidden, s.unset[name])
 			s.unset[name] = d.Object

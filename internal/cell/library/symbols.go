@@ -3,7 +3,6 @@ package library
 import (
 	"context"
 	"go/types"
-	"maps"
 	"reflect"
 	"slices"
 	"sync"
@@ -67,7 +66,22 @@ func Type(name *types.TypeName) reflect.Type {
 	if v := lookup(home, name.Name()); v.IsValid() {
 		return v.Type().Elem()
 	}
-	return reachable.find(home, name.Name())
+	return reachable.find(home, name.Name(), slices.Concat([]string{home}, Paths()))
+}
+
+// Instance returns the compiled instance of a generic type, such as
+// iter.Seq[reflect.Method], if the packages of its arguments use one.
+func Instance(t *types.Named, name string) reflect.Type {
+	var users []string
+	for arg := range t.TypeArgs().Types() {
+		if pointer, ok := arg.(*types.Pointer); ok {
+			arg = pointer.Elem()
+		}
+		if named, ok := arg.(*types.Named); ok && named.Obj().Pkg() != nil {
+			users = append(users, named.Obj().Pkg().Path())
+		}
+	}
+	return reachable.find(t.Obj().Pkg().Path(), name, users)
 }
 
 // reachable finds the types that have no symbol, because they or their
@@ -80,11 +94,11 @@ type typeIndex struct {
 	seen  map[reflect.Type]bool
 }
 
-func (x *typeIndex) find(home, name string) reflect.Type {
+func (x *typeIndex) find(home, name string, within []string) reflect.Type {
 	x.mu.Lock()
 	defer x.mu.Unlock()
 	key := [2]string{home, name}
-	for _, importPath := range slices.Concat([]string{home}, slices.Sorted(maps.Keys(project)), slices.Sorted(maps.Keys(standard))) {
+	for _, importPath := range within {
 		if x.named[key] != nil {
 			break
 		}

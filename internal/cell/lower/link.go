@@ -29,8 +29,11 @@ func isInterpreted(pkg *types.Package) bool {
 // compiledType returns the type that is linked in under t's name, or nil if t
 // has to be built.
 func compiledType(t *types.Named) reflect.Type {
-	if isInterpreted(t.Obj().Pkg()) || t.TypeArgs() != nil {
+	if isInterpreted(t.Obj().Pkg()) {
 		return nil
+	}
+	if t.TypeArgs() != nil {
+		return library.Instance(t, rtype.Name(t))
 	}
 	r := library.Type(t.Obj())
 	if r == nil {

@@ -21,7 +21,7 @@ type goroutine struct {
 var goroutines sync.Map
 
 // runtimeG is the start of the run time's record of a goroutine.
-type runtimeG struct{ stackLow, stackHigh uintptr }
+type runtimeG struct{ _, stackHigh uintptr }
 
 func current() *goroutine {
 	g, _ := goroutines.Load(getG())

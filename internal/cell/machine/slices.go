@@ -14,9 +14,7 @@ import (
 func BadIndex(i, length int) { _ = make([]struct{}, length)[i] }
 
 // CheckShift panics as a negative shift count does.
-func CheckShift(count int) { sink = 1 << count }
-
-var sink int
+func CheckShift(count int) { _ = 1 << count }
 
 // Slice makes x[low:high:max] for a string, a slice or a pointer to an array
 // of the erased type t. The operation takes x and those bounds that are given.

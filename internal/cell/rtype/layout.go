@@ -42,9 +42,9 @@ type structDescriptor struct {
 }
 
 type fieldEntry struct {
-	name   *byte
-	typ    *header
-	offset uintptr
+	name *byte
+	_    *header // its type
+	_    uintptr // its offset
 }
 
 type interfaceDescriptor struct {

@@ -69,7 +69,7 @@ func reaches(t, target types.Type, seen *typeutil.Map) bool {
 	if seen.Set(t, true) != nil {
 		return false
 	}
-	for _, part := range parts(t) {
+	for _, part := range Parts(t) {
 		if reaches(part, target, seen) {
 			return true
 		}
@@ -77,7 +77,8 @@ func reaches(t, target types.Type, seen *typeutil.Map) bool {
 	return false
 }
 
-func parts(t types.Type) (list []types.Type) {
+// Parts returns the types that t is directly made of.
+func Parts(t types.Type) (list []types.Type) {
 	switch t := types.Unalias(t).(type) {
 	case *types.Named:
 		if pkg := t.Obj().Pkg(); t.TypeArgs() == nil && (pkg == nil || pkg.Path() != "main") {

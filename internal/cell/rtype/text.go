@@ -52,12 +52,19 @@ func typeText(t types.Type, short bool) string {
 }
 
 func namedText(t *types.Named, short bool) string {
-	text := t.Obj().Name()
-	if pkg := t.Obj().Pkg(); pkg != nil && short {
-		text = pkg.Name() + "." + text
-	} else if pkg != nil {
-		text = pkg.Path() + "." + text
+	switch pkg := t.Obj().Pkg(); {
+	case pkg == nil:
+		return Name(t)
+	case short:
+		return pkg.Name() + "." + Name(t)
+	default:
+		return pkg.Path() + "." + Name(t)
 	}
+}
+
+// Name returns what [reflect.Type.Name] is for t.
+func Name(t *types.Named) string {
+	text := t.Obj().Name()
 	var args []string
 	for arg := range t.TypeArgs().Types() {
 		args = append(args, typeText(arg, false))
