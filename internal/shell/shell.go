@@ -7,6 +7,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"runtime/debug"
 	"strings"
 
 	"npulab/internal/cell/access"
@@ -111,6 +112,11 @@ func (s *Shell) runAside(ctx context.Context, c repl.Cell) (repl.Bundle, error) 
 
 // run runs a cell's parts in order. The result is that of the last one.
 func (s *Shell) run(ctx context.Context, c Cell) (result output.Bundle, err error) {
+	defer func() {
+		if fault := recover(); fault != nil { // a fault of ours must not cost the user the session
+			err = &repl.Error{Kind: "InternalError", Message: fmt.Sprint(fault), Traceback: strings.Split(string(debug.Stack()), "\n")}
+		}
+	}()
 	for _, part := range syntax.Split(strings.ReplaceAll(c.Code, "\r\n", "\n")) {
 		if part.Kind == syntax.Code && syntax.IsBlank(part.Text) {
 			continue

@@ -151,6 +151,7 @@ func (c *checker) keepUnchangedTypes() {
 	}
 	for _, decl := range c.cell.decls.Decls {
 		if group, ok := decl.(*ast.GenDecl); ok && group.Tok == token.TYPE {
+			group.Rparen = group.End() - 1 // End needs it if no spec is left
 			group.Specs = slices.DeleteFunc(group.Specs, func(spec ast.Spec) bool {
 				name := spec.(*ast.TypeSpec).Name.Name
 				if unchanged[name] != nil {
