@@ -9,6 +9,8 @@ var mathOps = []*Op{
 	{Name: "Silu", Class: Transcendental, floatOnly: true, Unary: func(x float64) float64 { return x / (1 + math.Exp(-x)) }},
 	{Name: "GeluTanh", Class: Transcendental, floatOnly: true, Unary: geluTanh},
 	{Name: "Softplus", Class: Transcendental, floatOnly: true, Unary: func(x float64) float64 { return max(x, 0) + math.Log1p(math.Exp(-math.Abs(x))) }},
+	{Name: "Log1p", Class: Transcendental, floatOnly: true, Unary: math.Log1p},
+	{Name: "Expm1", Class: Transcendental, floatOnly: true, Unary: math.Expm1},
 	{Name: "Tan", Class: Transcendental, floatOnly: true, Unary: math.Tan},
 	{Name: "Asin", Class: Transcendental, floatOnly: true, Unary: math.Asin},
 	{Name: "Acos", Class: Transcendental, floatOnly: true, Unary: math.Acos},

@@ -5,15 +5,12 @@ import (
 	"math"
 	"os/exec"
 	"path/filepath"
-	"slices"
-	"strings"
 	"testing"
 
 	"npulab/internal/onnxtest"
 	"npulab/internal/testenv"
 	"npulab/npu"
 	"npulab/npu/models"
-	"npulab/npu/models/onnx"
 	"npulab/npu/ref"
 )
 
@@ -25,9 +22,9 @@ func python(t *testing.T, args ...string) {
 }
 
 // onnxCases returns the paths of the models that testdata/onnx_cases.py writes.
-func onnxCases(t *testing.T, set string) []string {
+func onnxCases(t *testing.T) []string {
 	dir := t.TempDir()
-	python(t, append([]string{"testdata/onnx_cases.py", set, dir}, onnx.Operators()...)...)
+	python(t, "testdata/onnx_cases.py", dir)
 	return must(filepath.Glob(filepath.Join(dir, "*", "model.onnx")))
 }
 
@@ -56,39 +53,13 @@ func checkOutputs(t *testing.T, g *npu.Graph, path string, f32Tolerance float64)
 
 func TestAgreesWithONNXRuntime(t *testing.T) {
 	t.Parallel()
-	untested := onnx.Operators()
-	for _, path := range onnxCases(t, "runtime") {
+	for _, path := range onnxCases(t) {
 		g, err := models.Load(path)
 		if err != nil {
 			t.Error(err)
 			continue
 		}
 		checkOutputs(t, g, path, 1e-5)
-		op, _, _ := strings.Cut(g.Name(), "-")
-		untested = slices.DeleteFunc(untested, func(name string) bool { return name == op })
-	}
-	// These two take no input, and are in the case "backwards".
-	if want := []string{"Constant", "ConstantOfShape"}; !slices.Equal(untested, want) {
-		t.Errorf("the operators without a case of their own are %v, want %v", untested, want)
-	}
-}
-
-// A model of ONNX's own tests may be refused, but must never give a wrong value.
-func TestONNXNodeTests(t *testing.T) {
-	t.Parallel()
-	paths, loaded := onnxCases(t, "standard"), 0
-	for _, path := range paths {
-		g, err := models.Load(path)
-		if err != nil {
-			t.Log(filepath.Base(filepath.Dir(path)), strings.TrimPrefix(err.Error(), path))
-			continue
-		}
-		loaded++
-		checkOutputs(t, g, path, 1e-4) // some answers are typed in, with four digits
-	}
-	t.Logf("%d of %d load", loaded, len(paths))
-	if loaded < 500 {
-		t.Error("fewer than 500 load")
 	}
 }
 

@@ -9,7 +9,7 @@ import (
 // special makes a case of an operator that needs particular operands, and returns nil for any other.
 func (c cases) special(op string, shape []int, axis int, anyType npu.DType) *npu.Value {
 	switch op {
-	case "Asin", "Acos", "Atanh":
+	case "Asin", "Acos", "Atanh", "Log1p":
 		return c.g.Apply(op, nil, c.uniform(c.float(), -0.9, 0.9, shape...))
 	case "Acosh":
 		return c.g.Apply(op, nil, c.uniform(c.float(), 1, 9, shape...))

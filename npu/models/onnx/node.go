@@ -2,11 +2,11 @@ package onnx
 
 import (
 	"errors"
+	"fmt"
 	"maps"
 	"slices"
 
 	"npulab/npu"
-	"npulab/npu/ref"
 )
 
 // node is an importer's view of an ONNX node. It notes what is read, so that
@@ -18,7 +18,7 @@ type node struct {
 	inputsRead map[int]bool
 }
 
-// importer returns the node's first result, or nil if it called [node.define].
+// importer returns the node's first result, or nil if it has set that itself.
 type importer func(n *node) *npu.Value
 
 func (b *builder) importNode(proto *nodeProto) {
@@ -30,13 +30,8 @@ func (b *builder) importNode(proto *nodeProto) {
 		}
 		n.unread[a.name] = a
 	}
-	if len(proto.outputs) == 0 || proto.outputs[0] == "" {
+	if !slices.ContainsFunc(proto.outputs, func(name string) bool { return name != "" }) {
 		refuse("it has no output")
-	}
-	for i, name := range proto.outputs[1:] {
-		if b.read[name] {
-			refuse("its output %d, %q, is not supported", i+2, name)
-		}
 	}
 	y := b.graph.Within(npu.Source{Name: proto.name, Type: proto.opType}, func() *npu.Value { return importerOf(proto)(n) })
 	if len(n.unread) > 0 {
@@ -48,7 +43,27 @@ func (b *builder) importNode(proto *nodeProto) {
 		}
 	}
 	if y != nil {
-		b.values[proto.outputs[0]] = valid(y)
+		n.output(0, y)
+	}
+	for i, name := range proto.outputs {
+		if b.read[name] && b.values[name] == nil && b.tensors[name] == nil {
+			refuse("its output %d, %q, is not supported", i+1, name)
+		}
+	}
+}
+
+// wants reports whether the node has a name for result i.
+func (n *node) wants(i int) bool { return i < len(n.proto.outputs) && n.proto.outputs[i] != "" }
+
+// output sets result i, if it is wanted.
+func (n *node) output(i int, v *npu.Value) {
+	if valid(v); !n.wants(i) {
+		return
+	}
+	if t := foldShape(v); t != nil {
+		n.tensors[n.proto.outputs[i]] = t
+	} else {
+		n.values[n.proto.outputs[i]] = v
 	}
 }
 
@@ -65,10 +80,7 @@ func valid(v *npu.Value) *npu.Value {
 
 // define makes a tensor the node's result.
 func (n *node) define(t *npu.Tensor, err error) *npu.Value {
-	if err != nil {
-		refuse("%w", err)
-	}
-	n.tensors[n.proto.outputs[0]] = t
+	n.tensors[n.proto.outputs[0]] = check(t, err)
 	return nil
 }
 
@@ -95,44 +107,42 @@ func (n *node) optional(i int) *npu.Value {
 	return n.in(i)
 }
 
-// maxFolded bounds the tensors that are computed while loading. Shapes and axes are far smaller.
-const maxFolded = 1 << 12
-
-// constant returns the values of a small input that must be known while loading.
-func (n *node) constant(i int) []float64 {
+// known returns input i if it is small and follows from constants, and otherwise nil.
+func (n *node) known(i int) *npu.Tensor {
 	name := n.inputName(i)
 	t := n.tensor(name)
-	if t == nil && foldable(n.values[name], map[*npu.Value]bool{}) {
-		var err error
-		if t, err = ref.Eval(n.values[name]); err != nil {
-			refuse("%w", err)
-		}
+	if t == nil {
+		t = fold(n.values[name])
 	}
 	if t == nil || t.Len() > maxFolded {
-		refuse("its input %d, %q, must be a small constant; one that is computed at run time is not supported", i+1, name)
+		return nil
 	}
-	return t.Float64s()
+	return t
 }
 
-func foldable(v *npu.Value, seen map[*npu.Value]bool) bool {
-	if seen[v] {
-		return true
+func (n *node) mustKnow(i int) *npu.Tensor {
+	t := n.known(i)
+	if t == nil {
+		refuse("its input %d, %q, must be a small constant; one that is computed at run time is not supported", i+1, n.inputName(i))
 	}
-	seen[v] = true
-	kind := v.Op().Kind
-	return kind != npu.KindInput && kind != npu.KindComposite && v.Shape().Len() <= maxFolded &&
-		!slices.ContainsFunc(v.Inputs(), func(in *npu.Value) bool { return !foldable(in, seen) })
+	return t
 }
 
-func (n *node) constantInts(i int) []int {
-	var ints []int
-	for _, v := range n.constant(i) {
-		if v != npu.I64.Round(v) {
-			refuse("its input %d must hold integers, not %v", i+1, v)
-		}
-		ints = append(ints, int(v))
+// constant returns the values of a small input that must be known while loading.
+func (n *node) constant(i int) []float64 { return n.mustKnow(i).Float64s() }
+
+func (n *node) constantInts(i int) []int { return integers(n.mustKnow(i)) }
+
+// number is [node.constant] for an input of one element.
+func (n *node) number(i int) float64 { return sole(n.constant(i), i) }
+
+func (n *node) integer(i int) int { return sole(n.constantInts(i), i) }
+
+func sole[T any](values []T, input int) T {
+	if len(values) != 1 {
+		refuse("its input %d must hold one element, not %d", input+1, len(values))
 	}
-	return ints
+	return values[0]
 }
 
 // movedInts reads a list that is an attribute before an opset, and input i from then on.
@@ -179,6 +189,14 @@ func (n *node) ints(name string) []int {
 
 func (n *node) flag(name string) bool { return n.int(name, 0) != 0 }
 
+// dtype reads an attribute that names an element type.
+func (n *node) dtype(name string, fallback npu.DType) npu.DType {
+	if dataType := n.int(name, 0); dataType != 0 {
+		return dtypeOf(dataType, fmt.Sprintf("the attribute %q", name))
+	}
+	return fallback
+}
+
 // choice reads a string attribute that must be one of the choices. The first is the default.
 func (n *node) choice(name string, choices ...string) string {
 	a := n.attribute(name, stringType)
@@ -223,6 +241,11 @@ func resolveAxes(axes []int, rank int) []int {
 		resolved = append(resolved, a)
 	}
 	return resolved
+}
+
+// apply adds an operator of the registry that has no function of its own.
+func apply(op string, attrs npu.Attrs, in ...*npu.Value) *npu.Value {
+	return in[0].Graph().Apply(op, attrs, in...)
 }
 
 // scalar returns a constant of x's type.

@@ -43,10 +43,8 @@ func Decode(data []byte, options Options) (g *npu.Graph, err error) {
 		}
 	}()
 	b.build(parseModel(data), options.Shapes)
-	if err := b.graph.Err(); err != nil {
-		return nil, err
-	}
-	return b.graph, nil
+	// Rewriting drops what folded shapes and unused results leave behind.
+	return b.graph.Rewrite(func(*npu.Value, []*npu.Value) *npu.Value { return nil })
 }
 
 // Operators returns the names of the ONNX operators that can be read, sorted.

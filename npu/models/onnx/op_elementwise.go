@@ -1,10 +1,6 @@
 package onnx
 
-import (
-	"math"
-
-	"npulab/npu"
-)
+import "npulab/npu"
 
 func square(x *npu.Value) *npu.Value { return npu.Mul(x, x) }
 
@@ -30,19 +26,67 @@ func leaky(x, slope *npu.Value) *npu.Value {
 	return npu.Add(npu.ReLU(x), npu.Mul(npu.Min(x, scalar(x, 0)), slope))
 }
 
-func elu(n *node) *npu.Value {
+// elu is x above 0, and alpha·(exp(x/width) - 1) below.
+func elu(x *npu.Value, alpha, width float64) *npu.Value {
+	return npu.Add(npu.ReLU(x), scaled(apply("Expm1", nil, scaled(npu.Min(x, scalar(x, 0)), 1/width)), alpha))
+}
+
+func celu(n *node) *npu.Value {
+	alpha := n.float("alpha", 1)
+	return elu(n.in(0), alpha, alpha)
+}
+
+func selu(n *node) *npu.Value {
+	return scaled(elu(n.in(0), n.float("alpha", 1.67326319217681884765625), 1), n.float("gamma", 1.05070102214813232421875))
+}
+
+func mish(x *npu.Value) *npu.Value { return npu.Mul(x, npu.Tanh(apply("Softplus", nil, x))) }
+
+func softsign(x *npu.Value) *npu.Value { return npu.Div(x, npu.Add(npu.Abs(x), scalar(x, 1))) }
+
+func swish(n *node) *npu.Value {
+	x, alpha := n.in(0), n.float("alpha", 1)
+	if alpha == 1 {
+		return npu.SiLU(x)
+	}
+	return npu.Mul(x, npu.Sigmoid(scaled(x, alpha)))
+}
+
+// gated multiplies an activation of the first input by the second.
+func gated(activation importer) importer {
+	return func(n *node) *npu.Value { return npu.Mul(activation(n), n.in(1)) }
+}
+
+func thresholdedRelu(n *node) *npu.Value {
 	x := n.in(0)
-	negative := npu.Sub(npu.Exp(npu.Min(x, scalar(x, 0))), scalar(x, 1))
-	return npu.Add(npu.ReLU(x), scaled(negative, n.float("alpha", 1)))
+	return npu.Where(npu.Greater(x, scalar(x, n.float("alpha", 1))), x, scalar(x, 0))
+}
+
+func shrink(n *node) *npu.Value {
+	x := floats(n.in(0))
+	limit, bias := n.float("lambd", 0.5), scalar(x, n.float("bias", 0))
+	above := npu.Where(npu.Greater(x, scalar(x, limit)), npu.Sub(x, bias), scalar(x, 0))
+	return npu.Cast(npu.Where(npu.Less(x, scalar(x, -limit)), npu.Add(x, bias), above), n.in(0).DType())
+}
+
+// floats widens integers, so that fractions can be applied to them.
+func floats(x *npu.Value) *npu.Value {
+	if x.DType().IsFloat() {
+		return x
+	}
+	return npu.Cast(x, npu.F64)
+}
+
+func mod(n *node) *npu.Value {
+	op := "Mod"
+	if n.flag("fmod") {
+		op = "FMod"
+	}
+	return n.elementwise(2, func(in []*npu.Value) *npu.Value { return apply(op, nil, in...) })
 }
 
 func hardSigmoid(x *npu.Value, alpha, beta float64) *npu.Value {
 	return npu.Min(npu.ReLU(npu.Add(scaled(x, alpha), scalar(x, beta))), scalar(x, 1))
-}
-
-// softplus is log(1 + exp(x)), in a form that cannot overflow.
-func softplus(x *npu.Value) *npu.Value {
-	return npu.Add(npu.ReLU(x), npu.Log(npu.Add(npu.Exp(npu.Neg(npu.Abs(x))), scalar(x, 1))))
 }
 
 func gelu(n *node) *npu.Value {
@@ -50,9 +94,7 @@ func gelu(n *node) *npu.Value {
 	if n.choice("approximate", "none", "tanh") == "none" {
 		return npu.GELU(x)
 	}
-	// (1 + tanh(u)) / 2 is sigmoid(2u).
-	u := npu.Add(x, scaled(npu.Mul(square(x), x), 0.044715))
-	return npu.Mul(x, npu.Sigmoid(scaled(u, 2*math.Sqrt(2/math.Pi))))
+	return npu.GELUTanh(x)
 }
 
 func scaled(x *npu.Value, factor float64) *npu.Value {
@@ -81,11 +123,17 @@ func clip(n *node) *npu.Value {
 
 func cast(n *node) *npu.Value { return castTo(n, dtypeOf(n.int("to", 0), `the attribute "to"`)) }
 
-func castLike(n *node) *npu.Value { return castTo(n, n.in(1).DType()) }
+func castLike(n *node) *npu.Value {
+	dtype, _ := n.describe(1)
+	return castTo(n, dtype)
+}
 
 func castTo(n *node, dtype npu.DType) *npu.Value {
 	n.irrelevant("saturate", "round_mode") // they are for 8-bit floats
-	return npu.Cast(n.in(0), dtype)
+	if from, _ := n.describe(0); from.IsFloat() && dtype == npu.I4 {
+		refuse("casting %v to INT4 is not supported: ONNX leaves open what becomes of values out of range", from)
+	}
+	return n.elementwise(1, func(in []*npu.Value) *npu.Value { return npu.Cast(in[0], dtype) })
 }
 
 func dropout(n *node) *npu.Value {
@@ -98,6 +146,11 @@ func dropout(n *node) *npu.Value {
 			}
 		}
 	}
+	kept := npu.Bool
+	if n.opset < 10 {
+		kept = n.in(0).DType()
+	}
+	n.output(1, npu.Broadcast(n.graph.Scalar(kept, 1), n.shape(0)...))
 	return n.in(0)
 }
 

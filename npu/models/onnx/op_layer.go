@@ -10,11 +10,12 @@ import (
 func gemm(n *node) *npu.Value {
 	operand := func(i int, transposed string) *npu.Value {
 		x := n.in(i)
-		if len(x.Shape()) != 2 {
+		rank := len(x.Shape())
+		if rank != 2 && (i == 1 || n.opset < 29) {
 			refuse("its input %d must be a matrix, not %v", i+1, x.Shape())
 		}
-		if n.flag(transposed) {
-			return npu.Transpose(x)
+		if n.flag(transposed) && rank > 1 {
+			return npu.Transpose(x, append(axesFrom(0, rank-2), rank-1, rank-2)...)
 		}
 		return x
 	}
@@ -31,15 +32,28 @@ func gemm(n *node) *npu.Value {
 
 func conv(n *node) *npu.Value {
 	x, w := n.in(0), n.in(1)
-	kernel := w.Shape()[min(2, len(w.Shape())):]
-	if stated := n.ints("kernel_shape"); stated != nil && !slices.Equal(stated, kernel) {
-		refuse("its kernel_shape %v is not that of its weights %v", stated, w.Shape())
-	}
+	kernel := n.kernelOf(w)
 	window, _ := n.window(x, kernel)
 	if window.Groups = n.int("group", 1); window.Groups < 1 {
 		refuse("the attribute group=%d must be positive", window.Groups)
 	}
 	return npu.Conv(x, w, n.optional(2), window)
+}
+
+func (n *node) kernelOf(w *npu.Value) []int {
+	kernel := w.Shape()[min(2, len(w.Shape())):]
+	if stated := n.ints("kernel_shape"); stated != nil && !slices.Equal(stated, kernel) {
+		refuse("its kernel_shape %v is not that of its weights %v", stated, w.Shape())
+	}
+	return kernel
+}
+
+func einsum(n *node) *npu.Value {
+	equation := n.attribute("equation", stringType)
+	if equation == nil {
+		refuse("it has no equation")
+	}
+	return npu.Einsum(equation.text, tabulate(max(1, len(n.proto.inputs)), n.in)...)
 }
 
 func maxPool(n *node) *npu.Value {
@@ -61,7 +75,10 @@ func averagePool(n *node) *npu.Value {
 	window.CountPads = n.flag("count_include_pad")
 	extras := n.ceilPads(x, kernel, window, autoPad)
 	if window.CountPads && slices.Max(extras) > 0 {
-		// The model's own padding counts, but what ceil_mode adds does not.
+		if slices.Max(window.Dilations) > 1 {
+			refuse("ceil_mode with count_include_pad and dilations is not supported: ONNX and onnxruntime differ on what is counted")
+		}
+		// As in PyTorch and onnxruntime, the model's own padding counts, but what ceil_mode adds does not.
 		rank := len(kernel)
 		x = npu.Pad(x, 0, slices.Concat([]int{0, 0}, window.Pads[:rank], []int{0, 0}, window.Pads[rank:])...)
 		clear(window.Pads)
@@ -73,8 +90,20 @@ func averagePool(n *node) *npu.Value {
 	return npu.AveragePool(x, kernel, window)
 }
 
-// window reads strides, dilations and padding, and fills in all three.
-func (n *node) window(x *npu.Value, kernel []int) (w npu.Window, autoPad string) {
+func lpPool(n *node) *npu.Value {
+	x, kernel := n.in(0), n.ints("kernel_shape")
+	window, autoPad := n.window(x, kernel)
+	for i, extra := range n.ceilPads(x, kernel, window, autoPad) {
+		window.Pads[i] += extra
+	}
+	window.CountPads = true
+	return lpNorm(x, n.int("p", 2), func(powers *npu.Value) *npu.Value {
+		return scaled(npu.AveragePool(powers, kernel, window), float64(npu.Shape(kernel).Len()))
+	})
+}
+
+// statedWindow reads strides, dilations and pads, and fills in their defaults.
+func (n *node) statedWindow(x *npu.Value, kernel []int) (w npu.Window, autoPad string) {
 	rank := len(spatialAxes(x))
 	check := func(name string, values []int, count, least int) []int {
 		if len(values) != count || slices.Min(values) < least || slices.Max(values) > math.MaxInt32 {
@@ -94,9 +123,15 @@ func (n *node) window(x *npu.Value, kernel []int) (w npu.Window, autoPad string)
 	if autoPad != "NOTSET" && slices.Max(w.Pads) > 0 {
 		refuse("it has both auto_pad=%s and pads %v", autoPad, w.Pads)
 	}
-	if autoPad == "NOTSET" || autoPad == "VALID" {
+	return w, autoPad
+}
+
+// window also works out the pads that auto_pad asks for.
+func (n *node) window(x *npu.Value, kernel []int) (w npu.Window, autoPad string) {
+	if w, autoPad = n.statedWindow(x, kernel); autoPad == "NOTSET" || autoPad == "VALID" {
 		return w, autoPad
 	}
+	rank := len(kernel)
 	for i, size := range x.Shape()[2:] {
 		lastStart := (size - 1) / w.Strides[i] * w.Strides[i]
 		total := max(0, lastStart+span(kernel[i], w.Dilations[i])-size)

@@ -1,33 +1,104 @@
 package onnx
 
-import "npulab/npu"
+import (
+	"math"
+	"slices"
+
+	"npulab/npu"
+)
 
 type reducer func(x *npu.Value, axes ...int) *npu.Value
 
 // reduction is after(reduce(before(x))); either function may be nil. The axes
-// are an attribute before the opset axesAsInput.
-func reduction(axesAsInput int, before func(*npu.Value) *npu.Value, reduce reducer, after func(*npu.Value) *npu.Value) importer {
+// are an attribute before the opset axesAsInput. Reducing nothing gives ofNothing.
+func reduction(axesAsInput int, before func(*npu.Value) *npu.Value, reduce reducer, ofNothing float64, after func(*npu.Value) *npu.Value) importer {
 	return func(n *node) *npu.Value {
-		x := n.in(0)
-		dtype, rank := x.DType(), len(x.Shape())
-		axes := resolveAxes(n.movedInts("axes", axesAsInput, 1), rank)
+		dtype, shape := n.describe(0)
+		axes := resolveAxes(n.movedInts("axes", axesAsInput, 1), len(shape))
 		if !n.flag("noop_with_empty_axes") && len(axes) == 0 {
-			axes = axesFrom(0, rank)
+			axes = axesFrom(0, len(shape))
 		}
-		if before != nil {
-			x = before(npu.Cast(x, dtype.Accumulator())) // a square may be too large for a narrow float
+		empty := isEmpty(shape)
+		for _, a := range axes {
+			shape[a] = 1
 		}
-		if len(axes) > 0 {
+		if n.int("keepdims", 1) == 0 {
+			shape = without(shape, axes)
+		}
+		var x *npu.Value
+		switch {
+		case isEmpty(shape):
+			return n.defineEmpty(0, dtype, shape)
+		case empty:
+			x = npu.Broadcast(n.graph.Scalar(dtype, nearestOf(dtype, ofNothing)), shape...)
+		case before != nil:
+			x = before(widened(n.in(0)))
+		default:
+			x = n.in(0)
+		}
+		if len(axes) > 0 && !empty {
 			x = reduce(x, axes...)
 		}
 		if after != nil {
-			x = after(x)
+			x = after(floats(valid(x)))
 		}
-		if n.int("keepdims", 1) == 0 {
-			x = dropAxes(x, axes)
-		}
-		return npu.Cast(x, dtype)
+		return npu.Cast(npu.Reshape(x, shape...), dtype)
 	}
+}
+
+// nearestOf takes an infinity to the end of an integer type's range.
+func nearestOf(dtype npu.DType, v float64) float64 {
+	switch {
+	case dtype.IsFloat() || !math.IsInf(v, 0):
+		return v
+	case dtype.Round(-1) > 0: // unsigned, or Bool
+		return max(0, min(v, dtype.Round(-1)))
+	}
+	limit := math.Ldexp(1, dtype.Bits()-1)
+	return max(-limit, min(v, limit-1))
+}
+
+// widened gives narrow floats room for squares and long sums.
+func widened(x *npu.Value) *npu.Value { return npu.Cast(x, x.DType().Accumulator()) }
+
+func reduceProduct(x *npu.Value, axes ...int) *npu.Value {
+	return apply("ReduceProd", npu.Attrs{"axes": slices.Sorted(slices.Values(axes))}, x)
+}
+
+func reduceMean(x *npu.Value, axes ...int) *npu.Value { return npu.ReduceMean(floats(x), axes...) }
+
+// logSumExp takes the largest element out first, unless that is infinite.
+func logSumExp(x *npu.Value, axes ...int) *npu.Value {
+	x = widened(floats(x))
+	largest := npu.ReduceMax(x, axes...)
+	shift := npu.Where(npu.Less(npu.Abs(largest), scalar(x, math.Inf(1))), largest, scalar(x, 0))
+	return npu.Add(npu.Log(npu.ReduceSum(npu.Exp(npu.Sub(x, shift)), axes...)), shift)
+}
+
+// logarithm knows the last step of a log-softmax that is written out, log(sum(exp(x - max(x)))).
+func logarithm(n *node) *npu.Value {
+	operand := func(v *npu.Value, op string, i int) *npu.Value {
+		if v == nil || v.Op().Name != op {
+			return nil
+		}
+		return v.Inputs()[i]
+	}
+	total := n.values[n.inputName(0)]
+	shifted := operand(operand(total, "ReduceSum", 0), "Exp", 0)
+	if x := operand(operand(shifted, "Sub", 1), "ReduceMax", 0); x == nil || x != shifted.Inputs()[0] ||
+		!slices.Equal(total.Attrs().Ints("axes"), shifted.Inputs()[1].Attrs().Ints("axes")) {
+		return sameName(n)
+	}
+	return npu.Cast(logOfShiftedSum(widened(shifted), total.Attrs().Ints("axes")...), total.DType())
+}
+
+// logOfShiftedSum is log(sum(exp(x))) for x up to 0. It sums the terms below 1
+// by themselves, since adding them to the 1 of the largest would round them away.
+func logOfShiftedSum(x *npu.Value, axes ...int) *npu.Value {
+	terms := npu.Exp(x)
+	whole := npu.Floor(terms)
+	ties := npu.Sub(npu.ReduceSum(whole, axes...), scalar(x, 1))
+	return apply("Log1p", nil, npu.Add(npu.ReduceSum(npu.Sub(terms, whole), axes...), ties))
 }
 
 // spatialAxes returns the axes after batch and channels.
@@ -62,47 +133,7 @@ func mergeFrom(x *npu.Value, axis int) *npu.Value {
 }
 
 func logSoftmax(x *npu.Value, axis int) *npu.Value {
-	shifted := npu.Sub(x, npu.ReduceMax(x, axis))
-	return npu.Sub(shifted, npu.Log(npu.ReduceSum(npu.Exp(shifted), axis)))
-}
-
-func batchNormalization(n *node) *npu.Value {
-	n.only("spatial", 1)
-	n.only("training_mode", 0)
-	n.irrelevant("momentum")
-	if len(n.proto.outputs) > 1 { // how opsets before 14 ask for it
-		refuse("training mode is not supported; export the model for inference")
-	}
-	x := n.in(0)
-	perChannel := func(i int) *npu.Value { return npu.Cast(alongAxis(n.in(i), x, 1), x.DType().Accumulator()) }
-	gain, bias, mean, variance := perChannel(1), perChannel(2), perChannel(3), perChannel(4)
-	// With constant statistics, all but one Mul and one Add fold away.
-	factor := npu.Div(gain, npu.Sqrt(npu.Add(variance, scalar(variance, n.float("epsilon", 1e-5)))))
-	offset := npu.Sub(bias, npu.Mul(mean, factor))
-	return npu.Add(npu.Mul(x, npu.Cast(factor, x.DType())), npu.Cast(offset, x.DType()))
-}
-
-func layerNormalization(n *node) *npu.Value {
-	n.only("stash_type", 1)
-	x, epsilon := n.in(0), n.float("epsilon", 1e-5)
-	axis := resolveAxis(n.int("axis", -1), len(x.Shape()))
-	if axis == len(x.Shape())-1 {
-		return npu.LayerNorm(x, n.in(1), n.optional(2), epsilon)
-	}
-	y := npu.Mul(standardize(x, axis, epsilon), n.in(1))
-	if n.has(2) {
-		y = npu.Add(y, n.in(2))
-	}
-	return y
-}
-
-func instanceNormalization(n *node) *npu.Value {
-	x := n.in(0)
-	y := standardize(x, spatialAxes(x)[0], n.float("epsilon", 1e-5))
-	return npu.Add(npu.Mul(y, alongAxis(n.in(1), x, 1)), alongAxis(n.in(2), x, 1))
-}
-
-// standardize gives zero mean and unit variance over the axes from the given one on.
-func standardize(x *npu.Value, axis int, epsilon float64) *npu.Value {
-	return npu.Reshape(npu.LayerNorm(mergeFrom(x, axis), scalar(x, 1), nil, epsilon), x.Shape()...)
+	wide := widened(x)
+	shifted := npu.Sub(wide, npu.ReduceMax(wide, axis))
+	return npu.Cast(npu.Sub(shifted, logOfShiftedSum(shifted, axis)), x.DType())
 }

@@ -1,7 +1,7 @@
 package onnx
 
 import (
-	"encoding/binary"
+	"math"
 	"slices"
 
 	"npulab/npu"
@@ -29,57 +29,60 @@ func constant(n *node) *npu.Value {
 	return nil // the attribute that holds it is refused as unread
 }
 
-func int64s(values []int, shape ...int) (*npu.Tensor, error) {
-	var data []byte
-	for _, v := range values {
-		data = binary.LittleEndian.AppendUint64(data, uint64(v))
-	}
-	return npu.FromBytes(npu.I64, data, shape...)
-}
-
-// constantOfShape pads one element, so that loading allocates nothing for a large shape.
+// constantOfShape broadcasts one element, so that loading allocates nothing for a large shape.
 func constantOfShape(n *node) *npu.Value {
-	shape, fill, dtype := n.constantInts(0), 0.0, npu.F32
+	shape, fill, dtype := n.constantInts(0), make([]byte, 4), npu.F32
 	if a := n.attribute("value", tensorType); a != nil {
 		t := (&tensorProto{"value", a.tensor}).decode(n.external)
 		if t.Len() != 1 {
 			refuse(`the attribute "value" must hold one element, not %d`, t.Len())
 		}
-		fill, dtype = t.Float64s()[0], t.DType()
+		fill, dtype = t.Bytes(), t.DType()
 	}
-	pads := make([]int, len(shape))
-	for _, size := range shape {
-		if size < 1 {
-			refuse("the shape %v is empty; empty tensors are not supported", npu.Shape(shape))
-		}
-		pads = append(pads, size-1)
+	if isEmpty(shape) {
+		return n.defineEmpty(0, dtype, shape)
 	}
-	return npu.Pad(npu.Reshape(n.graph.Scalar(dtype, fill), ones(len(shape))...), fill, pads...)
+	return npu.Broadcast(n.graph.Const("", check(npu.FromBytes(dtype, fill))), shape...)
+}
+
+func rangeOf(n *node) *npu.Value {
+	n.irrelevant("stash_type") // each element is worked out in float64
+	dtype, _ := n.describe(0)
+	start, limit, step := n.number(0), n.number(1), n.number(2)
+	count := math.Ceil((limit - start) / step)
+	if step == 0 || math.IsNaN(count) {
+		refuse("there is no range from %v to %v in steps of %v", start, limit, step)
+	}
+	values := tabulate(int(min(max(count, 0), 1<<53)), func(i int) float64 { return start + float64(float64(i)*step) })
+	return n.define(npu.FromValues(dtype, values, len(values)))
 }
 
 func shapeOf(n *node) *npu.Value {
-	shape := n.in(0).Shape()
-	clamp := func(axis int) int {
-		if axis < 0 {
-			axis += len(shape)
-		}
-		return max(0, min(axis, len(shape)))
-	}
-	start, end := clamp(n.int("start", 0)), clamp(n.int("end", len(shape)))
-	sizes := shape[start:max(start, end)]
-	return n.define(int64s(sizes, len(sizes)))
+	shape := n.shape(0)
+	start, count := sliceBounds(n.int("start", 0), n.int("end", len(shape)), 1, len(shape))
+	return n.define(int64s(shape[start:start+count], count))
 }
 
+func sizeOf(n *node) *npu.Value { return n.define(int64s([]int{n.shape(0).Len()})) }
+
+func identity(n *node) *npu.Value { return n.reshaped(n.shape(0)) }
+
 func reshape(n *node) *npu.Value {
-	x, shape := n.in(0), n.constantInts(1)
-	if old := x.Shape(); !n.flag("allowzero") {
+	old, shape := n.shape(0), n.constantInts(1)
+	if !n.flag("allowzero") {
 		for a := range min(len(shape), len(old)) {
 			if shape[a] == 0 {
 				shape[a] = old[a]
 			}
 		}
 	}
-	return npu.Reshape(x, shape...)
+	if free := slices.Index(shape, -1); free >= 0 && isEmpty(old) {
+		if isEmpty(shape) {
+			refuse("the shape %v leaves a size of the empty %v open", shape, old)
+		}
+		shape[free] = 0
+	}
+	return n.reshaped(shape)
 }
 
 func flatten(n *node) *npu.Value {
@@ -91,67 +94,41 @@ func flatten(n *node) *npu.Value {
 }
 
 func squeeze(n *node) *npu.Value {
-	x := n.in(0)
-	shape := x.Shape()
+	shape := n.shape(0)
 	axes := resolveAxes(n.movedInts("axes", 13, 1), len(shape))
 	if len(axes) == 0 {
-		return npu.Reshape(x, slices.DeleteFunc(shape, func(size int) bool { return size == 1 })...)
+		return n.reshaped(slices.DeleteFunc(shape, func(size int) bool { return size == 1 }))
 	}
 	for _, a := range axes {
 		if shape[a] != 1 {
 			refuse("axis %d of %v cannot be removed, since its size is not 1", a, shape)
 		}
 	}
-	return dropAxes(x, axes)
+	return n.reshaped(without(shape, axes))
 }
 
 func dropAxes(x *npu.Value, axes []int) *npu.Value {
-	var kept []int
-	for a, size := range x.Shape() {
+	return npu.Reshape(x, without(x.Shape(), axes)...)
+}
+
+func without(shape npu.Shape, axes []int) (kept []int) {
+	for a, size := range shape {
 		if !slices.Contains(axes, a) {
 			kept = append(kept, size)
 		}
 	}
-	return npu.Reshape(x, kept...)
+	return kept
 }
 
 func unsqueeze(n *node) *npu.Value {
-	x, axes := n.in(0), n.movedInts("axes", 13, 1)
-	shape := x.Shape()
+	shape, axes := n.shape(0), n.movedInts("axes", 13, 1)
 	if len(axes) == 0 && !n.has(1) || len(axes) > maxFolded {
 		refuse("it needs a short list of axes")
 	}
 	for _, a := range slices.Sorted(slices.Values(resolveAxes(axes, len(shape)+len(axes)))) {
 		shape = slices.Insert(shape, a, 1)
 	}
-	return npu.Reshape(x, shape...)
-}
-
-func pad(n *node) *npu.Value {
-	n.choice("mode", "constant")
-	x, counts, value := n.in(0), n.movedInts("pads", 11, 1), 0.0
-	if n.opset < 11 {
-		value = n.float("value", 0)
-	} else if n.has(2) {
-		values := n.constant(2)
-		if len(values) != 1 {
-			refuse("its constant_value must hold one element, not %d", len(values))
-		}
-		value = values[0]
-	}
-	rank := len(x.Shape())
-	axes := axesFrom(0, rank)
-	if n.has(3) {
-		axes = resolveAxes(n.constantInts(3), rank)
-	}
-	if len(counts) != 2*len(axes) {
-		refuse("%d axes need %d pads, not %d", len(axes), 2*len(axes), len(counts))
-	}
-	pads := make([]int, 2*rank)
-	for i, a := range axes {
-		pads[a], pads[rank+a] = counts[i], counts[len(axes)+i]
-	}
-	return npu.Pad(x, value, pads...)
+	return n.reshaped(shape)
 }
 
 // imageBlocks returns the input of DepthToSpace or SpaceToDepth, its shape, and the side of a block.

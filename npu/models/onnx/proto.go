@@ -1,6 +1,7 @@
 package onnx
 
 import (
+	"cmp"
 	"math"
 
 	"google.golang.org/protobuf/encoding/protowire"
@@ -133,9 +134,7 @@ func parseNode(message []byte, depth int) *nodeProto {
 			n.overload = f.text()
 		}
 	}
-	if n.name == "" && len(n.outputs) > 0 {
-		n.name = n.outputs[0]
-	}
+	n.name = cmp.Or(n.name, cmp.Or(n.outputs...))
 	return n
 }
 
@@ -198,11 +197,13 @@ const (
 	tensorType attributeType = 4
 	floatsType attributeType = 6
 	intsType   attributeType = 7
+
+	stringsType attributeType = 8
 )
 
 var attributeTypeNames = map[attributeType]string{
 	floatType: "a float", intType: "an integer", stringType: "a string", tensorType: "a tensor",
-	floatsType: "a list of floats", intsType: "a list of integers",
+	floatsType: "a list of floats", intsType: "a list of integers", stringsType: "a list of strings",
 }
 
 type attribute struct {
@@ -214,6 +215,7 @@ type attribute struct {
 	tensor []byte
 	floats []float64
 	ints   []int
+	texts  []string
 }
 
 func parseAttribute(message []byte) *attribute {
@@ -236,6 +238,8 @@ func parseAttribute(message []byte) *attribute {
 			}
 		case 8:
 			a.ints = f.appendInts(a.ints)
+		case 9:
+			a.texts = appendEntry(a.texts, f.text())
 		case 20:
 			a.kind = attributeType(f.int())
 		}

@@ -35,7 +35,7 @@ func (b *builder) checkOperators(g *graphProto, opset int) {
 		}
 		list = append(list, entry+")")
 	}
-	refuse("unsupported operators: %s; docs/formats.md lists those that load", strings.Join(list, ", "))
+	refuse("unsupported operators: %s; docs/operators.md lists those that load", strings.Join(list, ", "))
 }
 
 // unsupported returns the names of the nodes that cannot be imported, by operator.

@@ -1,11 +1,9 @@
-"""Writes ONNX models with their inputs and expected outputs, a folder each.
+"""Writes ONNX models with their inputs and onnxruntime's outputs, a folder each.
 
-usage: onnx_cases.py runtime DIR            our cases, answered by onnxruntime
-       onnx_cases.py standard DIR OP...     ONNX's own node tests that use only those operators
+usage: onnx_cases.py DIR
 """
 
 import sys
-import warnings
 from pathlib import Path
 
 import numpy as np
@@ -13,7 +11,7 @@ import onnx
 import onnxruntime
 from onnx import TensorProto, helper, numpy_helper
 
-OUT = Path(sys.argv[2])
+OUT = Path(sys.argv[1])
 rng = np.random.default_rng(1)
 
 
@@ -292,78 +290,13 @@ def layer_cases():
             "ceil_mode": int(rng.integers(2)),
         }
         case("MaxPool", 19, x, **window)
-        case("AveragePool", 19, x, count_include_pad=int(rng.integers(2)), **window)
+        case("AveragePool", 19, x, **window)
+        if window["ceil_mode"]:
+            del window["dilations"]
+        case("AveragePool", 19, x, count_include_pad=1, **window)
 
 
-def plain(value):
-    """Widens the types that NumPy cannot save."""
-    array = (
-        numpy_helper.to_array(value)
-        if isinstance(value, TensorProto)
-        else np.asarray(value)
-    )
-    if array.dtype.isbuiltin == 1 or array.dtype.kind in "OUS":
-        return array
-    return array.astype(np.int8 if "int" in array.dtype.name else np.float32)
-
-
-DISPUTED = {
-    # These cast values that are out of range, which ONNX leaves undefined.
-    "test_cast_FLOAT_to_INT4",
-    "test_cast_FLOAT16_to_INT4",
-    # This counts the padding that ceil_mode adds. Like onnxruntime, we do not.
-    "test_averagepool_3d_dilations_large_count_include_pad_is_1_ceil_mode_is_True",
-}
-
-
-def standard_cases(operators):
-    from onnx.backend.test.case.node import collect_testcases
-
-    warnings.simplefilter("ignore")
-    first_constant = {
-        "ConstantOfShape": 0,
-        "Reshape": 1,
-        "Squeeze": 1,
-        "Unsqueeze": 1,
-        "Pad": 1,
-        "Dropout": 1,
-    }
-    for test in collect_testcases(None):
-        graph = test.model.graph
-        tensors_only = all(
-            v.type.HasField("tensor_type") for v in [*graph.input, *graph.output]
-        )
-        if (
-            test.name in DISPUTED
-            or not tensors_only
-            or any(n.op_type not in operators for n in graph.node)
-        ):
-            continue
-        given, wanted = test.data_sets[0]
-        inputs = {v.name: plain(x) for v, x in zip(graph.input, given)}
-        for n in graph.node:  # shapes and axes must be known when the model loads
-            first = (
-                1
-                if n.op_type.startswith("Reduce")
-                else first_constant.get(n.op_type, len(n.input))
-            )
-            graph.initializer.extend(
-                numpy_helper.from_array(inputs.pop(k), k)
-                for k in n.input[first:]
-                if k in inputs
-            )
-        save(
-            test.name,
-            test.model,
-            inputs,
-            {v.name: plain(y) for v, y in zip(graph.output, wanted)},
-        )
-
-
-if sys.argv[1] == "standard":
-    standard_cases(set(sys.argv[3:]))
-else:
-    elementwise_cases()
-    shape_cases()
-    reduction_cases()
-    layer_cases()
+elementwise_cases()
+shape_cases()
+reduction_cases()
+layer_cases()

@@ -101,6 +101,7 @@ NUMPY_NAMES = {
     "Atan": "arctan", "Sinh": "sinh", "Cosh": "cosh", "Asinh": "arcsinh", "Acosh": "arccosh",
     "Atanh": "arctanh", "Floor": "floor", "Ceil": "ceil", "Round": "rint", "Sign": "sign",
     "Mod": "mod", "FMod": "fmod", "Less": "less", "LessOrEqual": "less_equal", "Equal": "equal",
+    "Log1p": "log1p", "Expm1": "expm1",
 }  # fmt: skip
 OPS = {op: plain(getattr(np, name)) for op, name in NUMPY_NAMES.items()} | {
     "Relu": lambda a, x: np.maximum(x, 0),

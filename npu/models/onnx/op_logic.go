@@ -1,0 +1,44 @@
+package onnx
+
+import (
+	"math"
+
+	"npulab/npu"
+)
+
+func lessOrEqual(x, y *npu.Value) *npu.Value { return apply("LessOrEqual", nil, x, y) }
+
+func greaterOrEqual(x, y *npu.Value) *npu.Value { return lessOrEqual(y, x) }
+
+func not(x *npu.Value) *npu.Value { return npu.Equal(x, scalar(x, 0)) }
+
+func differ(x, y *npu.Value) *npu.Value { return not(npu.Equal(x, y)) }
+
+func isNaN(x *npu.Value) *npu.Value { return differ(x, x) }
+
+func isInf(n *node) *npu.Value {
+	x := n.in(0)
+	is := func(attribute string, sign int) *npu.Value {
+		if n.int(attribute, 1) == 0 {
+			return n.graph.Scalar(npu.Bool, 0)
+		}
+		return npu.Equal(x, scalar(x, math.Inf(sign)))
+	}
+	return npu.Broadcast(npu.Max(is("detect_negative", -1), is("detect_positive", 1)), x.Shape()...)
+}
+
+func where(n *node) *npu.Value {
+	return n.elementwise(3, func(in []*npu.Value) *npu.Value { return npu.Where(in[0], in[1], in[2]) })
+}
+
+// bitwise refuses 64 bits at run time, where the registry's functions hold only 53.
+func bitwise(op importer) importer {
+	return func(n *node) *npu.Value {
+		if dtype, _ := n.describe(0); dtype.IsFloat() || dtype.Bits() > 32 {
+			refuse("the type %v is not supported, only integers of up to 32 bits", dtype)
+		}
+		return op(n)
+	}
+}
+
+func bitwiseNot(x *npu.Value) *npu.Value { return apply("BitwiseXor", nil, x, scalar(x, -1)) }

@@ -1,0 +1,233 @@
+package onnx
+
+import (
+	"slices"
+
+	"npulab/npu"
+)
+
+func sliceOp(n *node) *npu.Value {
+	dtype, shape := n.describe(0)
+	starts, ends, axes := n.movedInts("starts", 10, 1), n.movedInts("ends", 10, 2), n.movedInts("axes", 10, 3)
+	steps := ones(len(starts))
+	if n.opset >= 10 && n.has(4) {
+		steps = n.constantInts(4)
+	}
+	if axes == nil {
+		axes = axesFrom(0, len(starts))
+	}
+	if len(ends) != len(starts) || len(axes) != len(starts) || len(steps) != len(starts) || slices.Contains(steps, 0) {
+		refuse("its starts %v, ends %v, axes %v and steps %v must be equally long, and no step 0", starts, ends, axes, steps)
+	}
+	axes = resolveAxes(axes, len(shape))
+	for i, a := range axes {
+		starts[i], shape[a] = sliceBounds(starts[i], ends[i], steps[i], shape[a])
+	}
+	if isEmpty(shape) {
+		return n.defineEmpty(0, dtype, shape)
+	}
+	x := n.in(0)
+	for i, a := range axes {
+		x = slice(x, a, starts[i], shape[a], steps[i])
+	}
+	return x
+}
+
+// sliceBounds clamps a range to an axis, with no overflow on the largest integers.
+func sliceBounds(start, end, step, size int) (first, count int) {
+	if step > 0 {
+		first, end = clampIndex(start, size, 0, size), clampIndex(end, size, 0, size)
+		return first, oneIf(end > first) * (1 + (end-first-1)/step)
+	}
+	first, end = clampIndex(start, size, 0, size-1), clampIndex(end, size, -1, size-1)
+	return first, oneIf(end < first) * (1 + (end-first+1)/step)
+}
+
+// clampIndex counts a negative index from the end, and then holds it within bounds.
+func clampIndex(index, size, least, most int) int {
+	if index < 0 {
+		index += size
+	}
+	return min(max(index, least), most)
+}
+
+func split(n *node) *npu.Value {
+	dtype, shape := n.describe(0)
+	axis, parts := resolveAxis(n.int("axis", 0), len(shape)), len(n.proto.outputs)
+	n.only("num_outputs", parts)
+	total, sizes := shape[axis], n.movedInts("split", 13, 1)
+	if sizes == nil {
+		each := (total + parts - 1) / parts
+		sizes = tabulate(parts, func(i int) int { return max(0, min(each, total-i*each)) })
+	}
+	if len(sizes) != parts || slices.Min(sizes) < 0 || slices.Max(sizes) > total || sum(sizes) != total {
+		refuse("the sizes %v do not split axis %d of %v into its %d outputs", sizes, axis, shape, parts)
+	}
+	start := 0
+	for i, size := range sizes {
+		if shape[axis] = size; isEmpty(shape) {
+			n.defineEmpty(i, dtype, shape)
+		} else if n.wants(i) {
+			n.output(i, slice(n.in(0), axis, start, size, 1))
+		}
+		start += size
+	}
+	return nil
+}
+
+func sum(values []int) (total int) {
+	for _, v := range values {
+		total += v
+	}
+	return total
+}
+
+func concat(n *node) *npu.Value {
+	dtype, shape := n.describe(0)
+	axis := resolveAxis(n.int("axis", 0), len(shape))
+	var parts []*npu.Value
+	total := 0
+	for i := range n.proto.inputs {
+		part := n.shape(i)
+		if len(part) != len(shape) || !slices.Equal(part[:axis], shape[:axis]) || !slices.Equal(part[axis+1:], shape[axis+1:]) {
+			refuse("its inputs %v and %v must be alike but for axis %d", shape, part, axis)
+		}
+		if total += part[axis]; !isEmpty(part) {
+			parts = append(parts, n.in(i))
+		}
+	}
+	if shape[axis] = total; isEmpty(shape) {
+		return n.defineEmpty(0, dtype, shape)
+	}
+	return concatenate(axis, parts)
+}
+
+// expand broadcasts both ways: a size of 1 in the given shape keeps the input's.
+func expand(n *node) *npu.Value {
+	dtype, old := n.describe(0)
+	shape := n.constantInts(1)
+	shape = append(ones(max(0, len(old)-len(shape))), shape...)
+	for a, size := range old {
+		switch given := &shape[len(shape)-len(old)+a]; {
+		case *given == 1:
+			*given = size
+		case size != 1 && size != *given:
+			refuse("its input %v does not broadcast with %v", old, npu.Shape(shape))
+		}
+	}
+	if isEmpty(shape) {
+		return n.defineEmpty(0, dtype, shape)
+	}
+	return npu.Broadcast(n.in(0), shape...)
+}
+
+func tile(n *node) *npu.Value {
+	x, repeats := n.in(0), n.constantInts(1)
+	if len(repeats) != len(x.Shape()) {
+		refuse("its repeats %v must have a count for each axis of %v", repeats, x.Shape())
+	}
+	for a, times := range repeats {
+		if shape := valid(x).Shape(); times != 1 {
+			x = valid(repeat(npu.Reshape(x, slices.Insert(x.Shape(), a, 1)...), a, times))
+			shape[a] *= times
+			x = npu.Reshape(x, shape...)
+		}
+	}
+	return x
+}
+
+func pad(n *node) *npu.Value {
+	mode := n.choice("mode", "constant", "reflect", "edge", "wrap")
+	x, counts, value := n.in(0), n.movedInts("pads", 11, 1), 0.0
+	if n.opset < 11 {
+		value = n.float("value", 0)
+	} else if n.has(2) && !isEmpty(n.shape(2)) {
+		value = n.number(2)
+	}
+	rank := len(x.Shape())
+	axes := axesFrom(0, rank)
+	if n.has(3) {
+		axes = resolveAxes(n.constantInts(3), rank)
+	}
+	if len(counts) != 2*len(axes) {
+		refuse("%d axes need %d pads, not %d", len(axes), 2*len(axes), len(counts))
+	}
+	pads := make([]int, 2*rank)
+	for i, a := range axes {
+		pads[a], pads[rank+a] = counts[i], counts[len(axes)+i]
+	}
+	if mode == "constant" {
+		return padOrCrop(x, value, pads)
+	}
+	x = crop(x, pads)
+	for a, size := range x.Shape() {
+		before, after := min(max(pads[a], 0), maxListed), min(max(pads[rank+a], 0), maxListed)
+		border := func(first, count int) []*npu.Value {
+			if count == 0 {
+				return nil
+			}
+			return []*npu.Value{take(x, a, tabulate(count, func(i int) int { return paddedIndex(mode, first+i, size) }))}
+		}
+		if max(before, after) == maxListed {
+			refuse("its pads %v must be below %d", counts, maxListed)
+		}
+		x = concatenate(a, slices.Concat(border(-before, before), []*npu.Value{x}, border(size, after)))
+	}
+	return x
+}
+
+// paddedIndex returns the element that stands at a place outside the axis.
+func paddedIndex(mode string, i, size int) int {
+	switch {
+	case mode == "edge" || size == 1:
+		return min(max(i, 0), size-1)
+	case mode == "wrap":
+		return (i%size + size) % size
+	}
+	period := 2 * (size - 1)
+	i = max(i, -i) % period
+	return min(i, period-i)
+}
+
+// crop removes what the negative pads ask for.
+func crop(x *npu.Value, pads []int) *npu.Value {
+	for a, size := range valid(x).Shape() {
+		before, after := -max(min(pads[a], 0), -size), -max(min(pads[len(pads)/2+a], 0), -size)
+		if before+after >= size {
+			refuse("the pads %v leave nothing of %v; empty tensors are not supported", pads, x.Shape())
+		}
+		x = slice(x, a, before, size-before-after, 1)
+	}
+	return x
+}
+
+func padOrCrop(x *npu.Value, value float64, pads []int) *npu.Value {
+	x = crop(x, pads)
+	if !slices.ContainsFunc(pads, func(count int) bool { return count > 0 }) {
+		return x
+	}
+	return valid(npu.Pad(x, value, tabulate(len(pads), func(i int) int { return max(pads[i], 0) })...))
+}
+
+// padAxis pads or crops one axis with zeros.
+func padAxis(x *npu.Value, axis, before, after int) *npu.Value {
+	rank := len(valid(x).Shape())
+	pads := make([]int, 2*rank)
+	pads[axis], pads[rank+axis] = before, after
+	return padOrCrop(x, 0, pads)
+}
+
+func centerCropPad(n *node) *npu.Value {
+	x, sizes, axes := n.in(0), n.constantInts(1), n.ints("axes")
+	if axes == nil {
+		axes = axesFrom(0, len(x.Shape()))
+	}
+	if len(sizes) != len(axes) {
+		refuse("its shape %v must have a size for each of the axes %v", sizes, axes)
+	}
+	for i, a := range resolveAxes(axes, len(x.Shape())) {
+		growth := max(sizes[i], 0) - x.Shape()[a]
+		x = padAxis(x, a, growth/2, growth-growth/2)
+	}
+	return x
+}
