@@ -8,7 +8,7 @@ func bestPath() path {
 	switch {
 	case !cpu.X86.HasAVX2:
 		return twin
-	case cpu.X86.HasAVX512F && cpu.X86.HasAVX512VNNI:
+	case cpu.X86.HasAVX512F && cpu.X86.HasAVX512DQ && cpu.X86.HasAVX512VL && cpu.X86.HasAVX512VNNI:
 		return vnni
 	default:
 		return avx2

@@ -18,3 +18,11 @@ func matMulScaled(c []float32, ldc int, a []int8, lda, m int, w *Weights, scales
 func matMulF32(c []float32, ldc int, a []float32, lda int, b []float32, ldb, m, n, k int) {
 	matMulF32Twin(c, ldc, a, lda, b, ldb, m, n, k)
 }
+
+func matMulPanel(c []float32, ldc int, a []float32, rows, columns []int, b []float32, n int) {
+	matMulPanelTwin(c, ldc, a, rows, columns, b, n)
+}
+
+func (Binary) applyVectors(_, _, _ []float32) int { return 0 }
+
+func (*Curve) applyVectors(_, _ []float32) int { return 0 }

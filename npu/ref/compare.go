@@ -130,3 +130,9 @@ func (c Comparison) String() string { return table.Text(c.table()) }
 
 // MIMEBundle gives the table as HTML, for notebooks.
 func (c Comparison) MIMEBundle() (map[string][]byte, error) { return table.Bundle(c.table()), nil }
+
+// decode fills dst with t's elements from first on, and returns it.
+func decode(dst []float64, t *npu.Tensor, first int) []float64 {
+	t.DType().Decode(dst, t.Bytes(), first)
+	return dst
+}

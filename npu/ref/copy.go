@@ -7,102 +7,117 @@ import (
 	"npulab/npu"
 )
 
-// axis is one loop of a strided copy, with its step in the destination and in the source.
-type axis struct{ size, to, from int }
+// loop is one loop of a copy, with its step in the destination and in the source.
+type loop struct{ size, to, from int }
 
-// walk returns the loops that cover shape, with neighbours merged where one loop can do for both.
-func walk(shape npu.Shape, to, from []int) []axis {
-	var axes []axis
-	for a, size := range shape {
-		last := len(axes) - 1
-		switch {
-		case size == 1:
-		case last >= 0 && axes[last].to == size*to[a] && axes[last].from == size*from[a]:
-			axes[last] = axis{axes[last].size * size, to[a], from[a]}
-		default:
-			axes = append(axes, axis{size, to[a], from[a]})
+// copyInto copies src to dst, which has its shape and at most one run on each axis.
+func (e *evaluator) copyInto(dst, src strided) {
+	loops := []loop{{size: 1}}
+	for _, a := range dst.order() {
+		to := dst.step(a) * count(src.axes[a])
+		for _, r := range src.axes[a] {
+			to /= r.size
+			if last := &loops[len(loops)-1]; last.size == 1 || last.to == r.size*to && last.from == r.size*r.stride {
+				*last = loop{last.size * r.size, to, r.stride}
+			} else {
+				loops = append(loops, loop{r.size, to, r.stride})
+			}
 		}
 	}
-	return axes
+	c := copier{e, dst.store.data, src.store.data, src.width()}
+	a, total := longest(loops)
+	simd.For(loops[a].size, total/loops[a].size/4, func(_, lo, hi int) {
+		part := slices.Clone(loops)
+		part[a].size = hi - lo
+		c.tiles(dst.offset+lo*part[a].to, src.offset+lo*part[a].from, part)
+	})
 }
 
-// copyElements runs the loops from element first of dst and from element start of src.
-func (e *evaluator) copyElements(dst *npu.Tensor, first int, src *npu.Tensor, start int, axes []axis) {
-	if len(axes) == 0 {
-		axes = []axis{{size: 1}}
-	}
-	to, from, width := dst.Bytes(), src.Bytes(), src.DType().Bytes(1)
-	if src.DType() == npu.I4 {
-		to, from = signedBytes(dst), signedBytes(src)
-		defer packNibbles(dst.Bytes(), to)
-	}
-	a, count := longest(axes)
-	simd.For(axes[a].size, count/axes[a].size, func(_, lo, hi int) {
-		part := slices.Clone(axes)
-		part[a].size = hi - lo
-		e.copyTiles(to[(first+lo*part[a].to)*width:], from[(start+lo*part[a].from)*width:], width, part)
-	})
+type copier struct {
+	*evaluator
+	dst, src []byte
+	width    int
 }
 
 // tileElements keeps both sides of a transposing copy in the cache.
 const tileElements = 4096
 
-// copyTiles halves the longest loop until what is left is a tile.
-func (e *evaluator) copyTiles(dst, src []byte, width int, axes []axis) {
-	a, count := longest(axes)
-	if count <= tileElements {
-		copyLoops(dst, src, width, axes)
+// tiles halves the longest loop until what is left is a tile, or runs of neighbours.
+func (c *copier) tiles(to, from int, loops []loop) {
+	a, total := longest(loops)
+	if inner := loops[len(loops)-1]; total <= tileElements || inner.from == 1 && total <= 256*tileElements {
+		c.elements(to, from, loops)
 		return
 	}
-	if e.ctx.Err() != nil {
+	if c.ctx.Err() != nil {
 		return
 	}
-	whole := axes[a]
+	whole := loops[a]
 	half := whole.size / 2
-	axes[a].size = half
-	e.copyTiles(dst, src, width, axes)
-	axes[a].size = whole.size - half
-	e.copyTiles(dst[half*whole.to*width:], src[half*whole.from*width:], width, axes)
-	axes[a] = whole
+	loops[a].size = half
+	c.tiles(to, from, loops)
+	loops[a].size = whole.size - half
+	c.tiles(to+half*whole.to, from+half*whole.from, loops)
+	loops[a] = whole
 }
 
-func copyLoops(dst, src []byte, width int, axes []axis) {
-	size, to, from := axes[0].size, axes[0].to*width, axes[0].from*width
-	switch {
-	case len(axes) > 1:
-		for i := range size {
-			copyLoops(dst[i*to:], src[i*from:], width, axes[1:])
+func (c *copier) elements(to, from int, loops []loop) {
+	switch l := loops[0]; {
+	case len(loops) > 1:
+		for i := range l.size {
+			c.elements(to+i*l.to, from+i*l.from, loops[1:])
 		}
-	case to == width && from == width:
-		copy(dst, src[:size*width])
+	case l.to == 1:
+		copyRun(c.dst[to*c.width:][:l.size*c.width], c.src, c.width, from, l.from)
+	default:
+		for i := range l.size {
+			copy(c.dst[(to+i*l.to)*c.width:][:c.width], c.src[(from+i*l.from)*c.width:])
+		}
+	}
+}
+
+// copyRun fills dst with src's elements from first on, stride apart.
+func copyRun(dst, src []byte, width, first, stride int) {
+	switch {
+	case stride == 1:
+		copy(dst, src[first*width:][:len(dst)])
+	case stride == 0:
+		for done := copy(dst, src[first*width:][:width]); done < len(dst); done *= 2 {
+			copy(dst[done:], dst[:done])
+		}
 	case width == 1:
-		for i := range size {
-			dst[i*to] = src[i*from]
+		for i := range dst {
+			dst[i] = src[first+i*stride]
+		}
+	case width == 2:
+		for i := range len(dst) / 2 {
+			*(*[2]byte)(dst[2*i:]) = [2]byte(src[2*(first+i*stride):])
 		}
 	case width == 4:
-		for i := range size {
-			*(*[4]byte)(dst[i*to:]) = [4]byte(src[i*from:])
+		to, from := floats(dst), floats(src)
+		for i := range to {
+			to[i] = from[first+i*stride]
 		}
 	default:
-		for i := range size {
-			copy(dst[i*to:], src[i*from:][:width])
+		for i := range len(dst) / 8 {
+			*(*[8]byte)(dst[8*i:]) = [8]byte(src[8*(first+i*stride):])
 		}
 	}
 }
 
 // longest returns the loop with the most steps, and the count of elements that all of them cover.
-func longest(axes []axis) (index, count int) {
-	count = 1
-	for a, loop := range axes {
-		count *= loop.size
-		if loop.size > axes[index].size {
+func longest(loops []loop) (index, total int) {
+	total = 1
+	for a, l := range loops {
+		total *= l.size
+		if l.size > loops[index].size {
 			index = a
 		}
 	}
-	return index, count
+	return index, total
 }
 
-// signedBytes returns the elements of an I8 or I4 tensor, an int8 in each byte.
+// signedBytes returns a tensor's bytes, with each element of I4 widened to an int8.
 func signedBytes(t *npu.Tensor) []byte {
 	packed := t.Bytes()
 	if t.DType() != npu.I4 {
@@ -115,8 +130,10 @@ func signedBytes(t *npu.Tensor) []byte {
 	return wide
 }
 
-func packNibbles(packed, wide []byte) {
-	for i := range packed {
-		packed[i] = wide[2*i]&0xf | wide[2*i+1]<<4
+func packNibbles(wide []byte) []byte {
+	packed := make([]byte, (len(wide)+1)/2)
+	for i, b := range wide {
+		packed[i/2] |= b & 0xf << (i % 2 * 4)
 	}
+	return packed
 }

@@ -1,117 +1,198 @@
 package ref
 
 import (
-	"encoding/binary"
-	"math"
+	"slices"
 
 	"npulab/internal/simd"
 	"npulab/npu"
 )
 
-// rowsPerBlock is how many rows of a product are computed between looks at the context.
-const rowsPerBlock = 16
+// rowsPerBlock is how many rows of a product meet a panel between looks at the context.
+const rowsPerBlock = 96
 
-// product is the geometry of a Dot: a stack of [m, k] by [k, n] products.
+// product is a stack of [m, k] by [k, n] products. The left operand is read
+// where it lies, so the patches of a convolution are never stored.
 type product struct {
-	batch, batchA, batchB npu.Shape
-	m, k, n               int
+	a             strided
+	matrices      []run // of a, broadcast to the whole stack
+	rows, columns []int // offsets in a matrix of a
+	shape, shapeB npu.Shape
+	m, k, n       int
 }
 
-func (e *evaluator) dot(v *npu.Value, in []*npu.Tensor) (*npu.Tensor, error) {
-	out, err := npu.Zeros(v.DType(), v.Shape()...)
+func newProduct(shape npu.Shape, a strided, shapeB npu.Shape) product {
+	last := len(shape) - 1
+	a = a.broadcast(append(slices.Clone(shape[:last]), shapeB[last-1]))
+	return product{a, a.nest(ascending(last - 1)), offsets(a.axes[last-1]), offsets(a.axes[last]), shape, shapeB, shape[last-1], shapeB[last-1], shape[last]}
+}
+
+func (p *product) stack() int { return p.shape.Len() / (p.m * p.n) }
+
+// matrix returns where matrix i of the stack starts in a, and which matrix of b it meets.
+func (p *product) matrix(i int) (offsetA, indexB int) {
+	offsetA = p.a.offset + locate(p.matrices, i)
+	for a, stride := len(p.shape)-3, 1; a >= 0; a-- {
+		indexB += i % p.shape[a] % p.shapeB[a] * stride
+		i, stride = i/p.shape[a], stride*p.shapeB[a]
+	}
+	return offsetA, indexB
+}
+
+// dot fetches its own operands, since weights that are packed already need not be worked out.
+func (e *evaluator) dot(s *step) (strided, error) {
+	a, err := e.operand(s, 0)
 	if err != nil {
-		return nil, err
+		return a, err
 	}
-	a, b := in[0].Shape(), in[1].Shape()
-	rows := len(a) - 2
-	p := product{v.Shape()[:rows], a[:rows], b[:rows], a[rows], a[rows+1], b[rows+1]}
-	switch {
-	case in[0].DType().IsFloat():
-		e.floatDot(out.Bytes(), p, in[0].Float32s(), in[1].Float32s())
-	case len(in) == 2:
-		e.integerDot(out.Bytes(), p, signedBytes(in[0]), signedBytes(in[1]))
-	default:
-		e.scaledDot(out.Bytes(), p, signedBytes(in[0]), signedBytes(in[1]), in[2].Float32s(), v.Attrs().Int("group"))
+	if !a.dtype.IsFloat() {
+		return e.integerDot(s, a)
 	}
+	if a, err = e.widen(a); err != nil {
+		return a, err
+	}
+	p := newProduct(s.shape, a, s.in[1].shape)
+	if p.n == 1 && len(p.shape) > 2 && a.step(0) == 1 && len(a.axes[0]) == 1 && p.shapeB.Len() == p.shape[0]*p.k && p.shapeB[0] > 1 {
+		return e.depthwiseDot(s, p)
+	}
+	b, err := e.remembered(s, 1, "panels", e.packPanels)
+	if err != nil {
+		return b, err
+	}
+	return e.floatDot(p, floats(b.store.data))
+}
+
+// widen converts the memory under x to F32.
+func (e *evaluator) widen(x strided) (strided, error) {
+	if x.dtype == npu.F32 {
+		return x, nil
+	}
+	extent := 1
+	for _, r := range slices.Concat(x.axes...) {
+		extent += (r.size - 1) * r.stride
+	}
+	flat, order := strided{x.dtype, x.store, x.offset, [][]run{oneRun(extent, 1)}}, []int{0}
+	wide, err := e.allocate(npu.F32, npu.Shape{extent}, order)
+	if err == nil {
+		e.eachChunk(wide, []strided{flat}, order, 4, scalarFunction(npu.LookupOp("Cast"), npu.F32, []strided{flat}))
+	}
+	wide.axes = x.axes
+	return wide, err
+}
+
+func padded(columns int) int { return (columns + simd.PanelWidth - 1) &^ (simd.PanelWidth - 1) }
+
+// packPanels lays each matrix of b out in F32, as panels of columns one after
+// another. The last panel's rows are padded with zeros.
+func (e *evaluator) packPanels(b strided) (strided, error) {
+	b, err := e.widen(b)
+	if err != nil {
+		return b, err
+	}
+	last := len(b.axes) - 1
+	matrices, rows, columns := b.nest(ascending(last-1)), offsets(b.axes[last-1]), offsets(b.axes[last])
+	k, n := len(rows), len(columns)
+	out, err := e.allocate(npu.F32, npu.Shape{count(matrices) * k * padded(n)}, []int{0})
+	if err != nil {
+		return out, err
+	}
+	panels, neighbours := (n+simd.MaxPanel-1)/simd.MaxPanel, len(b.axes[last]) == 1 && b.step(last) == 1
+	e.blocks(count(matrices)*panels, 1, k*min(n, simd.MaxPanel), func(_ *workspace, item, _ int) {
+		matrix, first := item/panels, item%panels*simd.MaxPanel
+		own := columns[first:min(first+simd.MaxPanel, n)]
+		from, to := floats(b.store.data)[b.offset+locate(matrices, matrix):], floats(out.store.data)[(matrix*padded(n)+first)*k:]
+		for i, row := range rows {
+			line := to[i*padded(len(own)):][:padded(len(own))]
+			if neighbours {
+				copy(line[:len(own)], from[row+first:])
+			} else {
+				for j, column := range own {
+					line[j] = from[row+column]
+				}
+			}
+			clear(line[len(own):])
+		}
+	})
 	return out, nil
 }
 
-// eachRows covers the result. visit gets a count of rows, where they start
-// among all rows of the result and of a, and which matrix of b they meet.
-func (e *evaluator) eachRows(p product, visit func(rows, rowOut, rowA, matrixB int)) {
-	e.blocks(p.batch.Len()*p.m, rowsPerBlock, p.k*p.n, func() func(lo, hi int) {
-		return func(lo, hi int) {
-			for lo < hi {
-				matrix, row := lo/p.m, lo%p.m
-				rows := min(hi-lo, p.m-row)
-				visit(rows, lo, broadcastIndex(matrix, p.batch, p.batchA)*p.m+row, broadcastIndex(matrix, p.batch, p.batchB))
-				lo += rows
-			}
-		}
-	})
+// tile is the part of a product where a band of a's rows meets a panel of b.
+type tile struct {
+	a, panel      []float32
+	rows, columns []int
+	first, width  int // its columns in the result
+	offsetC       int
+	indexB        int
 }
 
-// broadcastIndex maps a flat index of shape full to one of an operand of equal rank.
-func broadcastIndex(i int, full, operand npu.Shape) int {
-	index, stride := 0, 1
-	for a := len(full) - 1; a >= 0; a-- {
-		index += i % full[a] % operand[a] * stride
-		i, stride = i/full[a], stride*operand[a]
-	}
-	return index
-}
-
-func (e *evaluator) floatDot(out []byte, p product, a, b []float32) {
-	e.eachRows(p, func(rows, rowOut, rowA, matrixB int) {
-		c := make([]float32, rows*p.n)
-		simd.MatMulF32(c, p.n, a[rowA*p.k:], p.k, b[matrixB*p.k*p.n:], p.n, rows, p.n, p.k)
-		storeFloat32s(out[4*rowOut*p.n:], c)
-	})
-}
-
-func (e *evaluator) integerDot(out []byte, p product, a, b []byte) {
-	e.eachRows(p, func(rows, rowOut, rowA, matrixB int) {
-		sums := make([]int32, p.n)
-		for r := range rows {
-			rowTimesMatrix(sums, a[(rowA+r)*p.k:][:p.k], b[matrixB*p.k*p.n:])
-			for j, sum := range sums {
-				binary.LittleEndian.PutUint32(out[4*((rowOut+r)*p.n+j):], uint32(sum))
-			}
-		}
-	})
-}
-
-func (e *evaluator) scaledDot(out []byte, p product, a, b []byte, scales []float32, group int) {
-	groups := (p.k + group - 1) / group
-	e.eachRows(p, func(rows, rowOut, rowA, matrixB int) {
-		sums, totals := make([]int32, p.n), make([]float32, p.n)
-		for r := range rows {
-			row := a[(rowA+r)*p.k:][:p.k]
-			clear(totals)
-			for g := range groups {
-				first := g * group
-				rowTimesMatrix(sums, row[first:min(first+group, p.k)], b[(matrixB*p.k+first)*p.n:])
-				for j, scale := range scales[(matrixB*groups+g)*p.n:][:p.n] {
-					totals[j] += float32(float32(sums[j]) * scale) // the outer conversion forbids fusing
-				}
-			}
-			storeFloat32s(out[4*(rowOut+r)*p.n:], totals)
-		}
-	})
-}
-
-// rowTimesMatrix is a plain loop on purpose: it checks the simulator's SIMD kernels.
-func rowTimesMatrix(sums []int32, row, matrix []byte) {
+// multiply returns the sums of terms lo to hi, in padded rows.
+func (t *tile) multiply(w *workspace, lo, hi int) []float32 {
+	width := padded(t.width)
+	sums := w.sums[:len(t.rows)*width]
 	clear(sums)
-	for k, x := range row {
-		for j, w := range matrix[k*len(sums):][:len(sums)] {
-			sums[j] += int32(int8(x)) * int32(int8(w))
-		}
-	}
+	simd.MatMulPanel(sums, width, t.a, t.rows, t.columns[lo:hi], t.panel[lo*width:], width)
+	return sums
 }
 
-func storeFloat32s(dst []byte, values []float32) {
-	for i, v := range values {
-		binary.LittleEndian.PutUint32(dst[4*i:], math.Float32bits(v))
+func (e *evaluator) eachTile(p product, b []float32, visit func(w *workspace, t tile)) {
+	panels, bands := (p.n+simd.MaxPanel-1)/simd.MaxPanel, (p.m+rowsPerBlock-1)/rowsPerBlock
+	cost := min(p.m+4, rowsPerBlock) * p.k * padded(min(p.n, simd.MaxPanel)) / 64
+	e.blocks(p.stack()*panels*bands, 1, cost, func(w *workspace, item, _ int) {
+		// The larger operand is walked once, and the smaller stays in the cache.
+		matrix, panel, band := item/(panels*bands), item/bands%panels, item%bands
+		if p.m > p.n {
+			panel, band = item%panels, item/panels%bands
+		}
+		top, first := band*rowsPerBlock, panel*simd.MaxPanel
+		offsetA, indexB := p.matrix(matrix)
+		visit(w, tile{
+			a: floats(p.a.store.data)[offsetA:], panel: b[(indexB*padded(p.n)+first)*p.k:],
+			rows: p.rows[top:min(top+rowsPerBlock, p.m)], columns: p.columns,
+			first: first, width: min(simd.MaxPanel, p.n-first), offsetC: (matrix*p.m+top)*p.n + first, indexB: indexB,
+		})
+	})
+}
+
+func (e *evaluator) floatDot(p product, b []float32) (strided, error) {
+	out, err := e.allocate(npu.F32, p.shape, ascending(len(p.shape)))
+	if err != nil {
+		return out, err
 	}
+	e.eachTile(p, b, func(w *workspace, t tile) {
+		sums, c := t.multiply(w, 0, p.k), floats(out.store.data)[t.offsetC:]
+		for i := range t.rows {
+			copy(c[i*p.n:][:t.width], sums[i*padded(t.width):])
+		}
+	})
+	return out, nil
+}
+
+// depthwiseDot is for products with one column, whose first axis is the
+// innermost in a's memory: it works on that whole axis at once.
+func (e *evaluator) depthwiseDot(s *step, p product) (strided, error) {
+	order := append(ascending(len(p.shape))[1:], 0)
+	b, err := e.remembered(s, 1, "first axis last", func(b strided) (strided, error) {
+		b, err := e.widen(b)
+		if err != nil {
+			return b, err
+		}
+		return e.arrange(b, order)
+	})
+	if err != nil {
+		return b, err
+	}
+	out, err := e.allocate(npu.F32, p.shape, order)
+	if err != nil {
+		return out, err
+	}
+	channels, pixels := p.shape[0], p.a.nest(order[:len(order)-2])
+	e.blocks(count(pixels), 16, p.k*(8+channels/8), func(_ *workspace, lo, hi int) {
+		for i := lo; i < hi; i++ {
+			sums, x := floats(out.store.data)[i*channels:][:channels], floats(p.a.store.data)[p.a.offset+locate(pixels, i):]
+			clear(sums)
+			for k, column := range p.columns {
+				simd.AddProduct.Apply(sums, x[column:], floats(b.store.data)[k*channels:])
+			}
+		}
+	})
+	return out, nil
 }

@@ -6,110 +6,171 @@ import (
 	"npulab/npu"
 )
 
-func (e *evaluator) view(v *npu.Value, x *npu.Tensor) (*npu.Tensor, error) {
-	attrs := v.Attrs()
-	switch v.Op().Name {
+func (e *evaluator) view(s *step, x strided) (strided, error) {
+	axis := s.attrs.Int("axis")
+	switch s.Op().Name {
 	case "Reshape":
-		return npu.FromBytes(x.DType(), x.Bytes(), v.Shape()...)
+		return e.reshape(x, s.shape)
 	case "Transpose":
-		return e.transpose(x, attrs.Ints("perm"))
-	case "Unfold":
-		a, from := attrs.Int("axis"), strides(x.Shape())
-		return e.gather(x, v.Shape(), slices.Replace(from, a, a+1, from[a]*attrs.Int("stride"), from[a]*attrs.Int("dilation")))
+		return x.transpose(s.attrs.Ints("perm")), nil
 	case "Broadcast":
-		return e.broadcast(x, v.Shape())
-	case "Slice":
-		return e.slice(x, v.Shape(), attrs.Int("axis"), attrs.Int("start"), attrs.Int("step"))
+		return x.broadcast(s.shape), nil
 	case "Pad":
-		return e.pad(x, v.Shape(), attrs.Ints("pads"), attrs.Float("value"))
+		return e.pad(x, s.shape, s.attrs.Ints("pads"), s.attrs.Float("value"))
+	case "Slice":
+		x, err := e.evenlySpaced(x, axis)
+		if err != nil {
+			return x, err
+		}
+		return x.slice(axis, s.attrs.Int("start"), s.shape[axis], s.attrs.Int("step")), nil
+	case "Unfold":
+		x, err := e.evenlySpaced(x, axis)
+		if err != nil {
+			return x, err
+		}
+		windows, window := oneRun(s.shape[axis], x.step(axis)*s.attrs.Int("stride")), oneRun(s.shape[axis+1], x.step(axis)*s.attrs.Int("dilation"))
+		x.axes = slices.Concat(x.axes[:axis], [][]run{windows, window}, x.axes[axis+1:])
+		return x, nil
 	}
-	return nil, errNoRule(v)
+	return x, errNoRule(s.Value)
 }
 
-func (e *evaluator) transpose(x *npu.Tensor, perm []int) (*npu.Tensor, error) {
-	return e.gather(x, permute(x.Shape(), perm), permute(strides(x.Shape()), perm))
+func (x strided) transpose(perm []int) strided {
+	own := x.axes
+	x.axes = make([][]run, len(perm))
+	for i, a := range perm {
+		x.axes[i] = own[a]
+	}
+	return x
 }
 
-func (e *evaluator) broadcast(x *npu.Tensor, shape npu.Shape) (*npu.Tensor, error) {
-	own, from := x.Shape(), make([]int, len(shape))
-	for a, stride := range strides(own) {
-		if own[a] > 1 {
-			from[len(shape)-len(own)+a] = stride
+func (x strided) broadcast(shape npu.Shape) strided {
+	x.axes = append(make([][]run, len(shape)-len(x.axes), len(shape)), x.axes...)
+	for a, runs := range x.axes {
+		if len(runs) == 0 {
+			x.axes[a] = oneRun(shape[a], 0)
 		}
 	}
-	return e.gather(x, shape, from)
+	return x
 }
 
-func (e *evaluator) slice(x *npu.Tensor, shape npu.Shape, axis, start, step int) (*npu.Tensor, error) {
-	out, err := npu.Zeros(x.DType(), shape...)
-	if err != nil {
-		return nil, err
-	}
-	from := strides(x.Shape())
-	first := start * from[axis]
-	from[axis] *= step
-	e.copyElements(out, 0, x, first, walk(shape, strides(shape), from))
-	return out, nil
+// slice takes part of an axis that has at most one run.
+func (x strided) slice(axis, start, size, step int) strided {
+	stride := x.step(axis)
+	x.offset, x.axes = x.offset+start*stride, slices.Clone(x.axes)
+	x.axes[axis] = oneRun(size, step*stride)
+	return x
 }
 
-func (e *evaluator) concat(v *npu.Value, in []*npu.Tensor) (*npu.Tensor, error) {
-	out, err := npu.Zeros(v.DType(), v.Shape()...)
-	if err != nil {
-		return nil, err
+// evenlySpaced returns x with at most one run on the axis.
+func (e *evaluator) evenlySpaced(x strided, axis int) (strided, error) {
+	if len(x.axes[axis]) <= 1 {
+		return x, nil
 	}
-	axis, to, first := v.Attrs().Int("axis"), strides(v.Shape()), 0
+	return e.arrange(x, x.order())
+}
+
+// reshape deals x's runs out to the new axes. It copies if an axis would end inside a run's step.
+func (e *evaluator) reshape(x strided, shape npu.Shape) (strided, error) {
+	nest, axes := x.nest(ascending(len(x.axes))), make([][]run, len(shape))
+	for a, size := range shape {
+		for size > 1 {
+			switch r := nest[0]; {
+			case size%r.size == 0:
+				axes[a], nest, size = append(axes[a], r), nest[1:], size/r.size
+			case r.size%size == 0:
+				nest[0].size /= size
+				axes[a], size = append(axes[a], run{size, nest[0].size * r.stride}), 1
+			default:
+				dense, err := e.arrange(x, ascending(len(x.axes)))
+				return laidOut(x.dtype, dense.store, shape, ascending(len(shape))), err
+			}
+		}
+	}
+	x.axes = axes
+	return x, nil
+}
+
+// arrange copies x, with its axes nested in the given order.
+func (e *evaluator) arrange(x strided, order []int) (strided, error) {
+	out, err := e.allocate(x.dtype, x.shape(), order)
+	if err == nil {
+		e.copyInto(out, x)
+	}
+	return out, err
+}
+
+// tensor returns x in row-major order, and the storage under it, which is x's own if nothing moves.
+func (e *evaluator) tensor(x strided) (*npu.Tensor, *storage, error) {
+	shape, rowMajor := x.shape(), ascending(len(x.axes))
+	size := shape.Len() * x.width()
+	// A small part gets a copy, so that it does not keep the whole alive.
+	if nest := x.nest(rowMajor); len(nest) > 1 || len(nest) == 1 && nest[0].stride != 1 || 2*size < len(x.store.data) {
+		var err error
+		if x, err = e.arrange(x, rowMajor); err != nil {
+			return nil, nil, err
+		}
+	}
+	data := x.store.data[x.offset*x.width():][:size:size]
+	if x.dtype == npu.I4 {
+		data = packNibbles(data)
+	}
+	t, err := npu.FromBytes(x.dtype, data, shape...)
+	return t, x.store, err
+}
+
+func (e *evaluator) concat(shape npu.Shape, axis int, in []strided) (strided, error) {
+	out, err := e.allocate(in[0].dtype, shape, leadingOrder(in))
+	if err != nil {
+		return out, err
+	}
+	first := 0
 	for _, x := range in {
-		e.copyElements(out, first, x, 0, walk(x.Shape(), to, strides(x.Shape())))
-		first += x.Shape()[axis] * to[axis]
+		size := count(x.axes[axis])
+		e.copyInto(out.slice(axis, first, size, 1), x)
+		first += size
 	}
 	return out, nil
 }
 
-func (e *evaluator) pad(x *npu.Tensor, shape npu.Shape, pads []int, value float64) (*npu.Tensor, error) {
-	fill, err := npu.FromValues(x.DType(), []float64{value})
+// leadingOrder is the order in memory of the largest of operands of one rank.
+// A result that keeps it is made without transposing, so a convolution's
+// channels stay last through a whole network. Axes that it lacks go outside.
+func leadingOrder(in []strided) []int {
+	lead, most := in[0], 0
+	for _, x := range in {
+		distinct := 1
+		for a, runs := range x.axes {
+			if x.step(a) != 0 {
+				distinct *= count(runs)
+			}
+		}
+		if distinct > most {
+			lead, most = x, distinct
+		}
+	}
+	return lead.order()
+}
+
+func (e *evaluator) pad(x strided, shape npu.Shape, pads []int, value float64) (strided, error) {
+	scalar, err := npu.FromValues(x.dtype, []float64{value})
 	if err != nil {
-		return nil, err
+		return x, err
 	}
-	out, err := e.broadcast(fill, shape)
+	out, err := e.allocate(x.dtype, shape, x.order())
 	if err != nil {
-		return nil, err
+		return out, err
 	}
-	to, first := strides(shape), 0
-	for a, stride := range to {
-		first += pads[a] * stride
+	inside, fill := out, over(scalar)
+	for a, size := range x.shape() {
+		for _, border := range [2][2]int{{0, pads[a]}, {pads[a] + size, pads[len(shape)+a]}} {
+			if border[1] > 0 {
+				part := inside.slice(a, border[0], border[1], 1)
+				e.copyInto(part, fill.broadcast(part.shape()))
+			}
+		}
+		inside = inside.slice(a, pads[a], size, 1)
 	}
-	e.copyElements(out, first, x, 0, walk(x.Shape(), to, strides(x.Shape())))
+	e.copyInto(inside, x)
 	return out, nil
-}
-
-// gather returns the tensor whose element at an index is x's at the dot
-// product of that index and from. It shares x's storage if nothing moves.
-func (e *evaluator) gather(x *npu.Tensor, shape npu.Shape, from []int) (*npu.Tensor, error) {
-	axes := walk(shape, strides(shape), from)
-	if shape.Len() == x.Len() && (len(axes) == 0 || len(axes) == 1 && axes[0].from == 1) {
-		return npu.FromBytes(x.DType(), x.Bytes(), shape...)
-	}
-	out, err := npu.Zeros(x.DType(), shape...)
-	if err != nil {
-		return nil, err
-	}
-	e.copyElements(out, 0, x, 0, axes)
-	return out, nil
-}
-
-// strides returns the distance, in elements, between neighbours on each axis.
-func strides(shape npu.Shape) []int {
-	distances := make([]int, len(shape))
-	for a := range shape {
-		distances[a] = shape[a+1:].Len()
-	}
-	return distances
-}
-
-func permute(values, perm []int) []int {
-	out := make([]int, len(perm))
-	for i, a := range perm {
-		out[i] = values[a]
-	}
-	return out
 }

@@ -1,7 +1,7 @@
 // Command gen writes the assembly of package simd; run it by go generate there.
 // It is a module of its own so that the product does not depend on avo.
 //
-// The Go declarations in simd's kernels_amd64.go say what each function does.
+// The Go declarations in simd's *_amd64.go files say what each function does.
 package main
 
 import (
@@ -31,6 +31,7 @@ func main() {
 	floatKernel("tileF32AVX2", avx2Shapes())
 	groupSums()
 	widen()
+	vectorKernels()
 	if err := write(os.Args[1]); err != nil {
 		log.Fatal(err)
 	}

@@ -1,0 +1,225 @@
+package ref
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"sync"
+	"sync/atomic"
+
+	"npulab/internal/simd"
+	"npulab/npu"
+)
+
+// evaluator computes primitives. Once ctx ends its loops stop short, and run
+// drops what they leave.
+type evaluator struct {
+	ctx     context.Context
+	feed    npu.Feed
+	values  []strided // by step
+	readers []int     // that are still to come
+	spare   map[int][]*storage
+	fresh   []*storage // allocated by the steps in hand
+}
+
+func newEvaluator(opts []Option) *evaluator {
+	e := &evaluator{ctx: context.Background()}
+	for _, opt := range opts {
+		if opt != nil {
+			opt(e)
+		}
+	}
+	return e
+}
+
+func (e *evaluator) run(p *plan, feed npu.Feed) (npu.Feed, error) {
+	e.feed, e.values, e.readers = feed, make([]strided, len(p.steps)), make([]int, len(p.steps))
+	for i, s := range p.steps {
+		e.readers[i] = s.readers
+	}
+	if e.spare, _ = p.spare.Get().(map[int][]*storage); e.spare == nil {
+		e.spare = map[int][]*storage{}
+	}
+	defer p.spare.Put(e.spare)
+	outputs, err := e.outputs(p)
+	if err == nil {
+		err = e.ctx.Err()
+	}
+	if err != nil {
+		return nil, fmt.Errorf("graph %q: %w", p.name, err)
+	}
+	return outputs, nil
+}
+
+func (e *evaluator) outputs(p *plan) (npu.Feed, error) {
+	for _, s := range p.steps {
+		if !s.constant { // a constant waits to be asked for, since what is made from it may be cached
+			if _, err := e.value(s); err != nil {
+				return nil, err
+			}
+		}
+	}
+	outputs := npu.Feed{}
+	for name, s := range p.outputs {
+		x, err := e.value(s)
+		if err != nil {
+			return nil, err
+		}
+		t, store, err := e.tensor(x)
+		if err != nil {
+			return nil, s.blame(err)
+		}
+		outputs[name] = t
+		if store.reusable {
+			store.reusable = false
+		}
+	}
+	return outputs, nil
+}
+
+// value computes a step once, and then lets go of what no later step reads.
+func (e *evaluator) value(s *step) (strided, error) {
+	if x := e.values[s.index]; x.store != nil {
+		return x, nil
+	}
+	outer := len(e.fresh)
+	x, err := e.compute(s)
+	if err != nil {
+		return x, s.blame(err)
+	}
+	if err := e.ctx.Err(); err != nil {
+		return x, err
+	}
+	e.hold(s, x)
+	for _, store := range e.fresh[outer:] {
+		e.release(store)
+	}
+	clear(e.fresh[outer:])
+	e.fresh = e.fresh[:outer]
+	for _, in := range s.in {
+		if e.readers[in.index]--; e.readers[in.index] == 0 && e.values[in.index].store != nil {
+			e.release(e.values[in.index].store)
+			e.values[in.index] = strided{}
+		}
+	}
+	return x, nil
+}
+
+func (e *evaluator) hold(s *step, x strided) {
+	if e.values[s.index] = x; x.store.reusable {
+		x.store.holders++
+	}
+}
+
+func (e *evaluator) release(store *storage) {
+	if !store.reusable {
+		return
+	}
+	if store.holders--; store.holders == 0 && len(store.data) <= maxSpareBytes {
+		e.spare[len(store.data)] = append(e.spare[len(store.data)], store)
+	}
+}
+
+// maxSpareBytes leaves the largest buffers to the collector, which can reuse them at any size.
+const maxSpareBytes = 32 << 20
+
+// allocate returns a dense tensor that holds anything, with its axes nested in the given order.
+func (e *evaluator) allocate(dtype npu.DType, shape npu.Shape, order []int) (strided, error) {
+	size := held(dtype).Bytes(shape.Len())
+	var store *storage
+	if spare := e.spare[size]; len(spare) > 0 {
+		store, e.spare[size] = spare[len(spare)-1], spare[:len(spare)-1]
+	} else {
+		t, err := npu.Zeros(held(dtype), shape...)
+		if err != nil {
+			return strided{}, err
+		}
+		store = &storage{data: t.Bytes(), reusable: true}
+	}
+	store.holders, e.fresh = 1, append(e.fresh, store)
+	return laidOut(dtype, store, shape, order), nil
+}
+
+func (e *evaluator) compute(s *step) (strided, error) {
+	switch s.Op().Kind {
+	case npu.KindInput:
+		return over(e.feed[s.Name()]), nil
+	case npu.KindConst:
+		return over(s.Data()), nil
+	case npu.KindDot:
+		return e.dot(s)
+	}
+	in := make([]strided, len(s.in))
+	for i := range in {
+		var err error
+		if in[i], err = e.operand(s, i); err != nil {
+			return in[i], err
+		}
+	}
+	switch s.Op().Kind {
+	case npu.KindElementwise:
+		return e.elementwise(s, in)
+	case npu.KindReduce:
+		return e.reduce(s, in[0])
+	case npu.KindView:
+		return e.view(s, in[0])
+	case npu.KindConcat:
+		return e.concat(s.shape, s.attrs.Int("axis"), in)
+	case npu.KindTensor:
+		return e.tensorFunction(s, in)
+	}
+	return strided{}, errNoRule(s.Value)
+}
+
+func (e *evaluator) tensorFunction(s *step, in []strided) (strided, error) {
+	out, err := npu.Zeros(s.DType(), s.shape...)
+	tensors := make([]*npu.Tensor, len(in))
+	for i := 0; i < len(in) && err == nil; i++ {
+		if tensors[i] = s.in[i].Data(); tensors[i] == nil {
+			tensors[i], _, err = e.tensor(in[i])
+		}
+	}
+	if err = errors.Join(err, e.ctx.Err()); err == nil {
+		err = s.Op().Tensors(out, tensors, s.attrs)
+	}
+	if err != nil {
+		return strided{}, err
+	}
+	return over(out), nil
+}
+
+func errNoRule(v *npu.Value) error {
+	return fmt.Errorf("cpu_ref cannot evaluate the operator %s", v.Op().Name)
+}
+
+// workspace is one goroutine's room for a chunk of each operand, or for a tile of a product.
+type workspace struct {
+	sums   [rowsPerBlock * simd.MaxPanel]float32
+	exact  [rowsPerBlock * simd.MaxPanel]int32
+	values [3][chunk]float64
+	raw    [3][8 * chunk]byte
+}
+
+var workspaces = sync.Pool{New: func() any { return new(workspace) }}
+
+// blocks calls body on each run of size items in [0, n), on all cores. cost is
+// an item's rough time in nanoseconds. A core that ends its own share early
+// helps with the others', so one that starts late delays nobody.
+func (e *evaluator) blocks(n, size, cost int, body func(w *workspace, lo, hi int)) {
+	total := (n + size - 1) / size
+	taken := make([]atomic.Int64, min(total, simd.Workers()))
+	simd.For(len(taken), n/max(len(taken), 1)*cost, func(_, own, _ int) {
+		w := workspaces.Get().(*workspace)
+		defer workspaces.Put(w)
+		for i := range taken {
+			share := (own + i) % len(taken)
+			for e.ctx.Err() == nil {
+				b := share*total/len(taken) + int(taken[share].Add(1)) - 1
+				if b >= (share+1)*total/len(taken) {
+					break
+				}
+				body(w, b*size, min((b+1)*size, n))
+			}
+		}
+	})
+}

@@ -1,0 +1,102 @@
+package ref
+
+import (
+	"errors"
+	"fmt"
+	"runtime"
+	"slices"
+	"sync"
+	"weak"
+
+	"npulab/npu"
+)
+
+// plan is a graph in primitives, ready to be run any number of times at once.
+type plan struct {
+	name    string
+	steps   []*step
+	outputs map[string]*step
+	madeFor []output
+	spare   sync.Pool // of the buffers that earlier runs left
+}
+
+// output is weak, or a cached plan would keep its graph alive.
+type output struct {
+	name  string
+	value weak.Pointer[npu.Value]
+}
+
+type step struct {
+	*npu.Value
+	index, readers int
+	in             []*step
+	shape          npu.Shape
+	attrs          npu.Attrs
+
+	constant bool        // no input of the graph reaches it
+	recipe   recipe      // of a constant
+	weight   *npu.Tensor // the largest tensor that a constant is made from
+}
+
+var plans sync.Map // weak.Pointer[npu.Graph] to *plan
+
+// planFor reuses g's last plan if its outputs are the same: nodes never change.
+func planFor(g *npu.Graph) (*plan, error) {
+	var outputs []output
+	for _, o := range g.Outputs() {
+		outputs = append(outputs, output{o.Name, weak.Make(o.Value)})
+	}
+	key := weak.Make(g)
+	if last, ok := plans.Load(key); ok && slices.Equal(last.(*plan).madeFor, outputs) {
+		return last.(*plan), nil
+	}
+	p, err := newPlan(g)
+	if err != nil {
+		return nil, err
+	}
+	p.madeFor = outputs
+	if _, known := plans.Swap(key, p); !known {
+		runtime.AddCleanup(g, plans.Delete, any(key))
+	}
+	return p, nil
+}
+
+func newPlan(g *npu.Graph) (*plan, error) {
+	g, err := g.Primitives()
+	if err != nil {
+		return nil, err
+	}
+	p, steps := &plan{name: g.Name(), outputs: map[string]*step{}}, map[*npu.Value]*step{}
+	for i, v := range g.Nodes() {
+		if v.Op().Kind == npu.KindConst && v.Data() == nil {
+			return nil, fmt.Errorf("graph %q: the weight %q has a shape but no values, so the graph can be timed but not run", g.Name(), v.Name())
+		}
+		s := &step{Value: v, index: i, shape: v.Shape(), attrs: v.Attrs(), constant: v.Op().Kind != npu.KindInput}
+		for _, in := range v.Inputs() {
+			steps[in].readers++
+			s.in, s.constant = append(s.in, steps[in]), s.constant && steps[in].constant
+		}
+		if s.constant && len(g.Inputs()) > 0 {
+			s.identify()
+		}
+		steps[v], p.steps = s, append(p.steps, s)
+	}
+	for _, o := range g.Outputs() {
+		steps[o.Value].readers++
+		p.outputs[o.Name] = steps[o.Value]
+	}
+	return p, nil
+}
+
+// stepError is a fault in one node.
+type stepError struct{ error }
+
+func (e stepError) Unwrap() error { return e.error }
+
+// blame names the step in an error, unless that names one of its operands already.
+func (s *step) blame(err error) error {
+	if errors.As(err, new(stepError)) {
+		return err
+	}
+	return stepError{fmt.Errorf("node %q (%s): %w", s.Source().Name, s.Source().Type, err)}
+}
