@@ -19,6 +19,7 @@ type kind string
 const (
 	unknown    kind = ""
 	onnxModel  kind = "an ONNX model"
+	ggufModel  kind = "a GGUF model"
 	numpyArray kind = "a NumPy array"
 	zipArchive kind = "a zip archive, such as a .npz file or a PyTorch checkpoint"
 )
@@ -30,7 +31,7 @@ var signatures = []struct {
 }{
 	{0, "\x93NUMPY", numpyArray},
 	{0, "PK", zipArchive},
-	{0, "GGUF", "a GGUF model"},
+	{0, "GGUF", ggufModel},
 	{4, "TFL3", "a TensorFlow Lite model"},
 	{0, "\x89HDF", "an HDF5 file"},
 	{0, "\x1f\x8b", "a gzip archive"},

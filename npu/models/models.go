@@ -3,6 +3,7 @@
 package models
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"os"
@@ -19,7 +20,27 @@ import (
 type Option func(*settings)
 
 type settings struct {
+	ctx    context.Context
 	shapes map[string][]int
+}
+
+func newSettings(opts []Option) settings {
+	s := settings{ctx: context.Background(), shapes: map[string][]int{}}
+	for _, opt := range opts {
+		if opt != nil {
+			opt(&s)
+		}
+	}
+	return s
+}
+
+// WithContext stops the work, with the context's error, when ctx ends.
+func WithContext(ctx context.Context) Option {
+	return func(s *settings) {
+		if ctx != nil {
+			s.ctx = ctx
+		}
+	}
 }
 
 // Shape fixes the sizes that the model leaves open in the named input. It gives
@@ -36,19 +57,20 @@ const maxONNXBytes = 2 << 30
 // Load reads an ONNX model. A symbolic batch size that [Shape] does not set is 1.
 // The graph is named after the file, or after its folder if the file is model.onnx.
 func Load(path string, opts ...Option) (*npu.Graph, error) {
-	s := settings{shapes: map[string][]int{}}
-	for _, opt := range opts {
-		if opt != nil {
-			opt(&s)
-		}
-	}
-	g, err := load(path, s)
+	g, err := load(path, newSettings(opts))
 	return g, inFile(path, err)
 }
 
 func load(path string, s settings) (*npu.Graph, error) {
 	if name, ok := cutScheme(path, "zoo:"); ok {
 		return zoo.Build(name, s.shapes)
+	}
+	if isLanguageModel(path) {
+		m, err := loadLanguageModel(path, s)
+		if err != nil {
+			return nil, err
+		}
+		return m.model.Plain(s.shapes)
 	}
 	if err := checkModelName(path); err != nil {
 		return nil, err
@@ -87,7 +109,6 @@ func cutScheme(path, scheme string) (rest string, ok bool) {
 
 // otherModels describes, by extension, the files that people may take for a MODEL.
 var otherModels = map[string]string{
-	".gguf": "GGUF models", ".safetensors": "safetensors files", ".json": "models described by a config.json",
 	".yaml": "YAML model specs", ".yml": "YAML model specs",
 }
 
@@ -105,7 +126,7 @@ func checkModelName(path string) error {
 			return fmt.Errorf("it is a folder; did you mean the file %q in it?", name)
 		}
 	}
-	return fmt.Errorf("it is a folder, and %w", notSupported("Hugging Face folders"))
+	return errors.New("it is a folder with no config.json")
 }
 
 func notSupported(what string) error {

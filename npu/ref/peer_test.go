@@ -168,6 +168,8 @@ func (c cases) make(op *npu.Op) *npu.Value {
 		first := c.any(anyType, shape...)
 		shape[axis] = c.size()
 		return npu.Concat(axis, first, c.any(anyType, shape...), first)
+	case "DecodeBlocks": // Q8_0, with finite scales; package gguf checks every format
+		return c.g.Apply(op.Name, npu.Attrs{"format": 8}, c.uniform(npu.U8, 0, 100, c.size(), 34*c.size()))
 	case "Gather":
 		indices := c.uniform(npu.I64, float64(-shape[axis]), float64(shape[axis]), c.shape(c.IntN(3))...)
 		return npu.Gather(c.any(anyType, shape...), indices, axis)

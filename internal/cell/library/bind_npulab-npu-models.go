@@ -8,10 +8,17 @@ import (
 
 func init() {
 	project["npulab/npu/models"] = []symbol{
+		{"Cache", (*npulab_npu_models_.Cache)(nil)},
+		{"Generate", npulab_npu_models_.Generate},
+		{"LanguageModel", (*npulab_npu_models_.LanguageModel)(nil)},
 		{"Load", npulab_npu_models_.Load},
+		{"LoadLanguageModel", npulab_npu_models_.LoadLanguageModel},
+		{"Logits", npulab_npu_models_.Logits},
 		{"Option", (*npulab_npu_models_.Option)(nil)},
 		{"ReadArrays", npulab_npu_models_.ReadArrays},
 		{"Shape", npulab_npu_models_.Shape},
+		{"Step", (*npulab_npu_models_.Step)(nil)},
+		{"WithContext", npulab_npu_models_.WithContext},
 		{"WriteArrays", npulab_npu_models_.WriteArrays},
 	}
 }

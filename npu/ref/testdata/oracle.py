@@ -103,6 +103,12 @@ NUMPY_NAMES = {
     "Mod": "mod", "FMod": "fmod", "Less": "less", "LessOrEqual": "less_equal", "Equal": "equal",
     "Log1p": "log1p", "Expm1": "expm1",
 }  # fmt: skip
+def decode_q8(a, x):
+    blocks = x.astype(np.uint8).reshape(-1, 34)
+    scales = blocks[:, :2].copy().view(np.float16).astype(float)
+    return (scales * blocks[:, 2:].view(np.int8)).reshape(len(x), -1)
+
+
 OPS = {op: plain(getattr(np, name)) for op, name in NUMPY_NAMES.items()} | {
     "Relu": lambda a, x: np.maximum(x, 0),
     "Erf": plain(erf),
@@ -130,6 +136,7 @@ OPS = {op: plain(getattr(np, name)) for op, name in NUMPY_NAMES.items()} | {
     ),
     "Broadcast": lambda a, x: np.broadcast_to(x, a["shape"]),
     "Concat": lambda a, *x: np.concatenate(x, a["axis"]),
+    "DecodeBlocks": decode_q8,
     "Gather": lambda a, x, i: np.take(x, i.astype(int), a["axis"]),
     "Where": plain(np.where),
     "Silu": lambda a, x: x * runtime("Sigmoid", [x]),

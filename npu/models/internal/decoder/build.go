@@ -1,0 +1,278 @@
+// Package decoder builds the graphs of decoder-only language models, from a
+// Hugging Face config and safetensors or from a GGUF file. A family is a row
+// of a table, and one builder serves them all.
+package decoder
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"math"
+	"slices"
+
+	"npulab/internal/spell"
+	"npulab/npu"
+	"npulab/npu/ref"
+)
+
+// Model is a design and, unless it is shapes only, its weights.
+type Model struct {
+	Name string
+	*config
+	weights *checkpoint
+}
+
+// Context returns the number of positions that the model was made for.
+func (m *Model) Context() int { return m.positions }
+
+// StopTokens returns the ids that end a text.
+func (m *Model) StopTokens() []int { return slices.Clone(m.stop) }
+
+func (m *Model) String() string {
+	text := fmt.Sprintf("%s (%s): %d layers of %d, %d heads of %d (%d for keys and values), vocabulary %d, context %d",
+		m.Name, m.family, len(m.layers), m.hidden, m.heads, m.headSize, m.kvHeads, m.vocab, m.positions)
+	if m.weights == nil {
+		text += ", shapes only"
+	}
+	return text
+}
+
+// Step is one pass over a model: Tokens new tokens in each of Batch sequences, after at most Past cached ones.
+type Step struct {
+	Batch, Tokens, Past int
+	LastOnly            bool
+}
+
+const (
+	defaultTokens = 128
+	maxPositions  = 1 << 20
+)
+
+// Graph returns a step's graph, whose outputs are the logits and the new keys and values.
+func (m *Model) Graph(step Step) (*npu.Graph, error) {
+	return (&builder{Model: m, Step: step, keepsCache: true}).build()
+}
+
+// Plain returns a graph from input_ids to logits. The shapes are those that the user gave, by input.
+func (m *Model) Plain(shapes map[string][]int) (*npu.Graph, error) {
+	step := Step{Batch: 1, Tokens: min(defaultTokens, m.positions)}
+	for _, name := range slices.Sorted(maps.Keys(shapes)) {
+		shape := shapes[name]
+		if name != "input_ids" {
+			return nil, fmt.Errorf("the model has no input %q%s", name, spell.HintOrList(name, []string{"input_ids"}))
+		}
+		if len(shape) != 2 || shape[0] < 1 {
+			return nil, fmt.Errorf("the shape of input_ids is batch x tokens, such as 1x128, not %v", npu.Shape(shape))
+		}
+		step = Step{Batch: shape[0], Tokens: shape[1]}
+	}
+	return (&builder{Model: m, Step: step}).build()
+}
+
+func (m *Model) check(s Step) (Step, error) {
+	s.Batch = cmp.Or(s.Batch, 1)
+	switch {
+	case s.Batch < 1 || s.Tokens < 1 || s.Past < 0:
+		return s, fmt.Errorf("a step needs at least one sequence and one token, not %d of %d after %d", s.Batch, s.Tokens, s.Past)
+	case max(s.Batch, s.Tokens, s.Past) > maxPositions || s.Past+s.Tokens > maxPositions:
+		return s, fmt.Errorf("%d sequences of %d tokens after %d are over the limit of %d sequences or positions", s.Batch, s.Tokens, s.Past, maxPositions)
+	case m.classic && s.Past+s.Tokens > m.positions:
+		return s, fmt.Errorf("the model has %d positions, too few for %d tokens", m.positions, s.Past+s.Tokens)
+	}
+	return s, nil
+}
+
+// builder makes one graph. Activations are matrices with a row for each token
+// of each sequence, so that a batch shares one pass over the weights.
+type builder struct {
+	*Model
+	Step
+	keepsCache bool
+	// ready, if it is not nil, keeps matrices as cpu_ref multiplies by them, for later graphs.
+	ready   map[string]*npu.Tensor
+	refOpts []ref.Option
+
+	g                *npu.Graph
+	err              error
+	ids, positionIDs *npu.Value
+	declared         map[string]*npu.Value // weights, by their names in the graph
+	used             map[string]bool       // weights, by their names in the checkpoint
+	rotations        map[*rope]rotation
+	masks            map[int]*npu.Value // by window
+	memories         map[int]memory     // by layer
+}
+
+func (b *builder) build() (*npu.Graph, error) {
+	if b.Step, b.err = b.check(b.Step); b.err != nil {
+		return nil, b.err
+	}
+	b.g, b.declared, b.used = npu.NewGraph(b.Name), map[string]*npu.Value{}, map[string]bool{}
+	b.rotations, b.masks, b.memories = map[*rope]rotation{}, map[int]*npu.Value{}, map[int]memory{}
+	b.ids = b.g.Input("input_ids", npu.I64, b.Batch, b.Tokens)
+	if b.Past > 0 {
+		b.positionIDs = b.g.Input("position_ids", npu.I64, b.Batch, b.Tokens)
+	}
+	x := b.embed()
+	if b.streams.count > 0 {
+		x = b.streamLayers(x)
+	} else {
+		for i := range b.layers {
+			x = b.add(layerName(i, "attn_residual"), x, b.attention(i, b.norm(layerName(i, "attn_norm"), x)))
+			x = b.feedForward(i, x)
+		}
+	}
+	b.g.Output("logits", b.logits(x))
+	if b.keepsCache {
+		b.outputMemories()
+	}
+	if err := cmp.Or(b.err, b.g.Err()); err != nil {
+		return nil, err
+	}
+	return b.g, nil
+}
+
+func layerName(i int, part string) string { return fmt.Sprintf("layers.%d.%s", i, part) }
+
+func (b *builder) embed() *npu.Value {
+	x := b.within("embed_tokens", "Embedding", func() *npu.Value {
+		x := b.lookUp("embed_tokens.weight", b.vocab, b.hidden, b.ids)
+		if b.scaleEmbedding {
+			return times(x, math.Sqrt(float64(b.hidden)))
+		}
+		return x
+	})
+	if b.classic {
+		x = b.within("embed_positions", "Embedding", func() *npu.Value {
+			return npu.Add(x, b.atPositions(b.weight("embed_positions.weight", b.positions, b.hidden)))
+		})
+	}
+	return npu.Reshape(x, -1, b.hidden)
+}
+
+// atPositions takes from a table the row for each of the step's tokens.
+func (b *builder) atPositions(table *npu.Value) *npu.Value {
+	if b.Past == 0 {
+		return npu.Slice(table, 0, 0, b.Tokens, 1)
+	}
+	return npu.Gather(table, b.positionIDs, 0)
+}
+
+// feedForward adds the MLP's result to the residual stream x.
+func (b *builder) feedForward(i int, x *npu.Value) *npu.Value {
+	l, name := b.layers[i], layerName(i, "mlp")
+	y := b.norm(layerName(i, "mlp_norm"), x)
+	if l.routed {
+		y = b.mixture(name, y)
+	} else {
+		y = b.mlp(name, y, l)
+	}
+	if b.outputNorms {
+		y = b.norm(layerName(i, "mlp_out_norm"), y)
+	}
+	return b.add(layerName(i, "mlp_residual"), x, y)
+}
+
+func (b *builder) mlp(name string, x *npu.Value, l layer) *npu.Value {
+	up := b.linear(name+".up_proj", x, l.inner, b.mlpBias)
+	var gate *npu.Value
+	if !b.classic {
+		gate = b.sparsify(name+".sparsity", b.linear(name+".gate_proj", x, l.inner, b.mlpBias), l.sparsity)
+	}
+	return b.linear(name+".down_proj", b.activate(name+".act", gate, up), b.hidden, b.mlpBias)
+}
+
+// activate gives activation(gate) · x, or activation(x) with no gate.
+func (b *builder) activate(name string, gate, x *npu.Value) *npu.Value {
+	return b.within(name, "Activation", func() *npu.Value {
+		if gate == nil {
+			return b.activation(x)
+		}
+		return npu.Mul(b.activation(gate), x)
+	})
+}
+
+func (b *builder) logits(x *npu.Value) *npu.Value {
+	if b.LastOnly && b.Tokens > 1 {
+		x = b.within("last_token", "Slice", func() *npu.Value {
+			return npu.Reshape(npu.Slice(npu.Reshape(x, b.Batch, b.Tokens, b.hidden), 1, b.Tokens-1, 1, 1), b.Batch, b.hidden)
+		})
+	}
+	x = b.norm("norm", x)
+	head := "lm_head.weight"
+	if b.tied && !b.weights.has(head) {
+		head = "embed_tokens.weight"
+	}
+	return b.within("lm_head", "MatMul", func() *npu.Value {
+		return npu.Reshape(softCap(npu.MatMul(x, b.matrix(head, b.hidden, b.vocab)), b.logitCap), b.Batch, -1, b.vocab)
+	})
+}
+
+func (b *builder) linear(name string, x *npu.Value, outputs int, bias bool) *npu.Value {
+	return b.within(name, "MatMul", func() *npu.Value {
+		y := npu.MatMul(x, b.matrix(name+".weight", width(x), outputs))
+		if bias {
+			return npu.Add(y, b.weight(name+".bias", outputs))
+		}
+		return y
+	})
+}
+
+func (b *builder) norm(name string, x *npu.Value) *npu.Value {
+	if b.classic {
+		return b.within(name, "LayerNorm", func() *npu.Value {
+			return npu.LayerNorm(x, b.weight(name+".weight", width(x)), b.weight(name+".bias", width(x)), b.epsilon)
+		})
+	}
+	return b.within(name, "RMSNorm", func() *npu.Value {
+		gain := b.weight(name+".weight", width(x))
+		if b.gainsFromOne {
+			gain = npu.Add(gain, b.g.Scalar(npu.F32, 1))
+		}
+		return npu.RMSNorm(x, gain, b.epsilon)
+	})
+}
+
+func (b *builder) add(name string, x, y *npu.Value) *npu.Value {
+	return b.within(name, "Add", func() *npu.Value { return npu.Add(x, y) })
+}
+
+func (b *builder) within(name, kind string, build func() *npu.Value) *npu.Value {
+	return b.g.Within(npu.Source{Name: name, Type: kind}, build)
+}
+
+func (b *builder) constant(name string, dtype npu.DType, values []float64) *npu.Value {
+	t, _ := npu.FromValues(dtype, values, len(values)) // the graph reports a nil tensor
+	return b.g.Const(name, t)
+}
+
+// count returns n integers from first on.
+func (b *builder) count(first, n int) *npu.Value {
+	values := make([]float64, n)
+	for i := range values {
+		values[i] = float64(first + i)
+	}
+	return b.constant("", npu.I64, values)
+}
+
+// width returns the size of the last axis, or 1 if x is faulty.
+func width(x *npu.Value) int {
+	if shape := x.Shape(); len(shape) > 0 {
+		return shape[len(shape)-1]
+	}
+	return 1
+}
+
+func times(x *npu.Value, factor float64) *npu.Value {
+	if factor == 1 {
+		return x
+	}
+	return npu.Mul(x, x.Graph().Scalar(npu.F32, factor))
+}
+
+// softCap bends x to stay within ±limit, unless that is 0.
+func softCap(x *npu.Value, limit float64) *npu.Value {
+	if limit == 0 {
+		return x
+	}
+	return times(npu.Tanh(times(x, 1/limit)), limit)
+}

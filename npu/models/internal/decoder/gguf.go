@@ -1,0 +1,148 @@
+package decoder
+
+import (
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"npulab/internal/spell"
+	"npulab/npu/models/internal/gguf"
+)
+
+// ggufFamilies gives the family of each general.architecture. Mistral's files say "llama".
+var ggufFamilies = map[string]string{
+	"gpt2": "gpt2", "llama": "llama", "qwen2": "qwen2", "qwen3": "qwen3", "gemma": "gemma", "gemma2": "gemma2", "gemma3": "gemma3_text",
+}
+
+// ggufFields gives the config's field for each key that follows the architecture's name.
+var ggufFields = map[string]string{
+	"context_length": "max_position_embeddings", "embedding_length": "hidden_size", "feed_forward_length": "intermediate_size",
+	"block_count": "num_hidden_layers", "attention.head_count": "num_attention_heads", "attention.head_count_kv": "num_key_value_heads",
+	"attention.key_length": "head_dim", "attention.layer_norm_epsilon": "rms_norm_eps", "attention.layer_norm_rms_epsilon": "rms_norm_eps",
+	"attention.sliding_window": "sliding_window", "attention.sliding_window_pattern": "sliding_window_pattern", "attention.causal": "is_causal",
+	"attn_logit_softcapping": "attn_logit_softcapping", "final_logit_softcapping": "final_logit_softcapping",
+	"rope.freq_base": "rope_theta", "rope.freq_base_swa": "rope_local_base_freq",
+}
+
+// ggufRopeFields does the same for the fields of rope_scaling.
+var ggufRopeFields = map[string]string{
+	"rope.scaling.type": "rope_type", "rope.scaling.factor": "factor", "rope.scale_linear": "factor",
+	"rope.scaling.original_context_length": "original_max_position_embeddings",
+	"rope.scaling.yarn_beta_fast":          "beta_fast", "rope.scaling.yarn_beta_slow": "beta_slow",
+}
+
+// headSizeKeys must equal the size of a head.
+var headSizeKeys = []string{"attention.value_length", "rope.dimension_count"}
+
+// inertKeys change no arithmetic.
+var inertKeys = []string{"vocab_size", "rope.scaling.finetuned"}
+
+// FromGGUF returns the model in a parsed file.
+func FromGGUF(name string, f *gguf.File) (*Model, error) {
+	architecture, _ := f.Metadata["general.architecture"].Scalar().(string)
+	if parts, _ := f.Metadata["split.count"].Scalar().(float64); parts > 1 {
+		return nil, fmt.Errorf("it is one of %v parts; join them with llama-gguf-split --merge", parts)
+	}
+	if ggufFamilies[architecture] == "" {
+		return nil, fmt.Errorf("the general.architecture %.60q is not supported%s", architecture, spell.HintOrList(architecture, slices.Sorted(maps.Keys(ggufFamilies))))
+	}
+	weights := &checkpoint{naming: ggufNaming, tensors: maps.Clone(f.Tensors), interleaved: architecture == "llama"}
+	fields, err := ggufConfig(f, architecture)
+	if err != nil {
+		return nil, err
+	}
+	c, err := newConfig(fields)
+	if err != nil {
+		return nil, fmt.Errorf("its metadata, read as a config.json: %w", err)
+	}
+	for _, key := range headSizeKeys {
+		if v, ok := f.Metadata[architecture+"."+key]; ok && v.Scalar() != float64(c.headSize) {
+			return nil, fmt.Errorf("%s.%s is %s, which is not supported; only the size of a head, %d, is", architecture, key, show(v.Scalar()), c.headSize)
+		}
+	}
+	c.gainsFromOne = false // the converter has added the 1
+	c.qkvBias = c.classic || weights.has("layers.0.attn.q_proj.bias")
+	c.outputBias, c.mlpBias = weights.has("layers.0.attn.o_proj.bias"), weights.has("layers.0.mlp.up_proj.bias")
+	if err := c.divideFrequencies(weights); err != nil {
+		return nil, err
+	}
+	return withWeights(name, c, weights)
+}
+
+// ggufConfig writes the metadata as the config.json that it was converted from.
+func ggufConfig(f *gguf.File, architecture string) (object, error) {
+	embedding := f.Tensors["token_embd.weight"].Shape
+	if len(embedding) != 2 {
+		return nil, errors.New(`the matrix "token_embd.weight" is missing`)
+	}
+	scaling := object{}
+	fields := object{
+		"model_type": ggufFamilies[architecture], "vocab_size": float64(embedding[0]), "tie_word_embeddings": true, "rope_scaling": scaling,
+		// The families' defaults for these are not GGUF's.
+		"num_key_value_heads": nil, "head_dim": nil, "sliding_window": nil, "attn_logit_softcapping": nil, "final_logit_softcapping": nil,
+	}
+	for _, full := range slices.Sorted(maps.Keys(f.Metadata)) {
+		key, own := strings.CutPrefix(full, architecture+".")
+		if !own || slices.Contains(inertKeys, key) || slices.Contains(headSizeKeys, key) {
+			continue
+		}
+		switch value := f.Metadata[full].Scalar(); {
+		case value == nil:
+			return nil, fmt.Errorf("%s is a list, which is not supported", full)
+		case ggufFields[key] != "":
+			fields[ggufFields[key]] = value
+		case ggufRopeFields[key] != "":
+			scaling[ggufRopeFields[key]] = value
+		case value != 0.0:
+			return nil, fmt.Errorf("the setting %s is not supported; for timing, give the model's config.json", full)
+		}
+	}
+	if scaling["rope_type"] == "none" {
+		clear(scaling)
+	} else if scaling["rope_type"] == nil && scaling["factor"] != nil {
+		scaling["rope_type"] = "linear"
+	}
+	if architecture == "llama" && fields["sliding_window"] != nil {
+		fields["model_type"] = "mistral"
+	}
+	fields["query_pre_attn_scalar"] = queryScalar(architecture, fields)
+	var stop []any
+	for _, key := range []string{"eos", "eot", "eom"} {
+		if id := f.Metadata["tokenizer.ggml."+key+"_token_id"].Scalar(); id != nil {
+			stop = append(stop, id)
+		}
+	}
+	fields["eos_token_id"] = stop
+	return fields, nil
+}
+
+// queryScalar is not in the file. As in llama.cpp, it is the size of a head
+// (nil) in all but the Gemmas of 27B, which are known by their depth.
+func queryScalar(architecture string, fields object) any {
+	hidden, _ := fields["hidden_size"].(float64)
+	heads, _ := fields["num_attention_heads"].(float64)
+	if depth := fields["num_hidden_layers"]; architecture == "gemma2" && depth == 46.0 || architecture == "gemma3" && depth == 62.0 {
+		return hidden / heads
+	}
+	return nil
+}
+
+// divideFrequencies takes from the weights the divisors in which a file stores Llama 3's scaling.
+func (c *config) divideFrequencies(weights *checkpoint) error {
+	const name = "rope_freqs.weight"
+	t, r := weights.tensors[name], c.layers[0].rope
+	if t.Data == nil || r == nil || c.localRope {
+		return nil
+	}
+	if t.Format != 0 || t.Shape.Len() != c.headSize/2 {
+		return fmt.Errorf("the weight %q must be %d floats", name, c.headSize/2)
+	}
+	delete(weights.tensors, name)
+	divisors, scale := t.Data.Float64s(), r.scale
+	r.scale = func(frequency float64, pair, length int) float64 {
+		return scale(frequency, pair, length) / divisors[pair]
+	}
+	return nil
+}

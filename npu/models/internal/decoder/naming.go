@@ -1,0 +1,55 @@
+package decoder
+
+import (
+	"cmp"
+	"strings"
+)
+
+// naming is what one kind of checkpoint calls the weights, and how it lays them out.
+type naming struct {
+	layers string
+	// parts renames the builder's names, less "layers.N." and ".weight" or ".bias". Others stay.
+	parts map[string]string
+	// inputsFirst says that the layers' matrices are [inputs, outputs].
+	inputsFirst bool
+}
+
+var llamaNaming = &naming{layers: "layers.", parts: withAttention(map[string]string{
+	"attn_norm": "input_layernorm", "mlp_norm": "post_attention_layernorm",
+})}
+
+var gemma2Naming = &naming{layers: "layers.", parts: withAttention(map[string]string{
+	"attn_norm": "input_layernorm", "attn_out_norm": "post_attention_layernorm",
+	"mlp_norm": "pre_feedforward_layernorm", "mlp_out_norm": "post_feedforward_layernorm",
+})}
+
+var gpt2Naming = &naming{layers: "h.", inputsFirst: true, parts: map[string]string{
+	"embed_tokens": "wte", "embed_positions": "wpe", "norm": "ln_f", "attn_norm": "ln_1", "mlp_norm": "ln_2",
+	"attn.qkv_proj": "attn.c_attn", "attn.o_proj": "attn.c_proj", "mlp.up_proj": "mlp.c_fc", "mlp.down_proj": "mlp.c_proj",
+}}
+
+var ggufNaming = &naming{layers: "blk.", parts: map[string]string{
+	"embed_tokens": "token_embd", "embed_positions": "position_embd", "norm": "output_norm", "lm_head": "output",
+	"attn_out_norm": "post_attention_norm", "mlp_norm": "ffn_norm", "mlp_out_norm": "post_ffw_norm",
+	"attn.q_proj": "attn_q", "attn.k_proj": "attn_k", "attn.v_proj": "attn_v", "attn.qkv_proj": "attn_qkv", "attn.o_proj": "attn_output",
+	"attn.q_norm": "attn_q_norm", "attn.k_norm": "attn_k_norm",
+	"mlp.gate_proj": "ffn_gate", "mlp.up_proj": "ffn_up", "mlp.down_proj": "ffn_down",
+}}
+
+func withAttention(parts map[string]string) map[string]string {
+	for _, part := range []string{"q_proj", "k_proj", "v_proj", "o_proj", "q_norm", "k_norm"} {
+		parts["attn."+part] = "self_attn." + part
+	}
+	return parts
+}
+
+// translate gives the checkpoint's name for one of the builder's.
+func (n *naming) translate(name string) string {
+	prefix := ""
+	if rest, inLayer := strings.CutPrefix(name, "layers."); inLayer {
+		number, part, _ := strings.Cut(rest, ".")
+		prefix, name = n.layers+number+".", part
+	}
+	dot := strings.LastIndex(name, ".")
+	return prefix + cmp.Or(n.parts[name[:dot]], name[:dot]) + name[dot:]
+}

@@ -1,0 +1,181 @@
+package decoder
+
+import (
+	"cmp"
+	"maps"
+	"math"
+	"slices"
+
+	"npulab/internal/spell"
+	"npulab/npu"
+)
+
+// rope is a rotary position embedding. Elements i and i + headSize/2 of a head
+// are a pair, which turns by the token's position times a frequency.
+type rope struct {
+	name          string
+	theta         float64
+	size, context int // of a head; max_position_embeddings
+	magnitude     float64
+	// scale adjusts the frequency of a pair, in a sequence of the given length.
+	scale func(frequency float64, pair, length int) float64
+}
+
+// ropeScalings are keyed by rope_type. Each sets a rope's scale and magnitude.
+var ropeScalings = map[string]func(r *rope, s settings){
+	"default": func(*rope, settings) {},
+	"linear":  linearRope, "dynamic": dynamicRope, "llama3": llama3Rope, "yarn": yarnRope, "longrope": longRope,
+}
+
+// readRopes takes both spellings: rope_theta beside rope_scaling, and rope_parameters, which may be by layer type.
+func (c *config) readRopes(s settings) (global, local *rope) {
+	if c.classic {
+		return nil, nil
+	}
+	read := func(name, layerType, thetaKey string, scaling object) *rope {
+		parameters := s.over(s.object("rope_parameters"))
+		if parameters.has("full_attention") || parameters.has("sliding_attention") {
+			parameters.fields = parameters.object(layerType)
+		}
+		fields := merged(object{"rope_theta": s.fields[thetaKey], "original_max_position_embeddings": float64(c.positions)}, parameters.fields, scaling)
+		if s.has("original_max_position_embeddings") {
+			fields["original_max_position_embeddings"] = s.fields["original_max_position_embeddings"]
+		}
+		return c.newRope(name, s.over(fields))
+	}
+	global = read("rope", "full_attention", "rope_theta", s.object("rope_scaling"))
+	if !c.localRope {
+		return global, global
+	}
+	return global, read("local_rope", "sliding_attention", "rope_local_base_freq", nil)
+}
+
+func (c *config) newRope(name string, s settings) *rope {
+	r := &rope{name: name, theta: s.positive("rope_theta"), size: c.headSize, context: c.positions, magnitude: 1}
+	r.scale = func(frequency float64, _, _ int) float64 { return frequency }
+	for _, key := range []string{"partial_rotary_factor", "mrope_section", "llama_4_scaling_beta"} {
+		if s.has(key) && show(s.fields[key]) != onlyValues[key] {
+			s.fail("%s is %s, which is not supported", key, show(s.fields[key]))
+		}
+	}
+	kind := cmp.Or(s.text("rope_type"), s.text("type"), "default")
+	if scaling, ok := ropeScalings[kind]; ok {
+		scaling(r, s)
+	} else {
+		s.fail("the rope_type %.60q is not supported%s", kind, spell.HintOrList(kind, slices.Sorted(maps.Keys(ropeScalings))))
+	}
+	return r
+}
+
+func linearRope(r *rope, s settings) {
+	factor := s.positive("factor")
+	r.scale = func(frequency float64, _, _ int) float64 { return frequency / factor }
+}
+
+// dynamicRope raises theta once the sequence outgrows the context.
+func dynamicRope(r *rope, s settings) {
+	factor := s.positive("factor")
+	r.scale = func(frequency float64, pair, length int) float64 {
+		growth := factor*float64(max(length, r.context))/float64(r.context) - (factor - 1)
+		return frequency / math.Pow(growth, float64(2*pair)/float64(max(r.size-2, 1)))
+	}
+}
+
+// blend slows a frequency by factor, to the degree given, from 0 to 1.
+func blend(frequency, factor, degree float64) float64 {
+	degree = min(max(degree, 0), 1)
+	return frequency/factor*degree + frequency*(1-degree)
+}
+
+// llama3Rope slows the pairs that turn only a few times in the original context.
+func llama3Rope(r *rope, s settings) {
+	factor, original := s.positive("factor"), s.positive("original_max_position_embeddings")
+	low, high := s.positive("low_freq_factor"), s.positive("high_freq_factor")
+	if high < low {
+		s.fail("high_freq_factor, %v, is below low_freq_factor, %v", high, low)
+	}
+	r.scale = func(frequency float64, _, _ int) float64 {
+		turns := original * frequency / (2 * math.Pi)
+		return blend(frequency, factor, (high-turns)/(high-low))
+	}
+}
+
+// yarnRope does likewise along a ramp of pairs, and sharpens the scores.
+func yarnRope(r *rope, s settings) {
+	original := s.positive("original_max_position_embeddings")
+	factor := s.number("factor", float64(r.context)/original)
+	sharpness := func(weight float64) float64 { return 1 + 0.1*weight*math.Log(max(factor, 1)) }
+	r.magnitude = sharpness(1)
+	if above, below := s.number("mscale", 0), s.number("mscale_all_dim", 0); above > 0 && below > 0 {
+		r.magnitude = sharpness(above) / sharpness(below)
+	}
+	r.magnitude = s.number("attention_factor", r.magnitude)
+
+	pairThatTurns := func(times float64) float64 {
+		return float64(r.size) * math.Log(original/(times*2*math.Pi)) / (2 * math.Log(r.theta))
+	}
+	first, last := pairThatTurns(s.number("beta_fast", 32)), pairThatTurns(s.number("beta_slow", 1))
+	if !s.has("truncate") || s.flag("truncate") {
+		first, last = math.Floor(first), math.Ceil(last)
+	}
+	first, last = max(first, 0), min(last, float64(r.size-1))
+	r.scale = func(frequency float64, pair, _ int) float64 {
+		return blend(frequency, factor, (float64(pair)-first)/cmp.Or(last-first, 0.001))
+	}
+}
+
+// longRope has a divisor for each pair, and another once the sequence outgrows the original context.
+func longRope(r *rope, s settings) {
+	original := s.positive("original_max_position_embeddings")
+	factor := s.number("factor", float64(r.context)/original)
+	r.magnitude = s.number("attention_factor", math.Sqrt(1+math.Log(max(factor, 1))/math.Log(original)))
+	var short, long []float64
+	for pair := range r.size / 2 {
+		short = append(short, s.item("short_factor", pair, r.size/2).positive("short_factor"))
+		long = append(long, s.item("long_factor", pair, r.size/2).positive("long_factor"))
+	}
+	r.scale = func(frequency float64, pair, length int) float64 {
+		if float64(length) > original {
+			return frequency / long[pair]
+		}
+		return frequency / short[pair]
+	}
+}
+
+// rotation is the cosines and sines for a step's tokens, [batch or 1, tokens, 1, headSize/2].
+type rotation struct{ cos, sin *npu.Value }
+
+// rotation looks angles up in constant tables: a device's narrow floats could not compute them.
+func (b *builder) rotation(r *rope) rotation {
+	if known, ok := b.rotations[r]; ok {
+		return known
+	}
+	length, frequencies := b.Past+b.Tokens, make([]float64, r.size/2)
+	for pair := range frequencies {
+		frequencies[pair] = r.scale(math.Pow(r.theta, -float64(2*pair)/float64(r.size)), pair, length)
+	}
+	table := func(wave func(*npu.Value) *npu.Value, angles *npu.Value) *npu.Value {
+		return npu.Reshape(b.atPositions(times(wave(angles), r.magnitude)), -1, b.Tokens, 1, r.size/2)
+	}
+	b.within(r.name, "RoPE", func() *npu.Value {
+		positions := npu.Reshape(npu.Cast(b.count(0, length), npu.F32), length, 1)
+		angles := npu.Mul(positions, b.constant(r.name+".frequencies", npu.F32, frequencies))
+		b.rotations[r] = rotation{table(npu.Cos, angles), table(npu.Sin, angles)}
+		return nil
+	})
+	return b.rotations[r]
+}
+
+// rotate turns x, [batch, tokens, heads, headSize].
+func (b *builder) rotate(name string, x *npu.Value, r *rope) *npu.Value {
+	if r == nil {
+		return x
+	}
+	by := b.rotation(r)
+	return b.within(name, "RoPE", func() *npu.Value {
+		first, second := npu.Slice(x, 3, 0, r.size/2, 1), npu.Slice(x, 3, r.size/2, r.size/2, 1)
+		return npu.Concat(3,
+			npu.Sub(npu.Mul(first, by.cos), npu.Mul(second, by.sin)),
+			npu.Add(npu.Mul(second, by.cos), npu.Mul(first, by.sin)))
+	})
+}

@@ -1,0 +1,123 @@
+package decoder
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"regexp"
+	"slices"
+	"strings"
+
+	"npulab/npu"
+	"npulab/npu/models/internal/gguf"
+	"npulab/npu/ref"
+)
+
+// checkpoint is a model's stored weights.
+type checkpoint struct {
+	*naming
+	tensors map[string]gguf.Tensor
+	// interleaved says that the rows for queries and keys have each rotary pair side by side.
+	interleaved bool
+}
+
+func (c *checkpoint) has(name string) bool {
+	return c != nil && c.tensors[c.translate(name)].Data != nil
+}
+
+// spare matches what checkpoints hold that a model need not use: masks and
+// frequencies that older versions saved, and Gemma 3n's weights that a config can turn off.
+var spare = regexp.MustCompile(`\.attn\.(masked_)?bias$|rotary_emb\.inv_freq$|\.correct_output_scale$`)
+
+// withWeights checks that the weights are exactly those of the design. One
+// that is left over means arithmetic that the graph would lack.
+func withWeights(name string, c *config, weights *checkpoint) (*Model, error) {
+	b := &builder{Model: &Model{name, c, weights}, Step: Step{Tokens: 1}}
+	if _, err := b.build(); err != nil {
+		return nil, err
+	}
+	for i, l := range c.layers {
+		for _, part := range []string{"k_proj", "v_proj", "k_norm"} {
+			if l.cacheOwner != i { // the published checkpoints keep these
+				b.used[weights.translate(layerName(i, "attn."+part+".weight"))] = true
+			}
+		}
+	}
+	for _, stored := range slices.Sorted(maps.Keys(weights.tensors)) {
+		if !b.used[stored] && !spare.MatchString(stored) {
+			return nil, fmt.Errorf("the weight %q has no place in a %s model with these settings, so the model is not supported", stored, c.family)
+		}
+	}
+	return b.Model, nil
+}
+
+// stored declares a weight as it lies in the checkpoint, and gives its block format, if any.
+func (b *builder) stored(name string, shape ...int) (v *npu.Value, format int) {
+	var t gguf.Tensor
+	if b.weights != nil && b.err == nil {
+		storedName := b.weights.translate(name)
+		t, b.used[storedName] = b.weights.tensors[storedName], true
+		switch {
+		case t.Data == nil:
+			b.err = fmt.Errorf("the weight %q is missing", storedName)
+		case !slices.Equal(t.Shape, shape):
+			b.err = fmt.Errorf("the weight %q is %v, but the model's settings make it %v", storedName, t.Shape, npu.Shape(shape))
+		case t.Format == 0 && !t.Data.DType().IsFloat():
+			b.err = fmt.Errorf("the weight %q is %v; save the model in floats", storedName, t.Data.DType())
+		}
+	}
+	switch {
+	case b.declared[name] != nil:
+	case t.Data == nil || b.err != nil:
+		b.declared[name] = b.g.ShapeOnly(name, b.storedType, shape...)
+	default:
+		b.declared[name] = b.g.Const(name, t.Data)
+	}
+	return b.declared[name], t.Format
+}
+
+func decoded(v *npu.Value, format int) *npu.Value {
+	if format == 0 {
+		return v
+	}
+	return v.Graph().Apply("DecodeBlocks", npu.Attrs{"format": format}, v)
+}
+
+// narrow returns a weight's values, in a type no wider than they need.
+func (b *builder) narrow(name string, shape ...int) *npu.Value {
+	v := decoded(b.stored(name, shape...))
+	if b.weights != nil && b.weights.interleaved && (strings.Contains(name, ".q_proj.") || strings.Contains(name, ".k_proj.")) {
+		v = npu.Reshape(npu.Transpose(npu.Reshape(v, shape[0]/b.headSize, b.headSize/2, 2, -1), 0, 2, 1, 3), shape...)
+	}
+	return v
+}
+
+func (b *builder) weight(name string, shape ...int) *npu.Value {
+	return npu.Cast(b.narrow(name, shape...), npu.F32)
+}
+
+// matrix returns a weight as F32 [inputs, outputs]. The conversion is part of
+// the graph, so nothing is read until values are needed.
+func (b *builder) matrix(name string, inputs, outputs int) *npu.Value {
+	if t := b.ready[name]; t != nil {
+		return b.g.Const(name, t)
+	}
+	var v *npu.Value
+	if b.weights != nil && b.weights.inputsFirst && strings.HasPrefix(name, "layers.") {
+		v = b.weight(name, inputs, outputs)
+	} else {
+		v = npu.Cast(npu.Transpose(b.narrow(name, outputs, inputs)), npu.F32)
+	}
+	if b.ready == nil || b.err != nil {
+		return v
+	}
+	t, err := ref.Eval(v, b.refOpts...)
+	b.ready[name], b.err = t, cmp.Or(b.err, err)
+	return b.g.Const(name, t)
+}
+
+// lookUp takes rows from a table, which stays in its stored type.
+func (b *builder) lookUp(name string, rows, columns int, ids *npu.Value) *npu.Value {
+	table, format := b.stored(name, rows, columns)
+	return npu.Cast(decoded(npu.Gather(table, ids, 0), format), npu.F32)
+}

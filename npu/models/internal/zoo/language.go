@@ -1,0 +1,43 @@
+package zoo
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+
+	"npulab/internal/spell"
+	"npulab/npu"
+	"npulab/npu/models/internal/decoder"
+)
+
+// languageModels are the settings of the published models' config.json files.
+var languageModels = map[string]string{
+	"llama2-7b": `{"model_type": "llama", "dtype": "float16", "vocab_size": 32000, "hidden_size": 4096, "intermediate_size": 11008,
+		"num_hidden_layers": 32, "num_attention_heads": 32, "max_position_embeddings": 4096, "rms_norm_eps": 1e-5}`,
+	"llama3-70b": `{"model_type": "llama", "dtype": "bfloat16", "vocab_size": 128256, "hidden_size": 8192, "intermediate_size": 28672,
+		"num_hidden_layers": 80, "num_attention_heads": 64, "num_key_value_heads": 8, "max_position_embeddings": 8192,
+		"rms_norm_eps": 1e-5, "rope_theta": 500000}`,
+	"gemma3n-e4b": `{"model_type": "gemma3n_text", "dtype": "bfloat16"}`, // the family's defaults are this model's text path
+}
+
+func init() {
+	for name := range languageModels {
+		register(name, func(name string, shapes map[string][]int) (*npu.Graph, error) {
+			m, err := LanguageModel(name)
+			if err != nil {
+				return nil, err
+			}
+			return m.Plain(shapes)
+		})
+	}
+}
+
+// LanguageModel returns a language model, whose name is matched as by [Build].
+func LanguageModel(name string) (*decoder.Model, error) {
+	for known, config := range languageModels {
+		if plain(known) == plain(name) {
+			return decoder.FromConfig(known, []byte(config))
+		}
+	}
+	return nil, fmt.Errorf("the zoo has no such language model%s", spell.HintOrList(name, slices.Sorted(maps.Keys(languageModels))))
+}

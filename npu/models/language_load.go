@@ -1,0 +1,127 @@
+package models
+
+import (
+	"errors"
+	"io"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"sync"
+
+	"npulab/npu/models/internal/decoder"
+	"npulab/npu/models/internal/gguf"
+	"npulab/npu/models/internal/mapped"
+	"npulab/npu/models/internal/zoo"
+	"npulab/npu/models/tokenizer"
+)
+
+// LoadLanguageModel reads a Hugging Face folder or a GGUF file. A config.json
+// or zoo:NAME gives a model of shapes only, which can be timed but not run.
+func LoadLanguageModel(path string, opts ...Option) (*LanguageModel, error) {
+	m, err := loadLanguageModel(path, newSettings(opts))
+	return m, inFile(path, err)
+}
+
+// isLanguageModel says whether a path is of a kind that only language models come in.
+func isLanguageModel(path string) bool {
+	if info, err := os.Stat(path); err == nil && info.IsDir() {
+		has := func(suffix string) bool {
+			return slices.ContainsFunc(namesIn(path), func(name string) bool { return strings.HasSuffix(name, suffix) })
+		}
+		return has("config.json") && (has(".safetensors") || !has(".onnx")) // an ONNX export has a config too
+	}
+	return slices.Contains([]string{".gguf", ".json", ".safetensors"}, strings.ToLower(filepath.Ext(path)))
+}
+
+func loadLanguageModel(path string, _ settings) (*LanguageModel, error) {
+	if name, ok := cutScheme(path, "zoo:"); ok {
+		model, err := zoo.LanguageModel(name)
+		if err != nil {
+			return nil, err
+		}
+		return &LanguageModel{model, func() (*tokenizer.Tokenizer, error) { return nil, errors.New("the zoo's models have no tokenizer") }}, nil
+	}
+	if info, err := os.Stat(path); err == nil && info.IsDir() {
+		return loadFolder(path)
+	}
+	f, err := open(path)
+	if err != nil {
+		return nil, err
+	}
+	defer f.Close()
+	switch name := strings.ToLower(filepath.Base(path)); {
+	case f.kind == ggufModel || filepath.Ext(name) == ".gguf":
+		return loadGGUF(path)
+	case name == "model.safetensors" || name == "model.safetensors.index.json":
+		return loadFolder(filepath.Dir(path))
+	case filepath.Ext(name) == ".safetensors":
+		return nil, errors.New("it holds only weights; give the folder that has it beside a config.json")
+	case filepath.Ext(name) == ".json":
+		return loadConfig(path, f)
+	}
+	return nil, errors.New("it is not a language model; give a Hugging Face folder, its config.json or a GGUF file")
+}
+
+func loadFolder(path string) (*LanguageModel, error) {
+	model, err := decoder.FromFolder(folderName(path), path, func(file string) error {
+		f, err := open(file)
+		if err != nil {
+			return err
+		}
+		return f.Close()
+	})
+	if err != nil {
+		return nil, err
+	}
+	return &LanguageModel{model, tokenizerIn(path)}, nil
+}
+
+func loadConfig(path string, f *file) (*LanguageModel, error) {
+	data, err := io.ReadAll(io.NewSectionReader(f, 0, decoder.MaxConfigBytes+1))
+	if err != nil {
+		return nil, err
+	}
+	name := stem(path)
+	if strings.EqualFold(name, "config") {
+		name = folderName(filepath.Dir(path))
+	}
+	model, err := decoder.FromConfig(name, data)
+	if err != nil {
+		return nil, err
+	}
+	return &LanguageModel{model, tokenizerIn(filepath.Dir(path))}, nil
+}
+
+func loadGGUF(path string) (*LanguageModel, error) {
+	data, err := mapped.File(path)
+	if err != nil {
+		return nil, err
+	}
+	f, err := gguf.Parse(data)
+	if err != nil {
+		return nil, err
+	}
+	model, err := decoder.FromGGUF(modelName(path), f)
+	if err != nil {
+		return nil, err
+	}
+	return &LanguageModel{model, sync.OnceValues(func() (*tokenizer.Tokenizer, error) {
+		t, err := f.Tokenizer()
+		return t, inFile(path, err)
+	})}, nil
+}
+
+func tokenizerIn(folder string) func() (*tokenizer.Tokenizer, error) {
+	folder = absolute(folder) // the session may move before it is read
+	return sync.OnceValues(func() (*tokenizer.Tokenizer, error) { return tokenizer.Load(folder) })
+}
+
+func folderName(path string) string { return filepath.Base(absolute(path)) }
+
+func absolute(path string) string {
+	if full, err := filepath.Abs(path); err == nil {
+		return full
+	}
+	return path
+}

@@ -1,0 +1,96 @@
+package models_test
+
+import (
+	"encoding/json"
+	"flag"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"slices"
+	"testing"
+
+	"npulab/internal/testenv"
+	"npulab/npu"
+	"npulab/npu/models"
+	"npulab/npu/models/internal/zoo"
+	"npulab/npu/ref"
+)
+
+var publishedGGUF = flag.Bool("published-gguf", false, "also check the published language models as GGUF files")
+
+// languageCase is a model that testdata/language_peer.py saved.
+type languageCase struct {
+	Name, Path string
+	Text, Made string // the prompt and its sequel, if the model has a tokenizer
+	Parameters int64  // if it has no weights
+}
+
+func TestLanguageModelsAgreeWithTransformers(t *testing.T) {
+	dir, published := t.TempDir(), []string{"distilbert/distilgpt2", "HuggingFaceTB/SmolLM2-135M"}
+	if *publishedGGUF {
+		published = append(published, published[0]+":Q8_0", published[1]+":Q4_0")
+	}
+	python := testenv.Python(t, "transformers", "gguf")
+	if out, err := exec.Command(python, append([]string{"testdata/language_peer.py", dir}, published...)...).CombinedOutput(); err != nil {
+		t.Fatalf("%v\n%s", err, out)
+	}
+	var cases []languageCase
+	if err := json.Unmarshal(orFatal(os.ReadFile(filepath.Join(dir, "cases.json")))(t), &cases); err != nil || len(cases) == 0 {
+		t.Fatalf("there are %d cases: %v", len(cases), err)
+	}
+	for _, c := range cases {
+		t.Run(c.Name, func(t *testing.T) {
+			if c.Parameters == 0 {
+				c.check(t, orFatal(models.ReadArrays(filepath.Join(dir, c.Name+".npz")))(t))
+				return
+			}
+			for _, tokens := range []int{1, 3, 100} {
+				g := orFatal(models.Load(c.Path, models.Shape("input_ids", 1, tokens)))(t)
+				if counts := orFatal(zoo.Count(g))(t); counts.Parameters != c.Parameters {
+					t.Errorf("%d tokens: %d parameters, want %d", tokens, counts.Parameters, c.Parameters)
+				}
+			}
+		})
+	}
+}
+
+func (c languageCase) check(t *testing.T, want npu.Feed) {
+	m, ids, wantMade := orFatal(models.LoadLanguageModel(c.Path))(t), tokenIDs(want["ids"]), tokenIDs(want["made"])
+	diff := ref.Compare(orFatal(models.Logits(m, ids))(t), want["logits"])
+	t.Logf("largest error in the logits: %.2g", diff.MaxAbs)
+	if !(diff.MaxAbs <= 1e-3) {
+		t.Errorf("logits:\n%v", diff)
+	}
+	made := orFatal(models.Generate(m, ids, 8))(t)
+	if !slices.Equal(made, wantMade) {
+		t.Errorf("generated %v, want %v", made, wantMade)
+	}
+	if c.Text == "" {
+		return
+	}
+	tokenizer := orFatal(m.Tokenizer())(t)
+	if encoded := tokenizer.Encode(c.Text); !slices.Equal(encoded, ids) {
+		t.Errorf("token ids %v, want %v", encoded, ids)
+	}
+	if text := tokenizer.Decode(made); text != c.Made {
+		t.Errorf("text %q, want %q", text, c.Made)
+	}
+}
+
+func tokenIDs(t *npu.Tensor) (ids []int) {
+	for _, id := range t.Float64s() {
+		ids = append(ids, int(id))
+	}
+	return ids
+}
+
+// orFatal takes a call's results, and fails the test on its error.
+func orFatal[T any](value T, err error) func(*testing.T) T {
+	return func(t *testing.T) T {
+		t.Helper()
+		if err != nil {
+			t.Fatal(err)
+		}
+		return value
+	}
+}
