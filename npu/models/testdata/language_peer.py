@@ -137,9 +137,11 @@ GGUF_TYPES = {
     "gemma2": "BF16",
     "gemma3": "F32",
 }
-# Weights are stored here in floats, so the folder's own answers hold for the file.
+# These are written in F32, so the folder's own answers hold for the file.
 GGUF_EXACT = ["llama-llama3", "llama-yarn", "llama-biases", "mistral", "gemma"]
 COUNTED = {
+    "zoo:llama2-7b": ("llama", {}),
+    "zoo:gemma3n-e4b": ("gemma3n_text", {}),
     "mixtral": ("mixtral", {}),
     "qwen2_moe": ("qwen2_moe", {"decoder_sparse_step": 2}),
     "qwen3_moe": ("qwen3_moe", {"mlp_only_layers": [0, 5]}),
@@ -301,10 +303,12 @@ def small_cases():
 def counted_cases():
     for name, (family, fields) in COUNTED.items():
         config = tf.AutoConfig.for_model(family, **fields)
-        config.save_pretrained(OUT / name)
         with torch.device("meta"):
             count = tf.AutoModelForCausalLM.from_config(config).num_parameters()
-        path = str(OUT / name / "config.json")
+        path = name
+        if not name.startswith("zoo:"):
+            config.save_pretrained(OUT / name)
+            path = str(OUT / name / "config.json")
         yield {"Name": name, "Path": path, "Parameters": count}
 
 

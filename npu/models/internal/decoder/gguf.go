@@ -81,7 +81,7 @@ func ggufConfig(f *gguf.File, architecture string) (object, error) {
 	fields := object{
 		"model_type": ggufFamilies[architecture], "vocab_size": float64(embedding[0]), "tie_word_embeddings": true, "rope_scaling": scaling,
 		// The families' defaults for these are not GGUF's.
-		"num_key_value_heads": nil, "head_dim": nil, "sliding_window": nil, "attn_logit_softcapping": nil, "final_logit_softcapping": nil,
+		"num_key_value_heads": nil, "head_dim": nil,
 	}
 	for _, full := range slices.Sorted(maps.Keys(f.Metadata)) {
 		key, own := strings.CutPrefix(full, architecture+".")
@@ -104,8 +104,11 @@ func ggufConfig(f *gguf.File, architecture string) (object, error) {
 	} else if scaling["rope_type"] == nil && scaling["factor"] != nil {
 		scaling["rope_type"] = "linear"
 	}
-	if architecture == "llama" && fields["sliding_window"] != nil {
+	switch hasWindow := fields["sliding_window"] != nil; {
+	case hasWindow && architecture == "llama":
 		fields["model_type"] = "mistral"
+	case !hasWindow && architecture == "gemma3":
+		fields["sliding_window_pattern"] = 1.0 // every layer is global
 	}
 	fields["query_pre_attn_scalar"] = queryScalar(architecture, fields)
 	var stop []any
