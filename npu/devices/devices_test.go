@@ -62,6 +62,12 @@ func TestFaultsNameTheirLine(t *testing.T) {
 		{"{a: i8, b: i4}", "{a: i8, b: int4}", "unknown element type"},
 		{"{simple: 1, division: 4,", "{simple: 1, Gelo: 4,", `did you mean "Gelu"`},
 		{"clock_mhz: 1000", "clock_mhz: .nan", "must be between"},
+		{"clock_mhz: 1000", "clock_mhz: 1GHz", "in MHz with no unit, as `clock_mhz: 1000`"},
+		{"clock_mhz: 1000", "clock_mhz: 666.5 mhz", "`clock_mhz: 666.5`"},
+		{"rows: 32", "rows: 32 PEs", "with no unit"},
+		{"rows: 32", "rows: '32'", "with no quotes"},
+		{"      rows: 32", "\trows: 32", "indent with spaces"},
+		{"      cols: 32", "    \tcols: 32", "indent with spaces"},
 	} {
 		line := strings.Count(good[:strings.Index(good, c.old)], "\n") + 1
 		_, err := Parse("my.yaml", []byte(strings.Replace(good, c.old, c.faulty, 1)))
@@ -81,7 +87,7 @@ func TestWholeFileFaults(t *testing.T) {
 		"name: a\n---\nname: b":                "second YAML document",
 		"- 1":                                  "expected keys",
 		strings.Repeat("#", maxFileBytes+1):    "at most 1 MiB",
-		"format_version: 1\nname: x\nunits: {": "line 3",
+		"format_version: 1\nname: x\nunits: {": "my.yaml:3: this is not valid YAML",
 	} {
 		if _, err := Parse("my.yaml", []byte(text)); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("%.30q: error = %v, want %q", text, err, want)

@@ -19,8 +19,12 @@ func TestTheManualCoversTheFormat(t *testing.T) {
 		t.Error(err)
 	}
 	for _, part := range []any{Device{}, Group{}, Memory{}, Unit{}, Route{}, Matrix{}, MatrixType{}, Vector{}, Host{}} {
-		_, keys := fieldType(reflect.TypeOf(part), "")
-		for _, key := range append(keys, Names()...) {
+		keys := Names()
+		for field := range reflect.TypeOf(part).Fields() {
+			key, _, _ := strings.Cut(field.Tag.Get("yaml"), ",")
+			keys = append(keys, key)
+		}
+		for _, key := range keys {
 			if !strings.Contains(manual, "`"+key+"`") {
 				t.Errorf("the manual does not mention %q", key)
 			}

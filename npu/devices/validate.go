@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	"npulab/internal/spell"
+	"npulab/internal/strictyaml"
 	"npulab/npu"
 )
 
@@ -19,21 +20,7 @@ const (
 	minFigure = 1e-4
 )
 
-// fieldError is a fault at a dotted path such as "units.array.matrix.rows".
-type fieldError struct{ path, message string }
-
-func (e *fieldError) Error() string {
-	if e.path == "" {
-		return e.message
-	}
-	return e.path + ": " + e.message
-}
-
-func at(path, format string, args ...any) error {
-	return &fieldError{path, fmt.Sprintf(format, args...)}
-}
-
-func join(path, key string) string { return strings.TrimPrefix(path+"."+key, ".") }
+var at, join = strictyaml.At, strictyaml.Join
 
 // Validate reports the first field that is missing, out of range or refers to nothing.
 func (d *Device) Validate() error {

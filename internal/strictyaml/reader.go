@@ -1,0 +1,216 @@
+package strictyaml
+
+import (
+	"encoding"
+	"errors"
+	"reflect"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+
+	"go.yaml.in/yaml/v3"
+
+	"npulab/internal/spell"
+)
+
+// These bound what aliases may expand to.
+const (
+	maxNodes = 100_000
+	maxDepth = 128
+)
+
+// List is a list that may also be written as its one item.
+type List[T any] []T
+
+func (List[T]) oneOrMany() {}
+
+// Short is a struct that may also be written as the value of one of its keys.
+type Short interface{ ShortKey() string }
+
+// reader fills Go values, saying in the file's own terms what is wrong.
+type reader struct {
+	*Document
+	advise       func(path, value string) string
+	nodes, depth int
+}
+
+// enter counts a node, and follows it if it is an alias. The caller lowers depth again.
+func (r *reader) enter(n *yaml.Node) (*yaml.Node, error) {
+	r.nodes++
+	if r.depth++; r.nodes > maxNodes || r.depth > maxDepth {
+		return nil, errors.New("its aliases expand without end, or it holds more than 100,000 values or 128 levels")
+	}
+	if n.Kind == yaml.AliasNode {
+		return n.Alias, nil
+	}
+	return n, nil
+}
+
+func (r *reader) read(n *yaml.Node, v reflect.Value, path string) error {
+	n, err := r.enter(n)
+	defer func() { r.depth-- }()
+	if v.SetZero(); err != nil || n.Tag == "!!null" {
+		return err
+	}
+	if v.Kind() == reflect.Pointer {
+		v.Set(reflect.New(v.Type().Elem()))
+		v = v.Elem()
+	}
+	switch target := v.Addr().Interface().(type) {
+	case encoding.TextUnmarshaler:
+		if n.Kind != yaml.ScalarNode {
+			return At(path, "expected a single value")
+		}
+		if err := target.UnmarshalText([]byte(n.Value)); err != nil {
+			return At(path, "%v", err)
+		}
+		return nil
+	case interface{ oneOrMany() }:
+		if n.Kind != yaml.SequenceNode {
+			v.Set(reflect.MakeSlice(v.Type(), 1, 1))
+			return r.read(n, v.Index(0), path)
+		}
+	case Short:
+		if n.Kind == yaml.ScalarNode {
+			key := &yaml.Node{Kind: yaml.ScalarNode, Value: target.ShortKey(), Line: n.Line}
+			n = &yaml.Node{Kind: yaml.MappingNode, Content: []*yaml.Node{key, n}}
+		}
+	}
+	switch v.Kind() {
+	case reflect.Map:
+		v.Set(reflect.MakeMap(v.Type()))
+		fallthrough
+	case reflect.Struct:
+		delete(r.keys, path)
+		return r.readMapping(n, v, path)
+	case reflect.Slice:
+		return r.readList(n, v, path)
+	}
+	return r.readScalar(n, v, path)
+}
+
+func (r *reader) readList(n *yaml.Node, v reflect.Value, path string) error {
+	if n.Kind != yaml.SequenceNode {
+		return At(path, "expected a list, as in [a, b]")
+	}
+	v.Set(reflect.MakeSlice(v.Type(), len(n.Content), len(n.Content)))
+	for i, item := range n.Content {
+		itemPath := Join(path, strconv.Itoa(i))
+		r.lines[itemPath] = item.Line
+		if err := r.read(item, v.Index(i), itemPath); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+var numberWithUnit = regexp.MustCompile(`^[0-9.]+ ?\pL[\pL/]*$`)
+
+func (r *reader) readScalar(n *yaml.Node, v reflect.Value, path string) error {
+	want := map[reflect.Kind]string{reflect.Int: "a whole number", reflect.Float64: "a number", reflect.Bool: "true or false", reflect.String: "text"}[v.Kind()]
+	if n.Kind != yaml.ScalarNode {
+		return At(path, "expected %s, not several values", want)
+	}
+	err := n.Decode(v.Addr().Interface())
+	var exact float64
+	// The library would cut 1.5 to 1, and read 010 as octal.
+	inexact := v.Kind() == reflect.Int && n.Decode(&exact) == nil && exact != float64(v.Int())
+	octal := v.Kind() != reflect.String && len(n.Value) > 1 && n.Value[0] == '0' && n.Value[1] >= '0' && n.Value[1] <= '9'
+	if err == nil && !inexact && !octal {
+		return nil
+	}
+	if r.advise != nil {
+		if advice := r.advise(path, n.Value); advice != "" {
+			return At(path, "expected %s, not %q; %s", want, n.Value, advice)
+		}
+	}
+	switch isNumber := v.CanInt() || v.CanFloat(); {
+	case isNumber && numberWithUnit.MatchString(n.Value):
+		want += ", with no unit"
+	case isNumber && octal:
+		want += ", with no leading zero"
+	case n.Style&(yaml.SingleQuotedStyle|yaml.DoubleQuotedStyle) != 0:
+		want += ", with no quotes"
+	}
+	return At(path, "expected %s, not %q", want, n.Value)
+}
+
+func (r *reader) readMapping(n *yaml.Node, v reflect.Value, path string) error {
+	if n.Kind != yaml.MappingNode {
+		return At(path, "expected keys with values, as in `key: value`")
+	}
+	for pair := range slices.Chunk(n.Content, 2) {
+		if pair[0].Tag == "!!merge" {
+			if err := r.merge(pair[1], v, path); err != nil {
+				return err
+			}
+		}
+	}
+	seen := map[string]int{}
+	for pair := range slices.Chunk(n.Content, 2) {
+		key, line := pair[0], pair[0].Line
+		if key.Tag == "!!merge" {
+			continue
+		}
+		if key.Kind == yaml.AliasNode {
+			key = key.Alias
+		}
+		name := key.Value
+		if v.Kind() == reflect.Struct {
+			name = strings.ToLower(name)
+		}
+		keyPath := Join(path, name)
+		r.lines[keyPath] = line
+		if key.Kind != yaml.ScalarNode {
+			return At(path, "a key must be a name")
+		}
+		if first, twice := seen[name]; twice {
+			return At(keyPath, "it is already set on line %d", first)
+		}
+		seen[name], r.keys[path] = line, append(r.keys[path], name)
+		if err := r.readEntry(name, pair[1], v, keyPath); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// merge reads the value of a << key. Of several mappings, the first prevails.
+func (r *reader) merge(n *yaml.Node, v reflect.Value, path string) error {
+	n, err := r.enter(n)
+	defer func() { r.depth-- }()
+	if err != nil {
+		return err
+	}
+	if n.Kind != yaml.SequenceNode {
+		return r.readMapping(n, v, path)
+	}
+	for _, item := range slices.Backward(n.Content) {
+		if err := r.merge(item, v, path); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (r *reader) readEntry(key string, n *yaml.Node, v reflect.Value, path string) error {
+	if v.Kind() == reflect.Map {
+		element := reflect.New(v.Type().Elem()).Elem()
+		err := r.read(n, element, path)
+		v.SetMapIndex(reflect.ValueOf(key).Convert(v.Type().Key()), element)
+		return err
+	}
+	var known []string
+	for field, value := range v.Fields() {
+		name, _, _ := strings.Cut(field.Tag.Get("yaml"), ",")
+		if name == "" {
+			continue
+		}
+		if name == key {
+			return r.read(n, value, path)
+		}
+		known = append(known, name)
+	}
+	return At(path, "unknown key%s", spell.HintOrList(key, known))
+}

@@ -1,0 +1,159 @@
+// Package strictyaml reads the YAML files that people write by hand. It refuses
+// unknown and repeated keys and inexact numbers, and every fault has a line.
+package strictyaml
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"reflect"
+	"regexp"
+	"strconv"
+	"strings"
+
+	"go.yaml.in/yaml/v3"
+
+	"npulab/internal/textfile"
+)
+
+// MaxBytes is the size of the largest file.
+const MaxBytes = 1 << 20
+
+// Format describes a kind of file.
+type Format struct {
+	Holds   string // what one file holds, such as "device"
+	Version int    // the newest format_version that is understood
+	IfEmpty string // where to find an example
+	// Advise, if set, may say what to write in place of a value of the wrong type.
+	Advise func(path, value string) string
+}
+
+// Error is a fault in a file.
+type Error struct {
+	File string
+	Line int // or 0
+	Err  error
+}
+
+func (e *Error) Error() string {
+	if e.Line == 0 {
+		return fmt.Sprintf("%s: %v", e.File, e.Err)
+	}
+	return fmt.Sprintf("%s:%d: %v", e.File, e.Line, e.Err)
+}
+
+func (e *Error) Unwrap() error { return e.Err }
+
+// fieldError is a fault at a dotted path such as "units.array.matrix.rows".
+type fieldError struct{ path, message string }
+
+func (e *fieldError) Error() string {
+	if e.path == "" {
+		return e.message
+	}
+	return e.path + ": " + e.message
+}
+
+// At returns a fault of the field at a dotted path, for [Document.Locate].
+func At(path, format string, args ...any) error {
+	return &fieldError{path, fmt.Sprintf(format, args...)}
+}
+
+// Join adds a key, or an index in a list, to a dotted path.
+func Join(path, key string) string { return strings.TrimPrefix(path+"."+key, ".") }
+
+// Document knows where each field of a file is.
+type Document struct {
+	file  string
+	lines map[string]int
+	keys  map[string][]string
+}
+
+// Keys returns the keys that the file gives in the mapping at path.
+func (d *Document) Keys(path string) []string { return d.keys[path] }
+
+// Locate makes err name the file, and the line too if it comes from [At]. For a
+// field that is absent, that is the line of the nearest thing that would hold it.
+func (d *Document) Locate(err error) error {
+	if err == nil {
+		return nil
+	}
+	located := &Error{File: d.file, Err: err}
+	if f, ok := errors.AsType[*fieldError](err); ok {
+		path := f.path
+		for d.lines[path] == 0 && path != "" {
+			path = path[:max(strings.LastIndexByte(path, '.'), 0)]
+		}
+		located.Line = d.lines[path]
+	}
+	return located
+}
+
+// Decode fills the struct that into points to, by its yaml tags.
+func (f Format) Decode(file string, text []byte, into any) (*Document, error) {
+	root, line, err := f.parse(text)
+	if err != nil {
+		return nil, &Error{file, line, err}
+	}
+	d := &Document{file, map[string]int{"": root.Line}, map[string][]string{}}
+	if err = f.checkVersion(root); err == nil {
+		r := reader{Document: d, advise: f.Advise}
+		err = r.read(root, reflect.ValueOf(into).Elem(), "")
+	}
+	return d, d.Locate(err)
+}
+
+func (f Format) parse(data []byte) (root *yaml.Node, line int, err error) {
+	if len(data) > MaxBytes {
+		return nil, 0, fmt.Errorf("a %s file may be at most 1 MiB", f.Holds)
+	}
+	text, err := textfile.Decode(data)
+	if err != nil {
+		return nil, 0, err
+	}
+	decoder := yaml.NewDecoder(strings.NewReader(text))
+	for {
+		var document yaml.Node
+		err := decoder.Decode(&document)
+		switch {
+		case errors.Is(err, io.EOF) && root == nil:
+			return nil, 0, fmt.Errorf("the file is empty; %s", f.IfEmpty)
+		case errors.Is(err, io.EOF):
+			return root, 0, nil
+		case err != nil:
+			line, err = explainSyntax(text, err)
+			return nil, line, err
+		case document.Content[0].Tag == "!!null":
+		case root != nil:
+			return nil, document.Line, fmt.Errorf("a second YAML document starts here; a file holds one %s", f.Holds)
+		default:
+			root = document.Content[0]
+		}
+	}
+}
+
+var (
+	syntaxMessage = regexp.MustCompile(`(?s)^(?:yaml: )?(?:line (\d+): )?(.*)`)
+	tabIndent     = regexp.MustCompile(`(?m)^[ -]*\t`)
+)
+
+func explainSyntax(text string, err error) (line int, _ error) {
+	parts := syntaxMessage.FindStringSubmatch(err.Error())
+	line, _ = strconv.Atoi(parts[1])
+	aboutCharacter := strings.Contains(parts[2], "tab character") || strings.Contains(parts[2], "cannot start any token")
+	if at := tabIndent.FindStringIndex(text); at != nil && aboutCharacter {
+		return 1 + strings.Count(text[:at[0]], "\n"), errors.New("the line is indented with a tab, which YAML forbids; indent with spaces")
+	}
+	return line, fmt.Errorf("this is not valid YAML: %s", parts[2])
+}
+
+// checkVersion comes first: a newer file's unknown keys are not its author's fault.
+func (f Format) checkVersion(root *yaml.Node) error {
+	for i := 0; root.Kind == yaml.MappingNode && i < len(root.Content); i += 2 {
+		version, _ := strconv.Atoi(root.Content[i+1].Value)
+		if strings.EqualFold(root.Content[i].Value, "format_version") && version > f.Version {
+			return fmt.Errorf("the file has format version %d, and this npulab reads up to %d; upgrade npulab", version, f.Version)
+		}
+	}
+	return nil
+}
