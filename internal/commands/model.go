@@ -75,7 +75,7 @@ func (m *Model) files(board string) []file {
 }
 
 func (m *Model) load(ctx context.Context) (*npu.Graph, error) {
-	g, err := models.Load(m.Spec, m.options...)
+	g, err := models.Load(m.Spec, append(m.options, models.WithContext(ctx))...)
 	if err != nil {
 		return nil, err
 	}

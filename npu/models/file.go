@@ -11,6 +11,7 @@ import (
 	"strings"
 
 	"npulab/internal/spell"
+	"npulab/internal/strictyaml"
 )
 
 // kind is what a file's first bytes say that it is, in words for a message.
@@ -127,6 +128,9 @@ func inFile(path string, err error) error {
 	}
 	if path == "" {
 		return errNoName
+	}
+	if located, ok := errors.AsType[*strictyaml.Error](err); ok && located.File == path {
+		return err
 	}
 	if pathErr, ok := errors.AsType[*fs.PathError](err); ok {
 		err = pathErr.Err

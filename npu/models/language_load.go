@@ -1,6 +1,7 @@
 package models
 
 import (
+	"cmp"
 	"errors"
 	"io"
 	"os"
@@ -11,13 +12,14 @@ import (
 
 	"npulab/npu/models/internal/decoder"
 	"npulab/npu/models/internal/gguf"
+	"npulab/npu/models/internal/hub"
 	"npulab/npu/models/internal/mapped"
 	"npulab/npu/models/internal/zoo"
 	"npulab/npu/models/tokenizer"
 )
 
-// LoadLanguageModel reads a Hugging Face folder or a GGUF file. A config.json
-// or zoo:NAME gives a model of shapes only, which can be timed but not run.
+// LoadLanguageModel reads a Hugging Face folder, hf:OWNER/NAME or a GGUF file.
+// A config.json or zoo:NAME gives a model of shapes only, which can be timed but not run.
 func LoadLanguageModel(path string, opts ...Option) (*LanguageModel, error) {
 	m, err := loadLanguageModel(path, newSettings(opts))
 	return m, inFile(path, err)
@@ -34,13 +36,17 @@ func isLanguageModel(path string) bool {
 	return slices.Contains([]string{".gguf", ".json", ".safetensors"}, strings.ToLower(filepath.Ext(path)))
 }
 
-func loadLanguageModel(path string, _ settings) (*LanguageModel, error) {
+func loadLanguageModel(path string, s settings) (*LanguageModel, error) {
 	if name, ok := cutScheme(path, "zoo:"); ok {
 		model, err := zoo.LanguageModel(name)
 		if err != nil {
 			return nil, err
 		}
 		return &LanguageModel{model, func() (*tokenizer.Tokenizer, error) { return nil, errors.New("the zoo's models have no tokenizer") }}, nil
+	}
+	path, err := localPath(s.ctx, path)
+	if err != nil {
+		return nil, err
 	}
 	if info, err := os.Stat(path); err == nil && info.IsDir() {
 		return loadFolder(path)
@@ -117,7 +123,10 @@ func tokenizerIn(folder string) func() (*tokenizer.Tokenizer, error) {
 	return sync.OnceValues(func() (*tokenizer.Tokenizer, error) { return tokenizer.Load(folder) })
 }
 
-func folderName(path string) string { return filepath.Base(absolute(path)) }
+// folderName gives a snapshot in Hugging Face's cache the name of its repository.
+func folderName(path string) string {
+	return cmp.Or(hub.CachedName(absolute(path)), filepath.Base(absolute(path)))
+}
 
 func absolute(path string) string {
 	if full, err := filepath.Abs(path); err == nil {

@@ -34,7 +34,8 @@ func newSettings(opts []Option) settings {
 	return s
 }
 
-// WithContext stops the work, with the context's error, when ctx ends.
+// WithContext stops the work, with the context's error, when ctx ends. A download
+// resumes at the next try.
 func WithContext(ctx context.Context) Option {
 	return func(s *settings) {
 		if ctx != nil {
@@ -54,8 +55,10 @@ func Shape(name string, dims ...int) Option {
 // maxONNXBytes is the most that a protobuf message can hold.
 const maxONNXBytes = 2 << 30
 
-// Load reads an ONNX model. A symbolic batch size that [Shape] does not set is 1.
-// The graph is named after the file, or after its folder if the file is model.onnx.
+// Load returns the graph of an ONNX file, a YAML spec, a GGUF file, a Hugging Face
+// folder or its config.json, hf:OWNER/NAME or zoo:NAME. A symbolic batch size that
+// [Shape] does not set is 1. The graph is named after the file, or after its
+// folder if the file is model.onnx.
 func Load(path string, opts ...Option) (*npu.Graph, error) {
 	g, err := load(path, newSettings(opts))
 	return g, inFile(path, err)
@@ -65,6 +68,10 @@ func load(path string, s settings) (*npu.Graph, error) {
 	if name, ok := cutScheme(path, "zoo:"); ok {
 		return zoo.Build(name, s.shapes)
 	}
+	path, err := localPath(s.ctx, path)
+	if err != nil {
+		return nil, err
+	}
 	if isLanguageModel(path) {
 		m, err := loadLanguageModel(path, s)
 		if err != nil {
@@ -72,7 +79,7 @@ func load(path string, s settings) (*npu.Graph, error) {
 		}
 		return m.model.Plain(s.shapes)
 	}
-	if err := checkModelName(path); err != nil {
+	if err := checkNotFolder(path); err != nil {
 		return nil, err
 	}
 	f, err := open(path)
@@ -80,11 +87,11 @@ func load(path string, s settings) (*npu.Graph, error) {
 		return nil, err
 	}
 	defer f.Close()
-	switch extension := strings.ToLower(filepath.Ext(path)); {
-	case otherModels[extension] != "":
-		return nil, notSupported(otherModels[extension])
+	switch {
+	case isSpec(path):
+		return loadSpec(path, f, s)
 	case f.kind == unknown:
-		return nil, errors.New("it is not an ONNX model, which is the one kind that loads")
+		return nil, errors.New("it is not an ONNX model; the other kinds are named .yaml, .gguf and config.json")
 	case f.kind != onnxModel:
 		return nil, fmt.Errorf("it is %s, not an ONNX model", f.kind)
 	}
@@ -107,36 +114,23 @@ func cutScheme(path, scheme string) (rest string, ok bool) {
 	return path[len(scheme):], err != nil
 }
 
-// otherModels describes, by extension, the files that people may take for a MODEL.
-var otherModels = map[string]string{
-	".yaml": "YAML model specs", ".yml": "YAML model specs",
-}
-
-// checkModelName refuses the names of models that are not files.
-func checkModelName(path string) error {
-	info, err := os.Stat(path)
-	switch {
-	case err != nil && strings.HasPrefix(path, "hf:"):
-		return notSupported("downloads from Hugging Face")
-	case err != nil || !info.IsDir():
+// checkNotFolder says what to give in place of a folder that is no language model.
+func checkNotFolder(path string) error {
+	if info, err := os.Stat(path); err != nil || !info.IsDir() {
 		return nil
 	}
 	for _, name := range namesIn(path) {
-		if strings.EqualFold(filepath.Ext(name), ".onnx") {
+		if extension := strings.ToLower(filepath.Ext(name)); extension == ".onnx" || extension == ".gguf" || isSpec(name) {
 			return fmt.Errorf("it is a folder; did you mean the file %q in it?", name)
 		}
 	}
 	return errors.New("it is a folder with no config.json")
 }
 
-func notSupported(what string) error {
-	return fmt.Errorf("%s are not supported yet; give an ONNX file (.onnx)", what)
-}
-
 func modelName(path string) string {
 	name := stem(path)
 	if full, err := filepath.Abs(path); err == nil && strings.EqualFold(name, "model") {
-		if folder := filepath.Base(filepath.Dir(full)); folder != string(filepath.Separator) {
+		if folder := folderName(filepath.Dir(full)); folder != string(filepath.Separator) {
 			return folder
 		}
 	}

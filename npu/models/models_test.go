@@ -65,7 +65,6 @@ func TestOtherKindsOfModel(t *testing.T) {
 		t.Fatal(err)
 	}
 	for path, cause := range map[string]string{
-		"hf:owner/name": "Hugging Face are not supported yet; give an ONNX file",
 		"zoo:resnet180": "the zoo has no such model",
 		t.TempDir():     "a folder with no config.json",
 		beside:          `it is a folder; did you mean the file "net.onnx" in it?`,
@@ -73,7 +72,7 @@ func TestOtherKindsOfModel(t *testing.T) {
 
 		filepath.Join(beside, "nett.onnx"):                          `no such file; did you mean "net.onnx"?`,
 		onnxtest.WriteFile(t, "a.GGUF", []byte("GGUF")):             "it ends inside its header",
-		onnxtest.WriteFile(t, "a.yaml", []byte("layers: []")):       "YAML model specs are not supported yet",
+		onnxtest.WriteFile(t, "a.yaml", []byte("layers: []")):       "format_version: is missing",
 		onnxtest.WriteFile(t, "config.json", []byte("{}")):          "it has no model_type",
 		onnxtest.WriteFile(t, "a.pt", []byte("PK\x03\x04")):         "PyTorch checkpoint",
 		onnxtest.WriteFile(t, "a.safetensors", []byte("\x08\x01.")): "give the folder",

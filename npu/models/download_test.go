@@ -1,0 +1,338 @@
+package models_test
+
+import (
+	"bytes"
+	"context"
+	"crypto/sha1"
+	"crypto/sha256"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io/fs"
+	"net/http"
+	"net/http/httptest"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"slices"
+	"strings"
+	"sync"
+	"testing"
+	"time"
+
+	"npulab/internal/onnxtest"
+	"npulab/internal/progress"
+	"npulab/internal/testenv"
+	"npulab/npu/models"
+)
+
+const (
+	mockCommit = "0123456789abcdef0123456789abcdef01234567"
+	mockToken  = "not-a-real-token"
+	gpt2Config = `{"model_type": "gpt2", "n_layer": 1, "n_embd": 8, "n_head": 2, "n_positions": 16, "vocab_size": 10}`
+)
+
+// mockHub serves the repository me/net as the Hub does: JSON files itself, and
+// all others by a redirect to a store on another port.
+type mockHub struct {
+	files map[string]string
+	home  string // holds the cache, and nothing else
+
+	mu       sync.Mutex
+	requests []string // each "server method path range authorization"
+	// intercept may answer a request in the servers' place.
+	intercept func(w http.ResponseWriter, r *http.Request) bool
+}
+
+func newMockHub(t *testing.T, files map[string]string) *mockHub {
+	h := &mockHub{files: files, home: t.TempDir()}
+	start := func(name string, handle http.HandlerFunc) string {
+		server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+			h.mu.Lock()
+			h.requests = append(h.requests, fmt.Sprintln(name, r.Method, r.URL.Path, r.Header.Get("Range"), r.Header.Get("Authorization")))
+			intercept := h.intercept
+			h.mu.Unlock()
+			if intercept == nil || !intercept(w, r) {
+				handle(w, r)
+			}
+		}))
+		t.Cleanup(server.Close)
+		return server.URL
+	}
+	store := start("store", func(w http.ResponseWriter, r *http.Request) {
+		http.ServeContent(w, r, "", time.Time{}, strings.NewReader(files[strings.TrimPrefix(r.URL.Path, "/store/")]))
+	})
+	for _, variable := range os.Environ() {
+		if name, _, _ := strings.Cut(variable, "="); strings.HasPrefix(name, "HF_") || strings.HasPrefix(name, "HUGGING") || name == "TRANSFORMERS_OFFLINE" {
+			t.Setenv(name, "")
+			os.Unsetenv(name)
+		}
+	}
+	t.Setenv("HF_HOME", h.home)
+	t.Setenv("HF_ENDPOINT", start("hub", func(w http.ResponseWriter, r *http.Request) { h.serve(w, r, store) }))
+	return h
+}
+
+func (h *mockHub) serve(w http.ResponseWriter, r *http.Request, store string) {
+	if strings.HasPrefix(r.URL.Path, "/api/models/me/net/revision/") {
+		var siblings []map[string]string
+		for name := range h.files {
+			siblings = append(siblings, map[string]string{"rfilename": name})
+		}
+		_ = json.NewEncoder(w).Encode(map[string]any{"sha": mockCommit, "siblings": siblings})
+		return
+	}
+	_, name, _ := strings.Cut(strings.TrimPrefix(r.URL.Path, "/me/net/resolve/"), "/")
+	content, ok := h.files[name]
+	w.Header().Set("X-Repo-Commit", mockCommit)
+	switch {
+	case !ok:
+		http.NotFound(w, r)
+	case strings.HasSuffix(name, ".json"):
+		w.Header().Set("ETag", fmt.Sprintf(`W/"%x"`, sha1.Sum(fmt.Appendf(nil, "blob %d\x00%s", len(content), content))))
+		http.ServeContent(w, r, "", time.Time{}, strings.NewReader(content))
+	default:
+		w.Header().Set("X-Linked-Etag", fmt.Sprintf(`"%x"`, sha256.Sum256([]byte(content))))
+		w.Header().Set("X-Linked-Size", fmt.Sprint(len(content)))
+		http.Redirect(w, r, store+"/store/"+name, http.StatusFound)
+	}
+}
+
+// answer has handle answer the requests whose method and path start so.
+func (h *mockHub) answer(start string, handle http.HandlerFunc) {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	h.intercept = func(w http.ResponseWriter, r *http.Request) bool {
+		if handle == nil || !strings.HasPrefix(r.Method+" "+r.URL.Path, start) {
+			return false
+		}
+		handle(w, r)
+		return true
+	}
+}
+
+// count returns how many requests had all the words.
+func (h *mockHub) count(words ...string) (n int) {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	for _, request := range h.requests {
+		if !slices.ContainsFunc(words, func(word string) bool { return !strings.Contains(request, word) }) {
+			n++
+		}
+	}
+	return n
+}
+
+func (h *mockHub) folder() string { return filepath.Join(h.home, "hub", "models--me--net") }
+
+func filesUnder(folder string) (names []string) {
+	_ = fs.WalkDir(os.DirFS(folder), ".", func(name string, entry fs.DirEntry, err error) error {
+		if err == nil && !entry.IsDir() {
+			names = append(names, name)
+		}
+		return nil
+	})
+	return names
+}
+
+func oneModel() map[string]string {
+	return map[string]string{"onnx/model.onnx": string(onnxtest.MLP().Bytes())}
+}
+
+func TestDownloadsOnlyWhatIsNeeded(t *testing.T) {
+	const index = `{"weight_map": {"a": "1.safetensors", "b": "2.safetensors", "c": "1.safetensors"}}`
+	for _, c := range []struct{ suffix, config, has, want, fault string }{
+		{"", gpt2Config, "model.safetensors tokenizer.json pytorch_model.bin model.onnx", "config.json model.safetensors tokenizer.json", ""},
+		{"@v1", gpt2Config, "model.safetensors.index.json 1.safetensors 2.safetensors all.safetensors", "1.safetensors 2.safetensors config.json model.safetensors.index.json", ""},
+		{"/config.json", gpt2Config, "model.safetensors", "config.json", ""},
+		{"", `{"model_type": "bert"}`, "model.safetensors onnx/model.onnx onnx/model.onnx_data onnx/q.onnx", "config.json onnx/model.onnx onnx/model.onnx_data", ""},
+		{"", `{"model_type": "bert"}`, "model.safetensors", "config.json", "bert"},
+		{"", "{}", "a.gguf README.md", "a.gguf", ""},
+		{"@refs/pr/2/b.gguf", "{}", "a.gguf b.gguf", "b.gguf", ""},
+		{"@a%2Fb/int8", "{}", "model.onnx int8/x.onnx", "int8/x.onnx", ""},
+		{"", "{}", "a.gguf b.gguf", "", "add /FILE to choose among a.gguf, b.gguf"},
+		{"/modle.onnx", "{}", "model.onnx", "", `did you mean "model.onnx"?`},
+		{"", "{}", "pytorch_model.bin ../out.onnx /out.onnx", "", "no ONNX file"},
+		{"/../x", "{}", "", "", "not a path within"},
+		{"@..%2F..%2Fx", "{}", "", "", "not a branch"},
+		{"--x", "{}", "", "", "write hf:OWNER/NAME"},
+		{"work", "{}", "", "", "answers 404; check the name"},
+	} {
+		t.Run(c.suffix+" "+c.has, func(t *testing.T) {
+			files := map[string]string{"config.json": c.config}
+			for name := range strings.FieldsSeq(c.has) {
+				files[name] = index + strings.Repeat(" ", len(files))
+			}
+			h, name := newMockHub(t, files), "hf:me/net"+c.suffix
+			if _, err := models.Download(name); c.fault != "" {
+				wantError(t, err, name, c.fault)
+			} else if err != nil {
+				t.Error(err)
+			}
+			if got := strings.Join(filesUnder(filepath.Join(h.folder(), "snapshots", mockCommit)), " "); got != c.want {
+				t.Errorf("fetched %q, want %q", got, c.want)
+			}
+		})
+	}
+}
+
+func TestCachedModelsLoadOffline(t *testing.T) {
+	h := newMockHub(t, oneModel())
+	t.Setenv("HF_HUB_OFFLINE", "Yes")
+	_, err := models.Load("hf:me/net")
+	wantError(t, err, "hf:me/net", "not in the cache")
+	t.Setenv("HF_HUB_OFFLINE", "0")
+	var group sync.WaitGroup
+	for range 3 {
+		group.Go(func() {
+			if g, err := models.Load("hf:me/net"); err != nil || g.Name() != "net" {
+				t.Errorf("got %v, %v", g, err)
+			}
+		})
+	}
+	group.Wait()
+	if n := h.count("store GET"); n != 1 {
+		t.Errorf("three loads at once fetched the file %d times", n)
+	}
+	h.answer("", func(http.ResponseWriter, *http.Request) { panic(http.ErrAbortHandler) })
+	must(models.Load("hf:me/net"))
+	t.Setenv("HF_HUB_OFFLINE", "1")
+	before := h.count()
+	must(models.Load("hf:me/net@" + mockCommit + "/onnx/model.onnx"))
+	if h.count() != before {
+		t.Error("a request was made offline")
+	}
+}
+
+func TestTheTokenGoesOnlyToTheHub(t *testing.T) {
+	for _, where := range []string{"variable", "file"} {
+		h := newMockHub(t, oneModel())
+		if where == "variable" {
+			t.Setenv("HF_TOKEN", mockToken)
+		} else if err := os.WriteFile(filepath.Join(h.home, "token"), []byte(mockToken+"\r\n"), 0o600); err != nil {
+			t.Fatal(err)
+		}
+		must(models.Download("hf:me/net"))
+		if h.count("hub ", "Bearer "+mockToken) != h.count("hub ") || h.count("store ") == 0 || h.count("store ", mockToken) > 0 {
+			t.Errorf("with the token in a %s:\n%s", where, h.requests)
+		}
+	}
+}
+
+func TestDownloadsResume(t *testing.T) {
+	content := strings.Repeat("0123456789", 300_000)
+	h := newMockHub(t, map[string]string{"a.gguf": content})
+	h.answer("GET /store", func(w http.ResponseWriter, r *http.Request) {
+		fmt.Fprint(w, content[:1_500_000])
+		w.(http.Flusher).Flush()
+		<-r.Context().Done()
+	})
+	ctx, interrupt := context.WithCancel(t.Context())
+	defer interrupt()
+	partial := filepath.Join(h.folder(), "blobs", fmt.Sprintf("%x.incomplete", sha256.Sum256([]byte(content))))
+	ctx = progress.With(ctx, func(u progress.Update) {
+		if info, err := os.Stat(partial); err == nil && info.Size() == 1_500_000 && u.Done == 2 && u.Total == 3 {
+			interrupt()
+		}
+	})
+	if _, err := models.Download("hf:me/net", models.WithContext(ctx)); !errors.Is(err, context.Canceled) || len(filesUnder(h.folder())) != 1 {
+		t.Fatalf("error = %v, and there are %q", err, filesUnder(h.folder()))
+	}
+	h.answer("", nil)
+	if got := must(os.ReadFile(must(models.Download("hf:me/net")))); string(got) != content || h.count("store GET", "bytes=1500000-") != 1 || h.count("store GET") != 2 {
+		t.Errorf("got %d bytes by\n%s", len(got), h.requests)
+	}
+}
+
+func TestDownloadsGetOverPassingFaults(t *testing.T) {
+	const content = "the model's bytes"
+	for name, once := range map[string]http.HandlerFunc{
+		"cut":     func(w http.ResponseWriter, _ *http.Request) { fmt.Fprint(w, content[:5]) },
+		"damaged": func(w http.ResponseWriter, _ *http.Request) { fmt.Fprint(w, strings.ToUpper(content)) },
+		"busy":    func(w http.ResponseWriter, _ *http.Request) { w.WriteHeader(http.StatusServiceUnavailable) },
+		"stalled": func(_ http.ResponseWriter, r *http.Request) { <-r.Context().Done() },
+	} {
+		t.Run(name, func(t *testing.T) {
+			h := newMockHub(t, map[string]string{"a.gguf": content})
+			t.Setenv("HF_HUB_DOWNLOAD_TIMEOUT", "0.5")
+			t.Setenv("HF_HUB_DISABLE_SYMLINKS", "1")
+			h.answer("GET /store", func(w http.ResponseWriter, r *http.Request) {
+				h.answer("GET /store", func(w http.ResponseWriter, _ *http.Request) { fmt.Fprint(w, content) }) // it knows no ranges
+				once(w, r)
+			})
+			path := must(models.Download("hf:me/net"))
+			if got := must(os.ReadFile(path)); string(got) != content || !must(os.Lstat(path)).Mode().IsRegular() {
+				t.Errorf("got %q", got)
+			}
+		})
+	}
+}
+
+func TestBadAnswersLeaveNothing(t *testing.T) {
+	say := func(status int, body string, header ...string) http.HandlerFunc {
+		return func(w http.ResponseWriter, _ *http.Request) {
+			for pair := range slices.Chunk(header, 2) {
+				w.Header().Set(pair[0], pair[1])
+			}
+			w.WriteHeader(status)
+			fmt.Fprint(w, body)
+		}
+	}
+	for _, c := range []struct {
+		request string
+		answer  http.HandlerFunc
+		cause   string
+	}{
+		{"GET /api", say(200, onnxtest.HTMLPage), "does not answer as a model hub"},
+		{"GET /api", say(200, `{"sha": "../../../out", "siblings": [{"rfilename": "a.gguf"}]}`), "does not answer as a model hub"},
+		{"GET /api", say(404, "", "X-Error-Code", "RevisionNotFound"), "no such branch"},
+		{"HEAD", say(401, "", "X-Error-Code", "GatedRepo"), "gated; accept its terms on its page, and set HF_TOKEN"},
+		{"HEAD", say(200, "abc", "ETag", "../../../out"), "no size and checksum"},
+		{"GET /store", say(200, "xyz"), "checksum"},
+	} {
+		h := newMockHub(t, map[string]string{"a.gguf": "abc"})
+		h.answer(c.request, c.answer)
+		_, err := models.Load("hf:me/net")
+		wantError(t, err, "hf:me/net", c.cause)
+		if left := slices.DeleteFunc(filesUnder(h.home), func(name string) bool { return strings.HasPrefix(name, "hub/.locks/") }); len(left) > 0 {
+			t.Errorf("%s: %q are left", c.cause, left)
+		}
+	}
+}
+
+func TestShardsStayInTheRepository(t *testing.T) {
+	newMockHub(t, map[string]string{"config.json": gpt2Config, "model.safetensors.index.json": `{"weight_map": {"a": "../../out"}}`})
+	_, err := models.Load("hf:me/net")
+	wantError(t, err, "hf:me/net", "not a path within the repository")
+}
+
+func TestTheCacheIsSharedWithHuggingFaceHub(t *testing.T) {
+	python := testenv.Python(t, "huggingface_hub")
+	run := func(script string) {
+		t.Helper()
+		if out, err := exec.Command(python, "-c", "from huggingface_hub import *\n"+script).CombinedOutput(); err != nil {
+			t.Fatalf("%v\n%s", err, out)
+		}
+	}
+	files := oneModel()
+	files["config.json"] = gpt2Config
+	h := newMockHub(t, files)
+	ours := must(models.Download("hf:me/net"))
+	run(fmt.Sprintf(`
+assert hf_hub_download("me/net", "onnx/model.onnx", local_files_only=True) == %q
+hf_hub_download("me/net", "config.json")
+cache = scan_cache_dir()
+assert not cache.warnings and [r.nb_files for r in cache.repos] == [2], cache`, ours))
+	t.Setenv("HF_HUB_OFFLINE", "1")
+	if got := must(os.ReadFile(must(models.Download("hf:me/net/config.json")))); !bytes.Equal(got, []byte(gpt2Config)) || h.count("store GET") != 1 {
+		t.Errorf("got %q by\n%s", got, h.requests)
+	}
+}
+
+func TestDownloadsFromTheHub(t *testing.T) {
+	testenv.Python(t, "huggingface_hub") // where the peers are, so is the network
+	t.Setenv("HF_HUB_CACHE", t.TempDir())
+	if g, err := models.Load("hf:distilbert/distilgpt2/config.json"); err != nil || g.Name() != "distilgpt2" {
+		t.Errorf("got %.100v, %v", g, err)
+	}
+}
