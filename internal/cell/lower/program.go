@@ -141,6 +141,14 @@ func (p *Program) rebuildTypes(u *check.Unit) (publish func()) {
 		for _, publish := range all {
 			publish()
 		}
+		if all == nil {
+			return
+		}
+		var variables []reflect.Value
+		for v, address := range p.variables {
+			variables = append(variables, reflect.NewAt(p.types.Real(v.Type()), address.UnsafePointer()).Elem())
+		}
+		rtype.Refresh(variables, machine.Idle())
 	}
 }
 
@@ -205,15 +213,6 @@ func (p *Program) Forget(objects ...types.Object) {
 			delete(p.slots, obj)
 		}
 	}
-}
-
-// Variable returns a variable of the session, with its real type.
-func (p *Program) Variable(v *types.Var) (value reflect.Value, ok bool) {
-	address, ok := p.variables[v]
-	if !ok {
-		return reflect.Value{}, false
-	}
-	return reflect.NewAt(p.types.Real(v.Type()), address.UnsafePointer()).Elem(), true
 }
 
 // A refusal is the panic by which lowering gives up on a cell.

@@ -29,6 +29,14 @@ func current() *goroutine {
 	return state
 }
 
+// Idle reports whether no goroutine is running cell code.
+func Idle() bool {
+	for range goroutines.Range {
+		return false
+	}
+	return true
+}
+
 // adopt runs body as part of r. A panic that leaves it fails the run instead
 // of the process. It reports whether body returned.
 func (r *Run) adopt(body func()) (returned bool) {
