@@ -9,7 +9,7 @@ import (
 func init() { register(KindComposite, windowOps...) }
 
 var windowOps = []*Op{
-	{Name: "Conv", inputs: 3, optional: 1, floatOnly: true, expand: expandConv},
+	{Name: "Conv", inputs: 3, optional: 1, expand: expandConv},
 	{Name: "QConv", inputs: 5, optional: 1, expand: expandQConv},
 	{Name: "MaxPool", inputs: 1, floatOnly: true, expand: expandMaxPool},
 	{Name: "AveragePool", inputs: 1, floatOnly: true, expand: expandAveragePool},
@@ -99,6 +99,7 @@ func outputSizes(unfolded *Value) []int {
 
 // Conv convolves x, [batch, channels, spatial...], with weights w,
 // [outputs, channels/groups, kernel...]. The bias, [outputs], may be nil.
+// Integers give I32, as in [MatMul].
 func Conv(x, w, bias *Value, window Window) *Value {
 	return apply("Conv", window.attrs(), withOptional(x, w, bias)...)
 }

@@ -17,6 +17,7 @@ func init() {
 		{"Logits", npulab_npu_models_.Logits},
 		{"Option", (*npulab_npu_models_.Option)(nil)},
 		{"ReadArrays", npulab_npu_models_.ReadArrays},
+		{"Save", npulab_npu_models_.Save},
 		{"Shape", npulab_npu_models_.Shape},
 		{"Step", (*npulab_npu_models_.Step)(nil)},
 		{"WithContext", npulab_npu_models_.WithContext},

@@ -81,7 +81,7 @@ func TestExternalDataStaysInTheModelsFolder(t *testing.T) {
 	_, data := externalMLP("")
 	root := tree(t, map[string]string{
 		"net/w": data, "net/sub/w": data, "net/inward": "->sub/w", "alias": "->net",
-		"other/w": data, "net-2/w": data, "net/outward": "->../other/w", "net/door": "->../other", "net/twin": "->../net-2/w",
+		"away/w": data, "net-2/w": data, "net/outward": "->../away/w", "net/door": "->../away", "net/twin": "->../net-2/w",
 		"net/short": data[:100], "net/pointer": onnxtest.LFSPointer,
 		"hub/models--a--b/blobs/1": data, snapshot + "/w": "->../../../blobs/1",
 		"hub/blobs/ab/2": data, "hub/models--a--b/blobs/2": "->../../blobs/ab/2", snapshot + "/shared": "->../../../blobs/2",
@@ -91,8 +91,8 @@ func TestExternalDataStaysInTheModelsFolder(t *testing.T) {
 	for _, c := range []struct{ folder, location, refusal string }{
 		{"net", "w", ""}, {"net", "./sub/w", ""}, {"net", `sub\w`, ""}, {"net", "inward", ""}, {"alias", "w", ""},
 		{snapshot, "w", ""}, {snapshot, "shared", ""},
-		{"net", "../other/w", outside}, {"net", `..\other\w`, outside}, {"net", "sub/../../other/w", outside},
-		{"net", filepath.Join(root, "other", "w"), outside}, {"net", "outward", outside}, {"net", "door/w", outside},
+		{"net", "../away/w", outside}, {"net", `..\away\w`, outside}, {"net", "sub/../../away/w", outside},
+		{"net", filepath.Join(root, "away", "w"), outside}, {"net", "outward", outside}, {"net", "door/w", outside},
 		{"net", "twin", outside}, {snapshot, "token", outside}, {snapshot, "../../../blobs/1", outside},
 		{"net", "absent", `the weight "w1" is in the external file "absent": there is no such file`},
 		{"net", "sub", "not a regular file"}, {"net", "short", "which has only 100"}, {"net", "pointer", "git lfs pull"},

@@ -24,13 +24,15 @@ type Options struct {
 // Decode returns the graph of a serialized ONNX model. Its weights may share data's storage.
 func Decode(data []byte, options Options) (g *npu.Graph, err error) {
 	b := &builder{
-		graph:    npu.NewGraph(options.Name),
-		weights:  map[string]*tensorProto{},
-		tensors:  map[string]*npu.Tensor{},
-		values:   map[string]*npu.Value{},
-		read:     map[string]bool{},
-		taken:    map[string]bool{},
-		external: &externalData{options.Folder, map[string]*dataFile{}, map[extent][]byte{}},
+		graph:       npu.NewGraph(options.Name),
+		weights:     map[string]*tensorProto{},
+		tensors:     map[string]*npu.Tensor{},
+		values:      map[string]*npu.Value{},
+		read:        map[string]bool{},
+		taken:       map[string]bool{},
+		signed:      map[*npu.Value]*npu.Value{},
+		dequantized: map[*npu.Value]quantized{},
+		external:    &externalData{options.Folder, map[string]*dataFile{}, map[extent][]byte{}},
 	}
 	defer b.external.close()
 	defer func() {
@@ -66,6 +68,9 @@ type builder struct {
 	functions map[functionID]*functionProto
 	scope     *scope
 	taken     map[string]bool // the names of all scopes
+
+	signed      map[*npu.Value]*npu.Value // U8 values less 128, as I8
+	dequantized map[*npu.Value]quantized  // what each result of a DequantizeLinear was made of
 }
 
 func (b *builder) build(m *modelProto, shapes map[string][]int) {

@@ -153,23 +153,3 @@ func dropout(n *node) *npu.Value {
 	n.output(1, npu.Broadcast(n.graph.Scalar(kept, 1), n.shape(0)...))
 	return n.in(0)
 }
-
-func dequantizeLinear(n *node) *npu.Value {
-	n.only("block_size", 0)
-	x, scale, axis := n.in(0), n.in(1), n.int("axis", 1)
-	dtype := scale.DType()
-	if to := n.int("output_dtype", 0); to != 0 {
-		dtype = dtypeOf(to, `the attribute "output_dtype"`)
-	}
-	spread := func(v *npu.Value) *npu.Value {
-		if v.Shape().Len() == 1 {
-			return npu.Cast(npu.Reshape(v), npu.F32)
-		}
-		return npu.Cast(alongAxis(v, x, axis), npu.F32)
-	}
-	y := npu.Cast(x, npu.F32)
-	if n.has(2) {
-		y = npu.Sub(y, spread(n.in(2)))
-	}
-	return npu.Cast(npu.Mul(y, spread(scale)), dtype)
-}

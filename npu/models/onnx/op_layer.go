@@ -19,7 +19,7 @@ func gemm(n *node) *npu.Value {
 		}
 		return x
 	}
-	y, beta := scaled(npu.MatMul(operand(0, "transA"), operand(1, "transB")), n.float("alpha", 1)), n.float("beta", 1)
+	y, beta := scaled(n.matMul(operand(0, "transA"), operand(1, "transB")), n.float("alpha", 1)), n.float("beta", 1)
 	if !n.has(2) || beta == 0 {
 		return y
 	}
@@ -32,12 +32,15 @@ func gemm(n *node) *npu.Value {
 
 func conv(n *node) *npu.Value {
 	x, w := n.in(0), n.in(1)
-	kernel := n.kernelOf(w)
-	window, _ := n.window(x, kernel)
+	return n.convolve(x, w, n.optional(2), n.convWindow(x, w))
+}
+
+func (n *node) convWindow(x, w *npu.Value) npu.Window {
+	window, _ := n.window(x, n.kernelOf(w))
 	if window.Groups = n.int("group", 1); window.Groups < 1 {
 		refuse("the attribute group=%d must be positive", window.Groups)
 	}
-	return npu.Conv(x, w, n.optional(2), window)
+	return window
 }
 
 func (n *node) kernelOf(w *npu.Value) []int {

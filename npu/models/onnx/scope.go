@@ -182,6 +182,18 @@ func (b *builder) takeBranch(proto *nodeProto) {
 // maxDepth bounds how deeply functions and branches lie within each other.
 const maxDepth = 64
 
+// entries counts what is copied each time that n is inlined. Long names and attributes count as several.
+func (n *nodeProto) entries() int {
+	count := 1 + len(n.name)/64
+	for _, name := range slices.Concat(n.inputs, n.outputs) {
+		count += 1 + len(name)/64
+	}
+	for _, message := range n.attributes {
+		count += 1 + len(message)/1024
+	}
+	return count
+}
+
 // checkInlinedSize counts before anything is inlined, since functions that each
 // call the next twice make a huge graph of a small file.
 func (b *builder) checkInlinedSize(main *graphProto) {
@@ -198,7 +210,7 @@ func (b *builder) checkInlinedSize(main *graphProto) {
 		}
 		m.entries = len(g.inputs) + len(g.outputs) + len(g.initializers)
 		for _, n := range g.nodes {
-			m.entries += len(n.inputs) + len(n.outputs) + len(n.attributes) + 1
+			m.entries += n.entries()
 			bodies := slices.Collect(maps.Values(n.subgraphs))
 			if f := b.functions[n.functionID()]; f != nil {
 				bodies = append(bodies, &f.graphProto)

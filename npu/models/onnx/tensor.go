@@ -3,6 +3,7 @@ package onnx
 import (
 	"encoding/binary"
 	"fmt"
+	"slices"
 
 	"google.golang.org/protobuf/encoding/protowire"
 
@@ -48,6 +49,26 @@ func parseTensor(message []byte) *tensorProto {
 		}
 	}
 	return t
+}
+
+// Entries of dataTypes. There is no DType for UINT4, so only quantized operators read it.
+const (
+	uint4Type = 21
+	int4Type  = 22
+)
+
+func (t *tensorProto) dataType() (dataType int) {
+	for f := range fields(t.message) {
+		if f.number == 2 {
+			dataType = f.int()
+		}
+	}
+	return dataType
+}
+
+// retyped relies on the last occurrence of a field being the one that counts.
+func (t *tensorProto) retyped(dataType int) *tensorProto {
+	return &tensorProto{t.name, protowire.AppendVarint(protowire.AppendTag(slices.Clip(t.message), 2, protowire.VarintType), uint64(dataType))}
 }
 
 // decode allocates no more than the message's own numbers fill, or its external file holds, whatever the shape claims.

@@ -1,0 +1,152 @@
+package onnxsave
+
+import "npulab/npu"
+
+// exporters has a row for each primitive, and for the composites that ONNX has too.
+var exporters = map[string]exporter{
+	"AveragePool":  pool,
+	"BitwiseAnd":   bitwise,
+	"BitwiseOr":    bitwise,
+	"BitwiseXor":   bitwise,
+	"Broadcast":    func(n *node) tensor { return n.apply("Expand", nil, n.in(0, portable), n.ints(n.Shape()...)) },
+	"Cast":         func(n *node) tensor { return n.operands[0] },
+	"Ceil":         rounding,
+	"Concat":       func(n *node) tensor { return n.apply("Concat", n.axis(), n.all(portable)...) },
+	"Conv":         conv,
+	"CumProd":      cumProd,
+	"CumSum":       cumSum,
+	"Dot":          dot,
+	"Equal":        comparison,
+	"Expm1":        expm1,
+	"FMod":         func(n *node) tensor { return n.apply("Mod", attrs{"fmod": 1}, n.all(precise)...) },
+	"Floor":        rounding,
+	"Gather":       func(n *node) tensor { return n.apply("Gather", n.axis(), n.in(0, portable), n.indices()) },
+	"GatherND":     func(n *node) tensor { return n.apply("GatherND", nil, n.in(0, portable), n.indices()) },
+	"GeluTanh":     func(n *node) tensor { return n.apply("Gelu", attrs{"approximate": "tanh"}, n.in(0, precise)) },
+	"Gelu":         func(n *node) tensor { return n.apply("Gelu", nil, n.in(0, precise)) },
+	"LayerNorm":    layerNorm,
+	"Less":         comparison,
+	"LessOrEqual":  comparison,
+	"Log1p":        log1p,
+	"MatMul":       matMul,
+	"MaxPool":      pool,
+	"Mod":          flooredMod,
+	"Pad":          pad,
+	"QConv":        qConv,
+	"Quantize":     quantize,
+	"ReduceAbsMax": func(n *node) tensor { return n.reduce("ReduceMax", n.apply("Abs", nil, n.in(0, precise))) },
+	"ReduceMax":    reduction,
+	"ReduceMean":   reduction,
+	"ReduceMin":    reduction,
+	"ReduceProd":   reduction,
+	"ReduceSum":    reduction,
+	"Relu":         relu,
+	"Reshape":      func(n *node) tensor { return n.reshape(n.in(0, portable), n.Shape()...) },
+	"Round":        rounding,
+	"ScatterND":    scatterND,
+	"Silu":         silu,
+	"Slice":        slice,
+	"Softmax":      func(n *node) tensor { return n.apply("Softmax", n.axis(), n.in(0, precise)) },
+	"TopK":         topK,
+	"Transpose":    transpose,
+	"Unfold":       unfold,
+	"Where":        where,
+}
+
+func init() {
+	for _, name := range []string{
+		"Abs", "Acos", "Acosh", "Add", "Asin", "Asinh", "Atan", "Atanh", "Cos", "Cosh", "Div", "Erf", "Exp", "Log", "Max", "Min",
+		"Mul", "Neg", "Pow", "Reciprocal", "Sigmoid", "Sign", "Sin", "Sinh", "Softplus", "Sqrt", "Sub", "Tan", "Tanh",
+	} {
+		exporters[name] = namesake
+	}
+}
+
+// namesake writes the ONNX operator of the node's own name.
+func namesake(n *node) tensor { return n.apply(n.Op().Name, nil, n.all(arithmetic)...) }
+
+func (n *node) axis() attrs { return attrs{"axis": n.Attrs().Int("axis")} }
+
+func (n *node) indices() tensor { return n.as(n.operands[1], npu.I64) }
+
+func comparison(n *node) tensor { return n.emit(n.Op().Name, npu.Bool, nil, n.all(precise)...) }
+
+func bitwise(n *node) tensor {
+	return n.apply(n.Op().Name, nil, n.all(func(dtype npu.DType) npu.DType {
+		switch {
+		case dtype.IsFloat():
+			return npu.I64
+		case dtype == npu.Bool:
+			return npu.U8
+		}
+		return portable(dtype)
+	})...)
+}
+
+func rounding(n *node) tensor {
+	if !n.DType().IsFloat() {
+		return n.operands[0]
+	}
+	return namesake(n)
+}
+
+func relu(n *node) tensor {
+	if x := n.in(0, arithmetic); !x.dtype.IsFloat() {
+		return n.apply("Max", nil, x, n.scalar(x.dtype, 0))
+	}
+	return namesake(n)
+}
+
+func silu(n *node) tensor {
+	x := n.in(0, precise)
+	return n.apply("Mul", nil, x, n.apply("Sigmoid", nil, x))
+}
+
+// expm1 is tanh(x/2)·(exp(x) + 1), in which nothing cancels.
+func expm1(n *node) tensor {
+	x := n.in(0, precise)
+	half := n.apply("Tanh", nil, n.apply("Mul", nil, x, n.scalar(x.dtype, 0.5)))
+	return n.apply("Mul", nil, half, n.apply("Add", nil, n.apply("Exp", nil, x), n.scalar(x.dtype, 1)))
+}
+
+// log1p undoes the rounding of 1 + x, to first order, where that matters.
+func log1p(n *node) tensor {
+	x := n.in(0, precise)
+	one := n.scalar(x.dtype, 1)
+	sum := n.apply("Add", nil, x, one)
+	lost := n.apply("Sub", nil, x, n.apply("Sub", nil, sum, one))
+	small := n.emit("Less", npu.Bool, nil, n.apply("Abs", nil, x), n.scalar(x.dtype, 0.5))
+	return n.apply("Add", nil, n.apply("Log", nil, sum), n.emit("Where", x.dtype, nil, small, n.apply("Div", nil, lost, sum), n.scalar(x.dtype, 0)))
+}
+
+func where(n *node) tensor {
+	x := n.in(1, arithmetic)
+	return n.emit("Where", x.dtype, nil, n.operands[0], x, n.in(2, arithmetic))
+}
+
+// flooredMod is ONNX's own for integers. For floats that has only the truncating kind.
+func flooredMod(n *node) tensor {
+	x, y := n.in(0, precise), n.in(1, precise)
+	if !x.dtype.IsFloat() {
+		return n.apply("Mod", nil, x, y)
+	}
+	r := n.apply("Mod", attrs{"fmod": 1}, x, y)
+	opposed := n.emit("Less", npu.Bool, nil, n.apply("Mul", nil, r, n.apply("Sign", nil, y)), n.scalar(x.dtype, 0))
+	return n.emit("Where", x.dtype, nil, opposed, n.apply("Add", nil, r, y), r)
+}
+
+// quantize is not QuantizeLinear, which stops at -128 and has its scales along one axis.
+func quantize(n *node) tensor {
+	steps := n.apply("Round", nil, n.as(n.apply("Div", nil, n.all(precise)...), npu.F32))
+	return n.apply("Clip", nil, steps, n.scalar(npu.F32, -127), n.scalar(npu.F32, 127))
+}
+
+func reduction(n *node) tensor { return n.reduce(n.Op().Name, n.in(0, precise)) }
+
+func (n *node) reduce(op string, x tensor) tensor {
+	axes := n.Attrs().Ints("axes")
+	if len(axes) == 0 {
+		return x
+	}
+	return n.apply(op, nil, x, n.ints(axes...))
+}

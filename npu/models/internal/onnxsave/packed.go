@@ -1,0 +1,42 @@
+package onnxsave
+
+import (
+	"cmp"
+
+	"npulab/npu"
+	"npulab/npu/ref"
+)
+
+// unpackOp decodes GGUF's blocks, which ONNX has no form for.
+const unpackOp = "DecodeBlocks"
+
+// unpacked returns what g's outputs need, with packed weights replaced by their values.
+func unpacked(g *npu.Graph) (*npu.Graph, error) {
+	var failure error
+	type weights struct {
+		packed *npu.Value
+		format int
+	}
+	values := map[weights]*npu.Value{} // an embedding table may also be the last layer's weights
+	decode := func(old, packed *npu.Value) *npu.Value {
+		key := weights{packed, old.Attrs().Int("format")}
+		if values[key] == nil {
+			t, err := ref.Eval(packed.Graph().Apply(unpackOp, old.Attrs(), packed))
+			failure = cmp.Or(failure, err)
+			values[key] = packed.Graph().Const(packed.Name(), t)
+		}
+		return values[key]
+	}
+	g, err := g.Rewrite(func(old *npu.Value, in []*npu.Value) *npu.Value {
+		if old.Op().Name != unpackOp {
+			return nil
+		}
+		if x := in[0]; x.Op().Name == "Gather" {
+			if table, axis := x.Inputs()[0], x.Attrs().Int("axis"); axis < len(table.Shape())-1 {
+				return npu.Gather(decode(old, table), x.Inputs()[1], axis)
+			}
+		}
+		return decode(old, in[0])
+	})
+	return g, cmp.Or(failure, err)
+}
