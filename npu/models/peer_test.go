@@ -1,6 +1,7 @@
 package models_test
 
 import (
+	"flag"
 	"fmt"
 	"math"
 	"os/exec"
@@ -53,14 +54,42 @@ func checkOutputs(t *testing.T, g *npu.Graph, path string, f32Tolerance float64)
 
 func TestAgreesWithONNXRuntime(t *testing.T) {
 	t.Parallel()
-	for _, path := range onnxCases(t) {
+	checkModels(t, onnxCases(t), 1e-5)
+}
+
+// checkModels loads, runs and simulates each model.
+func checkModels(t *testing.T, paths []string, f32Tolerance float64) {
+	for _, path := range paths {
 		g, err := models.Load(path)
 		if err != nil {
 			t.Error(err)
 			continue
 		}
-		checkOutputs(t, g, path, 1e-5)
+		checkOutputs(t, g, path, f32Tolerance)
+		if err := simulate(g, must(models.ReadArrays(filepath.Join(filepath.Dir(path), "input.npz")))); err != nil {
+			t.Errorf("%s: %v", g.Name(), err)
+		}
 	}
+}
+
+var allTorchExports = flag.Bool("all-torch-exports", false, "also export whole architectures, and with torch.export")
+
+// The exporter writes its shape arithmetic out, since the batch size is left open.
+func TestPyTorchExportsGivePyTorchsOutputs(t *testing.T) {
+	t.Parallel()
+	dir := t.TempDir()
+	args, want := []string{"testdata/torch_exports.py", dir}, 4
+	if *allTorchExports {
+		args, want = append(args, "all"), 18
+	}
+	if out, err := exec.Command(testenv.Python(t, "torch", "onnx"), args...).CombinedOutput(); err != nil {
+		t.Fatalf("%v\n%s", err, out)
+	}
+	paths := must(filepath.Glob(filepath.Join(dir, "*", "model.onnx")))
+	if len(paths) != want {
+		t.Errorf("there are %d exports, want %d", len(paths), want)
+	}
+	checkModels(t, paths, 1e-4)
 }
 
 func TestOurWriterMakesValidONNX(t *testing.T) {

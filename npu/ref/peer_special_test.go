@@ -23,6 +23,8 @@ func (c cases) special(op string, shape []int, axis int, anyType npu.DType) *npu
 		return npu.RMSNorm(c.any(npu.F32, shape...), oneOf(c, nil, c.any(npu.F32, shape[len(shape)-1])), 0.1)
 	case "TopK":
 		return c.g.Apply(op, npu.Attrs{"axis": axis, "k": oneOf(c, 1, 1+c.IntN(shape[axis])), "largest": c.IntN(2)}, c.any(anyType, shape...))
+	case "DFT":
+		return c.g.Apply(op, nil, c.any(npu.F32, append(shape, 2)...))
 	case "CumSum", "CumProd":
 		return c.g.Apply(op, npu.Attrs{"axis": axis}, c.any(npu.F32, shape...))
 	case "GatherND", "ScatterND":

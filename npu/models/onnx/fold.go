@@ -50,6 +50,7 @@ var int64Ops = map[string]func(x []int) int{
 	"Sub":         func(x []int) int { return x[0] - x[1] },
 	"Mul":         func(x []int) int { return x[0] * x[1] },
 	"Div":         quotient,
+	"Mod":         remainder,
 	"Min":         slices.Min[[]int],
 	"Max":         slices.Max[[]int],
 	"Neg":         func(x []int) int { return -x[0] },
@@ -68,6 +69,12 @@ func quotient(x []int) int {
 	return x[0] / x[1]
 }
 
+// remainder has the sign of the divisor.
+func remainder(x []int) int {
+	r := x[0] - quotient(x)*x[1]
+	return r + x[1]*oneIf(r != 0 && (r < 0) != (x[1] < 0))
+}
+
 func oneIf(holds bool) int {
 	if holds {
 		return 1
@@ -83,7 +90,7 @@ func foldInt64(v *npu.Value) *npu.Tensor {
 	}
 	var operands [][]int
 	for _, x := range in {
-		operands = append(operands, integers(check(ref.Eval(npu.Broadcast(x, v.Shape()...)))))
+		operands = append(operands, integers(check(ref.Eval(npu.Broadcast(v.Graph().Const("", fold(x)), v.Shape()...)))))
 	}
 	var data []byte
 	for i := range operands[0] {

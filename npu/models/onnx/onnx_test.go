@@ -145,15 +145,15 @@ func randomNode(r *rand.Rand, op string) model {
 	}
 	size := func() int { return 1 + r.IntN(2) }
 	rank := r.IntN(5)
-	m := model{Opset: 7 + r.IntN(15), Inputs: []onnxtest.Value{{Name: "x"}}, Outputs: []onnxtest.Value{{Name: "y"}}}
+	m := model{Opset: 7 + r.IntN(23), Inputs: []onnxtest.Value{{Name: "x"}}, Outputs: []onnxtest.Value{{Name: "y"}}}
 	for range rank {
 		m.Inputs[0].Dims = append(m.Inputs[0].Dims, size())
 	}
 	n := onnxtest.Node{Op: op, In: []string{"x"}, Out: []string{"y"}, Attrs: attrs{}}
 	for i := range r.IntN(6) {
-		w := ref.Randn(i, list([]int{0, 1, 1, rank}[r.IntN(4)], size)...)
+		w := ref.Randn(i, list([]int{0, 1, 2, rank, rank}[r.IntN(5)], size)...)
 		if r.IntN(3) == 0 {
-			values := make([]float64, r.IntN(5))
+			values := make([]float64, []int{r.IntN(5), 1, rank, 2 * rank}[r.IntN(4)])
 			for i := range values {
 				values[i] = float64(integer())
 			}
@@ -161,8 +161,11 @@ func randomNode(r *rand.Rand, op string) model {
 		}
 		m.Weights, n.In = append(m.Weights, onnxtest.Weight{Name: fmt.Sprint(i), Tensor: w}), append(n.In, fmt.Sprint(i))
 	}
-	if r.IntN(8) == 0 {
+	switch r.IntN(8) {
+	case 0:
 		n.In = n.In[1:]
+	case 1:
+		n.In = slices.Insert(n.In, 1, "", "")
 	}
 	spatial, share := max(rank-2, 0), r.IntN(3)
 	choices := attrs{
@@ -171,8 +174,22 @@ func randomNode(r *rand.Rand, op string) model {
 		"axes": list(r.IntN(3), integer), "perm": list(rank, integer), "pads": list(2*spatial, integer),
 		"kernel_shape": list(spatial, integer), "strides": list(spatial, integer), "dilations": list(spatial, integer),
 	}
+	own := map[string]attrs{
+		"Attention":          {"q_num_heads": integer(), "kv_num_heads": integer(), "is_causal": 1, "left_window_size": integer()},
+		"ConvTranspose":      {"output_padding": list(spatial, integer), "output_shape": list(spatial, integer)},
+		"Einsum":             {"equation": []string{"", "ii", "...,...", "i...->i", "ij,jk->ki", "i->ii", "é", "....->..."}[r.IntN(8)]},
+		"GatherND":           {"batch_dims": integer()},
+		"GridSample":         {"padding_mode": "reflection", "align_corners": 1},
+		"GroupNormalization": {"num_groups": integer()},
+		"LRN":                {"size": integer()},
+		"LSTM":               {"layout": 1, "direction": "bidirectional"},
+		"Pad":                {"mode": []string{"reflect", "edge", "wrap"}[r.IntN(3)]},
+		"Resize":             {"mode": "cubic", "antialias": 1, "keep_aspect_ratio_policy": "not_larger"},
+		"RotaryEmbedding":    {"num_heads": integer(), "rotary_embedding_dim": integer(), "interleaved": 1},
+	}
+	maps.Copy(choices, own[op])
 	for _, name := range slices.Sorted(maps.Keys(choices)) {
-		if r.IntN(4) < share {
+		if r.IntN(4) < share || own[op][name] != nil && r.IntN(3) > 0 {
 			n.Attrs[name] = choices[name]
 		}
 	}

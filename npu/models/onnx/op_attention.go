@@ -34,7 +34,7 @@ func attention(n *node) *npu.Value {
 	n.output(1, k)
 	n.output(2, v)
 
-	// The result's last stage is exposed as the fourth output.
+	// The fourth output shows one of these: the scores, capped, masked, and normalized.
 	stages := [4]*npu.Value{scaled(groupedMatMul(q, npu.Transpose(k, 0, 1, 3, 2)), n.float("scale", 1/math.Sqrt(float64(q.Shape()[3]))))}
 	stages[1] = stages[0]
 	if limit := n.float("softcap", 0); limit > 0 {

@@ -56,7 +56,7 @@ func convTranspose(n *node) *npu.Value {
 // phaseFilters turns [channels, outputs/groups, kernel...] into the weights of
 // a convolution with outputs × strides... channels.
 func phaseFilters(w *npu.Value, groups int, window npu.Window) *npu.Value {
-	channels, rank := w.Shape()[0]/groups, len(window.Strides)
+	channels := w.Shape()[0] / groups
 	w = valid(npu.Reshape(w, append([]int{groups, channels}, w.Shape()[1:]...)...))
 	var phaseAxes, tapAxes, taps []int
 	for i, stride := range window.Strides {
@@ -71,7 +71,7 @@ func phaseFilters(w *npu.Value, groups int, window npu.Window) *npu.Value {
 		phaseAxes, tapAxes, taps = append(phaseAxes, axis+1), append(tapAxes, axis), append(taps, count)
 	}
 	w = npu.Transpose(w, slices.Concat([]int{0, 2}, phaseAxes, []int{1}, tapAxes)...)
-	return valid(npu.Reshape(w, append([]int{-1, channels}, taps[:rank]...)...))
+	return valid(npu.Reshape(w, append([]int{-1, channels}, taps...)...))
 }
 
 // interleave moves the phases from the channels into the spatial axes.

@@ -4,6 +4,14 @@ import "npulab/npu"
 
 func square(x *npu.Value) *npu.Value { return npu.Mul(x, x) }
 
+func addAll(terms []*npu.Value) *npu.Value {
+	y := terms[0]
+	for _, term := range terms[1:] {
+		y = npu.Add(y, term)
+	}
+	return y
+}
+
 func mean(n *node) *npu.Value {
 	sum := variadic(npu.Add)(n)
 	return npu.Div(sum, scalar(sum, float64(len(n.proto.inputs))))

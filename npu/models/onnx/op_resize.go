@@ -60,9 +60,12 @@ func resize(n *node) *npu.Value {
 	return r.resize(x, stretches)
 }
 
+// oldRounding is down when an axis grows, and up when it shrinks.
+const oldRounding = "old"
+
 // upsample is also Resize in opset 10.
 func upsample(n *node) *npu.Value {
-	r := resizer{mode: n.choice("mode", "nearest", "linear"), mapping: "asymmetric", rounding: "away from the smaller side"}
+	r := resizer{mode: n.choice("mode", "nearest", "linear"), mapping: "asymmetric", rounding: oldRounding}
 	var scales []float64
 	if n.opset >= 9 {
 		scales = n.constant(1)
@@ -110,7 +113,10 @@ func (r resizer) resize(x *npu.Value, stretches []stretch) *npu.Value {
 		x = npu.Cast(x, dtype.Accumulator())
 	}
 	for _, s := range stretches {
-		if s.to < 1 || math.IsNaN(0*s.regionStart*s.regionEnd) {
+		if !(math.Abs(s.regionStart)+math.Abs(s.regionEnd) < maxListed) {
+			refuse("its roi, from %v to %v, is far outside the input", s.regionStart, s.regionEnd)
+		}
+		if s.to < 1 {
 			refuse("it leaves nothing of axis %d; empty tensors are not supported", s.axis)
 		}
 		if s.scale != 1 || s.regionStart != 0 || s.regionEnd != 1 {
@@ -123,22 +129,15 @@ func (r resizer) resize(x *npu.Value, stretches []stretch) *npu.Value {
 func (r resizer) resizeAxis(x *npu.Value, s stretch) *npu.Value {
 	sources := tabulate(s.to, func(i int) float64 { return r.source(s, float64(i)) })
 	perPlace := func(dtype npu.DType, f func(i int) float64) *npu.Value {
-		return alongAxis(x.Graph().Const("", check(npu.FromValues(dtype, tabulate(s.to, f), s.to))), x, s.axis)
+		return x.Graph().Const("", check(npu.FromValues(dtype, tabulate(s.to, f), append([]int{s.to}, ones(len(x.Shape())-1-s.axis)...)...)))
 	}
 	if r.mode == "nearest" {
 		x = take(x, s.axis, tabulate(s.to, func(i int) int { return s.clamp(r.nearest(s, sources[i])) }))
 	} else {
-		var total *npu.Value
-		input := x
-		for _, tap := range r.taps(s, sources) {
-			x = take(input, s.axis, tap.indices)
-			term := npu.Mul(x, perPlace(x.DType(), func(i int) float64 { return tap.weights[i] }))
-			if total != nil {
-				term = npu.Add(total, term)
-			}
-			total = term
-		}
-		x = total
+		taps := r.taps(s, sources)
+		x = addAll(tabulate(len(taps), func(t int) *npu.Value {
+			return npu.Mul(take(x, s.axis, taps[t].indices), perPlace(x.DType(), func(i int) float64 { return taps[t].weights[i] }))
+		}))
 	}
 	if r.mapping != "tf_crop_and_resize" {
 		return x
@@ -181,7 +180,7 @@ func (r resizer) nearest(s stretch, source float64) float64 {
 		return math.Ceil(source - 0.5)
 	case r.rounding == "round_prefer_ceil":
 		return math.Floor(source + 0.5)
-	case r.rounding == "ceil", r.rounding != "floor" && s.scale < 1:
+	case r.rounding == "ceil", r.rounding == oldRounding && s.scale < 1:
 		return math.Ceil(source)
 	}
 	return math.Floor(source)

@@ -49,7 +49,11 @@ func rangeOf(n *node) *npu.Value {
 	n.irrelevant("stash_type") // each element is worked out in float64
 	dtype, _ := n.describe(0)
 	start, limit, step := n.number(0), n.number(1), n.number(2)
-	count := math.Ceil((limit - start) / step)
+	distance := limit - start
+	if dtype == npu.F32 {
+		distance = dtype.Round(distance)
+	}
+	count := math.Ceil(distance / step)
 	if step == 0 || math.IsNaN(count) {
 		refuse("there is no range from %v to %v in steps of %v", start, limit, step)
 	}

@@ -19,7 +19,8 @@ SHAPE_LIKE = {
     "Dropout": [2], "Expand": [1], "GRU": [4], "If": [0], "LSTM": [4], "OneHot": [1],
     "Pad": [1, 2, 3], "Range": [0, 1, 2], "Reshape": [1], "Resize": [1, 2, 3],
     "Slice": [1, 2, 3, 4], "Split": [1], "Squeeze": [1], "Tile": [1], "TopK": [1],
-    "Unsqueeze": [1], "Upsample": [1],
+    "Unsqueeze": [1], "Upsample": [1], "DFT": [1, 2], "STFT": [1, 3],
+    "BlackmanWindow": [0], "HammingWindow": [0], "HannWindow": [0],
 }  # fmt: skip
 
 

@@ -24,7 +24,7 @@ def save(name, model, inputs, expected):
 
 
 def randn(*shape):
-    return rng.standard_normal(shape).astype(np.float32)
+    return np.asarray(rng.standard_normal(shape), np.float32)
 
 
 def positive(*shape):
@@ -41,7 +41,8 @@ def describe(name, array):
     )
 
 
-def graph_case(name, opset, nodes, x, weights):
+def graph_case(name, opset, nodes, x, weights, y=None):
+    """The answer y is onnxruntime's, unless it is given."""
     graph = helper.make_graph(
         nodes, name, [describe("x", x)], [onnx.ValueInfoProto(name="y")], weights
     )
@@ -53,9 +54,9 @@ def graph_case(name, opset, nodes, x, weights):
         onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
     )
     options.log_severity_level = 3
-    (y,) = onnxruntime.InferenceSession(model.SerializeToString(), options).run(
-        None, {"x": x}
-    )
+    if y is None:
+        session = onnxruntime.InferenceSession(model.SerializeToString(), options)
+        (y,) = session.run(None, {"x": x})
     save(f"{name}-opset{opset}-{len(list(OUT.iterdir()))}", model, {"x": x}, {"y": y})
 
 
@@ -296,7 +297,126 @@ def layer_cases():
         case("AveragePool", 19, x, count_include_pad=1, **window)
 
 
+def pick(*choices):
+    return choices[rng.integers(len(choices))]
+
+
+def slicing_cases():
+    x, most, least = randn(4, 5, 20), np.iinfo(np.int64).max, np.iinfo(np.int64).min
+    case("Slice", 9, x, starts=[1, -3], ends=[most, -1], axes=[2, 0])
+    for start, end, step in [
+        (0, most, 1), (least, most, 3), (-1, least, -1), (most, -most, -7),
+        (3, most, most), (-2, least, least), (-99, least, -1),
+    ]:  # fmt: skip
+        case("Slice", 13, x, ints(start), ints(end), ints(-1), ints(step))
+    for _ in range(12):
+        pads = rng.integers(-1, 3, 6)
+        case("Pad", 19, x, pads, mode=pick("constant", "edge"))
+        case("Pad", 19, x, np.abs(pads), mode=pick("reflect", "wrap"))
+        case("Gather", 13, x, rng.integers(-20, 20, pick((), 3, (5, 6))), axis=2)
+    case("Pad", 13, x, ints(0, 0, 15, 0, 0, 12), mode="reflect")
+    case("Gather", 13, x, np.arange(3, 60) // 3, axis=-1)
+    case("Tile", 13, x, ints(2, 1, 3))
+    case("Expand", 13, randn(3, 1), ints(2, 1, 4))
+    case("GatherElements", 13, x, rng.integers(-5, 5, (3, 7, 2), np.int32), axis=1)
+    case("CumSum", 14, x, np.int32(-1), reverse=1, exclusive=1)
+    case("ArgMax", 13, np.round(x), axis=2, select_last_index=1, keepdims=0)
+
+
+def shape_arithmetic_cases():
+    def chain(name, x, *steps, **constants):
+        nodes = [helper.make_node(op, i.split(), [o], **a) for o, op, i, a in steps]
+        weights = [numpy_helper.from_array(v, k) for k, v in constants.items()]
+        graph_case(name, 18, nodes, x, weights)
+
+    x, most = randn(2, 3, 4), np.iinfo(np.int64).max
+    chain(
+        "largest-integers", x,
+        ("less", "Sub", "most one", {}), ("same", "Equal", "less most", {}),
+        ("end", "Where", "same most less", {}), ("gap", "Mod", "most end", {}),
+        ("y", "Slice", "x gap end", {}), most=ints(most), one=ints(1),
+    )  # fmt: skip
+    chain(
+        "empty-shapes", x,
+        ("shape", "Shape", "x", {}), ("none", "Slice", "shape zero zero", {}),
+        ("twice", "Add", "none none", {}), ("count", "ReduceProd", "twice", {}),
+        ("new", "Concat", "none count rest", {"axis": 0}), ("flat", "Reshape", "x new", {}),
+        ("past", "Slice", "flat zero zero", {}), ("y", "Concat", "past flat", {"axis": 0}),
+        zero=ints(0), rest=ints(-1),
+    )  # fmt: skip
+    chain(
+        "nonzero", x,
+        ("found", "NonZero", "mask", {}), ("y", "Gather", "x found", {"axis": 2}),
+        mask=ints(0, 1, 1, 0, 0, 1).reshape(2, 3),
+    )  # fmt: skip
+
+
+def resize_cases():
+    x = randn(1, 2, 13, 10)
+    for mode in ["nearest", "linear"]:
+        case("Upsample", 7, x, mode=mode, scales=[1.0, 1.0, 2.0, 1.5])
+        case("Resize", 10, x, np.float32([1, 1, 0.6, 2.5]), mode=mode)
+    for _ in range(60):
+        attrs = {
+            "mode": pick("nearest", "linear", "cubic"),
+            "nearest_mode": pick("round_prefer_floor", "round_prefer_ceil", "floor", "ceil"),
+            "coordinate_transformation_mode": pick("half_pixel", "pytorch_half_pixel", "align_corners", "asymmetric"),
+        }  # fmt: skip
+        scales = np.float32([1, 1, pick(0.5, 0.7, 2, 3), pick(0.3, 0.7, 1, 1.5, 2, 4)])
+        sizes = ints(1, 2, *rng.integers(2, 30, 2))
+        case("Resize", 19, x, None, *pick([scales], [None, sizes]), **attrs)
+
+
+def sequence_cases():
+    for _ in range(30):
+        rank, groups = pick(1, 2, 2, 3), pick(1, 2)
+        strides, kernel = rng.integers(1, 4, rank), rng.integers(1, 5, rank)
+        attrs = pick(
+            {"pads": rng.integers(0, 2, 2 * rank).tolist(), "output_padding": rng.integers(strides).tolist()},
+            {"auto_pad": pick("SAME_UPPER", "SAME_LOWER")} if all(kernel >= strides) else {},
+        )  # fmt: skip
+        case(
+            "ConvTranspose", 11, randn(2, 2 * groups, *rng.integers(3, 6, rank)),
+            randn(2 * groups, 3, *kernel), pick(None, randn(3 * groups)), group=groups,
+            strides=strides.tolist(), dilations=rng.integers(1, 3, rank).tolist(), **attrs,
+        )  # fmt: skip
+    for direction, n in [("forward", 1), ("reverse", 1), ("bidirectional", 2)]:
+        x, attrs = randn(5, 2, 4), {"direction": direction, "hidden_size": 3}
+        for linear in [0, 1]:
+            weights = randn(n, 9, 4), randn(n, 9, 3), randn(n, 18), None, randn(n, 2, 3)
+            case("GRU", 14, x, *weights, linear_before_reset=linear, **attrs)
+        weights = randn(n, 12, 4), randn(n, 12, 3), randn(n, 24), np.int32([5, 5])
+        states = randn(n, 2, 3), randn(n, 2, 3)
+        case("LSTM", 14, x, *weights, *states, randn(n, 9), **attrs)
+
+
+def einsum_cases():
+    sizes = {"a": 2, "b": 3, "c": 4, "d": 1, "E": 5}
+    for _ in range(60):
+        terms = [
+            "".join(rng.choice(list(sizes), rng.integers(4)))
+            for _ in range(pick(1, 2, 2, 3))
+        ]
+        prefix, used = pick("", "..."), sorted(set("".join(terms)))
+        kept = "".join(rng.permutation(used)[: rng.integers(len(used) + 1)])
+        equation = ",".join(prefix + t for t in terms) + pick("", "->" + prefix + kept)
+        x, *others = [
+            randn(*(pick([], [1], [2], [3, 2]) if prefix else []), *map(sizes.get, t))
+            for t in terms
+        ]
+        names = [f"w{i}" for i in range(len(others))]
+        graph_case(
+            "Einsum", 12, [helper.make_node("Einsum", ["x", *names], ["y"], equation=equation)],
+            x, list(map(numpy_helper.from_array, others, names)), np.einsum(equation, x, *others),
+        )  # fmt: skip
+
+
 elementwise_cases()
 shape_cases()
 reduction_cases()
 layer_cases()
+slicing_cases()
+shape_arithmetic_cases()
+resize_cases()
+sequence_cases()
+einsum_cases()

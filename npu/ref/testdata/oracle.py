@@ -103,6 +103,8 @@ NUMPY_NAMES = {
     "Mod": "mod", "FMod": "fmod", "Less": "less", "LessOrEqual": "less_equal", "Equal": "equal",
     "Log1p": "log1p", "Expm1": "expm1",
 }  # fmt: skip
+
+
 def decode_q8(a, x):
     blocks = x.astype(np.uint8).reshape(-1, 34)
     scales = blocks[:, :2].copy().view(np.float16).astype(float)
@@ -152,6 +154,7 @@ OPS = {op: plain(getattr(np, name)) for op, name in NUMPY_NAMES.items()} | {
         gain * x / np.sqrt((x * x).mean(-1, keepdims=True) + a["epsilon"])
     ),
     "TopK": top_k,
+    "DFT": lambda a, x: np.fft.fft(x @ [1, 1j])[..., None].view(float),
     "CumSum": lambda a, x: np.cumsum(x, a["axis"]),
     "CumProd": lambda a, x: np.cumprod(x, a["axis"]),
     "GatherND": gather_nd,
