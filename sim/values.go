@@ -7,6 +7,7 @@ import (
 	"slices"
 
 	"npulab/internal/layout"
+	"npulab/internal/progress"
 	"npulab/internal/simd"
 	"npulab/npu"
 	"npulab/npu/program"
@@ -23,6 +24,8 @@ func values(ctx context.Context, p *program.Program, feed npu.Feed) (_ npu.Feed,
 	if feed, err = bindInputs(p, feed); err != nil {
 		return nil, err
 	}
+	task := progress.Start(ctx, "simulate", len(p.Calls))
+	defer task.Done()
 	global, err := mapGlobalMemory(ctx, p)
 	if err != nil {
 		return nil, err
@@ -35,6 +38,7 @@ func values(ctx context.Context, p *program.Program, feed npu.Feed) (_ npu.Feed,
 		if err := r.call(p.Routines[call.Callee], &call); err != nil {
 			return nil, fmt.Errorf("node %q (%s): %w", call.Sources[0].Name, call.Sources[0].Type, err)
 		}
+		task.Add(1)
 	}
 	outputs := npu.Feed{}
 	for _, port := range p.Outputs {

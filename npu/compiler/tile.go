@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"slices"
 
+	"npulab/internal/progress"
 	"npulab/npu"
 	"npulab/npu/program"
 	"npulab/npu/tile"
@@ -29,6 +30,8 @@ func tileGraph(c *compilation) error {
 		views: map[*npu.Value]view{}, weights: map[weightKey]int{}, plans: map[string]*plan{},
 		kernels: map[string]int{}, names: map[string]bool{}, sources: map[npu.Source]int{},
 	}
+	task := progress.Start(c.ctx, "compile", len(c.sunk.Nodes()))
+	defer task.Done()
 	for i, v := range c.sunk.Nodes() {
 		if _, seen := t.sources[v.Source()]; !seen {
 			t.sources[v.Source()] = i
@@ -36,6 +39,7 @@ func tileGraph(c *compilation) error {
 		if err := t.node(v); err != nil {
 			return fmt.Errorf("node %q (%s): %w", v.Source().Name, v.Source().Type, err)
 		}
+		task.Add(1)
 	}
 	for _, o := range c.sunk.Outputs() {
 		out := t.view(o.Value)

@@ -5,6 +5,7 @@ import (
 	"maps"
 	"slices"
 
+	"npulab/internal/progress"
 	"npulab/npu"
 	"npulab/npu/ref"
 )
@@ -19,7 +20,10 @@ func (s settings) measurePeaks(g *npu.Graph, layers map[*npu.Value]layer) (map[*
 		return nil, err
 	}
 	peaks := map[*npu.Value]float64{}
+	task := progress.Start(s.ctx, "calibrate", 0)
+	defer task.Done()
 	measure := func(sample npu.Feed) error {
+		defer task.Add(1)
 		outputs, err := ref.Run(probed, sample, ref.WithContext(s.ctx))
 		if err != nil {
 			return err

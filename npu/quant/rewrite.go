@@ -3,6 +3,7 @@ package quant
 import (
 	"fmt"
 
+	"npulab/internal/progress"
 	"npulab/npu"
 	"npulab/npu/ref"
 )
@@ -33,12 +34,15 @@ type rewriter struct {
 
 func (s settings) rewrite(g *npu.Graph, layers map[*npu.Value]layer, peaks map[*npu.Value]float64) (*npu.Graph, error) {
 	r := rewriter{s, peaks, map[use]quantized{}}
+	task := progress.Start(s.ctx, "quantize", len(layers))
+	defer task.Done()
 	var failure error
 	out, err := g.Rewrite(func(old *npu.Value, in []*npu.Value) *npu.Value {
 		l, isLayer := layers[old]
 		if !isLayer || failure != nil {
 			return nil
 		}
+		defer task.Add(1)
 		y, err := r.layer(old, l, in)
 		if err != nil {
 			failure = layerError(old, err)

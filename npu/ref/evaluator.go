@@ -7,6 +7,7 @@ import (
 	"sync"
 	"sync/atomic"
 
+	"npulab/internal/progress"
 	"npulab/internal/simd"
 	"npulab/npu"
 )
@@ -52,12 +53,15 @@ func (e *evaluator) run(p *plan, feed npu.Feed) (npu.Feed, error) {
 }
 
 func (e *evaluator) outputs(p *plan) (npu.Feed, error) {
+	task := progress.Start(e.ctx, "evaluate", len(p.steps))
+	defer task.Done()
 	for _, s := range p.steps {
 		if !s.constant { // a constant waits to be asked for, since what is made from it may be cached
 			if _, err := e.value(s); err != nil {
 				return nil, err
 			}
 		}
+		task.Add(1)
 	}
 	outputs := npu.Feed{}
 	for name, s := range p.outputs {

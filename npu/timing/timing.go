@@ -17,6 +17,7 @@ import (
 	"context"
 
 	"npulab/internal/machine"
+	"npulab/internal/progress"
 	"npulab/npu/devices"
 	"npulab/npu/program"
 	"npulab/npu/tile"
@@ -72,6 +73,8 @@ func (t *Timer) Program(ctx context.Context, p *program.Program) (*Result, error
 	}
 	log := &result.Timeline.Entries
 	seen := map[string]firstRun{}
+	task := progress.Start(ctx, "count cycles", len(p.Calls))
+	defer task.Done()
 	for i := range p.Calls {
 		call := &p.Calls[i]
 		key := call.Key()
@@ -91,6 +94,7 @@ func (t *Timer) Program(ctx context.Context, p *program.Program) (*Result, error
 			seen[key] = first
 		}
 		result.Calls = append(result.Calls, first.result)
+		task.Add(1)
 		if result.Total += first.result.Cycles; result.Total > maxCycles {
 			return nil, errTooLong
 		}
