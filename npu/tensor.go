@@ -3,8 +3,6 @@ package npu
 import (
 	"fmt"
 	"slices"
-	"strconv"
-	"strings"
 )
 
 // maxTensorBytes turns an allocation that would end the process into an error.
@@ -83,7 +81,7 @@ func (t *Tensor) Shape() Shape { return slices.Clone(t.shape) }
 // Len returns the number of elements.
 func (t *Tensor) Len() int { return t.shape.Len() }
 
-// Bytes returns the tensor's own storage.
+// Bytes returns the tensor's own storage. Do not write to it once a graph has the tensor as a weight.
 func (t *Tensor) Bytes() []byte { return t.data }
 
 // Float64s returns a copy of the elements. Integers beyond 2^53 are rounded.
@@ -124,51 +122,4 @@ func (t *Tensor) eachChunk(visit func(first int, chunk []float64)) {
 		t.dtype.Decode(chunk, t.data, first)
 		visit(first, chunk)
 	}
-}
-
-// String shows the type, the shape and the values; long axes show their ends only.
-func (t *Tensor) String() string {
-	if t == nil || !t.dtype.valid() {
-		return "<no tensor>"
-	}
-	var b strings.Builder
-	fmt.Fprintf(&b, "%v%v", t.dtype, t.shape)
-	if t.Len() > 0 {
-		b.WriteByte('\n')
-		t.writeAxis(&b, 0, 0)
-	}
-	return b.String()
-}
-
-func (t *Tensor) writeAxis(b *strings.Builder, axis, first int) {
-	if axis == len(t.shape) {
-		var v [1]float64
-		t.dtype.Decode(v[:], t.data, first)
-		if t.dtype.IsFloat() {
-			b.WriteString(strconv.FormatFloat(v[0], 'g', 6, 64))
-		} else {
-			b.WriteString(strconv.FormatFloat(v[0], 'f', 0, 64))
-		}
-		return
-	}
-	ends, separator := 3, " "
-	if axis < len(t.shape)-1 {
-		separator = "\n" + strings.Repeat(" ", axis+1)
-	}
-	if axis < len(t.shape)-2 {
-		ends = 1
-	}
-	size, stride := t.shape[axis], t.shape[axis+1:].Len()
-	b.WriteByte('[')
-	for i := 0; i < size; i++ {
-		if i > 0 {
-			b.WriteString(separator)
-		}
-		if i == ends && size > 2*ends && t.Len() > 200 {
-			b.WriteString("..." + separator)
-			i = size - ends
-		}
-		t.writeAxis(b, axis+1, first+i*stride)
-	}
-	b.WriteByte(']')
 }

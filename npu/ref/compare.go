@@ -27,6 +27,16 @@ type Comparison struct {
 	// Problem says why there are no figures: a tensor is nil, the shapes differ,
 	// or a NaN or an infinity is on one side only.
 	Problem string
+
+	spread *spread
+}
+
+// Worst returns the index of the largest error, or nil if there is none or there is a Problem.
+func (c Comparison) Worst() []int {
+	if c.spread == nil {
+		return nil
+	}
+	return unravel(c.spread.worst[0].index, c.spread.shape)
 }
 
 // Compare measures got against want. Their types may differ.
@@ -41,6 +51,7 @@ func Compare(got, want *npu.Tensor) Comparison {
 	}
 	c := Comparison{Identical: got.DType() == want.DType()}
 	var peakGot, peakWant float64
+	stray, strays := fault{}, 0
 	for i, p := range pairs(got, want) {
 		bothNaN := math.IsNaN(p.got) && math.IsNaN(p.want)
 		c.Identical = c.Identical && (bothNaN || math.Float64bits(p.got) == math.Float64bits(p.want))
@@ -51,8 +62,17 @@ func Compare(got, want *npu.Tensor) Comparison {
 		case bothNaN || p.got == p.want:
 			c.NonFinite++
 		default:
-			return incomparable("element %v is %v, want %v", unravel(i, got.Shape()), p.got, p.want)
+			if strays++; strays == 1 {
+				stray = fault{i, p}
+			}
 		}
+	}
+	if strays > 0 {
+		return incomparable("element %v is %v, want %v; NaN or Inf is on one side only in %d of %d places",
+			unravel(stray.index, got.Shape()), stray.got, stray.want, strays, got.Len())
+	}
+	if c.MaxAbs > 0 && !math.IsInf(c.MaxAbs, 0) {
+		c.spread = measureSpread(got, want, c.MaxAbs)
 	}
 	if c.Identical && got.DType().Bits() == 64 && !got.DType().IsFloat() {
 		c.Identical = slices.Equal(got.Bytes(), want.Bytes()) // float64 drops their low bits
@@ -110,10 +130,11 @@ func unravel(i int, shape npu.Shape) []int {
 	return index
 }
 
-func (c Comparison) table() (t table.Table) {
+func (c Comparison) tables() []table.Table {
+	var t table.Table
 	if c.Problem != "" {
 		t.Add("mismatch", c.Problem)
-		return t
+		return []table.Table{t}
 	}
 	t.Add("max abs error", fmt.Sprintf("%.4g", c.MaxAbs))
 	t.Add("cosine", fmt.Sprintf("%.6f", c.Cosine))
@@ -122,14 +143,17 @@ func (c Comparison) table() (t table.Table) {
 	if c.NonFinite > 0 {
 		t.Add("NaN or Inf", fmt.Sprintf("%d in both, left out", c.NonFinite))
 	}
-	return t
+	if c.spread == nil {
+		return []table.Table{t}
+	}
+	return append([]table.Table{t}, c.spread.tables()...)
 }
 
-// String gives the figures as a table.
-func (c Comparison) String() string { return table.Text(c.table()) }
+// String gives the figures, the largest errors, and how the errors are spread.
+func (c Comparison) String() string { return table.Text(c.tables()...) }
 
-// MIMEBundle gives the table as HTML, for notebooks.
-func (c Comparison) MIMEBundle() (map[string][]byte, error) { return table.Bundle(c.table()), nil }
+// MIMEBundle gives the tables as HTML, for notebooks.
+func (c Comparison) MIMEBundle() (map[string][]byte, error) { return table.Bundle(c.tables()...), nil }
 
 // decode fills dst with t's elements from first on, and returns it.
 func decode(dst []float64, t *npu.Tensor, first int) []float64 {

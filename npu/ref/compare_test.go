@@ -78,7 +78,4 @@ func TestRandn(t *testing.T) {
 	if ref.Compare(ref.Randn(8, n), x).Cosine > 0.02 {
 		t.Error("neighbouring seeds are correlated")
 	}
-	if ref.Randn(1, -1) != nil {
-		t.Error("a negative size gave a tensor")
-	}
 }

@@ -31,16 +31,28 @@ type chunkFunction func(dst []byte, in [3][]byte, w *workspace)
 
 // eachChunk fills out, which is dense in the given order, from operands of its shape.
 func (e *evaluator) eachChunk(out strided, in []strided, order []int, cost int, apply chunkFunction) {
-	nests, width := make([][]run, len(in)), out.width()
+	nests, width, n := make([][]run, len(in)), out.width(), out.shape().Len()
+	var periods [3]int // of operands that repeat within a chunk, as a scalar or a bias does
 	for i, x := range in {
-		nests[i] = x.nest(order)
+		if nests[i] = x.nest(order); n > 1 && nests[i][0].stride == 0 && count(nests[i][1:]) <= chunk {
+			periods[i] = count(nests[i][1:])
+		}
 	}
-	e.blocks(out.shape().Len(), 16*chunk, cost, func(w *workspace, first, end int) {
-		var operands [3][]byte
+	e.blocks(n, 32*chunk, cost, func(w *workspace, first, end int) {
+		var operands, repeated [3][]byte
+		for i, x := range in {
+			if periods[i] > 0 {
+				repeated[i] = x.read(nests[i], 0, min(n, chunk+periods[i]), w.raw[i][:])
+			}
+		}
 		for lo := first; lo < end; lo += chunk {
 			hi := min(lo+chunk, end)
 			for i, x := range in {
-				operands[i] = x.read(nests[i], lo, hi, w.raw[i][:])
+				if periods[i] > 0 {
+					operands[i] = repeated[i][lo%periods[i]*x.width():][:(hi-lo)*x.width()]
+				} else {
+					operands[i] = x.read(nests[i], lo, hi, w.raw[i][:])
+				}
 			}
 			apply(out.store.data[lo*width:hi*width], operands, w)
 		}

@@ -16,6 +16,7 @@ import (
 // drops what they leave.
 type evaluator struct {
 	ctx     context.Context
+	minSQNR float64
 	feed    npu.Feed
 	values  []strided // by step
 	readers []int     // that are still to come
@@ -24,7 +25,7 @@ type evaluator struct {
 }
 
 func newEvaluator(opts []Option) *evaluator {
-	e := &evaluator{ctx: context.Background()}
+	e := &evaluator{ctx: context.Background(), minSQNR: 30}
 	for _, opt := range opts {
 		if opt != nil {
 			opt(e)
@@ -201,7 +202,7 @@ type workspace struct {
 	sums   [rowsPerBlock * simd.MaxPanel]float32
 	exact  [rowsPerBlock * simd.MaxPanel]int32
 	values [3][chunk]float64
-	raw    [3][8 * chunk]byte
+	raw    [3][2 * 8 * chunk]byte
 }
 
 var workspaces = sync.Pool{New: func() any { return new(workspace) }}

@@ -8,7 +8,7 @@ import (
 	"npulab/npu"
 )
 
-// Option is a setting of [Run] and [Eval].
+// Option is a setting of [Run], [Eval] and [CompareLayers].
 type Option func(*evaluator)
 
 // WithContext stops the evaluation, with the context's error, when ctx ends.

@@ -16,6 +16,8 @@ const (
 	magic = "\x93NUMPY"
 	// maxHeaderBytes is all that version 1 can state, and far more than a plain array needs.
 	maxHeaderBytes = 1<<16 - 1
+	// maxDictBytes is how much of it is searched, so that many long headers cannot stall a reader.
+	maxDictBytes = 1024
 )
 
 // typeCodes are NumPy's names for the types, without the byte order.
@@ -82,9 +84,14 @@ var (
 )
 
 func parseHeader(text string) (header, error) {
+	text = strings.TrimSpace(text)
+	text = text[:min(len(text), maxDictBytes)]
 	descr, fortran, shape := descrEntry.FindStringSubmatch(text), fortranEntry.FindStringSubmatch(text), shapeEntry.FindStringSubmatch(text)
+	if descr != nil && descr[1] == "[" {
+		return header{}, errors.New("structured arrays are not supported; save each field as an array of its own")
+	}
 	if descr == nil || fortran == nil || shape == nil {
-		return header{}, fmt.Errorf("the header is damaged: %.80q lacks a valid descr, fortran_order or shape", strings.TrimSpace(text))
+		return header{}, fmt.Errorf("the header is damaged: %.80q lacks a valid descr, fortran_order or shape", text)
 	}
 	h := header{bigEndian: descr[2] == ">", fortran: fortran[1] == "True"}
 	for dtype, code := range typeCodes {
@@ -93,8 +100,6 @@ func parseHeader(text string) (header, error) {
 		}
 	}
 	switch {
-	case descr[1] == "[":
-		return header{}, errors.New("structured arrays are not supported; save each field as an array of its own")
 	case strings.HasPrefix(descr[3], "O"):
 		return header{}, errors.New("it holds pickled Python objects, which are never read; save a plain array, as in a.astype(numpy.float32)")
 	case h.dtype == 0:

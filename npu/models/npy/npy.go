@@ -45,14 +45,10 @@ func Read(r io.Reader, size int64) (*npu.Tensor, error) {
 			slices.Reverse(element)
 		}
 	}
-	switch {
-	case !h.fortran:
-		return t, nil
-	case t.Len() == 0:
-		slices.Reverse(h.shape)
-		return npu.Zeros(h.dtype, h.shape...)
+	if h.fortran {
+		return ref.Transpose(t), nil
 	}
-	return ref.Eval(npu.Transpose(npu.NewGraph("npy").Const("array", t)))
+	return t, nil
 }
 
 // Write writes t as a .npy file.

@@ -4,6 +4,7 @@ import (
 	"archive/zip"
 	"bytes"
 	"encoding/binary"
+	"runtime"
 	"slices"
 	"strings"
 	"testing"
@@ -82,7 +83,7 @@ func TestRefusals(t *testing.T) {
 	good, x := bytesOfShape("(4,)", "abcd"), zip.FileHeader{Name: "x.npy"}
 	for want, file := range map[string]string{
 		`"x.npy" claims 1073741824 bytes`:       archive(t, good, zip.FileHeader{Name: "x.npy", UncompressedSize64: 1 << 30}),
-		"more than the limit of 2 GiB":          archive(t, strings.Repeat("0", 3<<20), zip.FileHeader{Name: "x.npy", UncompressedSize64: 3 << 30}),
+		"more than 300 MiB, the limit":          archive(t, strings.Repeat("0", 3<<20), zip.FileHeader{Name: "x.npy", UncompressedSize64: 3 << 30}),
 		`two arrays named "x"`:                  archive(t, good, x, x),
 		`"data.pkl": it is not a NumPy array`:   archive(t, "\x80\x02pickle", zip.FileHeader{Name: "data.pkl"}),
 		`"x": it cannot be read: zip: checksum`: strings.Replace(archive(t, good, x), "abcd", "abcx", 1),
@@ -90,6 +91,51 @@ func TestRefusals(t *testing.T) {
 		if _, err := readArchive(file); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("error = %v, want %q", err, want)
 		}
+	}
+}
+
+// bombs are small files that ask for much memory or time.
+func bombs(t testing.TB) map[string]func() error {
+	zeros := bytesOfShape("(70000000,)", strings.Repeat("\x00", 70e6))
+	one := archive(t, zeros, zip.FileHeader{Name: "x.npy", Method: zip.Deflate})
+	entries := make([]zip.FileHeader, 80)
+	for i := range entries {
+		entries[i] = zip.FileHeader{Name: strings.Repeat("x", i), Method: zip.Deflate}
+	}
+	many := archive(t, bytesOfShape("(1000000,)", zeros[len(zeros)-1e6:]), entries...)
+	huge := bytesOfShape("(10000000000,)", "x")
+	zipped := archive(t, huge, zip.FileHeader{Name: "x.npy", Method: zip.Deflate})
+	return map[string]func() error{
+		"one large entry":      func() error { _, err := readArchive(one); return err },
+		"many small entries":   func() error { _, err := readArchive(many); return err },
+		"a huge shape":         func() error { _, err := read(huge); return err },
+		"a huge shape, zipped": func() error { _, err := readArchive(zipped); return err },
+		"a huge header":        func() error { _, err := read("\x93NUMPY\x02\x00\xff\xff\xff\x7f"); return err },
+	}
+}
+
+func TestBombsAreRefusedUnread(t *testing.T) {
+	for name, load := range bombs(t) {
+		var before, after runtime.MemStats
+		runtime.ReadMemStats(&before)
+		err := load()
+		runtime.ReadMemStats(&after)
+		if bytes := after.TotalAlloc - before.TotalAlloc; err == nil || bytes > 1<<20 {
+			t.Errorf("%s: %d bytes were allocated, and the error is %v", name, bytes, err)
+		}
+	}
+}
+
+func BenchmarkRefusal(b *testing.B) {
+	for name, load := range bombs(b) {
+		b.Run(name, func(b *testing.B) {
+			b.ReportAllocs()
+			for b.Loop() {
+				if load() == nil {
+					b.Fatal("it was read")
+				}
+			}
+		})
 	}
 }
 

@@ -14,26 +14,30 @@ import (
 )
 
 const (
-	// maxExpandedBytes is how much a compressed archive may grow to.
+	// A compressed archive may grow to smallBytes, or else maxGrowth times, up to maxExpandedBytes.
+	smallBytes       = 64 << 20
+	maxGrowth        = 100
 	maxExpandedBytes = 2 << 30
 	// maxDeflateRatio is the most that the format can reach.
 	maxDeflateRatio = 1032
 )
 
 // ReadArchive reads the arrays of a .npz file of the given size, compressed or
-// not. It refuses a compressed one that would expand to more than 2 GiB.
+// not. It refuses a compressed one that would expand to more than 2 GiB, or to
+// more than both 64 MiB and 100 times its size.
 func ReadArchive(r io.ReaderAt, size int64) (npu.Feed, error) {
 	archive, err := zip.NewReader(r, size)
 	if err != nil && !errors.Is(err, zip.ErrInsecurePath) { // names are never used as paths
 		return nil, fmt.Errorf("the archive is truncated or damaged (%w); copy or save it again", err)
 	}
-	room := uint64(max(size, maxExpandedBytes))
+	limit := max(size, smallBytes, min(maxGrowth*size, maxExpandedBytes))
+	room := uint64(limit)
 	for _, f := range archive.File {
 		if f.UncompressedSize64/maxDeflateRatio > min(f.CompressedSize64, uint64(size)) {
 			return nil, fmt.Errorf("the archive is damaged: %q claims %d bytes, more than the file can hold", f.Name, f.UncompressedSize64)
 		}
 		if f.UncompressedSize64 > room {
-			return nil, fmt.Errorf("the archive expands to more than the limit of %d GiB; save it uncompressed, with numpy.savez", maxExpandedBytes>>30)
+			return nil, fmt.Errorf("the archive expands to more than %d MiB, the limit for a file of %d bytes; save it uncompressed, with numpy.savez", limit>>20, size)
 		}
 		room -= f.UncompressedSize64
 	}

@@ -1,0 +1,254 @@
+package ref
+
+import (
+	"cmp"
+	"math"
+
+	"npulab/npu"
+)
+
+// operation is a function of two elements, in each kind of type.
+type operation struct {
+	float    *npu.Op
+	signed   func(x, y int64) int64   // nil if integers are worked as F64
+	unsigned func(x, y uint64) uint64 // nil if signed gives the same bits
+	onBools  npu.DType                // the type that two Bools are worked in; 0 if they are refused
+}
+
+func scalar(f func(x, y float64) float64) *npu.Op { return &npu.Op{Binary: f} }
+
+var (
+	addition       = operation{npu.LookupOp("Add"), func(x, y int64) int64 { return x + y }, nil, npu.Bool}
+	subtraction    = operation{npu.LookupOp("Sub"), func(x, y int64) int64 { return x - y }, nil, 0}
+	multiplication = operation{npu.LookupOp("Mul"), func(x, y int64) int64 { return x * y }, nil, npu.Bool}
+	division       = operation{npu.LookupOp("Div"), nil, nil, npu.F64}
+	maximum        = operation{npu.LookupOp("Max"), func(x, y int64) int64 { return max(x, y) }, func(x, y uint64) uint64 { return max(x, y) }, npu.Bool}
+	minimum        = operation{npu.LookupOp("Min"), func(x, y int64) int64 { return min(x, y) }, func(x, y uint64) uint64 { return min(x, y) }, npu.Bool}
+	floorDivision  = operation{scalar(floorDivide), floorQuotient, func(x, y uint64) uint64 { return x / max(y, 1) * min(y, 1) }, npu.I8}
+	modulo         = operation{npu.LookupOp("Mod"), floorRemainder, func(x, y uint64) uint64 { return x % max(y, 1) }, npu.I8}
+	power          = operation{npu.LookupOp("Pow"), integerPower, nil, npu.I8}
+)
+
+func floorQuotient(x, y int64) int64 {
+	switch {
+	case y == 0:
+		return 0
+	case x%y != 0 && x < 0 != (y < 0):
+		return x/y - 1
+	}
+	return x / y
+}
+
+func floorRemainder(x, y int64) int64 {
+	if y == 0 {
+		return 0
+	}
+	return x - floorQuotient(x, y)*y
+}
+
+// floorDivide agrees with the exact remainder, which the floor of a rounded x/y may not: 1 // 0.1 is 9.
+func floorDivide(x, y float64) float64 {
+	if y == 0 {
+		return x / y
+	}
+	remainder := math.Mod(x, y)
+	quotient := math.Round((x - remainder) / y)
+	if remainder != 0 && remainder < 0 != (y < 0) {
+		quotient--
+	}
+	return math.Copysign(quotient, x/y)
+}
+
+func integerPower(x, y int64) int64 {
+	result := int64(1)
+	for rest := uint64(y); rest > 0; rest, x = rest>>1, x*x {
+		if rest&1 == 1 {
+			result *= x
+		}
+	}
+	return result
+}
+
+// broadcasting makes a tensor from the same elements of operands that broadcast together.
+func (c call) broadcasting(dtype npu.DType, operands []*npu.Tensor, function func(in []strided) chunkFunction) *npu.Tensor {
+	var shape npu.Shape
+	for _, t := range operands {
+		shape = c.broadcastShapes(shape, t.Shape())
+	}
+	out, in := c.zeros(dtype, shape), make([]strided, len(operands))
+	if out.Len() == 0 {
+		return out
+	}
+	for i, t := range operands {
+		in[i] = over(t).broadcast(shape)
+	}
+	newEvaluator(nil).eachChunk(over(out), in, ascending(len(shape)), 5, function(in))
+	return out
+}
+
+// inFloats applies op in float64, and rounds once to dtype.
+func (c call) inFloats(op *npu.Op, dtype npu.DType, operands ...*npu.Tensor) *npu.Tensor {
+	return c.broadcasting(dtype, operands, func(in []strided) chunkFunction {
+		if quick := float32Function(op, dtype, in); quick != nil {
+			return quick
+		}
+		return scalarFunction(op, dtype, in)
+	})
+}
+
+// inIntegers applies f exactly, and wraps the result to dtype.
+func (c call) inIntegers(f func(x, y int64) int64, dtype npu.DType, x, y *npu.Tensor) *npu.Tensor {
+	return c.broadcasting(dtype, []*npu.Tensor{x, y}, func([]strided) chunkFunction {
+		return func(dst []byte, in [3][]byte, _ *workspace) {
+			for i := range len(dst) / dtype.Bytes(1) {
+				putInteger(dtype, dst, i, f(integerAt(held(x.DType()), in[0], i), integerAt(held(y.DType()), in[1], i)))
+			}
+		}
+	})
+}
+
+func (op operation) integer(dtype npu.DType) func(x, y int64) int64 {
+	if op.unsigned == nil || !unsigned(dtype) {
+		return op.signed
+	}
+	return func(x, y int64) int64 { return int64(op.unsigned(uint64(x), uint64(y))) }
+}
+
+func (c call) arithmetic(op operation, x, y any) *npu.Tensor {
+	in, dtype := c.operands(x, y)
+	switch {
+	case dtype == npu.Bool && op.onBools == 0:
+		c.fail("it does not take bools; use NotEqual or Not, or AsType first")
+	case dtype == npu.Bool:
+		dtype = op.onBools
+	case !dtype.IsFloat() && op.signed == nil:
+		dtype = npu.F64
+	}
+	a, b := c.convert(x, in[0], dtype), c.convert(y, in[1], dtype)
+	if dtype.IsFloat() {
+		return c.inFloats(op.float, dtype, a, b)
+	}
+	return c.inIntegers(op.integer(dtype), dtype, a, b)
+}
+
+// Add returns x + y.
+func Add(x, y any) *npu.Tensor { return call("Add").arithmetic(addition, x, y) }
+
+// Sub returns x - y.
+func Sub(x, y any) *npu.Tensor { return call("Sub").arithmetic(subtraction, x, y) }
+
+// Mul returns x * y.
+func Mul(x, y any) *npu.Tensor { return call("Mul").arithmetic(multiplication, x, y) }
+
+// Div returns x / y. Integers give F64.
+func Div(x, y any) *npu.Tensor { return call("Div").arithmetic(division, x, y) }
+
+// FloorDiv is Python's x // y. An integer divided by zero gives 0.
+func FloorDiv(x, y any) *npu.Tensor { return call("FloorDiv").arithmetic(floorDivision, x, y) }
+
+// Mod is Python's x % y, which has the sign of y.
+func Mod(x, y any) *npu.Tensor { return call("Mod").arithmetic(modulo, x, y) }
+
+// Pow returns x to the power y.
+func Pow(x, y any) *npu.Tensor {
+	const c call = "Pow"
+	in, dtype := c.operands(x, y)
+	out := c.arithmetic(power, c.convert(x, in[0], dtype), c.convert(y, in[1], dtype))
+	if !dtype.IsFloat() && out.Len() > 0 && Item(Min(in[1])) < 0 {
+		c.fail("integers cannot be raised to a negative power; use AsType first")
+	}
+	return out
+}
+
+// Maximum returns the larger of x and y, or NaN if either is NaN.
+func Maximum(x, y any) *npu.Tensor { return call("Maximum").arithmetic(maximum, x, y) }
+
+// Minimum returns the smaller of x and y, or NaN if either is NaN.
+func Minimum(x, y any) *npu.Tensor { return call("Minimum").arithmetic(minimum, x, y) }
+
+// Clip limits x to the range from low to high.
+func Clip(x, low, high any) *npu.Tensor {
+	const c call = "Clip"
+	in, dtype := c.operands(x, low, high)
+	return c.arithmetic(minimum, c.arithmetic(maximum, c.convert(x, in[0], dtype), low), high)
+}
+
+func truth(b bool) float64 {
+	if b {
+		return 1
+	}
+	return 0
+}
+
+// comparison compares integers exactly, whatever their types.
+func (c call) comparison(x, y any, holds func(x, y float64) bool) *npu.Tensor {
+	in, dtype := c.operands(x, y)
+	if a, b := in[0].DType(), in[1].DType(); !a.IsFloat() && !b.IsFloat() {
+		return c.inIntegers(func(x, y int64) int64 {
+			order := cmp.Or(cmp.Compare(truth(a == npu.U64 && x < 0), truth(b == npu.U64 && y < 0)), cmp.Compare(x, y))
+			return int64(truth(holds(float64(order), 0)))
+		}, npu.Bool, in[0], in[1])
+	}
+	return c.inFloats(scalar(func(x, y float64) float64 { return truth(holds(x, y)) }), npu.Bool, c.cast(in[0], dtype), c.cast(in[1], dtype))
+}
+
+// Equal returns the mask x == y.
+func Equal(x, y any) *npu.Tensor {
+	return call("Equal").comparison(x, y, func(x, y float64) bool { return x == y })
+}
+
+// NotEqual returns the mask x != y.
+func NotEqual(x, y any) *npu.Tensor {
+	return call("NotEqual").comparison(x, y, func(x, y float64) bool { return x != y })
+}
+
+// Less returns the mask x < y.
+func Less(x, y any) *npu.Tensor {
+	return call("Less").comparison(x, y, func(x, y float64) bool { return x < y })
+}
+
+// LessEqual returns the mask x <= y.
+func LessEqual(x, y any) *npu.Tensor {
+	return call("LessEqual").comparison(x, y, func(x, y float64) bool { return x <= y })
+}
+
+// Greater returns the mask x > y.
+func Greater(x, y any) *npu.Tensor {
+	return call("Greater").comparison(x, y, func(x, y float64) bool { return x > y })
+}
+
+// GreaterEqual returns the mask x >= y.
+func GreaterEqual(x, y any) *npu.Tensor {
+	return call("GreaterEqual").comparison(x, y, func(x, y float64) bool { return x >= y })
+}
+
+func (c call) mask(x any) *npu.Tensor { return c.cast(c.array(x), npu.Bool) }
+
+// And returns the mask of where neither x nor y is zero.
+func And(x, y any) *npu.Tensor {
+	const c call = "And"
+	return c.arithmetic(minimum, c.mask(x), c.mask(y))
+}
+
+// Or returns the mask of where x or y is not zero.
+func Or(x, y any) *npu.Tensor {
+	const c call = "Or"
+	return c.arithmetic(maximum, c.mask(x), c.mask(y))
+}
+
+// Not returns the mask of where x is zero.
+func Not(x any) *npu.Tensor { return Equal(call("Not").array(x), 0) }
+
+// Where takes x where the condition is not zero, and y elsewhere.
+func Where(condition, x, y any) *npu.Tensor {
+	const c call = "Where"
+	in, dtype := c.operands(x, y)
+	width := dtype.Bytes(1)
+	return c.broadcasting(dtype, []*npu.Tensor{c.mask(condition), c.convert(x, in[0], dtype), c.convert(y, in[1], dtype)}, func([]strided) chunkFunction {
+		return func(dst []byte, in [3][]byte, _ *workspace) {
+			for i, holds := range in[0] {
+				copy(dst[i*width:][:width], in[2-min(holds, 1)][i*width:])
+			}
+		}
+	})
+}

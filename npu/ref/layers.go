@@ -1,0 +1,146 @@
+package ref
+
+import (
+	"errors"
+	"fmt"
+	"math"
+	"slices"
+
+	"npulab/internal/table"
+	"npulab/npu"
+)
+
+// Layer is the comparison of one operator's result in two graphs.
+type Layer struct {
+	Source     npu.Source
+	Shape      npu.Shape
+	Comparison Comparison
+}
+
+// LayerReport is the result of [CompareLayers].
+type LayerReport struct {
+	Layers []Layer // in the order of the wanted graph
+	// First is the first layer whose SQNR is below the threshold, or nil.
+	First *Layer
+	// Unmatched lists the wanted graph's operators that the other lacks, or has in another shape.
+	Unmatched []npu.Source
+
+	minSQNR float64
+}
+
+// MinSQNR sets the ratio, in dB, below which [CompareLayers] says that a layer
+// departs. The default is 30, an error of 3%. With +Inf any difference counts.
+func MinSQNR(dB float64) Option { return func(e *evaluator) { e.minSQNR = dB } }
+
+// CompareLayers runs two forms of one model on feed, such as its quantized form
+// or a program's Graph against the original, and compares the result of each
+// operator that both have. Operators are matched by [npu.Source]. Errors build
+// up: each layer is given its own graph's operands.
+func CompareLayers(got, want *npu.Graph, feed npu.Feed, opts ...Option) (*LayerReport, error) {
+	report := &LayerReport{minSQNR: newEvaluator(opts).minSQNR}
+	if math.IsNaN(report.minSQNR) {
+		return nil, errors.New("the threshold given to MinSQNR is NaN")
+	}
+	// These are copies, so they can be given more outputs.
+	got, gotErr := got.Primitives()
+	want, wantErr := want.Primitives()
+	if err := errors.Join(gotErr, wantErr); err != nil {
+		return nil, err
+	}
+	_, candidates := results(got)
+	sources, wanted := results(want)
+	output := func(layer int) string { return fmt.Sprintf("\x00layer %d", layer) }
+	for _, source := range sources {
+		v := wanted[source][0]
+		match := slices.IndexFunc(candidates[source], func(other *npu.Value) bool { return slices.Equal(other.Shape(), v.Shape()) })
+		if match < 0 {
+			report.Unmatched = append(report.Unmatched, source)
+			continue
+		}
+		got.Output(output(len(report.Layers)), candidates[source][match])
+		want.Output(output(len(report.Layers)), v)
+		report.Layers = append(report.Layers, Layer{Source: source, Shape: v.Shape()})
+	}
+	if len(report.Layers) == 0 {
+		return nil, fmt.Errorf("graphs %q and %q have no operator of the same name, type and shape; compare two forms of one model", got.Name(), want.Name())
+	}
+	gots, err := Run(got, feed, opts...)
+	if err != nil {
+		return nil, err
+	}
+	wants, err := Run(want, feed, opts...)
+	if err != nil {
+		return nil, err
+	}
+	for i := range report.Layers {
+		layer := &report.Layers[i]
+		layer.Comparison = Compare(gots[output(i)], wants[output(i)])
+		if report.First == nil && layer.Comparison.SQNR < report.minSQNR {
+			report.First = layer
+		}
+	}
+	return report, nil
+}
+
+// results lists g's operators in the order in which they end, and the nodes of
+// each, last first. Work on weights alone is left out, if there are inputs.
+func results(g *npu.Graph) (sources []npu.Source, nodes map[npu.Source][]*npu.Value) {
+	varies, all := map[*npu.Value]bool{}, len(g.Inputs()) == 0
+	for _, v := range g.Nodes() {
+		varies[v] = all || v.Op().Kind == npu.KindInput || slices.ContainsFunc(v.Inputs(), func(in *npu.Value) bool { return varies[in] })
+	}
+	nodes = map[npu.Source][]*npu.Value{}
+	for _, v := range slices.Backward(g.Nodes()) {
+		if varies[v] && len(v.Inputs()) > 0 {
+			if nodes[v.Source()] == nil {
+				sources = append(sources, v.Source())
+			}
+			nodes[v.Source()] = append(nodes[v.Source()], v)
+		}
+	}
+	slices.Reverse(sources)
+	return sources, nodes
+}
+
+func (r *LayerReport) tables() []table.Table {
+	layers := table.Table{
+		Title: fmt.Sprintf("No layer falls below %g dB", r.minSQNR),
+		Columns: []table.Column{
+			table.Left("layer"), table.Left("type"), table.Left("shape"), table.Right("max abs error"), table.Right("cosine"), table.Right("SQNR dB"), table.Left(""),
+		},
+	}
+	for i, l := range r.Layers {
+		c, note := l.Comparison, l.Comparison.Problem
+		if &r.Layers[i] == r.First {
+			note = "<- first to depart"
+		}
+		layers.Add(shortened(l.Source.Name), l.Source.Type, l.Shape.String(), fmt.Sprintf("%.4g", c.MaxAbs), fmt.Sprintf("%.6f", c.Cosine), fmt.Sprintf("%.1f", c.SQNR), note)
+	}
+	if len(r.Unmatched) > 0 {
+		layers.Note = fmt.Sprintf("%d operator(s) have no match; the first is %q.", len(r.Unmatched), r.Unmatched[0].Name)
+	}
+	if r.First == nil {
+		return []table.Table{layers}
+	}
+	layers.Title = fmt.Sprintf("The first layer below %g dB is %q (%s)", r.minSQNR, r.First.Source.Name, r.First.Source.Type)
+	details := r.First.Comparison.tables()
+	details[0].Title = "That layer"
+	return append([]table.Table{layers}, details...)
+}
+
+// shortened keeps the ends of a name that would push a table's figures out of sight.
+func shortened(name string) string {
+	const end = 24
+	if runes := []rune(name); len(runes) > 2*end+1 {
+		return string(runes[:end]) + "…" + string(runes[len(runes)-end:])
+	}
+	return name
+}
+
+// String gives a row for each layer, and then the details of the first that departs.
+func (r *LayerReport) String() string { return table.Text(r.tables()...) }
+
+// MIMEBundle gives the tables as HTML, for notebooks.
+func (r *LayerReport) MIMEBundle() (map[string][]byte, error) {
+	return table.Bundle(r.tables()...), nil
+}

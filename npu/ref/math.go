@@ -1,0 +1,129 @@
+package ref
+
+import (
+	"math"
+
+	"npulab/npu"
+)
+
+// real applies a function whose results are floats: integers give the least float type that holds them.
+func (c call) real(x any, op *npu.Op) *npu.Tensor {
+	t := c.array(x)
+	if t.DType().IsFloat() {
+		return c.inFloats(op, t.DType(), t)
+	}
+	return c.inFloats(op, promote(t.DType(), npu.F16), t)
+}
+
+// sameType applies the named operator to floats, and exact to integers.
+func (c call) sameType(x any, op string, exact func(x int64, dtype npu.DType) int64) *npu.Tensor {
+	t := c.array(x)
+	if t.DType().IsFloat() {
+		return c.inFloats(npu.LookupOp(op), t.DType(), t)
+	}
+	return c.inIntegers(func(x, _ int64) int64 { return exact(x, t.DType()) }, held(t.DType()), t, t)
+}
+
+func unchanged(x int64, _ npu.DType) int64 { return x }
+
+// Neg returns -x.
+func Neg(x any) *npu.Tensor {
+	const c call = "Neg"
+	return c.sameType(c.numeric(x), "Neg", func(x int64, _ npu.DType) int64 { return -x })
+}
+
+func (c call) numeric(x any) *npu.Tensor {
+	t := c.array(x)
+	if t.DType() == npu.Bool {
+		c.fail("it does not take bools; use Not, or AsType first")
+	}
+	return t
+}
+
+// Abs returns |x|.
+func Abs(x any) *npu.Tensor {
+	return call("Abs").sameType(x, "Abs", func(x int64, dtype npu.DType) int64 { return x * sign(x, dtype) })
+}
+
+// Sign returns -1, 0 or 1.
+func Sign(x any) *npu.Tensor {
+	const c call = "Sign"
+	return c.sameType(c.numeric(x), "Sign", sign)
+}
+
+func sign(x int64, dtype npu.DType) int64 {
+	if x < 0 && unsigned(dtype) {
+		return 1
+	}
+	return max(-1, min(x, 1))
+}
+
+// Floor rounds down.
+func Floor(x any) *npu.Tensor { return call("Floor").sameType(x, "Floor", unchanged) }
+
+// Ceil rounds up.
+func Ceil(x any) *npu.Tensor { return call("Ceil").sameType(x, "Ceil", unchanged) }
+
+// Round rounds to the nearest integer, and halves to the even one.
+func Round(x any) *npu.Tensor {
+	const c call = "Round"
+	t := c.array(x)
+	if t.DType() == npu.Bool {
+		return c.cast(t, npu.F16) // as in NumPy
+	}
+	return c.sameType(t, "Round", unchanged)
+}
+
+// Sqrt returns the square root of x.
+func Sqrt(x any) *npu.Tensor { return call("Sqrt").real(x, npu.LookupOp("Sqrt")) }
+
+// Exp returns e to the power x.
+func Exp(x any) *npu.Tensor { return call("Exp").real(x, npu.LookupOp("Exp")) }
+
+// Log returns the natural logarithm of x.
+func Log(x any) *npu.Tensor { return call("Log").real(x, npu.LookupOp("Log")) }
+
+// Log2 returns the binary logarithm of x.
+func Log2(x any) *npu.Tensor { return call("Log2").real(x, &npu.Op{Unary: math.Log2}) }
+
+// Log10 returns the decimal logarithm of x.
+func Log10(x any) *npu.Tensor { return call("Log10").real(x, &npu.Op{Unary: math.Log10}) }
+
+// Sin returns the sine of x.
+func Sin(x any) *npu.Tensor { return call("Sin").real(x, npu.LookupOp("Sin")) }
+
+// Cos returns the cosine of x.
+func Cos(x any) *npu.Tensor { return call("Cos").real(x, npu.LookupOp("Cos")) }
+
+// Tanh returns the hyperbolic tangent of x.
+func Tanh(x any) *npu.Tensor { return call("Tanh").real(x, npu.LookupOp("Tanh")) }
+
+// IsNaN returns the mask of where x is NaN.
+func IsNaN(x any) *npu.Tensor {
+	t := call("IsNaN").array(x)
+	return NotEqual(t, t)
+}
+
+// IsFinite returns the mask of where x is neither NaN nor infinite.
+func IsFinite(x any) *npu.Tensor { return Less(Abs(call("IsFinite").array(x)), math.Inf(1)) }
+
+// Map applies f to each element in order, as in Map(x, math.Erf). Floats keep their type, and integers give F64.
+func Map(x any, f func(float64) float64) *npu.Tensor {
+	const c call = "Map"
+	t := c.array(x)
+	if f == nil {
+		c.fail("the function is nil")
+	}
+	values := t.Float64s()
+	for i, v := range values {
+		values[i] = f(v)
+	}
+	return c.checked(npu.FromValues(floatType(t.DType()), values, t.Shape()...))
+}
+
+func floatType(dtype npu.DType) npu.DType {
+	if dtype.IsFloat() {
+		return dtype
+	}
+	return npu.F64
+}

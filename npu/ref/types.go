@@ -1,0 +1,128 @@
+package ref
+
+import (
+	"encoding/binary"
+
+	"npulab/npu"
+)
+
+// AsType converts x. Floats round; to an integer they truncate, and integers wrap.
+func AsType(x any, dtype npu.DType) *npu.Tensor {
+	const c call = "AsType"
+	return c.cast(c.array(x), dtype)
+}
+
+func (c call) cast(t *npu.Tensor, dtype npu.DType) *npu.Tensor {
+	if t.DType() == dtype || t.DType().IsFloat() || dtype.IsFloat() {
+		return c.checked(t.Cast(dtype))
+	}
+	out, data := c.zeros(held(dtype), t.Shape()), signedBytes(t)
+	for i := range t.Len() { // float64 would drop the low bits of 64
+		putInteger(held(dtype), out.Bytes(), i, integerAt(held(t.DType()), data, i))
+	}
+	return c.checked(out.Cast(dtype))
+}
+
+// integerAt returns an element of an integer type or Bool. U64 comes as its bits.
+func integerAt(dtype npu.DType, data []byte, i int) int64 {
+	switch dtype {
+	case npu.Bool:
+		return int64(min(data[i], 1))
+	case npu.I8:
+		return int64(int8(data[i]))
+	case npu.U8:
+		return int64(data[i])
+	case npu.I16:
+		return int64(int16(binary.LittleEndian.Uint16(data[2*i:])))
+	case npu.U16:
+		return int64(binary.LittleEndian.Uint16(data[2*i:]))
+	case npu.I32:
+		return int64(int32(binary.LittleEndian.Uint32(data[4*i:])))
+	case npu.U32:
+		return int64(binary.LittleEndian.Uint32(data[4*i:]))
+	}
+	return int64(binary.LittleEndian.Uint64(data[8*i:]))
+}
+
+func putInteger(dtype npu.DType, data []byte, i int, v int64) {
+	if dtype == npu.Bool && v != 0 {
+		v = 1
+	}
+	for b, width := 0, dtype.Bytes(1); b < width; b++ {
+		data[i*width+b] = byte(v >> (8 * b))
+	}
+}
+
+func integers(t *npu.Tensor) []int64 {
+	values, data := make([]int64, t.Len()), signedBytes(t)
+	for i := range values {
+		values[i] = integerAt(held(t.DType()), data, i)
+	}
+	return values
+}
+
+func unsigned(dtype npu.DType) bool {
+	return dtype == npu.U8 || dtype == npu.U16 || dtype == npu.U32 || dtype == npu.U64
+}
+
+// holding gives the type that holds an unsigned type's values beside signed ones.
+var holding = map[npu.DType]npu.DType{npu.U8: npu.I16, npu.U16: npu.I32, npu.U32: npu.I64, npu.U64: npu.F64}
+
+// promote is NumPy's promote_types. I4 counts as I8, and BF16 with F16 gives F32.
+func promote(a, b npu.DType) npu.DType {
+	if a, b = held(a), held(b); a.Bits() < b.Bits() || a == npu.Bool {
+		a, b = b, a
+	}
+	switch {
+	case a == b || b == npu.Bool:
+		return a
+	case a.IsFloat() && a.Bits() > b.Bits():
+		return a
+	case a.IsFloat() || b.IsFloat(): // a float as wide as an integer cannot hold it
+		if a.Bits() == 16 {
+			return npu.F32
+		}
+		return npu.F64
+	case unsigned(a) == unsigned(b) || unsigned(b) && a.Bits() > b.Bits():
+		return a
+	case unsigned(a):
+		return holding[a]
+	}
+	return holding[b]
+}
+
+// weakScalar reports whether x has the type of an untyped constant, and so adapts to the arrays that it meets.
+func weakScalar(x any) bool {
+	switch x.(type) {
+	case int, float64:
+		return true
+	}
+	return false
+}
+
+// operands converts the arguments, and finds the type that NumPy 2 would work in.
+func (c call) operands(xs ...any) (tensors []*npu.Tensor, common npu.DType) {
+	common, scalars := npu.Bool, npu.Bool
+	for _, x := range xs {
+		t := c.array(x)
+		if tensors = append(tensors, t); weakScalar(x) {
+			scalars = promote(scalars, t.DType())
+		} else {
+			common = promote(common, t.DType())
+		}
+	}
+	if common == npu.Bool || scalars.IsFloat() && !common.IsFloat() {
+		common = scalars
+	}
+	return tensors, common
+}
+
+// convert casts an argument, and refuses a lone int that would wrap.
+func (c call) convert(x any, t *npu.Tensor, dtype npu.DType) *npu.Tensor {
+	if n, ok := x.(int); ok && !dtype.IsFloat() && dtype != npu.Bool {
+		if cast := c.cast(t, dtype); integers(cast)[0] != int64(n) || n < 0 && unsigned(dtype) {
+			c.fail("%d is out of range for %v; widen the array with AsType", n, dtype)
+		}
+	}
+	return c.cast(t, dtype)
+}
