@@ -8,6 +8,7 @@ import (
 	"io"
 	"reflect"
 	"regexp"
+	"sort"
 	"strconv"
 	"strings"
 
@@ -132,19 +133,43 @@ func (f Format) parse(data []byte) (root *yaml.Node, line int, err error) {
 	}
 }
 
-var (
-	syntaxMessage = regexp.MustCompile(`(?s)^(?:yaml: )?(?:line (\d+): )?(.*)`)
-	tabIndent     = regexp.MustCompile(`(?m)^[ -]*\t`)
-)
+var syntaxMessage = regexp.MustCompile(`(?s)^(?:yaml: )?(?:line (\d+): )?(.*)`)
+
+// slips are what editors and web pages leave in a file that then does not parse.
+var slips = []struct {
+	pattern *regexp.Regexp
+	advice  string
+}{
+	{regexp.MustCompile("(?m)^```"), "the line is a Markdown fence; remove it, and the one that closes it"},
+	{regexp.MustCompile(`(?m)^[ -]*\t[ \t]*[^\s#]`), "the line is indented with a tab, which YAML forbids; indent with spaces"},
+	{regexp.MustCompile(`(?m)^([ -]*|[^#\n]*:)\x{a0}`), "the line has a no-break space (U+00A0); replace it by a plain space"},
+}
 
 func explainSyntax(text string, err error) (line int, _ error) {
+	for _, slip := range slips {
+		if at := slip.pattern.FindStringIndex(text); at != nil {
+			return 1 + strings.Count(text[:at[0]], "\n"), errors.New(slip.advice)
+		}
+	}
 	parts := syntaxMessage.FindStringSubmatch(err.Error())
-	line, _ = strconv.Atoi(parts[1])
-	aboutCharacter := strings.Contains(parts[2], "tab character") || strings.Contains(parts[2], "cannot start any token")
-	if at := tabIndent.FindStringIndex(text); at != nil && aboutCharacter {
-		return 1 + strings.Count(text[:at[0]], "\n"), errors.New("the line is indented with a tab, which YAML forbids; indent with spaces")
+	if line, _ = strconv.Atoi(parts[1]); len(text) <= maxSearchedBytes {
+		// The library names the start of the enclosing block, counted from 0 or from 1.
+		// The fault is on the first line that is needed to give the same error.
+		lines := strings.SplitAfter(text, "\n")
+		line = sort.Search(len(lines), func(n int) bool { return syntaxError(strings.Join(lines[:n], "")) == err.Error() })
 	}
 	return line, fmt.Errorf("this is not valid YAML: %s", parts[2])
+}
+
+const maxSearchedBytes = 128 << 10
+
+func syntaxError(text string) string {
+	decoder := yaml.NewDecoder(strings.NewReader(text))
+	for {
+		if err := decoder.Decode(&yaml.Node{}); err != nil {
+			return err.Error()
+		}
+	}
 }
 
 // checkVersion comes first: a newer file's unknown keys are not its author's fault.

@@ -50,14 +50,19 @@ func TestShortForms(t *testing.T) {
 
 func TestFaults(t *testing.T) {
 	for text, want := range map[string]string{
-		"&a {<<: *a}":          "t.yaml: its aliases expand",
-		"<<: &a [*a]":          "t.yaml: its aliases expand",
-		"name: a\nsize: [1]":   "t.yaml:2: size: expected a whole number, not several values",
-		"sizes:\n- 1\n- x":     `t.yaml:3: sizes.1: expected a whole number, not "x"`,
-		"children: {[a]: b}":   "a key must be a name",
-		"children:\n\ta: b":    "t.yaml:2: the line is indented with a tab",
-		"name: a\n\tsize: 1":   "t.yaml:2: the line is indented with a tab",
-		"name: a\nname: \xe9x": "line 2 is not UTF-8",
+		"&a {<<: *a}":                         "t.yaml: its aliases expand",
+		"<<: &a [*a]":                         "t.yaml: its aliases expand",
+		"name: a\nsize: [1]":                  "t.yaml:2: size: expected a whole number, not several values",
+		"sizes:\n- 1\n- x":                    `t.yaml:3: sizes.1: expected a whole number, not "x"`,
+		"children: {[a]: b}":                  "a key must be a name",
+		"children:\n\ta: b":                   "t.yaml:2: the line is indented with a tab",
+		"name: a\n\tsize: 1":                  "t.yaml:2: the line is indented with a tab",
+		"```yaml\nname: a\n```":               "t.yaml:1: the line is a Markdown fence",
+		"name: a\nsize:\u00a01\nsizes: 1":     "t.yaml:2: the line has a no-break space",
+		"name: a\nchildren: {a: b\nsize: 1\n": "t.yaml:2: this is not valid YAML",
+		"name: a\nchildren:\n  a:\n    size: 1\n    name: b\n   sizes: 1\nsize: 1": "t.yaml:6: this is not valid YAML",
+		"name: a\nsize: *n\nsizes: 1": "t.yaml:2: this is not valid YAML: unknown anchor",
+		"name: a\nname: \xe9x":        "line 2 is not UTF-8",
 	} {
 		if _, err := decode(text); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("%q: error = %v, want %q", text, err, want)

@@ -18,6 +18,7 @@ const (
 	maxFileBytes = 128 << 20
 	maxID        = 1<<31 - 2
 	maxSteps     = 64 // of a Sequence
+	maxGrowth    = 1 << 12
 )
 
 var errTooLarge = fmt.Errorf("it is over the limit of %d MiB for a tokenizer", maxFileBytes>>20)
@@ -89,6 +90,28 @@ type step struct {
 	Cls, Sep      [2]any                         // a token and its id
 }
 
+// growth bounds the factor by which a step lengthens text, since a few
+// replacements in a row could fill the memory.
+func (s *step) growth() float64 {
+	switch {
+	case s == nil:
+		return 1
+	case s.Type == "ByteLevel":
+		return 2
+	case s.Type == "Prepend":
+		return float64(1 + len(s.Prepend))
+	case s.Type == "Replace" && s.Pattern.Regex == "":
+		return max(1, float64(len(s.Content))/float64(max(1, len(s.Pattern.String))))
+	case s.Type == "Replace":
+		return float64(1 + len(s.Content))
+	}
+	factor := 1.0
+	for _, inner := range slices.Concat(s.Normalizers, s.Pretokenizers, s.Decoders) {
+		factor *= inner.growth()
+	}
+	return factor
+}
+
 type model struct {
 	Type          string
 	Vocab         json.RawMessage // its form depends on the type
@@ -115,7 +138,7 @@ func (p *pair) UnmarshalJSON(data []byte) error {
 		parts = nil
 	}
 	if len(parts) != 2 {
-		return fmt.Errorf("the merge %.40q is not two tokens", data)
+		return fmt.Errorf("a merge must be two tokens, not %.60s", strings.Join(strings.Fields(string(data)), " "))
 	}
 	*p = pair(parts)
 	return nil
@@ -131,6 +154,9 @@ func parse(text string) (*Tokenizer, error) {
 	}
 	if f.Version != "" && f.Version != "1.0" {
 		return nil, unsupported("version", f.Version)
+	}
+	if f.Normalizer.growth()*f.PreTokenizer.growth() > maxGrowth || f.Decoder.growth() > maxGrowth {
+		return nil, fmt.Errorf("its replacements could make a text over %d times longer", maxGrowth)
 	}
 	t := newTokenizer()
 	err := t.setModel(f.Model)
@@ -301,5 +327,8 @@ func each[T any](steps []*step, build func(*step) (T, error)) ([]T, error) {
 func orTrue(setting *bool) bool { return setting == nil || *setting }
 
 func unsupported(part, name string) error {
+	if name == "" {
+		return fmt.Errorf("the %s has no type", part)
+	}
 	return fmt.Errorf("the %s %q is not supported", part, name)
 }

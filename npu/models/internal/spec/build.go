@@ -108,7 +108,7 @@ func (s *site) build(list string, index int) *npu.Value {
 	if list == "shortcut" {
 		automatic = "shortcut." + automatic
 	}
-	s.name = join(s.scopes[len(s.scopes)-1], cmp.Or(s.layer.Name, automatic))
+	s.name = join(s.scopes[len(s.scopes)-1], cmp.Or(s.Name, automatic))
 	if s.From != "" {
 		s.x = s.operand("from", s.From)
 	}

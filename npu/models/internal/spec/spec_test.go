@@ -3,6 +3,7 @@ package spec_test
 import (
 	"bytes"
 	"fmt"
+	"math/rand/v2"
 	"os"
 	"path/filepath"
 	"regexp"
@@ -150,6 +151,34 @@ func TestTheManualAndTheSamplesCoverTheLayers(t *testing.T) {
 				t.Errorf("the manual or the samples lack %q", name[1])
 			}
 		}
+	}
+}
+
+// Fuzzing bytes seldom gives a layer that has its keys and odd values for them.
+func TestRandomLayersRunOrAreRefused(t *testing.T) {
+	random := rand.New(rand.NewPCG(1, 2))
+	choose := func(options ...string) string { return options[random.IntN(len(options))] }
+	layers := regexp.MustCompile(`\{type: .*\}`).FindAllString(seededSample("image")+seededSample("sequence"), -1)
+	references, numbers := regexp.MustCompile(`(name|from): \w+,? ?`), regexp.MustCompile(`\[[-\d, ]+\]|-?\b[\d.]+\b`)
+	ran := 0
+	for range 3000 {
+		text := "format_version: 1\nseed: 1\ninputs: {name: words, shape: " + choose("[2, 4]", "[1, 4, 8]", "[2, 4, 6, 8]") + "}\nlayers:\n"
+		for range 2 {
+			text += "- " + numbers.ReplaceAllStringFunc(references.ReplaceAllString(choose(layers...), ""), func(old string) string {
+				return choose(old, old, old, old, old, old, "0", "1", "2", "-1", "-9", "[]", "[1, 1]", "~", "9223372036854775807", "-9223372036854775808")
+			}) + "\n"
+		}
+		g, err := spec.Parse("f.yaml", []byte(text), spec.Options{})
+		if err == nil {
+			ran++
+			_, err = ref.Run(g, npu.Feed{"words": ref.Randn(1, g.Inputs()[0].Shape()...)})
+		}
+		if err != nil && !strings.HasPrefix(err.Error(), "f.yaml:5: ") && !strings.HasPrefix(err.Error(), "f.yaml:6: ") {
+			t.Fatalf("%v\n%s", err, text)
+		}
+	}
+	if ran < 100 {
+		t.Errorf("only %d ran", ran)
 	}
 }
 

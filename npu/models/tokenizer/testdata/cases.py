@@ -14,7 +14,15 @@ from pathlib import Path
 
 import sentencepiece
 from huggingface_hub import hf_hub_download
-from tokenizers import AddedToken, Regex, Tokenizer, decoders, models, processors, trainers
+from tokenizers import (
+    AddedToken,
+    Regex,
+    Tokenizer,
+    decoders,
+    models,
+    processors,
+    trainers,
+)
 from tokenizers import normalizers as norm
 from tokenizers import pre_tokenizers as pre
 
@@ -24,7 +32,9 @@ LLAMA3 = (
 )
 
 texts = json.loads(Path(sys.argv[1]).read_text(encoding="utf-8"))
-corpus = Path(sys.argv[2]).read_text(encoding="utf-8")[:100_000].splitlines() + texts[:200]
+corpus = (
+    Path(sys.argv[2]).read_text(encoding="utf-8")[:100_000].splitlines() + texts[:200]
+)
 out = Path(sys.argv[3])
 
 
@@ -33,18 +43,34 @@ def save(name, tokenizer, text=None, gguf=None, encode=None):
     if gguf:
         (out / name / "gguf.json").write_text(json.dumps(gguf))
     if not encode:
-        (out / name / "tokenizer.json").write_text(text or tokenizer.to_str(), encoding="utf-8")
+        (out / name / "tokenizer.json").write_text(
+            text or tokenizer.to_str(), encoding="utf-8"
+        )
     tokenizer.no_padding()
     tokenizer.no_truncation()
-    ids = [encode(t) for t in texts] if encode else [e.ids for e in tokenizer.encode_batch_fast(texts)]
+    ids = (
+        [encode(t) for t in texts]
+        if encode
+        else [e.ids for e in tokenizer.encode_batch_fast(texts)]
+    )
     rng = random.Random(1)
     size = tokenizer.get_vocab_size()
-    ids += [[rng.randrange(rng.choice([300, size + 5])) for _ in range(rng.randrange(8))] for _ in range(200)]
+    ids += [
+        [rng.randrange(rng.choice([300, size + 5])) for _ in range(rng.randrange(8))]
+        for _ in range(200)
+    ]
     decoded = tokenizer.decode_batch(ids, skip_special_tokens=False)
     (out / name / "want.json").write_text(json.dumps({"ids": ids, "decoded": decoded}))
 
 
-def build(model, normalizer=None, splitter=None, decoder=None, processor=None, special=("<unk>", "<s>", "</s>")):
+def build(
+    model,
+    normalizer=None,
+    splitter=None,
+    decoder=None,
+    processor=None,
+    special=("<unk>", "<s>", "</s>"),
+):
     tokenizer = Tokenizer(model)
     tokenizer.normalizer, tokenizer.pre_tokenizer = normalizer, splitter
     tokenizer.decoder, tokenizer.post_processor = decoder, processor
@@ -55,7 +81,10 @@ def build(model, normalizer=None, splitter=None, decoder=None, processor=None, s
 def train(splitter, alphabet=()):
     tokenizer = build(models.BPE(), splitter=splitter, special=())
     trainer = trainers.BpeTrainer(
-        vocab_size=2000, special_tokens=["<unk>", "<s>", "</s>"], initial_alphabet=list(alphabet), show_progress=False
+        vocab_size=2000,
+        special_tokens=["<unk>", "<s>", "</s>"],
+        initial_alphabet=list(alphabet),
+        show_progress=False,
     )
     tokenizer.train_from_iterator(corpus, trainer)
     model = json.loads(tokenizer.to_str())["model"]
@@ -67,25 +96,63 @@ def as_gguf(tokenizer, rule, before=()):
     added = tokenizer.get_added_tokens_decoder()
     merges = [" ".join(m) for m in json.loads(tokenizer.to_str())["model"]["merges"]]
     types = [3 if i in added else 1 for i in range(len(tokens))]
-    return {"Model": "gpt2", "Pre": rule, "Tokens": tokens, "Types": types, "Merges": merges, "Before": before}
+    return {
+        "Model": "gpt2",
+        "Pre": rule,
+        "Tokens": tokens,
+        "Types": types,
+        "Merges": merges,
+        "Before": before,
+    }
 
 
 def words(expression):
-    return pre.Sequence([pre.Split(Regex(expression), "isolated"), pre.ByteLevel(False, use_regex=False)])
+    return pre.Sequence(
+        [
+            pre.Split(Regex(expression), "isolated"),
+            pre.ByteLevel(False, use_regex=False),
+        ]
+    )
 
 
 bos = processors.TemplateProcessing(single="<s> $A", special_tokens=[("<s>", 1)])
 
 vocab, merges = train(pre.ByteLevel(False, use_regex=False), pre.ByteLevel.alphabet())
 both = processors.Sequence([processors.ByteLevel(), bos])
-t = build(models.BPE(vocab, merges[::2], ignore_merges=True), None, words(LLAMA3), decoders.ByteLevel(), both)
+t = build(
+    models.BPE(vocab, merges[::2], ignore_merges=True),
+    None,
+    words(LLAMA3),
+    decoders.ByteLevel(),
+    both,
+)
 save("llama3", t, gguf=as_gguf(t, "llama-bpe", [1]))
-t = build(models.BPE(vocab, merges), norm.NFC(), words(LLAMA3.replace("{1,3}", "")), decoders.ByteLevel())
+t = build(
+    models.BPE(vocab, merges),
+    norm.NFC(),
+    words(LLAMA3.replace("{1,3}", "")),
+    decoders.ByteLevel(),
+)
 save("qwen2", t, gguf=as_gguf(t, "qwen2"))
 roberta = processors.RobertaProcessing(("</s>", 2), ("<s>", 1))
-t = build(models.BPE(vocab, merges), norm.Lowercase(), pre.ByteLevel(True), decoders.ByteLevel(), roberta)
-t.add_special_tokens([AddedToken("<mask>", lstrip=True), AddedToken("<|im_end|>", rstrip=True)])
-t.add_tokens([AddedToken("ing", single_word=True), AddedToken("HELLO"), AddedToken("hello w"), AddedToken("日本")])
+t = build(
+    models.BPE(vocab, merges),
+    norm.Lowercase(),
+    pre.ByteLevel(True),
+    decoders.ByteLevel(),
+    roberta,
+)
+t.add_special_tokens(
+    [AddedToken("<mask>", lstrip=True), AddedToken("<|im_end|>", rstrip=True)]
+)
+t.add_tokens(
+    [
+        AddedToken("ing", single_word=True),
+        AddedToken("HELLO"),
+        AddedToken("hello w"),
+        AddedToken("日本"),
+    ]
+)
 save("added-tokens", t)
 
 proto = io.BytesIO()
@@ -103,16 +170,31 @@ sentencepiece.SentencePieceTrainer.train(
 sp = sentencepiece.SentencePieceProcessor(model_proto=proto.getvalue())
 pieces = [sp.id_to_piece(i) for i in range(len(sp))]
 vocab = {p: i for i, p in enumerate(pieces)}
-merges = [(p[:i], p[i:]) for p in pieces[259:] for i in range(1, len(p)) if p[:i] in vocab and p[i:] in vocab]
+merges = [
+    (p[:i], p[i:])
+    for p in pieces[259:]
+    for i in range(1, len(p))
+    if p[:i] in vocab and p[i:] in vocab
+]
 
 
 def sentence_bpe(**settings):
-    return models.BPE(vocab, merges, **{"unk_token": "<unk>", "fuse_unk": True, "byte_fallback": True, **settings})
+    return models.BPE(
+        vocab,
+        merges,
+        **{"unk_token": "<unk>", "fuse_unk": True, "byte_fallback": True, **settings},
+    )
 
 
 unmark = [decoders.Replace("▁", " "), decoders.ByteFallback(), decoders.Fuse()]
 stripped = decoders.Sequence([*unmark, decoders.Strip(" ", 1, 0)])
-t = build(sentence_bpe(), norm.Sequence([norm.Prepend("▁"), norm.Replace(" ", "▁")]), None, stripped, bos)
+t = build(
+    sentence_bpe(),
+    norm.Sequence([norm.Prepend("▁"), norm.Replace(" ", "▁")]),
+    None,
+    stripped,
+    bos,
+)
 save("llama2", t)
 gguf = {
     "Model": "llama",
@@ -123,18 +205,52 @@ gguf = {
     "AddSpacePrefix": True,
 }
 # SentencePiece itself does not look for special tokens in the text.
-save("sentencepiece", t, gguf=gguf, encode=lambda s: t.encode(s).ids if "<" in s else [1, *sp.encode(s)])
-save("mistral", build(sentence_bpe(), None, pre.Metaspace(prepend_scheme="first", split=False), stripped, bos))
+save(
+    "sentencepiece",
+    t,
+    gguf=gguf,
+    encode=lambda s: t.encode(s).ids if "<" in s else [1, *sp.encode(s)],
+)
+save(
+    "mistral",
+    build(
+        sentence_bpe(),
+        None,
+        pre.Metaspace(prepend_scheme="first", split=False),
+        stripped,
+        bos,
+    ),
+)
 splitter = pre.Split(" ", "merged_with_previous")
-save("gemma", build(sentence_bpe(), norm.Replace(" ", "▁"), splitter, decoders.Sequence(unmark), bos))
-save("metaspace", build(sentence_bpe(byte_fallback=False), norm.NFKC(), pre.Metaspace(), decoders.Metaspace()))
+save(
+    "gemma",
+    build(
+        sentence_bpe(), norm.Replace(" ", "▁"), splitter, decoders.Sequence(unmark), bos
+    ),
+)
+save(
+    "metaspace",
+    build(
+        sentence_bpe(byte_fallback=False),
+        norm.NFKC(),
+        pre.Metaspace(),
+        decoders.Metaspace(),
+    ),
+)
 
-tidy = norm.Sequence([norm.NFKD(), norm.StripAccents(), norm.Strip(), norm.Replace(Regex(" {2,}"), " ")])
+tidy = norm.Sequence(
+    [norm.NFKD(), norm.StripAccents(), norm.Strip(), norm.Replace(Regex(" {2,}"), " ")]
+)
 others = {
     "whitespace": pre.Whitespace(),
-    "punctuation": pre.Sequence([pre.WhitespaceSplit(), pre.Punctuation("contiguous"), pre.Digits()]),
+    "punctuation": pre.Sequence(
+        [pre.WhitespaceSplit(), pre.Punctuation("contiguous"), pre.Digits()]
+    ),
     "inverted": pre.Split(Regex(r"\p{L}+"), "removed", invert=True),
-    **{b: pre.Split(Regex("[e ]"), b) for b in ["removed", "contiguous", "merged_with_previous", "merged_with_next"]},
+    **{
+        b: pre.Split(Regex("[e ]"), b)
+        for b in ["removed", "contiguous", "merged_with_previous", "merged_with_next"]
+    },
 }
 for name, splitter in others.items():
     save(name, build(sentence_bpe(byte_fallback=False, fuse_unk=False), tidy, splitter))

@@ -24,17 +24,25 @@ def image(m, image):
     for block in m.same:
         x = F.silu(x + block.b(F.hardswish(block.a(x))))
     x = m.down.main(x) + m.down.skip(F.max_pool2d(x, 3, 2, 1))
-    x = torch.cat([F.avg_pool2d(x, 3, 1, 1), x * F.adaptive_avg_pool2d(x, 1).sigmoid()], 1)
+    x = torch.cat(
+        [F.avg_pool2d(x, 3, 1, 1), x * F.adaptive_avg_pool2d(x, 1).sigmoid()], 1
+    )
     return {"output": m.head(F.avg_pool2d(x, 2).flatten(1)).softmax(-1)}
 
 
 def sequence(m, ids, sound):
     x = m.words(ids) + F.gelu(m.listen(sound)).transpose(1, 2)
-    x = m.norm(torch.cat([m.token.weight.expand(2, 1, 8), x], 1) + m.positions.weight[:7])
+    x = m.norm(
+        torch.cat([m.token.weight.expand(2, 1, 8), x], 1) + m.positions.weight[:7]
+    )
     x = m.rms(m.full(x, x, x)[0])
     x = m.causal(x, x, x, attn_mask=torch.ones(7, 7, dtype=torch.bool).triu(1))[0]
     x = m.states(m.gru(x)[0])[0]
-    return {"states": x, "last": x[:, -1], "average": x.reshape(2, -1, 2, 2).mean((1, -1)).tanh()}
+    return {
+        "states": x,
+        "last": x[:, -1],
+        "average": x.reshape(2, -1, 2, 2).mean((1, -1)).tanh(),
+    }
 
 
 @torch.no_grad()
@@ -42,7 +50,11 @@ def save(name, model, forward, **inputs):
     for key, array in model.eval().state_dict().items():
         if array.ndim == 1:  # norms and some biases start as all ones or zeros
             array += torch.rand_like(array) / (2 if "var" in key else 5)
-    for suffix, arrays in {"": model.state_dict(), "-in": inputs, "-out": forward(model, **inputs)}.items():
+    for suffix, arrays in {
+        "": model.state_dict(),
+        "-in": inputs,
+        "-out": forward(model, **inputs),
+    }.items():
         np.savez(f"{sys.argv[1]}/{name}{suffix}.npz", **arrays)
 
 
@@ -50,7 +62,10 @@ torch.manual_seed(1)
 layers = group(
     stem=nn.Conv2d(4, 8, (4, 3), 2, bias=False),
     norm=nn.BatchNorm2d(8, 0.001),
-    same=nn.ModuleList(group(a=nn.Conv2d(8, 16, 3, 1, 2, 2, 8), b=nn.Conv2d(16, 8, 1, groups=2)) for _ in range(2)),
+    same=nn.ModuleList(
+        group(a=nn.Conv2d(8, 16, 3, 1, 2, 2, 8), b=nn.Conv2d(16, 8, 1, groups=2))
+        for _ in range(2)
+    ),
     down=group(main=nn.Conv2d(8, 6, 3, 2, 1), skip=nn.Conv2d(8, 6, 1)),
     head=nn.Linear(24, 5),
 )
@@ -67,5 +82,16 @@ layers = group(
     gru=nn.GRU(8, 5, batch_first=True),
     states=nn.LSTM(5, 4, batch_first=True),
 )
-save("sequence", layers, sequence, ids=torch.randint(11, (2, 6)), sound=torch.randn(2, 3, 8))
-save("resnet18", torchvision.models.resnet18(), lambda m, image: {"output": m(image)}, image=torch.randn(1, 3, 64, 64))
+save(
+    "sequence",
+    layers,
+    sequence,
+    ids=torch.randint(11, (2, 6)),
+    sound=torch.randn(2, 3, 8),
+)
+save(
+    "resnet18",
+    torchvision.models.resnet18(),
+    lambda m, image: {"output": m(image)},
+    image=torch.randn(1, 3, 64, 64),
+)

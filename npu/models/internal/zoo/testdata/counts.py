@@ -22,19 +22,32 @@ class KeywordSpotter(nn.Module):
         self.head = nn.Sequential(nn.Linear(128, 128), nn.Linear(128, 12))
 
     def forward(self, x):
-        return self.head(self.gru(self.convolutions(x).mean(3).transpose(1, 2))[0][:, -1])
+        return self.head(
+            self.gru(self.convolutions(x).mean(3).transpose(1, 2))[0][:, -1]
+        )
 
 
 def count(model, x):
     with FlopCounterMode(display=False) as counter:
         model.eval()(x)
-    return {"Parameters": sum(p.numel() for p in model.parameters()), "MACs": counter.get_total_flops() // 2}
+    return {
+        "Parameters": sum(p.numel() for p in model.parameters()),
+        "MACs": counter.get_total_flops() // 2,
+    }
 
 
-names = {"resnet18": "resnet18", "resnet50": "resnet50", "mobilenetv2": "mobilenet_v2", "vgg16": "vgg16"}
+names = {
+    "resnet18": "resnet18",
+    "resnet50": "resnet50",
+    "mobilenetv2": "mobilenet_v2",
+    "vgg16": "vgg16",
+}
 names["vit-base"] = "vit_b_16"
 with torch.device("meta"):
-    counts = {ours: count(models.get_model(theirs), torch.empty(1, 3, 224, 224)) for ours, theirs in names.items()}
+    counts = {
+        ours: count(models.get_model(theirs), torch.empty(1, 3, 224, 224))
+        for ours, theirs in names.items()
+    }
     bert = transformers.BertModel(transformers.BertConfig(attn_implementation="eager"))
     counts["bert-base"] = count(bert, torch.zeros(1, 128, dtype=torch.long))
 counts["kws"] = count(KeywordSpotter(), torch.zeros(1, 1, 49, 10))
