@@ -8,14 +8,37 @@ import numpy as np
 random = np.random.default_rng(1)
 w = gguf.GGUFWriter(f"{sys.argv[1]}/all.gguf", "llama")
 w.add_custom_alignment(64)
-for kind in "uint8 int8 uint16 int16 uint32 int32 uint64 int64 float32 float64".split():
+for kind in [
+    "uint8",
+    "int8",
+    "uint16",
+    "int16",
+    "uint32",
+    "int32",
+    "uint64",
+    "int64",
+    "float32",
+    "float64",
+]:
     getattr(w, f"add_{kind}")(kind, 100 if kind.startswith("u") else -100)
 w.add_bool("bool", True)
 w.add_array("strings", ["é", "b c"])
 w.add_array("numbers", [1.5, -2.0])
 
 expected = {}
-for name in "F32 F16 BF16 Q4_0 Q4_1 Q5_0 Q5_1 Q8_0 Q4_K Q5_K Q6_K".split():
+for name in [
+    "F32",
+    "F16",
+    "BF16",
+    "Q4_0",
+    "Q4_1",
+    "Q5_0",
+    "Q5_1",
+    "Q8_0",
+    "Q4_K",
+    "Q5_K",
+    "Q6_K",
+]:
     kind = gguf.GGMLQuantizationType[name]
     # Random bytes reach every bit of a block, which quantized values would not.
     shape = gguf.quant_shape_to_byte_shape((2, 9, 512), kind)
