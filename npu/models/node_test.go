@@ -38,7 +38,7 @@ func TestONNXNodeTests(t *testing.T) {
 	}
 	namesItsCause := regexp.MustCompile(`(node|input|weight) "[^"]+"|"[^"]+" is empty|opset \d+ is not`)
 	passed, refused := 0, 0
-	untested := slices.DeleteFunc(onnx.Operators(), func(op string) bool { return strings.Contains(op, ".") })
+	untested := onnx.Operators()
 	for _, c := range cases {
 		path := filepath.Join(dir, c.Name, "model.onnx")
 		g, err := models.Load(path)
@@ -55,7 +55,7 @@ func TestONNXNodeTests(t *testing.T) {
 		}
 	}
 	t.Logf("of %d cases, %d pass and %d are refused", len(cases), passed, refused)
-	if passed < 1500 {
+	if passed < 1550 {
 		t.Errorf("only %d cases pass", passed)
 	}
 	// NonZero takes only constants, and is in onnx_cases.py.

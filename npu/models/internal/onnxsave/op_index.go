@@ -66,3 +66,9 @@ func cumProd(n *node) tensor {
 	}
 	return y
 }
+
+// dft puts the signals in a batch, which onnxruntime needs. ONNX's default axis is the registry's.
+func dft(n *node) tensor {
+	shape := n.Shape()
+	return n.reshape(n.apply("DFT", nil, n.reshape(n.in(0, precise), -1, shape[len(shape)-2], 2)), shape...)
+}

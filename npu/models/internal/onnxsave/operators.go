@@ -15,6 +15,7 @@ var exporters = map[string]exporter{
 	"Conv":         conv,
 	"CumProd":      cumProd,
 	"CumSum":       cumSum,
+	"DFT":          dft,
 	"Dot":          dot,
 	"Equal":        comparison,
 	"Expm1":        expm1,
