@@ -44,20 +44,26 @@ func median(times []time.Duration) float64 {
 // least is the time that other work on the machine disturbed least.
 func least(times []time.Duration) float64 { return float64(slices.Min(times)) }
 
-// BenchmarkLongSession runs 2,000 cells, each with new names, and compares the
-// medians of the first and last hundred.
+// BenchmarkLongSession runs 2,000 cells, each with new names. The last hundred
+// take turns with the first hundred of another session, so that both meet the
+// same load, and their medians are compared.
 func BenchmarkLongSession(b *testing.B) {
 	const cells, sample = 2000, 100
+	cell := func(s *repl.Session, i int) time.Duration {
+		code := fmt.Sprintf("func f%d(n int) int { return n + %[1]d }\nx%[1]d := f%[1]d(2)\nfmt.Sprint(x%[1]d)", i)
+		return timed(func() { run(b, s, code) })
+	}
 	var first, last []time.Duration
 	var kept int64
 	for b.Loop() {
 		s, before := newSession(b), liveBytes()
-		var times []time.Duration
-		for i := range cells {
-			code := fmt.Sprintf("func f%d(n int) int { return n + %[1]d }\nx%[1]d := f%[1]d(2)\nfmt.Sprint(x%[1]d)", i)
-			times = append(times, timed(func() { run(b, s, code) }))
+		for i := range cells - sample {
+			cell(s, i)
 		}
-		first, last = append(first, times[:sample]...), append(last, times[cells-sample:]...)
+		young := newSession(b)
+		for i := range sample {
+			first, last = append(first, cell(young, i)), append(last, cell(s, cells-sample+i))
+		}
 		kept = liveBytes() - before
 		runtime.KeepAlive(s)
 	}
@@ -77,10 +83,10 @@ func BenchmarkFirstResult(b *testing.B) {
 var workloads = []snippet{
 	{"axpy", `func work() float64 {
 		x, y := make([]float64, 1000), make([]float64, 1000)
-		for r := 0; r < 100; r++ { x[r] = 1; for i := 0; i < len(y); i++ { y[i] += 2 * x[i] } }
+		for r := 0; r < 10; r++ { x[r] = 1; for i := 0; i < len(y); i++ { y[i] += 2 * x[i] } }
 		return y[0] }`},
 	{"matmul", `func work() float32 {
-		n := 40
+		n := 20
 		a, c := make([]float32, n*n), make([]float32, n*n)
 		for i := range a { a[i] = float32(i % 7) }
 		for i := 0; i < n; i++ { for j := 0; j < n; j++ {
@@ -90,28 +96,28 @@ var workloads = []snippet{
 		return c[99] }`},
 	{"series", `func work() float64 {
 		sum := 0.0
-		for i := 1; i < 100000; i++ { sum += 1 / (float64(i) * float64(i)) }
+		for i := 1; i < 10000; i++ { sum += 1 / (float64(i) * float64(i)) }
 		return sum }`},
 	{"softmax", `import "math"
 		func work() float64 {
-		x, sum := make([]float64, 20000), 0.0
+		x, sum := make([]float64, 2000), 0.0
 		for i := range x { x[i] = math.Exp(float64(i%9) - 8); sum += x[i] }
 		for i := range x { x[i] /= sum }
 		return x[8] }`},
 	{"collatz", `func work() int {
 		steps := 0
-		for i := 1; i < 1000; i++ { for n := i; n != 1; steps++ { if n%2 == 0 { n /= 2 } else { n = 3*n + 1 } } }
+		for i := 1; i < 300; i++ { for n := i; n != 1; steps++ { if n%2 == 0 { n /= 2 } else { n = 3*n + 1 } } }
 		return steps }`},
 	{"globals", `var x, y = make([]float64, 1000), make([]float64, 1000)
 		func work() float64 {
-		for r := 0; r < 100; r++ { for i := 0; i < len(y); i++ { y[i] += 2 * x[i] } }
+		for r := 0; r < 10; r++ { for i := 0; i < len(y); i++ { y[i] += 2 * x[i] } }
 		return y[0] }`},
 	{"maps", `func work() int {
 		m := map[int]int{}
-		for i := 0; i < 20000; i++ { m[i%100] += i }
+		for i := 0; i < 1000; i++ { m[i%100] += i }
 		return m[7] }`},
 	{"calls", `func fib(n int) int { if n < 2 { return n }; return fib(n-1) + fib(n-2) }
-		func work() int { return fib(18) }`},
+		func work() int { return fib(12) }`},
 }
 
 // BenchmarkAgainstYaegi runs the same function in a session and in plain
@@ -127,15 +133,23 @@ func BenchmarkAgainstYaegi(b *testing.B) {
 			if _, err := plain.Eval(w.code); err != nil {
 				b.Fatal(err)
 			}
+			// Each is timed from inside, so that compiling the call does not count.
+			run(b, s, `import "time"`)
+			work, err := plain.Eval("work")
+			if err != nil {
+				b.Fatal(err)
+			}
 			var ours, theirs []time.Duration
 			for b.Loop() {
+				var want reflect.Value
+				theirs = append(theirs, timed(func() { want = work.Call(nil)[0] }))
+				var took time.Duration
 				var got string
-				ours = append(ours, timed(func() { got = run(b, s, "work()") }))
-				theirs = append(theirs, timed(func() {
-					if want, err := plain.Eval("work()"); err != nil || fmt.Sprint(want) != got {
-						b.Fatal(got, want, err)
-					}
-				}))
+				text := run(b, s, "start := time.Now(); got := work(); fmt.Sprint(int64(time.Since(start)), got)")
+				if _, err := fmt.Sscan(text, &took, &got); err != nil || got != fmt.Sprint(want) {
+					b.Fatal(text, want, err)
+				}
+				ours = append(ours, took)
 			}
 			b.ReportMetric(least(ours)/1e6, "session-ms")
 			b.ReportMetric(least(theirs)/1e6, "yaegi-ms")

@@ -61,6 +61,9 @@ func (s *scheduler) releaseOperands(instr ssa.Instruction) {
 
 // isRead reports whether the compiler leaves instr to the end of its statement.
 func isRead(instr ssa.Instruction) bool {
+	if v, ok := instr.(ssa.Value); ok && len(*v.Referrers()) == 0 {
+		return false // it is there to panic, as in f(&*p)
+	}
 	switch instr := instr.(type) {
 	case *ssa.BinOp, *ssa.ChangeType, *ssa.Field, *ssa.FieldAddr, *ssa.Index, *ssa.IndexAddr, *ssa.MakeInterface, *ssa.ChangeInterface:
 		return true
