@@ -9,6 +9,7 @@ import (
 	"io"
 	"net/http"
 	"net/url"
+	"slices"
 	"strconv"
 	"strings"
 )
@@ -104,6 +105,7 @@ func (s settings) list(ctx context.Context, n reference) (commit string, files [
 			files = append(files, sibling.RFilename)
 		}
 	}
+	slices.Sort(files)
 	return listing.SHA, files, nil
 }
 
