@@ -10,7 +10,7 @@ import (
 	"npulab/npu"
 )
 
-var publicFolder = flag.String("public", "", "test all the public models, and keep their 1 GB of files in this `folder`")
+var publicFolder = flag.String("public", "", "test all the public models, and keep their files in this `folder`")
 
 // publicModels are those of testdata/public_models.py.
 var publicModels = []struct {
