@@ -202,7 +202,7 @@ func (c call) selection(shape npu.Shape, index []any) (s selection) {
 func (c call) offsetsOf(index *npu.Tensor, shape npu.Shape, axis int) *npu.Tensor {
 	values := integers(index)
 	if own := index.Shape(); index.DType() == npu.Bool {
-		if !slices.Equal(own, shape[axis:axis+len(own)]) {
+		if !slices.EqualFunc(own, shape[axis:axis+len(own)], func(mask, size int) bool { return mask == size || mask == 0 }) {
 			c.fail("a mask of shape %v does not fit shape %v from axis %d on", own, shape, axis)
 		}
 		var list []int
