@@ -272,8 +272,8 @@ def arange_case() -> Case:
 
 
 def linspace_case() -> Case:
-    args: list[Any] = [rng.normal(), rng.normal(), between(-1, 9)]
-    return args, lambda: np.linspace(*args, dtype="f4")
+    start, stop, n = rng.normal(), rng.normal(), between(-1, 9)
+    return [start, stop, n], lambda: np.linspace(start, stop, n, dtype="f4")
 
 
 def creation(f: Function, *first: float) -> Maker:
