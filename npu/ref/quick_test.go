@@ -140,3 +140,17 @@ func TestLaterRunsLeaveResultsAloneAndSeeNewOutputs(t *testing.T) {
 		t.Error("a result is wrong")
 	}
 }
+
+func TestMaxSeesEveryPlaceOfARow(t *testing.T) {
+	for n := 1; n <= 130; n++ {
+		for place := range n {
+			row, g := make([]float64, n), npu.NewGraph("")
+			row[place] = 1
+			x, _ := npu.FromValues(npu.F32, row, n)
+			got, err := Eval(npu.ReduceMax(g.Const("row", x)))
+			if err != nil || got.Float64s()[0] != 1 {
+				t.Fatalf("a 1 at place %d of %d gives %v, %v", place, n, got, err)
+			}
+		}
+	}
+}

@@ -62,7 +62,7 @@ func (e *evaluator) reduce(s *step, x strided) (strided, error) {
 func foldFloat32s(op simd.Binary, result float32, xs, scratch []float32) float32 {
 	// The order does not matter to Max and Min, so they fold half onto half.
 	for op != simd.Add && len(xs) >= 16 {
-		half := (len(xs)/2 + 7) &^ 7
+		half := ((len(xs)+1)/2 + 7) &^ 7
 		op.Apply(scratch[:half], xs, xs[len(xs)-half:])
 		xs = scratch[:half]
 	}
