@@ -23,6 +23,7 @@ type Plot struct {
 	caption string
 	height  vg.Length
 	paint   func(sheet)
+	text    func() string // the picture in characters
 	err     error
 }
 
@@ -45,7 +46,7 @@ func (p *Plot) String() string {
 	return p.caption
 }
 
-// MIMEBundle gives the plot as a PNG image, for notebooks and terminals.
+// MIMEBundle gives the plot as a PNG image and as text, for notebooks and terminals.
 func (p *Plot) MIMEBundle() (map[string][]byte, error) {
 	if err := p.problem(); err != nil {
 		return nil, err
@@ -54,7 +55,7 @@ func (p *Plot) MIMEBundle() (map[string][]byte, error) {
 	if err != nil {
 		return nil, err
 	}
-	return map[string][]byte{"image/png": data}, nil
+	return map[string][]byte{"image/png": data, "text/plain": []byte(p.caption + "\n" + p.text())}, nil
 }
 
 // Save writes the plot in the format that path ends in: .png, .svg or .pdf.

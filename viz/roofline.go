@@ -22,7 +22,7 @@ func Roofline(p *sim.Profile) *Plot {
 	if err != nil {
 		return failed("roofline", err)
 	}
-	return &Plot{caption: r.title + ": " + r.subtitle, height: rooflineHeight, paint: r.paint}
+	return &Plot{caption: r.title + ": " + r.subtitle, height: rooflineHeight, paint: r.paint, text: r.text}
 }
 
 type roofline struct {

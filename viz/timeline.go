@@ -35,6 +35,7 @@ func Timeline(p *sim.Profile) *Plot {
 		caption: t.title + ": " + t.subtitle,
 		height:  t.frame.Max.Y + t.ops.height() + headerHeight,
 		paint:   t.paint,
+		text:    t.text,
 	}
 }
 
