@@ -18,17 +18,19 @@ import (
 func readAfterCalls(fn *ssa.Function) {
 	statements := statementsOf(fn)
 	for _, b := range fn.Blocks {
-		var s scheduler
+		s := scheduler{unseen: map[ssa.Value]bool{}}
 		var current ast.Node
 		for _, instr := range b.Instrs {
 			if pos := instr.Pos(); pos.IsValid() {
 				if n := statements.innermost(pos); n != current {
 					s.releaseAll()
+					clear(s.unseen)
 					current = n
 				}
 			}
+			s.track(instr)
 			switch {
-			case current != nil && isRead(instr):
+			case current != nil && (isRead(instr) || s.fills(instr)):
 				s.held = append(s.held, instr)
 				continue
 			case mayOvertake(instr):
@@ -42,7 +44,51 @@ func readAfterCalls(fn *ssa.Function) {
 	}
 }
 
-type scheduler struct{ done, held []ssa.Instruction }
+type scheduler struct {
+	done, held []ssa.Instruction
+	unseen     map[ssa.Value]bool // memory that this statement made and has only been filling
+}
+
+func (s *scheduler) track(instr ssa.Instruction) {
+	for _, memory := range exposedBy(instr) {
+		delete(s.unseen, memory)
+	}
+	if memory, ok := instr.(*ssa.Alloc); ok {
+		s.unseen[memory] = true
+	}
+}
+
+// fills reports whether instr stores an element of a composite literal, or a
+// variadic argument. That can wait until the whole is used.
+func (s *scheduler) fills(instr ssa.Instruction) bool {
+	store, ok := instr.(*ssa.Store)
+	return ok && s.unseen[container(store.Addr)]
+}
+
+// container returns what address is a field or an element of, at any depth.
+func container(address ssa.Value) ssa.Value {
+	switch part := address.(type) {
+	case *ssa.FieldAddr:
+		return container(part.X)
+	case *ssa.IndexAddr:
+		return container(part.X)
+	}
+	return address
+}
+
+// exposedBy returns the memory whose contents instr may read or pass on.
+func exposedBy(instr ssa.Instruction) (list []ssa.Value) {
+	switch instr := instr.(type) {
+	case *ssa.FieldAddr, *ssa.IndexAddr:
+		return nil
+	case *ssa.Store:
+		return []ssa.Value{container(instr.Val)}
+	}
+	for _, operand := range instr.Operands(nil) {
+		list = append(list, container(*operand))
+	}
+	return list
+}
 
 func (s *scheduler) releaseAll() { s.done, s.held = append(s.done, s.held...), nil }
 
@@ -50,12 +96,26 @@ func (s *scheduler) releaseAll() { s.done, s.held = append(s.done, s.held...), n
 func (s *scheduler) releaseOperands(instr ssa.Instruction) {
 	for _, operand := range instr.Operands(nil) {
 		if def, ok := (*operand).(ssa.Instruction); ok {
-			if i := slices.Index(s.held, def); i >= 0 {
-				s.held = slices.Delete(s.held, i, i+1)
-				s.releaseOperands(def)
-				s.done = append(s.done, def)
+			s.release(def)
+		}
+	}
+	for _, memory := range exposedBy(instr) {
+		if _, ok := memory.(*ssa.Alloc); !ok {
+			continue
+		}
+		for _, held := range slices.Clone(s.held) {
+			if store, ok := held.(*ssa.Store); ok && container(store.Addr) == memory {
+				s.release(store)
 			}
 		}
+	}
+}
+
+func (s *scheduler) release(instr ssa.Instruction) {
+	if i := slices.Index(s.held, instr); i >= 0 {
+		s.held = slices.Delete(s.held, i, i+1)
+		s.releaseOperands(instr)
+		s.done = append(s.done, instr)
 	}
 }
 
@@ -67,6 +127,9 @@ func isRead(instr ssa.Instruction) bool {
 	switch instr := instr.(type) {
 	case *ssa.BinOp, *ssa.ChangeType, *ssa.Field, *ssa.FieldAddr, *ssa.Index, *ssa.IndexAddr, *ssa.MakeInterface, *ssa.ChangeInterface:
 		return true
+	case *ssa.Slice:
+		literal, ok := instr.X.(*ssa.Alloc)
+		return ok && literal.Comment == "slicelit"
 	case *ssa.Lookup:
 		return !instr.CommaOk
 	case *ssa.UnOp:
@@ -80,23 +143,11 @@ func isRead(instr ssa.Instruction) bool {
 // mayOvertake reports whether instr is part of evaluating a statement's
 // operands, as opposed to carrying the statement out.
 func mayOvertake(instr ssa.Instruction) bool {
-	switch instr := instr.(type) {
+	switch instr.(type) {
 	case *ssa.Call, *ssa.UnOp, *ssa.Extract, *ssa.Alloc, *ssa.Convert, *ssa.Slice, *ssa.MakeClosure, *ssa.MakeSlice, *ssa.TypeAssert:
 		return true
-	case *ssa.Store:
-		return fillsArguments(instr.Addr)
 	}
 	return false
-}
-
-// fillsArguments reports whether address is in the list that a variadic call gets.
-func fillsArguments(address ssa.Value) bool {
-	element, ok := address.(*ssa.IndexAddr)
-	if !ok {
-		return false
-	}
-	list, ok := element.X.(*ssa.Alloc)
-	return ok && list.Comment == "varargs"
 }
 
 // A statementList holds a function's statements, each before those inside it.
