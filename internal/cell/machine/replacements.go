@@ -11,6 +11,7 @@ import (
 	"sync"
 	"sync/atomic"
 	"time"
+	"unsafe"
 
 	"npulab/internal/cell/rtype"
 )
@@ -48,7 +49,8 @@ var replacements = map[string]any{
 
 	"(*sync.Mutex).Unlock":    func(m *sync.Mutex) { checkLocked(m); m.Unlock() },
 	"(*sync.RWMutex).Unlock":  func(m *sync.RWMutex) { checkLocked(m); m.Unlock() },
-	"(*sync.RWMutex).RUnlock": func(m *sync.RWMutex) { checkLocked(m); m.RUnlock() },
+	"(*sync.RWMutex).RUnlock": func(m *sync.RWMutex) { checkReadLocked(m); m.RUnlock() },
+	"(*sync.Cond).Wait":       func(c *sync.Cond) { checkLocked(c.L); c.Wait() },
 
 	// Every instance of atomic.Pointer has the same erased form.
 	"(*sync/atomic.Pointer[T]).Load":           (*atomic.Pointer[byte]).Load,
@@ -116,12 +118,33 @@ func sleep(d time.Duration) {
 	wait(reflect.SelectCase{Dir: reflect.SelectRecv, Chan: reflect.ValueOf(time.After(d))})
 }
 
-func checkLocked(m interface {
-	TryLock() bool
-	Unlock()
-}) {
-	if m.TryLock() {
-		m.Unlock()
-		end(KindPanic, "sync: unlock of unlocked mutex")
+// checkLocked fails the cell where unlocking l would end the process.
+func checkLocked(l sync.Locker) {
+	switch m := l.(type) {
+	case *sync.Mutex:
+		if m.TryLock() {
+			m.Unlock()
+			end(KindPanic, "sync: unlock of unlocked mutex")
+		}
+	case *sync.RWMutex:
+		if m.TryRLock() { // it is free, or only readers have it
+			m.RUnlock()
+			end(KindPanic, "sync: Unlock of unlocked RWMutex")
+		}
+	}
+}
+
+// readerCount is the field in which an RWMutex counts its readers, less
+// writerBias while a writer has it or waits. No method tells those two apart.
+var readerCount, _ = reflect.TypeFor[sync.RWMutex]().FieldByName("readerCount")
+
+const writerBias = 1 << 30
+
+func checkReadLocked(m *sync.RWMutex) {
+	if readerCount.Type != reflect.TypeFor[atomic.Int32]() {
+		return
+	}
+	if n := (*atomic.Int32)(unsafe.Add(unsafe.Pointer(m), readerCount.Offset)).Load(); n == 0 || n == -writerBias {
+		end(KindPanic, "sync: RUnlock of unlocked RWMutex")
 	}
 }
