@@ -54,6 +54,9 @@ func plainText(value any) string {
 		return fmt.Sprint(value)
 	}
 	v := reflect.ValueOf(value)
+	if containsItself(reflect.Indirect(v), map[reference]bool{}) {
+		return fmt.Sprintf("%T (not shown: it contains itself)", value)
+	}
 	if v.Kind() != reflect.Slice || v.Len() <= maxElements {
 		return fmt.Sprintf("%+v", value)
 	}
