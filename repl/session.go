@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"strings"
 	"sync"
 	"sync/atomic"
 
@@ -68,6 +69,7 @@ func (s *Session) Run(ctx context.Context, c Cell) (Bundle, error) {
 	host := &cellHost{display: c.Display}
 	failure := s.machine.Run(ctx, host, entries)
 	s.program.Forget(s.scope.DefineVariables(unit, int(host.declared.Load()))...)
+	s.noteStale()
 	unit.Ran(int(host.declared.Load()), failure != nil)
 	result := host.close()
 	if failure != nil {
@@ -122,9 +124,34 @@ func (s *Session) renewOutdated(unit *check.Unit, renewals map[string]int) (gene
 				continue
 			}
 		}
-		fmt.Fprintf(os.Stderr, "note: %s (%s:%d) keeps the old %s until its cell is run again\n", o.Name, o.Source.Name, o.Source.Line, o.Because)
+		noteKept([]string{fmt.Sprintf("%s (%s:%d)", o.Name, o.Source.Name, o.Source.Line)}, o.Because)
 	}
 	return generic
+}
+
+// maxNamed is how many stale definitions a note names.
+const maxNamed = 5
+
+// noteStale says which definitions go on using what a cell has replaced.
+func (s *Session) noteStale() {
+	for list := s.scope.Stale(); len(list) > 0; {
+		kept := list[0].Keeps
+		var users []string
+		for ; len(list) > 0 && list[0].Keeps == kept; list = list[1:] {
+			users = append(users, fmt.Sprintf("%s (%s:%d)", list[0].Name, list[0].Source.Name, list[0].Source.Line))
+		}
+		noteKept(users, kept)
+	}
+}
+
+func noteKept(users []string, kept string) {
+	format, names := "note: %s keep the old %s until their cells are run again\n", strings.Join(users[:min(len(users), maxNamed)], ", ")
+	if len(users) == 1 {
+		format = "note: %s keeps the old %s until its cell is run again\n"
+	} else if len(users) > maxNamed {
+		names += fmt.Sprintf(" and %d more", len(users)-maxNamed)
+	}
+	fmt.Fprintf(os.Stderr, format, names, kept)
 }
 
 // A cellHost takes what one cell tells the session, from any goroutine.

@@ -7,6 +7,7 @@ import (
 	"go/types"
 	"reflect"
 	"runtime"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -230,6 +231,7 @@ func (c *checker) finish() error {
 		c.defineDecl(decl)
 	}
 	c.recordSources()
+	c.recordLiterals()
 	if u.WholeFile {
 		if c.declared["main"] {
 			u.Entry, _ = u.Package.Scope().Lookup("main").(*types.Func)
@@ -265,6 +267,9 @@ func (c *checker) define(obj types.Object, step int) {
 	d.Body, _ = obj.(*types.Func)
 	if old := c.names[obj.Name()]; old != nil && inCell(old) {
 		d.changesKind = reflect.TypeOf(old) != reflect.TypeOf(obj) && types.Identical(types.Default(old.Type()), types.Default(obj.Type()))
+	}
+	if slices.ContainsFunc(c.missed[obj.Name()], func(t types.Type) bool { return types.Identical(t, obj.Type()) }) {
+		d.changesKind = true
 	}
 	candidates := []types.Object{c.unset[obj.Name()], c.names[obj.Name()]}
 	for _, earlier := range c.unit.Definitions {

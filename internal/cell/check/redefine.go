@@ -16,6 +16,7 @@ type record struct {
 	source  Text
 	uses    map[string]types.Object // the session's names that it mentions
 	methods []string                // those declared in the same cell as a type
+	holder  types.Object            // the variable, in a record of function literals
 }
 
 // declarations calls f with the key and the syntax of each declaration that gets a record.
@@ -85,11 +86,19 @@ func (c *checker) sessionNamesIn(root ast.Node) map[string]types.Object {
 		if obj == nil {
 			continue
 		}
-		if _, found := u.Info.Scopes[c.cell.decls].LookupParent(id.Name, token.NoPos); found == obj && !strings.HasPrefix(id.Name, packagePrefix) {
+		if key := methodKey(obj); key != "" {
+			uses[key] = obj
+		} else if c.isSessionName(obj) && obj.Name() == id.Name && !strings.HasPrefix(id.Name, packagePrefix) {
 			uses[id.Name] = obj
 		}
 	}
 	return uses
+}
+
+// isSessionName reports whether obj is what its name means outside any function.
+func (c *checker) isSessionName(obj types.Object) bool {
+	_, found := c.unit.Info.Scopes[c.cell.decls].LookupParent(obj.Name(), token.NoPos)
+	return found == obj
 }
 
 func (s *Scope) methodRecords(typeName string) (keys []string) {
@@ -108,6 +117,9 @@ func (s *Scope) methodRecords(typeName string) (keys []string) {
 // stillMeans reports whether code that was compiled when name meant old would
 // be compiled the same now.
 func (s *Scope) stillMeans(name string, old types.Object) bool {
+	if named := receiverOf(old); named != nil {
+		return slices.Contains(slices.Collect(named.Origin().Methods()), old.(*types.Func).Origin())
+	}
 	now := s.names[name]
 	switch old := old.(type) {
 	case *types.PkgName:

@@ -24,6 +24,11 @@ type Scope struct {
 	unset   map[string]types.Object // variables whose declaration a failed cell did not reach
 	records map[string]*record      // by name, or Type.Method
 	origins sync.Map                // *token.File to *parsed; read when a goroutine fails
+
+	literals map[string]*record      // by the variable that holds them
+	changed  map[string]types.Object // what names meant before the latest cell, if older code cannot follow
+	stale    []Stale                 // methods that the latest cell's types have lost
+	missed   map[string][]types.Type // the types that names had when older functions last saw them
 }
 
 // NewScope returns a scope with the prelude and the preloaded packages.
@@ -35,6 +40,7 @@ func NewScope(lib *library.Library) (*Scope, error) {
 	s := &Scope{
 		library: lib, prelude: prelude, imports: library.Preloaded(),
 		names: map[string]types.Object{}, unset: map[string]types.Object{}, records: map[string]*record{},
+		literals: map[string]*record{}, changed: map[string]types.Object{}, missed: map[string][]types.Type{},
 	}
 	for _, name := range []string{"must", "display", "updateDisplay", "clearOutput", "input", "inputPassword"} {
 		s.names[name] = prelude.Scope().Lookup(name)
@@ -81,9 +87,10 @@ type Unit struct {
 	Extended    []*types.Named // earlier types whose methods it changes
 	WholeFile   bool           // its variables start at zero, as a program's do
 
-	imports map[string]types.Object // what its import declarations bind
-	records map[string]*record
-	undo    []func()
+	imports  map[string]types.Object // what its import declarations bind
+	records  map[string]*record
+	literals map[string]*record
+	undo     []func()
 
 	entry      *Entry
 	statements []ast.Stmt
@@ -98,7 +105,8 @@ type Definition struct {
 	Step     int          // for a variable, how many declarations must run before it exists
 
 	// changesKind is set when, say, a variable takes the name of a constant of
-	// its type. The name is bound at once, for older functions to be renewed.
+	// its type, or a name gets back the type that older functions knew it by.
+	// The name is bound at once, for older functions to be renewed.
 	changesKind bool
 }
 
@@ -120,12 +128,15 @@ func (s *Scope) Define(u *Unit) (hidden []types.Object) {
 			delete(s.names, name)
 			delete(s.records, name)
 		} else {
-			hidden = s.bind(obj, hidden)
+			hidden = s.bind(u, obj, hidden)
 		}
 	}
 	for _, d := range u.Definitions {
-		if (d.Step == 0 || d.changesKind) && !isMethod(d.Object) {
-			hidden = s.bind(d.Object, hidden)
+		switch named := receiverOf(d.Object); {
+		case named != nil && slices.Contains(u.Extended, named):
+			s.changed[methodKey(d.Object)] = d.Object
+		case (d.Step == 0 || d.changesKind) && !isMethod(d.Object):
+			hidden = s.bind(u, d.Object, hidden)
 		}
 	}
 	maps.Copy(s.records, u.records)
@@ -142,21 +153,30 @@ func (s *Scope) DefineVariables(u *Unit, steps int) (hidden []types.Object) {
 			hidden = append(hidden, s.unset[name])
 			s.unset[name] = d.Object
 		case d.Step > 0:
-			hidden = s.bind(d.Object, hidden)
+			hidden = s.bind(u, d.Object, hidden)
+		}
+	}
+	for name, r := range u.literals {
+		if s.names[name] == r.holder {
+			s.literals[name] = r
 		}
 	}
 	return hidden
 }
 
-func (s *Scope) bind(obj types.Object, hidden []types.Object) []types.Object {
+func (s *Scope) bind(u *Unit, obj types.Object, hidden []types.Object) []types.Object {
 	name := obj.Name()
-	hidden = append(hidden, s.names[name], s.unset[name])
-	if _, wasType := s.names[name].(*types.TypeName); wasType {
-		for _, key := range s.methodRecords(name) {
-			delete(s.records, key)
-		}
+	old := s.names[name]
+	hidden = append(hidden, old, s.unset[name])
+	if _, wasType := old.(*types.TypeName); wasType {
+		s.dropMethods(name, u)
 	}
 	s.names[name] = obj
+	if old != nil && inCell(old) && !s.stillMeans(name, old) {
+		s.changed[name] = old
+	}
+	s.missed[name] = slices.DeleteFunc(s.missed[name], func(t types.Type) bool { return types.Identical(t, obj.Type()) })
+	delete(s.literals, name)
 	delete(s.unset, name)
 	delete(s.records, name)
 	return hidden
