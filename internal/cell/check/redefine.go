@@ -81,6 +81,11 @@ func (c *checker) recordSources() {
 func (c *checker) sessionNamesIn(root ast.Node) map[string]types.Object {
 	u, uses := c.unit, map[string]types.Object{}
 	for n := range ast.Preorder(root) {
+		if e, ok := n.(*ast.SelectorExpr); ok && u.Info.Selections[e] != nil {
+			for _, key := range overriders(u.Info.Selections[e]) {
+				uses[key] = promoted
+			}
+		}
 		id, _ := n.(*ast.Ident)
 		obj := u.Info.Uses[id]
 		if obj == nil {
@@ -93,6 +98,28 @@ func (c *checker) sessionNamesIn(root ast.Node) map[string]types.Object {
 		}
 	}
 	return uses
+}
+
+// promoted stands in a record for a Type.Name that an embedded field supplied.
+var promoted = types.NewLabel(token.NoPos, nil, "promoted")
+
+// overriders lists the methods that, if declared, would hide a promoted selection.
+func overriders(selection *types.Selection) (keys []string) {
+	t, path := selection.Recv(), selection.Index()
+	for _, i := range path[:len(path)-1] {
+		if pointer, ok := t.Underlying().(*types.Pointer); ok {
+			t = pointer.Elem()
+		}
+		if named, ok := types.Unalias(t).(*types.Named); ok && inCell(named.Obj()) {
+			keys = append(keys, named.Obj().Name()+"."+selection.Obj().Name())
+		}
+		fields, ok := t.Underlying().(*types.Struct)
+		if !ok {
+			break
+		}
+		t = fields.Field(i).Type()
+	}
+	return keys
 }
 
 // isSessionName reports whether obj is what its name means outside any function.
@@ -117,6 +144,9 @@ func (s *Scope) methodRecords(typeName string) (keys []string) {
 // stillMeans reports whether code that was compiled when name meant old would
 // be compiled the same now.
 func (s *Scope) stillMeans(name string, old types.Object) bool {
+	if old == promoted {
+		return s.records[name] == nil
+	}
 	if named := receiverOf(old); named != nil {
 		return slices.Contains(slices.Collect(named.Origin().Methods()), old.(*types.Func).Origin())
 	}
@@ -182,7 +212,8 @@ func (c *checker) importsAnother(name string) bool {
 }
 
 // An Outdated function was compiled with the value of a constant, or the code
-// of a generic function, that has since been defined again.
+// of a generic function, that has since been defined again; or with a promoted
+// method that has since been overridden.
 type Outdated struct {
 	Name, Because string
 	Source        Text
@@ -198,7 +229,7 @@ func (s *Scope) Outdated(u *Unit) (list []Outdated) {
 			copied[d.Object.Name()] = true
 		}
 	}
-	if len(copied) == 0 {
+	if len(copied) == 0 && u.Extended == nil {
 		return nil
 	}
 	for _, key := range slices.Sorted(maps.Keys(s.records)) {
@@ -207,7 +238,7 @@ func (s *Scope) Outdated(u *Unit) (list []Outdated) {
 		for name, old := range r.uses {
 			switch {
 			case r.kind != token.FUNC || s.stillMeans(name, old):
-			case copied[name]:
+			case copied[name] || old == promoted:
 				o.Because, r.uses[name] = name, s.names[name]
 			default:
 				o.Renewable = false

@@ -40,12 +40,15 @@ func (s *Scope) staleIn(records map[string]*record) (list []Stale) {
 	for key, r := range records {
 		for name := range s.changed {
 			old := r.uses[name]
-			if old == nil || old != lost && (!inCell(old) || s.stillMeans(name, old)) {
+			if old == nil || old.Pkg() != nil && !inCell(old) || old.Parent() == types.Universe || s.stillMeans(name, old) {
 				continue
 			}
 			list = append(list, Stale{key, name, r.source})
-			if r.kind == token.FUNC && canReplace(old, old) {
-				r.uses[name], s.missed[name] = lost, append(s.missed[name], old.Type())
+			if !canReplace(old, old) { // only variables and functions are reached by name
+				continue
+			}
+			if r.uses[name] = lost; r.kind == token.FUNC {
+				s.missed[name] = append(s.missed[name], old.Type())
 			}
 		}
 	}

@@ -139,7 +139,10 @@ func (c *checker) finishStatements() error {
 	}
 	c.cell.entry().Body.List = body
 	c.cell.body.Decls = append(c.cell.body.Decls, &ast.GenDecl{Tok: token.VAR, Specs: []ast.Spec{globals}})
-	return c.refuseAmbiguousUses()
+	if err := c.refuseAmbiguousUses(); err != nil {
+		return err
+	}
+	return c.refuseEarlyUses()
 }
 
 // asAssignment rewrites a declaration. Its variables may have the storage of
