@@ -43,11 +43,6 @@ func (t *Tensor) String() string {
 	return p.String()
 }
 
-// MIMEBundle gives what a cell shows: the type and the shape, and then the values.
-func (t *Tensor) MIMEBundle() (map[string][]byte, error) {
-	return map[string][]byte{"text/plain": []byte(t.described())}, nil
-}
-
 func (t *Tensor) described() string {
 	switch {
 	case t == nil || !t.dtype.valid():

@@ -35,6 +35,16 @@ func Right(heading string) Column { return Column{Heading: heading, Right: true}
 // Add appends a row.
 func (t *Table) Add(cells ...string) { t.Rows = append(t.Rows, cells) }
 
+// MostRows is what [Table.Shorten] keeps.
+const MostRows = 100
+
+// Shorten cuts a long table, with a note on what is left out and on what shows it all.
+func (t *Table) Shorten(things, remedy string) {
+	if over := len(t.Rows) - MostRows; over > 0 {
+		t.Rows, t.Note = t.Rows[:MostRows], fmt.Sprintf("Not shown: %d %s. %s shows all.", over, things, remedy)
+	}
+}
+
 func (t *Table) right(column int) bool { return column < len(t.Columns) && t.Columns[column].Right }
 
 // grid returns the headings, if there are any, and then the rows, all printable.
