@@ -56,6 +56,7 @@ type local struct {
 
 // passes rewrite a function's SSA form before it is written out.
 var passes = []func(*ssa.Function){
+	restoreRunDefers,
 	readAfterCalls,
 	hoistGlobals, // moves reads away from their statements, so it comes after
 }
