@@ -6,6 +6,8 @@ import (
 	"runtime"
 )
 
+const stopped = "iter.Pull: the sequence is still running, or was stopped with a cell that failed"
+
 // Pull is iter.Pull.
 func Pull[V any](seq iter.Seq[V]) (next func() (V, bool), stop func()) {
 	pair, stop := Pull2(func(yield func(V, bool) bool) {
@@ -24,20 +26,27 @@ func Pull2[K, V any](seq iter.Seq2[K, V]) (next func() (K, V, bool), stop func()
 		key        K
 		value      V
 		ok, exited bool
+		suspended  bool // it ended between two calls of next
 		panicked   any
 	}
-	resume, steps := make(chan bool), make(chan step)
-	started, finished := false, false
+	// A failure stops the producer with its cell, so neither side may wait to send.
+	resume, steps := make(chan bool, 1), make(chan step, 1)
+	started, finished, advancing := false, false, false
 	produce := func() {
 		last, wanted := step{exited: true}, true
 		defer func() {
 			last.panicked = recover()
-			steps <- last
+			select {
+			case steps <- last:
+			default: // nobody took the step before
+			}
 		}()
 		seq(func(k K, v V) bool {
 			if wanted {
 				steps <- step{key: k, value: v, ok: true}
+				last.suspended = true
 				wanted = <-resume
+				last.suspended = false
 			}
 			return wanted
 		})
@@ -48,14 +57,25 @@ func Pull2[K, V any](seq iter.Seq2[K, V]) (next func() (K, V, bool), stop func()
 		case finished || !started && !wanted:
 			finished = true
 			return s
+		case advancing && wanted:
+			panic(stopped)
+		case advancing:
+			finished = true
+			return s
 		case started:
 			resume <- wanted
 		default:
 			started = true
 			go produce()
 		}
-		s = <-steps
-		finished = !s.ok
+		advancing = true
+		if s = <-steps; s.suspended {
+			if wanted {
+				panic(stopped)
+			}
+			s = step{}
+		}
+		finished, advancing = !s.ok, false
 		if s.panicked != nil {
 			panic(s.panicked)
 		}
