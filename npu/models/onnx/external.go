@@ -16,6 +16,7 @@ type externalData struct {
 	folder string
 	files  map[string]*dataFile // by the path with its links resolved
 	loaded map[extent][]byte
+	total  int64 // of the bytes read
 }
 
 type dataFile struct {
@@ -72,7 +73,7 @@ func (e *externalData) read(owner string, entries map[string]string, dtype npu.D
 	if err != nil {
 		refuse("%s cannot be read from %q: %v", owner, location, err)
 	}
-	e.loaded[run] = t.Bytes()
+	e.loaded[run], e.total = t.Bytes(), e.total+size
 	return t.Bytes()
 }
 

@@ -15,32 +15,59 @@ const maxFolded = 1 << 12
 
 // foldShape returns the value of a small integer or boolean that follows from
 // constants alone, and nil for any other. Doing so at once keeps long chains linear.
-func foldShape(v *npu.Value) *npu.Tensor {
+func (b *builder) foldShape(v *npu.Value) *npu.Tensor {
 	if !slices.Contains([]npu.DType{npu.I64, npu.I32, npu.Bool}, v.DType()) {
 		return nil
 	}
-	return fold(v)
+	return b.fold(v)
 }
 
 // fold returns nil unless v follows from small constants in few steps.
-func fold(v *npu.Value) *npu.Tensor {
-	if !foldable(v, map[*npu.Value]bool{}) {
+func (b *builder) fold(v *npu.Value) *npu.Tensor {
+	if !b.foldable(v) {
 		return nil
 	}
-	if t := foldInt64(v); t != nil {
+	if t := b.foldInt64(v); t != nil {
 		return t
 	}
 	return check(ref.Eval(v))
 }
 
-func foldable(v *npu.Value, seen map[*npu.Value]bool) bool {
+// foldable pays for what it looks at, and for computing that if it will be.
+func (b *builder) foldable(v *npu.Value) bool {
 	const maxAncestors = 256
-	if seen[v] {
-		return true
+	seen, work := map[*npu.Value]bool{}, 0
+	var tooMuch func(v *npu.Value) bool
+	tooMuch = func(v *npu.Value) bool {
+		if seen[v] {
+			return false
+		}
+		size := v.Shape().Len()
+		seen[v], work = true, work+v.DType().Bytes(size)
+		if v.Op().Name == "DFT" { // quadratic if its length is prime
+			work += size * size
+		}
+		return v.Op().Kind == npu.KindInput || size > maxFolded || len(seen) > maxAncestors || slices.ContainsFunc(v.Inputs(), tooMuch) ||
+			v.Op().Kind == npu.KindComposite && slices.ContainsFunc(expansion(v), tooMuch)
 	}
-	seen[v] = true
-	return v.Op().Kind != npu.KindInput && v.Shape().Len() <= maxFolded && len(seen) <= maxAncestors &&
-		!slices.ContainsFunc(v.Inputs(), func(in *npu.Value) bool { return !foldable(in, seen) })
+	small := !tooMuch(v)
+	b.spend(visitCost*len(seen) + oneIf(small)*work)
+	return small
+}
+
+// expansion returns the primitives of a composite, which may be far larger than
+// its operands and its result: a pool can pad by a million, and stride by as much.
+func expansion(v *npu.Value) []*npu.Value {
+	g, in := npu.NewGraph(""), v.Inputs()
+	for i, x := range in {
+		in[i] = g.ShapeOnly("", x.DType(), x.Shape()...)
+	}
+	g.Output("", g.Apply(v.Op().Name, v.Attrs(), in...))
+	g, err := g.Primitives()
+	if err != nil {
+		refuse("%w", err)
+	}
+	return g.Nodes()
 }
 
 // int64Ops stand in for the registry's functions, which work in float64 and so
@@ -83,14 +110,15 @@ func oneIf(holds bool) int {
 }
 
 // foldInt64 returns nil unless v is one of int64Ops on I64.
-func foldInt64(v *npu.Value) *npu.Tensor {
+func (b *builder) foldInt64(v *npu.Value) *npu.Tensor {
 	op, in := int64Ops[v.Op().Name], v.Inputs()
 	if op == nil || in[len(in)-1].DType() != npu.I64 || v.Op().Name == "Cast" && v.DType() != npu.I32 {
 		return nil
 	}
 	var operands [][]int
 	for _, x := range in {
-		operands = append(operands, integers(check(ref.Eval(npu.Broadcast(v.Graph().Const("", fold(x)), v.Shape()...)))))
+		operand := npu.NewGraph("").Const("", b.fold(x))
+		operands = append(operands, integers(check(ref.Eval(npu.Broadcast(operand, v.Shape()...)))))
 	}
 	var data []byte
 	for i := range operands[0] {

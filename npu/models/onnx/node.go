@@ -33,6 +33,7 @@ func (b *builder) importNode(proto *nodeProto) {
 	if !slices.ContainsFunc(proto.outputs, func(name string) bool { return name != "" }) {
 		refuse("it has no output")
 	}
+	b.afford(nodeCost * len(proto.inputs)) // each may become a node
 	y := b.graph.Within(npu.Source{Name: proto.name, Type: proto.opType}, func() *npu.Value { return importerOf(proto)(n) })
 	if len(n.unread) > 0 {
 		refuse("the attribute %q is not supported in opset %d", slices.Sorted(maps.Keys(n.unread))[0], b.opset)
@@ -57,10 +58,10 @@ func (n *node) wants(i int) bool { return i < len(n.proto.outputs) && n.proto.ou
 
 // output sets result i, if it is wanted.
 func (n *node) output(i int, v *npu.Value) {
-	if valid(v); !n.wants(i) {
+	if n.payFor(valid(v)); !n.wants(i) {
 		return
 	}
-	if t := foldShape(v); t != nil {
+	if t := n.foldShape(v); t != nil {
 		n.tensors[n.proto.outputs[i]] = t
 	} else {
 		n.values[n.proto.outputs[i]] = v
@@ -81,6 +82,7 @@ func valid(v *npu.Value) *npu.Value {
 // define makes a tensor the node's result.
 func (n *node) define(t *npu.Tensor, err error) *npu.Value {
 	n.tensors[n.proto.outputs[0]] = check(t, err)
+	n.spend(len(t.Bytes()))
 	return nil
 }
 
@@ -112,7 +114,7 @@ func (n *node) known(i int) *npu.Tensor {
 	name := n.inputName(i)
 	t := n.tensor(name)
 	if t == nil {
-		t = fold(n.values[name])
+		t = n.fold(n.values[name])
 	}
 	if t == nil || t.Len() > maxFolded {
 		return nil

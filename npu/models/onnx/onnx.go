@@ -32,7 +32,9 @@ func Decode(data []byte, options Options) (g *npu.Graph, err error) {
 		taken:       map[string]bool{},
 		signed:      map[*npu.Value]*npu.Value{},
 		dequantized: map[*npu.Value]quantized{},
-		external:    &externalData{options.Folder, map[string]*dataFile{}, map[extent][]byte{}},
+		external:    &externalData{options.Folder, map[string]*dataFile{}, map[extent][]byte{}, 0},
+		fileSize:    int64(len(data)),
+		paid:        map[*npu.Value]bool{},
 	}
 	defer b.external.close()
 	defer func() {
@@ -71,6 +73,9 @@ type builder struct {
 
 	signed      map[*npu.Value]*npu.Value // U8 values less 128, as I8
 	dequantized map[*npu.Value]quantized  // what each result of a DequantizeLinear was made of
+
+	fileSize, spent int64 // see budget.go
+	paid            map[*npu.Value]bool
 }
 
 func (b *builder) build(m *modelProto, shapes map[string][]int) {
@@ -109,6 +114,7 @@ func printable(name string) string { return strings.Trim(fmt.Sprintf("%.80q", na
 func (b *builder) tensor(name string) *npu.Tensor {
 	if b.tensors[name] == nil && b.weights[name] != nil {
 		b.tensors[name] = b.weights[name].decode(b.external)
+		b.spend(len(b.tensors[name].Bytes()))
 	}
 	return b.tensors[name]
 }
@@ -120,6 +126,7 @@ func (b *builder) value(name string) *npu.Value {
 			refuse("%q is empty, with shape %v; empty tensors are not supported", name, t.Shape())
 		}
 		b.values[name] = b.graph.Const(name, t)
+		b.paid[b.values[name]] = true
 	}
 	return b.values[name]
 }

@@ -57,7 +57,7 @@ func resize(n *node) *npu.Value {
 			stretches[i].regionStart, stretches[i].regionEnd = region[i], region[len(axes)+i]
 		}
 	}
-	return r.resize(x, stretches)
+	return r.resize(n, x, stretches)
 }
 
 // oldRounding is down when an axis grows, and up when it shrinks.
@@ -73,7 +73,7 @@ func upsample(n *node) *npu.Value {
 		scales = a.floats
 	}
 	x := n.in(0)
-	return r.resize(x, byScales(x.Shape(), axesFrom(0, len(x.Shape())), scales))
+	return r.resize(n, x, byScales(x.Shape(), axesFrom(0, len(x.Shape())), scales))
 }
 
 func byScales(shape npu.Shape, axes []int, scales []float64) []stretch {
@@ -104,7 +104,7 @@ func bySizes(shape npu.Shape, axes, sizes []int, policy string) []stretch {
 	})
 }
 
-func (r resizer) resize(x *npu.Value, stretches []stretch) *npu.Value {
+func (r resizer) resize(n *node, x *npu.Value, stretches []stretch) *npu.Value {
 	dtype := x.DType()
 	if r.mode != "nearest" {
 		if !dtype.IsFloat() {
@@ -120,6 +120,7 @@ func (r resizer) resize(x *npu.Value, stretches []stretch) *npu.Value {
 			refuse("it leaves nothing of axis %d; empty tensors are not supported", s.axis)
 		}
 		if s.scale != 1 || s.regionStart != 0 || s.regionEnd != 1 {
+			n.spend(16 * min(s.to, maxListed)) // its tables may end as a few views
 			x = r.resizeAxis(valid(x), s)
 		}
 	}

@@ -166,6 +166,7 @@ func pad(n *node) *npu.Value {
 			if count == 0 {
 				return nil
 			}
+			n.spend(8 * count) // the table may end as a few views
 			return []*npu.Value{take(x, a, tabulate(count, func(i int) int { return paddedIndex(mode, first+i, size) }))}
 		}
 		if max(before, after) == maxListed {

@@ -81,13 +81,14 @@ func (n *node) zeroPoint(i int, shift float64) *npu.Value {
 		return n.zeroConstant([]float64{-shift}, nil)
 	}
 	zero, own := n.signedInput(i)
-	t := cmp.Or(zero.Data(), fold(zero))
+	t := cmp.Or(zero.Data(), n.fold(zero))
 	if t == nil {
 		if zero = npu.Cast(zero, npu.I32); own != shift {
 			return npu.Add(zero, scalar(zero, own-shift))
 		}
 		return zero
 	}
+	n.spend(t.Len())
 	values := t.Float64s()
 	for j := range values {
 		values[j] += own - shift
