@@ -21,6 +21,7 @@ import (
 	"github.com/yuin/goldmark/parser"
 	"github.com/yuin/goldmark/renderer/html"
 	"github.com/yuin/goldmark/text"
+	"github.com/yuin/goldmark/util"
 
 	"npulab/internal/syntax"
 )
@@ -141,7 +142,7 @@ func dataURL(kind string, data []byte) string {
 func markdown(source string, c *cell, dir string) template.HTML {
 	converter := goldmark.New(
 		goldmark.WithExtensions(extension.GFM),
-		goldmark.WithParserOptions(parser.WithAutoHeadingID()),
+		goldmark.WithParserOptions(parser.WithAutoHeadingID(), parser.WithInlineParsers(util.Prioritized(texParser{}, 150))),
 		goldmark.WithRendererOptions(html.WithUnsafe()), // as in Jupyter, Markdown may hold HTML, which is then cleaned
 	)
 	document := converter.Parser().Parse(text.NewReader([]byte(source)))

@@ -166,6 +166,20 @@ func TestHTMLEmbedsImagesAndKeepsTextAsText(t *testing.T) {
 	}
 }
 
+func TestMarkdownLeavesTeXAsWritten(t *testing.T) {
+	for source, want := range map[string]string{
+		`$a*b*c$ and *d*`:        `$a*b*c$ and <em>d</em>`,
+		`$\{x<y\}$`:              `$\{x&lt;y\}$`,
+		"$$\na \\\\ *b*\n$$ *c*": "$$\na \\\\ *b*\n$$ <em>c</em>",
+		`$5 is *less* than $6`:   `$5 is <em>less</em> than $6`,
+		"`$a` and `b$`":          "<code>$a</code> and <code>b$</code>",
+	} {
+		if got := strings.TrimSpace(string(markdown(source, &cell{}, ""))); got != "<p>"+want+"</p>" {
+			t.Errorf("%q became %q, want %q", source, got, want)
+		}
+	}
+}
+
 func FuzzParse(f *testing.F) {
 	f.Add(asJupyterWrites)
 	f.Add(`{"nbformat":4,"cells":[{"cell_type":"code","source":"","execution_count":[],"outputs":[1,{"output_type":"error"},{"data":{"image/svg+xml":["<svg/>"]}}]}]}`)
