@@ -7,6 +7,7 @@ import (
 	"io"
 	"maps"
 	"slices"
+	"strings"
 	"time"
 
 	"npulab/internal/output"
@@ -43,12 +44,13 @@ func (k *kernel) execute(ctx context.Context, r *request, c executeContent) {
 		k.reply(r, object{"execution_count": k.shell.Count(), "payload": payload, "user_expressions": object{}})
 		return
 	}
+	var pages []string
 	cell := shell.Cell{
 		Code:    c.Code,
 		Counted: !c.Silent && trueByDefault(c.StoreHistory),
 		Emit:    k.capture.Emit,
 		Page: func(text string) {
-			payload = append(payload, object{"source": "page", "data": output.Text(text).JSON(), "start": 0})
+			pages = append(pages, text)
 		},
 		Replace: func(code string) {
 			payload = append(payload, object{"source": "set_next_input", "text": code, "replace": true})
@@ -77,6 +79,9 @@ func (k *kernel) execute(ctx context.Context, r *request, c executeContent) {
 	k.speaker.Store(r)
 	failure := k.run(ctx, cell)
 
+	if len(pages) > 0 { // as one, since JupyterLab shows only the first
+		payload = append(payload, object{"source": "page", "data": output.Text(strings.Join(pages, "\n")).JSON(), "start": 0})
+	}
 	reply, expressions := object{}, object{}
 	if failure == nil {
 		for _, name := range slices.Sorted(maps.Keys(c.UserExpressions)) {

@@ -139,6 +139,7 @@ func TestStdinAsksOnlyWhenSomethingReads(t *testing.T) {
 			got = append(got, lines.Text())
 		}
 	})
+	cell(func() { os.Stdin.Close() })
 	answers = []string{"after the end"}
 	cell(func() {
 		var word string

@@ -17,6 +17,10 @@ type Stdin struct{ r, w *os.File }
 // Serve sets os.Stdin, and until stop is called answers each read that would
 // block with a line from ask. If ask fails, the reader sees the end of the file.
 func (in *Stdin) Serve(ctx context.Context, ask func(context.Context) (string, error)) (stop func(), err error) {
+	if _, err := in.r.Stat(); err != nil && in.w != nil { // a cell closed it
+		in.w.Close()
+		in.w = nil
+	}
 	if in.w == nil {
 		if in.r, in.w, err = os.Pipe(); err != nil {
 			return nil, err

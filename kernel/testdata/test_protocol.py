@@ -317,6 +317,13 @@ def test_load_runs_a_file_and_offers_its_text(kernel):
     assert kernel.run("loaded").result == "42"
 
 
+def test_several_questions_make_one_page(kernel):
+    (payload,) = kernel.run("math.Abs?\nmath.Pi?").reply["payload"]
+    page = payload["data"]["text/plain"]
+    assert "math.Abs" in page
+    assert "math.Pi" in page
+
+
 def test_exit_asks_a_console_to_leave(kernel):
     assert kernel.run("exit").reply["payload"] == [
         {"source": "ask_exit", "keepkernel": False}
