@@ -8,6 +8,7 @@ import (
 	"io"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 
 	"github.com/spf13/pflag"
@@ -78,6 +79,13 @@ func run(ctx context.Context, arguments []string) error {
 			return usageError{fmt.Errorf("--%s needs a notebook (.ipynb)", name)}
 		}
 	}
+	// A slip here, or an unset variable, would cost a file or the results of a long run.
+	for name, wrong := range map[string][]string{"out": {".go", ".html", ".htm"}, "html": {".go", ".ipynb"}} {
+		path := flags.Lookup(name).Value.String()
+		if flags.Changed(name) && (path == "" || slices.Contains(wrong, strings.ToLower(filepath.Ext(path)))) {
+			return usageError{fmt.Errorf("--%s %q: write --out OUT.ipynb for a notebook, or --html OUT.html for a page", name, path)}
+		}
+	}
 	for _, parameter := range job.Parameters {
 		if !strings.Contains(parameter, "=") {
 			return usageError{fmt.Errorf("-p %s: write NAME=VALUE", parameter)}
@@ -95,13 +103,13 @@ func run(ctx context.Context, arguments []string) error {
 	case job.Path != "":
 		return terminal.RunNotebook(ctx, printer, job)
 	case len(*code) > 0:
-		return terminal.RunScript(ctx, printer, "-e", strings.Join(*code, "\n// %%\n"), args)
+		return terminal.RunScript(ctx, printer, "-e", *code, args)
 	case len(args) > 0:
 		name, script, err := readScript(args[0])
 		if err != nil {
 			return err
 		}
-		return terminal.RunScript(ctx, printer, name, script, args[1:])
+		return terminal.RunScript(ctx, printer, name, []string{script}, args[1:])
 	case shell.IsTerminal(os.Stdin):
 		return terminal.RunInteractive(ctx, printer)
 	}

@@ -125,5 +125,11 @@ func TestInARealTerminal(t *testing.T) {
 	if p.coloured() {
 		t.Errorf("NO_COLOR is not honoured: %q", p.tmux("capture-pane", "-p", "-e"))
 	}
+
+	t.Log("the keyboard outlives a cell that closes it")
+	p.press(`import "os"; os.Stdin.Close()`, "Enter").endsWith("In [3]:")
+	p.press(`input("again? ")`, "Enter").endsWith("\nagain?")
+	p.press("C-c").endsWith("In [4]:")
+	p.shows("Interrupt")
 	p.press("exit", "Enter").endsWith("$")
 }

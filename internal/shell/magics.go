@@ -42,8 +42,9 @@ func magics() []magic {
 		{"%%writefile", "[-a] FILE", "write, or append, the rest of the cell to a file", writeFile},
 		{"%export", "[-f] [FILE]", "write the session as a Go program; -f overwrites any file", exportSession},
 		{"%history", "", "list this session's cells", listHistory},
-		{"%cd", "[FOLDER]", "change the working folder, and print it", changeFolder},
-		{"%reset", "", "forget all definitions", reset},
+		{"%cd", "[FOLDER]", "change the working folder, and print it; - is the one before", changeFolder},
+		{"%pwd", "", "print the working folder", changeFolder},
+		{"%reset", "[-f]", "forget all definitions; it does not ask, with or without -f", reset},
 	}
 }
 
@@ -54,7 +55,18 @@ func magicNames() (names []string) {
 	return names
 }
 
+// counterparts say what does the work of IPython's other magics.
+var counterparts = map[string]string{
+	"%ls": "use !ls", "%cat": "use !cat", "%mkdir": "use !mkdir", "%rm": "use !rm", "%cp": "use !cp", "%mv": "use !mv",
+	"%%bash": "start each line with !", "%%sh": "start each line with !",
+	"%env": "use os.Getenv and os.Setenv", "%matplotlib": "plots are shown without it",
+	"%lsmagic": "use %help", "%magic": "use %help", "%save": "use %export",
+}
+
 func findMagic(name string) (magic, error) {
+	if advice, ok := counterparts[name]; ok {
+		return magic{}, fmt.Errorf("there is no magic %s; %s", name, advice)
+	}
 	at := slices.Index(magicNames(), name)
 	if at < 0 {
 		return magic{}, fmt.Errorf("there is no magic %s%s", name, spell.HintOrList(name, magicNames()))
@@ -77,9 +89,13 @@ func (s *Shell) runMagic(ctx context.Context, c Cell, part syntax.Part) (output.
 	if err != nil {
 		return nil, err
 	}
+	usage := fmt.Errorf("usage: %s (%s)", m.usage(), m.summary)
+	if m.args == "" && part.Args != "" {
+		return nil, usage
+	}
 	result, err := m.run(ctx, call{Cell: c, shell: s, args: part.Args, body: part.Body})
 	if errors.Is(err, errUsage) {
-		err = fmt.Errorf("usage: %s (%s)", m.usage(), m.summary)
+		err = usage
 	}
 	return result, err
 }
@@ -121,6 +137,9 @@ func loadFile(ctx context.Context, c call) (result output.Bundle, err error) {
 	if c.path() == "" {
 		return nil, errUsage
 	}
+	if strings.EqualFold(filepath.Ext(c.path()), ".ipynb") {
+		return nil, fmt.Errorf("%s is a notebook, not a script; run it with npurepl", c.path())
+	}
 	script, err := textfile.Read(c.path())
 	if err != nil {
 		return nil, err
@@ -157,8 +176,8 @@ func writeFile(_ context.Context, c call) (output.Bundle, error) {
 		text += "\n"
 	}
 	if appending {
-		old, err := os.ReadFile(c.path())
-		if err != nil && !errors.Is(err, fs.ErrNotExist) {
+		old, err := storedAt(c.path())
+		if err != nil {
 			return nil, err
 		}
 		text, verb = string(old)+text, "Appended to"
@@ -172,6 +191,15 @@ func writeFile(_ context.Context, c call) (output.Bundle, error) {
 	return nil, nil
 }
 
+// storedAt returns what writing to path would replace. A pipe or a terminal
+// stores nothing, and reading it would wait for ever.
+func storedAt(path string) ([]byte, error) {
+	if info, err := os.Stat(path); errors.Is(err, fs.ErrNotExist) || err == nil && !info.Mode().IsRegular() {
+		return nil, nil
+	}
+	return os.ReadFile(path)
+}
+
 func listHistory(_ context.Context, c call) (output.Bundle, error) {
 	var text strings.Builder
 	for _, e := range c.shell.history.Range(0, 0, 0) {
@@ -182,10 +210,16 @@ func listHistory(_ context.Context, c call) (output.Bundle, error) {
 }
 
 func changeFolder(_ context.Context, c call) (output.Bundle, error) {
-	if c.path() != "" {
-		if err := os.Chdir(c.path()); err != nil {
+	target := c.path()
+	if c.args == "-" {
+		target = c.shell.lastFolder
+	}
+	if target != "" {
+		here, _ := os.Getwd() // a folder that is gone can still be left
+		if err := os.Chdir(target); err != nil {
 			return nil, err
 		}
+		c.shell.lastFolder = here
 	}
 	dir, err := os.Getwd()
 	if err == nil {

@@ -7,7 +7,6 @@ import (
 	"go/ast"
 	"go/parser"
 	"go/types"
-	"os"
 	"strconv"
 	"strings"
 	"text/tabwriter"
@@ -79,7 +78,7 @@ func exportSession(_ context.Context, c call) (output.Bundle, error) {
 	if c.path() == "" {
 		c.printf("%s", program)
 	} else {
-		if old, _ := os.ReadFile(c.path()); len(old) > 0 && !force && !strings.HasPrefix(string(old), export.Header) {
+		if old, _ := storedAt(c.path()); len(old) > 0 && !force && !strings.HasPrefix(string(old), export.Header) {
 			return nil, fmt.Errorf("%s exists and is not an exported session; use %%export -f %s to overwrite it", c.path(), c.args)
 		}
 		if err := atomicfile.WriteBytes(c.path(), program); err != nil {

@@ -33,6 +33,9 @@ type Shell struct {
 	parts   access.Parts
 	history *history.History
 	count   int
+
+	frontend   *frontend // of the latest cell
+	lastFolder string    // for %cd -
 }
 
 // New starts a shell that records its cells in past, unless that is nil.
@@ -76,6 +79,7 @@ func (s *Shell) Execute(ctx context.Context, c Cell) *output.Error {
 	}
 	c.Name = cmp.Or(c.Name, fmt.Sprint("cell", s.count))
 	f := &frontend{cell: c, bundle: s.parts.Bundle, arguments: s.Arguments}
+	s.frontend = f
 	result, err := s.run(progress.With(machine.WithFrontend(ctx, f), f.showProgress), c)
 	if err != nil {
 		failure := describe(err)
@@ -129,7 +133,7 @@ func (s *Shell) run(ctx context.Context, c Cell) (result output.Bundle, err erro
 		}
 		inner := c
 		inner.Line += part.Line
-		if part.Text != c.Code {
+		if strings.TrimSpace(part.Text) != strings.TrimSpace(c.Code) {
 			inner.Replace = nil // the rest of the cell would be lost
 		}
 		if result, err = s.runPart(ctx, inner, part); err != nil {

@@ -1,6 +1,7 @@
 package shell
 
 import (
+	"os"
 	"slices"
 	"strings"
 	"testing"
@@ -153,6 +154,21 @@ func TestCompleteness(t *testing.T) {
 	} {
 		if got, _ := Completeness(code); got != want {
 			t.Errorf("%q is %s, want %s", code, got, want)
+		}
+	}
+}
+
+func TestLoadReplacesACellThatHoldsNothingElse(t *testing.T) {
+	s := newShell(t)
+	t.Chdir(t.TempDir())
+	if err := os.WriteFile("a.go", []byte("a := 1"), 0o666); err != nil {
+		t.Fatal(err)
+	}
+	for code, want := range map[string]bool{"\r\n%load a.go\r\n\r\n": true, "%load a.go\na++": false} {
+		replaced := false
+		failure := s.Execute(t.Context(), Cell{Code: code, Emit: func(output.Event) {}, Replace: func(string) { replaced = true }})
+		if failure != nil || replaced != want {
+			t.Errorf("%q: replaced is %v, with error %v", code, replaced, failure)
 		}
 	}
 }

@@ -3,7 +3,6 @@ package shell
 import (
 	"context"
 	"fmt"
-	"go/parser"
 	"math"
 	"regexp"
 	"strconv"
@@ -12,12 +11,12 @@ import (
 
 	"npulab/internal/output"
 	"npulab/internal/progress"
-	"npulab/repl"
 )
 
 const (
 	timeitRuns    = 7
-	timeitRunTime = 100 * time.Millisecond // at least, so that compiling the loop does not count
+	timeitRunTime = 100 * time.Millisecond // at least
+	timeitLoops   = 1e9                    // at most, for code that leaves the loop
 )
 
 var timeitFlag = regexp.MustCompile(`^-([nr]) ?([0-9]{1,9})(\s+|$)`)
@@ -72,7 +71,7 @@ func timeMany(ctx context.Context, c call) (output.Bundle, error) {
 		if err != nil {
 			return nil, err
 		}
-		if elapsed >= timeitRunTime {
+		if elapsed >= timeitRunTime || try == timeitLoops {
 			loops = try
 		}
 	}
@@ -92,22 +91,6 @@ func timeMany(ctx context.Context, c call) (output.Bundle, error) {
 	c.printf("%s ± %s per loop (mean ± std. dev. of %s, %s each)\n",
 		formatSeconds(mean), formatSeconds(deviation), plural(runs, "run"), plural(loops, "loop"))
 	return nil, nil
-}
-
-// looper returns a function that times a loop around the cell's code.
-func (s *Shell) looper(ctx context.Context, c Cell) (func(loops int) (time.Duration, error), error) {
-	body := c.Code
-	repeat := func(loops int) (time.Duration, error) {
-		start := time.Now()
-		_, err := s.runAside(ctx, repl.Cell{Code: fmt.Sprintf("for range %d { %s\n}", loops, body), Name: c.Name, Line: c.Line + 1})
-		return time.Since(start), err
-	}
-	_, err := repeat(0)
-	if _, notExpression := parser.ParseExpr(body); err != nil && notExpression == nil && ctx.Err() == nil {
-		body = "_ = " + body // Go does not let a value such as x+1 stand alone
-		_, err = repeat(0)
-	}
-	return repeat, err
 }
 
 func formatSeconds(seconds float64) string {

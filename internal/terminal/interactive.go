@@ -28,11 +28,7 @@ func RunInteractive(ctx context.Context, p *Printer) error {
 	signal.Notify(late, os.Interrupt)
 	defer signal.Stop(late)
 
-	keyboard, err := os.Open("/dev/tty")
-	if err != nil {
-		keyboard = os.Stdin
-	}
-
+	var keys keyboard
 	p.numbered = true
 	read := func() (string, error) { return p.readPlain(sh) }
 	if p.out.live {
@@ -53,8 +49,8 @@ func RunInteractive(ctx context.Context, p *Printer) error {
 		case strings.TrimSpace(code) == "":
 			continue
 		}
-		takeBack := lend(keyboard)
-		failure := p.execute(ctx, sh, shell.Cell{Code: code})
+		cellCtx, takeBack := keys.lend(ctx)
+		failure := p.execute(cellCtx, sh, shell.Cell{Code: code})
 		takeBack()
 		if failure != nil && failure.Name == shell.Exit {
 			fmt.Fprintln(p.err, failure.Value+"; to leave, type exit or press Ctrl-D")
@@ -62,13 +58,28 @@ func RunInteractive(ctx context.Context, p *Printer) error {
 	}
 }
 
-// lend makes the keyboard a cell's standard input. Unlike the process's own, it
-// takes a deadline, which ends a read that would go on to steal the editor's keys.
-func lend(keyboard *os.File) (takeBack func()) {
-	os.Stdin = keyboard
-	_ = keyboard.SetReadDeadline(time.Time{}) // not every system has deadlines for terminals
-	return func() {
-		_ = keyboard.SetReadDeadline(time.Now())
+// keyboard is the cells' standard input. Unlike the process's own, it takes a
+// deadline, which ends a read that would go on to steal the editor's keys.
+type keyboard struct{ file *os.File }
+
+// lend lets a cell read until it is interrupted, or takeBack is called.
+func (k *keyboard) lend(ctx context.Context) (_ context.Context, takeBack func()) {
+	if _, err := k.file.Stat(); err != nil { // not yet open, or closed by a cell
+		if k.file, err = os.Open("/dev/tty"); err != nil {
+			k.file = shell.ProcessStdin
+		}
+	}
+	os.Stdin = k.file
+	_ = k.file.SetReadDeadline(time.Time{}) // not every system has deadlines for terminals
+	ctx, stop := signal.NotifyContext(ctx, os.Interrupt)
+	ended := make(chan struct{})
+	context.AfterFunc(ctx, func() {
+		_ = k.file.SetReadDeadline(time.Now())
+		close(ended)
+	})
+	return ctx, func() {
+		stop()
+		<-ended
 		os.Stdin = shell.ProcessStdin
 	}
 }

@@ -3,10 +3,13 @@
 package terminal
 
 import (
+	"cmp"
+	"errors"
 	"fmt"
 	"os"
 	"strings"
 	"sync"
+	"syscall"
 
 	"golang.org/x/term"
 
@@ -83,7 +86,7 @@ func (p *Printer) redirected(stdout, stderr *os.File) {
 	p.out.File, p.err.File = stdout, stderr
 }
 
-// status fails a run in which a plot could not be saved.
+// status fails a run in which a result could not be printed or a plot saved.
 func (p *Printer) status() error {
 	p.mu.Lock()
 	defer p.mu.Unlock()
@@ -108,13 +111,21 @@ func (p *Printer) Show(e output.Event) {
 	case e.Kind == output.Stream && e.Stream == output.Stderr:
 		fmt.Fprint(p.err, e.Text)
 	case e.Kind == output.Stream:
-		fmt.Fprint(p.out, e.Text)
+		p.print(e.Text)
 	case e.Kind == output.Failure:
 		p.err.freshLine()
 		rest, _ := strings.CutPrefix(strings.Join(e.Error.Traceback, "\n"), e.Error.Name)
 		fmt.Fprintln(p.err, p.err.paint(red, e.Error.Name)+rest)
 	case e.Kind != output.Clear: // what has scrolled by stays
 		p.showValue(e)
+	}
+}
+
+// print writes a result. A reader that has seen enough, such as head, is no failure.
+func (p *Printer) print(text string) {
+	if _, err := p.out.WriteString(text); err != nil && !errors.Is(err, syscall.EPIPE) && p.failed == nil {
+		p.failed = Status(1)
+		fmt.Fprintln(p.err, "cannot print the results:", cmp.Or(errors.Unwrap(err), err))
 	}
 }
 
@@ -130,7 +141,7 @@ func (p *Printer) showValue(e output.Event) {
 		fmt.Fprint(p.out, p.out.paint(red, fmt.Sprintf("Out[%d]:", e.Count)), gap)
 	}
 	if !isPlot {
-		fmt.Fprintln(p.out, text)
+		p.print(text + "\n")
 		return
 	}
 	drawn := p.plots.drawInline(p.out, picture)
@@ -138,7 +149,7 @@ func (p *Printer) showValue(e output.Event) {
 		if !strings.Contains(text, "\n") { // a caption, not a text plot of its own
 			text = strings.TrimRight(text+"\n"+sketch(picture.data, p.out), "\n")
 		}
-		fmt.Fprintln(p.out, text)
+		p.print(text + "\n")
 	}
 	if !drawn || p.plots.always {
 		p.save(picture)

@@ -47,13 +47,13 @@ func (p *Printer) execute(ctx context.Context, sh *shell.Shell, c shell.Cell) *o
 	return sh.Execute(ctx, c)
 }
 
-func (p *Printer) input(_ context.Context, prompt string, password bool) (string, error) {
+func (p *Printer) input(ctx context.Context, prompt string, password bool) (string, error) {
 	if password && shell.IsTerminal(os.Stdin) {
 		return p.readPassword(prompt)
 	}
 	fmt.Fprint(p.err, prompt)
 	line, err := readLine(os.Stdin)
-	return strings.TrimRight(line, "\r\n"), err
+	return strings.TrimRight(line, "\r\n"), cmp.Or(ctx.Err(), err)
 }
 
 // readPassword reads in raw mode, where Ctrl-C is a key that ends the read.
@@ -85,16 +85,23 @@ func readLine(r io.Reader) (string, error) {
 
 // RunScript runs a script's cells up to the first that fails. The cells see
 // name and args as os.Args.
-func RunScript(ctx context.Context, p *Printer, name, script string, args []string) error {
+// Several scripts, as from -e, share a session, and errors tell them by number.
+func RunScript(ctx context.Context, p *Printer, name string, scripts, args []string) error {
 	os.Args = append([]string{name}, args...)
 	sh, err := shell.New(nil)
 	if err != nil {
 		return err
 	}
 	sh.Arguments = args
-	for _, cell := range syntax.Cells(script) {
-		if failure := p.execute(ctx, sh, shell.Cell{Code: cell.Text, Name: name, Line: cell.Line}); failure != nil {
-			return statusOf(failure)
+	for i, script := range scripts {
+		label := name
+		if len(scripts) > 1 {
+			label = fmt.Sprint(name, "#", i+1)
+		}
+		for _, cell := range syntax.Cells(script) {
+			if failure := p.execute(ctx, sh, shell.Cell{Code: cell.Text, Name: label, Line: cell.Line}); failure != nil {
+				return cmp.Or(statusOf(failure), p.status())
+			}
 		}
 	}
 	return p.status()
@@ -108,6 +115,8 @@ func RunPiped(ctx context.Context, p *Printer) error {
 		return err
 	}
 	var status error
+	var code strings.Builder
+	depth := 0
 	cell := shell.Cell{Name: "stdin"}
 	for number, more := 1, true; more; number++ {
 		raw, err := readLine(os.Stdin)
@@ -121,8 +130,13 @@ func RunPiped(ctx context.Context, p *Printer) error {
 		if number == 1 {
 			line = syntax.WithoutShebang(line)
 		}
-		cell.Code += line
-		if state, _ := shell.Completeness(strings.TrimSuffix(cell.Code, "\n")); more && state == shell.Incomplete {
+		code.WriteString(line)
+		if more && depth > 0 && staysInside(line) {
+			continue // checking all of a long table at each row would take quadratic time
+		}
+		cell.Code = code.String()
+		var state string
+		if state, depth = shell.Completeness(strings.TrimSuffix(cell.Code, "\n")); more && state == shell.Incomplete {
 			continue
 		}
 		if sh.IsFarewell(cell.Code) {
@@ -130,10 +144,17 @@ func RunPiped(ctx context.Context, p *Printer) error {
 		}
 		if failure := p.execute(ctx, sh, cell); failure != nil {
 			if status = statusOf(failure); failure.Name == shell.Exit || failure.Name == shell.Interrupt {
-				return status
+				return cmp.Or(status, p.status())
 			}
 		}
-		cell.Code, cell.Line = "", number
+		code.Reset()
+		cell.Line, depth = number, 0
 	}
 	return cmp.Or(status, p.status())
+}
+
+// staysInside reports whether a line cannot finish a statement whose brackets are open.
+func staysInside(line string) bool {
+	unfinished, depth := syntax.Unfinished("{" + line)
+	return unfinished && depth == 1 && strings.TrimSpace(line) != ""
 }
