@@ -58,7 +58,7 @@ func TestComplete(t *testing.T) {
 		"appe":                          "append",
 		"clearO":                        "clearOutput",
 		"strings.NewReplacer().R":       "Replace",
-		"ref.Rand":                      "Randn",
+		"ref.Randn":                     "Randn",
 		"npu.NewGraph(\"\").nod":        "",
 		"local := &shape{}\nif local.A": "Area",
 		"for i, each := range shapes {\n\tfmt.Println(i, each.d": "depth",
