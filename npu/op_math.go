@@ -85,3 +85,19 @@ func Greater(x, y *Value) *Value { return Less(y, x) }
 
 // Equal returns x == y, as Bool.
 func Equal(x, y *Value) *Value { return apply("Equal", nil, x, y) }
+
+// exponential stands in for math.Exp, which on amd64 overflows early, from 709.44 on.
+func exponential(x float64) float64 {
+	if x > 709 {
+		return math.Exp(x-1) * math.E
+	}
+	return math.Exp(x)
+}
+
+// logarithm stands in for math.Log, which on amd64 is wrong for subnormal numbers.
+func logarithm(x float64) float64 {
+	if x < 0x1p-1022 {
+		return math.Log(x*0x1p54) - 54*math.Ln2
+	}
+	return math.Log(x)
+}

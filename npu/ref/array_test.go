@@ -3,6 +3,7 @@ package ref_test
 import (
 	"math"
 	"slices"
+	"strconv"
 	"strings"
 	"testing"
 
@@ -92,6 +93,27 @@ func TestFaultsNameTheCall(t *testing.T) {
 	} {
 		if got := failure(f); !strings.HasPrefix(got, want) {
 			t.Errorf("got %q, want %q", got, want)
+		}
+	}
+}
+
+// The wanted values are NumPy's. Go's own functions miss each of them.
+func TestFloat64FunctionsAtTheirEdges(t *testing.T) {
+	for i, c := range []struct {
+		got  *npu.Tensor
+		want float64
+	}{
+		{ref.Exp(709.5), 1.3549863193146328e+308}, {ref.Log(5e-324), -744.4400719213812}, {ref.Log(1e-310), -713.8013788281542},
+		{ref.Log2(1 + 0x1p-40), 1.3121234959619935e-12}, {ref.Log10(3e-310), -309.52287874528037},
+	} {
+		if got := ref.Item(c.got); !(math.Abs(got/c.want-1) < 1e-15) {
+			t.Errorf("case %d gives %v, want %v", i, got, c.want)
+		}
+	}
+	for n := -310; n <= 308; n++ {
+		power, _ := strconv.ParseFloat("1e"+strconv.Itoa(n), 64)
+		if got := ref.Item(ref.Log10(power)); got != float64(n) {
+			t.Errorf("Log10(%v) = %v", power, got)
 		}
 	}
 }

@@ -2,6 +2,7 @@ package ref
 
 import (
 	"math"
+	"strconv"
 
 	"npulab/npu"
 )
@@ -84,10 +85,29 @@ func Exp(x any) *npu.Tensor { return call("Exp").real(x, npu.LookupOp("Exp")) }
 func Log(x any) *npu.Tensor { return call("Log").real(x, npu.LookupOp("Log")) }
 
 // Log2 returns the binary logarithm of x.
-func Log2(x any) *npu.Tensor { return call("Log2").real(x, &npu.Op{Unary: math.Log2}) }
+func Log2(x any) *npu.Tensor { return call("Log2").real(x, &npu.Op{Unary: log2}) }
 
 // Log10 returns the decimal logarithm of x.
-func Log10(x any) *npu.Tensor { return call("Log10").real(x, &npu.Op{Unary: math.Log10}) }
+func Log10(x any) *npu.Tensor { return call("Log10").real(x, &npu.Op{Unary: log10}) }
+
+// log2 keeps the digits that math.Log2 cancels just above 1.
+func log2(x float64) float64 {
+	if 1 < x && x < 2 {
+		return math.Log(x) / math.Ln2
+	}
+	return math.Log2(x)
+}
+
+// log10 is exact at the powers of ten, where math.Log10 may fall short and so floor to one less.
+func log10(x float64) float64 {
+	y := npu.LookupOp("Log").Unary(x) / math.Ln10
+	if whole := math.Round(y); whole != 0 && math.Abs(y-whole) < 1e-12 {
+		if power, _ := strconv.ParseFloat("1e"+strconv.Itoa(int(whole)), 64); power == x { // math.Pow10 is not always the nearest
+			return whole
+		}
+	}
+	return y
+}
 
 // Sin returns the sine of x.
 func Sin(x any) *npu.Tensor { return call("Sin").real(x, npu.LookupOp("Sin")) }
