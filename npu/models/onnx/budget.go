@@ -12,6 +12,9 @@ const (
 	visitCost = 256     // of looking at one again
 )
 
+// A graph compares each new input or output with those that it has. Inputs may be weights, so they get more room.
+const maxInputs, maxOutputs = 1 << 15, 1 << 13
+
 // afford refuses the model unless cost is left in the budget.
 func (b *builder) afford(cost int) {
 	if budget := baseBudget + budgetPerByte*(b.fileSize+b.external.total); b.spent+int64(cost) > budget {

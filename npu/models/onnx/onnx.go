@@ -89,6 +89,9 @@ func (b *builder) build(m *modelProto, shapes map[string][]int) {
 	b.declareWeights(main, &m.graphProto)
 	// Before IR version 4, weights are listed among the inputs.
 	inputs := slices.DeleteFunc(slices.Clone(m.inputs), func(in valueInfo) bool { return b.weights[in.name] != nil })
+	if len(inputs) > maxInputs || len(m.outputs) > maxOutputs {
+		refuse("the model has %d inputs and %d outputs, and the limits are %d and %d", len(inputs), len(m.outputs), maxInputs, maxOutputs)
+	}
 	b.declareInputs(inputs, shapes)
 	for _, in := range inputs {
 		b.declare(main, in.name)

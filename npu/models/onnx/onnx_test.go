@@ -78,6 +78,8 @@ func TestRefusals(t *testing.T) {
 		`node "relu" (Relu) reads "nothing"`:                     func(m *model) { m.Nodes[1].In[0] = "nothing" },
 		`node "relu" (Relu) defines "x" a second time`:           func(m *model) { m.Nodes[1].Out[0] = "x" },
 		`no node computes the output "z"`:                        func(m *model) { m.Outputs[0].Name = "z" },
+		"1 inputs and 9000 outputs, and the limits":              func(m *model) { m.Outputs = slices.Repeat(m.Outputs, 9000) },
+		"40000 inputs and 1 outputs, and the limits":             func(m *model) { m.Inputs = slices.Repeat(m.Inputs, 40000) },
 		"the model has no outputs":                               func(m *model) { m.Outputs = nil },
 		`two weights are named "w1"`:                             func(m *model) { m.Weights[1].Name = "w1" },
 		"opset 6 is not supported":                               func(m *model) { m.Opset = 6 },
