@@ -68,6 +68,9 @@ func load(path string, s settings) (*npu.Graph, error) {
 	if name, ok := cutScheme(path, "zoo:"); ok {
 		return zoo.Build(name, s.shapes)
 	}
+	if _, err := os.Stat(path); err != nil && zoo.Has(path) {
+		return nil, errors.New("there is no such file; the zoo's model of that name needs zoo: before it")
+	}
 	path, err := localPath(s.ctx, path)
 	if err != nil {
 		return nil, err

@@ -66,6 +66,7 @@ func TestOtherKindsOfModel(t *testing.T) {
 	}
 	for path, cause := range map[string]string{
 		"zoo:resnet180": "the zoo has no such model",
+		"ResNet18":      "needs zoo: before it",
 		t.TempDir():     "a folder with no config.json",
 		beside:          `it is a folder; did you mean the file "net.onnx" in it?`,
 		huge:            "over ONNX's limit of 2 GiB",

@@ -33,6 +33,11 @@ func Build(name string, shapes map[string][]int) (*npu.Graph, error) {
 	return nil, fmt.Errorf("the zoo has no such model%s", spell.HintOrList(name, Names()))
 }
 
+// Has reports whether [Build] knows the name.
+func Has(name string) bool {
+	return slices.ContainsFunc(Names(), func(known string) bool { return plain(known) == plain(name) })
+}
+
 func plain(name string) string {
 	return strings.NewReplacer("-", "", "_", "", " ", "").Replace(strings.ToLower(name))
 }
