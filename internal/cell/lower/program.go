@@ -79,7 +79,8 @@ func (p *Program) Add(ctx context.Context, u *check.Unit) (entries []*machine.Fu
 	publish := p.rebuildTypes(u)
 	bodies := p.place(u)
 	starts := []*machine.Slot{}
-	if initializer := pkg.Func("init"); len(initializer.Blocks[0].Instrs) > 1 {
+	// A cell's variable may be named init. That hides the initializer, which only whole files need.
+	if initializer := pkg.Func("init"); initializer != nil && len(initializer.Blocks[0].Instrs) > 1 {
 		starts = append(starts, p.enqueue(initializer))
 	}
 	if u.Entry != nil {
