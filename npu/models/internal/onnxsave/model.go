@@ -12,6 +12,7 @@ import (
 	"google.golang.org/protobuf/encoding/protowire"
 
 	"npulab/internal/atomicfile"
+	"npulab/internal/protowrite"
 	"npulab/npu"
 )
 
@@ -51,35 +52,35 @@ type attrs map[string]any
 func (m *model) node(op string, a attrs, in []tensor, results ...string) {
 	var n message
 	for _, x := range in {
-		n = n.text(1, x.name)
+		n = n.Text(1, x.name)
 	}
 	for _, name := range results {
-		n = n.text(2, name)
+		n = n.Text(2, name)
 	}
-	n = n.text(3, results[len(results)-1]).text(4, op)
+	n = n.Text(3, results[len(results)-1]).Text(4, op)
 	for _, name := range slices.Sorted(maps.Keys(a)) {
-		attribute := message{}.text(1, name)
+		attribute := message{}.Text(1, name)
 		switch v := a[name].(type) {
 		case float64:
-			attribute = protowire.AppendFixed32(protowire.AppendTag(attribute.ints(20, 1), 2, protowire.Fixed32Type), math.Float32bits(float32(v)))
+			attribute = protowire.AppendFixed32(protowire.AppendTag(attribute.Ints(20, 1), 2, protowire.Fixed32Type), math.Float32bits(float32(v)))
 		case int:
-			attribute = attribute.ints(20, 2).ints(3, v)
+			attribute = attribute.Ints(20, 2).Ints(3, v)
 		case string:
-			attribute = attribute.ints(20, 3).text(4, v)
+			attribute = attribute.Ints(20, 3).Text(4, v)
 		case []int:
-			attribute = attribute.ints(20, 7).ints(8, v...)
+			attribute = attribute.Ints(20, 7).Ints(8, v...)
 		}
-		n = n.bytes(5, attribute)
+		n = n.Bytes(5, attribute)
 	}
-	m.graph = m.graph.bytes(1, n)
+	m.graph = m.graph.Bytes(1, n)
 }
 
 func (m *model) input(name string, v *npu.Value) tensor {
-	m.graph = m.graph.bytes(11, valueInfo(name, v))
+	m.graph = m.graph.Bytes(11, valueInfo(name, v))
 	return tensor{name, v.DType()}
 }
 
-func (m *model) output(name string, v *npu.Value) { m.graph = m.graph.bytes(12, valueInfo(name, v)) }
+func (m *model) output(name string, v *npu.Value) { m.graph = m.graph.Bytes(12, valueInfo(name, v)) }
 
 func (m *model) weight(name string, t *npu.Tensor) tensor {
 	m.weights = append(m.weights, weight{name, t})
@@ -89,9 +90,9 @@ func (m *model) weight(name string, t *npu.Tensor) tensor {
 func valueInfo(name string, v *npu.Value) message {
 	var shape message
 	for _, size := range v.Shape() {
-		shape = shape.bytes(1, message{}.ints(1, size))
+		shape = shape.Bytes(1, message{}.Ints(1, size))
 	}
-	return message{}.text(1, name).bytes(2, message{}.bytes(1, message{}.ints(1, dataTypes[v.DType()]).bytes(2, shape)))
+	return message{}.Text(1, name).Bytes(2, message{}.Bytes(1, message{}.Ints(1, dataTypes[v.DType()]).Bytes(2, shape)))
 }
 
 // save writes the weights' file while the model's is still a temporary one, so
@@ -112,42 +113,27 @@ func (m *model) save(path string, limit int) error {
 
 // encode puts large weights in a data file, if it is given that file's name.
 func (m *model) encode(location string) (file, data pieces) {
-	graph, offset := pieces{m.graph, message{}.text(2, cmp.Or(m.name, "graph"))}, 0
+	graph, offset := pieces{m.graph, message{}.Text(2, cmp.Or(m.name, "graph"))}, 0
 	for _, w := range m.weights {
-		head, content := message{}.ints(1, w.Shape()...).ints(2, dataTypes[w.DType()]).text(8, w.name), w.Bytes()
+		head, content := message{}.Ints(1, w.Shape()...).Ints(2, dataTypes[w.DType()]).Text(8, w.name), w.Bytes()
 		if location == "" || len(content) < minExternalBytes {
 			graph = append(graph, append(pieces{head}, pieces{content}.asField(9)...).asField(5)...)
 			continue
 		}
 		for _, entry := range [][2]string{{"location", location}, {"offset", strconv.Itoa(offset)}, {"length", strconv.Itoa(len(content))}} {
-			head = head.bytes(13, message{}.text(1, entry[0]).text(2, entry[1]))
+			head = head.Bytes(13, message{}.Text(1, entry[0]).Text(2, entry[1]))
 		}
 		const page = 4096 // runtimes map the file
 		padding := -len(content) & (page - 1)
-		graph, data = append(graph, message{}.bytes(5, head.ints(14, 1))), append(data, content, make([]byte, padding))
+		graph, data = append(graph, message{}.Bytes(5, head.Ints(14, 1))), append(data, content, make([]byte, padding))
 		offset += len(content) + padding
 	}
-	head, tail := message{}.ints(1, irVersion).text(2, "npulab"), message{}.bytes(8, message{}.text(1, "").ints(2, opset))
+	head, tail := message{}.Ints(1, irVersion).Text(2, "npulab"), message{}.Bytes(8, message{}.Text(1, "").Ints(2, opset))
 	return slices.Concat(pieces{head}, graph.asField(7), pieces{tail}), data
 }
 
-// message is protobuf. Its methods append a field.
-type message []byte
-
-func (m message) ints(field protowire.Number, values ...int) message {
-	for _, v := range values {
-		m = protowire.AppendVarint(protowire.AppendTag(m, field, protowire.VarintType), uint64(v))
-	}
-	return m
-}
-
-func (m message) bytes(field protowire.Number, value []byte) message {
-	return protowire.AppendBytes(protowire.AppendTag(m, field, protowire.BytesType), value)
-}
-
-func (m message) text(field protowire.Number, value string) message {
-	return m.bytes(field, []byte(value))
-}
+// message is protobuf, whose fields go by their numbers in onnx.proto.
+type message = protowrite.Message
 
 // pieces are bytes that follow each other in a file, but not in memory.
 type pieces [][]byte
