@@ -11,6 +11,7 @@ import (
 	"npulab/internal/jupyter"
 	"npulab/internal/output"
 	"npulab/internal/shell"
+	"npulab/internal/version"
 )
 
 var shellHandlers = map[string]handler{
@@ -40,7 +41,7 @@ func (k *kernel) info(_ context.Context, r *request, _ struct{}) {
 	k.reply(r, object{
 		"protocol_version":       jupyter.ProtocolVersion,
 		"implementation":         Name,
-		"implementation_version": shell.Version(),
+		"implementation_version": version.String(),
 		"language_info":          shell.LanguageInfo(),
 		"banner":                 shell.Banner(),
 		"debugger":               false,

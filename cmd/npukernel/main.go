@@ -11,7 +11,7 @@ import (
 
 	"github.com/spf13/pflag"
 
-	"npulab/internal/shell"
+	"npulab/internal/version"
 	"npulab/kernel"
 )
 
@@ -27,7 +27,7 @@ func main() {
 	connection := flags.StringP("file", "f", "", "the connection `file` that Jupyter wrote")
 	prefix := flags.String("prefix", "", "install in `DIR`/share/jupyter, as for a virtual environment")
 	user := flags.Bool("user", false, "install for this user (the default)")
-	version := flags.Bool("version", false, "print the version")
+	showVersion := flags.Bool("version", false, "print the version")
 	flags.Usage = func() { fmt.Print(usage, flags.FlagUsages()) }
 
 	err := flags.Parse(os.Args[1:])
@@ -36,8 +36,8 @@ func main() {
 	case errors.Is(err, pflag.ErrHelp):
 	case err != nil:
 		exit(2, fmt.Errorf("%w; see npukernel --help", err))
-	case *version:
-		fmt.Println("npukernel", shell.Version())
+	case *showVersion:
+		fmt.Println("npukernel", version.String())
 	case installing && flags.Changed("prefix") && (*user || *prefix == ""):
 		exit(2, errors.New("give --prefix a folder, or use --user, but not both"))
 	case installing && *connection == "":

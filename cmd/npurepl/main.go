@@ -16,6 +16,7 @@ import (
 	"npulab/internal/shell"
 	"npulab/internal/terminal"
 	"npulab/internal/textfile"
+	"npulab/internal/version"
 )
 
 const usage = `npurepl runs Go, with npulab's packages imported.
@@ -56,7 +57,7 @@ func run(ctx context.Context, arguments []string) error {
 	flags.StringVar(&job.HTML, "html", "", "notebook: write it as one page to `OUT.html`")
 	flags.BoolVar(&job.AllowErrors, "allow-errors", false, "notebook: go on after a cell fails")
 	flags.StringArrayVarP(&job.Parameters, "param", "p", nil, "notebook: override its parameters cell with `NAME=VALUE`")
-	version := flags.Bool("version", false, "print the version")
+	showVersion := flags.Bool("version", false, "print the version")
 	flags.Usage = func() { fmt.Print(usage, flags.FlagUsages()) }
 	flags.SortFlags = false
 
@@ -91,8 +92,8 @@ func run(ctx context.Context, arguments []string) error {
 			return usageError{fmt.Errorf("-p %s: write NAME=VALUE", parameter)}
 		}
 	}
-	if *version {
-		fmt.Println("npurepl", shell.Version())
+	if *showVersion {
+		fmt.Println("npurepl", version.String())
 		return nil
 	}
 

@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"os"
-	"runtime/debug"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -14,6 +13,7 @@ import (
 
 	"npulab/internal/commands"
 	"npulab/internal/spell"
+	"npulab/internal/version"
 )
 
 const (
@@ -56,7 +56,7 @@ It exits with 0 on success, 1 on a failed run or bad input, and 2 on bad usage.`
   npusim profile --spec net.onnx --quant w4a8 --all-boards
   npusim compile --spec net.onnx --quant w4a8 --board pccx-v002 --out net.npu
   npusim run --artifact net.npu --input x.npz --out y.npz --profile p.json`,
-		Version:           version(),
+		Version:           version.String(),
 		Args:              cobra.ArbitraryArgs,
 		RunE:              func(cmd *cobra.Command, args []string) error { return noSuchCommand(cmd, args) },
 		PersistentPreRunE: func(cmd *cobra.Command, _ []string) error { return checkFlags(cmd) },
@@ -71,14 +71,6 @@ It exits with 0 on success, 1 on a failed run or bad input, and 2 on bad usage.`
 	root.SetFlagErrorFunc(flagError)
 	root.AddCommand(compileCommand(console), runCommand(console), profileCommand(console), devicesCommand(console))
 	return root
-}
-
-// version is the one that the Go toolchain stamped on this build.
-func version() string {
-	if info, ok := debug.ReadBuildInfo(); ok && strings.HasPrefix(info.Main.Version, "v") {
-		return info.Main.Version[1:]
-	}
-	return "0.0.0-devel"
 }
 
 func noSuchCommand(root *cobra.Command, args []string) error {
