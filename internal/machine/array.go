@@ -86,3 +86,8 @@ func (a Array) Cycles(size [3]int, group int) int {
 
 // Peak returns the most MACs that the array does in a cycle.
 func (a Array) Peak() int { return a.Block[M] * a.Block[N] * a.Block[K] }
+
+// MatMulMemories names the memories of a product's result, its two operands and its scales.
+func (u *Unit) MatMulMemories() []string {
+	return []string{u.Matrix.Acc, u.Matrix.A, u.Matrix.B, u.Matrix.B}
+}

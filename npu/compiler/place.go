@@ -59,7 +59,7 @@ func (r *router) findHomes(body []tile.Stmt) {
 		}
 		for i, ref := range append([]tile.Ref{s.Op.Out}, s.Op.In...) {
 			if s.Op.Kind == tile.MatMul {
-				r.homes[ref.ID] = r.machine.Memory([]string{unit.Matrix.Acc, unit.Matrix.A, unit.Matrix.B, unit.Matrix.B}[i])
+				r.homes[ref.ID] = r.machine.Memory(unit.MatMulMemories()[i])
 			} else {
 				r.homes[ref.ID] = r.machine.Memory(unit.Vector.Memory)
 			}

@@ -82,7 +82,7 @@ func (p placement) capable(op *tile.Op) error {
 		ok = route != nil && (route.Converts || types[0] == types[1])
 	case op.Kind == tile.MatMul:
 		_, ok = unit.Array(types[1], types[2])
-		ok = ok && slices.Equal(memories, []string{unit.Matrix.Acc, unit.Matrix.A, unit.Matrix.B, unit.Matrix.B}[:len(memories)])
+		ok = ok && slices.Equal(memories, unit.MatMulMemories()[:len(memories)])
 	case unit.Vector != nil && op.Kind != tile.Apply:
 		ok = allIn(unit.Vector.Memory) && (op.Kind == tile.Map || unit.Computes(npu.LookupOp(op.Operator), types...))
 		for _, s := range op.Steps {
