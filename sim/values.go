@@ -101,14 +101,14 @@ func (r *runner) call(routine *program.Routine, call *tile.Call) error {
 
 // sharedLoop returns the routine's last statement with work, if it is an
 // independent loop, and no other writes global memory.
-func sharedLoop(r *program.Routine) (shared *program.Stmt) {
+func sharedLoop(r *program.Routine) (shared *tile.Stmt) {
 	for i, s := range r.Body {
 		switch {
-		case shared != nil && (s.Kind == program.For || s.Kind == program.Do):
+		case shared != nil && (s.Kind == tile.For || s.Kind == tile.Do):
 			return nil
-		case s.Kind == program.For && s.Loop.Independent:
+		case s.Kind == tile.For && s.Loop.Independent:
 			shared = &r.Body[i]
-		case s.Kind == program.For || s.Kind == program.Do && s.Op.Out.Global:
+		case s.Kind == tile.For || s.Kind == tile.Do && s.Op.Out.Global:
 			return nil
 		}
 	}
@@ -132,7 +132,7 @@ type worker struct {
 	core            int
 
 	// Of the shared loop, the worker runs the trips from lo up to hi.
-	shared *program.Stmt
+	shared *tile.Stmt
 	lo, hi int
 
 	executor
@@ -161,12 +161,12 @@ func (w *worker) enter(r *runner, routine *program.Routine, call *tile.Call) err
 	return nil
 }
 
-func (w *worker) body(body []program.Stmt, depth int) error {
+func (w *worker) body(body []tile.Stmt, depth int) error {
 	for i := range body {
 		switch s := &body[i]; s.Kind {
-		case program.Next:
+		case tile.Next:
 			w.cursors[s.ID] = (w.cursors[s.ID] + 1) % w.routine.Buffers[s.ID].Slots
-		case program.Do:
+		case tile.Do:
 			w.in = w.in[:0]
 			for j := range s.Op.In {
 				w.in = append(w.in, w.region(&s.Op.In[j]))
@@ -174,7 +174,7 @@ func (w *worker) body(body []program.Stmt, depth int) error {
 			if err := w.execute(w.ctx, s.Op, w.region(&s.Op.Out), w.env.Fresh(s.Op)); err != nil {
 				return err
 			}
-		case program.For:
+		case tile.For:
 			if err := w.loop(s, depth); err != nil {
 				return err
 			}
@@ -183,7 +183,7 @@ func (w *worker) body(body []program.Stmt, depth int) error {
 	return nil
 }
 
-func (w *worker) loop(s *program.Stmt, depth int) error {
+func (w *worker) loop(s *tile.Stmt, depth int) error {
 	lo, hi := 0, w.env.Trips(s.Loop)
 	if s == w.shared {
 		lo, hi = w.lo, w.hi

@@ -5,11 +5,12 @@ import (
 	"slices"
 
 	"npulab/npu/program"
+	"npulab/npu/tile"
 )
 
 // Without returns a copy of a body without the statements that drop selects.
-func Without(body []program.Stmt, drop func(*program.Stmt) bool) []program.Stmt {
-	var kept []program.Stmt
+func Without(body []tile.Stmt, drop func(*tile.Stmt) bool) []tile.Stmt {
+	var kept []tile.Stmt
 	for i := range body {
 		if s := body[i]; !drop(&body[i]) {
 			s.Body = Without(s.Body, drop)
@@ -20,8 +21,8 @@ func Without(body []program.Stmt, drop func(*program.Stmt) bool) []program.Stmt 
 }
 
 // Statements lists the statements of a kind, in text order.
-func Statements(body []program.Stmt, kind program.StmtKind) []*program.Stmt {
-	var found []*program.Stmt
+func Statements(body []tile.Stmt, kind tile.StmtKind) []*tile.Stmt {
+	var found []*tile.Stmt
 	for i := range body {
 		if body[i].Kind == kind {
 			found = append(found, &body[i])
@@ -39,7 +40,7 @@ func Reslot(r *rand.Rand, routine *program.Routine) {
 		b := &routine.Buffers[i]
 		if b.Slots > 1 {
 			b.Slots = 1 + r.IntN(3)
-			if free := slices.IndexFunc(routine.Tokens, func(t program.Token) bool { return t.Name == b.Name+"_free" }); free >= 0 {
+			if free := slices.IndexFunc(routine.Tokens, func(t tile.Token) bool { return t.Name == b.Name+"_free" }); free >= 0 {
 				routine.Tokens[free].Initial = b.Slots
 			}
 		}

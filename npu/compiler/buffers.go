@@ -44,7 +44,7 @@ func lifetimes(r *program.Routine) []lifetime {
 	return lives
 }
 
-func eachOp(body []program.Stmt, path []int, visit func(op *tile.Op, path []int)) {
+func eachOp(body []tile.Stmt, path []int, visit func(op *tile.Op, path []int)) {
 	for i, s := range body {
 		here := append(slices.Clip(path), i)
 		if s.Op != nil {

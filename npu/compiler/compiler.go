@@ -31,22 +31,11 @@ type compilation struct {
 	allowOverflow bool
 	machine       *machine.Machine
 	timer         *timing.Timer
+	// off holds the optimizing passes that the user has switched off.
+	off map[string]bool
 	// sunk is the graph that is tiled. Program.Graph keeps each operator's result in its own shape.
 	sunk *npu.Graph
 	*program.Program
-}
-
-var passes = []struct {
-	name string
-	run  func(*compilation) error
-}{
-	{"expand", expand},           // composite operators to primitives
-	{"cast", castToDevice},       // the types that the units take
-	{"sink-views", sinkViews},    // so that epilogues reach past them
-	{"tile", tileGraph},          // fusion, views, and the search for tile sizes
-	{"place", placeKernels},      // memories, routes, slots, addresses and waits
-	{"plan-memory", planTensors}, // addresses in global memory
-	{"check", check},
 }
 
 // Compile compiles g for d. It changes neither, and later edits to them do not reach the program.
@@ -60,6 +49,9 @@ func Compile(g *npu.Graph, d *devices.Device, opts ...Option) (*program.Program,
 		opt(c)
 	}
 	for _, pass := range passes {
+		if !c.enabled(pass.name) {
+			continue
+		}
 		if err := c.run(pass.name, pass.run); err != nil {
 			return nil, err
 		}
@@ -99,16 +91,4 @@ func (c *compilation) run(name string, pass func(*compilation) error) (err error
 	return pass(c)
 }
 
-func expand(c *compilation) (err error) {
-	c.Graph, err = c.Model.Primitives()
-	return err
-}
-
-func check(c *compilation) error {
-	if !c.allowOverflow {
-		if err := c.CheckFit(); err != nil {
-			return err
-		}
-	}
-	return c.Check()
-}
+func (c *compilation) enabled(pass string) bool { return !c.off[pass] }

@@ -146,13 +146,13 @@ func (n *nest) load(o operand, spans []span, memory *machine.Memory, useDepth in
 		depth = useDepth
 	}
 	to := n.tile(o.name, o.dtype, spans)
-	n.before[depth] = append(n.before[depth], tile.Stmt{Op: &tile.Op{Kind: tile.Copy, Out: to, In: []tile.Ref{n.param(o, spans)}}})
+	n.before[depth] = append(n.before[depth], tile.Stmt{Kind: tile.Do, Op: &tile.Op{Kind: tile.Copy, Out: to, In: []tile.Ref{n.param(o, spans)}}})
 	return to
 }
 
 // do adds an operation at a depth, after any loop there.
 func (n *nest) do(depth int, op *tile.Op) {
-	n.after[depth] = append(n.after[depth], tile.Stmt{Op: op})
+	n.after[depth] = append(n.after[depth], tile.Stmt{Kind: tile.Do, Op: op})
 }
 
 func (n *nest) copy(depth int, to, from tile.Ref) {
@@ -175,6 +175,6 @@ func (n *nest) finish() *plan {
 			n.kernel.Body = body
 			return &n.plan
 		}
-		loop = []tile.Stmt{{Loop: n.loops[depth-1], Body: body}}
+		loop = []tile.Stmt{{Kind: tile.For, Loop: n.loops[depth-1], Body: body}}
 	}
 }

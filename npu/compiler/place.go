@@ -11,6 +11,7 @@ import (
 
 // placeKernels turns each kernel into a routine, by the same steps that the search priced.
 func placeKernels(c *compilation) error {
+	c.Inputs, c.Outputs, c.Calls = slices.Clone(c.Tiles.Inputs), slices.Clone(c.Tiles.Outputs), slices.Clone(c.Tiles.Calls)
 	for _, k := range c.Tiles.Kernels {
 		r, err := route(c.machine, k)
 		if err != nil {
@@ -68,7 +69,7 @@ func (r *router) findHomes(body []tile.Stmt) {
 }
 
 // body routes statements that each core of the given group runs.
-func (r *router) body(body []tile.Stmt, cores *machine.Group) (placed []program.Stmt, err error) {
+func (r *router) body(body []tile.Stmt, cores *machine.Group) (placed []tile.Stmt, err error) {
 	for _, s := range body {
 		switch {
 		case s.Loop != nil:
@@ -76,7 +77,7 @@ func (r *router) body(body []tile.Stmt, cores *machine.Group) (placed []program.
 			if s.Loop.Across != "" {
 				inner = r.machine.Group(s.Loop.Across)
 			}
-			loop := program.Stmt{Kind: program.For, Loop: s.Loop}
+			loop := tile.Stmt{Kind: tile.For, Loop: s.Loop}
 			loop.Body, err = r.body(s.Body, inner)
 			placed = append(placed, loop)
 		case s.Op.Unit == "":
@@ -91,7 +92,7 @@ func (r *router) body(body []tile.Stmt, cores *machine.Group) (placed []program.
 				r.buffers[op.Out.ID] = r.addBuffer(r.kernel.Tiles[op.Out.ID], r.homes[op.Out.ID], cores)
 			}
 			op.Out = r.resolve(op.Out)
-			placed = append(placed, program.Stmt{Kind: program.Do, Op: &op})
+			placed = append(placed, tile.Stmt{Kind: tile.Do, Op: &op})
 		}
 		if err != nil {
 			return nil, err
@@ -108,7 +109,8 @@ func (r *router) resolve(ref tile.Ref) tile.Ref {
 }
 
 func (r *router) addBuffer(t tile.Tile, memory *machine.Memory, cores *machine.Group) int {
-	r.routine.Buffers = append(r.routine.Buffers, program.Buffer{Tile: t, Memory: memory.Name, Replicas: cores.Sharers(memory.Group)})
+	t.Memory = memory.Name
+	r.routine.Buffers = append(r.routine.Buffers, program.Buffer{Tile: t, Replicas: cores.Sharers(memory.Group)})
 	return len(r.routine.Buffers) - 1
 }
 
@@ -120,7 +122,7 @@ func (r *router) end(ref tile.Ref) (*machine.Memory, tile.Tile) {
 	return r.homes[ref.ID], r.kernel.Tiles[ref.ID]
 }
 
-func (r *router) copy(placed []program.Stmt, op *tile.Op, cores *machine.Group) ([]program.Stmt, error) {
+func (r *router) copy(placed []tile.Stmt, op *tile.Op, cores *machine.Group) ([]tile.Stmt, error) {
 	from, source := r.end(op.In[0])
 	to, staged := r.end(op.Out)
 	stagedRef := op.Out
@@ -143,7 +145,7 @@ func (r *router) copy(placed []program.Stmt, op *tile.Op, cores *machine.Group) 
 			next = stagedRef
 			next.ID = r.addBuffer(buffer, hop.To, cores)
 		}
-		placed = append(placed, program.Stmt{Kind: program.Do, Op: &tile.Op{Kind: tile.Copy, Unit: hop.Unit.Name, Out: next, In: []tile.Ref{current}}})
+		placed = append(placed, tile.Stmt{Kind: tile.Do, Op: &tile.Op{Kind: tile.Copy, Unit: hop.Unit.Name, Out: next, In: []tile.Ref{current}}})
 		current = next
 	}
 	if !op.Out.Global {

@@ -4,6 +4,7 @@ import (
 	"slices"
 
 	"npulab/npu/program"
+	"npulab/npu/tile"
 )
 
 // synchronized returns the routine with its tokens and waits. Each buffer has,
@@ -19,12 +20,12 @@ type synchronizer struct {
 	lives []lifetime
 }
 
-func (s *synchronizer) body(body []program.Stmt, scope []int) []program.Stmt {
-	before, after := make([][]program.Stmt, len(body)), make([][]program.Stmt, len(body))
+func (s *synchronizer) body(body []tile.Stmt, scope []int) []tile.Stmt {
+	before, after := make([][]tile.Stmt, len(body)), make([][]tile.Stmt, len(body))
 	// order holds back the waiter's statement until the setter's is done.
-	order := func(t program.Token, setAfter, waitBefore int) {
-		after[setAfter] = append(after[setAfter], program.Stmt{Kind: program.Set, ID: len(s.Tokens)})
-		before[waitBefore] = append(before[waitBefore], program.Stmt{Kind: program.Wait, ID: len(s.Tokens)})
+	order := func(t tile.Token, setAfter, waitBefore int) {
+		after[setAfter] = append(after[setAfter], tile.Stmt{Kind: tile.Set, ID: len(s.Tokens)})
+		before[waitBefore] = append(before[waitBefore], tile.Stmt{Kind: tile.Wait, ID: len(s.Tokens)})
 		s.Tokens = append(s.Tokens, t)
 	}
 	for id, l := range s.lives {
@@ -38,18 +39,18 @@ func (s *synchronizer) body(body []program.Stmt, scope []int) []program.Stmt {
 				name += "_" + reader
 			}
 			// Even a unit that reads its own result waits, for it to land.
-			order(program.Token{Name: name + "_full", Setter: l.writer, Waiter: reader}, l.lastWrite, l.firstRead)
+			order(tile.Token{Name: name + "_full", Setter: l.writer, Waiter: reader}, l.lastWrite, l.firstRead)
 			if len(scope) > 0 && reader != l.writer {
-				order(program.Token{Name: name + "_free", Setter: reader, Waiter: l.writer, Initial: b.Slots}, l.lastRead, l.firstWrite)
+				order(tile.Token{Name: name + "_free", Setter: reader, Waiter: l.writer, Initial: b.Slots}, l.lastRead, l.firstWrite)
 			}
 		}
 		if b.Slots > 1 {
-			before[l.firstWrite] = append(before[l.firstWrite], program.Stmt{Kind: program.Next, ID: id})
+			before[l.firstWrite] = append(before[l.firstWrite], tile.Stmt{Kind: tile.Next, ID: id})
 		}
 	}
-	var out []program.Stmt
+	var out []tile.Stmt
 	for i, stmt := range body {
-		if stmt.Kind == program.For {
+		if stmt.Kind == tile.For {
 			stmt.Body = s.body(stmt.Body, append(slices.Clip(scope), i))
 		}
 		out = append(append(append(out, before[i]...), stmt), after[i]...)

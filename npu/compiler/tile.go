@@ -6,7 +6,6 @@ import (
 
 	"npulab/internal/progress"
 	"npulab/npu"
-	"npulab/npu/program"
 	"npulab/npu/tile"
 )
 
@@ -49,9 +48,9 @@ func tileGraph(c *compilation) error {
 				return fmt.Errorf("output %q: %w", o.Name, err)
 			}
 		}
-		c.Outputs = append(c.Outputs, program.Port{Name: o.Name, Tensor: out.tensor, Shape: o.Value.Shape()})
+		t.module.Outputs = append(t.module.Outputs, tile.Port{Name: o.Name, Tensor: out.tensor, Shape: o.Value.Shape()})
 	}
-	c.Tiles, c.Calls = t.module, slices.Clone(t.module.Calls)
+	c.Tiles = t.module
 	return nil
 }
 
@@ -61,7 +60,7 @@ func (t *tiler) node(v *npu.Value) error {
 		return nil
 	case kind == npu.KindInput:
 		t.views[v] = t.newTensor(v, nil)
-		t.Inputs = append(t.Inputs, program.Port{Name: v.Name(), Tensor: t.views[v].tensor, Shape: v.Shape()})
+		t.module.Inputs = append(t.module.Inputs, tile.Port{Name: v.Name(), Tensor: t.views[v].tensor, Shape: v.Shape()})
 		return nil
 	case kind == npu.KindView:
 		return t.rearrange(v)

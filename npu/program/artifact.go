@@ -232,11 +232,11 @@ func (p *Program) checkPorts(g *npu.Graph) error {
 	if err := g.Err(); err != nil {
 		return err
 	}
-	matches := func(port Port, name string, v *npu.Value) bool {
+	matches := func(port tile.Port, name string, v *npu.Value) bool {
 		return port.Name == name && slices.Equal(port.Shape, v.Shape()) && p.Tensors[port.Tensor].DType == v.DType()
 	}
-	if !slices.EqualFunc(p.Inputs, g.Inputs(), func(port Port, v *npu.Value) bool { return matches(port, v.Name(), v) }) ||
-		!slices.EqualFunc(p.Outputs, g.Outputs(), func(port Port, o npu.Output) bool { return matches(port, o.Name, o.Value) }) {
+	if !slices.EqualFunc(p.Inputs, g.Inputs(), func(port tile.Port, v *npu.Value) bool { return matches(port, v.Name(), v) }) ||
+		!slices.EqualFunc(p.Outputs, g.Outputs(), func(port tile.Port, o npu.Output) bool { return matches(port, o.Name, o.Value) }) {
 		return fmt.Errorf("program %q does not have its graph's inputs and outputs", p.Name)
 	}
 	return nil

@@ -76,15 +76,15 @@ func checkCall(m *machine.Machine, r *Routine, call *tile.Call, shorten bool) er
 }
 
 // checkBalance requires a body to set each token as often as it waits for it.
-func checkBalance(r *Routine, body []Stmt, where string) error {
+func checkBalance(r *Routine, body []tile.Stmt, where string) error {
 	net := make([]int, len(r.Tokens))
 	for _, s := range body {
 		switch s.Kind {
-		case Set:
+		case tile.Set:
 			net[s.ID]++
-		case Wait:
+		case tile.Wait:
 			net[s.ID]--
-		case For:
+		case tile.For:
 			if err := checkBalance(r, s.Body, "loop "+s.Loop.Name); err != nil {
 				return err
 			}

@@ -25,10 +25,10 @@ type bounds struct {
 
 type box = [tile.MaxRank]int
 
-func (b *bounds) body(body []Stmt, depth int) error {
+func (b *bounds) body(body []tile.Stmt, depth int) error {
 	for i := range body {
 		switch s := &body[i]; s.Kind {
-		case For:
+		case tile.For:
 			trips := b.env.Trips(s.Loop)
 			if trips < 1 {
 				return fmt.Errorf("%s has no trips", b.routine.quote(s))
@@ -40,7 +40,7 @@ func (b *bounds) body(body []Stmt, depth int) error {
 					return err
 				}
 			}
-		case Do:
+		case tile.Do:
 			if err := b.op(s.Op); err != nil {
 				return fmt.Errorf("%s: %w", b.routine.quote(s), err)
 			}

@@ -62,20 +62,20 @@ type form struct {
 
 func within(i, n int) bool { return i >= 0 && i < n }
 
-func (f form) body(body []Stmt) error {
+func (f form) body(body []tile.Stmt) error {
 	for _, s := range body {
 		var err error
 		switch {
-		case s.Kind == For && s.Loop != nil:
+		case s.Kind == tile.For && s.Loop != nil:
 			err = f.loop(s.Loop, s.Body)
 		case len(s.Body) > 0:
 			err = errors.New("only a loop has a body")
-		case s.Kind == Do && s.Op != nil:
+		case s.Kind == tile.Do && s.Op != nil:
 			if err = f.op(s.Op); err != nil {
 				err = fmt.Errorf("a %s on %q: %w", s.Op.Kind, s.Op.Unit, err)
 			}
-		case (s.Kind == Set || s.Kind == Wait) && within(s.ID, len(f.routine.Tokens)):
-		case s.Kind == Next && within(s.ID, len(f.routine.Buffers)):
+		case (s.Kind == tile.Set || s.Kind == tile.Wait) && within(s.ID, len(f.routine.Tokens)):
+		case s.Kind == tile.Next && within(s.ID, len(f.routine.Buffers)):
 		default:
 			err = fmt.Errorf("a %q statement is unknown, or refers to nothing", s.Kind)
 		}
@@ -86,7 +86,7 @@ func (f form) body(body []Stmt) error {
 	return nil
 }
 
-func (f form) loop(l *tile.Loop, body []Stmt) error {
+func (f form) loop(l *tile.Loop, body []tile.Stmt) error {
 	switch {
 	case f.depth == tile.MaxDepth:
 		return fmt.Errorf("loops nest more than %d deep", tile.MaxDepth)

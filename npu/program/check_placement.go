@@ -30,10 +30,10 @@ type placement struct {
 	core       *machine.Group
 }
 
-func (p placement) body(body []Stmt) error {
+func (p placement) body(body []tile.Stmt) error {
 	for i := range body {
 		switch s := &body[i]; s.Kind {
-		case For:
+		case tile.For:
 			inner := p
 			inner.loops = append(slices.Clip(p.loops), s.Loop)
 			if s.Loop.Across != "" {
@@ -42,7 +42,7 @@ func (p placement) body(body []Stmt) error {
 			if err := inner.body(s.Body); err != nil {
 				return err
 			}
-		case Do:
+		case tile.Do:
 			if err := errors.Join(p.capable(s.Op), p.private(s.Op), p.disjoint(s.Op)); err != nil {
 				return fmt.Errorf("%s: %w", p.routine.quote(s), err)
 			}

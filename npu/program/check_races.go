@@ -42,7 +42,7 @@ type cell struct {
 }
 
 type access struct {
-	stmt       *Stmt
+	stmt       *tile.Stmt
 	unit, time int
 }
 
@@ -125,22 +125,22 @@ func (c *cell) String() string {
 	return fmt.Sprintf("%s (%s+%#x..%#x)", c.name, c.memory.Name, c.lo, c.hi)
 }
 
-func (w *races) body(body []Stmt, depth int) error {
+func (w *races) body(body []tile.Stmt, depth int) error {
 	for i := range body {
 		var err error
 		switch s := &body[i]; s.Kind {
-		case For:
+		case tile.For:
 			err = w.loop(s, depth)
-		case Do:
+		case tile.Do:
 			err = w.op(s)
-		case Set:
+		case tile.Set:
 			setter := w.machine.Unit(w.routine.Tokens[s.ID].Setter)
 			clock := slices.Clone(w.clocks[setter.ID])
 			clock[setter.ID] = w.issued[setter.ID]
 			w.tokens[s.ID] = append(w.tokens[s.ID], clock)
-		case Wait:
+		case tile.Wait:
 			err = w.wait(s)
-		case Next:
+		case tile.Next:
 			w.cursors[s.ID] = (w.cursors[s.ID] + 1) % len(w.slots[s.ID])
 			w.slots[s.ID][w.cursors[s.ID]].spoiled = unwritten
 		}
@@ -151,7 +151,7 @@ func (w *races) body(body []Stmt, depth int) error {
 	return nil
 }
 
-func (w *races) loop(s *Stmt, depth int) error {
+func (w *races) loop(s *tile.Stmt, depth int) error {
 	trips := w.env.Trips(s.Loop)
 	walked := trips
 	if w.period > 0 && trips > w.least {
@@ -183,7 +183,7 @@ func (w *races) loop(s *Stmt, depth int) error {
 	return nil
 }
 
-func (w *races) wait(s *Stmt) error {
+func (w *races) wait(s *tile.Stmt) error {
 	sets := w.tokens[s.ID]
 	if len(sets) == 0 {
 		return fmt.Errorf("deadlock: %s comes before any set that could release it", w.routine.quote(s))
@@ -203,7 +203,7 @@ func (w *races) cell(ref *tile.Ref) *cell {
 	return w.slots[ref.ID][w.cursors[ref.ID]]
 }
 
-func (w *races) op(s *Stmt) error {
+func (w *races) op(s *tile.Stmt) error {
 	unit := w.units[s.Op]
 	w.issued[unit]++
 	now := access{s, unit, w.issued[unit]}

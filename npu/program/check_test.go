@@ -28,7 +28,7 @@ func damaged(p *program.Program, routine int, check func(*program.Program) error
 
 func dropToken(id int) func(*program.Routine) {
 	return func(r *program.Routine) {
-		r.Body = synth.Without(r.Body, func(s *program.Stmt) bool { return (s.Kind == program.Set || s.Kind == program.Wait) && s.ID == id })
+		r.Body = synth.Without(r.Body, func(s *tile.Stmt) bool { return (s.Kind == tile.Set || s.Kind == tile.Wait) && s.ID == id })
 	}
 }
 
@@ -37,9 +37,9 @@ func TestDroppingAnyWaitIsCaught(t *testing.T) {
 	for seed := range *seeds {
 		p, _ := synth.Program(t, seed)
 		for i, r := range p.Routines {
-			for _, wait := range synth.Statements(r.Body, program.Wait) {
+			for _, wait := range synth.Statements(r.Body, tile.Wait) {
 				err := damaged(p, i, (*program.Program).Check, func(r *program.Routine) {
-					r.Body = synth.Without(r.Body, func(s *program.Stmt) bool { return s == wait })
+					r.Body = synth.Without(r.Body, func(s *tile.Stmt) bool { return s == wait })
 				})
 				if err == nil {
 					t.Fatalf("seed %d: nothing noticed the loss of wait %s in\n%v", seed, r.Tokens[wait.ID].Name, r)
@@ -145,7 +145,7 @@ func twoLayers(t *testing.T) *program.Program {
 
 func TestFaultsAreNamed(t *testing.T) {
 	token := func(p *program.Program, name string) int {
-		return slices.IndexFunc(p.Routines[0].Tokens, func(t program.Token) bool { return t.Name == name })
+		return slices.IndexFunc(p.Routines[0].Tokens, func(t tile.Token) bool { return t.Name == name })
 	}
 	op := func(p *program.Program, i int) *tile.Op { return slices.Collect(p.Routines[0].Ops())[i] }
 	for _, c := range []struct {
@@ -183,7 +183,7 @@ func TestAUnitMustWaitForItsOwnResult(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	full := slices.IndexFunc(p.Routines[0].Tokens, func(t program.Token) bool { return t.Name == "b_tile_full" })
+	full := slices.IndexFunc(p.Routines[0].Tokens, func(t tile.Token) bool { return t.Name == "b_tile_full" })
 	if err := damaged(p, 0, (*program.Program).Check, dropToken(full)); err == nil || !strings.Contains(err.Error(), "reads b_tile") {
 		t.Errorf("error = %v, want a race on b_tile", err)
 	}

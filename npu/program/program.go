@@ -44,8 +44,8 @@ type Program struct {
 	Tiles *tile.Module `json:"-"`
 
 	Tensors  []Tensor    `json:"tensors"`
-	Inputs   []Port      `json:"inputs"`
-	Outputs  []Port      `json:"outputs"`
+	Inputs   []tile.Port `json:"inputs"`
+	Outputs  []tile.Port `json:"outputs"`
 	Routines []*Routine  `json:"routines"`
 	Calls    []tile.Call `json:"calls"`
 }
@@ -56,29 +56,22 @@ type Tensor struct {
 	Addr int `json:"addr"`
 }
 
-// Port is an input or an output: a row-major tensor.
-type Port struct {
-	Name   string    `json:"name"`
-	Tensor int       `json:"tensor"`
-	Shape  npu.Shape `json:"shape"`
-}
-
 // Routine is a kernel placed on the device.
 type Routine struct {
 	tile.Signature
-	Buffers []Buffer `json:"buffers,omitempty"`
-	Tokens  []Token  `json:"tokens,omitempty"`
-	Body    []Stmt   `json:"body"`
+	Buffers []Buffer     `json:"buffers,omitempty"`
+	Tokens  []tile.Token `json:"tokens,omitempty"`
+	Body    []tile.Stmt  `json:"body"`
+	// Split names a group inside the core whose copies each take a share of every tile's rows.
+	Split string `json:"split,omitempty"`
 }
 
 // Buffer is a tile at its address in an on-chip memory.
 type Buffer struct {
 	tile.Tile
-	Memory string `json:"memory"`
-	Addr   int    `json:"addr"`
+	Addr int `json:"addr"`
 	// Pitch is the distance in bytes from one copy of the tile to the next.
 	Pitch int `json:"pitch"`
-	Slots int `json:"slots"`
 	// Replicas is the number of cores that share the memory, and each need the buffer.
 	Replicas int `json:"replicas"`
 }
@@ -89,35 +82,6 @@ func (b *Buffer) At(slot, core int) int { return b.Addr + (slot*b.Replicas+core%
 // End returns the address after the buffer's last slot.
 func (b *Buffer) End() int { return b.At(b.Slots, 0) }
 
-// Token is a counter by which one unit holds back another.
-type Token struct {
-	Name    string `json:"name"`
-	Setter  string `json:"setter"`
-	Waiter  string `json:"waiter"`
-	Initial int    `json:"initial,omitempty"`
-}
-
-// StmtKind says what a statement is.
-type StmtKind string
-
-// The statements.
-const (
-	For  StmtKind = "for"  // runs Body under Loop
-	Do   StmtKind = "do"   // runs Op
-	Set  StmtKind = "set"  // adds one to token ID
-	Wait StmtKind = "wait" // takes one from token ID
-	Next StmtKind = "next" // moves buffer ID's cursor to its next slot
-)
-
-// Stmt is a node of a routine's tree.
-type Stmt struct {
-	Kind StmtKind   `json:"kind"`
-	ID   int        `json:"id,omitempty"`
-	Op   *tile.Op   `json:"op,omitempty"`
-	Loop *tile.Loop `json:"loop,omitempty"`
-	Body []Stmt     `json:"body,omitempty"`
-}
-
 // Operand returns the type and the layout of what a reference points into.
 func (r *Routine) Operand(call *tile.Call, ref *tile.Ref) (npu.DType, *tile.Layout) {
 	if ref.Global {
@@ -127,15 +91,4 @@ func (r *Routine) Operand(call *tile.Call, ref *tile.Ref) (npu.DType, *tile.Layo
 }
 
 // Ops yields the routine's operations in text order.
-func (r *Routine) Ops() iter.Seq[*tile.Op] {
-	return func(yield func(*tile.Op) bool) { yieldOps(r.Body, yield) }
-}
-
-func yieldOps(body []Stmt, yield func(*tile.Op) bool) bool {
-	for _, s := range body {
-		if s.Kind == Do && !yield(s.Op) || !yieldOps(s.Body, yield) {
-			return false
-		}
-	}
-	return true
-}
+func (r *Routine) Ops() iter.Seq[*tile.Op] { return tile.Ops(r.Body) }

@@ -49,7 +49,7 @@ func (r *Routine) String() string {
 	for _, t := range r.Tokens {
 		fmt.Fprintf(&b, "\n  token %s = %d, %s -> %s", t.Name, t.Initial, t.Setter, t.Waiter)
 	}
-	r.eachLine(r.Body, r.names(), func(_ *Stmt, depth int, text string) {
+	r.eachLine(r.Body, r.names(), func(_ *tile.Stmt, depth int, text string) {
 		b.WriteString("\n" + strings.Repeat("  ", depth+1) + text)
 	})
 	return b.String()
@@ -63,29 +63,29 @@ func (r *Routine) names() tile.Names {
 	return names
 }
 
-func (r *Routine) eachLine(body []Stmt, names tile.Names, visit func(s *Stmt, depth int, text string)) {
+func (r *Routine) eachLine(body []tile.Stmt, names tile.Names, visit func(s *tile.Stmt, depth int, text string)) {
 	depth := len(names.Loops)
 	for i := range body {
 		switch s := &body[i]; s.Kind {
-		case For:
+		case tile.For:
 			header, inner := names.Loop(s.Loop)
 			visit(s, depth, header)
 			r.eachLine(s.Body, inner, visit)
-		case Do:
+		case tile.Do:
 			visit(s, depth, names.Op(s.Op))
-		case Set:
+		case tile.Set:
 			visit(s, depth, r.Tokens[s.ID].Setter+": set "+r.Tokens[s.ID].Name)
-		case Wait:
+		case tile.Wait:
 			visit(s, depth, r.Tokens[s.ID].Waiter+": wait "+r.Tokens[s.ID].Name)
-		case Next:
+		case tile.Next:
 			visit(s, depth, "next "+r.Buffers[s.ID].Name)
 		}
 	}
 }
 
 // quote returns the text of one statement, for an error.
-func (r *Routine) quote(stmt *Stmt) (quoted string) {
-	r.eachLine(r.Body, r.names(), func(s *Stmt, _ int, text string) {
+func (r *Routine) quote(stmt *tile.Stmt) (quoted string) {
+	r.eachLine(r.Body, r.names(), func(s *tile.Stmt, _ int, text string) {
 		if s == stmt {
 			quoted = "`" + text + "`"
 		}

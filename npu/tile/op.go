@@ -20,7 +20,7 @@ const (
 	Copy OpKind = "copy"
 	// MatMul adds [b, m, k] × [b, k, n] to Out, as [npu.Dot] defines it. In[2], if present, holds scales.
 	MatMul OpKind = "matmul"
-	// Map evaluates Steps on each element. An input's axis of extent 1 is repeated.
+	// Map evaluates Steps on each element. An input's axis of extent 1 is repeated. Out may be an input too.
 	Map OpKind = "map"
 	// Reduce folds the last axis of In[0] into Out, whose last extent is 1.
 	Reduce OpKind = "reduce"
@@ -31,7 +31,7 @@ const (
 // Op is an operation on whole tiles.
 type Op struct {
 	Kind OpKind `json:"kind"`
-	// Unit runs the operation. A kernel's copies have none yet.
+	// Unit runs the operation. A kernel may leave it to the compiler.
 	Unit string `json:"unit"`
 	Out  Ref    `json:"out"`
 	In   []Ref  `json:"in"`
@@ -45,6 +45,8 @@ type Op struct {
 	// Over lists, by depth, the loops across which a MatMul or a Reduce
 	// accumulates. It starts afresh when all of them are in their first trip.
 	Over []int `json:"over,omitempty"`
+	// Adds says that a MatMul or a Reduce never starts afresh.
+	Adds bool `json:"adds,omitempty"`
 }
 
 // OperatorAttrs returns the attributes of an Apply as its operator takes them.
@@ -63,6 +65,14 @@ type Step struct {
 	// Args number the operation's inputs, and then the steps.
 	Args  []int         `json:"args,omitempty"`
 	Value layout.Number `json:"value"`
+	// Position, if set, stands in for Value.
+	Position *Position `json:"position,omitempty"`
+}
+
+// Position is Origin plus an element's index along an axis of the result.
+type Position struct {
+	Axis   int  `json:"axis"`
+	Origin Expr `json:"origin"`
 }
 
 // Ref is a box in a parameter, if Global, or else in a tile or a buffer.
@@ -82,6 +92,7 @@ type Loop struct {
 	// Independent says that no trip uses what another wrote.
 	Independent bool `json:"independent,omitempty"`
 	// Across names the group over whose cores the trips of an independent loop are dealt.
+	// The outermost loops may share one: their trips are then numbered together, the innermost fastest.
 	Across string `json:"across,omitempty"`
 }
 
@@ -167,5 +178,5 @@ func (env *Env) Fresh(op *Op) bool {
 			return false
 		}
 	}
-	return true
+	return !op.Adds
 }

@@ -26,15 +26,26 @@ type Layout = layout.Layout
 type Module struct {
 	Name    string
 	Tensors []Tensor
+	Inputs  []Port
+	Outputs []Port
 	Kernels []*Kernel
 	Calls   []Call
 }
 
-// Tensor is storage in global memory. Views give it a shape.
+// Port is an input or an output: a row-major tensor.
+type Port struct {
+	Name   string    `json:"name"`
+	Tensor int       `json:"tensor"`
+	Shape  npu.Shape `json:"shape"`
+}
+
+// Tensor is storage that outlives a call. Views give it a shape.
 type Tensor struct {
 	Name  string    `json:"name"`
 	DType npu.DType `json:"dtype"`
 	Len   int       `json:"len"`
+	// Memory names the on-chip memory that keeps an activation. It is empty for global memory.
+	Memory string `json:"memory,omitempty"`
 	// Constant is set for weights.
 	Constant *Constant `json:"-"`
 }
@@ -73,17 +84,24 @@ type Signature struct {
 	Sizes  []string `json:"sizes"`
 }
 
-// Param is a view of a global tensor that each call supplies.
+// Param is a view of a tensor that each call supplies.
 type Param struct {
 	Name  string    `json:"name"`
 	DType npu.DType `json:"dtype"`
+	// Memory is that of the tensor.
+	Memory string `json:"memory,omitempty"`
 }
 
-// Kernel is a loop nest over tiles.
+// Kernel is loops over tiles. A tile is a variable: any operation may write it,
+// and the compiler moves its value to the memories of those that read it.
 type Kernel struct {
 	Signature
 	Tiles []Tile
 	Body  []Stmt
+	// Manual says that the author has placed everything but addresses: each
+	// tile's memory and slots, each operation's unit, and all tokens and cursors.
+	Manual bool
+	Tokens []Token
 }
 
 // Tile is on-chip storage for the largest tile of an operand.
@@ -91,19 +109,15 @@ type Tile struct {
 	Name   string    `json:"name"`
 	DType  npu.DType `json:"dtype"`
 	Layout Layout    `json:"layout"`
+	// Memory holds the tile, in a ring of Slots copies. A kernel may leave either to the compiler.
+	Memory string `json:"memory,omitempty"`
+	Slots  int    `json:"slots,omitempty"`
 }
 
 // Bytes returns the space that the tile takes.
 func (t *Tile) Bytes() int {
 	_, end := t.Layout.Span()
 	return t.DType.Bytes(end)
-}
-
-// Stmt is either an operation, or a loop with its body.
-type Stmt struct {
-	Op   *Op
-	Loop *Loop
-	Body []Stmt
 }
 
 // Call runs a kernel. All of its work lands before the next call starts.

@@ -48,9 +48,9 @@ func loads(ctx context.Context, t *testing.T, rows, cols int, loop tile.Loop) (t
 	global.Global = true
 	r := &program.Routine{
 		Signature: tile.Signature{Params: []tile.Param{{Name: "x", DType: npu.I8}}},
-		Buffers:   []program.Buffer{{Tile: tile.Tile{DType: npu.I8, Layout: layout.Dense(rows, cols)}, Memory: "sram"}},
-		Body: []program.Stmt{{Kind: program.For, Loop: &loop, Body: []program.Stmt{
-			{Kind: program.Do, Op: &tile.Op{Kind: tile.Copy, Unit: "dma", Out: box, In: []tile.Ref{global}}},
+		Buffers:   []program.Buffer{{Tile: tile.Tile{DType: npu.I8, Layout: layout.Dense(rows, cols), Memory: "sram"}}},
+		Body: []tile.Stmt{{Kind: tile.For, Loop: &loop, Body: []tile.Stmt{
+			{Kind: tile.Do, Op: &tile.Op{Kind: tile.Copy, Unit: "dma", Out: box, In: []tile.Ref{global}}},
 		}}},
 	}
 	return timer.Call(ctx, r, &tile.Call{Args: []tile.Arg{{Layout: layout.Dense(1024, 1024)}}})

@@ -3,7 +3,6 @@ package timing
 import (
 	"slices"
 
-	"npulab/npu/program"
 	"npulab/npu/tile"
 )
 
@@ -62,26 +61,26 @@ type linkClaim struct {
 }
 
 // project appends to each queue the statements that are its own, and the loops around them.
-func (e *engine) project(body []program.Stmt, depth int) {
+func (e *engine) project(body []tile.Stmt, depth int) {
 	emit := func(unit string, in instruction) {
 		q := e.queues[e.site.machine.Unit(unit).ID]
 		q.code = append(q.code, in)
 	}
 	for _, s := range body {
 		switch s.Kind {
-		case program.Do:
+		case tile.Do:
 			emit(s.Op.Unit, instruction{opcode: execute, op: s.Op, prices: make([]*price, 1<<depth)})
-		case program.Set:
+		case tile.Set:
 			emit(e.site.routine.Tokens[s.ID].Setter, instruction{opcode: set, token: s.ID})
-		case program.Wait:
+		case tile.Wait:
 			emit(e.site.routine.Tokens[s.ID].Waiter, instruction{opcode: wait, token: s.ID})
-		case program.For:
+		case tile.For:
 			e.projectLoop(&loop{Loop: s.Loop, depth: depth}, s.Body)
 		}
 	}
 }
 
-func (e *engine) projectLoop(l *loop, body []program.Stmt) {
+func (e *engine) projectLoop(l *loop, body []tile.Stmt) {
 	starts := make([]int, len(e.queues))
 	for i, q := range e.queues {
 		q.code = append(q.code, instruction{opcode: enterLoop, loop: l})

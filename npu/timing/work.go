@@ -59,18 +59,18 @@ type tally struct {
 
 // body adds the work of statements that run the given number of times in all,
 // and on the core that stands for its wave.
-func (w *tally) body(s *site, body []program.Stmt, depth int, inAll, onCore int64) {
+func (w *tally) body(s *site, body []tile.Stmt, depth int, inAll, onCore int64) {
 	for i := range body {
 		switch stmt := &body[i]; stmt.Kind {
-		case program.Do:
+		case tile.Do:
 			w.op(s, stmt.Op, inAll, onCore)
-		case program.For:
+		case tile.For:
 			w.loop(*s, stmt, depth, inAll, onCore)
 		}
 	}
 }
 
-func (w *tally) loop(s site, stmt *program.Stmt, depth int, inAll, onCore int64) {
+func (w *tally) loop(s site, stmt *tile.Stmt, depth int, inAll, onCore int64) {
 	l := stmt.Loop
 	trips, waves := int64(s.env.Trips(l)), int64(s.waves(l))
 	if l.Across == "" && s.env.Eval(l.Bound)%l.Step == 0 {

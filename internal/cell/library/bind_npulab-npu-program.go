@@ -13,13 +13,9 @@ func init() {
 		{"Buffer", (*npulab_npu_program_.Buffer)(nil)},
 		{"Load", npulab_npu_program_.Load},
 		{"LoadArtifact", npulab_npu_program_.LoadArtifact},
-		{"Port", (*npulab_npu_program_.Port)(nil)},
 		{"Program", (*npulab_npu_program_.Program)(nil)},
 		{"Routine", (*npulab_npu_program_.Routine)(nil)},
-		{"Stmt", (*npulab_npu_program_.Stmt)(nil)},
-		{"StmtKind", (*npulab_npu_program_.StmtKind)(nil)},
 		{"Tensor", (*npulab_npu_program_.Tensor)(nil)},
-		{"Token", (*npulab_npu_program_.Token)(nil)},
 		{"Usage", (*npulab_npu_program_.Usage)(nil)},
 	}
 }
