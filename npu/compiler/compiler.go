@@ -35,6 +35,7 @@ type compilation struct {
 	off map[string]bool
 	// sunk is the graph that is tiled. Program.Graph keeps each operator's result in its own shape.
 	sunk *npu.Graph
+	decisions
 	*program.Program
 }
 
@@ -47,6 +48,9 @@ func Compile(g *npu.Graph, d *devices.Device, opts ...Option) (*program.Program,
 	}
 	for _, opt := range opts {
 		opt(c)
+	}
+	if err := c.checkOff(); err != nil {
+		return nil, err
 	}
 	for _, pass := range passes {
 		if !c.enabled(pass.name) {
@@ -70,7 +74,7 @@ func newCompilation(g *npu.Graph, d *devices.Device) (*compilation, error) {
 	if d, err = devices.Parse(d.Name, []byte(d.String())); err != nil {
 		return nil, err
 	}
-	c := &compilation{ctx: context.Background(), Program: &program.Program{Name: g.Name(), Device: d, Model: model}}
+	c := &compilation{ctx: context.Background(), off: map[string]bool{}, Program: &program.Program{Name: g.Name(), Device: d, Model: model}}
 	if c.machine, err = machine.New(d); err != nil {
 		return nil, err
 	}

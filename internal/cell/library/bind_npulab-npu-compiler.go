@@ -12,5 +12,6 @@ func init() {
 		{"Compile", npulab_npu_compiler_.Compile},
 		{"Option", (*npulab_npu_compiler_.Option)(nil)},
 		{"WithContext", npulab_npu_compiler_.WithContext},
+		{"Without", npulab_npu_compiler_.Without},
 	}
 }
