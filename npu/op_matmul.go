@@ -21,7 +21,8 @@ var matMulOps = []*Op{
 // Floats of one type give F32. I8 times I8 or I4 gives I32, unless there are
 // scales, F32 [..., ceil(K/group), N]: then each group of K is summed exactly,
 // converted, multiplied by its scale and added in order, which gives F32.
-// Without scales, pass nil and 0.
+// Floats times I8 or I4 give F32, and may have such scales too: each group is
+// then summed in float32. Without scales, pass nil and 0.
 func Dot(a, b, scales *Value, group int) *Value {
 	if scales == nil {
 		return apply("Dot", nil, a, b)
@@ -34,7 +35,7 @@ func DotType(a, b DType) DType {
 	switch {
 	case a == I8 && (b == I8 || b == I4):
 		return I32
-	case a == b && a.IsFloat() && a != F64:
+	case a.IsFloat() && a != F64 && (b == a || b == I8 || b == I4):
 		return F32
 	}
 	return 0
@@ -59,8 +60,8 @@ func dotShape(in []*Value, attrs Attrs) (DType, Shape, error) {
 	switch {
 	case float64(shape[rank-2])*float64(k)*float64(n)*float64(batch.Len()) > maxMACs:
 		return 0, nil, fmt.Errorf("multiplying %v by %v is over the limit of 2^56 MACs", a.shape, b.shape)
-	case sums == 0 || len(in) == 3 && sums != I32:
-		return 0, nil, fmt.Errorf("cannot multiply %v by %v; Cast both to one of f32, f16 and bf16, or use i8 by i8 or i4", a.dtype, b.dtype)
+	case sums == 0 || len(in) == 3 && b.dtype.IsFloat():
+		return 0, nil, fmt.Errorf("cannot multiply %v by %v; Cast both to one of f32, f16 and bf16, or use i8 or one of those by i8 or i4, which alone take scales", a.dtype, b.dtype)
 	case len(in) == 2:
 		return sums, shape, nil
 	}
@@ -104,13 +105,22 @@ func expandMatMul(in []*Value, _ Attrs) (*Value, error) {
 	return Reshape(y, shape...), nil
 }
 
-// QMatMul multiplies quantized activations x, I8 [..., M, K], by quantized
+// QMatMul multiplies activations x, I8 or floats [..., M, K], by quantized
 // weights w, I8 or I4 [..., K, N], and gives F32.
 //
-// xScale broadcasts against the result. wScale is [..., ceil(K/group), N], or,
-// with group 0, [..., 1, N]: a scale for each output channel.
+// xScale broadcasts against the result; nil is 1, as floats need no scale.
+// wScale is [..., ceil(K/group), N], or, with group 0, [..., 1, N]: a scale for
+// each output channel.
 func QMatMul(x, xScale, w, wScale *Value, group int) *Value {
-	return apply("QMatMul", Attrs{"group": group}, x, xScale, w, wScale)
+	return apply("QMatMul", Attrs{"group": group}, x, orOne(xScale, x), w, wScale)
+}
+
+// orOne returns scale or, for nil, a 1 in the graph of x.
+func orOne(scale, x *Value) *Value {
+	if scale == nil && x != nil && x.graph != nil {
+		return x.graph.Scalar(F32, 1)
+	}
+	return scale
 }
 
 func expandQMatMul(in []*Value, attrs Attrs) (*Value, error) {

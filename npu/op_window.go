@@ -119,14 +119,14 @@ func expandConv(in []*Value, attrs Attrs) (*Value, error) {
 
 // QConv is [Conv] on quantized operands, and gives F32.
 //
-// x is I8, with an xScale of one element, or one for each sample of the batch.
+// x is I8, with an xScale of one element or one for each sample of the batch, or floats with nil.
 // w is I8 or I4, channels last: [outputs, kernel..., channels/groups]. wScale
 // is [outputs, n], a scale for each run of group weights of an output; with
 // group 0, n is 1.
 func QConv(x, xScale, w, wScale, bias *Value, window Window, group int) *Value {
 	attrs := window.attrs()
 	attrs["group"] = group
-	return apply("QConv", attrs, withOptional(x, xScale, w, wScale, bias)...)
+	return apply("QConv", attrs, withOptional(x, orOne(xScale, x), w, wScale, bias)...)
 }
 
 func expandQConv(in []*Value, attrs Attrs) (*Value, error) {

@@ -39,6 +39,8 @@ func (e *executor) matMul(ctx context.Context, group int, out layout.Region, fre
 		left := npu.I8
 		if e.in[0].DType.IsFloat() {
 			left = npu.F32
+		}
+		if e.in[1].DType.IsFloat() {
 			right, _ = e.matrix(one(e.in[1]), npu.F32, &e.dense[1])
 		} else if weights = e.weights(one(e.in[1])); group > 0 {
 			right, _ = e.matrix(one(e.in[2]), npu.F32, &e.dense[1])
@@ -55,6 +57,8 @@ func (e *executor) matMul(ctx context.Context, group int, out layout.Region, fre
 				clear(c.data[4*i*c.stride:][:4*n])
 			}
 			switch {
+			case left == npu.F32 && weights.Bits != 0:
+				simd.MatMulMixed(as[float32](c.data), c.stride, as[float32](a.data), a.stride, m, weights, as[float32](right.data), right.stride, group)
 			case left == npu.F32:
 				simd.MatMulF32(as[float32](c.data), c.stride, as[float32](a.data), a.stride, as[float32](right.data), right.stride, m, n, k)
 			case group > 0:

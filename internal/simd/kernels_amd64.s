@@ -7119,6 +7119,136 @@ narrow_test:
 	VZEROUPPER
 	RET
 
+// func widenPanel4AVX2(dst *float32, blocks *byte, count int)
+// Requires: AVX, AVX2
+TEXT ·widenPanel4AVX2(SB), NOSPLIT, $0-24
+	MOVQ dst+0(FP), AX
+	MOVQ blocks+8(FP), CX
+	MOVQ count+16(FP), DX
+
+block:
+	VMOVDQU   (CX), Y0
+	VPSLLD    $0x1c, Y0, Y1
+	VPSRAD    $0x1c, Y1, Y1
+	VCVTDQ2PS Y1, Y1
+	VMOVUPS   Y1, (AX)
+	VPSLLD    $0x14, Y0, Y1
+	VPSRAD    $0x1c, Y1, Y1
+	VCVTDQ2PS Y1, Y1
+	VMOVUPS   Y1, 256(AX)
+	VPSLLD    $0x0c, Y0, Y1
+	VPSRAD    $0x1c, Y1, Y1
+	VCVTDQ2PS Y1, Y1
+	VMOVUPS   Y1, 512(AX)
+	VPSLLD    $0x04, Y0, Y1
+	VPSRAD    $0x1c, Y1, Y1
+	VCVTDQ2PS Y1, Y1
+	VMOVUPS   Y1, 768(AX)
+	VPSLLD    $0x18, Y0, Y1
+	VPSRAD    $0x1c, Y1, Y1
+	VCVTDQ2PS Y1, Y1
+	VMOVUPS   Y1, 1024(AX)
+	VPSLLD    $0x10, Y0, Y1
+	VPSRAD    $0x1c, Y1, Y1
+	VCVTDQ2PS Y1, Y1
+	VMOVUPS   Y1, 1280(AX)
+	VPSLLD    $0x08, Y0, Y1
+	VPSRAD    $0x1c, Y1, Y1
+	VCVTDQ2PS Y1, Y1
+	VMOVUPS   Y1, 1536(AX)
+	VPSLLD    $0x00, Y0, Y1
+	VPSRAD    $0x1c, Y1, Y1
+	VCVTDQ2PS Y1, Y1
+	VMOVUPS   Y1, 1792(AX)
+	VMOVDQU   32(CX), Y0
+	VPSLLD    $0x1c, Y0, Y1
+	VPSRAD    $0x1c, Y1, Y1
+	VCVTDQ2PS Y1, Y1
+	VMOVUPS   Y1, 32(AX)
+	VPSLLD    $0x14, Y0, Y1
+	VPSRAD    $0x1c, Y1, Y1
+	VCVTDQ2PS Y1, Y1
+	VMOVUPS   Y1, 288(AX)
+	VPSLLD    $0x0c, Y0, Y1
+	VPSRAD    $0x1c, Y1, Y1
+	VCVTDQ2PS Y1, Y1
+	VMOVUPS   Y1, 544(AX)
+	VPSLLD    $0x04, Y0, Y1
+	VPSRAD    $0x1c, Y1, Y1
+	VCVTDQ2PS Y1, Y1
+	VMOVUPS   Y1, 800(AX)
+	VPSLLD    $0x18, Y0, Y1
+	VPSRAD    $0x1c, Y1, Y1
+	VCVTDQ2PS Y1, Y1
+	VMOVUPS   Y1, 1056(AX)
+	VPSLLD    $0x10, Y0, Y1
+	VPSRAD    $0x1c, Y1, Y1
+	VCVTDQ2PS Y1, Y1
+	VMOVUPS   Y1, 1312(AX)
+	VPSLLD    $0x08, Y0, Y1
+	VPSRAD    $0x1c, Y1, Y1
+	VCVTDQ2PS Y1, Y1
+	VMOVUPS   Y1, 1568(AX)
+	VPSLLD    $0x00, Y0, Y1
+	VPSRAD    $0x1c, Y1, Y1
+	VCVTDQ2PS Y1, Y1
+	VMOVUPS   Y1, 1824(AX)
+	ADDQ      $0x00000040, CX
+	ADDQ      $0x00000800, AX
+	DECQ      DX
+	JNZ       block
+	VZEROUPPER
+	RET
+
+// func widenPanel8AVX2(dst *float32, blocks *byte, count int)
+// Requires: AVX, AVX2
+TEXT ·widenPanel8AVX2(SB), NOSPLIT, $0-24
+	MOVQ dst+0(FP), AX
+	MOVQ blocks+8(FP), CX
+	MOVQ count+16(FP), DX
+
+block:
+	VMOVDQU   (CX), Y0
+	VPSLLD    $0x18, Y0, Y1
+	VPSRAD    $0x18, Y1, Y1
+	VCVTDQ2PS Y1, Y1
+	VMOVUPS   Y1, (AX)
+	VPSLLD    $0x10, Y0, Y1
+	VPSRAD    $0x18, Y1, Y1
+	VCVTDQ2PS Y1, Y1
+	VMOVUPS   Y1, 256(AX)
+	VPSLLD    $0x08, Y0, Y1
+	VPSRAD    $0x18, Y1, Y1
+	VCVTDQ2PS Y1, Y1
+	VMOVUPS   Y1, 512(AX)
+	VPSLLD    $0x00, Y0, Y1
+	VPSRAD    $0x18, Y1, Y1
+	VCVTDQ2PS Y1, Y1
+	VMOVUPS   Y1, 768(AX)
+	VMOVDQU   32(CX), Y0
+	VPSLLD    $0x18, Y0, Y1
+	VPSRAD    $0x18, Y1, Y1
+	VCVTDQ2PS Y1, Y1
+	VMOVUPS   Y1, 32(AX)
+	VPSLLD    $0x10, Y0, Y1
+	VPSRAD    $0x18, Y1, Y1
+	VCVTDQ2PS Y1, Y1
+	VMOVUPS   Y1, 288(AX)
+	VPSLLD    $0x08, Y0, Y1
+	VPSRAD    $0x18, Y1, Y1
+	VCVTDQ2PS Y1, Y1
+	VMOVUPS   Y1, 544(AX)
+	VPSLLD    $0x00, Y0, Y1
+	VPSRAD    $0x18, Y1, Y1
+	VCVTDQ2PS Y1, Y1
+	VMOVUPS   Y1, 800(AX)
+	ADDQ      $0x00000040, CX
+	ADDQ      $0x00000400, AX
+	DECQ      DX
+	JNZ       block
+	VZEROUPPER
+	RET
+
 // func panel1x16AVX512(c *[6]*float32, a *[6]*float32, columns *int, b *float32, bStride int, k int)
 // Requires: AVX, AVX512F
 TEXT ·panel1x16AVX512(SB), NOSPLIT, $0-48

@@ -51,6 +51,9 @@ func (e *evaluator) dot(s *step) (strided, error) {
 		return a, err
 	}
 	p := newProduct(s.shape, a, s.in[1].shape)
+	if len(s.in) == 3 {
+		return e.scaledFloatDot(s, p)
+	}
 	if p.n == 1 && len(p.shape) > 2 && a.step(0) == 1 && len(a.axes[0]) == 1 && p.shapeB.Len() == p.shape[0]*p.k && p.shapeB[0] > 1 {
 		return e.depthwiseDot(s, p)
 	}
@@ -161,6 +164,46 @@ func (e *evaluator) floatDot(p product, b []float32) (strided, error) {
 		sums, c := t.multiply(w, 0, p.k), floats(out.store.data)[t.offsetC:]
 		for i := range t.rows {
 			copy(c[i*p.n:][:t.width], sums[i*padded(t.width):])
+		}
+	})
+	return out, nil
+}
+
+// groupScales returns the scales of a product's weights, row-major.
+func (e *evaluator) groupScales(s *step) ([]float32, error) {
+	x, err := e.remembered(s, 2, "row-major", func(x strided) (strided, error) { return e.arrange(x, ascending(len(x.axes))) })
+	if err != nil {
+		return nil, err
+	}
+	return floats(x.store.data), nil
+}
+
+// scaledFloatDot multiplies floats by integer weights that have scales.
+func (e *evaluator) scaledFloatDot(s *step, p product) (strided, error) {
+	scales, err := e.groupScales(s)
+	if err != nil {
+		return strided{}, err
+	}
+	b, err := e.remembered(s, 1, "panels", e.packPanels)
+	if err != nil {
+		return b, err
+	}
+	out, err := e.allocate(npu.F32, p.shape, ascending(len(p.shape)))
+	if err != nil {
+		return out, err
+	}
+	group := s.attrs.Int("group")
+	groups := (p.k + group - 1) / group
+	e.eachTile(p, floats(b.store.data), func(w *workspace, t tile) {
+		for g := range groups {
+			sums := t.multiply(w, g*group, min(g*group+group, p.k))
+			for i := range t.rows {
+				row := floats(out.store.data)[t.offsetC+i*p.n:][:t.width]
+				if g == 0 {
+					clear(row)
+				}
+				simd.AddProduct.Apply(row, sums[i*padded(t.width):], scales[(t.indexB*groups+g)*p.n+t.first:])
+			}
 		}
 	})
 	return out, nil

@@ -21,11 +21,10 @@ func (e *evaluator) integerDot(s *step, a strided) (strided, error) {
 	var scales []float32
 	group := p.k
 	if len(s.in) == 3 {
-		x, err := e.remembered(s, 2, "row-major", func(x strided) (strided, error) { return e.arrange(x, ascending(len(x.axes))) })
-		if err != nil {
-			return x, err
+		if scales, err = e.groupScales(s); err != nil {
+			return strided{}, err
 		}
-		scales, group = floats(x.store.data), s.attrs.Int("group")
+		group = s.attrs.Int("group")
 	}
 	b, err := e.remembered(s, 1, "panels", e.packPanels)
 	if err != nil {

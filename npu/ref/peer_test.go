@@ -96,7 +96,7 @@ func (c cases) product(op string) *npu.Value {
 		return npu.MatMul(c.any(dtype, oneOf(c, left, left, left[len(batch)+1:])...), c.any(dtype, oneOf(c, right, right[len(batch):], []int{k})...))
 	}
 	group := oneOf(c, 0, 3, 8)
-	x, w := c.any(npu.I8, left...), c.any(oneOf(c, npu.I4, npu.I8), right...)
+	x, w := c.any(oneOf(c, npu.I8, npu.I8, npu.F16), left...), c.any(oneOf(c, npu.I4, npu.I8), right...)
 	scales := c.scales(slices.Concat(right[:len(batch)], []int{runs(k, group), n})...)
 	switch {
 	case op == "QMatMul":

@@ -112,15 +112,16 @@ func plainDot(in []func([]int) float64, index []int, depth, group int, inFloats 
 	var exact float64
 	for k := range depth {
 		left[last], right[last-1] = k, k
-		term := in[0](left) * in[1](right)
+		term, before := in[0](left)*in[1](right), exact
 		if exact += term; inFloats {
-			sum += float32(term)
-		} else if group > 0 && ((k+1)%group == 0 || k == depth-1) {
+			exact = float64(float32(before) + float32(term))
+		}
+		if group > 0 && ((k+1)%group == 0 || k == depth-1) {
 			right[last-1] = k / group
 			sum, exact = sum+float32(float32(exact)*float32(in[2](right))), 0
 		}
 	}
-	if inFloats || group > 0 {
+	if group > 0 {
 		return float64(sum)
 	}
 	return exact

@@ -31,6 +31,8 @@ func main() {
 	floatKernel("tileF32AVX2", avx2Shapes())
 	groupSums()
 	widen()
+	widenPanel(4)
+	widenPanel(8)
 	vectorKernels()
 	if err := write(os.Args[1]); err != nil {
 		log.Fatal(err)

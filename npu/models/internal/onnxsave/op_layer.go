@@ -14,10 +14,15 @@ func matMul(n *node) tensor {
 }
 
 func dot(n *node) tensor {
-	if n.Inputs()[0].DType().IsFloat() {
-		return n.apply("MatMul", nil, n.all(precise)...)
-	}
 	summed := len(n.Shape()) - 2
+	switch floats := n.Inputs()[0].DType().IsFloat(); {
+	case n.Inputs()[1].DType().IsFloat():
+		return n.apply("MatMul", nil, n.all(precise)...)
+	case floats && len(n.operands) == 3:
+		return n.apply("MatMul", nil, n.in(0, precise), n.dequantizeBlocks(n.operands[1], n.operands[2], summed))
+	case floats:
+		return n.apply("MatMul", nil, n.in(0, precise), n.unscaled(n.operands[1]))
+	}
 	if len(n.operands) == 3 && n.shapeOf(2)[summed] > 1 {
 		return n.apply("MatMul", nil, n.unscaled(n.operands[0]), n.dequantizeBlocks(n.operands[1], n.operands[2], summed))
 	}
@@ -72,6 +77,9 @@ func conv(n *node) tensor {
 }
 
 func qConv(n *node) tensor {
+	if n.Inputs()[0].DType().IsFloat() {
+		return tensor{}
+	}
 	x, w, wScale, shape := n.operands[0], n.in(2, portable), n.operands[3], n.shapeOf(2)
 	perm := []int{0, len(shape) - 1}
 	for a := 1; a < len(shape)-1; a++ {
