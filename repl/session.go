@@ -43,7 +43,7 @@ func NewSession() (*Session, error) {
 		return nil, err
 	}
 	s := &Session{library: library.New(), machine: new(machine.Machine)}
-	s.machine.Report = s.reportLateFailure
+	s.machine.Report, s.machine.Files = s.reportLateFailure, s.library.Fset
 	s.program = lower.NewProgram(s.library, s.machine)
 	var err error
 	if s.scope, err = check.NewScope(s.library); err != nil {

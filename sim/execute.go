@@ -21,6 +21,8 @@ type executor struct {
 	numbers [][]float64
 	packed  []byte
 	simd    simd.Scratch
+	// positions has an entry for each step of the Map in hand.
+	positions []axisIndices
 }
 
 // denseScratch is row-major space for an operand that cannot be used where it lies.
@@ -120,7 +122,11 @@ func (e *executor) mapSteps(ctx context.Context, steps []tile.Step, out layout.R
 		var result []float64
 		for i, step := range steps {
 			result = e.space(len(e.in)+i, p.extent)
-			evaluate(result, step, e.numbers)
+			if step.Position != nil {
+				e.positions[i].fill(result, step, p)
+			} else {
+				evaluate(result, step, e.numbers)
+			}
 		}
 		e.write(p.of(out), result)
 	})

@@ -9,6 +9,7 @@ package machine
 import (
 	"context"
 	"fmt"
+	"go/token"
 	"os"
 	"sync"
 	"sync/atomic"
@@ -19,6 +20,8 @@ import (
 type Machine struct {
 	// Report is told of a failure in a goroutine that outlived its cell.
 	Report func(*Failure)
+	// Files gives the lines of sites.
+	Files  *token.FileSet
 	active atomic.Pointer[Run]
 }
 
