@@ -113,7 +113,7 @@ func (g *Graph) Output(name string, v *Value) {
 	g.outputs = append(g.outputs, Output{name, v})
 }
 
-// Apply adds the registered operator of the given name.
+// Apply adds the built-in operator of the given name, or else the registered kernel.
 func (g *Graph) Apply(op string, attrs Attrs, inputs ...*Value) *Value {
 	return g.ApplyNamed("", op, attrs, inputs...)
 }
@@ -121,11 +121,17 @@ func (g *Graph) Apply(op string, attrs Attrs, inputs ...*Value) *Value {
 // ApplyNamed is [Graph.Apply] with a name for the node. A name that is taken gets a suffix.
 func (g *Graph) ApplyNamed(name, op string, attrs Attrs, inputs ...*Value) *Value {
 	def := LookupOp(op)
+	if def == nil && LookupKernel(op) != nil {
+		def = LookupKernel(op).ops[0]
+	}
 	if def == nil {
 		v := g.add(&Op{Name: op}, name, nil, nil)
-		return g.fail(v, fmt.Errorf("unknown operator %q%s", op, spell.Hint(op, slices.Sorted(maps.Keys(registry)))))
+		return g.fail(v, fmt.Errorf("unknown operator %q%s", op, spell.Hint(op, append(slices.Sorted(maps.Keys(registry)), KernelNames()...))))
 	}
-	return g.check(g.add(def, name, attrs.clone(), slices.Clone(inputs)))
+	if inputs = slices.Clone(inputs); def.Kernel != nil {
+		def.Kernel.castInputs(inputs)
+	}
+	return g.check(g.add(def, name, attrs.clone(), inputs))
 }
 
 // check gives a new node its type and shape, or records why it has none.
@@ -176,13 +182,13 @@ func (g *Graph) add(op *Op, name string, attrs Attrs, inputs []*Value) *Value {
 		g.names = map[string]bool{}
 	}
 	if name == "" {
-		name = fmt.Sprintf("%s_%d", strings.ToLower(op.Name), len(g.nodes))
+		name = fmt.Sprintf("%s_%d", strings.ToLower(op.Type()), len(g.nodes))
 	}
 	for g.names[name] {
 		name = fmt.Sprintf("%s_%d", name, len(g.nodes))
 	}
 	g.names[name] = true
-	v := &Value{graph: g, name: name, op: op, attrs: attrs, inputs: inputs, source: Source{name, op.Name}}
+	v := &Value{graph: g, name: name, op: op, attrs: attrs, inputs: inputs, source: Source{name, op.Type()}}
 	if g.source != nil {
 		v.source = *g.source
 	}

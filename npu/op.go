@@ -21,6 +21,7 @@ const (
 	KindConcat           // joins its operands along the attribute "axis"
 	KindTensor           // a Go function of whole tensors, which runs on the host
 	KindComposite        // written in terms of other operators
+	KindRows             // a user's [Kernel] that sees its operands' last axes whole
 )
 
 // Class groups scalar functions by their cost on a vector unit.
@@ -55,6 +56,11 @@ type Op struct {
 	Tensors func(out *Tensor, in []*Tensor, attrs Attrs) error
 	// Sparse says that Tensors reads only as much of its first operand as it writes.
 	Sparse bool
+
+	// Kernel is set if the operator gives output number Output of a user's
+	// kernel. An element-wise one then has no Unary, Binary or Ternary.
+	Kernel *Kernel
+	Output int
 
 	inputs, optional int // operands in all, and how many of the last may be left out
 	floatOnly        bool
@@ -96,6 +102,8 @@ func register(kind Kind, ops ...*Op) {
 // Arity returns how many operands an element-wise operator takes.
 func (op *Op) Arity() int {
 	switch {
+	case op.Kernel != nil:
+		return op.inputs
 	case op.Ternary != nil:
 		return 3
 	case op.Binary != nil:
@@ -104,7 +112,7 @@ func (op *Op) Arity() int {
 	return 1
 }
 
-// Ops returns the registered operators, sorted by name.
+// Ops returns the built-in operators, sorted by name.
 func Ops() []*Op {
 	var ops []*Op
 	for _, name := range slices.Sorted(maps.Keys(registry)) {
@@ -113,8 +121,22 @@ func Ops() []*Op {
 	return ops
 }
 
-// LookupOp returns the operator of the given name, or nil.
-func LookupOp(name string) *Op { return registry[name] }
+// LookupOp returns the operator of the given name, or nil. A kernel's operator
+// is found only by its full name, with the digest.
+func LookupOp(name string) *Op {
+	if op := registry[name]; op != nil || name == "" {
+		return op
+	}
+	return lookupKernelOp(name)
+}
+
+// Type returns the name that a user knows the operator by: a kernel's has no digest.
+func (op *Op) Type() string {
+	if op.Kernel != nil {
+		return op.Kernel.Name
+	}
+	return op.Name
+}
 
 func (op *Op) infer(in []*Value, attrs Attrs) (DType, Shape, error) {
 	if len(in) > op.inputs || len(in) < op.inputs-op.optional {

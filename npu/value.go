@@ -61,7 +61,7 @@ func (v *Value) String() string {
 		args = append(args, fmt.Sprintf("%.7g", v.data.Float64s()[0]))
 	}
 	line := fmt.Sprintf("%s: %v%v = %s(%s)", v.name, v.dtype, v.shape, v.op.Name, strings.Join(args, ", "))
-	if len(v.inputs) > 0 && v.source != (Source{v.name, v.op.Name}) {
+	if len(v.inputs) > 0 && v.source != (Source{v.name, v.op.Type()}) {
 		line += "  # " + v.source.Name
 	}
 	return line

@@ -10,6 +10,7 @@ import (
 	"fmt"
 	"slices"
 
+	"npulab/internal/kernelfile"
 	"npulab/npu"
 )
 
@@ -18,6 +19,8 @@ type Graph struct {
 	Name    string   `json:"name"`
 	Nodes   []node   `json:"nodes"`
 	Outputs []output `json:"outputs"`
+	// Kernels are the users' kernels that the nodes name.
+	Kernels []kernelfile.Stored `json:"kernels,omitempty"`
 }
 
 type node struct {
@@ -52,9 +55,15 @@ func Encode(g *npu.Graph, store func([]byte) int) (*Graph, error) {
 		return nil, err
 	}
 	encoded := &Graph{Name: g.Name()}
-	position := map[*npu.Value]int{}
+	position, stored := map[*npu.Value]int{}, map[*npu.Kernel]bool{}
 	for i, v := range g.Nodes() {
 		position[v] = i
+		if k := v.Op().Kernel; k != nil && !stored[k] {
+			if store != nil && k.Unsaved != "" {
+				return nil, fmt.Errorf("node %q: kernel %s cannot be saved: %s", v.Source().Name, k.Name, k.Unsaved)
+			}
+			stored[k], encoded.Kernels = true, append(encoded.Kernels, kernelfile.Store(k))
+		}
 		attrs, err := encodeAttrs(v.Attrs())
 		if err != nil {
 			return nil, fmt.Errorf("graph %q: node %q: %w", g.Name(), v.Name(), err)
@@ -85,6 +94,11 @@ func Encode(g *npu.Graph, store func([]byte) int) (*Graph, error) {
 func (encoded *Graph) Decode(blobs [][]byte) (*npu.Graph, error) {
 	if encoded == nil {
 		return nil, errors.New("the graph is missing")
+	}
+	for _, k := range encoded.Kernels {
+		if err := k.Define(); err != nil {
+			return nil, fmt.Errorf("graph %q: %w", encoded.Name, err)
+		}
 	}
 	d := decoder{graph: npu.NewGraph(encoded.Name), blobs: blobs}
 	for _, n := range encoded.Nodes {
@@ -138,6 +152,9 @@ func (d *decoder) add(n node) (*npu.Value, error) {
 			return nil, fmt.Errorf("it reads node %d, which does not come before it", i)
 		}
 		inputs = append(inputs, d.values[i])
+	}
+	if npu.LookupOp(n.Op) == nil && npu.LookupKernel(n.Op) != nil {
+		return nil, fmt.Errorf("the file does not hold its kernel %s", n.Op)
 	}
 	attrs, err := decodeAttrs(n.Attrs)
 	if err != nil {

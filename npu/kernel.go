@@ -1,0 +1,138 @@
+package npu
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+)
+
+// Kernel is a user's code as an operator. Package custom makes them. Do not
+// change one that is registered.
+//
+// A kernel gives one [Op] for each of its outputs, named as in "gelu@1a2b3c4d".
+// The digits are a digest of the code, so such a name never changes its
+// meaning: a graph or a program keeps the kernel that it was built with.
+type Kernel struct {
+	Name string
+	// In and Out are the operands. With no axes in any, the kernel is element-wise.
+	In, Out []Operand
+
+	// Code is what a file keeps of the kernel, in the format that Form names.
+	Form string
+	Code []byte
+	// Unsaved says why Code is only enough to time the kernel, if that is so.
+	Unsaved string
+
+	// Run fills out with one of the outputs. Each slice holds the same number of
+	// rows, of the inputs' shapes in rows; rows is nil if the kernel is element-wise.
+	// It may be called from several goroutines.
+	Run func(ctx context.Context, output int, out []float64, in [][]float64, rows []Shape) error
+	// Work returns the cost of one row, or of one element.
+	Work func(rows []Shape) (Work, error)
+
+	// A kernel that tiles itself has these in place of Run and Work. Infer is its
+	// shape rule, Tensors evaluates it for cpu_ref, and Body is for the compiler.
+	Infer   func(output int, in []*Value, attrs Attrs) (DType, Shape, error)
+	Tensors func(output int, out *Tensor, in []*Tensor, attrs Attrs) error
+	Body    any
+
+	ops []*Op
+}
+
+// Operand is an input or an output of a kernel.
+type Operand struct {
+	// DType may be zero. An input then takes any float, and an output has the widest input's type.
+	DType DType
+	// Axes are the last axes of the tensor, which the kernel sees whole: a row.
+	// Each is a name or a number. The axes before them broadcast, as in NumPy's
+	// generalized ufuncs.
+	Axes []string
+}
+
+// String gives the form "f32[h,w]".
+func (o Operand) String() string {
+	text := "float"
+	if o.DType != 0 {
+		text = o.DType.String()
+	}
+	if len(o.Axes) > 0 {
+		text += "[" + strings.Join(o.Axes, ",") + "]"
+	}
+	return text
+}
+
+// Work is the cost of a kernel: operations that were counted, or declared cycles.
+type Work struct {
+	Counted []Count
+	// Declared is in the cycles of one lane.
+	Declared float64
+}
+
+// Count is how often a kernel does the work of a built-in operator, or of a [Class].
+type Count struct {
+	Name  string
+	Times float64
+}
+
+// String says where the cost comes from, and what it is.
+func (w Work) String() string {
+	if w.Declared > 0 {
+		return fmt.Sprintf("declared: %.6g cycles", w.Declared)
+	}
+	counts := make([]string, len(w.Counted))
+	for i, c := range w.Counted {
+		counts[i] = fmt.Sprintf("%.4g %s", c.Times, c.Name)
+	}
+	return "counted: " + strings.Join(counts, " + ")
+}
+
+// Elementwise reports whether each result depends only on the same element of each input.
+func (k *Kernel) Elementwise() bool {
+	hasAxes := func(o Operand) bool { return len(o.Axes) > 0 }
+	return k.Infer == nil && !slices.ContainsFunc(k.In, hasAxes) && !slices.ContainsFunc(k.Out, hasAxes)
+}
+
+// Signature gives the form "f32[n], f32[n] -> f32[n]".
+func (k *Kernel) Signature() string {
+	list := func(operands []Operand) string {
+		texts := make([]string, len(operands))
+		for i, o := range operands {
+			texts[i] = o.String()
+		}
+		return strings.Join(texts, ", ")
+	}
+	return list(k.In) + " -> " + list(k.Out)
+}
+
+// String describes the kernel in a line.
+func (k *Kernel) String() string {
+	if k == nil {
+		return "<no kernel>"
+	}
+	text := fmt.Sprintf("kernel %s: %s (%s)", k.Name, k.Signature(), k.Form)
+	if k.Elementwise() {
+		work, err := k.Work(nil)
+		if err != nil {
+			return text + "; " + err.Error()
+		}
+		text += fmt.Sprintf("; %v an element", work)
+	}
+	return text
+}
+
+// Apply adds the kernel to its inputs' graph, and returns its first output.
+// A float of another type than the kernel declares is cast.
+func (k *Kernel) Apply(in ...*Value) *Value { return apply(k.ops[0].Name, nil, in...) }
+
+// ApplyAll is [Kernel.Apply] for all of the outputs. The kernel runs once for each that is used.
+func (k *Kernel) ApplyAll(in ...*Value) []*Value {
+	out := make([]*Value, len(k.ops))
+	for i, op := range k.ops {
+		out[i] = apply(op.Name, nil, in...)
+	}
+	return out
+}
+
+// Ops returns the operator of each output.
+func (k *Kernel) Ops() []*Op { return slices.Clone(k.ops) }
