@@ -1,12 +1,13 @@
 package npu
 
 import (
+	"errors"
 	"fmt"
 	"slices"
 )
 
 func init() {
-	register(KindDot, &Op{Name: "Dot", inputs: 3, optional: 1, shape: dotShape})
+	register(KindDot, &Op{Name: "Dot", inputs: 3, optional: 1, shape: unitDotShape})
 	register(KindComposite, matMulOps...)
 }
 
@@ -23,6 +24,9 @@ var matMulOps = []*Op{
 // converted, multiplied by its scale and added in order, which gives F32.
 // Floats times I8 or I4 give F32, and may have such scales too: each group is
 // then summed in float32. Without scales, pass nil and 0.
+//
+// In a compiled program's graph, further attributes say how the device's matrix
+// unit departs from this; docs/devices.md defines them.
 func Dot(a, b, scales *Value, group int) *Value {
 	if scales == nil {
 		return apply("Dot", nil, a, b)
@@ -39,6 +43,25 @@ func DotType(a, b DType) DType {
 		return F32
 	}
 	return 0
+}
+
+// unitDotShape also checks the attributes by which a compiler describes a matrix unit.
+func unitDotShape(in []*Value, attrs Attrs) (DType, Shape, error) {
+	dtype, shape, err := dotShape(in, attrs)
+	bits, result, stepwise, quantizes := attrs.Int("accumulator_bits"), attrs.DType("result"), attrs.Int("stepwise") != 0, attrs.Int("quantizes") != 0
+	switch {
+	case err != nil:
+		return 0, nil, err
+	case bits != 0 && (bits < 2 || bits > 32):
+		return 0, nil, fmt.Errorf("the accumulator must have from 2 to 32 bits, not %d", bits)
+	case (result != 0 || stepwise) && (!result.IsFloat() || result == F64):
+		return 0, nil, fmt.Errorf("sums can be rounded to f32, f16 or bf16, not %v", result)
+	case (stepwise || quantizes) && len(in) < 3:
+		return 0, nil, errors.New("only a product with scales can be stepwise, or quantize its activations")
+	case stepwise:
+		dtype = result
+	}
+	return dtype, shape, nil
 }
 
 func dotShape(in []*Value, attrs Attrs) (DType, Shape, error) {

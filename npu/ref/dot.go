@@ -3,6 +3,7 @@ package ref
 import (
 	"slices"
 
+	"npulab/internal/arithmetic"
 	"npulab/internal/simd"
 	"npulab/npu"
 )
@@ -43,6 +44,9 @@ func (e *evaluator) dot(s *step) (strided, error) {
 	a, err := e.operand(s, 0)
 	if err != nil {
 		return a, err
+	}
+	if rules := arithmetic.Of(s.attrs); rules != (arithmetic.Rules{}) {
+		return e.ruledDot(s, a, rules)
 	}
 	if !a.dtype.IsFloat() {
 		return e.integerDot(s, a)
