@@ -27,9 +27,13 @@ type Device struct {
 	ClockMHz      float64 `yaml:"clock_mhz"`
 	// LaunchCycles is paid once for each run of a program.
 	LaunchCycles int `yaml:"launch_cycles,omitempty"`
+	// CallCycles is paid for each call of a routine: the cores meet, and are handed their next kernel.
+	CallCycles int `yaml:"call_cycles,omitempty"`
 	// TokenLatency is the time that a signal takes from one unit to another.
-	TokenLatency int     `yaml:"token_latency,omitempty"`
-	StaticWatts  float64 `yaml:"static_watts,omitempty"`
+	TokenLatency int `yaml:"token_latency,omitempty"`
+	// TokensPerPair limits a routine's tokens from one unit to another of its group. Zero is no limit.
+	TokensPerPair int     `yaml:"tokens_per_pair,omitempty"`
+	StaticWatts   float64 `yaml:"static_watts,omitempty"`
 	// GlobalMemory names the memory that holds weights, inputs and outputs.
 	GlobalMemory string `yaml:"global_memory"`
 
@@ -40,7 +44,12 @@ type Device struct {
 
 // Group is a set of identical cores. What it declares exists once in each.
 type Group struct {
-	Count    int                `yaml:"count"`
+	Count int `yaml:"count"`
+	// TokenLatency, if set, is the time of a signal into or out of the group,
+	// and Tokens limits how many tokens of a routine do that.
+	TokenLatency int `yaml:"token_latency,omitempty"`
+	Tokens       int `yaml:"tokens,omitempty"`
+
 	Memories map[string]*Memory `yaml:"memories,omitempty"`
 	Units    map[string]*Unit   `yaml:"units,omitempty"`
 	Groups   map[string]*Group  `yaml:"groups,omitempty"`
@@ -58,8 +67,27 @@ type Memory struct {
 	// Align is the multiple at which buffers start.
 	Align Size `yaml:"align,omitempty"`
 	// FIFO marks a stream: a tile in it feeds one instruction, and cannot be kept for more.
-	FIFO      bool    `yaml:"fifo,omitempty"`
-	PJPerByte float64 `yaml:"pj_per_byte,omitempty"`
+	FIFO bool `yaml:"fifo,omitempty"`
+	// Cache stands in front of the global memory.
+	Cache *Cache `yaml:"cache,omitempty,flow"`
+	// Fractal is the blocked form that an on-chip memory keeps matrices in.
+	Fractal   *Fractal `yaml:"fractal,omitempty,flow"`
+	PJPerByte float64  `yaml:"pj_per_byte,omitempty"`
+}
+
+// Cache is a hardware cache that all cores share. Every access uses its
+// bandwidth, and those that miss use the memory's too.
+type Cache struct {
+	Size      Size `yaml:"size"`
+	Bandwidth Rate `yaml:"bandwidth,omitempty"`
+}
+
+// Fractal pads a matrix and cuts it into blocks of Lines lines of LineBytes bytes each.
+type Fractal struct {
+	// Order is that of the blocks and then that inside one: z for row-major, n for column-major.
+	Order     string `yaml:"order"`
+	Lines     int    `yaml:"lines"`
+	LineBytes Size   `yaml:"line_bytes"`
 }
 
 // Unit is an in-order queue of instructions, and what it can do.
@@ -111,6 +139,8 @@ type Matrix struct {
 	Rows     int      `yaml:"rows"`
 	Cols     int      `yaml:"cols"`
 	Dataflow Dataflow `yaml:"dataflow"`
+	// Switchable lets a pin choose another dataflow for an operator.
+	Switchable bool `yaml:"switchable,omitempty"`
 	// LoadCycles puts the stationary operand in place. It defaults to Rows, or 0 if that is the output.
 	LoadCycles *int `yaml:"load_cycles,omitempty"`
 	// FillCycles is the skew through the array. It defaults to Rows + Cols - 2.
@@ -152,6 +182,22 @@ type Vector struct {
 	Types  []npu.DType `yaml:"types,flow"`
 	// Cycles also says what the unit can do: it lacks an operator that has no cost.
 	Cycles Costs `yaml:"cycles,flow"`
+	// Converts lists types that it has no arithmetic for, but can cast to and from.
+	Converts []npu.DType `yaml:"converts,omitempty,flow"`
+	// LaneBits, if set, is the width of a lane: it takes as many narrower elements as fit.
+	LaneBits int `yaml:"lane_bits,omitempty"`
+	// Unfused says that an instruction is one operator, from memory to memory.
+	Unfused bool `yaml:"unfused,omitempty"`
+	// AccessCycles is what a lane spends to read an operand or to write the result, beside its arithmetic.
+	AccessCycles float64 `yaml:"access_cycles,omitempty"`
+	// SIMT lets the unit run gathers as threads, straight on global memory.
+	SIMT *SIMT `yaml:"simt,omitempty,flow"`
+}
+
+// SIMT is a vector unit's threads. They move whole lines, at a rate for each copy of the unit.
+type SIMT struct {
+	Rate Rate `yaml:"rate"`
+	Line Size `yaml:"line"`
 }
 
 // Host is a CPU. It runs any operator, of any type, straight on global memory.

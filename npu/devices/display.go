@@ -31,7 +31,7 @@ func (d *Device) MIMEBundle() (map[string][]byte, error) {
 			add(g.Groups[name], copies*g.Groups[name].Count)
 		}
 	}
-	add(&Group{1, d.Memories, d.Units, d.Groups}, 1)
+	add(&Group{Count: 1, Memories: d.Memories, Units: d.Units, Groups: d.Groups}, 1)
 	return table.Bundle(memories, units), nil
 }
 

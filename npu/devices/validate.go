@@ -50,8 +50,10 @@ func (d *Device) validate() error {
 	v.positive(d.ClockMHz, "clock_mhz")
 	v.optional(float64(d.LaunchCycles), "launch_cycles")
 	v.optional(float64(d.TokenLatency), "token_latency")
+	v.optional(float64(d.CallCycles), "call_cycles")
+	v.optional(float64(d.TokensPerPair), "tokens_per_pair")
 	v.optional(d.StaticWatts, "static_watts")
-	top := &Group{1, d.Memories, d.Units, d.Groups}
+	top := &Group{Count: 1, Memories: d.Memories, Units: d.Units, Groups: d.Groups}
 	v.declare(top, "", 1)
 	v.memory(d.GlobalMemory, "global_memory", "")
 	v.require(v.memories[d.GlobalMemory] == "", "global_memory", "must be declared outside all groups")
@@ -125,6 +127,8 @@ func (v *validator) declare(g *Group, group string, copies int) {
 		v.require(m.Burst >= 0 && m.Burst <= 1<<16, path+".burst", "must be at most 64KiB")
 		v.require(m.Align >= 0 && m.Align <= 1<<20 && m.Align&(m.Align-1) == 0, path+".align", "must be a power of two, at most 1MiB")
 		v.optional(m.PJPerByte, path+".pj_per_byte")
+		v.cache(m.Cache, path+".cache", name == v.device.GlobalMemory)
+		v.fractal(m.Fractal, path+".fractal", name == v.device.GlobalMemory)
 	}
 	for _, name := range sorted(g.Units) {
 		v.claim(v.units, name, join(group, "units."+name), group, g.Units[name] != nil)
@@ -133,6 +137,8 @@ func (v *validator) declare(g *Group, group string, copies int) {
 		sub, path := g.Groups[name], join(group, "groups."+name)
 		if v.claim(v.groups, name, path, group, sub != nil) &&
 			v.require(sub.Count > 0 && sub.Count <= maxCopies/copies, path+".count", "must be from 1 to %d", maxCopies/copies) {
+			v.optional(float64(sub.TokenLatency), path+".token_latency")
+			v.optional(float64(sub.Tokens), path+".tokens")
 			v.declare(sub, path, copies*sub.Count)
 		}
 	}
@@ -166,10 +172,7 @@ func (v *validator) unit(u *Unit, path, group string) {
 		v.matrix(u.Matrix, path+".matrix", group)
 	}
 	if u.Vector != nil {
-		v.local(u.Vector.Memory, path+".vector.memory", group)
-		v.positive(float64(u.Vector.Lanes), path+".vector.lanes")
-		v.require(len(u.Vector.Types) > 0 && !slices.Contains(u.Vector.Types, 0), path+".vector.types", "must list types, as in [f32, i8]")
-		v.costs(u.Vector.Cycles, path+".vector.cycles")
+		v.vector(u.Vector, path+".vector", group)
 	}
 	if u.Host != nil {
 		v.hosts++

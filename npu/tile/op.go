@@ -39,6 +39,8 @@ type Op struct {
 	Steps    []Step `json:"steps,omitempty"`    // of a Map; the last gives the result
 	Operator string `json:"operator,omitempty"` // of a Reduce or an Apply: a name in the registry
 	Group    int    `json:"group,omitempty"`    // of a MatMul: the rows of In[1] that share a scale
+	// Dataflow is that of a MatMul, if not its unit's own.
+	Dataflow string `json:"dataflow,omitempty"`
 	// Of an Apply: the operator's attributes, and the shapes of Out and then of In.
 	Attrs  map[string][]int `json:"attrs,omitempty"`
 	Shapes []npu.Shape      `json:"shapes,omitempty"`

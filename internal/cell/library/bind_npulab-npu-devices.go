@@ -8,9 +8,11 @@ import (
 
 func init() {
 	project["npulab/npu/devices"] = []symbol{
+		{"Cache", (*npulab_npu_devices_.Cache)(nil)},
 		{"Costs", (*npulab_npu_devices_.Costs)(nil)},
 		{"Dataflow", (*npulab_npu_devices_.Dataflow)(nil)},
 		{"Device", (*npulab_npu_devices_.Device)(nil)},
+		{"Fractal", (*npulab_npu_devices_.Fractal)(nil)},
 		{"Get", npulab_npu_devices_.Get},
 		{"Group", (*npulab_npu_devices_.Group)(nil)},
 		{"Host", (*npulab_npu_devices_.Host)(nil)},
@@ -21,6 +23,7 @@ func init() {
 		{"Parse", npulab_npu_devices_.Parse},
 		{"Rate", (*npulab_npu_devices_.Rate)(nil)},
 		{"Route", (*npulab_npu_devices_.Route)(nil)},
+		{"SIMT", (*npulab_npu_devices_.SIMT)(nil)},
 		{"Size", (*npulab_npu_devices_.Size)(nil)},
 		{"Source", npulab_npu_devices_.Source},
 		{"Unit", (*npulab_npu_devices_.Unit)(nil)},

@@ -46,6 +46,7 @@ units:
       rows: 32                  # [sourced 1]
       cols: 32                  # [sourced 1]
       dataflow: ws              # [sourced 1] ws, is or os
+      switchable: true          # [assumed] so that a pin can try the others
       load_overlaps: false      # [sourced 1] folds never overlap
       a: ifmap
       b: filter

@@ -1,0 +1,41 @@
+package devices
+
+import (
+	"slices"
+	"strings"
+)
+
+func (v *validator) cache(c *Cache, path string, global bool) {
+	if c == nil {
+		return
+	}
+	v.require(global, path, "only the global memory can have a cache")
+	v.require(c.Size > 0, path+".size", "is missing or zero")
+	if c.Bandwidth.Bytes != 0 {
+		v.rate(c.Bandwidth, path+".bandwidth")
+	}
+}
+
+func (v *validator) fractal(f *Fractal, path string, global bool) {
+	if f == nil {
+		return
+	}
+	v.require(!global, path, "only an on-chip memory can have a fractal layout")
+	v.require(slices.Contains([]string{"zz", "zn", "nz", "nn"}, strings.ToLower(f.Order)), path+".order", "must be zz, zn, nz or nn, not %q", f.Order)
+	v.require(f.Lines > 0 && f.Lines <= 1024, path+".lines", "must be from 1 to 1024")
+	v.require(f.LineBytes > 0 && f.LineBytes <= 4096 && f.LineBytes%8 == 0, path+".line_bytes", "must be a multiple of 8, at most 4KiB")
+}
+
+func (v *validator) vector(u *Vector, path, group string) {
+	v.local(u.Memory, path+".memory", group)
+	v.positive(float64(u.Lanes), path+".lanes")
+	v.require(len(u.Types) > 0 && !slices.Contains(u.Types, 0), path+".types", "must list types, as in [f32, i8]")
+	v.require(!slices.Contains(u.Converts, 0), path+".converts", "must list types, as in [bf16]")
+	v.costs(u.Cycles, path+".cycles")
+	v.require(slices.Contains([]int{0, 8, 16, 32, 64}, u.LaneBits), path+".lane_bits", "must be 8, 16, 32 or 64")
+	v.optional(u.AccessCycles, path+".access_cycles")
+	if u.SIMT != nil {
+		v.rate(u.SIMT.Rate, path+".simt.rate")
+		v.require(u.SIMT.Line > 0 && u.SIMT.Line <= 1<<16, path+".simt.line", "must be from 1 byte to 64KiB")
+	}
+}
