@@ -25,6 +25,12 @@ type Step struct {
 	Past int
 	// LastOnly computes only the last token's logits.
 	LastOnly bool
+	// CacheType is that of the keys and values, new ones too: F32 (also if 0), F16, BF16,
+	// I8 or I4. Integers have a scale for each head of each token, and attention multiplies them as integers.
+	CacheType npu.DType
+	// Window, if it is not 0, lets a token see only that many, itself included. In
+	// layers that have no window of their own, it also sees the sequence's first Sinks tokens.
+	Window, Sinks int
 }
 
 // String gives the model's name, family and sizes.
@@ -32,6 +38,12 @@ func (m *LanguageModel) String() string { return m.model.String() }
 
 // Context returns the number of positions that the model was made for.
 func (m *LanguageModel) Context() int { return m.model.Context() }
+
+// HasWeights is false for a model of shapes only, which can be timed but not run.
+func (m *LanguageModel) HasWeights() bool { return m.model.HasWeights() }
+
+// Windows returns the sizes of the model's own sliding windows.
+func (m *LanguageModel) Windows() []int { return m.model.Windows() }
 
 // StopTokens returns the ids that end a text.
 func (m *LanguageModel) StopTokens() []int { return m.model.StopTokens() }
@@ -56,6 +68,7 @@ func (m *LanguageModel) NewCache() *Cache { return &Cache{m.model.NewCache()} }
 func (c *Cache) Len() int { return c.cache.Len() }
 
 // Feed returns the inputs of the step's graph for the next tokens. A batch's ids are one sequence after another.
+// The keys and values among them are the cache's own, which [Cache.Append] changes.
 func (c *Cache) Feed(step Step, ids []int) (npu.Feed, error) {
 	return c.cache.Feed(decoder.Step(step), ids)
 }

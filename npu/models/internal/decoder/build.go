@@ -25,6 +25,20 @@ type Model struct {
 // Context returns the number of positions that the model was made for.
 func (m *Model) Context() int { return m.positions }
 
+// HasWeights is false for a model of shapes only.
+func (m *Model) HasWeights() bool { return m.weights != nil }
+
+// Windows returns the sizes of the layers' sliding windows, each once.
+func (m *Model) Windows() []int {
+	var windows []int
+	for _, l := range m.layers {
+		if l.window > 0 && !slices.Contains(windows, l.window) {
+			windows = append(windows, l.window)
+		}
+	}
+	return windows
+}
+
 // StopTokens returns the ids that end a text.
 func (m *Model) StopTokens() []int { return slices.Clone(m.stop) }
 
@@ -41,6 +55,8 @@ func (m *Model) String() string {
 type Step struct {
 	Batch, Tokens, Past int
 	LastOnly            bool
+	CacheType           npu.DType
+	Window, Sinks       int
 }
 
 const (
@@ -70,12 +86,16 @@ func (m *Model) Plain(shapes map[string][]int) (*npu.Graph, error) {
 }
 
 func (m *Model) check(s Step) (Step, error) {
-	s.Batch = cmp.Or(s.Batch, 1)
+	s.Batch, s.CacheType = cmp.Or(s.Batch, 1), cmp.Or(s.CacheType, npu.F32)
 	switch {
 	case s.Batch < 1 || s.Tokens < 1 || s.Past < 0:
 		return s, fmt.Errorf("a step needs at least one sequence and one token, not %d of %d after %d", s.Batch, s.Tokens, s.Past)
 	case max(s.Batch, s.Tokens, s.Past) > maxPositions || s.Past+s.Tokens > maxPositions:
 		return s, fmt.Errorf("%d sequences of %d tokens after %d are over the limit of %d sequences or positions", s.Batch, s.Tokens, s.Past, maxPositions)
+	case !slices.Contains(cacheTypes, s.CacheType):
+		return s, fmt.Errorf("a KV cache cannot be %v; choose from %v", s.CacheType, cacheTypes)
+	case min(s.Window, s.Sinks) < 0 || max(s.Window, s.Sinks) > maxPositions || s.Sinks > 0 && s.Window == 0:
+		return s, fmt.Errorf("a window of %d tokens with %d sinks is out of range; each is at most %d, and sinks need a window", s.Window, s.Sinks, maxPositions)
 	case m.classic && s.Past+s.Tokens > m.positions:
 		return s, fmt.Errorf("the model has %d positions, too few for %d tokens", m.positions, s.Past+s.Tokens)
 	}
@@ -98,16 +118,17 @@ type builder struct {
 	declared         map[string]*npu.Value // weights, by their names in the graph
 	used             map[string]bool       // weights, by their names in the checkpoint
 	rotations        map[*rope]rotation
-	masks            map[int]*npu.Value // by window
-	memories         map[int]memory     // by layer
+	masks            map[reach]*npu.Value
+	memories         map[int]memory // by layer
+	kept             []npu.Output   // for the cache
 }
 
 func (b *builder) build() (*npu.Graph, error) {
 	if b.Step, b.err = b.check(b.Step); b.err != nil {
 		return nil, b.err
 	}
-	b.g, b.declared, b.used = npu.NewGraph(b.Name), map[string]*npu.Value{}, map[string]bool{}
-	b.rotations, b.masks, b.memories = map[*rope]rotation{}, map[int]*npu.Value{}, map[int]memory{}
+	b.g, b.declared, b.used, b.kept = npu.NewGraph(b.Name), map[string]*npu.Value{}, map[string]bool{}, nil
+	b.rotations, b.masks, b.memories = map[*rope]rotation{}, map[reach]*npu.Value{}, map[int]memory{}
 	b.ids = b.g.Input("input_ids", npu.I64, b.Batch, b.Tokens)
 	if b.Past > 0 {
 		b.positionIDs = b.g.Input("position_ids", npu.I64, b.Batch, b.Tokens)
@@ -122,8 +143,8 @@ func (b *builder) build() (*npu.Graph, error) {
 		}
 	}
 	b.g.Output("logits", b.logits(x))
-	if b.keepsCache {
-		b.outputMemories()
+	for _, kept := range b.kept {
+		b.g.Output(kept.Name, kept.Value)
 	}
 	if err := cmp.Or(b.err, b.g.Err()); err != nil {
 		return nil, err

@@ -23,7 +23,8 @@ func TestStepsAgreeWithOnePass(t *testing.T) {
 		m := randomModel(t, config)
 		cache := m.NewCache()
 		// The cache is empty, part full and full; steps are longer and shorter than the windows.
-		for _, step := range []Step{{2, 2, 3, false}, {2, 1, 9, false}, {2, 5, 3, false}, {2, 2, 20, true}} {
+		for _, step := range []Step{{Tokens: 2, Past: 3}, {Tokens: 1, Past: 9}, {Tokens: 5, Past: 3}, {Tokens: 2, Past: 20, LastOnly: true}} {
+			step.Batch = 2
 			from, to := cache.Len(), cache.Len()+step.Tokens
 			outputs := must(ref.Run(must(m.Graph(step)), must(cache.Feed(step, slices.Concat(sequences[0][from:to], sequences[1][from:to])))))
 			if err := cache.Append(outputs); err != nil {

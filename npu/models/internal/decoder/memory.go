@@ -1,0 +1,109 @@
+package decoder
+
+import (
+	"fmt"
+
+	"npulab/npu"
+)
+
+var cacheTypes = []npu.DType{npu.F32, npu.F16, npu.BF16, npu.I8, npu.I4}
+
+// operand is a factor of a product. One of integers has scales; else they are nil.
+type operand struct{ values, scales *npu.Value }
+
+// memory is a layer's keys and values as right operands: the cached ones, if the layer has
+// slots, then the step's own. They are never joined, which would copy the whole cache at each step.
+// Keys are [batch, kvHeads, 1, headSize, tokens], values [..., tokens, headSize], and scales [..., 1, tokens].
+type memory struct{ keys, values []operand }
+
+func pastName(layer int, part string) string { return fmt.Sprintf("past.%d.%s", layer, part) }
+func newName(layer int, part string) string  { return fmt.Sprintf("new.%d.%s", layer, part) }
+
+// leftType is the type of what multiplies the cache.
+func (s Step) leftType() npu.DType {
+	if s.CacheType.IsFloat() {
+		return s.CacheType
+	}
+	return npu.I8
+}
+
+// narrowed rounds x to a type. Integers get a scale for each row, from its largest magnitude.
+func narrowed(x *npu.Value, to npu.DType) operand {
+	if to.IsFloat() {
+		return operand{values: npu.Cast(x, to)}
+	}
+	const smallestScale = 0x1p-126 // a row of zeros is not divided by zero
+	g, top := x.Graph(), float64(int(1)<<(to.Bits()-1)-1)
+	scales := npu.Max(npu.Div(npu.ReduceAbsMax(x, -1), g.Scalar(npu.F32, top)), g.Scalar(npu.F32, smallestScale))
+	return operand{npu.Cast(npu.Quantize(x, scales), to), scales}
+}
+
+func scaled(x, scales *npu.Value) *npu.Value {
+	if scales == nil {
+		return x
+	}
+	return npu.Mul(x, scales)
+}
+
+func product(left operand, right *npu.Value) *npu.Value {
+	return scaled(npu.Cast(npu.Dot(left.values, right, nil, 0), npu.F32), left.scales)
+}
+
+// remember makes a layer's memory from its new keys, [batch, kvHeads, tokens, headSize], and its projected values.
+func (b *builder) remember(i int, keys, v *npu.Value) {
+	values := b.within(layerName(i, "attn.v_heads"), "Transpose", func() *npu.Value {
+		v = npu.Reshape(v, b.Batch, b.Tokens, b.kvHeads, b.headSize)
+		if b.streams.count > 0 {
+			v = b.within(layerName(i, "attn.v_norm"), "RMSNorm", func() *npu.Value { return npu.RMSNorm(v, b.g.Scalar(npu.F32, 1), b.epsilon) })
+		}
+		return npu.Transpose(v, 0, 2, 1, 3)
+	})
+	b.within(layerName(i, "attn.cache"), "KVCache", func() *npu.Value {
+		b.memories[i] = memory{b.operands(i, keyPart, keys), b.operands(i, valuePart, values)}
+		return nil
+	})
+}
+
+// operands rounds new keys or values to the cache's type, and puts the cached ones before them.
+func (b *builder) operands(i int, p part, x *npu.Value) []operand {
+	added := narrowed(x, b.CacheType)
+	b.keep(i, p, added.values)
+	if p.tokensLast {
+		added.values = npu.Transpose(added.values, 0, 1, 3, 2)
+	}
+	all := []operand{added}
+	if added.scales != nil {
+		b.keep(i, p.scales(), added.scales)
+		all[0].scales = npu.Reshape(added.scales, b.Batch, b.kvHeads, 1, b.Tokens)
+	}
+	if slots := b.reach(b.layers[i]).slots(b.Past); slots > 0 {
+		past := operand{values: b.past(i, p, slots)}
+		if added.scales != nil {
+			past.scales = b.past(i, p.scales(), slots)
+		}
+		all = []operand{past, all[0]}
+	}
+	for j, o := range all {
+		all[j] = operand{sharedByGroup(o.values), sharedByGroup(o.scales)}
+	}
+	return all
+}
+
+func (b *builder) keep(i int, p part, x *npu.Value) {
+	if b.keepsCache {
+		b.kept = append(b.kept, npu.Output{Name: newName(i, p.name), Value: x})
+	}
+}
+
+func (b *builder) past(i int, p part, slots int) *npu.Value {
+	return b.g.Input(pastName(i, p.name), p.dtype(b.Step), p.shape(b.config, b.Batch, slots)...)
+}
+
+// sharedByGroup adds the axis of the query heads that share a head of keys and values.
+func sharedByGroup(x *npu.Value) *npu.Value {
+	if x == nil || len(x.Shape()) != 4 {
+		return x
+	}
+	s := x.Shape()
+	return npu.Reshape(x, s[0], s[1], 1, s[2], s[3])
+}
