@@ -1,0 +1,127 @@
+package llm
+
+import (
+	"slices"
+	"strings"
+
+	"npulab/npu/models"
+	"npulab/npu/program"
+	"npulab/npu/tile"
+	"npulab/sim"
+)
+
+// cost is what one compiled step takes.
+type cost struct {
+	step    models.Step
+	profile *sim.Profile
+	// Bytes in global memory. The cache includes the step's own tokens. Idle experts are not among the weights.
+	weights, idleExperts, cache int64
+	// The units that multiply by the weights, and by the cache.
+	linearUnits, attentionUnits []string
+}
+
+func newCost(step models.Step, p *program.Program, profile *sim.Profile) *cost {
+	c := &cost{step: step, profile: profile}
+	for _, t := range p.Tensors {
+		if t.Constant != nil {
+			c.weights += int64(t.Bytes())
+		}
+	}
+	for _, port := range slices.Concat(p.Inputs, p.Outputs) {
+		size := int64(p.Tensors[port.Tensor].DType.Bytes(port.Shape.Len()))
+		switch {
+		case strings.HasPrefix(port.Name, "past."), strings.HasPrefix(port.Name, "new."):
+			c.cache += size
+		case strings.HasSuffix(port.Name, ".idle_experts"):
+			c.weights, c.idleExperts = c.weights-size, c.idleExperts+size
+		}
+	}
+	for _, call := range p.Calls {
+		units := &c.linearUnits
+		if isAttention(call.Sources[0].Name) {
+			units = &c.attentionUnits
+		}
+		for op := range p.Routines[call.Callee].Ops() {
+			if op.Kind == tile.MatMul {
+				*units = union(*units, op.Unit)
+			}
+		}
+	}
+	return c
+}
+
+// isAttention says whether an operator's work grows with the context.
+func isAttention(operator string) bool {
+	_, part, _ := strings.Cut(operator, ".attn.")
+	return part == "scores" || part == "softmax" || part == "mix"
+}
+
+func union(list []string, more ...string) []string {
+	list = append(list, more...)
+	slices.Sort(list)
+	return slices.Compact(list)
+}
+
+// share is a compiled step, and how many of a phase's steps it stands for.
+type share struct {
+	*cost
+	steps float64
+}
+
+// Phase is the cost of prefill, or of all decode steps. Rates and tokens count the whole batch.
+type Phase struct {
+	Steps  int     `json:"steps"`
+	Tokens int     `json:"tokens"`
+	MS     float64 `json:"ms"`
+	// AttentionMS is the part of MS for the scores, their softmax and the sum of values.
+	AttentionMS float64 `json:"attention_ms"`
+	// HostMS is how long the host is busy.
+	HostMS    float64 `json:"host_ms"`
+	EnergyMJ  float64 `json:"energy_mj"`
+	DRAMBytes float64 `json:"dram_bytes"`
+	// LinearUnits multiply by the weights, and AttentionUnits by the cache.
+	LinearUnits     []string `json:"linear_units"`
+	AttentionUnits  []string `json:"attention_units"`
+	AttentionOnHost bool     `json:"attention_on_host"`
+	// Profile is that of the last step.
+	Profile *sim.Profile `json:"-"`
+}
+
+// TokensPerS returns the phase's rate.
+func (p Phase) TokensPerS() float64 { return 1e3 * ratio(float64(p.Tokens), p.MS) }
+
+func (p Phase) perToken(total float64) float64 { return ratio(total, float64(p.Tokens)) }
+
+func ratio(a, b float64) float64 {
+	if b == 0 {
+		return 0
+	}
+	return a / b
+}
+
+func newPhase(shares []share) Phase {
+	var phase Phase
+	var steps, tokens float64
+	for _, s := range shares {
+		p, msPerCycle := s.profile, s.steps/s.profile.ClockMHz/1e3
+		steps, tokens = steps+s.steps, tokens+s.steps*float64(s.step.Batch*s.step.Tokens)
+		phase.MS += s.steps * p.LatencyMS
+		phase.EnergyMJ += s.steps * p.EnergyMJ
+		phase.DRAMBytes += s.steps * float64(p.DRAMBytes)
+		for _, op := range p.Ops {
+			if isAttention(op.Name) {
+				phase.AttentionMS += msPerCycle * float64(op.Cycles)
+			}
+		}
+		for _, u := range p.Units {
+			if u.Kind == "host" {
+				phase.HostMS += msPerCycle * float64(u.BusyCycles)
+				phase.AttentionOnHost = phase.AttentionOnHost || slices.Contains(s.attentionUnits, u.Name)
+			}
+		}
+		phase.LinearUnits, phase.AttentionUnits = union(phase.LinearUnits, s.linearUnits...), union(phase.AttentionUnits, s.attentionUnits...)
+		phase.Profile = p
+	}
+	phase.Steps, phase.Tokens = int(steps+0.5), int(tokens+0.5)
+	return phase
+}

@@ -1,0 +1,132 @@
+package llm
+
+import (
+	"fmt"
+	"strings"
+
+	"npulab/internal/readable"
+	"npulab/internal/table"
+	"npulab/npu/devices"
+)
+
+// String describes the setup in a line.
+func (s Setup) String() string {
+	parts := []string{s.Model + " on cpu_ref"}
+	if s.Device != "" {
+		parts[0] = s.Model + " on " + s.Device
+	}
+	if s.Quant != "none" && s.Quant != "" {
+		parts = append(parts, s.Quant)
+	}
+	parts = append(parts, fmt.Sprintf("%v cache", s.KVCache))
+	if s.Batch > 1 {
+		parts = append(parts, fmt.Sprint("batch ", s.Batch))
+	}
+	if s.Window > 0 {
+		parts = append(parts, fmt.Sprint("window ", s.Window))
+	}
+	if s.Sinks > 0 {
+		parts = append(parts, readable.Plural(int64(s.Sinks), "sink"))
+	}
+	return strings.Join(parts, ", ")
+}
+
+const simulated = " (simulated, not measured)"
+
+// String gives the text, if any, then the totals and a table of the two phases.
+func (r *Report) String() string { return table.Text(r.tables()...) }
+
+// MIMEBundle gives the tables of [Report.String] as HTML, for notebooks.
+func (r *Report) MIMEBundle() (map[string][]byte, error) { return table.Bundle(r.tables()...), nil }
+
+func (r *Report) tables() []table.Table {
+	if r == nil {
+		return []table.Table{{Title: "no report; llm.Time and llm.Generate make one"}}
+	}
+	t := table.Table{Title: r.Setup.String()}
+	if r.Text != "" {
+		t.Add("text", r.Text)
+	}
+	t.Add("tokens", fmt.Sprintf("%s in the prompt, %s new", readable.Count(int64(r.PromptTokens)), readable.Count(int64(r.NewTokens))))
+	if r.Device == "" {
+		return []table.Table{t}
+	}
+	t.Title += simulated
+	t.Add("time to first token", duration(r.PrefillMS))
+	t.Add("decode", readable.Number(r.DecodeTokensPerS)+" tokens/s")
+	t.Add("energy", readable.SI(r.EnergyPerTokenMJ/1e3, "J")+" a token")
+	t.Add("weights", devices.Size(r.WeightBytes).String())
+	t.Add("KV cache", devices.Size(r.KVCacheBytes).String())
+	t.Add("fits", r.verdict())
+	return []table.Table{t, r.phaseTable()}
+}
+
+func duration(ms float64) string {
+	if ms >= 1e3 {
+		return readable.Number(ms/1e3) + " s"
+	}
+	return readable.Number(ms) + " ms"
+}
+
+func (r *Report) verdict() string {
+	var over []string
+	for _, m := range r.Memories {
+		if m.PeakBytes > m.CapacityBytes {
+			over = append(over, fmt.Sprintf("%s needs %v and has %v, so is %v over", m.Name, devices.Size(m.PeakBytes), devices.Size(m.CapacityBytes), devices.Size(m.PeakBytes-m.CapacityBytes)))
+		}
+	}
+	if len(over) == 0 {
+		return "yes"
+	}
+	return "no: " + strings.Join(over, "; ") + ". It is timed as if it did"
+}
+
+func (r *Report) phaseTable() table.Table {
+	t := table.Table{Title: "Phases", Columns: []table.Column{
+		table.Left(""), table.Right("time"), table.Right("tokens/s"), table.Right("DRAM a token"),
+		table.Right("attention"), table.Right("host busy"), table.Left("weights on"), table.Left("attention on"),
+	}}
+	for i, p := range []Phase{r.Prefill, r.Decode} {
+		t.Add([]string{"prefill", "decode"}[i], duration(p.MS), readable.Number(p.TokensPerS()), devices.Size(p.perToken(p.DRAMBytes)).String(),
+			readable.Percent(p.AttentionMS, p.MS), readable.Percent(p.HostMS, p.MS), strings.Join(p.LinearUnits, ", "), strings.Join(p.AttentionUnits, ", "))
+	}
+	if r.Prefill.AttentionOnHost || r.Decode.AttentionOnHost {
+		t.Note = "Attention multiplies on the host."
+		if len(r.multiplied) > 0 {
+			t.Note += fmt.Sprintf(" The matrix units would take a KV cache of %v.", r.multiplied[0])
+		}
+	}
+	return t
+}
+
+// String gives a table of the points.
+func (c *Curve) String() string { return table.Text(c.table()) }
+
+// MIMEBundle gives the table of [Curve.String] as HTML, for notebooks.
+func (c *Curve) MIMEBundle() (map[string][]byte, error) { return table.Bundle(c.table()), nil }
+
+func (c *Curve) table() table.Table {
+	if c == nil {
+		return table.Table{Title: "no curve; llm.Sweep makes one"}
+	}
+	t := table.Table{Title: "Decoding " + c.Setup.String() + simulated, Columns: []table.Column{
+		table.Right("context"), table.Right("tokens/s"), table.Right("energy a token"), table.Right("KV cache"), table.Left("fits"),
+	}}
+	for _, p := range c.Points {
+		fits := "yes"
+		if !p.Fits {
+			fits = fmt.Sprintf("no, %v over", devices.Size(p.OverBytes))
+		}
+		t.Add(readable.Count(int64(p.Context)), readable.Number(p.TokensPerS), readable.SI(p.EnergyPerTokenMJ/1e3, "J"), devices.Size(p.KVCacheBytes).String(), fits)
+	}
+	return t
+}
+
+// String gives the perplexity, and what it was taken over.
+func (s *Score) String() string {
+	if s == nil {
+		return "no score; llm.Perplexity makes one"
+	}
+	return fmt.Sprintf("perplexity %.6g, over %s in %s of %s", s.Perplexity, readable.Plural(int64(s.Tokens), "token"),
+		readable.Plural(int64(s.Windows), "window"), readable.Count(int64(s.WindowTokens)))
+}

@@ -1,0 +1,149 @@
+package llm
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+
+	"npulab/internal/machine"
+	"npulab/npu"
+	"npulab/npu/compiler"
+	"npulab/npu/devices"
+	"npulab/npu/models"
+	"npulab/npu/program"
+	"npulab/npu/quant"
+	"npulab/npu/ref"
+	"npulab/sim"
+)
+
+// driver makes and runs the steps of one model on one device.
+type driver struct {
+	settings
+	model  *models.LanguageModel
+	device *devices.Device // nil for cpu_ref alone
+	// multiplied lists the types of cache that the device's matrix units take.
+	multiplied []npu.DType
+}
+
+var errNoDevice = errors.New("there is no device to time the model on; get one from devices.Get")
+
+func newDriver(m *models.LanguageModel, device *devices.Device, opts []Option) (*driver, error) {
+	d := &driver{settings: settings{ctx: context.Background()}, model: m, device: device}
+	for _, opt := range opts {
+		if opt != nil {
+			opt(&d.settings)
+		}
+	}
+	switch {
+	case m == nil:
+		return nil, errors.New("there is no language model; get one from models.LoadLanguageModel")
+	case d.chunk < 0:
+		return nil, fmt.Errorf("a prefill chunk cannot have %d tokens", d.chunk)
+	case d.textWindow < 0 || d.textWindow == 1 || d.mostWindows < 0:
+		return nil, fmt.Errorf("a text cannot be cut into %d windows of %d tokens; a window needs two or more", d.mostWindows, d.textWindow)
+	}
+	d.step.Batch = cmp.Or(d.step.Batch, 1)
+	return d, d.chooseCacheType()
+}
+
+func (d *driver) chooseCacheType() error {
+	if d.device == nil {
+		d.step.CacheType = cmp.Or(d.step.CacheType, npu.F32)
+		return nil
+	}
+	if err := d.device.Validate(); err != nil {
+		return err
+	}
+	m, err := machine.New(d.device)
+	if err != nil {
+		return err
+	}
+	for _, pair := range [][2]npu.DType{{npu.F16, npu.F16}, {npu.BF16, npu.BF16}, {npu.F32, npu.F32}, {npu.I8, npu.I8}, {npu.I8, npu.I4}} {
+		if slices.ContainsFunc(m.Units, func(u *machine.Unit) bool { _, ok := u.Array(pair[0], pair[1]); return ok }) {
+			d.multiplied = append(d.multiplied, pair[1])
+		}
+	}
+	if len(d.multiplied) > 0 && d.multiplied[0].IsFloat() {
+		d.step.CacheType = cmp.Or(d.step.CacheType, d.multiplied[0])
+	}
+	d.step.CacheType = cmp.Or(d.step.CacheType, npu.F16)
+	return nil
+}
+
+// stepOf returns the step that gives the next token after tokens new ones and at most past cached ones.
+func (d *driver) stepOf(tokens, past int) models.Step {
+	step := d.step
+	step.Tokens, step.Past, step.LastOnly = tokens, past, true
+	return step
+}
+
+// encode returns the ids of a text, for a model that can run.
+func (d *driver) encode(text string) ([]int, error) {
+	if !d.model.HasWeights() {
+		return nil, errors.New("the model has shapes but no weights, so it can be timed but not run; load its folder or a GGUF file")
+	}
+	t, err := d.model.Tokenizer()
+	if err != nil {
+		return nil, err
+	}
+	return t.Encode(text), nil
+}
+
+func (d *driver) graph(step models.Step) (*npu.Graph, error) {
+	g, err := d.model.Graph(step)
+	if err == nil && d.rewrite != nil {
+		g, err = d.rewrite(g)
+	}
+	if err != nil {
+		return nil, err
+	}
+	return quant.Quantize(g, d.scheme, append([]quant.Option{quant.WithContext(d.ctx)}, d.quantOptions...)...)
+}
+
+func (d *driver) compile(step models.Step) (*program.Program, error) {
+	g, err := d.graph(step)
+	if err != nil {
+		return nil, err
+	}
+	return compiler.Compile(g, d.device, append([]compiler.Option{compiler.WithContext(d.ctx), compiler.AllowOverflow()}, d.compilerOptions...)...)
+}
+
+// runnable is a step that is ready for values.
+type runnable struct {
+	step models.Step
+	run  func(npu.Feed) (npu.Feed, error)
+	cost *cost // nil with no device
+}
+
+func (d *driver) load(step models.Step) (*runnable, error) {
+	onCPURef := func(g *npu.Graph) func(npu.Feed) (npu.Feed, error) {
+		return func(feed npu.Feed) (npu.Feed, error) { return ref.Run(g, feed, ref.WithContext(d.ctx)) }
+	}
+	if d.device == nil {
+		g, err := d.graph(step)
+		return &runnable{step: step, run: onCPURef(g)}, err
+	}
+	p, err := d.compile(step)
+	if err != nil {
+		return nil, err
+	}
+	profile, err := sim.Time(p, sim.WithContext(d.ctx))
+	if err != nil {
+		return nil, err
+	}
+	r := &runnable{step: step, cost: newCost(step, p, profile)}
+	if d.onCPURef || !profile.Fits { // the simulator has no room for it, and cpu_ref gives the same bits
+		r.run = onCPURef(p.Graph)
+		return r, nil
+	}
+	r.run = func(feed npu.Feed) (npu.Feed, error) {
+		result, err := sim.Run(p, feed, sim.WithContext(d.ctx))
+		if err != nil {
+			return nil, err
+		}
+		return result.Outputs, nil
+	}
+	return r, nil
+}

@@ -1,0 +1,120 @@
+package llm
+
+import (
+	"slices"
+
+	"npulab/npu"
+	"npulab/npu/program"
+)
+
+// reportVersion is the format_version of reports and curves.
+const reportVersion = 1
+
+// Setup says what was simulated.
+type Setup struct {
+	FormatVersion int    `json:"format_version"`
+	Model         string `json:"model"`
+	// Device is empty if the model ran on cpu_ref alone. Nothing is then timed.
+	Device  string    `json:"device"`
+	Quant   string    `json:"quant"`
+	KVCache npu.DType `json:"kv_cache"`
+	Batch   int       `json:"batch"`
+	Window  int       `json:"window,omitempty"`
+	Sinks   int       `json:"sinks,omitempty"`
+}
+
+// Report is the simulated cost of a prompt and of the tokens after it. No figure in it is measured.
+type Report struct {
+	Setup
+	PromptTokens int `json:"prompt_tokens"`
+	NewTokens    int `json:"new_tokens"`
+
+	// PrefillMS is the time to the first token.
+	PrefillMS float64 `json:"prefill_ms"`
+	// DecodeTokensPerS and EnergyPerTokenMJ are means over the decode steps, and count the whole batch.
+	DecodeTokensPerS float64 `json:"decode_tokens_per_s"`
+	EnergyPerTokenMJ float64 `json:"energy_per_token_mj"`
+
+	// WeightBytes is all constants, with scales and embedding tables.
+	WeightBytes int64 `json:"weight_bytes"`
+	// KVCacheBytes is the cache at its largest, with its scales.
+	KVCacheBytes int64 `json:"kv_cache_bytes"`
+	// Fits is false if some step needs more memory than there is, by OverBytes. The times then assume that there is enough.
+	Fits      bool  `json:"fits"`
+	OverBytes int64 `json:"over_bytes"`
+	// Memories has the most that any step needs of each.
+	Memories []program.Usage `json:"memories"`
+
+	Prefill Phase `json:"prefill"`
+	Decode  Phase `json:"decode"`
+	// Points are the decode steps that were compiled.
+	Points []Point `json:"points"`
+
+	// Text and Tokens are what [Generate] made, after the prompt.
+	Text   string `json:"text,omitempty"`
+	Tokens []int  `json:"tokens,omitempty"`
+
+	// multiplied lists the types of cache that the device's matrix units take.
+	multiplied []npu.DType
+}
+
+func (d *driver) setup(model string) Setup {
+	s := Setup{FormatVersion: reportVersion, Model: model, Quant: d.scheme.String(), KVCache: d.step.CacheType, Batch: d.step.Batch, Window: d.step.Window, Sinks: d.step.Sinks}
+	if d.device != nil {
+		s.Device = d.device.Name
+	}
+	return s
+}
+
+func (d *driver) report(promptTokens, newTokens int, prefill, decode []share) (*Report, error) {
+	all, last := slices.Concat(prefill, decode), decode[len(decode)-1]
+	if err := d.countIdleExperts(all); err != nil {
+		return nil, err
+	}
+	curve := d.curve(decode)
+	r := &Report{
+		Setup: curve.Setup, PromptTokens: promptTokens, NewTokens: newTokens, Points: curve.Points,
+		Prefill: newPhase(prefill), Decode: newPhase(decode), WeightBytes: last.weights, KVCacheBytes: last.cache,
+		Memories: slices.Clone(last.profile.Memories), multiplied: d.multiplied,
+	}
+	r.PrefillMS, r.DecodeTokensPerS, r.EnergyPerTokenMJ = r.Prefill.MS, r.Decode.TokensPerS(), r.Decode.perToken(r.Decode.EnergyMJ)
+	for _, s := range all {
+		for i, m := range s.profile.Memories {
+			r.Memories[i].PeakBytes = max(r.Memories[i].PeakBytes, m.PeakBytes)
+		}
+	}
+	r.OverBytes = overflow(r.Memories)
+	r.Fits = r.OverBytes == 0
+	return r, nil
+}
+
+func overflow(memories []program.Usage) (bytes int64) {
+	for _, m := range memories {
+		bytes += max(m.PeakBytes-m.CapacityBytes, 0)
+	}
+	return bytes
+}
+
+// countIdleExperts corrects the memory of steps that leave experts idle, and so unquantized.
+// It takes the weights from a step with enough tokens to use them all.
+func (d *driver) countIdleExperts(shares []share) error {
+	var full *cost
+	for _, s := range shares {
+		if s.idleExperts == 0 {
+			continue
+		}
+		for tokens := 16; full == nil || full.idleExperts > 0; tokens *= 4 {
+			var err error
+			if full, err = d.timeStep(d.stepOf(tokens, 0)); err != nil {
+				return err
+			}
+		}
+		for i, m := range s.profile.Memories {
+			if m.Name == d.device.GlobalMemory {
+				s.profile.Memories[i].PeakBytes += full.weights - s.weights - s.idleExperts
+			}
+		}
+		s.weights, s.idleExperts, s.profile.Fits = full.weights, 0, overflow(s.profile.Memories) == 0
+	}
+	return nil
+}
