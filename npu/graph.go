@@ -215,22 +215,3 @@ func (g *Graph) fail(v *Value, err error) *Value {
 	}
 	return v
 }
-
-// String prints the graph, a node a line.
-func (g *Graph) String() string {
-	if g == nil {
-		return "<no graph>"
-	}
-	var b strings.Builder
-	fmt.Fprintf(&b, "graph %s\n", g.name)
-	for _, v := range g.nodes {
-		fmt.Fprintf(&b, "  %v\n", v)
-	}
-	for _, o := range g.outputs {
-		fmt.Fprintf(&b, "  output %s = %s\n", o.Name, o.Value.name)
-	}
-	if g.err != nil {
-		fmt.Fprintf(&b, "  error: %v\n", g.err)
-	}
-	return strings.TrimSuffix(b.String(), "\n")
-}

@@ -1,10 +1,8 @@
 package npu
 
 import (
-	"fmt"
 	"maps"
 	"slices"
-	"strings"
 )
 
 // Value is a node of a graph, and the tensor that it computes.
@@ -47,25 +45,6 @@ func (v *Value) Shape() Shape { return slices.Clone(v.shape) }
 // Data returns a constant's tensor. It is nil for every other node, and for a
 // constant declared with [Graph.ShapeOnly].
 func (v *Value) Data() *Tensor { return v.data }
-
-// String prints the node as a line of its graph.
-func (v *Value) String() string {
-	var args []string
-	for _, in := range v.inputs {
-		args = append(args, in.name)
-	}
-	for _, key := range slices.Sorted(maps.Keys(v.attrs)) {
-		args = append(args, fmt.Sprintf("%s=%v", key, v.attrs[key]))
-	}
-	if v.data != nil && len(v.shape) == 0 {
-		args = append(args, fmt.Sprintf("%.7g", v.data.Float64s()[0]))
-	}
-	line := fmt.Sprintf("%s: %v%v = %s(%s)", v.name, v.dtype, v.shape, v.op.Name, strings.Join(args, ", "))
-	if len(v.inputs) > 0 && v.source != (Source{v.name, v.op.Type()}) {
-		line += "  # " + v.source.Name
-	}
-	return line
-}
 
 // Attrs are an operator's settings. A value is an int, a []int, a float64 or a [DType].
 // The getters give the zero value for a key that is absent or of another type.

@@ -138,6 +138,14 @@ func (l *Layout) Validate() error {
 	if len(l.Guards) > MaxGuards || huge(l.Offset, 1) {
 		return fmt.Errorf("a layout has more than %d guards, or an offset out of range", MaxGuards)
 	}
+	for i, g := range l.Guards {
+		stride := max(g.Stride, -g.Stride, 1)
+		tooFar := func(d Digit) bool { return huge(d.Steps[i], stride) || huge(d.Steps[i]*stride, d.Size) }
+		if g.Limit < 1 || huge(g.Limit, stride) || huge(g.Start, stride) ||
+			slices.ContainsFunc(l.Axes, func(axis Axis) bool { return slices.ContainsFunc(axis.Digits, tooFar) }) {
+			return fmt.Errorf("a layout's guard g%d is out of range", i)
+		}
+	}
 	elements := 1
 	for _, axis := range l.Axes {
 		reach := 1
@@ -156,7 +164,7 @@ func (l *Layout) Validate() error {
 }
 
 // String gives each axis as size:stride, or as its digits in brackets.
-// A digit that moves guard g by s ends in "+s·g"; each guard is shown at the end.
+// A digit that moves guard g by s ends in "+s*g"; each guard is shown at the end, with its stride.
 func (l Layout) String() string {
 	b := []byte{'['}
 	for a, axis := range l.Axes {
@@ -183,7 +191,7 @@ func (l Layout) String() string {
 	if len(l.Guards) > 0 {
 		var guards []string
 		for i, g := range l.Guards {
-			guards = append(guards, fmt.Sprintf("0<=g%d%+d<%d", i, g.Start, g.Limit))
+			guards = append(guards, fmt.Sprintf("0<=g%d%+d<%d stride %d", i, g.Start, g.Limit, g.Stride))
 		}
 		b = fmt.Appendf(b, " if %s else %v", strings.Join(guards, " and "), float64(l.Fill))
 	}
@@ -195,7 +203,7 @@ func (d Digit) append(b []byte) []byte {
 	b = strconv.AppendInt(append(b, ':'), int64(d.Stride), 10)
 	for i, step := range d.Steps {
 		if step != 0 {
-			b = fmt.Appendf(b, "%+d·g%d", step, i)
+			b = fmt.Appendf(b, "%+d*g%d", step, i)
 		}
 	}
 	return b

@@ -1,94 +1,70 @@
 package program
 
 import (
+	"cmp"
 	"fmt"
 	"strings"
 
+	"npulab/internal/lex"
 	"npulab/npu/tile"
 )
 
-// String prints the program: its tensors, its routines, then its calls.
+// String prints the program as text that the compiler reads back: its tensors, its routines, then its calls.
 func (p *Program) String() string {
 	if p == nil || p.Device == nil {
 		return "<no program>"
 	}
-	var b strings.Builder
-	fmt.Fprintf(&b, "program %s on %s\n\n", p.Name, p.Device.Name)
+	place := func(id int) string {
+		return " at " + address(cmp.Or(p.Tensors[id].Memory, p.Device.GlobalMemory), p.Tensors[id].Addr)
+	}
+	return p.Module().Text("program "+lex.Quote(p.Name)+" on "+lex.Quote(p.Device.Name), place, func(i int, name string) string {
+		named := *p.Routines[i]
+		named.Name = name
+		return named.String()
+	})
+}
+
+// Module returns the program without its addresses, as manual kernels. They share its statements.
+func (p *Program) Module() *tile.Module {
+	m := &tile.Module{Name: p.Name, Inputs: p.Inputs, Outputs: p.Outputs, Calls: p.Calls}
 	for _, t := range p.Tensors {
-		kind := "tensor"
-		if t.Constant != nil {
-			kind = "const"
-		}
-		fmt.Fprintf(&b, "%s %s: %v[%d] at %s+%#x\n", kind, t.Name, t.DType, t.Len, p.Device.GlobalMemory, t.Addr)
-	}
-	for _, port := range p.Inputs {
-		fmt.Fprintf(&b, "input %s = %s%v\n", port.Name, p.Tensors[port.Tensor].Name, port.Shape)
-	}
-	for _, port := range p.Outputs {
-		fmt.Fprintf(&b, "output %s = %s%v\n", port.Name, p.Tensors[port.Tensor].Name, port.Shape)
+		m.Tensors = append(m.Tensors, t.Tensor)
 	}
 	for _, r := range p.Routines {
-		fmt.Fprintf(&b, "\n%v\n", r)
+		m.Kernels = append(m.Kernels, r.asKernel())
 	}
-	for _, call := range p.Calls {
-		b.WriteString("\n" + call.Text(&p.Routines[call.Callee].Signature, func(i int) string { return p.Tensors[i].Name }))
-	}
-	return b.String()
+	return m
 }
+
+func (r *Routine) asKernel() *tile.Kernel {
+	k := &tile.Kernel{Signature: r.Signature, Body: r.Body, Manual: true, Tokens: r.Tokens}
+	for _, b := range r.Buffers {
+		k.Tiles = append(k.Tiles, b.Tile)
+	}
+	return k
+}
+
+func address(memory string, addr int) string { return fmt.Sprintf("%s%+#x", lex.Quote(memory), addr) }
 
 // String prints the routine.
 func (r *Routine) String() string {
 	var b strings.Builder
-	fmt.Fprintf(&b, "routine %s", r.Heading())
-	for _, buffer := range r.Buffers {
-		fmt.Fprintf(&b, "\n  buffer %s: %v%v at %s+%#x, %d x %d B", buffer.Name, buffer.DType, buffer.Layout, buffer.Memory, buffer.Addr, buffer.Slots, buffer.Pitch)
+	names := r.names()
+	b.WriteString("routine " + names.Heading())
+	if r.Split != "" {
+		b.WriteString(" split " + lex.Quote(r.Split))
+	}
+	for i, buffer := range r.Buffers {
+		fmt.Fprintf(&b, "\n  buffer %s: %v%v at %s, %d x %d B",
+			lex.Quote(names.Tiles[i]), buffer.DType, buffer.Layout, address(buffer.Memory, buffer.Addr), buffer.Slots, buffer.Pitch)
 		if buffer.Replicas > 1 {
 			fmt.Fprintf(&b, " for each of %d cores", buffer.Replicas)
 		}
 	}
-	for _, t := range r.Tokens {
-		fmt.Fprintf(&b, "\n  token %s = %d, %s -> %s", t.Name, t.Initial, t.Setter, t.Waiter)
-	}
-	r.eachLine(r.Body, r.names(), func(_ *tile.Stmt, depth int, text string) {
-		b.WriteString("\n" + strings.Repeat("  ", depth+1) + text)
-	})
-	return b.String()
+	return b.String() + names.Body(r.Body)
 }
 
-func (r *Routine) names() tile.Names {
-	names := tile.Names{Signature: &r.Signature}
-	for _, b := range r.Buffers {
-		names.Tiles = append(names.Tiles, b.Name)
-	}
-	return names
-}
+func (r *Routine) names() tile.Names { return r.asKernel().Names() }
 
-func (r *Routine) eachLine(body []tile.Stmt, names tile.Names, visit func(s *tile.Stmt, depth int, text string)) {
-	depth := len(names.Loops)
-	for i := range body {
-		switch s := &body[i]; s.Kind {
-		case tile.For:
-			header, inner := names.Loop(s.Loop)
-			visit(s, depth, header)
-			r.eachLine(s.Body, inner, visit)
-		case tile.Do:
-			visit(s, depth, names.Op(s.Op))
-		case tile.Set:
-			visit(s, depth, r.Tokens[s.ID].Setter+": set "+r.Tokens[s.ID].Name)
-		case tile.Wait:
-			visit(s, depth, r.Tokens[s.ID].Waiter+": wait "+r.Tokens[s.ID].Name)
-		case tile.Next:
-			visit(s, depth, "next "+r.Buffers[s.ID].Name)
-		}
-	}
-}
-
-// quote returns the text of one statement, for an error.
-func (r *Routine) quote(stmt *tile.Stmt) (quoted string) {
-	r.eachLine(r.Body, r.names(), func(s *tile.Stmt, _ int, text string) {
-		if s == stmt {
-			quoted = "`" + text + "`"
-		}
-	})
-	return quoted
-}
+// quote returns the text of one statement, and its line, for an error.
+func (r *Routine) quote(stmt *tile.Stmt) string { return r.names().Quote(r.Body, stmt) }

@@ -1,195 +1,138 @@
 package tile
 
 import (
-	"cmp"
 	"fmt"
-	"maps"
-	"slices"
-	"strconv"
 	"strings"
+
+	"npulab/internal/lex"
+	"npulab/npu"
 )
 
-// Names gives the text of loops and operations at a point in a kernel or a routine.
-type Names struct {
-	*Signature
-	Tiles []string
-	Loops []string // the enclosing ones
+// String prints the module as text that the compiler reads back: its tensors, its kernels, then its calls.
+func (m *Module) String() string {
+	if m == nil {
+		return "<no tile IR>"
+	}
+	return m.Text("module "+lex.Quote(m.Name), func(tensor int) string { return in(m.Tensors[tensor].Memory) },
+		func(i int, name string) string {
+			named := *m.Kernels[i]
+			named.Name = name
+			return named.String()
+		})
 }
 
-// Loop returns a loop's header, and the names for its body.
-func (n Names) Loop(l *Loop) (string, Names) {
-	text := fmt.Sprintf("for %s in %s step %d", l.Name, n.expr(l.Bound), l.Step)
-	if l.Across != "" {
-		text += " across " + l.Across
-	} else if l.Independent {
-		text += " independent"
+// Text is String for a program too, which has its own heading, places for tensors, and text for a kernel of a given name.
+func (m *Module) Text(heading string, place func(tensor int) string, kernel func(i int, name string) string) string {
+	var b strings.Builder
+	b.WriteString(heading + lex.Format + "\n\n")
+	tensors := mapped(m.Tensors, uniquely(func(t Tensor) string { return t.Name }))
+	for i, t := range m.Tensors {
+		kind := "tensor"
+		if t.Constant != nil {
+			kind = "const"
+		}
+		fmt.Fprintf(&b, "%s %s: %v[%d]%s\n", kind, lex.Quote(tensors[i]), t.DType, t.Len, place(i))
 	}
-	n.Loops = append(slices.Clip(n.Loops), l.Name)
-	return text, n
+	writePorts(&b, "input", m.Inputs, tensors)
+	writePorts(&b, "output", m.Outputs, tensors)
+	kernels := mapped(m.Kernels, uniquely(func(k *Kernel) string { return k.Name }))
+	for i, name := range kernels {
+		b.WriteString("\n" + kernel(i, name) + "\n")
+	}
+	callees := make([]Names, len(m.Kernels))
+	for i, k := range m.Kernels {
+		callees[i] = k.Names()
+	}
+	for _, c := range m.Calls {
+		b.WriteString("\ncall " + nameAt(kernels, c.Callee))
+		if within(c.Callee, len(callees)) {
+			writeCall(&b, &c, callees[c.Callee].Signature, tensors)
+		}
+	}
+	return b.String()
 }
 
-// Op returns an operation's text, after its unit's name.
-func (n Names) Op(op *Op) string {
-	in := mapped(op.In, n.ref)
-	var text string
-	switch op.Kind {
-	case Map:
-		text = n.ref(op.Out) + " = " + formula(op.Steps, in)
-	case Copy:
-		text = n.ref(op.Out) + " <- " + strings.Join(in, ", ")
-	default:
-		name := cmp.Or(op.Operator, string(op.Kind))
-		for _, key := range slices.Sorted(maps.Keys(op.Attrs)) {
-			in = append(in, fmt.Sprintf("%s=%v", key, op.Attrs[key]))
-		}
-		if len(op.Shapes) > 0 {
-			in = append(in, fmt.Sprintf("shapes=%v", op.Shapes))
-		}
-		if op.Group > 0 {
-			in = append(in, fmt.Sprintf("group=%d", op.Group))
-		}
-		text = fmt.Sprintf("%s = %s(%s)", n.ref(op.Out), name, strings.Join(in, ", "))
+func writePorts(b *strings.Builder, kind string, ports []Port, tensors []string) {
+	for _, port := range ports {
+		fmt.Fprintf(b, "%s %s = %s%v\n", kind, lex.Quote(port.Name), nameAt(tensors, port.Tensor), port.Shape)
 	}
-	if len(op.Over) > 0 {
-		text += " over " + strings.Join(mapped(op.Over, func(depth int) string { return n.Loops[depth] }), ", ")
-	}
-	if op.Unit != "" {
-		text = op.Unit + ": " + text
-	}
-	return text
 }
 
-// formula nests the steps, and names those that are used more than once.
-func formula(steps []Step, operands []string) string {
-	uses := map[int]int{}
-	for _, s := range steps {
-		for _, arg := range s.Args {
-			uses[arg]++
-		}
+func writeCall(b *strings.Builder, c *Call, callee *Signature, tensors []string) {
+	for i, size := range c.Sizes {
+		fmt.Fprintf(b, " %s=%d", variableAt(callee.Sizes, i), size)
 	}
-	var named []string
-	for _, s := range steps {
-		args := mapped(s.Args, func(i int) string { return operands[i] })
-		text := fmt.Sprintf("%s.%v(%s)", s.Op, s.DType, strings.Join(args, ", "))
-		if s.Op == "" {
-			text = strconv.FormatFloat(float64(s.Value), 'g', -1, 64)
-		} else if uses[len(operands)] > 1 {
-			name := fmt.Sprintf("%%%d", len(named))
-			named, text = append(named, name+" = "+text), name
-		}
-		operands = append(operands, text)
+	b.WriteString(clause("  from ", mapped(c.Sources, func(s npu.Source) string { return lex.Quote(s.Name) + ":" + lex.Quote(s.Type) })))
+	b.WriteString(clause("  lacking ", mapped(c.Lacking, lex.Quote)))
+	params := callee.paramNames()
+	for i, arg := range c.Args {
+		fmt.Fprintf(b, "\n  %s = %s%v", nameAt(params, i), nameAt(tensors, arg.Tensor), arg.Layout)
 	}
-	if len(named) > 0 {
-		return operands[len(operands)-1] + " where " + strings.Join(named, ", ")
-	}
-	return operands[len(operands)-1]
-}
-
-// ref gives each axis as origin+:extent, or as :extent if it starts at 0.
-func (n Names) ref(r Ref) string {
-	axes := make([]string, len(r.Origin))
-	for a := range axes {
-		if origin := n.expr(r.Origin[a]); origin != "0" {
-			axes[a] = origin + "+"
-		}
-		axes[a] += ":" + n.expr(r.Extent[a])
-	}
-	box := "[" + strings.Join(axes, ", ") + "]"
-	if r.Global {
-		return n.Params[r.ID].Name + box
-	}
-	return n.Tiles[r.ID] + box
-}
-
-func (n Names) expr(e Expr) string {
-	parts := mapped(e.Terms, n.term)
-	if e.Const != 0 || len(parts) == 0 {
-		parts = append(parts, strconv.Itoa(e.Const))
-	}
-	text := strings.Join(parts, "+")
-	if e.Div <= 1 {
-		return text
-	}
-	if len(parts) > 1 {
-		text = "(" + text + ")"
-	}
-	return text + "/" + strconv.Itoa(e.Div)
-}
-
-func (n Names) term(t Term) string {
-	var name string
-	switch t.Kind {
-	case SizeVar:
-		name = n.Sizes[t.ID]
-	case IndexVar:
-		name = n.Loops[t.ID]
-	case ExtentVar:
-		name = "|" + n.Loops[t.ID] + "|"
-	}
-	if t.Times != 1 {
-		return fmt.Sprintf("%d*%s", t.Times, name)
-	}
-	return name
 }
 
 // Heading returns the form "matmul0(a: i8, b: i4; m, n)".
 func (s *Signature) Heading() string {
-	params := mapped(s.Params, func(p Param) string { return fmt.Sprintf("%s: %v", p.Name, p.DType) })
-	return fmt.Sprintf("%s(%s; %s)", s.Name, strings.Join(params, ", "), strings.Join(s.Sizes, ", "))
+	params := mapped(s.Params, func(p Param) string { return fmt.Sprintf("%s: %v%s", lex.Quote(p.Name), p.DType, in(p.Memory)) })
+	return lex.Quote(s.Name) + "(" + strings.Join(params, ", ") + clause("; ", mapped(s.Sizes, lex.QuoteVariable)) + ")"
 }
 
-// Text returns a call of the given callee, with a line for each view.
-func (c *Call) Text(callee *Signature, tensorName func(int) string) string {
-	var b strings.Builder
-	fmt.Fprintf(&b, "call %s", callee.Name)
-	for i, size := range c.Sizes {
-		fmt.Fprintf(&b, " %s=%d", callee.Sizes[i], size)
-	}
-	b.WriteString("  #")
-	for _, s := range c.Sources {
-		b.WriteString(" " + s.Name)
-	}
-	for i, arg := range c.Args {
-		fmt.Fprintf(&b, "\n  %s = %s%v", callee.Params[i].Name, tensorName(arg.Tensor), arg.Layout)
-	}
-	return b.String()
+func (s *Signature) paramNames() []string {
+	return mapped(s.Params, func(p Param) string { return p.Name })
 }
 
 // String prints the kernel.
 func (k *Kernel) String() string {
 	var b strings.Builder
-	fmt.Fprintf(&b, "kernel %s", k.Heading())
-	for _, t := range k.Tiles {
-		fmt.Fprintf(&b, "\n  tile %s: %v%v", t.Name, t.DType, t.Layout)
+	names := k.Names()
+	b.WriteString("kernel " + names.Heading())
+	if k.Manual {
+		b.WriteString(" manual")
 	}
-	writeBody(&b, k.Body, Names{Signature: &k.Signature, Tiles: mapped(k.Tiles, func(t Tile) string { return t.Name })})
-	return b.String()
-}
-
-func writeBody(b *strings.Builder, body []Stmt, names Names) {
-	indent := "\n" + strings.Repeat("  ", len(names.Loops)+1)
-	for _, s := range body {
-		if s.Loop == nil {
-			b.WriteString(indent + names.Op(s.Op))
-			continue
+	for i, t := range k.Tiles {
+		fmt.Fprintf(&b, "\n  tile %s: %v%v%s", nameAt(names.Tiles, i), t.DType, t.Layout, in(t.Memory))
+		if t.Slots != 0 {
+			fmt.Fprintf(&b, " slots %d", t.Slots)
 		}
-		header, inner := names.Loop(s.Loop)
-		b.WriteString(indent + header)
-		writeBody(b, s.Body, inner)
 	}
+	return b.String() + names.Body(k.Body)
 }
 
-// String prints the kernels, then the calls.
-func (m *Module) String() string {
-	if m == nil {
-		return "<no tile IR>"
+func in(memory string) string {
+	if memory == "" {
+		return ""
 	}
-	parts := append([]string{"module " + m.Name}, mapped(m.Kernels, (*Kernel).String)...)
-	calls := mapped(m.Calls, func(c Call) string {
-		return c.Text(&m.Kernels[c.Callee].Signature, func(i int) string { return m.Tensors[i].Name })
-	})
-	return strings.Join(append(parts, strings.Join(calls, "\n")), "\n\n")
+	return " in " + lex.Quote(memory)
 }
+
+// clause is empty if there are no items.
+func clause(lead string, items []string) string {
+	if len(items) == 0 {
+		return ""
+	}
+	return lead + strings.Join(items, ", ")
+}
+
+func uniquely[T any](name func(T) string) func(T) string {
+	taken := lex.Namer{}
+	return func(item T) string { return taken.Unique(name(item)) }
+}
+
+// nameAt prints even a number that refers to nothing, so that a faulty kernel can be shown.
+func nameAt(names []string, i int) string {
+	if !within(i, len(names)) {
+		return fmt.Sprintf("?%d", i)
+	}
+	return lex.Quote(names[i])
+}
+
+func variableAt(names []string, i int) string {
+	if !within(i, len(names)) {
+		return nameAt(nil, i)
+	}
+	return lex.QuoteVariable(names[i])
+}
+
+func within(i, n int) bool { return i >= 0 && i < n }
 
 func mapped[T any](items []T, text func(T) string) []string {
 	texts := make([]string, len(items))

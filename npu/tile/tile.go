@@ -82,6 +82,8 @@ type Signature struct {
 	Name   string   `json:"name"`
 	Params []Param  `json:"params"`
 	Sizes  []string `json:"sizes"`
+	// Parsed names the text that the kernel was read from, if it was.
+	Parsed string `json:"parsed,omitempty"`
 }
 
 // Param is a view of a tensor that each call supplies.

@@ -1,0 +1,162 @@
+// Package lex reads the words and numbers of the compiler's text forms, and writes their names.
+//
+// A text has a statement on each line, and "#" starts a comment. Its first line
+// gives the level and the format's version. A parser stops at its first fault:
+// the methods of [Line] do not return from one, and [Parse] reports it.
+package lex
+
+import (
+	"bufio"
+	"fmt"
+	"io"
+	"iter"
+	"os"
+	"slices"
+	"strconv"
+	"strings"
+
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
+
+	"npulab/internal/textfile"
+)
+
+// version is that of all three forms.
+const version = 1
+
+// Format ends the first line of a text.
+var Format = ", format " + strconv.Itoa(version)
+
+// The words that a text can start with.
+const (
+	Graph   = "graph"
+	Module  = "module"
+	Program = "program"
+)
+
+// Text is the lines that are yet to be read.
+type Text struct {
+	// File is what messages call the text.
+	File string
+	// Level is Graph, Module or Program, and Name is the model's.
+	Level, Name string
+	// Weights is the file of arrays that the text names, if any.
+	Weights string
+
+	lines []*Line
+}
+
+type fault struct{ error }
+
+// Parse reads a text's heading, and calls read for the rest. Its error starts with the file and the line.
+func Parse(file, source string, read func(*Text)) (err error) {
+	if source, err = textfile.Decode([]byte(source)); err != nil {
+		return fmt.Errorf("%s: %w", file, err)
+	}
+	t := &Text{File: file}
+	for i, text := range strings.Split(source, "\n") {
+		if l := newLine(file, i+1, text); !l.AtEnd() {
+			t.lines = append(t.lines, l)
+		}
+	}
+	if len(t.lines) == 0 {
+		return fmt.Errorf("%s: the text is empty", file)
+	}
+	defer func() {
+		if r := recover(); r != nil {
+			f, ok := r.(fault)
+			if !ok {
+				panic(r)
+			}
+			err = f.error
+		}
+	}()
+	t.heading()
+	read(t)
+	return nil
+}
+
+func (t *Text) heading() {
+	l := t.take()
+	t.Level, t.Name = l.Keyword(Graph, Module, Program), l.Name("the model's name")
+	if l.Word("on") {
+		l.Name("the device's name")
+	}
+	if l.Mark(",") {
+		l.Keyword("format")
+		if v := l.Int("the format's version"); v < 1 || v > version {
+			l.Failf("the text has format %d, and this npulab reads format %d; print it again, or use a newer npulab", v, version)
+		}
+	}
+	l.End()
+	if len(t.lines) > 0 && t.lines[0].Word("weights") {
+		l = t.take()
+		t.Weights = l.Name("a file's name")
+		l.End()
+	}
+}
+
+func (t *Text) take() *Line {
+	l := t.lines[0]
+	t.lines = t.lines[1:]
+	return l
+}
+
+// Lines yields the remaining lines, however they are indented. Each must be read to its end.
+func (t *Text) Lines() iter.Seq[*Line] {
+	return func(yield func(*Line) bool) {
+		for len(t.lines) > 0 {
+			l := t.take()
+			if !yield(l) {
+				return
+			}
+			l.End()
+		}
+	}
+}
+
+// Under yields the lines that are indented under parent, which ends here.
+func (t *Text) Under(parent *Line) iter.Seq[*Line] {
+	return func(yield func(*Line) bool) {
+		parent.End()
+		var first *Line
+		for len(t.lines) > 0 && t.lines[0].indent > parent.indent {
+			l := t.take()
+			if first == nil {
+				first = l
+			}
+			if l.indent != first.indent {
+				l.Failf("the line is indented by %d, but line %d, which starts its block, by %d", l.indent, first.number, first.indent)
+			}
+			if !yield(l) {
+				return
+			}
+			l.End()
+		}
+	}
+}
+
+// LevelOfFile returns the word that starts the text in a regular file, or "" if it holds anything else.
+func LevelOfFile(path string) string {
+	if info, err := os.Stat(path); err != nil || !info.Mode().IsRegular() {
+		return ""
+	}
+	f, err := os.Open(path)
+	if err != nil {
+		return ""
+	}
+	defer f.Close()
+	lines := bufio.NewScanner(transform.NewReader(io.LimitReader(f, bufio.MaxScanTokenSize/2), unicode.BOMOverride(transform.Nop)))
+	for lines.Scan() {
+		for text := range strings.SplitSeq(lines.Text(), "\r") {
+			if l := newLine(path, 0, text); !l.AtEnd() {
+				levels := []string{Graph, Module, Program}
+				if i := slices.IndexFunc(levels, l.Word); i >= 0 && !l.Mark(":") {
+					return levels[i]
+				}
+				return ""
+			}
+		}
+	}
+	return ""
+}

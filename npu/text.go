@@ -1,0 +1,73 @@
+package npu
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"npulab/internal/lex"
+)
+
+// String prints the graph, a node a line, as text that the compiler reads back.
+// Of the constants, only those of one element show their values.
+func (g *Graph) String() string {
+	if g == nil {
+		return "<no graph>"
+	}
+	var b strings.Builder
+	b.WriteString("graph " + lex.Quote(g.name) + lex.Format)
+	for _, v := range g.nodes {
+		fmt.Fprintf(&b, "\n  %v", v)
+	}
+	for _, o := range g.outputs {
+		fmt.Fprintf(&b, "\n  output %s = %s", lex.Quote(o.Name), o.Value.reference())
+	}
+	if g.err != nil {
+		fmt.Fprintf(&b, "\n  error: %v", g.err)
+	}
+	return b.String()
+}
+
+// String prints the node as a line of its graph.
+func (v *Value) String() string {
+	var args []string
+	for _, in := range v.inputs {
+		args = append(args, in.reference())
+	}
+	for _, key := range slices.Sorted(maps.Keys(v.attrs)) {
+		args = append(args, lex.Quote(key)+"="+attrText(v.attrs[key]))
+	}
+	if v.data != nil && v.data.Len() == 1 {
+		args = append(args, v.data.firstElement())
+	}
+	line := fmt.Sprintf("%s: %v%v = %s(%s)", lex.Quote(v.name), v.dtype, v.shape, lex.Quote(v.op.Name), strings.Join(args, ", "))
+	if len(v.inputs) > 0 && v.source != (Source{v.name, v.op.Name}) {
+		line += "  from " + lex.Quote(v.source.Name) + ":" + lex.Quote(v.source.Type)
+	}
+	return line
+}
+
+// reference marks a node whose name an input has too.
+func (v *Value) reference() string {
+	if v.op != inputOp && v.graph.hasInput(v.name) {
+		return "^" + lex.Quote(v.name)
+	}
+	return lex.Quote(v.name)
+}
+
+// attrText keeps 2.0 apart from 2.
+func attrText(value any) string {
+	text := fmt.Sprint(value)
+	if _, isFloat := value.(float64); isFloat && !strings.ContainsAny(text, ".eIN") {
+		return text + ".0"
+	}
+	return text
+}
+
+func (t *Tensor) firstElement() string {
+	if t.dtype == I64 || t.dtype == U64 {
+		return t.words([]int{0})[0]
+	}
+	return lex.Float(t.Float64s()[0], t.dtype.IsFloat() && t.dtype != F64)
+}
