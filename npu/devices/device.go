@@ -152,6 +152,19 @@ type Matrix struct {
 	// MaxStream limits the streamed axis of one instruction; 1 makes a GEMV unit.
 	MaxStream int `yaml:"max_stream,omitempty"`
 
+	// MaxGroup limits how much of K shares a scale, for a pair that is Stepwise or has an Input.
+	MaxGroup int `yaml:"max_group,omitempty"`
+	// GroupCycles is paid for each group of scales, as when each is an instruction.
+	GroupCycles int `yaml:"group_cycles,omitempty"`
+	// DrainWidth is how many sums can leave in a cycle after each group, while the next is summed. Zero is no limit.
+	DrainWidth int `yaml:"drain_width,omitempty"`
+
+	// AccumulatorBits is the width of an integer sum, which wraps unless it Saturates. It defaults to 32.
+	AccumulatorBits int  `yaml:"accumulator_bits,omitempty"`
+	Saturates       bool `yaml:"saturates,omitempty"`
+	// Rounding is how sums become a pair's Result: nearest_even (the default), nearest_away or toward_zero.
+	Rounding string `yaml:"rounding,omitempty"`
+
 	// A, B and Acc name the memories of the activations, the weights with their scales, and the sums.
 	A     string       `yaml:"a"`
 	B     string       `yaml:"b"`
@@ -165,6 +178,10 @@ type MatrixType struct {
 	B npu.DType `yaml:"b"`
 	// Result is the float type that sums are rounded to as they leave the accumulator, if any.
 	Result npu.DType `yaml:"result,omitempty"`
+	// Stepwise keeps the running sum in Result: it is rounded as each group of scales is added.
+	Stepwise bool `yaml:"stepwise,omitempty"`
+	// Input is the float type in which the unit takes activations, to quantize them to A by itself.
+	Input npu.DType `yaml:"input,omitempty"`
 	// RowPacking and ColPacking scale the array for this pair, as when one
 	// multiplier holds two narrow weights. They default to 1.
 	RowPacking float64 `yaml:"row_packing,omitempty"`
@@ -188,6 +205,11 @@ type Vector struct {
 	LaneBits int `yaml:"lane_bits,omitempty"`
 	// Unfused says that an instruction is one operator, from memory to memory.
 	Unfused bool `yaml:"unfused,omitempty"`
+	// MaxElements, if set, is the most that an instruction takes. Each row of a
+	// reduction or of an operator in RowScalar is then an instruction of its own.
+	MaxElements int `yaml:"max_elements,omitempty"`
+	// RowScalar names operators whose second operand must be one number for each row.
+	RowScalar []string `yaml:"row_scalar,omitempty,flow"`
 	// AccessCycles is what a lane spends to read an operand or to write the result, beside its arithmetic.
 	AccessCycles float64 `yaml:"access_cycles,omitempty"`
 	// SIMT lets the unit run gathers as threads, straight on global memory.

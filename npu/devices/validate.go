@@ -206,6 +206,7 @@ func (v *validator) matrix(m *Matrix, path, group string) {
 	}
 	v.optional(float64(m.StreamWidth), path+".stream_width")
 	v.optional(float64(m.MaxStream), path+".max_stream")
+	v.sums(m, path)
 	v.local(m.A, path+".a", group)
 	v.local(m.B, path+".b", group)
 	v.local(m.Acc, path+".acc", group)

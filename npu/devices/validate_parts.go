@@ -32,6 +32,7 @@ func (v *validator) vector(u *Vector, path, group string) {
 	v.require(len(u.Types) > 0 && !slices.Contains(u.Types, 0), path+".types", "must list types, as in [f32, i8]")
 	v.require(!slices.Contains(u.Converts, 0), path+".converts", "must list types, as in [bf16]")
 	v.costs(u.Cycles, path+".cycles")
+	v.instructions(u, path)
 	v.require(slices.Contains([]int{0, 8, 16, 32, 64}, u.LaneBits), path+".lane_bits", "must be 8, 16, 32 or 64")
 	v.optional(u.AccessCycles, path+".access_cycles")
 	if u.SIMT != nil {

@@ -30,7 +30,7 @@ func (v *validator) reachable(u *Unit, path, group string) {
 		need(global, m.A, ".matrix.a")
 		need(global, m.B, ".matrix.b")
 		need(m.Acc, global, ".matrix.acc")
-		rounds := slices.ContainsFunc(m.Types, func(t MatrixType) bool { return t.Result != 0 && t.Result != npu.DotType(t.A, t.B) })
+		rounds := slices.ContainsFunc(m.Types, func(t MatrixType) bool { return t.Result != 0 && !t.Stepwise && t.Result != npu.DotType(t.A, t.B) })
 		v.require(!rounds || v.connects(m.Acc, global, group, true), path+".matrix.types", "a `result` type needs `converts: true` on the route out of %q", m.Acc)
 	}
 	if u.Vector != nil {

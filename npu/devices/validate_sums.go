@@ -1,0 +1,43 @@
+package devices
+
+import (
+	"slices"
+	"strconv"
+	"strings"
+
+	"npulab/internal/spell"
+	"npulab/npu"
+)
+
+var roundings = []string{"nearest_even", "nearest_away", "toward_zero"}
+
+// sums checks the fields that make a matrix unit depart from exact sums.
+func (v *validator) sums(m *Matrix, path string) {
+	v.optional(float64(m.MaxGroup), path+".max_group")
+	v.optional(float64(m.GroupCycles), path+".group_cycles")
+	v.optional(float64(m.DrainWidth), path+".drain_width")
+	v.require(m.AccumulatorBits == 0 || m.AccumulatorBits >= 8 && m.AccumulatorBits <= 64, path+".accumulator_bits", "must be from 8 to 64, not %d", m.AccumulatorBits)
+	if rounding := strings.ToLower(m.Rounding); rounding != "" {
+		v.require(slices.Contains(roundings, rounding), path+".rounding", "there is no mode %q%s", m.Rounding, spell.HintOrList(rounding, roundings))
+		v.require(slices.ContainsFunc(m.Types, func(t MatrixType) bool { return t.Result != 0 }), path+".rounding", "has no effect unless a pair in `types` has a `result`")
+	}
+	v.require(m.MaxGroup == 0 || slices.ContainsFunc(m.Types, func(t MatrixType) bool { return t.Stepwise || t.Input != 0 }),
+		path+".max_group", "has no effect unless a pair in `types` is `stepwise` or has an `input`")
+	for i, t := range m.Types {
+		path := path + ".types." + strconv.Itoa(i)
+		v.require(!t.Stepwise || t.Result != 0 && !t.B.IsFloat(), path+".stepwise", "needs a `result` type, and integer weights")
+		v.require(t.Input == 0 || t.A == npu.I8 && npu.DotType(t.Input, t.B) == npu.F32, path+".input", "must be f32, f16 or bf16, and `a` must be i8")
+	}
+}
+
+// instructions checks the limits on a vector unit's instructions.
+func (v *validator) instructions(u *Vector, path string) {
+	v.require(u.MaxElements == 0 || u.MaxElements >= 2 && u.MaxElements <= maxFigure, path+".max_elements", "must be from 2 to %g", maxFigure)
+	for _, name := range u.RowScalar {
+		op := npu.LookupOp(name)
+		if v.require(op != nil && op.Kind == npu.KindElementwise && op.Binary != nil, path+".row_scalar", "%q is no element-wise operator of two operands%s", name, spell.Hint(name, costKeys())) {
+			_, has := u.Cycles.Of(op)
+			v.require(has, path+".row_scalar", "%s has no cost in `cycles`", name)
+		}
+	}
+}
