@@ -128,6 +128,14 @@ func (g *Graph) ApplyNamed(name, op string, attrs Attrs, inputs ...*Value) *Valu
 		v := g.add(&Op{Name: op}, name, nil, nil)
 		return g.fail(v, fmt.Errorf("unknown operator %q%s", op, spell.Hint(op, append(slices.Sorted(maps.Keys(registry)), KernelNames()...))))
 	}
+	unsound := func(in *Value) bool { return in == nil || in.graph != g || !in.dtype.valid() }
+	if k := def.Kernel; k != nil && k.Specialize != nil && !slices.ContainsFunc(inputs, unsound) {
+		special, err := k.Specialize(inputs, attrs)
+		if err != nil {
+			return g.fail(g.add(def, name, nil, nil), err)
+		}
+		def, attrs = special.ops[0], nil
+	}
 	if inputs = slices.Clone(inputs); def.Kernel != nil {
 		def.Kernel.castInputs(inputs)
 	}

@@ -36,6 +36,8 @@ type Kernel struct {
 	Infer   func(output int, in []*Value, attrs Attrs) (DType, Shape, error)
 	Tensors func(output int, out *Tensor, in []*Tensor, attrs Attrs) error
 	Body    any
+	// Specialize, if set, is all that a kernel needs. Applying the kernel applies the one that it returns.
+	Specialize func(in []*Value, attrs Attrs) (*Kernel, error)
 
 	ops []*Op
 }
@@ -90,7 +92,7 @@ func (w Work) String() string {
 // Elementwise reports whether each result depends only on the same element of each input.
 func (k *Kernel) Elementwise() bool {
 	hasAxes := func(o Operand) bool { return len(o.Axes) > 0 }
-	return k.Infer == nil && !slices.ContainsFunc(k.In, hasAxes) && !slices.ContainsFunc(k.Out, hasAxes)
+	return k.Infer == nil && k.Specialize == nil && !slices.ContainsFunc(k.In, hasAxes) && !slices.ContainsFunc(k.Out, hasAxes)
 }
 
 // Signature gives the form "f32[n], f32[n] -> f32[n]".
@@ -127,9 +129,12 @@ func (k *Kernel) Apply(in ...*Value) *Value { return apply(k.ops[0].Name, nil, i
 
 // ApplyAll is [Kernel.Apply] for all of the outputs. The kernel runs once for each that is used.
 func (k *Kernel) ApplyAll(in ...*Value) []*Value {
-	out := make([]*Value, len(k.ops))
-	for i, op := range k.ops {
-		out[i] = apply(op.Name, nil, in...)
+	out := []*Value{k.Apply(in...)}
+	if first := out[0]; first != nil && first.op.Kernel != nil {
+		k = first.op.Kernel // it may have been specialized
+	}
+	for _, op := range k.ops[1:] {
+		out = append(out, apply(op.Name, nil, in...))
 	}
 	return out
 }

@@ -28,7 +28,7 @@ func DefineKernel(k *Kernel) (*Kernel, error) {
 		return nil, fmt.Errorf("a kernel's name is up to 128 letters, digits and underscores, and does not start with a digit; %q is not", k.Name)
 	case len(k.In) == 0 || len(k.Out) == 0:
 		return nil, fmt.Errorf("kernel %s needs at least one input and one output", k.Name)
-	case (k.Run == nil || k.Work == nil) && (k.Infer == nil || k.Tensors == nil):
+	case (k.Run == nil || k.Work == nil) && (k.Infer == nil || k.Tensors == nil) && k.Specialize == nil:
 		return nil, fmt.Errorf("kernel %s has no code; make one with package custom", k.Name)
 	}
 	digest := sha256.Sum256(append(fmt.Appendln(nil, k.Form, k.Signature()), k.Code...))

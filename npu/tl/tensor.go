@@ -1,0 +1,183 @@
+package tl
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	"npulab/internal/layout"
+	"npulab/internal/traced"
+	"npulab/npu"
+	"npulab/npu/tile"
+)
+
+// Tensor is an input or an output in global memory, or a manual kernel's [Kernel.Buffer].
+type Tensor struct {
+	k       *Kernel
+	operand traced.Operand
+	view    traced.View
+	rank    int
+	shape   shape
+	buffer  int // -1 in global memory
+}
+
+func (k *Kernel) global(operand traced.Operand, view traced.View) *Tensor {
+	t := &Tensor{k: k, operand: operand, view: view, buffer: -1}
+	return t.Axes(max(min(len(operand.Shape), tile.MaxRank), 1))
+}
+
+// Axes returns the tensor seen with 1, 2 or 3 axes. Leading axes are merged, or added.
+func (t *Tensor) Axes(n int) *Tensor {
+	if n < 1 || n > tile.MaxRank || t.buffer >= 0 || t.view.Transposed {
+		fail("Axes takes 1 to %d, and an input or an output that is not transposed", tile.MaxRank)
+	}
+	seen := *t
+	seen.rank, seen.view.Axes = n, n
+	for a, size := range seen.view.Shape(t.operand.Shape) {
+		seen.shape[a] = dim{n: size}
+	}
+	return &seen
+}
+
+// T returns the tensor with its last two axes swapped. No data moves.
+func (t *Tensor) T() *Tensor {
+	if t.buffer >= 0 {
+		fail("a buffer cannot be transposed; transpose the tensor that is loaded into it")
+	}
+	seen := *t
+	seen.rank, seen.view.Transposed = max(t.rank, 2), !t.view.Transposed
+	seen.shape[1], seen.shape[2] = t.shape[2], t.shape[1]
+	return &seen
+}
+
+// DType returns the type of the elements.
+func (t *Tensor) DType() npu.DType { return t.operand.DType }
+
+// Shape returns the shape that the tensor has in the graph.
+func (t *Tensor) Shape() npu.Shape { return slices.Clone(t.operand.Shape) }
+
+// Dim returns the size of an axis as the kernel sees it. A negative axis counts from the end.
+func (t *Tensor) Dim(axis int) int {
+	if axis < -t.rank || axis >= t.rank {
+		fail("%s has %d axes, so no axis %d", t.operand.Name, t.rank, axis)
+	}
+	return t.shape[tile.MaxRank-t.rank+(axis+t.rank)%t.rank].n
+}
+
+// access is a box in a tensor.
+type access struct {
+	*Tensor
+	ranges [tile.MaxRank]Range
+}
+
+func (t *Tensor) at(index []any) *access {
+	if len(index) != 0 && len(index) != t.rank {
+		fail("%s has %d axes here, but %d indices are given; Axes(%[3]d) merges or adds leading axes", t.operand.Name, t.rank, len(index))
+	}
+	seen := *t
+	a := &access{Tensor: &seen, ranges: [...]Range{All, All, All}}
+	for i, value := range index {
+		r, isRange := value.(Range)
+		if at, ok := value.(int); ok {
+			r = Span(at, 1)
+		} else if !isRange {
+			fail("index %d of %s must be an int or a tl.Range, not a %T", i+1, t.operand.Name, value)
+		}
+		a.ranges[tile.MaxRank-t.rank+i] = r
+	}
+	for axis, r := range a.ranges {
+		if d := t.shape[axis]; r.all {
+			a.ranges[axis] = Range{loop: d.loop, n: d.n, local: true}
+		}
+		t.k.checkOpen(a.ranges[axis].loop)
+	}
+	return a
+}
+
+func (a *access) String() string {
+	var axes []string
+	for _, r := range a.ranges[tile.MaxRank-a.rank:] {
+		axes = append(axes, r.String())
+	}
+	name := a.operand.Name
+	if a.view.Transposed {
+		name += ".T()"
+	}
+	if a.view.Padded() {
+		return fmt.Sprintf("%s[%s] or %v", name, strings.Join(axes, ", "), float64(a.view.Fill))
+	}
+	return name + "[" + strings.Join(axes, ", ") + "]"
+}
+
+func (a *access) box() shape { return shape{a.ranges[0].dim(), a.ranges[1].dim(), a.ranges[2].dim()} }
+
+// checkBounds leaves manual kernels to the program's checker, which knows addresses.
+func (a *access) checkBounds(remedy string) {
+	for axis, r := range a.ranges {
+		if size := a.shape[axis].n; !a.k.manual && (r.first() < 0 || r.end() > size) {
+			fail("out of bounds: %v covers indices %d to %d of an axis of %d%s", a, r.first(), r.end()-1, size, remedy)
+		}
+	}
+}
+
+// Load returns a box of the tensor. Each index is a [Range] or an int; none means the whole.
+func (t *Tensor) Load(index ...any) *Tile {
+	a := t.at(index)
+	a.checkBounds("; LoadOr gives a value for what lies outside")
+	return a.load()
+}
+
+// LoadOr is a masked [Tensor.Load]: what lies outside the tensor reads as other.
+func (t *Tensor) LoadOr(other float64, index ...any) *Tile {
+	if t.buffer >= 0 {
+		fail("LoadOr reads an input, not a buffer")
+	}
+	a := t.at(index)
+	for axis, r := range a.ranges {
+		a.view.Before[axis], a.view.After[axis] = max(-r.first(), 0), max(r.end()-t.shape[axis].n, 0)
+	}
+	if a.view.Padded() {
+		a.view.Fill = layout.Number(t.DType().Round(other))
+	}
+	return a.load()
+}
+
+func (a *access) load() *Tile {
+	if a.view.Output {
+		fail("the output %s cannot be loaded; keep the tile that was stored", a.operand.Name)
+	}
+	return a.k.add(&node{kind: load, access: a, dtype: a.DType(), shape: a.box()})
+}
+
+// transposed returns the same elements with the last two axes swapped.
+func (a *access) transposed() *access {
+	b := &access{a.T(), a.ranges}
+	b.ranges[1], b.ranges[2] = a.ranges[2], a.ranges[1]
+	b.view.Before[1], b.view.Before[2] = a.view.Before[2], a.view.Before[1]
+	b.view.After[1], b.view.After[2] = a.view.After[2], a.view.After[1]
+	return b
+}
+
+// Store writes a tile or a number to a box of the tensor, broadcast and cast as needed.
+// In a manual kernel it is one instruction, with all that computes the value.
+func (t *Tensor) Store(value any, index ...any) *Instruction {
+	k, a := t.k, t.at(index)
+	if t.buffer < 0 && !t.view.Output {
+		fail("%s is an input; declare a result with k.Output", t.operand.Name)
+	}
+	a.checkBounds("")
+	v := k.operand(value, t.DType())
+	if full, ok := broadcast(a.box(), v.shape); !ok || full != a.box() {
+		fail("a tile of %v cannot be stored to %v, which is %v", v.shape, a, a.box())
+	}
+	converts := k.manual && v.kind == load // a copy may change the type on its way
+	if v.shape != a.box() || v.dtype != t.DType() && !converts {
+		v = k.add(&node{kind: each, operator: "Cast", args: []*node{v}, dtype: t.DType(), shape: a.box()}).node
+	}
+	for _, l := range k.programs {
+		if !k.manual && !slices.Contains(a.ranges[:], Range{loop: l}) {
+			fail("race: each program along the k.Program at %s would store to %v; index it with that range, unshifted", l.line, a)
+		}
+	}
+	return &Instruction{k, k.add(&node{kind: store, access: a, args: []*node{v}}).node}
+}
