@@ -2,132 +2,153 @@ package quant
 
 import (
 	"fmt"
-	"maps"
+	"math"
 	"slices"
+	"unsafe"
 
-	"npulab/internal/progress"
 	"npulab/npu"
-	"npulab/npu/ref"
+	"npulab/npu/quant/internal/solve"
 )
 
-// measurePeaks returns the largest magnitude of each layer's activation over the calibration feeds.
-func (s settings) measurePeaks(g *npu.Graph, layers map[*npu.Value]layer) (map[*npu.Value]float64, error) {
-	if !s.calibrate {
-		return nil, nil
-	}
-	probed, probes, err := withProbes(g, layers)
-	if err != nil {
-		return nil, err
-	}
-	peaks := map[*npu.Value]float64{}
-	task := progress.Start(s.ctx, "calibrate", 0)
-	defer task.Done()
-	measure := func(sample npu.Feed) error {
-		defer task.Add(1)
-		outputs, err := ref.Run(probed, sample, ref.WithContext(s.ctx))
-		if err != nil {
-			return err
-		}
-		for _, p := range probes {
-			peak := outputs[p.output].Float64s()[0]
-			if !finite(peak) {
-				return layerError(p.layer, fmt.Errorf("its input reaches %v; check the data, and the weights before it", peak))
-			}
-			peaks[p.activation] = max(peaks[p.activation], peak)
-		}
-		return nil
-	}
-	for i, feed := range s.feeds {
-		if err := eachSample(g, feed, measure); err != nil {
-			if len(s.feeds) > 1 {
-				return nil, fmt.Errorf("calibration feed %d: %w", i+1, err)
-			}
-			return nil, fmt.Errorf("calibration: %w", err)
-		}
-	}
-	return peaks, nil
+// maxHessian is the most inputs that a layer may have for the methods that need their products: 4 GiB of them.
+const maxHessian = 1 << 15
+
+// statistics describe the inputs of a site's layers.
+type statistics struct {
+	peak, energy []float32 // by channel: the largest magnitude, and the sum of squares
+	// hessians are by [layer.patchKey]: one for each group of a Conv, and one for a MatMul.
+	hessians map[string][]solve.Matrix
 }
 
-// probe is an output that gives the peak of a layer's activation.
-type probe struct {
-	layer, activation *npu.Value // in the original graph
-	output            string
+// patchKey is the same for the layers of a site that multiply the same rows.
+func (l layer) patchKey() string {
+	if l.weights.role != ofConv {
+		return ""
+	}
+	return fmt.Sprint(l.weights.Shape()[1:], l.node.Attrs())
 }
 
-// withProbes returns a copy of g with a probe on each layer.
-func withProbes(g *npu.Graph, layers map[*npu.Value]layer) (*npu.Graph, []probe, error) {
-	var probes []probe
-	var copies []*npu.Value
-	probed, err := g.Rewrite(func(old *npu.Value, in []*npu.Value) *npu.Value {
-		if l, ok := layers[old]; ok {
-			probes = append(probes, probe{old, old.Inputs()[l.activation], fmt.Sprintf("\x00peak %d", len(probes))})
-			copies = append(copies, in[l.activation])
-		}
-		return nil
+// patches returns the rows that the layer multiplies by its weights, [groups, rows, inputs].
+func (l layer) patches(x *npu.Value) *npu.Value {
+	at := l.layout()
+	if l.weights.role != ofConv {
+		return npu.Reshape(channelsLast(x, l.activation.role), 1, -1, at.k)
+	}
+	window, kernel := l.node.Attrs().Window(), l.weights.Shape()[2:]
+	n, ones := len(kernel), slices.Repeat([]int{1}, len(kernel))
+	if len(window.Pads) > 0 {
+		x = npu.Pad(x, 0, slices.Concat([]int{0, 0}, window.Pads[:n], []int{0, 0}, window.Pads[n:])...)
+	}
+	var pixels, taps []int
+	for i, size := range kernel {
+		x = npu.Unfold(x, 2+2*i, size, slices.Concat(window.Strides, ones)[i], slices.Concat(window.Dilations, ones)[i])
+		pixels, taps = append(pixels, 3+2*i), append(taps, 4+2*i)
+	}
+	shape := x.Shape()
+	x = npu.Reshape(x, slices.Concat([]int{shape[0], at.stack, at.width}, shape[2:])...)
+	return npu.Reshape(npu.Transpose(x, slices.Concat([]int{1, 0}, pixels, taps, []int{2})...), at.stack, -1, at.k)
+}
+
+// float32s returns the storage of an F32 tensor.
+func float32s(t *npu.Tensor) []float32 {
+	return unsafe.Slice((*float32)(unsafe.Pointer(unsafe.SliceData(t.Bytes()))), t.Len())
+}
+
+// distinctBy keeps the first layer for each key.
+func distinctBy[K comparable](layers []layer, key func(layer) K) []layer {
+	seen := map[K]bool{}
+	return slices.DeleteFunc(slices.Clone(layers), func(l layer) bool {
+		defer func() { seen[key(l)] = true }()
+		return seen[key(l)]
 	})
-	if err != nil {
-		return nil, nil, err
-	}
-	for i, p := range probes {
-		probed.Output(p.output, npu.ReduceAbsMax(copies[i]))
-	}
-	return probed, probes, nil
 }
 
-// eachSample splits the arrays that hold several samples. One that holds a
-// single sample goes with all of them, and one that fits no reading is left for
-// [npu.Graph.Bind] to refuse.
-func eachSample(g *npu.Graph, feed npu.Feed, visit func(npu.Feed) error) error {
-	inputs := g.Inputs()
-	if len(inputs) == 1 && len(feed) == 1 {
-		feed = npu.Feed{inputs[0].Name(): slices.Collect(maps.Values(feed))[0]}
-	}
-	var stacked []*npu.Value
-	count := 1
-	for _, in := range inputs {
-		n := sampleCount(feed[in.Name()], in.Shape())
-		if n == 0 {
-			continue
+func byActivation(l layer) operand { return l.activation }
+
+// measure takes the samples through a site's layers.
+func (s *settings) measure(w *walk, site []layer) (*statistics, error) {
+	channels := site[0].layout().channels()
+	stats := &statistics{make([]float32, channels), make([]float32, channels), map[string][]solve.Matrix{}}
+	for _, first := range distinctBy(site, byActivation) {
+		var forms []layer
+		if s.gptq || s.awq {
+			forms = distinctBy(slices.DeleteFunc(slices.Clone(site), func(l layer) bool { return l.activation != first.activation }), layer.patchKey)
 		}
-		if len(stacked) > 0 && n != count {
-			return fmt.Errorf("%q holds %d samples, but %q holds %d", stacked[0].Name(), count, in.Name(), n)
+		if i := slices.IndexFunc(forms, func(l layer) bool { return l.layout().k > maxHessian }); i >= 0 {
+			return nil, layerError(forms[i].node, fmt.Errorf("it sums %d inputs, over the limit of %d for GPTQ and AWQ; use the other methods", forms[i].layout().k, maxHessian))
 		}
-		stacked, count = append(stacked, in), n
-	}
-	sample := maps.Clone(feed)
-	for i := range count {
-		for _, in := range stacked {
-			var err error
-			if sample[in.Name()], err = sampleAt(feed[in.Name()], in.Shape(), i); err != nil {
-				return err
+		probe := func(x *npu.Value) []*npu.Value {
+			rows := npu.Reshape(channelsLast(x, first.activation.role), -1, channels)
+			probes := []*npu.Value{npu.ReduceAbsMax(rows, 0), npu.ReduceSum(npu.Mul(rows, rows), 0)}
+			for _, l := range forms {
+				probes = append(probes, l.patches(x))
 			}
+			return probes
 		}
-		if err := visit(sample); err != nil {
-			return err
+		err := w.observe(first.activation.Value, probe, func(seen []*npu.Tensor) error {
+			for c, peak := range float32s(seen[0]) {
+				if err := checkPeak(first, peak); err != nil {
+					return err
+				}
+				stats.peak[c], stats.energy[c] = max(stats.peak[c], peak), min(stats.energy[c]+float32s(seen[1])[c], math.MaxFloat32)
+			}
+			for i, l := range forms {
+				s.addPatches(stats, l.patchKey(), seen[2+i])
+			}
+			return nil
+		})
+		if err != nil {
+			return nil, err
 		}
+	}
+	for _, stack := range stats.hessians {
+		for _, h := range stack {
+			solve.Complete(h)
+		}
+	}
+	return stats, nil
+}
+
+func (s *settings) addPatches(stats *statistics, key string, patches *npu.Tensor) {
+	shape := patches.Shape()
+	rows, k := shape[1], shape[2]
+	for i := range shape[0] {
+		if i == len(stats.hessians[key]) {
+			stats.hessians[key] = append(stats.hessians[key], solve.New(k, k))
+		}
+		solve.AddGram(s.ctx, stats.hessians[key][i], solve.Matrix{Rows: rows, Cols: k, Data: float32s(patches)[i*rows*k:][:rows*k]})
+	}
+}
+
+func checkPeak(l layer, peak float32) error {
+	if !finite(float64(peak)) {
+		return layerError(l.node, fmt.Errorf("its input reaches %v; check the data, and the weights before it", peak))
 	}
 	return nil
 }
 
-// sampleCount returns how many tensors of the given shape cover t, or 0 if t is no stack of them.
-func sampleCount(t *npu.Tensor, shape npu.Shape) int {
-	if t == nil || len(t.Shape()) == 0 {
-		return 0
+// staticScale returns the scale of a site's transformed activations, or 0 if they are all zero.
+func (s *settings) staticScale(w *walk, site []layer, in *input) (float32, error) {
+	var h solve.Histogram
+	for _, l := range distinctBy(site, byActivation) {
+		probe := func(x *npu.Value) []*npu.Value {
+			return []*npu.Value{newRewriter(x.Graph()).transform(x, l.activation.role, in, l.name())}
+		}
+		err := w.observe(l.activation.Value, probe, func(seen []*npu.Tensor) error {
+			h.Add(float32s(seen[0]))
+			return checkPeak(l, h.Peak)
+		})
+		if err != nil {
+			return 0, err
+		}
 	}
-	all := t.Shape()
 	switch {
-	case slices.Equal(all[1:], shape):
-		return all[0]
-	case len(shape) > 0 && slices.Equal(all[1:], shape[1:]) && all[0] > shape[0]:
-		return (all[0] + shape[0] - 1) / shape[0]
+	case h.Peak == 0:
+		return 0, nil
+	case s.ranging == percentile:
+		return solve.ScaleFor(h.Percentile(s.percentile), activationTop), nil
+	case s.ranging == leastError:
+		return solve.ScaleFor(h.LeastError(activationTop), activationTop), nil
 	}
-	return 0
-}
-
-// sampleAt returns sample i. A short last batch is filled from the one before, which moves no peak.
-func sampleAt(t *npu.Tensor, shape npu.Shape, i int) (*npu.Tensor, error) {
-	dtype, n := t.DType(), shape.Len()
-	values := make([]float64, n)
-	dtype.Decode(values, t.Bytes(), min(i*n, t.Len()-n))
-	return npu.FromValues(dtype, values, shape...)
+	return solve.ScaleFor(float64(h.Peak), activationTop), nil
 }

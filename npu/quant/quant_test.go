@@ -234,12 +234,12 @@ func TestErrors(t *testing.T) {
 }
 
 func TestParseScheme(t *testing.T) {
-	for _, scheme := range []quant.Scheme{quant.None, quant.W8A8, quant.W4A8} {
+	for _, scheme := range []quant.Scheme{quant.None, quant.W8A8, quant.W4A8, quant.W4A16} {
 		if got, err := quant.ParseScheme(strings.ToUpper(scheme.String())); got != scheme || err != nil {
 			t.Errorf("%v parses as %v, %v", scheme, got, err)
 		}
 	}
-	for name, want := range map[string]string{"W4A16": "w4a16 is not supported yet", "w48": `did you mean "w4a8"`, "int8": "choose from none, w8a8, w4a8"} {
+	for name, want := range map[string]string{"w48": `did you mean "w4a8"`, "int8": "choose from none, w8a8, w4a8"} {
 		if _, err := quant.ParseScheme(name); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("%s: error = %v, want %q", name, err, want)
 		}

@@ -3,109 +3,136 @@ package quant
 import (
 	"fmt"
 
-	"npulab/internal/progress"
 	"npulab/npu"
-	"npulab/npu/ref"
+	"npulab/npu/quant/internal/solve"
 )
-
-// quantized is a tensor of integers beside its scales.
-type quantized struct{ values, scales *npu.Value }
-
-// role is the place of an operand in its layer, which decides its layout and the axes of its scales.
-type role int
 
 const (
-	leftOfMatMul role = iota + 1
-	rightOfMatMul
-	ofConv
+	activationTop = 127
+	// rotationType marks the products that are not layers, though they have weights.
+	rotationType = "Rotate"
 )
 
-// use is a value of the old graph in one role. Layers with the same use share one quantized form.
-type use struct {
-	old  *npu.Value
-	role role
-}
+// quantized is a tensor of integers beside its scales. Float activations have no scales.
+type quantized struct{ values, scales *npu.Value }
 
+// rewriter builds one quantized graph, with each constant and each activation in it once.
 type rewriter struct {
-	settings
-	peaks map[*npu.Value]float64
-	done  map[use]quantized
+	g           *npu.Graph
+	halves      bool // activations are F16
+	weights     map[*form]quantized
+	activations map[use]quantized
+	factors     map[*input]*npu.Value
+	rotations   map[int]*npu.Value
 }
 
-func (s settings) rewrite(g *npu.Graph, layers map[*npu.Value]layer, peaks map[*npu.Value]float64) (*npu.Graph, error) {
-	r := rewriter{s, peaks, map[use]quantized{}}
-	task := progress.Start(s.ctx, "quantize", len(layers))
-	defer task.Done()
-	var failure error
-	out, err := g.Rewrite(func(old *npu.Value, in []*npu.Value) *npu.Value {
-		l, isLayer := layers[old]
-		if !isLayer || failure != nil {
+type use struct {
+	operand
+	*input
+}
+
+func newRewriter(g *npu.Graph) *rewriter {
+	return &rewriter{g, false, map[*form]quantized{}, map[use]quantized{}, map[*input]*npu.Value{}, map[int]*npu.Value{}}
+}
+
+// rewrite gives each of the plan's layers in g the width that bits chooses.
+func (p *Plan) rewrite(g *npu.Graph, layers []layer, bits func(*weights) int) (*npu.Graph, error) {
+	byNode := make(map[*npu.Value]layer, len(layers))
+	for _, l := range layers {
+		byNode[l.node] = l
+	}
+	r := newRewriter(nil)
+	r.halves = p.settings.scheme == W4A16
+	return g.Rewrite(func(old *npu.Value, in []*npu.Value) *npu.Value {
+		l, isLayer := byNode[old]
+		w := p.byKey[l.key]
+		if !isLayer || w == nil || bits(w) == 0 {
 			return nil
 		}
-		defer task.Add(1)
-		y, err := r.layer(old, l, in)
-		if err != nil {
-			failure = layerError(old, err)
-		}
-		return y
+		r.g = in[0].Graph()
+		return npu.Reshape(npu.Cast(r.layer(l, in, w, bits(w)), old.DType()), old.Shape()...)
 	})
-	if failure != nil {
-		return nil, failure
-	}
-	return out, err
 }
 
-func (r *rewriter) layer(old *npu.Value, l layer, in []*npu.Value) (*npu.Value, error) {
-	if err := r.ctx.Err(); err != nil {
-		return nil, err
-	}
-	isConv, roles := old.Op().Name == "Conv", [2]role{leftOfMatMul, rightOfMatMul}
-	if isConv {
-		roles = [2]role{ofConv, ofConv}
-	}
-	w, err := r.quantizeWeights(use{old.Inputs()[l.weights], roles[l.weights]}, in[l.weights], l.shapesOnly)
-	if err != nil {
-		return nil, err
-	}
-	x := r.quantizeActivation(use{old.Inputs()[l.activation], roles[l.activation]}, in[l.activation], old.Source().Name)
-
-	var y *npu.Value
-	switch {
-	case isConv:
+func (r *rewriter) layer(l layer, in []*npu.Value, w *weights, bits int) *npu.Value {
+	q, group := r.declare(w, bits), w.forms[bits].group
+	switch l.weights.role {
+	case ofLookup:
+		return r.lookUp(in[1], w, q, group)
+	case ofConv:
 		var bias *npu.Value
 		if len(in) > 2 {
 			bias = npu.Cast(in[2], npu.F32)
 		}
-		y = npu.QConv(x.values, x.scales, w.values, w.scales, bias, old.Attrs().Window(), r.group)
-	case l.weights == 1:
-		y = npu.QMatMul(asLeft(x.values, leftOfMatMul), x.scales, w.values, w.scales, r.group)
-	default: // w·x is the transpose of xᵀ·wᵀ
-		y = swapLastAxes(npu.QMatMul(asLeft(x.values, rightOfMatMul), swapLastAxes(x.scales), w.values, w.scales, r.group))
+		x := r.activation(l, in[0], w.input)
+		return npu.QConv(x.values, x.scales, q.values, q.scales, bias, l.node.Attrs().Window(), group)
+	case rightOfMatMul:
+		x := r.activation(l, in[0], w.input)
+		return npu.QMatMul(asMatrix(x.values), x.scales, q.values, q.scales, group)
 	}
-	return npu.Reshape(npu.Cast(y, old.DType()), old.Shape()...), nil
+	// w·x is the transpose of xᵀ·wᵀ.
+	x := r.activation(l, in[1], w.input)
+	return swapLastAxes(npu.QMatMul(asMatrix(swapLastAxes(x.values)), swapLastAxes(x.scales), q.values, q.scales, group))
 }
 
-func (r *rewriter) quantizeActivation(u use, x *npu.Value, layerName string) quantized {
-	axes := summedAxes(u.role, len(x.Shape()))
-	peak := r.peaks[u.old]
-	if peak > 0 {
-		u.role = 0 // one scale serves every role
+func asMatrix(x *npu.Value) *npu.Value {
+	if len(x.Shape()) == 1 {
+		return npu.Reshape(x, 1, -1)
 	}
-	if q, ok := r.done[u]; ok {
+	return x
+}
+
+// constant declares t, or a shapes-only weight if t is nil.
+func (r *rewriter) constant(name string, t *npu.Tensor, dtype npu.DType, shape ...int) *npu.Value {
+	if t == nil {
+		return r.g.ShapeOnly(name, dtype, shape...)
+	}
+	return r.g.Const(name, t)
+}
+
+func (r *rewriter) floats(name string, values []float32, shape ...int) *npu.Value {
+	t, _ := npu.FromFloat32s(values, shape...) // nil if there are no values
+	return r.constant(name, t, npu.F32, shape...)
+}
+
+func (r *rewriter) declare(w *weights, bits int) quantized {
+	f, dtype := w.forms[bits], integers(bits)
+	if q, ok := r.weights[f]; ok {
+		return q
+	}
+	q, shape := quantized{values: r.constant(w.stored+"/"+dtype.String(), f.values, dtype, w.at.shape...)}, w.at.scaleShape(f.group)
+	if f.perTensor {
+		q.scales = npu.Broadcast(r.constant(w.stored+"/scale", f.scales, npu.F32), shape...)
+	} else {
+		q.scales = r.constant(w.stored+"/scales", f.scales, npu.F32, shape...)
+	}
+	r.weights[f] = q
+	return q
+}
+
+func (r *rewriter) activation(l layer, x *npu.Value, in *input) quantized {
+	u := use{l.activation, in}
+	if q, ok := r.activations[u]; ok {
 		return q
 	}
 	var q quantized
-	g, top := x.Graph(), largestStep(npu.I8)
-	q.values = g.Within(npu.Source{Name: layerName + "/quantize", Type: "Quantize"}, func() *npu.Value {
-		x = npu.Cast(x, npu.F32)
-		if peak > 0 {
-			q.scales = g.Scalar(npu.F32, scaleFor(peak, top))
-		} else {
-			q.scales = npu.Max(npu.Div(npu.ReduceAbsMax(x, axes...), g.Scalar(npu.F32, top)), g.Scalar(npu.F32, smallestScale))
+	x = r.transform(x, u.role, in, l.name())
+	q.values = r.g.Within(npu.Source{Name: l.name() + "/quantize", Type: "Quantize"}, func() *npu.Value {
+		if r.halves {
+			return npu.Cast(x, npu.F16)
+		}
+		switch x = npu.Cast(x, npu.F32); {
+		case !in.static:
+			peak := npu.ReduceAbsMax(x, summedAxes(u.role, len(x.Shape()))...)
+			q.scales = npu.Max(npu.Div(peak, r.g.Scalar(npu.F32, activationTop)), r.g.Scalar(npu.F32, solve.SmallestScale))
+		case in.scale > 0:
+			q.scales = r.g.Scalar(npu.F32, float64(in.scale))
+		default:
+			q.scales = r.g.ShapeOnly(l.name()+"/input_scale", npu.F32)
 		}
 		return npu.Quantize(x, q.scales)
 	})
-	r.done[u] = q
+	r.activations[u] = q
 	return q
 }
 
@@ -120,73 +147,64 @@ func summedAxes(r role, rank int) []int {
 	return []int{rank - 1}
 }
 
-func (r *rewriter) quantizeWeights(u use, w *npu.Value, shapesOnly bool) (quantized, error) {
-	if q, ok := r.done[u]; ok {
-		return q, nil
-	}
-	var l layout
-	if u.role == ofConv {
-		w = npu.Transpose(w, append(append([]int{0}, axesFrom(2, len(w.Shape()))...), 1)...)
-		l = layout{outer: w.Shape()[:1], k: w.Shape()[1:].Len(), group: r.group}
-	} else {
-		w = asRight(w, u.role)
-		shape := w.Shape()
-		rows := len(shape) - 2
-		l = layout{outer: shape[:rows], k: shape[rows], inner: shape[rows+1:], group: r.group}
-	}
-	g, valuesName, scalesName := w.Graph(), u.old.Name()+"/"+r.weights.String(), u.old.Name()+"/scales"
-	if shapesOnly {
-		r.done[u] = quantized{g.ShapeOnly(valuesName, r.weights, w.Shape()...), g.ShapeOnly(scalesName, npu.F32, l.scaleShape()...)}
-		return r.done[u], nil
-	}
-	floats, err := ref.Eval(w, ref.WithContext(r.ctx))
-	if err != nil {
-		return quantized{}, err
-	}
-	values, scales, err := roundToNearest(floats, l, r.weights)
-	if err != nil {
-		return quantized{}, fmt.Errorf("its weights %q: %w", u.old.Name(), err)
-	}
-	r.done[u] = quantized{g.Const(valuesName, values), g.Const(scalesName, scales)}
-	return r.done[u], nil
-}
-
-// asLeft lays out an operand of a MatMul as [..., M, K], where K is summed.
-func asLeft(x *npu.Value, r role) *npu.Value {
-	switch {
-	case len(x.Shape()) == 1:
-		return npu.Reshape(x, 1, -1)
-	case r == rightOfMatMul:
-		return swapLastAxes(x)
-	}
-	return x
-}
-
-// asRight lays out an operand of a MatMul as [..., K, N].
-func asRight(w *npu.Value, r role) *npu.Value {
-	switch {
-	case len(w.Shape()) == 1:
-		return npu.Reshape(w, -1, 1)
-	case r == leftOfMatMul:
-		return swapLastAxes(w)
-	}
-	return w
-}
-
-// swapLastAxes transposes matrices. It leaves a vector or a scalar as it is.
-func swapLastAxes(x *npu.Value) *npu.Value {
-	rank := len(x.Shape())
-	if rank < 2 {
+// transform takes an activation into the basis of its layer's weights.
+func (r *rewriter) transform(x *npu.Value, at role, in *input, name string) *npu.Value {
+	if !in.smoothed && in.rotation == 0 {
 		return x
 	}
-	return npu.Transpose(x, append(axesFrom(0, rank-2), rank-1, rank-2)...)
+	source := npu.Source{Name: name + "/quantize", Type: "Quantize"}
+	if in.rotation > 0 {
+		source = npu.Source{Name: name + "/rotate", Type: rotationType}
+	}
+	return r.g.Within(source, func() *npu.Value {
+		x = r.smooth(channelsLast(npu.Cast(x, npu.F32), at), in, name)
+		if in.rotation > 0 {
+			x = inBlocks(x, r.rotation(in.rotation))
+		}
+		return channelsBack(x, at)
+	})
 }
 
-// axesFrom returns first, first+1, ..., end-1.
-func axesFrom(first, end int) []int {
-	var axes []int
-	for a := first; a < end; a++ {
-		axes = append(axes, a)
+func (r *rewriter) smooth(x *npu.Value, in *input, name string) *npu.Value {
+	if !in.smoothed {
+		return x
 	}
-	return axes
+	if r.factors[in] == nil {
+		r.factors[in] = r.floats(name+"/smoothing", solve.Reciprocals(in.smooth), in.channels)
+	}
+	return npu.Mul(x, r.factors[in])
+}
+
+func (r *rewriter) rotation(n int) *npu.Value {
+	if r.rotations[n] == nil {
+		r.rotations[n] = r.g.Const(fmt.Sprint("hadamard", n), rotations()[n].tensor)
+	}
+	return r.rotations[n]
+}
+
+func inBlocks(x, rotation *npu.Value) *npu.Value {
+	return npu.Reshape(npu.MatMul(npu.Reshape(x, -1, rotation.Shape()[0]), rotation), x.Shape()...)
+}
+
+// lookUp gives float rows of a quantized table. A tied one is stored as its head needs it, and in its head's basis.
+func (r *rewriter) lookUp(ids *npu.Value, w *weights, q quantized, group int) *npu.Value {
+	ids = npu.Reshape(ids, -1)
+	rows := func(table *npu.Value) *npu.Value {
+		if w.at.outputsFirst {
+			return npu.Gather(table, ids, 0)
+		}
+		return npu.Transpose(npu.Gather(table, ids, 1))
+	}
+	scales, groups := rows(q.scales), w.at.groups(group)
+	if groups > 1 {
+		scales = npu.Broadcast(npu.Reshape(scales, -1, groups, 1), ids.Shape()[0], groups, group)
+		scales = npu.Slice(npu.Reshape(scales, -1, groups*group), 1, 0, w.at.k, 1)
+	}
+	x := npu.Mul(npu.Cast(rows(q.values), npu.F32), scales)
+	if n := w.input.rotation; n > 0 {
+		x = r.g.Within(npu.Source{Name: w.stored + "/rotate", Type: rotationType}, func() *npu.Value {
+			return inBlocks(x, npu.Transpose(r.rotation(n)))
+		})
+	}
+	return r.smooth(x, w.input, w.name)
 }

@@ -5,27 +5,29 @@ import (
 	"strings"
 
 	"npulab/internal/spell"
-	"npulab/npu"
 )
 
 // Scheme says how many bits weights and activations get.
 type Scheme int
 
-// The schemes. Activations are 8-bit integers in both that quantize.
+// The schemes.
 const (
-	None Scheme = iota // leaves the graph as it is
-	W8A8               // 8-bit weights, with a scale for each output channel
-	W4A8               // 4-bit weights, with a scale for each group of 128
+	None  Scheme = iota // leaves the graph as it is
+	W8A8                // 8-bit weights, with a scale for each output channel, and 8-bit activations
+	W4A8                // 4-bit weights, with a scale for each group of 128, and 8-bit activations
+	W4A16               // the same weights, and float16 activations
 )
 
+const defaultGroup = 128
+
 var schemes = [...]struct {
-	name    string
-	weights npu.DType
-	group   int
+	name string
+	bits int
 }{
-	None: {name: "none"},
-	W8A8: {"w8a8", npu.I8, 0},
-	W4A8: {"w4a8", npu.I4, 128},
+	None:  {name: "none"},
+	W8A8:  {"w8a8", 8},
+	W4A8:  {"w4a8", 4},
+	W4A16: {"w4a16", 4},
 }
 
 // ParseScheme returns the scheme of the given name, such as "w4a8", in any letter case.
@@ -36,9 +38,6 @@ func ParseScheme(name string) (Scheme, error) {
 			return Scheme(s), nil
 		}
 		names = append(names, scheme.name)
-	}
-	if strings.EqualFold(name, "w4a16") {
-		return None, fmt.Errorf("the quantization scheme w4a16 is not supported yet; choose from %s", strings.Join(names, ", "))
 	}
 	return None, fmt.Errorf("unknown quantization scheme %q%s", name, spell.HintOrList(name, names))
 }

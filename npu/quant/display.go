@@ -1,0 +1,99 @@
+package quant
+
+import (
+	"fmt"
+	"strings"
+
+	"npulab/internal/readable"
+	"npulab/internal/table"
+)
+
+// Layer says how a plan stores the weights of a layer or a table.
+type Layer struct {
+	Name    string `json:"name"`
+	Weights int64  `json:"weights"`
+	Bits    int    `json:"bits"`  // 0 for floats
+	Group   int    `json:"group"` // 0 without groups
+	Bytes   int64  `json:"bytes"` // with the scales
+	// Embedding marks a table, or a head that is tied to one.
+	Embedding bool `json:"embedding"`
+}
+
+func (w *weights) layer() Layer {
+	l := Layer{Name: w.name, Weights: int64(w.at.shape.Len()), Bits: w.bits, Bytes: w.bytes(w.bits), Embedding: w.embedding}
+	if w.bits > 0 {
+		l.Group = w.forms[w.bits].group
+	}
+	return l
+}
+
+// Layers lists the plan's weights, each once.
+func (p *Plan) Layers() []Layer {
+	layers := []Layer{}
+	for _, w := range p.weights {
+		layers = append(layers, w.layer())
+	}
+	return layers
+}
+
+// Bytes is the size of all the layers and tables, with their scales.
+func (p *Plan) Bytes() (bytes int64) {
+	for _, l := range p.Layers() {
+		bytes += l.Bytes
+	}
+	return bytes
+}
+
+// BitsPerWeight is the mean over all the layers and tables, with their scales.
+func (p *Plan) BitsPerWeight() float64 {
+	var weights int64
+	for _, l := range p.Layers() {
+		weights += l.Weights
+	}
+	return 8 * float64(p.Bytes()) / float64(max(weights, 1))
+}
+
+// recipe names the scheme and the methods.
+func (s *settings) recipe() string {
+	parts := append([]string{s.scheme.String()}, s.methods()...)
+	if s.ranging > dynamic {
+		parts = append(parts, [...]string{minMax: "min-max", percentile: "percentile", leastError: "MSE"}[s.ranging]+" activation scales")
+	}
+	return strings.Join(parts, ", ")
+}
+
+func bitsText(bits int) string {
+	if bits == 0 {
+		return "float"
+	}
+	return fmt.Sprint(bits)
+}
+
+func (p *Plan) table() table.Table {
+	t := table.Table{
+		Title:   fmt.Sprintf("%s: %s, %.2f bits a weight with scales", p.settings.recipe(), readable.SI(float64(p.Bytes()), "B"), p.BitsPerWeight()),
+		Columns: []table.Column{table.Left("layer"), table.Right("weights"), table.Right("bits"), table.Right("a scale for each"), table.Right("bytes")},
+	}
+	for _, w := range p.weights {
+		l, scales := w.layer(), "channel"
+		switch {
+		case l.Bits == 0:
+			scales = ""
+		case p.settings.perTensor:
+			scales = "tensor"
+		case l.Group > 0 && l.Group < w.at.k:
+			scales = fmt.Sprint(l.Group)
+		}
+		t.Add(readable.Name(l.Name, longestName), readable.Count(l.Weights), bitsText(l.Bits), scales, readable.Count(l.Bytes))
+	}
+	t.Shorten("layers", "Layers()")
+	return t
+}
+
+const longestName = 48
+
+// String gives a row for each layer.
+func (p *Plan) String() string { return table.Text(p.table()) }
+
+// MIMEBundle gives the table as HTML, for notebooks.
+func (p *Plan) MIMEBundle() (map[string][]byte, error) { return table.Bundle(p.table()), nil }

@@ -1,0 +1,69 @@
+package solve
+
+import "npulab/internal/simd"
+
+// GPTQ rounds one input's weights at a time, the strongest input first, and
+// moves the weights that are left so as to cancel the error in the outputs.
+// Scales are fixed beforehand, so groups stay consecutive whatever the order.
+//
+// The outputs' error is |U·E|², and row i of U·E involves only rows i and later
+// of E. Going from the last row up, each is made as small as the grid allows.
+// That is GPTQ's result without its inverse (Chee et al., QuIP, 2023).
+func (g Grid) GPTQ(w Matrix, f *Factor) (steps, scales Matrix) {
+	importance := make([]float32, w.Rows)
+	for i, pivot := range f.u.Diagonal() {
+		importance[f.order[i]] = pivot * pivot
+	}
+	scales = g.Scales(w, importance)
+	steps, least := g.feedBack(w, scales, f)
+	if !g.Clip || g.Scale != 0 || g.Bits == 8 {
+		return steps, scales
+	}
+	// The moves spread the weights, so the best scales may be wider than the search found.
+	wider := scales.Clone()
+	for range 2 {
+		for i := range wider.Data {
+			wider.Data[i] *= 1.06
+		}
+		other, costs := g.feedBack(w, wider, f)
+		for j, cost := range costs {
+			if cost < least[j] {
+				least[j] = cost
+				copyColumn(steps, other, j)
+				copyColumn(scales, wider, j)
+			}
+		}
+	}
+	return steps, scales
+}
+
+func copyColumn(to, from Matrix, j int) {
+	for ; j < len(to.Data); j += to.Cols {
+		to.Data[j] = from.Data[j]
+	}
+}
+
+// feedBack returns the steps, and the error of each output.
+func (g Grid) feedBack(w, scales Matrix, f *Factor) (steps Matrix, costs []float32) {
+	const rows = 48
+	k, n, bottom, top := w.Rows, w.Cols, g.bottom(), g.Top()
+	steps, costs = New(k, n), make([]float32, n)
+	misses, owed := New(k+1, n), New(rows, n) // by the factor's order; the spare row keeps slices in range
+	for end := k; end > 0; end -= rows {
+		first := max(end-rows, 0)
+		clear(owed.Data)
+		simd.MatMulF32(owed.Data, n, f.u.Data[first*k+end:], k, misses.Data[end*n:], n, end-first, n, k-end)
+		for i := end - 1; i >= first; i-- {
+			r, pivot, due := f.order[i], f.u.Data[i*k+i], owed.Row(i-first)
+			simd.MatMulF32(due, n, f.u.Data[i*k+i+1:], k, misses.Data[(i+1)*n:], n, 1, n, end-i-1)
+			to, miss, own := steps.Row(r), misses.Row(i), scales.Row(r/g.Group)
+			for j, v := range w.Row(r) {
+				to[j] = nearest((v+due[j]/pivot)/own[j], bottom, top)
+				miss[j] = v - to[j]*own[j]
+				left := pivot*miss[j] + due[j]
+				costs[j] += left * left
+			}
+		}
+	}
+	return steps, costs
+}

@@ -1,0 +1,208 @@
+package quant
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"math"
+	"regexp"
+	"strings"
+
+	"npulab/npu"
+)
+
+// Option is a setting of [Quantize], [Prepare] and [Sensitivity]. Methods
+// compose, and their order does not matter.
+type Option func(*settings)
+
+// ranging says where activations get their scales.
+type ranging int
+
+const (
+	dynamic ranging = iota + 1
+	minMax
+	percentile
+	leastError
+)
+
+type settings struct {
+	ctx    context.Context
+	scheme Scheme
+
+	group                           int
+	hasGroup, evenGroups, perTensor bool
+	embeddingBits                   int
+	overrides                       []override
+
+	calibrate  bool
+	feeds      []npu.Feed
+	ranging    ranging
+	percentile float64
+
+	clip, smooth, awq, gptq, hadamard bool
+	alpha                             float64
+
+	mixed   bool
+	minSQNR float64
+}
+
+type override struct {
+	pattern string
+	matches func(string) bool
+	bits    int
+}
+
+// Calibrate gives sample inputs. With no method, they fix the activations'
+// scales as [MinMax] does. With one, they serve the method, and scales stay
+// dynamic unless an option says otherwise.
+//
+// An array may hold many samples, along the input's leading axis or along a new one before it.
+func Calibrate(feeds ...npu.Feed) Option {
+	return func(s *settings) { s.calibrate, s.feeds = true, append(s.feeds, feeds...) }
+}
+
+// Dynamic computes the activations' scales at run time: one for each row of a
+// MatMul, and one for each sample of a Conv.
+func Dynamic() Option { return func(s *settings) { s.ranging = dynamic } }
+
+// MinMax fixes one scale for each activation, from its peak on the calibration
+// data. An activation that stays at zero there keeps its run-time scales.
+func MinMax() Option { return func(s *settings) { s.ranging = minMax } }
+
+// Percentile is [MinMax] for p percent, such as 99.99, of the values that are not zero. The rest saturate.
+func Percentile(p float64) Option {
+	return func(s *settings) { s.ranging, s.percentile = percentile, p }
+}
+
+// MSE is [MinMax] with the range that gives the activation the least squared error.
+func MSE() Option { return func(s *settings) { s.ranging = leastError } }
+
+// GroupSize sets how many consecutive weights of an output channel share a
+// scale; the last group may be short. With 0, the whole channel shares one.
+func GroupSize(n int) Option { return func(s *settings) { s.group, s.hasGroup = n, true } }
+
+// EvenGroups gives each layer the nearest group size that divides its inputs,
+// if there is one within a factor of two: 576 inputs get 144 for 128.
+func EvenGroups() Option { return func(s *settings) { s.evenGroups = true } }
+
+// PerTensor gives all the weights of a layer one scale.
+func PerTensor() Option { return func(s *settings) { s.perTensor = true } }
+
+// EmbeddingBits sets the width of embedding tables, and of a head that is tied
+// to one: 8 (the default), 4, or 0 to leave them in floats.
+func EmbeddingBits(bits int) Option { return func(s *settings) { s.embeddingBits = bits } }
+
+// LayerBits sets the width of the layers and tables whose names match the
+// pattern, in which * stands for any text: 4, 8, or 0 for floats. The last match wins.
+func LayerBits(pattern string, bits int) Option {
+	glob := strings.ReplaceAll(regexp.QuoteMeta(strings.ToValidUTF8(pattern, "?")), `\*`, ".*")
+	o := override{pattern, regexp.MustCompile("(?s)^" + glob + "$").MatchString, bits}
+	return func(s *settings) { s.overrides = append(s.overrides, o) }
+}
+
+// ClipSearch chooses each weight scale for the least error, rather than to
+// cover the peak, and lets 4 bits use -8. It uses calibration data if there are any.
+func ClipSearch() Option { return func(s *settings) { s.clip = true } }
+
+// SmoothQuant divides each input channel by its peak to the power alpha, over
+// its weights' peak to the power 1-alpha, and multiplies the weights to match.
+// The usual alpha is 0.5. It needs [Calibrate].
+func SmoothQuant(alpha float64) Option { return func(s *settings) { s.smooth, s.alpha = true, alpha } }
+
+// AWQ scales up the weights of strong input channels, by the power of their
+// strength that gives each layer the least error. It needs [Calibrate].
+func AWQ() Option { return func(s *settings) { s.awq = true } }
+
+// GPTQ rounds one input's weights at a time, and moves the rest to cancel the
+// error in the layer's outputs. It needs [Calibrate].
+func GPTQ() Option { return func(s *settings) { s.gptq = true } }
+
+// Hadamard rotates each layer's inputs at run time, in blocks of up to 128
+// channels, and its weights to match. That spreads the outliers of both.
+func Hadamard() Option { return func(s *settings) { s.hadamard = true } }
+
+// MixedPrecision widens the layers that gain most for their bytes, to 8 bits
+// and then to floats, until the outputs' SQNR on the calibration data is at least minSQNR dB.
+func MixedPrecision(minSQNR float64) Option {
+	return func(s *settings) { s.mixed, s.minSQNR = true, minSQNR }
+}
+
+// WithContext stops the work, with the context's error, when ctx ends.
+func WithContext(ctx context.Context) Option {
+	return func(s *settings) {
+		if ctx != nil {
+			s.ctx = ctx
+		}
+	}
+}
+
+func newSettings(scheme Scheme, opts []Option) settings {
+	s := settings{ctx: context.Background(), scheme: scheme, embeddingBits: 8}
+	for _, opt := range opts {
+		if opt != nil {
+			opt(&s)
+		}
+	}
+	if s.ranging == 0 {
+		s.ranging = dynamic
+		if s.calibrate && scheme != W4A16 && len(s.methods()) == 0 && !s.mixed {
+			s.ranging = minMax
+		}
+	}
+	return s
+}
+
+// methods lists those in use, in the order in which they act.
+func (s *settings) methods() (names []string) {
+	for i, used := range []bool{s.smooth, s.awq, s.hadamard, s.clip, s.gptq} {
+		if used {
+			names = append(names, [...]string{"SmoothQuant", "AWQ", "Hadamard", "clip search", "GPTQ"}[i])
+		}
+	}
+	return names
+}
+
+// dataUser names a setting that cannot do without calibration data, if there is one.
+func (s *settings) dataUser() string {
+	for i, used := range []bool{s.smooth, s.awq, s.gptq, s.mixed, s.ranging != dynamic} {
+		if used {
+			return [...]string{"SmoothQuant", "AWQ", "GPTQ", "mixed precision", "a static activation scale"}[i]
+		}
+	}
+	return ""
+}
+
+func validBits(bits int) bool { return bits == 0 || bits == 4 || bits == 8 }
+
+func (s *settings) check() error {
+	for _, o := range s.overrides {
+		if !validBits(o.bits) {
+			return fmt.Errorf("the layers %q cannot have %d bits; choose 4, 8, or 0 for floats", o.pattern, o.bits)
+		}
+	}
+	switch {
+	case !s.scheme.valid():
+		return fmt.Errorf("%v is not a quantization scheme; use quant.W4A8, quant.W8A8 or quant.W4A16", s.scheme)
+	case s.group < 0 || s.group > math.MaxInt32:
+		return fmt.Errorf("a group size of %d is out of range; give one such as 128, or 0 for a scale per output channel", s.group)
+	case s.perTensor && s.group > 0:
+		return errors.New("weights cannot have both groups and one scale per tensor; choose one")
+	case !validBits(s.embeddingBits):
+		return fmt.Errorf("embeddings cannot have %d bits; choose 4, 8, or 0 for floats", s.embeddingBits)
+	case s.smooth && !(s.alpha >= 0 && s.alpha <= 1):
+		return fmt.Errorf("the alpha of SmoothQuant must be from 0 to 1, not %v", s.alpha)
+	case s.ranging == percentile && !(s.percentile > 50 && s.percentile <= 100):
+		return fmt.Errorf("a percentile must be over 50 and at most 100, such as 99.99, not %v", s.percentile)
+	case s.mixed && !finite(s.minSQNR):
+		return fmt.Errorf("the error budget must be an SQNR in dB, such as 20, not %v", s.minSQNR)
+	case s.calibrate && s.scheme == None:
+		return errors.New("calibration data need a quantization scheme; choose w8a8, w4a8 or w4a16")
+	case s.calibrate && len(s.feeds) == 0:
+		return errors.New("there are no calibration data; give Calibrate at least one feed")
+	case s.scheme == W4A16 && s.ranging != dynamic:
+		return errors.New("w4a16 keeps activations in floats, so they have no scale to fix; choose w4a8")
+	}
+	return nil
+}
+
+func finite(v float64) bool { return !math.IsNaN(v) && !math.IsInf(v, 0) }

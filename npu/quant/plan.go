@@ -1,0 +1,198 @@
+package quant
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+
+	"npulab/internal/progress"
+	"npulab/internal/spell"
+	"npulab/npu"
+	"npulab/npu/quant/internal/solve"
+)
+
+// Plan is a model's quantized weights and scales. It serves every graph over
+// the same weights, such as a language model's steps, from any goroutine.
+type Plan struct {
+	settings settings // without the data
+	weights  []*weights
+	byKey    map[string]*weights
+}
+
+// Prepare does the work of [Quantize] on one graph of a model. For shapes-only
+// weights it needs no data, and a method adds only its run-time operators.
+func Prepare(g *npu.Graph, scheme Scheme, opts ...Option) (*Plan, error) {
+	s := newSettings(scheme, opts)
+	p, samples, err := s.prepare(g, s.mixed)
+	if err == nil && s.mixed && scheme != None {
+		err = s.widen(p, g, samples)
+	}
+	if err != nil {
+		return nil, err
+	}
+	return p, nil
+}
+
+// prepare also returns the calibration samples. With both set, 4-bit layers get an 8-bit form too.
+func (s *settings) prepare(g *npu.Graph, both bool) (*Plan, []npu.Feed, error) {
+	if err := errors.Join(g.Err(), s.check()); err != nil {
+		return nil, nil, err
+	}
+	p := &Plan{settings: *s, byKey: map[string]*weights{}}
+	p.settings.ctx, p.settings.feeds, p.settings.calibrate = context.Background(), nil, false
+	if s.scheme == None {
+		return p, nil, nil
+	}
+	layers := survey(g)
+	samples, err := s.calibrationSamples(g)
+	if err != nil {
+		return nil, nil, err
+	}
+	hasValues := slices.ContainsFunc(layers, func(l layer) bool { return !l.shapesOnly })
+	if user := s.dataUser(); user != "" && len(samples) == 0 && (hasValues || s.mixed) {
+		return nil, nil, fmt.Errorf("%s needs sample inputs; give them with quant.Calibrate", user)
+	}
+	if err := s.checkPatterns(layers); err != nil {
+		return nil, nil, err
+	}
+	var w *walk
+	if len(samples) > 0 {
+		w = newWalk(s.ctx, g, layers, samples)
+	}
+	task := progress.Start(s.ctx, "quantize", len(layers))
+	defer task.Done()
+	for _, site := range sites(layers) {
+		if err := s.prepareSite(p, site, w, both); err != nil {
+			return nil, nil, err
+		}
+		task.Add(len(site))
+	}
+	return p, samples, nil
+}
+
+func (s *settings) checkPatterns(layers []layer) error {
+	var names []string
+	for _, l := range distinctBy(slices.Concat(products(layers), layers), byKey) {
+		names = append(names, l.name())
+	}
+	for _, o := range s.overrides {
+		if !slices.ContainsFunc(names, o.matches) {
+			return fmt.Errorf("no layer's name matches %q%s", o.pattern, spell.HintOrList(o.pattern, names[:min(len(names), 8)]))
+		}
+	}
+	return nil
+}
+
+func byKey(l layer) string { return l.key }
+
+// prepareSite adds the weights of one site to the plan. w is nil without calibration data.
+func (s *settings) prepareSite(p *Plan, all []layer, w *walk, both bool) error {
+	if err := s.ctx.Err(); err != nil {
+		return err
+	}
+	site := products(all)
+	if w != nil {
+		defer w.leave(site)
+	}
+	in := s.newInput(site)
+	var members []member
+	var firsts []layer
+	for _, l := range distinctBy(slices.Concat(site, all), byKey) { // a head comes before its table
+		m := member{weights: s.newWeights(l, in, both)}
+		p.weights, p.byKey[l.key] = append(p.weights, m.weights), m.weights
+		if l.shapesOnly || m.bits == 0 {
+			continue
+		}
+		var err error
+		if m.floats, err = readWeights(s.ctx, l); err == nil {
+			err = checkFinite(m.tensor)
+		}
+		if err != nil {
+			return layerError(l.node, fmt.Errorf("its weights %q: %w", m.stored, err))
+		}
+		members, firsts = append(members, m), append(firsts, l)
+	}
+	if len(members) == 0 {
+		return nil
+	}
+	var stats *statistics
+	if w != nil && len(site) > 0 {
+		var err error
+		if stats, err = s.calibrateSite(w, site, in, members, firsts); err != nil {
+			return err
+		}
+	}
+	return s.roundSite(members, firsts, stats)
+}
+
+// calibrateSite completes a site's input, and gives the members their Hessians.
+func (s *settings) calibrateSite(w *walk, site []layer, in *input, members []member, firsts []layer) (stats *statistics, err error) {
+	if s.clip || s.smooth || s.awq || s.gptq {
+		if stats, err = s.measure(w, site); err != nil {
+			return nil, err
+		}
+		for i, l := range firsts {
+			members[i].hessians = stats.hessians[l.patchKey()]
+		}
+	}
+	if in.smoothed {
+		s.balance(in, members, stats)
+	}
+	if in.static {
+		in.scale, err = s.staticScale(w, site, in)
+		in.static = in.scale > 0
+	}
+	return stats, err
+}
+
+func (s *settings) roundSite(members []member, firsts []layer, stats *statistics) error {
+	factors := map[string][]*solve.Factor{}
+	for i, m := range members {
+		key := firsts[i].patchKey()
+		for matrix := len(factors[key]); s.gptq && matrix < len(m.hessians); matrix++ {
+			f, err := solve.NewFactor(s.ctx, m.input.transform(m.at, matrix).Hessian(m.hessians[matrix]))
+			if err != nil {
+				return layerError(firsts[i].node, err)
+			}
+			factors[key] = append(factors[key], f)
+		}
+		for bits := range m.forms {
+			if err := s.round(m, bits, factors[key], stats); err != nil {
+				return layerError(firsts[i].node, err)
+			}
+		}
+	}
+	return nil
+}
+
+// Apply quantizes a graph of the plan's model, at the cost of copying its nodes.
+// All the graphs that it gives share their weights.
+func (p *Plan) Apply(g *npu.Graph) (*npu.Graph, error) {
+	if p == nil || p.byKey == nil {
+		return nil, errors.New("there is no plan; get one from quant.Prepare")
+	}
+	if err := g.Err(); err != nil {
+		return nil, err
+	}
+	if p.settings.scheme == None {
+		return g, nil
+	}
+	layers := survey(g)
+	for _, l := range products(layers) {
+		switch {
+		case p.byKey[l.key] != nil:
+		case slices.ContainsFunc(layers, func(l layer) bool { return !l.shapesOnly }):
+			return nil, layerError(l.node, fmt.Errorf("its weights %q are not in the plan; prepare one from a graph of this model", l.root.Name()))
+		default: // as with a mixture of experts, whose shapes follow the step
+			fresh, _, err := p.settings.prepare(g, false)
+			if err != nil {
+				return nil, err
+			}
+			return fresh.rewrite(g, layers, inUse)
+		}
+	}
+	return p.rewrite(g, layers, inUse)
+}
+
+func inUse(w *weights) int { return w.bits }

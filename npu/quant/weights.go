@@ -1,0 +1,195 @@
+package quant
+
+import (
+	"cmp"
+	"errors"
+	"slices"
+	"sync"
+
+	"npulab/npu"
+	"npulab/npu/quant/internal/solve"
+)
+
+// weights are those of a layer or a table, ready for any graph of the model.
+type weights struct {
+	name, stored string // of the first layer, and of the constant
+	at           layout
+	input        *input
+	bits         int           // 0 for floats
+	forms        map[int]*form // by bits
+	floatBits    int
+	embedding    bool
+	pinned       bool // mixed precision leaves it alone
+}
+
+// form is weights in one width. Its tensors are nil in a shapes-only model.
+type form struct {
+	group          int
+	perTensor      bool
+	values, scales *npu.Tensor
+}
+
+func integers(bits int) npu.DType {
+	if bits == 4 {
+		return npu.I4
+	}
+	return npu.I8
+}
+
+// newWeights decides all about a layer's weights that needs no values. With
+// both set, it provides for 8 bits beside the width in use.
+func (s *settings) newWeights(l layer, in *input, both bool) *weights {
+	w := &weights{
+		name: l.name(), stored: l.root.Name(), at: l.layout(), input: in, forms: map[int]*form{},
+		bits: schemes[s.scheme].bits, floatBits: l.weights.DType().Bits(), embedding: l.embedding,
+	}
+	if l.embedding {
+		w.bits = s.embeddingBits
+	}
+	for _, o := range s.overrides {
+		if o.matches(w.name) {
+			w.bits, w.pinned = o.bits, true
+		}
+	}
+	for _, bits := range []int{4, 8} {
+		if bits == w.bits || both && w.bits == 4 {
+			w.forms[bits] = &form{group: s.groupFor(bits, w.at.k), perTensor: s.perTensor}
+		}
+	}
+	return w
+}
+
+func (s *settings) groupFor(bits, k int) int {
+	group := s.group
+	switch {
+	case s.perTensor || bits == 8 && (s.scheme != W8A8 || !s.hasGroup):
+		return 0
+	case !s.hasGroup:
+		group = defaultGroup
+	}
+	for away := 0; s.evenGroups && group > 0 && group < k && away <= group; away++ {
+		if smaller := group - away; 2*smaller >= group && k%smaller == 0 {
+			return smaller
+		} else if k%(group+away) == 0 {
+			return group + away
+		}
+	}
+	return group
+}
+
+func (w *weights) grid(bits int) solve.Grid {
+	return solve.Grid{Bits: bits, Group: cmp.Or(w.forms[bits].group, w.at.k)}
+}
+
+// bytes counts the weights and their scales.
+func (w *weights) bytes(bits int) int64 {
+	n := w.at.shape.Len()
+	switch {
+	case bits == 0:
+		return int64(n) * int64(w.floatBits) / 8
+	case w.forms[bits].perTensor:
+		return int64(integers(bits).Bytes(n) + 4)
+	}
+	return int64(integers(bits).Bytes(n) + 4*w.at.scaleShape(w.forms[bits].group).Len())
+}
+
+// eachStrip visits the member's weights on all cores.
+func (s *settings) eachStrip(m member, visit func(at strip, w solve.Matrix)) {
+	strips := m.strips()
+	solve.Each(s.ctx, len(strips), 10*m.k*strips[0].n, func(i int) { visit(strips[i], m.read(strips[i])) })
+}
+
+// checkFinite reads the bits alone, which is much faster than decoding.
+func checkFinite(t *npu.Tensor) error {
+	data, width := t.Bytes(), t.DType().Bits()/8
+	exponent := map[npu.DType]uint16{npu.F16: 0x7c00, npu.BF16: 0x7f80, npu.F32: 0x7f80, npu.F64: 0x7ff0}[t.DType()]
+	for i := width - 2; i < len(data); i += width {
+		if (uint16(data[i+1])<<8|uint16(data[i]))&exponent == exponent {
+			return errors.New("NaN and infinity cannot be quantized; check how the weights were made")
+		}
+	}
+	return nil
+}
+
+// round fills in one form of a member. factors are by matrix, and nil without GPTQ.
+func (s *settings) round(m member, bits int, factors []*solve.Factor, stats *statistics) (err error) {
+	f, grid := m.forms[bits], m.grid(bits)
+	grid.Clip = s.clip
+	if f.perTensor {
+		grid.Scale = s.tensorScale(m, grid)
+	}
+	steps, allScales := make([]byte, m.at.shape.Len()), make([]float32, m.at.scaleShape(f.group).Len())
+	s.eachStrip(m, func(at strip, w solve.Matrix) {
+		w = m.input.transform(m.at, at.matrix).Weights(w)
+		var q, scales solve.Matrix
+		if factors != nil {
+			q, scales = grid.GPTQ(w, factors[at.matrix%len(factors)])
+		} else {
+			scales = grid.Scales(w, m.importance(stats, at.matrix))
+			q = grid.Round(w, scales)
+		}
+		m.at.eachRun(at, scales, func(offset int, run []float32) { copy(allScales[offset:], run) })
+		m.at.eachRun(at, q, func(offset int, run []float32) {
+			for i, v := range run {
+				steps[offset+i] = byte(int8(v))
+			}
+		})
+	})
+	if bits == 4 {
+		steps = packNibbles(steps)
+	}
+	if f.values, err = npu.FromBytes(integers(bits), steps, m.at.shape...); err != nil {
+		return err
+	}
+	if f.perTensor {
+		f.scales, err = npu.FromFloat32s([]float32{grid.Scale})
+	} else {
+		f.scales, err = npu.FromFloat32s(allScales, m.at.scaleShape(f.group)...)
+	}
+	return cmp.Or(s.ctx.Err(), err)
+}
+
+// importance is the energy of each input of a matrix, or nil if they are all
+// alike, as after a rotation, or unknown.
+func (m member) importance(stats *statistics, matrix int) []float32 {
+	if stats == nil || m.input.rotation > 0 {
+		return nil
+	}
+	energy := m.at.spread(stats.energy, matrix)
+	floor := solve.Typical(energy) / 100
+	for i := range energy {
+		energy[i] += floor
+	}
+	for i, f := range m.at.spread(m.input.smooth, matrix) {
+		energy[i] /= f * f
+	}
+	most := slices.Max(energy)
+	for i := range energy {
+		energy[i] /= most
+	}
+	return energy
+}
+
+func (s *settings) tensorScale(m member, grid solve.Grid) float32 {
+	var h solve.Histogram
+	var mu sync.Mutex
+	s.eachStrip(m, func(at strip, w solve.Matrix) {
+		w = m.input.transform(m.at, at.matrix).Weights(w)
+		mu.Lock()
+		defer mu.Unlock()
+		h.Add(w.Data)
+	})
+	limit, top := float64(h.Peak), float64(grid.Top())
+	if s.clip {
+		limit = h.LeastError(top)
+	}
+	return solve.ScaleFor(limit, top)
+}
+
+func packNibbles(steps []byte) []byte {
+	packed := make([]byte, (len(steps)+1)/2)
+	for i, step := range steps {
+		packed[i/2] |= step & 15 << (i % 2 * 4)
+	}
+	return packed
+}
