@@ -11,8 +11,7 @@ const boardUsage = "the `BOARD`: a name from 'npusim devices', or a YAML file"
 
 func modelFlags(flags *pflag.FlagSet, m *commands.Model) {
 	flags.StringVar(&m.Spec, "spec", "", "the `MODEL`: an .onnx, .yaml, .gguf or config.json file, a Hugging Face folder, hf:OWNER/NAME or zoo:NAME")
-	flags.StringVar(&m.Quant, "quant", "", "quantize with `SCHEME`: none (the default), w8a8 or w4a8")
-	flags.StringVar(&m.Calib, "calib", "", "fix the activations' scales from the samples in `X.npz`")
+	quantFlags(flags, &m.Quantization)
 	flags.StringArrayVar(&m.Shapes, "shape", nil, "set an input's open sizes, as `NAME=1x3x224x224`; repeat for other inputs")
 }
 

@@ -2,7 +2,6 @@ package commands
 
 import (
 	"context"
-	"fmt"
 	"slices"
 	"strconv"
 	"strings"
@@ -10,29 +9,21 @@ import (
 	"npulab/npu"
 	"npulab/npu/devices"
 	"npulab/npu/models"
-	"npulab/npu/quant"
 )
 
 // Model says which model to load, and how to quantize it.
 type Model struct {
-	Spec   string
-	Quant  string // none if empty
-	Calib  string
+	Spec string
+	Quantization
 	Shapes []string // each NAME=1x3x224x224
 
-	scheme  quant.Scheme
 	options []models.Option
 }
 
 // parse finds the faults of usage. It comes before the other methods.
-func (m *Model) parse() (err error) {
-	if m.Quant != "" {
-		if m.scheme, err = quant.ParseScheme(m.Quant); err != nil {
-			return Usagef("--quant: %w", err)
-		}
-	}
-	if m.Calib != "" && m.scheme == quant.None {
-		return Usagef("--calib needs --quant w8a8 or --quant w4a8")
+func (m *Model) parse() error {
+	if err := m.parseQuant(); err != nil {
+		return err
 	}
 	seen := map[string]bool{}
 	for _, text := range m.Shapes {
@@ -74,38 +65,14 @@ func (m *Model) files(board string) []file {
 	return []file{{"--spec", m.Spec}, {"--calib", m.Calib}, {"--board", board}}
 }
 
-func (m *Model) load(ctx context.Context) (*npu.Graph, error) {
-	g, err := models.Load(m.Spec, append(m.options, models.WithContext(ctx))...)
-	if err != nil {
-		return nil, err
-	}
-	if m.Calib == "" {
-		return quant.Quantize(g, m.scheme, quant.WithContext(ctx))
-	}
-	samples, err := models.ReadArrays(m.Calib)
-	if err != nil {
-		return nil, err
-	}
-	if g, err = quant.Quantize(g, m.scheme, quant.WithContext(ctx), quant.Calibrate(samples)); err != nil {
-		return nil, fmt.Errorf("quantizing with %s: %w", m.Calib, err)
-	}
-	return g, nil
+func (m *Model) loadFloat(ctx context.Context) (*npu.Graph, error) {
+	return models.Load(m.Spec, append(m.options, models.WithContext(ctx))...)
 }
 
-// requantize applies --quant to the graph of a saved profile. Quantizing one
-// that has no float layers left would do nothing, and say nothing.
-func (m *Model) requantize(ctx context.Context, g *npu.Graph) (*npu.Graph, error) {
-	for _, v := range g.Nodes() {
-		if op := v.Op().Name; op != "QMatMul" && op != "QConv" {
-			continue
-		}
-		has := quant.W8A8
-		if v.Inputs()[2].DType() == npu.I4 {
-			has = quant.W4A8
-		}
-		if m.Quant != "" && m.scheme != has {
-			return nil, fmt.Errorf("its model is already quantized as %v; for --quant %v, start from the model with --spec", has, m.scheme)
-		}
+func (m *Model) load(ctx context.Context) (*npu.Graph, error) {
+	g, err := m.loadFloat(ctx)
+	if err != nil {
+		return nil, err
 	}
-	return quant.Quantize(g, m.scheme, quant.WithContext(ctx))
+	return m.quantize(ctx, m.Spec, g)
 }

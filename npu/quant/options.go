@@ -172,6 +172,12 @@ func (s *settings) dataUser() string {
 	return ""
 }
 
+// Check reports what is wrong with a scheme and its options, for any graph.
+func Check(scheme Scheme, opts ...Option) error {
+	s := newSettings(scheme, opts)
+	return s.check()
+}
+
 func validBits(bits int) bool { return bits == 0 || bits == 4 || bits == 8 }
 
 func (s *settings) check() error {

@@ -51,7 +51,7 @@ func (s *settings) prepare(g *npu.Graph, both bool) (*Plan, []npu.Feed, error) {
 	}
 	hasValues := slices.ContainsFunc(layers, func(l layer) bool { return !l.shapesOnly })
 	if user := s.dataUser(); user != "" && len(samples) == 0 && (hasValues || s.mixed) {
-		return nil, nil, fmt.Errorf("%s needs sample inputs; give them with quant.Calibrate", user)
+		return nil, nil, fmt.Errorf("%s needs sample inputs; give them with --calib (in Go, quant.Calibrate)", user)
 	}
 	if err := s.checkPatterns(layers); err != nil {
 		return nil, nil, err
