@@ -36,6 +36,7 @@ type Device struct {
 	StaticWatts   float64 `yaml:"static_watts,omitempty"`
 	// GlobalMemory names the memory that holds weights, inputs and outputs.
 	GlobalMemory string `yaml:"global_memory"`
+	Chip         *Chip  `yaml:"chip,omitempty"`
 
 	Memories map[string]*Memory `yaml:"memories"`
 	Units    map[string]*Unit   `yaml:"units"`
@@ -73,6 +74,9 @@ type Memory struct {
 	// Fractal is the blocked form that an on-chip memory keeps matrices in.
 	Fractal   *Fractal `yaml:"fractal,omitempty,flow"`
 	PJPerByte float64  `yaml:"pj_per_byte,omitempty"`
+	// PJAtSize, if set, is the size at which PJPerByte holds; see [Memory.PJ].
+	PJAtSize Size   `yaml:"pj_at_size,omitempty"`
+	Block    *Block `yaml:"block,omitempty"`
 }
 
 // Cache is a hardware cache that all cores share. Every access uses its
@@ -98,6 +102,8 @@ type Unit struct {
 	Latency int `yaml:"latency,omitempty"`
 	// PJPerOp is the energy of one MAC, or of one operator on one element.
 	PJPerOp float64 `yaml:"pj_per_op,omitempty"`
+	// Area is that of one multiplier of a matrix unit, one lane of a vector unit, or all of any other.
+	Area Resources `yaml:"area,omitempty,flow"`
 
 	Copy   []Route `yaml:"copy,omitempty"`
 	Matrix *Matrix `yaml:"matrix,omitempty"`

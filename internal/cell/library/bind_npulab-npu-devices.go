@@ -8,7 +8,11 @@ import (
 
 func init() {
 	project["npulab/npu/devices"] = []symbol{
+		{"Area", (*npulab_npu_devices_.Area)(nil)},
+		{"AreaPart", (*npulab_npu_devices_.AreaPart)(nil)},
+		{"Block", (*npulab_npu_devices_.Block)(nil)},
 		{"Cache", (*npulab_npu_devices_.Cache)(nil)},
+		{"Chip", (*npulab_npu_devices_.Chip)(nil)},
 		{"Costs", (*npulab_npu_devices_.Costs)(nil)},
 		{"Dataflow", (*npulab_npu_devices_.Dataflow)(nil)},
 		{"Device", (*npulab_npu_devices_.Device)(nil)},
@@ -22,6 +26,8 @@ func init() {
 		{"Names", npulab_npu_devices_.Names},
 		{"Parse", npulab_npu_devices_.Parse},
 		{"Rate", (*npulab_npu_devices_.Rate)(nil)},
+		{"ResourceNames", npulab_npu_devices_.ResourceNames},
+		{"Resources", (*npulab_npu_devices_.Resources)(nil)},
 		{"Route", (*npulab_npu_devices_.Route)(nil)},
 		{"SIMT", (*npulab_npu_devices_.SIMT)(nil)},
 		{"Size", (*npulab_npu_devices_.Size)(nil)},

@@ -9,8 +9,12 @@ description: A 32x32 weight-stationary array with three SRAMs, after SCALE-Sim
 clock_mhz: 1000                 # [assumed]
 launch_cycles: 0                # [assumed] SCALE-Sim has none
 token_latency: 1                # [assumed]
-static_watts: 0                 # [assumed] leakage is left out
+static_watts: 0                 # [assumed] nothing but the chip below
 global_memory: dram
+
+chip:                           # an ASIC at 45 nm, of any size
+  control: {mm2: 0.1}           # [assumed] with the DMA engines
+  watts_each: {mm2: 0.02}       # [assumed] leakage
 
 memories:
   dram:
@@ -22,12 +26,18 @@ memories:
   ifmap:
     size: 64KiB                 # [sourced 1]
     pj_per_byte: 2.5            # [derived] 20 pJ for 64 bits of a 32 KB SRAM, from 2
+    pj_at_size: 32KiB           # [sourced 2] its 8 KB, 32 KB and 1 MB figures follow a square root
+    block: {size: 1KiB, area: {mm2: 0.006}}  # [assumed] 0.35 µm² a bit, and as much again around it
   filter:
     size: 64KiB                 # [sourced 1]
     pj_per_byte: 2.5            # [derived] as ifmap
+    pj_at_size: 32KiB           # [sourced 2]
+    block: {size: 1KiB, area: {mm2: 0.006}}  # [assumed] as ifmap
   ofmap:
     size: 256KiB                # [derived] the 64 Ki words of 1; a sum takes 4 bytes here
-    pj_per_byte: 6              # [assumed] between the 32 KB and 1 MB figures of 2
+    pj_per_byte: 2.5            # [derived] as ifmap
+    pj_at_size: 32KiB           # [sourced 2]
+    block: {size: 1KiB, area: {mm2: 0.006}}  # [assumed] as ifmap
 
 units:
   load_ifmap:
@@ -42,6 +52,7 @@ units:
       - {from: ofmap, to: dram, rate: 64B/cycle, row_cycles: 0.5}   # [assumed]
   array:
     pj_per_op: 0.3              # [derived] an INT8 product and a 32-bit sum, from 2; used for every type
+    area: {mm2: 0.001}          # [assumed] that MAC with its registers; floats would need more
     matrix:
       rows: 32                  # [sourced 1]
       cols: 32                  # [sourced 1]
@@ -60,6 +71,7 @@ units:
   vector:
     startup: 4                  # [assumed]
     pj_per_op: 0.9              # [sourced 2] an FP32 add
+    area: {mm2: 0.015}          # [assumed] an FP32 adder and multiplier
     vector:
       memory: ofmap
       lanes: 32                 # [assumed] one for each column

@@ -13,7 +13,19 @@ token_latency: 1                # [assumed]
 static_watts: 1.5               # [assumed] the idle board
 global_memory: ddr
 
-# 112 of the part's 140 BRAM blocks [sourced 1], at 4 KiB each.
+chip:
+  limits:
+    lut: 42560                  # [assumed] a design routes up to 80% of the 53,200 in 1
+    ff: 106400                  # [sourced 1]
+    dsp: 220                    # [sourced 1]
+    bram: 140                   # [sourced 1] blocks of 36 Kbit
+    axi_read: 4                 # [sourced 1] the HP ports
+    axi_write: 4                # [sourced 1]
+  port_rate: 8B/cycle           # [derived] 64 bits wide, from 1
+  control: {lut: 8000}          # [assumed] with the DMA engines
+  mm2_each: {lut: 0.0002, dsp: 0.02, bram: 0.04, uram: 0.12}  # [assumed] a DSP as 100 LUTs; alike on all four Zynq parts
+  watts_each: {lut: 0.000005, dsp: 0.0003, bram: 0.0005, uram: 0.002}  # [assumed] clocking what the design takes
+
 memories:
   ddr:
     size: 512MiB                # [assumed] the usual board's
@@ -24,34 +36,38 @@ memories:
   activations:
     size: 128KiB                # [assumed]
     pj_per_byte: 1.25           # [assumed] an access touches one small block: 10 pJ for 64 bits, from 3
+    block: {size: 4KiB, rate: 8B/cycle, area: {bram: 1}}  # [sourced 1] two 32-bit ports
   weights:
     size: 192KiB                # [assumed]
     pj_per_byte: 1.25           # [assumed] as activations
+    block: {size: 4KiB, rate: 8B/cycle, area: {bram: 1}}  # [sourced 1] two 32-bit ports
   scratch:
     size: 128KiB                # [assumed]
     pj_per_byte: 1.25           # [assumed] as activations
+    block: {size: 4KiB, rate: 8B/cycle, area: {bram: 1}}  # [sourced 1] two 32-bit ports
 
 units:
   hp0_read:
     startup: 4                  # [assumed] reading a descriptor
     copy:
-      - {from: ddr, to: activations, rate: 8B/cycle, row_cycles: 1}  # [derived] a 64-bit port, from 1; row cost [assumed]
+      - {from: ddr, to: activations, rate: 8B/cycle, row_cycles: 1}   # [derived] a 64-bit port, from 1; row cost [assumed]
   hp1_read:
     startup: 4                  # [assumed]
     copy:
-      - {from: ddr, to: weights, rate: 8B/cycle, row_cycles: 1}      # [derived] as hp0_read
+      - {from: ddr, to: weights, rate: 8B/cycle, row_cycles: 1}       # [derived] as hp0_read
   hp2_read:
     startup: 4                  # [assumed]
     copy:
-      - {from: ddr, to: scratch, rate: 8B/cycle, row_cycles: 1}      # [derived] as hp0_read
+      - {from: ddr, to: scratch, rate: 8B/cycle, row_cycles: 1}       # [derived] as hp0_read
   hp2_write:
     startup: 4                  # [assumed]
     copy:
-      - {from: scratch, to: ddr, rate: 8B/cycle, row_cycles: 1}      # [derived] as hp0_read
+      - {from: scratch, to: ddr, rate: 8B/cycle, row_cycles: 1}       # [derived] as hp0_read
   array:
     pj_per_op: 3                # [assumed] ten times an ASIC's INT8 MAC, from 3
+    area: {dsp: 1, lut: 20, ff: 40}  # [assumed] a rule of thumb for an INT8 MAC
     matrix:
-      rows: 8                   # [assumed] 64 of the part's 220 DSPs
+      rows: 8                   # [assumed]
       cols: 8                   # [assumed]
       dataflow: ws              # [assumed]
       load_overlaps: false      # [assumed]
@@ -63,9 +79,10 @@ units:
   vector:
     startup: 8                  # [assumed]
     pj_per_op: 9                # [assumed] ten times an ASIC's FP32 add, from 3
+    area: {dsp: 5, lut: 400, ff: 800}  # [assumed] a rule of thumb for an FP32 lane
     vector:
       memory: scratch
-      lanes: 8                  # [assumed] 40 DSPs
+      lanes: 8                  # [assumed] one for each column
       types: [f32, i32, i8, bool]         # [assumed]
       cycles: {simple: 1, division: 4}    # [assumed] it has no exp or erf
   arm:

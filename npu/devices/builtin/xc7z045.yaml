@@ -1,0 +1,95 @@
+# An INT8 array in the fabric of a Zynq XC7Z045 (ZC706). The part's
+# figures are published; the design on it is ours, and is not checked on a board.
+#
+# [sourced 1] AMD DS190, the Zynq-7000 data sheet
+# [sourced 2] AMD UG585, "Theoretical Bandwidth" and "DDR Efficiency"
+# [sourced 3] Horowitz, "Computing's Energy Problem", ISSCC 2014 (45 nm)
+format_version: 1
+name: xc7z045
+description: A 16x16 INT8 array in the fabric of a Zynq XC7Z045
+clock_mhz: 200                  # [assumed] a common fabric clock; the ARM runs at 800
+launch_cycles: 200              # [assumed] 1 us of register writes
+token_latency: 1                # [assumed]
+static_watts: 4                 # [assumed] the idle board
+global_memory: ddr
+
+chip:
+  limits:
+    lut: 174880                 # [assumed] a design routes up to 80% of the 218,600 in 1
+    ff: 437200                  # [sourced 1]
+    dsp: 900                    # [sourced 1]
+    bram: 545                   # [sourced 1] blocks of 36 Kbit
+    axi_read: 4                 # [sourced 1] the HP ports
+    axi_write: 4                # [sourced 1]
+  port_rate: 8B/cycle           # [derived] 64 bits wide, from 1
+  control: {lut: 8000}          # [assumed] with the DMA engines
+  mm2_each: {lut: 0.0002, dsp: 0.02, bram: 0.04, uram: 0.12}  # [assumed] a DSP as 100 LUTs; alike on all four Zynq parts
+  watts_each: {lut: 0.000005, dsp: 0.0003, bram: 0.0005, uram: 0.002}  # [assumed] clocking what the design takes
+
+memories:
+  ddr:
+    size: 1GiB                  # [assumed] the usual board's
+    bandwidth: 3.2GB/s          # [derived] 75% of 4.26 GB/s, from 2
+    latency: 40                 # [assumed]
+    burst: 32B                  # [derived] eight beats of the 32-bit DDR3, from 2
+    pj_per_byte: 162            # [derived] 1,300 pJ for 64 bits, from 3
+  activations:
+    size: 512KiB                # [assumed]
+    pj_per_byte: 1.25           # [assumed] an access touches one small block: 10 pJ for 64 bits, from 3
+    block: {size: 4KiB, rate: 8B/cycle, area: {bram: 1}}  # [sourced 1] two 32-bit ports
+  weights:
+    size: 768KiB                # [assumed]
+    pj_per_byte: 1.25           # [assumed] as activations
+    block: {size: 4KiB, rate: 8B/cycle, area: {bram: 1}}  # [sourced 1] two 32-bit ports
+  scratch:
+    size: 512KiB                # [assumed]
+    pj_per_byte: 1.25           # [assumed] as activations
+    block: {size: 4KiB, rate: 8B/cycle, area: {bram: 1}}  # [sourced 1] two 32-bit ports
+
+units:
+  hp0_read:
+    startup: 4                  # [assumed] reading a descriptor
+    copy:
+      - {from: ddr, to: activations, rate: 8B/cycle, row_cycles: 1}   # [derived] a 64-bit port, from 1; row cost [assumed]
+  hp1_read:
+    startup: 4                  # [assumed]
+    copy:
+      - {from: ddr, to: weights, rate: 8B/cycle, row_cycles: 1}       # [derived] as hp0_read
+  hp2_read:
+    startup: 4                  # [assumed]
+    copy:
+      - {from: ddr, to: scratch, rate: 8B/cycle, row_cycles: 1}       # [derived] as hp0_read
+  hp2_write:
+    startup: 4                  # [assumed]
+    copy:
+      - {from: scratch, to: ddr, rate: 8B/cycle, row_cycles: 1}       # [derived] as hp0_read
+  array:
+    pj_per_op: 3                # [assumed] ten times an ASIC's INT8 MAC, from 3
+    area: {dsp: 1, lut: 20, ff: 40}  # [assumed] a rule of thumb for an INT8 MAC
+    matrix:
+      rows: 16                  # [assumed]
+      cols: 16                  # [assumed]
+      dataflow: ws              # [assumed]
+      load_overlaps: false      # [assumed]
+      a: activations
+      b: weights
+      acc: scratch
+      types:
+        - {a: i8, b: i8}        # [assumed] 4-bit weights are stored as bytes
+  vector:
+    startup: 8                  # [assumed]
+    pj_per_op: 9                # [assumed] ten times an ASIC's FP32 add, from 3
+    area: {dsp: 5, lut: 400, ff: 800}  # [assumed] a rule of thumb for an FP32 lane
+    vector:
+      memory: scratch
+      lanes: 16                 # [assumed] one for each column
+      types: [f32, i32, i8, bool]         # [assumed]
+      cycles: {simple: 1, division: 4}    # [assumed] it has no exp or erf
+  arm:
+    startup: 400                # [assumed] 2 us for an interrupt and cache upkeep
+    pj_per_op: 70               # [assumed] an instruction of a small CPU
+    host:
+      rate: 1GB/s               # [assumed] one Cortex-A9
+      macs_per_cycle: 4         # [assumed] one for each of its own cycles
+      ops_per_cycle: 4          # [assumed] the same
+      cycles: {simple: 1, division: 15, transcendental: 40}  # [assumed]
