@@ -1,0 +1,166 @@
+package scalesim
+
+import (
+	"context"
+	"slices"
+
+	"npulab/npu/tile"
+	"npulab/npu/timing"
+)
+
+// firstFill is the rate, in words a cycle, at which SCALE-Sim fills an SRAM before the first cycle when no limit is set.
+const firstFill = 10
+
+// simulate runs a layer with ports that never hold the array back, and then with the config's. The difference is the stalls.
+func simulate(ctx context.Context, c *Config, l Layer) (Row, error) {
+	s := newSchedule(c, l)
+	ideal, err := s.run(ctx, c, [3]int{unlimited, unlimited, unlimited})
+	if err != nil {
+		return Row{}, err
+	}
+	// A port with no limit gets a rate that is fast enough: the array's edge, doubled until that no longer helps.
+	for boost := 1; ; boost *= 2 {
+		words, open := [3]int{}, false
+		for operand, sram := range c.srams() {
+			switch {
+			case sram.Bandwidth > 0:
+				words[operand] = sram.Bandwidth
+			case s.depths[operand] == outside:
+				words[operand] = firstFill
+			default:
+				words[operand] = min(boost*c.Cols, unlimited)
+				open = open || words[operand] < unlimited
+			}
+		}
+		actual, err := s.run(ctx, c, words)
+		if err != nil {
+			return Row{}, err
+		}
+		if !open || actual.cycles == ideal.cycles {
+			return s.row(c, actual, ideal), s.Check()
+		}
+	}
+}
+
+// unlimited is the fastest port, in words a cycle, that the device format takes.
+const unlimited = 250_000_000
+
+// trace is what the reports need of a run.
+type trace struct {
+	// lanes give the start of each unit's first instruction and the end of its last, counted from the array's first cycle.
+	lanes map[string]window
+	// cycles runs from there until the last sum has landed. The array streams for busy of them.
+	cycles, busy int64
+	macs         int64
+}
+
+type window struct{ start, end int64 }
+
+func (s *schedule) run(ctx context.Context, c *Config, words [3]int) (*trace, error) {
+	s.Device = c.device(words)
+	timer, err := timing.NewTimer(s.Device)
+	if err != nil {
+		return nil, err
+	}
+	result, err := timer.Program(ctx, s.Program)
+	if err != nil {
+		return nil, err
+	}
+	timeline, call := &result.Timeline, result.Calls[0]
+	array, windows := slices.Index(timeline.Lanes, "array"), laneWindows(timeline)
+	t := &trace{lanes: map[string]window{}, busy: int64(call.Busy[array]), macs: call.Work.MACs[array]}
+	zero := windows[array].start - int64(c.preload())
+	for lane, name := range timeline.Lanes {
+		t.lanes[name] = window{windows[lane].start - zero, windows[lane].end - zero}
+	}
+	t.cycles = t.lanes["array"].end + int64(c.skew())
+	return t, nil
+}
+
+// laneWindows finds when each lane first starts and last ends, without writing the repeats out.
+func laneWindows(t *timing.Timeline) []window {
+	lanes := len(t.Lanes)
+	windows := make([]window, lanes)
+	ends := make([]int64, len(t.Entries)*lanes) // by entry and lane; 0 if it has no work there
+	for i, e := range t.Entries {
+		own := ends[i*lanes:][:lanes]
+		if r := e.Repeat; r != nil {
+			for at, end := range ends[r.First*lanes : r.End*lanes] {
+				if end > 0 {
+					own[at%lanes] = max(own[at%lanes], end+r.Times*int64(r.Period))
+				}
+			}
+		} else if !e.Stalled {
+			if own[e.Lane] = int64(e.End); windows[e.Lane].end == 0 {
+				windows[e.Lane].start = int64(e.Start)
+			}
+		}
+		for lane, end := range own {
+			windows[lane].end = max(windows[lane].end, end)
+		}
+	}
+	return windows
+}
+
+// traffic is what the program's instructions read and write, in words, by unit and operand.
+type traffic struct {
+	words map[access]int64
+	folds int64
+}
+
+type access struct{ unit, memory string }
+
+func (t *traffic) count(s *schedule, body []tile.Stmt, env tile.Env, depth int, times int64) {
+	if depth == inFold {
+		t.folds += times
+	}
+	for _, stmt := range body {
+		switch stmt.Kind {
+		case tile.For:
+			trips := env.Trips(stmt.Loop)
+			env.Enter(stmt.Loop, depth, 0)
+			t.count(s, stmt.Body, env, depth+1, times*int64(trips-1))
+			env.Enter(stmt.Loop, depth, trips-1)
+			t.count(s, stmt.Body, env, depth+1, times)
+		case tile.Do:
+			for _, ref := range append([]tile.Ref{stmt.Op.Out}, stmt.Op.In...) {
+				if box := env.Box(ref.Extent, 1); !ref.Global {
+					t.words[access{stmt.Op.Unit, s.routine.Buffers[ref.ID].Memory}] += times * int64(box[0]*box[1]*box[2])
+				}
+			}
+		}
+	}
+}
+
+// row puts a run in SCALE-Sim's terms. Its totals are the index of the last cycle, which is one less than their number.
+func (s *schedule) row(c *Config, actual, ideal *trace) Row {
+	t := traffic{words: map[access]int64{}}
+	t.count(s, s.routine.Body, tile.Env{}, outside, 1)
+	r := Row{TotalCycles: actual.cycles - 1, StallCycles: actual.cycles - ideal.cycles, MACs: actual.macs}
+	for operand, name := range operandNames {
+		unit := "array"
+		if operand == s.stationary && operand != ofmap {
+			unit = "preload"
+		}
+		sram, port := actual.lanes[unit], actual.lanes[portName(operand)]
+		r.SRAM[operand] = Access{max(sram.start, 0) + 1, sram.end, t.words[access{unit, name}]}
+		r.DRAM[operand] = Access{port.start, port.end - 1, t.words[access{portName(operand), name}]}
+	}
+	r.CyclesWithPrefetch = r.DRAM[ofmap].Stop - min(r.DRAM[ifmap].Start, r.DRAM[filter].Start)
+	// A sum is written once, as it lands.
+	r.SRAM[ofmap] = Access{r.SRAM[ofmap].Start + int64(c.Rows) - 2, r.TotalCycles, r.DRAM[ofmap].Words}
+	r.SRAM[ofmap].Start = min(max(r.SRAM[ofmap].Start, 0), r.TotalCycles)
+
+	// Two habits of SCALE-Sim's counting, which move no data and take no time, are kept so that reports compare.
+	computing := ideal.cycles
+	if s.stationary == ofmap {
+		r.SRAM[ofmap].Words += t.folds * int64(c.Rows+c.Cols)
+	} else {
+		computing += t.folds * int64(c.Cols-1)
+	}
+	percent := func(cycles int64) float64 {
+		return float64(r.MACs) * 100 / (float64(max(cycles, 1)) * float64(c.Rows*c.Cols))
+	}
+	r.OverallUtil, r.MappingEfficiency, r.ComputeUtil = percent(r.TotalCycles), percent(actual.busy), percent(computing)
+	return r
+}
