@@ -236,3 +236,16 @@ func (l *Line) Ints() []int {
 	}
 	return ints
 }
+
+// Key reads the start of "key=value", if that comes next.
+func (l *Line) Key() (key string, ok bool) {
+	ahead := *l
+	if !ahead.AtName() {
+		return "", false
+	}
+	if key = ahead.Name(""); !ahead.Mark("=") {
+		return "", false
+	}
+	*l = ahead
+	return key, true
+}

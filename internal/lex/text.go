@@ -96,6 +96,11 @@ func (t *Text) heading() {
 	}
 }
 
+// Failf ends the parse, for a fault that is in no one line.
+func (t *Text) Failf(format string, args ...any) {
+	panic(fault{fmt.Errorf("%s: %w", t.File, fmt.Errorf(format, args...))})
+}
+
 func (t *Text) take() *Line {
 	l := t.lines[0]
 	t.lines = t.lines[1:]

@@ -1,8 +1,8 @@
 // Package compiler turns a graph into a program for a device.
 //
-// There are three levels, and each prints as text: the graph in primitives
-// with the device's casts (Program.Graph), loops over tiles (Program.Tiles),
-// and the program. Everything about the device comes from its description.
+// There are three levels: the graph in primitives with the device's casts
+// (Program.Graph), loops over tiles (Program.Tiles), and the program. Each prints
+// as text that [CompileText] takes back. Everything about the device comes from its description.
 package compiler
 
 import (
@@ -29,10 +29,18 @@ func AllowOverflow() Option { return func(c *compilation) { c.allowOverflow = tr
 type compilation struct {
 	ctx           context.Context
 	allowOverflow bool
-	machine       *machine.Machine
-	timer         *timing.Timer
+	verifyEach    bool
 	// off holds the optimizing passes that the user has switched off.
-	off map[string]bool
+	off   map[string]bool
+	added []addedPass
+	// original holds the weights of a text.
+	original any
+
+	pipeline []pass
+	// watch is called after each pass, even one that is off.
+	watch   func(pass)
+	machine *machine.Machine
+	timer   *timing.Timer
 	// sunk is the graph that is tiled. Program.Graph keeps each operator's result in its own shape.
 	sunk *npu.Graph
 	decisions
@@ -42,44 +50,50 @@ type compilation struct {
 // Compile compiles g for d. It changes neither, and later edits to them do not reach the program.
 // Weights are not touched until the program is run or saved.
 func Compile(g *npu.Graph, d *devices.Device, opts ...Option) (*program.Program, error) {
-	c, err := newCompilation(g, d)
+	c, err := newCompilation(d, opts)
 	if err != nil {
 		return nil, err
 	}
-	for _, opt := range opts {
-		opt(c)
-	}
-	if err := c.checkOff(); err != nil {
-		return nil, err
-	}
-	for _, pass := range passes {
-		if !c.enabled(pass.name) {
-			continue
-		}
-		if err := c.run(pass.name, pass.run); err != nil {
-			return nil, err
-		}
-	}
-	return c.Program, nil
+	return c.fromGraph(g)
 }
 
-func newCompilation(g *npu.Graph, d *devices.Device) (*compilation, error) {
-	model, err := g.Rewrite(func(*npu.Value, []*npu.Value) *npu.Value { return nil })
-	if err != nil {
+func (c *compilation) fromGraph(g *npu.Graph) (_ *program.Program, err error) {
+	if c.Model, err = copyOf(g); err != nil {
 		return nil, err
 	}
+	c.Name = g.Name()
+	return c.runFrom(0)
+}
+
+func copyOf(g *npu.Graph) (*npu.Graph, error) {
+	return g.Rewrite(func(*npu.Value, []*npu.Value) *npu.Value { return nil })
+}
+
+func configured(opts []Option) *compilation {
+	c := &compilation{ctx: context.Background(), off: map[string]bool{}, Program: &program.Program{}}
+	for _, opt := range opts {
+		if opt != nil {
+			opt(c)
+		}
+	}
+	return c
+}
+
+func newCompilation(d *devices.Device, opts []Option) (_ *compilation, err error) {
 	if err := d.Validate(); err != nil {
 		return nil, err
 	}
-	if d, err = devices.Parse(d.Name, []byte(d.String())); err != nil {
+	c := configured(opts)
+	if c.Device, err = devices.Parse(d.Name, []byte(d.String())); err != nil {
 		return nil, err
 	}
-	c := &compilation{ctx: context.Background(), off: map[string]bool{}, Program: &program.Program{Name: g.Name(), Device: d, Model: model}}
-	if c.machine, err = machine.New(d); err != nil {
+	if c.machine, err = machine.New(c.Device); err != nil {
 		return nil, err
 	}
-	c.timer, err = timing.NewTimer(d)
-	return c, err
+	if c.timer, err = timing.NewTimer(c.Device); err != nil {
+		return nil, err
+	}
+	return c, c.plan()
 }
 
 // run turns a fault in a pass into an error, so that it cannot end a user's session.
@@ -94,5 +108,3 @@ func (c *compilation) run(name string, pass func(*compilation) error) (err error
 	}
 	return pass(c)
 }
-
-func (c *compilation) enabled(pass string) bool { return !c.off[pass] }

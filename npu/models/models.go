@@ -11,6 +11,7 @@ import (
 	"slices"
 	"strings"
 
+	"npulab/internal/lex"
 	"npulab/npu"
 	"npulab/npu/models/internal/zoo"
 	"npulab/npu/models/onnx"
@@ -55,11 +56,14 @@ func Shape(name string, dims ...int) Option {
 // maxONNXBytes is the most that a protobuf message can hold.
 const maxONNXBytes = 2 << 30
 
-// Load returns the graph of an ONNX file, a YAML spec, a GGUF file, a Hugging Face
+// Load returns the graph of an ONNX file, a YAML spec, a graph's text, a GGUF file, a Hugging Face
 // folder or its config.json, hf:OWNER/NAME or zoo:NAME. A symbolic batch size that
 // [Shape] does not set is 1. The graph is named after the file, or after its
 // folder if the file is model.onnx.
 func Load(path string, opts ...Option) (*npu.Graph, error) {
+	if lex.LevelOfFile(path) != "" {
+		return loadText(path, newSettings(opts))
+	}
 	g, err := load(path, newSettings(opts))
 	return g, inFile(path, err)
 }

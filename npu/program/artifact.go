@@ -37,13 +37,13 @@ type Artifact struct {
 	Backend Backend
 	// Program is nil if there is no board, which only CPURef allows.
 	Program *Program
-	// Graph is what CPURef evaluates. If there is a program, it is the program's.
+	// Graph is what CPURef evaluates. If there is a program, it is the program's, which may be nil.
 	Graph *npu.Graph
 }
 
 type manifest struct {
 	Backend Backend          `json:"backend"`
-	Graph   *graphjson.Graph `json:"graph"`
+	Graph   *graphjson.Graph `json:"graph,omitempty"`
 	// The rest is absent if there is no board.
 	Device    string           `json:"device,omitempty"` // as a device file
 	Model     *graphjson.Graph `json:"model,omitempty"`  // shapes only
@@ -94,10 +94,13 @@ func (a *Artifact) encode(ctx context.Context, blobs *container.Builder) ([]byte
 	var err error
 	if p := a.Program; p != nil {
 		m.Device, graph = p.Device.String(), p.Graph
-		if m.Model, err = graphjson.Encode(p.Model, nil); err != nil {
+		if m.Constants, err = p.storeConstants(ctx, blobs); err != nil {
 			return nil, err
 		}
-		if m.Constants, err = p.storeConstants(ctx, blobs); err != nil {
+		if graph == nil {
+			return json.Marshal(m)
+		}
+		if m.Model, err = graphjson.Encode(p.Model, nil); err != nil {
 			return nil, err
 		}
 	}
@@ -108,7 +111,11 @@ func (a *Artifact) encode(ctx context.Context, blobs *container.Builder) ([]byte
 }
 
 func (p *Program) storeConstants(ctx context.Context, blobs *container.Builder) ([]storedConstant, error) {
-	shapesOnly := slices.ContainsFunc(p.Graph.Nodes(), func(v *npu.Value) bool { return v.Op().Kind == npu.KindConst && v.Data() == nil })
+	_, err := p.Weights(ctx)
+	shapesOnly := errors.Is(err, ErrNoWeights)
+	if err != nil && !shapesOnly {
+		return nil, err
+	}
 	var constants []storedConstant
 	for i, t := range p.Tensors {
 		if t.Constant == nil {
@@ -169,13 +176,16 @@ func decodeArtifact(blobs [][]byte) (*Artifact, error) {
 		return nil, err
 	}
 	a := &Artifact{Backend: m.Backend, Program: m.Program}
-	if a.Graph, err = m.Graph.Decode(blobs); err != nil {
-		return nil, err
+	if m.Graph != nil || m.Program == nil {
+		if a.Graph, err = m.Graph.Decode(blobs); err != nil {
+			return nil, err
+		}
 	}
 	if p := a.Program; p != nil {
-		p.Graph = a.Graph
-		if p.Model, err = m.Model.Decode(nil); err != nil {
-			return nil, err
+		if p.Graph = a.Graph; p.Graph != nil {
+			if p.Model, err = m.Model.Decode(nil); err != nil {
+				return nil, err
+			}
 		}
 		if p.Device, err = devices.Parse("its device", []byte(m.Device)); err != nil {
 			return nil, err
@@ -198,7 +208,7 @@ func (p *Program) restoreConstants(constants []storedConstant, blobs [][]byte) e
 		}
 		t.Constant = tile.NewConstant(func(context.Context) ([]byte, error) {
 			if c.Blob == nil {
-				return nil, errors.New("the model's weights have shapes but no values, so it can be timed but not run")
+				return nil, ErrNoWeights
 			}
 			return blobs[*c.Blob], nil
 		})
@@ -220,6 +230,9 @@ func (a *Artifact) check() error {
 	}
 	if err := p.CheckFit(); err != nil {
 		return err
+	}
+	if p.Graph == nil {
+		return a.checkWithoutGraph()
 	}
 	if err := p.checkPorts(p.Model); err != nil {
 		return err

@@ -150,6 +150,9 @@ func arguments(op *Op, in []string) string {
 	if op.Group != 0 {
 		in = append(in, fmt.Sprintf("group=%d", op.Group))
 	}
+	if op.Dataflow != "" {
+		in = append(in, "dataflow="+lex.Quote(op.Dataflow))
+	}
 	return "(" + strings.Join(in, ", ") + ")" + clause(" shapes ", mapped(op.Shapes, npu.Shape.String))
 }
 

@@ -8,9 +8,26 @@ import (
 
 func init() {
 	project["npulab/npu/compiler"] = []symbol{
+		{"Ablation", (*npulab_npu_compiler_.Ablation)(nil)},
 		{"AllowOverflow", npulab_npu_compiler_.AllowOverflow},
 		{"Compile", npulab_npu_compiler_.Compile},
+		{"CompileFile", npulab_npu_compiler_.CompileFile},
+		{"CompileText", npulab_npu_compiler_.CompileText},
+		{"GraphPass", npulab_npu_compiler_.GraphPass},
+		{"History", (*npulab_npu_compiler_.History)(nil)},
+		{"Listing", (*npulab_npu_compiler_.Listing)(nil)},
 		{"Option", (*npulab_npu_compiler_.Option)(nil)},
+		{"ParseGraph", npulab_npu_compiler_.ParseGraph},
+		{"Pass", (*npulab_npu_compiler_.Pass)(nil)},
+		{"PassList", (*npulab_npu_compiler_.PassList)(nil)},
+		{"Passes", npulab_npu_compiler_.Passes},
+		{"ProgramPass", npulab_npu_compiler_.ProgramPass},
+		{"Saving", (*npulab_npu_compiler_.Saving)(nil)},
+		{"Savings", npulab_npu_compiler_.Savings},
+		{"TilePass", npulab_npu_compiler_.TilePass},
+		{"Trace", npulab_npu_compiler_.Trace},
+		{"VerifyEach", npulab_npu_compiler_.VerifyEach},
+		{"Weights", npulab_npu_compiler_.Weights},
 		{"WithContext", npulab_npu_compiler_.WithContext},
 		{"Without", npulab_npu_compiler_.Without},
 	}

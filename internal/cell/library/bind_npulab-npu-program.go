@@ -11,6 +11,8 @@ func init() {
 		{"Artifact", (*npulab_npu_program_.Artifact)(nil)},
 		{"Backend", (*npulab_npu_program_.Backend)(nil)},
 		{"Buffer", (*npulab_npu_program_.Buffer)(nil)},
+		{"ErrNoGraph", &npulab_npu_program_.ErrNoGraph},
+		{"ErrNoWeights", &npulab_npu_program_.ErrNoWeights},
 		{"Load", npulab_npu_program_.Load},
 		{"LoadArtifact", npulab_npu_program_.LoadArtifact},
 		{"Program", (*npulab_npu_program_.Program)(nil)},

@@ -1,0 +1,21 @@
+package models
+
+import (
+	"errors"
+
+	"npulab/internal/graphtext"
+	"npulab/internal/textfile"
+	"npulab/npu"
+)
+
+// loadText reads a graph as it prints. Its errors name the file and the line.
+func loadText(path string, s settings) (*npu.Graph, error) {
+	if len(s.shapes) > 0 {
+		return nil, inFile(path, errors.New("a graph's text has no open sizes; edit the shapes in it"))
+	}
+	source, err := textfile.Read(path)
+	if err != nil {
+		return nil, err
+	}
+	return graphtext.Parse(path, source, nil)
+}
