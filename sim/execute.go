@@ -23,18 +23,31 @@ type executor struct {
 	simd    simd.Scratch
 	// positions has an entry for each step of the Map in hand.
 	positions []axisIndices
+
+	// The float32 forms of Maps, their operands, and space for those.
+	floatMaps   map[*tile.Op][]floatStep
+	floats      [][]float32
+	floatSpaces []*denseScratch
 }
 
 // denseScratch is row-major space for an operand that cannot be used where it lies.
 type denseScratch struct {
 	data   []byte
 	layout layout.Layout
-	extent [3]int
+	axes   [3]layout.Axis
+	digits [3]layout.Digit
 }
 
 func (d *denseScratch) region(dtype npu.DType, extent [3]int) layout.Region {
-	if d.extent != extent {
-		d.layout, d.extent = layout.Dense(extent[:]...), extent
+	if d.layout.Axes == nil {
+		d.layout.Axes = d.axes[:]
+		for a := range d.axes {
+			d.axes[a].Digits = d.digits[a : a+1]
+		}
+	}
+	for a, stride := 2, 1; a >= 0; a-- {
+		d.axes[a].Size, d.digits[a].Size, d.digits[a].Stride = extent[a], extent[a], stride
+		stride *= extent[a]
 	}
 	size := roundUp8(dtype.Bytes(extent[0] * extent[1] * extent[2]))
 	d.data = slices.Grow(d.data[:0], size)[:size]
@@ -46,8 +59,14 @@ func (e *executor) execute(ctx context.Context, op *tile.Op, out layout.Region, 
 	case tile.Copy:
 		e.copier.Copy(&out, &e.in[0])
 	case tile.Map:
+		if steps := e.floatSteps(op); steps != nil && shortcuts {
+			return e.mapFloats(ctx, op, steps, out)
+		}
 		return e.mapSteps(ctx, op.Steps, out)
 	case tile.Reduce:
+		if floatFolds[op.Operator] != nil && fitsFloat32(e.in[0].DType) && out.DType.Accumulator() == npu.F32 && shortcuts {
+			return e.reduceFloats(ctx, npu.LookupOp(op.Operator), out, fresh)
+		}
 		return e.reduce(ctx, npu.LookupOp(op.Operator), out, fresh)
 	case tile.Apply:
 		return e.apply(op, out)

@@ -4,7 +4,6 @@ import (
 	"context"
 	"fmt"
 	"slices"
-	"unsafe"
 
 	"npulab/npu"
 	"npulab/npu/program"
@@ -59,9 +58,3 @@ func allocate(size int) ([]byte, error) {
 }
 
 func roundUp8(n int) int { return (n + 7) &^ 7 }
-
-// as reads simulated bytes as numbers. Addresses are aligned, and the supported machines are little-endian.
-func as[T int8 | int32 | float32](data []byte) []T {
-	var element T
-	return unsafe.Slice((*T)(unsafe.Pointer(unsafe.SliceData(data))), len(data)/int(unsafe.Sizeof(element)))
-}

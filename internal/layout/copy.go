@@ -1,6 +1,6 @@
 package layout
 
-import "slices"
+import "npulab/npu"
 
 // stretch is consecutive indices of an axis that are evenly spaced in storage.
 type stretch struct {
@@ -28,6 +28,7 @@ type Copier struct {
 	fill     [8]byte
 	runs     [3][]run
 	values   []float64
+	row      []byte
 }
 
 // Copy fills dst from src, converting the type if it differs. An axis of
@@ -39,6 +40,9 @@ func (c *Copier) Copy(dst, src *Region) {
 	c.dst, c.src, c.width = *dst, *src, 0
 	if dst.DType == src.DType {
 		c.width = dst.DType.Bits() / 8
+	}
+	if c.copyStrided() {
+		return
 	}
 	start := row{from: src.Layout.Offset, to: dst.Layout.Offset}
 	for i, g := range src.Layout.Guards {
@@ -146,6 +150,18 @@ func (c *Copier) move(to, toStride int, src []byte, from, fromStride, n int) {
 		copy(dst[to*width:(to+n)*width], src[from*width:(from+n)*width])
 	case contiguous:
 		c.convert(to, src, from, n)
+	case toStride == 1 && fromStride == 0 && c.dst.DType.Bits() >= 8:
+		c.repeat(to, src, from, n)
+	case toStride == 1 && width == 0 && c.src.DType.Bits() == 16:
+		c.gatherHalves(to, src, from, fromStride, n)
+	case width == 2:
+		for i := range n {
+			*(*[2]byte)(dst[2*(to+i*toStride):]) = [2]byte(src[2*(from+i*fromStride):])
+		}
+	case width == 0 && c.src.DType == npu.I4 && c.dst.DType == npu.I4:
+		for i := range n {
+			setNibble(dst, to+i*toStride, nibble(src, from+i*fromStride))
+		}
 	case width == 1:
 		for i := range n {
 			dst[to+i*toStride] = src[from+i*fromStride]
@@ -159,10 +175,4 @@ func (c *Copier) move(to, toStride int, src []byte, from, fromStride, n int) {
 			c.move(to+i*toStride, 1, src, from+i*fromStride, 1, 1)
 		}
 	}
-}
-
-func (c *Copier) convert(to int, src []byte, from, n int) {
-	c.values = slices.Grow(c.values[:0], n)[:n]
-	c.src.DType.Decode(c.values, src, from)
-	c.dst.DType.Encode(c.dst.Data, to, c.values)
 }

@@ -3,6 +3,7 @@ package ref
 import (
 	"slices"
 
+	"npulab/internal/quick"
 	"npulab/internal/simd"
 	"npulab/npu"
 )
@@ -12,8 +13,8 @@ const chunk = 1024
 
 func (e *evaluator) elementwise(s *step, in []strided) (strided, error) {
 	apply, cost := scalarFunction(s.Op(), s.DType(), in), 8
-	if quick := float32Function(s.Op(), s.DType(), in); quick != nil {
-		apply, cost = quick, 1
+	if f := float32Function(s.Op(), s.DType(), in); f != nil {
+		apply, cost = f, 1
 	}
 	for i := range in {
 		in[i] = in[i].broadcast(s.shape)
@@ -94,21 +95,6 @@ func encode(dtype npu.DType, dst []byte, values []float64) {
 	held(dtype).Encode(dst, 0, values)
 }
 
-// Float64 has over twice the digits of float32, so these give the same bits in
-// float32 as they do when worked in float64 and rounded.
-var float32Binaries = map[string]simd.Binary{
-	"Add": simd.Add, "Sub": simd.Sub, "Mul": simd.Mul, "Div": simd.Div, "Max": simd.Max, "Min": simd.Min,
-}
-
-var curves = map[string]*simd.Curve{
-	"Exp": curve("Exp", -28, 4), "Sigmoid": curve("Sigmoid", -16, 16), "Tanh": curve("Tanh", -8, 8),
-	"Erf": curve("Erf", -8, 8), "Gelu": curve("Gelu", -8, 8), "GeluTanh": curve("GeluTanh", -4, 4), "Silu": curve("Silu", -16, 16),
-}
-
-func curve(op string, lo, hi float64) *simd.Curve {
-	return simd.NewCurve(npu.LookupOp(op).Unary, lo, hi)
-}
-
 var zeros [chunk]float32
 
 // float32Function returns a quicker way to the bits of [scalarFunction], or nil.
@@ -135,10 +121,10 @@ func float32Function(op *npu.Op, result npu.DType, in []strided) chunkFunction {
 			simd.Mul.Apply(floats(dst), floats(in[0]), floats(in[0]))
 		}
 	}
-	if c := curves[op.Name]; c != nil {
+	if c := quick.Curves[op.Name]; c != nil {
 		return func(dst []byte, in [3][]byte, _ *workspace) { c.Apply(floats(dst), floats(in[0])) }
 	}
-	if binary, ok := float32Binaries[op.Name]; ok {
+	if binary, ok := quick.Binaries[op.Name]; ok {
 		return func(dst []byte, in [3][]byte, _ *workspace) { binary.Apply(floats(dst), floats(in[0]), floats(in[1])) }
 	}
 	return nil

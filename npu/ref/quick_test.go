@@ -8,6 +8,7 @@ import (
 	"testing"
 	"time"
 
+	"npulab/internal/quick"
 	"npulab/npu"
 )
 
@@ -19,7 +20,7 @@ func TestCurvesKeepTheDefinedBits(t *testing.T) {
 		first, end, stride = uint64(math.Float32bits(0x1p-27)), uint64(math.Float32bits(32)), 1
 	}
 	xs, ys := make([]float32, chunk), make([]float32, chunk)
-	for name, curve := range curves {
+	for name, curve := range quick.Curves {
 		define := npu.LookupOp(name).Unary
 		for bits := first; bits < end; {
 			for i := 0; i < len(xs); i, bits = i+2, bits+stride {

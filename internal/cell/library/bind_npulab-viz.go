@@ -11,5 +11,6 @@ func init() {
 		{"Plot", (*npulab_viz_.Plot)(nil)},
 		{"Roofline", npulab_viz_.Roofline},
 		{"Timeline", npulab_viz_.Timeline},
+		{"TokenRate", npulab_viz_.TokenRate},
 	}
 }

@@ -34,6 +34,7 @@ func main() {
 	widenPanel(4)
 	widenPanel(8)
 	vectorKernels()
+	conversionKernels()
 	if err := write(os.Args[1]); err != nil {
 		log.Fatal(err)
 	}

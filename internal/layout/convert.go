@@ -1,0 +1,92 @@
+package layout
+
+import (
+	"slices"
+	"unsafe"
+
+	"npulab/internal/simd"
+	"npulab/npu"
+)
+
+// As reads storage as numbers. Addresses are aligned, and the supported machines are little-endian.
+func As[T int8 | uint16 | int32 | float32](data []byte) []T {
+	var element T
+	return unsafe.Slice((*T)(unsafe.Pointer(unsafe.SliceData(data))), len(data)/int(unsafe.Sizeof(element)))
+}
+
+// HalfOf returns the format of F16 or BF16.
+func HalfOf(t npu.DType) (h simd.Half, ok bool) {
+	if t == npu.F16 {
+		return simd.F16, true
+	}
+	return simd.BF16, t == npu.BF16
+}
+
+// convert copies n consecutive elements that cannot move as bytes.
+func (c *Copier) convert(to int, src []byte, from, n int) {
+	dst, dstType, srcType := c.dst.Data, c.dst.DType, c.src.DType
+	switch {
+	case dstType == npu.F32 && widen(As[float32](dst)[to:to+n], srcType, src, from):
+	case srcType == npu.F32 && narrow(dst, dstType, to, As[float32](src)[from:from+n]):
+	case srcType == npu.I4 && dstType == npu.I4 && (to|from|n)&1 == 0:
+		copy(dst[to/2:(to+n)/2], src[from/2:(from+n)/2])
+	case srcType == npu.I4 && dstType == npu.I4:
+		for i := range n {
+			setNibble(dst, to+i, nibble(src, from+i))
+		}
+	case srcType == npu.I4 && dstType == npu.I8:
+		for i := range dst[to : to+n] {
+			dst[to+i] = byte(nibble(src, from+i))
+		}
+	default:
+		c.values = slices.Grow(c.values[:0], n)[:n]
+		srcType.Decode(c.values, src, from)
+		dstType.Encode(dst, to, c.values)
+	}
+}
+
+func nibble(data []byte, i int) int8 { return int8(data[i>>1]<<(4-i&1<<2)) >> 4 }
+
+func setNibble(data []byte, i int, v int8) {
+	shift := i & 1 << 2
+	data[i>>1] = data[i>>1]&(0xf0>>shift) | byte(v)&0xf<<shift
+}
+
+// widen fills dst, if it has a quick way to.
+func widen(dst []float32, from npu.DType, src []byte, first int) bool {
+	switch h, isHalf := HalfOf(from); {
+	case isHalf:
+		h.Widen(dst, As[uint16](src)[first:first+len(dst)])
+	case from == npu.I8:
+		for i, v := range As[int8](src)[first : first+len(dst)] {
+			dst[i] = float32(v)
+		}
+	case from == npu.I32:
+		for i, v := range As[int32](src)[first : first+len(dst)] {
+			dst[i] = float32(v)
+		}
+	default:
+		return false
+	}
+	return true
+}
+
+// narrow stores src, if it has a quick way to.
+func narrow(dst []byte, to npu.DType, first int, src []float32) bool {
+	switch h, isHalf := HalfOf(to); {
+	case isHalf:
+		h.Narrow(As[uint16](dst)[first:first+len(src)], src)
+	case to == npu.I8:
+		dst = dst[first : first+len(src)]
+		for i, v := range src {
+			if v >= -128 && v <= 127 {
+				dst[i] = byte(int8(v))
+			} else {
+				dst[i] = byte(int8(to.Round(float64(v))))
+			}
+		}
+	default:
+		return false
+	}
+	return true
+}
