@@ -78,13 +78,15 @@ func Number(cell string) (float64, bool) {
 	return v, err == nil && !math.IsInf(v, 0) && !math.IsNaN(v)
 }
 
-// grouped matches 1.000, which is one in some countries and a thousand in others.
 var grouped = regexp.MustCompile(`^\d{1,3}\.\d{3}$`)
+
+// MayBeGrouped reports whether a cell is like 1.000, which is one in some countries and a thousand in others.
+func MayBeGrouped(cell string) bool { return grouped.MatchString(cell) }
 
 // Count reads a whole number from 1 to most. A spreadsheet may write 32 as 32.0.
 func Count(cell string, most int) (int, bool) {
 	v, ok := Number(cell)
-	if !ok || v < 1 || v > float64(most) || v != math.Trunc(v) || grouped.MatchString(cell) {
+	if !ok || v < 1 || v > float64(most) || v != math.Trunc(v) || MayBeGrouped(cell) {
 		return 0, false
 	}
 	return int(v), true

@@ -21,10 +21,12 @@ const formatVersion = 1
 // Device is an accelerator with its host. Its fields may be edited; the
 // compiler validates it and works on a copy.
 type Device struct {
-	FormatVersion int     `yaml:"format_version"`
-	Name          string  `yaml:"name"`
-	Description   string  `yaml:"description,omitempty"`
-	ClockMHz      float64 `yaml:"clock_mhz"`
+	FormatVersion int    `yaml:"format_version"`
+	Name          string `yaml:"name"`
+	Description   string `yaml:"description,omitempty"`
+	// Validation is a claim; [Device.Validated] says whether it still holds.
+	Validation *Validation `yaml:"validation,omitempty"`
+	ClockMHz   float64     `yaml:"clock_mhz"`
 	// LaunchCycles is paid once for each run of a program.
 	LaunchCycles int `yaml:"launch_cycles,omitempty"`
 	// CallCycles is paid for each call of a routine: the cores meet, and are handed their next kernel.

@@ -96,6 +96,7 @@ func TestTopologies(t *testing.T) {
 		check(text, "conv", Layer{"stem", 32, 30, 7, 5, 3, 24, 2})
 	}
 	check("L,M,N,K,\nqDP, 2, 3, 4, 1:4,", "gemm", GEMM("qDP", 2, 3, 4))
+	check(",K,N,M,Layer\n,4,3,2,q", "gemm", GEMM("q", 2, 3, 4))
 	channel := Layer{"aDP", 9, 9, 3, 3, 1, 1, 1}
 	check(convHeader+"\naDP,9,9,3,3,2,1,1,\nb_dp,9,9,3,3,2,1,1,", "conv", channel, channel, Layer{"b_dp", 9, 9, 3, 3, 2, 1, 1})
 }

@@ -93,6 +93,8 @@ func ReadTopology(path, kind string) ([]Layer, error) {
 type topology struct {
 	kind   string
 	header csvrows.Row
+	// order gives the cells of the name and the sizes, if they go by their headings.
+	order  []int
 	layers []Layer
 }
 
@@ -121,14 +123,51 @@ func isNumber(cell string) bool {
 	return ok
 }
 
+// sortHeader lets columns go by their headings if the names are not in the first. SCALE-Sim cannot
+// read such a file, so it has no other meaning. The other columns follow, in their own order.
+func (t *topology) sortHeader() {
+	find := func(name string) int {
+		return slices.IndexFunc(t.header.Cells, func(cell string) bool { return strings.EqualFold(cell, name) })
+	}
+	for _, kind := range []string{"conv", "gemm"} {
+		order := []int{max(find("Layer"), find("Layer name"))}
+		for _, c := range columns[kind] {
+			order = append(order, find(c.name))
+		}
+		if order[0] < 1 || slices.Min(order) < 0 {
+			continue
+		}
+		for i := range t.header.Cells {
+			if !slices.Contains(order, i) {
+				order = append(order, i)
+			}
+		}
+		t.order = order
+		t.header = t.sorted(t.header)
+		return
+	}
+}
+
+func (t *topology) sorted(row csvrows.Row) csvrows.Row {
+	if t.order == nil || len(row.Cells) == 1 {
+		return row
+	}
+	sorted := csvrows.Row{Line: row.Line}
+	for _, at := range t.order {
+		sorted.Cells = append(sorted.Cells, row.Cell(at))
+	}
+	return sorted
+}
+
 func (t *topology) add(row csvrows.Row) error {
-	switch {
+	switch row = t.sorted(row); {
 	case len(row.Cells) == 1 && threeSizes.MatchString(row.Cells[0]):
 		return errors.New("put commas between a layer's name and its sizes")
 	case len(row.Cells) == 1 || slices.Equal(row.Cells, t.header.Cells):
 		return nil
 	case len(t.layers) == 0 && len(t.header.Cells) < 4 && !slices.ContainsFunc(row.Cells[1:], isNumber):
 		t.header = row
+		t.sortHeader()
 		return nil
 	}
 	if t.kind == "" {

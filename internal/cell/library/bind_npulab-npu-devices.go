@@ -33,6 +33,7 @@ func init() {
 		{"Size", (*npulab_npu_devices_.Size)(nil)},
 		{"Source", npulab_npu_devices_.Source},
 		{"Unit", (*npulab_npu_devices_.Unit)(nil)},
+		{"Validation", (*npulab_npu_devices_.Validation)(nil)},
 		{"Vector", (*npulab_npu_devices_.Vector)(nil)},
 	}
 }

@@ -6,6 +6,8 @@
 format_version: 1
 name: systolic
 description: A 32x32 weight-stationary array with three SRAMs, after SCALE-Sim
+validation:
+  summary: no such chip exists, so nothing is measured; the array's cost rule equals SCALE-Sim's
 clock_mhz: 1000                 # [assumed]
 launch_cycles: 0                # [assumed] SCALE-Sim has none
 token_latency: 1                # [assumed]

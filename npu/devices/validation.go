@@ -1,0 +1,63 @@
+package devices
+
+import (
+	"crypto/sha256"
+	"fmt"
+	"reflect"
+	"slices"
+	"strings"
+)
+
+// Validation says how far a device's figures have been held against measurements.
+type Validation struct {
+	Summary string `yaml:"summary"`
+	// Digest is the [Device.Digest] of the figures that the summary is about. A built-in device needs none.
+	Digest string `yaml:"digest,omitempty"`
+}
+
+// Validated says in a sentence how far the device has been validated.
+// A claim holds only for the figures that it was made about, and so not after an edit or in a sweep.
+func (d *Device) Validated() string {
+	v := d.Validation
+	if v == nil || v.Summary == "" {
+		return "not compared with any measurement"
+	}
+	digest := v.Digest
+	if digest == "" && slices.Contains(Names(), d.Name) {
+		if original, err := Get(d.Name); err == nil && reflect.DeepEqual(original.Validation, v) {
+			digest = original.Digest()
+		}
+	}
+	switch digest {
+	case d.Digest():
+		return v.Summary
+	case "":
+		return "unconfirmed, since the figures may have been edited; the file says: " + v.Summary
+	}
+	return "not validated with these figures; before they were edited: " + v.Summary
+}
+
+// Digest identifies the device's figures. Its name, its prose and the order of its keys do not count.
+func (d *Device) Digest() string {
+	figures := *d
+	figures.FormatVersion, figures.Name, figures.Description, figures.Validation = 0, "", "", nil
+	lines := appendFigures(nil, "", reflect.ValueOf(figures))
+	slices.Sort(lines)
+	return fmt.Sprintf("%.6x", sha256.Sum256([]byte(strings.Join(lines, "\n"))))
+}
+
+// appendFigures leaves out unset fields, so that a digest outlives additions to the format.
+func appendFigures(lines []string, path string, v reflect.Value) []string {
+	if v.IsZero() {
+		return lines
+	}
+	v = reflect.Indirect(v)
+	names, fields := children(v)
+	if len(names) == 0 && v.Kind() != reflect.Map && v.Kind() != reflect.Slice {
+		return append(lines, fmt.Sprintf("%s=%#v", path, v))
+	}
+	for i, name := range names {
+		lines = appendFigures(lines, join(path, name), fields[i].value)
+	}
+	return lines
+}

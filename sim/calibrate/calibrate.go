@@ -1,0 +1,125 @@
+// Package calibrate holds a device against measured times. [Fit] finds the values of named
+// parameters that explain them best, and [Lock] fails when the device has drifted from them.
+// docs/accuracy.md describes the file of measurements.
+package calibrate
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"math"
+	"strings"
+
+	"npulab/internal/progress"
+	"npulab/npu/devices"
+)
+
+// Option changes how [Fit], [Compare] and [Lock] work.
+type Option func(*settings)
+
+type settings struct {
+	ctx       context.Context
+	tolerance float64
+}
+
+// WithContext stops the work when ctx ends.
+func WithContext(ctx context.Context) Option { return func(s *settings) { s.ctx = ctx } }
+
+// Tolerance sets the largest error that [Lock] accepts, in percent. The default is 10.
+func Tolerance(percent float64) Option { return func(s *settings) { s.tolerance = percent } }
+
+func newSettings(opts []Option) settings {
+	s := settings{ctx: context.Background(), tolerance: 10}
+	for _, opt := range opts {
+		opt(&s)
+	}
+	return s
+}
+
+// Compare simulates each measurement on the device as it is.
+func Compare(d *devices.Device, measured []Measurement, opts ...Option) (*Report, error) {
+	b, err := newBench(newSettings(opts).ctx, d, measured, nil)
+	if err != nil {
+		return nil, err
+	}
+	return b.report(nil)
+}
+
+// ErrDrift is what the error of [Lock] wraps when a simulated time is too far from the measured one.
+var ErrDrift = errors.New("the device has drifted from its measurements")
+
+// Lock is [Compare], but fails if any error is past the [Tolerance]. It then returns the report too.
+func Lock(d *devices.Device, measured []Measurement, opts ...Option) (*Report, error) {
+	tolerance := newSettings(opts).tolerance
+	if !(tolerance > 0) {
+		return nil, fmt.Errorf("the tolerance must be a positive percentage, not %g", tolerance)
+	}
+	r, err := Compare(d, measured, opts...)
+	if err != nil {
+		return nil, err
+	}
+	var drifted []string
+	for _, p := range r.Points {
+		if math.Abs(p.ErrorPercent) > tolerance {
+			drifted = append(drifted, fmt.Sprintf("%q by %+.1f%%", p.Name, p.ErrorPercent))
+		}
+	}
+	if drifted != nil {
+		return r, fmt.Errorf("%w, past ±%g%%: %s", ErrDrift, tolerance, strings.Join(drifted, ", "))
+	}
+	return r, nil
+}
+
+// Fit finds values for the parameters that bring the simulated times nearest to the measured
+// ones, by least squares on the logarithms of their ratios. It does not change d.
+//
+// A parameter is a path of [devices.Device.Set] to a time or a rate, perhaps with its
+// range: "call_cycles", "memories.ddr.bandwidth=5GB/s..19GB/s". The search starts from the device's value.
+//
+// If there are more measurements than parameters, the fit is redone without each
+// measurement in turn, from the same start, to see how well it predicts that one.
+func Fit(d *devices.Device, measured []Measurement, parameters []string, opts ...Option) (*Report, error) {
+	if len(parameters) == 0 {
+		return nil, errors.New("name at least one parameter to fit, such as call_cycles")
+	}
+	ctx := newSettings(opts).ctx
+	b, err := newBench(ctx, d, measured, parameters)
+	if err != nil {
+		return nil, err
+	}
+	if len(parameters) > len(measured) {
+		return nil, fmt.Errorf("%d parameters cannot be told apart by %d measured times; fit fewer, or measure more", len(parameters), len(measured))
+	}
+	task := progress.Start(ctx, "fit", 1+len(measured))
+	defer task.Done()
+	if err := b.checkInfluence(); err != nil {
+		return nil, err
+	}
+	values, err := b.fit(b.allBut(-1))
+	if err != nil {
+		return nil, err
+	}
+	r, err := b.report(values)
+	for i := 0; err == nil && i < len(measured) && len(measured) > len(parameters); i++ {
+		task.Add(1)
+		r.Points[i].LeftOutPercent, err = b.leaveOut(i)
+	}
+	if err != nil {
+		return nil, err
+	}
+	r.summarize()
+	r.Device.Validation = &devices.Validation{Summary: r.claim(), Digest: r.Device.Digest()}
+	return r, nil
+}
+
+func (b *bench) leaveOut(i int) (*float64, error) {
+	values, err := b.fit(b.allBut(i))
+	if err != nil {
+		return nil, err
+	}
+	ratios, err := b.ratios([]int{i}, values, values)
+	if err != nil {
+		return nil, err
+	}
+	return new(100 * (ratios[0] - 1)), nil
+}

@@ -1,0 +1,159 @@
+package calibrate
+
+import (
+	"fmt"
+	"math"
+	"slices"
+
+	"gonum.org/v1/gonum/optimize"
+)
+
+const (
+	maxCompiles = 3 // of each point in a fit, after that for the start
+	maxSteps    = 6 // between two compiles
+	maxHalvings = 3 // of a step that does not help
+	// pull draws each parameter to its start, to settle what the measurements leave open.
+	// Moving one by a factor of e weighs as much as an error of 1% on one point.
+	pull = 1e-4
+	// enough is the share of the loss that a step must save.
+	enough = 0.01
+)
+
+// fit alternates between compiling for the values so far, and finding the best values for those programs.
+func (b *bench) fit(points []int) ([]float64, error) {
+	best := b.start()
+	least, err := b.loss(points, best, best)
+	for round := 0; err == nil && round < maxCompiles; round++ {
+		var next []float64
+		if next, err = b.descend(points, best); err != nil {
+			break
+		}
+		var loss float64
+		if loss, err = b.loss(points, next, next); loss >= least {
+			break
+		}
+		best, least = next, loss
+	}
+	return best, err
+}
+
+// descend takes Gauss-Newton steps: it solves a linear model of the times, and keeps the step if the engine agrees.
+func (b *bench) descend(points []int, compiled []float64) ([]float64, error) {
+	values := compiled
+	for range maxSteps {
+		model, err := b.linearize(points, compiled, values)
+		if err != nil {
+			return nil, err
+		}
+		next, err := b.step(points, compiled, model)
+		if next == nil {
+			return values, err
+		}
+		values = next
+	}
+	return values, nil
+}
+
+// step returns better values, or nil if it finds none.
+func (b *bench) step(points []int, compiled []float64, model *linear) ([]float64, error) {
+	from := make([]float64, len(b.parameters))
+	for i, p := range b.parameters {
+		from[i] = p.position(model.values[i])
+	}
+	predicted := func(positions []float64) float64 {
+		values := b.at(positions)
+		return b.lossOf(model.ratiosAt(b.parameters, values), values)
+	}
+	settings := &optimize.Settings{FuncEvaluations: 5000, Converger: &optimize.FunctionConverge{Absolute: 1e-12, Iterations: 100}}
+	found, err := optimize.Minimize(optimize.Problem{Func: predicted}, from, settings, &optimize.NelderMead{SimplexSize: 0.5})
+	if err != nil {
+		return nil, fmt.Errorf("the fit failed: %w", err)
+	}
+	goal := (1 - enough) * b.lossOf(model.ratios, model.values)
+	for halvings := 0; halvings <= maxHalvings && found.F < goal; halvings++ {
+		next := b.at(found.X)
+		for i, p := range b.parameters {
+			next[i] = p.round(next[i])
+			found.X[i] = (from[i] + p.position(next[i])) / 2
+		}
+		if loss, err := b.loss(points, compiled, next); err != nil || loss < goal {
+			return next, err
+		}
+	}
+	return nil, nil
+}
+
+func (b *bench) at(positions []float64) []float64 {
+	values := make([]float64, len(positions))
+	for i, p := range b.parameters {
+		values[i] = p.value(positions[i])
+	}
+	return values
+}
+
+func (b *bench) loss(points []int, compiled, values []float64) (float64, error) {
+	ratios, err := b.ratios(points, compiled, values)
+	return b.lossOf(ratios, values), err
+}
+
+func (b *bench) lossOf(ratios, values []float64) (loss float64) {
+	for _, ratio := range ratios {
+		loss += math.Pow(math.Log(max(ratio, 1e-9)), 2)
+	}
+	for i, p := range b.parameters {
+		loss += pull * math.Pow(p.position(values[i])-p.position(p.start), 2)
+	}
+	return loss
+}
+
+// linear is the points' ratios at some values, and their slopes against each parameter's cost.
+type linear struct {
+	values, ratios []float64
+	slopes         [][]float64 // by parameter; nil if it moves no point
+}
+
+func (l *linear) ratiosAt(parameters []*parameter, values []float64) []float64 {
+	ratios := slices.Clone(l.ratios)
+	for i, p := range parameters {
+		for point, slope := range l.slopes[i] {
+			ratios[point] += slope * (p.cost(values[i]) - p.cost(l.values[i]))
+		}
+	}
+	return ratios
+}
+
+func (b *bench) linearize(points []int, compiled, values []float64) (*linear, error) {
+	ratios, err := b.ratios(points, compiled, values)
+	if err != nil {
+		return nil, err
+	}
+	l := &linear{values, ratios, make([][]float64, len(values))}
+	for i, p := range b.parameters {
+		// A small change may hide behind other work, so larger ones follow.
+		for factor := 1.2; factor < 400 && l.slopes[i] == nil; factor *= 4 {
+			trial := slices.Clone(values)
+			trial[i] = p.slower(values[i], factor)
+			moved, err := b.ratios(points, compiled, trial)
+			if err != nil {
+				return nil, err
+			}
+			for point := 0; point < len(points) && !slices.Equal(moved, ratios); point++ {
+				l.slopes[i] = append(l.slopes[i], (moved[point]-ratios[point])/(p.cost(trial[i])-p.cost(values[i])))
+			}
+		}
+	}
+	return l, nil
+}
+
+func (b *bench) checkInfluence() error {
+	model, err := b.linearize(b.allBut(-1), b.start(), b.start())
+	if err != nil {
+		return err
+	}
+	for i, p := range b.parameters {
+		if model.slopes[i] == nil {
+			return fmt.Errorf("%s moves none of the simulated times, so these measurements cannot fit it", p.path)
+		}
+	}
+	return nil
+}

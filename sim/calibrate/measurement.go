@@ -1,0 +1,86 @@
+package calibrate
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"math"
+	"slices"
+
+	"npulab/npu"
+	"npulab/npu/models"
+	"npulab/npu/quant"
+)
+
+// Measurement is the time that a model took on real hardware.
+type Measurement struct {
+	// Name is for reports. It defaults to Model.
+	Name string
+	// Model is what [models.Load] or [Workload] takes, unless Graph gives the model itself.
+	Model string
+	Graph *npu.Graph
+	// Shapes fixes the open sizes of Model's inputs.
+	Shapes map[string][]int
+	Quant  quant.Scheme
+	// StaticScales says that the activations' scales were fixed beforehand, rather than found at run time.
+	StaticScales bool
+	// Set holds the fields in which the measured part differs from the device, by their paths.
+	Set map[string]string
+	// The time is in Cycles or in Seconds.
+	Cycles, Seconds float64
+
+	place string // in its file
+}
+
+func (m *Measurement) name() string {
+	if m.Graph != nil {
+		return cmp.Or(m.Name, m.Graph.Name())
+	}
+	return cmp.Or(m.Name, m.Model)
+}
+
+func (m *Measurement) blame(err error) error {
+	return fmt.Errorf("%smeasurement %q: %w", m.place, m.name(), err)
+}
+
+func (m *Measurement) cycles(clockMHz float64) float64 { return m.Cycles + m.Seconds*clockMHz*1e6 }
+
+func (m *Measurement) graph(ctx context.Context) (g *npu.Graph, err error) {
+	if time := m.Cycles + m.Seconds; min(m.Cycles, m.Seconds) != 0 || !(time > 0) || math.IsInf(time, 0) {
+		return nil, errors.New("it needs a positive time, in either Cycles or Seconds")
+	}
+	switch g = m.Graph; {
+	case g != nil:
+	case isWorkload(m.Model):
+		g, err = Workload(m.Model)
+	default:
+		opts := []models.Option{models.WithContext(ctx)}
+		for name, dims := range m.Shapes {
+			opts = append(opts, models.Shape(name, dims...))
+		}
+		g, err = models.Load(m.Model, opts...)
+	}
+	if err != nil || m.Quant == quant.None {
+		return g, err
+	}
+	return m.quantize(ctx, g)
+}
+
+// quantize takes static scales from inputs of zeros. Any would do, since cycles do not depend on values.
+func (m *Measurement) quantize(ctx context.Context, g *npu.Graph) (_ *npu.Graph, err error) {
+	opts := []quant.Option{quant.WithContext(ctx)}
+	if !m.StaticScales {
+		return quant.Quantize(g, m.Quant, opts...)
+	}
+	if !slices.ContainsFunc(g.Nodes(), func(v *npu.Value) bool { return v.Op().Kind == npu.KindConst && v.Data() == nil }) {
+		zeros := npu.Feed{}
+		for _, in := range g.Inputs() {
+			if zeros[in.Name()], err = npu.Zeros(in.DType(), in.Shape()...); err != nil {
+				return nil, err
+			}
+		}
+		opts = append(opts, quant.Calibrate(zeros))
+	}
+	return quant.Quantize(g, m.Quant, append(opts, quant.MinMax())...)
+}
