@@ -38,8 +38,11 @@ func newCost(step models.Step, p *program.Program, profile *sim.Profile) *cost {
 	}
 	for _, call := range p.Calls {
 		units := &c.linearUnits
-		if isAttention(call.Sources[0].Name) {
+		switch source := call.Sources[0]; {
+		case isAttention(source.Name):
 			units = &c.attentionUnits
+		case source.Type != "MatMul": // small products, as of a rotation
+			continue
 		}
 		for op := range p.Routines[call.Callee].Ops() {
 			if op.Kind == tile.MatMul {
@@ -82,6 +85,7 @@ type Phase struct {
 	// LinearUnits multiply by the weights, and AttentionUnits by the cache.
 	LinearUnits     []string `json:"linear_units"`
 	AttentionUnits  []string `json:"attention_units"`
+	LinearOnHost    bool     `json:"linear_on_host"`
 	AttentionOnHost bool     `json:"attention_on_host"`
 	// Profile is that of the last step.
 	Profile *sim.Profile `json:"-"`
@@ -116,6 +120,7 @@ func newPhase(shares []share) Phase {
 		for _, u := range p.Units {
 			if u.Kind == "host" {
 				phase.HostMS += msPerCycle * float64(u.BusyCycles)
+				phase.LinearOnHost = phase.LinearOnHost || slices.Contains(s.linearUnits, u.Name)
 				phase.AttentionOnHost = phase.AttentionOnHost || slices.Contains(s.attentionUnits, u.Name)
 			}
 		}

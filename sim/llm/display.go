@@ -2,10 +2,12 @@ package llm
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 
 	"npulab/internal/readable"
 	"npulab/internal/table"
+	"npulab/npu"
 	"npulab/npu/devices"
 )
 
@@ -90,13 +92,25 @@ func (r *Report) phaseTable() table.Table {
 		t.Add([]string{"prefill", "decode"}[i], duration(p.MS), readable.Number(p.TokensPerS()), devices.Size(p.perToken(p.DRAMBytes)).String(),
 			readable.Percent(p.AttentionMS, p.MS), readable.Percent(p.HostMS, p.MS), strings.Join(p.LinearUnits, ", "), strings.Join(p.AttentionUnits, ", "))
 	}
+	t.Note = strings.Join(r.hostNotes(), " ")
+	return t
+}
+
+// hostNotes say which products miss the matrix units, and what would bring them there.
+func (r *Report) hostNotes() (notes []string) {
 	if r.Prefill.AttentionOnHost || r.Decode.AttentionOnHost {
-		t.Note = "Attention multiplies on the host."
+		notes = append(notes, "Attention multiplies on the host.")
 		if len(r.multiplied) > 0 {
-			t.Note += fmt.Sprintf(" The matrix units would take a KV cache of %v.", r.multiplied[0])
+			notes = append(notes, fmt.Sprintf("The matrix units would take a KV cache of %v.", r.multiplied[0]))
 		}
 	}
-	return t
+	if r.Prefill.LinearOnHost || r.Decode.LinearOnHost {
+		notes = append(notes, "Some weights multiply on the host.")
+		if !slices.Contains(r.multiplied, npu.I8) && strings.HasPrefix(r.Quant, "w4") {
+			notes = append(notes, "A tied head has 8 bits unless the embedding is given 4.")
+		}
+	}
+	return notes
 }
 
 // String gives a table of the points.

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"sync"
 
 	"npulab/internal/machine"
 	"npulab/npu"
@@ -13,7 +14,6 @@ import (
 	"npulab/npu/devices"
 	"npulab/npu/models"
 	"npulab/npu/program"
-	"npulab/npu/quant"
 	"npulab/npu/ref"
 	"npulab/sim"
 )
@@ -25,6 +25,9 @@ type driver struct {
 	device *devices.Device // nil for cpu_ref alone
 	// multiplied lists the types of cache that the device's matrix units take.
 	multiplied []npu.DType
+
+	planning  sync.Once
+	planError error
 }
 
 var errNoDevice = errors.New("there is no device to time the model on; get one from devices.Get")
@@ -89,17 +92,6 @@ func (d *driver) encode(text string) ([]int, error) {
 		return nil, err
 	}
 	return t.Encode(text), nil
-}
-
-func (d *driver) graph(step models.Step) (*npu.Graph, error) {
-	g, err := d.model.Graph(step)
-	if err == nil && d.rewrite != nil {
-		g, err = d.rewrite(g)
-	}
-	if err != nil {
-		return nil, err
-	}
-	return quant.Quantize(g, d.scheme, append([]quant.Option{quant.WithContext(d.ctx)}, d.quantOptions...)...)
 }
 
 func (d *driver) compile(step models.Step) (*program.Program, error) {

@@ -84,7 +84,7 @@ func (g *generation) run(prompt []int, newTokens int) (err error) {
 			return err
 		}
 	}
-	g.prefills, g.current, g.text.ids = len(g.shares), nil, slices.Clone(prompt[max(len(prompt)-textContext, 0):])
+	g.prefills, g.text.ids = len(g.shares), slices.Clone(prompt[max(len(prompt)-textContext, 0):])
 	for {
 		g.made = append(g.made, next)
 		task.Add(1)
@@ -117,6 +117,8 @@ func (g *generation) advance(step models.Step, ids []int) (next int, err error) 
 		if g.current, err = g.load(step); err != nil {
 			return 0, err
 		}
+	}
+	if len(g.shares) == g.prefills || g.shares[len(g.shares)-1].cost != g.current.cost {
 		g.shares = append(g.shares, share{cost: g.current.cost})
 	}
 	g.shares[len(g.shares)-1].steps++

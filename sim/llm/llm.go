@@ -24,12 +24,11 @@ type settings struct {
 	step  models.Step
 	chunk int
 
-	scheme            quant.Scheme
-	quantOptions      []quant.Option
-	calibrationText   string
-	calibrationTokens int
-	rewrite           func(*npu.Graph) (*npu.Graph, error)
-	compilerOptions   []compiler.Option
+	scheme          quant.Scheme
+	quantOptions    []quant.Option
+	plan            *quant.Plan
+	rewrite         func(*npu.Graph) (*npu.Graph, error)
+	compilerOptions []compiler.Option
 
 	textWindow, mostWindows int
 	onCPURef                bool
@@ -45,18 +44,18 @@ func WithContext(ctx context.Context) Option {
 	}
 }
 
-// Quantize quantizes the weights, once for all steps.
+// Quantize quantizes the weights, once for all steps. For methods that need data, use [Plan].
 func Quantize(scheme quant.Scheme, opts ...quant.Option) Option {
-	return func(s *settings) { s.scheme, s.quantOptions = scheme, opts }
+	return func(s *settings) { s.scheme, s.quantOptions, s.plan = scheme, opts, nil }
 }
 
-// Calibrate gives [Quantize] the first tokens of a text as its data, in the windows of [TextWindows].
-func Calibrate(text string, tokens int) Option {
-	return func(s *settings) { s.calibrationText, s.calibrationTokens = text, tokens }
+// Plan takes weights that are already quantized, by quant.Prepare of what [Calibration] gives.
+func Plan(plan *quant.Plan) Option {
+	return func(s *settings) { s.scheme, s.quantOptions, s.plan = plan.Scheme(), nil, plan }
 }
 
-// Rewrite passes each step's graph through a function before it is quantized, such as
-// the Apply of a plan from package quant. It may be called from several goroutines.
+// Rewrite passes each step's graph through a function before it is quantized,
+// such as one that puts in a kernel of your own. It may be called from several goroutines.
 func Rewrite(rewrite func(*npu.Graph) (*npu.Graph, error)) Option {
 	return func(s *settings) { s.rewrite = rewrite }
 }

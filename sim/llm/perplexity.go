@@ -14,7 +14,8 @@ import (
 	"npulab/npu/models"
 )
 
-const defaultTextWindow = 1024
+// DefaultTextWindow is the tokens in a window of text, unless the model's context is shorter.
+const DefaultTextWindow = 1024
 
 // Score is how well a model predicts a text.
 type Score struct {
@@ -32,7 +33,7 @@ func Perplexity(m *models.LanguageModel, device *devices.Device, text string, op
 	if err != nil {
 		return nil, err
 	}
-	windows, err := d.cut(text, d.mostWindows)
+	windows, err := d.cut(text)
 	if err != nil {
 		return nil, err
 	}
@@ -71,11 +72,7 @@ func Calibration(m *models.LanguageModel, text string, opts ...Option) (*npu.Gra
 	if err != nil {
 		return nil, nil, err
 	}
-	return d.calibration(text, d.mostWindows)
-}
-
-func (d *driver) calibration(text string, most int) (*npu.Graph, []npu.Feed, error) {
-	windows, err := d.cut(text, most)
+	windows, err := d.cut(text)
 	if err != nil {
 		return nil, nil, err
 	}
@@ -96,11 +93,11 @@ func (d *driver) calibration(text string, most int) (*npu.Graph, []npu.Feed, err
 }
 
 func (d *driver) windowTokens() int {
-	return cmp.Or(d.textWindow, max(min(defaultTextWindow, d.model.Context()), 2))
+	return cmp.Or(d.textWindow, max(min(DefaultTextWindow, d.model.Context()), 2))
 }
 
-// cut returns a text's first most windows, or all if that is 0. Each has two tokens or more.
-func (d *driver) cut(text string, most int) ([][]int, error) {
+// cut returns the windows of a text that are wanted. Each has two tokens or more.
+func (d *driver) cut(text string) ([][]int, error) {
 	ids, err := d.encode(text)
 	if err != nil {
 		return nil, err
@@ -112,7 +109,7 @@ func (d *driver) cut(text string, most int) ([][]int, error) {
 	if len(windows[len(windows)-1]) < 2 {
 		windows = windows[:len(windows)-1]
 	}
-	return windows[:min(cmp.Or(most, len(windows)), len(windows))], nil
+	return windows[:min(cmp.Or(d.mostWindows, len(windows)), len(windows))], nil
 }
 
 func (d *driver) windowStep(windows [][]int) models.Step {

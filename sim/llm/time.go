@@ -15,8 +15,8 @@ import (
 // mostTokens is the limit on a sequence, which is also that of a step's graph.
 const mostTokens = 1 << 20
 
-// Time gives the cost of a prompt, and of newTokens decode steps after it. It reads no
-// weights unless they are to be quantized, and accepts a model that does not fit.
+// Time gives the cost of a prompt, and of newTokens decode steps after it. It needs no
+// weights, and accepts a model that does not fit.
 //
 // The first and last decode steps are compiled, with those where a window fills and where
 // the context has grown fourfold. The cost of the steps between them is interpolated.
@@ -83,6 +83,7 @@ func (d *driver) timeAll(shares []share) error {
 	if d.device == nil {
 		return errNoDevice
 	}
+	d.skipWeights()
 	task := progress.Start(d.ctx, "time steps", len(shares))
 	defer task.Done()
 	const nanosecondsToCompile = 1e7
