@@ -60,6 +60,9 @@ func (r *Report) tables() []table.Table {
 	t.Add("weights", devices.Size(r.WeightBytes).String())
 	t.Add("KV cache", devices.Size(r.KVCacheBytes).String())
 	t.Add("fits", r.verdict())
+	if !r.Fits && r.Decode.Profile != nil && r.Decode.Profile.Fits {
+		t.Note = "Decoding fits. A smaller prefill chunk would need less memory."
+	}
 	return []table.Table{t, r.phaseTable()}
 }
 

@@ -9,7 +9,6 @@ import (
 func init() {
 	project["npulab/sim/llm"] = []symbol{
 		{"Batch", npulab_sim_llm_.Batch},
-		{"Calibrate", npulab_sim_llm_.Calibrate},
 		{"Calibration", npulab_sim_llm_.Calibration},
 		{"CompileWith", npulab_sim_llm_.CompileWith},
 		{"Curve", (*npulab_sim_llm_.Curve)(nil)},
@@ -19,6 +18,7 @@ func init() {
 		{"Option", (*npulab_sim_llm_.Option)(nil)},
 		{"Perplexity", npulab_sim_llm_.Perplexity},
 		{"Phase", (*npulab_sim_llm_.Phase)(nil)},
+		{"Plan", npulab_sim_llm_.Plan},
 		{"Point", (*npulab_sim_llm_.Point)(nil)},
 		{"PrefillChunk", npulab_sim_llm_.PrefillChunk},
 		{"Quantize", npulab_sim_llm_.Quantize},

@@ -51,7 +51,7 @@ func Paths() []string {
 // Preloaded returns, by name, the paths of the packages that every session has imported.
 func Preloaded() map[string]string {
 	paths := map[string]string{"fmt": "fmt", "math": "math"}
-	for _, p := range []string{"npu", "npu/ref", "npu/models", "npu/quant", "npu/devices", "npu/custom", "npu/tl", "npu/compiler", "sim", "viz"} {
+	for _, p := range []string{"npu", "npu/ref", "npu/models", "npu/quant", "npu/devices", "npu/custom", "npu/tl", "npu/compiler", "sim", "sim/llm", "viz"} {
 		if _, ok := project["npulab/"+p]; ok {
 			paths[path.Base(p)] = "npulab/" + p
 		}
