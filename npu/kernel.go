@@ -116,7 +116,7 @@ func (k *Kernel) String() string {
 	if k.Elementwise() {
 		work, err := k.Work(nil)
 		if err != nil {
-			return text + "; " + err.Error()
+			return text + "; " + strings.TrimPrefix(err.Error(), "kernel "+k.Name+": ")
 		}
 		text += fmt.Sprintf("; %v an element", work)
 	}

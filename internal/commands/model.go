@@ -16,13 +16,19 @@ type Model struct {
 	Spec string
 	Quantization
 	Shapes []string // each NAME=1x3x224x224
+	// Kernels are each NAME=FILE.c.
+	Kernels []string
 
+	kernels []kernelFile
 	options []models.Option
 }
 
 // parse finds the faults of usage. It comes before the other methods.
-func (m *Model) parse() error {
+func (m *Model) parse() (err error) {
 	if err := m.parseQuant(); err != nil {
+		return err
+	}
+	if m.kernels, err = parseKernels(m.Kernels); err != nil {
 		return err
 	}
 	seen := map[string]bool{}
@@ -62,10 +68,17 @@ func (m *Model) files(board string) []file {
 	if slices.Contains(devices.Names(), strings.ToLower(board)) {
 		board = ""
 	}
-	return []file{{"--spec", m.Spec}, {"--calib", m.Calib}, {"--board", board}}
+	files := []file{{"--spec", m.Spec}, {"--calib", m.Calib}, {"--board", board}}
+	for _, k := range m.kernels {
+		files = append(files, file{"--kernel", k.path})
+	}
+	return files
 }
 
 func (m *Model) loadFloat(ctx context.Context) (*npu.Graph, error) {
+	if err := registerKernels(ctx, m.kernels); err != nil {
+		return nil, err
+	}
 	return models.Load(m.Spec, append(m.options, models.WithContext(ctx))...)
 }
 

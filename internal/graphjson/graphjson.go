@@ -11,6 +11,7 @@ import (
 	"slices"
 
 	"npulab/internal/kernelfile"
+	_ "npulab/internal/usercode" // adds the forms of kernels in C and Go
 	"npulab/npu"
 )
 

@@ -37,6 +37,7 @@ func magics() []magic {
 		{"%%time", "", "the same, for the rest of the cell", timeOnce},
 		{"%timeit", "[-n LOOPS] [-r RUNS] CODE", "run code many times and give the time of one", timeMany},
 		{"%%timeit", "[-n LOOPS] [-r RUNS]", "the same, for the rest of the cell", timeMany},
+		{"%%c", "[NAME...]", "build the rest of the cell as C, and register its kernels", registerC},
 		{"%run", "FILE", "run a script in this session", runFile},
 		{"%load", "FILE", "the same; in Jupyter, the script also replaces the cell", loadFile},
 		{"%%writefile", "[-a] FILE", "write, or append, the rest of the cell to a file", writeFile},

@@ -161,6 +161,9 @@ func (e *evaluator) compute(s *step) (strided, error) {
 			return in[i], err
 		}
 	}
+	if k := s.Op().Kernel; k != nil && k.Run != nil {
+		return e.kernel(s, in)
+	}
 	switch s.Op().Kind {
 	case npu.KindElementwise:
 		return e.elementwise(s, in)

@@ -87,10 +87,12 @@ func (p *Program) lower(fn *ssa.Function) *machine.Function {
 	signature := p.signature(fn.Signature, captured...)
 	f.blocks()
 	name, hidden := f.name()
-	return &machine.Function{
+	lowered := &machine.Function{
 		Machine: p.machine, Name: name, Type: signature, Sites: f.sites,
 		Wrapper: isWrapper(fn), Hidden: hidden, Code: f.interpret(f.text(signature)),
 	}
+	p.offerAsKernel(fn, lowered)
+	return lowered
 }
 
 // name returns the function's name in tracebacks, or that it has no place there.

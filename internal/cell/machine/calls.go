@@ -58,9 +58,13 @@ func Closure(slot *Slot, captured []reflect.Type, funcType reflect.Type) reflect
 	signature := rtype.Signature(funcType)
 	return operation(captured, types{rtype.WordType}, func(bound values) values {
 		f := slot.Load()
-		return one(rtype.WordOf(reflect.MakeFunc(signature, func(args values) values {
+		value := rtype.WordOf(reflect.MakeFunc(signature, func(args values) values {
 			return f.Call(slices.Concat(bound, args))
-		})))
+		}))
+		if f.Made != nil {
+			f.Made(value, bound)
+		}
+		return one(value)
 	})
 }
 

@@ -23,6 +23,10 @@ type Function struct {
 	// index of Sites in *at before it does anything that can fail, and calls
 	// Stop soon after *live is cleared.
 	Code reflect.Value
+
+	// Source and Made, if set, serve package interpreted. Made is told of each func value of the function.
+	Source any
+	Made   func(value rtype.Word, captured []reflect.Value)
 }
 
 // A Slot holds the current definition of a function.

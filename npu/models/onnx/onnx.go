@@ -79,7 +79,7 @@ type builder struct {
 }
 
 func (b *builder) build(m *modelProto, shapes map[string][]int) {
-	b.opset, b.functions = m.opset, m.functions
+	b.opset, b.functions = m.opset, withoutKernels(m.functions)
 	b.checkInlinedSize(&m.graphProto)
 	b.checkOperators(&m.graphProto, m.opset)
 	if len(m.outputs) == 0 {

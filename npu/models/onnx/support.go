@@ -16,6 +16,8 @@ func importerOf(n *nodeProto) importer {
 		return importers[n.opType]
 	case n.domain == "com.microsoft":
 		return microsoftImporters[n.opType]
+	case n.domain == kernelDomain:
+		return kernelImporter(n.opType)
 	}
 	return nil
 }
@@ -29,6 +31,9 @@ func (b *builder) checkOperators(g *graphProto, opset int) {
 	users := b.unsupported(g, opset, true)
 	var list []string
 	for _, op := range slices.Sorted(maps.Keys(users)) {
+		if name, ok := strings.CutPrefix(op, kernelDomain+"."); ok {
+			refuseMissingKernel(name, users[op][0])
+		}
 		entry := fmt.Sprintf("%s (node %q", printable(op), users[op][0])
 		if more := len(users[op]) - 1; more > 0 {
 			entry += fmt.Sprintf(" and %d more", more)

@@ -38,6 +38,8 @@ type model struct {
 	name    string
 	graph   message // all but the weights, which are never copied
 	weights []weight
+
+	hasKernels bool
 }
 
 type weight struct {
@@ -129,6 +131,9 @@ func (m *model) encode(location string) (file, data pieces) {
 		offset += len(content) + padding
 	}
 	head, tail := message{}.Ints(1, irVersion).Text(2, "npulab"), message{}.Bytes(8, message{}.Text(1, "").Ints(2, opset))
+	if m.hasKernels {
+		tail = tail.Bytes(8, message{}.Text(1, kernelDomain).Ints(2, 1))
+	}
 	return slices.Concat(pieces{head}, graph.asField(7), pieces{tail}), data
 }
 

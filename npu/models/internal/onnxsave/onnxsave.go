@@ -1,4 +1,5 @@
-// Package onnxsave writes graphs as ONNX models, with standard operators only.
+// Package onnxsave writes graphs as ONNX models, with standard operators only,
+// but for users' kernels.
 //
 // An operator is a row of one table. A composite that has none, or that its row
 // declines, is written as its expansion.
@@ -107,6 +108,9 @@ type exporter func(n *node) tensor
 
 func (n *node) export() (tensor, error) {
 	op := n.Op()
+	if op.Kernel != nil {
+		return n.kernel(), nil
+	}
 	if export := exporters[op.Name]; export != nil {
 		switch y := export(n); {
 		case y == tensor{}:

@@ -34,6 +34,8 @@ type layer struct {
 	Index    int                     `yaml:"index"`
 	Shape    strictyaml.List[int]    `yaml:"shape"`
 	With     strictyaml.List[string] `yaml:"with"`
+	Op       string                  `yaml:"op"`
+	Weights  strictyaml.List[string] `yaml:"weights"`
 	Repeat   int                     `yaml:"repeat"`
 	Layers   []layer                 `yaml:"layers"`
 	Shortcut []layer                 `yaml:"shortcut"`
@@ -83,6 +85,7 @@ func init() {
 		{name: "add", needs: "with", build: combine(npu.Add)},
 		{name: "mul", needs: "with", build: combine(npu.Mul)},
 		{name: "concat", needs: "with", may: "axis", build: concat},
+		{name: "custom", needs: "op", may: "with weights", anyDType: true, build: userKernel},
 		{name: "block", needs: "layers", may: "repeat", anyDType: true, nests: true, build: block},
 		{name: "residual", needs: "layers", may: "repeat shortcut", nests: true, build: residual},
 	}
@@ -111,6 +114,9 @@ func (s *site) activate(y *npu.Value) *npu.Value {
 	if f := activations[plain(s.Activation)]; f != nil {
 		return f(y)
 	}
+	if k := npu.LookupKernel(s.Activation); k != nil {
+		return k.Apply(y)
+	}
 	return s.fail("activation", "unknown activation %q%s", s.Activation, spell.HintOrList(s.Activation, slices.Sorted(maps.Keys(activations))))
 }
 
@@ -130,6 +136,9 @@ func (s *site) checkType() layerType {
 		}
 		if s.Type == "" {
 			s.fail("", "the layer has no type; add one of %s", strings.Join(names, ", "))
+		}
+		if npu.LookupKernel(s.Type) != nil {
+			s.fail("type", "%s is a kernel; write {type: custom, op: %[1]s}", s.Type)
 		}
 		s.fail("type", "unknown layer type %q%s", s.Type, spell.HintOrList(s.Type, names))
 		return layerType{}

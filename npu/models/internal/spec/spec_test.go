@@ -135,7 +135,7 @@ func TestEveryLayerSimulates(t *testing.T) {
 }
 
 func TestTheManualAndTheSamplesCoverTheLayers(t *testing.T) {
-	manual, samples := read("../../../../docs/models.md"), seededSample("image")+seededSample("sequence")+read("../zoo/specs/vit-base.yaml")
+	manual, samples := read("../../../../docs/models.md"), seededSample("image")+seededSample("sequence")+read("../zoo/specs/vit-base.yaml")+kernelSample
 	_, example, _ := strings.Cut(manual, "```yaml")
 	example, _, _ = strings.Cut(example, "```")
 	must(load(t, example))

@@ -1,0 +1,138 @@
+// Package custom makes operators of users' own code: Go functions and C source.
+// Package tl does the same for the tile language. See docs/kernels.md.
+//
+// A kernel is registered under a name, which graphs, YAML specs and ONNX nodes
+// of the domain npulab can then use. Registering the name again replaces it in
+// the graphs that are built afterwards; earlier graphs, programs and artifacts
+// keep the kernel that they have.
+package custom
+
+import (
+	"context"
+	"fmt"
+	"path/filepath"
+	"strings"
+
+	"npulab/internal/sandbox"
+	"npulab/internal/spell"
+	"npulab/internal/textfile"
+	"npulab/internal/usercode"
+	"npulab/npu"
+)
+
+// Option is a setting of a registration, or of [Check].
+type Option func(*settings)
+
+type settings struct {
+	usercode.Settings
+	ctx   context.Context
+	dtype npu.DType
+}
+
+func newSettings(opts []Option) *settings {
+	s := &settings{ctx: context.Background(), dtype: npu.F32}
+	for _, opt := range opts {
+		if opt != nil {
+			opt(s)
+		}
+	}
+	return s
+}
+
+// WithContext stops the work when ctx ends.
+func WithContext(ctx context.Context) Option { return func(s *settings) { s.ctx = ctx } }
+
+// Signature gives the kernel's operands, as in "f16, f16 -> f32". The type
+// "float" stands for any float type. Axes in brackets, as in
+// "f32[n], f32[n] -> f32[1]", are the last axes of the tensors, which the
+// kernel then sees whole, a row at a time. The other axes broadcast.
+func Signature(text string) Option { return func(s *settings) { s.Signature = text } }
+
+// Cost declares the cycles that one lane of a unit spends on an element, in
+// place of counting operations. A row costs that for each element of its longest operand.
+func Cost(cycles float64) Option { return func(s *settings) { s.Cost = cycles } }
+
+// Sample gives the values on which the kernel is tried, and its operations
+// counted. They are standard normal by default.
+func Sample(values *npu.Tensor) Option {
+	return func(s *settings) {
+		if values != nil {
+			s.Sample = values.Float64s()
+		}
+	}
+}
+
+// Register registers a Go function. It is scalar, as func(x, y float64) float64
+// with any number of float parameters and results; or it works on slices, as
+// func(y, x []float32), with the outputs first. After its slices, a function
+// with a [Signature] may take an int for each named axis.
+//
+// A cell's scalar function of arithmetic, branches, loops and math calls is
+// translated, with the values that outside variables have now. Any other runs as
+// it is: it needs a [Cost] to be compiled, and cannot be saved in an artifact.
+func Register(name string, fn any, opts ...Option) (*npu.Kernel, error) {
+	s := newSettings(opts)
+	return register(usercode.Go(s.ctx, name, fn, s.Settings))
+}
+
+// RegisterC builds C source, and registers its function of the given name. That
+// takes and gives floats, or is written with NPU_KERNEL from <npulab.h>.
+func RegisterC(name, source string, opts ...Option) (*npu.Kernel, error) {
+	return registerC(name, sandbox.Source{Text: source, Name: name + ".c"}, newSettings(opts))
+}
+
+// RegisterFile registers the function of the given name in a C file, or the scalar one in a Go file.
+func RegisterFile(name, path string, opts ...Option) (*npu.Kernel, error) {
+	s := newSettings(opts)
+	text, err := textfile.Read(path)
+	if err != nil {
+		return nil, fmt.Errorf("kernel %s: %w", name, err)
+	}
+	switch strings.ToLower(filepath.Ext(path)) {
+	case ".c":
+		return registerC(name, sandbox.Source{Text: text, Name: filepath.Base(path), Folder: filepath.Dir(path)}, s)
+	case ".go":
+		return register(usercode.GoFile(s.ctx, name, filepath.Base(path), text, s.Settings))
+	}
+	return nil, fmt.Errorf("kernel %s: %s is neither a .c file nor a .go file", name, path)
+}
+
+func registerC(name string, source sandbox.Source, s *settings) (*npu.Kernel, error) {
+	kernels, err := usercode.C(s.ctx, source, s.Settings, name)
+	if err != nil {
+		return nil, err
+	}
+	return npu.RegisterKernel(kernels[0])
+}
+
+func register(k *npu.Kernel, err error) (*npu.Kernel, error) {
+	if err != nil {
+		return nil, err
+	}
+	return npu.RegisterKernel(k)
+}
+
+// Get returns the kernel that is registered under a name.
+func Get(name string) (*npu.Kernel, error) {
+	if k := npu.LookupKernel(name); k != nil {
+		return k, nil
+	}
+	if len(npu.KernelNames()) == 0 {
+		return nil, fmt.Errorf("there is no kernel %q; none has been registered", name)
+	}
+	return nil, fmt.Errorf("there is no kernel %q%s", name, spell.HintOrList(name, npu.KernelNames()))
+}
+
+// Apply adds a registered kernel to its inputs' graph, and returns its first
+// output. An unknown name is a fault of the graph. For the other outputs, see [npu.Kernel.ApplyAll].
+func Apply(name string, in ...*npu.Value) *npu.Value {
+	if k := npu.LookupKernel(name); k != nil {
+		return k.Apply(in...)
+	}
+	for _, v := range in {
+		if v != nil && v.Graph() != nil {
+			return v.Graph().Apply("npulab."+name, nil, in...)
+		}
+	}
+	return nil
+}

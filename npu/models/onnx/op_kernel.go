@@ -1,0 +1,44 @@
+package onnx
+
+import (
+	"maps"
+
+	"npulab/internal/spell"
+	"npulab/npu"
+)
+
+// kernelDomain is that of the nodes whose type is the name of a user's kernel.
+const kernelDomain = "npulab"
+
+// kernelImporter returns nil if no kernel has the name.
+func kernelImporter(name string) importer {
+	k := npu.LookupKernel(name)
+	if k == nil {
+		return nil
+	}
+	return func(n *node) *npu.Value {
+		in := make([]*npu.Value, len(n.proto.inputs))
+		for i := range in {
+			in[i] = n.in(i)
+		}
+		for i, op := range k.Ops() {
+			if n.wants(i) {
+				n.output(i, n.graph.Apply(op.Name, nil, in...))
+			}
+		}
+		return nil
+	}
+}
+
+// withoutKernels lets a registered kernel take the place of the model's own function of that name.
+func withoutKernels(functions map[functionID]*functionProto) map[functionID]*functionProto {
+	maps.DeleteFunc(functions, func(id functionID, _ *functionProto) bool {
+		return id.domain == kernelDomain && npu.LookupKernel(id.name) != nil
+	})
+	return functions
+}
+
+func refuseMissingKernel(name, node string) {
+	refuse("node %q needs the kernel %s: give it with --kernel %[2]s=FILE.c, or register it first with %%%%c or package custom%s",
+		node, printable(name), spell.Hint(name, npu.KernelNames()))
+}
