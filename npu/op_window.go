@@ -11,7 +11,7 @@ func init() { register(KindComposite, windowOps...) }
 var windowOps = []*Op{
 	{Name: "Conv", inputs: 3, optional: 1, expand: expandConv},
 	{Name: "QConv", inputs: 5, optional: 1, expand: expandQConv},
-	{Name: "MaxPool", inputs: 1, floatOnly: true, expand: expandMaxPool},
+	{Name: "MaxPool", inputs: 1, expand: expandMaxPool},
 	{Name: "AveragePool", inputs: 1, floatOnly: true, expand: expandAveragePool},
 }
 
@@ -203,7 +203,13 @@ func expandMaxPool(in []*Value, attrs Attrs) (*Value, error) {
 	if err != nil {
 		return nil, err
 	}
-	return window.fold(in[0], kernel, math.Inf(-1), ReduceMax), nil
+	lowest := math.Inf(-1)
+	if in[0].dtype == I8 {
+		lowest = math.MinInt8
+	} else if !in[0].dtype.IsFloat() {
+		return nil, fmt.Errorf("it takes floats or i8, not %v; use Cast first", in[0].dtype)
+	}
+	return window.fold(in[0], kernel, lowest, ReduceMax), nil
 }
 
 func expandAveragePool(in []*Value, attrs Attrs) (*Value, error) {

@@ -34,6 +34,8 @@ type Quantization struct {
 	LayerBits     []string // each PATTERN=BITS
 	MinSQNR       string
 
+	IntegerActivations bool
+
 	scheme quant.Scheme
 	// recipe is all the options but the data and the context.
 	recipe []quant.Option
@@ -67,6 +69,9 @@ func (q *Quantization) parseQuant() (err error) {
 			}
 			q.recipe = append(q.recipe, option)
 		}
+	}
+	if q.IntegerActivations {
+		q.recipe = append(q.recipe, quant.IntegerActivations())
 	}
 	if q.EvenGroups {
 		q.recipe = append(q.recipe, quant.EvenGroups())

@@ -38,6 +38,7 @@ type settings struct {
 	feeds      []npu.Feed
 	ranging    ranging
 	percentile float64
+	integers   bool
 
 	clip, smooth, awq, gptq, hadamard bool
 	alpha                             float64
@@ -145,7 +146,7 @@ func newSettings(scheme Scheme, opts []Option) settings {
 	}
 	if s.ranging == 0 {
 		s.ranging = dynamic
-		if s.calibrate && scheme != W4A16 && len(s.methods()) == 0 && !s.mixed {
+		if s.integers || s.calibrate && scheme != W4A16 && len(s.methods()) == 0 && !s.mixed {
 			s.ranging = minMax
 		}
 	}
@@ -205,6 +206,8 @@ func (s *settings) check() error {
 		return errors.New("calibration data need a quantization scheme; choose w8a8, w4a8 or w4a16")
 	case s.calibrate && len(s.feeds) == 0:
 		return errors.New("there are no calibration data; give Calibrate at least one feed")
+	case s.integers && s.ranging == dynamic:
+		return errors.New("integer activations need static scales; choose --activations minmax (in Go, quant.MinMax)")
 	case s.scheme == W4A16 && s.ranging != dynamic:
 		return errors.New("w4a16 keeps activations in floats, so they have no scale to fix; choose w4a8")
 	}

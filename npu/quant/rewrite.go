@@ -43,7 +43,7 @@ func (p *Plan) rewrite(g *npu.Graph, layers []layer, bits func(*weights) int) (*
 	}
 	r := newRewriter(nil)
 	r.halves = p.settings.scheme == W4A16
-	return g.Rewrite(func(old *npu.Value, in []*npu.Value) *npu.Value {
+	q, err := g.Rewrite(func(old *npu.Value, in []*npu.Value) *npu.Value {
 		l, isLayer := byNode[old]
 		w := p.byKey[l.key]
 		if !isLayer || w == nil || bits(w) == 0 {
@@ -52,6 +52,10 @@ func (p *Plan) rewrite(g *npu.Graph, layers []layer, bits func(*weights) int) (*
 		r.g = in[0].Graph()
 		return npu.Reshape(npu.Cast(r.layer(l, in, w, bits(w)), old.DType()), old.Shape()...)
 	})
+	if err != nil || !p.settings.integers {
+		return q, err
+	}
+	return keepIntegers(q)
 }
 
 func (r *rewriter) layer(l layer, in []*npu.Value, w *weights, bits int) *npu.Value {

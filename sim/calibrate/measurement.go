@@ -7,10 +7,12 @@ import (
 	"fmt"
 	"math"
 	"slices"
+	"strings"
 
 	"npulab/npu"
 	"npulab/npu/models"
 	"npulab/npu/quant"
+	"npulab/npu/ref"
 )
 
 // Measurement is the time that a model took on real hardware.
@@ -23,8 +25,9 @@ type Measurement struct {
 	// Shapes fixes the open sizes of Model's inputs.
 	Shapes map[string][]int
 	Quant  quant.Scheme
-	// StaticScales says that the activations' scales were fixed beforehand, rather than found at run time.
-	StaticScales bool
+	// Activations is "dynamic" (the default) for scales found at run time, "static" for
+	// scales fixed beforehand, or "integer" for those with [quant.IntegerActivations].
+	Activations string
 	// Set holds the fields in which the measured part differs from the device, by their paths.
 	Set map[string]string
 	// The time is in Cycles or in Seconds.
@@ -67,20 +70,31 @@ func (m *Measurement) graph(ctx context.Context) (g *npu.Graph, err error) {
 	return m.quantize(ctx, g)
 }
 
-// quantize takes static scales from inputs of zeros. Any would do, since cycles do not depend on values.
+// quantize takes static scales from random inputs. Any would do, since cycles do not depend on values.
 func (m *Measurement) quantize(ctx context.Context, g *npu.Graph) (_ *npu.Graph, err error) {
 	opts := []quant.Option{quant.WithContext(ctx)}
-	if !m.StaticScales {
+	switch strings.ToLower(m.Activations) {
+	case "", "dynamic":
 		return quant.Quantize(g, m.Quant, opts...)
+	case "integer":
+		opts = append(opts, quant.IntegerActivations())
+	case "static":
+	default:
+		return nil, fmt.Errorf("activations must be dynamic, static or integer, not %q", m.Activations)
 	}
 	if !slices.ContainsFunc(g.Nodes(), func(v *npu.Value) bool { return v.Op().Kind == npu.KindConst && v.Data() == nil }) {
-		zeros := npu.Feed{}
+		sample := npu.Feed{}
 		for _, in := range g.Inputs() {
-			if zeros[in.Name()], err = npu.Zeros(in.DType(), in.Shape()...); err != nil {
+			if in.DType().IsFloat() {
+				sample[in.Name()], err = ref.Randn(1, in.Shape()...).Cast(in.DType())
+			} else {
+				sample[in.Name()], err = npu.Zeros(in.DType(), in.Shape()...)
+			}
+			if err != nil {
 				return nil, err
 			}
 		}
-		opts = append(opts, quant.Calibrate(zeros))
+		opts = append(opts, quant.Calibrate(sample))
 	}
 	return quant.Quantize(g, m.Quant, append(opts, quant.MinMax())...)
 }

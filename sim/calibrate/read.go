@@ -133,10 +133,7 @@ func readRow(row csvrows.Row, columns map[string]int, width int) (m Measurement,
 			return m, err
 		}
 	}
-	scales := strings.ToLower(cell("activations"))
-	if m.StaticScales = scales == "static"; scales != "" && scales != "dynamic" && !m.StaticScales {
-		return m, fmt.Errorf("activations must be static or dynamic, not %q", scales)
-	}
+	m.Activations = cell("activations")
 	if m.Set, err = pairs(cell("set")); err != nil {
 		return m, fmt.Errorf("set: %w, as in clock_mhz=300 groups.core.count=20", err)
 	}

@@ -21,7 +21,7 @@ func TestRead(t *testing.T) {
 		strings.NewReplacer("name,model", "Name, Model", "ms,cycles", "Latency (ms),total_cycles,who", "460", "460,me", "w8a8", "W8A8").Replace(sample),
 	} {
 		got, want := must(parse("lab/times.csv", text)), []Measurement{{
-			Name: "net", Model: filepath.Join("lab", "net.onnx"), Shapes: map[string][]int{"x": {2, 3}}, Quant: quant.W8A8, StaticScales: true,
+			Name: "net", Model: filepath.Join("lab", "net.onnx"), Shapes: map[string][]int{"x": {2, 3}}, Quant: quant.W8A8, Activations: "static",
 			Set: map[string]string{"clock_mhz": "300", "groups.core.count": "2"}, Seconds: 0.0005,
 		}, {
 			Name: "matmul m=1 k=2 n=3", Model: "matmul m=1 k=2 n=3", Shapes: map[string][]int{}, Set: map[string]string{}, Cycles: 460,
@@ -37,20 +37,19 @@ func TestRead(t *testing.T) {
 
 func TestReadRefuses(t *testing.T) {
 	for text, want := range map[string]string{
-		"a,b\n1,2":                       "heading `model`",
-		"model,time\nx,2":                "line 1: no column gives the time",
-		"model,ms,ms\nx,2,2":             "twice",
-		"model,ms":                       "has 0",
-		"model,quantization,ms\nx,a,2":   `did you mean "quant"`,
-		"model,ms\nx,1,5":                "line 2: it has more cells",
-		"model;ms\nx;1,5":                "decimal point",
-		"model,cycles\nx,1.506":          "no grouping",
-		"model,ms\nx,-1":                 "positive",
-		"model,ms,us\nx,1,1000":          "gives 2",
-		"model,ms\n,1":                   "model is empty",
-		"model,ms,set\nx,1,clock_mhz":    "set:",
-		"model,ms,shape\nx,1,image=1xb":  "shape:",
-		"model,ms,activations\nx,1,fast": "static or dynamic",
+		"a,b\n1,2":                      "heading `model`",
+		"model,time\nx,2":               "line 1: no column gives the time",
+		"model,ms,ms\nx,2,2":            "twice",
+		"model,ms":                      "has 0",
+		"model,quantization,ms\nx,a,2":  `did you mean "quant"`,
+		"model,ms\nx,1,5":               "line 2: it has more cells",
+		"model;ms\nx;1,5":               "decimal point",
+		"model,cycles\nx,1.506":         "no grouping",
+		"model,ms\nx,-1":                "positive",
+		"model,ms,us\nx,1,1000":         "gives 2",
+		"model,ms\n,1":                  "model is empty",
+		"model,ms,set\nx,1,clock_mhz":   "set:",
+		"model,ms,shape\nx,1,image=1xb": "shape:",
 	} {
 		if _, err := parse("times.csv", text); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("%q: got %v, want %q", text, err, want)

@@ -20,6 +20,7 @@ func init() {
 		{"GPTQ", npulab_npu_quant_.GPTQ},
 		{"GroupSize", npulab_npu_quant_.GroupSize},
 		{"Hadamard", npulab_npu_quant_.Hadamard},
+		{"IntegerActivations", npulab_npu_quant_.IntegerActivations},
 		{"Layer", (*npulab_npu_quant_.Layer)(nil)},
 		{"LayerBits", npulab_npu_quant_.LayerBits},
 		{"MSE", npulab_npu_quant_.MSE},
