@@ -19,17 +19,33 @@ const (
 	nameLength   = 32
 )
 
-// String gives the totals, and tables of the operators, units and memories.
-func (p *Profile) String() string { return table.Text(p.tables()...) }
+// String gives the totals, and tables of the operators, units, memories, energy and area.
+func (p *Profile) String() string {
+	text := table.Text(p.tables()...)
+	if p != nil {
+		text += "\n\n" + p.Area.String()
+	}
+	return text
+}
 
 // MIMEBundle gives the tables of [Profile.String] as HTML, for notebooks.
-func (p *Profile) MIMEBundle() (map[string][]byte, error) { return table.Bundle(p.tables()...), nil }
+func (p *Profile) MIMEBundle() (map[string][]byte, error) {
+	bundle := table.Bundle(p.tables()...)
+	if p == nil {
+		return bundle, nil
+	}
+	area, err := p.Area.MIMEBundle()
+	bundle["text/html"] = append(bundle["text/html"], area["text/html"]...)
+	return bundle, err
+}
 
 func (p *Profile) tables() []table.Table {
 	if p == nil {
 		return []table.Table{{Title: "no profile; sim.Run and sim.Time make one"}}
 	}
-	tables := []table.Table{p.summaryTable(), p.opTable(), p.hostTable(), p.unitTable(), p.memoryTable()}
+	tables := []table.Table{
+		p.summaryTable(), p.splitTable(), p.opTable(), p.hostTable(), p.unitTable(), p.memoryTable(), p.footprintTable(), p.energyTable(),
+	}
 	return slices.DeleteFunc(tables, func(t table.Table) bool { return len(t.Rows) == 0 })
 }
 
@@ -37,48 +53,32 @@ func (p *Profile) timeShare(cycles int64) string {
 	return readable.Percent(float64(cycles), float64(p.TotalCycles))
 }
 
-func (p *Profile) summaryTable() table.Table {
-	t := table.Table{Title: fmt.Sprintf("%s on %s (simulated, not measured)", p.Model, p.Device)}
-	t.Add("cycles", fmt.Sprintf("%s at %g MHz", readable.Count(p.TotalCycles), p.ClockMHz))
-	t.Add("latency", readable.Number(p.LatencyMS)+" ms")
-	t.Add("MACs", readable.Count(p.MACs))
-	t.Add("DRAM traffic", devices.Size(p.DRAMBytes).String())
-	t.Add("energy", readable.Number(p.EnergyMJ)+" mJ")
-	if p.Fits {
-		t.Add("fits", "yes")
-	} else {
-		t.Add("fits", "no; the figures assume that every memory is large enough")
-	}
-	return t
-}
-
 func (p *Profile) opTable() table.Table {
 	t := table.Table{Title: "Operators", Columns: []table.Column{
 		table.Right("#"), table.Left("name"), table.Left("type"), table.Right("cycles"), table.Right("time"),
-		table.Right("MACs"), table.Right("DRAM"), table.Left("bound"), table.Left("units"),
-	}}
-	order := make([]int, len(p.Ops))
-	for i := range order {
-		order[i] = i
-	}
-	if len(order) > shownOps {
-		slices.SortStableFunc(order, func(a, b int) int { return cmp.Compare(p.Ops[b].Cycles, p.Ops[a].Cycles) })
+		table.Right("MACs"), table.Right("DRAM"), table.Right("energy"), table.Left("bound"), table.Left("units"),
+	}, Note: "bound: whether arithmetic (compute) or traffic (memory) takes longer; latency if neither fills half of the time."}
+	rows := p.opRows()
+	if len(rows) > shownOps {
+		slices.SortStableFunc(rows, func(a, b opRow) int { return cmp.Compare(b.Cycles, a.Cycles) })
 		var rest int64
-		for _, i := range order[shownOps:] {
-			rest += p.Ops[i].Cycles
+		for _, op := range rows[shownOps:] {
+			rest += op.Cycles
 		}
-		t.Title = fmt.Sprintf("Operators: the %d costliest of %s", shownOps, readable.Count(int64(len(order))))
-		t.Note = fmt.Sprintf("The rest take %s of the time. The profile's Ops and its JSON list them all.", p.timeShare(rest))
-		order = order[:shownOps]
+		t.Title = fmt.Sprintf("Operators: the %d costliest of %s", shownOps, readable.Count(int64(len(rows))))
+		t.Note += fmt.Sprintf(" The rest take %s of the time. The profile's Ops and its JSON list them all.", p.timeShare(rest))
+		rows = rows[:shownOps]
 	}
-	for _, i := range order {
-		op := p.Ops[i]
+	for _, op := range rows {
 		kind := readable.Name(op.Type, nameLength)
 		if len(op.Fused) > 0 {
 			kind += fmt.Sprintf(" +%d fused", len(op.Fused))
 		}
-		t.Add(strconv.Itoa(i), readable.Name(op.Name, nameLength), kind, readable.Count(op.Cycles), p.timeShare(op.Cycles),
-			readable.SI(float64(op.MACs), ""), devices.Size(op.Bytes).String(), op.Bound, strings.Join(op.Units, ", "))
+		if op.parts > 1 {
+			kind += fmt.Sprintf(", in %d parts", op.parts)
+		}
+		t.Add(strconv.Itoa(op.index), readable.Name(op.Name, nameLength), kind, readable.Count(op.Cycles), p.timeShare(op.Cycles),
+			readable.SI(float64(op.MACs), ""), devices.Size(op.Bytes).String(), joules(op.EnergyMJ), op.Bound, strings.Join(op.Units, ", "))
 	}
 	return t
 }
@@ -91,7 +91,7 @@ func (p *Profile) hostTable() table.Table {
 	}
 	var groups []*group
 	byReason := map[string]*group{}
-	for _, op := range p.Ops {
+	for _, op := range p.opRows() {
 		if op.HostReason == "" {
 			continue
 		}
@@ -101,11 +101,11 @@ func (p *Profile) hostTable() table.Table {
 			groups, byReason[op.HostReason] = append(groups, g), g
 		}
 		g.ops++
-		g.cycles += op.Cycles
+		g.cycles += op.HostCycles
 	}
 	slices.SortStableFunc(groups, func(a, b *group) int { return cmp.Compare(b.cycles, a.cycles) })
 
-	t := table.Table{Title: "On the host, wholly or in part", Columns: []table.Column{table.Left("operators"), table.Right("time"), table.Left("why")}}
+	t := table.Table{Title: "On the host, wholly or in part", Columns: []table.Column{table.Left("operators"), table.Right("host time"), table.Left("why")}}
 	if len(groups) > shownReasons {
 		t.Note = fmt.Sprintf("Not shown: %s. Each operator's HostReason has its own.", readable.Plural(int64(len(groups)-shownReasons), "cheaper reason"))
 		groups = groups[:shownReasons]
@@ -123,7 +123,7 @@ func (p *Profile) hostTable() table.Table {
 func (p *Profile) unitTable() table.Table {
 	t := table.Table{Title: "Units", Columns: []table.Column{
 		table.Left("name"), table.Left("kind"), table.Right("busy"), table.Right("stalled"), table.Right("of all MACs"), table.Right("of its peak"),
-	}}
+	}, Note: "busy, stalled: shares of the run spent working, and waiting for another unit. of its peak: its MACs over the most it could do."}
 	for _, u := range p.Units {
 		name, ofAll, ofPeak := readable.Name(u.Name, nameLength), "", ""
 		if u.Copies > 1 {
@@ -140,6 +140,7 @@ func (p *Profile) unitTable() table.Table {
 
 func (p *Profile) memoryTable() table.Table {
 	t := table.Table{Title: "Memories", Columns: []table.Column{table.Left("name"), table.Right("peak"), table.Right("capacity"), table.Right("used"), table.Left("")}}
+	t.Note = "peak: the end of the highest address in use, in one copy."
 	for _, m := range p.Memories {
 		verdict := ""
 		if m.PeakBytes > m.CapacityBytes {

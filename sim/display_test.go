@@ -2,6 +2,7 @@ package sim_test
 
 import (
 	"fmt"
+	"os"
 	"strings"
 	"testing"
 
@@ -13,51 +14,34 @@ func handMadeProfile() *sim.Profile {
 	return &sim.Profile{
 		Model: "net", Device: "board", ClockMHz: 400, TotalCycles: 10000, LatencyMS: 0.025, MACs: 640000, DRAMBytes: 3072, EnergyMJ: 0.08912,
 		Ops: []sim.OpProfile{
-			{Name: "<script>", Type: "MatMul", Cycles: 7500, MACs: 640000, Bytes: 2048, Bound: "compute", Units: []string{"array"}, Fused: []string{"bias"}},
-			{Name: "soft1", Type: "Softmax", Cycles: 1500, Bytes: 512, Bound: "latency", Units: []string{"cpu"}, HostReason: "the device lacks Exp"},
-			{Name: "soft2", Type: "Softmax", Cycles: 1000, Bytes: 512, Bound: "memory", Units: []string{"cpu"}, HostReason: "the device lacks Exp"},
+			{Name: "<script>", Type: "MatMul", Cycles: 7500, MACs: 640000, Bytes: 2048, EnergyMJ: 0.08912, Bound: "compute", Units: []string{"array"}, Fused: []string{"bias"}},
+			{Name: "soft1", Type: "Softmax", Cycles: 1500, HostCycles: 1500, Bytes: 512, Bound: "latency", Units: []string{"cpu"}, HostReason: "the device lacks Exp"},
+			{Name: "soft2", Type: "Softmax", Cycles: 1000, HostCycles: 500, Bytes: 512, Bound: "memory", Units: []string{"cpu"}, HostReason: "the device lacks Exp"},
 		},
 		Units: []sim.UnitProfile{
 			{Name: "load", Kind: "copy", Copies: 1, BusyCycles: 1000, StallCycles: 6000},
 			{Name: "array", Kind: "matrix", Copies: 2, BusyCycles: 7000, StallCycles: 1, MACs: 640000, PeakMACsPerCycle: 128},
+		},
+		DRAMBytesPerCycle: 8, Validation: "not compared with any measurement",
+		Time:      sim.TimeSplit{KernelCycles: 7000, DMACycles: 1000, HostCycles: 2000},
+		Footprint: sim.Footprint{WeightBytes: 2048, ActivationBytes: 512, ScratchBytes: 256, OnChipBytes: 2048, RunsOutAt: "<script>"},
+		Shortages: []sim.Shortage{{Kind: "memory", Name: "dram", Needed: 3 << 19, Available: 1 << 20, Op: "soft1"}},
+		Energy: []sim.EnergyPart{
+			{Name: "array", Kind: "unit", Count: 640000, PJEach: 100, DynamicMJ: 0.064},
+			{Name: "board", Kind: "board", StaticMJ: 0.02512},
 		},
 		Memories: []program.Usage{{Name: "dram", CapacityBytes: 1 << 20, PeakBytes: 3 << 19}},
 	}
 }
 
 func TestProfileDisplay(t *testing.T) {
-	want := `net on board (simulated, not measured)
-  cycles        10,000 at 400 MHz
-  latency       0.025 ms
-  MACs          640,000
-  DRAM traffic  3 KiB
-  energy        0.0891 mJ
-  fits          no; the figures assume that every memory is large enough
-
-Operators
-  #  name      type             cycles   time   MACs   DRAM  bound    units
-  0  <script>  MatMul +1 fused   7,500  75.0%  640 k  2 KiB  compute  array
-  1  soft1     Softmax           1,500  15.0%      0  512 B  latency  cpu
-  2  soft2     Softmax           1,000  10.0%      0  512 B  memory   cpu
-
-On the host, wholly or in part
-  operators          time  why
-  soft1 and 1 more  25.0%  the device lacks Exp
-
-Units
-  name      kind     busy  stalled  of all MACs  of its peak
-  load      copy    10.0%    60.0%
-  array ×2  matrix  70.0%    <0.1%         100%        50.0%
-
-Memories
-  name     peak  capacity    used
-  dram  1.5 MiB     1 MiB  150.0%  too small by 512 KiB`
+	want := strings.TrimSuffix(string(must(os.ReadFile("testdata/profile.txt"))), "\n")
 	p := handMadeProfile()
 	if got := p.String(); got != want {
 		t.Errorf("got\n%s\nwant\n%s", got, want)
 	}
 	bundle, err := p.MIMEBundle()
-	if page := string(bundle["text/html"]); err != nil || strings.Contains(page, "<script>") || !strings.Contains(page, "&lt;script&gt;") || strings.Count(page, "<table") != 5 {
+	if page := string(bundle["text/html"]); err != nil || strings.Contains(page, "<script>") || !strings.Contains(page, "&lt;script&gt;") || strings.Count(page, "<table") != 9 {
 		t.Errorf("the HTML is %s (%v)", page, err)
 	}
 }
@@ -65,7 +49,7 @@ Memories
 func TestLongProfileIsCutToTheCostliest(t *testing.T) {
 	p := &sim.Profile{TotalCycles: 5050}
 	for i := range 101 {
-		p.Ops = append(p.Ops, sim.OpProfile{Name: fmt.Sprint("op", i), Cycles: int64(i), HostReason: fmt.Sprint("reason", i)})
+		p.Ops = append(p.Ops, sim.OpProfile{Name: fmt.Sprint("op", i), Cycles: int64(i), HostCycles: int64(i), HostReason: fmt.Sprint("reason", i)})
 	}
 	text := p.String()
 	for _, want := range []string{"the 20 costliest of 101", "100  op100", "81  op81", "The rest take 64.2% of the time", "reason95", "95 cheaper reasons"} {

@@ -2,6 +2,7 @@ package sim
 
 import (
 	"npulab/npu"
+	"npulab/npu/devices"
 	"npulab/npu/program"
 	"npulab/npu/timing"
 )
@@ -15,6 +16,8 @@ type Profile struct {
 	Model         string  `json:"model"`
 	Device        string  `json:"device"`
 	ClockMHz      float64 `json:"clock_mhz"`
+	// Validation says how far the device has been compared with measurements.
+	Validation string `json:"validation"`
 	// TotalCycles is the sum over Ops, and includes the launch.
 	TotalCycles int64   `json:"total_cycles"`
 	LatencyMS   float64 `json:"latency_ms"`
@@ -22,10 +25,19 @@ type Profile struct {
 	// DRAMBytes is all traffic to and from global memory, the host's too.
 	DRAMBytes int64   `json:"dram_bytes"`
 	EnergyMJ  float64 `json:"energy_mj"`
-	// Fits is false if some memory is too small. The cycles then assume that it is not.
+	// Fits is false if a memory or the chip is too small. The cycles then assume that it is not.
 	Fits bool `json:"fits"`
+	// Shortages say what is too small.
+	Shortages []Shortage `json:"shortages,omitempty"`
 	// DRAMBytesPerCycle is the most that the device can move to and from global memory.
 	DRAMBytesPerCycle float64 `json:"dram_bytes_per_cycle"`
+
+	Time      TimeSplit `json:"time"`
+	Footprint Footprint `json:"footprint"`
+	// Energy adds up to EnergyMJ.
+	Energy []EnergyPart `json:"energy"`
+	// Area is nil if the device does not say.
+	Area *devices.Area `json:"area"`
 
 	// Ops are in the order in which they run, back to back from cycle 0.
 	Ops []OpProfile `json:"ops"`
@@ -49,6 +61,15 @@ type OpProfile struct {
 	// Bound is "compute" or "memory", whichever keeps its busiest unit or link
 	// busy for longer, or "latency" if neither accounts for half of the cycles.
 	Bound string `json:"bound"`
+	// KernelCycles and HostCycles are its part of those in [TimeSplit].
+	KernelCycles int64 `json:"kernel_cycles"`
+	HostCycles   int64 `json:"host_cycles"`
+	// BufferBytes is the most on-chip memory that its tiles take at once, on all cores.
+	BufferBytes int64 `json:"buffer_bytes"`
+	// EnergyMJ includes the static power while it runs.
+	EnergyMJ float64 `json:"energy_mj"`
+	// AreaMM2 is that of the units and memories that it uses. Operators share them, so these do not add up.
+	AreaMM2 float64 `json:"area_mm2,omitempty"`
 	// Units are those that compute for the operator.
 	Units []string `json:"units,omitempty"`
 	// Fused names later operators whose work is counted here.
@@ -70,4 +91,64 @@ type UnitProfile struct {
 	// fastest types that the program uses on the unit, or that it has, if it is unused.
 	MACs             int64   `json:"macs"`
 	PeakMACsPerCycle float64 `json:"peak_macs_per_cycle,omitempty"`
+}
+
+// TimeSplit divides a run's cycles into four.
+type TimeSplit struct {
+	// KernelCycles is, in each call, the busy time of its busiest matrix or vector unit.
+	KernelCycles int64 `json:"kernel_cycles"`
+	// DMACycles is the rest of those calls: transfers that are not hidden, and filling the pipeline.
+	DMACycles int64 `json:"dma_cycles"`
+	// HostCycles is the host's work, with handing it over.
+	HostCycles   int64 `json:"host_cycles"`
+	LaunchCycles int64 `json:"launch_cycles"`
+}
+
+// Footprint is a model's memory by class, against the chip's.
+type Footprint struct {
+	WeightBytes int64 `json:"weight_bytes"`
+	// ActivationBytes is the most that is live at once, inputs and outputs too.
+	ActivationBytes int64 `json:"activation_bytes"`
+	// KVCacheBytes is the inputs and outputs that hold a language model's keys and values.
+	KVCacheBytes int64 `json:"kv_cache_bytes"`
+	// ScratchBytes is the largest BufferBytes of an operator.
+	ScratchBytes int64 `json:"scratch_bytes"`
+	// OnChipBytes is all of an FPGA's BRAM and URAM, or else the device's on-chip memories.
+	OnChipBytes int64 `json:"on_chip_bytes"`
+	// RunsOutAt is the first operator at which the weights so far, with the other three
+	// classes, exceed OnChipBytes. A design that keeps them all on chip would end there;
+	// the simulated program streams from global memory, and does not.
+	RunsOutAt string `json:"runs_out_at,omitempty"`
+}
+
+// Shortage is a memory, or a resource of the chip, that there is too little of.
+type Shortage struct {
+	// Kind is "memory", whose amounts are bytes, or "resource".
+	Kind      string  `json:"kind"`
+	Name      string  `json:"name"`
+	Needed    float64 `json:"needed"`
+	Available float64 `json:"available"`
+	// Op is the first operator at which it runs out. It is empty if only parts that the model leaves idle do not fit.
+	Op string `json:"op,omitempty"`
+}
+
+// EnergyPart is the energy of all copies of a unit or a memory, or of the rest.
+type EnergyPart struct {
+	Name string `json:"name"`
+	// Kind is "unit", "memory", "control", or "board" for the device's static_watts.
+	Kind string `json:"kind"`
+	// DynamicMJ is Count, a unit's operations or a memory's bytes, times PJEach.
+	Count     float64 `json:"count"`
+	PJEach    float64 `json:"pj_each"`
+	DynamicMJ float64 `json:"dynamic_mj"`
+	// StaticMJ is the part's static power for the whole run.
+	StaticMJ float64 `json:"static_mj"`
+}
+
+// PowerW returns the run's mean power, in watts.
+func (p *Profile) PowerW() float64 {
+	if p == nil || p.LatencyMS == 0 {
+		return 0
+	}
+	return p.EnergyMJ / p.LatencyMS
 }

@@ -15,7 +15,8 @@ func (p *Profile) validate() error {
 	}
 	left := p.TotalCycles
 	for _, op := range p.Ops {
-		if min(op.Cycles, op.MACs, op.Bytes) < 0 || !slices.Contains([]string{"compute", "memory", "latency"}, op.Bound) {
+		if min(op.Cycles, op.MACs, op.Bytes, op.KernelCycles, op.HostCycles, op.BufferBytes) < 0 || op.EnergyMJ < 0 ||
+			!slices.Contains([]string{"compute", "memory", "latency"}, op.Bound) {
 			return fmt.Errorf("operator %q has a negative figure, or an unknown bound", op.Name)
 		}
 		if left -= op.Cycles; left < 0 {

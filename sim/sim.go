@@ -54,8 +54,8 @@ func Run(p *program.Program, feed npu.Feed, opts ...Option) (*Result, error) {
 	if err != nil {
 		return nil, err
 	}
-	if !profile.Fits {
-		return nil, p.CheckFit()
+	if err := p.CheckFit(); err != nil {
+		return nil, err
 	}
 	outputs, err := values(newSettings(opts).ctx, p, feed)
 	if err != nil {

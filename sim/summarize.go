@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"npulab/internal/machine"
+	"npulab/npu/devices"
 	"npulab/npu/program"
 	"npulab/npu/tile"
 	"npulab/npu/timing"
@@ -25,35 +26,75 @@ func newProfile(ctx context.Context, p *program.Program) (*Profile, error) {
 		return nil, err
 	}
 	profile := &Profile{
-		FormatVersion: profileVersion, Model: p.Name, Device: m.Name, ClockMHz: m.ClockMHz,
+		FormatVersion: profileVersion, Model: p.Name, Device: m.Name, ClockMHz: m.ClockMHz, Validation: p.Device.Validated(),
 		TotalCycles: int64(timed.Total), LatencyMS: float64(timed.Total) / m.ClockMHz / 1e3,
-		Fits: p.CheckFit() == nil, DRAMBytesPerCycle: m.GlobalBandwidth(),
-		Ops: opProfiles(m, p, timed), Units: unitProfiles(m, p, timed), Timeline: timed.Timeline, Graph: p.Model,
+		DRAMBytesPerCycle: m.GlobalBandwidth(), Area: p.Device.Area(),
+		Units: unitProfiles(m, p, timed), Timeline: timed.Timeline, Graph: p.Model,
 	}
-	profile.EnergyMJ = m.StaticWatts * profile.LatencyMS
-	for _, call := range timed.Calls {
-		profile.EnergyMJ += call.Work.Picojoules / 1e9
+	if profile.Memories, err = p.Usage(); err != nil {
+		return nil, err
 	}
+	s := summary{machine: m, program: p, meter: newMeter(m, profile.Area), needs: routineNeeds(m, p)}
+	profile.Ops = s.opProfiles(timed, profile.Area)
+	profile.Energy, profile.EnergyMJ = s.meter.parts(profile.LatencyMS)
+	profile.Footprint, profile.Shortages = s.footprint(), s.shortages(profile)
+	profile.Fits = len(profile.Shortages) == 0
+
+	split := &profile.Time
 	for _, op := range profile.Ops {
 		profile.MACs, profile.DRAMBytes = profile.MACs+op.MACs, profile.DRAMBytes+op.Bytes
+		split.KernelCycles, split.HostCycles = split.KernelCycles+op.KernelCycles, split.HostCycles+op.HostCycles
 	}
-	profile.Memories, err = p.Usage()
-	return profile, err
+	split.LaunchCycles = int64(m.LaunchCycles)
+	split.DMACycles = profile.TotalCycles - split.KernelCycles - split.HostCycles - split.LaunchCycles
+	return profile, nil
+}
+
+// summary is what the parts of a profile are made from.
+type summary struct {
+	machine *machine.Machine
+	program *program.Program
+	meter   *meter
+	needs   []needs // by routine
 }
 
 // opProfiles joins consecutive calls that are charged to one operator.
-func opProfiles(m *machine.Machine, p *program.Program, timed *timing.Result) []OpProfile {
-	ops := []OpProfile{}
-	if m.LaunchCycles > 0 {
-		ops = append(ops, OpProfile{Name: "launch", Type: "Launch", Cycles: int64(m.LaunchCycles), Bound: "latency"})
+func (s *summary) opProfiles(timed *timing.Result, area *devices.Area) []OpProfile {
+	ops, calls := []OpProfile{}, s.program.Calls
+	if s.machine.LaunchCycles > 0 {
+		ops = append(ops, OpProfile{Name: "launch", Type: "Launch", Cycles: int64(s.machine.LaunchCycles), Bound: "latency"})
 	}
-	for first, end := 0, 0; first < len(p.Calls); first = end {
-		for end < len(p.Calls) && p.Calls[end].Sources[0] == p.Calls[first].Sources[0] {
+	for first, end := 0, 0; first < len(calls); first = end {
+		for end < len(calls) && calls[end].Sources[0] == calls[first].Sources[0] {
 			end++
 		}
-		ops = append(ops, opProfile(p, p.Calls[first:end], timed.Calls[first:end]))
+		op := s.opProfile(calls[first:end], timed.Calls[first:end])
+		op.AreaMM2 = s.areaUsed(area, calls[first:end])
+		ops = append(ops, op)
+	}
+	for i := range ops {
+		ops[i].EnergyMJ += s.meter.staticMJ(ops[i].Cycles)
 	}
 	return ops
+}
+
+// split returns how much of a call is arithmetic on the accelerator, and how much is the host's.
+func (s *summary) split(call *timing.CallResult) (kernel, host timing.Cycles) {
+	hostOnly := true
+	for _, u := range s.machine.Units {
+		switch busy := call.Busy[u.ID]; {
+		case u.Host != nil:
+			host = busy
+		case busy > 0:
+			if hostOnly = false; u.Matrix != nil || u.Vector != nil {
+				kernel = max(kernel, busy)
+			}
+		}
+	}
+	if hostOnly && host > 0 {
+		return 0, call.Cycles
+	}
+	return min(kernel, call.Cycles-host), host
 }
 
 func addNew(list []string, item string) []string {
@@ -63,7 +104,7 @@ func addNew(list []string, item string) []string {
 	return append(list, item)
 }
 
-func opProfile(p *program.Program, calls []tile.Call, timed []*timing.CallResult) OpProfile {
+func (s *summary) opProfile(calls []tile.Call, timed []*timing.CallResult) OpProfile {
 	op := OpProfile{Name: calls[0].Sources[0].Name, Type: calls[0].Sources[0].Type}
 	var compute, transfer timing.Cycles
 	var lacking []string
@@ -71,16 +112,18 @@ func opProfile(p *program.Program, calls []tile.Call, timed []*timing.CallResult
 		work := timed[i].Work
 		op.Cycles, op.Bytes = op.Cycles+int64(timed[i].Cycles), op.Bytes+work.GlobalBytes
 		compute, transfer = compute+work.Compute, transfer+work.Transfer
+		kernel, host := s.split(timed[i])
+		op.KernelCycles, op.HostCycles = op.KernelCycles+int64(kernel), op.HostCycles+int64(host)
+		op.EnergyMJ += s.meter.charge(&work)
+		op.BufferBytes = max(op.BufferBytes, s.needs[call.Callee].bufferBytes)
 		for _, macs := range work.MACs {
 			op.MACs += macs
 		}
 		for _, source := range call.Sources[1:] {
 			op.Fused = addNew(op.Fused, source.Name)
 		}
-		for instruction := range p.Routines[call.Callee].Ops() {
-			if instruction.Kind != tile.Copy {
-				op.Units = addNew(op.Units, instruction.Unit)
-			}
+		for _, unit := range s.needs[call.Callee].computing {
+			op.Units = addNew(op.Units, unit)
 		}
 		for _, item := range call.Lacking {
 			lacking = addNew(lacking, item)

@@ -91,6 +91,8 @@ that does not fit is timed as if it did, and is marked.`,
 	modelFlags(flags, &job.Model)
 	flags.StringVar(&job.Board, "board", "", boardUsage)
 	flags.BoolVar(&job.AllBoards, "all-boards", false, "compare every built-in board; a refusal is a row")
+	flags.StringSliceVar(&job.Systolic, "systolic", nil, "resize the board's largest array to `N` by N")
+	flags.StringArrayVar(&job.Set, "set", nil, "change a field of the board, as `PATH=VALUE`; repeat for other fields")
 	flags.BoolVar(&job.Roofline, "roofline", false, "also plot the roofline, in roofline.png; with --all-boards, roofline-BOARD.png")
 	flags.StringVarP(&job.Out, "out", "o", "", "write the roofline to `PLOT` instead: a .png, .svg or .pdf file")
 	flags.BoolVar(&job.JSON, "json", false, "print JSON: a profile, or with --all-boards an array of them")
@@ -103,7 +105,7 @@ that does not fit is timed as if it did, and is marked.`,
 		RunE:    run,
 	}
 	show.Flags().BoolVar(&job.JSON, "json", false, "print it as JSON")
-	cmd.AddCommand(show)
+	cmd.AddCommand(show, diffCommand(console))
 	return finish(cmd)
 }
 
@@ -114,7 +116,8 @@ func devicesCommand(console commands.Console) *cobra.Command {
 		Short: "List the built-in boards, or print one as YAML to edit",
 		Example: `  npusim devices
   npusim devices systolic > my.yaml
-  npusim devices --json`,
+  npusim devices --json
+  npusim devices --schema > device.schema.json`,
 		Args: arguments(0, 1),
 		RunE: func(_ *cobra.Command, args []string) error {
 			if len(args) > 0 {
@@ -124,5 +127,6 @@ func devicesCommand(console commands.Console) *cobra.Command {
 		},
 	}
 	cmd.Flags().BoolVar(&job.JSON, "json", false, "print JSON: a device, or with no NAME an array of them")
+	cmd.Flags().BoolVar(&job.Schema, "schema", false, "print the JSON Schema of device files")
 	return cmd
 }

@@ -5,18 +5,23 @@ import (
 
 	"go.yaml.in/yaml/v3"
 
+	"npulab/internal/deviceschema"
 	"npulab/internal/table"
 	"npulab/npu/devices"
 )
 
 // Devices is "npusim devices".
 type Devices struct {
-	Name string // all the built-in ones if empty
-	JSON bool
+	Name   string // all the built-in ones if empty
+	JSON   bool
+	Schema bool
 }
 
 // Run lists the devices, or prints one.
 func (d *Devices) Run(console Console) error {
+	if d.Schema {
+		return d.printSchema(console)
+	}
 	if d.Name != "" {
 		return d.show(console)
 	}
@@ -38,6 +43,17 @@ func (d *Devices) Run(console Console) error {
 		list.Add(device.Name, fmt.Sprintf("%g MHz", device.ClockMHz), device.Description)
 	}
 	return console.print(table.Text(list) + "\n")
+}
+
+func (d *Devices) printSchema(console Console) error {
+	if d.Name != "" {
+		return Usagef("--schema is the same for all devices; to check %s, leave it out", d.Name)
+	}
+	schema, err := deviceschema.Schema()
+	if err != nil {
+		return err
+	}
+	return console.printJSON(schema)
 }
 
 func (d *Devices) show(console Console) error {

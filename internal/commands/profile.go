@@ -4,17 +4,19 @@ import (
 	"context"
 	"fmt"
 	"path/filepath"
+	"slices"
 	"strings"
 
 	"npulab/npu"
-	"npulab/npu/compiler"
 	"npulab/npu/devices"
 	"npulab/sim"
+	"npulab/sim/sweep"
 )
 
 // Profile is "npusim profile" and "npusim profile show".
 type Profile struct {
 	Model
+	Edits
 	Saved     string // a profile, in place of Spec
 	Board     string
 	AllBoards bool
@@ -38,20 +40,14 @@ func (p *Profile) Run(ctx context.Context, console Console) error {
 			return err
 		}
 	}
-	if p.JSON {
-		fmt.Fprint(console.Err, plots)
-	} else if plots != "" {
-		plots = "\n" + plots
-	}
 	switch {
-	case p.AllBoards && p.JSON:
-		return console.printJSON(rows)
+	case !p.AllBoards:
+		return console.report(rows[0].Profile, plots, p.JSON)
 	case p.JSON:
-		return console.printJSON(rows[0])
-	case p.AllBoards:
-		return console.print(compareBoards(rows) + plots)
+		fmt.Fprint(console.Err, plots)
+		return console.printJSON(rows)
 	}
-	return console.print(rows[0].profile.String() + "\n" + plots)
+	return console.report(&sweep.Comparison{Rows: rows}, plots, false)
 }
 
 func (p *Profile) checkUsage() error {
@@ -65,7 +61,7 @@ func (p *Profile) checkUsage() error {
 		return Usagef("%s is taken for a saved profile; a model is given with --spec", p.Saved)
 	case p.Board != "" && p.AllBoards:
 		return Usagef("give either --board or --all-boards, not both")
-	case !hasBoard && (p.Spec != "" || p.Quant != ""):
+	case !hasBoard && (p.Spec != "" || p.Quant != "" || len(p.Systolic)+len(p.Set) > 0):
 		return Usagef("give --board (built in: %s) or --all-boards", strings.Join(devices.Names(), ", "))
 	case p.Saved != "" && (p.Calib != "" || len(p.Shapes) > 0):
 		return Usagef("--shape and --calib need --spec: a saved profile has fixed shapes and no weights")
@@ -76,39 +72,44 @@ func (p *Profile) checkUsage() error {
 }
 
 // measure returns a row for each board. Only --all-boards gives refusals.
-func (p *Profile) measure(ctx context.Context) ([]boardRow, error) {
-	boards, err := p.boards()
+func (p *Profile) measure(ctx context.Context) ([]sweep.Row, error) {
+	if p.Board == "" && !p.AllBoards {
+		saved, err := sim.LoadProfile(p.Saved)
+		return []sweep.Row{{Profile: saved}}, err
+	}
+	space, err := p.designs()
 	if err != nil {
 		return nil, err
-	}
-	if len(boards) == 0 {
-		saved, err := sim.LoadProfile(p.Saved)
-		return []boardRow{{profile: saved}}, err
 	}
 	g, err := p.graph(ctx)
 	if err != nil {
 		return nil, err
 	}
-	var rows []boardRow
-	for _, board := range boards {
-		profile, err := timeOn(ctx, g, board)
-		if err != nil && (!p.AllBoards || ctx.Err() != nil) {
-			return nil, err
-		}
-		rows = append(rows, boardRow{model: g.Name(), board: board, profile: profile, refusal: err})
+	compared, err := sweep.Compare(g, space, sweep.WithContext(ctx))
+	if err != nil {
+		return nil, err
 	}
-	return rows, nil
+	if p.AllBoards {
+		return compared.Rows, nil
+	}
+	return compared.Rows, compared.Rows[0].Refusal
 }
 
-func (p *Profile) boards() ([]*devices.Device, error) {
-	switch {
-	case p.AllBoards:
-		return builtinDevices()
-	case p.Board == "":
-		return nil, nil
+// designs has one design for each board.
+func (p *Profile) designs() (sweep.Space, error) {
+	space, err := p.space()
+	if err != nil {
+		return space, err
+	}
+	if len(space.Systolic) > 1 || slices.ContainsFunc(space.Set, func(f sweep.Field) bool { return len(f.Values) > 1 }) {
+		return space, Usagef("--systolic and --set each take one value here; for several, use npusim sweep")
+	}
+	if p.AllBoards {
+		return space, nil
 	}
 	board, err := devices.Get(p.Board)
-	return []*devices.Device{board}, err
+	space.Devices = []*devices.Device{board}
+	return space, err
 }
 
 func (p *Profile) graph(ctx context.Context) (*npu.Graph, error) {
@@ -127,12 +128,4 @@ func (p *Profile) graph(ctx context.Context) (*npu.Graph, error) {
 		return nil, fmt.Errorf("%s: %w", p.Saved, err)
 	}
 	return g, nil
-}
-
-func timeOn(ctx context.Context, g *npu.Graph, board *devices.Device) (*sim.Profile, error) {
-	p, err := compiler.Compile(g, board, compiler.WithContext(ctx), compiler.AllowOverflow())
-	if err != nil {
-		return nil, err
-	}
-	return sim.Time(p, sim.WithContext(ctx))
 }

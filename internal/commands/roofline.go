@@ -7,22 +7,23 @@ import (
 	"slices"
 	"strings"
 
+	"npulab/sim/sweep"
 	"npulab/viz"
 )
 
 // saveRooflines writes a plot for each board that took the model, and returns a line about each.
-func (p *Profile) saveRooflines(ctx context.Context, rows []boardRow) (string, error) {
-	rows = slices.DeleteFunc(slices.Clone(rows), func(r boardRow) bool { return r.refusal != nil })
+func (p *Profile) saveRooflines(ctx context.Context, rows []sweep.Row) (string, error) {
+	rows = slices.DeleteFunc(slices.Clone(rows), func(r sweep.Row) bool { return r.Refusal != nil })
 	var plots []file
 	for _, r := range rows {
-		plots = append(plots, file{"the roofline", p.rooflinePath(r.profile.Device)})
+		plots = append(plots, file{"the roofline", p.rooflinePath(r.Profile.Device)})
 	}
 	if err := checkOutputs(plots, append(p.files(p.Board), file{"the profile", p.Saved})...); err != nil {
 		return "", err
 	}
 	var written strings.Builder
 	for i, r := range rows {
-		plot := viz.Roofline(r.profile)
+		plot := viz.Roofline(r.Profile)
 		if err := writing(ctx, func(context.Context) error { return plot.Save(plots[i].path) }); err != nil {
 			return "", err
 		}

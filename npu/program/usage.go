@@ -37,9 +37,12 @@ func (p *Program) Usage() ([]Usage, error) {
 	return usage, nil
 }
 
-// CheckFit reports the first memory that is too small. A program that does not
-// fit can be timed, but not run.
+// CheckFit reports a design that is too large for its chip, or the first memory
+// that is too small. A program that does not fit can be timed, but not run.
 func (p *Program) CheckFit() error {
+	if err := p.Device.Area().CheckFit(); err != nil {
+		return fmt.Errorf("%s does not fit on %s: %w; make the design smaller, or raise chip.limits", p.Name, p.Device.Name, err)
+	}
 	usage, err := p.Usage()
 	for _, u := range usage {
 		if u.PeakBytes > u.CapacityBytes {

@@ -8,13 +8,22 @@ import (
 
 func init() {
 	project["npulab/sim"] = []symbol{
+		{"Change", (*npulab_sim_.Change)(nil)},
+		{"Diff", npulab_sim_.Diff},
+		{"Difference", (*npulab_sim_.Difference)(nil)},
+		{"EnergyPart", (*npulab_sim_.EnergyPart)(nil)},
+		{"Footprint", (*npulab_sim_.Footprint)(nil)},
 		{"LoadProfile", npulab_sim_.LoadProfile},
+		{"OpCost", (*npulab_sim_.OpCost)(nil)},
 		{"OpProfile", (*npulab_sim_.OpProfile)(nil)},
 		{"Option", (*npulab_sim_.Option)(nil)},
 		{"Profile", (*npulab_sim_.Profile)(nil)},
+		{"Ranking", (*npulab_sim_.Ranking)(nil)},
 		{"Result", (*npulab_sim_.Result)(nil)},
 		{"Run", npulab_sim_.Run},
+		{"Shortage", (*npulab_sim_.Shortage)(nil)},
 		{"Time", npulab_sim_.Time},
+		{"TimeSplit", (*npulab_sim_.TimeSplit)(nil)},
 		{"UnitProfile", (*npulab_sim_.UnitProfile)(nil)},
 		{"WithContext", npulab_sim_.WithContext},
 	}

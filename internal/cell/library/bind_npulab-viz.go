@@ -8,6 +8,7 @@ import (
 
 func init() {
 	project["npulab/viz"] = []symbol{
+		{"Pareto", npulab_viz_.Pareto},
 		{"Plot", (*npulab_viz_.Plot)(nil)},
 		{"Roofline", npulab_viz_.Roofline},
 		{"Timeline", npulab_viz_.Timeline},

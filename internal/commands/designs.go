@@ -1,0 +1,54 @@
+package commands
+
+import (
+	"strconv"
+	"strings"
+
+	"npulab/sim/sweep"
+)
+
+// Edits are the flags that change a board.
+type Edits struct {
+	Systolic []string
+	Set      []string // each PATH=V1,V2
+}
+
+// space finds the faults of usage, and returns the designs of the boards.
+func (e *Edits) space(boards ...string) (sweep.Space, error) {
+	space := sweep.Space{Boards: boards}
+	for _, text := range e.Systolic {
+		rows, cols, both := strings.Cut(strings.ToLower(strings.TrimSpace(text)), "x")
+		side, err := strconv.Atoi(rows)
+		if err != nil || side < 1 || both && cols != rows {
+			return space, Usagef("--systolic %q: give the side of a square array, such as 16; for another shape, use --set units.array.matrix.cols=32", text)
+		}
+		space.Systolic = append(space.Systolic, side)
+	}
+	for _, text := range e.Set {
+		path, list, _ := strings.Cut(text, "=")
+		field := sweep.Field{Path: strings.TrimSpace(path), Values: splitValues(list)}
+		for _, part := range append([]string{field.Path}, field.Values...) {
+			if part == "" {
+				return space, Usagef("--set %q: write a field's path and its values, as in --set memories.weights.size=128KiB,256KiB", text)
+			}
+		}
+		space.Set = append(space.Set, field)
+	}
+	return space, nil
+}
+
+// splitValues cuts at the commas that lie outside brackets, since a value may be a YAML list or mapping.
+func splitValues(list string) (values []string) {
+	depth, start := 0, 0
+	for i, c := range list {
+		switch {
+		case c == '[' || c == '{':
+			depth++
+		case c == ']' || c == '}':
+			depth--
+		case c == ',' && depth == 0:
+			values, start = append(values, strings.TrimSpace(list[start:i])), i+1
+		}
+	}
+	return append(values, strings.TrimSpace(list[start:]))
+}

@@ -1,0 +1,107 @@
+package sim
+
+import (
+	"fmt"
+
+	"npulab/internal/readable"
+	"npulab/internal/table"
+	"npulab/npu/devices"
+)
+
+func joules(mj float64) string { return readable.SI(mj/1e3, "J") }
+
+func (p *Profile) summaryTable() table.Table {
+	t := table.Table{Title: fmt.Sprintf("%s on %s (simulated, not measured)", p.Model, p.Device)}
+	t.Add("cycles", fmt.Sprintf("%s at %g MHz", readable.Count(p.TotalCycles), p.ClockMHz))
+	t.Add("latency", readable.Number(p.LatencyMS)+" ms, for one run with its launch")
+	t.Add("MACs", readable.Count(p.MACs)+" multiply-accumulates")
+	if ops := p.Top(0).Ops; len(ops) > 0 {
+		t.Add("bottleneck", fmt.Sprintf("%s, the costliest operator: %s, or %s of the time",
+			readable.Name(ops[0].Name, nameLength), readable.Plural(ops[0].Cycles, "cycle"), p.timeShare(ops[0].Cycles)))
+		peak := ops[0]
+		for _, op := range ops {
+			if op.BytesPerSecond > peak.BytesPerSecond {
+				peak = op
+			}
+		}
+		t.Add("peak bandwidth", fmt.Sprintf("%s in %s (its DRAM traffic over its time), of at most %s", readable.SI(peak.BytesPerSecond, "B/s"),
+			readable.Name(peak.Name, nameLength), readable.SI(p.DRAMBytesPerCycle*p.ClockMHz*1e6, "B/s")))
+	}
+	t.Add("DRAM traffic", devices.Size(p.DRAMBytes).String()+", to and from global memory")
+	t.Add("energy", fmt.Sprintf("%s mJ, static power included; %s W on average", readable.Number(p.EnergyMJ), readable.Number(p.PowerW())))
+	if p.Fits {
+		t.Add("fits", "yes")
+	} else {
+		t.Add("fits", "no; the figures assume that every memory and the chip are large enough")
+	}
+	for _, s := range p.Shortages {
+		t.Add("", s.String())
+	}
+	if p.Validation != "" {
+		t.Add("validation", p.Validation)
+	}
+	return t
+}
+
+func (p *Profile) splitTable() table.Table {
+	t := table.Table{Title: "Kernel and overhead", Columns: []table.Column{table.Left("part"), table.Right("cycles"), table.Right("time"), table.Left("what it is")}}
+	if p.Time == (TimeSplit{}) {
+		return t
+	}
+	add := func(name string, cycles int64, meaning string) {
+		t.Add(name, readable.Count(cycles), p.timeShare(cycles), meaning)
+	}
+	add("kernel", p.Time.KernelCycles, "the busiest matrix or vector unit at work, in each call")
+	add("DMA", p.Time.DMACycles, "the rest of those calls: transfers that are not hidden, and filling the pipeline")
+	add("host", p.Time.HostCycles, "work that the accelerator lacks, with handing it over")
+	add("launch", p.Time.LaunchCycles, "starting the run")
+	return t
+}
+
+func (p *Profile) footprintTable() table.Table {
+	f := p.Footprint
+	t := table.Table{
+		Title:   fmt.Sprintf("Memory by class, against the %v on chip", devices.Size(f.OnChipBytes)),
+		Columns: []table.Column{table.Left("class"), table.Right("size"), table.Right("of the chip's"), table.Left("what it is")},
+		Note:    "All of it could stay on chip.",
+	}
+	if f == (Footprint{}) {
+		return t
+	}
+	if f.RunsOutAt != "" {
+		t.Note = fmt.Sprintf("If all of it had to stay on chip, memory would run out at %s.", readable.Name(f.RunsOutAt, nameLength))
+	}
+	t.Note += " The cycles are for weights streamed from global memory."
+	add := func(name string, bytes int64, meaning string) {
+		t.Add(name, devices.Size(bytes).String(), readable.Percent(float64(bytes), float64(f.OnChipBytes)), meaning)
+	}
+	add("weights", f.WeightBytes, "constants as stored, with scales and biases")
+	add("activations", f.ActivationBytes, "the most that are live at once")
+	add("KV cache", f.KVCacheBytes, "a language model's keys and values")
+	add("scratch", f.ScratchBytes, "the most that one operator's tiles take")
+	return t
+}
+
+func (p *Profile) energyTable() table.Table {
+	t := table.Table{
+		Title: "Energy",
+		Columns: []table.Column{
+			table.Left("part"), table.Right("work"), table.Right("each"), table.Right("dynamic"), table.Right("static"), table.Right("share"),
+		},
+		Note: "dynamic: work times the energy of each. static: idle power times latency. The device's file gives the source of each figure.",
+	}
+	for _, e := range p.Energy {
+		work, each, dynamic, static := "", "", "", ""
+		if e.DynamicMJ > 0 {
+			work, each, dynamic = readable.SI(e.Count, "op"), readable.Number(e.PJEach)+" pJ", joules(e.DynamicMJ)
+			if e.Kind == "memory" {
+				work = readable.SI(e.Count, "B")
+			}
+		}
+		if e.StaticMJ > 0 {
+			static = joules(e.StaticMJ)
+		}
+		t.Add(readable.Name(e.Name, nameLength), work, each, dynamic, static, readable.Percent(e.DynamicMJ+e.StaticMJ, p.EnergyMJ))
+	}
+	return t
+}

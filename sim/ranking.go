@@ -1,0 +1,127 @@
+package sim
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+
+	"npulab/internal/readable"
+	"npulab/internal/table"
+	"npulab/npu/devices"
+)
+
+// Ranking is a profile's operators, the costliest first.
+type Ranking struct {
+	FormatVersion int    `json:"format_version"`
+	Model         string `json:"model"`
+	Device        string `json:"device"`
+	TotalCycles   int64  `json:"total_cycles"`
+	// Operators counts them all, listed or not.
+	Operators int      `json:"operators"`
+	Ops       []OpCost `json:"ops"`
+}
+
+// OpCost is the sum of a profile's Ops of one name, such as the steps of a recurrent layer.
+type OpCost struct {
+	Name   string `json:"name"`
+	Type   string `json:"type"`
+	Cycles int64  `json:"cycles"`
+	// Share is of the run's cycles, from 0 to 1.
+	Share float64 `json:"share"`
+	// Bytes is the traffic to and from global memory, and BytesPerSecond its mean rate.
+	Bytes          int64   `json:"bytes"`
+	BytesPerSecond float64 `json:"bytes_per_second"`
+	// BufferBytes and AreaMM2 are the largest among those Ops.
+	BufferBytes int64   `json:"buffer_bytes"`
+	EnergyMJ    float64 `json:"energy_mj"`
+	AreaMM2     float64 `json:"area_mm2,omitempty"`
+}
+
+// Top returns the n costliest operators, or all of them if n is not positive.
+func (p *Profile) Top(n int) *Ranking {
+	if p == nil {
+		p = &Profile{}
+	}
+	ops := []OpCost{}
+	for _, op := range p.opRows() {
+		c := OpCost{Name: op.Name, Type: op.Type, Cycles: op.Cycles, Bytes: op.Bytes, BufferBytes: op.BufferBytes, EnergyMJ: op.EnergyMJ, AreaMM2: op.AreaMM2}
+		if c.Cycles > 0 && p.TotalCycles > 0 {
+			c.Share = float64(c.Cycles) / float64(p.TotalCycles)
+			c.BytesPerSecond = float64(c.Bytes) / float64(c.Cycles) * p.ClockMHz * 1e6
+		}
+		ops = append(ops, c)
+	}
+	slices.SortStableFunc(ops, func(a, b OpCost) int { return cmp.Compare(b.Cycles, a.Cycles) })
+	r := &Ranking{profileVersion, p.Model, p.Device, p.TotalCycles, len(ops), ops}
+	if n > 0 && n < len(ops) {
+		r.Ops = ops[:n]
+	}
+	return r
+}
+
+// opRow is the sum of the Ops of one name. Its bound is that of the longest.
+type opRow struct {
+	OpProfile
+	index, parts int // of the first, and how many there are
+	longest      int64
+}
+
+// opRows are in the order in which they first run.
+func (p *Profile) opRows() (rows []opRow) {
+	byName := map[string]int{}
+	for index, op := range p.Ops {
+		i, seen := byName[op.Name]
+		if !seen {
+			i, byName[op.Name] = len(rows), len(rows)
+			rows = append(rows, opRow{OpProfile: OpProfile{Name: op.Name, Type: op.Type}, index: index})
+		}
+		r := &rows[i]
+		if r.parts++; op.Cycles >= r.longest {
+			r.longest, r.Bound = op.Cycles, op.Bound
+		}
+		r.Cycles, r.HostCycles, r.MACs, r.Bytes = r.Cycles+op.Cycles, r.HostCycles+op.HostCycles, r.MACs+op.MACs, r.Bytes+op.Bytes
+		r.EnergyMJ, r.HostReason = r.EnergyMJ+op.EnergyMJ, cmp.Or(r.HostReason, op.HostReason)
+		r.BufferBytes, r.AreaMM2 = max(r.BufferBytes, op.BufferBytes), max(r.AreaMM2, op.AreaMM2)
+		for _, unit := range op.Units {
+			r.Units = addNew(r.Units, unit)
+		}
+		for _, name := range op.Fused {
+			r.Fused = addNew(r.Fused, name)
+		}
+	}
+	return rows
+}
+
+// String gives a table.
+func (r *Ranking) String() string { return table.Text(r.tables()...) }
+
+// MIMEBundle gives the table of [Ranking.String] as HTML, for notebooks.
+func (r *Ranking) MIMEBundle() (map[string][]byte, error) { return table.Bundle(r.tables()...), nil }
+
+func (r *Ranking) tables() []table.Table {
+	if r == nil {
+		r = &Ranking{}
+	}
+	t := table.Table{
+		Title: fmt.Sprintf("%s on %s: the %d costliest of %s (simulated, not measured)", r.Model, r.Device, len(r.Ops), readable.Plural(int64(r.Operators), "operator")),
+		Columns: []table.Column{
+			table.Left("operator"), table.Left("type"), table.Right("cycles"), table.Right("share"),
+			table.Right("bandwidth"), table.Right("memory"), table.Right("energy"), table.Right("area"),
+		},
+	}
+	for _, op := range r.Ops {
+		area := "-"
+		if op.AreaMM2 > 0 {
+			area = readable.Number(op.AreaMM2) + " mm²"
+		}
+		t.Add(readable.Name(op.Name, 2*nameLength), readable.Name(op.Type, nameLength), readable.Count(op.Cycles), readable.Percent(float64(op.Cycles), float64(r.TotalCycles)),
+			readable.SI(op.BytesPerSecond, "B/s"), devices.Size(op.BufferBytes).String(), joules(op.EnergyMJ), area)
+	}
+	return []table.Table{t, {Rows: [][]string{
+		{"share", "of the run's " + readable.Plural(r.TotalCycles, "cycle")},
+		{"bandwidth", "its traffic to and from global memory, over its time"},
+		{"memory", "the most on-chip memory that its tiles take at once"},
+		{"energy", "of its work, with the static power while it runs"},
+		{"area", "of the units and memories that it uses, and shares with others"},
+	}}}
+}

@@ -1,0 +1,130 @@
+package sweep
+
+import (
+	"cmp"
+	"encoding/json"
+	"fmt"
+	"slices"
+	"strings"
+
+	"npulab/internal/readable"
+	"npulab/internal/table"
+	"npulab/npu"
+	"npulab/npu/devices"
+	"npulab/sim"
+)
+
+// maxCompared bounds the profiles that are held at once.
+const maxCompared = 256
+
+// Comparison is one model's profiles on several designs.
+type Comparison struct{ Rows []Row }
+
+// Row is a design's profile, or why it has none.
+type Row struct {
+	Design
+	Model   string
+	Device  *devices.Device
+	Profile *sim.Profile
+	Refusal error
+}
+
+// Compare profiles g on each design of the space; with an empty one, on every built-in board.
+func Compare(g *npu.Graph, space Space, opts ...Option) (*Comparison, error) {
+	j, err := newJob(g, space, opts)
+	if err != nil {
+		return nil, err
+	}
+	if j.size > maxCompared {
+		return nil, fmt.Errorf("a comparison holds at most %d designs, not %d; use sweep.Run", maxCompared, j.size)
+	}
+	rows := make([]Row, j.size)
+	profile := func(i int) error {
+		c, row := j.at(i+1), &rows[i]
+		row.Design, row.Model = c.Design, g.Name()
+		row.Device, row.Profile, row.Refusal = j.time(c)
+		return j.ctx.Err()
+	}
+	if j.size == 1 {
+		err = profile(0) // so that the compiler's own progress shows
+	} else {
+		err = j.each(j.size, 0, profile)
+	}
+	if err != nil {
+		return nil, err
+	}
+	return &Comparison{rows}, nil
+}
+
+// MarshalJSON gives the profile. A refusal gets a profile's keys, with null figures, since a 0 would win any comparison.
+func (r Row) MarshalJSON() ([]byte, error) {
+	if r.Refusal == nil {
+		return json.Marshal(r.Profile)
+	}
+	return json.Marshal(map[string]any{
+		"format_version": formatVersion, "model": r.Model, "device": r.Board, "clock_mhz": cmp.Or(r.Device, &devices.Device{}).ClockMHz,
+		"total_cycles": nil, "latency_ms": nil, "macs": nil, "dram_bytes": nil, "energy_mj": nil,
+		"ops": []any{}, "units": []any{}, "memories": []any{}, "fits": false, "error": r.Refusal.Error(),
+	})
+}
+
+// String gives a table with a row for each design.
+func (c *Comparison) String() string { return table.Text(c.tables()...) }
+
+// MIMEBundle gives the table of [Comparison.String] as HTML, for notebooks.
+func (c *Comparison) MIMEBundle() (map[string][]byte, error) { return table.Bundle(c.tables()...), nil }
+
+func (c *Comparison) tables() []table.Table {
+	if c == nil || len(c.Rows) == 0 {
+		return []table.Table{{Title: "no designs; sweep.Compare makes a comparison"}}
+	}
+	t := table.Table{Title: c.Rows[0].Model + " (simulated, not measured)", Columns: []table.Column{
+		table.Left("board"), table.Right("cycles"), table.Right("latency"), table.Right("energy"), table.Right("DRAM"),
+		table.Right("DSP"), table.Right("BRAM"), table.Right("LUT"), table.Left("all on chip"), table.Left("fits"),
+	}}
+	for _, r := range c.Rows {
+		p := r.Profile
+		if p == nil {
+			t.Add(r.Design.String(), "-", "-", "-", "-", "-", "-", "-", "-", fmt.Sprint("refused: ", r.Refusal))
+			continue
+		}
+		area, onChip, fits := cmp.Or(p.Area, &devices.Area{}), "yes", "yes"
+		if at := p.Footprint.RunsOutAt; at != "" {
+			onChip = "runs out at " + readable.Name(at, 32)
+		}
+		if !p.Fits {
+			fits = "no: " + whyNot(p)
+		}
+		t.Add(r.Design.String(), readable.Count(p.TotalCycles), readable.Number(p.LatencyMS)+" ms", readable.Number(p.EnergyMJ)+" mJ", devices.Size(p.DRAMBytes).String(),
+			share(area.Used.DSP, area.Limits.DSP), share(area.Used.BRAM, area.Limits.BRAM), share(area.Used.LUT, area.Limits.LUT), onChip, fits)
+	}
+	return []table.Table{t, {Rows: [][]string{
+		{"DSP, BRAM, LUT", "what the design takes of an FPGA's, as estimated"},
+		{"all on chip", "whether weights, activations, KV cache and scratch could all stay in on-chip memory (BRAM and URAM)"},
+		{"fits", "whether the design fits the chip, and the model its memories with weights streamed from DRAM"},
+		{"smallest FPGA", c.smallest()},
+	}}}
+}
+
+func share(used, limit float64) string {
+	if limit == 0 {
+		return "-"
+	}
+	return readable.Percent(used, limit)
+}
+
+// smallest names the first FPGA that will do, in order of their LUTs.
+func (c *Comparison) smallest() string {
+	rows := slices.DeleteFunc(slices.Clone(c.Rows), func(r Row) bool {
+		return r.Profile == nil || !r.Profile.Fits || r.Profile.Area == nil || r.Profile.Area.Limits.LUT == 0
+	})
+	if len(rows) == 0 {
+		return "none fits"
+	}
+	slices.SortStableFunc(rows, func(a, b Row) int { return cmp.Compare(a.Profile.Area.Limits.LUT, b.Profile.Area.Limits.LUT) })
+	verdicts := []string{rows[0].Design.String() + " fits", "none holds all on chip"}
+	if i := slices.IndexFunc(rows, func(r Row) bool { return r.Profile.Footprint.RunsOutAt == "" }); i >= 0 {
+		verdicts[1] = rows[i].Design.String() + " holds all on chip"
+	}
+	return strings.Join(verdicts, "; ")
+}

@@ -1,0 +1,77 @@
+package sweep
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"strconv"
+	"strings"
+
+	"npulab/internal/textfile"
+)
+
+// Merge joins the shards that [KeepIn] recorded, in one folder or in several,
+// into the results of the whole sweep. It fails if a point is missing.
+func Merge(dirs ...string) (*Results, error) {
+	if len(dirs) == 0 {
+		return nil, errors.New("give the folders of the shards to merge")
+	}
+	var whole *manifest
+	points := map[int]Point{}
+	for _, dir := range dirs {
+		m, err := readManifest(dir)
+		if err != nil {
+			return nil, err
+		}
+		if whole == nil {
+			whole = m
+		}
+		if m.ID != whole.ID {
+			return nil, fmt.Errorf("%s and %s are of different sweeps; all shards need the same model, boards, values and version of npulab", dirs[0], dir)
+		}
+		if err := whole.readLogs(dir, points); err != nil {
+			return nil, err
+		}
+	}
+	r := whole.Results
+	r.Points = make([]Point, 0, len(points))
+	var missing []string
+	for index := 1; index <= r.Total && len(missing) < shownFailures; index++ {
+		if p, ok := points[index]; ok {
+			r.Points = append(r.Points, p)
+		} else {
+			missing = append(missing, strconv.Itoa(index))
+		}
+	}
+	if missing != nil {
+		return nil, fmt.Errorf("the sweep lacks %d of its %d points, starting with %s; shard I of N has points I, I+N and so on: run it again, or add its folder",
+			r.Total-len(points), r.Total, strings.Join(missing, ", "))
+	}
+	markFront(r.Points)
+	return &r, nil
+}
+
+func readManifest(dir string) (*manifest, error) {
+	path := filepath.Join(dir, manifestName)
+	if info, err := os.Stat(dir); err == nil && !info.IsDir() {
+		return nil, fmt.Errorf("%s is a file; give the folder that the shard wrote", dir)
+	}
+	if _, err := os.Stat(path); errors.Is(err, fs.ErrNotExist) {
+		return nil, fmt.Errorf("%s is not a sweep's folder: it has no %s", dir, manifestName)
+	}
+	text, err := textfile.Read(path)
+	if err != nil {
+		return nil, err
+	}
+	var m manifest
+	switch err := json.Unmarshal([]byte(text), &m); {
+	case m.FormatVersion > formatVersion:
+		return nil, fmt.Errorf("%s has format version %d, and this npulab reads up to %d; upgrade npulab", path, m.FormatVersion, formatVersion)
+	case err != nil || m.FormatVersion < 1 || m.ID == "" || m.Total < 1 || m.Total > maxPoints:
+		return nil, fmt.Errorf("%s is damaged; run the shard again, which keeps its points", path)
+	}
+	return &m, nil
+}

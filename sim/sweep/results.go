@@ -1,0 +1,223 @@
+package sweep
+
+import (
+	"cmp"
+	"encoding/csv"
+	"fmt"
+	"io"
+	"slices"
+	"strconv"
+	"strings"
+
+	"npulab/internal/atomicfile"
+	"npulab/internal/readable"
+	"npulab/internal/table"
+	"npulab/npu/devices"
+)
+
+// formatVersion is that of the results' JSON, and of the folder that [KeepIn] fills.
+const formatVersion = 1
+
+// Results are the points of a sweep, or of one shard of it. No figure in them is measured on a board.
+type Results struct {
+	FormatVersion int    `json:"format_version"`
+	Model         string `json:"model"`
+	// Total counts the points of all shards.
+	Total int `json:"total"`
+	// Fields are the paths that each point's Values belong to.
+	Fields []string `json:"fields"`
+	// AccuracyIs says what a point's Accuracy means. It is empty if no data were given.
+	AccuracyIs string  `json:"accuracy_is,omitempty"`
+	Points     []Point `json:"points"`
+}
+
+// Point is a design and what it achieves.
+type Point struct {
+	Design
+	Fits bool `json:"fits"`
+	// Pareto says that the design fits, and that no other that fits is as good in
+	// latency, area and power and better in one. An unknown area counts as the largest.
+	Pareto bool `json:"pareto"`
+	// Reason says why the design does not fit, or refused the model.
+	Reason string `json:"reason,omitempty"`
+	// Cost is nil after a refusal. A design that does not fit is timed as if it did.
+	*Cost
+	// AreaMM2 and Resources are nil if the device does not say.
+	AreaMM2   *float64           `json:"area_mm2"`
+	Resources *devices.Resources `json:"resources,omitempty"`
+	// Accuracy is that of the scheme on cpu_ref, without a board's own casts.
+	Accuracy *float64 `json:"accuracy,omitempty"`
+}
+
+// Cost is the totals of a point's profile.
+type Cost struct {
+	TotalCycles int64   `json:"total_cycles"`
+	LatencyMS   float64 `json:"latency_ms"`
+	EnergyMJ    float64 `json:"energy_mj"`
+	PowerW      float64 `json:"power_w"`
+	DRAMBytes   int64   `json:"dram_bytes"`
+}
+
+// Front returns the points of the Pareto front, the fastest first.
+func (r *Results) Front() (front []Point) {
+	if r == nil {
+		return nil
+	}
+	for _, p := range r.Points {
+		if p.Pareto && p.Cost != nil {
+			front = append(front, p)
+		}
+	}
+	slices.SortStableFunc(front, func(a, b Point) int { return cmp.Compare(a.LatencyMS, b.LatencyMS) })
+	return front
+}
+
+// SaveCSV writes a row for each point. The file appears whole or not at all.
+func (r *Results) SaveCSV(path string) error {
+	if r == nil {
+		return fmt.Errorf("cannot write %s: the results are nil", path)
+	}
+	return atomicfile.Write(path, func(w io.Writer) error {
+		out := csv.NewWriter(w)
+		// The writer keeps its first error, for Error.
+		_ = out.Write(r.header())
+		for i := range r.Points {
+			_ = out.Write(r.row(&r.Points[i]))
+		}
+		out.Flush()
+		return out.Error()
+	})
+}
+
+// countedResources are all but the last, mm2, which area_mm2 includes.
+var countedResources = devices.ResourceNames()[:len(devices.ResourceNames())-1]
+
+func (r *Results) header() []string {
+	header := []string{"point", "board", "systolic", "quant"}
+	for _, path := range r.Fields {
+		header = append(header, asText(path))
+	}
+	header = append(header, "fits", "pareto", "latency_ms", "area_mm2", "power_w")
+	if r.AccuracyIs != "" {
+		header = append(header, "accuracy")
+	}
+	return slices.Concat(header, []string{"total_cycles", "energy_mj", "dram_bytes"}, countedResources, []string{"reason"})
+}
+
+// row leaves what is unknown empty, since a 0 would win any comparison.
+func (r *Results) row(p *Point) []string {
+	number := func(v *float64) string {
+		if v == nil {
+			return ""
+		}
+		return strconv.FormatFloat(*v, 'f', -1, 64)
+	}
+	var side, latency, power, cycles, energy, traffic string
+	if p.Systolic > 0 {
+		side = strconv.Itoa(p.Systolic)
+	}
+	if c := p.Cost; c != nil {
+		latency, power, energy = number(&c.LatencyMS), number(&c.PowerW), number(&c.EnergyMJ)
+		cycles, traffic = strconv.FormatInt(c.TotalCycles, 10), strconv.FormatInt(c.DRAMBytes, 10)
+	}
+	row := []string{strconv.Itoa(p.Index), asText(p.Board), side, asText(p.Quant)}
+	for _, value := range p.Values {
+		row = append(row, asText(value))
+	}
+	row = append(row, strconv.FormatBool(p.Fits), strconv.FormatBool(p.Pareto), latency, number(p.AreaMM2), power)
+	if r.AccuracyIs != "" {
+		row = append(row, number(p.Accuracy))
+	}
+	resources := make([]string, len(countedResources))
+	for i := 0; i < len(resources) && p.Resources != nil; i++ {
+		resources[i] = number(&p.Resources.Amounts()[i])
+	}
+	return slices.Concat(row, []string{cycles, energy, traffic}, resources, []string{asText(p.Reason)})
+}
+
+// asText keeps a spreadsheet from taking a user's text for a formula.
+func asText(cell string) string {
+	if cell = readable.Line(cell); strings.IndexAny(strings.TrimSpace(cell), "=+-@") == 0 {
+		return "'" + cell
+	}
+	return cell
+}
+
+// What the display holds at most.
+const (
+	shownPoints   = 20
+	shownFailures = 5
+)
+
+// String gives tables of the front, and of the first points that are infeasible.
+func (r *Results) String() string { return table.Text(r.tables()...) }
+
+// MIMEBundle gives the tables of [Results.String] as HTML, for notebooks.
+func (r *Results) MIMEBundle() (map[string][]byte, error) { return table.Bundle(r.tables()...), nil }
+
+func (r *Results) tables() []table.Table {
+	r = cmp.Or(r, &Results{})
+	failures := table.Table{Columns: []table.Column{table.Right("point"), table.Left("design"), table.Left("why")}}
+	infeasible := 0
+	for _, p := range r.Points {
+		if !p.Fits {
+			if infeasible++; infeasible <= shownFailures {
+				failures.Add(strconv.Itoa(p.Index), p.Design.String(), p.Reason)
+			}
+		}
+	}
+	if infeasible == 0 {
+		return []table.Table{r.frontTable()}
+	}
+	failures.Title = "Infeasible: " + readable.Plural(int64(infeasible), "point")
+	if infeasible > shownFailures {
+		failures.Note = "The CSV and the results' Points have the others."
+	}
+	return []table.Table{r.frontTable(), failures}
+}
+
+func (r *Results) frontTable() table.Table {
+	front, points := r.Front(), readable.Plural(int64(len(r.Points)), "point")
+	if len(r.Points) < r.Total {
+		points = fmt.Sprintf("this shard's %s, of %s", points, readable.Count(int64(r.Total)))
+	}
+	if len(front) == 0 {
+		return table.Table{Title: fmt.Sprintf("%s: no design fits among %s", r.Model, points)}
+	}
+	t := table.Table{
+		Title:   fmt.Sprintf("%s: a Pareto front of %d among %s (simulated, not measured)", r.Model, len(front), points),
+		Columns: []table.Column{table.Right("point"), table.Left("board"), table.Right("array"), table.Left("quant")},
+		Note:    "No other design is as good in all of latency, estimated area and mean power.",
+	}
+	for _, heading := range slices.Concat(r.Fields, []string{"latency", "area", "power", "energy"}) {
+		t.Columns = append(t.Columns, table.Right(heading))
+	}
+	if r.AccuracyIs != "" {
+		t.Columns, t.Note = append(t.Columns, table.Right("accuracy")), t.Note+" accuracy: "+r.AccuracyIs+"."
+	}
+	shown := min(len(front), shownPoints)
+	if shown < len(front) {
+		t.Note += fmt.Sprintf(" These %d are spread evenly along the front.", shown)
+	}
+	for i := range shown {
+		p, array := front[i*(len(front)-1)/max(shown-1, 1)], "as is"
+		if p.Systolic > 0 {
+			array = fmt.Sprintf("%d×%[1]d", p.Systolic)
+		}
+		cells := slices.Concat([]string{strconv.Itoa(p.Index), p.Board, array, p.Quant}, p.Values, []string{
+			readable.Number(p.LatencyMS) + " ms", areaText(p.AreaMM2), readable.Number(p.PowerW) + " W", readable.Number(p.EnergyMJ) + " mJ",
+		})
+		if p.Accuracy != nil {
+			cells = append(cells, readable.Percent(*p.Accuracy, 1))
+		}
+		t.Add(cells...)
+	}
+	return t
+}
+
+func areaText(mm2 *float64) string {
+	if mm2 == nil {
+		return "unknown"
+	}
+	return readable.Number(*mm2) + " mm²"
+}

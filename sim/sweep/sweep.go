@@ -1,0 +1,217 @@
+// Package sweep times one model on many designs: boards, array sizes,
+// quantization schemes and any field of a device. [Run] finds the Pareto front of
+// latency, area and power; [Compare] keeps the whole profile of each of a few designs.
+package sweep
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"math"
+	"slices"
+	"strconv"
+	"strings"
+	"sync"
+	"sync/atomic"
+
+	"npulab/internal/progress"
+	"npulab/internal/simd"
+	"npulab/npu"
+	"npulab/npu/compiler"
+	"npulab/npu/devices"
+	"npulab/npu/quant"
+	"npulab/sim"
+)
+
+// Option changes how [Run] and [Compare] work.
+type Option func(*settings)
+
+type settings struct {
+	ctx           context.Context
+	shard, shards int
+	dir           string
+	quantOptions  []quant.Option
+	data          npu.Feed
+}
+
+// WithContext stops the work when ctx ends.
+func WithContext(ctx context.Context) Option { return func(s *settings) { s.ctx = ctx } }
+
+// Shard makes [Run] time only every nth point, starting at the ith. Both count from 1.
+func Shard(i, n int) Option { return func(s *settings) { s.shard, s.shards = i, n } }
+
+// KeepIn makes [Run] record each point in a folder as it ends, and skip those
+// that the same sweep has recorded there before. [Merge] reads such folders.
+func KeepIn(dir string) Option { return func(s *settings) { s.dir = dir } }
+
+// QuantizeWith gives the options for each scheme that quantizes.
+func QuantizeWith(opts ...quant.Option) Option {
+	return func(s *settings) { s.quantOptions = append(s.quantOptions, opts...) }
+}
+
+// Accuracy makes [Run] score each scheme on data, as [quant.Accuracy] does.
+func Accuracy(data npu.Feed) Option { return func(s *settings) { s.data = data } }
+
+// job is what all points share.
+type job struct {
+	settings
+	*grid
+	graphs []*npu.Graph // by scheme
+}
+
+func newJob(g *npu.Graph, space Space, opts []Option) (_ *job, err error) {
+	j := &job{settings: settings{ctx: context.Background(), shard: 1, shards: 1}}
+	for _, opt := range opts {
+		if opt != nil {
+			opt(&j.settings)
+		}
+	}
+	if j.shard < 1 || j.shard > j.shards {
+		return nil, fmt.Errorf("there is no shard %d of %d; shards count from 1", j.shard, j.shards)
+	}
+	if err := g.Err(); err != nil {
+		return nil, err
+	}
+	if j.grid, err = newGrid(space); err != nil {
+		return nil, err
+	}
+	for _, scheme := range j.schemes {
+		quantized := g
+		if scheme != quant.None {
+			if quantized, err = quant.Quantize(g, scheme, append(slices.Clone(j.quantOptions), quant.WithContext(j.ctx))...); err != nil {
+				return nil, fmt.Errorf("quantizing as %v: %w", scheme, err)
+			}
+		}
+		j.graphs = append(j.graphs, quantized)
+	}
+	return j, nil
+}
+
+// time returns a design's device, and its profile or why it has none.
+func (j *job) time(c choice) (*devices.Device, *sim.Profile, error) {
+	d, err := j.device(c)
+	if err != nil {
+		return d, nil, err
+	}
+	p, err := compiler.Compile(j.graphs[c.scheme], d, compiler.WithContext(j.ctx), compiler.AllowOverflow())
+	if err != nil {
+		return d, nil, err
+	}
+	profile, err := sim.Time(p, sim.WithContext(j.ctx))
+	return d, profile, err
+}
+
+// each calls visit for 0 up to n on all cores, until one fails. Items differ in cost, so they are handed out one by one.
+func (j *job) each(n, alreadyDone int, visit func(i int) error) error {
+	task := progress.Start(j.ctx, "sweep", alreadyDone+n)
+	defer task.Done()
+	task.Add(alreadyDone)
+	var next atomic.Int64
+	var failure error
+	var once sync.Once
+	simd.For(min(n, simd.Workers()), math.MaxInt32, func(_, _, _ int) {
+		for i := int(next.Add(1)) - 1; i < n && j.ctx.Err() == nil; i = int(next.Add(1)) - 1 {
+			if err := visit(i); err != nil {
+				once.Do(func() { failure = err })
+				next.Store(int64(n))
+			}
+			task.Add(1)
+		}
+	})
+	if failure != nil {
+		return failure
+	}
+	return j.ctx.Err()
+}
+
+// Run times g on every design of the space, on all cores. A design that does not
+// fit, or that refuses the model, is a point with the reason. The results do not
+// depend on the number of cores, on shards or on interruptions.
+func Run(g *npu.Graph, space Space, opts ...Option) (*Results, error) {
+	j, err := newJob(g, space, opts)
+	if err != nil {
+		return nil, err
+	}
+	r := &Results{FormatVersion: formatVersion, Model: g.Name(), Total: j.size, Fields: []string{}, Points: []Point{}}
+	for _, f := range j.fields {
+		r.Fields = append(r.Fields, f.Path)
+	}
+	scores, err := j.score(g, r)
+	if err != nil {
+		return nil, err
+	}
+	log, err := j.openJournal(r, scores)
+	if err != nil {
+		return nil, err
+	}
+	var missing []int
+	for index := j.shard; index <= j.size; index += min(j.shards, j.size) {
+		point, done := log.points[index]
+		if !done {
+			point.Index, missing = index, append(missing, len(r.Points))
+		}
+		r.Points = append(r.Points, point)
+	}
+	err = j.each(len(missing), len(r.Points)-len(missing), func(i int) error {
+		point := &r.Points[missing[i]]
+		c := j.at(point.Index)
+		*point = Point{Design: c.Design, Accuracy: scores[c.scheme]}
+		point.fill(j.time(c))
+		if err := j.ctx.Err(); err != nil {
+			return err // an interruption is no refusal
+		}
+		return log.add(point)
+	})
+	if err := errors.Join(err, log.close()); err != nil {
+		return nil, err
+	}
+	markFront(r.Points)
+	return r, nil
+}
+
+// score returns each scheme's accuracy, or nil where no data were given, and notes in r what it means.
+func (j *job) score(g *npu.Graph, r *Results) ([]*float64, error) {
+	scores := make([]*float64, len(j.graphs))
+	for i := 0; i < len(scores) && j.data != nil; i++ {
+		score, err := quant.Accuracy(j.graphs[i], g, j.data, quant.WithContext(j.ctx))
+		if err != nil {
+			return nil, fmt.Errorf("scoring %v: %w", j.schemes[i], err)
+		}
+		scores[i], r.AccuracyIs = new(score.Value()), "the share of samples on which the top class is the float model's"
+		if score.Labelled {
+			r.AccuracyIs = "the share of samples on which the top class is the label"
+		}
+	}
+	return scores, nil
+}
+
+func (p *Point) fill(d *devices.Device, profile *sim.Profile, refusal error) {
+	if refusal != nil {
+		p.Reason = refusal.Error()
+		p.setArea(d.Area())
+		return
+	}
+	p.setArea(profile.Area)
+	p.Fits, p.Reason = profile.Fits, whyNot(profile)
+	p.Cost = &Cost{profile.TotalCycles, profile.LatencyMS, tidy(profile.EnergyMJ), tidy(profile.PowerW()), profile.DRAMBytes}
+}
+
+func (p *Point) setArea(a *devices.Area) {
+	if a != nil {
+		p.AreaMM2, p.Resources = new(tidy(a.MM2)), new(a.Used)
+	}
+}
+
+// tidy drops the noise of summing, which would put one of two equal designs ahead.
+func tidy(v float64) float64 {
+	rounded, _ := strconv.ParseFloat(strconv.FormatFloat(v, 'g', 12, 64), 64)
+	return rounded
+}
+
+func whyNot(p *sim.Profile) string {
+	var reasons []string
+	for _, s := range p.Shortages {
+		reasons = append(reasons, s.String())
+	}
+	return strings.Join(reasons, "; ")
+}

@@ -1,0 +1,40 @@
+package viz
+
+import (
+	"strings"
+	"testing"
+
+	"npulab/sim/sweep"
+)
+
+func TestPareto(t *testing.T) {
+	point := func(index int, board string, latency, area float64, pareto bool) sweep.Point {
+		return sweep.Point{
+			Design: sweep.Design{Index: index, Board: board, Quant: "none"}, Fits: true, Pareto: pareto,
+			Cost: &sweep.Cost{LatencyMS: latency, PowerW: 2}, AreaMM2: &area,
+		}
+	}
+	unknown := point(4, "closed", 10, 0, false)
+	unknown.AreaMM2 = nil
+	r := &sweep.Results{Model: "<net>", Total: 5, Points: []sweep.Point{point(1, "a", 1, 100, true), point(2, "a", 100, 1, true), point(3, "b", 10, 10, true), unknown, {}}}
+	p := newPareto(r)
+	marks := p.panels[0].marks
+	if len(marks) != 3 || len(p.panels[1].marks) != 4 || distance(marks[0].at.Add(marks[1].at).Scale(0.5), marks[2].at) > 2*pixel ||
+		marks[0].at.X >= marks[1].at.X || marks[0].at.Y <= marks[1].at.Y || marks[0].color == marks[2].color {
+		t.Errorf("the marks are %v", marks)
+	}
+	svg, err := encodeSVG(Pareto(r))
+	for _, want := range []string{"&lt;net&gt;", "#3", "1 refused the model", "the area of 1 is unknown"} {
+		if err != nil || !strings.Contains(string(svg), want) {
+			t.Errorf("%q is missing (%v)", want, err)
+		}
+	}
+	for _, points := range [][]sweep.Point{nil, {{}}, {unknown}} {
+		if _, err := Pareto(&sweep.Results{Points: points}).MIMEBundle(); err != nil {
+			t.Error(err)
+		}
+	}
+	if _, err := Pareto(nil).MIMEBundle(); err == nil {
+		t.Error("nil results were drawn")
+	}
+}
