@@ -1,6 +1,7 @@
 package commands
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -8,8 +9,6 @@ import (
 
 	"npulab/internal/readable"
 	"npulab/internal/spell"
-	"npulab/npu"
-	"npulab/npu/compiler"
 	"npulab/npu/devices"
 	"npulab/npu/program"
 )
@@ -17,8 +16,10 @@ import (
 // Compile is "npusim compile".
 type Compile struct {
 	Model
+	Steering
 	Board   string
 	Backend string
+	Emit    string // a level, whose text takes the artifact's place
 	Out     string
 }
 
@@ -28,11 +29,17 @@ func (c *Compile) Run(ctx context.Context, console Console) error {
 	if err != nil {
 		return err
 	}
-	if c.Board == "" && backend != program.CPURef {
+	if c.Board == "" && backend != program.CPURef && c.Emit == "" {
 		return Usagef("--board is missing (built in: %s); only --backend cpu_ref needs none", strings.Join(devices.Names(), ", "))
 	}
-	if err := c.parse(); err != nil {
+	if err := cmp.Or(c.parse(), c.checkPasses()); err != nil {
 		return err
+	}
+	if c.Emit != "" {
+		return c.emit(ctx, console)
+	}
+	if backend == program.CPURef && c.isLowered() {
+		return fmt.Errorf("%s: %w", c.Spec, program.ErrNoGraph)
 	}
 	if err := checkOutputs([]file{{"--out", c.Out}}, c.files(c.Board)...); err != nil {
 		return err
@@ -49,19 +56,11 @@ func (c *Compile) Run(ctx context.Context, console Console) error {
 	if p := artifact.Program; p != nil {
 		target = p.Device.Name + " on " + target
 	}
-	var b strings.Builder
-	fmt.Fprintf(&b, "wrote %s: %s, quant %v, for %s\n", c.Out, readable.Line(artifact.Graph.Name()), c.scheme, readable.Line(target))
-	for _, in := range artifact.Graph.Inputs() {
-		b.WriteString(portLine("input", in.Name(), in))
+	d, scheme := portsOf(artifact), fmt.Sprintf(", quant %v", c.scheme)
+	if artifact.Graph == nil {
+		scheme = ""
 	}
-	for _, out := range artifact.Graph.Outputs() {
-		b.WriteString(portLine("output", out.Name, out.Value))
-	}
-	return console.print(b.String())
-}
-
-func portLine(kind, name string, v *npu.Value) string {
-	return fmt.Sprintf("  %-6s %s: %v%v\n", kind, readable.Line(name), v.DType(), v.Shape())
+	return console.print(fmt.Sprintf("wrote %s: %s%s, for %s\n", c.Out, d.model, scheme, readable.Line(target)) + d.inputs + d.outputs)
 }
 
 func (c *Compile) build(ctx context.Context, backend program.Backend) (*program.Artifact, error) {
@@ -73,11 +72,7 @@ func (c *Compile) build(ctx context.Context, backend program.Backend) (*program.
 	if err != nil {
 		return nil, err
 	}
-	g, err := c.load(ctx)
-	if err != nil {
-		return nil, err
-	}
-	p, err := compiler.Compile(g, device, compiler.WithContext(ctx))
+	p, err := c.compileOn(ctx, device, c.compilerOptions(ctx))
 	if err != nil {
 		return nil, err
 	}

@@ -45,11 +45,14 @@ func (r *Run) Run(ctx context.Context, console Console) (err error) {
 	if artifact.Program == nil && (backend == program.NPUSim || r.Profile != "") {
 		return fmt.Errorf("%s was compiled for cpu_ref with no board, and npu_sim and --profile need one; compile it again with --board", r.Artifact)
 	}
+	if artifact.Graph == nil && backend == program.CPURef {
+		return fmt.Errorf("%s: %w", r.Artifact, program.ErrNoGraph)
+	}
 	feed, err := models.ReadArrays(r.Input)
 	if err != nil {
 		return err
 	}
-	if feed, err = artifact.Graph.Bind(feed); err != nil {
+	if feed, err = artifact.Bind(feed); err != nil {
 		return fmt.Errorf("%s: %w", r.Input, err)
 	}
 	result, err := r.evaluate(ctx, artifact, backend, feed)
@@ -59,7 +62,7 @@ func (r *Run) Run(ctx context.Context, console Console) (err error) {
 	if err := writing(ctx, func(context.Context) error { return r.write(result) }); err != nil {
 		return err
 	}
-	return console.print(r.summary(artifact.Graph, backend, result))
+	return console.print(r.summary(portsOf(artifact), backend, result))
 }
 
 func (r *Run) evaluate(ctx context.Context, a *program.Artifact, backend program.Backend, feed npu.Feed) (*sim.Result, error) {
@@ -87,12 +90,10 @@ func (r *Run) write(result *sim.Result) error {
 	return writeBoth(r.Profile, profile, r.Out, writeOutputs)
 }
 
-func (r *Run) summary(g *npu.Graph, backend program.Backend, result *sim.Result) string {
+func (r *Run) summary(d ports, backend program.Backend, result *sim.Result) string {
 	var b strings.Builder
-	fmt.Fprintf(&b, "wrote %s: %s on %s\n", r.Out, readable.Line(g.Name()), backend)
-	for _, out := range g.Outputs() {
-		b.WriteString(portLine("output", out.Name, out.Value))
-	}
+	fmt.Fprintf(&b, "wrote %s: %s on %s\n", r.Out, d.model, backend)
+	b.WriteString(d.outputs)
 	if p := result.Profile; p != nil {
 		fmt.Fprintf(&b, "simulated on %s: %s, %s ms, %s mJ\n",
 			readable.Line(p.Device), readable.Plural(p.TotalCycles, "cycle"), readable.Number(p.LatencyMS), readable.Number(p.EnergyMJ))

@@ -6,7 +6,6 @@ import (
 	"errors"
 	"maps"
 	"slices"
-	"strconv"
 	"strings"
 
 	"npulab/internal/lex"
@@ -140,7 +139,7 @@ func (r reader) apply(l *lex.Line, name string, op *npu.Op) *npu.Value {
 		} else if attrs[key] != nil {
 			l.Failf("%s is given twice", key)
 		} else {
-			attrs[key] = attribute(l)
+			attrs[key] = attribute(l, op, key)
 		}
 	})
 	add := func() *npu.Value { return r.graph.ApplyNamed(name, op.Name, attrs, in...) }
@@ -148,19 +147,4 @@ func (r reader) apply(l *lex.Line, name string, op *npu.Op) *npu.Value {
 		return r.graph.Within(Source(l), add)
 	}
 	return add()
-}
-
-func attribute(l *lex.Line) any {
-	switch {
-	case l.At("["):
-		return l.Ints()
-	case !l.AtNumber():
-		return DType(l)
-	}
-	ahead := *l
-	if n, err := strconv.Atoi(ahead.Numeral()); err == nil {
-		*l = ahead
-		return n
-	}
-	return l.Float()
 }

@@ -50,7 +50,11 @@ func (l *Line) Where() string { return l.file + ":" + strconv.Itoa(l.number) }
 
 // Failf ends the parse.
 func (l *Line) Failf(format string, args ...any) {
-	panic(fault{fmt.Errorf("%s: %w", l.Where(), fmt.Errorf(format, args...))})
+	err := fmt.Errorf(format, args...)
+	if l.number > 0 {
+		err = fmt.Errorf("%s: %w", l.Where(), err)
+	}
+	panic(fault{err})
 }
 
 // Check ends the parse if err is not nil.

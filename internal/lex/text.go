@@ -62,15 +62,7 @@ func Parse(file, source string, read func(*Text)) (err error) {
 	if len(t.lines) == 0 {
 		return fmt.Errorf("%s: the text is empty", file)
 	}
-	defer func() {
-		if r := recover(); r != nil {
-			f, ok := r.(fault)
-			if !ok {
-				panic(r)
-			}
-			err = f.error
-		}
-	}()
+	defer catch(&err)
 	t.heading()
 	read(t)
 	return nil
@@ -164,4 +156,23 @@ func LevelOfFile(path string) string {
 		}
 	}
 	return ""
+}
+
+// Fragment is [Parse] for a part of a line, which read must use up.
+func Fragment(text string, read func(*Line)) (err error) {
+	defer catch(&err)
+	l := newLine("", 0, text)
+	read(l)
+	l.End()
+	return nil
+}
+
+func catch(err *error) {
+	switch r := recover().(type) {
+	case nil:
+	case fault:
+		*err = r.error
+	default:
+		panic(r)
+	}
 }

@@ -8,7 +8,13 @@ import (
 	"npulab/internal/lex"
 )
 
-// readLayout reads what [layout.Layout.String] prints. Sizes with no strides are row-major.
+// Layout reads what [layout.Layout.String] prints.
+func Layout(text string) (view layout.Layout, err error) {
+	err = lex.Fragment(text, func(l *lex.Line) { view = readLayout(l) })
+	return view, err
+}
+
+// readLayout is Layout for a part of a line. Sizes with no strides are row-major.
 func readLayout(l *lex.Line) layout.Layout {
 	var view layout.Layout
 	l.Need("[")

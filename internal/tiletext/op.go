@@ -83,9 +83,10 @@ func (s *scope) arguments(l *lex.Line, op *tile.Op) {
 			op.Group = l.Int("the group's size")
 		case op.Kind == tile.Reduce:
 			l.Failf("a reduction folds the last axis, and has no settings")
-		case op.Attrs == nil:
-			op.Attrs = map[string][]int{key: l.Ints()}
 		default:
+			if graphtext.CheckKey(l, npu.LookupOp(op.Operator), key); op.Attrs == nil {
+				op.Attrs = map[string][]int{}
+			}
 			op.Attrs[key] = l.Ints()
 		}
 	})

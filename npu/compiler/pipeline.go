@@ -143,6 +143,9 @@ func (c *compilation) step(i int) error {
 		if err := c.verify(p.level, whole); err != nil {
 			return fmt.Errorf("the pass %q leaves faulty IR: %w", p.name, err)
 		}
+		if c.isAdded(p) && p.level == tileLevel {
+			dropUnusedTensors(c.Tiles)
+		}
 		return nil
 	})
 }

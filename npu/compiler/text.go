@@ -106,6 +106,9 @@ func (c *compilation) resume() (*program.Program, error) {
 	if err := module.Verify(); err != nil {
 		return nil, errors.Unwrap(err) // the file's name stands for the module's
 	}
+	if c.Tiles != nil {
+		dropUnusedTensors(c.Tiles)
+	}
 	return c.runFrom(first)
 }
 

@@ -8,7 +8,7 @@ import (
 )
 
 // ErrNoGraph says that cpu_ref has nothing to evaluate.
-var ErrNoGraph = errors.New("it was compiled from the text of tiles or of a program, so it has no graph for cpu_ref; use npu_sim, and compare with the original model")
+var ErrNoGraph = errors.New("the text of tiles or of a program leaves no graph for cpu_ref to evaluate; use npu_sim, and compare with the original model")
 
 // checkWithoutGraph refuses what an artifact keeps only in a graph.
 func (a *Artifact) checkWithoutGraph() error {
@@ -29,4 +29,22 @@ func (a *Artifact) checkWithoutGraph() error {
 		}
 	}
 	return nil
+}
+
+// Bind is [npu.Graph.Bind] for the artifact's inputs.
+func (a *Artifact) Bind(feed npu.Feed) (npu.Feed, error) {
+	if a.Program == nil {
+		return a.Graph.Bind(feed)
+	}
+	return a.Program.Bind(feed)
+}
+
+// Bind is [npu.Graph.Bind] for the program's inputs.
+func (p *Program) Bind(feed npu.Feed) (npu.Feed, error) {
+	ports := npu.NewGraph(p.Name)
+	ports.Output("", ports.Scalar(npu.F32, 0))
+	for _, in := range p.Inputs {
+		ports.Input(in.Name, p.Tensors[in.Tensor].DType, in.Shape...)
+	}
+	return ports.Bind(feed)
 }
