@@ -36,6 +36,10 @@ func (e *evaluator) integerDot(s *step, a strided) (strided, error) {
 	}
 	groups := (p.k + group - 1) / group
 	e.eachTile(p, floats(b.store.data), func(w *workspace, t tile) {
+		if scales != nil && min(group, p.k) <= exactTerms {
+			addScaledGroups(w, t, p, floats(out.store.data), scales, group)
+			return
+		}
 		for g := range groups {
 			exact := w.exact[:len(t.rows)*padded(t.width)]
 			clear(exact)
@@ -64,4 +68,19 @@ func (e *evaluator) integerDot(s *step, a strided) (strided, error) {
 		}
 	})
 	return out, nil
+}
+
+// addScaledGroups is for groups so short that their sums need not leave float32.
+func addScaledGroups(w *workspace, t tile, p product, out, scales []float32, group int) {
+	groups := (p.k + group - 1) / group
+	for g := range groups {
+		sums := t.multiply(w, g*group, min(g*group+group, p.k))
+		for i := range t.rows {
+			row := out[t.offsetC+i*p.n:][:t.width]
+			if g == 0 {
+				clear(row)
+			}
+			simd.AddProduct.Apply(row, sums[i*padded(t.width):], scales[(t.indexB*groups+g)*p.n+t.first:])
+		}
+	}
 }
