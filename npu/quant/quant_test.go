@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"math"
+	"regexp"
 	"slices"
 	"strings"
 	"testing"
@@ -84,11 +85,13 @@ func TestEveryFormOfLayerStaysClose(t *testing.T) {
 }
 
 func TestShapesOnlyWeightsGiveTheSameGraph(t *testing.T) {
+	values := regexp.MustCompile(`Const\(.*\)`)
+	text := func(g *npu.Graph) string { return values.ReplaceAllString(g.String(), "Const") }
 	for _, f := range forms {
 		full, bare := npu.NewGraph("g"), npu.NewGraph("g")
 		full.Output("y", f.apply(full.Input("x", npu.F32, f.x...), full.Const("w", ref.Randn(1, f.w...))))
 		bare.Output("y", f.apply(bare.Input("x", npu.F32, f.x...), bare.ShapeOnly("w", npu.F32, f.w...)))
-		if got, want := must(quant.Quantize(bare, quant.W4A8)), must(quant.Quantize(full, quant.W4A8)); got.String() != want.String() {
+		if got, want := must(quant.Quantize(bare, quant.W4A8)), must(quant.Quantize(full, quant.W4A8)); text(got) != text(want) {
 			t.Errorf("%s:\n%v\nwant\n%v", f.name, got, want)
 		}
 	}

@@ -23,6 +23,7 @@ type Report struct {
 	Samples       int     // of the calibration data that were used
 	SQNR          float64 // of the outputs in dB, with all layers quantized
 	Layers        []Effect
+	Plan          *Plan // as [Prepare] gives it
 }
 
 // Effect is what quantizing one layer alone does to the model's outputs.
@@ -34,9 +35,9 @@ type Effect struct {
 
 // Sensitivity quantizes one layer at a time, and compares the model's float
 // outputs on the calibration data. That is two runs for each layer and sample,
-// so a large model uses only the first samples. Activations are dynamic unless an option fixes them.
+// so a large model uses only the first samples.
 func Sensitivity(g *npu.Graph, scheme Scheme, opts ...Option) (*Report, error) {
-	s := newSettings(scheme, append([]Option{Dynamic()}, opts...))
+	s := newSettings(scheme, opts)
 	if scheme == None || !s.calibrate {
 		return nil, errors.New("a sensitivity report needs a scheme such as w4a8, and sample inputs from quant.Calibrate")
 	}
@@ -56,7 +57,7 @@ func Sensitivity(g *npu.Graph, scheme Scheme, opts ...Option) (*Report, error) {
 	if err != nil {
 		return nil, err
 	}
-	r := &Report{Model: g.Name(), Recipe: s.recipe(), Samples: len(t.samples), SQNR: all[0].sqnr()}
+	r := &Report{Model: g.Name(), Recipe: s.recipe(), Samples: len(t.samples), SQNR: all[0].sqnr(), Plan: p}
 	for _, w := range p.weights {
 		if w.bits > 0 {
 			r.Layers = append(r.Layers, Effect{w.layer(), alone[choice{w, w.bits}].sqnr(), alone[choice{w, 8}].sqnr()})

@@ -114,7 +114,7 @@ func checkFinite(t *npu.Tensor) error {
 // round fills in one form of a member. factors are by matrix, and nil without GPTQ.
 func (s *settings) round(m member, bits int, factors []*solve.Factor, stats *statistics) (err error) {
 	f, grid := m.forms[bits], m.grid(bits)
-	grid.Clip = s.clip
+	grid.Clip, grid.Rotated = s.clip, m.input.rotation > 0
 	if f.perTensor {
 		grid.Scale = s.tensorScale(m, grid)
 	}

@@ -20,11 +20,11 @@ func (g Grid) GPTQ(w Matrix, f *Factor) (steps, scales Matrix) {
 		return steps, scales
 	}
 	// The moves spread the weights, so the best scales may be wider than the search found.
-	wider := scales.Clone()
-	for range 2 {
-		for i := range wider.Data {
-			wider.Data[i] *= 1.06
-		}
+	others := []Matrix{times(scales, 1.06), times(times(scales, 1.06), 1.06)}
+	if !g.Rotated {
+		others = append(others, Grid{Bits: g.Bits, Group: g.Group}.Scales(w, nil))
+	}
+	for _, wider := range others {
 		other, costs := g.feedBack(w, wider, f)
 		for j, cost := range costs {
 			if cost < least[j] {
@@ -35,6 +35,14 @@ func (g Grid) GPTQ(w Matrix, f *Factor) (steps, scales Matrix) {
 		}
 	}
 	return steps, scales
+}
+
+func times(m Matrix, factor float32) Matrix {
+	m = m.Clone()
+	for i := range m.Data {
+		m.Data[i] *= factor
+	}
+	return m
 }
 
 func copyColumn(to, from Matrix, j int) {

@@ -14,6 +14,8 @@ type Grid struct {
 	Group int // rows of a column that share a scale; the last group may be short
 	// Clip searches for the scales of least error, where the default covers each group's peak.
 	Clip bool
+	// Rotated weights have no outliers, so GPTQ need not try leaving them unclipped.
+	Rotated bool
 	// Scale, unless it is 0, serves all the weights.
 	Scale float32
 }
