@@ -11,6 +11,7 @@ func init() {
 		{"Pareto", npulab_viz_.Pareto},
 		{"Plot", (*npulab_viz_.Plot)(nil)},
 		{"Roofline", npulab_viz_.Roofline},
+		{"Sensitivity", npulab_viz_.Sensitivity},
 		{"Timeline", npulab_viz_.Timeline},
 		{"TokenRate", npulab_viz_.TokenRate},
 	}

@@ -1,0 +1,156 @@
+package commands
+
+import (
+	"context"
+	"fmt"
+	"math"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"npulab/npu"
+	"npulab/npu/models"
+	"npulab/npu/quant"
+	"npulab/viz"
+)
+
+// Quantize is "npusim quantize".
+type Quantize struct {
+	Model
+	Eval        string
+	Sensitivity bool
+	Plot        string
+	Out         string
+	JSON        bool
+}
+
+// quantized is what the command found. Score and report may be nil.
+type quantized struct {
+	graph  *npu.Graph
+	plan   *quant.Plan
+	score  *quant.Score
+	report *quant.Report
+}
+
+// Run quantizes the model, reports on it, and writes it as ONNX.
+func (q *Quantize) Run(ctx context.Context, console Console) error {
+	if err := q.checkUsage(); err != nil {
+		return err
+	}
+	if err := checkOutputs([]file{{"--out", q.Out}, {"--plot", q.Plot}}, append(q.files(""), file{"--eval", q.Eval})...); err != nil {
+		return err
+	}
+	found, err := q.measure(ctx)
+	if err != nil {
+		return err
+	}
+	err = writing(ctx, func(context.Context) error {
+		if q.Out != "" {
+			if err := models.Save(q.Out, found.graph); err != nil {
+				return err
+			}
+		}
+		if q.Plot != "" {
+			return viz.Sensitivity(found.report).Save(q.Plot)
+		}
+		return nil
+	})
+	if err != nil {
+		return err
+	}
+	if q.JSON {
+		return console.printJSON(found.document())
+	}
+	parts := []string{found.plan.String()}
+	if found.report != nil {
+		parts = append(parts, found.report.String())
+	}
+	if found.score != nil {
+		parts = append(parts, found.score.String())
+	}
+	for _, path := range slices.DeleteFunc([]string{q.Out, q.Plot}, func(path string) bool { return path == "" }) {
+		parts = append(parts, "wrote "+path)
+	}
+	return console.print(strings.Join(parts, "\n\n") + "\n")
+}
+
+func (q *Quantize) checkUsage() error {
+	if err := q.parse(); err != nil {
+		return err
+	}
+	endsIn := func(path string, endings ...string) bool {
+		return path == "" || slices.Contains(endings, strings.ToLower(filepath.Ext(path)))
+	}
+	switch q.Sensitivity = q.Sensitivity || q.Plot != ""; {
+	case q.scheme == quant.None:
+		return Usagef("give --quant w8a8, w4a8 or w4a16")
+	case q.Sensitivity && q.Calib == "":
+		return Usagef("--sensitivity and --plot need sample inputs, from --calib")
+	case !endsIn(q.Out, ".onnx"):
+		return Usagef("--out %s: end the name in .onnx; for an artifact, use 'npusim compile'", q.Out)
+	case !endsIn(q.Plot, ".png", ".svg", ".pdf"):
+		return Usagef("--plot %s: end the name in .png, .svg or .pdf", q.Plot)
+	}
+	return nil
+}
+
+func (q *Quantize) measure(ctx context.Context) (found quantized, err error) {
+	var data npu.Feed
+	if q.Eval != "" { // first, since the rest may take long
+		if data, err = models.ReadArrays(q.Eval); err != nil {
+			return found, err
+		}
+	}
+	g, err := q.loadFloat(ctx)
+	if err != nil {
+		return found, err
+	}
+	opts, err := q.calibrated(ctx, q.Spec, g)
+	if err != nil {
+		return found, err
+	}
+	if !q.Sensitivity {
+		found.plan, err = quant.Prepare(g, q.scheme, opts...)
+	} else if found.report, err = quant.Sensitivity(g, q.scheme, opts...); err == nil {
+		found.plan = found.report.Plan
+	}
+	if err != nil {
+		return found, q.blameData(err)
+	}
+	if len(found.plan.Layers()) == 0 {
+		return found, fmt.Errorf("%s has no float layers to quantize; it may be quantized already", q.Spec)
+	}
+	if found.graph, err = found.plan.Apply(g); err != nil || q.Eval == "" {
+		return found, err
+	}
+	if found.score, err = quant.Accuracy(found.graph, g, data, quant.WithContext(ctx)); err != nil {
+		return found, fmt.Errorf("scoring on %s: %w", q.Eval, err)
+	}
+	return found, nil
+}
+
+// decibels is null for an infinite ratio, which JSON cannot hold.
+func decibels(v float64) any {
+	if math.IsInf(v, 0) || math.IsNaN(v) {
+		return nil
+	}
+	return v
+}
+
+func (f quantized) document() map[string]any {
+	doc := map[string]any{"format_version": 1, "model": f.graph.Name(), "weight_bytes": f.plan.Bytes(), "bits_per_weight": f.plan.BitsPerWeight(), "layers": f.plan.Layers()}
+	if s := f.score; s != nil {
+		accuracy := map[string]any{"samples": s.Samples, "agreement": s.Agreement, "sqnr_db": decibels(s.SQNR)}
+		if doc["accuracy"] = accuracy; s.Labelled {
+			accuracy["top1"], accuracy["top5"], accuracy["float_top1"], accuracy["float_top5"] = s.Top(1), s.Top(5), s.FloatTop(1), s.FloatTop(5)
+		}
+	}
+	if f.report != nil {
+		effects := []map[string]any{}
+		for _, e := range f.report.Layers {
+			effects = append(effects, map[string]any{"name": e.Name, "sqnr_db": decibels(e.SQNR), "sqnr_8bit_db": decibels(e.SQNR8)})
+		}
+		doc["sensitivity"] = map[string]any{"samples": f.report.Samples, "sqnr_db": decibels(f.report.SQNR), "layers": effects}
+	}
+	return doc
+}
