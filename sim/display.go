@@ -44,7 +44,7 @@ func (p *Profile) tables() []table.Table {
 		return []table.Table{{Title: "no profile; sim.Run and sim.Time make one"}}
 	}
 	tables := []table.Table{
-		p.summaryTable(), p.splitTable(), p.opTable(), p.hostTable(), p.unitTable(), p.memoryTable(), p.footprintTable(), p.energyTable(),
+		p.summaryTable(), p.splitTable(), p.opTable(), p.hostTable(), p.kernelTable(), p.unitTable(), p.memoryTable(), p.footprintTable(), p.energyTable(),
 	}
 	return slices.DeleteFunc(tables, func(t table.Table) bool { return len(t.Rows) == 0 })
 }

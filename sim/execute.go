@@ -1,6 +1,7 @@
 package sim
 
 import (
+	"cmp"
 	"context"
 	"slices"
 
@@ -70,6 +71,8 @@ func (e *executor) execute(ctx context.Context, op *tile.Op, out layout.Region, 
 		return e.reduce(ctx, npu.LookupOp(op.Operator), out, fresh)
 	case tile.Apply:
 		return e.apply(op, out)
+	case tile.Rows:
+		return e.rows(ctx, op, out)
 	case tile.MatMul:
 		return e.matMul(ctx, op.Group, out, fresh)
 	}
@@ -134,21 +137,28 @@ func (e *executor) write(to layout.Region, numbers []float64) {
 }
 
 func (e *executor) mapSteps(ctx context.Context, steps []tile.Step, out layout.Region) error {
-	return eachPiece(ctx, out.Extent, pieceElements, func(p piece) {
+	var fault error // of a user's kernel
+	stopped := eachPiece(ctx, out.Extent, pieceElements, func(p piece) {
 		for i, in := range e.in {
 			e.read(i, p.of(in), p.extent)
 		}
 		var result []float64
 		for i, step := range steps {
 			result = e.space(len(e.in)+i, p.extent)
-			if step.Position != nil {
+			switch op := npu.LookupOp(step.Op); {
+			case fault != nil:
+				return
+			case step.Position != nil:
 				e.positions[i].fill(result, step, p)
-			} else {
+			case op != nil && op.Kernel != nil:
+				fault = kernelStep(ctx, op, result, step, e.numbers)
+			default:
 				evaluate(result, step, e.numbers)
 			}
 		}
 		e.write(p.of(out), result)
 	})
+	return cmp.Or(fault, stopped)
 }
 
 func evaluate(result []float64, step tile.Step, operands [][]float64) {

@@ -12,7 +12,7 @@ import (
 
 // needs is what a routine uses of the device.
 type needs struct {
-	units, computing []string
+	units, computing, kernelCosts []string
 	// ends has the end of the highest address in each on-chip memory.
 	ends map[string]int
 	// bufferBytes is over all cores.
@@ -25,7 +25,7 @@ func routineNeeds(m *machine.Machine, p *program.Program) []needs {
 		n := &all[i]
 		for op := range r.Ops() {
 			if n.units = addNew(n.units, op.Unit); op.Kind != tile.Copy {
-				n.computing = addNew(n.computing, op.Unit)
+				n.computing, n.kernelCosts = addNew(n.computing, op.Unit), addKernelCosts(n.kernelCosts, op)
 			}
 		}
 		n.ends = map[string]int{}

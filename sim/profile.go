@@ -76,6 +76,8 @@ type OpProfile struct {
 	Fused []string `json:"fused,omitempty"`
 	// HostReason says why some of the work went to the host, if any did.
 	HostReason string `json:"host_reason,omitempty"`
+	// KernelCosts say, for each user's kernel here, whether its cost was counted or declared, and what it is.
+	KernelCosts []string `json:"kernel_costs,omitempty"`
 }
 
 // UnitProfile is the use of a unit.

@@ -125,6 +125,9 @@ func (s *summary) opProfile(calls []tile.Call, timed []*timing.CallResult) OpPro
 		for _, unit := range s.needs[call.Callee].computing {
 			op.Units = addNew(op.Units, unit)
 		}
+		for _, cost := range s.needs[call.Callee].kernelCosts {
+			op.KernelCosts = addNew(op.KernelCosts, cost)
+		}
 		for _, item := range call.Lacking {
 			lacking = addNew(lacking, item)
 		}

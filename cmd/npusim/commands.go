@@ -12,6 +12,7 @@ const boardUsage = "the `BOARD`: a name from 'npusim devices', or a YAML file"
 func modelFlags(flags *pflag.FlagSet, m *commands.Model) {
 	flags.StringVar(&m.Spec, "spec", "", "the `MODEL`: an .onnx, .yaml, .gguf or config.json file, a Hugging Face folder, hf:OWNER/NAME or zoo:NAME")
 	quantFlags(flags, &m.Quantization)
+	flags.StringArrayVar(&m.Kernels, "kernel", nil, "supply a custom operator from C or Go source, as `NAME=FILE.c`; repeat for others")
 	flags.StringArrayVar(&m.Shapes, "shape", nil, "set an input's open sizes, as `NAME=1x3x224x224`; repeat for other inputs")
 }
 

@@ -62,7 +62,7 @@ func (s *scope) kind(l *lex.Line, op *tile.Op) tile.OpKind {
 		return tile.Map
 	}
 	operator := graphtext.Operator(l, name)
-	kind, ok := map[npu.Kind]tile.OpKind{npu.KindReduce: tile.Reduce, npu.KindTensor: tile.Apply, npu.KindRows: "rows"}[operator.Kind]
+	kind, ok := map[npu.Kind]tile.OpKind{npu.KindReduce: tile.Reduce, npu.KindTensor: tile.Apply, npu.KindRows: tile.Rows}[operator.Kind]
 	if !ok {
 		return tile.Map
 	}

@@ -222,6 +222,16 @@ type Vector struct {
 	AccessCycles float64 `yaml:"access_cycles,omitempty"`
 	// SIMT lets the unit run gathers as threads, straight on global memory.
 	SIMT *SIMT `yaml:"simt,omitempty,flow"`
+	// Programmable says that the unit runs users' kernels. Without such a unit they go to the host.
+	Programmable bool         `yaml:"programmable,omitempty"`
+	KernelRates  *KernelRates `yaml:"kernel_rates,omitempty,flow"`
+}
+
+// KernelRates replace a vector unit's own figures for users' kernels. One that is left out stays.
+type KernelRates struct {
+	Lanes  int         `yaml:"lanes,omitempty"`
+	Types  []npu.DType `yaml:"types,omitempty,flow"`
+	Cycles Costs       `yaml:"cycles,omitempty,flow"`
 }
 
 // SIMT is a vector unit's threads. They move whole lines, at a rate for each copy of the unit.

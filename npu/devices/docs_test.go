@@ -18,7 +18,7 @@ func TestTheManualCoversTheFormat(t *testing.T) {
 	if _, err := Parse("devices.md", []byte(example)); err != nil {
 		t.Error(err)
 	}
-	for _, part := range []any{Device{}, Group{}, Memory{}, Unit{}, Route{}, Matrix{}, MatrixType{}, Vector{}, Host{}, Cache{}, Fractal{}, SIMT{}} {
+	for _, part := range []any{Device{}, Group{}, Memory{}, Unit{}, Route{}, Matrix{}, MatrixType{}, Vector{}, Host{}, Cache{}, Fractal{}, SIMT{}, KernelRates{}} {
 		keys := Names()
 		for field := range reflect.TypeOf(part).Fields() {
 			key, _, _ := strings.Cut(field.Tag.Get("yaml"), ",")

@@ -35,6 +35,14 @@ func (v *validator) vector(u *Vector, path, group string) {
 	v.instructions(u, path)
 	v.require(slices.Contains([]int{0, 8, 16, 32, 64}, u.LaneBits), path+".lane_bits", "must be 8, 16, 32 or 64")
 	v.optional(u.AccessCycles, path+".access_cycles")
+	if r := u.KernelRates; r != nil {
+		v.require(u.Programmable, path+".kernel_rates", "needs `programmable: true`")
+		v.optional(float64(r.Lanes), path+".kernel_rates.lanes")
+		v.require(!slices.Contains(r.Types, 0), path+".kernel_rates.types", "must list types, as in [f32, f16]")
+		if r.Cycles != nil {
+			v.costs(r.Cycles, path+".kernel_rates.cycles")
+		}
+	}
 	if u.SIMT != nil {
 		v.rate(u.SIMT.Rate, path+".simt.rate")
 		v.require(u.SIMT.Line > 0 && u.SIMT.Line <= 1<<16, path+".simt.line", "must be from 1 byte to 64KiB")

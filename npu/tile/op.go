@@ -26,6 +26,9 @@ const (
 	Reduce OpKind = "reduce"
 	// Apply runs a function of whole tensors on the host. Its operands have one axis, and Shapes gives their own.
 	Apply OpKind = "apply"
+	// Rows runs a user's kernel on each row of its operands, which are [rows, elements].
+	// Shapes gives those of a row. An input's axis of extent 1 is repeated.
+	Rows OpKind = "rows"
 )
 
 // Op is an operation on whole tiles.
@@ -37,7 +40,7 @@ type Op struct {
 	In   []Ref  `json:"in"`
 
 	Steps    []Step `json:"steps,omitempty"`    // of a Map; the last gives the result
-	Operator string `json:"operator,omitempty"` // of a Reduce or an Apply: a name in the registry
+	Operator string `json:"operator,omitempty"` // of a Reduce, an Apply or a Rows: a name in the registry
 	Group    int    `json:"group,omitempty"`    // of a MatMul: the rows of In[1] that share a scale
 	// Dataflow is that of a MatMul, if not its unit's own.
 	Dataflow string `json:"dataflow,omitempty"`

@@ -145,6 +145,8 @@ func wantedExtents(op *Op, got []box) []box {
 		for i, shape := range op.Shapes {
 			want[i] = box{1, 1, shape.Len()}
 		}
+	case Rows:
+		return op.RowsExtents(got)
 	case Map:
 		for i := range want {
 			for a, extent := range got[i] {

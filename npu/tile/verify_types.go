@@ -23,6 +23,8 @@ func (v verifier) operands(op *Op, depth int, out npu.DType, in []npu.DType) err
 		gives, err = reductionType(op, in)
 	case Apply:
 		gives, err = appliedType(op, in)
+	case Rows:
+		gives, err = op.RowsType(in)
 	default:
 		err = fmt.Errorf("%q is no kind of operation", op.Kind)
 	}

@@ -20,6 +20,7 @@ func init() {
 		{"Get", npulab_npu_devices_.Get},
 		{"Group", (*npulab_npu_devices_.Group)(nil)},
 		{"Host", (*npulab_npu_devices_.Host)(nil)},
+		{"KernelRates", (*npulab_npu_devices_.KernelRates)(nil)},
 		{"Matrix", (*npulab_npu_devices_.Matrix)(nil)},
 		{"MatrixType", (*npulab_npu_devices_.MatrixType)(nil)},
 		{"Memory", (*npulab_npu_devices_.Memory)(nil)},

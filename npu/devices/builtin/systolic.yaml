@@ -79,6 +79,7 @@ units:
       lanes: 32                 # [assumed] one for each column
       types: [f32, f16, bf16, i32, i8, bool]                # [assumed]
       cycles: {simple: 1, division: 4, transcendental: 4}   # [assumed]
+      programmable: true        # [assumed] so that users' kernels have a home
   host:
     startup: 1000               # [assumed] 1 us to hand work over
     pj_per_op: 70               # [assumed] an instruction of a small CPU
