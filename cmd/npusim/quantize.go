@@ -1,6 +1,7 @@
 package main
 
 import (
+	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
 	"npulab/internal/commands"
@@ -23,4 +24,27 @@ func recipeFlags(flags *pflag.FlagSet, q *commands.Quantization) {
 	flags.StringVar(&q.EmbeddingBits, "embedding-bits", "", "the `BITS` of embedding tables and a tied head: 8 (the default), 4 or float")
 	flags.StringArrayVar(&q.LayerBits, "layer-bits", nil, "set some layers' width, as `'*.down_proj=8'`; repeat for others")
 	flags.StringVar(&q.MinSQNR, "min-sqnr", "", "widen layers until the outputs' SQNR on --calib is `DB` or more")
+}
+
+func quantizeCommand(console commands.Console) *cobra.Command {
+	var job commands.Quantize
+	cmd := &cobra.Command{
+		Use:   "quantize --spec MODEL --quant SCHEME",
+		Short: "Quantize a model: its size, accuracy and weakest layers",
+		Long: `Quantize a model and list its layers' bits and bytes. The other commands take the
+same flags; this one helps to choose them, and exports the result. It needs no board.`,
+		Example: `  npusim quantize --spec net.onnx --quant w4a8 --method clip,gptq --calib train.npz --eval test.npz
+  npusim quantize --spec net.onnx --quant w4a8 --calib train.npz --plot sensitivity.png
+  npusim quantize --spec net.onnx --quant w4a8 --calib train.npz --min-sqnr 25 --out mixed.onnx`,
+		Args: arguments(0, 0),
+		RunE: func(cmd *cobra.Command, _ []string) error { return job.Run(cmd.Context(), console) },
+	}
+	flags := cmd.Flags()
+	modelFlags(flags, &job.Model)
+	flags.StringVar(&job.Eval, "eval", "", "compare with the float model on `DATA.npz`; an array named labels adds top-1 and top-5")
+	flags.BoolVar(&job.Sensitivity, "sensitivity", false, "give the error that each layer causes alone, on --calib")
+	flags.StringVar(&job.Plot, "plot", "", "also draw that in `PLOT`: a .png, .svg or .pdf file")
+	flags.StringVarP(&job.Out, "out", "o", "", "write the quantized model to `Q.onnx`")
+	flags.BoolVar(&job.JSON, "json", false, "print JSON")
+	return finish(cmd, "spec", "quant")
 }
