@@ -34,7 +34,7 @@ type Kernel struct {
 	// A kernel that tiles itself has these in place of Run and Work. Infer is its
 	// shape rule, Tensors evaluates it for cpu_ref, and Body is for the compiler.
 	Infer   func(output int, in []*Value, attrs Attrs) (DType, Shape, error)
-	Tensors func(output int, out *Tensor, in []*Tensor, attrs Attrs) error
+	Tensors func(ctx context.Context, output int, out *Tensor, in []*Tensor, attrs Attrs) error
 	Body    any
 	// Specialize, if set, is all that a kernel needs. Applying the kernel applies the one that it returns.
 	Specialize func(in []*Value, attrs Attrs) (*Kernel, error)

@@ -2,6 +2,7 @@ package npu
 
 import (
 	"bytes"
+	"context"
 	"crypto/sha256"
 	"fmt"
 	"maps"
@@ -60,7 +61,9 @@ func (k *Kernel) operator(name string, output int) *Op {
 		op.Kind = KindElementwise
 	} else if k.Infer != nil {
 		op.Kind = KindTensor
-		op.Tensors = func(out *Tensor, in []*Tensor, attrs Attrs) error { return k.Tensors(output, out, in, attrs) }
+		op.Tensors = func(out *Tensor, in []*Tensor, attrs Attrs) error {
+			return k.Tensors(context.Background(), output, out, in, attrs)
+		}
 	}
 	return op
 }

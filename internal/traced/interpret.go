@@ -1,6 +1,7 @@
 package traced
 
 import (
+	"context"
 	"fmt"
 	"slices"
 
@@ -11,8 +12,8 @@ import (
 // The interpreter keeps plain row-major numbers. It shares no addressing with
 // the simulator, and ignores memories, units and tokens.
 
-// maxTileElements turns an allocation that would end the process into an error.
-const maxTileElements = 1 << 27
+// maxElements turns an allocation that would end the process into an error.
+const maxElements = 1 << 28
 
 // array is an operand, or one slot of a tile.
 type array struct {
@@ -67,12 +68,13 @@ func newBlock(dtype npu.DType, shape [3]int) block {
 }
 
 type interpreter struct {
+	ctx           context.Context
 	params, tiles []*variable
 	env           tile.Env
 }
 
 // interpret runs the kernel, and keeps one of its outputs.
-func (t *Trace) interpret(output int, out *npu.Tensor, in []*npu.Tensor) (err error) {
+func (t *Trace) interpret(ctx context.Context, output int, out *npu.Tensor, in []*npu.Tensor, _ npu.Attrs) (err error) {
 	defer func() {
 		if fault := recover(); fault != nil {
 			err = fmt.Errorf("the kernel's tile IR is malformed: %v", fault)
@@ -83,9 +85,12 @@ func (t *Trace) interpret(output int, out *npu.Tensor, in []*npu.Tensor) (err er
 		inputs = append(inputs, &array{values: tensor.Float64s()})
 	}
 	for _, o := range t.Outputs {
+		if o.Shape.Len() > maxElements {
+			return fmt.Errorf("output %s of %v is over cpu_ref's limit of %d elements for a tile kernel", o.Name, o.Shape, maxElements)
+		}
 		outputs = append(outputs, unwritten(o.Shape.Len()))
 	}
-	m := &interpreter{}
+	m := &interpreter{ctx: ctx}
 	for _, view := range t.Views {
 		operands, arrays := t.Inputs, inputs
 		if view.Output {
@@ -94,10 +99,11 @@ func (t *Trace) interpret(output int, out *npu.Tensor, in []*npu.Tensor) (err er
 		o := operands[view.Operand]
 		m.params = append(m.params, &variable{name: o.Name, dtype: o.DType, stored: view.Shape(o.Shape), view: view, slots: arrays[view.Operand:][:1]})
 	}
+	elements := 0.0
 	for _, declared := range t.Kernel.Tiles {
 		shape := npu.Shape(declared.Layout.Shape())
-		if float64(shape[0])*float64(shape[1])*float64(shape[2])*float64(max(declared.Slots, 1)) > maxTileElements {
-			return fmt.Errorf("tile %s of %v is over the limit of %d elements; use smaller blocks", declared.Name, shape, maxTileElements)
+		if elements += float64(shape.Len()) * float64(max(declared.Slots, 1)); elements > maxElements {
+			return fmt.Errorf("with tile %s of %v, the tiles are over the limit of %d elements; use smaller blocks", declared.Name, shape, maxElements)
 		}
 		v := &variable{name: declared.Name, dtype: declared.DType, stored: [3]int(shape)}
 		for range max(declared.Slots, 1) {
@@ -125,6 +131,9 @@ func unravel(at int, shape []int) []int {
 }
 
 func (m *interpreter) body(body []tile.Stmt, depth int) error {
+	if err := m.ctx.Err(); err != nil {
+		return err
+	}
 	for _, s := range body {
 		switch s.Kind {
 		case tile.For:

@@ -99,10 +99,7 @@ func (t *Trace) Operator() (*npu.Kernel, error) {
 	}
 	return &npu.Kernel{
 		Name: t.Kernel.Name, In: make([]npu.Operand, len(t.Inputs)), Out: make([]npu.Operand, len(t.Outputs)),
-		Form: Form, Code: code, Body: t, Infer: t.infer,
-		Tensors: func(output int, out *npu.Tensor, in []*npu.Tensor, _ npu.Attrs) error {
-			return t.interpret(output, out, in)
-		},
+		Form: Form, Code: code, Body: t, Infer: t.infer, Tensors: t.interpret,
 	}, nil
 }
 

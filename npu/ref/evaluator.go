@@ -187,8 +187,13 @@ func (e *evaluator) tensorFunction(s *step, in []strided) (strided, error) {
 			tensors[i], _, err = e.tensor(in[i])
 		}
 	}
-	if err = errors.Join(err, e.ctx.Err()); err == nil {
-		err = s.Op().Tensors(out, tensors, s.attrs)
+	switch op := s.Op(); {
+	case err != nil || e.ctx.Err() != nil:
+		err = errors.Join(err, e.ctx.Err())
+	case op.Kernel != nil:
+		err = op.Kernel.Tensors(e.ctx, op.Output, out, tensors, s.attrs)
+	default:
+		err = op.Tensors(out, tensors, s.attrs)
 	}
 	if err != nil {
 		return strided{}, err

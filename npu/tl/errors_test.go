@@ -1,11 +1,14 @@
 package tl_test
 
 import (
+	"context"
+	"errors"
 	"fmt"
 	"path/filepath"
 	"runtime"
 	"strings"
 	"testing"
+	"time"
 
 	"npulab/npu"
 	"npulab/npu/ref"
@@ -119,5 +122,20 @@ func TestFaultsOfAWholeKernel(t *testing.T) {
 		g, feed := graphOf(op.Apply, npu.F32, []int{rows, cols})
 		_, err := ref.Run(g, feed)
 		wantError(t, err, want)
+	}
+}
+
+func TestAnInterruptEndsALongKernel(t *testing.T) {
+	g, feed := graphOf(tl.Define("long", rowKernel(func(k *tl.Kernel, x, y *tl.Tensor, i tl.Range) {
+		v := x.Load(i, tl.All)
+		for range k.Loop(1<<50, 1) {
+			v = v.Sin()
+		}
+		y.Store(v, i, tl.All)
+	})).Apply, npu.F32, []int{rows, cols})
+	ctx, cancel := context.WithTimeout(t.Context(), 20*time.Millisecond)
+	defer cancel()
+	if _, err := ref.Run(g, feed, ref.WithContext(ctx)); !errors.Is(err, context.DeadlineExceeded) {
+		t.Errorf("got the error %v", err)
 	}
 }

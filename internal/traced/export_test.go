@@ -1,0 +1,3 @@
+package traced
+
+var Decode = decode
