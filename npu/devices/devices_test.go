@@ -53,6 +53,7 @@ func TestFaultsNameTheirLine(t *testing.T) {
 		{"b: filter", "b: filtre", `no memory "filtre"; did you mean "filter"?`},
 		{"b: filter", "b: dram", "only the host computes"},
 		{"acc: ofmap", "acc: ifmap", `no unit copies from "ifmap" to "dram"`},
+		{"  filter:", "  spare: {size: 1KiB}\n  filter:", "no unit can reach it; add {from: dram, to: spare"},
 		{"size: 16GiB", "size: 16 gigs", "is not a size"},
 		{"rate: 8GB/s", "rate: 8", "is not a rate"},
 		{"rate: 8GB/s", "rate: 8Gb/s", "could mean bits"},

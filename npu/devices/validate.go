@@ -63,6 +63,7 @@ func (d *Device) validate() error {
 	eachUnit(top, "", v.unit)
 	v.require(v.hosts == 1, "units", "exactly one unit must have a `host` entry, for the operators that the others lack; there are %d", v.hosts)
 	eachUnit(top, "", v.reachable)
+	v.attached(top)
 	v.chip()
 	return v.err
 }

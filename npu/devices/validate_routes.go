@@ -51,3 +51,20 @@ func (v *validator) connects(from, to, group string, convert bool) bool {
 	}
 	return seen[to]
 }
+
+// attached refuses a memory that nothing can put data in, which is most often a route that was forgotten.
+func (v *validator) attached(top *Group) {
+	filled := []string{v.device.GlobalMemory}
+	for _, r := range v.routes {
+		filled = append(filled, r.To)
+	}
+	eachUnit(top, "", func(u *Unit, _, _ string) {
+		if u.Matrix != nil {
+			filled = append(filled, u.Matrix.Acc)
+		}
+	})
+	for _, name := range sorted(v.memories) {
+		v.require(slices.Contains(filled, name), join(v.memories[name], "memories."+name),
+			"no unit can reach it; add {from: %s, to: %s, rate: 8B/cycle} to a unit's `copy`, or remove the memory", v.device.GlobalMemory, name)
+	}
+}
