@@ -10,7 +10,7 @@ import (
 const boardUsage = "the `BOARD`: a name from 'npusim devices', or a YAML file"
 
 func modelFlags(flags *pflag.FlagSet, m *commands.Model) {
-	flags.StringVar(&m.Spec, "spec", "", "the `MODEL`: an .onnx, .yaml, .gguf or config.json file, a Hugging Face folder, hf:OWNER/NAME or zoo:NAME")
+	flags.StringVar(&m.Spec, "spec", "", "the `MODEL`: an .onnx, .yaml, .gguf or config.json file, a Hugging Face folder, hf:OWNER/NAME, zoo:NAME, or the text of --emit")
 	quantFlags(flags, &m.Quantization)
 	flags.StringArrayVar(&m.Kernels, "kernel", nil, "supply a custom operator from C or Go source, as `NAME=FILE.c`; repeat for others")
 	flags.StringArrayVar(&m.Shapes, "shape", nil, "set an input's open sizes, as `NAME=1x3x224x224`; repeat for other inputs")
@@ -43,6 +43,8 @@ weights: all that 'npusim run' needs. A model that does not fit is refused.`,
 	flags.StringVar(&job.Board, "board", "", boardUsage)
 	flags.StringVar(&job.Backend, "backend", "npu_sim", "the `BACKEND` that runs it: npu_sim, or cpu_ref, which needs no board")
 	flags.StringVarP(&job.Out, "out", "o", "", "write the `ARTIFACT` here")
+	flags.StringVar(&job.Emit, "emit", "", "write the text of a `LEVEL` instead, to edit and give to --spec: graph, tiles or program")
+	passFlags(cmd, &job.Steering, console)
 	return finish(cmd, "spec", "out")
 }
 
@@ -97,6 +99,8 @@ that does not fit is timed as if it did, and is marked.`,
 	flags.BoolVar(&job.Roofline, "roofline", false, "also plot the roofline, in roofline.png; with --all-boards, roofline-BOARD.png")
 	flags.StringVarP(&job.Out, "out", "o", "", "write the roofline to `PLOT` instead: a .png, .svg or .pdf file")
 	flags.BoolVar(&job.JSON, "json", false, "print JSON: a profile, or with --all-boards an array of them")
+	flags.BoolVar(&job.Savings, "savings", false, "instead, print the cycles that each of the compiler's passes saves")
+	passFlags(cmd, &job.Steering, console)
 
 	show := &cobra.Command{
 		Use:     "show P.json",

@@ -1,6 +1,7 @@
 package commands
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"path/filepath"
@@ -17,10 +18,12 @@ import (
 type Profile struct {
 	Model
 	Edits
+	Steering
 	Saved     string // a profile, in place of Spec
 	Board     string
 	AllBoards bool
 	Roofline  bool
+	Savings   bool
 	Out       string // the roofline's file
 	JSON      bool
 }
@@ -29,6 +32,9 @@ type Profile struct {
 func (p *Profile) Run(ctx context.Context, console Console) error {
 	if err := p.checkUsage(); err != nil {
 		return err
+	}
+	if p.Savings {
+		return p.savings(ctx, console)
 	}
 	rows, err := p.measure(ctx)
 	if err != nil {
@@ -61,14 +67,14 @@ func (p *Profile) checkUsage() error {
 		return Usagef("%s is taken for a saved profile; a model is given with --spec", p.Saved)
 	case p.Board != "" && p.AllBoards:
 		return Usagef("give either --board or --all-boards, not both")
-	case !hasBoard && (p.Spec != "" || p.Quant != "" || len(p.Systolic)+len(p.Set) > 0):
+	case !hasBoard && (p.Spec != "" || p.Quant != "" || len(p.Systolic)+len(p.Set)+len(p.Without) > 0):
 		return Usagef("give --board (built in: %s) or --all-boards", strings.Join(devices.Names(), ", "))
 	case p.Saved != "" && (p.Calib != "" || len(p.Shapes) > 0):
 		return Usagef("--shape and --calib need --spec: a saved profile has fixed shapes and no weights")
 	case p.Out != "" && !p.Roofline:
 		return Usagef("--out names the plot of --roofline; to save the profile, use --json > P.json")
 	}
-	return p.parse()
+	return cmp.Or(p.parse(), p.checkPasses())
 }
 
 // measure returns a row for each board. Only --all-boards gives refusals.
@@ -76,6 +82,10 @@ func (p *Profile) measure(ctx context.Context) ([]sweep.Row, error) {
 	if p.Board == "" && !p.AllBoards {
 		saved, err := sim.LoadProfile(p.Saved)
 		return []sweep.Row{{Profile: saved}}, err
+	}
+	if p.isLowered() {
+		profile, err := p.timeLowered(ctx)
+		return []sweep.Row{{Profile: profile}}, err
 	}
 	space, err := p.designs()
 	if err != nil {
@@ -85,7 +95,7 @@ func (p *Profile) measure(ctx context.Context) ([]sweep.Row, error) {
 	if err != nil {
 		return nil, err
 	}
-	compared, err := sweep.Compare(g, space, sweep.WithContext(ctx))
+	compared, err := sweep.Compare(g, space, sweep.WithContext(ctx), sweep.CompileWith(p.compilerOptions(ctx)...))
 	if err != nil {
 		return nil, err
 	}

@@ -75,7 +75,7 @@ func TestFaultsNameThePass(t *testing.T) {
 		`cannot add the pass "cast": it needs a name`:  compiler.GraphPass("cast", "", absInGraph),
 		`did you mean "cast"`:                          compiler.GraphPass("mine", "cost", absInGraph),
 		`works on the graph, but "tile" leaves`:        compiler.GraphPass("mine", "tile", absInGraph),
-		`your pass "mine": it comes too late`:          compiler.GraphPass("mine", "sink-views", absInGraph),
+		`the pass "mine": it comes too late`:           compiler.GraphPass("mine", "sink-views", absInGraph),
 		`your pass "mine": the graph is nil`:           compiler.GraphPass("mine", "", func(*npu.Graph) (*npu.Graph, error) { return nil, nil }),
 		`your pass "mine": no luck`:                    compiler.TilePass("mine", "", func(*tile.Module) error { return errors.New("no luck") }),
 		`your pass "mine" panicked: runtime error`:     compiler.TilePass("mine", "", func(m *tile.Module) error { m.Kernels[9].Name = ""; return nil }),

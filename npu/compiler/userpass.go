@@ -11,6 +11,9 @@ import (
 	"npulab/npu/tile"
 )
 
+// castPass is the last that a user's pass on the graph can follow.
+const castPass = "cast"
+
 // addedPass is a user's, and the pass that it is to follow.
 type addedPass struct {
 	pass
@@ -21,9 +24,6 @@ type addedPass struct {
 // the named pass or, if after is empty, before the compiler's own, on the model's operators.
 func GraphPass(name, after string, run func(*npu.Graph) (*npu.Graph, error)) Option {
 	return addPass(name, after, graphLevel, func(c *compilation) error {
-		if c.sunk != nil {
-			return errors.New("it comes too late, when the compiler's decisions already refer to the graph's nodes; put it after \"cast\" or earlier")
-		}
 		g, err := run(c.currentGraph())
 		switch {
 		case err != nil:
@@ -88,6 +88,9 @@ func (c *compilation) insert(added addedPass) error {
 		}
 		if leaves := c.pipeline[i].level; leaves != added.level {
 			return fmt.Errorf("it works on the %v, but %q leaves the %v", added.level, names[i], leaves)
+		}
+		if own := passNames(passes); added.level == graphLevel && slices.Index(own, names[i]) > slices.Index(own, castPass) {
+			return fmt.Errorf("it comes too late, when the compiler's decisions already refer to the graph's nodes; put it after %q or earlier", castPass)
 		}
 		at = i + 1
 	} else if added.level != graphLevel {

@@ -31,6 +31,7 @@ type settings struct {
 	shard, shards int
 	dir           string
 	quantOptions  []quant.Option
+	compileWith   []compiler.Option
 	data          npu.Feed
 }
 
@@ -47,6 +48,11 @@ func KeepIn(dir string) Option { return func(s *settings) { s.dir = dir } }
 // QuantizeWith gives the options for each scheme that quantizes.
 func QuantizeWith(opts ...quant.Option) Option {
 	return func(s *settings) { s.quantOptions = append(s.quantOptions, opts...) }
+}
+
+// CompileWith gives the options for each compilation. [KeepIn] cannot tell sweeps apart by them.
+func CompileWith(opts ...compiler.Option) Option {
+	return func(s *settings) { s.compileWith = append(s.compileWith, opts...) }
 }
 
 // Accuracy makes [Run] score each scheme on data, as [quant.Accuracy] does.
@@ -93,7 +99,7 @@ func (j *job) time(c choice) (*devices.Device, *sim.Profile, error) {
 	if err != nil {
 		return d, nil, err
 	}
-	p, err := compiler.Compile(j.graphs[c.scheme], d, compiler.WithContext(j.ctx), compiler.AllowOverflow())
+	p, err := compiler.Compile(j.graphs[c.scheme], d, append(slices.Clip(j.compileWith), compiler.WithContext(j.ctx), compiler.AllowOverflow())...)
 	if err != nil {
 		return d, nil, err
 	}

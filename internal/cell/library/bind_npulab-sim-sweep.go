@@ -11,6 +11,7 @@ func init() {
 		{"Accuracy", npulab_sim_sweep_.Accuracy},
 		{"Compare", npulab_sim_sweep_.Compare},
 		{"Comparison", (*npulab_sim_sweep_.Comparison)(nil)},
+		{"CompileWith", npulab_sim_sweep_.CompileWith},
 		{"Cost", (*npulab_sim_sweep_.Cost)(nil)},
 		{"Design", (*npulab_sim_sweep_.Design)(nil)},
 		{"Field", (*npulab_sim_sweep_.Field)(nil)},

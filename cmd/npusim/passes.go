@@ -1,0 +1,30 @@
+package main
+
+import (
+	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
+
+	"npulab/internal/commands"
+)
+
+// passFlags adds the flags that steer the compiler. It wraps the command's Args and RunE.
+func passFlags(cmd *cobra.Command, s *commands.Steering, console commands.Console) {
+	flags := cmd.Flags()
+	flags.StringSliceVar(&s.Without, "without", nil, "switch the compiler's `PASSES` off; put commas between them")
+	flags.BoolVar(&s.VerifyEach, "verify-each", false, "verify the IR after each pass")
+	list := flags.Bool("list-passes", false, "list the compiler's passes, and do nothing else")
+
+	checkArgs, run := cmd.Args, cmd.RunE
+	cmd.Args = func(cmd *cobra.Command, args []string) error {
+		if *list { // then no flag is required
+			flags.VisitAll(func(f *pflag.Flag) { delete(f.Annotations, cobra.BashCompOneRequiredFlag) })
+		}
+		return checkArgs(cmd, args)
+	}
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		if *list {
+			return commands.ListPasses(console)
+		}
+		return run(cmd, args)
+	}
+}

@@ -1,0 +1,54 @@
+package commands
+
+import (
+	"context"
+	"fmt"
+
+	"npulab/npu/compiler"
+	"npulab/npu/devices"
+	"npulab/sim"
+)
+
+// onlyBoard is for what cannot be compared across designs.
+func (p *Profile) onlyBoard(what string) (*devices.Device, error) {
+	if p.Board == "" || len(p.Systolic)+len(p.Set) > 0 {
+		return nil, Usagef("%s needs one --board, and no --systolic or --set; to change the board, edit its YAML", what)
+	}
+	return devices.Get(p.Board)
+}
+
+// timeLowered times the text of tiles or of a program.
+func (p *Profile) timeLowered(ctx context.Context) (*sim.Profile, error) {
+	board, err := p.onlyBoard(fmt.Sprintf("%s names a board's units, so it", p.Spec))
+	if err != nil {
+		return nil, err
+	}
+	compiled, err := p.compileOn(ctx, board, p.compilerOptions(ctx, compiler.AllowOverflow()))
+	if err != nil {
+		return nil, err
+	}
+	return sim.Time(compiled, sim.WithContext(ctx))
+}
+
+// savings is --savings.
+func (p *Profile) savings(ctx context.Context, console Console) error {
+	if p.Roofline {
+		return Usagef("give either --savings or --roofline, not both")
+	}
+	if p.isLowered() {
+		return fmt.Errorf("%s is below the level of graphs, where --savings starts", p.Spec)
+	}
+	board, err := p.onlyBoard("--savings")
+	if err != nil {
+		return err
+	}
+	g, err := p.graph(ctx)
+	if err != nil {
+		return err
+	}
+	saved, err := compiler.Savings(g, board, p.compilerOptions(ctx)...)
+	if err != nil {
+		return err
+	}
+	return console.report(saved, "", p.JSON)
+}
