@@ -182,3 +182,10 @@ func BenchmarkShapesOnly70B(b *testing.B) {
 		must(quant.Quantize(g, quant.W4A8))
 	}
 }
+
+func TestAQuantizedGraphHasNoLayersLeft(t *testing.T) {
+	q := must(quant.Quantize(language(5), quant.W4A8, quant.Hadamard(), quant.EmbeddingBits(4), quant.GroupSize(1)))
+	if layers := must(quant.Prepare(q, quant.W4A8)).Layers(); len(layers) > 0 {
+		t.Errorf("these would be quantized again: %v", layers)
+	}
+}

@@ -74,7 +74,7 @@ func origins(g *npu.Graph) map[*npu.Value]origin {
 func survey(g *npu.Graph) []layer {
 	from, needed := origins(g), neededBy(g, outputValues(g))
 	var layers []layer
-	gathered := map[*npu.Value]bool{}
+	gathered, readsIntegers := map[*npu.Value]bool{}, map[*npu.Value]bool{}
 	for _, v := range g.Nodes() {
 		op := v.Op().Name
 		if op != "MatMul" && op != "Conv" && op != "Gather" || !needed[v] || v.Source().Type == rotationType {
@@ -87,7 +87,7 @@ func survey(g *npu.Graph) []layer {
 			if a.varies || !b.varies || b.positional || v.Attrs().Int("axis") != 0 || len(in[0].Shape()) != 2 {
 				continue
 			}
-			gathered[a.root] = true
+			gathered[a.root], readsIntegers[in[1]] = true, readsIntegers[in[1]] || !v.DType().IsFloat()
 			l.activation, l.weights = operand{in[1], ofLookup}, operand{in[0], ofLookup}
 		case op == "Conv" && a.varies && !b.varies:
 			l.activation, l.weights = operand{in[0], ofConv}, operand{in[1], ofConv}
@@ -102,7 +102,8 @@ func survey(g *npu.Graph) []layer {
 			layers = append(layers, l)
 		}
 	}
-	return tie(layers, gathered)
+	// A float table that is read beside an integer one holds its scales.
+	return tie(slices.DeleteFunc(layers, func(l layer) bool { return readsIntegers[l.activation.Value] }), gathered)
 }
 
 // tie gives a lookup the key of the head that multiplies by its table, and drops those in small tables.
