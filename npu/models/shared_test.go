@@ -18,7 +18,7 @@ func must[T any](v T, err error) T {
 	return v
 }
 
-// The stored outputs are onnxruntime's. With -v, this prints the figures of docs/quantization.md.
+// The stored outputs are onnxruntime's.
 func TestTrainedModels(t *testing.T) {
 	for name, answer := range map[string]int{"mnist": 2, "kws-dscnn": 5, "resnet8-cifar10": 4} {
 		t.Run(name, func(t *testing.T) {

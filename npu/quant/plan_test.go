@@ -177,7 +177,7 @@ func TestEveryRecipeRunsInONNXRuntime(t *testing.T) {
 }
 
 func BenchmarkShapesOnly70B(b *testing.B) {
-	g := must(models.Load("zoo:llama2-70b"))
+	g := must(models.Load("zoo:llama3-70b"))
 	for b.Loop() {
 		must(quant.Quantize(g, quant.W4A8))
 	}
