@@ -90,7 +90,9 @@ func register(kind Kind, ops ...*Op) {
 		case KindView:
 			op.inputs = 1
 		case KindComposite:
-			op.shape = op.expandedShape
+			if op.shape == nil {
+				op.shape = op.expandedShape
+			}
 		}
 		if registry[op.Name] != nil {
 			panic("operator " + op.Name + " is registered twice")

@@ -1,6 +1,7 @@
 package sim
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -28,11 +29,13 @@ func mapGlobalMemory(ctx context.Context, p *program.Program) ([][]byte, error) 
 		}
 		tensors[id] = data
 	}
-	slices.SortFunc(activations, func(a, b int) int { return p.Tensors[a].Addr - p.Tensors[b].Addr })
+	slices.SortFunc(activations, func(a, b int) int {
+		return cmp.Or(cmp.Compare(p.Tensors[a].Memory, p.Tensors[b].Memory), p.Tensors[a].Addr-p.Tensors[b].Addr)
+	})
 	for len(activations) > 0 {
-		start := p.Tensors[activations[0]].Addr
+		start, memory := p.Tensors[activations[0]].Addr, p.Tensors[activations[0]].Memory
 		end, count := start+1, 0
-		for ; count < len(activations) && p.Tensors[activations[count]].Addr < end; count++ {
+		for ; count < len(activations) && p.Tensors[activations[count]].Addr < end && p.Tensors[activations[count]].Memory == memory; count++ {
 			t := p.Tensors[activations[count]]
 			end = max(end, t.Addr+t.Bytes())
 		}

@@ -8,6 +8,7 @@ import (
 
 	"npulab/internal/synth"
 	"npulab/npu"
+	"npulab/npu/compiler"
 	"npulab/npu/program"
 	"npulab/npu/ref"
 	"npulab/sim"
@@ -37,7 +38,11 @@ func agree(t *testing.T, p *program.Program, feed npu.Feed) *sim.Result {
 func TestRandomGraphsOnRandomDevices(t *testing.T) {
 	for seed := range *seeds {
 		t.Run(fmt.Sprint(seed), func(t *testing.T) {
-			p, feed := synth.Program(t, seed)
+			var off []string
+			if seed%2 == 1 {
+				off = synth.SomePasses(synth.Rand(seed))
+			}
+			p, feed := synth.Program(t, seed, compiler.Without(off...))
 			profile := agree(t, p, feed).Profile
 			checkMemories(t, p, profile)
 			checkBounds(t, p, profile)
@@ -54,11 +59,9 @@ func checkMemories(t *testing.T, p *program.Program, profile *sim.Profile) {
 		}
 	}
 	for _, r := range p.Routines {
-		held := map[string]int64{}
 		for _, b := range r.Buffers {
-			held[b.Memory] += int64(b.Slots * b.Replicas * b.DType.Bytes(npu.Shape(b.Layout.Shape()).Len()))
-			if held[b.Memory] > capacity[b.Memory] {
-				t.Errorf("the tiles in %s do not fit:\n%v", b.Memory, r)
+			if int64(b.End()) > capacity[b.Memory] {
+				t.Errorf("buffer %s does not fit in %s:\n%v", b.Name, b.Memory, r)
 			}
 		}
 	}
@@ -81,7 +84,7 @@ func graphMACs(g *npu.Graph) (macs int64) {
 }
 
 func checkBounds(t *testing.T, p *program.Program, profile *sim.Profile) {
-	if want := graphMACs(p.Graph); profile.MACs != want {
+	if want := graphMACs(must(p.Graph.Primitives())); profile.MACs != want {
 		t.Errorf("the profile has %d MACs, and the graph %d", profile.MACs, want)
 	}
 	cycles := float64(profile.TotalCycles)
@@ -100,9 +103,13 @@ func checkBounds(t *testing.T, p *program.Program, profile *sim.Profile) {
 	if profile.DRAMBytes < weights*15/16 {
 		t.Errorf("%d bytes moved, fewer than the %d of the weights", profile.DRAMBytes, weights)
 	}
+	bandwidth := p.Device.Memories["dram"].Bandwidth
+	if cache := p.Device.Memories["dram"].Cache; cache != nil {
+		bandwidth = cache.Bandwidth
+	}
 	for _, op := range profile.Ops {
 		opCycles += op.Cycles
-		if float64(op.Bytes) > float64(op.Cycles)*min(profile.DRAMBytesPerCycle, p.Device.Memories["dram"].Bandwidth.Bytes) {
+		if float64(op.Bytes) > float64(op.Cycles)*min(profile.DRAMBytesPerCycle, bandwidth.Bytes) {
 			t.Errorf("%+v beats the bandwidth of %v bytes a cycle", op, profile.DRAMBytesPerCycle)
 		}
 	}

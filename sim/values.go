@@ -7,6 +7,7 @@ import (
 	"slices"
 
 	"npulab/internal/layout"
+	"npulab/internal/machine"
 	"npulab/internal/progress"
 	"npulab/internal/simd"
 	"npulab/npu"
@@ -33,7 +34,11 @@ func values(ctx context.Context, p *program.Program, feed npu.Feed) (_ npu.Feed,
 	for _, port := range p.Inputs {
 		copy(global[port.Tensor], feed[port.Name].Bytes())
 	}
-	r := &runner{ctx: ctx, global: global, workers: make([]worker, simd.Workers())}
+	m, err := machine.New(p.Device)
+	if err != nil {
+		return nil, err
+	}
+	r := &runner{ctx: ctx, machine: m, global: global, workers: make([]worker, simd.Workers())}
 	for _, call := range p.Calls {
 		if err := r.call(p.Routines[call.Callee], &call); err != nil {
 			return nil, fmt.Errorf("node %q (%s): %w", call.Sources[0].Name, call.Sources[0].Type, err)
@@ -66,6 +71,7 @@ func bindInputs(p *program.Program, feed npu.Feed) (npu.Feed, error) {
 
 type runner struct {
 	ctx     context.Context
+	machine *machine.Machine
 	global  [][]byte // by tensor
 	workers []worker
 }
@@ -127,7 +133,7 @@ type worker struct {
 	memories map[string][]byte
 	// Regions over all of each parameter, and over each buffer's memory.
 	params, buffers []layout.Region
-	cursors         []int
+	cursors, shares []int
 	env             tile.Env
 	core            int
 
@@ -140,7 +146,7 @@ type worker struct {
 
 func (w *worker) enter(r *runner, routine *program.Routine, call *tile.Call) error {
 	w.ctx, w.routine, w.env, w.core = r.ctx, routine, tile.Env{Sizes: call.Sizes}, 0
-	w.params, w.buffers, w.cursors = w.params[:0], w.buffers[:0], make([]int, len(routine.Buffers))
+	w.params, w.buffers, w.shares, w.cursors = w.params[:0], w.buffers[:0], w.shares[:0], make([]int, len(routine.Buffers))
 	for i, arg := range call.Args {
 		w.params = append(w.params, layout.Whole(r.global[arg.Tensor], routine.Params[i].DType, arg.Layout))
 	}
@@ -148,9 +154,11 @@ func (w *worker) enter(r *runner, routine *program.Routine, call *tile.Call) err
 		w.memories = map[string][]byte{}
 	}
 	for _, b := range routine.Buffers {
-		if b.End() > len(w.memories[b.Memory]) {
+		// The copies of a memory that share a tile's rows are simulated as one, with their bytes interleaved.
+		shares := r.machine.Shares(r.machine.Memory(b.Memory), routine.Split)
+		if w.shares = append(w.shares, shares); shares*b.End() > len(w.memories[b.Memory]) {
 			var err error
-			if w.memories[b.Memory], err = allocate(b.End()); err != nil {
+			if w.memories[b.Memory], err = allocate(shares * b.End()); err != nil {
 				return err
 			}
 		}
@@ -188,16 +196,13 @@ func (w *worker) loop(s *tile.Stmt, depth int) error {
 	if s == w.shared {
 		lo, hi = w.lo, w.hi
 	}
-	for trip := lo; trip < hi; trip++ {
+	return tile.RunTrips(s.Body, lo, hi, w.cursors, func(part []tile.Stmt, trip int) error {
 		if s.Loop.Across != "" {
 			w.core = trip
 		}
 		w.env.Enter(s.Loop, depth, trip)
-		if err := w.body(s.Body, depth+1); err != nil {
-			return err
-		}
-	}
-	return nil
+		return w.body(part, depth+1)
+	})
 }
 
 func (w *worker) region(ref *tile.Ref) (r layout.Region) {
@@ -205,7 +210,7 @@ func (w *worker) region(ref *tile.Ref) (r layout.Region) {
 		r = w.params[ref.ID]
 	} else {
 		r = w.buffers[ref.ID]
-		r.Data = r.Data[w.routine.Buffers[ref.ID].At(w.cursors[ref.ID], w.core):]
+		r.Data = r.Data[w.shares[ref.ID]*w.routine.Buffers[ref.ID].At(w.cursors[ref.ID], w.core):]
 	}
 	r.Origin, r.Extent = w.env.Box(ref.Origin, 0), w.env.Box(ref.Extent, 1)
 	return r

@@ -166,6 +166,10 @@ func (c *Copier) move(to, toStride int, src []byte, from, fromStride, n int) {
 		for i := range n {
 			dst[to+i*toStride] = src[from+i*fromStride]
 		}
+	case width == 2:
+		for i := range n {
+			*(*[2]byte)(dst[2*(to+i*toStride):]) = [2]byte(src[2*(from+i*fromStride):])
+		}
 	case width == 4:
 		for i := range n {
 			*(*[4]byte)(dst[4*(to+i*toStride):]) = [4]byte(src[4*(from+i*fromStride):])

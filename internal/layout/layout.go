@@ -7,6 +7,7 @@ package layout
 
 import (
 	"fmt"
+	"math"
 	"slices"
 	"strconv"
 	"strings"
@@ -83,6 +84,12 @@ func (l *Layout) Shape() []int {
 		shape[a] = axis.Size
 	}
 	return shape
+}
+
+// Equal reports whether two layouts are written alike.
+func (l *Layout) Equal(other *Layout) bool {
+	return l.Offset == other.Offset && math.Float64bits(float64(l.Fill)) == math.Float64bits(float64(other.Fill)) && slices.Equal(l.Guards, other.Guards) &&
+		slices.EqualFunc(l.Axes, other.Axes, func(a, b Axis) bool { return a.Size == b.Size && slices.Equal(a.Digits, b.Digits) })
 }
 
 // IsDense reports whether the layout is plain row-major from the start of its storage.

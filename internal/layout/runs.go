@@ -1,11 +1,40 @@
 package layout
 
+import (
+	"math"
+	"slices"
+)
+
 // Runs describes the storage under a box of the given extents, wherever the box
 // lies: how many elements it reads, and how many of them are contiguous.
 // Elements that merely repeat another are read once; padding counts as read.
 func (l *Layout) Runs(extent []int) (elements, run int) {
 	var space [12]Digit
-	covered := space[:0]
+	covered, elements := l.cover(space[:0], extent)
+	return elements, min(longestRun(covered, 1), elements)
+}
+
+// DistinctRuns is [Layout.Runs], but counts once what overlapping windows share.
+func (l *Layout) DistinctRuns(extent []int) (elements, run int) {
+	var space [12]Digit
+	covered, read := l.cover(space[:0], extent)
+	slices.SortFunc(covered, func(a, b Digit) int { return a.Stride - b.Stride })
+	share, joined := 1.0, covered[:0]
+	for _, d := range covered {
+		last := len(joined) - 1
+		if last < 0 || joined[last].Stride <= 0 || d.Stride%joined[last].Stride != 0 || d.Stride >= joined[last].Size*joined[last].Stride {
+			joined = append(joined, d)
+			continue
+		}
+		size := joined[last].Size + (d.Size-1)*(d.Stride/joined[last].Stride)
+		share, joined[last].Size = share*float64(size)/float64(joined[last].Size*d.Size), size
+	}
+	elements = int(math.Ceil(float64(read) * share))
+	return elements, min(longestRun(joined, 1), elements)
+}
+
+// cover appends the digits that a box moves, and counts the elements that it reads.
+func (l *Layout) cover(covered []Digit, extent []int) (_ []Digit, elements int) {
 	elements = 1
 	for a, axis := range l.Axes {
 		left, read := extent[a], extent[a]
@@ -20,7 +49,7 @@ func (l *Layout) Runs(extent []int) (elements, run int) {
 		}
 		elements *= read
 	}
-	return elements, min(longestRun(covered, 1), elements)
+	return covered, elements
 }
 
 // longestRun extends a contiguous run by the digit that carries on where it

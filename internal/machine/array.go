@@ -28,9 +28,16 @@ type Array struct {
 }
 
 // Array returns the unit's array for the operand types, if it takes them.
-func (u *Unit) Array(a, b npu.DType) (Array, bool) {
+func (u *Unit) Array(a, b npu.DType) (Array, bool) { return u.ArrayAs(a, b, "") }
+
+// ArrayAs is [Unit.Array] in the given dataflow, or in the unit's own if that is empty.
+func (u *Unit) ArrayAs(a, b npu.DType, dataflow string) (Array, bool) {
 	m := u.Matrix
 	if m == nil {
+		return Array{}, false
+	}
+	flow := cmp.Or(devices.Dataflow(dataflow), m.Dataflow)
+	if flow != m.Dataflow && !m.Switchable {
 		return Array{}, false
 	}
 	for _, t := range m.Types {
@@ -40,13 +47,15 @@ func (u *Unit) Array(a, b npu.DType) (Array, bool) {
 		rows, cols := int(float64(m.Rows)*cmp.Or(t.RowPacking, 1)), int(float64(m.Cols)*cmp.Or(t.ColPacking, 1))
 		width := max(m.StreamWidth, 1)
 		array := Array{Result: t.Result, load: m.Rows, fill: m.Rows + m.Cols - 2, overlaps: m.LoadOverlaps}
-		switch m.Dataflow {
+		switch flow {
 		case devices.WeightStationary:
 			array.Block, array.Streamed = [3]int{M: width, N: cols, K: rows}, M
 		case devices.InputStationary:
 			array.Block, array.Streamed = [3]int{M: cols, N: width, K: rows}, N
 		case devices.OutputStationary:
 			array.Block, array.Streamed, array.load = [3]int{M: rows, N: cols, K: width}, K, 0
+		default:
+			return Array{}, false
 		}
 		if m.LoadCycles != nil {
 			array.load = *m.LoadCycles

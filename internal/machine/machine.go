@@ -4,14 +4,17 @@ package machine
 
 import (
 	"cmp"
+	"fmt"
 	"maps"
 	"slices"
 
 	"npulab/npu"
 	"npulab/npu/devices"
+	"npulab/npu/tile"
 )
 
-// Machine is a validated device. Its lists have a fixed order, which settles ties in timing.
+// Machine is a validated device. Its lists have a fixed order, which settles
+// ties in timing. It remembers the paths that it finds, so only one goroutine may ask for them.
 type Machine struct {
 	*devices.Device
 	Memories []*Memory
@@ -20,6 +23,8 @@ type Machine struct {
 	Groups []*Group // the whole device first
 	Global *Memory
 	Host   *Unit
+
+	paths map[pathKey][]Hop
 }
 
 // Group is the whole device, or a group of cores in it.
@@ -27,6 +32,8 @@ type Group struct {
 	Name   string
 	Parent *Group
 	Copies int // in the whole device
+	// TokenLatency and Tokens are for signals that cross the group's boundary.
+	TokenLatency, Tokens int
 }
 
 // Memory is a memory of a group.
@@ -50,7 +57,7 @@ func New(d *devices.Device) (*Machine, error) {
 	if err := d.Validate(); err != nil {
 		return nil, err
 	}
-	m := &Machine{Device: d}
+	m := &Machine{Device: d, paths: map[pathKey][]Hop{}}
 	m.add(&Group{Copies: 1}, &devices.Group{Memories: d.Memories, Units: d.Units, Groups: d.Groups})
 	m.Global = m.Memory(d.GlobalMemory)
 	slices.SortStableFunc(m.Units, func(a, b *Unit) int { return cmp.Compare(m.stage(a), m.stage(b)) })
@@ -71,7 +78,7 @@ func (m *Machine) add(group *Group, parts *devices.Group) {
 	}
 	for _, name := range slices.Sorted(maps.Keys(parts.Groups)) {
 		sub := parts.Groups[name]
-		m.add(&Group{name, group, group.Copies * sub.Count}, sub)
+		m.add(&Group{name, group, group.Copies * sub.Count, sub.TokenLatency, sub.Tokens}, sub)
 	}
 }
 
@@ -148,55 +155,28 @@ func (u *Unit) Computes(op *npu.Op, types ...npu.DType) bool {
 		return u.Host != nil
 	}
 	_, ok := u.Vector.Cycles.Of(op)
-	return ok && !slices.ContainsFunc(types, func(t npu.DType) bool { return !slices.Contains(u.Vector.Types, t) })
+	return ok && !slices.ContainsFunc(types, func(t npu.DType) bool {
+		return !slices.Contains(u.Vector.Types, t) && (op.Name != "Cast" || !slices.Contains(u.Vector.Converts, t))
+	})
 }
 
-// Hop is one copy on a path.
-type Hop struct {
-	Unit *Unit
-	To   *Memory
-}
-
-// Path returns the fewest copies that take a tile between two memories, on a
-// core of the given group and never by way of global memory. Among equals it
-// prefers faster units. With convert, the first hop must be able to change the type.
-func (m *Machine) Path(from, to *Memory, core *Group, convert bool) ([]Hop, bool) {
-	if from == to && !convert {
-		return nil, true
+// Lacks names the first thing that keeps the unit from running a Map or a Reduce on operands of the given types, or nothing.
+func (u *Unit) Lacks(op *tile.Op, in []npu.DType) string {
+	if op.Kind != tile.Map && !u.Computes(npu.LookupOp(op.Operator), in...) {
+		return fmt.Sprintf("%s on %v", op.Operator, in[0])
 	}
-	seen := map[*Memory]bool{}
-	for queue := [][]Hop{nil}; len(queue) > 0; queue = queue[1:] {
-		path, here := queue[0], from
-		if len(path) > 0 {
-			here = path[len(path)-1].To
+	operands := slices.Clip(in)
+	for _, s := range op.Steps {
+		types := make([]npu.DType, 0, 4)
+		for _, arg := range s.Args {
+			types = append(types, operands[arg])
 		}
-		for _, next := range m.Memories {
-			u := m.fastest(here, next, core, convert && len(path) == 0)
-			if u == nil || seen[next] {
-				continue
-			}
-			seen[next] = true
-			longer := append(slices.Clone(path), Hop{u, next})
-			if next == to {
-				return longer, true
-			}
-			if next != m.Global {
-				queue = append(queue, longer)
-			}
+		if types = append(types, s.DType); s.Op != "" && !u.Computes(npu.LookupOp(s.Op), types...) {
+			return fmt.Sprintf("%s on %v", s.Op, types[0])
 		}
+		operands = append(operands, s.DType)
 	}
-	return nil, false
-}
-
-func (m *Machine) fastest(from, to *Memory, core *Group, convert bool) (best *Unit) {
-	bestRate := 0.0
-	for _, u := range m.Units {
-		r := u.Route(from, to)
-		if r != nil && core.Sees(u.Group) && core.Sees(to.Group) && (r.Converts || !convert) && r.Rate.PerCycle(m.ClockMHz) > bestRate {
-			best, bestRate = u, r.Rate.PerCycle(m.ClockMHz)
-		}
-	}
-	return best
+	return ""
 }
 
 // Costs returns the cost table of a vector unit or the host.
@@ -235,7 +215,11 @@ func (m *Machine) GlobalBandwidth() float64 {
 	}
 	// The host does not work while the others do.
 	ports = max(ports, m.Host.Host.Rate.PerCycle(m.ClockMHz))
-	if limit := m.Global.Bandwidth.PerCycle(m.ClockMHz); limit > 0 {
+	bandwidth := m.Global.Bandwidth
+	if cache := m.Global.Cache; cache != nil {
+		bandwidth = cache.Bandwidth
+	}
+	if limit := bandwidth.PerCycle(m.ClockMHz); limit > 0 {
 		return min(ports, limit)
 	}
 	return ports

@@ -35,7 +35,25 @@ func Device(r *rand.Rand) *devices.Device {
 	if r.IntN(6) > 0 {
 		b.addVector(top, core)
 	}
+	b.addRefinements(top, core)
 	return b.device
+}
+
+// addRefinements may add a cache, fractal layouts, few flags, and routes by which activations stay on chip.
+func (b designer) addRefinements(top, core *devices.Group) {
+	b.device.CallCycles, b.device.TokensPerPair = pick(b.Rand, 0, 0, 30), pick(b.Rand, 0, 0, 4)
+	if b.IntN(3) == 0 {
+		top.Memories["dram"].Cache = &devices.Cache{Size: pick[devices.Size](b.Rand, 1<<10, 1<<14, 1<<24), Bandwidth: b.rate()}
+	}
+	for _, name := range []string{"left", "right"} {
+		if m := core.Memories[name]; m.Size > 1024 && b.IntN(4) == 0 {
+			m.Fractal = &devices.Fractal{Order: pick(b.Rand, "zz", "zn", "nz", "nn"), Lines: pick(b.Rand, 2, 3), LineBytes: 8}
+		}
+	}
+	if b.IntN(3) == 0 {
+		b.route(core, "move", "sums", "left", false)
+		b.route(core, "move", "sums", "sums", false)
+	}
 }
 
 func newGroup(count int) *devices.Group {
@@ -58,7 +76,7 @@ func (b designer) route(g *devices.Group, name, from, to string, converts bool) 
 	if g.Units[name] == nil {
 		g.Units[name] = &devices.Unit{Startup: pick(b.Rand, 0, 5)}
 	}
-	g.Units[name].Copy = append(g.Units[name].Copy, devices.Route{From: from, To: to, Rate: b.rate(), RowCycles: pick(b.Rand, 0, 1.0), Converts: converts})
+	g.Units[name].Copy = append(g.Units[name].Copy, devices.Route{From: from, To: to, Rate: b.rate(), RowCycles: pick(b.Rand, 0, 1.0), Converts: converts, LineBuffer: b.IntN(4) == 0})
 }
 
 func (b designer) addArray(top, core *devices.Group) {
@@ -92,6 +110,7 @@ func (b designer) addVector(top, core *devices.Group) {
 	if memory == "vectors" {
 		if core != top && b.IntN(2) == 0 {
 			home = newGroup(core.Count + 1)
+			home.TokenLatency = pick(b.Rand, 0, 40)
 			core.Groups = map[string]*devices.Group{"lanes": home}
 		}
 		b.memory(home, memory, 1024, 8192)
@@ -102,8 +121,11 @@ func (b designer) addVector(top, core *devices.Group) {
 	}
 	b.route(home, "load", "dram", memory, false)
 	all := []npu.DType{npu.F32, npu.F16, npu.BF16, npu.I32, npu.I8, npu.Bool}
-	home.Units["vector"] = &devices.Unit{Startup: 2, Vector: &devices.Vector{
-		Memory: memory, Lanes: pick(b.Rand, 1, 8), Types: slices.Clone(pick(b.Rand, all, all, all[:1], all[1:2], all[2:3])),
-		Cycles: pick(b.Rand, devices.Costs{"simple": 1, "division": 2.5, "transcendental": 4}, devices.Costs{"simple": 0.5}, devices.Costs{"Exp": 1, "ReduceSum": 1}),
+	whole := devices.Costs{"simple": 1, "division": 2.5, "transcendental": 4}
+	home.Units["vector"] = &devices.Unit{Startup: 2, Latency: pick(b.Rand, 0, 0, 4), Vector: &devices.Vector{
+		Unfused: b.IntN(3) == 0, AccessCycles: pick(b.Rand, 0, 0.5), LaneBits: pick(b.Rand, 0, 32),
+		SIMT:   pick(b.Rand, nil, &devices.SIMT{Rate: b.rate(), Line: 32}),
+		Memory: memory, Lanes: pick(b.Rand, 1, 8), Types: slices.Clone(pick(b.Rand, all, all, all, all, all[:1], all[1:2], all[2:3])),
+		Cycles: pick(b.Rand, whole, whole, whole, devices.Costs{"simple": 0.5}, devices.Costs{"Exp": 1, "ReduceSum": 1}),
 	}}
 }

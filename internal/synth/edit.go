@@ -32,19 +32,23 @@ func Statements(body []tile.Stmt, kind tile.StmtKind) []*tile.Stmt {
 	return found
 }
 
-// Reslot gives each double buffer from one to three slots, as the compiler
-// would not, and keeps the routine correct. It may then not fit.
+// Reslot gives some buffers that have several slots one more, as the compiler
+// would not. It may then not fit, and may race if one token frees two buffers.
 func Reslot(r *rand.Rand, routine *program.Routine) {
-	next := map[string]int{}
 	for i := range routine.Buffers {
 		b := &routine.Buffers[i]
-		if b.Slots > 1 {
-			b.Slots = 1 + r.IntN(3)
-			if free := slices.IndexFunc(routine.Tokens, func(t tile.Token) bool { return t.Name == b.Name+"_free" }); free >= 0 {
-				routine.Tokens[free].Initial = b.Slots
+		if b.Slots == 1 || b.Memory != "left" && b.Memory != "right" || r.IntN(2) == 0 {
+			continue
+		}
+		end := b.End()
+		b.Slots++
+		for j := range routine.Buffers {
+			if other := &routine.Buffers[j]; other.Memory == b.Memory && other.Addr >= end {
+				other.Addr += b.End() - end
 			}
 		}
-		b.Addr = next[b.Memory]
-		next[b.Memory] = b.End()
+		if free := slices.IndexFunc(routine.Tokens, func(t tile.Token) bool { return t.Name == b.Name+"_free" }); free >= 0 && routine.Tokens[free].Initial == b.Slots-1 {
+			routine.Tokens[free].Initial++
+		}
 	}
 }

@@ -34,7 +34,7 @@ func Graph(r *rand.Rand) (*npu.Graph, npu.Feed) {
 	}
 	steps := []func(*npu.Value) *npu.Value{
 		b.linear, b.product, b.conv, b.pool, b.unary, b.unary, b.binary, b.binary, b.residual, b.reduce, b.normalize, b.transpose, b.reshape, b.pad,
-		b.slice, b.concat, b.gather, b.where, b.broadcast,
+		b.slice, b.concat, b.gather, b.where, b.broadcast, b.attention, b.attention,
 	}
 	for range r.IntN(7) {
 		b.made = append(b.made, x)
@@ -114,6 +114,28 @@ func (b *builder) product(x *npu.Value) *npu.Value {
 	}
 	perm[last-1], perm[last] = last, last-1
 	return npu.MatMul(x, npu.Transpose(x, perm...))
+}
+
+// attention takes x as the queries. Its scores may be scaled, masked, and reshaped on the way.
+func (b *builder) attention(x *npu.Value) *npu.Value {
+	shape := x.Shape()
+	if len(shape) < 2 {
+		return x
+	}
+	last, keys := len(shape)-1, b.size()
+	batch := b.thinned(shape[:last-1])
+	scores := npu.MatMul(x, b.either(slices.Concat(batch, []int{shape[last], keys})...))
+	if b.IntN(2) == 0 {
+		scores = npu.Mul(scores, b.graph.Scalar(b.dtype, 0.25))
+	}
+	full := scores.Shape()
+	if b.IntN(4) == 0 {
+		scores = npu.Reshape(scores, -1, keys)
+	}
+	if b.IntN(2) == 0 {
+		scores = npu.Add(scores, b.either(b.thinned(scores.Shape())...))
+	}
+	return npu.MatMul(npu.Reshape(npu.Softmax(scores, -1), full...), b.input(slices.Concat(batch, []int{keys, b.size()})...))
 }
 
 // window returns a kernel and a window that fit the spatial axes of a shape.

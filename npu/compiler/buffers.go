@@ -1,83 +1,79 @@
 package compiler
 
 import (
+	"cmp"
 	"slices"
 
 	"npulab/internal/machine"
-	"npulab/npu/program"
-	"npulab/npu/tile"
 )
 
-// lifetime is where a buffer is filled and used: the innermost body that holds all of its accesses.
-type lifetime struct {
-	// scope gives the position of each loop on the way to that body.
-	scope []int
-	// The first and the last statement there that write the buffer, and that read it.
-	firstWrite, lastWrite, firstRead, lastRead int
-	writer                                     string
-	readers                                    []string
-}
+// relaySlots is for a buffer that only passes tiles on. More of those in flight hide a memory's latency.
+const relaySlots = 4
 
-// lifetimes returns one for each buffer. A buffer has one writer, whose writes all come before the reads.
-func lifetimes(r *program.Routine) []lifetime {
-	writes, reads := make([][][]int, len(r.Buffers)), make([][][]int, len(r.Buffers))
-	lives := make([]lifetime, len(r.Buffers))
-	eachOp(r.Body, nil, func(op *tile.Op, path []int) {
-		if id := op.Out.ID; !op.Out.Global {
-			writes[id], lives[id].writer = append(writes[id], path), op.Unit
+// multiBuffer gives a second slot to each buffer by which units meet in a loop, for
+// as long as its memory has room. Those that are filled most often, and then the smallest, go first.
+func (c *compilation) multiBuffer(r *placed) {
+	m, uses := c.machine, r.usesOf()
+	if !r.assignAddresses(m) {
+		return
+	}
+	var wanting []int
+	for id, u := range uses {
+		if u.local && u.depth > 0 && u.unit == "" && !r.pinned(id) {
+			wanting = append(wanting, id)
 		}
-		for _, in := range op.In {
-			if !in.Global {
-				reads[in.ID], lives[in.ID].readers = append(reads[in.ID], path), distinct(append(lives[in.ID].readers, op.Unit))
+	}
+	slices.SortStableFunc(wanting, func(a, b int) int { return cmp.Or(uses[b].depth-uses[a].depth, r.Buffers[a].Pitch-r.Buffers[b].Pitch) })
+	room := make([]int, len(m.Memories))
+	for i, memory := range m.Memories {
+		room[i] = int(memory.Size) - r.end(memory)
+	}
+	for _, slots := range []int{2, relaySlots} {
+		for _, id := range wanting {
+			b := &r.Buffers[id]
+			memory, more := m.Memory(b.Memory), (slots-b.Slots)*b.Replicas*b.Pitch
+			relays := !uses[id].computes && memory != m.Global && m.Global.Latency > 0
+			if more > 0 && more <= room[memory.ID] && (slots == 2 || relays) {
+				b.Slots, room[memory.ID] = slots, room[memory.ID]-more
 			}
 		}
-	})
-	for id := range lives {
-		first, last, depth := writes[id][0], reads[id][len(reads[id])-1], 0
-		for first[depth] == last[depth] {
-			depth++
-		}
-		l := &lives[id]
-		l.scope, l.firstWrite, l.lastRead = first[:depth], first[depth], last[depth]
-		l.lastWrite, l.firstRead = writes[id][len(writes[id])-1][depth], reads[id][0][depth]
-	}
-	return lives
-}
-
-func eachOp(body []tile.Stmt, path []int, visit func(op *tile.Op, path []int)) {
-	for i, s := range body {
-		here := append(slices.Clip(path), i)
-		if s.Op != nil {
-			visit(s.Op, here)
-		}
-		eachOp(s.Body, here, visit)
 	}
 }
 
-// planBuffers gives the buffers their slots and addresses. One that is filled
-// in a loop gets two slots, so that filling overlaps use, unless its memory is then too small.
-func planBuffers(m *machine.Machine, r *program.Routine) (fits, doubled bool) {
-	lives := lifetimes(r)
-	assign := func(memory *machine.Memory, slots int) bool {
-		addr := 0
-		for id := range r.Buffers {
-			if b := &r.Buffers[id]; b.Memory == memory.Name {
-				b.Addr, b.Pitch, b.Slots = addr, roundUp(b.Bytes(), memory.Alignment()), 1
-				if len(lives[id].scope) > 0 {
-					b.Slots = slots
-				}
-				addr = b.End()
+// assignAddresses lays out the routine's buffers, and reports whether they fit. Only
+// buffers of one unit share addresses, since its queue orders them with no wait.
+func (r *placed) assignAddresses(m *machine.Machine) (fits bool) {
+	uses, ends := r.usesOf(), make([]int, len(m.Memories))
+	var private []int
+	for id := range r.Buffers {
+		b := &r.Buffers[id]
+		memory := m.Memory(b.Memory)
+		b.Pitch = roundUp(machine.ShareBytes(b.DType, &b.Layout, m.Shares(memory, r.Split)), memory.Alignment())
+		if u := &uses[id]; u.local && u.unit != "" && b.Slots == 1 && b.Replicas == 1 && !r.kernel.Manual {
+			private = append(private, id)
+			continue
+		}
+		b.Addr = ends[memory.ID]
+		ends[memory.ID] = b.End()
+	}
+	slices.SortStableFunc(private, func(a, b int) int { return r.Buffers[b].Pitch - r.Buffers[a].Pitch })
+	for i, id := range private {
+		b, u := &r.Buffers[id], &uses[id]
+		b.Addr = ends[m.Memory(b.Memory).ID]
+		for j := 0; j < i; j++ {
+			other, v := &r.Buffers[private[j]], &uses[private[j]]
+			apart := u.unit == v.unit && (u.before(v) || v.before(u))
+			if !apart && other.Memory == b.Memory && b.Addr < other.End() && other.Addr < b.End() {
+				b.Addr, j = other.End(), -1
 			}
 		}
-		return int64(addr) <= int64(memory.Size)
 	}
-	fits, doubled = true, true
-	for _, memory := range m.Memories {
-		if !assign(memory, 2) {
-			fits, doubled = assign(memory, 1) && fits, false
+	for i := range r.Buffers {
+		if memory := m.Memory(r.Buffers[i].Memory); memory != m.Global && int64(r.Buffers[i].End()) > int64(memory.Size) {
+			return false
 		}
 	}
-	return fits, doubled
+	return true
 }
 
 func roundUp(n, multiple int) int { return ceilDiv(n, multiple) * multiple }

@@ -15,10 +15,10 @@ var floatTypes = []npu.DType{npu.F32, npu.F16, npu.BF16}
 // castToDevice writes into the graph every rounding that the device will do,
 // so that evaluating the graph gives the program's exact values.
 func castToDevice(c *compilation) (err error) {
-	constant := constants(c.Graph)
-	if err := refuseIdleArray(c, constant); err != nil {
+	if err := refuseIdleArray(c, constants(c.Graph)); err != nil {
 		return err
 	}
+	constant := c.folded(c.Graph)
 	c.Graph, err = c.Graph.Rewrite(func(old *npu.Value, in []*npu.Value) *npu.Value {
 		switch op := old.Op(); {
 		case constant[old]:
@@ -31,6 +31,7 @@ func castToDevice(c *compilation) (err error) {
 		}
 		return nil
 	})
+	c.sunk = c.Graph
 	return err
 }
 

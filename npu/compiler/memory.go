@@ -3,37 +3,44 @@ package compiler
 import (
 	"slices"
 
-	"npulab/npu/program"
+	"npulab/internal/machine"
+	"npulab/npu/tile"
 )
 
-// planTensors gives each tensor its address in global memory. Constants come
-// first. An activation takes the lowest gap, and gives it up after its last use.
-func planTensors(c *compilation) error {
+// planMemory gives each buffer and each tensor its address. Global memory has the routines'
+// workspace, then the constants. An activation takes the lowest gap, and gives it up after its last use.
+func planMemory(c *compilation) error {
+	global, workspace := c.machine.Global, 0
+	for i, r := range c.Routines {
+		p := &placed{Routine: r, kernel: c.kernelOf(i)}
+		p.assignAddresses(c.machine)
+		workspace = max(workspace, p.end(global))
+	}
 	// Transfers are costed as if rows started on a burst.
-	align := roundUp(max(int(c.machine.Global.Burst), 1), c.machine.Global.Alignment())
-	plan := arena{align: align}
-	for _, t := range c.Tiles.Tensors {
-		placed := program.Tensor{Tensor: t}
-		if t.Constant != nil {
-			placed.Addr, plan.base = plan.base, roundUp(plan.base+t.Bytes(), align)
+	align := roundUp(max(int(global.Burst), 1), global.Alignment())
+	arenas := map[string]*arena{"": {align: align, base: roundUp(workspace, align)}}
+	for id := range c.Tensors {
+		if t, plan := &c.Tensors[id], arenas[""]; t.Constant != nil {
+			t.Addr, plan.base = plan.base, roundUp(plan.base+t.Bytes(), align)
 		}
-		c.Tensors = append(c.Tensors, placed)
 	}
 
-	lastUse := make([]int, len(c.Tensors))
-	for i, call := range c.Calls {
-		for _, arg := range call.Args {
-			lastUse[arg.Tensor] = i
-		}
-	}
-	for _, port := range c.Outputs {
-		lastUse[port.Tensor] = len(c.Calls)
-	}
+	lastUse := lastUses(len(c.Tensors), c.Calls, c.Outputs)
 	placed := make([]bool, len(c.Tensors))
 	place := func(id int) {
-		if t := &c.Tensors[id]; !placed[id] && t.Constant == nil {
-			t.Addr, placed[id] = plan.take(t.Bytes(), lastUse[id]), true
+		t := &c.Tensors[id]
+		memory := c.machine.Home(t.Memory)
+		switch {
+		case placed[id] || t.Constant != nil || memory == nil:
+		case t.Memory == "":
+			t.Addr = arenas[""].take(t.Bytes(), lastUse[id])
+		default:
+			if arenas[t.Memory] == nil {
+				arenas[t.Memory] = &arena{align: memory.Alignment()}
+			}
+			t.Addr = max(fromTheTop(memory, arenas[t.Memory].take(t.Bytes(), lastUse[id]), t.Bytes()), 0)
 		}
+		placed[id] = true
 	}
 	for _, port := range c.Inputs {
 		place(port.Tensor)
@@ -42,9 +49,31 @@ func planTensors(c *compilation) error {
 		for _, arg := range call.Args {
 			place(arg.Tensor)
 		}
-		plan.release(i)
+		for _, plan := range arenas {
+			plan.release(i)
+		}
 	}
 	return nil
+}
+
+// lastUses returns for each tensor the last call that needs it. Outputs outlive all calls.
+func lastUses(tensors int, calls []tile.Call, outputs []tile.Port) []int {
+	last := make([]int, tensors)
+	for i, call := range calls {
+		for _, arg := range call.Args {
+			last[arg.Tensor] = i
+		}
+	}
+	for _, port := range outputs {
+		last[port.Tensor] = len(calls)
+	}
+	return last
+}
+
+// fromTheTop turns an offset into an address in an on-chip memory, whose buffers start from the bottom.
+func fromTheTop(memory *machine.Memory, offset, bytes int) int {
+	align := memory.Alignment()
+	return int(memory.Size)/align*align - offset - roundUp(bytes, align)
 }
 
 // arena hands out the addresses from base up.

@@ -36,6 +36,15 @@ func along(l layout.Layout, axes ...*axis) []span {
 	return spans
 }
 
+// spans returns one for all of each axis.
+func spans(axes ...*axis) []span {
+	all := make([]span, len(axes))
+	for i, a := range axes {
+		all[i].axis = a
+	}
+	return all
+}
+
 func (s span) looped() bool { return s.axis != nil && s.depth >= 0 }
 
 func (s span) origin() tile.Expr {
@@ -82,12 +91,24 @@ type nest struct {
 	loops []*tile.Loop
 	// The statements at each depth, on either side of the loop there.
 	before, after [tile.MaxDepth + 1][]tile.Stmt
-	// outermost is the least depth for a statement: 1 inside a loop across cores.
+	// outermost is the least depth for a statement, which is inside the loops that go across cores.
 	outermost int
 }
 
+// allLoops is more loops than a nest has.
+const allLoops = tile.MaxDepth
+
+// dealtLoops returns how many loops to leave bare, so that they can go across the cores of a group.
+func dealtLoops(spread bool, core *machine.Group, wanted int) int {
+	if !spread || core.Copies == 1 {
+		return 0
+	}
+	return wanted
+}
+
 // newNest makes a loop for each axis that one tile does not cover, in the order given.
-func newNest(name string, core *machine.Group, axes, order []*axis) *nest {
+// No statement will stand between the first dealt of them that are independent.
+func newNest(name string, axes, order []*axis, dealt int) *nest {
 	n := &nest{plan: plan{kernel: &tile.Kernel{Signature: tile.Signature{Name: name}}}}
 	for id, a := range axes {
 		a.id, a.depth = id, -1
@@ -97,11 +118,10 @@ func newNest(name string, core *machine.Group, axes, order []*axis) *nest {
 		if a.step >= a.n {
 			continue
 		}
-		l := &tile.Loop{Name: a.index, Bound: tile.Var(tile.SizeVar, a.id), Step: a.step, Independent: !a.reduced}
-		if len(n.loops) == 0 && l.Independent && core.Copies > 1 {
-			l.Across, n.outermost = core.Name, 1
+		if len(n.loops) == n.outermost && n.outermost < dealt && !a.reduced {
+			n.outermost++
 		}
-		a.depth, n.loops = len(n.loops), append(n.loops, l)
+		a.depth, n.loops = len(n.loops), append(n.loops, &tile.Loop{Name: a.index, Bound: tile.Var(tile.SizeVar, a.id), Step: a.step, Independent: !a.reduced})
 	}
 	return n
 }
@@ -138,13 +158,9 @@ func (n *nest) depthOf(spans []span) int {
 	return depth
 }
 
-// load brings an operand's tile to a memory for use at the given depth. It does
-// so as far out as it can, unless the memory cannot keep the tile.
-func (n *nest) load(o operand, spans []span, memory *machine.Memory, useDepth int) tile.Ref {
+// load brings an operand's tile in, as far out as it can.
+func (n *nest) load(o operand, spans []span) tile.Ref {
 	depth := n.depthOf(spans)
-	if memory.FIFO {
-		depth = useDepth
-	}
 	to := n.tile(o.name, o.dtype, spans)
 	n.before[depth] = append(n.before[depth], tile.Stmt{Kind: tile.Do, Op: &tile.Op{Kind: tile.Copy, Out: to, In: []tile.Ref{n.param(o, spans)}}})
 	return to

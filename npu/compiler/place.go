@@ -1,6 +1,7 @@
 package compiler
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 
@@ -9,147 +10,218 @@ import (
 	"npulab/npu/tile"
 )
 
-// placeKernels turns each kernel into a routine, by the same steps that the search priced.
+// placeKernels turns each kernel into a routine, with no addresses or waits yet.
 func placeKernels(c *compilation) error {
-	c.Inputs, c.Outputs, c.Calls = slices.Clone(c.Tiles.Inputs), slices.Clone(c.Tiles.Outputs), slices.Clone(c.Tiles.Calls)
-	for _, k := range c.Tiles.Kernels {
-		r, err := route(c.machine, k)
+	if err := c.checkPinsUsed(); err != nil {
+		return err
+	}
+	module := c.Tiles
+	c.Inputs, c.Outputs, c.Calls = slices.Clone(module.Inputs), slices.Clone(module.Outputs), slices.Clone(module.Calls)
+	for _, t := range module.Tensors {
+		c.Tensors = append(c.Tensors, program.Tensor{Tensor: t})
+	}
+	for _, k := range module.Kernels {
+		r, err := c.place(k)
 		if err != nil {
 			return fmt.Errorf("kernel %s: %w", k.Name, err)
 		}
-		planBuffers(c.machine, r)
-		c.Routines = append(c.Routines, synchronized(r))
+		c.Routines = append(c.Routines, r.Routine)
 	}
 	return nil
 }
 
-// router puts each tile in the memory that its unit works on, and turns each
-// copy into hops along the device's routes, with a buffer between two hops.
-type router struct {
-	machine *machine.Machine
-	kernel  *tile.Kernel
-	routine *program.Routine
-	core    *machine.Group
-	homes   []*machine.Memory // by tile
-	buffers map[int]int       // by tile, once it is written
+// placer gives each tile a buffer in its home, and in each other memory that a unit
+// needs it in. It turns every copy into hops along the device's routes, with a buffer between two hops.
+type placer struct {
+	machine    *machine.Machine
+	kernel     *tile.Kernel
+	routine    *program.Routine
+	residences []residence
+	// core finds the routes, and cores is the group that the loops around go across.
+	core, cores *machine.Group
+	replicas    []replica
+	err         error
 }
 
-func route(m *machine.Machine, k *tile.Kernel) (*program.Routine, error) {
-	r := &router{machine: m, kernel: k, routine: &program.Routine{Signature: k.Signature}, homes: make([]*machine.Memory, len(k.Tiles)), buffers: map[int]int{}}
-	r.findHomes(k.Body)
-	for i, home := range r.homes {
-		if home == nil {
-			r.homes[i] = stagingMemory(m)
-			r.core = r.homes[i].Group
+// replica is a tile's buffer in one memory.
+type replica struct {
+	tile, buffer int
+	memory       *machine.Memory
+	// current says that it holds the tile's value at this point of the text.
+	current bool
+}
+
+func (c *compilation) place(k *tile.Kernel) (*placed, error) {
+	if k.Manual {
+		return placeManual(c.machine, k)
+	}
+	split := c.splitMaps(k)
+	residences, err := residences(c.machine, split)
+	if err != nil {
+		return nil, err
+	}
+	p := &placer{machine: c.machine, kernel: split, residences: residences, core: coreOf(c.machine, k.Body), cores: c.machine.Groups[0]}
+	p.routine = &program.Routine{Signature: k.Signature, Buffers: make([]program.Buffer, 0, 2*len(split.Tiles))}
+	p.routine.Body = p.body(split.Body, 0)
+	return &placed{Routine: p.routine, kernel: k}, p.err
+}
+
+// placeManual takes a kernel as its author placed it.
+func placeManual(m *machine.Machine, k *tile.Kernel) (*placed, error) {
+	r, cores := &program.Routine{Signature: k.Signature, Tokens: k.Tokens, Body: k.Body}, m.Groups[0]
+	for _, s := range k.Body {
+		if s.Kind == tile.For && s.Loop.Across != "" && m.Group(s.Loop.Across) != nil {
+			cores = m.Group(s.Loop.Across)
 		}
 	}
-	var err error
-	r.routine.Body, err = r.body(k.Body, m.Groups[0])
-	return r.routine, err
-}
-
-func (r *router) findHomes(body []tile.Stmt) {
-	for _, s := range body {
-		r.findHomes(s.Body)
-		if s.Op == nil || s.Op.Kind == tile.Copy || s.Op.Out.Global {
-			continue
-		}
-		unit := r.machine.Unit(s.Op.Unit)
-		if r.core == nil {
-			r.core = unit.Group
-		}
-		for i, ref := range append([]tile.Ref{s.Op.Out}, s.Op.In...) {
-			if s.Op.Kind == tile.MatMul {
-				r.homes[ref.ID] = r.machine.Memory(unit.MatMulMemories()[i])
-			} else {
-				r.homes[ref.ID] = r.machine.Memory(unit.Vector.Memory)
-			}
-		}
-	}
-}
-
-// body routes statements that each core of the given group runs.
-func (r *router) body(body []tile.Stmt, cores *machine.Group) (placed []tile.Stmt, err error) {
-	for _, s := range body {
-		switch {
-		case s.Loop != nil:
-			inner := cores
-			if s.Loop.Across != "" {
-				inner = r.machine.Group(s.Loop.Across)
-			}
-			loop := tile.Stmt{Kind: tile.For, Loop: s.Loop}
-			loop.Body, err = r.body(s.Body, inner)
-			placed = append(placed, loop)
-		case s.Op.Unit == "":
-			placed, err = r.copy(placed, s.Op, cores)
-		default:
-			op := *s.Op
-			op.In = slices.Clone(op.In)
-			for i, in := range op.In {
-				op.In[i] = r.resolve(in)
-			}
-			if !op.Out.Global {
-				r.buffers[op.Out.ID] = r.addBuffer(r.kernel.Tiles[op.Out.ID], r.homes[op.Out.ID], cores)
-			}
-			op.Out = r.resolve(op.Out)
-			placed = append(placed, tile.Stmt{Kind: tile.Do, Op: &op})
-		}
-		if err != nil {
+	for _, t := range k.Tiles {
+		var where residence
+		if err := where.settle(m, &t); err != nil {
 			return nil, err
 		}
-	}
-	return placed, nil
-}
-
-func (r *router) resolve(ref tile.Ref) tile.Ref {
-	if !ref.Global {
-		ref.ID = r.buffers[ref.ID]
-	}
-	return ref
-}
-
-func (r *router) addBuffer(t tile.Tile, memory *machine.Memory, cores *machine.Group) int {
-	t.Memory = memory.Name
-	r.routine.Buffers = append(r.routine.Buffers, program.Buffer{Tile: t, Replicas: cores.Sharers(memory.Group)})
-	return len(r.routine.Buffers) - 1
-}
-
-// end describes one end of a copy.
-func (r *router) end(ref tile.Ref) (*machine.Memory, tile.Tile) {
-	if ref.Global {
-		return r.machine.Global, tile.Tile{DType: r.kernel.Params[ref.ID].DType}
-	}
-	return r.homes[ref.ID], r.kernel.Tiles[ref.ID]
-}
-
-func (r *router) copy(placed []tile.Stmt, op *tile.Op, cores *machine.Group) ([]tile.Stmt, error) {
-	from, source := r.end(op.In[0])
-	to, staged := r.end(op.Out)
-	stagedRef := op.Out
-	if op.Out.Global {
-		staged.Name, staged.Layout, stagedRef = source.Name, source.Layout, op.In[0]
-	}
-	path, ok := r.machine.Path(from, to, r.core, source.DType != staged.DType)
-	if !ok {
-		return nil, fmt.Errorf("device %q has no route that takes %v in %s to %v in %s; add a `copy` entry, with `converts: true` if the types differ",
-			r.machine.Name, source.DType, from.Name, staged.DType, to.Name)
-	}
-	current := r.resolve(op.In[0])
-	for i, hop := range path {
-		next := op.Out
-		if last := i == len(path)-1; !last || !op.Out.Global {
-			buffer := staged
-			if !last {
-				buffer.Name += "_" + hop.To.Name
-			}
-			next = stagedRef
-			next.ID = r.addBuffer(buffer, hop.To, cores)
+		if where.home == nil {
+			return nil, fmt.Errorf("tile %s needs a memory, since the kernel is placed by hand", t.Name)
 		}
-		placed = append(placed, tile.Stmt{Kind: tile.Do, Op: &tile.Op{Kind: tile.Copy, Unit: hop.Unit.Name, Out: next, In: []tile.Ref{current}}})
-		current = next
+		t.Layout, t.Slots = where.home.Arrange(t.DType, t.Layout), max(t.Slots, 1)
+		r.Buffers = append(r.Buffers, program.Buffer{Tile: t, Replicas: cores.Sharers(where.home.Group)})
 	}
-	if !op.Out.Global {
-		r.buffers[op.Out.ID] = current.ID
+	return &placed{Routine: r, kernel: k}, nil
+}
+
+func (p *placer) body(body []tile.Stmt, depth int) []tile.Stmt {
+	out := make([]tile.Stmt, 0, 2*len(body))
+	var pending []tile.Stmt // operations whose results have yet to be moved home
+	for i := range body {
+		switch s := &body[i]; {
+		case s.Kind == tile.For:
+			out = p.loop(out, s, depth)
+		case s.Op.Kind == tile.Copy && s.Op.Unit != p.machine.Host.Name:
+			out = p.copy(out, s)
+		default:
+			out = p.compute(out, s, depth)
+		}
+		pending = p.finished(pending[:0], body[i:i+1], depth)
+		for j := range pending {
+			op := pending[j].Op
+			out = p.move(out, &pending[j], op.Out.ID, demand(p.machine, op, 0), p.residences[op.Out.ID].home, depth)
+		}
 	}
-	return placed, nil
+	return out
+}
+
+// finished appends the operations of a statement at a depth that write away from their tile's home, and are complete after it.
+func (p *placer) finished(list, statement []tile.Stmt, depth int) []tile.Stmt {
+	tile.Walk(statement, func(s *tile.Stmt, inner []*tile.Loop) {
+		op := s.Op
+		if complete := slices.Min(append(slices.Clip(op.Over), depth+len(inner))); complete != depth || op.Kind == tile.Copy || op.Out.Global {
+			return
+		}
+		if demand(p.machine, op, 0) != p.residences[op.Out.ID].home {
+			list = append(list, *s)
+		}
+	})
+	return list
+}
+
+// loop moves before a loop what it needs and does not change, and forgets the mirrors of what it does change.
+func (p *placer) loop(out []tile.Stmt, s *tile.Stmt, depth int) []tile.Stmt {
+	written := make([]bool, len(p.kernel.Tiles))
+	for op := range tile.Ops(s.Body) {
+		if !op.Out.Global {
+			written[op.Out.ID] = true
+			p.wrote(op.Out.ID, p.residences[op.Out.ID].home)
+		}
+	}
+	tile.Walk(s.Body, func(inner *tile.Stmt, _ []*tile.Loop) {
+		for i, in := range inner.Op.In {
+			if memory := demand(p.machine, inner.Op, 1+i); !in.Global && !written[in.ID] && memory != nil && !memory.FIFO {
+				out = p.mirror(out, inner, in.ID, memory, depth)
+			}
+		}
+	})
+	outside := p.cores
+	if s.Loop.Across != "" {
+		if p.cores = p.machine.Group(s.Loop.Across); p.cores == nil {
+			p.fail(s, fmt.Errorf("loop %s goes across %q, and device %q has no such group", s.Loop.Name, s.Loop.Across, p.machine.Name))
+			p.cores = outside
+		}
+	}
+	loop := tile.Stmt{Kind: tile.For, Loop: s.Loop, Line: s.Line, Body: p.body(s.Body, depth+1)}
+	p.cores = outside
+	return append(out, loop)
+}
+
+func (p *placer) compute(out []tile.Stmt, s *tile.Stmt, depth int) []tile.Stmt {
+	op := *s.Op
+	op.In = slices.Clone(op.In)
+	for i := range op.In {
+		if in := &op.In[i]; !in.Global {
+			memory := cmp.Or(demand(p.machine, s.Op, 1+i), p.machine.Global)
+			out = p.mirror(out, s, in.ID, memory, depth)
+			r := p.replica(in.ID, memory)
+			in.ID, r.current = r.buffer, !memory.FIFO
+		}
+	}
+	if id := op.Out.ID; !op.Out.Global {
+		memory := cmp.Or(demand(p.machine, s.Op, 0), p.machine.Global)
+		if op.Adds {
+			out = p.mirror(out, s, id, memory, depth)
+		}
+		op.Out.ID = p.replica(id, memory).buffer
+		p.wrote(id, memory)
+	}
+	return append(out, tile.Stmt{Kind: tile.Do, Op: &op, Line: s.Line})
+}
+
+// copy places one of the kernel's own copies. A load goes to each memory that needs the tile.
+func (p *placer) copy(out []tile.Stmt, s *tile.Stmt) []tile.Stmt {
+	if s.Op.Out.Global {
+		return p.route(out, s, s.Op.In[0], nil, s.Op.Out, nil)
+	}
+	r := &p.residences[s.Op.Out.ID]
+	p.wrote(s.Op.Out.ID, nil)
+	if r.load == nil || !r.home.FIFO {
+		out = p.route(out, s, s.Op.In[0], nil, s.Op.Out, r.home)
+	}
+	for _, memory := range r.demands {
+		if r.load != nil && memory != r.home && !memory.FIFO {
+			out = p.route(out, s, s.Op.In[0], nil, s.Op.Out, memory)
+		}
+	}
+	return out
+}
+
+// mirror makes sure that a memory holds a tile's value, for the statement s.
+func (p *placer) mirror(out []tile.Stmt, s *tile.Stmt, id int, memory *machine.Memory, depth int) []tile.Stmt {
+	switch r := &p.residences[id]; {
+	case p.replica(id, memory).current:
+		return out
+	case r.load != nil && memory.FIFO: // a stream is loaded for each use
+		return p.route(out, r.load, r.load.Op.In[0], nil, r.load.Op.Out, memory)
+	case r.home == memory:
+		return out // the checker will say if nothing has written it
+	default:
+		return p.move(out, s, id, r.home, memory, depth)
+	}
+}
+
+func (p *placer) move(out []tile.Stmt, s *tile.Stmt, id int, from, to *machine.Memory, depth int) []tile.Stmt {
+	box := p.residences[id].cover(&p.kernel.Tiles[id], depth)
+	box.ID = id
+	return p.route(out, s, box, from, box, to)
+}
+
+// wrote records that a tile's value is now in the given memory alone.
+func (p *placer) wrote(id int, memory *machine.Memory) {
+	for i := range p.replicas {
+		if r := &p.replicas[i]; r.tile == id {
+			r.current = r.memory == memory
+		}
+	}
+}
+
+func (p *placer) fail(s *tile.Stmt, err error) {
+	if p.err == nil {
+		p.err = atLine(s, err)
+	}
 }

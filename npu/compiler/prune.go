@@ -2,7 +2,7 @@ package compiler
 
 import "npulab/npu/tile"
 
-// dropUnusedTensors clears up after a user who has deleted calls, so that what is left over takes no memory.
+// dropUnusedTensors removes those that no call or port names, so that they take no memory.
 func dropUnusedTensors(m *tile.Module) {
 	var uses []*int
 	for _, ports := range [][]tile.Port{m.Inputs, m.Outputs} {

@@ -2,124 +2,120 @@ package compiler
 
 import (
 	"cmp"
-	"errors"
-	"fmt"
+	"reflect"
 	"slices"
-	"strings"
 
-	"npulab/internal/layout"
-	"npulab/npu/program"
-	"npulab/npu/tile"
 	"npulab/npu/timing"
 )
 
-// finalists is how many tilings of a search are timed in full.
-const finalists = 6
-
-// plan is a kernel with the sizes and the views to call it with.
-type plan struct {
-	kernel  *tile.Kernel
-	sizes   []int
-	layouts []layout.Layout
-
-	routine *program.Routine // placed, but with no waits yet
-	fits    bool
-	doubled bool // every buffer that is filled more than once has two slots
-	work    timing.Work
-	cycles  timing.Cycles
-}
-
-func (p *plan) call() *tile.Call {
-	call := &tile.Call{Sizes: p.sizes, Args: make([]tile.Arg, len(p.layouts))}
-	for i, l := range p.layouts {
-		call.Args[i].Layout = l
-	}
-	return call
-}
-
-// space is the tilings of one problem on one unit.
-type space struct {
-	ladders []ladder
-	build   func(steps []int) *plan
-}
+const (
+	// finalists is how many tilings of a search may be timed in full.
+	finalists = 8
+	// A tiling is not timed unless its bound leaves it a chance to win by one part in closeEnough.
+	closeEnough = 50
+)
 
 // point is a rung on each ladder of a space.
-type point [5]int
-
-func describe(operands []operand) string {
-	var b strings.Builder
-	for _, o := range operands {
-		fmt.Fprint(&b, o.name, o.dtype, o.Layout)
-	}
-	return b.String()
-}
-
-// memoized returns the best plan of the spaces. Like layers are searched once.
-func (t *tiler) memoized(problem string, spaces ...space) (*plan, error) {
-	if p := t.plans[problem]; p != nil {
-		return p, nil
-	}
-	var best *plan
-	for _, space := range spaces {
-		if slices.ContainsFunc(space.ladders, func(l ladder) bool { return len(l.steps) == 0 }) {
-			continue
-		}
-		s := &search{compilation: t.compilation, space: space, tried: map[point]*plan{}}
-		p := s.run()
-		if s.err != nil {
-			return nil, s.err
-		}
-		if best == nil || p.fits && !best.fits || p.fits == best.fits && p.cycles < best.cycles {
-			best = p
-		}
-	}
-	if best == nil {
-		return nil, errors.New("its groups of weights are longer than the max_stream of every matrix unit; quantize with smaller groups")
-	}
-	t.plans[problem] = best
-	return best, nil
-}
+type point [6]int
 
 // search climbs towards the least estimated time, then times the best few tilings that it met.
 type search struct {
 	*compilation
-	space
+	problem *problem
+	*space
 	tried map[point]*plan
-	// single allows tilings that are not double-buffered, when nothing else fits.
-	single bool
-	rated  []*plan
-	err    error
+	rated []*plan
+	err   error
 }
 
-func (s *search) run() *plan {
+func (c *compilation) newSearch(p *problem, s *space) *search {
+	return &search{compilation: c, problem: p, space: s, tried: map[point]*plan{}}
+}
+
+// solve returns the fastest plan that it finds for a problem, under a pin, which may be nil.
+func (c *compilation) solve(p *problem, pinned *pin) (*plan, error) {
+	if best := p.solved[pinned.String()]; best != nil {
+		return best, nil
+	}
+	spaces, err := pinned.narrow(p.spaces)
+	if err != nil {
+		return nil, err
+	}
+	var rated []*plan
+	for i := range spaces {
+		s := c.newSearch(p, &spaces[i])
+		if s.explore(); s.err != nil {
+			return nil, s.err
+		}
+		rated = append(rated, s.rated...)
+	}
+	best, err := c.settle(rated)
+	if err == nil && !best.fits && pinned != nil {
+		err = pinned.refuse("%s", best.routine.shortage(c.machine))
+	}
+	if err != nil {
+		return nil, err
+	}
+	if p.solved == nil {
+		p.solved = map[string]*plan{}
+	}
+	best.rivals, p.solved[pinned.String()] = rated, best
+	return best, nil
+}
+
+func (s *search) explore() {
 	at := s.shrink()
-	if s.err != nil {
-		return nil
-	}
-	if s.place(at).fits {
+	switch {
+	case s.err != nil:
+	case !s.place(at).fits:
+		s.rate(at)
+	case s.exhaustive:
+		s.rateAll(point{}, 0)
+	default:
 		s.climb(s.grow(at))
-	} else {
-		s.rated = []*plan{s.place(at)}
 	}
-	slices.SortStableFunc(s.rated, compareEstimates)
-	var best *plan
-	for _, p := range s.rated[:min(len(s.rated), finalists)] {
-		if s.err != nil || best != nil && p.work.Bound >= best.cycles {
+}
+
+// settle sorts plans by their estimates, and times those that could win.
+func (c *compilation) settle(rated []*plan) (*plan, error) {
+	slices.SortStableFunc(rated, compareEstimates)
+	best, timed := rated[0], 0
+	for _, p := range rated[1:] {
+		if !p.fits || timed == finalists && !c.exhaustive {
+			break
+		}
+		if _, err := c.time(best); err != nil {
+			return nil, err
+		}
+		if p.estimate.Bound >= best.cycles-best.cycles/closeEnough && !c.exhaustive {
 			continue
 		}
-		p.cycles, s.err = s.timer.Call(s.ctx, synchronized(p.routine), p.call())
-		if best == nil || p.cycles < best.cycles {
+		cycles, err := c.time(p)
+		if err != nil {
+			return nil, err
+		}
+		if timed++; cycles < best.cycles {
 			best = p
 		}
 	}
-	return best
+	return best, nil
+}
+
+func (c *compilation) time(p *plan) (_ timing.Cycles, err error) {
+	if p.cycles == 0 {
+		p.cycles, err = c.timer.Call(c.ctx, c.withWaits(p.routine), p.call())
+	}
+	return p.cycles, err
 }
 
 func compareEstimates(a, b *plan) int {
-	return cmp.Or(cmp.Compare(a.work.Estimate, b.work.Estimate), cmp.Compare(a.work.GlobalBytes, b.work.GlobalBytes))
+	if a.fits != b.fits {
+		return map[bool]int{true: -1, false: 1}[a.fits]
+	}
+	return cmp.Or(cmp.Compare(a.estimate.Likely, b.estimate.Likely), cmp.Compare(a.estimate.Busy, b.estimate.Busy))
 }
 
-// place builds and places the tiling at a point.
+// place builds the tiling at a point, and places it as the later passes will.
 func (s *search) place(at point) *plan {
 	if p := s.tried[at]; p != nil {
 		return p
@@ -128,14 +124,11 @@ func (s *search) place(at point) *plan {
 	for i, l := range s.ladders {
 		steps[i] = l.steps[at[i]]
 	}
-	p := s.build(steps)
-	s.tried[at] = p
+	p := s.build(steps, s.dataflow)
+	p.problem, p.space, p.steps, s.tried[at] = s.problem, s.space, steps, p
 	var err error
-	if p.routine, err = route(s.machine, p.kernel); err != nil {
-		s.err = err
-		return p
-	}
-	p.fits, p.doubled = planBuffers(s.machine, p.routine)
+	p.routine, p.fits, err = s.lower(p.kernel)
+	s.err = cmp.Or(s.err, err)
 	return p
 }
 
@@ -146,8 +139,7 @@ func (s *search) allowed(at point) bool {
 			return false
 		}
 	}
-	p := s.place(at)
-	return p.fits && (p.doubled || s.single)
+	return s.place(at).fits
 }
 
 // shrink returns the starting point, with its largest steps halved until the tiles fit or can get no smaller.
@@ -155,10 +147,10 @@ func (s *search) shrink() (at point) {
 	for i, l := range s.ladders {
 		at[i] = l.start
 	}
-	for s.err == nil && !s.place(at).fits {
+	for !s.place(at).fits && s.err == nil {
 		largest := -1
 		for i, l := range s.ladders {
-			if at[i] > 0 && (largest < 0 || l.steps[at[i]] > s.ladders[largest].steps[at[largest]]) {
+			if !l.free && at[i] > 0 && (largest < 0 || l.steps[at[i]] > s.ladders[largest].steps[at[largest]]) {
 				largest = i
 			}
 		}
@@ -167,12 +159,12 @@ func (s *search) shrink() (at point) {
 		}
 		at[largest]--
 	}
-	s.single = !s.place(at).doubled
 	return at
 }
 
-// grow doubles each step in turn for as long as the tiles fit.
+// grow doubles each step in turn for as long as the tiles fit, and returns the best point on the way.
 func (s *search) grow(at point) point {
+	best := at
 	for grown := true; grown; {
 		grown = false
 		for i, l := range s.ladders {
@@ -181,21 +173,18 @@ func (s *search) grow(at point) point {
 				at, grown = larger, true
 			}
 		}
+		if compareEstimates(s.rate(at), s.rate(best)) < 0 {
+			best = at
+		}
 	}
-	return at
+	return best
 }
 
-// climb moves to the best neighbour until there is no better one. Trading one
-// step for another is a move too, since the best tilings lie along a memory's limit.
+// climb moves to a better neighbour until there is none. Trading one step for
+// another is a move too, since the best tilings lie along a memory's limit.
 func (s *search) climb(at point) {
 	for previous := (point{-1}); at != previous && s.ctx.Err() == nil; {
 		previous = at
-		consider := func(next point) {
-			if s.allowed(next) && compareEstimates(s.rate(next), s.rate(at)) < 0 {
-				at = next
-			}
-		}
-		consider(at)
 		for up := -1; up < len(s.ladders); up++ {
 			for down := -1; down < len(s.ladders); down++ {
 				next := previous
@@ -205,18 +194,45 @@ func (s *search) climb(at point) {
 				if down >= 0 {
 					next[down]--
 				}
-				consider(next)
+				if s.allowed(next) && compareEstimates(s.rate(next), s.rate(at)) < 0 {
+					at = next
+				}
 			}
 		}
 	}
 	s.err = cmp.Or(s.err, s.ctx.Err())
 }
 
+// rateAll rates every point that fits, and agrees with at on the ladders before the given one.
+func (s *search) rateAll(at point, ladder int) {
+	if ladder == len(s.ladders) {
+		if s.allowed(at) {
+			s.rate(at)
+		}
+		return
+	}
+	for at[ladder] = range s.ladders[ladder].steps {
+		s.rateAll(at, ladder+1)
+	}
+}
+
 func (s *search) rate(at point) *plan {
 	p := s.place(at)
-	if p.work.MACs == nil {
-		p.work = s.timer.Work(p.routine, p.call())
-		s.rated = append(s.rated, p)
+	if p.estimate.Likely == 0 {
+		s.estimate(p)
+		// Two points may give one kernel, as when there is no loop to reorder.
+		if !slices.ContainsFunc(s.rated, func(other *plan) bool { return other.estimate == p.estimate && s.sameTiles(other, p) }) {
+			s.rated = append(s.rated, p)
+		}
 	}
 	return p
+}
+
+func (s *search) sameTiles(a, b *plan) bool {
+	for i, l := range s.ladders {
+		if !l.free && a.steps[i] != b.steps[i] {
+			return false
+		}
+	}
+	return reflect.DeepEqual(a.kernel.Body, b.kernel.Body)
 }

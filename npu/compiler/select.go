@@ -1,20 +1,9 @@
 package compiler
 
 import (
-	"slices"
-
 	"npulab/internal/machine"
 	"npulab/npu"
 )
-
-// constants returns the nodes that depend on no input. They are folded, and never run on the device.
-func constants(g *npu.Graph) map[*npu.Value]bool {
-	constant := map[*npu.Value]bool{}
-	for _, v := range g.Nodes() {
-		constant[v] = v.Op().Kind != npu.KindInput && !slices.ContainsFunc(v.Inputs(), func(in *npu.Value) bool { return !constant[in] })
-	}
-	return constant
-}
 
 // matrixUnits returns the units that multiply the types, and the type that they
 // round results to, if any. A unit that rounds otherwise than the first is left

@@ -11,11 +11,15 @@ import (
 // element-wise operators that follow them, so that those can join the product's
 // epilogue. A convolution's activation is the usual case. No value changes.
 func sinkViews(c *compilation) (err error) {
-	constant, users := constants(c.Graph), usersOf(c.Graph)
+	constant, users := c.folded(c.Graph), usersOf(c.Graph)
+	scoring := scoringNodes(c.Graph, constant, users)
 	// views counts those between a node and the product, or its epilogue, that it comes from.
 	views := map[*npu.Value]int{}
 	c.sunk, err = c.Graph.Rewrite(func(old *npu.Value, in []*npu.Value) *npu.Value {
 		op := old.Op()
+		if scoring[old] {
+			return nil
+		}
 		if op.Kind == npu.KindDot && !constant[old] {
 			views[old] = 0
 		}

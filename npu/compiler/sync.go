@@ -1,59 +1,174 @@
 package compiler
 
 import (
+	"cmp"
+	"fmt"
 	"slices"
 
+	"npulab/internal/machine"
 	"npulab/npu/program"
 	"npulab/npu/tile"
 )
 
-// synchronized returns the routine with its tokens and waits. Each buffer has,
-// for each reader, a token that counts its full slots and one that counts its free ones.
-func synchronized(r *program.Routine) *program.Routine {
-	s := &synchronizer{*r, lifetimes(r)}
-	s.Body = s.body(r.Body, nil)
-	return &s.Routine
+// access is a read or a write by an operation. Storage numbers the buffers, and then the parameters.
+type access struct {
+	storage int
+	writes  bool
+	op      *tile.Op
 }
+
+func (a access) conflicts(b access) bool { return a.storage == b.storage && (a.writes || b.writes) }
+
+// accessesOf lists those of each statement, with all that a loop holds.
+func accessesOf(r *placed, body []tile.Stmt) [][]access {
+	all := make([][]access, len(body))
+	for i := range body {
+		for op := range tile.Ops(body[i : i+1]) {
+			for ref := range op.Refs() {
+				a := access{ref.ID, ref == &op.Out, op}
+				if ref.Global {
+					a.storage += len(r.Buffers)
+				}
+				if all[i] = append(all[i], a); a.writes && op.Accumulates() {
+					all[i] = append(all[i], access{a.storage, false, op})
+				}
+			}
+		}
+	}
+	return all
+}
+
+// serialize makes each statement wait for the one before it.
+func (c *compilation) serialize(r *placed) { insertWaits(c.machine, r, true) }
+
+// synchronize replaces a routine's waits by the fewest that order its accesses.
+func (c *compilation) synchronize(r *placed) { insertWaits(c.machine, r, false) }
 
 type synchronizer struct {
-	program.Routine
-	lives []lifetime
+	machine *machine.Machine
+	*placed
+	serial bool
+	// frugal lets one token serve all waits between two units in a body.
+	frugal bool
 }
 
-func (s *synchronizer) body(body []tile.Stmt, scope []int) []tile.Stmt {
+func insertWaits(m *machine.Machine, r *placed, serial bool) {
+	if len(r.Tokens) > 0 || slices.ContainsFunc(r.Buffers, func(b program.Buffer) bool { return b.Slots > 1 }) {
+		r.Body = withoutWaits(r.Body)
+	}
+	r.usesOf()
+	bare := r.Body
+	for _, frugal := range []bool{false, true} {
+		r.Tokens = nil
+		r.Body = (&synchronizer{m, r, serial, frugal}).body(bare, nil)
+		if m.CheckTokens(r.Tokens) == nil {
+			break
+		}
+	}
+}
+
+func withoutWaits(body []tile.Stmt) (kept []tile.Stmt) {
+	for _, s := range body {
+		if s.Kind != tile.Set && s.Kind != tile.Wait && s.Kind != tile.Next {
+			s.Body = withoutWaits(s.Body)
+			kept = append(kept, s)
+		}
+	}
+	return kept
+}
+
+func (s *synchronizer) body(body []tile.Stmt, scope []int32) []tile.Stmt {
 	before, after := make([][]tile.Stmt, len(body)), make([][]tile.Stmt, len(body))
-	// order holds back the waiter's statement until the setter's is done.
-	order := func(t tile.Token, setAfter, waitBefore int) {
-		after[setAfter] = append(after[setAfter], tile.Stmt{Kind: tile.Set, ID: len(s.Tokens)})
-		before[waitBefore] = append(before[waitBefore], tile.Stmt{Kind: tile.Wait, ID: len(s.Tokens)})
-		s.Tokens = append(s.Tokens, t)
+	o := newOrder(body, len(s.machine.Units))
+	edges := o.reduce(s.dependences(body, scope, o))
+	tokens := make([]int, len(edges))
+	for i, e := range edges {
+		tokens[i] = s.token(e, edges[:i], tokens, o)
+		after[e.from] = append(after[e.from], tile.Stmt{Kind: tile.Set, ID: tokens[i]})
+		before[e.to] = append(before[e.to], tile.Stmt{Kind: tile.Wait, ID: tokens[i]})
 	}
-	for id, l := range s.lives {
-		if !slices.Equal(l.scope, scope) {
-			continue
-		}
-		b := &s.Buffers[id]
-		for _, reader := range l.readers {
-			name := b.Name
-			if len(l.readers) > 1 {
-				name += "_" + reader
-			}
-			// Even a unit that reads its own result waits, for it to land.
-			order(tile.Token{Name: name + "_full", Setter: l.writer, Waiter: reader}, l.lastWrite, l.firstRead)
-			if len(scope) > 0 && reader != l.writer {
-				order(tile.Token{Name: name + "_free", Setter: reader, Waiter: l.writer, Initial: b.Slots}, l.lastRead, l.firstWrite)
-			}
-		}
-		if b.Slots > 1 {
-			before[l.firstWrite] = append(before[l.firstWrite], tile.Stmt{Kind: tile.Next, ID: id})
+	for id, u := range s.uses {
+		if first := u.first[u.depth]; u.local && u.in(scope) && s.Buffers[id].Slots > 1 {
+			before[first] = append(before[first], tile.Stmt{Kind: tile.Next, ID: id})
 		}
 	}
-	var out []tile.Stmt
+	out := make([]tile.Stmt, 0, len(body)+2*len(edges)+len(s.Buffers))
 	for i, stmt := range body {
 		if stmt.Kind == tile.For {
-			stmt.Body = s.body(stmt.Body, append(slices.Clip(scope), i))
+			stmt.Body = s.body(stmt.Body, append(slices.Clip(scope), int32(i)))
 		}
 		out = append(append(append(out, before[i]...), stmt), after[i]...)
 	}
 	return out
+}
+
+// token returns the one that serves an edge. Edges between two units never cross, so they can share a counter.
+func (s *synchronizer) token(e edge, earlier []edge, tokens []int, o *order) int {
+	for i, other := range earlier {
+		if s.frugal && o.lane(e.setter, e.from) == o.lane(other.setter, other.from) && o.lane(e.waiter, e.to) == o.lane(other.waiter, other.to) {
+			s.Tokens[tokens[i]].Initial += e.distance
+			return tokens[i]
+		}
+	}
+	name := "step"
+	switch suffix := map[bool]string{true: "_full", false: "_free"}[e.fills]; {
+	case e.storage >= len(s.Buffers):
+		name = s.Params[e.storage-len(s.Buffers)].Name + suffix
+	case e.storage >= 0:
+		name = s.Buffers[e.storage].Name + suffix
+	}
+	for slices.ContainsFunc(s.Tokens, func(t tile.Token) bool { return t.Name == name }) {
+		name = fmt.Sprint(name, len(s.Tokens))
+	}
+	s.Tokens = append(s.Tokens, tile.Token{Name: name, Setter: s.machine.Units[e.setter].Name, Waiter: s.machine.Units[e.waiter].Name, Initial: e.distance})
+	return len(s.Tokens) - 1
+}
+
+// dependences lists each pair of accesses in a body that a wait must order.
+func (s *synchronizer) dependences(body []tile.Stmt, scope []int32, o *order) (edges []edge) {
+	touched := accessesOf(s.placed, body)
+	for from := range body {
+		for to := range body {
+			if from >= to && (len(scope) == 0 || from == to && body[from].Kind == tile.For) {
+				continue
+			}
+			for _, a := range touched[from] {
+				for _, b := range touched[to] {
+					e := edge{from: from, to: to, storage: a.storage, fills: a.writes}
+					switch {
+					case s.needsWait(a, b):
+						if from >= to {
+							e.distance = s.reuseDistance(a.storage, scope)
+						}
+					case s.serial && a.writes && b.writes && a.op.Unit != b.op.Unit && o.stages[from] == o.stages[to]:
+						if e.storage = -1; from >= to {
+							e.distance = 1
+						}
+					default:
+						continue
+					}
+					e.setter, e.waiter = s.machine.Unit(a.op.Unit).ID, s.machine.Unit(b.op.Unit).ID
+					edges = append(edges, e)
+				}
+			}
+		}
+	}
+	slices.SortStableFunc(edges, func(a, b edge) int { return cmp.Compare(o.span(a), o.span(b)) })
+	return edges
+}
+
+// needsWait mirrors the checker: a queue orders its own work, but even it must wait for a result to land.
+func (s *synchronizer) needsWait(earlier, later access) bool {
+	if !earlier.conflicts(later) || earlier.op.Unit != later.op.Unit {
+		return earlier.conflicts(later)
+	}
+	return earlier.writes && !later.writes && !later.op.Continues(earlier.op) && !s.machine.Instant(s.machine.Unit(later.op.Unit))
+}
+
+// reuseDistance is the number of trips after which a loop's body comes back to the same bytes.
+func (s *synchronizer) reuseDistance(storage int, scope []int32) int {
+	if storage < len(s.uses) && s.uses[storage].local && s.uses[storage].in(scope) {
+		return s.Buffers[storage].Slots
+	}
+	return 1
 }

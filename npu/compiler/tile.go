@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"npulab/internal/progress"
+	"npulab/internal/traced"
 	"npulab/npu"
 	"npulab/npu/tile"
 )
@@ -16,19 +17,26 @@ type tiler struct {
 	module *tile.Module
 
 	views   map[*npu.Value]view
-	weights map[weightKey]int  // tensors, by what they hold
-	plans   map[string]*plan   // searches already made, by problem
-	kernels map[string]int     // by text
+	tensors map[*npu.Value]int // of constants
+	starts  map[string]*plan   // where each problem starts
+	kernels kernelSet
 	names   map[string]bool    // of tensors
 	sources map[npu.Source]int // positions in the model
 }
 
-func tileGraph(c *compilation) error {
-	t := &tiler{
-		compilation: c, fusion: fuse(c.machine, c.sunk), module: &tile.Module{Name: c.Name},
-		views: map[*npu.Value]view{}, weights: map[weightKey]int{}, plans: map[string]*plan{},
-		kernels: map[string]int{}, names: map[string]bool{}, sources: map[npu.Source]int{},
+func newTiler(c *compilation, f *fusion) *tiler {
+	if f.inlined == nil {
+		f.decide()
 	}
+	return &tiler{
+		compilation: c, fusion: f, module: &tile.Module{Name: c.Name},
+		views: map[*npu.Value]view{}, tensors: map[*npu.Value]int{}, starts: map[string]*plan{},
+		names: map[string]bool{}, sources: map[npu.Source]int{},
+	}
+}
+
+func tileGraph(c *compilation) error {
+	t := newTiler(c, c.fused())
 	task := progress.Start(c.ctx, "compile", len(c.sunk.Nodes()))
 	defer task.Done()
 	for i, v := range c.sunk.Nodes() {
@@ -50,7 +58,10 @@ func tileGraph(c *compilation) error {
 		}
 		t.module.Outputs = append(t.module.Outputs, tile.Port{Name: o.Name, Tensor: out.tensor, Shape: o.Value.Shape()})
 	}
-	c.Tiles = t.module
+	t.module.Kernels, c.Tiles, c.weights = t.kernels.list, t.module, map[int]*npu.Value{}
+	for v, id := range t.tensors {
+		c.weights[id] = v
+	}
 	return nil
 }
 
@@ -66,21 +77,26 @@ func (t *tiler) node(v *npu.Value) error {
 		return t.rearrange(v)
 	case kind == npu.KindConcat:
 		return t.concat(v)
+	case traced.Of(v) != nil:
+		return t.tracedKernel(v, traced.Of(v))
 	case kind == npu.KindTensor:
 		return t.apply(v)
 	case kind == npu.KindReduce:
 		return t.reduce(v)
 	}
 	e := t.expression(v)
-	if e.product != nil {
-		return t.matMul(v, e)
+	switch {
+	case e.product == nil:
+		return t.elementwise(v, e)
+	case e.product.Op().Name == onlineAttention:
+		return t.attention(v, e)
 	}
-	return t.elementwise(v, e)
+	return t.matMul(v, e)
 }
 
 // call adds a call of a planned kernel, on behalf of the given nodes.
 func (t *tiler) call(p *plan, tensors []int, lacking []string, nodes ...*npu.Value) {
-	call := tile.Call{Callee: t.intern(p), Sizes: slices.Clone(p.sizes), Lacking: lacking}
+	call := tile.Call{Callee: t.kernels.planned(p), Sizes: slices.Clone(p.sizes), Lacking: lacking}
 	for i, tensor := range tensors {
 		call.Args = append(call.Args, tile.Arg{Tensor: tensor, Layout: p.layouts[i]})
 	}
@@ -92,18 +108,58 @@ func (t *tiler) call(p *plan, tensors []int, lacking []string, nodes ...*npu.Val
 	call.Sources = distinct(call.Sources)
 	// The first node is the one to charge; the rest are listed in the model's order.
 	slices.SortFunc(call.Sources[1:], func(a, b npu.Source) int { return t.sources[a] - t.sources[b] })
-	t.module.Calls = append(t.module.Calls, call)
+	t.module.Calls, t.plans = append(t.module.Calls, call), append(t.plans, p)
 }
 
-// intern returns the number of a plan's kernel. Kernels with one text are one kernel.
-func (t *tiler) intern(p *plan) int {
-	text := p.kernel.String()
-	id, ok := t.kernels[text]
+// kernelSet numbers kernels, and gives each a name of its own.
+type kernelSet struct {
+	list   []*tile.Kernel
+	byText map[string]int
+	names  map[string]bool
+}
+
+// planned returns the number of a plan's kernel. Kernels with one text are one kernel.
+func (s *kernelSet) planned(p *plan) int {
+	if p.text == "" {
+		p.text = p.kernel.String()
+	}
+	id, ok := s.byText[p.text]
 	if !ok {
-		id = len(t.module.Kernels)
-		named := *p.kernel
-		named.Name = fmt.Sprint(named.Name, id)
-		t.kernels[text], t.module.Kernels = id, append(t.module.Kernels, &named)
+		k := cloneKernel(p.kernel)
+		k.Name = fmt.Sprint(k.Name, len(s.list))
+		id = s.add(k)
+		s.byText[p.text] = id
 	}
 	return id
+}
+
+func (s *kernelSet) add(k *tile.Kernel) int {
+	if s.names == nil {
+		s.byText, s.names = map[string]int{}, map[string]bool{}
+	}
+	for s.names[k.Name] {
+		k.Name = fmt.Sprint(k.Name, "_", len(s.list))
+	}
+	s.names[k.Name], s.list = true, append(s.list, k)
+	return len(s.list) - 1
+}
+
+// cloneKernel returns a kernel whose parameters, tiles, loops and operations can be replaced.
+func cloneKernel(k *tile.Kernel) *tile.Kernel {
+	clone := *k
+	clone.Params, clone.Tiles, clone.Body = slices.Clone(k.Params), slices.Clone(k.Tiles), cloneBody(k.Body)
+	return &clone
+}
+
+func cloneBody(body []tile.Stmt) []tile.Stmt {
+	body = slices.Clone(body)
+	for i := range body {
+		switch s := &body[i]; s.Kind {
+		case tile.Do:
+			s.Op = new(*s.Op)
+		case tile.For:
+			s.Loop, s.Body = new(*s.Loop), cloneBody(s.Body)
+		}
+	}
+	return body
 }

@@ -20,7 +20,7 @@ func (t *tiler) apply(v *npu.Value) error {
 			return fmt.Errorf("attribute %q must be an int or a list of ints, not %v", key, value)
 		}
 	}
-	n := newNest(string(tile.Apply), t.machine.Host.Group, nil, nil)
+	n := newNest(string(tile.Apply), nil, nil, 0)
 	var tensors []int
 	flat := func(name string, value *npu.Value) tile.Ref {
 		view := t.view(value)

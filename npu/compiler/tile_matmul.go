@@ -16,15 +16,27 @@ type matMulProblem struct {
 	a, b   operand
 	scales *operand
 	group  int
-	// packable says that b is integer weights, whose layout is ours to choose.
+	// packable says that b is weights, whose layout is ours to choose.
 	packable bool
-	// The types of the sums, and of the product as it leaves the matrix unit.
-	sums, product npu.DType
-
-	epilogue []tile.Step
-	vector   *machine.Unit
-	extra    []operand // the epilogue's other inputs
+	sums     npu.DType
+	epilogue finish
 	out      operand
+	// dealt says that the compiler will spread blocks over cores.
+	dealt bool
+}
+
+// batchAndRows sorts the axes of a product's left operand, but for the last.
+// Where all right operands are broadcast, a leading axis is just more rows.
+func batchAndRows(right ...npu.Shape) (batch, rows []int) {
+	leading := len(right[0]) - 2
+	for a := range leading {
+		if slices.ContainsFunc(right, func(s npu.Shape) bool { return s[a] > 1 }) {
+			batch = append(batch, a)
+		} else {
+			rows = append(rows, a)
+		}
+	}
+	return batch, append(rows, leading)
 }
 
 // matMul tiles a product, and the expression e that finishes it to give v.
@@ -32,57 +44,31 @@ func (t *tiler) matMul(v *npu.Value, e *expression) error {
 	dot := t.product(e.product)
 	in, shape := dot.Inputs(), dot.Shape()
 	rank := len(shape)
-	// Where the right operand is broadcast, a leading axis is just more rows.
-	var batch, rows []int
-	for a, size := range in[1].Shape()[:rank-2] {
-		if size > 1 {
-			batch = append(batch, a)
-		} else {
-			rows = append(rows, a)
-		}
-	}
-	rows = append(rows, rank-2)
+	batch, rows := batchAndRows(in[1].Shape())
 	groups, right := [][]int{batch, rows, {rank - 1}}, [][]int{batch, {rank - 2}, {rank - 1}}
 	t.views[v] = t.newTensor(v, slices.Concat(groups...))
 
-	left := t.view(in[0])
+	left, weights := t.view(in[0]), t.view(in[1])
 	p := &matMulProblem{
 		a:     operand{"a", in[0].DType(), left.Broadcast(append(shape[:rank-1:rank-1], in[0].Shape()[rank-1])).Merge(groups...)},
-		b:     operand{"b", in[1].DType(), layout.Dense(in[1].Shape()...).Merge(right...)},
-		group: dot.Attrs().Int("group"), packable: t.constant[in[1]] && !in[1].DType().IsFloat(),
-		sums: dot.DType(), product: e.product.DType(), epilogue: e.steps,
-		out: operand{"y", v.DType(), t.views[v].Merge(groups...)},
+		b:     operand{"b", in[1].DType(), weights.Merge(right...)},
+		group: dot.Attrs().Int("group"), packable: t.constant[in[1]] && t.enabled("pack-weights"),
+		sums: dot.DType(), out: operand{"y", v.DType(), t.views[v].Merge(groups...)}, dealt: t.enabled("spread-cores"),
 	}
-	if !t.constant[in[1]] {
-		p.b.Layout = t.view(in[1]).Merge(right...)
-	}
-	tensors := []int{left.tensor, -1}
+	tensors := []int{left.tensor, weights.tensor}
 	if p.group > 0 {
 		scales := t.view(in[2])
 		p.scales, tensors = &operand{"scales", npu.F32, scales.Merge(right...)}, append(tensors, scales.tensor)
 	}
-	if len(e.steps) > 0 {
-		var views []layout.Layout
-		for _, leaf := range e.leaves {
-			views, tensors = append(views, t.view(leaf).Broadcast(shape)), append(tensors, t.view(leaf).tensor)
-		}
-		p.vector, p.extra = t.unit(v), leafOperands(e.leaves, views, groups)
-	}
-
+	p.epilogue, tensors = t.finish(e, "x", shape, groups, tensors)
 	plan, lacking, err := t.planMatMul(p)
-	if err != nil {
-		return err
+	if err == nil {
+		t.call(plan, append(tensors, t.views[v].tensor), lacking, append([]*npu.Value{dot}, e.nodes...)...)
 	}
-	if b := &plan.layouts[1]; p.packable && b.IsPanels(p.b.dtype.Bits()) {
-		tensors[1] = t.weight(in[1], b)
-	} else {
-		tensors[1] = t.view(in[1]).tensor
-	}
-	t.call(plan, append(tensors, t.views[v].tensor), lacking, append([]*npu.Value{dot}, e.nodes...)...)
-	return nil
+	return err
 }
 
-// planMatMul searches the tilings of every unit that takes the types, and keeps the fastest.
+// planMatMul offers the tilings of every unit that takes the types.
 func (t *tiler) planMatMul(p *matMulProblem) (_ *plan, lacking []string, _ error) {
 	m := t.machine
 	units, _ := matrixUnits(m, p.a.dtype, p.b.dtype)
@@ -93,11 +79,11 @@ func (t *tiler) planMatMul(p *matMulProblem) (_ *plan, lacking []string, _ error
 	for _, u := range units {
 		spaces = append(spaces, p.space(m, u))
 	}
-	operands := append([]operand{p.a, p.b, p.out}, p.extra...)
+	operands := append([]operand{p.a, p.b, p.out}, p.epilogue.extra...)
 	if p.scales != nil {
 		operands = append(operands, *p.scales)
 	}
-	plan, err := t.memoized(fmt.Sprint(p.group, p.packable, p.product, p.epilogue, describe(operands)), spaces...)
+	plan, err := t.memoized(fmt.Sprint(p.group, p.packable, p.epilogue.product, p.epilogue.steps, describe(operands)), spaces...)
 	return plan, lacking, err
 }
 
@@ -109,6 +95,7 @@ const (
 	// stepBatch is how many matrices a tile holds, and columnsFirst is 1 if the loop over n is outside that over m.
 	stepBatch    = 3
 	columnsFirst = 4
+	stepDealt    = 5
 )
 
 func (p *matMulProblem) sizes() [4]int {
@@ -117,16 +104,16 @@ func (p *matMulProblem) sizes() [4]int {
 
 func (p *matMulProblem) space(m *machine.Machine, u *machine.Unit) space {
 	sizes := p.sizes()
-	s := space{build: func(steps []int) *plan { return p.build(steps, m, u) }}
+	s := space{unit: u, build: func(steps []int, dataflow string) *plan { return p.build(steps, m, u, dataflow) }}
 	if u.Host != nil {
-		s.ladders = []ladder{only(sizes[0]), only(sizes[1]), only(sizes[2]), only(sizes[3]), only(0)}
+		s.ladders = []ladder{only("m", sizes[stepM]), only("n", sizes[stepN]), only("k", sizes[stepK]), only("batch", sizes[stepBatch]), only(orderChoice, 0), only("", 0)}
 		return s
 	}
 	array, _ := u.Array(p.a.dtype, p.b.dtype)
 	granules := array.Block
 	// A short stream wastes the array, so the search starts from a longer one.
 	granules[array.Streamed] *= ceilDiv(32, granules[array.Streamed])
-	if p.suitsPanels() {
+	if p.suitsPanels(m, u) {
 		for axis, block := range map[int]int{stepN: simd.PanelWidth, stepK: layout.BlockRows(p.b.dtype.Bits())} {
 			if block%granules[axis] == 0 {
 				granules[axis] = block
@@ -134,12 +121,13 @@ func (p *matMulProblem) space(m *machine.Machine, u *machine.Unit) space {
 		}
 	}
 	s.ladders = []ladder{
-		stepM: newLadder(sizes[stepM], granules[stepM], true), stepN: newLadder(sizes[stepN], granules[stepN], true),
-		stepK: newLadder(sizes[stepK], granules[stepK], true), stepBatch: newLadder(sizes[stepBatch], 1, true),
-		columnsFirst: {steps: []int{0, 1}, free: true},
+		stepM: newLadder("m", sizes[stepM], granules[stepM], true), stepN: newLadder("n", sizes[stepN], granules[stepN], true),
+		stepK: newLadder("k", sizes[stepK], granules[stepK], true), stepBatch: newLadder("batch", sizes[stepBatch], 1, true),
+		columnsFirst: {name: orderChoice, steps: []int{0, 1}, free: true}, stepDealt: dealtLadder(p.dealt, u.Group),
 	}
 	if p.group > 0 {
-		s.ladders[stepK] = newLadder(sizes[stepK], p.group, false) // a group's sum must be exact before it is scaled
+		s.ladders[stepK] = newLadder("k", sizes[stepK], p.group, false)
+		s.ladders[stepK].multiple = p.group // a group's sum must be exact before it is scaled
 	}
 	if limit := u.Matrix.MaxStream; limit > 0 {
 		s.ladders[array.Streamed] = s.ladders[array.Streamed].upTo(limit)
@@ -147,29 +135,36 @@ func (p *matMulProblem) space(m *machine.Machine, u *machine.Unit) space {
 	return s
 }
 
-// suitsPanels reports whether the weights can be stored as SIMD code reads
-// them, with so little padding that it does not distort the memory's use.
-func (p *matMulProblem) suitsPanels() bool {
-	if !p.packable {
-		return false
-	}
+// suitsPanels reports whether the weights can be stored as SIMD code reads them.
+func (p *matMulProblem) suitsPanels(m *machine.Machine, u *machine.Unit) bool {
 	sizes := p.sizes()
-	panels := layout.Panels(p.b.dtype.Bits(), 1, sizes[stepK], sizes[stepN])
-	_, padded := panels.Span()
-	return padded-sizes[stepK]*sizes[stepN] <= padded/16
+	return p.packable && !p.b.dtype.IsFloat() && (u.Host != nil || m.Memory(u.Matrix.B).Fractal == nil) &&
+		padsLittle(layout.Panels(p.b.dtype.Bits(), 1, sizes[stepK], sizes[stepN]))
 }
 
-// weights returns the right operand, in panels if tiles of these steps are whole blocks.
-func (p *matMulProblem) weights(steps []int) (b operand, panels bool) {
+// padsLittle reports whether a layout's padding is too small to distort the memory's use.
+func padsLittle(l layout.Layout) bool {
+	_, padded := l.Span()
+	return padded-npu.Shape(l.Shape()).Len() <= padded/16
+}
+
+// packing returns the layout that the weights should be stored in, or nil: panels
+// if tiles of these steps are whole blocks of those, or else the tiles themselves.
+func (p *matMulProblem) packing(steps []int, m *machine.Machine, u *machine.Unit) *layout.Layout {
 	sizes, bits := p.sizes(), p.b.dtype.Bits()
 	aligned := func(axis, block int) bool { return steps[axis] == sizes[axis] || steps[axis]%block == 0 }
-	if !p.suitsPanels() || !aligned(stepN, simd.PanelWidth) || !aligned(stepK, layout.BlockRows(bits)) {
-		return p.b, false
+	switch {
+	case p.suitsPanels(m, u) && aligned(stepN, simd.PanelWidth) && aligned(stepK, layout.BlockRows(bits)):
+		return new(layout.Panels(bits, sizes[stepBatch], sizes[stepK], sizes[stepN]))
+	case p.packable && m.Global.Burst > 0 && steps[stepN] < sizes[stepN]:
+		if l := layout.Blocked(p.b.Shape(), steps[stepK], steps[stepN], true, false); padsLittle(l) {
+			return &l
+		}
 	}
-	return operand{p.b.name, p.b.dtype, layout.Panels(bits, sizes[stepBatch], sizes[stepK], sizes[stepN])}, true
+	return nil
 }
 
-func (p *matMulProblem) build(steps []int, m *machine.Machine, u *machine.Unit) *plan {
+func (p *matMulProblem) build(steps []int, m *machine.Machine, u *machine.Unit, dataflow string) *plan {
 	sizes := p.sizes()
 	batch := &axis{index: "h", size: "batch", n: sizes[stepBatch], step: steps[stepBatch]}
 	rows := &axis{index: "i", size: "m", n: sizes[stepM], step: steps[stepM]}
@@ -180,46 +175,26 @@ func (p *matMulProblem) build(steps []int, m *machine.Machine, u *machine.Unit) 
 	if steps[columnsFirst] == 1 {
 		order = []*axis{batch, cols, rows, depth}
 	}
-	n := newNest("matmul", u.Group, axes, order)
-	inner, out := len(n.loops), along(p.out.Layout, batch, rows, cols)
-	fetch := func(o operand, spans []span, memory string) tile.Ref {
-		if u.Host != nil {
-			return n.param(o, spans)
-		}
-		return n.load(o, spans, m.Memory(memory), inner)
+	n := newNest("matmul", axes, order, steps[stepDealt])
+	out, fetch := spans(batch, rows, cols), n.load
+	if u.Host != nil {
+		fetch = n.param
 	}
-	var aMemory, bMemory string
-	if u.Host == nil {
-		aMemory, bMemory = u.Matrix.A, u.Matrix.B
-	}
-
-	b, panels := p.weights(steps)
-	op := &tile.Op{Kind: tile.MatMul, Unit: u.Name, Group: p.group, Over: over(depth)}
-	op.In = []tile.Ref{fetch(p.a, along(p.a.Layout, batch, rows, depth), aMemory), fetch(b, along(b.Layout, batch, depth, cols), bMemory)}
-	if panels && u.Host == nil {
-		n.kernel.Tiles[op.In[1].ID].Layout = layout.Panels(b.dtype.Bits(), batch.step, depth.step, cols.step)
+	op := &tile.Op{Kind: tile.MatMul, Unit: u.Name, Dataflow: dataflow, Group: p.group, Over: over(depth)}
+	op.In = []tile.Ref{fetch(p.a, spans(batch, rows, depth)), fetch(p.b, spans(batch, depth, cols))}
+	if n.packed = p.packing(steps, m, u); n.packed != nil && n.packed.IsPanels(p.b.dtype.Bits()) && u.Host == nil {
+		n.kernel.Tiles[op.In[1].ID].Layout = layout.Panels(p.b.dtype.Bits(), batch.step, depth.step, cols.step)
 	}
 	if p.scales != nil {
-		op.In = append(op.In, fetch(*p.scales, []span{{axis: batch}, {depth, p.group}, {axis: cols}}, bMemory))
+		op.In = append(op.In, fetch(*p.scales, []span{{axis: batch}, {depth, p.group}, {axis: cols}}))
 	}
-	n.do(inner, op)
+	n.do(len(n.loops), op)
 	if u.Host != nil {
 		op.Out = n.param(p.out, out)
 		return n.finish()
 	}
-
 	op.Out = n.tile("sums", p.sums, out)
-	result, done := op.Out, n.depthOf(out)
-	if len(p.epilogue) > 0 {
-		finish := &tile.Op{Kind: tile.Map, Unit: p.vector.Name, Steps: p.epilogue, In: []tile.Ref{n.tile("product", p.product, out)}}
-		for _, o := range p.extra {
-			finish.In = append(finish.In, n.load(o, along(o.Layout, batch, rows, cols), m.Memory(p.vector.Vector.Memory), done))
-		}
-		finish.Out = n.tile("y", p.out.dtype, out)
-		n.copy(done, finish.In[0], result)
-		n.do(done, finish)
-		result = finish.Out
-	}
-	n.copy(done, n.param(p.out, out), result)
+	result := p.epilogue.apply(n, n.depthOf(out), op.Out, "y", p.out.dtype, batch, rows, cols)
+	n.copy(n.depthOf(out), n.param(p.out, out), result)
 	return n.finish()
 }

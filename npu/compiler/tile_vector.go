@@ -137,31 +137,35 @@ func (t *tiler) planVector(p vectorProblem, unit *machine.Unit, memory *machine.
 	} else {
 		core = memory.Group
 	}
-	s := space{build: func(steps []int) *plan { return p.build(steps, core, memory) }}
+	s := space{unit: unit, build: func(steps []int, _ string) *plan { return p.build(steps, memory == nil) }}
 	for a, size := range p.shape {
-		switch last := a == len(p.shape)-1; {
+		switch last, name := a == len(p.shape)-1, vectorAxes[a+tile.MaxRank-len(p.shape)]; {
 		case memory == nil || last && !p.splitsLastAxis():
-			s.ladders = append(s.ladders, only(size))
+			s.ladders = append(s.ladders, only(name, size))
 		case last:
-			s.ladders = append(s.ladders, newLadder(size, 256, true))
+			s.ladders = append(s.ladders, newLadder(name, size, 256, true))
 		default:
-			s.ladders = append(s.ladders, newLadder(size, 1, true))
+			s.ladders = append(s.ladders, newLadder(name, size, 1, true))
 		}
 	}
+	s.ladders = append(s.ladders, dealtLadder(t.enabled("spread-cores"), core))
 	return t.memoized(fmt.Sprint(p.op, p.shape, describe(append(p.in, p.out))), s)
 }
 
-func (p *vectorProblem) build(steps []int, core *machine.Group, memory *machine.Memory) *plan {
-	axes := make([]*axis, len(steps))
-	for a, step := range steps {
-		name := a + tile.MaxRank - len(steps)
-		axes[a] = &axis{index: "hij"[name : name+1], size: "bmn"[name : name+1], n: p.shape[a], step: step}
+var vectorAxes = [tile.MaxRank]string{"batch", "m", "n"}
+
+// build takes a step for each axis, and then the number of loops to deal.
+func (p *vectorProblem) build(steps []int, onHost bool) *plan {
+	axes := make([]*axis, len(p.shape))
+	for a, size := range p.shape {
+		name := a + tile.MaxRank - len(axes)
+		axes[a] = &axis{index: "hij"[name : name+1], size: vectorAxes[name], n: size, step: steps[a]}
 	}
 	last := axes[len(axes)-1]
 	last.reduced = p.op.Kind == tile.Reduce
-	n := newNest(string(p.op.Kind), core, axes, axes)
+	n := newNest(string(p.op.Kind), axes, axes, steps[len(axes)])
 	op, inner, out := p.op, len(n.loops), along(p.out.Layout, axes...)
-	if memory == nil {
+	if onHost {
 		for _, in := range p.in {
 			op.In = append(op.In, n.param(in, along(in.Layout, axes...)))
 		}
@@ -170,10 +174,12 @@ func (p *vectorProblem) build(steps []int, core *machine.Group, memory *machine.
 		return n.finish()
 	}
 	for _, in := range p.in {
-		op.In = append(op.In, n.load(in, along(in.Layout, axes...), memory, inner))
+		op.In = append(op.In, n.load(in, along(in.Layout, axes...)))
 	}
-	result := op.In[0]
-	if op.Kind != tile.Copy {
+	var result tile.Ref
+	if op.Kind == tile.Copy {
+		result = op.In[0]
+	} else {
 		result = n.tile("y", p.out.dtype, out)
 		op.Out = result
 		if last.reduced {

@@ -1,13 +1,11 @@
 package compiler
 
 import (
-	"context"
 	"fmt"
 	"slices"
 
 	"npulab/internal/layout"
 	"npulab/npu"
-	"npulab/npu/ref"
 	"npulab/npu/tile"
 )
 
@@ -17,49 +15,25 @@ type view struct {
 	layout.Layout
 }
 
-type weightKey struct {
-	value  *npu.Value
-	panels bool
-}
-
 // view returns a value's place. A constant gets one when it is first needed.
 func (t *tiler) view(v *npu.Value) view {
 	if t.constant[v] {
-		return view{t.weight(v, nil), layout.Dense(v.Shape()...)}
+		return view{t.weight(v), layout.Dense(v.Shape()...)}
 	}
 	return t.views[v]
 }
 
-// weight returns the tensor that holds a constant: row-major, or in the given panels.
-func (t *tiler) weight(v *npu.Value, panels *layout.Layout) int {
-	key := weightKey{v, panels != nil}
-	if id, ok := t.weights[key]; ok {
+// weight returns the tensor that holds a constant, row-major.
+func (t *tiler) weight(v *npu.Value) int {
+	if id, ok := t.tensors[v]; ok {
 		return id
-	}
-	length := v.Shape().Len()
-	if panels != nil {
-		_, length = panels.Span()
 	}
 	origin := v
 	for len(origin.Inputs()) == 1 {
 		origin = origin.Inputs()[0]
 	}
-	t.weights[key] = t.addTensor(tile.Tensor{Name: origin.Name(), DType: v.DType(), Len: length,
-		Constant: tile.NewConstant(func(ctx context.Context) ([]byte, error) { return fold(ctx, v, panels, length) })})
-	return t.weights[key]
-}
-
-func fold(ctx context.Context, v *npu.Value, panels *layout.Layout, length int) ([]byte, error) {
-	value, err := ref.Eval(v, ref.WithContext(ctx))
-	if err != nil {
-		return nil, err
-	}
-	if panels == nil {
-		return value.Bytes(), nil
-	}
-	packed := make([]byte, v.DType().Bytes(length))
-	layout.PackPanels(packed, *panels, v.DType(), value.Bytes())
-	return packed, nil
+	t.tensors[v] = t.addTensor(tile.Tensor{Name: origin.Name(), DType: v.DType(), Len: v.Shape().Len(), Constant: foldedConstant(v, nil)})
+	return t.tensors[v]
 }
 
 func (t *tiler) addTensor(tensor tile.Tensor) int {

@@ -59,7 +59,7 @@ func (c *compilation) text() (level, string) {
 	case c.Tiles != nil:
 		return tileLevel, c.Tiles.String()
 	}
-	return graphLevel, c.currentGraph().String()
+	return graphLevel, c.annotated(c.currentGraph())
 }
 
 func (h *History) find(name string) (int, error) {

@@ -123,6 +123,8 @@ type Route struct {
 	RowCycles float64 `yaml:"row_cycles,omitempty"`
 	// Converts lets the copy change the element type.
 	Converts bool `yaml:"converts,omitempty"`
+	// LineBuffer lets the copy read once what the windows of a convolution in one tile share.
+	LineBuffer bool `yaml:"line_buffer,omitempty"`
 }
 
 // Dataflow says which operand of an M×K by K×N product stays on the array.

@@ -78,7 +78,7 @@ func (b *bounds) op(op *tile.Op) error {
 	if unit := b.machine.Unit(op.Unit); op.Kind == tile.MatMul && unit.Matrix != nil && unit.Matrix.MaxStream > 0 {
 		left, _ := b.routine.Operand(b.call, &op.In[0])
 		right, _ := b.routine.Operand(b.call, &op.In[1])
-		array, _ := unit.Array(left, right)
+		array, _ := unit.ArrayAs(left, right, op.Dataflow)
 		size := [3]int{machine.M: out[1], machine.N: out[2], machine.K: in[0][2]}
 		if size[array.Streamed] > unit.Matrix.MaxStream {
 			return fmt.Errorf("it streams %d steps, and unit %q takes %d", size[array.Streamed], unit.Name, unit.Matrix.MaxStream)

@@ -19,7 +19,23 @@ func checkPlacement(m *machine.Machine, r *Routine) error {
 			read[in.ID] = read[in.ID] || in.Global
 		}
 	}
+	if err := checkSplit(m, r); err != nil {
+		return err
+	}
 	return placement{machine: m, routine: r, paramsRead: read, core: m.Group("")}.body(r.Body)
+}
+
+// checkSplit requires all accesses of a split buffer to cover the same rows, so that each core's share is the same in all.
+func checkSplit(m *machine.Machine, r *Routine) error {
+	if r.Split == "" {
+		return nil
+	}
+	for id, whole := range tile.WholeRows(r.Body, len(r.Buffers)) {
+		if b := &r.Buffers[id]; !whole && m.Shares(m.Memory(b.Memory), r.Split) > 1 {
+			return fmt.Errorf("the routine is split over %q, so every access of buffer %s must cover the same rows, from the first", r.Split, b.Name)
+		}
+	}
+	return nil
 }
 
 type placement struct {
@@ -53,7 +69,7 @@ func (p placement) body(body []tile.Stmt) error {
 
 func (p placement) locate(ref tile.Ref) (*machine.Memory, npu.DType) {
 	if ref.Global {
-		return p.machine.Global, p.routine.Params[ref.ID].DType
+		return p.machine.Home(p.routine.Params[ref.ID].Memory), p.routine.Params[ref.ID].DType
 	}
 	b := &p.routine.Buffers[ref.ID]
 	return p.machine.Memory(b.Memory), b.DType
@@ -81,13 +97,15 @@ func (p placement) capable(op *tile.Op) error {
 		route := unit.Route(p.machine.Memory(memories[1]), p.machine.Memory(memories[0]))
 		ok = route != nil && (route.Converts || types[0] == types[1])
 	case op.Kind == tile.MatMul:
-		_, ok = unit.Array(types[1], types[2])
+		_, ok = unit.ArrayAs(types[1], types[2], op.Dataflow)
 		ok = ok && slices.Equal(memories, unit.MatMulMemories()[:len(memories)])
-	case unit.Vector != nil && op.Kind != tile.Apply:
-		ok = allIn(unit.Vector.Memory) && (op.Kind == tile.Map || unit.Computes(npu.LookupOp(op.Operator), types...))
-		for _, s := range op.Steps {
-			ok = ok && (s.Op == "" || unit.Computes(npu.LookupOp(s.Op), append(types, s.DType)...))
-		}
+	case unit.Vector == nil:
+	case op.Kind == tile.Apply:
+		ok = unit.Vector.SIMT != nil && npu.LookupOp(op.Operator).Sparse && allIn(p.machine.GlobalMemory)
+	case op.Kind == tile.Map && unit.Vector.Unfused && op.Operators() > 1:
+		return fmt.Errorf("an instruction of unit %q is one operator, and this has %d", unit.Name, op.Operators())
+	default:
+		ok = allIn(unit.Vector.Memory) && unit.Lacks(op, types[1:]) == ""
 	}
 	if !ok {
 		return fmt.Errorf("unit %q cannot do this on %v in %v", unit.Name, types, memories)

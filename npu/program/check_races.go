@@ -19,6 +19,7 @@ type races struct {
 	// Loops are cut to between least and least+period-1 trips, if period is not 0.
 	least, period int
 
+	instant []bool    // by unit: it needs no wait for its own results
 	issued  []int     // by unit: its operations so far
 	clocks  [][]int   // by unit: how many of each unit's it knows to have landed
 	tokens  [][][]int // the clocks of the sets that are not yet taken
@@ -54,8 +55,8 @@ func checkRaces(m *machine.Machine, r *Routine, call *tile.Call, shorten bool) e
 		w.units[op] = m.Unit(op.Unit).ID
 	}
 	w.issued = make([]int, len(m.Units))
-	for range m.Units {
-		w.clocks = append(w.clocks, make([]int, len(m.Units)))
+	for _, u := range m.Units {
+		w.clocks, w.instant = append(w.clocks, make([]int, len(m.Units))), append(w.instant, m.Instant(u))
 	}
 	for _, t := range r.Tokens {
 		w.tokens = append(w.tokens, make([][]int, t.Initial))
@@ -102,7 +103,7 @@ func (w *races) makeCells() error {
 		var slots []*cell
 		for slot := range b.Slots {
 			c := newCell(b.Name)
-			c.memory, c.lo, c.hi, c.spoiled = w.machine.Memory(b.Memory), b.At(slot, 0), b.At(slot, b.Replicas-1)+b.Bytes(), unwritten
+			c.memory, c.lo, c.hi, c.spoiled = w.machine.Memory(b.Memory), b.At(slot, 0), b.At(slot, b.Replicas-1)+min(b.Bytes(), b.Pitch), unwritten
 			slots = append(slots, c)
 		}
 		w.slots = append(w.slots, slots)
@@ -162,25 +163,23 @@ func (w *races) loop(s *tile.Stmt, depth int) error {
 	if s.Loop.Across != "" {
 		first = 0 // what came before the loop is on one core only
 	}
-	for trip := range walked + 1 {
+	leaveTrip := func() {
 		if s.Loop.Independent {
 			for _, c := range w.written[first:] {
 				c.spoiled = otherTrip
 			}
 			w.written = w.written[:first]
 		}
-		if trip == walked {
-			break
-		}
+	}
+	defer leaveTrip()
+	return tile.RunTrips(s.Body, 0, walked, w.cursors, func(part []tile.Stmt, trip int) error {
+		leaveTrip()
 		if trip == walked-1 {
 			trip = trips - 1
 		}
 		w.env.Enter(s.Loop, depth, trip)
-		if err := w.body(s.Body, depth+1); err != nil {
-			return err
-		}
-	}
-	return nil
+		return w.body(part, depth+1)
+	})
 }
 
 func (w *races) wait(s *tile.Stmt) error {
@@ -219,7 +218,8 @@ func (w *races) op(s *tile.Stmt) error {
 		}
 	}
 	for i := range s.Op.In {
-		if in := w.cell(&s.Op.In[i]); slices.Contains(out.overlaps, in) {
+		inPlace := s.Op.Kind == tile.Map && s.Op.In[i].Equal(&s.Op.Out)
+		if in := w.cell(&s.Op.In[i]); !inPlace && slices.Contains(out.overlaps, in) {
 			return fmt.Errorf("%s writes %v, which overlaps its operand %v", w.routine.quote(s), out, in)
 		}
 	}
@@ -265,8 +265,8 @@ func (w *races) write(c *cell, now access) error {
 }
 
 func (w *races) ordered(earlier access, did string, there *cell, now access, does string, here *cell) error {
-	// An instruction that accumulates has its own last sums at hand.
-	inQueueOrder := earlier.unit == now.unit && (does == "writes" || earlier.stmt == now.stmt)
+	inQueueOrder := earlier.unit == now.unit &&
+		(does == "writes" || w.instant[now.unit] || earlier.stmt != nil && now.stmt.Op.Continues(earlier.stmt.Op))
 	if inQueueOrder || earlier.time <= w.clocks[now.unit][earlier.unit] {
 		return nil
 	}

@@ -1,14 +1,16 @@
 package program
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 
+	"npulab/npu"
 	"npulab/npu/tile"
 )
 
 func (t *Tensor) overlaps(other *Tensor) bool {
-	return t.Addr < other.Addr+other.Bytes() && other.Addr < t.Addr+t.Bytes()
+	return t.Memory == other.Memory && t.Addr < other.Addr+other.Bytes() && other.Addr < t.Addr+t.Bytes()
 }
 
 func (t *Tensor) describe() string {
@@ -17,13 +19,18 @@ func (t *Tensor) describe() string {
 
 // checkTensors checks the map of global memory, in which only activations may share addresses.
 func (p *Program) checkTensors() error {
-	byAddr := make([]*Tensor, len(p.Tensors))
+	var byAddr []*Tensor
 	for i := range p.Tensors {
 		t := &p.Tensors[i]
 		if t.DType.Bits() == 0 || t.Len < 1 || t.Len > 1<<48 || t.Addr < 0 || t.Addr > maxAddress || t.Addr%8 != 0 {
 			return fmt.Errorf("tensor %s needs a type, a length, and an address that is a multiple of 8", t.Name)
 		}
-		byAddr[i] = t
+		if t.Constant != nil && t.Memory != "" {
+			return fmt.Errorf("constant %s must lie in global memory, not in %s", t.Name, t.Memory)
+		}
+		if t.Memory == "" {
+			byAddr = append(byAddr, t)
+		}
 	}
 	slices.SortFunc(byAddr, func(a, b *Tensor) int { return a.Addr - b.Addr })
 	var furthest *Tensor
@@ -37,8 +44,8 @@ func (p *Program) checkTensors() error {
 	}
 	for i, port := range slices.Concat(p.Inputs, p.Outputs) {
 		if !within(port.Tensor, len(p.Tensors)) || port.Shape.Len() < 1 || port.Shape.Len() > p.Tensors[port.Tensor].Len ||
-			i < len(p.Inputs) && p.Tensors[port.Tensor].Constant != nil {
-			return fmt.Errorf("input or output %q has no tensor that can hold %v", port.Name, port.Shape)
+			p.Tensors[port.Tensor].Memory != "" || i < len(p.Inputs) && p.Tensors[port.Tensor].Constant != nil {
+			return fmt.Errorf("input or output %q has no tensor in global memory that can hold %v", port.Name, port.Shape)
 		}
 	}
 	return nil
@@ -51,6 +58,9 @@ func (p *Program) checkArgs(r *Routine, call *tile.Call) error {
 	for i, arg := range call.Args {
 		if !within(arg.Tensor, len(p.Tensors)) || p.Tensors[arg.Tensor].DType != r.Params[i].DType {
 			return fmt.Errorf("%s needs a tensor of %v", r.Params[i].Name, r.Params[i].DType)
+		}
+		if t := &p.Tensors[arg.Tensor]; t.Memory != r.Params[i].Memory {
+			return fmt.Errorf("%s needs a tensor in %s, and %s is not", r.Params[i].Name, cmp.Or(r.Params[i].Memory, "global memory"), t.Name)
 		}
 		if err := arg.Layout.Validate(); err != nil {
 			return err
@@ -67,13 +77,16 @@ func (p *Program) checkArgs(r *Routine, call *tile.Call) error {
 func (p *Program) checkLifetimes() error {
 	intact := map[int]bool{}
 	overwriter := map[int]*Tensor{}
-	write := func(id int) {
-		for other := range intact {
-			if other != id && p.Tensors[other].overlaps(&p.Tensors[id]) {
-				delete(intact, other)
-				overwriter[other] = &p.Tensors[id]
+	overwrite := func(t *Tensor) {
+		for id := range intact {
+			if other := &p.Tensors[id]; other != t && other.overlaps(t) {
+				delete(intact, id)
+				overwriter[id] = t
 			}
 		}
+	}
+	write := func(id int) {
+		overwrite(&p.Tensors[id])
 		intact[id] = true
 	}
 	read := func(reader string, id int) error {
@@ -89,12 +102,19 @@ func (p *Program) checkLifetimes() error {
 	for _, port := range p.Inputs {
 		write(port.Tensor)
 	}
+	buffers, writes, err := p.routineUses()
+	if err != nil {
+		return err
+	}
 	for _, call := range p.Calls {
-		written, name := p.Routines[call.Callee].writtenParams(), call.Sources[0].Name
+		written, name := writes[call.Callee], call.Sources[0].Name
+		for _, b := range buffers[call.Callee] {
+			overwrite(b)
+		}
 		for i, arg := range call.Args {
 			var err error
 			if written[i] {
-				err = p.checkWritable(name, call.Args, i)
+				err = p.checkWritable(name, call.Args, i, buffers[call.Callee])
 			} else {
 				err = read(name, arg.Tensor)
 			}
@@ -116,10 +136,38 @@ func (p *Program) checkLifetimes() error {
 	return nil
 }
 
-func (p *Program) checkWritable(writer string, args []tile.Arg, i int) error {
+// routineUses gives, for each routine, the space of those buffers that share a memory with tensors, and the parameters that it writes.
+func (p *Program) routineUses() (buffers [][]*Tensor, written [][]bool, _ error) {
+	shared := map[string]bool{}
+	for _, t := range p.Tensors {
+		shared[t.Memory] = true
+	}
+	for _, r := range p.Routines {
+		var spaces []*Tensor
+		for _, b := range r.Buffers {
+			space := &Tensor{tile.Tensor{Name: "buffer " + b.Name, DType: npu.U8, Len: b.End() - b.Addr, Memory: b.Memory}, b.Addr}
+			if b.Memory == p.Device.GlobalMemory {
+				space.Memory = ""
+				if i := slices.IndexFunc(p.Tensors, func(t Tensor) bool { return t.Constant != nil && t.overlaps(space) }); i >= 0 {
+					return nil, nil, fmt.Errorf("%s of routine %s overlaps the constant %s", space.describe(), r.Name, p.Tensors[i].describe())
+				}
+			}
+			if shared[space.Memory] {
+				spaces = append(spaces, space)
+			}
+		}
+		buffers, written = append(buffers, spaces), append(written, r.writtenParams())
+	}
+	return buffers, written, nil
+}
+
+func (p *Program) checkWritable(writer string, args []tile.Arg, i int, buffers []*Tensor) error {
 	t := &p.Tensors[args[i].Tensor]
 	if t.Constant != nil || !args[i].Layout.IsOneToOne() {
 		return fmt.Errorf("%q writes tensor %s, which is a constant, or through a view that repeats or pads", writer, t.Name)
+	}
+	if j := slices.IndexFunc(buffers, t.overlaps); j >= 0 {
+		return fmt.Errorf("race: %q writes tensor %s while it uses %s, which overlaps it", writer, t.describe(), buffers[j].describe())
 	}
 	for j, arg := range args {
 		if other := &p.Tensors[arg.Tensor]; j != i && t.overlaps(other) {

@@ -64,7 +64,7 @@ func TestOverlappingLiveBuffersIsCaught(t *testing.T) {
 				// The operands of one instruction are certainly live together.
 				for _, pair := range pairs(append([]tile.Ref{op.Out}, op.In...)) {
 					a, b := pair[0], pair[1]
-					if a.Global || b.Global || r.Buffers[a.ID].Memory != r.Buffers[b.ID].Memory {
+					if a.Global || b.Global || a.ID == b.ID || r.Buffers[a.ID].Memory != r.Buffers[b.ID].Memory {
 						continue
 					}
 					tried++

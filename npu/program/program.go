@@ -14,8 +14,14 @@
 // A buffer is a ring of slots at fixed addresses, with a cursor that runs on
 // across loops. Operations use the slot under the cursor, and "next" moves it.
 //
-// The trips of a loop that goes across a group are dealt to its cores in turn.
-// Each core has its own queues, tokens and cursors.
+// A buffer in global memory is a workspace, by which units with no route between them meet.
+//
+// The trips of the loops that go across a group are dealt to its cores in turn.
+// Each core has its own queues, tokens and cursors. If the routine is split over
+// a group inside the core, each copy of that holds and works on a share of every tile's rows.
+//
+// "behind" cuts a loop's body into stages. Each queue runs the first stage of a trip, then
+// the second of the trip before, and so on. A stage sees the cursors as its own trip moved them.
 //
 // The text order must itself be a legal serial run: no wait comes before its
 // set, and each loop body gives back the tokens that it takes. So values and
@@ -50,7 +56,7 @@ type Program struct {
 	Calls    []tile.Call `json:"calls"`
 }
 
-// Tensor is a tensor at its address in global memory.
+// Tensor is a tensor at its address in its memory.
 type Tensor struct {
 	tile.Tensor
 	Addr int `json:"addr"`
@@ -66,11 +72,11 @@ type Routine struct {
 	Split string `json:"split,omitempty"`
 }
 
-// Buffer is a tile at its address in an on-chip memory.
+// Buffer is a tile at its address in a memory.
 type Buffer struct {
 	tile.Tile
 	Addr int `json:"addr"`
-	// Pitch is the distance in bytes from one copy of the tile to the next.
+	// Pitch is the distance in bytes from one copy of the tile, or of a core's share of its rows, to the next.
 	Pitch int `json:"pitch"`
 	// Replicas is the number of cores that share the memory, and each need the buffer.
 	Replicas int `json:"replicas"`

@@ -1,6 +1,7 @@
 package program
 
 import (
+	"cmp"
 	"fmt"
 
 	"npulab/internal/machine"
@@ -23,7 +24,8 @@ func (p *Program) Usage() ([]Usage, error) {
 	}
 	peaks := map[string]int{}
 	for _, t := range p.Tensors {
-		peaks[m.GlobalMemory] = max(peaks[m.GlobalMemory], t.Addr+t.Bytes())
+		memory := cmp.Or(t.Memory, m.GlobalMemory)
+		peaks[memory] = max(peaks[memory], t.Addr+t.Bytes())
 	}
 	for _, r := range p.Routines {
 		for _, b := range r.Buffers {
@@ -35,6 +37,16 @@ func (p *Program) Usage() ([]Usage, error) {
 		usage = append(usage, Usage{memory.Name, int64(memory.Size), int64(peaks[memory.Name])})
 	}
 	return usage, nil
+}
+
+// Footprint returns the bytes of global memory that the tensors span.
+func (p *Program) Footprint() (end int64) {
+	for _, t := range p.Tensors {
+		if t.Memory == "" {
+			end = max(end, int64(t.Addr+t.Bytes()))
+		}
+	}
+	return end
 }
 
 // CheckFit reports a design that is too large for its chip, or the first memory
@@ -56,7 +68,7 @@ func (p *Program) CheckFit() error {
 func (p *Program) remedy(u Usage) string {
 	for _, call := range p.Calls {
 		for _, b := range p.Routines[call.Callee].Buffers {
-			if b.Memory == u.Name && int64(b.End()) > u.CapacityBytes {
+			if b.Memory == u.Name && u.Name != p.Device.GlobalMemory && int64(b.End()) > u.CapacityBytes {
 				return fmt.Sprintf("that is for the smallest tiles of %q, so the memory must grow", call.Sources[0].Name)
 			}
 		}

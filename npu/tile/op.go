@@ -1,6 +1,8 @@
 package tile
 
 import (
+	"slices"
+
 	"npulab/internal/layout"
 	"npulab/npu"
 )
@@ -63,6 +65,24 @@ func (op *Op) OperatorAttrs() npu.Attrs {
 	return attrs
 }
 
+// Accumulates reports whether the operation may add to what its result holds.
+func (op *Op) Accumulates() bool { return op.Adds || len(op.Over) > 0 }
+
+// Continues reports whether the operation adds to the sums of an earlier one like it. A unit has those at hand.
+func (op *Op) Continues(earlier *Op) bool {
+	return op.Accumulates() && op.Kind == earlier.Kind && op.Out.Global == earlier.Out.Global && op.Out.ID == earlier.Out.ID
+}
+
+// Operators counts the steps of a Map that compute.
+func (op *Op) Operators() (count int) {
+	for _, s := range op.Steps {
+		if s.Op != "" || s.Position != nil {
+			count++
+		}
+	}
+	return count
+}
+
 // Step is one operator of a fused expression, or a number if Op is empty.
 type Step struct {
 	Op    string    `json:"op,omitempty"`
@@ -87,6 +107,12 @@ type Ref struct {
 	Origin []Expr `json:"origin"`
 	// Extent must not use a loop's index, so that cost depends only on which trips are last.
 	Extent []Expr `json:"extent"`
+}
+
+// Equal reports whether two references are written alike.
+func (r *Ref) Equal(other *Ref) bool {
+	return r.Global == other.Global && r.ID == other.ID &&
+		slices.EqualFunc(r.Origin, other.Origin, Expr.Equal) && slices.EqualFunc(r.Extent, other.Extent, Expr.Equal)
 }
 
 // Loop steps an index from 0 up to Bound. Its extent is Step, or less on the last trip.
@@ -131,6 +157,26 @@ func Var(kind VarKind, id int) Expr { return Expr{Terms: []Term{{kind, id, 1}}} 
 // Is reports whether the expression is just the given variable.
 func (e Expr) Is(kind VarKind, id int) bool {
 	return e.Const == 0 && e.Div <= 1 && len(e.Terms) == 1 && e.Terms[0] == Term{kind, id, 1}
+}
+
+// Uses reports whether the expression reads the index or the extent of the loop at a depth.
+func (e Expr) Uses(depth int) bool {
+	for _, t := range e.Terms {
+		if t.Kind != SizeVar && t.ID == depth {
+			return true
+		}
+	}
+	return false
+}
+
+// UsesLoops reports whether the expression reads any loop's index or extent.
+func (e Expr) UsesLoops() bool {
+	return slices.ContainsFunc(e.Terms, func(t Term) bool { return t.Kind != SizeVar })
+}
+
+// Equal reports whether two expressions are written alike.
+func (e Expr) Equal(other Expr) bool {
+	return e.Const == other.Const && max(e.Div, 1) == max(other.Div, 1) && slices.Equal(e.Terms, other.Terms)
 }
 
 // Env holds the variables at a point in a loop nest.

@@ -1,6 +1,9 @@
 package tile
 
-import "iter"
+import (
+	"iter"
+	"slices"
+)
 
 // StmtKind says what a statement is.
 type StmtKind string
@@ -12,7 +15,7 @@ const (
 	Set  StmtKind = "set"  // adds one to token ID
 	Wait StmtKind = "wait" // takes one from token ID
 	Next StmtKind = "next" // moves tile ID's cursor to its next slot
-	// Behind holds the rest of a loop's body back by one trip: it runs after the first part of the next.
+	// Behind holds the rest of a loop's body back by one more trip: it runs after the part before it, of the next trip.
 	Behind StmtKind = "behind"
 )
 
@@ -47,4 +50,48 @@ func yieldOps(body []Stmt, yield func(*Op) bool) bool {
 		}
 	}
 	return true
+}
+
+// Walk visits the operations of a body in text order, with the loops around each. It reuses that list.
+func Walk(body []Stmt, visit func(s *Stmt, around []*Loop)) {
+	walk(body, make([]*Loop, 0, MaxDepth), visit)
+}
+
+func walk(body []Stmt, around []*Loop, visit func(*Stmt, []*Loop)) {
+	for i := range body {
+		switch s := &body[i]; s.Kind {
+		case Do:
+			visit(s, around)
+		case For:
+			walk(s.Body, append(around, s.Loop), visit)
+		}
+	}
+}
+
+// WholeRows reports for each of so many tiles whether all of its accesses start at its first row and cover the same rows.
+func WholeRows(body []Stmt, tiles int) []bool {
+	whole, rows := slices.Repeat([]bool{true}, tiles), make([]*Expr, tiles)
+	for op := range Ops(body) {
+		for ref := range op.Refs() {
+			a := len(ref.Extent) - 2
+			if ref.Global || a < 0 {
+				continue
+			}
+			if rows[ref.ID] == nil {
+				rows[ref.ID] = &ref.Extent[a]
+			}
+			whole[ref.ID] = whole[ref.ID] && ref.Origin[a].Equal(Expr{}) && ref.Extent[a].Equal(*rows[ref.ID])
+		}
+	}
+	return whole
+}
+
+// Refs yields an operation's result and then its operands.
+func (op *Op) Refs() iter.Seq[*Ref] {
+	return func(yield func(*Ref) bool) {
+		more := yield(&op.Out)
+		for i := 0; more && i < len(op.In); i++ {
+			more = yield(&op.In[i])
+		}
+	}
 }

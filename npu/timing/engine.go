@@ -15,7 +15,7 @@ type engine struct {
 	now    Cycles
 	queues []*queue
 	tokens []int
-	links  []Cycles // when each memory's bandwidth is next free
+	links  []Cycles // when each is next free
 
 	// counters holds busy and stalled, so that a jump can scale them together.
 	counters      []Cycles
@@ -28,7 +28,7 @@ type engine struct {
 
 func (t *Timer) run(ctx context.Context, r *program.Routine, call *tile.Call, start Cycles, log *[]Entry) (*CallResult, error) {
 	units := len(t.machine.Units)
-	e := &engine{site: t.site(r, call), now: start, log: log, links: make([]Cycles, len(t.machine.Memories)), counters: make([]Cycles, 2*units)}
+	e := &engine{site: t.site(r, call), now: start + Cycles(t.machine.CallCycles), log: log, links: make([]Cycles, countLinks(t.machine)), counters: make([]Cycles, 2*units)}
 	e.busy, e.stalled = e.counters[:units], e.counters[units:]
 	for lane := range units {
 		e.queues = append(e.queues, &queue{lane: lane, stalledSince: -1})
@@ -36,7 +36,7 @@ func (t *Timer) run(ctx context.Context, r *program.Routine, call *tile.Call, st
 	for _, token := range r.Tokens {
 		e.tokens = append(e.tokens, token.Initial)
 	}
-	e.project(r.Body, 0)
+	e.project(r.Body, nil)
 	e.queues = slices.DeleteFunc(e.queues, func(q *queue) bool { return len(q.code) == 0 })
 
 	for instants := 0; ; instants++ {
@@ -57,7 +57,7 @@ func (t *Timer) run(ctx context.Context, r *program.Routine, call *tile.Call, st
 			break
 		}
 	}
-	end := start
+	end := start + Cycles(t.machine.CallCycles)
 	for _, q := range e.queues {
 		if q.pc < len(q.code) {
 			return nil, fmt.Errorf("routine %s deadlocks on token %s", r.Name, r.Tokens[q.code[q.pc].token].Name)
@@ -111,9 +111,9 @@ func (e *engine) advance() bool {
 func (e *engine) step(q *queue) bool {
 	switch in := &q.code[q.pc]; in.opcode {
 	case execute:
-		e.execute(q, q.price(in, e.site))
+		e.execute(q, q.price(in, &e.site))
 	case set:
-		q.signals = append(q.signals, signal{in.token, max(e.now, q.landed) + Cycles(e.site.machine.TokenLatency)})
+		q.signals = append(q.signals, signal{in.token, max(e.now, q.landed) + in.latency})
 	case wait:
 		if e.tokens[in.token] == 0 {
 			if q.stalledSince < 0 {
@@ -126,18 +126,25 @@ func (e *engine) step(q *queue) bool {
 		q.stalledSince = -1
 	case enterLoop:
 		s, l := q.site(e.site), in.loop
-		q.open, q.trip[l.depth], q.trips[l.depth] = append(q.open, l), 0, s.waves(l.Loop)
+		q.open, q.trip[l.level], q.trips[l.level], q.stage[l.level] = append(q.open, l), 0, s.waves(l.grid), 0
 		if l.leader == q {
 			l.history = history{}
 		}
+	case startStage:
+		level := in.loop.level
+		q.stage[level] = in.stage
+		if trip := q.trip[level] - in.stage; trip < 0 || trip >= q.trips[level] {
+			q.pc = in.target
+			return true
+		}
 	case endLoop:
 		l := in.loop
-		if q.onLastTrip(l.depth) {
-			q.open = q.open[:l.depth]
+		if q.onLastTrip(l.level) {
+			q.open = q.open[:l.level]
 			break
 		}
-		q.trip[l.depth]++
-		q.pc = in.body
+		q.trip[l.level]++
+		q.pc = in.target
 		if l.leader == q && !slices.Contains(e.turned, l) {
 			e.turned = append(e.turned, l)
 		}
@@ -150,8 +157,8 @@ func (e *engine) step(q *queue) bool {
 func (e *engine) execute(q *queue, p *price) {
 	end := e.now + p.cycles
 	for _, claim := range p.links {
-		e.links[claim.memory] = max(e.links[claim.memory], e.now) + claim.cycles
-		end = max(end, e.links[claim.memory])
+		e.links[claim.link] = max(e.links[claim.link], e.now) + claim.cycles
+		end = max(end, e.links[claim.link])
 	}
 	q.free, q.landed = end, max(q.landed, end+p.latency)
 	e.busy[q.lane] += end - e.now

@@ -12,9 +12,9 @@ type queue struct {
 	code []instruction
 	pc   int
 
-	open  []*loop // the loops that it is inside
-	trip  [tile.MaxDepth]int
-	trips [tile.MaxDepth]int
+	open []*loop // the loops that it is inside
+	// These are by position in open. In a loop of several stages, trip is that of the first, and runs past trips.
+	trip, trips, stage [tile.MaxDepth]int
 
 	free    Cycles // when the unit can take its next instruction
 	landed  Cycles // when its results so far are all in place
@@ -36,6 +36,7 @@ const (
 	set
 	wait
 	enterLoop
+	startStage // of a loop that has several
 	endLoop
 )
 
@@ -43,8 +44,11 @@ type instruction struct {
 	opcode opcode
 	token  int
 	loop   *loop
-	body   int // of endLoop: where the loop's body starts
-	op     *tile.Op
+	// target is where startStage goes to skip its stage, and where endLoop goes back to.
+	stage   int
+	target  int
+	latency Cycles // of a set
+	op      *tile.Op
 	// prices has an entry for each combination of enclosing loops on their last trip.
 	prices []*price
 }
@@ -55,77 +59,86 @@ type price struct {
 	links           []linkClaim
 }
 
-type linkClaim struct {
-	memory int
-	cycles Cycles
-}
-
 // project appends to each queue the statements that are its own, and the loops around them.
-func (e *engine) project(body []tile.Stmt, depth int) {
+// They lie inside the given loop, or none.
+func (e *engine) project(body []tile.Stmt, around *loop) {
+	m, level, depth := e.site.machine, 0, 0
+	if around != nil {
+		level, depth = around.level+1, around.depth+len(around.grid)
+	}
 	emit := func(unit string, in instruction) {
-		q := e.queues[e.site.machine.Unit(unit).ID]
+		q := e.queues[m.Unit(unit).ID]
 		q.code = append(q.code, in)
 	}
-	for _, s := range body {
-		switch s.Kind {
+	for i := range body {
+		switch s := &body[i]; s.Kind {
 		case tile.Do:
-			emit(s.Op.Unit, instruction{opcode: execute, op: s.Op, prices: make([]*price, 1<<depth)})
+			emit(s.Op.Unit, instruction{opcode: execute, op: s.Op, prices: make([]*price, 1<<level)})
 		case tile.Set:
-			emit(e.site.routine.Tokens[s.ID].Setter, instruction{opcode: set, token: s.ID})
+			t := &e.site.routine.Tokens[s.ID]
+			emit(t.Setter, instruction{opcode: set, token: s.ID, latency: Cycles(m.SignalLatency(m.Unit(t.Setter), m.Unit(t.Waiter)))})
 		case tile.Wait:
 			emit(e.site.routine.Tokens[s.ID].Waiter, instruction{opcode: wait, token: s.ID})
 		case tile.For:
-			e.projectLoop(&loop{Loop: s.Loop, depth: depth}, s.Body)
+			grid, inner := tile.Grid(s)
+			e.projectLoop(&loop{grid: grid, level: level, depth: depth}, inner)
 		}
 	}
 }
 
 func (e *engine) projectLoop(l *loop, body []tile.Stmt) {
-	starts := make([]int, len(e.queues))
+	starts, marks := make([]int, 2*len(e.queues)), 1
+	starts, stageStarts := starts[:len(e.queues)], starts[len(e.queues):]
 	for i, q := range e.queues {
-		q.code = append(q.code, instruction{opcode: enterLoop, loop: l})
-		starts[i] = len(q.code)
+		starts[i], q.code = len(q.code), append(q.code, instruction{opcode: enterLoop, loop: l})
 	}
-	e.project(body, l.depth+1)
+	stages := tile.Stages(body)
+	if l.lag = len(stages) - 1; l.lag == 0 {
+		e.project(body, l)
+	} else {
+		for stage, part := range stages {
+			for i, q := range e.queues {
+				stageStarts[i], q.code = len(q.code), append(q.code, instruction{opcode: startStage, loop: l, stage: stage})
+			}
+			e.project(part, l)
+			for i, q := range e.queues {
+				q.code[stageStarts[i]].target = len(q.code)
+			}
+			marks++
+		}
+	}
 	for i, q := range slices.Backward(e.queues) {
-		if len(q.code) == starts[i] {
-			q.code = q.code[:starts[i]-1]
+		if len(q.code) == starts[i]+marks {
+			q.code = q.code[:starts[i]]
 			continue
 		}
-		q.code = append(q.code, instruction{opcode: endLoop, loop: l, body: starts[i]})
-		l.leader = q
+		q.code, l.leader = append(q.code, instruction{opcode: endLoop, loop: l, target: starts[i] + 1}), q
 	}
 }
 
-func (q *queue) inside(l *loop) bool { return l.depth < len(q.open) && q.open[l.depth] == l }
+func (q *queue) inside(l *loop) bool { return l.level < len(q.open) && q.open[l.level] == l }
 
-func (q *queue) onLastTrip(depth int) bool { return q.trip[depth] == q.trips[depth]-1 }
+func (q *queue) onLastTrip(level int) bool { return q.trip[level]-q.stage[level] == q.trips[level]-1 }
 
 // site returns the queue's position, as far as cost can depend on it.
 func (q *queue) site(s site) site {
-	for depth, l := range q.open {
-		s.enterWave(l.Loop, depth, q.onLastTrip(depth))
+	for level, l := range q.open {
+		s.enterWave(l.grid, l.depth, q.onLastTrip(level))
 	}
 	return s
 }
 
-func (q *queue) price(in *instruction, call site) *price {
+func (q *queue) price(in *instruction, call *site) *price {
 	edges := 0
-	for depth := range q.open {
-		if q.onLastTrip(depth) {
-			edges |= 1 << depth
+	for level := range q.open {
+		if q.onLastTrip(level) {
+			edges |= 1 << level
 		}
 	}
 	if in.prices[edges] == nil {
-		s, c := q.site(call), cost{}
+		s, c := q.site(*call), cost{}
 		s.cost(&c, in.op)
-		p := &price{cycles: s.unitCycles(&c), latency: c.latency}
-		for _, a := range c.accesses {
-			if cycles := s.linkCycles(a); cycles > 0 {
-				p.links = append(p.links, linkClaim{a.memory.ID, cycles})
-			}
-		}
-		in.prices[edges] = p
+		in.prices[edges] = &price{cycles: s.unitCycles(&c), latency: c.latency, links: s.claims(nil, &c)}
 	}
 	return in.prices[edges]
 }

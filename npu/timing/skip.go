@@ -12,10 +12,12 @@ import (
 // is not settling, and keys cost more than steps, so looking pauses for a while.
 const longestPeriod = 128
 
-// loop is a loop of the routine being timed.
+// loop is a loop of the routine being timed, or a grid of them that counts as one.
 type loop struct {
-	*tile.Loop
-	depth int
+	grid []*tile.Loop
+	// depth counts the routine's loops around it, and level counts a grid of those as one.
+	depth, level int
+	lag          int // of its last stage
 	// leader is the first queue that has work in the loop. The state is looked at when it starts a trip.
 	leader *queue
 	history
@@ -38,7 +40,7 @@ type snapshot struct {
 // the time and for each queue's trip in l. All that follows then repeats, until
 // some queue would reach the last trip, whose tiles may be smaller.
 func (e *engine) trySkip(l *loop) {
-	if !l.leader.inside(l) || l.leader.trips[l.depth]-l.leader.trip[l.depth] < 3 {
+	if !l.leader.inside(l) || l.leader.trips[l.level]-l.leader.trip[l.level] < 3 {
 		return
 	}
 	if l.pause > 0 {
@@ -66,7 +68,7 @@ func (e *engine) snapshot(l *loop) *snapshot {
 	s := &snapshot{now: e.now, counters: slices.Clone(e.counters), trips: make([]int, len(e.queues))}
 	for i, q := range e.queues {
 		e.logStall(q) // so that a period's entries hold all of its stalls and no more
-		s.trips[i] = q.trip[l.depth]
+		s.trips[i] = q.trip[l.level]
 	}
 	if e.log != nil {
 		s.logged = len(*e.log)
@@ -95,9 +97,11 @@ func (e *engine) state(l *loop) []byte {
 	put := func(v int) { key = binary.AppendUvarint(key, uint64(v)) }
 	for _, q := range e.queues {
 		put(q.pc)
-		for depth, open := range q.open {
+		for level, open := range q.open {
 			if open != l {
-				put(q.trip[depth])
+				put(q.trip[level])
+			} else {
+				put(min(q.trip[level], l.lag)) // the first trips lack the later stages
 			}
 		}
 		put(len(q.signals))
@@ -117,7 +121,7 @@ func (e *engine) jump(l *loop, before, now *snapshot) {
 	period, times := now.now-before.now, math.MaxInt
 	for i, q := range e.queues {
 		if gain := now.trips[i] - before.trips[i]; q.inside(l) && gain > 0 {
-			times = min(times, (q.trips[l.depth]-2-q.trip[l.depth])/gain)
+			times = min(times, (q.trips[l.level]-2-q.trip[l.level])/gain)
 		}
 	}
 	if times < 1 || period == 0 {
@@ -129,7 +133,7 @@ func (e *engine) jump(l *loop, before, now *snapshot) {
 	e.eachTime(func(t *Cycles) { *t += shift })
 	for i, q := range e.queues {
 		if q.inside(l) {
-			q.trip[l.depth] += times * (now.trips[i] - before.trips[i])
+			q.trip[l.level] += times * (now.trips[i] - before.trips[i])
 		}
 		if q.stalledSince >= 0 {
 			q.stalledSince = e.now

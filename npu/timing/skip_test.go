@@ -52,6 +52,9 @@ func TestSkippingIsExact(t *testing.T) {
 			for _, routine := range p.Routines {
 				synth.Reslot(r, routine)
 			}
+			if p.Check() != nil {
+				p, _ = synth.Program(t, seed)
+			}
 		}
 		fast, slow := timed(t, p, false), timed(t, p, true)
 		if fast.Total != slow.Total || !reflect.DeepEqual(fast.Calls, slow.Calls) {

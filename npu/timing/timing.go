@@ -30,6 +30,9 @@ type Cycles int64
 type Timer struct {
 	// Stepped turns the jump over steady states off.
 	Stepped bool
+	// Footprint is the global memory that the whole run uses. If the cache holds it, it is warm.
+	// [Timer.Program] takes it from the program.
+	Footprint int64
 
 	machine *machine.Machine
 }
@@ -62,6 +65,7 @@ type CallResult struct {
 
 // Program times all calls of a program.
 func (t *Timer) Program(ctx context.Context, p *program.Program) (*Result, error) {
+	t = &Timer{Stepped: t.Stepped, Footprint: p.Footprint(), machine: t.machine}
 	result := &Result{Total: Cycles(p.Device.LaunchCycles)}
 	for _, u := range t.machine.Units {
 		result.Timeline.Lanes = append(result.Timeline.Lanes, u.Name)

@@ -20,98 +20,86 @@ type Work struct {
 	Compute, Transfer Cycles
 	// Bound is a time that the call cannot beat.
 	Bound Cycles
-	// Estimate is Bound with the filling and draining of the pipeline, if all else overlaps.
-	Estimate Cycles
 }
 
 // Work counts the work of a call.
 func (t *Timer) Work(r *program.Routine, call *tile.Call) Work {
-	units, memories := len(t.machine.Units), len(t.machine.Memories)
-	times := make([]float64, 3*units+memories)
-	w := tally{
-		Work: Work{MACs: make([]int64, units)},
-		held: times[:units], compute: times[units : 2*units], transfer: times[2*units:],
-		firstTile: make([]float64, units), seen: map[*tile.Op]bool{},
-	}
-	s := t.site(r, call)
-	w.body(&s, r.Body, 0, 1, 1)
-	w.Compute, w.Transfer = ceilCycles(slices.Max(w.compute)), ceilCycles(slices.Max(w.transfer))
-	w.Bound = ceilCycles(slices.Max(times))
-	pipeline := 0.0
-	for _, cycles := range w.firstTile {
-		pipeline += cycles
-	}
-	w.Estimate = w.Bound + ceilCycles(pipeline-slices.Max(w.firstTile))
-	for unit, held := range w.held {
-		w.Estimate = max(w.Estimate, ceilCycles(held+pipeline-w.firstTile[unit]))
-	}
-	return w.Work
+	load := t.load(r, call)
+	w := Work{MACs: make([]int64, len(t.machine.Units)), Bound: load.bound()}
+	w.Compute, w.Transfer = ceilCycles(slices.Max(load.compute)), ceilCycles(slices.Max(load.transfer))
+	t.eachCost(r, call, func(_ *site, _ *tile.Op, c *cost, times int64) {
+		w.MACs[c.unit.ID] += times * int64(c.macs)
+		energy := float64(c.macs+c.ops) * c.unit.PJPerOp
+		for _, a := range c.accesses {
+			if a.memory == t.machine.Global {
+				w.GlobalBytes += times * int64(a.bytes)
+			}
+			energy += float64(a.billed) * a.memory.PJPerByte
+		}
+		w.Picojoules += float64(times) * energy
+	})
+	return w
 }
 
-type tally struct {
-	Work
-	held, compute []float64 // by unit
-	transfer      []float64 // by unit, then by memory
-	firstTile     []float64 // by unit: one run of each of its operations
-	seen          map[*tile.Op]bool
-	scratch       cost
-}
-
-// body adds the work of statements that run the given number of times in all,
-// and on the core that stands for its wave.
-func (w *tally) body(s *site, body []tile.Stmt, depth int, inAll, onCore int64) {
-	for i := range body {
-		switch stmt := &body[i]; stmt.Kind {
-		case tile.Do:
-			w.op(s, stmt.Op, inAll, onCore)
-		case tile.For:
-			w.loop(*s, stmt, depth, inAll, onCore)
+// eachCost visits each operation at each of its sizes, with how often all cores together run it so.
+func (t *Timer) eachCost(r *program.Routine, call *tile.Call, visit func(s *site, op *tile.Op, c *cost, times int64)) {
+	s, c := &site{machine: t.machine, routine: r, call: call, env: tile.Env{Sizes: call.Sizes}}, &cost{}
+	var walk func(body []tile.Stmt, depth int, times int64)
+	walk = func(body []tile.Stmt, depth int, times int64) {
+		for i := range body {
+			switch stmt := &body[i]; stmt.Kind {
+			case tile.Do:
+				s.cost(c, stmt.Op)
+				visit(s, stmt.Op, c, times)
+			case tile.For:
+				full := s.env.Eval(stmt.Loop.Bound) / stmt.Loop.Step
+				if full > 0 {
+					s.env.Enter(stmt.Loop, depth, 0)
+					walk(stmt.Body, depth+1, times*int64(full))
+				}
+				if full < s.env.Trips(stmt.Loop) {
+					s.env.Enter(stmt.Loop, depth, full)
+					walk(stmt.Body, depth+1, times)
+				}
+			}
 		}
 	}
+	walk(r.Body, 0, 1)
 }
 
-func (w *tally) loop(s site, stmt *tile.Stmt, depth int, inAll, onCore int64) {
-	l := stmt.Loop
-	trips, waves := int64(s.env.Trips(l)), int64(s.waves(l))
-	if l.Across == "" && s.env.Eval(l.Bound)%l.Step == 0 {
-		s.enterWave(l, depth, false)
-		w.body(&s, stmt.Body, depth+1, inAll*trips, onCore*trips)
-		return
-	}
-	s.enterWave(l, depth, false)
-	w.body(&s, stmt.Body, depth+1, inAll*(trips-1), onCore*(waves-1))
-	s.enterWave(l, depth, true)
-	if l.Across != "" {
-		// The last wave's first core need not have the last trip.
-		w.body(&s, stmt.Body, depth+1, 0, onCore)
-		s.env.Enter(l, depth, int(trips-1))
-		onCore = 0
-	}
-	w.body(&s, stmt.Body, depth+1, inAll, onCore)
-}
+// Traffic is the bytes that instructions read from and write to a parameter or a buffer, over all cores.
+type Traffic struct{ Read, Written int64 }
 
-func (w *tally) op(s *site, op *tile.Op, inAll, onCore int64) {
-	if inAll == 0 && onCore == 0 {
-		return
-	}
-	c := &w.scratch
-	s.cost(c, op)
-	id, turns := c.unit.ID, float64(onCore)*float64(s.sharers(c.unit.Group))
-	if !w.seen[op] {
-		w.seen[op] = true
-		w.firstTile[id] += float64(s.unitCycles(c))
-	}
-	w.MACs[id] += inAll * int64(c.macs)
-	w.held[id] += float64(float64(onCore) * float64(s.unitCycles(c)))
-	w.compute[id] += float64(turns * float64(c.compute))
-	w.transfer[id] += float64(turns * float64(c.transfer))
-	energy := float64(c.macs+c.ops) * c.unit.PJPerOp
-	for _, a := range c.accesses {
-		if a.memory == s.machine.Global {
-			w.GlobalBytes += inAll * int64(a.bytes)
+// Traffic counts a call's accesses.
+func (t *Timer) Traffic(r *program.Routine, call *tile.Call) (params, buffers []Traffic) {
+	params, buffers = make([]Traffic, len(r.Params)), make([]Traffic, len(r.Buffers))
+	of := func(ref *tile.Ref) *Traffic {
+		if ref.Global {
+			return &params[ref.ID]
 		}
-		w.transfer[len(w.held)+a.memory.ID] += float64(float64(onCore) * float64(s.linkCycles(a)))
-		energy += float64(a.billed) * a.memory.PJPerByte
+		return &buffers[ref.ID]
 	}
-	w.Picojoules += float64(inAll) * energy
+	loops := map[*tile.Op][]*tile.Loop{}
+	tile.Walk(r.Body, func(s *tile.Stmt, around []*tile.Loop) { loops[s.Op] = slices.Clone(around) })
+	t.eachCost(r, call, func(s *site, op *tile.Op, c *cost, times int64) {
+		written := times * int64(c.accesses[0].bytes)
+		of(&op.Out).Written += written
+		for i := range op.In {
+			of(&op.In[i]).Read += times * int64(c.accesses[1+i].bytes)
+		}
+		// An accumulation reads its sums on all but the first trips.
+		fresh := written
+		for _, depth := range op.Over {
+			if l := loops[op][depth]; s.env.Index[depth] > 0 {
+				fresh = 0
+			} else {
+				fresh /= int64(max(s.env.Eval(l.Bound)/l.Step, 1))
+			}
+		}
+		if op.Adds {
+			fresh = 0
+		}
+		of(&op.Out).Read += written - fresh
+	})
+	return params, buffers
 }

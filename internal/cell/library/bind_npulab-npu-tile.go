@@ -13,6 +13,7 @@ func init() {
 		{"Constant", (*npulab_npu_tile_.Constant)(nil)},
 		{"Env", (*npulab_npu_tile_.Env)(nil)},
 		{"Expr", (*npulab_npu_tile_.Expr)(nil)},
+		{"Grid", npulab_npu_tile_.Grid},
 		{"Kernel", (*npulab_npu_tile_.Kernel)(nil)},
 		{"Loop", (*npulab_npu_tile_.Loop)(nil)},
 		{"Module", (*npulab_npu_tile_.Module)(nil)},
@@ -25,7 +26,9 @@ func init() {
 		{"Port", (*npulab_npu_tile_.Port)(nil)},
 		{"Position", (*npulab_npu_tile_.Position)(nil)},
 		{"Ref", (*npulab_npu_tile_.Ref)(nil)},
+		{"RunTrips", npulab_npu_tile_.RunTrips},
 		{"Signature", (*npulab_npu_tile_.Signature)(nil)},
+		{"Stages", npulab_npu_tile_.Stages},
 		{"Step", (*npulab_npu_tile_.Step)(nil)},
 		{"Stmt", (*npulab_npu_tile_.Stmt)(nil)},
 		{"StmtKind", (*npulab_npu_tile_.StmtKind)(nil)},
@@ -35,5 +38,7 @@ func init() {
 		{"Token", (*npulab_npu_tile_.Token)(nil)},
 		{"Var", npulab_npu_tile_.Var},
 		{"VarKind", (*npulab_npu_tile_.VarKind)(nil)},
+		{"Walk", npulab_npu_tile_.Walk},
+		{"WholeRows", npulab_npu_tile_.WholeRows},
 	}
 }

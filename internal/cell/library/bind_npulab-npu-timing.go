@@ -11,12 +11,14 @@ func init() {
 		{"CallResult", (*npulab_npu_timing_.CallResult)(nil)},
 		{"Cycles", (*npulab_npu_timing_.Cycles)(nil)},
 		{"Entry", (*npulab_npu_timing_.Entry)(nil)},
+		{"Estimate", (*npulab_npu_timing_.Estimate)(nil)},
 		{"NewTimer", npulab_npu_timing_.NewTimer},
 		{"Repeat", (*npulab_npu_timing_.Repeat)(nil)},
 		{"Result", (*npulab_npu_timing_.Result)(nil)},
 		{"Span", (*npulab_npu_timing_.Span)(nil)},
 		{"Timeline", (*npulab_npu_timing_.Timeline)(nil)},
 		{"Timer", (*npulab_npu_timing_.Timer)(nil)},
+		{"Traffic", (*npulab_npu_timing_.Traffic)(nil)},
 		{"Work", (*npulab_npu_timing_.Work)(nil)},
 	}
 }

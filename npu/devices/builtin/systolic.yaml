@@ -46,12 +46,16 @@ units:
     copy:                       # it also brings the vector unit's operands
       - {from: dram, to: ifmap, rate: 64B/cycle, row_cycles: 0.5}   # [assumed]
       - {from: dram, to: ofmap, rate: 64B/cycle, row_cycles: 0.5}   # [assumed]
+      - {from: ofmap, to: ifmap, rate: 64B/cycle}                   # [assumed] for activations that stay on chip
   load_filter:
     copy:
       - {from: dram, to: filter, rate: 64B/cycle, row_cycles: 0.5}  # [assumed]
   store_ofmap:
     copy:
       - {from: ofmap, to: dram, rate: 64B/cycle, row_cycles: 0.5}   # [assumed]
+  move_ofmap:
+    copy:
+      - {from: ofmap, to: ofmap, rate: 64B/cycle}                   # [assumed] likewise
   array:
     pj_per_op: 0.3              # [derived] an INT8 product and a 32-bit sum, from 2; used for every type
     area: {mm2: 0.001}          # [assumed] that MAC with its registers; floats would need more

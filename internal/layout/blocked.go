@@ -1,0 +1,22 @@
+package layout
+
+import "slices"
+
+// Blocked returns the layout of matrices, the last two axes of shape, that are
+// padded and cut into blocks of rows×cols. The blocks, and the elements in one, are row-major unless stated.
+func Blocked(shape []int, rows, cols int, blocksByColumn, elementsByColumn bool) Layout {
+	lead, height, width := shape[:len(shape)-2], shape[len(shape)-2], shape[len(shape)-1]
+	down, across := (height+rows-1)/rows, (width+cols-1)/cols
+	rowDigits := []Digit{{Size: down, Stride: across * rows * cols}, {Size: rows, Stride: cols}}
+	colDigits := []Digit{{Size: across, Stride: rows * cols}, {Size: cols, Stride: 1}}
+	if blocksByColumn {
+		rowDigits[0].Stride, colDigits[0].Stride = rows*cols, down*rows*cols
+	}
+	if elementsByColumn {
+		rowDigits[1].Stride, colDigits[1].Stride = 1, rows
+	}
+	single := func(d Digit) bool { return d.Size == 1 }
+	l := Dense(append(slices.Clone(lead), down*rows*across*cols)...)
+	l.Axes = append(l.Axes[:len(lead)], Axis{height, slices.DeleteFunc(rowDigits, single)}, Axis{width, slices.DeleteFunc(colDigits, single)})
+	return l
+}

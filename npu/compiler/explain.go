@@ -1,0 +1,164 @@
+package compiler
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strings"
+
+	"npulab/internal/spell"
+	"npulab/npu"
+	"npulab/npu/devices"
+	"npulab/npu/program"
+	"npulab/npu/tile"
+)
+
+// runnersUp is how many an explanation lists.
+const runnersUp = 5
+
+// Explanation says how the kernels that do an operator's work were mapped.
+type Explanation struct {
+	Operator string            `json:"operator"`
+	Kernels  []ExplainedKernel `json:"kernels"`
+}
+
+// ExplainedKernel is one call of a routine.
+type ExplainedKernel struct {
+	Routine string `json:"routine"`
+	// Candidates has the chosen mapping, and then the runners-up. It is empty if there was no choice.
+	Candidates []Candidate `json:"candidates"`
+	Accesses   []Access    `json:"accesses"`
+}
+
+// Candidate is a mapping that the search timed, with the kernel alone and its tensors in global memory.
+type Candidate struct {
+	Mapping Mapping `json:"mapping"`
+	// Dealt names the loops that go across cores.
+	Dealt  []string `json:"dealt,omitempty"`
+	Cycles int64    `json:"cycles"`
+	// Bound is the time of the busiest unit or link, which no schedule of the mapping can beat.
+	Bound int64 `json:"bound"`
+}
+
+// Access is the bytes that instructions read and write of an operand in one memory, over all cores.
+type Access struct {
+	Operand string `json:"operand"`
+	Memory  string `json:"memory"`
+	Read    int64  `json:"read_bytes"`
+	Written int64  `json:"written_bytes"`
+}
+
+// Explain compiles g, and explains the model's operator of the given name, as a profile lists it.
+func Explain(g *npu.Graph, d *devices.Device, operator string, opts ...Option) (*Explanation, error) {
+	var c *compilation
+	p, err := Compile(g, d, append(slices.Clip(opts), AllowOverflow(), func(started *compilation) { c = started })...)
+	if err != nil {
+		return nil, err
+	}
+	e := &Explanation{Operator: operator}
+	for i := range p.Calls {
+		call := &p.Calls[i]
+		if !slices.ContainsFunc(call.Sources, func(s npu.Source) bool { return s.Name == operator }) {
+			continue
+		}
+		r := p.Routines[call.Callee]
+		k := ExplainedKernel{Routine: r.Name, Accesses: c.accesses(r, call)}
+		if i < len(c.plans) && c.plans[i] != nil && c.plans[i].problem != nil {
+			if k.Candidates, err = c.candidates(c.plans[i]); err != nil {
+				return nil, err
+			}
+		}
+		e.Kernels = append(e.Kernels, k)
+	}
+	if len(e.Kernels) == 0 {
+		return nil, fmt.Errorf("no kernel does the work of an operator %q%s", operator, spell.HintOrList(operator, operatorNames(p.Calls)))
+	}
+	return e, nil
+}
+
+func operatorNames(calls []tile.Call) (names []string) {
+	for _, call := range calls {
+		for _, source := range call.Sources {
+			names = append(names, source.Name)
+		}
+	}
+	return slices.Compact(names)
+}
+
+func (c *compilation) candidates(chosen *plan) (candidates []Candidate, _ error) {
+	others := slices.DeleteFunc(slices.Clone(chosen.rivals), func(p *plan) bool { return p == chosen || !p.fits })
+	for _, p := range append([]*plan{chosen}, others[:min(len(others), runnersUp)]...) {
+		cycles, err := c.time(p)
+		if err != nil {
+			return nil, err
+		}
+		candidate := Candidate{Mapping: p.mapping(), Cycles: int64(cycles), Bound: int64(c.estimate(p).Bound)}
+		for body := p.routine.Body; len(body) == 1 && body[0].Kind == tile.For && body[0].Loop.Across != ""; body = body[0].Body {
+			candidate.Dealt = append(candidate.Dealt, p.kernel.Sizes[body[0].Loop.Bound.Terms[0].ID])
+		}
+		candidates = append(candidates, candidate)
+	}
+	slices.SortStableFunc(candidates[1:], func(a, b Candidate) int { return int(a.Cycles - b.Cycles) })
+	return candidates, nil
+}
+
+func (p *plan) mapping() Mapping {
+	m := Mapping{Tiles: map[string]int{}}
+	for i, l := range p.space.ladders {
+		if l.isAxis() {
+			m.Tiles[l.name] = p.steps[i]
+		} else if l.name == orderChoice {
+			m.Order = orders[p.steps[i]]
+		}
+	}
+	if u := p.space.unit; u != nil {
+		if m.Unit = u.Name; u.Matrix != nil {
+			m.Dataflow = cmp.Or(devices.Dataflow(p.space.dataflow), u.Matrix.Dataflow)
+		}
+	}
+	return m
+}
+
+// accesses counts a call's traffic. What copies join is one operand, named for its parameter or else its first buffer.
+func (c *compilation) accesses(r *program.Routine, call *tile.Call) (list []Access) {
+	params, buffers := c.timer.Traffic(r, call)
+	var all []Access
+	for i, p := range r.Params {
+		all = append(all, Access{p.Name, c.machine.Home(p.Memory).Name, params[i].Read, params[i].Written})
+	}
+	for i, b := range r.Buffers {
+		all = append(all, Access{strings.TrimSuffix(b.Name, "_tile"), b.Memory, buffers[i].Read, buffers[i].Written})
+	}
+	operand := axesOf(make([]int, len(all)))
+	of := func(ref tile.Ref) int {
+		if ref.Global {
+			return operand[ref.ID]
+		}
+		return operand[len(params)+ref.ID]
+	}
+	for op := range r.Ops() {
+		if op.Kind == tile.Copy && !(of(op.Out) < len(params) && of(op.In[0]) < len(params)) {
+			kept, merged := min(of(op.Out), of(op.In[0])), max(of(op.Out), of(op.In[0]))
+			for i := range operand {
+				if operand[i] == merged {
+					operand[i] = kept
+				}
+			}
+		}
+	}
+	for _, first := range distinct(operand) {
+		start := len(list)
+		for i, a := range all {
+			if operand[i] != first {
+				continue
+			}
+			if same := slices.IndexFunc(list[start:], func(b Access) bool { return b.Memory == a.Memory }); same >= 0 {
+				list[start+same].Read += a.Read
+				list[start+same].Written += a.Written
+			} else {
+				list = append(list, Access{all[first].Operand, a.Memory, a.Read, a.Written})
+			}
+		}
+	}
+	return list
+}

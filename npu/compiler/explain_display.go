@@ -1,0 +1,46 @@
+package compiler
+
+import (
+	"fmt"
+	"strings"
+
+	"npulab/internal/readable"
+	"npulab/internal/table"
+)
+
+func (e *Explanation) tables() (tables []table.Table) {
+	for _, k := range e.Kernels {
+		mappings := table.Table{
+			Title:   fmt.Sprintf("%s, in routine %s", e.Operator, k.Routine),
+			Columns: []table.Column{table.Left(""), table.Left("mapping"), table.Left("across cores"), table.Right("cycles"), table.Right("bound")},
+			Note:    "Simulated, for the kernel alone. The bound is the time of the busiest unit or link.",
+		}
+		for i, c := range k.Candidates {
+			rank := "runner-up"
+			if i == 0 {
+				rank = "chosen"
+			}
+			mappings.Add(rank, c.Mapping.String(), strings.Join(c.Dealt, ", "), readable.Count(c.Cycles), readable.Count(c.Bound))
+		}
+		if len(k.Candidates) == 0 {
+			mappings.Columns, mappings.Note = nil, "The compiler has no choice of tiles here."
+		}
+		accesses := table.Table{
+			Columns: []table.Column{table.Left("operand"), table.Left("memory"), table.Right("bytes read"), table.Right("bytes written")},
+			Note:    "As instructions name them, over all cores. An array's own rereading between folds is left out.",
+		}
+		for _, a := range k.Accesses {
+			accesses.Add(a.Operand, a.Memory, readable.Count(a.Read), readable.Count(a.Written))
+		}
+		tables = append(tables, mappings, accesses)
+	}
+	return tables
+}
+
+// String gives, for each kernel, a table of mappings and one of accesses.
+func (e *Explanation) String() string { return table.Text(e.tables()...) }
+
+// MIMEBundle gives a notebook the same tables.
+func (e *Explanation) MIMEBundle() (map[string][]byte, error) {
+	return table.Bundle(e.tables()...), nil
+}

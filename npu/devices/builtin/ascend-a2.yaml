@@ -1,0 +1,131 @@
+# Huawei's Ascend 910B2. An AI core is a cube core and two vector cores, which
+# can pass tiles to each other only through global memory.
+# Not modelled: INT4 and HF32 products, the bias table, and that
+# a wait for another core stalls all pipes.
+#
+# [sourced 1] https://github.com/Ascend/AscendNPU-IR (docs, NPUTargetSpec.td)
+# [sourced 2] https://github.com/hicann/asc-devkit (architecture and cube rates)
+# [sourced 3] CANN's npu-arch-guide.md, in https://github.com/ascend-ai-coding/awesome-ascend-skills
+# [sourced 4] https://github.com/hw-native-sys/pto-isa (cost model)
+# [sourced 5] CANN's platform files and bandwidth runs, second-hand
+format_version: 1
+name: ascend-a2
+description: Ascend 910B2, 24 cube and 48 vector cores that meet in global memory
+clock_mhz: 1800                       # [sourced 3]
+launch_cycles: 7200                   # [assumed] 4 us, the floor measured on one 950
+call_cycles: 900                      # [assumed] 0.5 us from one queued kernel to the next
+token_latency: 10                     # [assumed]
+tokens_per_pair: 8                    # [sourced 1] flags
+static_watts: 100                     # [assumed] a quarter of the 400 W in the press
+global_memory: hbm
+
+memories:
+  hbm:
+    size: 64GiB                       # [sourced 3]
+    bandwidth: 1.6TB/s                # [sourced 3] which calls it unofficial
+    latency: 500                      # [assumed]
+    burst: 128B                       # [assumed] a line of the cache
+    pj_per_byte: 10                   # [assumed] mostly hits in the cache
+    cache:
+      size: 192MiB                    # [sourced 3] L2
+      bandwidth: 4.75TB/s             # [derived] all cube cores reading, from 5
+
+units:
+  ai_cpu:
+    startup: 18000                    # [assumed] 10 us to hand work over
+    pj_per_op: 70                     # [assumed] an instruction of a small CPU
+    host:
+      rate: 50GB/s                    # [assumed]
+      macs_per_cycle: 16              # [assumed] four cores of four lanes
+      ops_per_cycle: 16               # [assumed] the same
+      cycles: {simple: 1, division: 8, transcendental: 20}  # [assumed]
+
+groups:
+  core:
+    count: 24                         # [sourced 1]
+    memories:
+      l1:
+        size: 512KiB                  # [sourced 1]
+        align: 32B                    # [sourced 1]
+        fractal: {order: nz, lines: 16, line_bytes: 32}  # [sourced 2]
+        pj_per_byte: 1                # [assumed]
+      l0a:
+        size: 64KiB                   # [sourced 1]
+        align: 512B                   # [sourced 1]
+        fractal: {order: zz, lines: 16, line_bytes: 32}  # [sourced 2]
+        pj_per_byte: 0.3              # [assumed]
+      l0b:
+        size: 64KiB                   # [sourced 1]
+        align: 512B                   # [sourced 1]
+        fractal: {order: zn, lines: 16, line_bytes: 32}  # [sourced 2]
+        pj_per_byte: 0.3              # [assumed]
+      l0c:
+        size: 128KiB                  # [sourced 1]
+        align: 512B                   # [sourced 1]
+        fractal: {order: nz, lines: 16, line_bytes: 64}  # [sourced 2]
+        pj_per_byte: 0.3              # [assumed]
+    units:
+      mte2:
+        startup: 10                   # [assumed] issue
+        copy:
+          - {from: hbm, to: l1, rate: 110B/cycle, line_buffer: true}  # [sourced 5] the rate; windows are cut from L1 [sourced 2]
+      mte1:
+        startup: 10                   # [assumed] issue
+        copy:
+          - {from: l1, to: l0a, rate: 256B/cycle}  # [sourced 2]
+          - {from: l1, to: l0b, rate: 128B/cycle}  # [sourced 2]
+      fix:
+        startup: 10                   # [assumed] issue
+        copy:
+          - {from: l0c, to: hbm, rate: 86B/cycle, converts: true}  # [assumed] the write rate of L2 in 5
+          - {from: l0c, to: l1, rate: 128B/cycle, converts: true}  # [sourced 2]
+      cube:
+        startup: 6                    # [sourced 4]
+        pj_per_op: 0.8                # [assumed]
+        matrix:
+          rows: 16                    # [sourced 2] a 16x16x16 block in each cycle
+          cols: 16                    # [sourced 2]
+          stream_width: 16            # [sourced 2]
+          dataflow: ws                # [derived] with no load or fill, each costs the same
+          load_overlaps: true         # [derived] operands come from L0 at full rate
+          load_cycles: 0              # [derived] the same
+          fill_cycles: 0              # [derived] see startup
+          a: l0a
+          b: l0b
+          acc: l0c
+          types:
+            - {a: f16, b: f16}        # [sourced 2]
+            - {a: bf16, b: bf16}      # [sourced 2]
+            - {a: i8, b: i8, row_packing: 2}  # [sourced 2]
+            - {a: f32, b: f32, row_packing: 0.25}  # [sourced 2]
+    groups:
+      vec:
+        count: 2                      # [sourced 1]
+        token_latency: 200            # [assumed] the signal leaves the core
+        tokens: 14                    # [sourced 1] 16, less two for barriers
+        memories:
+          ub:
+            size: 192KiB              # [sourced 1]
+            align: 32B                # [sourced 1]
+            pj_per_byte: 0.6          # [assumed]
+        units:
+          vec_mte2:
+            startup: 10               # [assumed] issue
+            copy:
+              - {from: hbm, to: ub, rate: 59B/cycle}  # [derived] from 4
+          mte3:
+            startup: 10               # [assumed] issue
+            copy:
+              - {from: ub, to: hbm, rate: 64B/cycle}  # [sourced 5]
+          vector:
+            startup: 24               # [sourced 4] 23 to 33, with the barrier before a dependent instruction
+            pj_per_op: 1              # [assumed]
+            vector:
+              memory: ub
+              lanes: 64               # [sourced 1] 256 B in each step
+              lane_bits: 32           # [sourced 1]
+              types: [f32, f16, i32, bool]  # [sourced 3] it has no BF16 arithmetic
+              converts: [bf16, i8, u8, i64]  # [assumed]
+              unfused: true           # [sourced 3]
+              access_cycles: 0.5      # [derived] one operand and the result take a cycle, from 4
+              cycles: {simple: 2, Relu: 1, Abs: 1, Neg: 1, Cast: 1, Exp: 2, Log: 2, division: 4, transcendental: 8}  # [sourced 4] where named; Abs, Neg, Cast and the last [assumed]

@@ -1,0 +1,75 @@
+package tile
+
+import "slices"
+
+// Grid returns the loops whose trips are dealt together, from s inwards, and
+// the body of the last. For a loop that goes across no group, that is s alone.
+func Grid(s *Stmt) (loops []*Loop, body []Stmt) {
+	for {
+		loops = append(loops, s.Loop)
+		if s.Loop.Across == "" || len(s.Body) != 1 || s.Body[0].Kind != For || s.Body[0].Loop.Across != s.Loop.Across {
+			return loops, s.Body
+		}
+		s = &s.Body[0]
+	}
+}
+
+// MaxStages is how many parts a loop's body may be cut into.
+const MaxStages = 4
+
+// Stages cuts a loop's body at its Behind statements.
+func Stages(body []Stmt) (stages [][]Stmt) {
+	for {
+		i := slices.IndexFunc(body, isBehind)
+		if i < 0 {
+			return append(stages, body)
+		}
+		stages, body = append(stages, body[:i]), body[i+1:]
+	}
+}
+
+func isBehind(s Stmt) bool { return s.Kind == Behind }
+
+// RunTrips calls run for the trips of a loop from lo up to hi, in the order of a
+// serial run. Each stage of a trip sees the cursors as that trip's earlier stages moved them.
+func RunTrips(body []Stmt, lo, hi int, cursors []int, run func(part []Stmt, trip int) error) error {
+	if slices.ContainsFunc(body, isBehind) {
+		return runSkewed(Stages(body), lo, hi, cursors, run)
+	}
+	for trip := lo; trip < hi; trip++ {
+		if err := run(body, trip); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func runSkewed(stages [][]Stmt, lo, hi int, cursors []int, run func(part []Stmt, trip int) error) error {
+	// moved has, for each trip under way, the cursors that it has moved.
+	moved, latest, seen := make([]map[int]int, len(stages)), slices.Clone(cursors), slices.Clone(cursors)
+	defer copy(cursors, latest)
+	for round := lo; round < hi+len(stages)-1; round++ {
+		moved[round%len(stages)] = map[int]int{}
+		for stage, part := range stages {
+			trip := round - stage
+			if trip < lo || trip >= hi {
+				continue
+			}
+			own := moved[trip%len(stages)]
+			copy(cursors, latest)
+			for id, slot := range own {
+				cursors[id] = slot
+			}
+			copy(seen, cursors)
+			if err := run(part, trip); err != nil {
+				return err
+			}
+			for id, slot := range cursors {
+				if slot != seen[id] {
+					own[id], latest[id] = slot, slot
+				}
+			}
+		}
+	}
+	return nil
+}

@@ -1,0 +1,97 @@
+package timing
+
+import (
+	"slices"
+
+	"npulab/npu"
+	"npulab/npu/tile"
+)
+
+// A cache with state would end all skipping, so misses follow from the text. The
+// first touch of each byte in a call misses. So does a byte that a loop reads
+// again, if more than the cache holds has gone by since its last trip.
+
+// reuse is one operand of a copy, with the loops around it.
+type reuse struct {
+	param int
+	// distinct is the bytes of the view, and traffic those that the copy moves in all.
+	distinct, traffic float64
+	trips             []float64 // of each loop
+	moves             []bool    // whether each loop moves the operand
+	// rereads is how often each loop comes back to the same bytes. The cores of a wave share one reading.
+	rereads []float64
+}
+
+// missShares returns the share of each parameter's traffic that misses a cache of the given size.
+func (s *site) missShares(size float64) []float64 {
+	reuses := s.reuses(nil, s.routine.Body, reuse{})
+	missed, traffic := make([]float64, len(s.routine.Params)), make([]float64, len(s.routine.Params))
+	for _, r := range reuses {
+		misses := r.distinct
+		for depth, moves := range r.moves {
+			if !moves && touchedInTrip(reuses, depth) > size {
+				misses *= r.rereads[depth]
+			}
+		}
+		missed[r.param] += min(misses, r.traffic)
+		traffic[r.param] += r.traffic
+	}
+	for i := range missed {
+		missed[i] /= max(traffic[i], 1)
+	}
+	return missed
+}
+
+// touchedInTrip returns the distinct bytes of one trip of the loop at a depth.
+func touchedInTrip(reuses []reuse, depth int) (bytes float64) {
+	for _, r := range reuses {
+		if depth >= len(r.moves) {
+			continue
+		}
+		part := r.distinct
+		for d, moves := range r.moves[:depth+1] {
+			if moves {
+				part /= r.trips[d]
+			}
+		}
+		bytes += part
+	}
+	return bytes
+}
+
+func (s site) reuses(found []reuse, body []tile.Stmt, around reuse) []reuse {
+	for i := range body {
+		switch stmt := &body[i]; stmt.Kind {
+		case tile.For:
+			grid, inner := tile.Grid(stmt)
+			deeper := reuse{trips: slices.Clone(around.trips), rereads: slices.Clone(around.rereads)}
+			for _, l := range grid {
+				trips := s.env.Trips(l)
+				deeper.trips, deeper.rereads = append(deeper.trips, float64(trips)), append(deeper.rereads, float64(min(trips, s.waves(grid))))
+			}
+			s.enterWave(grid, len(around.trips), false)
+			found = s.reuses(found, inner, deeper)
+		case tile.Do:
+			var c cost
+			s.cost(&c, stmt.Op)
+			for i, ref := range append([]tile.Ref{stmt.Op.Out}, stmt.Op.In...) {
+				if ref.Global && s.memoryOf(&ref) == s.machine.Global {
+					found = append(found, s.reuse(&ref, c.accesses[i].bytes*c.shares, around))
+				}
+			}
+		}
+	}
+	return found
+}
+
+func (s *site) reuse(ref *tile.Ref, bytes int, r reuse) reuse {
+	dtype, l := s.routine.Operand(s.call, ref)
+	lo, hi := l.Span()
+	r.param, r.distinct = ref.ID, float64(dtype.Bytes(min(hi-lo, npu.Shape(l.Shape()).Len())))
+	r.traffic = float64(bytes)
+	for depth, trips := range r.trips {
+		r.traffic *= trips
+		r.moves = append(r.moves, slices.ContainsFunc(ref.Origin, func(e tile.Expr) bool { return e.Uses(depth) }))
+	}
+	return r
+}

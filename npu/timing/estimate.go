@@ -1,0 +1,112 @@
+package timing
+
+import (
+	"slices"
+
+	"npulab/npu/program"
+	"npulab/npu/tile"
+)
+
+// Estimate is a quick guess at a call's time, from its text.
+type Estimate struct {
+	// Bound is a time that the call cannot beat: that of its busiest unit or link.
+	Bound Cycles
+	// Likely adds the filling of the pipeline, and the waits that too few slots force.
+	Likely Cycles
+	// Busy is the sum over units and links, which breaks ties.
+	Busy Cycles
+}
+
+// Estimate needs no tokens in the routine.
+func (t *Timer) Estimate(r *program.Routine, call *tile.Call) Estimate {
+	w := t.load(r, call)
+	pipeline, busy := 0.0, 0.0
+	for _, cycles := range w.firstTile {
+		pipeline += cycles
+	}
+	likely := float64(w.bound()) + pipeline - slices.Max(w.firstTile)
+	for unit, held := range w.held {
+		likely = max(likely, held+pipeline-w.firstTile[unit])
+	}
+	for id, ring := range w.rings {
+		likely = max(likely, ring/float64(max(r.Buffers[id].Slots, 1)))
+	}
+	for _, cycles := range slices.Concat(w.held, w.transfer[len(w.held):]) {
+		busy += cycles
+	}
+	return Estimate{w.bound() + Cycles(t.machine.CallCycles), ceilCycles(likely) + Cycles(t.machine.CallCycles), ceilCycles(busy)}
+}
+
+// load is the cycles that a call needs of each part, for the core that stands for its wave.
+type load struct {
+	held, compute []float64 // by unit
+	transfer      []float64 // by unit, then by link
+	firstTile     []float64 // by unit: its operations on the first trip
+	rings         []float64 // by buffer: how long its slots are in use, in all
+
+	cost   cost
+	claims []linkClaim
+}
+
+func (t *Timer) load(r *program.Routine, call *tile.Call) *load {
+	units, links := len(t.machine.Units), countLinks(t.machine)
+	all := make([]float64, 4*units+links+len(r.Buffers))
+	w := &load{held: all[:units], compute: all[units : 2*units], firstTile: all[2*units : 3*units], transfer: all[3*units : 4*units+links], rings: all[4*units+links:]}
+	s := t.site(r, call)
+	w.body(&s, r.Body, 0, 1, true)
+	return w
+}
+
+func (w *load) bound() Cycles { return ceilCycles(max(slices.Max(w.held), slices.Max(w.transfer))) }
+
+func (w *load) body(s *site, body []tile.Stmt, depth int, times float64, first bool) {
+	for i := range body {
+		switch stmt := &body[i]; stmt.Kind {
+		case tile.Do:
+			w.op(s, stmt.Op, times, first)
+		case tile.For:
+			w.loop(*s, stmt, depth, times, first)
+		}
+	}
+}
+
+func (w *load) loop(s site, stmt *tile.Stmt, depth int, times float64, first bool) {
+	grid, body := tile.Grid(stmt)
+	waves, last := float64(s.waves(grid)), s
+	s.enterWave(grid, depth, false)
+	last.enterWave(grid, depth, true)
+	if waves > 1 && (s.env.Extent != last.env.Extent || s.active != last.active) {
+		w.body(&last, body, depth+len(grid), times, false)
+		waves--
+	}
+	w.body(&s, body, depth+len(grid), times*waves, first)
+}
+
+func (w *load) op(s *site, op *tile.Op, times float64, first bool) {
+	c := &w.cost
+	s.cost(c, op)
+	id, turns, held := c.unit.ID, times*float64(s.sharers(c, c.unit.Group)), float64(s.unitCycles(c))
+	w.held[id] += float64(times * held)
+	w.compute[id] += float64(turns * float64(c.compute))
+	w.transfer[id] += float64(turns * float64(c.transfer))
+	w.claims = s.claims(w.claims[:0], c)
+	for _, claim := range w.claims {
+		w.transfer[len(w.held)+claim.link] += float64(times * float64(claim.cycles))
+		held = max(held, float64(claim.cycles))
+	}
+	if first {
+		w.firstTile[id] += held
+	}
+	inUse := float64(times * held)
+	if len(op.Over) == 0 {
+		inUse += float64(times * float64(c.latency+Cycles(s.machine.TokenLatency)))
+	}
+	if !op.Out.Global {
+		w.rings[op.Out.ID] += inUse
+	}
+	for i := range op.In {
+		if in := &op.In[i]; !in.Global && (op.Out.Global || in.ID != op.Out.ID) {
+			w.rings[in.ID] += inUse
+		}
+	}
+}
