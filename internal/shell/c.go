@@ -2,8 +2,10 @@ package shell
 
 import (
 	"context"
+	"fmt"
 	"strings"
 
+	"npulab/internal/cell/check"
 	"npulab/internal/output"
 	"npulab/internal/sandbox"
 	"npulab/internal/usercode"
@@ -24,6 +26,9 @@ func registerC(ctx context.Context, c call) (output.Bundle, error) {
 			return nil, err
 		}
 		c.printf("%v\n", k)
+		// %export writes out the journal, which is all Go.
+		asGo := fmt.Sprintf("_ = must(custom.RegisterC(%q, %q))", k.Name, c.body)
+		*c.shell.parts.Journal = append(*c.shell.parts.Journal, &check.Entry{Text: check.Text{Code: asGo, Name: c.Name, Line: c.Line + 1}})
 	}
 	return nil, nil
 }

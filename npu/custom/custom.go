@@ -131,7 +131,7 @@ func Apply(name string, in ...*npu.Value) *npu.Value {
 	}
 	for _, v := range in {
 		if v != nil && v.Graph() != nil {
-			return v.Graph().Apply("npulab."+name, nil, in...)
+			return v.Graph().Apply("kernel "+name, nil, in...) // which no operator is named
 		}
 	}
 	return nil

@@ -13,6 +13,7 @@ import (
 	"testing"
 
 	"npulab/internal/sandbox"
+	"npulab/internal/testenv"
 	"npulab/internal/usercode"
 	"npulab/npu"
 	"npulab/npu/compiler"
@@ -43,8 +44,8 @@ var registerSamples = sync.OnceValue(func() error {
 // needC registers the kernels of testdata/kernels.c.
 func needC(t testing.TB) {
 	t.Helper()
-	if err := registerSamples(); errors.Is(err, sandbox.ErrNoCompiler) && os.Getenv("NPULAB_REQUIRE_PEERS") == "" {
-		t.Skip(err)
+	if err := registerSamples(); errors.Is(err, sandbox.ErrNoCompiler) {
+		testenv.Missing(t, "%v", err)
 	} else if err != nil {
 		t.Fatal(err)
 	}

@@ -77,7 +77,7 @@ func TestBadUsesAreFaultsOfTheGraph(t *testing.T) {
 		"but has 0 axes":           func(x *npu.Value) *npu.Value { return k.Apply(x, x.Graph().Scalar(npu.F32, 1)) },
 		"do not broadcast":         func(x *npu.Value) *npu.Value { return k.Apply(x, npu.Slice(x, 0, 0, 2, 1)) },
 		"must be f32[n], not i32":  func(x *npu.Value) *npu.Value { return k.Apply(x, npu.Cast(x, npu.I32)) },
-		"there is no kernel":       func(x *npu.Value) *npu.Value { return custom.Apply("Relu", x) },
+		`"kernel Relu"`:            func(x *npu.Value) *npu.Value { return custom.Apply("Relu", x) },
 	} {
 		g := npu.NewGraph("g")
 		g.Output("y", build(g.Input("x", npu.F32, 3, 4)))
