@@ -56,13 +56,3 @@ func (u *Unit) RunsKernel(k *npu.Kernel, rows []npu.Shape, types ...npu.DType) b
 	_, _, ok := u.KernelCost(k, rows)
 	return ok && (u.Host != nil || !slices.ContainsFunc(types, func(t npu.DType) bool { return !slices.Contains(rates.Types, t) }))
 }
-
-// CostOf returns the cycles that a lane spends on one element of an operator or of an element-wise kernel.
-func (u *Unit) CostOf(op *npu.Op) float64 {
-	if op.Kernel != nil && op.Kind == npu.KindElementwise {
-		cycles, _, _ := u.KernelCost(op.Kernel, nil)
-		return cycles
-	}
-	cycles, _ := u.Costs().Of(op)
-	return cycles
-}

@@ -151,6 +151,9 @@ func (u *Unit) Route(from, to *Memory) *devices.Route {
 
 // Computes reports whether the unit runs an element-wise operator or a reduction on the types.
 func (u *Unit) Computes(op *npu.Op, types ...npu.DType) bool {
+	if op.Kernel != nil {
+		return u.RunsKernel(op.Kernel, nil, types...)
+	}
 	if u.Vector == nil {
 		return u.Host != nil
 	}
@@ -160,9 +163,12 @@ func (u *Unit) Computes(op *npu.Op, types ...npu.DType) bool {
 	})
 }
 
-// Lacks names the first thing that keeps the unit from running a Map or a Reduce on operands of the given types, or nothing.
+// Lacks names the first thing that keeps the unit from running a Map, a Reduce or a Rows on operands of the given types, or nothing.
 func (u *Unit) Lacks(op *tile.Op, in []npu.DType) string {
-	if op.Kind != tile.Map && !u.Computes(npu.LookupOp(op.Operator), in...) {
+	if op.Kind == tile.Rows && u.RunsKernel(npu.LookupOp(op.Operator).Kernel, op.Shapes[1:], in...) {
+		return ""
+	}
+	if op.Kind == tile.Rows || op.Kind != tile.Map && !u.Computes(npu.LookupOp(op.Operator), in...) {
 		return fmt.Sprintf("%s on %v", op.Operator, in[0])
 	}
 	operands := slices.Clip(in)

@@ -19,9 +19,12 @@ func castToDevice(c *compilation) (err error) {
 		return err
 	}
 	constant := c.folded(c.Graph)
+	if err := refuseUncosted(c.Graph, constant); err != nil {
+		return err
+	}
 	c.Graph, err = c.Graph.Rewrite(func(old *npu.Value, in []*npu.Value) *npu.Value {
 		switch op := old.Op(); {
-		case constant[old]:
+		case constant[old], op.Kernel != nil: // a user's kernel keeps its precision
 		case op.Kind == npu.KindDot:
 			return castDot(c.machine, old, in)
 		case op.Name == "Cast":

@@ -19,6 +19,9 @@ func matrixUnits(m *machine.Machine, a, b npu.DType) (units []*machine.Unit, res
 
 // vectorUnit returns the fastest unit for an element-wise operator or a reduction, or else the host.
 func vectorUnit(m *machine.Machine, op *npu.Op, types ...npu.DType) *machine.Unit {
+	if op.Kernel != nil {
+		return kernelUnit(m, op.Kernel, nil, types)
+	}
 	best, bestRate := m.Host, 0.0
 	for _, u := range m.Units {
 		if u.Vector == nil || !u.Computes(op, types...) {

@@ -81,6 +81,8 @@ func (t *tiler) node(v *npu.Value) error {
 		return t.tracedKernel(v, traced.Of(v))
 	case kind == npu.KindTensor:
 		return t.apply(v)
+	case kind == npu.KindRows:
+		return t.rows(v)
 	case kind == npu.KindReduce:
 		return t.reduce(v)
 	}

@@ -115,6 +115,8 @@ func (t *tiler) lacking(u *machine.Unit, nodes ...*npu.Value) (lacking []string)
 	for _, v := range nodes {
 		switch {
 		case u.Host == nil || t.constant[v]:
+		case v.Op().Kernel != nil:
+			lacking = append(lacking, lackingKernel(t.machine, v))
 		case v.Op().Name == "Cast":
 			lacking = append(lacking, fmt.Sprintf("Cast from %v to %v", typesOf(v)[0], v.DType()))
 		default:

@@ -97,6 +97,9 @@ func extentsAgree(op *tile.Op, out box, in []box) bool {
 		return out == box{in[0][0], in[0][1], 1}
 	case tile.Apply:
 		return slices.EqualFunc(append([]box{out}, in...), op.Shapes, func(b box, shape npu.Shape) bool { return b == box{1, 1, shape.Len()} })
+	case tile.Rows:
+		got := append([]box{out}, in...)
+		return slices.Equal(op.RowsExtents(got), got)
 	case tile.Copy:
 		return in[0] == out
 	}

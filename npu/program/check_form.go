@@ -163,6 +163,9 @@ func (f form) op(op *tile.Op) error {
 	case tile.Apply:
 		operator := npu.LookupOp(op.Operator)
 		wellFormed = operator != nil && operator.Kind == npu.KindTensor && len(op.In) > 0 && len(op.Shapes) == 1+len(op.In) && len(op.Over) == 0
+	case tile.Rows:
+		operator := npu.LookupOp(op.Operator)
+		wellFormed = operator != nil && operator.Kind == npu.KindRows && len(op.In) > 0 && len(op.Shapes) == 1+len(op.In)
 	case tile.Map:
 		wellFormed = len(op.Steps) > 0 && len(op.Over) == 0 && !op.Adds
 		for i, s := range op.Steps {

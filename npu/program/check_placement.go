@@ -92,7 +92,7 @@ func (p placement) capable(op *tile.Op) error {
 	ok := false
 	switch {
 	case unit.Host != nil:
-		ok = allIn(p.machine.GlobalMemory)
+		ok = allIn(p.machine.GlobalMemory) && (op.Kind != tile.Map && op.Kind != tile.Rows || unit.Lacks(op, types[1:]) == "")
 	case op.Kind == tile.Copy:
 		route := unit.Route(p.machine.Memory(memories[1]), p.machine.Memory(memories[0]))
 		ok = route != nil && (route.Converts || types[0] == types[1])
@@ -127,6 +127,11 @@ func checkTypes(op *tile.Op, types []npu.DType) error {
 		}
 		out := g.Apply(op.Operator, op.OperatorAttrs(), in...)
 		ok = out.DType() == types[0] && slices.Equal(out.Shape(), op.Shapes[0])
+	case tile.Rows:
+		gives, err := op.RowsType(types[1:])
+		if ok = gives == types[0]; err != nil {
+			return err
+		}
 	case tile.Reduce:
 		ok = types[0] == types[1] && (len(op.Over) == 0 || types[0] == types[0].Accumulator())
 	case tile.MatMul:

@@ -99,6 +99,8 @@ func (s *site) cost(c *cost, op *tile.Op) {
 		}
 	case tile.MatMul:
 		s.matMulCost(c, op)
+	case tile.Rows:
+		s.rowsCost(c, op)
 	default:
 		s.vectorCost(c, op)
 	}
@@ -148,8 +150,8 @@ func (s *site) vectorCost(c *cost, op *tile.Op) {
 	}
 	charge := func(name string) {
 		if name != "" {
-			cycles, _ := c.unit.Costs().Of(npu.LookupOp(name))
-			perElement, c.ops = perElement+cycles, c.ops+elements
+			cycles, operations := c.elementCost(npu.LookupOp(name))
+			perElement, c.ops = perElement+cycles, c.ops+int(ceilCycles(operations*float64(elements)))
 		}
 	}
 	charge(op.Operator)

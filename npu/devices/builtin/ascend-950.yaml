@@ -129,5 +129,6 @@ groups:
               types: [f32, f16, bf16, i32, i8, bool]  # [assumed]
               converts: [u8, i64]     # [assumed]
               access_cycles: 1        # [assumed] as the one store port of 4
+              programmable: true      # [derived] users write its kernels in Ascend C
               cycles: {simple: 0.5, Exp: 2, Log: 2, division: 4, transcendental: 4}  # [derived] two arithmetic ports, from 4; the others [assumed] as on A2, but in registers
               simt: {rate: 50B/cycle, line: 128B}  # [sourced 2] the line; the rate [assumed] as vec_mte2

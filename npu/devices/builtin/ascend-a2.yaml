@@ -128,4 +128,5 @@ groups:
               converts: [bf16, i8, u8, i64]  # [assumed]
               unfused: true           # [sourced 3]
               access_cycles: 0.5      # [derived] one operand and the result take a cycle, from 4
+              programmable: true      # [derived] users write its kernels in Ascend C
               cycles: {simple: 2, Relu: 1, Abs: 1, Neg: 1, Cast: 1, Exp: 2, Log: 2, division: 4, transcendental: 8}  # [sourced 4] where named; Abs, Neg, Cast and the last [assumed]
