@@ -18,7 +18,11 @@ func kernelStep(ctx context.Context, op *npu.Op, result []float64, step tile.Ste
 		return err
 	}
 	for i, v := range result {
-		result[i] = step.DType.Round(v)
+		if step.DType == npu.F32 { // spares a call
+			result[i] = float64(float32(v))
+		} else {
+			result[i] = step.DType.Round(v)
+		}
 	}
 	return nil
 }

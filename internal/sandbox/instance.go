@@ -5,8 +5,8 @@ import (
 	"context"
 	"encoding/binary"
 	"fmt"
-	"math"
 	"slices"
+	"unsafe"
 
 	"github.com/tetratelabs/wazero/api"
 
@@ -71,17 +71,17 @@ func (in *instance) call(argument int) error {
 func (f *Function) Map(out []float64, operands [][]float64, counts map[string]float64) error {
 	return f.with(8*Chunk*(1+len(operands)), counts, func(in *instance) error {
 		for i, values := range operands {
-			chunk := in.memory[in.base+8*Chunk*(1+i):][:8*len(out)]
-			for j, v := range values[:len(out)] {
-				binary.LittleEndian.PutUint64(chunk[8*j:], math.Float64bits(v))
-			}
+			copy(in.memory[in.base+8*Chunk*(1+i):], bytesOf(values[:len(out)]))
 		}
 		err := in.call(8 * len(out))
-		for j := range out {
-			out[j] = math.Float64frombits(binary.LittleEndian.Uint64(in.memory[in.base+8*j:]))
-		}
+		copy(bytesOf(out), in.memory[in.base:])
 		return err
 	})
+}
+
+// bytesOf is right on little-endian machines, as all that npulab runs on are.
+func bytesOf(values []float64) []byte {
+	return unsafe.Slice((*byte)(unsafe.Pointer(unsafe.SliceData(values))), 8*len(values))
 }
 
 // Operand is a tensor of a function that was written with NPU_KERNEL.

@@ -91,6 +91,15 @@ func (in instruction) dividesIntegers() bool {
 	return in.op >= 0x6d && in.op <= 0x70 || in.op >= 0x7f && in.op <= 0x82
 }
 
+func (f function) instructions() (code []instruction) {
+	r := &reader{data: f.body}
+	r.each(func() { r.number(); r.byte() }) // the local variables
+	for r.more() {
+		code = append(code, r.instruction())
+	}
+	return code
+}
+
 // instruction reads one, and refuses those that the sandbox cannot check.
 func (r *reader) instruction() instruction {
 	in := instruction{at: r.at}

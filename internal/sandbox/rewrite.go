@@ -42,6 +42,7 @@ type rewriter struct {
 	// own is how many functions the module came with, and fail which of them is npu_fail.
 	own, fail int
 	users     []bool // by function: whether it is the user's, not the library's
+	prepaid   []int
 }
 
 // rewrite returns the checked module, which exports the entry as "run", and the names of its counters.
@@ -53,11 +54,14 @@ func rewrite(m *module, lines []Line, entry, half int, counting bool) (wasm []by
 	// These stand for the bulk instructions, so that each byte is checked.
 	r.add("memmove", []byte{i32, i32, i32}, copyBytes())
 	r.add("memset", []byte{i32, i32, i32}, fillBytes())
-	for _, f := range r.functions {
+	code := make([][]instruction, len(r.functions))
+	for i, f := range r.functions {
+		code[i] = f.instructions()
 		r.users = append(r.users, r.line(f.offset+len(f.body)-1) != 0)
 	}
-	for i, f := range r.functions {
-		r.functions[i].body = r.function(f, r.users[i])
+	r.prepaid = prepaid(code)
+	for i := range r.functions {
+		r.functions[i].body = r.function(i, code[i])
 	}
 	if t := r.types[r.functions[entry].typ]; isScalar(t) {
 		r.add("", []byte{i32}, elementLoop(entry, t, m.pages*pageSize))
@@ -94,9 +98,10 @@ type body struct {
 
 const maxLocals = 1 << 16
 
-func (r *rewriter) function(f function, isUsers bool) []byte {
+func (r *rewriter) function(index int, code []instruction) []byte {
+	f := r.functions[index]
 	in := &reader{data: f.body}
-	b := &body{rewriter: r, scratch: len(r.types[f.typ].params), counted: r.counting && (isUsers || countedAsCode[f.name])}
+	b := &body{rewriter: r, scratch: len(r.types[f.typ].params), counted: r.counting && (r.users[index] || countedAsCode[f.name])}
 	groups := in.number()
 	b.number(groups + 4)
 	for range groups {
@@ -107,12 +112,10 @@ func (r *rewriter) function(f function, isUsers bool) []byte {
 		b.scratch += n
 	}
 	b.bytes(2, i32, 1, i64, 1, f32, 1, f64)
-	var code []instruction
-	for in.more() {
-		code = append(code, in.instruction())
+	weights, whole := loopWeights(code, r.prepaid)
+	if r.prepaid[index] == 0 {
+		b.spend(whole, 0)
 	}
-	weights, whole := loopWeights(code)
-	b.spend(whole, 0)
 	for i, in := range code {
 		if b.counted {
 			b.count(in)
@@ -123,27 +126,6 @@ func (r *rewriter) function(f function, isUsers bool) []byte {
 		}
 	}
 	return b.writer
-}
-
-// loopWeights returns the instructions of each loop by its position, and of the
-// function, but for those in inner loops.
-func loopWeights(code []instruction) (map[int]int, int) {
-	weights, enclosing := map[int]int{}, []int{-1}
-	for i, in := range code {
-		if len(enclosing) == 0 {
-			refuse("its WebAssembly has code after a function's end")
-		}
-		loop := enclosing[len(enclosing)-1]
-		switch weights[loop]++; in.op {
-		case opLoop:
-			enclosing = append(enclosing, i)
-		case opBlock, opIf:
-			enclosing = append(enclosing, loop)
-		case opEnd:
-			enclosing = enclosing[:len(enclosing)-1]
-		}
-	}
-	return weights, weights[-1]
 }
 
 // spend takes from the budget.

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"go/token"
 	"go/types"
+	"math"
 	"reflect"
 	"slices"
 	"unsafe"
@@ -68,7 +69,9 @@ type refusal struct{ error }
 // translator writes one program. Calls are written out in place.
 type translator struct {
 	Program
+	// constants gives the register of some bits, and bits is its inverse.
 	constants map[uint64]int
+	bits      map[int]uint64
 	// labels gives the number of each block that has been started.
 	labels  []int
 	current *Block
@@ -78,7 +81,7 @@ type translator struct {
 
 // translate takes, for each parameter, whether it is a float32.
 func translate(f target, narrow []bool, results int) (p *Program, err error) {
-	t := &translator{constants: map[uint64]int{}}
+	t := &translator{constants: map[uint64]int{}, bits: map[int]uint64{}}
 	defer func() {
 		if fault := recover(); fault != nil {
 			r, ok := fault.(refusal)
@@ -119,12 +122,22 @@ func (t *translator) register() int {
 func (t *translator) constant(bits uint64) int {
 	if _, ok := t.constants[bits]; !ok {
 		t.constants[bits] = t.register()
+		t.bits[t.constants[bits]] = bits
 		t.Constants = append(t.Constants, Constant{t.constants[bits], bits})
 	}
 	return t.constants[bits]
 }
 
+// emit works out now what depends only on constants, as a compiler would.
 func (t *translator) emit(op string, args ...int) int {
+	if !slices.ContainsFunc(args, func(register int) bool { _, known := t.bits[register]; return !known }) {
+		var values [4][1]float64
+		for i, register := range args {
+			values[1+i][0] = math.Float64frombits(t.bits[register])
+		}
+		operations[op].run(values[0][:], values[1][:], values[2][:], values[3][:])
+		return t.constant(math.Float64bits(values[0][0]))
+	}
 	to := t.register()
 	t.current.Code = append(t.current.Code, Instruction{Op: op, To: to, Args: args})
 	return to

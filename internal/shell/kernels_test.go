@@ -17,10 +17,10 @@ func answer(t testing.TB, s *Shell, code string) (text string) {
 		}
 	}})
 	if failure != nil {
-		if strings.Contains(failure.Message, "C kernels need clang") {
-			testenv.Missing(t, "%s", failure.Message)
+		if strings.Contains(failure.Value, "C kernels need clang") {
+			testenv.Missing(t, "%s", failure.Value)
 		}
-		return failure.Message
+		return failure.Value
 	}
 	return text
 }

@@ -212,8 +212,8 @@ func TestCyclesFollowTheCost(t *testing.T) {
 		return must(sim.Time(must(compiler.Compile(unaryGraph(name, shape...), d))))
 	}
 	goKernel("geluTanh")
-	// A root and a tanh at 4 cycles, and 8 sums and products.
-	if got := vectorCycles(profile("geluTanh", n)); got != 16*n/32 {
+	// A tanh at 4 cycles, and 8 sums and products.
+	if got := vectorCycles(profile("geluTanh", n)); got != 12*n/32 {
 		t.Errorf("counted: %d cycles", got)
 	}
 	must(custom.Register("declared", func(x float64) float64 { return x }, custom.Cost(7)))
@@ -225,7 +225,7 @@ func TestCyclesFollowTheCost(t *testing.T) {
 		t.Errorf("rows: %d cycles", got)
 	}
 	vector.KernelRates = &devices.KernelRates{Lanes: 1, Cycles: devices.Costs{"simple": 1, "division": 8, "transcendental": 30}}
-	if got := vectorCycles(profile("geluTanh", n)); got != 46*n {
+	if got := vectorCycles(profile("geluTanh", n)); got != 38*n {
 		t.Errorf("at the kernels' own rates: %d cycles", got)
 	}
 	vector.KernelRates, vector.Programmable = nil, false

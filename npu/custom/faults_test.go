@@ -91,9 +91,8 @@ func TestAFaultAtRunTimeStopsBothBackEnds(t *testing.T) {
 	const want = `node "root_1" (root): kernel root: kernels.go:17: panic: no root`
 	_, err := ref.Run(g, feed)
 	wantError(t, err, want)
-	if _, err = sim.Run(must(compiler.Compile(g, systolic())), feed); err == nil || err.Error() != want {
-		t.Errorf("got %v", err)
-	}
+	_, err = sim.Run(must(compiler.Compile(g, systolic())), feed)
+	wantError(t, err, want)
 }
 
 func TestAContextStopsAKernelThatWaits(t *testing.T) {
