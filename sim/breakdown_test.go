@@ -73,7 +73,7 @@ func TestOverheadIsApartFromKernelCycles(t *testing.T) {
 		t.Errorf("a slow host turns %+v into %+v", base, slow)
 	}
 	slow := profileOn(spotter(), "xc7z045", "units.*.copy.*.rate=0.25B/cycle").Time
-	if slow.DMACycles < 10*base.DMACycles || slow.KernelCycles > 2*base.KernelCycles {
+	if slow.DMACycles < 10*base.DMACycles || slow.KernelCycles > slow.DMACycles/5 {
 		t.Errorf("slow ports turn %+v into %+v", base, slow)
 	}
 }
@@ -201,5 +201,24 @@ func TestALongTraceSaysWhereItIsCut(t *testing.T) {
 	array := readTrace(t, p)["array"]
 	if last := array[len(array)-1]; last.Cat != "omitted" || !near(last.Ts+last.Dur, p.LatencyMS*1e3) {
 		t.Errorf("the array's track ends with %+v", last)
+	}
+}
+
+func TestEnergyByUnitAndMemory(t *testing.T) {
+	part := func(p *sim.Profile, name string) sim.EnergyPart {
+		return p.Energy[slices.IndexFunc(p.Energy, func(e sim.EnergyPart) bool { return e.Name == name })]
+	}
+	p := profileOn(twoLayers(), "systolic")
+	const macs, weightBytes = 8 * 256 * (256 + 1024), 4 * 256 * (256 + 1024)
+	if array := part(p, "array"); array.Count != macs || !near(array.DynamicMJ, macs*0.3e-9) || !near(array.StaticMJ, 32*32*0.001*0.02*p.LatencyMS) {
+		t.Errorf("the array has %+v", array)
+	}
+	// Each weight is written to its buffer and read from it.
+	if dram, filter := part(p, "dram"), part(p, "filter"); dram.Count < float64(p.DRAMBytes) || dram.Count > 1.1*float64(p.DRAMBytes) || filter.Count != 2*weightBytes {
+		t.Errorf("the memories have %+v and %+v", dram, filter)
+	}
+	large := profileOn(twoLayers(), "systolic", "memories.filter.size=256KiB")
+	if was, is := part(p, "filter"), part(large, "filter"); !near(is.PJEach, 2*was.PJEach) || !near(is.StaticMJ/large.LatencyMS, 4*was.StaticMJ/p.LatencyMS) {
+		t.Errorf("four times the size turns %+v into %+v", was, is)
 	}
 }

@@ -46,14 +46,20 @@ func newMeter(m *machine.Machine, area *devices.Area) *meter {
 		}
 	}
 	open("board", "board", 0, m.StaticWatts)
-	open("all work", "unit", 1, 0)
 	return e
 }
 
 // charge counts a call's work, and returns its dynamic energy in mJ.
 func (e *meter) charge(work *timing.Work) float64 {
-	e.accounts[len(e.accounts)-1].Count += work.Picojoules
-	return work.Picojoules / pjPerMJ
+	pj := 0.0
+	add := func(a *account, count float64) { a.Count, pj = a.Count+count, pj+float64(count*a.PJEach) }
+	for id, count := range work.Operations {
+		add(&e.accounts[id], count)
+	}
+	for id, bytes := range work.Traffic {
+		add(&e.accounts[e.units+id], bytes)
+	}
+	return pj / pjPerMJ
 }
 
 func (e *meter) staticMJ(cycles int64) float64 { return e.watts * float64(cycles) / e.clockMHz / 1e3 }

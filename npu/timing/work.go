@@ -13,8 +13,9 @@ type Work struct {
 	MACs []int64
 	// GlobalBytes is the traffic to and from global memory.
 	GlobalBytes int64
-	// Picojoules is the energy of the arithmetic and of the memory accesses.
-	Picojoules float64
+	// Operations is by unit too: its MACs and its operators on elements.
+	// Traffic is the bytes of each memory, in whole bursts. Energy follows from the two.
+	Operations, Traffic []float64
 	// Compute is the time of the busiest unit's arithmetic, and Transfer that of
 	// the busiest unit's or memory's traffic. Neither counts start-up.
 	Compute, Transfer Cycles
@@ -26,17 +27,17 @@ type Work struct {
 func (t *Timer) Work(r *program.Routine, call *tile.Call) Work {
 	load := t.load(r, call)
 	w := Work{MACs: make([]int64, len(t.machine.Units)), Bound: load.bound()}
+	w.Operations, w.Traffic = make([]float64, len(t.machine.Units)), make([]float64, len(t.machine.Memories))
 	w.Compute, w.Transfer = ceilCycles(slices.Max(load.compute)), ceilCycles(slices.Max(load.transfer))
 	t.eachCost(r, call, func(_ *site, _ *tile.Op, c *cost, times int64) {
 		w.MACs[c.unit.ID] += times * int64(c.macs)
-		energy := float64(c.macs+c.ops) * c.unit.PJPerOp
+		w.Operations[c.unit.ID] += float64(float64(times) * float64(c.macs+c.ops))
 		for _, a := range c.accesses {
 			if a.memory == t.machine.Global {
 				w.GlobalBytes += times * int64(a.bytes)
 			}
-			energy += float64(a.billed) * a.memory.PJPerByte
+			w.Traffic[a.memory.ID] += float64(float64(times) * float64(a.billed))
 		}
-		w.Picojoules += float64(times) * energy
 	})
 	return w
 }
