@@ -31,6 +31,9 @@ func GraphPass(name, after string, run func(*npu.Graph) (*npu.Graph, error)) Opt
 			c.Model, err = copyOf(g)
 		default:
 			c.Graph, err = g.Primitives()
+			if c.sunk != nil {
+				c.sunk = c.Graph
+			}
 		}
 		return err
 	})
