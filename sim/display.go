@@ -46,6 +46,9 @@ func (p *Profile) tables() []table.Table {
 	tables := []table.Table{
 		p.summaryTable(), p.splitTable(), p.opTable(), p.hostTable(), p.kernelTable(), p.unitTable(), p.memoryTable(), p.footprintTable(), p.energyTable(),
 	}
+	if p.Why != nil {
+		tables = append(tables, p.Why.tables()...)
+	}
 	return slices.DeleteFunc(tables, func(t table.Table) bool { return len(t.Rows) == 0 })
 }
 

@@ -45,6 +45,8 @@ type Profile struct {
 	Units    []UnitProfile   `json:"units"`
 	Memories []program.Usage `json:"memories"`
 	Timeline timing.Timeline `json:"timeline"`
+	// Why is nil unless the caller sets it from [Why], as npusim profile --why does.
+	Why *Reasons `json:"why,omitempty"`
 
 	// Graph is the model as it was given to the compiler. A saved profile keeps its shapes.
 	Graph *npu.Graph `json:"-"`

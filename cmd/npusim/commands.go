@@ -96,6 +96,7 @@ that does not fit is timed as if it did, and is marked.`,
 	flags.BoolVar(&job.AllBoards, "all-boards", false, "compare every built-in board; a refusal is a row")
 	flags.StringSliceVar(&job.Systolic, "systolic", nil, "resize the board's largest array to `N` by N")
 	flags.StringArrayVar(&job.Set, "set", nil, "change a field of the board, as `PATH=VALUE`; repeat for other fields")
+	flags.BoolVar(&job.Why, "why", false, "add the critical path, each unit's stalls by cause, and the cycles of each line")
 	flags.BoolVar(&job.Roofline, "roofline", false, "also plot the roofline, in roofline.png; with --all-boards, roofline-BOARD.png")
 	flags.StringVarP(&job.Out, "out", "o", "", "write the roofline to `PLOT` instead: a .png, .svg or .pdf file")
 	flags.BoolVar(&job.JSON, "json", false, "print JSON: a profile, or with --all-boards an array of them")

@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	"npulab/npu"
+	"npulab/npu/compiler"
 	"npulab/npu/devices"
 	"npulab/sim"
 	"npulab/sim/sweep"
@@ -24,6 +25,7 @@ type Profile struct {
 	AllBoards bool
 	Roofline  bool
 	Savings   bool
+	Why       bool
 	Out       string // the roofline's file
 	JSON      bool
 }
@@ -71,6 +73,8 @@ func (p *Profile) checkUsage() error {
 		return Usagef("give --board (built in: %s) or --all-boards", strings.Join(devices.Names(), ", "))
 	case p.Saved != "" && (p.Calib != "" || len(p.Shapes) > 0):
 		return Usagef("--shape and --calib need --spec: a saved profile has fixed shapes and no weights")
+	case p.Why && (p.Board == "" || p.Savings):
+		return Usagef("--why needs one --board, and does not go with --savings")
 	case p.Out != "" && !p.Roofline:
 		return Usagef("--out names the plot of --roofline; to save the profile, use --json > P.json")
 	}
@@ -102,7 +106,15 @@ func (p *Profile) measure(ctx context.Context) ([]sweep.Row, error) {
 	if p.AllBoards {
 		return compared.Rows, nil
 	}
-	return compared.Rows, compared.Rows[0].Refusal
+	row := compared.Rows[0]
+	if !p.Why || row.Refusal != nil {
+		return compared.Rows, row.Refusal
+	}
+	compiled, err := compiler.Compile(g, row.Device, p.compilerOptions(ctx, compiler.AllowOverflow())...)
+	if err == nil {
+		row.Profile.Why, err = sim.Why(compiled, sim.WithContext(ctx))
+	}
+	return compared.Rows, err
 }
 
 // designs has one design for each board.

@@ -27,7 +27,11 @@ func (p *Profile) timeLowered(ctx context.Context) (*sim.Profile, error) {
 	if err != nil {
 		return nil, err
 	}
-	return sim.Time(compiled, sim.WithContext(ctx))
+	profile, err := sim.Time(compiled, sim.WithContext(ctx))
+	if err == nil && p.Why {
+		profile.Why, err = sim.Why(compiled, sim.WithContext(ctx))
+	}
+	return profile, err
 }
 
 // savings is --savings.

@@ -19,6 +19,7 @@ type residence struct {
 	load *tile.Stmt
 	// box is its first access, and varies marks the axes on which another differs.
 	box     *tile.Ref
+	first   *tile.Stmt // with that access
 	varies  [tile.MaxRank]bool
 	writers int
 	// stored says that a copy reads it.
@@ -51,7 +52,7 @@ func residences(m *machine.Machine, k *tile.Kernel) ([]residence, error) {
 			}
 			r, memory := &all[ref.ID], demand(m, s.Op, position)
 			if r.box == nil {
-				r.box = ref
+				r.box, r.first = ref, s
 			}
 			for a := range ref.Origin {
 				r.varies[a] = r.varies[a] || !ref.Origin[a].Equal(r.box.Origin[a]) || !ref.Extent[a].Equal(r.box.Extent[a])
@@ -76,7 +77,9 @@ func residences(m *machine.Machine, k *tile.Kernel) ([]residence, error) {
 		if r.writers > 1 || t.Memory != "" {
 			r.load = nil
 		}
-		if err := r.settle(m, &t); err != nil {
+		if err := r.settle(m, &t); err != nil && r.first != nil {
+			return nil, atLine(r.first, err)
+		} else if err != nil {
 			return nil, err
 		}
 	}

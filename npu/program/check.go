@@ -54,18 +54,21 @@ func (p *Program) checkOn(m *machine.Machine, shorten bool) error {
 		r, key := p.Routines[call.Callee], call.Key()
 		err := p.checkArgs(r, call)
 		if err == nil && !checked[key] {
-			err = checkCall(m, r, call, shorten)
+			err = p.checkCall(m, r, call, shorten)
 		}
 		if err != nil {
 			return fmt.Errorf("routine %s, called for %q: %w", r.Name, call.Sources[0].Name, err)
 		}
 		checked[key] = true
 	}
-	return p.checkLifetimes()
+	if err := p.checkLifetimes(); err != nil {
+		return err
+	}
+	return p.checkCover()
 }
 
-func checkCall(m *machine.Machine, r *Routine, call *tile.Call, shorten bool) error {
-	if err := checkBounds(m, r, call); err != nil {
+func (p *Program) checkCall(m *machine.Machine, r *Routine, call *tile.Call, shorten bool) error {
+	if err := checkBounds(m, r, call, p.Tensors); err != nil {
 		return err
 	}
 	if err := checkRaces(m, r, call, shorten); err != nil {
@@ -92,7 +95,11 @@ func checkBalance(r *Routine, body []tile.Stmt, where string) error {
 	}
 	for id, n := range net {
 		if n != 0 {
-			return fmt.Errorf("%s changes token %s by %+d; each set needs its wait in the same body", where, r.Tokens[id].Name, n)
+			unmatched := firstOf(body, tile.Set, id)
+			if n < 0 {
+				unmatched = firstOf(body, tile.Wait, id)
+			}
+			return fmt.Errorf("%s changes token %s by %+d; each set needs its wait in the same body, and %s lacks its partner", where, r.Tokens[id].Name, n, r.quote(unmatched))
 		}
 	}
 	return nil

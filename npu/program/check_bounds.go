@@ -11,8 +11,8 @@ import (
 
 // checkBounds looks at each operation at the corners of its loops. Origins are
 // linear in the indices, so the extremes lie there.
-func checkBounds(m *machine.Machine, r *Routine, call *tile.Call) error {
-	b := bounds{m, r, call, tile.Env{Sizes: call.Sizes}}
+func checkBounds(m *machine.Machine, r *Routine, call *tile.Call, tensors []Tensor) error {
+	b := bounds{m, r, call, tensors, tile.Env{Sizes: call.Sizes}}
 	return b.body(r.Body, 0)
 }
 
@@ -20,6 +20,7 @@ type bounds struct {
 	machine *machine.Machine
 	routine *Routine
 	call    *tile.Call
+	tensors []Tensor
 	env     tile.Env
 }
 
@@ -57,7 +58,7 @@ func (b *bounds) extent(ref *tile.Ref) (box, error) {
 	for a, axis := range l.Axes {
 		origin, extent := b.env.Eval(ref.Origin[a]), b.env.Eval(ref.Extent[a])
 		if origin < 0 || extent < 1 || extent > axis.Size-origin {
-			return box{}, fmt.Errorf("out of bounds: %d elements from index %d, on axis %d of %v", extent, origin, a, l)
+			return box{}, fmt.Errorf("out of bounds: %d elements from index %d, on axis %d of %v; %s", extent, origin, a, l, b.outside(ref))
 		}
 	}
 	return b.env.Box(ref.Extent, 1), nil

@@ -40,6 +40,7 @@ type cell struct {
 	reads    []access // since the write, by unit
 	// spoiled says why a slot does not hold its buffer's data; nil if it does.
 	spoiled func() string
+	filled  cover // the part of it that has been written since
 }
 
 type access struct {
@@ -143,7 +144,7 @@ func (w *races) body(body []tile.Stmt, depth int) error {
 			err = w.wait(s)
 		case tile.Next:
 			w.cursors[s.ID] = (w.cursors[s.ID] + 1) % len(w.slots[s.ID])
-			w.slots[s.ID][w.cursors[s.ID]].spoiled = unwritten
+			w.slots[s.ID][w.cursors[s.ID]].spoiled = func() string { return unwritten() + " at " + w.routine.quote(s) }
 		}
 		if err != nil {
 			return err
@@ -155,7 +156,7 @@ func (w *races) body(body []tile.Stmt, depth int) error {
 func (w *races) loop(s *tile.Stmt, depth int) error {
 	trips := w.env.Trips(s.Loop)
 	walked := trips
-	if w.period > 0 && trips > w.least {
+	if w.period > 0 && trips > w.least && !fillsBuffer(s.Body, depth) {
 		walked = w.least + (trips-w.least)%w.period
 	}
 	otherTrip := func() string { return "was written outside this trip of the independent loop " + s.Loop.Name }
@@ -185,7 +186,7 @@ func (w *races) loop(s *tile.Stmt, depth int) error {
 func (w *races) wait(s *tile.Stmt) error {
 	sets := w.tokens[s.ID]
 	if len(sets) == 0 {
-		return fmt.Errorf("deadlock: %s comes before any set that could release it", w.routine.quote(s))
+		return w.routine.deadlock(s)
 	}
 	clock := w.clocks[w.machine.Unit(w.routine.Tokens[s.ID].Waiter).ID]
 	for unit, time := range sets[0] {
@@ -207,13 +208,13 @@ func (w *races) op(s *tile.Stmt) error {
 	w.issued[unit]++
 	now := access{s, unit, w.issued[unit]}
 	for i := range s.Op.In {
-		if err := w.read(w.cell(&s.Op.In[i]), now); err != nil {
+		if err := w.read(&s.Op.In[i], now); err != nil {
 			return err
 		}
 	}
 	out := w.cell(&s.Op.Out)
 	if !w.env.Fresh(s.Op) {
-		if err := w.read(out, now); err != nil {
+		if err := w.read(&s.Op.Out, now); err != nil {
 			return err
 		}
 	}
@@ -223,14 +224,19 @@ func (w *races) op(s *tile.Stmt) error {
 			return fmt.Errorf("%s writes %v, which overlaps its operand %v", w.routine.quote(s), out, in)
 		}
 	}
+	w.noteWritten(out, &s.Op.Out)
 	return w.write(out, now)
 }
 
-func (w *races) read(c *cell, now access) error {
+func (w *races) read(ref *tile.Ref, now access) error {
+	c := w.cell(ref)
 	if c.spoiled != nil {
 		return fmt.Errorf("%s reads %v, which %s", w.routine.quote(now.stmt), c, c.spoiled())
 	}
 	if err := w.ordered(c.write, "writes", c, now, "reads", c); err != nil {
+		return err
+	}
+	if err := w.readsWritten(now.stmt, ref); err != nil {
 		return err
 	}
 	c.reads[now.unit] = now

@@ -69,6 +69,9 @@ func (p *Program) remedy(u Usage) string {
 	for _, call := range p.Calls {
 		for _, b := range p.Routines[call.Callee].Buffers {
 			if b.Memory == u.Name && u.Name != p.Device.GlobalMemory && int64(b.End()) > u.CapacityBytes {
+				if body := p.Routines[call.Callee].Body; len(body) > 0 && body[0].Line != "" {
+					return fmt.Sprintf("the kernel of %q (%s) needs smaller blocks, or fewer slots", call.Sources[0].Name, body[0].Line)
+				}
 				return fmt.Sprintf("that is for the smallest tiles of %q, so the memory must grow", call.Sources[0].Name)
 			}
 		}

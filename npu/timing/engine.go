@@ -20,7 +20,8 @@ type engine struct {
 	// counters holds busy and stalled, so that a jump can scale them together.
 	counters      []Cycles
 	busy, stalled []Cycles
-	log           *[]Entry // nil if nothing is recorded
+	log           *[]Entry    // nil if nothing is recorded
+	why           *accountant // likewise
 
 	turned []*loop // loops whose leader has started a new trip at this instant
 	key    []byte
@@ -38,6 +39,9 @@ func (t *Timer) run(ctx context.Context, r *program.Routine, call *tile.Call, st
 	}
 	e.project(r.Body, nil)
 	e.queues = slices.DeleteFunc(e.queues, func(q *queue) bool { return len(q.code) == 0 })
+	if t.accounts != nil {
+		e.why = newAccountant(e)
+	}
 
 	for instants := 0; ; instants++ {
 		if instants%4096 == 0 && ctx.Err() != nil {
@@ -64,7 +68,11 @@ func (t *Timer) run(ctx context.Context, r *program.Routine, call *tile.Call, st
 		}
 		end = max(end, q.landed)
 	}
-	return &CallResult{Cycles: end - start, Busy: e.busy, Stalled: e.stalled}, nil
+	result := &CallResult{Cycles: end - start, Busy: e.busy, Stalled: e.stalled}
+	if e.why != nil {
+		t.accounts[result] = e.why.close(end)
+	}
+	return result, nil
 }
 
 // settle does all that can happen at this instant.
@@ -76,6 +84,9 @@ func (e *engine) settle() {
 				moved = true
 			}
 			for len(q.signals) > 0 && q.signals[0].at <= e.now {
+				if e.why != nil {
+					e.why.arrive(q)
+				}
 				e.tokens[q.signals[0].token]++
 				q.signals, moved = slices.Delete(q.signals, 0, 1), true
 			}
@@ -100,6 +111,9 @@ func (e *engine) advance() bool {
 	for _, q := range e.queues {
 		if q.stalledSince >= 0 {
 			e.stalled[q.lane] += next - e.now
+			if e.why != nil {
+				e.why.stall(q, next-e.now)
+			}
 		}
 	}
 	moved := next > e.now
@@ -113,6 +127,9 @@ func (e *engine) step(q *queue) bool {
 	case execute:
 		e.execute(q, q.price(in, &e.site))
 	case set:
+		if e.why != nil {
+			e.why.set(q, in.latency)
+		}
 		q.signals = append(q.signals, signal{in.token, max(e.now, q.landed) + in.latency})
 	case wait:
 		if e.tokens[in.token] == 0 {
@@ -120,6 +137,9 @@ func (e *engine) step(q *queue) bool {
 				q.stalledSince = e.now
 			}
 			return false
+		}
+		if e.why != nil {
+			e.why.pass(q, in.token)
 		}
 		e.tokens[in.token]--
 		e.logStall(q)
@@ -155,6 +175,9 @@ func (e *engine) step(q *queue) bool {
 }
 
 func (e *engine) execute(q *queue, p *price) {
+	if e.why != nil {
+		e.why.execute(q, p)
+	}
 	end := e.now + p.cycles
 	for _, claim := range p.links {
 		e.links[claim.link] = max(e.links[claim.link], e.now) + claim.cycles

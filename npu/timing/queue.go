@@ -48,7 +48,7 @@ type instruction struct {
 	stage   int
 	target  int
 	latency Cycles // of a set
-	op      *tile.Op
+	stmt    *tile.Stmt
 	// prices has an entry for each combination of enclosing loops on their last trip.
 	prices []*price
 }
@@ -73,12 +73,12 @@ func (e *engine) project(body []tile.Stmt, around *loop) {
 	for i := range body {
 		switch s := &body[i]; s.Kind {
 		case tile.Do:
-			emit(s.Op.Unit, instruction{opcode: execute, op: s.Op, prices: make([]*price, 1<<level)})
+			emit(s.Op.Unit, instruction{opcode: execute, stmt: s, prices: make([]*price, 1<<level)})
 		case tile.Set:
 			t := &e.site.routine.Tokens[s.ID]
-			emit(t.Setter, instruction{opcode: set, token: s.ID, latency: Cycles(m.SignalLatency(m.Unit(t.Setter), m.Unit(t.Waiter)))})
+			emit(t.Setter, instruction{opcode: set, stmt: s, token: s.ID, latency: Cycles(m.SignalLatency(m.Unit(t.Setter), m.Unit(t.Waiter)))})
 		case tile.Wait:
-			emit(e.site.routine.Tokens[s.ID].Waiter, instruction{opcode: wait, token: s.ID})
+			emit(e.site.routine.Tokens[s.ID].Waiter, instruction{opcode: wait, stmt: s, token: s.ID})
 		case tile.For:
 			grid, inner := tile.Grid(s)
 			e.projectLoop(&loop{grid: grid, level: level, depth: depth}, inner)
@@ -137,7 +137,7 @@ func (q *queue) price(in *instruction, call *site) *price {
 	}
 	if in.prices[edges] == nil {
 		s, c := q.site(*call), cost{}
-		s.cost(&c, in.op)
+		s.cost(&c, in.stmt.Op)
 		in.prices[edges] = &price{cycles: s.unitCycles(&c), latency: c.latency, links: s.claims(nil, &c)}
 	}
 	return in.prices[edges]

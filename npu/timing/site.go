@@ -106,6 +106,13 @@ type linkClaim struct {
 
 func countLinks(m *machine.Machine) int { return len(m.Memories) + 1 }
 
+func linkName(m *machine.Machine, link int) string {
+	if link == len(m.Memories) {
+		return m.Global.Name + " cache"
+	}
+	return m.Memories[link].Name
+}
+
 // claims appends what an operation needs of shared bandwidth, for all the cores that share it.
 func (s *site) claims(claims []linkClaim, c *cost) []linkClaim {
 	for _, a := range c.accesses {

@@ -34,6 +34,7 @@ type snapshot struct {
 	trips    []int // by queue
 	counters []Cycles
 	logged   int
+	accounts *accountSnapshot
 }
 
 // trySkip jumps ahead if the engine has been in this state before, but for
@@ -72,6 +73,9 @@ func (e *engine) snapshot(l *loop) *snapshot {
 	}
 	if e.log != nil {
 		s.logged = len(*e.log)
+	}
+	if e.why != nil {
+		s.accounts = e.why.snapshot()
 	}
 	return s
 }
@@ -141,6 +145,9 @@ func (e *engine) jump(l *loop, before, now *snapshot) {
 	}
 	for i := range e.counters {
 		e.counters[i] += Cycles(times) * (now.counters[i] - before.counters[i])
+	}
+	if e.why != nil {
+		e.why.jump(before.accounts, times)
 	}
 	if e.log != nil {
 		*e.log = append(*e.log, Entry{Repeat: &Repeat{before.logged, now.logged, int64(times), period}})

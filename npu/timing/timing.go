@@ -34,7 +34,8 @@ type Timer struct {
 	// [Timer.Program] takes it from the program.
 	Footprint int64
 
-	machine *machine.Machine
+	machine  *machine.Machine
+	accounts map[*CallResult][]Account // nil unless they are wanted
 }
 
 // NewTimer returns a timer for the device.
@@ -65,7 +66,7 @@ type CallResult struct {
 
 // Program times all calls of a program.
 func (t *Timer) Program(ctx context.Context, p *program.Program) (*Result, error) {
-	t = &Timer{Stepped: t.Stepped, Footprint: p.Footprint(), machine: t.machine}
+	t = &Timer{Stepped: t.Stepped, Footprint: p.Footprint(), machine: t.machine, accounts: t.accounts}
 	result := &Result{Total: Cycles(p.Device.LaunchCycles)}
 	for _, u := range t.machine.Units {
 		result.Timeline.Lanes = append(result.Timeline.Lanes, u.Name)

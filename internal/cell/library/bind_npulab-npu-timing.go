@@ -8,7 +8,9 @@ import (
 
 func init() {
 	project["npulab/npu/timing"] = []symbol{
+		{"Account", (*npulab_npu_timing_.Account)(nil)},
 		{"CallResult", (*npulab_npu_timing_.CallResult)(nil)},
+		{"Cause", (*npulab_npu_timing_.Cause)(nil)},
 		{"Cycles", (*npulab_npu_timing_.Cycles)(nil)},
 		{"Entry", (*npulab_npu_timing_.Entry)(nil)},
 		{"Estimate", (*npulab_npu_timing_.Estimate)(nil)},
