@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"strconv"
 	"strings"
 
 	"npulab/internal/spell"
@@ -103,7 +104,7 @@ func (g *Graph) Scalar(dtype DType, value float64) *Value {
 
 // Output names a result. Naming it again replaces it.
 func (g *Graph) Output(name string, v *Value) {
-	if v == nil || v.graph != g {
+	if v == nil || v.graph != g || v.index < 0 {
 		if g.err == nil {
 			g.err = fmt.Errorf("output %q is not a value of this graph", name)
 		}
@@ -145,7 +146,7 @@ func (g *Graph) ApplyNamed(name, op string, attrs Attrs, inputs ...*Value) *Valu
 // check gives a new node its type and shape, or records why it has none.
 func (g *Graph) check(v *Value) *Value {
 	for i, in := range v.inputs {
-		if in == nil || in.graph != g {
+		if in == nil || in.graph != g || in.index < 0 {
 			v.inputs = nil
 			return g.fail(v, fmt.Errorf("input %d is not a value of this graph", i+1))
 		}
@@ -190,13 +191,13 @@ func (g *Graph) add(op *Op, name string, attrs Attrs, inputs []*Value) *Value {
 		g.names = map[string]bool{}
 	}
 	if name == "" {
-		name = fmt.Sprintf("%s_%d", strings.ToLower(op.Type()), len(g.nodes))
+		name = strings.ToLower(op.Type()) + "_" + strconv.Itoa(len(g.nodes))
 	}
 	for g.names[name] {
-		name = fmt.Sprintf("%s_%d", name, len(g.nodes))
+		name += "_" + strconv.Itoa(len(g.nodes))
 	}
 	g.names[name] = true
-	v := &Value{graph: g, name: name, op: op, attrs: attrs, inputs: inputs, source: Source{name, op.Type()}}
+	v := &Value{graph: g, index: len(g.nodes), name: name, op: op, attrs: attrs, inputs: inputs, source: Source{name, op.Type()}}
 	if g.source != nil {
 		v.source = *g.source
 	}

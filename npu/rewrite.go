@@ -10,39 +10,59 @@ func (g *Graph) Rewrite(rule func(old *Value, in []*Value) *Value) (*Graph, erro
 	if err := g.Err(); err != nil {
 		return nil, err
 	}
-	out := NewGraph(g.name)
-	live := g.live()
-	replacement := make(map[*Value]*Value, len(g.nodes))
-	for _, v := range g.nodes {
+	out := &Graph{name: g.name, nodes: make([]*Value, 0, len(g.nodes)), names: make(map[string]bool, len(g.nodes))}
+	live, replacement := g.live(), make([]*Value, len(g.nodes))
+	for at, v := range g.nodes {
 		switch {
 		case v.op.Kind == KindInput:
-			replacement[v] = out.Input(v.name, v.dtype, v.shape...)
-		case !live[v]:
+			replacement[at] = out.Input(v.name, v.dtype, v.shape...)
+		case !live[at]:
 		case v.op.Kind == KindConst:
-			replacement[v] = out.leaf(constOp, v.name, v.dtype, v.shape)
-			replacement[v].data = v.data
+			replacement[at] = out.keep(v, nil)
 		default:
 			in := make([]*Value, len(v.inputs))
 			for i, operand := range v.inputs {
-				in[i] = replacement[operand]
+				in[i] = replacement[operand.index]
 			}
-			replacement[v] = out.Within(v.source, func() *Value {
-				if r := rule(v, in); r != nil {
-					return r
-				}
-				return out.check(out.add(v.op, v.name, v.attrs, in))
-			})
+			out.source = &v.source
+			if replacement[at] = rule(v, in); replacement[at] == nil {
+				replacement[at] = out.keep(v, in)
+			}
+			out.source = nil
 		}
 	}
 	for _, o := range g.outputs {
-		out.Output(o.Name, replacement[o.Value])
+		out.Output(o.Name, replacement[o.Value.index])
 	}
 	if err := out.Err(); err != nil {
 		return nil, err
 	}
-	live = out.live()
-	out.nodes = slices.DeleteFunc(out.nodes, func(v *Value) bool { return !live[v] && v.op.Kind != KindInput })
+	out.dropDead()
 	return out, nil
+}
+
+// keep adds a node of another graph. Its shape is inferred again only if its operands' have changed.
+func (g *Graph) keep(old *Value, in []*Value) *Value {
+	v := g.add(old.op, old.name, old.attrs, in)
+	alike := func(a, b *Value) bool {
+		return a != nil && a.graph == g && a.dtype == b.dtype && slices.Equal(a.shape, b.shape)
+	}
+	if old.op.Kernel != nil || !slices.EqualFunc(in, old.inputs, alike) {
+		return g.check(v)
+	}
+	v.dtype, v.shape, v.data = old.dtype, old.shape, old.data
+	return v
+}
+
+func (g *Graph) dropDead() {
+	live, kept := g.live(), g.nodes[:0]
+	for at, v := range g.nodes {
+		if v.index = -1; live[at] || v.op.Kind == KindInput {
+			v.index, kept = len(kept), append(kept, v)
+		}
+	}
+	clear(g.nodes[len(kept):])
+	g.nodes = kept
 }
 
 // Primitives returns the graph with every composite operator expanded.
@@ -63,16 +83,16 @@ func (g *Graph) Primitives() (*Graph, error) {
 	}
 }
 
-// live returns the nodes that the outputs depend on.
-func (g *Graph) live() map[*Value]bool {
-	live := make(map[*Value]bool, len(g.nodes))
+// live says, for each node, whether the outputs depend on it.
+func (g *Graph) live() []bool {
+	live := make([]bool, len(g.nodes))
 	for _, o := range g.outputs {
-		live[o.Value] = true
+		live[o.Value.index] = true
 	}
-	for _, v := range slices.Backward(g.nodes) {
-		if live[v] {
+	for at, v := range slices.Backward(g.nodes) {
+		if live[at] {
 			for _, in := range v.inputs {
-				live[in] = true
+				live[in.index] = true
 			}
 		}
 	}

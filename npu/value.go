@@ -8,6 +8,7 @@ import (
 // Value is a node of a graph, and the tensor that it computes.
 type Value struct {
 	graph  *Graph
+	index  int // among the graph's nodes, or -1 if a rewrite has dropped it
 	name   string
 	op     *Op
 	attrs  Attrs

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"slices"
+	"sort"
 
 	"npulab/npu"
 	"npulab/npu/tile"
@@ -75,19 +76,23 @@ func (p *Program) checkArgs(r *Routine, call *tile.Call) error {
 
 // checkLifetimes follows the calls, and requires each tensor that is read to still hold its data.
 func (p *Program) checkLifetimes() error {
-	intact := map[int]bool{}
-	overwriter := map[int]*Tensor{}
-	overwrite := func(t *Tensor) {
-		for id := range intact {
-			if other := &p.Tensors[id]; other != t && other.overlaps(t) {
-				delete(intact, id)
-				overwriter[id] = t
-			}
+	intact, overwriter := make([]bool, len(p.Tensors)), make([]*Tensor, len(p.Tensors))
+	held := map[string][]int{} // by memory, the intact tensors in the order of their addresses
+	// overwrite returns the place among those where t belongs, which is now clear.
+	overwrite := func(t *Tensor) int {
+		ids := held[t.Memory]
+		first := sort.Search(len(ids), func(i int) bool { return p.Tensors[ids[i]].Addr+p.Tensors[ids[i]].Bytes() > t.Addr })
+		end := first
+		for ; end < len(ids) && p.Tensors[ids[end]].overlaps(t); end++ {
+			intact[ids[end]], overwriter[ids[end]] = false, t
 		}
+		held[t.Memory] = slices.Delete(ids, first, end)
+		return first
 	}
 	write := func(id int) {
-		overwrite(&p.Tensors[id])
-		intact[id] = true
+		t := &p.Tensors[id]
+		at := overwrite(t)
+		intact[id], held[t.Memory] = true, slices.Insert(held[t.Memory], at, id)
 	}
 	read := func(reader string, id int) error {
 		switch t := &p.Tensors[id]; {

@@ -10,8 +10,7 @@ package tile
 
 import (
 	"context"
-	"fmt"
-	"strings"
+	"encoding/binary"
 	"sync"
 
 	"npulab/internal/layout"
@@ -142,10 +141,14 @@ type Arg struct {
 
 // Key is equal for calls that do the same work, if on other tensors.
 func (c *Call) Key() string {
-	var b strings.Builder
-	fmt.Fprint(&b, c.Callee, c.Sizes)
-	for _, arg := range c.Args {
-		b.WriteString(arg.Layout.String())
+	var space [256]byte
+	key := binary.AppendVarint(space[:0], int64(c.Callee))
+	key = binary.AppendVarint(key, int64(len(c.Sizes)))
+	for _, size := range c.Sizes {
+		key = binary.AppendVarint(key, int64(size))
 	}
-	return b.String()
+	for i := range c.Args {
+		key = c.Args[i].Layout.AppendKey(key)
+	}
+	return string(key)
 }
