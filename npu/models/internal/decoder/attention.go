@@ -37,7 +37,7 @@ func (b *builder) splitHeads(name string, x *npu.Value, r *rope) *npu.Value {
 		if b.qkNorm {
 			x = b.norm(name+"_norm", x)
 		}
-		return npu.Transpose(b.rotate(name+"_rope", x, r), 0, 2, 1, 3)
+		return npu.Transpose(b.spread(name, b.rotate(name+"_rope", x, r)), 0, 2, 1, 3)
 	})
 }
 

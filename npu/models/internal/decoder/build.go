@@ -115,6 +115,7 @@ type builder struct {
 	g                *npu.Graph
 	err              error
 	ids, positionIDs *npu.Value
+	hadamard         *npu.Value
 	declared         map[string]*npu.Value // weights, by their names in the graph
 	used             map[string]bool       // weights, by their names in the checkpoint
 	rotations        map[*rope]rotation
@@ -128,7 +129,7 @@ func (b *builder) build() (*npu.Graph, error) {
 		return nil, b.err
 	}
 	b.g, b.declared, b.used, b.kept = npu.NewGraph(b.Name), map[string]*npu.Value{}, map[string]bool{}, nil
-	b.rotations, b.masks, b.memories = map[*rope]rotation{}, map[reach]*npu.Value{}, map[int]memory{}
+	b.rotations, b.masks, b.memories, b.hadamard = map[*rope]rotation{}, map[reach]*npu.Value{}, map[int]memory{}, nil
 	b.ids = b.g.Input("input_ids", npu.I64, b.Batch, b.Tokens)
 	if b.Past > 0 {
 		b.positionIDs = b.g.Input("position_ids", npu.I64, b.Batch, b.Tokens)

@@ -2,6 +2,8 @@ package decoder
 
 import (
 	"fmt"
+	"math"
+	"math/bits"
 
 	"npulab/npu"
 )
@@ -36,6 +38,28 @@ func narrowed(x *npu.Value, to npu.DType) operand {
 	g, top := x.Graph(), float64(int(1)<<(to.Bits()-1)-1)
 	scales := npu.Max(npu.Div(npu.ReduceAbsMax(x, -1), g.Scalar(npu.F32, top)), g.Scalar(npu.F32, smallestScale))
 	return operand{npu.Cast(npu.Quantize(x, scales), to), scales}
+}
+
+// mostMixed is how many of a head's channels are mixed together. More would cost more MACs.
+const mostMixed = 64
+
+// spread turns queries or keys by a Hadamard matrix, if the cache has four bits. That keeps their
+// products, and shares out the few large channels that would otherwise set a key's scale.
+func (b *builder) spread(name string, x *npu.Value) *npu.Value {
+	n := min(b.headSize&-b.headSize, mostMixed)
+	if b.CacheType != npu.I4 || n == 1 {
+		return x
+	}
+	return b.within(name+"_spread", "Rotate", func() *npu.Value {
+		if b.hadamard == nil {
+			values := make([]float64, n*n)
+			for i := range values {
+				values[i] = float64(1-bits.OnesCount(uint(i/n&(i%n)))%2*2) / math.Sqrt(float64(n))
+			}
+			b.hadamard = npu.Reshape(b.constant("hadamard", npu.F32, values), n, n)
+		}
+		return npu.Reshape(npu.Dot(npu.Reshape(x, -1, n), b.hadamard, nil, 0), x.Shape()...)
+	})
 }
 
 func scaled(x, scales *npu.Value) *npu.Value {

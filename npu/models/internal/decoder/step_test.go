@@ -157,3 +157,32 @@ func TestMisuse(t *testing.T) {
 		t.Errorf("after the errors the cache has %d tokens, want 3", cache.Len())
 	}
 }
+
+// One pass masks what is out of reach. Steps must forget the same tokens, as the ring wraps.
+func TestEveryFormOfCacheAgreesWithOnePass(t *testing.T) {
+	m, ids := randomModel(t, small("llama", "")), sequences[0]
+	logits := func(cache *Cache, step Step, ids []int) []float64 {
+		step.Tokens, step.Past = len(ids), cache.Len()+cache.Len()%3
+		outputs := must(ref.Run(must(m.Graph(step)), must(cache.Feed(step, ids))))
+		must(0, cache.Append(outputs))
+		return outputs["logits"].Float64s()
+	}
+	compare := func(a, b []float64) ref.Comparison {
+		return ref.Compare(must(npu.FromValues(npu.F32, a, len(a))), must(npu.FromValues(npu.F32, b, len(b))))
+	}
+	plain := logits(m.NewCache(), Step{}, ids)
+	for _, form := range []Step{{Window: 3}, {Window: 3, Sinks: 2}, {Window: 1, Sinks: 1}, {CacheType: npu.BF16}, {CacheType: npu.I8, Window: 4}, {CacheType: npu.I4}} {
+		cache, whole := m.NewCache(), logits(m.NewCache(), form, ids)
+		var stepped []float64
+		for _, n := range []int{1, 4, 1, 1, 3} {
+			stepped = append(stepped, logits(cache, form, ids[cache.Len():][:n])...)
+		}
+		if same, other := compare(stepped, whole), compare(whole, plain); !(same.SQNR > 35) || other.MaxAbs == 0 {
+			t.Errorf("%+v: steps against one pass:\n%v\none pass against the plain model:\n%v", form, same, other)
+		}
+	}
+	mistral := must(loadFiles(t, map[string][]byte{"config.json": small("mistral", `, "sliding_window": 3`), weightsFile: encode(randomWeights(small("llama", "")))}))
+	if own := must(mistral.Logits(ids)).Float64s(); compare(logits(m.NewCache(), Step{Window: 3}, ids), own).MaxAbs > 1e-4 {
+		t.Error("a step's window is not as a model's own")
+	}
+}
