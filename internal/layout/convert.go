@@ -1,6 +1,7 @@
 package layout
 
 import (
+	"encoding/binary"
 	"slices"
 	"unsafe"
 
@@ -35,9 +36,7 @@ func (c *Copier) convert(to int, src []byte, from, n int) {
 			setNibble(dst, to+i, nibble(src, from+i))
 		}
 	case srcType == npu.I4 && dstType == npu.I8:
-		for i := range dst[to : to+n] {
-			dst[to+i] = byte(nibble(src, from+i))
-		}
+		unpackNibbles(dst[to:to+n], src, from)
 	default:
 		c.values = slices.Grow(c.values[:0], n)[:n]
 		srcType.Decode(c.values, src, from)
@@ -46,6 +45,20 @@ func (c *Copier) convert(to int, src []byte, from, n int) {
 }
 
 func nibble(data []byte, i int) int8 { return int8(data[i>>1]<<(4-i&1<<2)) >> 4 }
+
+func unpackNibbles(dst []byte, src []byte, first int) {
+	i := 0
+	for ; first&1 == 0 && i+8 <= len(dst); i += 8 {
+		x := uint64(binary.LittleEndian.Uint32(src[(first+i)/2:]))
+		x = (x | x<<16) & 0x0000ffff0000ffff
+		x = (x | x<<8) & 0x00ff00ff00ff00ff
+		x = (x | x<<4) & 0x0f0f0f0f0f0f0f0f
+		binary.LittleEndian.PutUint64(dst[i:], x|x&0x0808080808080808*0x1e) // which spreads the signs
+	}
+	for ; i < len(dst); i++ {
+		dst[i] = byte(nibble(src, first+i))
+	}
+}
 
 func setNibble(data []byte, i int, v int8) {
 	shift := i & 1 << 2

@@ -38,11 +38,16 @@ func (l *Layout) IsPanels(bits int) bool {
 	return slices.EqualFunc(l.Axes, want.Axes, func(a, b Axis) bool { return slices.Equal(a.Digits, b.Digits) })
 }
 
+// StartsOnBlock reports whether a region in panels starts at the corner of a block.
+func (r *Region) StartsOnBlock() bool {
+	return r.Origin[1]*r.DType.Bits()%32 == 0 && r.Origin[2]%simd.PanelWidth == 0
+}
+
 // Weights returns matrix b of a region as SIMD code reads it, if the region is
 // in panels and starts on a block.
 func (r *Region) Weights(b int) (simd.Weights, bool) {
 	bits := r.DType.Bits()
-	if !r.Panels || r.Origin[1]%BlockRows(bits) != 0 || r.Origin[2]%simd.PanelWidth != 0 {
+	if !r.Panels || !r.StartsOnBlock() {
 		return simd.Weights{}, false
 	}
 	stride := r.DType.Bytes(r.Layout.Axes[2].Digits[0].Stride)
@@ -80,15 +85,24 @@ func copyPanels(dst, src *Region) bool {
 // PackPanels stores row-major integer weights in dst, in a layout that [Panels] gave.
 func PackPanels(dst []byte, l Layout, dtype npu.DType, weights []byte) {
 	batch, k, n := l.Axes[0].Size, l.Axes[1].Size, l.Axes[2].Size
-	size, values := len(dst)/batch, make([]int8, k*n)
-	for b := range batch {
-		for i := range values {
-			if at := b*k*n + i; dtype == npu.I4 {
-				values[i] = int8(weights[at/2]<<(4-at%2*4)) >> 4
-			} else {
-				values[i] = int8(weights[at])
+	panelBytes := dtype.Bytes(l.Axes[2].Digits[0].Stride)
+	const stripWidth = 16 * simd.PanelWidth
+	strips := (n + stripWidth - 1) / stripWidth
+	simd.For(batch*strips, k*stripWidth, func(_, lo, hi int) {
+		var unpacked []byte
+		for i := lo; i < hi; i++ {
+			b, column := i/strips, i%strips*stripWidth
+			first, width := b*k*n+column, min(stripWidth, n-column)
+			to := dst[b*len(dst)/batch+column/simd.PanelWidth*panelBytes:]
+			if dtype != npu.I4 {
+				simd.Pack(to, dtype.Bits(), k, width, As[int8](weights)[first:], n)
+				continue
 			}
+			unpacked = slices.Grow(unpacked[:0], k*width)[:k*width]
+			for row := range k {
+				unpackNibbles(unpacked[row*width:][:width], weights, first+row*n)
+			}
+			simd.Pack(to, dtype.Bits(), k, width, As[int8](unpacked), width)
 		}
-		simd.Pack(dst[b*size:(b+1)*size], dtype.Bits(), k, n, values, n)
-	}
+	})
 }

@@ -59,7 +59,7 @@ func (c *compilation) worthPacking(p *plan) string {
 
 // foldedConstant returns a value's bytes when they are asked for: row-major, or in the given layout of [batch, k, n].
 func foldedConstant(v *npu.Value, packed *layout.Layout) *tile.Constant {
-	return tile.NewConstant(func(ctx context.Context) ([]byte, error) {
+	return shared(v, packed, tile.NewConstant(func(ctx context.Context) ([]byte, error) {
 		value, err := ref.Eval(v, ref.WithContext(ctx))
 		if err != nil {
 			return nil, err
@@ -76,5 +76,5 @@ func foldedConstant(v *npu.Value, packed *layout.Layout) *tile.Constant {
 			new(layout.Copier).Copy(&to, &from)
 		}
 		return data, nil
-	})
+	}))
 }

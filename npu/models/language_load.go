@@ -10,10 +10,10 @@ import (
 	"strings"
 	"sync"
 
+	"npulab/internal/mapped"
 	"npulab/npu/models/internal/decoder"
 	"npulab/npu/models/internal/gguf"
 	"npulab/npu/models/internal/hub"
-	"npulab/npu/models/internal/mapped"
 	"npulab/npu/models/internal/zoo"
 	"npulab/npu/models/tokenizer"
 )

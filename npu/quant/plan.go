@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"slices"
 
+	"npulab/internal/mapped"
 	"npulab/internal/progress"
 	"npulab/internal/spell"
 	"npulab/npu"
@@ -162,6 +163,7 @@ func (s *settings) roundSite(members []member, firsts []layer, stats *statistics
 				return layerError(firsts[i].node, err)
 			}
 		}
+		mapped.Release(m.tensor.Bytes())
 	}
 	return nil
 }

@@ -11,10 +11,10 @@ import (
 	"slices"
 	"strings"
 
+	"npulab/internal/mapped"
 	"npulab/internal/textfile"
 	"npulab/npu"
 	"npulab/npu/models/internal/gguf"
-	"npulab/npu/models/internal/mapped"
 	"npulab/npu/models/internal/safetensors"
 )
 
