@@ -320,3 +320,29 @@ func TestCheckMeasuresULPs(t *testing.T) {
 	_, err := custom.Check("pairs", func(y, x []float64) { copy(y, x) })
 	wantError(t, err, "on tails", "kernel pairs", "unwritten")
 }
+
+func TestKernelsPrintAndParseAtEachLevel(t *testing.T) {
+	k := must(custom.Register("cumulative", cumulative, custom.Signature("f32[n] -> f32[n]"), custom.Cost(2)))
+	g := npu.NewGraph("g")
+	g.Output("y", k.Apply(goKernel("triple").Apply(g.Input("x", npu.F32, 300, 200))))
+	p, feed := must(compiler.Compile(g, systolic())), npu.Feed{"x": ref.Randn(1, 300, 200)}
+	want := must(ref.Run(g, feed))["y"]
+	for _, level := range []fmt.Stringer{p.Graph, p.Tiles, p} {
+		if got := must(sim.Run(must(compiler.CompileText(level.String(), systolic())), feed)).Outputs["y"]; !slices.Equal(got.Bytes(), want.Bytes()) {
+			t.Errorf("other values come from\n%v", level)
+		}
+	}
+}
+
+func TestCheckTakesRows(t *testing.T) {
+	needC(t)
+	r := must(custom.Check("rmsnorm", func(x, gain *npu.Value) (*npu.Value, *npu.Value) {
+		return npu.RMSNorm(x, gain, 1e-6), npu.Sqrt(npu.Add(npu.ReduceMean(npu.Mul(x, x), -1), x.Graph().Scalar(npu.F64, 1e-6)))
+	}))
+	for _, c := range r.Cases {
+		// Only there does the sum of squares overflow a float32.
+		if (c.MaxULPs > 32) != (c.Name == "huge values") {
+			t.Errorf("%+v", c)
+		}
+	}
+}
