@@ -1,0 +1,104 @@
+package compiler_test
+
+import (
+	"fmt"
+	"slices"
+	"testing"
+
+	"npulab/internal/synth"
+	"npulab/npu"
+	"npulab/npu/compiler"
+	"npulab/npu/devices"
+	"npulab/npu/quant"
+	"npulab/sim"
+)
+
+func board(name string) *devices.Device { return must(devices.Get(name)) }
+
+func profile(g *npu.Graph, d *devices.Device, opts ...compiler.Option) *sim.Profile {
+	return must(sim.Time(must(compiler.Compile(g, d, append(opts, compiler.AllowOverflow())...))))
+}
+
+// kernelCycles leaves out the launch, which no tiling changes.
+func kernelCycles(g *npu.Graph, d *devices.Device, opts ...compiler.Option) float64 {
+	return float64(profile(g, d, opts...).TotalCycles - int64(d.LaunchCycles))
+}
+
+// fastestTypes returns the operand types that a device's largest array is made for.
+func fastestTypes(d *devices.Device) (a, b npu.DType) {
+	var largest *devices.Matrix
+	var visit func(units map[string]*devices.Unit, groups map[string]*devices.Group)
+	visit = func(units map[string]*devices.Unit, groups map[string]*devices.Group) {
+		for _, u := range units {
+			if m := u.Matrix; m != nil && (largest == nil || m.Rows*m.Cols > largest.Rows*largest.Cols) {
+				largest = m
+			}
+		}
+		for _, g := range groups {
+			visit(g.Units, g.Groups)
+		}
+	}
+	visit(d.Units, d.Groups)
+	return largest.Types[0].A, largest.Types[0].B
+}
+
+// product multiplies by weights, in the device's own types.
+func product(d *devices.Device, m, k, n int) *npu.Graph {
+	a, b := fastestTypes(d)
+	g := npu.NewGraph("product")
+	x, w := g.Input("x", a, m, k), g.ShapeOnly("w", b, k, n)
+	if a == b && a.IsFloat() {
+		g.Output("y", npu.MatMul(x, w))
+	} else {
+		g.Output("y", npu.Dot(x, w, nil, 0))
+	}
+	return g
+}
+
+func TestTheSearchIsWithinThreePercentOfExhaustive(t *testing.T) {
+	names, worst := devices.Names(), 1.0
+	for seed := range 50 {
+		r, d := synth.Rand(seed), board(names[seed%len(names)])
+		size := func() int { return 8 + r.IntN(pick(r.IntN(3), 60, 250, 500)) }
+		m, k, n := size(), size(), size()
+		g := product(d, m, k, n)
+		if a, _ := fastestTypes(d); seed%2 == 1 && a == npu.I8 {
+			g = must(quant.Quantize(layer(m, k, n), quant.W4A8))
+		} else if seed%2 == 1 {
+			g = layer(m, k, n)
+		}
+		// The pass that follows the search could favour either tiling.
+		alone := compiler.Without("keep-on-chip")
+		ratio := kernelCycles(g, d, alone) / kernelCycles(g, d, alone, compiler.Exhaustive())
+		if worst = max(worst, ratio); ratio > 1.03 {
+			t.Errorf("seed %d, %dx%dx%d on %s: %.3f times the best tiling's cycles", seed, m, k, n, d.Name, ratio)
+		}
+	}
+	t.Logf("at worst %.3f times the best", worst)
+}
+
+func pick(i int, choices ...int) int { return choices[i] }
+
+func layer(m, k, n int) *npu.Graph {
+	g := npu.NewGraph("layer")
+	g.Output("y", npu.ReLU(npu.Add(npu.MatMul(g.Input("x", npu.F32, m, k), g.ShapeOnly("w", npu.F32, k, n)), g.ShapeOnly("bias", npu.F32, n))))
+	return g
+}
+
+func TestLargeProductsKeepTheTightestPartBusy(t *testing.T) {
+	for _, name := range devices.Names() {
+		d := board(name)
+		for _, size := range [][3]int{{6144, 6144, 6144}, {1, 8192, 28672}} {
+			e := must(compiler.Explain(product(d, size[0], size[1], size[2]), d, profileName(d, size)))
+			chosen := slices.MaxFunc(e.Kernels, func(a, b compiler.ExplainedKernel) int { return int(a.Candidates[0].Cycles - b.Candidates[0].Cycles) }).Candidates[0]
+			share := float64(chosen.Bound) / float64(chosen.Cycles)
+			if t.Logf("%-11s %v: %.1f%% with %v", name, size, 100*share, chosen.Mapping); share < 0.85 {
+				t.Errorf("%s, %v: the tightest unit or link is busy for only %.1f%% of the time", name, size, 100*share)
+			}
+		}
+	}
+}
+
+func profileName(d *devices.Device, size [3]int) string {
+	return fmt.Sprint(product(d, size[0], size[1], size[2]).Outputs()[0].Value.Source().Name)
+}
