@@ -13,11 +13,14 @@ const relaySlots = 4
 // multiBuffer gives a second slot to each buffer by which units meet in a loop, for
 // as long as its memory has room. Those that are filled most often, and then the smallest, go first.
 func (c *compilation) multiBuffer(r *placed) {
-	m, uses := c.machine, r.usesOf()
-	if !r.assignAddresses(m) {
-		return
+	if r.assignAddresses(c.machine) {
+		r.addSlots(c.machine)
 	}
-	var wanting []int
+}
+
+func (r *placed) addSlots(m *machine.Machine) {
+	uses := r.usesOf()
+	wanting := make([]int, 0, 32)
 	for id, u := range uses {
 		if u.local && u.depth > 0 && u.unit == "" && !r.pinned(id) {
 			wanting = append(wanting, id)
@@ -44,7 +47,7 @@ func (c *compilation) multiBuffer(r *placed) {
 // buffers of one unit share addresses, since its queue orders them with no wait.
 func (r *placed) assignAddresses(m *machine.Machine) (fits bool) {
 	uses, ends := r.usesOf(), make([]int, len(m.Memories))
-	var private []int
+	private := make([]int, 0, 32)
 	for id := range r.Buffers {
 		b := &r.Buffers[id]
 		memory := m.Memory(b.Memory)

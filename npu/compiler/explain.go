@@ -64,7 +64,7 @@ func Explain(g *npu.Graph, d *devices.Device, operator string, opts ...Option) (
 		r := p.Routines[call.Callee]
 		k := ExplainedKernel{Routine: r.Name, Accesses: c.accesses(r, call)}
 		if i < len(c.plans) && c.plans[i] != nil && c.plans[i].problem != nil {
-			if k.Candidates, err = c.candidates(c.plans[i]); err != nil {
+			if k.Candidates, err = candidatesOf(c.plans[i]); err != nil {
 				return nil, err
 			}
 		}
@@ -85,14 +85,15 @@ func operatorNames(calls []tile.Call) (names []string) {
 	return slices.Compact(names)
 }
 
-func (c *compilation) candidates(chosen *plan) (candidates []Candidate, _ error) {
-	others := slices.DeleteFunc(slices.Clone(chosen.rivals), func(p *plan) bool { return p == chosen || !p.fits })
-	for _, p := range append([]*plan{chosen}, others[:min(len(others), runnersUp)]...) {
-		cycles, err := c.time(p)
+func candidatesOf(chosen *plan) (candidates []Candidate, _ error) {
+	others := slices.DeleteFunc(slices.Clone(chosen.rivals), func(rival *candidate) bool { return rival == chosen.candidate || !rival.fits })
+	for _, rival := range append([]*candidate{chosen.candidate}, others[:min(len(others), runnersUp)]...) {
+		cycles, err := rival.time()
 		if err != nil {
 			return nil, err
 		}
-		candidate := Candidate{Mapping: p.mapping(), Cycles: int64(cycles), Bound: int64(c.estimate(p).Bound)}
+		p := rival.built
+		candidate := Candidate{Mapping: p.mapping(), Cycles: int64(cycles), Bound: int64(p.estimate.Bound)}
 		for body := p.routine.Body; len(body) == 1 && body[0].Kind == tile.For && body[0].Loop.Across != ""; body = body[0].Body {
 			candidate.Dealt = append(candidate.Dealt, p.kernel.Sizes[body[0].Loop.Bound.Terms[0].ID])
 		}
@@ -104,16 +105,16 @@ func (c *compilation) candidates(chosen *plan) (candidates []Candidate, _ error)
 
 func (p *plan) mapping() Mapping {
 	m := Mapping{Tiles: map[string]int{}}
-	for i, l := range p.space.ladders {
+	for i, l := range p.search.ladders {
 		if l.isAxis() {
 			m.Tiles[l.name] = p.steps[i]
 		} else if l.name == orderChoice {
 			m.Order = orders[p.steps[i]]
 		}
 	}
-	if u := p.space.unit; u != nil {
+	if u := p.search.unit; u != nil {
 		if m.Unit = u.Name; u.Matrix != nil {
-			m.Dataflow = cmp.Or(devices.Dataflow(p.space.dataflow), u.Matrix.Dataflow)
+			m.Dataflow = cmp.Or(devices.Dataflow(p.search.dataflow), u.Matrix.Dataflow)
 		}
 	}
 	return m

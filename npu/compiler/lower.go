@@ -33,15 +33,23 @@ func (c *compilation) lower(k *tile.Kernel) (r *placed, fits bool, err error) {
 	if err != nil {
 		return nil, false, err
 	}
-	for _, pass := range []struct {
-		name string
-		edit func(*compilation, *placed)
-	}{{"share-rows", (*compilation).shareRows}, {"pipeline", (*compilation).skewLoops}, {"multi-buffer", (*compilation).multiBuffer}} {
-		if !k.Manual && c.enabled(pass.name) {
-			pass.edit(c, r)
-		}
+	if !k.Manual && c.enabled("share-rows") {
+		c.shareRows(r)
 	}
-	return r, r.assignAddresses(c.machine), nil
+	if !k.Manual && c.enabled("pipeline") {
+		c.skewLoops(r)
+	}
+	return r, c.allocate(r), nil
+}
+
+// allocate gives a routine's buffers their slots and addresses, and reports whether they fit.
+func (c *compilation) allocate(r *placed) bool {
+	fits := r.assignAddresses(c.machine)
+	if fits && !r.kernel.Manual && c.enabled("multi-buffer") {
+		r.addSlots(c.machine)
+		r.assignAddresses(c.machine)
+	}
+	return fits
 }
 
 // withWaits returns a lowered routine as the passes will leave it.

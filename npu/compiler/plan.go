@@ -11,7 +11,6 @@ import (
 	"npulab/internal/layout"
 	"npulab/internal/machine"
 	"npulab/npu/tile"
-	"npulab/npu/timing"
 )
 
 // problem is the work of one call, with all the ways to tile it. Like layers share one.
@@ -19,6 +18,8 @@ type problem struct {
 	spaces []space
 	// solved has the best plan under each pin.
 	solved map[string]*plan
+	// started has the search of each space, as far as finding its start took it.
+	started []*search
 }
 
 // space is the tilings of a problem on one unit, which is nil for a copy.
@@ -26,6 +27,8 @@ type space struct {
 	unit    *machine.Unit
 	ladders []ladder
 	build   func(steps []int, dataflow string) *plan
+	// packing, if set, gives the layout that build will ask for the weights.
+	packing func(steps []int) *layout.Layout
 	// dataflow is empty unless it is pinned.
 	dataflow string
 }
@@ -41,15 +44,10 @@ type plan struct {
 
 	// The rest is set if the plan is one of several.
 	problem *problem
-	space   *space
-	steps   []int
-	// rivals are the plans that the search rated, if this is the one that it chose.
-	rivals []*plan
-
-	routine  *placed // as the later passes will leave it, but with no waits yet
-	fits     bool
-	estimate timing.Estimate
-	cycles   timing.Cycles // zero until it is timed
+	*candidate
+	routine *placed // as the later passes will leave it, but with no waits yet
+	// rivals are all that the search rated, if this is the one that it chose.
+	rivals []*candidate
 }
 
 func (p *plan) call() *tile.Call {
@@ -82,27 +80,21 @@ func (t *tiler) memoized(key string, spaces ...space) (*plan, error) {
 	if len(spaces) == 0 {
 		return nil, errors.New("its groups of weights are longer than the max_stream of every matrix unit; quantize with smaller groups")
 	}
-	var best *plan
+	var best *candidate
 	whole := &problem{spaces: spaces}
 	for i := range spaces {
 		s := t.newSearch(whole, &spaces[i])
-		at := s.shrink()
-		if s.err != nil {
+		start := s.rate(s.shrink())
+		if whole.started = append(whole.started, s); s.err != nil {
 			return nil, s.err
 		}
-		if p := s.place(at); best == nil || p.fits && !best.fits || p.fits == best.fits && s.rate(at).estimate.Likely < t.estimate(best).Likely {
-			best = p
+		if best == nil || compareEstimates(start, best) < 0 {
+			best = start
 		}
 	}
-	t.starts[key] = best
-	return best, nil
-}
-
-func (c *compilation) estimate(p *plan) timing.Estimate {
-	if p.estimate.Likely == 0 {
-		p.estimate = c.timer.Estimate(p.routine.Routine, p.call())
-	}
-	return p.estimate
+	p, err := best.plan()
+	t.starts[key] = p
+	return p, err
 }
 
 // currentPlans yields each call's plan, or nil if it has none, or a user's pass has changed the call since.
@@ -115,7 +107,7 @@ func (c *compilation) currentPlans() iter.Seq2[int, *plan] {
 	current := func(call *tile.Call, p *plan) bool {
 		key := pair{c.Tiles.Kernels[call.Callee], p}
 		if _, known := same[key]; !known {
-			same[key] = reflect.DeepEqual(key.kernel.Body, p.kernel.Body) && reflect.DeepEqual(key.kernel.Tiles, p.kernel.Tiles)
+			same[key] = len(c.added) == 0 || reflect.DeepEqual(key.kernel.Body, p.kernel.Body) && reflect.DeepEqual(key.kernel.Tiles, p.kernel.Tiles)
 		}
 		return same[key] && slices.Equal(call.Sizes, p.sizes) &&
 			slices.EqualFunc(call.Args, p.layouts, func(a tile.Arg, l layout.Layout) bool { return a.Layout.Equal(&l) })

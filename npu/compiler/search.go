@@ -2,34 +2,46 @@ package compiler
 
 import (
 	"cmp"
-	"reflect"
 	"slices"
 
+	"npulab/internal/layout"
 	"npulab/npu/timing"
 )
 
 const (
 	// finalists is how many tilings of a search may be timed in full.
 	finalists = 8
-	// A tiling is not timed unless its bound leaves it a chance to win by one part in closeEnough.
+	// A tiling is timed only if, half way from its estimate to its bound, it would win by one part in closeEnough.
 	closeEnough = 50
 )
 
 // point is a rung on each ladder of a space.
 type point [6]int
 
-// search climbs towards the least estimated time, then times the best few tilings that it met.
+// search climbs towards the least estimated time. The best few tilings that it meets are then timed.
 type search struct {
 	*compilation
 	problem *problem
 	*space
-	tried map[point]*plan
-	rated []*plan
-	err   error
+	tried     map[point]*candidate
+	templates map[structure]*template
+	rated     []*candidate
+	err       error
+}
+
+// candidate is one tiling.
+type candidate struct {
+	search   *search
+	at       point
+	steps    []int
+	fits     bool
+	estimate timing.Estimate // zero if it does not fit
+	cycles   timing.Cycles   // zero until it is timed
+	built    *plan
 }
 
 func (c *compilation) newSearch(p *problem, s *space) *search {
-	return &search{compilation: c, problem: p, space: s, tried: map[point]*plan{}}
+	return &search{compilation: c, problem: p, space: s, tried: map[point]*candidate{}, templates: map[structure]*template{}}
 }
 
 // solve returns the fastest plan that it finds for a problem, under a pin, which may be nil.
@@ -41,20 +53,34 @@ func (c *compilation) solve(p *problem, pinned *pin) (*plan, error) {
 	if err != nil {
 		return nil, err
 	}
-	var rated []*plan
+	var rated []*candidate
 	for i := range spaces {
 		s := c.newSearch(p, &spaces[i])
+		if pinned == nil && p.started != nil {
+			s.templates = p.started[i].templates
+		}
 		if s.explore(); s.err != nil {
 			return nil, s.err
 		}
 		rated = append(rated, s.rated...)
 	}
-	best, err := c.settle(rated)
-	if err == nil && !best.fits && pinned != nil {
-		err = pinned.refuse("%s", best.routine.shortage(c.machine))
+	chosen, err := c.settle(rated)
+	if err == nil && chosen != rated[0] {
+		// The estimates misled, so the winner's neighbours may not have been met.
+		s, known := chosen.search, len(chosen.search.rated)
+		s.climb(chosen.at)
+		rated = append(rated, s.rated[known:]...)
+		chosen, err = c.settle(rated)
 	}
 	if err != nil {
 		return nil, err
+	}
+	best, err := chosen.plan()
+	if err != nil {
+		return nil, err
+	}
+	if !best.fits && pinned != nil {
+		return nil, pinned.refuse("%s", best.routine.shortage(c.machine))
 	}
 	if p.solved == nil {
 		p.solved = map[string]*plan{}
@@ -64,11 +90,10 @@ func (c *compilation) solve(p *problem, pinned *pin) (*plan, error) {
 }
 
 func (s *search) explore() {
-	at := s.shrink()
-	switch {
+	switch at := s.shrink(); {
 	case s.err != nil:
-	case !s.place(at).fits:
-		s.rate(at)
+	case !s.rate(at).fits:
+		s.rated = []*candidate{s.rate(at)}
 	case s.exhaustive:
 		s.rateAll(point{}, 0)
 	default:
@@ -76,163 +101,117 @@ func (s *search) explore() {
 	}
 }
 
-// settle sorts plans by their estimates, and times those that could win.
-func (c *compilation) settle(rated []*plan) (*plan, error) {
+// settle sorts candidates by their estimates, and times those that could win.
+func (c *compilation) settle(rated []*candidate) (*candidate, error) {
 	slices.SortStableFunc(rated, compareEstimates)
 	best, timed := rated[0], 0
-	for _, p := range rated[1:] {
-		if !p.fits || timed == finalists && !c.exhaustive {
-			break
-		}
-		if _, err := c.time(best); err != nil {
-			return nil, err
-		}
-		if p.estimate.Bound >= best.cycles-best.cycles/closeEnough && !c.exhaustive {
+	for _, rival := range rated[1:] {
+		if !rival.fits || rival.cycles == 0 && timed >= finalists && !c.exhaustive {
 			continue
 		}
-		cycles, err := c.time(p)
+		toBeat, err := best.time()
 		if err != nil {
 			return nil, err
 		}
-		if timed++; cycles < best.cycles {
-			best = p
+		hope := rival.estimate.Bound
+		if !c.exhaustive {
+			hope += (rival.estimate.Likely-hope)/2 + toBeat/closeEnough
+		}
+		if hope >= toBeat && rival.cycles == 0 {
+			continue
+		}
+		cycles, err := rival.time()
+		if err != nil {
+			return nil, err
+		}
+		if timed++; cycles < toBeat {
+			best = rival
 		}
 	}
 	return best, nil
 }
 
-func (c *compilation) time(p *plan) (_ timing.Cycles, err error) {
-	if p.cycles == 0 {
-		p.cycles, err = c.timer.Call(c.ctx, c.withWaits(p.routine), p.call())
+// plan builds the candidate's kernel, and places it as the later passes will.
+func (c *candidate) plan() (_ *plan, err error) {
+	if c.built == nil {
+		p := c.search.build(c.steps, c.search.dataflow)
+		if p.routine, c.fits, err = c.search.lower(p.kernel); err != nil {
+			return nil, err
+		}
+		p.problem, p.candidate, c.built = c.search.problem, c, p
 	}
-	return p.cycles, err
+	return c.built, nil
 }
 
-func compareEstimates(a, b *plan) int {
-	if a.fits != b.fits {
-		return map[bool]int{true: -1, false: 1}[a.fits]
+func (c *candidate) time() (timing.Cycles, error) {
+	if c.cycles > 0 {
+		return c.cycles, nil
+	}
+	p, err := c.plan()
+	if err == nil {
+		c.cycles, err = c.search.timer.Call(c.search.ctx, c.search.withWaits(p.routine), p.call())
+	}
+	return c.cycles, err
+}
+
+func compareEstimates(a, b *candidate) int {
+	switch {
+	case a.fits && !b.fits:
+		return -1
+	case b.fits && !a.fits:
+		return 1
 	}
 	return cmp.Or(cmp.Compare(a.estimate.Likely, b.estimate.Likely), cmp.Compare(a.estimate.Busy, b.estimate.Busy))
 }
 
-// place builds the tiling at a point, and places it as the later passes will.
-func (s *search) place(at point) *plan {
-	if p := s.tried[at]; p != nil {
-		return p
+// rate returns the tiling at a point, with its estimate if it fits.
+func (s *search) rate(at point) *candidate {
+	if c := s.tried[at]; c != nil {
+		return c
 	}
-	steps := make([]int, len(s.ladders))
+	c := &candidate{search: s, at: at, steps: make([]int, len(s.ladders))}
 	for i, l := range s.ladders {
-		steps[i] = l.steps[at[i]]
+		c.steps[i] = l.steps[at[i]]
 	}
-	p := s.build(steps, s.dataflow)
-	p.problem, p.space, p.steps, s.tried[at] = s.problem, s.space, steps, p
-	var err error
-	p.routine, p.fits, err = s.lower(p.kernel)
-	s.err = cmp.Or(s.err, err)
-	return p
+	s.tried[at] = c
+	p, err := s.sized(c)
+	if s.err = cmp.Or(s.err, err); !c.fits {
+		return c
+	}
+	c.estimate = s.timer.Estimate(p.routine.Routine, p.call())
+	// Two points may give one kernel, as when there is no loop to reorder.
+	if s.exhaustive || !slices.ContainsFunc(s.rated, func(other *candidate) bool { return other.estimate == c.estimate && s.sameTiles(other, c) }) {
+		s.rated = append(s.rated, c)
+	}
+	return c
 }
 
-// allowed reports whether a point is on the ladders, and its tiles fit.
-func (s *search) allowed(at point) bool {
-	for i, l := range s.ladders {
-		if at[i] < 0 || at[i] >= len(l.steps) {
-			return false
-		}
+// sized returns a plan that has the candidate's sizes until the next is asked for, and sets whether they fit.
+func (s *search) sized(c *candidate) (*plan, error) {
+	var packed *layout.Layout
+	if s.packing != nil {
+		packed = s.packing(c.steps)
 	}
-	return s.place(at).fits
+	key := s.structureOf(c.steps, packed)
+	if t := s.templates[key]; t != nil {
+		c.fits = t.resize(s.compilation, c.steps, packed)
+		return t.plan, nil
+	}
+	p, err := c.plan()
+	if err != nil {
+		return nil, err
+	}
+	if s.templates[key] = newTemplate(p, s.ladders); s.templates[key] != nil {
+		c.built = nil
+	}
+	return p, nil
 }
 
-// shrink returns the starting point, with its largest steps halved until the tiles fit or can get no smaller.
-func (s *search) shrink() (at point) {
-	for i, l := range s.ladders {
-		at[i] = l.start
-	}
-	for !s.place(at).fits && s.err == nil {
-		largest := -1
-		for i, l := range s.ladders {
-			if !l.free && at[i] > 0 && (largest < 0 || l.steps[at[i]] > s.ladders[largest].steps[at[largest]]) {
-				largest = i
-			}
-		}
-		if largest < 0 {
-			break
-		}
-		at[largest]--
-	}
-	return at
-}
-
-// grow doubles each step in turn for as long as the tiles fit, and returns the best point on the way.
-func (s *search) grow(at point) point {
-	best := at
-	for grown := true; grown; {
-		grown = false
-		for i, l := range s.ladders {
-			larger := at
-			if larger[i]++; !l.free && s.allowed(larger) {
-				at, grown = larger, true
-			}
-		}
-		if compareEstimates(s.rate(at), s.rate(best)) < 0 {
-			best = at
-		}
-	}
-	return best
-}
-
-// climb moves to a better neighbour until there is none. Trading one step for
-// another is a move too, since the best tilings lie along a memory's limit.
-func (s *search) climb(at point) {
-	for previous := (point{-1}); at != previous && s.ctx.Err() == nil; {
-		previous = at
-		for up := -1; up < len(s.ladders); up++ {
-			for down := -1; down < len(s.ladders); down++ {
-				next := previous
-				if up >= 0 {
-					next[up]++
-				}
-				if down >= 0 {
-					next[down]--
-				}
-				if s.allowed(next) && compareEstimates(s.rate(next), s.rate(at)) < 0 {
-					at = next
-				}
-			}
-		}
-	}
-	s.err = cmp.Or(s.err, s.ctx.Err())
-}
-
-// rateAll rates every point that fits, and agrees with at on the ladders before the given one.
-func (s *search) rateAll(at point, ladder int) {
-	if ladder == len(s.ladders) {
-		if s.allowed(at) {
-			s.rate(at)
-		}
-		return
-	}
-	for at[ladder] = range s.ladders[ladder].steps {
-		s.rateAll(at, ladder+1)
-	}
-}
-
-func (s *search) rate(at point) *plan {
-	p := s.place(at)
-	if p.estimate.Likely == 0 {
-		s.estimate(p)
-		// Two points may give one kernel, as when there is no loop to reorder.
-		if !slices.ContainsFunc(s.rated, func(other *plan) bool { return other.estimate == p.estimate && s.sameTiles(other, p) }) {
-			s.rated = append(s.rated, p)
-		}
-	}
-	return p
-}
-
-func (s *search) sameTiles(a, b *plan) bool {
+func (s *search) sameTiles(a, b *candidate) bool {
 	for i, l := range s.ladders {
 		if !l.free && a.steps[i] != b.steps[i] {
 			return false
 		}
 	}
-	return reflect.DeepEqual(a.kernel.Body, b.kernel.Body)
+	return true
 }

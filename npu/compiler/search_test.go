@@ -1,7 +1,6 @@
 package compiler_test
 
 import (
-	"fmt"
 	"slices"
 	"testing"
 
@@ -71,6 +70,7 @@ func TestTheSearchIsWithinThreePercentOfExhaustive(t *testing.T) {
 		alone := compiler.Without("keep-on-chip")
 		ratio := kernelCycles(g, d, alone) / kernelCycles(g, d, alone, compiler.Exhaustive())
 		if worst = max(worst, ratio); ratio > 1.03 {
+			t.Log(explain(g, d, alone), explain(g, d, alone, compiler.Exhaustive()))
 			t.Errorf("seed %d, %dx%dx%d on %s: %.3f times the best tiling's cycles", seed, m, k, n, d.Name, ratio)
 		}
 	}
@@ -89,7 +89,7 @@ func TestLargeProductsKeepTheTightestPartBusy(t *testing.T) {
 	for _, name := range devices.Names() {
 		d := board(name)
 		for _, size := range [][3]int{{6144, 6144, 6144}, {1, 8192, 28672}} {
-			e := must(compiler.Explain(product(d, size[0], size[1], size[2]), d, profileName(d, size)))
+			e := explain(product(d, size[0], size[1], size[2]), d)
 			chosen := slices.MaxFunc(e.Kernels, func(a, b compiler.ExplainedKernel) int { return int(a.Candidates[0].Cycles - b.Candidates[0].Cycles) }).Candidates[0]
 			share := float64(chosen.Bound) / float64(chosen.Cycles)
 			if t.Logf("%-11s %v: %.1f%% with %v", name, size, 100*share, chosen.Mapping); share < 0.85 {
@@ -99,6 +99,8 @@ func TestLargeProductsKeepTheTightestPartBusy(t *testing.T) {
 	}
 }
 
-func profileName(d *devices.Device, size [3]int) string {
-	return fmt.Sprint(product(d, size[0], size[1], size[2]).Outputs()[0].Value.Source().Name)
+// explain explains a graph's first product.
+func explain(g *npu.Graph, d *devices.Device, opts ...compiler.Option) *compiler.Explanation {
+	first := slices.IndexFunc(g.Nodes(), func(v *npu.Value) bool { return v.Source().Type == "MatMul" || v.Source().Type == "Dot" })
+	return must(compiler.Explain(g, d, g.Nodes()[first].Source().Name, opts...))
 }

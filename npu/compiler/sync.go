@@ -38,8 +38,13 @@ func accessesOf(r *placed, body []tile.Stmt) [][]access {
 	return all
 }
 
-// serialize makes each statement wait for the one before it.
-func (c *compilation) serialize(r *placed) { insertWaits(c.machine, r, true) }
+// serialize makes each statement wait for the one before it. That is left out if the next pass would replace it unseen.
+func (c *compilation) serialize(r *placed) {
+	unseen := c.enabled("minimal-waits") && c.watch == nil && !c.verifyEach && len(c.added) == 0
+	if !unseen {
+		insertWaits(c.machine, r, true)
+	}
+}
 
 // synchronize replaces a routine's waits by the fewest that order its accesses.
 func (c *compilation) synchronize(r *placed) { insertWaits(c.machine, r, false) }

@@ -105,6 +105,7 @@ func (p *matMulProblem) sizes() [4]int {
 func (p *matMulProblem) space(m *machine.Machine, u *machine.Unit) space {
 	sizes := p.sizes()
 	s := space{unit: u, build: func(steps []int, dataflow string) *plan { return p.build(steps, m, u, dataflow) }}
+	s.packing = func(steps []int) *layout.Layout { return p.packing(steps, m, u) }
 	if u.Host != nil {
 		s.ladders = []ladder{only("m", sizes[stepM]), only("n", sizes[stepN]), only("k", sizes[stepK]), only("batch", sizes[stepBatch]), only(orderChoice, 0), only("", 0)}
 		return s
