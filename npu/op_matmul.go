@@ -22,8 +22,8 @@ var matMulOps = []*Op{
 // Floats of one type give F32. I8 times I8 or I4 gives I32, unless there are
 // scales, F32 [..., ceil(K/group), N]: then each group of K is summed exactly,
 // converted, multiplied by its scale and added in order, which gives F32.
-// Floats times I8 or I4 give F32, and may have such scales too: each group is
-// then summed in float32. Without scales, pass nil and 0.
+// Floats times I8 or I4 give F32. Products of floats may have scales too: each
+// group is then summed in float32. Without scales, pass nil and 0.
 //
 // In a compiled program's graph, further attributes say how the device's matrix
 // unit departs from this; docs/devices.md defines them.
@@ -83,8 +83,8 @@ func dotShape(in []*Value, attrs Attrs) (DType, Shape, error) {
 	switch {
 	case float64(shape[rank-2])*float64(k)*float64(n)*float64(batch.Len()) > maxMACs:
 		return 0, nil, fmt.Errorf("multiplying %v by %v is over the limit of 2^56 MACs", a.shape, b.shape)
-	case sums == 0 || len(in) == 3 && b.dtype.IsFloat():
-		return 0, nil, fmt.Errorf("cannot multiply %v by %v; Cast both to one of f32, f16 and bf16, or use i8 or one of those by i8 or i4, which alone take scales", a.dtype, b.dtype)
+	case sums == 0:
+		return 0, nil, fmt.Errorf("cannot multiply %v by %v; Cast both to one of f32, f16 and bf16, or use i8 or one of those by i8 or i4", a.dtype, b.dtype)
 	case len(in) == 2:
 		return sums, shape, nil
 	}

@@ -22,6 +22,7 @@ type executor struct {
 	numbers [][]float64
 	packed  []byte
 	simd    simd.Scratch
+	ruled   ruledScratch
 	// positions has an entry for each step of the Map in hand.
 	positions []axisIndices
 

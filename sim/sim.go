@@ -12,6 +12,7 @@ import (
 	"slices"
 	"strings"
 
+	"npulab/internal/table"
 	"npulab/npu"
 	"npulab/npu/program"
 )
@@ -36,6 +37,8 @@ func newSettings(opts []Option) settings {
 type Result struct {
 	Outputs npu.Feed
 	Profile *Profile
+	// Overflows lists the layers whose sums left the range of an accumulator, in the order in which they ran.
+	Overflows []Overflow
 }
 
 // String names the outputs, and shows the profile.
@@ -43,6 +46,9 @@ func (r *Result) String() string {
 	var b strings.Builder
 	for _, name := range slices.Sorted(maps.Keys(r.Outputs)) {
 		fmt.Fprintf(&b, "output %s: %v%v\n", name, r.Outputs[name].DType(), r.Outputs[name].Shape())
+	}
+	if len(r.Overflows) > 0 {
+		b.WriteString("\n" + table.Text(overflowTable(r.Overflows)) + "\n\n")
 	}
 	return b.String() + fmt.Sprint(r.Profile)
 }
@@ -57,11 +63,12 @@ func Run(p *program.Program, feed npu.Feed, opts ...Option) (*Result, error) {
 	if err := p.CheckFit(); err != nil {
 		return nil, err
 	}
-	outputs, err := values(newSettings(opts).ctx, p, feed)
+	result, err := values(newSettings(opts).ctx, p, feed)
 	if err != nil {
 		return nil, err
 	}
-	return &Result{outputs, profile}, nil
+	result.Profile = profile
+	return result, nil
 }
 
 // Time checks a program and gives its profile. It needs no inputs and no weights,

@@ -16,7 +16,7 @@ import (
 )
 
 // values runs a program in text order, which is a legal serial run, so tokens play no part.
-func values(ctx context.Context, p *program.Program, feed npu.Feed) (_ npu.Feed, err error) {
+func values(ctx context.Context, p *program.Program, feed npu.Feed) (_ *Result, err error) {
 	defer func() {
 		if fault := recover(); fault != nil {
 			err = fmt.Errorf("internal error in the simulator, on %q: %v", p.Name, fault)
@@ -39,24 +39,25 @@ func values(ctx context.Context, p *program.Program, feed npu.Feed) (_ npu.Feed,
 		return nil, err
 	}
 	r := &runner{ctx: ctx, machine: m, global: global, workers: make([]worker, simd.Workers())}
+	result := &Result{Outputs: npu.Feed{}}
 	for _, call := range p.Calls {
 		if err := r.call(p.Routines[call.Callee], &call); err != nil {
 			return nil, fmt.Errorf("node %q (%s): %w", call.Sources[0].Name, call.Sources[0].Type, err)
 		}
+		result.Overflows = addOverflows(result.Overflows, call.Sources[0], r.takeOverflows())
 		task.Add(1)
 	}
-	outputs := npu.Feed{}
 	for _, port := range p.Outputs {
 		dtype, n := p.Tensors[port.Tensor].DType, port.Shape.Len()
 		data := slices.Clone(global[port.Tensor][:dtype.Bytes(n)])
 		if spare := 8*len(data) - n*dtype.Bits(); spare > 0 {
 			data[len(data)-1] &= 0xff >> spare // what an earlier tensor left there
 		}
-		if outputs[port.Name], err = npu.FromBytes(dtype, data, port.Shape...); err != nil {
+		if result.Outputs[port.Name], err = npu.FromBytes(dtype, data, port.Shape...); err != nil {
 			return nil, err
 		}
 	}
-	return outputs, nil
+	return result, nil
 }
 
 // bindInputs applies a graph's rules for feeds to the program's own ports.
@@ -129,12 +130,14 @@ func sharedLoop(r *program.Routine) (shared *tile.Stmt) {
 // worker runs routines on its own copy of the on-chip memories.
 type worker struct {
 	ctx      context.Context
+	machine  *machine.Machine
 	routine  *program.Routine
 	memories map[string][]byte
 	// Regions over all of each parameter, and over each buffer's memory.
 	params, buffers []layout.Region
 	cursors, shares []int
 	env             tile.Env
+	loops           [tile.MaxDepth]*tile.Loop
 	core            int
 
 	// Of the shared loop, the worker runs the trips from lo up to hi.
@@ -145,7 +148,7 @@ type worker struct {
 }
 
 func (w *worker) enter(r *runner, routine *program.Routine, call *tile.Call) error {
-	w.ctx, w.routine, w.env, w.core = r.ctx, routine, tile.Env{Sizes: call.Sizes}, 0
+	w.ctx, w.machine, w.routine, w.env, w.core = r.ctx, r.machine, routine, tile.Env{Sizes: call.Sizes}, 0
 	w.params, w.buffers, w.shares, w.cursors = w.params[:0], w.buffers[:0], w.shares[:0], make([]int, len(routine.Buffers))
 	for i, arg := range call.Args {
 		w.params = append(w.params, layout.Whole(r.global[arg.Tensor], routine.Params[i].DType, arg.Layout))
@@ -179,7 +182,7 @@ func (w *worker) body(body []tile.Stmt, depth int) error {
 			for j := range s.Op.In {
 				w.in = append(w.in, w.region(&s.Op.In[j]))
 			}
-			if err := w.execute(w.ctx, s.Op, w.region(&s.Op.Out), w.env.Fresh(s.Op)); err != nil {
+			if err := w.operation(s.Op, w.region(&s.Op.Out), depth); err != nil {
 				return err
 			}
 		case tile.For:
@@ -192,6 +195,7 @@ func (w *worker) body(body []tile.Stmt, depth int) error {
 }
 
 func (w *worker) loop(s *tile.Stmt, depth int) error {
+	w.loops[depth] = s.Loop
 	lo, hi := 0, w.env.Trips(s.Loop)
 	if s == w.shared {
 		lo, hi = w.lo, w.hi

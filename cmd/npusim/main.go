@@ -73,6 +73,7 @@ It exits with 0 on success, 1 on a failed run or bad input, and 2 on bad usage.`
 	root.AddCommand(traceCommand(console), sweepCommand(console))
 	root.AddCommand(scalesimCommand(console), calibrateCommand(console), lockCommand(console))
 	root.AddCommand(llmCommand(console), quantizeCommand(console))
+	root.AddCommand(pccxCommand(console))
 	return root
 }
 

@@ -72,7 +72,11 @@ func (r Rules) Attrs(group int) npu.Attrs {
 
 // Within drops the accumulator's limit if no sum of so many products by such weights can reach it.
 func (r Rules) Within(terms int, weights npu.DType) Rules {
-	if r.Bits == 0 || int64(terms) <= r.Largest()>>(7+weights.Bits()-1) {
+	activation := int64(128)
+	if r.Quantizes {
+		activation = 127
+	}
+	if r.Bits == 0 || int64(terms) <= r.Largest()/(activation<<(weights.Bits()-1)) {
 		r.Bits, r.Saturates = 0, false
 	}
 	return r

@@ -15,6 +15,9 @@ func Blocked(shape []int, rows, cols int, blocksByColumn, elementsByColumn bool)
 	if elementsByColumn {
 		rowDigits[1].Stride, colDigits[1].Stride = 1, rows
 	}
+	if rows == 1 && !blocksByColumn { // padded rows, which copies and products take whole
+		colDigits = []Digit{{Size: across * cols, Stride: 1}}
+	}
 	single := func(d Digit) bool { return d.Size == 1 }
 	l := Dense(append(slices.Clone(lead), down*rows*across*cols)...)
 	l.Axes = append(l.Axes[:len(lead)], Axis{height, slices.DeleteFunc(rowDigits, single)}, Axis{width, slices.DeleteFunc(colDigits, single)})

@@ -74,6 +74,10 @@ func widen(dst []float32, from npu.DType, src []byte, first int) bool {
 		for i, v := range As[int8](src)[first : first+len(dst)] {
 			dst[i] = float32(v)
 		}
+	case from == npu.I4:
+		for i := range dst {
+			dst[i] = float32(nibble(src, first+i))
+		}
 	case from == npu.I32:
 		for i, v := range As[int32](src)[first : first+len(dst)] {
 			dst[i] = float32(v)

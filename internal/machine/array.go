@@ -25,6 +25,8 @@ type Array struct {
 
 	load, fill int
 	overlaps   bool
+	// What a group of scales costs.
+	perGroup, drainWidth int
 }
 
 // Array returns the unit's array for the operand types, if it takes them.
@@ -40,42 +42,40 @@ func (u *Unit) ArrayAs(a, b npu.DType, dataflow string) (Array, bool) {
 	if flow != m.Dataflow && !m.Switchable {
 		return Array{}, false
 	}
-	for _, t := range m.Types {
-		if t.A != a || t.B != b {
-			continue
-		}
-		rows, cols := int(float64(m.Rows)*cmp.Or(t.RowPacking, 1)), int(float64(m.Cols)*cmp.Or(t.ColPacking, 1))
-		width := max(m.StreamWidth, 1)
-		array := Array{Result: t.Result, load: m.Rows, fill: m.Rows + m.Cols - 2, overlaps: m.LoadOverlaps}
-		switch flow {
-		case devices.WeightStationary:
-			array.Block, array.Streamed = [3]int{M: width, N: cols, K: rows}, M
-		case devices.InputStationary:
-			array.Block, array.Streamed = [3]int{M: cols, N: width, K: rows}, N
-		case devices.OutputStationary:
-			array.Block, array.Streamed, array.load = [3]int{M: rows, N: cols, K: width}, K, 0
-		default:
-			return Array{}, false
-		}
-		if m.LoadCycles != nil {
-			array.load = *m.LoadCycles
-		}
-		if m.FillCycles != nil {
-			array.fill = *m.FillCycles
-		}
-		return array, true
+	t := u.Pair(a, b)
+	if t == nil {
+		return Array{}, false
 	}
-	return Array{}, false
+	rows, cols := int(float64(m.Rows)*cmp.Or(t.RowPacking, 1)), int(float64(m.Cols)*cmp.Or(t.ColPacking, 1))
+	width := max(m.StreamWidth, 1)
+	array := Array{Result: t.Result, load: m.Rows, fill: m.Rows + m.Cols - 2, overlaps: m.LoadOverlaps, perGroup: m.GroupCycles, drainWidth: m.DrainWidth}
+	switch flow {
+	case devices.WeightStationary:
+		array.Block, array.Streamed = [3]int{M: width, N: cols, K: rows}, M
+	case devices.InputStationary:
+		array.Block, array.Streamed = [3]int{M: cols, N: width, K: rows}, N
+	case devices.OutputStationary:
+		array.Block, array.Streamed, array.load = [3]int{M: rows, N: cols, K: width}, K, 0
+	default:
+		return Array{}, false
+	}
+	if m.LoadCycles != nil {
+		array.load = *m.LoadCycles
+	}
+	if m.FillCycles != nil {
+		array.fill = *m.FillCycles
+	}
+	return array, true
 }
 
 // Cycles returns the time for one product. If group is not zero, sums leave
 // the array to be scaled after each group of K, so no fold spans two groups.
 func (a Array) Cycles(size [3]int, group int) int {
-	if k := size[K]; group > 0 && group < k {
+	if k := size[K]; group > 0 {
 		size[K] = group
-		cycles := k / group * a.Cycles(size, 0)
+		cycles := k / group * a.groupCycles(size)
 		if size[K] = k % group; size[K] > 0 {
-			cycles += a.Cycles(size, 0)
+			cycles += a.groupCycles(size)
 		}
 		return cycles
 	}
@@ -91,6 +91,15 @@ func (a Array) Cycles(size [3]int, group int) int {
 		return folds * max(a.load, compute)
 	}
 	return folds * (a.load + compute)
+}
+
+// groupCycles returns the time for one group. Its sums drain while the next is summed.
+func (a Array) groupCycles(size [3]int) int {
+	cycles := a.Cycles(size, 0)
+	if a.drainWidth > 0 {
+		cycles = max(cycles, (size[M]*size[N]+a.drainWidth-1)/a.drainWidth)
+	}
+	return a.perGroup + cycles
 }
 
 // Peak returns the most MACs that the array does in a cycle.

@@ -180,6 +180,9 @@ func (u *Unit) Lacks(op *tile.Op, in []npu.DType) string {
 		if types = append(types, s.DType); s.Op != "" && !u.Computes(npu.LookupOp(s.Op), types...) {
 			return fmt.Sprintf("%s on %v", s.Op, types[0])
 		}
+		if u.Vector != nil && slices.Contains(u.Vector.RowScalar, s.Op) && !hasRowScalar(op, s) {
+			return s.Op + " by more than one number for each row"
+		}
 		operands = append(operands, s.DType)
 	}
 	return ""

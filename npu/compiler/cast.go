@@ -27,6 +27,8 @@ func castToDevice(c *compilation) (err error) {
 		case constant[old], op.Kernel != nil: // a user's kernel keeps its precision
 		case op.Kind == npu.KindDot:
 			return castDot(c.machine, old, in)
+		case op.Name == "Mul" && timesOne(old):
+			return in[0]
 		case op.Name == "Cast":
 			return cast(in[0], old.DType())
 		case op.Kind == npu.KindElementwise || op.Kind == npu.KindReduce:
@@ -40,50 +42,19 @@ func castToDevice(c *compilation) (err error) {
 
 // cast undoes a widening rather than add its inverse.
 func cast(v *npu.Value, to npu.DType) *npu.Value {
-	if v.Op().Name == "Cast" && v.DType() == npu.F32 && to.IsFloat() && to.Bits() < 32 && v.Inputs()[0].DType() == to {
+	if v.Op().Name == "Cast" && to.IsFloat() && v.Inputs()[0].DType() == to && (v.DType() == npu.F32 && to.Bits() < 32 || isRoundedSum(v)) {
 		return v.Inputs()[0]
 	}
 	return npu.Cast(v, to)
 }
 
-// arrayTypes returns the operand types nearest to a product's own that some matrix unit takes.
-func arrayTypes(m *machine.Machine, dot *npu.Value) (a, b npu.DType, ok bool) {
-	types := typesOf(dot)
-	pairs := [][2]npu.DType{{types[0], types[1]}}
-	if types[0].IsFloat() {
-		for _, t := range floatTypes {
-			pairs = append(pairs, [2]npu.DType{t, t})
-		}
-	} else {
-		pairs = append(pairs, [2]npu.DType{npu.I8, npu.I8})
-	}
-	for _, pair := range pairs {
-		if units, _ := matrixUnits(m, pair[0], pair[1]); len(units) > 0 {
-			return pair[0], pair[1], true
-		}
-	}
-	return 0, 0, false
-}
-
-func castDot(m *machine.Machine, old *npu.Value, in []*npu.Value) *npu.Value {
-	a, b, ok := arrayTypes(m, old)
-	if !ok {
-		return nil
-	}
-	in[0], in[1] = cast(in[0], a), cast(in[1], b)
-	dot := in[0].Graph().Apply("Dot", old.Attrs(), in...)
-	if _, result := matrixUnits(m, a, b); result != 0 {
-		return npu.Cast(npu.Cast(dot, result), old.DType())
-	}
-	return dot
-}
-
 func castVectorOp(m *machine.Machine, old *npu.Value, in []*npu.Value) *npu.Value {
-	if slices.ContainsFunc(typesOf(old), func(t npu.DType) bool { return !t.IsFloat() }) || vectorUnit(m, old.Op(), typesOf(old)...) != m.Host {
+	if slices.ContainsFunc(typesOf(old), func(t npu.DType) bool { return !t.IsFloat() }) || nodeUnit(m, old, typesOf(old)...) != m.Host {
 		return nil
 	}
 	for _, t := range floatTypes {
-		if vectorUnit(m, old.Op(), t) != m.Host {
+		// To scale rows is cheap anywhere, and not worth the casts unless the unit has the rows already.
+		if u := nodeUnit(m, old, t); u != m.Host && (!byRowScalar(u, old) || madeOn(m, u, in[scaledRows(old)])) {
 			for i := range in {
 				in[i] = cast(in[i], t)
 			}
@@ -101,7 +72,7 @@ func refuseIdleArray(c *compilation, constant map[*npu.Value]bool) error {
 		if v.Op().Kind != npu.KindDot || constant[v] || !constant[v.Inputs()[0]] && !constant[v.Inputs()[1]] {
 			continue
 		}
-		if _, _, ok := arrayTypes(c.machine, v); ok {
+		if _, _, unit := arrayTypes(c.machine, v.Inputs()[0].DType(), v.Inputs()[1].DType()); unit != nil {
 			return nil
 		}
 		if unsuited == nil {
@@ -124,6 +95,8 @@ func refuseIdleArray(c *compilation, constant map[*npu.Value]bool) error {
 		remedy = "quantize it with --quant w8a8 or --quant w4a8 (in Go, quant.Quantize)"
 	} else if slices.Contains(pairs, "i8 by i4") {
 		remedy = "quantize the float model with --quant w4a8 (in Go, quant.Quantize with quant.W4A8)"
+	} else if slices.ContainsFunc(pairs, func(pair string) bool { return strings.HasSuffix(pair, "by i4") }) {
+		remedy = "quantize the float model with --quant w4a16 (in Go, quant.Quantize with quant.W4A16)"
 	}
 	slices.Sort(pairs)
 	types := typesOf(unsuited)

@@ -98,7 +98,7 @@ func TestRefusals(t *testing.T) {
 	tiny, broken, noConversion := board("xc7z020"), board("systolic"), board("pccx-v002")
 	tiny.Memories["weights"].Size = 64
 	broken.Units["array"].Matrix.Rows = 0
-	noConversion.Units["write_out"].Copy[0].Converts = false
+	noConversion.Units["gemm"].Matrix.Types[0].Stepwise, noConversion.Units["gemm"].Matrix.MaxGroup = false, 0
 	faulty := npu.NewGraph("faulty")
 	faulty.Output("y", npu.Reshape(faulty.Input("x", npu.F32, 3), 2))
 	for _, c := range []struct {

@@ -122,7 +122,7 @@ func (f *fusion) leavesAs(dot *npu.Value, to npu.DType) bool {
 }
 
 func (f *fusion) unit(v *npu.Value) *machine.Unit {
-	return vectorUnit(f.target, v.Op(), typesOf(v)...)
+	return nodeUnit(f.target, v, typesOf(v)...)
 }
 
 // absorb inlines those operands of an element-wise node that only it uses.
@@ -137,6 +137,7 @@ func (f *fusion) absorb(v *npu.Value) {
 		if dot := f.product(in); dot != nil {
 			part, ok = expressionSize{inputs: 1, products: 1}, f.epilogues && f.reaches(dot, in, f.unit(v))
 		}
+		ok = ok && !byRowScalar(f.unit(v), v) && !byRowScalar(f.unit(v), in)
 		joined := expressionSize{size.inputs - 1 + part.inputs, size.steps + part.steps, size.products + part.products}
 		if ok && joined.inputs <= maxFusedInputs && joined.steps <= maxFusedSteps && joined.products <= 1 {
 			f.inlined[in], size = true, joined

@@ -6,11 +6,11 @@ import (
 )
 
 // matrixUnits returns the units that multiply the types, and the type that they
-// round results to, if any. A unit that rounds otherwise than the first is left
+// round results to, if any. A unit whose arithmetic differs from the first is left
 // out, since the choice between them must not change the values.
 func matrixUnits(m *machine.Machine, a, b npu.DType) (units []*machine.Unit, result npu.DType) {
 	for _, u := range m.Units {
-		if array, ok := u.Array(a, b); ok && (len(units) == 0 || array.Result == result) {
+		if array, ok := u.Array(a, b); ok && (len(units) == 0 || array.Result == result && u.Rules(a, b) == units[0].Rules(a, b)) {
 			units, result = append(units, u), array.Result
 		}
 	}
@@ -19,12 +19,21 @@ func matrixUnits(m *machine.Machine, a, b npu.DType) (units []*machine.Unit, res
 
 // vectorUnit returns the fastest unit for an element-wise operator or a reduction, or else the host.
 func vectorUnit(m *machine.Machine, op *npu.Op, types ...npu.DType) *machine.Unit {
+	return fastestFor(m, op, nil, types)
+}
+
+// nodeUnit is vectorUnit for a node on operands of the given types, among the units that take its shapes.
+func nodeUnit(m *machine.Machine, v *npu.Value, types ...npu.DType) *machine.Unit {
+	return fastestFor(m, v.Op(), v, types)
+}
+
+func fastestFor(m *machine.Machine, op *npu.Op, node *npu.Value, types []npu.DType) *machine.Unit {
 	if op.Kernel != nil {
 		return kernelUnit(m, op.Kernel, nil, types)
 	}
 	best, bestRate := m.Host, 0.0
 	for _, u := range m.Units {
-		if u.Vector == nil || !u.Computes(op, types...) {
+		if u.Vector == nil || !u.Computes(op, types...) || node != nil && !takesShapes(u, node) {
 			continue
 		}
 		cycles, _ := u.Costs().Of(op)

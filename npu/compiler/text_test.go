@@ -77,7 +77,7 @@ func readsBack(t *testing.T, p *program.Program, feed npu.Feed) {
 			sameText(t, strings.ReplaceAll(fields(back), "{", "\n{"), strings.ReplaceAll(fields(p), "{", "\n{"))
 		}
 		got := result(back)
-		if level != "graph" && got.Profile.TotalCycles != want.Profile.TotalCycles {
+		if got.Profile.TotalCycles != want.Profile.TotalCycles {
 			t.Errorf("%s: %d cycles, not %d\n%s", level, got.Profile.TotalCycles, want.Profile.TotalCycles, text)
 		}
 		for name, out := range want.Outputs {

@@ -1,6 +1,7 @@
 package compiler
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 
@@ -18,6 +19,7 @@ type matMulProblem struct {
 	group  int
 	// packable says that b is weights, whose layout is ours to choose.
 	packable bool
+	widen    widening
 	sums     npu.DType
 	epilogue finish
 	out      operand
@@ -48,10 +50,11 @@ func (t *tiler) matMul(v *npu.Value, e *expression) error {
 	groups, right := [][]int{batch, rows, {rank - 1}}, [][]int{batch, {rank - 2}, {rank - 1}}
 	t.views[v] = t.newTensor(v, slices.Concat(groups...))
 
-	left, weights := t.view(in[0]), t.view(in[1])
+	stored, widen, unwidened := t.storedWeights(dot)
+	left, weights := t.view(in[0]), t.view(stored)
 	p := &matMulProblem{
-		a:     operand{"a", in[0].DType(), left.Broadcast(append(shape[:rank-1:rank-1], in[0].Shape()[rank-1])).Merge(groups...)},
-		b:     operand{"b", in[1].DType(), weights.Merge(right...)},
+		a: operand{"a", in[0].DType(), left.Broadcast(append(shape[:rank-1:rank-1], in[0].Shape()[rank-1])).Merge(groups...)},
+		b: operand{"b", stored.DType(), weights.Merge(right...)}, widen: widen,
 		group: dot.Attrs().Int("group"), packable: t.constant[in[1]] && t.enabled("pack-weights"),
 		sums: dot.DType(), out: operand{"y", v.DType(), t.views[v].Merge(groups...)}, dealt: t.enabled("spread-cores"),
 	}
@@ -63,7 +66,7 @@ func (t *tiler) matMul(v *npu.Value, e *expression) error {
 	p.epilogue, tensors = t.finish(e, "x", shape, groups, tensors)
 	plan, lacking, err := t.planMatMul(p)
 	if err == nil {
-		t.call(plan, append(tensors, t.views[v].tensor), lacking, append([]*npu.Value{dot}, e.nodes...)...)
+		t.call(plan, append(tensors, t.views[v].tensor), append(lacking, unwidened...), append([]*npu.Value{dot}, e.nodes...)...)
 	}
 	return err
 }
@@ -71,7 +74,7 @@ func (t *tiler) matMul(v *npu.Value, e *expression) error {
 // planMatMul offers the tilings of every unit that takes the types.
 func (t *tiler) planMatMul(p *matMulProblem) (_ *plan, lacking []string, _ error) {
 	m := t.machine
-	units, _ := matrixUnits(m, p.a.dtype, p.b.dtype)
+	units, _ := matrixUnits(m, p.a.dtype, p.right())
 	if len(units) == 0 {
 		units, lacking = []*machine.Unit{m.Host}, []string{fmt.Sprintf("products of %v by %v", p.a.dtype, p.b.dtype)}
 	}
@@ -83,7 +86,7 @@ func (t *tiler) planMatMul(p *matMulProblem) (_ *plan, lacking []string, _ error
 	if p.scales != nil {
 		operands = append(operands, *p.scales)
 	}
-	plan, err := t.memoized(fmt.Sprint(p.group, p.packable, p.epilogue.product, p.epilogue.steps, describe(operands)), spaces...)
+	plan, err := t.memoized(fmt.Sprint(p.group, p.packable, p.sums, p.widen.to, p.epilogue.product, p.epilogue.steps, describe(operands)), spaces...)
 	return plan, lacking, err
 }
 
@@ -98,6 +101,9 @@ const (
 	stepDealt    = 5
 )
 
+// right returns the type in which the matrix unit takes the right operand.
+func (p *matMulProblem) right() npu.DType { return cmp.Or(p.widen.to, p.b.dtype) }
+
 func (p *matMulProblem) sizes() [4]int {
 	return [4]int{stepM: p.a.Axes[1].Size, stepN: p.b.Axes[2].Size, stepK: p.a.Axes[2].Size, stepBatch: p.a.Axes[0].Size}
 }
@@ -110,7 +116,7 @@ func (p *matMulProblem) space(m *machine.Machine, u *machine.Unit) space {
 		s.ladders = []ladder{only("m", sizes[stepM]), only("n", sizes[stepN]), only("k", sizes[stepK]), only("batch", sizes[stepBatch]), only(orderChoice, 0), only("", 0)}
 		return s
 	}
-	array, _ := u.Array(p.a.dtype, p.b.dtype)
+	array, _ := u.Array(p.a.dtype, p.right())
 	granules := array.Block
 	// A short stream wastes the array, so the search starts from a longer one.
 	granules[array.Streamed] *= ceilDiv(32, granules[array.Streamed])
@@ -139,7 +145,7 @@ func (p *matMulProblem) space(m *machine.Machine, u *machine.Unit) space {
 // suitsPanels reports whether the weights can be stored as SIMD code reads them.
 func (p *matMulProblem) suitsPanels(m *machine.Machine, u *machine.Unit) bool {
 	sizes := p.sizes()
-	return p.packable && !p.b.dtype.IsFloat() && (u.Host != nil || m.Memory(u.Matrix.B).Fractal == nil) &&
+	return p.packable && !p.right().IsFloat() && (u.Host != nil || m.Memory(u.Matrix.B).Fractal == nil) &&
 		padsLittle(layout.Panels(p.b.dtype.Bits(), 1, sizes[stepK], sizes[stepN]))
 }
 
@@ -186,6 +192,7 @@ func (p *matMulProblem) build(steps []int, m *machine.Machine, u *machine.Unit, 
 	if n.packed = p.packing(steps, m, u); n.packed != nil && n.packed.IsPanels(p.b.dtype.Bits()) && u.Host == nil {
 		n.kernel.Tiles[op.In[1].ID].Layout = layout.Panels(p.b.dtype.Bits(), batch.step, depth.step, cols.step)
 	}
+	op.In[1] = p.widen.apply(n, op.In[1], spans(batch, depth, cols))
 	if p.scales != nil {
 		op.In = append(op.In, fetch(*p.scales, []span{{axis: batch}, {depth, p.group}, {axis: cols}}))
 	}

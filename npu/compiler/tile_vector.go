@@ -24,11 +24,12 @@ func (t *tiler) elementwise(v *npu.Value, e *expression) error {
 	shape := v.Shape()
 	var views []layout.Layout
 	var tensors []int
-	order, largest := axesOf(shape), 0
+	order, largest, unit := axesOf(shape), 0, t.unit(v)
+	byRows := byRowScalar(unit, v)
 	for _, leaf := range e.leaves {
 		view := t.view(leaf)
 		views, tensors = append(views, view.Broadcast(shape)), append(tensors, view.tensor)
-		if size := leaf.Shape().Len(); size > largest && !slices.Contains(t.users[v], nil) {
+		if size := leaf.Shape().Len(); size > largest && !byRows && !slices.Contains(t.users[v], nil) {
 			order, largest = storageOrder(views[len(views)-1], axesOf(shape)), size
 		}
 	}
@@ -36,7 +37,11 @@ func (t *tiler) elementwise(v *npu.Value, e *expression) error {
 	t.views[v] = t.newTensor(v, order)
 	p := vectorProblem{op: tile.Op{Kind: tile.Map, Steps: e.steps}, out: operand{"y", v.DType(), t.views[v].Merge(groups...)}}
 	p.shape, p.in = p.out.Shape(), leafOperands(e.leaves, views, groups)
-	unit := t.unit(v)
+	if byRows { // even rows that repeat one element are laid out in full
+		if i := slices.Index(e.leaves, v.Inputs()[scaledRows(v)]); i >= 0 {
+			p.in[i].Layout = views[i].Merge(groups...)
+		}
+	}
 	plan, err := t.planVector(p, unit, t.memoryOf(unit))
 	if err == nil {
 		t.call(plan, append(tensors, t.views[v].tensor), t.lacking(unit, e.nodes...), e.nodes...)

@@ -93,12 +93,13 @@ func (p placement) capable(op *tile.Op) error {
 	switch {
 	case unit.Host != nil:
 		ok = allIn(p.machine.GlobalMemory) && (op.Kind != tile.Map && op.Kind != tile.Rows || unit.Lacks(op, types[1:]) == "")
+		ok = ok && (op.Group == 0 || types[0] == npu.F32)
 	case op.Kind == tile.Copy:
 		route := unit.Route(p.machine.Memory(memories[1]), p.machine.Memory(memories[0]))
 		ok = route != nil && (route.Converts || types[0] == types[1])
 	case op.Kind == tile.MatMul:
 		_, ok = unit.ArrayAs(types[1], types[2], op.Dataflow)
-		ok = ok && slices.Equal(memories, unit.MatMulMemories()[:len(memories)])
+		ok = ok && unit.Sums(types[1], types[2], types[0], op.Group) && slices.Equal(memories, unit.MatMulMemories()[:len(memories)])
 	case unit.Vector == nil:
 	case op.Kind == tile.Apply:
 		ok = unit.Vector.SIMT != nil && npu.LookupOp(op.Operator).Sparse && allIn(p.machine.GlobalMemory)
@@ -137,7 +138,7 @@ func checkTypes(op *tile.Op, types []npu.DType) error {
 	case tile.MatMul:
 		sums := npu.DotType(types[1], types[2])
 		if ok = types[0] == sums; op.Group > 0 {
-			ok = sums == npu.I32 && types[0] == npu.F32 && types[3] == npu.F32
+			ok = sums != 0 && types[0].IsFloat() && types[3] == npu.F32
 		}
 	}
 	if !ok {

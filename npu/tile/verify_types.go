@@ -18,7 +18,9 @@ func (v verifier) operands(op *Op, depth int, out npu.DType, in []npu.DType) err
 	case Map:
 		gives, err = v.steps(op, depth)
 	case MatMul:
-		gives, err = productType(op, in)
+		if gives, err = productType(op, in); op.Group > 0 && out.IsFloat() && out.Bits() < 32 {
+			gives = out // on a unit that sums stepwise
+		}
 	case Reduce:
 		gives, err = reductionType(op, in)
 	case Apply:

@@ -170,7 +170,7 @@ func (s *site) vectorCost(c *cost, op *tile.Op) {
 		if perElement == 0 {
 			perElement, _ = vector.Cycles.Of(npu.LookupOp("Cast")) // a fill still has to be written
 		}
-		c.compute = ceilCycles(float64(ceilDiv(elements, s.lanes(vector, op))) * perElement)
+		c.compute = ceilCycles(float64(ceilDiv(elements, s.lanes(vector, op)))*perElement) + furtherStartups(c.unit, op, box)
 	}
 }
 

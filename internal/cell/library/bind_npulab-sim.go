@@ -18,6 +18,7 @@ func init() {
 		{"OpCost", (*npulab_sim_.OpCost)(nil)},
 		{"OpProfile", (*npulab_sim_.OpProfile)(nil)},
 		{"Option", (*npulab_sim_.Option)(nil)},
+		{"Overflow", (*npulab_sim_.Overflow)(nil)},
 		{"Profile", (*npulab_sim_.Profile)(nil)},
 		{"Ranking", (*npulab_sim_.Ranking)(nil)},
 		{"Reasons", (*npulab_sim_.Reasons)(nil)},

@@ -127,7 +127,7 @@ groups:
               lanes: 64               # [sourced 1] 256 B in each step
               lane_bits: 32           # [sourced 1]
               types: [f32, f16, bf16, i32, i8, bool]  # [assumed]
-              converts: [u8, i64]     # [assumed]
+              converts: [i4, u8, i64] # [assumed]
               access_cycles: 1        # [assumed] as the one store port of 4
               programmable: true      # [derived] users write its kernels in Ascend C
               cycles: {simple: 0.5, Exp: 2, Log: 2, division: 4, transcendental: 4}  # [derived] two arithmetic ports, from 4; the others [assumed] as on A2, but in registers

@@ -125,7 +125,7 @@ groups:
               lanes: 64               # [sourced 1] 256 B in each step
               lane_bits: 32           # [sourced 1]
               types: [f32, f16, i32, bool]  # [sourced 3] it has no BF16 arithmetic
-              converts: [bf16, i8, u8, i64]  # [assumed]
+              converts: [bf16, i4, i8, u8, i64]  # [assumed]
               unfused: true           # [sourced 3]
               access_cycles: 0.5      # [derived] one operand and the result take a cycle, from 4
               programmable: true      # [derived] users write its kernels in Ascend C

@@ -1,8 +1,9 @@
 # pccx v002, an open W4A8 NPU for the AMD Kria KV260, as its authors intend it.
 # The hardware is unfinished, and no timing of it has been measured.
-# Not modelled: SCALE, the flags that scale or add into a result, the SFU's limit
-# of 2,048 elements, and the extra instruction for each group of scales. The host
-# does that work here, so its share is larger than the hardware would need.
+# docs/pccx.md says how the instructions map to these units, and what is assumed.
+#
+# To resize it: gemm's rows and cols are the array, gemv's cols the GEMV cores,
+# sfu's lanes the special-function units, and each memory has its size.
 #
 # [sourced 1] https://github.com/pccxai/pccx (docs/v002) and pccxai/pccx-v002 (RTL)
 # [sourced 2] Li et al., https://arxiv.org/abs/2502.10659
@@ -16,6 +17,13 @@ token_latency: 2                # [derived] a cycle each to decode and to schedu
 static_watts: 3.5               # [assumed] half of the 7 W budget in 1
 global_memory: ddr
 
+chip:                           # the KV260's XCK26; pccx publishes no count of its LUTs
+  limits:
+    dsp: 1248                   # [sourced 1]
+    bram: 144                   # [sourced 1] blocks of 36 Kbit
+    uram: 64                    # [sourced 1] blocks of 288 Kbit
+  mm2_each: {dsp: 0.02, bram: 0.04, uram: 0.12}  # [assumed] as on the Zynq boards
+
 memories:
   ddr:
     size: 4GiB                  # [sourced 1]
@@ -27,22 +35,20 @@ memories:
     size: 1.75MiB               # [sourced 1]
     bandwidth: 80B/cycle        # [derived] its ports of 16 and 64 B, from 1, taken as one
     latency: 7                  # [sourced 1]
-    align: 16B                  # [sourced 1]
+    align: 16B                  # [sourced 1] a word
+    fractal: {order: zz, lines: 1, line_bytes: 16}  # [derived] addresses count words, so each row starts on one
     pj_per_byte: 12.5           # [derived] 100 pJ for 64 bits of a 1 MB SRAM, from 3
+    block: {size: 32KiB, area: {uram: 1}}  # [sourced 1] 56 in all
   gemm_fifo:
     size: 128KiB                # [sourced 1] 64 KiB for each of two ports
     fifo: true                  # [sourced 1]
     pj_per_byte: 2.5            # [derived] 20 pJ for 64 bits of a 32 KB SRAM, from 3
+    block: {size: 4KiB, area: {bram: 1}}   # [assumed] block RAM
   gemv_fifo:
     size: 128KiB                # [sourced 1]
     fifo: true                  # [sourced 1]
     pj_per_byte: 2.5            # [derived] as gemm_fifo
-  gemm_sums:
-    size: 128KiB                # [assumed] sums of the rows in flight stay beside the array
-    pj_per_byte: 2.5            # [derived] as gemm_fifo
-  gemv_sums:
-    size: 8KiB                  # [assumed]
-    pj_per_byte: 1.25           # [derived] 10 pJ for 64 bits of an 8 KB SRAM, from 3
+    block: {size: 4KiB, area: {bram: 1}}   # [assumed] likewise
 
 units:
   acp_read:
@@ -59,49 +65,56 @@ units:
   hp23:
     copy:
       - {from: ddr, to: gemv_fifo, rate: 8GB/s, row_cycles: 1}   # [sourced 1] as hp01
-  write_out:
-    copy:
-      - {from: gemm_sums, to: l2, rate: 16B/cycle, converts: true}  # [sourced 1] 32 values in 4 beats
-      - {from: gemv_sums, to: l2, rate: 16B/cycle, converts: true}  # [assumed] as the array's
   gemm:
-    latency: 68                 # [sourced 1] 64 through the array, 4 to normalize
     pj_per_op: 1.5              # [assumed] ten times an ASIC's INT8 MAC, from 3, shared by two
+    area: {dsp: 1}              # [sourced 1]
     matrix:
       rows: 32                  # [sourced 1]
       cols: 32                  # [sourced 1]
       dataflow: ws              # [sourced 1]
       load_overlaps: false      # [derived] a cell holds one pair of weights
-      fill_cycles: 0            # [derived] the skew is paid once an instruction, as latency
+      fill_cycles: 0            # [derived] the skew is paid once an instruction, in group_cycles
+      group_cycles: 68          # [sourced 1] 64 through the array, 4 to normalize; a group is an instruction
+      drain_width: 8            # [sourced 1] 32 results in 4 beats
+      max_group: 1024           # [sourced 1] a DSP's packed sums are drained this often; that it ends an instruction is [assumed]
+      accumulator_bits: 21      # [sourced 1] each of the two sums in a DSP48E2
       a: l2
       b: gemm_fifo
-      acc: gemm_sums
+      acc: l2
       types:
-        - {a: i8, b: i4, result: bf16, col_packing: 2}  # [sourced 1] two MACs in each DSP48E2
+        - {a: i8, b: i4, input: bf16, result: bf16, stepwise: true, col_packing: 2}  # [sourced 1] two MACs in a DSP48E2, and accm adds in BF16; the input is [assumed]
   gemv:
-    latency: 5                  # [sourced 1] the adder tree
     pj_per_op: 1.5              # [assumed] as gemm
+    area: {dsp: 0.5}            # [sourced 1] 16 for a core
     matrix:
       rows: 32                  # [sourced 1] the MACs of a core
       cols: 4                   # [sourced 1] the cores
       dataflow: ws              # [derived] each weight meets one row, and is gone
       load_overlaps: true       # [sourced 1] weights stream through
       load_cycles: 1            # [derived] a cycle's weights for a cycle's work
-      fill_cycles: 0            # [derived] see latency
+      fill_cycles: 0            # [derived] see group_cycles
       max_stream: 1             # [sourced 1] one row
+      group_cycles: 12          # [derived] the L2's 7 and the adder tree's 5, from 1
+      drain_width: 8            # [assumed] as gemm
+      max_group: 1024           # [assumed] as gemm, so that both give the same bits
+      accumulator_bits: 21      # [assumed] likewise
       a: l2
       b: gemv_fifo
-      acc: gemv_sums
+      acc: l2
       types:
-        - {a: i8, b: i4, result: bf16}  # [sourced 1]
+        - {a: i8, b: i4, input: bf16, result: bf16, stepwise: true}  # [sourced 1] as gemm, unpacked
   sfu:
-    startup: 9                  # [derived] the L2 bridge, from 1
-    latency: 12                 # [sourced 1] GELU's; the others take 3 to 16
+    startup: 21                 # [derived] the L2 bridge's 9 and GELU's 12, from 1; the others take 3 to 16
     pj_per_op: 11               # [assumed] ten times an ASIC's FP16 product, from 3
+    area: {dsp: 60}             # [assumed] what 1 expects beyond the array and the cores, at the least
     vector:
       memory: l2
       lanes: 1                  # [sourced 1]
       types: [bf16]             # [sourced 1]
-      cycles: {Exp: 1, Sqrt: 1, Gelu: 1, Sin: 1, Cos: 1, Reciprocal: 1, ReduceSum: 1}  # [sourced 1] all but SCALE
+      cycles: {Exp: 1, Sqrt: 1, Gelu: 1, Sin: 1, Cos: 1, Reciprocal: 1, ReduceSum: 1, Mul: 1, Div: 1}  # [sourced 1]
+      row_scalar: [Mul, Div]    # [sourced 1] SCALE
+      unfused: true             # [sourced 1]
+      max_elements: 2048        # [sourced 1] the bridge's buffer
   arm:
     startup: 800                # [assumed] 2 us for an interrupt
     pj_per_op: 70               # [assumed] an instruction of a small CPU

@@ -82,6 +82,7 @@ units:
       memory: ofmap
       lanes: 32                 # [assumed] one for each column
       types: [f32, f16, bf16, i32, i8, bool]                # [assumed]
+      converts: [i4]            # [assumed] it widens the weights of W4A16
       cycles: {simple: 1, division: 4, transcendental: 4}   # [assumed]
       programmable: true        # [assumed] so that users' kernels have a home
   host:

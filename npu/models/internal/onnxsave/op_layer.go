@@ -16,6 +16,8 @@ func matMul(n *node) tensor {
 func dot(n *node) tensor {
 	summed := len(n.Shape()) - 2
 	switch floats := n.Inputs()[0].DType().IsFloat(); {
+	case n.Attrs().Int("accumulator_bits") != 0 || n.Inputs()[1].DType().IsFloat() && len(n.operands) == 3:
+		return tensor{}
 	case n.Inputs()[1].DType().IsFloat():
 		return n.apply("MatMul", nil, n.all(precise)...)
 	case floats && len(n.operands) == 3:

@@ -1,0 +1,215 @@
+package pccx
+
+import (
+	"errors"
+	"fmt"
+	"math"
+	"regexp"
+	"strconv"
+	"strings"
+
+	"npulab/internal/layout"
+	"npulab/internal/spell"
+	"npulab/internal/textfile"
+	"npulab/internal/tiletext"
+	"npulab/npu"
+	"npulab/npu/tile"
+)
+
+// Assemble reads a listing. A line may also be a bare word in hexadecimal, so
+// that printing the result disassembles. Errors name the file and the line.
+func Assemble(file, text string) (*Listing, error) {
+	text, err := textfile.Decode([]byte(text))
+	if err != nil {
+		return nil, fmt.Errorf("%s: %w", file, err)
+	}
+	l, number := &Listing{file: file}, 0
+	for line := range strings.Lines(text) {
+		number++
+		line, comment := cutComment(line)
+		s, err := parseLine(line)
+		if s != nil && len(l.steps) == maxSteps {
+			err = fmt.Errorf("a listing may have at most %d lines", maxSteps)
+		}
+		if err != nil {
+			return nil, fmt.Errorf("%s:%d: %w", file, number, err)
+		}
+		if s != nil {
+			s.line, s.comment = number, comment
+			l.steps = append(l.steps, *s)
+		}
+	}
+	return l, nil
+}
+
+func cutComment(line string) (code, comment string) {
+	end := len(line)
+	for _, mark := range []string{";", "#", "//"} {
+		if i := strings.Index(line, mark); i >= 0 && i < end {
+			end, comment = i, line[i+len(mark):]
+		}
+	}
+	return strings.TrimSpace(line[:end]), strings.TrimSpace(comment)
+}
+
+var (
+	directives  = []string{".array", ".dma", ".weights", ".host", ".version"}
+	hexWord     = regexp.MustCompile(`^(?i:0x([0-9a-f]{1,16})|([0-9a-f]{16})),?$`)
+	aroundEqual = regexp.MustCompile(`\s*=\s*`)
+	arrayLine   = regexp.MustCompile(`^(\S+)\s+(\w+)\s+(.+?)(?:\s+(?i:at)\s+(\S+))?$`)
+	partText    = regexp.MustCompile(`^(?:(?i:pitch)\s*=\s*(\S+)|=(\S+)|([^\s\[\]=,]+)(?:\s*\[([^\]]*)\])?)[\s,]*`)
+	arrayName   = regexp.MustCompile(`^[\pL_][\pL\pN_.]*$`)
+)
+
+// parseLine returns nil for a line that adds no step.
+func parseLine(line string) (*step, error) {
+	if line == "" {
+		return nil, nil
+	}
+	if m := hexWord.FindStringSubmatch(line); m != nil {
+		word, _ := strconv.ParseUint(m[1]+m[2], 16, 64)
+		_, err := decode(word)
+		return &step{word: word}, err
+	}
+	if line[0] != '.' {
+		word, err := Encode(aroundEqual.ReplaceAllString(line, "="))
+		return &step{word: word}, err
+	}
+	first := strings.Fields(line)[0]
+	directive, rest := strings.ToLower(first), strings.TrimSpace(line[len(first):])
+	switch directive {
+	case ".array":
+		a, err := parseArray(rest)
+		return &step{array: a}, err
+	case ".dma":
+		d, err := parseParts(rest)
+		return &step{dma: d}, err
+	case ".weights":
+		w, err := parseWeights(rest)
+		return &step{weights: w}, err
+	case ".host":
+		index, err := parseInt(rest)
+		return &step{host: &hostCall{index}}, err
+	case ".version":
+		if rest != strconv.Itoa(listingVersion) {
+			return nil, fmt.Errorf("the listing has version %q, and this npulab reads version %d", rest, listingVersion)
+		}
+		return nil, nil
+	}
+	return nil, fmt.Errorf("unknown directive %q%s", first, spell.HintOrList(directive, directives))
+}
+
+func checkName(name string) error {
+	if !arrayName.MatchString(name) {
+		return fmt.Errorf("%q cannot name an array; start with a letter, and go on with letters, digits, _ and dots", name)
+	}
+	return nil
+}
+
+func parseArray(text string) (*array, error) {
+	m := arrayLine.FindStringSubmatch(text)
+	if m == nil {
+		return nil, errors.New("write an array as in `.array y bf16 4x64`, perhaps followed by `at 0x1000`")
+	}
+	a := &array{name: m[1], addr: anywhere}
+	err := checkName(a.name)
+	if err == nil {
+		a.dtype, err = npu.ParseDType(m[2])
+	}
+	if err == nil {
+		a.layout, err = parseShape(m[3])
+	}
+	if err == nil && m[4] != "" {
+		a.addr, err = parseInt(m[4])
+	}
+	return a, err
+}
+
+func parseShape(text string) (l layout.Layout, err error) {
+	if text[0] == '[' {
+		l, err = tiletext.Layout(text)
+	} else {
+		var shape []int
+		for _, digits := range strings.Split(strings.ToLower(text), "x") {
+			size, err := strconv.Atoi(strings.TrimSpace(digits))
+			if err != nil || size < 1 || size > math.MaxInt32 {
+				return l, fmt.Errorf("%q is not a shape, such as 4x64", text)
+			}
+			shape = append(shape, size)
+		}
+		l = layout.Dense(shape...)
+	}
+	if err == nil && len(l.Axes) > tile.MaxRank {
+		return l, fmt.Errorf("an array may have at most %d axes", tile.MaxRank)
+	}
+	if err == nil {
+		err = l.Validate()
+	}
+	return l, err
+}
+
+func parseParts(text string) (*dma, error) {
+	d := &dma{}
+	for text != "" {
+		m := partText.FindStringSubmatch(text)
+		if m == nil {
+			return nil, fmt.Errorf("%q is not an array, or a box in one such as x[0:2,0:64]", text)
+		}
+		var err error
+		p := part{name: m[3]}
+		switch text = text[len(m[0]):]; {
+		case m[1] != "":
+			if d.pitch, err = parseInt(m[1]); err != nil || d.pitch > 1<<24 {
+				return nil, fmt.Errorf("the pitch must be a number of elements, up to 2^24, not %q", m[1])
+			}
+			continue
+		case m[2] != "":
+			if p.number, err = strconv.ParseFloat(m[2], 64); err != nil {
+				err = fmt.Errorf("%q is not a number", m[2])
+			}
+		default:
+			if err = checkName(p.name); err == nil && m[4] != "" {
+				p.box, err = parseBox(m[4])
+			}
+		}
+		if err != nil {
+			return nil, err
+		}
+		d.parts = append(d.parts, p)
+	}
+	if len(d.parts) == 0 {
+		return nil, errors.New("the descriptor names no array")
+	}
+	return d, nil
+}
+
+func parseBox(text string) (box []span, err error) {
+	for axis := range strings.SplitSeq(text, ",") {
+		from, to, isRange := strings.Cut(axis, ":")
+		lo, err := parseInt(strings.TrimSpace(from))
+		hi := lo + 1
+		if err == nil && isRange {
+			hi, err = parseInt(strings.TrimSpace(to))
+		}
+		if err != nil || hi <= lo {
+			return nil, fmt.Errorf("%q is not an index, or a range such as 0:64", axis)
+		}
+		box = append(box, span{lo, hi})
+	}
+	return box, nil
+}
+
+func parseWeights(text string) (*weights, error) {
+	d, err := parseParts(text)
+	if err != nil {
+		return nil, err
+	}
+	if len(d.parts) > 2 || d.pitch > 0 || d.parts[0].name == "" {
+		return nil, errors.New("write `.weights W` or `.weights W SCALES`, each an array or a box in one")
+	}
+	w := &weights{values: d.parts[0]}
+	if len(d.parts) == 2 {
+		w.scales = &d.parts[1]
+	}
+	return w, nil
+}

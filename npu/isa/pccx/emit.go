@@ -1,0 +1,160 @@
+package pccx
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+
+	"npulab/internal/layout"
+	"npulab/internal/progress"
+	"npulab/npu/program"
+	"npulab/npu/tile"
+)
+
+// Emit translates a program for a pccx device into instructions. Its loops are
+// unrolled, each group of scales becomes a product of its own, and what the
+// compiler left to the host becomes a .host line. It needs no weights.
+func Emit(p *program.Program, opts ...Option) (*Listing, error) {
+	if err := runnable(p); err != nil {
+		return nil, err
+	}
+	t, err := newTarget(p.Device)
+	if err != nil {
+		return nil, err
+	}
+	e := &emitter{target: t, ctx: contextOf(opts), program: p}
+	task := progress.Start(e.ctx, "emit", len(p.Calls))
+	defer task.Done()
+	for i := range p.Calls {
+		if err := e.emitCall(i); err != nil {
+			source := p.Calls[i].Sources[0]
+			return nil, fmt.Errorf("cannot write node %q (%s) in pccx instructions: %w", source.Name, source.Type, err)
+		}
+		task.Add(1)
+	}
+	return &Listing{steps: e.steps}, nil
+}
+
+// emitter walks a program in text order, as the simulator does for values.
+type emitter struct {
+	*target
+	ctx     context.Context
+	program *program.Program
+	steps   []step
+	err     error // the first fault; later steps are then without effect
+
+	tables  [2][][3]int
+	evicted [2]int
+
+	// Of the call.
+	routine   *program.Routine
+	call      *tile.Call
+	env       tile.Env
+	names     []string // by parameter
+	buffers   []buffer
+	cursors   []int
+	free      int // the first word above the buffers
+	lastStore int
+}
+
+func (e *emitter) fail(format string, args ...any) {
+	if e.err == nil {
+		e.err = fmt.Errorf(format, args...)
+	}
+}
+
+func (e *emitter) add(s step) {
+	if len(e.steps) >= maxSteps {
+		e.fail("the listing would pass %d lines, since pccx has no loops; emit a smaller model, or fewer tokens", maxSteps)
+		return
+	}
+	e.steps = append(e.steps, s)
+}
+
+func (e *emitter) issue(op opcode, operands [fields]int) {
+	word, err := instruction{op, operands}.encode()
+	if err != nil {
+		e.fail("%w", err)
+	}
+	e.add(step{word: word})
+}
+
+// entry returns the place of three values in a table, and sets one if none has them.
+func (e *emitter) entry(bank int, values [3]int) int {
+	index := slices.Index(e.tables[bank], values)
+	if index >= 0 {
+		return index
+	}
+	if index = len(e.tables[bank]); index < tableEntries {
+		e.tables[bank] = append(e.tables[bank], values)
+	} else {
+		index, e.evicted[bank] = e.evicted[bank], (e.evicted[bank]+1)%tableEntries
+		e.tables[bank][index] = values
+	}
+	e.issue(opMEMSET, [fields]int{fBank: bank, fIndex: index, fA: values[0], fB: values[1], fC: values[2]})
+	return index
+}
+
+func (e *emitter) emitCall(index int) error {
+	e.call = &e.program.Calls[index]
+	e.routine, e.env, e.names, e.lastStore = e.program.Routines[e.call.Callee], tile.Env{Sizes: e.call.Sizes}, nil, -1
+	about := fmt.Sprintf("%s (%s)", e.call.Sources[0].Name, e.call.Sources[0].Type)
+	if onHost(e.Machine, e.routine) {
+		if len(e.call.Lacking) > 0 {
+			about += ": no instruction does " + strings.Join(e.call.Lacking, ", ")
+		}
+		e.add(step{host: &hostCall{index}, comment: about})
+		return e.err
+	}
+	for i, arg := range e.call.Args {
+		name, t := e.routine.Params[i].Name, e.program.Tensors[arg.Tensor]
+		if checkName(name) != nil || slices.Contains(e.names, name) || strings.HasPrefix(name, "_") {
+			name = fmt.Sprint("_", i)
+		}
+		if t.Memory != "" {
+			return fmt.Errorf("it keeps %s in %s between calls, and only descriptors of global memory can address a view", t.Name, t.Memory)
+		}
+		e.names = append(e.names, name)
+		e.add(step{array: &array{name, t.DType, *layout.Whole(nil, t.DType, arg.Layout).Layout, t.Addr}, comment: t.Name + ", for " + about})
+	}
+	e.placeBuffers()
+	e.body(e.routine.Body, 0)
+	e.awaitStore(e.lastStore)
+	return e.err
+}
+
+func (e *emitter) body(body []tile.Stmt, depth int) {
+	for i := 0; i < len(body) && e.err == nil; i++ {
+		switch s := &body[i]; s.Kind {
+		case tile.Next:
+			e.cursors[s.ID] = (e.cursors[s.ID] + 1) % len(e.buffers[s.ID].slots)
+		case tile.Do:
+			e.operation(s.Op)
+		case tile.For:
+			e.err = tile.RunTrips(s.Body, 0, e.env.Trips(s.Loop), e.cursors, func(part []tile.Stmt, trip int) error {
+				e.env.Enter(s.Loop, depth, trip)
+				e.body(part, depth+1)
+				return cmp.Or(e.err, e.ctx.Err())
+			})
+		}
+	}
+}
+
+func (e *emitter) operation(op *tile.Op) {
+	switch {
+	case op.Unit == e.Host.Name:
+		e.fail("it has the host work inside a kernel")
+	case op.Kind == tile.Copy:
+		e.copy(op)
+	case op.Kind == tile.MatMul:
+		e.matMul(op)
+	case op.Kind == tile.Reduce && op.Operator == operators[ReduceSum] && len(op.Over) == 0 && !op.Adds:
+		e.reduceSum(op)
+	case op.Kind == tile.Map:
+		e.mapSteps(op)
+	default:
+		e.fail("no instruction does a %s %s; take it from unit %q", op.Kind, op.Operator, op.Unit)
+	}
+}

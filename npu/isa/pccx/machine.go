@@ -1,0 +1,250 @@
+package pccx
+
+import (
+	"context"
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"math"
+
+	"npulab/internal/progress"
+	"npulab/npu"
+	"npulab/npu/devices"
+	"npulab/npu/program"
+)
+
+// processor is the state that instructions change.
+type processor struct {
+	*target
+	ddr
+	l2Bytes []byte
+	holds   []npu.DType // by word: what was last written there, so that garbage is refused
+	tables  [2][tableEntries][3]int
+	emax    float32
+
+	dmas    []transfer // descriptors that no instruction has taken yet
+	streams []stream
+
+	ctx      context.Context
+	program  *program.Program // nil for a hand-written listing
+	schedule *schedule
+}
+
+func newProcessor(d *devices.Device) (*processor, error) {
+	t, err := newTarget(d)
+	if err != nil {
+		return nil, err
+	}
+	return &processor{
+		target: t, ddr: ddr{capacity: int(t.Global.Size), arrays: map[string]*array{}},
+		l2Bytes: make([]byte, t.words*wordBytes), holds: make([]npu.DType, t.words),
+	}, nil
+}
+
+// run executes a listing for its values, and then times it.
+func (p *processor) run(ctx context.Context, l *Listing) (_ *Result, err error) {
+	defer func() {
+		if fault := recover(); fault != nil {
+			err = fmt.Errorf("internal error in the pccx machine: %v", fault)
+		}
+	}()
+	p.ctx, p.schedule, p.dmas, p.streams = ctx, newSchedule(p.target, p.program), nil, nil
+	task := progress.Start(ctx, "run instructions", len(l.steps))
+	defer task.Done()
+	result := &Result{}
+	for i := range l.steps {
+		err := p.step(&l.steps[i], result)
+		if ctx.Err() != nil {
+			return nil, ctx.Err()
+		}
+		if err != nil {
+			return nil, l.fault(i, err)
+		}
+		task.Add(1)
+	}
+	if len(p.dmas)+len(p.streams) > 0 {
+		return nil, fmt.Errorf("the listing ends with %d .dma and %d .weights descriptors that no instruction took", len(p.dmas), len(p.streams))
+	}
+	return result, p.schedule.time(ctx, result)
+}
+
+func (p *processor) step(s *step, result *Result) error {
+	switch {
+	case s.array != nil:
+		_, err := p.declare(*s.array)
+		return err
+	case s.dma != nil:
+		return p.queueTransfer(s.dma)
+	case s.weights != nil:
+		return p.queueStream(s.weights)
+	case s.host != nil:
+		result.HostCalls++
+		return p.host(s.host.index)
+	}
+	in, err := decode(s.word)
+	if err != nil {
+		return err
+	}
+	result.Instructions++
+	switch in.op {
+	case opMEMSET:
+		if bank := in.f[fBank]; bank < len(p.tables) {
+			p.tables[bank][in.f[fIndex]] = [3]int{in.f[fA], in.f[fB], in.f[fC]}
+		}
+		return nil
+	case opMEMCPY:
+		err = p.memcpy(in)
+	case opCVO:
+		err = p.cvo(in)
+	default:
+		return p.product(in)
+	}
+	if err == nil && !in.has(fAsync) {
+		p.schedule.await()
+	}
+	return err
+}
+
+// entry returns an entry of a shape table that an instruction needs.
+func (p *processor) entry(bank, index int) ([3]int, error) {
+	e := p.tables[bank][index]
+	if e[0]*e[1]*e[2] == 0 {
+		return e, fmt.Errorf("entry %d of bank %d is %v; set all three with `MEMSET bank=%d index=%d a=.. b=.. c=..`", index, bank, e, bank, index)
+	}
+	return e, nil
+}
+
+// rows are equal runs of words in the L2.
+type rows struct{ start, count, words, pitch int }
+
+func run(start, words int) rows { return rows{start, 1, words, words} }
+
+func (r rows) each(visit func(row, word int)) {
+	for i := range r.count {
+		visit(i, r.start+i*r.pitch)
+	}
+}
+
+func (p *processor) inside(r rows) error {
+	if end := r.start + (r.count-1)*r.pitch + r.words; end > p.words {
+		return fmt.Errorf("it reaches word %d, and the L2 ends at word %d", end-1, p.words-1)
+	}
+	return nil
+}
+
+// readable checks that words were written, and with the given type unless that is zero.
+func (p *processor) readable(r rows, dtype npu.DType) error {
+	if err := p.inside(r); err != nil {
+		return err
+	}
+	for i := range r.count {
+		first := r.start + i*r.pitch
+		for j, held := range p.holds[first:][:r.words] {
+			switch {
+			case held == 0:
+				return fmt.Errorf("it reads word %d of the L2, which nothing has written", first+j)
+			case dtype != 0 && held != dtype:
+				return fmt.Errorf("it reads word %d of the L2 as %v, but that holds %v; cast the array first", first+j, dtype, held)
+			}
+		}
+	}
+	return nil
+}
+
+func (p *processor) mark(r rows, dtype npu.DType) {
+	r.each(func(_, word int) {
+		for i := range r.words {
+			p.holds[word+i] = dtype
+		}
+	})
+}
+
+// floats reads BF16 values, from an element of the L2 on.
+func (p *processor) floats(first, n int) []float32 {
+	values := make([]float32, n)
+	for i := range values {
+		values[i] = math.Float32frombits(uint32(binary.LittleEndian.Uint16(p.l2Bytes[2*(first+i):])) << 16)
+	}
+	return values
+}
+
+func (p *processor) setFloats(first int, values []float32) {
+	wide := make([]float64, len(values))
+	for i, x := range values {
+		wide[i] = float64(x)
+	}
+	npu.BF16.Encode(p.l2Bytes, first, wide)
+}
+
+// operators are the SFU's functions, by code, in the registry.
+var operators = []string{Exp: "Exp", Sqrt: "Sqrt", GELU: "Gelu", Sin: "Sin", Cos: "Cos", ReduceSum: "ReduceSum", Scale: "Mul", Recip: "Reciprocal"}
+
+func (p *processor) cvo(in instruction) error {
+	f, length := Func(in.f[fFunc]), in.f[fLength]
+	op, results := npu.LookupOp(operators[f]), length
+	switch {
+	case f == ReduceSum:
+		results = 1
+	case f == Scale && in.has(fRecipScale):
+		op, results = npu.LookupOp("Div"), length-1
+	case f == Scale:
+		results = length - 1
+	}
+	switch {
+	case p.sfu == nil || !p.sfu.Computes(op, npu.BF16):
+		return fmt.Errorf("device %q has no unit for %s on bf16", p.Name, op.Name)
+	case length < 1 || results < 1:
+		return errors.New("its length leaves nothing to work on")
+	case length > p.longestCVO():
+		return fmt.Errorf("the SFU takes at most %d elements for one instruction; split it", p.longestCVO())
+	}
+	src, dst := run(in.f[fSrc], wordsOf(npu.BF16, length)), run(in.f[fDest], wordsOf(npu.BF16, results))
+	if err := p.operands(src, dst, in.has(fAccm)); err != nil {
+		return err
+	}
+	y := evaluate(op, p.floats(src.start*wordElements, length), in.has(fSubEMax), p.emax)
+	if in.has(fAccm) {
+		for i, old := range p.floats(dst.start*wordElements, results) {
+			y[i] += old
+		}
+	}
+	p.setFloats(dst.start*wordElements, y)
+	p.mark(dst, npu.BF16)
+	p.schedule.vector(op, length, src, dst, in.has(fSubEMax))
+	return nil
+}
+
+func (p *processor) operands(src, dst rows, adds bool) error {
+	if err := p.readable(src, npu.BF16); err != nil {
+		return err
+	}
+	if adds {
+		return p.readable(dst, npu.BF16)
+	}
+	return p.inside(dst)
+}
+
+// evaluate is the SFU's float32 arithmetic, in place.
+func evaluate(op *npu.Op, x []float32, subtracts bool, emax float32) []float32 {
+	var scalar, sum float32
+	if op.Kind == npu.KindElementwise && op.Binary != nil {
+		scalar, x = x[0], x[1:]
+	}
+	for i, v := range x {
+		if subtracts {
+			v -= emax
+		}
+		switch {
+		case op.Kind == npu.KindReduce:
+			sum += v
+		case op.Binary != nil:
+			x[i] = float32(op.Binary(float64(v), float64(scalar)))
+		default:
+			x[i] = float32(op.Unary(float64(v)))
+		}
+	}
+	if op.Kind == npu.KindReduce {
+		return []float32{sum}
+	}
+	return x
+}

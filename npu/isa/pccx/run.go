@@ -1,0 +1,154 @@
+package pccx
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+
+	"npulab/internal/layout"
+	"npulab/internal/readable"
+	"npulab/internal/table"
+	"npulab/npu"
+	"npulab/npu/program"
+	"npulab/npu/tile"
+)
+
+// Option changes how [Emit], [Run] and [Driver.Sync] work.
+type Option func(*settings)
+
+type settings struct{ ctx context.Context }
+
+// WithContext stops the work when ctx ends.
+func WithContext(ctx context.Context) Option { return func(s *settings) { s.ctx = ctx } }
+
+func contextOf(opts []Option) context.Context {
+	s := settings{context.Background()}
+	for _, opt := range opts {
+		opt(&s)
+	}
+	return s.ctx
+}
+
+// Result is what running a listing gives. Its times are simulated.
+type Result struct {
+	// Outputs are the program's, after [Run].
+	Outputs npu.Feed
+	// Instructions counts the words, and HostCalls the steps that no word can express.
+	Instructions, HostCalls int
+	// Cycles includes the launch.
+	Cycles    int64
+	LatencyMS float64
+	// BusyCycles is by the name of the unit.
+	BusyCycles map[string]int64
+}
+
+func (r *Result) table() table.Table {
+	t := table.Table{
+		Title: fmt.Sprintf("%s and %s in %s simulated cycles (%s)", readable.Plural(int64(r.Instructions), "instruction"),
+			readable.Plural(int64(r.HostCalls), "host call"), readable.Count(r.Cycles), readable.SI(r.LatencyMS/1e3, "s")),
+		Columns: []table.Column{table.Left("unit"), table.Right("busy cycles"), table.Right("share")},
+	}
+	for _, name := range slices.Sorted(maps.Keys(r.BusyCycles)) {
+		t.Add(name, readable.Count(r.BusyCycles[name]), readable.Percent(float64(r.BusyCycles[name]), float64(r.Cycles)))
+	}
+	return t
+}
+
+// String shows the time, and how busy each unit was.
+func (r *Result) String() string {
+	if r == nil {
+		return "<no result>"
+	}
+	return table.Text(r.table())
+}
+
+// MIMEBundle shows the same in a notebook.
+func (r *Result) MIMEBundle() (map[string][]byte, error) {
+	if r == nil {
+		return nil, errors.New("there is no result")
+	}
+	return table.Bundle(r.table()), nil
+}
+
+// Run executes a listing that [Emit] made of p, edited or not. The program
+// supplies the device, the weights in DDR, and the code of the host's steps.
+// An unedited listing gives the same bits as sim.Run.
+func Run(l *Listing, p *program.Program, feed npu.Feed, opts ...Option) (*Result, error) {
+	if l == nil {
+		return nil, errors.New("the listing is nil")
+	}
+	if err := runnable(p); err != nil {
+		return nil, err
+	}
+	m, err := newProcessor(p.Device)
+	if err != nil {
+		return nil, err
+	}
+	m.program = p
+	ctx := contextOf(opts)
+	if err := m.loadProgram(ctx, feed); err != nil {
+		return nil, err
+	}
+	result, err := m.run(ctx, l)
+	if err != nil {
+		return nil, err
+	}
+	result.Outputs = npu.Feed{}
+	for _, port := range p.Outputs {
+		v := portView(p, port)
+		if result.Outputs[port.Name], err = npu.FromBytes(v.dtype, m.gather(v, v.dtype), port.Shape...); err != nil {
+			return nil, err
+		}
+	}
+	return result, nil
+}
+
+func runnable(p *program.Program) error {
+	if err := p.Check(); err != nil {
+		return err
+	}
+	return p.CheckFit()
+}
+
+func portView(p *program.Program, port tile.Port) view {
+	t, n := p.Tensors[port.Tensor], port.Shape.Len()
+	return view{array: &array{dtype: t.DType, layout: layout.Dense(n), addr: t.Addr}, extent: [3]int{1, 1, n}}
+}
+
+// programEnd returns the first address of global memory that a program leaves free.
+func programEnd(p *program.Program) (end int) {
+	for _, t := range p.Tensors {
+		end = max(end, t.Addr+t.Bytes())
+	}
+	return ceilDiv(end, arrayAlign) * arrayAlign
+}
+
+func (p *processor) loadProgram(ctx context.Context, feed npu.Feed) error {
+	ports := npu.NewGraph(p.program.Name)
+	for _, port := range p.program.Inputs {
+		ports.Input(port.Name, p.program.Tensors[port.Tensor].DType, port.Shape...)
+	}
+	ports.Output("", ports.Scalar(npu.F32, 0))
+	feed, err := ports.Bind(feed)
+	if err != nil {
+		return err
+	}
+	if err := p.reserve(min(programEnd(p.program), p.capacity)); err != nil {
+		return err
+	}
+	for _, t := range p.program.Tensors {
+		if t.Constant != nil {
+			data, err := t.Constant.Bytes(ctx)
+			if err != nil {
+				return err
+			}
+			copy(p.data[t.Addr:], data)
+		}
+	}
+	for _, port := range p.program.Inputs {
+		copy(p.data[p.program.Tensors[port.Tensor].Addr:], feed[port.Name].Bytes())
+	}
+	return nil
+}

@@ -1,0 +1,219 @@
+package sim
+
+import (
+	"context"
+	"slices"
+
+	"npulab/internal/arithmetic"
+	"npulab/internal/layout"
+	"npulab/internal/simd"
+	"npulab/npu"
+	"npulab/npu/tile"
+)
+
+// ruledRows is how many rows go through all their groups together, so that their sums stay in the cache.
+const ruledRows = 48
+
+// ruledScratch is the working space of products that depart from exact sums.
+type ruledScratch struct {
+	steps        []int8
+	rowScales    []float32
+	exact        []int32
+	sums, scaled []float32
+	// overflows counts the additions that left the accumulator's range.
+	overflows int64
+}
+
+func resized[T any](s *[]T, n int) []T {
+	*s = slices.Grow((*s)[:0], n)[:n]
+	return *s
+}
+
+// operation runs a statement at the given depth of loops.
+func (w *worker) operation(op *tile.Op, out layout.Region, depth int) error {
+	if op.Kind != tile.MatMul {
+		return w.execute(w.ctx, op, out, w.env.Fresh(op))
+	}
+	before := w.ruled.overflows
+	err := w.product(op, out)
+	if depth == 0 && w.lo > 0 { // every worker repeats what comes before the shared loop
+		w.ruled.overflows = before
+	}
+	return err
+}
+
+// product runs a MatMul as its unit does.
+func (w *worker) product(op *tile.Op, out layout.Region) error {
+	rules, fresh := w.machine.Unit(op.Unit).Rules(w.in[0].DType, w.in[1].DType), w.env.Fresh(op)
+	if rules.Stepwise && (op.Group == 0 || out.DType != rules.Result) { // a kernel that asks for the wide sums
+		rules.Stepwise = false
+	}
+	terms, last := w.in[0].Extent[2], !op.Adds
+	for _, depth := range op.Over {
+		l := w.loops[depth]
+		terms, last = max(terms, l.Step)*w.env.Trips(l), last && w.env.Index[depth]+l.Step >= w.env.Eval(l.Bound)
+	}
+	if op.Group > 0 {
+		rules = rules.Within(min(op.Group, w.in[0].Extent[2]), w.in[1].DType)
+	} else if !op.Adds {
+		rules = rules.Within(terms, w.in[1].DType)
+	}
+	var err error
+	if rules.Bits == 0 && !rules.Quantizes && !rules.Stepwise && (op.Group == 0 || !w.in[1].DType.IsFloat()) {
+		err = w.execute(w.ctx, op, out, fresh)
+	} else {
+		err = w.ruledMatMul(w.ctx, rules, op.Group, out, fresh)
+	}
+	if err == nil && last && !rules.Stepwise && rules.Rounding != arithmetic.NearestEven {
+		err = w.roundSums(w.ctx, rules, out)
+	}
+	return err
+}
+
+// roundSums rounds finished sums where they lie, so that the copy that converts them is exact.
+func (e *executor) roundSums(ctx context.Context, rules arithmetic.Rules, out layout.Region) error {
+	return eachPiece(ctx, out.Extent, pieceElements, func(p piece) {
+		sums := e.read(0, p.of(out), p.extent)
+		for i, sum := range sums {
+			if out.DType == npu.I32 {
+				sums[i] = float64(rules.RoundInteger(int32(sum)))
+			} else {
+				sums[i] = float64(rules.Round(float32(sum)))
+			}
+		}
+		e.write(p.of(out), sums)
+	})
+}
+
+// within returns rows and columns of one matrix of a region.
+func within(r layout.Region, matrix, row, rows, column, columns int) layout.Region {
+	r.Origin = [3]int{r.Origin[0] + matrix, r.Origin[1] + row, r.Origin[2] + column}
+	r.Extent = [3]int{1, rows, columns}
+	return r
+}
+
+func (e *executor) ruledMatMul(ctx context.Context, rules arithmetic.Rules, group int, out layout.Region, fresh bool) error {
+	k, n := e.in[0].Extent[2], out.Extent[2]
+	left, sums := npu.I8, npu.I32
+	if e.in[0].DType.IsFloat() {
+		left = npu.F32
+	}
+	if group > 0 {
+		sums = npu.F32
+	}
+	return eachPiece(ctx, [3]int{out.Extent[0], out.Extent[1], 1}, min(ruledRows, out.Extent[1]), func(p piece) {
+		b, m := p.origin[0], p.extent[1]
+		y := within(out, b, p.origin[1], m, 0, n)
+		a, _ := e.matrix(within(e.in[0], b, p.origin[1], m, 0, k), left, &e.dense[2])
+		c, inPlace := matrix{stride: n}, false
+		if fresh && out.DType != sums {
+			c.data = e.dense[3].region(sums, y.Extent).Data
+		} else {
+			c, inPlace = e.matrix(y, sums, &e.dense[3])
+		}
+		for i := 0; fresh && i < m; i++ {
+			clear(c.data[4*i*c.stride:][:4*n])
+		}
+		if group == 0 {
+			e.narrowSums(rules, layout.As[int32](c.data), c.stride, layout.As[int8](a.data), a.stride, m, within(e.in[1], b, 0, k, 0, n))
+		}
+		for lo := 0; group > 0 && lo < k; lo += group {
+			scaled := e.scaledSums(rules, matrix{a.data[left.Bytes(lo):], a.stride}, m, within(e.in[1], b, lo, min(group, k-lo), 0, n), within(e.in[2], b, lo/group, 1, 0, n))
+			for i := range m {
+				rules.AddGroup(layout.As[float32](c.data)[i*c.stride:], scaled[i*n:][:n], e.ruled.rowScales[i])
+			}
+		}
+		if !inPlace {
+			result := e.dense[3].region(sums, y.Extent)
+			e.copier.Copy(&y, &result)
+		}
+	})
+}
+
+// scaledSums returns one group's sums for m rows, times the weights' scales, and sets the rows' own scales.
+func (e *executor) scaledSums(rules arithmetic.Rules, a matrix, m int, weights, scales layout.Region) []float32 {
+	k, n, s := weights.Extent[1], weights.Extent[2], &e.ruled
+	scaled, rowScales := resized(&s.scaled, m*n), resized(&s.rowScales, m)
+	clear(scaled)
+	steps, stride := layout.As[int8](a.data), a.stride
+	if rules.Quantizes {
+		steps, stride = resized(&s.steps, m*k), k
+	}
+	for i := range rowScales {
+		if rowScales[i] = 1; rules.Quantizes {
+			rowScales[i] = arithmetic.Quantize(steps[i*k:], layout.As[float32](a.data)[i*a.stride:][:k])
+		}
+	}
+	row, _ := e.matrix(scales, npu.F32, &e.dense[0])
+	factors := layout.As[float32](row.data)[:n]
+	switch {
+	case weights.DType.IsFloat(): // widened from integers
+		b, _ := e.matrix(weights, npu.F32, &e.dense[1])
+		sums := resized(&s.sums, m*n)
+		clear(sums)
+		simd.MatMulF32(sums, n, layout.As[float32](a.data), a.stride, layout.As[float32](b.data), b.stride, m, n, k)
+		for i := range m {
+			simd.AddProduct.Apply(scaled[i*n:][:n], sums[i*n:], factors)
+		}
+	case e.in[0].DType.IsFloat() && !rules.Quantizes:
+		simd.MatMulMixed(scaled, n, layout.As[float32](a.data), a.stride, m, e.weights(weights), factors, n, k)
+	case rules.Bits == 0:
+		simd.MatMulScaled(scaled, n, steps, stride, m, e.weights(weights), factors, n, k, &e.simd)
+	default:
+		exact := resized(&s.exact, m*n)
+		clear(exact)
+		e.narrowSums(rules, exact, n, steps, stride, m, weights)
+		for i := range m {
+			for j, factor := range factors {
+				scaled[i*n+j] += float32(float32(exact[i*n+j]) * factor)
+			}
+		}
+	}
+	return scaled
+}
+
+// narrowSums adds a times the weights to c in a narrow accumulator. Only the
+// rows that might overflow are summed a product at a time.
+func (e *executor) narrowSums(rules arithmetic.Rules, c []int32, ldc int, a []int8, lda, m int, weights layout.Region) {
+	k, n := weights.Extent[1], weights.Extent[2]
+	var risky []int
+	packed, safe := e.weights(weights), 0 // the first row not yet summed
+	for i := 0; i <= m; i++ {
+		if i < m && reach(c[i*ldc:][:n], a[i*lda:][:k], weights.DType) <= rules.Largest() {
+			continue
+		}
+		if i > safe {
+			simd.MatMulInt(c[safe*ldc:], ldc, a[safe*lda:], lda, i-safe, packed, &e.simd)
+		}
+		if safe = i + 1; i < m {
+			risky = append(risky, i)
+		}
+	}
+	if risky == nil {
+		return
+	}
+	plain, _ := e.matrix(weights, npu.I8, &e.dense[1])
+	for _, i := range risky {
+		sums := c[i*ldc:][:n]
+		for p, x := range a[i*lda:][:k] {
+			for j, weight := range layout.As[int8](plain.data)[p*plain.stride:][:n] {
+				var overflowed bool
+				if sums[j], overflowed = rules.Accumulate(sums[j], int32(x)*int32(weight)); overflowed {
+					e.ruled.overflows++
+				}
+			}
+		}
+	}
+}
+
+// reach bounds the magnitude of a row's sums while x times any weights is added to them.
+func reach(sums []int32, x []int8, weights npu.DType) int64 {
+	var start, total int64
+	for _, sum := range sums {
+		start = max(start, int64(sum), -int64(sum))
+	}
+	for _, v := range x {
+		total += max(int64(v), -int64(v))
+	}
+	return start + total<<(weights.Bits()-1)
+}
