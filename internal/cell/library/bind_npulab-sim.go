@@ -9,6 +9,8 @@ import (
 func init() {
 	project["npulab/sim"] = []symbol{
 		{"Change", (*npulab_sim_.Change)(nil)},
+		{"Debug", npulab_sim_.Debug},
+		{"Debugger", (*npulab_sim_.Debugger)(nil)},
 		{"Diff", npulab_sim_.Diff},
 		{"Difference", (*npulab_sim_.Difference)(nil)},
 		{"EnergyPart", (*npulab_sim_.EnergyPart)(nil)},

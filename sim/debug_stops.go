@@ -1,0 +1,112 @@
+package sim
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+	"strconv"
+	"strings"
+
+	"npulab/internal/spell"
+	"npulab/npu"
+	"npulab/npu/tile"
+)
+
+// stop is an operation in a call.
+type stop struct {
+	call int
+	stmt *tile.Stmt
+}
+
+// cutTrips splits "line when i=1 j=2".
+func cutTrips(place string) (string, map[string]int, error) {
+	line, conditions, _ := strings.Cut(place, " when ")
+	trips := map[string]int{}
+	for condition := range strings.FieldsSeq(strings.ReplaceAll(conditions, ",", " ")) {
+		loop, number, _ := strings.Cut(condition, "=")
+		trip, err := strconv.Atoi(number)
+		if err != nil {
+			return "", nil, fmt.Errorf("%q is not a loop and its trip; write them as in %q", condition, line+" when i=1 j=2")
+		}
+		trips[loop] = trip
+	}
+	return strings.TrimSpace(line), trips, nil
+}
+
+// stopsAt finds the operations that a place names, in loops that have the given trips.
+// It refuses before anything runs, so that a slip does not cost the state.
+func (d *Debugger) stopsAt(place string, trips map[string]int) (map[stop]bool, error) {
+	named := func(_ *tile.Call, at listed) bool {
+		// A statement of edited text has its line there, and the line that it came from.
+		return at.textLine() == place || slices.ContainsFunc(strings.Split(at.source, ", from "), func(line string) bool {
+			return line != "" && (line == place || strings.HasSuffix(line, ":"+place))
+		})
+	}
+	operator := func(call *tile.Call, _ listed) bool {
+		return slices.ContainsFunc(call.Sources, func(s npu.Source) bool { return s.Name == place })
+	}
+	quoted := func(_ *tile.Call, at listed) bool {
+		return strings.Trim(place, "0123456789 ") != "" && strings.Contains(at.text, place)
+	}
+	for _, matches := range []func(*tile.Call, listed) bool{named, operator, quoted} {
+		stops, refusal, first := map[stop]bool{}, error(nil), 0
+		for i := range d.program.Calls {
+			call := &d.program.Calls[i]
+			for stmt, at := range d.listing[call.Callee] {
+				if stmt.Kind != tile.Do || !matches(call, at) {
+					continue
+				}
+				if err := hasTrips(at.loops, call, trips); err == nil {
+					stops[stop{i, stmt}] = true
+				} else if refusal == nil || at.number < first {
+					refusal, first = fmt.Errorf("%s: %w", place, err), at.number
+				}
+			}
+		}
+		if len(stops) > 0 {
+			return stops, nil
+		}
+		if refusal != nil {
+			return nil, refusal
+		}
+	}
+	return nil, fmt.Errorf("no operation is at %q; there are some at %s", place, d.someLines())
+}
+
+func hasTrips(loops []*tile.Loop, call *tile.Call, trips map[string]int) error {
+	env, counts := tile.Env{Sizes: call.Sizes}, map[string]int{}
+	for depth, l := range loops {
+		env.Enter(l, depth, 0)
+		counts[l.Name] = env.Trips(l)
+	}
+	for _, name := range slices.Sorted(maps.Keys(trips)) {
+		if count, ok := counts[name]; !ok {
+			return fmt.Errorf("it is in no loop named %q%s", name, spell.HintOrList(name, slices.Sorted(maps.Keys(counts))))
+		} else if trips[name] < 0 || trips[name] >= count {
+			return fmt.Errorf("loop %s has trips 0 to %d, not %d", name, count-1, trips[name])
+		}
+	}
+	return nil
+}
+
+// someLines lists the first lines with operations, and users' lines before the compiler's.
+func (d *Debugger) someLines() string {
+	var all []listed
+	for _, routine := range d.listing {
+		for stmt, at := range routine {
+			if stmt.Kind == tile.Do {
+				all = append(all, at)
+			}
+		}
+	}
+	slices.SortFunc(all, func(a, b listed) int { return a.number - b.number })
+	var lines []string
+	for _, users := range []bool{true, false} {
+		for _, at := range all {
+			if (at.source != "") == users && len(lines) < shownLines && !slices.Contains(lines, at.line()) {
+				lines = append(lines, at.line())
+			}
+		}
+	}
+	return strings.Join(lines, ", ")
+}
