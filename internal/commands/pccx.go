@@ -78,6 +78,9 @@ func (c *PCCX) listing(ctx context.Context, p *program.Program) (*pccx.Listing, 
 	if err != nil {
 		return nil, err
 	}
+	if strings.TrimSpace(text) == "" {
+		return nil, fmt.Errorf("%s is empty", c.Listing)
+	}
 	return pccx.Assemble(c.Listing, text)
 }
 

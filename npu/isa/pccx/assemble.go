@@ -27,7 +27,7 @@ func Assemble(file, text string) (*Listing, error) {
 	for line := range strings.Lines(text) {
 		number++
 		line, comment := cutComment(line)
-		s, err := parseLine(line)
+		s, err := parseLine(strings.Join(strings.Fields(line), " "))
 		if s != nil && len(l.steps) == maxSteps {
 			err = fmt.Errorf("a listing may have at most %d lines", maxSteps)
 		}

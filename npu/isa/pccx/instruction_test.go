@@ -92,7 +92,7 @@ func TestAssemblerErrors(t *testing.T) {
 }
 
 func TestAssemblerReadsTextAsPeopleWriteIt(t *testing.T) {
-	l, err := Assemble("k", "\ufeff# by hand\r\n\tgemv  dst = 0x100, FINDEMAX, shape_ptr=01 // why\r\n0008000002000100\r\n.ARRAY y BF16 4 X 8 AT 0X40")
+	l, err := Assemble("k", "\ufeff# by hand\r\n\tgemv  dst = 0x100, FINDEMAX, shape_ptr=01 // why\r\n0008000002000100\r\n.ARRAY y\u00a0BF16 4 X 8 AT 0X40")
 	if err != nil {
 		t.Fatal(err)
 	}
