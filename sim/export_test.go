@@ -6,3 +6,9 @@ func ShareAllLoops() (restore func()) {
 	nanosecondsPerElement = 1e6
 	return func() { nanosecondsPerElement = old }
 }
+
+// WithoutShortcuts makes every copy, and works every operator in float64, until the result is called.
+func WithoutShortcuts() (restore func()) {
+	shortcuts = false
+	return func() { shortcuts = true }
+}

@@ -10,14 +10,54 @@ import (
 	"npulab/npu/program"
 )
 
-// mapGlobalMemory returns each tensor's bytes. Constants lie over the weights'
-// own storage. Tensors whose addresses overlap share their bytes.
-func mapGlobalMemory(ctx context.Context, p *program.Program) ([][]byte, error) {
+// globalMemory is each tensor's bytes. Constants lie over the weights' own storage, and inputs
+// that no call writes over the feed's. Other tensors whose addresses overlap share their bytes.
+type globalMemory struct {
+	tensors  [][]byte
+	borrowed []bool   // by tensor
+	segments [][]byte // what was allocated
+	used     bool
+}
+
+// start readies the memory for a run.
+func (g *globalMemory) start(p *program.Program, feed npu.Feed) {
+	if g.used {
+		for _, segment := range g.segments {
+			clear(segment)
+		}
+	}
+	g.used = true
+	for _, port := range p.Inputs {
+		if g.borrowed[port.Tensor] {
+			g.tensors[port.Tensor] = feed[port.Name].Bytes()
+		} else {
+			copy(g.tensors[port.Tensor], feed[port.Name].Bytes())
+		}
+	}
+}
+
+func borrowedInputs(p *program.Program, calls []preparedCall) []bool {
+	borrowed := make([]bool, len(p.Tensors))
+	for _, port := range p.Inputs {
+		borrowed[port.Tensor] = shortcuts && p.Tensors[port.Tensor].Len == port.Shape.Len()
+	}
+	for _, call := range calls {
+		for i, arg := range call.Args {
+			borrowed[arg.Tensor] = borrowed[arg.Tensor] && !call.routine.writes[i]
+		}
+	}
+	return borrowed
+}
+
+func mapGlobalMemory(ctx context.Context, p *program.Program, calls []preparedCall) (*globalMemory, error) {
 	tensors := make([][]byte, len(p.Tensors))
+	g := &globalMemory{tensors: tensors, borrowed: borrowedInputs(p, calls)}
 	var activations []int
 	for id, t := range p.Tensors {
 		if t.Constant == nil {
-			activations = append(activations, id)
+			if !g.borrowed[id] {
+				activations = append(activations, id)
+			}
 			continue
 		}
 		data, err := t.Constant.Bytes(ctx)
@@ -46,9 +86,9 @@ func mapGlobalMemory(ctx context.Context, p *program.Program) ([][]byte, error) 
 		for _, id := range activations[:count] {
 			tensors[id] = segment[p.Tensors[id].Addr-start:][:p.Tensors[id].Bytes()]
 		}
-		activations = activations[count:]
+		activations, g.segments = activations[count:], append(g.segments, segment)
 	}
-	return tensors, nil
+	return g, nil
 }
 
 // allocate refuses what would end the process.

@@ -121,17 +121,17 @@ func (d *driver) load(step models.Step) (*runnable, error) {
 	if err != nil {
 		return nil, err
 	}
-	profile, err := sim.Time(p, sim.WithContext(d.ctx))
+	session, err := sim.NewSession(p, sim.WithContext(d.ctx))
 	if err != nil {
 		return nil, err
 	}
-	r := &runnable{step: step, cost: newCost(step, p, profile)}
-	if d.onCPURef || !profile.Fits { // the simulator has no room for it, and cpu_ref gives the same bits
+	r := &runnable{step: step, cost: newCost(step, p, session.Profile())}
+	if d.onCPURef || p.CheckFit() != nil { // the simulator has no room for it, and cpu_ref gives the same bits
 		r.run = onCPURef(p.Graph)
 		return r, nil
 	}
 	r.run = func(feed npu.Feed) (npu.Feed, error) {
-		result, err := sim.Run(p, feed, sim.WithContext(d.ctx))
+		result, err := session.Run(feed, sim.WithContext(d.ctx))
 		if err != nil {
 			return nil, err
 		}

@@ -113,13 +113,3 @@ func TestLlama2KeepsToItsBounds(t *testing.T) {
 		t.Errorf("it should not fit, and say by how much:\n%v", r)
 	}
 }
-
-func BenchmarkTime(b *testing.B) {
-	for _, name := range []string{"llama2-7b", "llama3-70b"} {
-		b.Run(name, func(b *testing.B) {
-			for b.Loop() {
-				must(Time(must(models.LoadLanguageModel("zoo:"+name)), pccx(), 2048, 256, Quantize(quant.W4A8)))
-			}
-		})
-	}
-}

@@ -1,0 +1,75 @@
+package sim
+
+import (
+	"npulab/internal/layout"
+	"npulab/npu/tile"
+)
+
+// Moving weights into a tile would cost more than multiplying by them. So a copy to the
+// start of a slot, from bytes that the call does not change, is put off: the slot is an
+// alias of its source. The copy is made before anything could tell the difference.
+
+// aliasOf returns the source of a buffer's current slot. Its Layout is nil if there is none.
+func (w *worker) aliasOf(buffer int) *layout.Region {
+	b := &w.routine.buffers[buffer]
+	slot := b.firstSlot + w.cursors[buffer]*b.Replicas
+	if b.Replicas > 1 {
+		slot += w.core % b.Replicas
+	}
+	return &w.aliases[slot]
+}
+
+// alias puts off a copy, if the source is as easy to use as the slot would be.
+func (w *worker) alias(buffer int, to, from *layout.Region) bool {
+	if !shortcuts || !w.routine.buffers[buffer].alone || to.DType != from.DType || to.Extent != from.Extent || to.Origin != [3]int{} {
+		return false
+	}
+	if from.Panels {
+		if !from.StartsOnBlock() {
+			return false
+		}
+	} else if _, strides, ok := from.Strides(); !ok || to.Panels || strides[2] != 1 && from.Extent[2] > 1 {
+		return false
+	}
+	source := w.aliasOf(buffer)
+	if source.Extent[0] > to.Extent[0] || source.Extent[1] > to.Extent[1] || source.Extent[2] > to.Extent[2] {
+		w.settle(buffer) // part of the earlier copy stays in the slot
+	}
+	*source = *from
+	return true
+}
+
+// settle makes the copy that was put off, if any.
+func (w *worker) settle(buffer int) {
+	if source := w.aliasOf(buffer); source.Layout != nil {
+		var slot layout.Region
+		w.locateSlot(&slot, buffer)
+		slot.Extent = source.Extent
+		w.copier.Copy(&slot, source)
+		*source = layout.Region{}
+	}
+}
+
+// read sets r to where an operand's values are, and reports whether they stay there until the call ends.
+func (w *worker) read(r *layout.Region, ref *tile.Ref) (steady bool) {
+	if ref.Global {
+		w.locate(r, ref)
+		return !w.routine.writes[ref.ID] // the checker has seen that those written overlap no others
+	}
+	if source := w.aliasOf(ref.ID); source.Layout != nil {
+		*r = *source
+		w.box(&r.Origin, ref.Origin, 0)
+		w.box(&r.Extent, ref.Extent, 1)
+		inside := true
+		for a := range r.Origin {
+			inside = inside && r.Origin[a]+r.Extent[a] <= source.Extent[a]
+			r.Origin[a] += source.Origin[a]
+		}
+		if inside {
+			return true
+		}
+		w.settle(ref.ID)
+	}
+	w.locate(r, ref)
+	return false
+}

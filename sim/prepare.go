@@ -1,0 +1,116 @@
+package sim
+
+import (
+	"npulab/internal/layout"
+	"npulab/internal/machine"
+	"npulab/npu/program"
+	"npulab/npu/tile"
+)
+
+// preparedRoutine is what is the same for every call of a routine.
+type preparedRoutine struct {
+	*program.Routine
+	shared  *tile.Stmt // the loop that workers share, or nil
+	writes  []bool     // by parameter
+	buffers []preparedBuffer
+	slots   int // of all buffers, for all cores
+}
+
+type preparedBuffer struct {
+	*program.Buffer
+	whole layout.Region // with no data
+	// The copies of a memory that share a tile's rows are simulated as one, with their bytes interleaved.
+	shares    int
+	firstSlot int
+	// alone says that no other buffer of the routine has any of its addresses.
+	alone bool
+}
+
+// preparedCall is what is the same for every run of a call.
+type preparedCall struct {
+	*tile.Call
+	routine *preparedRoutine
+	params  []layout.Region // with no data
+	// trips is that of the shared loop, and tripCost a rough time for each in nanoseconds.
+	trips, tripCost int
+}
+
+func prepareCalls(p *program.Program) ([]preparedCall, error) {
+	m, err := machine.New(p.Device)
+	if err != nil {
+		return nil, err
+	}
+	routines := make([]*preparedRoutine, len(p.Routines))
+	for i, r := range p.Routines {
+		routines[i] = prepareRoutine(m, r)
+	}
+	calls := make([]preparedCall, len(p.Calls))
+	for i := range p.Calls {
+		calls[i] = prepareCall(&p.Calls[i], routines[p.Calls[i].Callee])
+	}
+	return calls, nil
+}
+
+func prepareRoutine(m *machine.Machine, r *program.Routine) *preparedRoutine {
+	prepared := &preparedRoutine{Routine: r, shared: sharedLoop(r), writes: make([]bool, len(r.Params))}
+	for op := range r.Ops() {
+		if op.Out.Global {
+			prepared.writes[op.Out.ID] = true
+		}
+	}
+	for i := range r.Buffers {
+		b, alone := &r.Buffers[i], true
+		for j, other := range r.Buffers {
+			alone = alone && (j == i || other.Memory != b.Memory || other.End() <= b.Addr || b.End() <= other.Addr)
+		}
+		prepared.buffers = append(prepared.buffers, preparedBuffer{
+			Buffer: b, whole: layout.Whole(nil, b.DType, b.Layout), shares: m.Shares(m.Memory(b.Memory), r.Split), firstSlot: prepared.slots, alone: alone,
+		})
+		prepared.slots += b.Slots * b.Replicas
+	}
+	return prepared
+}
+
+// nanosecondsPerElement is a rough cost, which decides whether a loop is worth sharing out.
+var nanosecondsPerElement = 1
+
+// panelSpeedup is how much quicker an element of packed weights goes by.
+const panelSpeedup = 16
+
+func prepareCall(call *tile.Call, r *preparedRoutine) preparedCall {
+	c := preparedCall{Call: call, routine: r, trips: 1, params: make([]layout.Region, len(call.Args))}
+	if r.shared != nil {
+		env := tile.Env{Sizes: call.Sizes}
+		c.trips = env.Trips(r.shared.Loop)
+	}
+	for i, arg := range call.Args {
+		c.params[i] = layout.Whole(nil, r.Params[i].DType, arg.Layout)
+		elements := c.params[i].Len()
+		if c.params[i].Panels && c.params[0].Extent[1] < panelSpeedup { // a product of few rows
+			elements /= panelSpeedup
+		}
+		c.tripCost += nanosecondsPerElement * (elements/max(c.trips, 1) + 1)
+	}
+	return c
+}
+
+// sharedLoop returns the routine's last statement with work, if it is an
+// independent loop, and no other writes global memory.
+func sharedLoop(r *program.Routine) (shared *tile.Stmt) {
+	for i, s := range r.Body {
+		switch {
+		case shared != nil && (s.Kind == tile.For || s.Kind == tile.Do):
+			return nil
+		case s.Kind == tile.For && s.Loop.Independent:
+			shared = &r.Body[i]
+		case s.Kind == tile.For || s.Kind == tile.Do && s.Op.Out.Global:
+			return nil
+		}
+	}
+	for op := range r.Ops() {
+		if op.Out.Global && r.Params[op.Out.ID].DType.Bits() < 8 {
+			return nil // two trips could write halves of one byte
+		}
+	}
+	return shared
+}

@@ -1,0 +1,133 @@
+package sim
+
+import (
+	"context"
+	"slices"
+
+	"npulab/internal/layout"
+	"npulab/npu/tile"
+)
+
+// worker runs routines on its own copy of the on-chip memories.
+type worker struct {
+	ctx      context.Context
+	global   *globalMemory
+	call     *preparedCall
+	routine  *preparedRoutine
+	memories map[string][]byte
+	// By buffer: its memory, and the slot in use.
+	storage [][]byte
+	cursors []int
+	aliases []layout.Region // by slot
+	env     tile.Env
+	core    int
+
+	// Of the shared loop, the worker runs the trips from lo up to hi.
+	lo, hi int
+
+	executor
+}
+
+// cleared returns n zero values, in s if they fit.
+func cleared[T any](s []T, n int) []T {
+	s = slices.Grow(s[:0], n)[:n]
+	clear(s)
+	return s
+}
+
+func (w *worker) enter(ctx context.Context, global *globalMemory, c *preparedCall) (err error) {
+	r := c.routine
+	w.ctx, w.global, w.call, w.routine, w.env, w.core = ctx, global, c, r, tile.Env{Sizes: c.Sizes}, 0
+	w.storage, w.cursors, w.aliases = w.storage[:0], cleared(w.cursors, len(r.buffers)), cleared(w.aliases, r.slots)
+	if w.memories == nil {
+		w.memories = map[string][]byte{}
+	}
+	for i := range r.buffers {
+		if b := &r.buffers[i]; b.shares*b.End() > len(w.memories[b.Memory]) {
+			if w.memories[b.Memory], err = allocate(b.shares * b.End()); err != nil {
+				return err
+			}
+		}
+	}
+	for i := range r.buffers {
+		w.storage = append(w.storage, w.memories[r.buffers[i].Memory])
+	}
+	return nil
+}
+
+func (w *worker) body(body []tile.Stmt, depth int) (err error) {
+	for i := 0; i < len(body) && err == nil; i++ {
+		switch s := &body[i]; s.Kind {
+		case tile.Next:
+			if w.cursors[s.ID]++; w.cursors[s.ID] == w.routine.buffers[s.ID].Slots {
+				w.cursors[s.ID] = 0
+			}
+		case tile.Do:
+			err = w.do(s.Op)
+		case tile.For:
+			err = w.loop(s, depth)
+		}
+	}
+	return err
+}
+
+func (w *worker) loop(s *tile.Stmt, depth int) error {
+	lo, hi := 0, w.env.Trips(s.Loop)
+	if s == w.routine.shared {
+		lo, hi = w.lo, w.hi
+	}
+	return tile.RunTrips(s.Body, lo, hi, w.cursors, func(part []tile.Stmt, trip int) error {
+		if s.Loop.Across != "" {
+			w.core = trip
+		}
+		w.env.Enter(s.Loop, depth, trip)
+		return w.body(part, depth+1)
+	})
+}
+
+func (w *worker) do(op *tile.Op) error {
+	w.in = slices.Grow(w.in[:0], len(op.In))[:len(op.In)]
+	steady := false
+	for i := range op.In {
+		steady = w.read(&w.in[i], &op.In[i])
+	}
+	var out layout.Region
+	w.locate(&out, &op.Out)
+	if !op.Out.Global {
+		if op.Kind == tile.Copy && steady && w.alias(op.Out.ID, &out, &w.in[0]) {
+			return nil
+		}
+		w.settle(op.Out.ID)
+	}
+	return w.execute(w.ctx, op, out, w.env.Fresh(op))
+}
+
+// locate sets r to the box of simulated memory that a reference names.
+func (w *worker) locate(r *layout.Region, ref *tile.Ref) {
+	if ref.Global {
+		*r = w.call.params[ref.ID]
+		r.Data = w.global.tensors[w.call.Args[ref.ID].Tensor]
+	} else {
+		w.locateSlot(r, ref.ID)
+	}
+	w.box(&r.Origin, ref.Origin, 0)
+	w.box(&r.Extent, ref.Extent, 1)
+}
+
+// box is [tile.Env.Box] in place. Copying small arrays just after their elements are written stalls the processor.
+func (w *worker) box(box *[3]int, exprs []tile.Expr, lead int) {
+	box[0], box[1], box[2] = lead, lead, lead
+	for i := range exprs {
+		if e := &exprs[i]; len(e.Terms) == 0 && e.Div <= 1 {
+			box[len(box)-len(exprs)+i] = e.Const
+		} else {
+			box[len(box)-len(exprs)+i] = w.env.Eval(*e)
+		}
+	}
+}
+
+func (w *worker) locateSlot(r *layout.Region, buffer int) {
+	b := &w.routine.buffers[buffer]
+	*r = b.whole
+	r.Data = w.storage[buffer][b.shares*b.At(w.cursors[buffer], w.core):]
+}
