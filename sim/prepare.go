@@ -10,6 +10,7 @@ import (
 // preparedRoutine is what is the same for every call of a routine.
 type preparedRoutine struct {
 	*program.Routine
+	machine *machine.Machine
 	shared  *tile.Stmt // the loop that workers share, or nil
 	writes  []bool     // by parameter
 	buffers []preparedBuffer
@@ -52,7 +53,7 @@ func prepareCalls(p *program.Program) ([]preparedCall, error) {
 }
 
 func prepareRoutine(m *machine.Machine, r *program.Routine) *preparedRoutine {
-	prepared := &preparedRoutine{Routine: r, shared: sharedLoop(r), writes: make([]bool, len(r.Params))}
+	prepared := &preparedRoutine{Routine: r, machine: m, shared: sharedLoop(r), writes: make([]bool, len(r.Params))}
 	for op := range r.Ops() {
 		if op.Out.Global {
 			prepared.writes[op.Out.ID] = true

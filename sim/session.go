@@ -40,9 +40,10 @@ func (s *Session) Run(feed npu.Feed, opts ...Option) (*Result, error) {
 			return nil, err
 		}
 	}
-	outputs, err := s.runner.run(newSettings(opts).ctx, feed)
+	result, err := s.runner.run(newSettings(opts).ctx, feed)
 	if err != nil {
 		return nil, err
 	}
-	return &Result{outputs, s.profile}, nil
+	result.Profile = s.profile
+	return result, nil
 }

@@ -24,7 +24,7 @@ type runner struct {
 	errs    []error // by worker
 }
 
-func values(ctx context.Context, p *program.Program, feed npu.Feed) (npu.Feed, error) {
+func values(ctx context.Context, p *program.Program, feed npu.Feed) (*Result, error) {
 	return newRunner(p).run(ctx, feed)
 }
 
@@ -37,7 +37,7 @@ func newRunner(p *program.Program) *runner {
 	return &runner{program: p, ports: g, workers: make([]worker, simd.Workers()), errs: make([]error, simd.Workers())}
 }
 
-func (r *runner) run(ctx context.Context, feed npu.Feed) (_ npu.Feed, err error) {
+func (r *runner) run(ctx context.Context, feed npu.Feed) (_ *Result, err error) {
 	p := r.program
 	defer func() {
 		if fault := recover(); fault != nil {
@@ -58,14 +58,19 @@ func (r *runner) run(ctx context.Context, feed npu.Feed) (_ npu.Feed, err error)
 		}
 	}
 	r.global.start(p, feed)
+	result := new(Result)
+	r.takeOverflows() // of a run that failed
 	for i := range r.calls {
 		if err := r.call(ctx, &r.calls[i]); err != nil {
 			return nil, fmt.Errorf("node %q (%s): %w", p.Calls[i].Sources[0].Name, p.Calls[i].Sources[0].Type, err)
 		}
-		result.Overflows = addOverflows(result.Overflows, call.Sources[0], r.takeOverflows())
+		result.Overflows = addOverflows(result.Overflows, p.Calls[i].Sources[0], r.takeOverflows())
 		task.Add(1)
 	}
-	return r.outputs()
+	if result.Outputs, err = r.outputs(); err != nil {
+		return nil, err
+	}
+	return result, nil
 }
 
 func (r *runner) outputs() (_ npu.Feed, err error) {
@@ -76,11 +81,11 @@ func (r *runner) outputs() (_ npu.Feed, err error) {
 		if spare := 8*len(data) - n*dtype.Bits(); spare > 0 {
 			data[len(data)-1] &= 0xff >> spare // what an earlier tensor left there
 		}
-		if result.Outputs[port.Name], err = npu.FromBytes(dtype, data, port.Shape...); err != nil {
+		if outputs[port.Name], err = npu.FromBytes(dtype, data, port.Shape...); err != nil {
 			return nil, err
 		}
 	}
-	return result, nil
+	return outputs, nil
 }
 
 // call shares out the trips of a routine's outer loop, if that is safe. Each

@@ -5,12 +5,14 @@ import (
 	"slices"
 
 	"npulab/internal/layout"
+	"npulab/internal/machine"
 	"npulab/npu/tile"
 )
 
 // worker runs routines on its own copy of the on-chip memories.
 type worker struct {
 	ctx      context.Context
+	machine  *machine.Machine
 	global   *globalMemory
 	call     *preparedCall
 	routine  *preparedRoutine
@@ -20,6 +22,7 @@ type worker struct {
 	cursors []int
 	aliases []layout.Region // by slot
 	env     tile.Env
+	loops   [tile.MaxDepth]*tile.Loop
 	core    int
 
 	// Of the shared loop, the worker runs the trips from lo up to hi.
@@ -37,6 +40,7 @@ func cleared[T any](s []T, n int) []T {
 
 func (w *worker) enter(ctx context.Context, global *globalMemory, c *preparedCall) (err error) {
 	r := c.routine
+	w.machine = r.machine
 	w.ctx, w.global, w.call, w.routine, w.env, w.core = ctx, global, c, r, tile.Env{Sizes: c.Sizes}, 0
 	w.storage, w.cursors, w.aliases = w.storage[:0], cleared(w.cursors, len(r.buffers)), cleared(w.aliases, r.slots)
 	if w.memories == nil {
@@ -63,7 +67,7 @@ func (w *worker) body(body []tile.Stmt, depth int) (err error) {
 				w.cursors[s.ID] = 0
 			}
 		case tile.Do:
-			err = w.do(s.Op)
+			err = w.do(s.Op, depth)
 		case tile.For:
 			err = w.loop(s, depth)
 		}
@@ -72,6 +76,7 @@ func (w *worker) body(body []tile.Stmt, depth int) (err error) {
 }
 
 func (w *worker) loop(s *tile.Stmt, depth int) error {
+	w.loops[depth] = s.Loop
 	lo, hi := 0, w.env.Trips(s.Loop)
 	if s == w.routine.shared {
 		lo, hi = w.lo, w.hi
@@ -85,7 +90,7 @@ func (w *worker) loop(s *tile.Stmt, depth int) error {
 	})
 }
 
-func (w *worker) do(op *tile.Op) error {
+func (w *worker) do(op *tile.Op, depth int) error {
 	w.in = slices.Grow(w.in[:0], len(op.In))[:len(op.In)]
 	steady := false
 	for i := range op.In {
@@ -99,7 +104,7 @@ func (w *worker) do(op *tile.Op) error {
 		}
 		w.settle(op.Out.ID)
 	}
-	return w.execute(w.ctx, op, out, w.env.Fresh(op))
+	return w.operation(op, out, depth)
 }
 
 // locate sets r to the box of simulated memory that a reference names.
