@@ -16,6 +16,7 @@ const ruledRows = 48
 
 // ruledScratch is the working space of products that depart from exact sums.
 type ruledScratch struct {
+	recent       recentGroups
 	steps        []int8
 	rowScales    []float32
 	exact        []int32
@@ -136,11 +137,14 @@ func (e *executor) scaledSums(rules arithmetic.Rules, a matrix, m int, weights, 
 	scaled, rowScales := resized(&s.scaled, m*n), resized(&s.rowScales, m)
 	clear(scaled)
 	steps, stride := layout.As[int8](a.data), a.stride
-	if rules.Quantizes {
+	switch {
+	case !rules.Quantizes:
+		fill(rowScales, 1)
+	case m == 1:
+		steps, rowScales[0] = s.recent.quantize(scales.Origin[1], a.data[:4*k])
+	default:
 		steps, stride = resized(&s.steps, m*k), k
-	}
-	for i := range rowScales {
-		if rowScales[i] = 1; rules.Quantizes {
+		for i := range rowScales {
 			rowScales[i] = arithmetic.Quantize(steps[i*k:], layout.As[float32](a.data)[i*a.stride:][:k])
 		}
 	}
