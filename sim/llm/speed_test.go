@@ -6,6 +6,7 @@ import (
 	"os/exec"
 	"path/filepath"
 	"runtime"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -40,12 +41,21 @@ func (w *firstWrite) Write(text []byte) (int, error) {
 
 // BenchmarkBesideLlamaCPP needs llama-quantize and llama-bench on PATH. The two take turns, and each keeps its best.
 func BenchmarkBesideLlamaCPP(b *testing.B) {
-	const tokens, rounds = 128, 3
 	if _, err := exec.LookPath("llama-bench"); err != nil {
 		testenv.Missing(b, "%v", err)
 	}
 	m, gguf := published(b, smolLM2), writeQ4(b)
 	plan := Plan(must(quant.Prepare(must(m.Graph(models.Step{Tokens: 1})), quant.W4A8)))
+	for _, threads := range slices.Compact([]int{1, runtime.GOMAXPROCS(0)}) {
+		b.Run(fmt.Sprint("threads=", threads), func(b *testing.B) {
+			defer runtime.GOMAXPROCS(runtime.GOMAXPROCS(threads))
+			race(b, m, plan, gguf)
+		})
+	}
+}
+
+func race(b *testing.B, m *models.LanguageModel, plan Option, gguf string) {
+	const tokens, rounds = 128, 2
 	ours, theirs := time.Hour, time.Hour
 	for range rounds {
 		var first firstWrite
