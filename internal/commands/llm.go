@@ -5,7 +5,9 @@ import (
 	"context"
 	"fmt"
 	"io"
+	"os"
 	"path/filepath"
+	"runtime/debug"
 	"slices"
 	"strings"
 
@@ -62,6 +64,10 @@ func (l *LLM) Run(ctx context.Context, console Console) error {
 	}
 	if err := checkOutputs([]file{{"--plot", l.Plot}}, append(l.files(l.Board), file{"--perplexity", l.Perplexity})...); err != nil {
 		return err
+	}
+	if l.Prompt != "" && os.Getenv("GOGC") == "" {
+		// The heap is nearly all weights, which cost little to collect around. By default it would grow to twice their size.
+		defer debug.SetGCPercent(debug.SetGCPercent(10))
 	}
 	result, err := l.measure(ctx, console)
 	if err != nil {
