@@ -92,7 +92,7 @@ func Fit(d *devices.Device, measured []Measurement, parameters []string, opts ..
 	}
 	task := progress.Start(ctx, "fit", 1+len(measured))
 	defer task.Done()
-	if err := b.checkInfluence(); err != nil {
+	if err := b.gauge(); err != nil {
 		return nil, err
 	}
 	values, err := b.fit(b.allBut(-1))

@@ -75,6 +75,18 @@ func TestFitRecoversTheTruth(t *testing.T) {
 	}
 }
 
+func TestFitLeavesZeroAndTheEndOfARange(t *testing.T) {
+	d := newBoard()
+	measured := []Measurement{{Model: "matmul type=i8 m=512 k=512 n=512"}, {Model: "matmul type=i8 m=8 k=4096 n=4096"}, {Model: "matmul type=i8 m=256 k=256 n=256"}}
+	for i := range measured {
+		measured[i].Cycles, measured[i].Set = 1, map[string]string{"launch_cycles": "300000", "memories.ddr.bandwidth": "0.4GB/s"}
+		measured[i].Cycles, measured[i].Set = must(Compare(d, measured[i:i+1])).Points[0].Simulated, nil
+	}
+	if report := must(Fit(d, measured, []string{"launch_cycles", "memories.ddr.bandwidth=0.1GB/s..1.6GB/s"})); report.MedianErrorPercent > 1 {
+		t.Error(report)
+	}
+}
+
 // Only the tiny product can tell the launch, so a fit without it must miss it.
 func TestALeftOutPointIsUnseen(t *testing.T) {
 	measured := measure(nil)

@@ -15,8 +15,8 @@ const (
 	// pull draws each parameter to its start, to settle what the measurements leave open.
 	// Moving one by a factor of e weighs as much as an error of 1% on one point.
 	pull = 1e-4
-	// enough is the share of the loss that a step must save.
-	enough = 0.01
+	// A step must save this share of the loss, and as much as an error of 1% on one point.
+	enoughShare, enough = 0.02, 1e-4
 )
 
 // fit alternates between compiling for the values so far, and finding the best values for those programs.
@@ -62,14 +62,18 @@ func (b *bench) step(points []int, compiled []float64, model *linear) ([]float64
 	}
 	predicted := func(positions []float64) float64 {
 		values := b.at(positions)
-		return b.lossOf(model.ratiosAt(b.parameters, values), values)
+		loss := b.lossOf(model.ratiosAt(b.parameters, values), values)
+		for i, p := range b.parameters {
+			loss += math.Abs(positions[i] - p.position(values[i])) // leads back into the range
+		}
+		return loss
 	}
 	settings := &optimize.Settings{FuncEvaluations: 5000, Converger: &optimize.FunctionConverge{Absolute: 1e-12, Iterations: 100}}
 	found, err := optimize.Minimize(optimize.Problem{Func: predicted}, from, settings, &optimize.NelderMead{SimplexSize: 0.5})
 	if err != nil {
 		return nil, fmt.Errorf("the fit failed: %w", err)
 	}
-	goal := (1 - enough) * b.lossOf(model.ratios, model.values)
+	goal := (1-enoughShare)*b.lossOf(model.ratios, model.values) - enough
 	for halvings := 0; halvings <= maxHalvings && found.F < goal; halvings++ {
 		next := b.at(found.X)
 		for i, p := range b.parameters {
@@ -145,7 +149,9 @@ func (b *bench) linearize(points []int, compiled, values []float64) (*linear, er
 	return l, nil
 }
 
-func (b *bench) checkInfluence() error {
+// gauge refuses a parameter that has no effect. It sets the scale of each time to what adds a
+// twentieth to some simulated time, so that the measurements themselves play no part in it.
+func (b *bench) gauge() error {
 	model, err := b.linearize(b.allBut(-1), b.start(), b.start())
 	if err != nil {
 		return err
@@ -153,6 +159,13 @@ func (b *bench) checkInfluence() error {
 	for i, p := range b.parameters {
 		if model.slopes[i] == nil {
 			return fmt.Errorf("%s moves none of the simulated times, so these measurements cannot fit it", p.path)
+		}
+		steepest := 0.0
+		for point, slope := range model.slopes[i] {
+			steepest = max(steepest, math.Abs(slope)/model.ratios[point])
+		}
+		if !p.isRate {
+			p.offset = max(p.offset, 0.05/steepest)
 		}
 	}
 	return nil

@@ -17,6 +17,8 @@ type parameter struct {
 	unit             string
 	isRate, isWhole  bool
 	start, low, high float64
+	// offset lets a time start from zero, or reach it, on a logarithmic scale.
+	offset float64
 }
 
 // Times and rates are what measurements can tell. Sizes and counts are facts, and change what compiles.
@@ -38,6 +40,9 @@ func newParameter(d *devices.Device, text string) (*parameter, error) {
 		return nil, err
 	}
 	p.isWhole = d.Clone().Set(path, "1.5"+p.unit) != nil
+	if !p.isRate {
+		p.offset = map[bool]float64{true: 1, false: 0.1}[p.isWhole]
+	}
 	switch p.high = 1e8; {
 	case p.isRate:
 		p.low, p.high = p.start/reach, p.start*reach
@@ -110,23 +115,12 @@ func (p *parameter) slower(value, factor float64) float64 {
 	if p.isRate {
 		return value / factor
 	}
-	return min(p.round(value*factor+p.offset()*factor), 1e9)
-}
-
-// offset lets a time start from zero, or reach it, on a logarithmic scale.
-func (p *parameter) offset() float64 {
-	switch {
-	case p.isRate:
-		return 0
-	case p.isWhole:
-		return 1
-	}
-	return 0.1
+	return min(p.round((value+p.offset)*factor), 1e9)
 }
 
 // position is the scale on which the optimizer moves, and value is its inverse, within the range.
-func (p *parameter) position(value float64) float64 { return math.Log(value + p.offset()) }
+func (p *parameter) position(value float64) float64 { return math.Log(value + p.offset) }
 
 func (p *parameter) value(position float64) float64 {
-	return min(max(math.Exp(position)-p.offset(), p.low), p.high)
+	return min(max(math.Exp(position)-p.offset, p.low), p.high)
 }

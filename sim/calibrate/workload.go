@@ -38,8 +38,9 @@ func isWorkload(model string) bool {
 //	conv batch=1 channels=64 height=56 width=56 filters=64 kernel=3 stride=1 type=f16
 //	attention batch=1 heads=32 kv_heads=8 queries=1 length=4096 dim=128 type=bf16
 //
-// The type defaults to f32, and out=TYPE gives the result another. A convolution is padded by
-// half its kernel. Attention has no mask; kv_heads defaults to heads, and queries to length.
+// The type defaults to f32, and out=TYPE gives the result another. A convolution is padded by half its
+// kernel, and has channels last, as accelerators keep them. Attention has no mask;
+// kv_heads defaults to heads, and queries to length.
 func Workload(text string) (*npu.Graph, error) {
 	kind, rest, _ := strings.Cut(strings.Join(strings.Fields(strings.ToLower(text)), " "), " ")
 	w, ok := workloads[kind]
@@ -96,9 +97,10 @@ func matMul(g *npu.Graph, t npu.DType, size map[string]int) *npu.Value {
 
 func conv(g *npu.Graph, t npu.DType, size map[string]int) *npu.Value {
 	kernel, stride := size["kernel"], max(size["stride"], 1)
-	x := g.Input("x", t, max(size["batch"], 1), size["channels"], size["height"], size["width"])
+	x := g.Input("x", t, max(size["batch"], 1), size["height"], size["width"], size["channels"])
 	w := g.ShapeOnly("w", t, size["filters"], size["channels"], kernel, kernel)
-	return npu.Conv(x, w, nil, npu.Window{Strides: []int{stride, stride}, Pads: slices.Repeat([]int{kernel / 2}, 4)})
+	window := npu.Window{Strides: []int{stride, stride}, Pads: slices.Repeat([]int{kernel / 2}, 4)}
+	return npu.Transpose(npu.Conv(npu.Transpose(x, 0, 3, 1, 2), w, nil, window), 0, 2, 3, 1)
 }
 
 // attention stacks the queries of the heads that share keys, so that those are read once.

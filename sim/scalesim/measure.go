@@ -4,6 +4,7 @@ import (
 	"context"
 	"slices"
 
+	"npulab/npu/program"
 	"npulab/npu/tile"
 	"npulab/npu/timing"
 )
@@ -66,12 +67,16 @@ func (s *schedule) run(ctx context.Context, c *Config, words [3]int) (*trace, er
 	if err != nil {
 		return nil, err
 	}
-	timeline, call := &result.Timeline, result.Calls[0]
+	timeline, call := &result.Timeline, result.Calls[len(result.Calls)-1]
 	array, windows := slices.Index(timeline.Lanes, "array"), laneWindows(timeline)
 	t := &trace{lanes: map[string]window{}, busy: int64(call.Busy[array]), macs: call.Work.MACs[array]}
 	zero := windows[array].start - int64(c.preload())
 	for lane, name := range timeline.Lanes {
 		t.lanes[name] = window{windows[lane].start - zero, windows[lane].end - zero}
+	}
+	if w := t.lanes[portName(ifmap)]; s.raw {
+		// Calls run one after another, but the ports are independent: this one need only be done in time.
+		t.lanes[portName(ifmap)] = window{w.start - w.end, 0}
 	}
 	t.cycles = t.lanes["array"].end + int64(c.skew())
 	return t, nil
@@ -110,7 +115,7 @@ type traffic struct {
 
 type access struct{ unit, memory string }
 
-func (t *traffic) count(s *schedule, body []tile.Stmt, env tile.Env, depth int, times int64) {
+func (t *traffic) count(r *program.Routine, body []tile.Stmt, env tile.Env, depth int, times int64) {
 	if depth == inFold {
 		t.folds += times
 	}
@@ -119,14 +124,18 @@ func (t *traffic) count(s *schedule, body []tile.Stmt, env tile.Env, depth int, 
 		case tile.For:
 			trips := env.Trips(stmt.Loop)
 			env.Enter(stmt.Loop, depth, 0)
-			t.count(s, stmt.Body, env, depth+1, times*int64(trips-1))
+			t.count(r, stmt.Body, env, depth+1, times*int64(trips-1))
 			env.Enter(stmt.Loop, depth, trips-1)
-			t.count(s, stmt.Body, env, depth+1, times)
+			t.count(r, stmt.Body, env, depth+1, times)
 		case tile.Do:
 			for _, ref := range append([]tile.Ref{stmt.Op.Out}, stmt.Op.In...) {
-				if box := env.Box(ref.Extent, 1); !ref.Global {
-					t.words[access{stmt.Op.Unit, s.routine.Buffers[ref.ID].Memory}] += times * int64(box[0]*box[1]*box[2])
+				at, box := access{unit: stmt.Op.Unit}, env.Box(ref.Extent, 1)
+				if ref.Global {
+					at.memory = r.Params[ref.ID].Memory
+				} else {
+					at.memory = r.Buffers[ref.ID].Memory
 				}
+				t.words[at] += times * int64(box[0]*box[1]*box[2])
 			}
 		}
 	}
@@ -135,7 +144,9 @@ func (t *traffic) count(s *schedule, body []tile.Stmt, env tile.Env, depth int, 
 // row puts a run in SCALE-Sim's terms. Its totals are the index of the last cycle, which is one less than their number.
 func (s *schedule) row(c *Config, actual, ideal *trace) Row {
 	t := traffic{words: map[access]int64{}}
-	t.count(s, s.routine.Body, tile.Env{}, outside, 1)
+	for _, routine := range s.Routines {
+		t.count(routine, routine.Body, tile.Env{}, outside, 1)
+	}
 	r := Row{TotalCycles: actual.cycles - 1, StallCycles: actual.cycles - ideal.cycles, MACs: actual.macs}
 	for operand, name := range operandNames {
 		unit := "array"

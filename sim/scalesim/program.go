@@ -27,6 +27,8 @@ type schedule struct {
 	sizes, steps [3]int // by axis
 	// depths say where in the nest each operand moves between DRAM and its SRAM.
 	depths [3]int
+	// raw says that the ifmap is fetched beforehand as it is, and the array takes its patches from the SRAM.
+	raw bool
 	// before and after are the statements at each depth, around the loop or the product there.
 	before, after [inPiece + 1][]tile.Stmt
 }
@@ -37,6 +39,9 @@ func newSchedule(c *Config, l Layer) *schedule {
 	s.sizes = [3]int{machine.M: height * width, machine.N: l.Filters, machine.K: l.FilterHeight * l.FilterWidth * l.Channels}
 	s.tile(c)
 	s.declare(l)
+	if words := s.Tensors[ifmap].Len; words < s.words(ifmap, outside) && words <= c.Ifmap.KiB<<10 {
+		s.keepRaw()
+	}
 
 	product := &tile.Op{Kind: tile.MatMul, Unit: "array", In: []tile.Ref{s.fetch(ifmap), s.fetch(filter)}, Out: s.store()}
 	if s.stationary == ofmap {
@@ -131,6 +136,24 @@ func (s *schedule) declare(l Layer) {
 	s.Inputs, s.Outputs, s.Calls = ports[:ofmap], ports[ofmap:], []tile.Call{call}
 }
 
+// keepRaw adds a call that copies the ifmap to its SRAM, and has the layer read it there.
+func (s *schedule) keepRaw() {
+	s.raw, s.depths[ifmap] = true, outside
+	kept := program.Tensor{Tensor: s.Tensors[ifmap].Tensor}
+	kept.Name, kept.Memory = "ifmap_kept", "ifmap"
+	s.Tensors = append(s.Tensors, kept)
+	id, flat := len(s.Tensors)-1, layout.Dense(kept.Len)
+	whole := func(param int) tile.Ref {
+		return tile.Ref{Global: true, ID: param, Origin: []tile.Expr{{}}, Extent: []tile.Expr{{Const: kept.Len}}}
+	}
+	params := []tile.Param{s.routine.Params[ifmap], {Name: kept.Name, DType: kept.DType, Memory: kept.Memory}}
+	s.Routines = append(s.Routines, &program.Routine{
+		Signature: tile.Signature{Name: "prefetch", Params: params}, Body: []tile.Stmt{copyStmt(portName(ifmap), whole(1), whole(0))},
+	})
+	s.routine.Params[ifmap], s.Calls[0].Args[ifmap].Tensor = params[1], id
+	s.Calls = slices.Insert(s.Calls, 0, tile.Call{Callee: 1, Sources: s.Calls[0].Sources, Args: []tile.Arg{{Tensor: ifmap, Layout: flat}, {Tensor: id, Layout: flat}}})
+}
+
 func aligned(bytes int) int { return ceilDiv(bytes, 8) * 8 }
 
 // patches views the input as a matrix with a window in each row. None of these views can fail on a dense tensor.
@@ -150,16 +173,22 @@ func (s *schedule) fetch(operand int) tile.Ref {
 	if operand == s.stationary {
 		reader = "preload"
 	}
-	source := s.box(operand, operand, outside, depth)
-	source.Global = true
-	id := s.buffer(operand, name, depth, slots(depth))
-	s.pass(id, depth, portName(operand), reader, s.box(id, operand, depth, depth), source)
+	part := func(depth int) tile.Ref {
+		ref := s.box(operand, operand, outside, depth)
+		ref.Global = true
+		return ref
+	}
+	if operand != ifmap || !s.raw {
+		id := s.buffer(operand, name, depth, slots(depth))
+		s.pass(id, depth, portName(operand), reader, s.box(id, operand, depth, depth), part(depth))
+		part = func(inner int) tile.Ref { return s.box(id, operand, depth, inner) }
+	}
 	if operand != s.stationary {
-		return s.box(id, operand, depth, inPiece)
+		return part(inPiece)
 	}
 	// With one slot, the next fold cannot load until this one's sums have landed.
 	cells := s.buffer(operand, "cells", inFold, 1)
-	s.pass(cells, inFold, "preload", "array", s.box(cells, operand, inFold, inFold), s.box(id, operand, depth, inFold))
+	s.pass(cells, inFold, "preload", "array", s.box(cells, operand, inFold, inFold), part(inFold))
 	return s.box(cells, operand, inFold, inPiece)
 }
 

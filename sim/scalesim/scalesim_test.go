@@ -162,6 +162,16 @@ func TestNarrowPortsStallAndKeepToTheirRates(t *testing.T) {
 	}
 }
 
+func TestAnInputThatFitsIsReadOnce(t *testing.T) {
+	for dataflow := range mappings {
+		c := &Config{Rows: 4, Cols: 4, Dataflow: dataflow, Ifmap: SRAM{KiB: 1}, Filter: SRAM{KiB: 1}, Ofmap: SRAM{KiB: 1}}
+		rows := must(Run(c, []Layer{{"fits", 16, 16, 3, 3, 4, 9, 1}, {"too large", 17, 16, 3, 3, 4, 9, 1}})).Rows
+		if got := rows[0].DRAM; got[ifmap] != (Access{-103, -1, 1024}) || got[filter].Words != 324 || rows[1].DRAM[ifmap].Words < 15*14*36 {
+			t.Errorf("%s: %+v", dataflow, rows)
+		}
+	}
+}
+
 func TestRunRefuses(t *testing.T) {
 	good := randomConfig(rand.New(rand.NewPCG(1, 1)))
 	for want, run := range map[string]func() (*Report, error){

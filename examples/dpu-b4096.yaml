@@ -1,0 +1,52 @@
+# AMD's DPU (DPUCZDX8G) in its B4096 form, on a Zynq UltraScale+ board. Use --quant w8a8 with static scales.
+#
+# [sourced 1] AMD PG338, the DPU's product guide
+# [sourced 2] DPUCZDX8G_ISA0_B4096_MAX_BG2.prototxt, in https://github.com/Xilinx/Vitis-AI
+format_version: 1
+name: dpu-b4096
+description: One AMD DPU B4096, 8 pixels x 16 x 16 INT8 MACs
+clock_mhz: 300                  # [sourced 1] the DSPs run at twice this
+launch_cycles: 0                # [assumed]
+call_cycles: 0                  # [assumed]
+token_latency: 4                # [assumed]
+global_memory: ddr
+
+memories:
+  ddr:
+    size: 2GiB                  # [assumed] a ZCU104's
+    bandwidth: 32B/cycle        # [sourced 1] two 128-bit AXI ports
+    latency: 60                 # [assumed] 200 ns
+    cache: {size: 512KiB}       # [sourced 2] the 16 feature banks
+  patches: {size: 64KiB}        # [assumed]
+  weights: {size: 512KiB}       # [sourced 2] 16 banks of 2048 x 16 B
+  sums: {size: 128KiB}          # [assumed]
+
+units:
+  read_features:
+    copy:
+      - {from: ddr, to: patches, rate: 128B/cycle}  # [sourced 2] 8 banks of 16 B at once
+      - {from: ddr, to: sums, rate: 128B/cycle}     # [sourced 2] the same
+  load_weights:
+    copy: [{from: ddr, to: weights, rate: 32B/cycle}]  # [sourced 1] both ports
+  save:
+    copy: [{from: sums, to: ddr, rate: 128B/cycle}]    # [sourced 2] into 8 banks at once
+  conv:
+    matrix:
+      rows: 8                   # [sourced 1] pixels
+      cols: 16                  # [sourced 1] output channels
+      stream_width: 16          # [sourced 1] input channels
+      dataflow: os              # [assumed] each sum stays until it is whole
+      fill_cycles: 0            # [assumed] one sum follows another with no gap
+      a: patches
+      b: weights
+      acc: sums
+      types: [{a: i8, b: i8}]   # [sourced 1]
+  alu:
+    vector:
+      memory: sums
+      lanes: 64                 # [sourced 2] 4 pixels of 16 channels
+      types: [f32, i32, i8]     # [assumed] f32 stands for its fixed-point scaling
+      cycles: {simple: 0.1, division: 0.1, ReduceMax: 1, ReduceSum: 1}  # [assumed] scale, bias and ReLU are stages of one pipeline
+  arm:
+    startup: 3000               # [assumed] 10 us
+    host: {rate: 2GB/s, macs_per_cycle: 8, ops_per_cycle: 8, cycles: {simple: 1, division: 8, transcendental: 20}}  # [assumed]
