@@ -128,7 +128,12 @@ func (f *fusion) unit(v *npu.Value) *machine.Unit {
 // absorb inlines those operands of an element-wise node that only it uses.
 func (f *fusion) absorb(v *npu.Value) {
 	operands := distinct(v.Inputs())
-	size := expressionSize{inputs: len(operands), steps: 1}
+	size := expressionSize{steps: 1}
+	for _, in := range operands {
+		if in.Shape().Len() > 1 || v.Shape().Len() == 1 { // a lone number, such as a scale, takes no room
+			size.inputs++
+		}
+	}
 	for _, in := range operands {
 		if f.constant[in] || len(f.users[in]) != 1 || !slices.Equal(in.Shape(), v.Shape()) {
 			continue
