@@ -69,6 +69,15 @@ func undo(view, operand *npu.Value) *npu.Value {
 		return source
 	case operand.Shape().Len() == 1:
 		return npu.Reshape(operand)
+	case dequantizes(operand):
+		// The views go above it, so that it joins the epilogue too and the floats are never stored.
+		in := slices.Clone(operand.Inputs())
+		for i := range in {
+			if in[i] = undo(view, in[i]); in[i] == nil {
+				return nil
+			}
+		}
+		return operand.Graph().Apply(operand.Op().Name, operand.Attrs(), in...)
 	case view.Op().Name == "Transpose":
 		perm := view.Attrs().Ints("perm")
 		inverse := make([]int, len(perm))
@@ -83,4 +92,13 @@ func undo(view, operand *npu.Value) *npu.Value {
 		return npu.Reshape(operand, compact.Shape()...)
 	}
 	return nil
+}
+
+// dequantizes reports whether a node is a cast from i8, or one of those times a number.
+func dequantizes(v *npu.Value) bool {
+	in := v.Inputs()
+	if v.Op().Name == "Mul" && in[1].Shape().Len() == 1 {
+		return dequantizes(in[0])
+	}
+	return v.Op().Name == "Cast" && in[0].DType() == npu.I8
 }
