@@ -1,4 +1,4 @@
-# AMD's DPU (DPUCZDX8G) in its B4096 form, on a Zynq UltraScale+ board. Use --quant w8a8 with static scales.
+# AMD's DPU (DPUCZDX8G) in its B4096 form, on a Zynq UltraScale+ board. Use --quant w8a8 --integer-activations.
 #
 # [sourced 1] AMD PG338, the DPU's product guide
 # [sourced 2] DPUCZDX8G_ISA0_B4096_MAX_BG2.prototxt, in https://github.com/Xilinx/Vitis-AI
@@ -6,30 +6,28 @@ format_version: 1
 name: dpu-b4096
 description: One AMD DPU B4096, 8 pixels x 16 x 16 INT8 MACs
 clock_mhz: 300                  # [sourced 1] the DSPs run at twice this
-launch_cycles: 0                # [assumed]
-call_cycles: 0                  # [assumed]
+launch_cycles: 0                # [calibrated] on measured/dpu-b4096.csv: the driver and the runtime
 token_latency: 4                # [assumed]
 global_memory: ddr
 
 memories:
   ddr:
     size: 2GiB                  # [assumed] a ZCU104's
-    bandwidth: 32B/cycle        # [sourced 1] two 128-bit AXI ports
+    bandwidth: 32B/cycle        # [calibrated] likewise: what its two 128-bit AXI ports sustain
     latency: 60                 # [assumed] 200 ns
-    cache: {size: 512KiB}       # [sourced 2] the 16 feature banks
-  patches: {size: 64KiB}        # [assumed]
+  features: {size: 512KiB}      # [sourced 2] 16 banks of 2048 x 16 B
   weights: {size: 512KiB}       # [sourced 2] 16 banks of 2048 x 16 B
-  sums: {size: 128KiB}          # [assumed]
+  sums: {size: 128KiB}          # [assumed] stands for the accumulators, and the banks that results wait in
 
 units:
-  read_features:
+  load_features:
     copy:
-      - {from: ddr, to: patches, rate: 128B/cycle}  # [sourced 2] 8 banks of 16 B at once
-      - {from: ddr, to: sums, rate: 128B/cycle}     # [sourced 2] the same
+      - {from: ddr, to: features, rate: 32B/cycle, line_buffer: true}  # [sourced 1] both ports; windows are cut from the banks
+      - {from: ddr, to: sums, rate: 32B/cycle, line_buffer: true}      # [sourced 1] the same
   load_weights:
     copy: [{from: ddr, to: weights, rate: 32B/cycle}]  # [sourced 1] both ports
   save:
-    copy: [{from: sums, to: ddr, rate: 128B/cycle}]    # [sourced 2] into 8 banks at once
+    copy: [{from: sums, to: ddr, rate: 32B/cycle}]     # [sourced 1] both ports
   conv:
     matrix:
       rows: 8                   # [sourced 1] pixels
@@ -37,7 +35,7 @@ units:
       stream_width: 16          # [sourced 1] input channels
       dataflow: os              # [assumed] each sum stays until it is whole
       fill_cycles: 0            # [assumed] one sum follows another with no gap
-      a: patches
+      a: features
       b: weights
       acc: sums
       types: [{a: i8, b: i8}]   # [sourced 1]

@@ -43,6 +43,7 @@ var studies = []study{
 			{"launch_cycles", "7200"},
 			{"memories.hbm.cache.bandwidth=4750GB/s..8470GB/s", "4750GB/s"},
 			{"memories.hbm.bandwidth=1000GB/s..1600GB/s", "1600GB/s"},
+			{"memories.hbm.latency=200..1000", "500"},
 		},
 		targets: []target{{"**median of products**", "matmul|conv", 10}, {"**median of attention**", "attention", 25}},
 	},

@@ -1,5 +1,5 @@
 # An INT8 array in the fabric of a Zynq XC7Z020 (ZedBoard, PYNQ-Z2). The part's
-# figures are published; the design on it is ours, and is not checked on a board.
+# figures are published; the design on it is ours, and is fitted to one measurement of another.
 #
 # [sourced 1] AMD DS190, the Zynq-7000 data sheet
 # [sourced 2] AMD UG585, "Theoretical Bandwidth" and "DDR Efficiency"
@@ -8,7 +8,7 @@ format_version: 1
 name: xc7z020
 description: An 8x8 INT8 array in the fabric of a Zynq XC7Z020
 clock_mhz: 100                  # [assumed] a common fabric clock; the ARM runs at 667
-launch_cycles: 100              # [assumed] 1 us of register writes
+launch_cycles: 100              # [calibrated] on one product of 460 cycles; see docs/accuracy.md
 token_latency: 1                # [assumed]
 static_watts: 1.5               # [assumed] the idle board
 global_memory: ddr
@@ -69,7 +69,7 @@ units:
     matrix:
       rows: 8                   # [assumed]
       cols: 8                   # [assumed]
-      dataflow: ws              # [assumed]
+      dataflow: os              # [assumed] ws is too slow for the measured product
       load_overlaps: false      # [assumed]
       a: activations
       b: weights

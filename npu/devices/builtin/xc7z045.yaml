@@ -69,7 +69,7 @@ units:
     matrix:
       rows: 16                  # [assumed]
       cols: 16                  # [assumed]
-      dataflow: ws              # [assumed]
+      dataflow: os              # [assumed] as on xc7z020
       load_overlaps: false      # [assumed]
       a: activations
       b: weights

@@ -70,7 +70,7 @@ units:
     matrix:
       rows: 32                  # [assumed]
       cols: 32                  # [assumed]
-      dataflow: ws              # [assumed]
+      dataflow: os              # [assumed] as on xc7z020
       load_overlaps: false      # [assumed]
       a: activations
       b: weights
