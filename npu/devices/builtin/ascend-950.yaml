@@ -10,8 +10,10 @@
 format_version: 1
 name: ascend-950
 description: Ascend 950PR, 32 cube and 64 vector cores with direct paths and SIMT
+validation:
+  summary: no time of a modelled type is published; three parameters are carried over from ascend-a2
 clock_mhz: 1650                       # [sourced 3]
-launch_cycles: 6600                   # [assumed] 4 us, the floor measured on one 950
+launch_cycles: 20000                  # [assumed] 12 us with all start-up, as calibrated on A2; one 950 has a floor of 4 us
 call_cycles: 825                      # [assumed] 0.5 us from one queued kernel to the next
 token_latency: 10                     # [assumed]
 tokens_per_pair: 8                    # [sourced 1] flags
@@ -22,12 +24,12 @@ memories:
   hbm:
     size: 128GiB                      # [sourced 3]
     bandwidth: 1.6TB/s                # [sourced 3] which calls it unofficial
-    latency: 500                      # [assumed]
+    latency: 200                      # [assumed] as calibrated on A2
     burst: 128B                       # [assumed] a line of the cache
     pj_per_byte: 10                   # [assumed] mostly hits in the cache
     cache:
       size: 128MiB                    # [sourced 3] L2
-      bandwidth: 5.3TB/s              # [derived] all cube cores reading, from 5
+      bandwidth: 10.6TB/s             # [derived] all cube cores reading and writing, from 5, as calibration found on A2
 
 units:
   ai_cpu:

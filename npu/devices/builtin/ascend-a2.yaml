@@ -11,8 +11,10 @@
 format_version: 1
 name: ascend-a2
 description: Ascend 910B2, 24 cube and 48 vector cores that meet in global memory
+validation:
+  summary: 4 parameters calibrated on 10 measured times; leave-one-out error 9.2% at the median, 33.1% at worst
 clock_mhz: 1800                       # [sourced 3]
-launch_cycles: 7200                   # [assumed] 4 us, the floor measured on one 950
+launch_cycles: 22300                  # [calibrated] with all start-up, on the ten kernels of docs/accuracy.md
 call_cycles: 900                      # [assumed] 0.5 us from one queued kernel to the next
 token_latency: 10                     # [assumed]
 tokens_per_pair: 8                    # [sourced 1] flags
@@ -22,13 +24,13 @@ global_memory: hbm
 memories:
   hbm:
     size: 64GiB                       # [sourced 3]
-    bandwidth: 1.6TB/s                # [sourced 3] which calls it unofficial
-    latency: 500                      # [assumed]
+    bandwidth: 1330GB/s               # [calibrated] sustained, on those kernels; the peak in 3 is 1.6TB/s
+    latency: 200                      # [calibrated] of a hit in L2, on those kernels
     burst: 128B                       # [assumed] a line of the cache
     pj_per_byte: 10                   # [assumed] mostly hits in the cache
     cache:
       size: 192MiB                    # [sourced 3] L2
-      bandwidth: 4.75TB/s             # [derived] all cube cores reading, from 5
+      bandwidth: 8470GB/s             # [calibrated] reads and writes together, on those kernels; from 5, at most 8470GB/s
 
 units:
   ai_cpu:

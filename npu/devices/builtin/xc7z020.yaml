@@ -7,8 +7,10 @@
 format_version: 1
 name: xc7z020
 description: An 8x8 INT8 array in the fabric of a Zynq XC7Z020
+validation:
+  summary: 1 parameter calibrated on 1 measured time, with none left over to validate on
 clock_mhz: 100                  # [assumed] a common fabric clock; the ARM runs at 667
-launch_cycles: 100              # [calibrated] on one product of 460 cycles; see docs/accuracy.md
+launch_cycles: 8                # [calibrated] on one product of 460 cycles; see docs/accuracy.md
 token_latency: 1                # [assumed]
 static_watts: 1.5               # [assumed] the idle board
 global_memory: ddr
