@@ -40,9 +40,9 @@ func TestKeywordSpotterThroughEveryCommand(t *testing.T) {
 	if top := decode[sim.Ranking](t, succeed(t, "trace p.json --top 1 --json")); len(top.Ops) != 1 || decode[object](t, read("t.json"))["traceEvents"] == nil {
 		t.Errorf("got %+v", top)
 	}
-	write(t, "q.json", []byte(succeed(t, "profile p.json --board xc7z020 --set units.array.matrix.load_overlaps=true --json")))
+	write(t, "q.json", []byte(succeed(t, "profile p.json --board xc7z020 --set units.array.matrix.fill_cycles=0 --json")))
 	if d := decode[sim.Difference](t, succeed(t, "profile diff p.json q.json --json")); d.Totals[0].After >= d.Totals[0].Before || len(d.Ops) == 0 {
-		t.Errorf("overlapping the loads gives %v", &d)
+		t.Errorf("an array with no skew gives %v", &d)
 	}
 	contains(t, succeed(t, "sweep --spec kws.yaml --boards xc7z020,xczu9eg --systolic 8,32x32 --quant w8a8 --calib data.npz --data data.npz --out out"), "Pareto", "accuracy", "Infeasible: 1 point")
 	if rows := strings.Count(read("out/results.csv"), "\n"); rows != 5 || !strings.HasPrefix(read("out/pareto.png"), "\x89PNG") {

@@ -18,7 +18,13 @@ from scalesim.topology_utils import topologies
 
 def run_layer(i, config, topology):
     layer = single_layer_sim()
-    layer.set_params(layer_id=i, config_obj=config, topology_obj=topology, layout_obj=layouts(), verbose=False)
+    layer.set_params(
+        layer_id=i,
+        config_obj=config,
+        topology_obj=topology,
+        layout_obj=layouts(),
+        verbose=False,
+    )
     layer.run()
     return {
         "compute": [float(x) for x in layer.get_compute_report_items()],
@@ -33,4 +39,7 @@ with contextlib.redirect_stdout(sys.stderr):
     topology.load_arrays(topofile=sys.argv[2], mnk_inputs=sys.argv[3] == "gemm")
     rows = [run_layer(i, config, topology) for i in range(topology.get_num_layers())]
 peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
-json.dump({"rows": rows, "cpu_seconds": time.process_time() - start, "peak_kib": peak}, sys.stdout)
+json.dump(
+    {"rows": rows, "cpu_seconds": time.process_time() - start, "peak_kib": peak},
+    sys.stdout,
+)
