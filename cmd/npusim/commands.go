@@ -100,6 +100,7 @@ that does not fit is timed as if it did, and is marked.`,
 	flags.BoolVar(&job.Roofline, "roofline", false, "also plot the roofline, in roofline.png; with --all-boards, roofline-BOARD.png")
 	flags.StringVarP(&job.Out, "out", "o", "", "write the roofline to `PLOT` instead: a .png, .svg or .pdf file")
 	flags.BoolVar(&job.JSON, "json", false, "print JSON: a profile, or with --all-boards an array of them")
+	flags.StringVar(&job.Explain, "explain", "", "instead, print the `OPERATOR`'s mapping, the runners-up, and its accesses at each memory")
 	flags.BoolVar(&job.Savings, "savings", false, "instead, print the cycles that each of the compiler's passes saves")
 	passFlags(cmd, &job.Steering, console)
 

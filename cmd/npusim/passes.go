@@ -12,6 +12,7 @@ func passFlags(cmd *cobra.Command, s *commands.Steering, console commands.Consol
 	flags := cmd.Flags()
 	flags.StringSliceVar(&s.Without, "without", nil, "switch the compiler's `PASSES` off; put commas between them")
 	flags.BoolVar(&s.VerifyEach, "verify-each", false, "verify the IR after each pass")
+	flags.StringArrayVar(&s.Pins, "pin", nil, "fix an operator's mapping, as `OPERATOR:m=128,n=64,order=nmk,dataflow=os`; repeat for others")
 	list := flags.Bool("list-passes", false, "list the compiler's passes, and do nothing else")
 
 	checkArgs, run := cmd.Args, cmd.RunE

@@ -25,6 +25,7 @@ type Profile struct {
 	AllBoards bool
 	Roofline  bool
 	Savings   bool
+	Explain   string // an operator
 	Why       bool
 	Out       string // the roofline's file
 	JSON      bool
@@ -35,8 +36,8 @@ func (p *Profile) Run(ctx context.Context, console Console) error {
 	if err := p.checkUsage(); err != nil {
 		return err
 	}
-	if p.Savings {
-		return p.savings(ctx, console)
+	if p.Savings || p.Explain != "" {
+		return p.aboutCompilation(ctx, console)
 	}
 	rows, err := p.measure(ctx)
 	if err != nil {
@@ -69,12 +70,12 @@ func (p *Profile) checkUsage() error {
 		return Usagef("%s is taken for a saved profile; a model is given with --spec", p.Saved)
 	case p.Board != "" && p.AllBoards:
 		return Usagef("give either --board or --all-boards, not both")
-	case !hasBoard && (p.Spec != "" || p.Quant != "" || len(p.Systolic)+len(p.Set)+len(p.Without) > 0):
+	case !hasBoard && (p.Spec != "" || p.Quant != "" || len(p.Systolic)+len(p.Set)+len(p.Without)+len(p.Pins) > 0):
 		return Usagef("give --board (built in: %s) or --all-boards", strings.Join(devices.Names(), ", "))
 	case p.Saved != "" && (p.Calib != "" || len(p.Shapes) > 0):
 		return Usagef("--shape and --calib need --spec: a saved profile has fixed shapes and no weights")
-	case p.Why && (p.Board == "" || p.Savings):
-		return Usagef("--why needs one --board, and does not go with --savings")
+	case p.Why && (p.Board == "" || p.Savings || p.Explain != ""):
+		return Usagef("--why needs one --board, and does not go with --savings or --explain")
 	case p.Out != "" && !p.Roofline:
 		return Usagef("--out names the plot of --roofline; to save the profile, use --json > P.json")
 	}

@@ -34,21 +34,32 @@ func (p *Profile) timeLowered(ctx context.Context) (*sim.Profile, error) {
 	return profile, err
 }
 
-// savings is --savings.
-func (p *Profile) savings(ctx context.Context, console Console) error {
-	if p.Roofline {
-		return Usagef("give either --savings or --roofline, not both")
+// aboutCompilation is --savings and --explain.
+func (p *Profile) aboutCompilation(ctx context.Context, console Console) error {
+	flag := "--savings"
+	if p.Explain != "" {
+		flag = "--explain"
+	}
+	if p.Roofline || p.Savings && p.Explain != "" {
+		return Usagef("give only one of --savings, --explain and --roofline")
 	}
 	if p.isLowered() {
-		return fmt.Errorf("%s is below the level of graphs, where --savings starts", p.Spec)
+		return fmt.Errorf("%s is below the level of graphs, where %s starts", p.Spec, flag)
 	}
-	board, err := p.onlyBoard("--savings")
+	board, err := p.onlyBoard(flag)
 	if err != nil {
 		return err
 	}
 	g, err := p.graph(ctx)
 	if err != nil {
 		return err
+	}
+	if p.Explain != "" {
+		explained, err := compiler.Explain(g, board, p.Explain, p.compilerOptions(ctx)...)
+		if err != nil {
+			return err
+		}
+		return console.report(explained, "", p.JSON)
 	}
 	saved, err := compiler.Savings(g, board, p.compilerOptions(ctx)...)
 	if err != nil {

@@ -18,6 +18,9 @@ import (
 type Steering struct {
 	Without    []string
 	VerifyEach bool
+	// Pins are each written OPERATOR:MAPPING.
+	Pins []string
+	pins []compiler.Option
 }
 
 // ListPasses is --list-passes.
@@ -27,7 +30,7 @@ func (s *Steering) compilerOptions(ctx context.Context, more ...compiler.Option)
 	if s.VerifyEach {
 		more = append(more, compiler.VerifyEach())
 	}
-	return append(more, compiler.WithContext(ctx), compiler.Without(s.Without...))
+	return append(append(more, s.pins...), compiler.WithContext(ctx), compiler.Without(s.Without...))
 }
 
 // checkPasses finds a wrong name before the model is loaded, and on behalf of all boards.
@@ -42,6 +45,17 @@ func (s *Steering) checkPasses() error {
 		if name = strings.TrimSpace(name); !slices.Contains(optional, strings.ToLower(name)) {
 			return Usagef("--without: %q is not a pass that can be switched off%s", name, cmp.Or(spell.Hint(name, optional), "; see --list-passes"))
 		}
+	}
+	for _, pin := range s.Pins {
+		colon := strings.LastIndexByte(pin, ':') // an operator's name may have them too
+		if colon < 0 {
+			return Usagef("--pin: write %q as OPERATOR:MAPPING, such as conv1:m=128,n=64,order=nmk", pin)
+		}
+		mapping, err := compiler.ParseMapping(pin[colon+1:])
+		if err != nil {
+			return Usagef("--pin: %v", err)
+		}
+		s.pins = append(s.pins, compiler.Pin(pin[:colon], mapping))
 	}
 	return nil
 }

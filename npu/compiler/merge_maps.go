@@ -8,17 +8,20 @@ import (
 
 // mergeMaps moves each Map into the one later Map that reads its result, where a unit can run the two as one instruction.
 func (c *compilation) mergeMaps(k *tile.Kernel) error {
-	maps := 0
-	for op := range tile.Ops(k.Body) {
-		if op.Kind == tile.Map {
-			maps++
-		}
-	}
-	if maps > 1 {
+	if countOps(k.Body, tile.Map) > 1 {
 		k.Body = c.mergeIn(k, k.Body)
 		dropUnusedTiles(k)
 	}
 	return nil
+}
+
+func countOps(body []tile.Stmt, kind tile.OpKind) (count int) {
+	for op := range tile.Ops(body) {
+		if op.Kind == kind {
+			count++
+		}
+	}
+	return count
 }
 
 func (c *compilation) mergeIn(k *tile.Kernel, body []tile.Stmt) []tile.Stmt {

@@ -11,6 +11,7 @@ import (
 	"npulab/internal/spell"
 	"npulab/npu"
 	"npulab/npu/devices"
+	"npulab/npu/tile"
 )
 
 // Mapping says how an operator is laid on a device. In a pin, what is left out is searched.
@@ -66,7 +67,8 @@ func ParseMapping(text string) (Mapping, error) {
 }
 
 // Pin fixes some or all of the mapping of the model's operator of that name, as a
-// profile lists it. It holds for each kernel that does the operator's work. A pin that cannot work is an error.
+// profile lists it. It holds for the operator's products, or for all of its kernels if it has none.
+// A pin that cannot work is an error.
 func Pin(operator string, m Mapping) Option {
 	return func(c *compilation) {
 		m.Order, m.Dataflow = strings.ToLower(m.Order), devices.Dataflow(strings.ToLower(string(m.Dataflow)))
@@ -103,6 +105,21 @@ func (c *compilation) pinFor(sources []npu.Source) *pin {
 	}
 	return nil
 }
+
+// multiplyingOperators returns those with a product among their kernels, if anything is pinned.
+func (c *compilation) multiplyingOperators() map[string]bool {
+	names := map[string]bool{}
+	for _, call := range c.Tiles.Calls {
+		if len(c.pins) > 0 && hasProduct(c.Tiles.Kernels[call.Callee]) {
+			for _, source := range call.Sources {
+				names[source.Name] = true
+			}
+		}
+	}
+	return names
+}
+
+func hasProduct(k *tile.Kernel) bool { return countOps(k.Body, tile.MatMul) > 0 }
 
 func (c *compilation) checkPinsUsed() error {
 	for _, p := range c.pins {

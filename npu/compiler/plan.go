@@ -10,6 +10,7 @@ import (
 
 	"npulab/internal/layout"
 	"npulab/internal/machine"
+	"npulab/npu"
 	"npulab/npu/tile"
 )
 
@@ -131,6 +132,7 @@ func searchTiles(c *compilation) error {
 		return nil
 	}
 	c.expectFootprint()
+	multiplies := c.multiplyingOperators()
 	var kernels kernelSet
 	kept, plans := map[int]int{}, make([]*plan, len(c.Tiles.Calls))
 	for i, p := range c.currentPlans() {
@@ -142,7 +144,11 @@ func searchTiles(c *compilation) error {
 			call.Callee = kept[call.Callee]
 			continue
 		}
-		best, err := c.solve(p.problem, c.pinFor(call.Sources))
+		sources := call.Sources
+		if len(multiplies) > 0 && !hasProduct(p.kernel) {
+			sources = slices.DeleteFunc(slices.Clone(sources), func(s npu.Source) bool { return multiplies[s.Name] })
+		}
+		best, err := c.solve(p.problem, c.pinFor(sources))
 		if err != nil {
 			return fmt.Errorf("node %q (%s): %w", call.Sources[0].Name, call.Sources[0].Type, err)
 		}

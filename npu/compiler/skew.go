@@ -10,13 +10,7 @@ import (
 // skewLoops pipelines each loop in which a product waits for vector work on an
 // earlier one. Later work falls trips behind, so that both units stay busy.
 func (c *compilation) skewLoops(r *placed) {
-	products := 0
-	for op := range r.Ops() {
-		if op.Kind == tile.MatMul {
-			products++
-		}
-	}
-	if products > 1 {
+	if countOps(r.Body, tile.MatMul) > 1 {
 		c.skewIn(r, r.Body, nil)
 	}
 }

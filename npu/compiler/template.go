@@ -49,12 +49,9 @@ func (s *space) structureOf(steps []int, packed *layout.Layout) (key structure) 
 
 // newTemplate takes over a lowered plan. It returns nil for one whose statements depend on what fits.
 func newTemplate(p *plan, ladders []ladder) *template {
-	t, r, products := &template{plan: p}, p.routine, 0
+	t, r := &template{plan: p}, p.routine
 	t.boxes = make([]sizedBox, len(r.Buffers))
 	tile.Walk(r.Body, func(s *tile.Stmt, around []*tile.Loop) {
-		if s.Op.Kind == tile.MatMul {
-			products++
-		}
 		for _, l := range around {
 			if !slices.ContainsFunc(t.loops, func(known sizedLoop) bool { return known.Loop == l }) {
 				axis := r.Sizes[l.Bound.Terms[0].ID]
@@ -68,7 +65,7 @@ func newTemplate(p *plan, ladders []ladder) *template {
 			}
 		}
 	})
-	if products > 1 || slices.ContainsFunc(t.loops, func(l sizedLoop) bool { return l.ladder < 0 }) {
+	if countOps(r.Body, tile.MatMul) > 1 || slices.ContainsFunc(t.loops, func(l sizedLoop) bool { return l.ladder < 0 }) {
 		return nil
 	}
 	return t

@@ -1,0 +1,249 @@
+package compiler_test
+
+import (
+	"fmt"
+	"os"
+	"slices"
+	"strings"
+	"testing"
+
+	"npulab/internal/readable"
+	"npulab/internal/synth"
+	"npulab/npu"
+	"npulab/npu/compiler"
+	"npulab/npu/devices"
+	"npulab/npu/models"
+	"npulab/npu/program"
+	"npulab/npu/quant"
+	"npulab/npu/ref"
+	"npulab/npu/tile"
+	"npulab/sim"
+	"npulab/sim/calibrate"
+)
+
+const (
+	longAttention = "attention heads=8 length=4096 dim=128 type=f16"
+	largeProduct  = "matmul m=4096 k=4096 n=4096 type=f16"
+)
+
+func workload(name string) *npu.Graph {
+	switch {
+	case name == "8 layers of 16×256":
+		return stack(8, 16, 256)
+	case name == "8 layers of 1×1024":
+		return stack(8, 1, 1024)
+	case name == "a layer with weight normalization":
+		g := npu.NewGraph("normalized")
+		w := g.ShapeOnly("w", npu.F32, 512, 512)
+		g.Output("y", npu.MatMul(g.Input("x", npu.F32, 64, 512), npu.Div(w, npu.Sqrt(npu.ReduceSum(npu.Mul(w, w), 0)))))
+		return g
+	case strings.HasPrefix(name, "zoo:"):
+		return must(models.Load(name))
+	}
+	return must(calibrate.Workload(name))
+}
+
+// showcases has, for each optional pass, a workload and a device on which it matters.
+var showcases = map[string][2]string{
+	"fold-constants":   {"a layer with weight normalization", "systolic"},
+	"fuse-attention":   {longAttention, "ascend-a2"},
+	"sink-views":       {"zoo:resnet18", "systolic"},
+	"fuse-elementwise": {"zoo:bert-base", "systolic"},
+	"fuse-epilogues":   {"zoo:resnet18", "systolic"},
+	"search-tiles":     {largeProduct, "ascend-a2"},
+	"pack-weights":     {"8 layers of 1×1024", "ascend-950"},
+	"use-simt":         {"zoo:bert-base", "ascend-950"},
+	"fuse-registers":   {longAttention, "ascend-950"},
+	"spread-cores":     {largeProduct, "ascend-a2"},
+	"keep-on-chip":     {"8 layers of 16×256", "systolic"},
+	"share-rows":       {longAttention, "ascend-950"},
+	"pipeline":         {longAttention, "ascend-950"},
+	"multi-buffer":     {largeProduct, "ascend-a2"},
+	"minimal-waits":    {largeProduct, "ascend-a2"},
+}
+
+func TestEveryOptionalPassSavesAsTheManualSays(t *testing.T) {
+	table := "| pass | workload | device | cycles with | without | ratio |\n| --- | --- | --- | ---: | ---: | ---: |\n"
+	all := map[[2]string]int64{}
+	for _, pass := range compiler.Passes() {
+		if pass.Required {
+			continue
+		}
+		c, ok := showcases[pass.Name]
+		if !ok {
+			t.Fatalf("name a workload on which the pass %s saves", pass.Name)
+		}
+		g, d := workload(c[0]), board(c[1])
+		if all[c] == 0 {
+			all[c] = profile(g, d).TotalCycles
+		}
+		without := profile(g, d, compiler.Without(pass.Name)).TotalCycles
+		if without <= all[c] {
+			t.Errorf("%s takes %d cycles on %s without %s, and %d with it", c[0], without, c[1], pass.Name, all[c])
+		}
+		table += fmt.Sprintf("| %s | %s | `%s` | %s | %s | %.2f |\n", pass.Name, c[0], c[1], readable.Count(all[c]), readable.Count(without), float64(without)/float64(all[c]))
+	}
+	const path = "../../docs/compiler.md"
+	manual := strings.ReplaceAll(string(must(os.ReadFile(path))), "\r\n", "\n")
+	start := strings.Index(manual, "| pass | workload |")
+	old := manual[start : start+strings.Index(manual[start:], "\n\n")+1]
+	if *update {
+		if err := os.WriteFile(path, []byte(strings.Replace(manual, old, table, 1)), 0o666); err != nil {
+			t.Fatal(err)
+		}
+	} else if old != table {
+		t.Errorf("the table in %s is out of date; run with -update. It should be:\n%s", path, table)
+	}
+}
+
+func TestAttentionNeverStoresItsScores(t *testing.T) {
+	g, moved := workload(longAttention), map[string]int64{}
+	for _, name := range []string{"ascend-a2", "ascend-950", "systolic"} {
+		p := must(compiler.Compile(g, board(name)))
+		if operands := int64(4 * 8 * 4096 * 128 * 2); len(p.Calls) != 1 || p.Footprint() > 2*operands {
+			t.Errorf("%s: %d calls and %d bytes of global memory, for operands of %d", name, len(p.Calls), p.Footprint(), operands)
+		}
+		moved[name] = must(sim.Time(p)).DRAMBytes
+	}
+	if t.Log(moved); 2*moved["ascend-950"] >= moved["ascend-a2"] {
+		t.Errorf("the 950 moves half of A2's bytes or more: %v", moved)
+	}
+}
+
+// maskedAttention hides whole blocks of keys from some queries.
+func maskedAttention(dtype npu.DType) (*npu.Graph, npu.Feed) {
+	const heads, queries, keys, width = 3, 70, 300, 24
+	g, feed := npu.NewGraph("attention"), npu.Feed{}
+	input := func(name string, shape ...int) *npu.Value {
+		feed[name] = must(ref.Randn(len(feed), shape...).Cast(dtype))
+		return g.Input(name, dtype, shape...)
+	}
+	hidden := make([]float64, queries*keys)
+	for i := range hidden {
+		if i%keys < i/keys*4 {
+			hidden[i] = -1e300 // rounds to -Inf
+		}
+	}
+	scores := npu.MatMul(input("q", heads, queries, width), npu.Transpose(input("k", heads, keys, width), 0, 2, 1))
+	scores = npu.Add(npu.Mul(scores, g.Scalar(dtype, 0.25)), g.Const("mask", must(npu.FromValues(dtype, hidden, queries, keys))))
+	g.Output("y", npu.MatMul(npu.Softmax(scores, -1), input("v", heads, keys, width)))
+	return g, feed
+}
+
+func TestFusedAttentionGivesTheModelsValuesToRounding(t *testing.T) {
+	for dtype, least := range map[npu.DType]float64{npu.F32: 110, npu.F16: 55, npu.BF16: 38} {
+		g, feed := maskedAttention(dtype)
+		want := must(ref.Run(g, feed))["y"]
+		for _, name := range []string{"ascend-a2", "ascend-950", "systolic"} {
+			p := must(compiler.Compile(g, board(name), compiler.Pin(g.Outputs()[0].Value.Name(), compiler.Mapping{Tiles: map[string]int{"n": 64}})))
+			got := must(sim.Run(p, feed)).Outputs["y"]
+			if c := ref.Compare(got, want); len(p.Calls) != 1 || !(c.SQNR > least) || !ref.Compare(got, must(ref.Run(p.Graph, feed))["y"]).Identical {
+				t.Errorf("%v on %s, in %d calls: %v", dtype, name, len(p.Calls), c)
+			}
+		}
+	}
+}
+
+func TestPassSubsetsChangeValuesOnlyByRounding(t *testing.T) {
+	names, compared := []string{"ascend-a2", "ascend-950", "systolic"}, 0
+	for seed := range 60 {
+		r := synth.Rand(seed)
+		g, feed := synth.Graph(r)
+		d, off := board(names[seed%len(names)]), synth.SomePasses(r)
+		all, some := must(compiler.Compile(g, d)), must(compiler.Compile(g, d, compiler.Without(off...), compiler.VerifyEach()))
+		want, got := must(sim.Run(all, feed)).Outputs, must(sim.Run(some, feed)).Outputs
+		// Only an online softmax rounds differently, by the block that the other passes lead it to choose.
+		reorders := strings.Contains(all.Graph.String()+some.Graph.String(), "OnlineAttention")
+		for name := range want {
+			c := ref.Compare(got[name], want[name])
+			least := map[int]float64{32: 80, 16: 20}[want[name].DType().Bits()]
+			if compared++; !c.Identical && !(reorders && c.SQNR > least) {
+				t.Errorf("seed %d on %s, without %v: %v", seed, d.Name, off, c)
+			}
+		}
+	}
+	t.Logf("%d outputs", compared)
+}
+
+// A wait of an outer loop may be implied by an inner loop's, but each in the innermost is needed.
+func TestEveryTokenOfTheInnermostLoopIsNeeded(t *testing.T) {
+	for _, device := range []string{"ascend-a2", "ascend-950", "systolic"} {
+		for _, g := range []*npu.Graph{workload("attention heads=64 length=2048 dim=128 type=f16"), workload(largeProduct), layer(8192, 2048, 4096)} {
+			p := must(compiler.Compile(g, board(device)))
+			r := p.Routines[0]
+			whole, loops := r.Body, synth.Statements(r.Body, tile.For)
+			for _, wait := range synth.Statements(loops[len(loops)-1].Body, tile.Wait) {
+				id, token := wait.ID, r.Tokens[wait.ID]
+				r.Body = synth.Without(whole, func(s *tile.Stmt) bool { return (s.Kind == tile.Set || s.Kind == tile.Wait) && s.ID == id })
+				if err := p.Check(); err == nil || !strings.Contains(err.Error(), "race") {
+					t.Errorf("%s on %s, without token %s: %v", g.Name(), device, token.Name, err)
+				}
+			}
+		}
+	}
+}
+
+func TestWaitsShareTheFlagsThatADeviceHas(t *testing.T) {
+	g, feed := maskedAttention(npu.F16)
+	d := board("ascend-a2")
+	plenty := must(compiler.Compile(g, d))
+	d.TokensPerPair = 3
+	scarce := must(compiler.Compile(g, d))
+	if a, b := len(scarce.Routines[0].Tokens), len(plenty.Routines[0].Tokens); a >= b {
+		t.Errorf("%d tokens with few flags, and %d with plenty", a, b)
+	}
+	must(sim.Run(scarce, feed))
+	plenty.Device.TokensPerPair = 1
+	if err := plenty.Check(); err == nil || !strings.Contains(err.Error(), "one too many") {
+		t.Errorf("error = %v", err)
+	}
+}
+
+func TestActivationsStayOnChip(t *testing.T) {
+	g := npu.NewGraph("mlp")
+	x := g.Input("x", npu.F32, 16, 64)
+	for i := range 4 {
+		x = npu.ReLU(npu.MatMul(x, g.Const("w", ref.Randn(i, 64, 64))))
+	}
+	g.Output("y", x)
+	feed, p := npu.Feed{"x": ref.Randn(9, 16, 64)}, must(compiler.Compile(g, board("systolic")))
+	result := must(sim.Run(p, feed))
+	const activation = 4 * 16 * 64
+	if want := profile(g, p.Device, compiler.Without("keep-on-chip")).DRAMBytes - 2*2*activation; result.Profile.DRAMBytes > want || !ref.Compare(result.Outputs["y"], must(ref.Run(g, feed))["y"]).Identical {
+		t.Errorf("%d bytes moved, want at most %d: two activations neither stored nor loaded", result.Profile.DRAMBytes, want)
+	}
+	kept := slices.IndexFunc(p.Tensors, func(t program.Tensor) bool { return t.Memory != "" })
+	p.Tensors[kept].Addr = 0
+	if err := p.Check(); err == nil || !strings.Contains(err.Error(), "buffer") {
+		t.Errorf("a tensor that lies on a buffer gives %v", err)
+	}
+}
+
+func TestTheCacheServesWhatFitsInIt(t *testing.T) {
+	d := board("ascend-a2")
+	rate := func(n int) float64 {
+		return float64(2*4096*n) / (kernelCycles(product(d, 1, 4096, n), d) - float64(d.CallCycles))
+	}
+	hbm := d.Memories["hbm"].Bandwidth.PerCycle(d.ClockMHz)
+	if warm, cold := rate(1<<14), rate(1<<16); warm < 1.5*hbm || cold > hbm || cold < 0.85*hbm {
+		t.Errorf("128 MiB of weights stream at %.0f bytes a cycle and 512 MiB at %.0f; the memory gives %.0f", warm, cold, hbm)
+	}
+}
+
+func BenchmarkCompileAndTime(b *testing.B) {
+	for _, model := range []string{"resnet50", "bert-base"} {
+		for _, name := range devices.Names() {
+			b.Run(model+"/"+name, func(b *testing.B) {
+				g, d := workload("zoo:"+model), board(name)
+				if a, weights := fastestTypes(d); a == npu.I8 {
+					g = must(quant.Quantize(g, quant.W4A8))
+				} else if !weights.IsFloat() {
+					g = must(quant.Quantize(g, quant.W4A16))
+				}
+				for b.Loop() {
+					profile(g, d)
+				}
+			})
+		}
+	}
+}
