@@ -55,7 +55,7 @@ func (s *Sweep) Run(ctx context.Context, console Console) error {
 			return err
 		}
 	}
-	// A point makes much garbage and keeps little, so collecting less often costs only some tens of megabytes.
+	// A point makes much garbage and keeps little, so collecting less often trades a few hundred megabytes for time.
 	if os.Getenv("GOGC") == "" {
 		defer debug.SetGCPercent(debug.SetGCPercent(400))
 	}
