@@ -85,7 +85,7 @@ func (c *Comparison) tables() []table.Table {
 	for _, r := range c.Rows {
 		p := r.Profile
 		if p == nil {
-			t.Add(r.Design.String(), "-", "-", "-", "-", "-", "-", "-", "-", fmt.Sprint("refused: ", r.Refusal))
+			t.Add(r.String(), "-", "-", "-", "-", "-", "-", "-", "-", fmt.Sprint("refused: ", r.Refusal))
 			continue
 		}
 		area, onChip, fits := cmp.Or(p.Area, &devices.Area{}), "yes", "yes"
@@ -95,7 +95,7 @@ func (c *Comparison) tables() []table.Table {
 		if !p.Fits {
 			fits = "no: " + whyNot(p)
 		}
-		t.Add(r.Design.String(), readable.Count(p.TotalCycles), readable.Number(p.LatencyMS)+" ms", readable.Number(p.EnergyMJ)+" mJ", devices.Size(p.DRAMBytes).String(),
+		t.Add(r.String(), readable.Count(p.TotalCycles), readable.Number(p.LatencyMS)+" ms", readable.Number(p.EnergyMJ)+" mJ", devices.Size(p.DRAMBytes).String(),
 			share(area.Used.DSP, area.Limits.DSP), share(area.Used.BRAM, area.Limits.BRAM), share(area.Used.LUT, area.Limits.LUT), onChip, fits)
 	}
 	return []table.Table{t, {Rows: [][]string{
@@ -122,9 +122,9 @@ func (c *Comparison) smallest() string {
 		return "none fits"
 	}
 	slices.SortStableFunc(rows, func(a, b Row) int { return cmp.Compare(a.Profile.Area.Limits.LUT, b.Profile.Area.Limits.LUT) })
-	verdicts := []string{rows[0].Design.String() + " fits", "none holds all on chip"}
+	verdicts := []string{rows[0].String() + " fits", "none holds all on chip"}
 	if i := slices.IndexFunc(rows, func(r Row) bool { return r.Profile.Footprint.RunsOutAt == "" }); i >= 0 {
-		verdicts[1] = rows[i].Design.String() + " holds all on chip"
+		verdicts[1] = rows[i].String() + " holds all on chip"
 	}
 	return strings.Join(verdicts, "; ")
 }

@@ -162,7 +162,7 @@ func (r *Results) tables() []table.Table {
 	for _, p := range r.Points {
 		if !p.Fits {
 			if infeasible++; infeasible <= shownFailures {
-				failures.Add(strconv.Itoa(p.Index), p.Design.String(), p.Reason)
+				failures.Add(strconv.Itoa(p.Index), p.String(), p.Reason)
 			}
 		}
 	}
