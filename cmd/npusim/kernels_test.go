@@ -23,7 +23,7 @@ func TestArtifactsCarryKernels(t *testing.T) {
 			write(t, "net.yaml", []byte("format_version: 1\ninputs: {name: x, shape: [1, 2]}\nlayers: [{type: custom, op: Relu}]"))
 			writeArrays(t, "x.npz", npu.Feed{"x": must(npu.FromFloat32s([]float32{-2, 3}, 1, 2))})
 			const compile = "compile --spec net.yaml --board systolic --out net.npu --kernel Relu"
-			if _, stderr, _ := npusim(t, compile+"="+file); strings.Contains(stderr, "C kernels need clang") {
+			if _, stderr, _ := npusim(t, compile+"="+file); strings.Contains(stderr, "building C needs clang") {
 				testenv.Missing(t, "%s", stderr)
 			}
 			fail(t, statusUsage, compile, "--kernel gelu=gelu.c")

@@ -113,7 +113,7 @@ func buildError(output string, err error) error {
 }
 
 // ErrNoCompiler is the fault of a C compiler that is missing, or lacks a part.
-var ErrNoCompiler = errors.New("C kernels need clang, lld and the WASI C library")
+var ErrNoCompiler = errors.New("building C needs clang, lld and the WASI C library")
 
 func errMissing(why string) error {
 	install := "on Debian or Ubuntu, run\n\tsudo apt-get install clang lld wasi-libc libclang-rt-dev-wasm32\nElsewhere,"

@@ -17,7 +17,7 @@ func answer(t testing.TB, s *Shell, code string) (text string) {
 		}
 	}})
 	if failure != nil {
-		if strings.Contains(failure.Value, "C kernels need clang") {
+		if strings.Contains(failure.Value, "building C needs clang") {
 			testenv.Missing(t, "%s", failure.Value)
 		}
 		return failure.Value

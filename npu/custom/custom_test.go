@@ -97,7 +97,7 @@ func TestGELUIsOneKernelAndAccurate(t *testing.T) {
 			r := simulate(t, unaryGraph(name, 1, 2048), systolic(), npu.Feed{"x": must(npu.FromValues(npu.F32, x, 1, 2048))})
 			for i, got := range r.Outputs["y"].Float64s() {
 				// The same formula, by way of tanh(u) = 2σ(2u) - 1.
-				if want := x[i] / (1 + math.Exp(-2*math.Sqrt(2/math.Pi)*(x[i]+0.044715*math.Pow(x[i], 3)))); math.Abs(got-want) > 1e-6 {
+				if want := x[i] / (1 + math.Exp(-2*math.Sqrt(2/math.Pi)*(x[i]+0.044715*x[i]*x[i]*x[i]))); math.Abs(got-want) > 1e-6 {
 					t.Fatalf("at %v: got %v, want %v", x[i], got, want)
 				}
 			}
