@@ -14,7 +14,6 @@ import (
 	"npulab/npu/devices"
 	"npulab/npu/models"
 	"npulab/npu/program"
-	"npulab/npu/quant"
 	"npulab/npu/ref"
 	"npulab/npu/tile"
 	"npulab/sim"
@@ -30,8 +29,8 @@ func workload(name string) *npu.Graph {
 	switch {
 	case name == "8 layers of 16×256":
 		return stack(8, 16, 256)
-	case name == "8 layers of 1×1024":
-		return stack(8, 1, 1024)
+	case name == "one row by 8192×768 weights, in f16":
+		return product(board("ascend-a2"), 1, 8192, 768)
 	case name == "a layer with weight normalization":
 		g := npu.NewGraph("normalized")
 		w := g.ShapeOnly("w", npu.F32, 512, 512)
@@ -51,7 +50,7 @@ var showcases = map[string][2]string{
 	"fuse-elementwise": {"zoo:bert-base", "systolic"},
 	"fuse-epilogues":   {"zoo:resnet18", "systolic"},
 	"search-tiles":     {largeProduct, "ascend-a2"},
-	"pack-weights":     {"8 layers of 1×1024", "ascend-950"},
+	"pack-weights":     {"one row by 8192×768 weights, in f16", "ascend-a2"},
 	"use-simt":         {"zoo:bert-base", "ascend-950"},
 	"fuse-registers":   {longAttention, "ascend-950"},
 	"spread-cores":     {largeProduct, "ascend-a2"},
@@ -234,12 +233,7 @@ func BenchmarkCompileAndTime(b *testing.B) {
 	for _, model := range []string{"resnet50", "bert-base"} {
 		for _, name := range devices.Names() {
 			b.Run(model+"/"+name, func(b *testing.B) {
-				g, d := workload("zoo:"+model), board(name)
-				if a, weights := fastestTypes(d); a == npu.I8 {
-					g = must(quant.Quantize(g, quant.W4A8))
-				} else if !weights.IsFloat() {
-					g = must(quant.Quantize(g, quant.W4A16))
-				}
+				g, d := suited(workload("zoo:"+model), board(name)), board(name)
 				for b.Loop() {
 					profile(g, d)
 				}

@@ -61,10 +61,8 @@ func TestTheSearchIsWithinThreePercentOfExhaustive(t *testing.T) {
 		size := func() int { return 8 + r.IntN(pick(r.IntN(3), 60, 250, 500)) }
 		m, k, n := size(), size(), size()
 		g := product(d, m, k, n)
-		if a, _ := fastestTypes(d); seed%2 == 1 && a == npu.I8 {
-			g = must(quant.Quantize(layer(m, k, n), quant.W4A8))
-		} else if seed%2 == 1 {
-			g = layer(m, k, n)
+		if seed/len(names)%2 == 1 {
+			g = suited(layer(m, k, n), d)
 		}
 		// The pass that follows the search could favour either tiling.
 		alone := compiler.Without("keep-on-chip")
@@ -75,6 +73,17 @@ func TestTheSearchIsWithinThreePercentOfExhaustive(t *testing.T) {
 		}
 	}
 	t.Logf("at worst %.3f times the best", worst)
+}
+
+// suited quantizes a float graph if the device needs that.
+func suited(g *npu.Graph, d *devices.Device) *npu.Graph {
+	switch a, b := fastestTypes(d); {
+	case b.IsFloat():
+		return g
+	case a.IsFloat():
+		return must(quant.Quantize(g, quant.W4A16))
+	}
+	return must(quant.Quantize(g, quant.W4A8))
 }
 
 func pick(i int, choices ...int) int { return choices[i] }
