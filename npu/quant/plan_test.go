@@ -135,9 +135,6 @@ func everyRecipe() (cases []recipeCase) {
 
 func TestEveryRecipeRunsOnTheSimulator(t *testing.T) {
 	for _, c := range everyRecipe() {
-		if strings.Contains(c.name, "w4a16") {
-			continue
-		}
 		p, err := compiler.Compile(c.q, must(devices.Get("systolic")))
 		if err != nil {
 			t.Errorf("%s: %v", c.name, err)
