@@ -139,7 +139,7 @@ func (s *settings) searchBalance(in *input, members []member, inputEnergy, weigh
 			at := strips[j]
 			w := m.read(at)
 			solve.Each(s.ctx, len(trials), m.k*m.k*at.n/32, func(i int) {
-				t := (&input{smooth: trials[i], rotation: in.rotation}).transform(m.floats.layout, at.matrix)
+				t := (&input{smooth: trials[i], rotation: in.rotation}).transform(m.at, at.matrix)
 				costs[i] += float64(stride) * solve.Cost(m.hessian(at.matrix), t.Restore(grid.Miss(t.Weights(w.Clone()))))
 			})
 		}
