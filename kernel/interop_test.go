@@ -62,23 +62,13 @@ func TestJupyter(t *testing.T) {
 	t.Run("conformance", func(t *testing.T) { pytest(t, "test_conformance.py", []string{"jupyter_kernel_test"}) })
 	t.Run("lab", func(t *testing.T) {
 		needLong(t)
-		pytest(t, "test_lab.py", []string{"jupyterlab", "playwright"}, "NPULAB_CHROMIUM="+chromium(t))
+		pytest(t, "test_lab.py", []string{"jupyterlab", "playwright"}, "NPULAB_CHROMIUM="+testenv.Chromium(t))
 	})
 	t.Run("load", func(t *testing.T) {
 		needLong(t)
 		pytest(t, "test_load.py", []string{"psutil"})
 	})
 	t.Run("notebooks", func(t *testing.T) { pytest(t, "test_notebooks.py", []string{"nbclient", "nbconvert", "papermill"}) })
-}
-
-func chromium(t *testing.T) string {
-	for _, name := range []string{os.Getenv("NPULAB_CHROMIUM"), "chromium", "chromium-browser", "google-chrome"} {
-		if path, err := exec.LookPath(name); err == nil {
-			return path
-		}
-	}
-	testenv.Missing(t, "Chromium is not on PATH (or set NPULAB_CHROMIUM)")
-	return ""
 }
 
 // BenchmarkBesideIPykernel reports, for both kernels, the time from launch to

@@ -31,6 +31,8 @@ type Profile struct {
 	Shortages []Shortage `json:"shortages,omitempty"`
 	// DRAMBytesPerCycle is the most that the device can move to and from global memory.
 	DRAMBytesPerCycle float64 `json:"dram_bytes_per_cycle"`
+	// Levels are the slopes of a roofline.
+	Levels []MemoryLevel `json:"levels,omitempty"`
 
 	Time      TimeSplit `json:"time"`
 	Footprint Footprint `json:"footprint"`

@@ -28,7 +28,7 @@ func newProfile(ctx context.Context, p *program.Program) (*Profile, error) {
 	profile := &Profile{
 		FormatVersion: profileVersion, Model: p.Name, Device: m.Name, ClockMHz: m.ClockMHz, Validation: p.Device.Validated(),
 		TotalCycles: int64(timed.Total), LatencyMS: float64(timed.Total) / m.ClockMHz / 1e3,
-		DRAMBytesPerCycle: m.GlobalBandwidth(), Area: p.Device.Area(),
+		DRAMBytesPerCycle: m.GlobalBandwidth(), Levels: memoryLevels(m), Area: p.Device.Area(),
 		Units: unitProfiles(m, p, timed), Timeline: timed.Timeline, Graph: p.Model,
 	}
 	if profile.Memories, err = p.Usage(); err != nil {

@@ -1,7 +1,10 @@
 package viz
 
 import (
+	"fmt"
 	"math"
+	"slices"
+	"strings"
 
 	"gonum.org/v1/plot"
 	"gonum.org/v1/plot/vg"
@@ -27,19 +30,34 @@ func (a axis) at(v float64) vg.Length {
 	return a.from + (a.to-a.from)*vg.Length(a.scale.Normalize(a.min, a.max, v))
 }
 
-// linearAxis runs from 0, with ticks at multiples of 1, 2 or 5 times a power of ten.
+// linearAxis runs from 0.
 func linearAxis(title string, end float64, from, to vg.Length) axis {
+	return rangeAxis(title, 0, end, from, to)
+}
+
+// rangeAxis has ticks at multiples of 1, 2 or 5 times a power of ten.
+func rangeAxis(title string, low, high float64, from, to vg.Length) axis {
 	const mostTicks = 10
-	a := axis{title: title, max: end, scale: plot.LinearScale{}, from: from, to: to}
-	step := math.Pow10(int(math.Floor(math.Log10(end / mostTicks))))
+	a := axis{title: title, min: low, max: high, scale: plot.LinearScale{}, from: from, to: to}
+	step := math.Pow10(int(math.Floor(math.Log10((high - low) / mostTicks))))
 	for _, factor := range []float64{2, 2.5, 2} {
-		if end/step > mostTicks {
+		if (high-low)/step > mostTicks {
 			step *= factor
 		}
 	}
-	for i := 0.0; i*step <= end*(1+1e-9); i++ {
-		a.ticks = append(a.ticks, plot.Tick{Value: i * step, Label: readable.Number(i * step)})
+	for i := int64(math.Ceil(low / step)); float64(i) <= high/step+1e-8; i++ {
+		tick := plot.Tick{Value: float64(i) * step}
+		if tick.Label = readable.Number(tick.Value); low != 0 { // three digits may not tell such ticks apart
+			tick.Label = fmt.Sprintf("%.10g", tick.Value)
+		}
+		a.ticks = append(a.ticks, tick)
 	}
+	return a
+}
+
+// wholeTicks suits an axis that counts things.
+func wholeTicks(a axis) axis {
+	a.ticks = slices.DeleteFunc(a.ticks, func(t plot.Tick) bool { return math.Abs(t.Value-math.Round(t.Value)) > 1e-6 })
 	return a
 }
 
@@ -67,6 +85,13 @@ func logAxis(title string, low, high float64, label func(float64) string, from, 
 		}
 	}
 	return a
+}
+
+func shortNumber(v float64) string {
+	if v < 1000 {
+		return readable.Number(v)
+	}
+	return strings.ReplaceAll(readable.SI(v, ""), " ", "")
 }
 
 // hairline is the middle of the pixel at v, where a line one pixel wide is sharp.

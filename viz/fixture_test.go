@@ -64,4 +64,4 @@ func simulated(device string, m, k, n int) *sim.Profile {
 	return must(sim.Time(must(compiler.Compile(must(quant.Quantize(g, quant.W4A8)), must(devices.Get(device))))))
 }
 
-var plotters = map[string]func(*sim.Profile) *Plot{"timeline": Timeline, "roofline": Roofline}
+var plotters = map[string]func(*sim.Profile) *Plot{"timeline": Timeline, "roofline": func(p *sim.Profile) *Plot { return Roofline(p) }}

@@ -2,7 +2,10 @@ package viz
 
 import (
 	"bytes"
+	"encoding/base64"
 	"fmt"
+	"html"
+	"image"
 	"image/png"
 	"regexp"
 
@@ -13,15 +16,35 @@ import (
 	"gonum.org/v1/plot/vg/vgimg"
 	"gonum.org/v1/plot/vg/vgpdf"
 	"gonum.org/v1/plot/vg/vgsvg"
+
+	"npulab/internal/zoom"
 )
 
-var encoders = map[string]func(*Plot) ([]byte, error){".png": encodePNG, ".svg": encodeSVG, ".pdf": encodePDF}
+var encoders = map[string]func(*Plot) ([]byte, error){".png": encodePNG, ".svg": encodeSVG, ".pdf": encodePDF, ".html": encodeHTML}
+
+// pageWidth is that of the PNG form, in pixels.
+const pageWidth = int(figureWidth / pixel)
+
+// encodeHTML makes a page that fetches nothing.
+func encodeHTML(p *Plot) ([]byte, error) {
+	picture, err := encodePNG(p)
+	caption := html.EscapeString(p.caption)
+	page := fmt.Appendf(nil, `<!DOCTYPE html>
+<meta charset="utf-8">
+<meta http-equiv="Content-Security-Policy" content="default-src 'none'; img-src data:; style-src 'unsafe-inline'; script-src %s">
+<title>%s</title>
+`, zoom.ScriptSource(), caption)
+	if p.zoom != nil {
+		return append(page, p.zoom.HTML(picture, pageWidth)...), err
+	}
+	return fmt.Appendf(page, `<img src="data:image/png;base64,%s" alt="%s" style="max-width:100%%">`, base64.StdEncoding.EncodeToString(picture), caption), err
+}
 
 func encodePNG(p *Plot) ([]byte, error) {
 	c := vgimg.NewWith(vgimg.UseWH(figureWidth, p.height), vgimg.UseDPI(int(vg.Inch/pixel)))
 	p.drawOn(outlinedText{c})
 	var file bytes.Buffer
-	err := png.Encode(&file, c.Image())
+	err := png.Encode(&file, indexed(c.Image().(*image.RGBA)))
 	return file.Bytes(), err
 }
 

@@ -1,4 +1,4 @@
-// Package viz draws simulated profiles.
+// Package viz draws models, compiled programs, simulated profiles and quantization errors.
 //
 // Each function returns a [Plot], which a notebook displays and [Plot.Save]
 // writes to a file. If the input cannot be drawn, the plot's methods say why.
@@ -16,6 +16,7 @@ import (
 
 	"npulab/internal/atomicfile"
 	"npulab/internal/readable"
+	"npulab/internal/zoom"
 )
 
 // Plot is a picture, or the reason why there is none. It does not change once made.
@@ -23,7 +24,8 @@ type Plot struct {
 	caption string
 	height  vg.Length
 	paint   func(sheet)
-	text    func() string // the picture in characters
+	text    func() string  // the picture in characters
+	zoom    *zoom.Timeline // the picture for a browser, if it has such a form
 	err     error
 }
 
@@ -47,6 +49,7 @@ func (p *Plot) String() string {
 }
 
 // MIMEBundle gives the plot as a PNG image and as text, for notebooks and terminals.
+// A timeline is also HTML, which shows the image where its script does not run.
 func (p *Plot) MIMEBundle() (map[string][]byte, error) {
 	if err := p.problem(); err != nil {
 		return nil, err
@@ -55,10 +58,14 @@ func (p *Plot) MIMEBundle() (map[string][]byte, error) {
 	if err != nil {
 		return nil, err
 	}
-	return map[string][]byte{"image/png": data, "text/plain": []byte(p.caption + "\n" + p.text())}, nil
+	bundle := map[string][]byte{"image/png": data, "text/plain": []byte(p.caption + "\n" + p.text())}
+	if p.zoom != nil {
+		bundle["text/html"] = p.zoom.HTML(data, pageWidth)
+	}
+	return bundle, nil
 }
 
-// Save writes the plot in the format that path ends in: .png, .svg or .pdf.
+// Save writes the plot in the format that path ends in: .png, .svg, .pdf or .html.
 // If it fails, whatever was at path stays as it was.
 func (p *Plot) Save(path string) error {
 	if err := p.problem(); err != nil {
@@ -66,7 +73,7 @@ func (p *Plot) Save(path string) error {
 	}
 	encode := encoders[strings.ToLower(filepath.Ext(path))]
 	if encode == nil {
-		return fmt.Errorf("cannot save a plot as %q: the name must end in .png, .svg or .pdf", path)
+		return fmt.Errorf("cannot save a plot as %q: the name must end in .png, .svg, .pdf or .html", path)
 	}
 	data, err := encode(p)
 	if err != nil {

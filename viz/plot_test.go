@@ -171,7 +171,7 @@ func TestOddProfilesAreDrawn(t *testing.T) {
 
 func TestSaveRefusals(t *testing.T) {
 	dir, plot := t.TempDir(), Roofline(sample(1, 5))
-	for name, want := range map[string]string{"a.jpg": "must end in .png, .svg or .pdf", "a": "must end in", "no/a.png": "does not exist"} {
+	for name, want := range map[string]string{"a.jpg": "must end in .png, .svg, .pdf or .html", "a": "must end in", "no/a.png": "does not exist"} {
 		if err := plot.Save(filepath.Join(dir, name)); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("%s: got %v, want %q", name, err, want)
 		}

@@ -35,6 +35,11 @@ func checkProfile(p *sim.Profile) error {
 			return inconsistent("unit %q has a peak of %v MACs a cycle", u.Name, u.PeakMACsPerCycle)
 		}
 	}
+	for _, level := range p.Levels {
+		if !isRate(level.BytesPerCycle) {
+			return inconsistent("memory %q delivers %v bytes a cycle", level.Name, level.BytesPerCycle)
+		}
+	}
 	var cycles int64
 	for _, op := range p.Ops {
 		if op.Cycles < 0 || op.Cycles > math.MaxInt64-cycles || op.MACs < 0 || op.Bytes < 0 || op.MACs > 0 && op.Cycles == 0 {

@@ -3,7 +3,6 @@ package viz
 import (
 	"fmt"
 	"math"
-	"strings"
 
 	"gonum.org/v1/plot/vg"
 
@@ -15,10 +14,18 @@ const rooflineHeight vg.Length = 360
 
 // Roofline draws each operator's simulated speed against the MACs that it does
 // for each byte of global memory traffic, under the device's limits: a slope for
-// that memory's bandwidth, and a ceiling for each matrix unit and the host.
+// each memory level's bandwidth, and a ceiling for each matrix unit and the host.
 // A point's area is its share of the time. Operators without MACs have no point.
-func Roofline(p *sim.Profile) *Plot {
-	r, err := newRoofline(p)
+// Up to six profiles are overlaid, each in a colour and with only its outermost roof.
+func Roofline(profiles ...*sim.Profile) *Plot {
+	if len(profiles) != 1 {
+		o, err := newOverlay(profiles)
+		if err != nil {
+			return failed("roofline", err)
+		}
+		return &Plot{caption: o.title + ": " + o.subtitle, height: o.y.to + headerHeight, paint: o.paint, text: o.text}
+	}
+	r, err := newRoofline(profiles[0])
 	if err != nil {
 		return failed("roofline", err)
 	}
@@ -43,11 +50,14 @@ func newRoofline(p *sim.Profile) (*roofline, error) {
 		Min: pt(margin+40, axisHeight+keyHeight+margin/2+4),
 		Max: pt(snap(figureWidth-margin-r.roof.nameWidth()), rooflineHeight-headerHeight),
 	}
-	r.chooseAxes()
+	r.x, r.y = rooflineAxes([]roof{r.roof}, r.points, r.frame)
 	room := space{bounds: r.frame}
 	r.roof.place(r.x, r.y, &room)
 	for i := range r.points {
 		r.points[i].place(r.x, r.y, &room)
+	}
+	for i := range r.roof.slopes {
+		r.roof.slopes[i].placeName(&room)
 	}
 	r.labels = labelPoints(r.points, &room)
 	return r, nil
@@ -94,33 +104,30 @@ func (e extent) padded(share float64) (low, high float64) {
 	return e.low / pad, e.high * pad
 }
 
-// chooseAxes takes in every point, and every corner where a ceiling meets the slope.
-func (r *roofline) chooseAxes() {
+// rooflineAxes takes in every point, and every corner where the highest ceiling meets a slope.
+func rooflineAxes(roofs []roof, points []point, frame vg.Rectangle) (across, up axis) {
 	var x, y extent
-	for _, c := range r.roof.ceilings {
-		x.include(c.speed / r.roof.bandwidth)
-		y.include(c.speed)
+	for _, r := range roofs {
+		for _, c := range r.ceilings {
+			y.include(c.speed)
+		}
+		if len(r.ceilings) > 0 { // enough of the slopes and the top to see the roof's shape
+			top := r.ceilings[0].speed
+			for _, l := range r.slopes {
+				x.include(top / l.bandwidth / 5)
+				x.include(top / l.bandwidth * 3)
+			}
+			y.include(top / 20)
+		}
 	}
-	if len(r.roof.ceilings) > 0 { // enough of the slope and the top to see the roof's shape
-		ridge := r.roof.ceilings[0].speed / r.roof.bandwidth
-		x.include(ridge / 5)
-		x.include(ridge * 3)
-		y.include(r.roof.ceilings[0].speed / 20)
-	}
-	for _, p := range r.points {
+	for _, p := range points {
 		x.include(p.intensity)
 		y.include(p.speed)
 	}
-	tick := func(v float64) string {
-		if v < 1000 {
-			return readable.Number(v)
-		}
-		return strings.ReplaceAll(readable.SI(v, ""), " ", "")
-	}
 	low, high := x.padded(0.12)
-	r.x = logAxis("arithmetic intensity (MACs per byte of global memory traffic)", low, high, tick, r.frame.Min.X, r.frame.Max.X)
+	across = logAxis("arithmetic intensity (MACs per byte of global memory traffic)", low, high, shortNumber, frame.Min.X, frame.Max.X)
 	low, high = y.padded(0.12)
-	r.y = logAxis("speed (MACs per second)", min(low, high/leastLogRatio), high, tick, r.frame.Min.Y, r.frame.Max.Y)
+	return across, logAxis("speed (MACs per second)", min(low, high/leastLogRatio), high, shortNumber, frame.Min.Y, frame.Max.Y)
 }
 
 func (r *roofline) paint(s sheet) {

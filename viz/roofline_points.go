@@ -112,9 +112,6 @@ func (p *point) paint(s sheet) {
 
 // pointKeys explains the colours that are in use, and the sizes.
 func pointKeys(points []point) (keys []key) {
-	dot := func(meaning string, c color.NRGBA, r vg.Length) key {
-		return key{meaning, 2 * r, func(s sheet, in vg.Rectangle) { s.fill(c, circle(in.Min.Add(in.Max).Scale(0.5), r)) }}
-	}
 	for _, b := range bounds {
 		if slices.ContainsFunc(points, func(p point) bool { return p.color == b.color }) {
 			keys = append(keys, dot(b.name+"-bound", b.color, 4))

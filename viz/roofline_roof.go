@@ -2,7 +2,6 @@ package viz
 
 import (
 	"cmp"
-	"math"
 	"slices"
 
 	"gonum.org/v1/plot/vg"
@@ -22,12 +21,10 @@ const (
 type roof struct {
 	bandwidth float64   // bytes a second; 0 if there is no limit
 	ceilings  []ceiling // the highest first
+	slopes    []slope   // that of bandwidth first
 
 	// outline is the highest speed at each intensity, from left to right.
-	outline    []vg.Point
-	slopeName  string
-	slopeAt    vg.Point
-	slopeAngle float64
+	outline []vg.Point
 }
 
 // ceiling is the peak of one unit, or of several with the same peak.
@@ -42,7 +39,7 @@ func (c ceiling) name() string { return bodyText.fit(c.units, 90) }
 func (c ceiling) peak() string { return readable.SI(c.speed, "MAC/s") }
 
 func newRoof(p *sim.Profile) roof {
-	r := roof{bandwidth: p.DRAMBytesPerCycle * hertz(p)}
+	r := roof{bandwidth: p.DRAMBytesPerCycle * hertz(p), slopes: newSlopes(p)}
 	for _, u := range p.Units {
 		if u.PeakMACsPerCycle == 0 {
 			continue
@@ -73,7 +70,7 @@ func (r *roof) place(x, y axis, room *space) {
 	for i := range r.ceilings {
 		c, start := &r.ceilings[i], x.min
 		if r.bandwidth > 0 {
-			start = c.speed / r.bandwidth
+			start = max(start, c.speed/r.bandwidth)
 		}
 		c.from, c.to = at(start, c.speed), at(x.max, c.speed)
 		room.take(box(c.from.X, c.from.Y-1, c.to.X-c.from.X, 2))
@@ -84,25 +81,14 @@ func (r *roof) place(x, y axis, room *space) {
 	if len(r.ceilings) > 0 {
 		top = r.ceilings[0].speed
 	}
-	if low, high := max(x.min, y.min/r.bandwidth), min(x.max, top/r.bandwidth); r.bandwidth > 0 && low < high {
-		from, to := at(low, low*r.bandwidth), at(high, high*r.bandwidth)
-		r.outline = []vg.Point{from, to}
-		room.take(trail(from, to, 1.5)...)
-		r.nameSlope(from, to, room)
+	for i := range r.slopes {
+		if r.slopes[i].place(x, y, top, room); i == 0 {
+			r.outline = slices.Clone(r.slopes[0].line)
+		}
 	}
 	if len(r.ceilings) > 0 {
 		r.outline = append(r.outline, r.ceilings[0].from, r.ceilings[0].to)
 	}
-}
-
-// nameSlope writes above the slope, where no point can be.
-func (r *roof) nameSlope(from, to vg.Point, room *space) {
-	r.slopeName = "global memory, " + readable.SI(r.bandwidth, "B/s")
-	along := to.Sub(from).Scale(1 / distance(from, to))
-	r.slopeAngle = math.Atan2(float64(along.Y), float64(along.X))
-	r.slopeAt = from.Add(to).Scale(0.5).Add(pt(-along.Y, along.X).Scale(8))
-	half := along.Scale(bodyText.width(r.slopeName) / 2)
-	room.takeForText(trail(r.slopeAt.Sub(half), r.slopeAt.Add(half), 5)...)
 }
 
 // spreadNames moves the ceilings' names apart: down from the top, then back up from the bottom.
@@ -137,6 +123,16 @@ func (r *roof) paintLines(s sheet, frame vg.Rectangle) {
 		s.write(bodyText, pt(x, c.nameY+4), flushLeft, c.name())
 		s.write(smallText, pt(x, c.nameY-4.5), flushLeft, c.peak())
 	}
+	for i, l := range r.slopes {
+		if i == 0 {
+			l.paintName(s, bodyText)
+			continue
+		}
+		if l.line != nil && len(r.ceilings) > 0 && l.bandwidth > r.bandwidth {
+			l.line = append(l.line[:2:2], r.ceilings[0].from)
+		}
+		s.stroke(muted, 0.8, polyline(l.line...), 1, 2)
+		l.paintName(s, noteText)
+	}
 	s.stroke(ink, 1.3, polyline(r.outline...))
-	s.writeTurned(bodyText, r.slopeAt, centred, r.slopeAngle, r.slopeName)
 }

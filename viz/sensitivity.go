@@ -98,8 +98,7 @@ func (p sensitivityPlot) paint(s sheet) {
 	s.bottomAxis(x, axisHeight)
 	middle := func(in vg.Rectangle) vg.Point { return in.Min.Add(in.Max).Scale(0.5) }
 	s.legend(pt(margin, top+keyHeight), []key{
-		{"4-bit weights", 8, func(s sheet, in vg.Rectangle) { s.fill(orange, circle(middle(in), 3.5)) }},
-		{"8-bit weights", 8, func(s sheet, in vg.Rectangle) { s.fill(blue, circle(middle(in), 2.5)) }},
+		dot("4-bit weights", orange, 3.5), dot("8-bit weights", blue, 2.5),
 		{fmt.Sprintf("all layers together: %.1f dB", p.together), 14, func(s sheet, in vg.Rectangle) {
 			s.stroke(ink, 1, polyline(pt(in.Min.X, middle(in).Y), pt(in.Max.X, middle(in).Y)), 3, 2)
 		}},

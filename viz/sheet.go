@@ -107,6 +107,10 @@ func swatch(meaning string, c color.Color) key {
 	return key{meaning, 12, func(s sheet, in vg.Rectangle) { s.fill(c, in.Path()) }}
 }
 
+func dot(meaning string, c color.Color, radius vg.Length) key {
+	return key{meaning, 2 * radius, func(s sheet, in vg.Rectangle) { s.fill(c, circle(in.Min.Add(in.Max).Scale(0.5), radius)) }}
+}
+
 // legend draws a row of keys, starting at a point.
 func (s sheet) legend(at vg.Point, keys []key) {
 	for _, k := range keys {

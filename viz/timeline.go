@@ -26,6 +26,7 @@ const (
 // coloured by operator while it is busy, hatched while it stalls, and blank while
 // it is idle. Where those alternate too fast to see, they share the lane's height
 // as they share the time. The cost does not depend on the length of the run.
+// In a browser it can be zoomed, panned and hovered over.
 func Timeline(p *sim.Profile) *Plot {
 	t, err := newTimeline(p)
 	if err != nil {
@@ -36,6 +37,7 @@ func Timeline(p *sim.Profile) *Plot {
 		height:  t.frame.Max.Y + t.ops.height() + headerHeight,
 		paint:   t.paint,
 		text:    t.text,
+		zoom:    t.zoomable(p),
 	}
 }
 
@@ -44,6 +46,7 @@ type timeline struct {
 	frame           vg.Rectangle // around the lanes
 	time            axis
 	lanes           []lane
+	indexes         []occupancy.Lane
 	ops             opStrip
 	colors          []color.NRGBA // of the operator at each pixel
 }
@@ -68,6 +71,7 @@ func newTimeline(p *sim.Profile) (*timeline, error) {
 	t := &timeline{
 		title:    title("timeline", p),
 		subtitle: fmt.Sprintf("%s at %g MHz, or %s%s", readable.Plural(p.TotalCycles, "cycle"), p.ClockMHz, duration(p), caveat(p)),
+		indexes:  indexes,
 	}
 	cycles := float64(max(p.TotalCycles, 1))
 	var left vg.Length
@@ -86,7 +90,7 @@ func newTimeline(p *sim.Profile) (*timeline, error) {
 	t.frame = vg.Rectangle{Min: pt(snap(margin+left+6), axisHeight+keyHeight+margin/2+4)}
 	t.frame.Max = pt(figureWidth-margin-2*shareWidth, t.frame.Min.Y+vg.Length(len(t.lanes))*lanePitch)
 
-	t.ops = newOpStrip(p, t.frame)
+	t.ops = newOpStrip(p.Ops, p.TotalCycles, t.frame)
 	t.colors = t.ops.columnColors()
 	columns := len(t.colors)
 	for i := range t.lanes {

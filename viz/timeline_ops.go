@@ -47,14 +47,15 @@ type opName struct {
 	x    vg.Length // where the text starts
 }
 
-func newOpStrip(p *sim.Profile, frame vg.Rectangle) opStrip {
+// newOpStrip gives each operator its cycles' share of the width. One that does no work is grey.
+func newOpStrip(ops []sim.OpProfile, total int64, frame vg.Rectangle) opStrip {
 	o := opStrip{frame: frame}
 	at := func(cycle int64) vg.Length {
-		return frame.Min.X + frame.Size().X*vg.Length(float64(cycle)/float64(p.TotalCycles))
+		return frame.Min.X + frame.Size().X*vg.Length(float64(cycle)/float64(total))
 	}
 	var cycle int64
 	colored := 0
-	for i, op := range p.Ops {
+	for i, op := range ops {
 		if op.Cycles == 0 {
 			continue
 		}

@@ -24,6 +24,7 @@ import (
 	"github.com/yuin/goldmark/util"
 
 	"npulab/internal/syntax"
+	"npulab/internal/zoom"
 )
 
 //go:embed page.html
@@ -45,7 +46,7 @@ type block struct {
 }
 
 // WriteHTML renders the notebook, read from path, as one page that needs no
-// other file. The page's policy lets no script run and nothing be fetched.
+// other file. The page's policy lets nothing be fetched, and no script run but the timeline's.
 func (nb *Notebook) WriteHTML(w io.Writer, path string) error {
 	var blocks []block
 	for _, c := range nb.cells {
@@ -68,7 +69,7 @@ func (nb *Notebook) WriteHTML(w io.Writer, path string) error {
 	}
 	title, _ := lookup(nb.fields, "metadata", "title").(string)
 	name := strings.TrimSuffix(filepath.Base(path), filepath.Ext(path))
-	return page.Execute(w, object{"Title": cmp.Or(title, name), "Blocks": blocks})
+	return page.Execute(w, object{"Title": cmp.Or(title, name), "Blocks": blocks, "Scripts": zoom.ScriptSource()})
 }
 
 func highlight(code string) template.HTML {

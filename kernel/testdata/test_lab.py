@@ -101,7 +101,25 @@ def test_jupyterlab(page):
     expect(endless).to_contain_text("Interrupt")
     expect(run("theAnswer + 2")).to_contain_text("44")
 
-    image = run(PLOT).locator("img")
+    plot = run(PLOT)
+    cycles_shown, canvas = plot.locator("output"), plot.locator("canvas")
+    expect(cycles_shown).to_contain_text("Cycles 0 to ")
+    whole = cycles_shown.inner_text()
+    canvas.hover()
+    expect(plot.get_by_role("tooltip")).to_contain_text("cycles")
+    page.keyboard.down("Control")
+    page.mouse.wheel(0, -100)
+    page.keyboard.up("Control")
+    expect(cycles_shown).not_to_contain_text("Cycles 0 to ")
+    plot.get_by_role("button", name="Reset").click()
+    expect(cycles_shown).to_have_text(whole)
+
+    # What a notebook from someone else shows: JupyterLab drops the script.
+    page.evaluate(
+        "for (const cell of jupyterapp.shell.currentWidget.model.cells) cell.trusted = false"
+    )
+    expect(canvas).to_have_count(0)
+    image = plot.locator("img")
     expect(image).to_be_visible()
     assert (
         image.evaluate("image => image.decode().then(() => image.naturalWidth)") > 300

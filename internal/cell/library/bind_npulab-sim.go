@@ -17,6 +17,7 @@ func init() {
 		{"Footprint", (*npulab_sim_.Footprint)(nil)},
 		{"LineCycles", (*npulab_sim_.LineCycles)(nil)},
 		{"LoadProfile", npulab_sim_.LoadProfile},
+		{"MemoryLevel", (*npulab_sim_.MemoryLevel)(nil)},
 		{"NewSession", npulab_sim_.NewSession},
 		{"OpCost", (*npulab_sim_.OpCost)(nil)},
 		{"OpProfile", (*npulab_sim_.OpProfile)(nil)},

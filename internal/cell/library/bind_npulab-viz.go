@@ -8,10 +8,15 @@ import (
 
 func init() {
 	project["npulab/viz"] = []symbol{
+		{"Graph", npulab_viz_.Graph},
+		{"Histogram", npulab_viz_.Histogram},
+		{"LayerErrors", npulab_viz_.LayerErrors},
+		{"MemoryMap", npulab_viz_.MemoryMap},
 		{"Pareto", npulab_viz_.Pareto},
 		{"Plot", (*npulab_viz_.Plot)(nil)},
 		{"Roofline", npulab_viz_.Roofline},
 		{"Sensitivity", npulab_viz_.Sensitivity},
+		{"Stalls", npulab_viz_.Stalls},
 		{"Timeline", npulab_viz_.Timeline},
 		{"TokenRate", npulab_viz_.TokenRate},
 	}
