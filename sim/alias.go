@@ -43,7 +43,7 @@ func (w *worker) alias(buffer int, to, from *layout.Region) bool {
 func (w *worker) settle(buffer int) {
 	if source := w.aliasOf(buffer); source.Layout != nil {
 		var slot layout.Region
-		w.locateSlot(&slot, buffer)
+		w.locateSlot(&slot, buffer, w.cursors[buffer])
 		slot.Extent = source.Extent
 		w.copier.Copy(&slot, source)
 		*source = layout.Region{}

@@ -5,7 +5,6 @@ import (
 	"fmt"
 
 	"npulab/internal/layout"
-	"npulab/internal/machine"
 	"npulab/npu"
 	"npulab/npu/program"
 	"npulab/npu/tile"
@@ -14,16 +13,13 @@ import (
 // paused is a run with no threads and no shortcuts, so that every buffer holds what the device's would.
 // Tensors share no storage. It does not point to the Debugger, so that it can be ended once that is dropped.
 type paused struct {
-	program  *program.Program
-	machine  *machine.Machine
-	tensors  [][]byte
-	memories map[string][]byte
-	// worker has the loops' indices, and gives operations their meaning.
-	worker worker
+	program *program.Program
+	calls   []preparedCall
+	tensors [][]byte
+	worker  worker
 
-	call, core int
-	routine    *program.Routine
-	cursors    []int
+	call    int
+	routine *program.Routine
 	// next is the operation that has yet to run, or nil at the end.
 	next *tile.Stmt
 	last written
@@ -31,15 +27,11 @@ type paused struct {
 }
 
 func (s *paused) load(ctx context.Context, feed npu.Feed) (err error) {
-	p, ports := s.program, npu.NewGraph(s.program.Name)
-	for _, port := range p.Inputs {
-		ports.Input(port.Name, p.Tensors[port.Tensor].DType, port.Shape...)
-	}
-	ports.Output("", ports.Scalar(npu.F32, 0))
-	if feed, err = ports.Bind(feed); err != nil {
+	p := s.program
+	if feed, err = p.Bind(feed); err != nil {
 		return err
 	}
-	s.tensors, s.memories = make([][]byte, len(p.Tensors)), map[string][]byte{}
+	s.tensors = make([][]byte, len(p.Tensors))
 	for id, t := range p.Tensors {
 		if t.Constant != nil {
 			s.tensors[id], err = t.Constant.Bytes(ctx)
@@ -53,7 +45,7 @@ func (s *paused) load(ctx context.Context, feed npu.Feed) (err error) {
 	for _, port := range p.Inputs {
 		copy(s.tensors[port.Tensor], feed[port.Name].Bytes())
 	}
-	s.machine, err = machine.New(p.Device)
+	s.calls, err = prepareCalls(p)
 	return err
 }
 
@@ -64,16 +56,21 @@ func (s *paused) run(yield func(struct{}) bool) {
 		}
 		s.next = nil
 	}()
-	for i, call := range s.program.Calls {
-		s.call, s.core, s.routine = i, 0, s.program.Routines[call.Callee]
-		s.worker.env, s.cursors = tile.Env{Sizes: call.Sizes}, make([]int, len(s.routine.Buffers))
-		for _, b := range s.routine.Buffers {
-			if size := s.shares(&b) * b.End(); size > len(s.memories[b.Memory]) && s.err == nil {
-				s.memories[b.Memory], s.err = allocate(size)
-			}
+	w := &s.worker
+	w.pause = func(stmt *tile.Stmt) error {
+		if s.next = stmt; !yield(struct{}{}) {
+			return context.Canceled
 		}
-		if s.err == nil {
-			s.err = s.body(s.routine.Body, 0, yield)
+		s.last = written{stmt: stmt, call: s.call}
+		w.locate(&s.last.box, &stmt.Op.Out)
+		return nil
+	}
+	for i := range s.calls {
+		call := &s.calls[i]
+		s.call, s.routine, w.lo, w.hi = i, call.routine.Routine, 0, call.trips
+		// An interrupt takes effect between operations, so that the run can go on.
+		if s.err = w.enter(context.Background(), &globalMemory{tensors: s.tensors}, call); s.err == nil {
+			s.err = w.body(s.routine.Body, 0)
 		}
 		if s.err != nil {
 			s.err = fmt.Errorf("node %q (%s): %w", call.Sources[0].Name, call.Sources[0].Type, s.err)
@@ -82,55 +79,8 @@ func (s *paused) run(yield func(struct{}) bool) {
 	}
 }
 
-func (s *paused) body(body []tile.Stmt, depth int, yield func(struct{}) bool) (err error) {
-	w := &s.worker
-	for i := 0; i < len(body) && err == nil; i++ {
-		switch stmt := &body[i]; stmt.Kind {
-		case tile.Next:
-			s.cursors[stmt.ID] = (s.cursors[stmt.ID] + 1) % s.routine.Buffers[stmt.ID].Slots
-		case tile.For:
-			err = tile.RunTrips(stmt.Body, 0, w.env.Trips(stmt.Loop), s.cursors, func(part []tile.Stmt, trip int) error {
-				if w.env.Enter(stmt.Loop, depth, trip); stmt.Loop.Across != "" {
-					s.core = trip
-				}
-				return s.body(part, depth+1, yield)
-			})
-		case tile.Do:
-			if s.next = stmt; !yield(struct{}{}) {
-				return context.Canceled
-			}
-			w.in = w.in[:0]
-			for _, in := range stmt.Op.In {
-				w.in = append(w.in, s.box(in))
-			}
-			s.last = written{stmt, s.call, s.box(stmt.Op.Out)}
-			// An interrupt takes effect between operations, so that the run can go on.
-			err = w.execute(context.Background(), stmt.Op, s.last.box, w.env.Fresh(stmt.Op))
-		}
-	}
-	return err
-}
-
-func (s *paused) shares(b *program.Buffer) int {
-	return s.machine.Shares(s.machine.Memory(b.Memory), s.routine.Split)
-}
-
 func (s *paused) param(id int) layout.Region {
-	arg := s.program.Calls[s.call].Args[id]
-	return layout.Whole(s.tensors[arg.Tensor], s.routine.Params[id].DType, arg.Layout)
-}
-
-func (s *paused) slot(id, slot int) layout.Region {
-	b := &s.routine.Buffers[id]
-	return layout.Whole(s.memories[b.Memory][s.shares(b)*b.At(slot, s.core):], b.DType, b.Layout)
-}
-
-func (s *paused) box(ref tile.Ref) (r layout.Region) {
-	if ref.Global {
-		r = s.param(ref.ID)
-	} else {
-		r = s.slot(ref.ID, s.cursors[ref.ID])
-	}
-	r.Origin, r.Extent = s.worker.env.Box(ref.Origin, 0), s.worker.env.Box(ref.Extent, 1)
+	r := s.calls[s.call].params[id]
+	r.Data = s.tensors[s.calls[s.call].Args[id].Tensor]
 	return r
 }

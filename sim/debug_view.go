@@ -47,7 +47,9 @@ func (d *Debugger) Buffer(name string, slot ...int) (*npu.Tensor, error) {
 	if slots := d.routine.Buffers[id].Slots; len(slot) > 1 || len(slot) == 1 && (slot[0] < 0 || slot[0] >= slots) {
 		return nil, fmt.Errorf("buffer %s has slots 0 to %d, not %v", name, slots-1, slot)
 	}
-	return tensorOf(d.slot(id, append(slot, d.cursors[id])[0]))
+	var whole layout.Region
+	d.worker.locateSlot(&whole, id, append(slot, d.worker.cursors[id])[0])
+	return tensorOf(whole)
 }
 
 // Outputs returns the program's outputs, once it has ended.
@@ -120,7 +122,7 @@ func (d *Debugger) tables() []table.Table {
 	names := d.names()
 	for id, b := range d.routine.Buffers {
 		buffers.Add(names.Tiles[id], fmt.Sprintf("%v%v", b.DType, npu.Shape(b.Layout.Shape())), b.Memory,
-			fmt.Sprintf("%#x", b.At(d.cursors[id], d.core)), fmt.Sprintf("%d of 0 to %d", d.cursors[id], b.Slots-1))
+			fmt.Sprintf("%#x", b.At(d.worker.cursors[id], d.worker.core)), fmt.Sprintf("%d of 0 to %d", d.worker.cursors[id], b.Slots-1))
 	}
 	return []table.Table{where, buffers}
 }

@@ -28,6 +28,9 @@ type worker struct {
 	// Of the shared loop, the worker runs the trips from lo up to hi.
 	lo, hi int
 
+	// pause, if set, is called before each operation, and no copy is then put off.
+	pause func(*tile.Stmt) error
+
 	executor
 }
 
@@ -67,7 +70,12 @@ func (w *worker) body(body []tile.Stmt, depth int) (err error) {
 				w.cursors[s.ID] = 0
 			}
 		case tile.Do:
-			err = w.do(s.Op, depth)
+			if w.pause != nil {
+				err = w.pause(s)
+			}
+			if err == nil {
+				err = w.do(s.Op, depth)
+			}
 		case tile.For:
 			err = w.loop(s, depth)
 		}
@@ -99,7 +107,7 @@ func (w *worker) do(op *tile.Op, depth int) error {
 	var out layout.Region
 	w.locate(&out, &op.Out)
 	if !op.Out.Global {
-		if op.Kind == tile.Copy && steady && w.alias(op.Out.ID, &out, &w.in[0]) {
+		if op.Kind == tile.Copy && steady && w.pause == nil && w.alias(op.Out.ID, &out, &w.in[0]) {
 			return nil
 		}
 		w.settle(op.Out.ID)
@@ -113,7 +121,7 @@ func (w *worker) locate(r *layout.Region, ref *tile.Ref) {
 		*r = w.call.params[ref.ID]
 		r.Data = w.global.tensors[w.call.Args[ref.ID].Tensor]
 	} else {
-		w.locateSlot(r, ref.ID)
+		w.locateSlot(r, ref.ID, w.cursors[ref.ID])
 	}
 	w.box(&r.Origin, ref.Origin, 0)
 	w.box(&r.Extent, ref.Extent, 1)
@@ -131,8 +139,8 @@ func (w *worker) box(box *[3]int, exprs []tile.Expr, lead int) {
 	}
 }
 
-func (w *worker) locateSlot(r *layout.Region, buffer int) {
+func (w *worker) locateSlot(r *layout.Region, buffer, slot int) {
 	b := &w.routine.buffers[buffer]
 	*r = b.whole
-	r.Data = w.storage[buffer][b.shares*b.At(w.cursors[buffer], w.core):]
+	r.Data = w.storage[buffer][b.shares*b.At(slot, w.core):]
 }

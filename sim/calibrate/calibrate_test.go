@@ -179,7 +179,7 @@ func TestWorkloadsDoTheirMACs(t *testing.T) {
 		"matmul m=1 k=1":                              "needs m=SIZE k=SIZE n=SIZE",
 		"matmul m=1 k=1 n=0":                          "n must be",
 		"matmul m=1 k=1 n=1 m=2":                      "repeated",
-		"attention lengthh=1":                          `did you mean "length"`,
+		"attention lengthh=1":                         `did you mean "length"`,
 		"attention length=1 dim=1 heads=3 kv_heads=2": "multiple",
 	} {
 		if _, err := Workload(text); err == nil || !strings.Contains(err.Error(), want) {
