@@ -1,6 +1,9 @@
 package compiler
 
-import "cmp"
+import (
+	"cmp"
+	"slices"
+)
 
 // allowed reports whether a point is on the ladders, and its tiles fit.
 func (s *search) allowed(at point) bool {
@@ -52,7 +55,7 @@ func (s *search) grow(at point) point {
 
 // climb moves to the best neighbour until there is no better one. Trading one step
 // for another is a move too, since the best tilings lie along a memory's limit.
-func (s *search) climb(at point) {
+func (s *search) climb(at point) point {
 	for previous := (point{-1}); at != previous && s.ctx.Err() == nil; {
 		previous = at
 		for up := -1; up < len(s.ladders); up++ {
@@ -71,6 +74,41 @@ func (s *search) climb(at point) {
 		}
 	}
 	s.err = cmp.Or(s.err, s.ctx.Err())
+	return at
+}
+
+// reshape climbs again from other shapes of block, if each core gets only a few. Whole
+// waves then make valleys between shapes that a climb cannot cross.
+func (s *search) reshape(at point) {
+	const fewWaves, restarts = 4, 3
+	blocks := func(p point) int {
+		return ceilDiv(s.ladders[0].size, s.ladders[0].steps[p[0]]) * ceilDiv(s.ladders[1].size, s.ladders[1].steps[p[1]])
+	}
+	cores := s.unit.Group.Copies
+	if len(s.ladders) < 3 || blocks(at) > fewWaves*cores {
+		return
+	}
+	var shapes []*candidate
+	for at[0] = range s.ladders[0].steps {
+		for at[1] = range s.ladders[1].steps {
+			if n := blocks(at); n <= fewWaves*cores && 2*n > cores && s.allowed(at) {
+				shapes = append(shapes, s.deepen(at))
+			}
+		}
+	}
+	slices.SortStableFunc(shapes, compareEstimates)
+	for _, shape := range shapes[:min(len(shapes), restarts)] {
+		s.climb(shape.at)
+	}
+}
+
+// deepen goes up the third ladder for as long as that is better.
+func (s *search) deepen(at point) *candidate {
+	best := s.rate(at)
+	for at[2]++; s.allowed(at) && compareEstimates(s.rate(at), best) < 0; at[2]++ {
+		best = s.rate(at)
+	}
+	return best
 }
 
 // rateAll rates every point that agrees with at on the ladders before the given one.

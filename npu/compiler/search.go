@@ -10,7 +10,7 @@ import (
 
 const (
 	// finalists is how many tilings of a search may be timed in full.
-	finalists = 8
+	finalists = 12
 	// A tiling is timed only if, half way from its estimate to its bound, it would win by one part in closeEnough.
 	closeEnough = 50
 )
@@ -97,7 +97,9 @@ func (s *search) explore() {
 	case s.exhaustive:
 		s.rateAll(point{}, 0)
 	default:
-		s.climb(s.grow(at))
+		if at = s.climb(s.grow(at)); s.unit != nil && s.unit.Group.Copies > 1 {
+			s.reshape(at)
+		}
 	}
 }
 

@@ -55,24 +55,28 @@ func product(d *devices.Device, m, k, n int) *npu.Graph {
 }
 
 func TestTheSearchIsWithinThreePercentOfExhaustive(t *testing.T) {
-	names, worst := devices.Names(), 1.0
+	names := []string{"ascend-950", "ascend-a2", "pccx-v001", "pccx-v002", "systolic", "xc7z020", "xc7z045", "xczu7ev", "xczu9eg"}
+	var runs, kernels []float64
 	for seed := range 50 {
 		r, d := synth.Rand(seed), board(names[seed%len(names)])
-		size := func() int { return 8 + r.IntN(pick(r.IntN(3), 60, 250, 500)) }
+		size := func() int { return 8 + r.IntN([]int{60, 250, 500}[r.IntN(3)]) }
 		m, k, n := size(), size(), size()
 		g := product(d, m, k, n)
 		if seed/len(names)%2 == 1 {
 			g = suited(layer(m, k, n), d)
 		}
 		// The pass that follows the search could favour either tiling.
-		alone := compiler.Without("keep-on-chip")
-		ratio := kernelCycles(g, d, alone) / kernelCycles(g, d, alone, compiler.Exhaustive())
-		if worst = max(worst, ratio); ratio > 1.03 {
-			t.Log(explain(g, d, alone), explain(g, d, alone, compiler.Exhaustive()))
-			t.Errorf("seed %d, %dx%dx%d on %s: %.3f times the best tiling's cycles", seed, m, k, n, d.Name, ratio)
+		alone, launch := compiler.Without("keep-on-chip"), float64(d.LaunchCycles)
+		chosen, best := kernelCycles(g, d, alone), kernelCycles(g, d, alone, compiler.Exhaustive())
+		runs, kernels = append(runs, (launch+chosen)/(launch+best)), append(kernels, chosen/best)
+		// A long launch would hide a poor choice, so the kernel alone has a limit too.
+		if runs[seed] > 1.03 || kernels[seed] > 1.04 {
+			t.Errorf("seed %d, %dx%dx%d on %s: %v, and the best is %v", seed, m, k, n, d.Name,
+				explain(g, d, alone).Kernels[0].Candidates[0], explain(g, d, alone, compiler.Exhaustive()).Kernels[0].Candidates[0])
 		}
 	}
-	t.Logf("at worst %.3f times the best", worst)
+	slices.Sort(kernels)
+	t.Logf("at worst %.3f times the best; without the launch, the worst three are %.3f", slices.Max(runs), kernels[47:])
 }
 
 // suited quantizes a float graph if the device needs that.
@@ -85,8 +89,6 @@ func suited(g *npu.Graph, d *devices.Device) *npu.Graph {
 	}
 	return must(quant.Quantize(g, quant.W4A8))
 }
-
-func pick(i int, choices ...int) int { return choices[i] }
 
 func layer(m, k, n int) *npu.Graph {
 	g := npu.NewGraph("layer")

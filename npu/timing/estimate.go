@@ -20,17 +20,15 @@ type Estimate struct {
 // Estimate needs no tokens in the routine.
 func (t *Timer) Estimate(r *program.Routine, call *tile.Call) Estimate {
 	w := t.load(r, call)
-	pipeline, busy := 0.0, 0.0
-	for _, cycles := range w.firstTile {
-		pipeline += cycles
-	}
-	likely := float64(w.bound()) + pipeline - slices.Max(w.firstTile)
-	for unit, held := range w.held {
-		likely = max(likely, held+pipeline-w.firstTile[unit])
+	// The first trip goes through all units in turn. The rest follow at the rate of what is tightest.
+	pipeline, busy, rest := 0.0, 0.0, float64(w.bound())-slices.Max(w.firstTile)
+	for unit, cycles := range w.firstTile {
+		pipeline, rest = pipeline+cycles+w.latencies[unit], max(rest, w.held[unit]-cycles)
 	}
 	for id, ring := range w.rings {
-		likely = max(likely, ring/float64(max(r.Buffers[id].Slots, 1)))
+		rest = max(rest, ring/float64(max(r.Buffers[id].Slots, 1)))
 	}
+	likely := pipeline + rest
 	for _, cycles := range slices.Concat(w.held, w.transfer[len(w.held):]) {
 		busy += cycles
 	}
@@ -42,7 +40,8 @@ type load struct {
 	held, compute []float64 // by unit
 	transfer      []float64 // by unit, then by link
 	firstTile     []float64 // by unit: its operations on the first trip
-	rings         []float64 // by buffer: how long its slots are in use, in all
+	latencies     []float64 // by unit: the longest of those
+	rings         []float64 // by buffer: how long its slots are in use, after the first trip
 
 	cost   cost
 	claims []linkClaim
@@ -50,8 +49,9 @@ type load struct {
 
 func (t *Timer) load(r *program.Routine, call *tile.Call) *load {
 	units, links := len(t.machine.Units), countLinks(t.machine)
-	all := make([]float64, 4*units+links+len(r.Buffers))
-	w := &load{held: all[:units], compute: all[units : 2*units], firstTile: all[2*units : 3*units], transfer: all[3*units : 4*units+links], rings: all[4*units+links:]}
+	all := make([]float64, 5*units+links+len(r.Buffers))
+	all, latencies := all[units:], all[:units]
+	w := &load{latencies: latencies, held: all[:units], compute: all[units : 2*units], firstTile: all[2*units : 3*units], transfer: all[3*units : 4*units+links], rings: all[4*units+links:]}
 	s := t.site(r, call)
 	w.body(&s, r.Body, 0, 1, true)
 	return w
@@ -94,12 +94,14 @@ func (w *load) op(s *site, op *tile.Op, times float64, first bool) {
 		w.transfer[len(w.held)+claim.link] += float64(times * float64(claim.cycles))
 		held = max(held, float64(claim.cycles))
 	}
+	latency := float64(c.latency) + float64(max(s.machine.TokenLatency, c.unit.Group.TokenLatency))
 	if first {
 		w.firstTile[id] += held
+		w.latencies[id], times = max(w.latencies[id], latency), times-1
 	}
 	inUse := float64(times * held)
 	if len(op.Over) == 0 {
-		inUse += float64(times * float64(c.latency+Cycles(s.machine.TokenLatency)))
+		inUse += float64(times * latency)
 	}
 	if !op.Out.Global {
 		w.rings[op.Out.ID] += inUse
