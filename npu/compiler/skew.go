@@ -69,7 +69,8 @@ type skewer struct {
 }
 
 // schedules gives the stage of each statement, for each schedule that is worth trying, the deepest first.
-// Where the units meet in global memory the way is long, so each hand-over gets a trip of its own.
+// Where the units meet in global memory the way is long, so each hand-over gets a trip of its own,
+// and the way back to the matrix unit, which has the most hops, gets two.
 func (k *skewer) schedules() (schedules [][]int) {
 	turns := handOvers(k.touched)
 	if len(turns) < 3 {
@@ -77,7 +78,7 @@ func (k *skewer) schedules() (schedules [][]int) {
 	}
 	options := [][]int{{turns[2]}}
 	if slices.ContainsFunc(k.Buffers, func(b program.Buffer) bool { return b.Memory == k.global }) {
-		options = slices.Insert(options, 0, turns[1:])
+		options = slices.Insert(options, 0, slices.Insert(slices.Clone(turns[1:]), 1, turns[2]), turns[1:])
 	}
 	for _, cuts := range options {
 		stages, late := make([]int, len(k.body)), make([]bool, len(k.body))
@@ -127,7 +128,7 @@ func handOvers(touched [][]access) (turns []int) {
 			}
 			multiplies, computes = multiplies || a.op.Kind == tile.MatMul, computes || a.op.Kind != tile.Copy
 		}
-		if computes && level == len(turns) && level < tile.MaxStages && multiplies == (level%2 == 0) {
+		if computes && level == len(turns) && level < 4 && multiplies == (level%2 == 0) {
 			turns, level = append(turns, i), level+1
 		}
 		for _, a := range accesses {

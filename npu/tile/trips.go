@@ -15,7 +15,7 @@ func Grid(s *Stmt) (loops []*Loop, body []Stmt) {
 }
 
 // MaxStages is how many parts a loop's body may be cut into.
-const MaxStages = 4
+const MaxStages = 5
 
 // Stages cuts a loop's body at its Behind statements.
 func Stages(body []Stmt) (stages [][]Stmt) {

@@ -12,9 +12,9 @@ format_version: 1
 name: ascend-a2
 description: Ascend 910B2, 24 cube and 48 vector cores that meet in global memory
 validation:
-  summary: 4 parameters calibrated on 10 measured times; leave-one-out error 9.2% at the median, 33.1% at worst
+  summary: 4 parameters calibrated on 10 measured times; leave-one-out error 9.4% at the median, 32.2% at worst
 clock_mhz: 1800                       # [sourced 3]
-launch_cycles: 22300                  # [calibrated] with all start-up, on the ten kernels of docs/accuracy.md
+launch_cycles: 22500                  # [calibrated] with all start-up, on the ten kernels of docs/accuracy.md
 call_cycles: 900                      # [assumed] 0.5 us from one queued kernel to the next
 token_latency: 10                     # [assumed]
 tokens_per_pair: 8                    # [sourced 1] flags
@@ -30,7 +30,7 @@ memories:
     pj_per_byte: 10                   # [assumed] mostly hits in the cache
     cache:
       size: 192MiB                    # [sourced 3] L2
-      bandwidth: 8470GB/s             # [calibrated] reads and writes together, on those kernels; from 5, at most 8470GB/s
+      bandwidth: 7840GB/s             # [calibrated] reads and writes together, on those kernels; from 5, at most 8470GB/s
 
 units:
   ai_cpu:
