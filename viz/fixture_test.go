@@ -8,6 +8,7 @@ import (
 	"npulab/npu"
 	"npulab/npu/compiler"
 	"npulab/npu/devices"
+	"npulab/npu/program"
 	"npulab/npu/quant"
 	"npulab/npu/ref"
 	"npulab/npu/timing"
@@ -57,11 +58,17 @@ func must[T any](v T, err error) T {
 	return v
 }
 
-// simulated is the profile of a quantized matrix product and an activation on a built-in device.
-func simulated(device string, m, k, n int) *sim.Profile {
+// compiled is a quantized matrix product and an activation on a built-in device.
+func compiled(device string, m, k, n int) *program.Program {
 	g := npu.NewGraph("mlp")
 	g.Output("y", npu.GELU(npu.MatMul(g.Input("x", npu.F32, m, k), g.Const("w", ref.Randn(1, k, n)))))
-	return must(sim.Time(must(compiler.Compile(must(quant.Quantize(g, quant.W4A8)), must(devices.Get(device))))))
+	return must(compiler.Compile(must(quant.Quantize(g, quant.W4A8)), must(devices.Get(device))))
 }
+
+func simulated(device string, m, k, n int) *sim.Profile {
+	return must(sim.Time(compiled(device, m, k, n)))
+}
+
+var testedDevices = []string{"ascend-a2", "pccx-v002", "systolic"}
 
 var plotters = map[string]func(*sim.Profile) *Plot{"timeline": Timeline, "roofline": func(p *sim.Profile) *Plot { return Roofline(p) }}

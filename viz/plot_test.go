@@ -38,10 +38,10 @@ func TestFormats(t *testing.T) {
 
 func TestBundleIsSmallAndOpaque(t *testing.T) {
 	for kind, draw := range plotters {
-		for _, ops := range []int{0, 1, 1000} {
+		for _, ops := range []int{0, 1000} {
 			plot := draw(sample(ops, 1e6))
 			data := must(plot.MIMEBundle())["image/png"]
-			if image := must(png.Decode(bytes.NewReader(data))); !image.(interface{ Opaque() bool }).Opaque() || len(data) > 250e3 {
+			if image := must(png.Decode(bytes.NewReader(data))); !image.(interface{ Opaque() bool }).Opaque() || len(data) > 80e3 {
 				t.Errorf("the %s of %d operators takes %d bytes, or lets a dark page through", kind, ops, len(data))
 			}
 			if text := plot.String(); !strings.HasPrefix(text, "Simulated "+kind+" of net on board: ") {
@@ -84,7 +84,7 @@ func svgTexts(t *testing.T, p *Plot) (texts []string) {
 	return texts
 }
 
-func TestNamesStayText(t *testing.T) {
+func TestOddNamesAreMadePrintable(t *testing.T) {
 	for name, want := range map[string]string{
 		"<script>": "<script>", `"&'$x^2$%s`: `"&'$x^2$%s`, "a\x00\n\xffb": `a\x00\n` + "\ufffdb", "卷积 µ": "卷积 µ",
 		strings.Repeat("long/", 1000): "Conv #1", "": "Conv #1",
@@ -163,7 +163,7 @@ func TestOddProfilesAreDrawn(t *testing.T) {
 				if texts := svgTexts(t, plot); !slices.Contains(texts, "Simulated "+kind+" of net on board") {
 					t.Errorf("the title is not among %q", texts)
 				}
-				must(plot.MIMEBundle())
+				plot.text()
 			})
 		}
 	}

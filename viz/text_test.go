@@ -12,7 +12,7 @@ func TestTextFormsNameTheirPartsAndFitATerminal(t *testing.T) {
 	for kind, draw := range plotters {
 		for _, ops := range []int{0, 1, 1000} {
 			p := sample(ops, 1e6)
-			_, text, _ := strings.Cut(string(must(draw(p).MIMEBundle())["text/plain"]), "\n")
+			text := draw(p).text()
 			if !strings.Contains(text, p.Units[1].Name) {
 				t.Errorf("the %s does not name the unit %s:\n%s", kind, p.Units[1].Name, text)
 			}

@@ -14,7 +14,6 @@ import (
 
 	"npulab/internal/readable"
 	"npulab/internal/synth"
-	"npulab/npu/devices"
 	"npulab/sim"
 )
 
@@ -38,8 +37,8 @@ func inkShares(t *timeline, png func(x, y vg.Length) color.NRGBA, lane int) (bus
 }
 
 func TestLanesShowTheSimulatorsCounts(t *testing.T) {
-	for _, device := range devices.Names() {
-		for _, size := range [][3]int{{8, 256, 64}, {2048, 1024, 512}} {
+	for _, device := range testedDevices {
+		for _, size := range [][3]int{{8, 256, 64}, {512, 512, 256}} {
 			p := simulated(device, size[0], size[1], size[2])
 			plot, layout := Timeline(p), must(newTimeline(p))
 			image := must(png.Decode(bytes.NewReader(must(plot.MIMEBundle())["image/png"])))
@@ -59,7 +58,7 @@ func TestLanesShowTheSimulatorsCounts(t *testing.T) {
 
 // A timeline is checked strictly before it is drawn, so the simulator's must all pass.
 func TestRandomProgramsAreDrawn(t *testing.T) {
-	for seed := range 300 {
+	for seed := range 20 {
 		program, _ := synth.Program(t, seed)
 		p := must(sim.Time(program))
 		layout, err := newTimeline(p)

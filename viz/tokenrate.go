@@ -63,7 +63,7 @@ func newTokenRate(curves []*llm.Curve) (*tokenRate, error) {
 	const rateTitle = "tokens per second"
 	bottom, top := axisHeight+r.keysHeight()+margin/2, tokenRateHeight+r.keysHeight()-headerHeight
 	r.x = doublingAxis("context (tokens)", contexts, margin+40, figureWidth-2*margin)
-	if r.y = linearAxis(rateTitle, 1.08*rates.high, bottom, top); rates.high > 30*rates.low {
+	if r.y = linearAxis(rateTitle, 1.08*rates.high, bottom, top); rates.high > logRatio*rates.low {
 		r.y = logAxis(rateTitle, rates.low/1.5, rates.high*1.5, readable.Number, bottom, top)
 	}
 	return r, nil

@@ -8,14 +8,17 @@ import (
 
 func init() {
 	project["npulab/viz"] = []symbol{
+		{"Bars", npulab_viz_.Bars},
 		{"Graph", npulab_viz_.Graph},
 		{"Histogram", npulab_viz_.Histogram},
 		{"LayerErrors", npulab_viz_.LayerErrors},
+		{"Lines", npulab_viz_.Lines},
 		{"MemoryMap", npulab_viz_.MemoryMap},
 		{"Pareto", npulab_viz_.Pareto},
 		{"Plot", (*npulab_viz_.Plot)(nil)},
 		{"Roofline", npulab_viz_.Roofline},
 		{"Sensitivity", npulab_viz_.Sensitivity},
+		{"Series", (*npulab_viz_.Series)(nil)},
 		{"Stalls", npulab_viz_.Stalls},
 		{"Timeline", npulab_viz_.Timeline},
 		{"TokenRate", npulab_viz_.TokenRate},
