@@ -58,7 +58,7 @@ func fuseAttention(c *compilation) (err error) {
 func softmaxUnit(m *machine.Machine) *machine.Unit {
 	u := vectorUnit(m, npu.LookupOp("Exp"), npu.F32)
 	for _, name := range []string{"Add", "Sub", "Mul", "Div", "Max", "Cast", "ReduceMax", "ReduceSum"} {
-		if u.Vector == nil || !u.Computes(npu.LookupOp(name), npu.F32) {
+		if u.Vector == nil || u.Vector.Prebuilt || !u.Computes(npu.LookupOp(name), npu.F32) {
 			return nil
 		}
 	}

@@ -142,7 +142,7 @@ func (f *fusion) absorb(v *npu.Value) {
 		if dot := f.product(in); dot != nil {
 			part, ok = expressionSize{inputs: 1, products: 1}, f.epilogues && f.reaches(dot, in, f.unit(v))
 		}
-		ok = ok && !byRowScalar(f.unit(v), v) && !byRowScalar(f.unit(v), in)
+		ok = ok && !byRowScalar(f.unit(v), v) && !byRowScalar(f.unit(v), in) && sharesKernel(f.unit(v), in, v)
 		joined := expressionSize{size.inputs - 1 + part.inputs, size.steps + part.steps, size.products + part.products}
 		if ok && joined.inputs <= maxFusedInputs && joined.steps <= maxFusedSteps && joined.products <= 1 {
 			f.inlined[in], size = true, joined

@@ -99,7 +99,7 @@ func fastestArray(m *machine.Machine, k *tile.Kernel, op *tile.Op) (best *machin
 func fastestVector(m *machine.Machine, op *tile.Op, types []npu.DType) (best *machine.Unit, _ error) {
 	lacked := "any operator"
 	for _, u := range m.Units {
-		if u.Vector == nil {
+		if u.Vector == nil || u.Vector.PostProcessing {
 			continue
 		}
 		if lacks := u.Lacks(op, types); lacks != "" {

@@ -88,6 +88,9 @@ func (c *compilation) kernelOf(routine int) *tile.Kernel {
 func expand(c *compilation) (err error) {
 	c.Graph, err = plainAttention(c.Model)
 	if err == nil {
+		c.Graph, err = inStockType(c.Graph, c.Device.StockType)
+	}
+	if err == nil {
 		c.Graph, err = scaleOnArray(c.machine, c.Graph)
 	}
 	if err == nil {

@@ -36,6 +36,9 @@ func fastestFor(m *machine.Machine, op *npu.Op, node *npu.Value, types []npu.DTy
 		if u.Vector == nil || !u.Computes(op, types...) || node != nil && !takesShapes(u, node) {
 			continue
 		}
+		if u.Vector.PostProcessing && !followsProduct(u, node, maxPostSteps) {
+			continue
+		}
 		cycles, _ := u.Costs().Of(op)
 		if rate := float64(u.Vector.Lanes*u.Group.Copies) / cycles; rate > bestRate {
 			best, bestRate = u, rate

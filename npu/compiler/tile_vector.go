@@ -16,6 +16,8 @@ type vectorProblem struct {
 	shape []int
 	in    []operand
 	out   operand
+	// chunks, if set, are the only steps to try.
+	chunks []int
 }
 
 // elementwise tiles a fused expression. Its result is stored in the order of
@@ -41,6 +43,10 @@ func (t *tiler) elementwise(v *npu.Value, e *expression) error {
 		if i := slices.Index(e.leaves, v.Inputs()[scaledRows(v)]); i >= 0 {
 			p.in[i].Layout = views[i].Merge(groups...)
 		}
+	}
+	var err error
+	if p.chunks, err = t.carrierChunks(v, p, unit); err != nil {
+		return err
 	}
 	plan, err := t.planVector(p, unit, t.memoryOf(unit))
 	if err == nil {
@@ -156,7 +162,10 @@ func (t *tiler) planVector(p vectorProblem, unit *machine.Unit, memory *machine.
 		}
 	}
 	s.ladders = append(s.ladders, dealtLadder(t.enabled("spread-cores"), core))
-	return t.memoized(fmt.Sprint(p.op, p.shape, describe(append(p.in, p.out))), s)
+	for i, step := range p.chunks {
+		s.ladders[i] = only(s.ladders[i].name, step)
+	}
+	return t.memoized(fmt.Sprint(p.op, p.shape, p.chunks, describe(append(p.in, p.out))), s)
 }
 
 var vectorAxes = [tile.MaxRank]string{"batch", "m", "n"}

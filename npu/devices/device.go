@@ -38,7 +38,9 @@ type Device struct {
 	StaticWatts   float64 `yaml:"static_watts,omitempty"`
 	// GlobalMemory names the memory that holds weights, inputs and outputs.
 	GlobalMemory string `yaml:"global_memory"`
-	Chip         *Chip  `yaml:"chip,omitempty"`
+	// StockType, if set, is the float type that built-in operators take and give, whatever the model's.
+	StockType npu.DType `yaml:"stock_type,omitempty"`
+	Chip      *Chip     `yaml:"chip,omitempty"`
 
 	Memories map[string]*Memory `yaml:"memories"`
 	Units    map[string]*Unit   `yaml:"units"`
@@ -224,6 +226,10 @@ type Vector struct {
 	AccessCycles float64 `yaml:"access_cycles,omitempty"`
 	// SIMT lets the unit run gathers as threads, straight on global memory.
 	SIMT *SIMT `yaml:"simt,omitempty,flow"`
+	// PostProcessing keeps the unit to the operators that follow a product.
+	PostProcessing bool `yaml:"post_processing,omitempty"`
+	// Prebuilt says that the unit runs a vendor's kernels, one for each operator of the model. A user's takes a carrier's place.
+	Prebuilt bool `yaml:"prebuilt,omitempty"`
 	// Programmable says that the unit runs users' kernels. Without such a unit they go to the host.
 	Programmable bool         `yaml:"programmable,omitempty"`
 	KernelRates  *KernelRates `yaml:"kernel_rates,omitempty,flow"`

@@ -53,6 +53,7 @@ func (d *Device) validate() error {
 	v.optional(float64(d.CallCycles), "call_cycles")
 	v.optional(float64(d.TokensPerPair), "tokens_per_pair")
 	v.optional(d.StaticWatts, "static_watts")
+	v.require(d.StockType == 0 || d.StockType.IsFloat() && d.StockType.Bits() == 16, "stock_type", "must be f16 or bf16")
 	top := &Group{Count: 1, Memories: d.Memories, Units: d.Units, Groups: d.Groups}
 	v.declare(top, "", 1)
 	v.memory(d.GlobalMemory, "global_memory", "")

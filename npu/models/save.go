@@ -7,16 +7,24 @@ import (
 
 	"npulab/npu"
 	"npulab/npu/models/internal/onnxsave"
+	"npulab/npu/models/internal/openvino"
 )
 
 // Save writes g as an ONNX model of opset 21. Weights of over 2 GiB in all go to
 // a second file, path + ".data". Weights that have no values become inputs.
+//
+// If path ends in .xml it writes OpenVINO IR, with the weights in a .bin file of
+// the same name, and each custom kernel as its carrier; see docs/npu3720.md.
 func Save(path string, g *npu.Graph) error {
 	if path == "" {
 		return errNoName
 	}
-	if extension := filepath.Ext(path); extension != "" && !strings.EqualFold(extension, ".onnx") {
-		return fmt.Errorf("cannot write %s: graphs are saved as ONNX only; end the name in .onnx", path)
+	extension := filepath.Ext(path)
+	if strings.EqualFold(extension, ".xml") {
+		return openvino.Save(path, g)
+	}
+	if extension != "" && !strings.EqualFold(extension, ".onnx") {
+		return fmt.Errorf("cannot write %s: end the name in .onnx, or in .xml for OpenVINO IR", path)
 	}
 	return onnxsave.Save(path, g)
 }

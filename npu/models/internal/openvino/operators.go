@@ -1,0 +1,210 @@
+package openvino
+
+import (
+	"slices"
+
+	"npulab/npu"
+)
+
+// exporter returns the node's result, or declines with the zero value.
+type exporter func(n *node) tensor
+
+// opsets has the layers that are not of the first.
+var opsets = map[string]int{
+	"Acosh": 4, "Asinh": 4, "Atanh": 4, "Broadcast": 3, "CumSum": 3, "Gather": 8, "Gelu": 7,
+	"MVN": 6, "Round": 5, "Slice": 8, "SoftMax": 8, "SoftPlus": 4, "Swish": 4,
+}
+
+var exporters = map[string]exporter{
+	"AveragePool": pool,
+	"Broadcast": func(n *node) tensor {
+		return n.like("Broadcast", attrs{"mode": "numpy"}, n.in[0], n.ints(n.Shape()...))
+	},
+	"Cast":   cast,
+	"Concat": func(n *node) tensor { return n.like("Concat", attrs{"axis": n.axis()}, n.in...) },
+	"Conv":   conv,
+	"CumSum": func(n *node) tensor { return n.like("CumSum", nil, n.in[0], n.scalar(npu.I64, float64(n.axis()))) },
+	"Div":    plain("Divide", attrs{"m_pythondiv": false}),
+	"Dot":    dot,
+	"Gather": func(n *node) tensor {
+		return n.like("Gather", attrs{"batch_dims": 0}, n.in[0], n.in[1], n.ints(n.axis()))
+	},
+	"Gelu":       plain("Gelu", attrs{"approximation_mode": "ERF"}),
+	"GeluTanh":   plain("Gelu", attrs{"approximation_mode": "TANH"}),
+	"LayerNorm":  layerNorm,
+	"MatMul":     onFloats(plain("MatMul", untransposed)),
+	"MaxPool":    onFloats(pool),
+	"Pad":        pad,
+	"Quantize":   quantize,
+	"Reciprocal": func(n *node) tensor { return n.like("Divide", nil, n.scalar(n.DType(), 1), n.in[0]) },
+	"ReduceAbsMax": func(n *node) tensor {
+		return n.reduce("ReduceMax", n.add("Abs", nil, n.DType(), n.in[0].shape, n.in[0]))
+	},
+	"Reshape":   func(n *node) tensor { return n.reshape(n.in[0], n.Shape()...) },
+	"Round":     onFloats(plain("Round", attrs{"mode": "half_to_even"})),
+	"Slice":     slice,
+	"Softmax":   func(n *node) tensor { return n.like("SoftMax", attrs{"axis": n.axis()}, n.in...) },
+	"Transpose": func(n *node) tensor { return n.like("Transpose", nil, n.in[0], n.ints(n.Attrs().Ints("perm")...)) },
+	"Unfold":    unfold,
+}
+
+var untransposed = attrs{"transpose_a": false, "transpose_b": false}
+
+func init() {
+	for ours, theirs := range map[string]string{
+		"Ceil": "Ceiling", "LessOrEqual": "LessEqual", "Max": "Maximum", "Min": "Minimum", "Mul": "Multiply", "Neg": "Negative",
+		"Pow": "Power", "Relu": "ReLU", "Silu": "Swish", "Softplus": "SoftPlus", "Sub": "Subtract", "Where": "Select",
+	} {
+		exporters[ours] = plain(theirs, nil)
+	}
+	for _, name := range []string{
+		"Abs", "Acos", "Acosh", "Add", "Asin", "Asinh", "Atan", "Atanh", "Cos", "Cosh", "Equal", "Erf", "Exp", "Floor",
+		"Less", "Log", "Sigmoid", "Sign", "Sin", "Sinh", "Sqrt", "Tan", "Tanh",
+	} {
+		exporters[name] = plain(name, nil)
+	}
+	for _, name := range []string{"ReduceMax", "ReduceMean", "ReduceMin", "ReduceProd", "ReduceSum"} {
+		exporters[name] = func(n *node) tensor { return n.reduce(name, n.in[0]) }
+	}
+}
+
+// plain writes one layer on the node's operands. Those that broadcast do so as NumPy does, by default.
+func plain(kind string, a attrs) exporter {
+	return func(n *node) tensor { return n.like(kind, a, n.in...) }
+}
+
+func onFloats(export exporter) exporter {
+	return func(n *node) tensor {
+		if !n.DType().IsFloat() {
+			return tensor{}
+		}
+		return export(n)
+	}
+}
+
+func (n *node) axis() int { return n.Attrs().Int("axis") }
+
+// cast declines where OpenVINO would saturate, and we wrap.
+func cast(n *node) tensor {
+	if from, to := n.in[0].dtype, n.DType(); !to.IsFloat() && to != npu.Bool && to.Bits() < min(from.Bits(), 32) {
+		return tensor{}
+	}
+	return n.in[0]
+}
+
+func (n *node) reduce(kind string, x tensor) tensor {
+	axes := n.Attrs().Ints("axes")
+	if len(axes) == 0 {
+		return x
+	}
+	return n.like(kind, attrs{"keep_dims": true}, x, n.ints(axes...))
+}
+
+func quantize(n *node) tensor {
+	y := n.add("Divide", nil, npu.F32, n.Shape(), n.as(n.in[0], npu.F32), n.as(n.in[1], npu.F32))
+	y = n.add("Round", attrs{"mode": "half_to_even"}, npu.F32, y.shape, y)
+	return n.add("Clamp", attrs{"min": -127, "max": 127}, npu.F32, y.shape, y)
+}
+
+func pad(n *node) tensor {
+	pads, rank := n.Attrs().Ints("pads"), len(n.Shape())
+	if rank == 0 {
+		return n.in[0]
+	}
+	return n.like("Pad", attrs{"pad_mode": "constant"}, n.in[0], n.ints(pads[:rank]...), n.ints(pads[rank:]...), n.scalar(n.DType(), n.Attrs().Float("value")))
+}
+
+func slice(n *node) tensor {
+	a := n.Attrs()
+	start, step := a.Int("start"), a.Int("step")
+	return n.like("Slice", nil, n.in[0], n.ints(start), n.ints(start+(a.Int("count")-1)*step+1), n.ints(step), n.ints(n.axis()))
+}
+
+// unfold gathers each window's elements.
+func unfold(n *node) tensor {
+	a := n.Attrs()
+	windows, size := n.Shape()[n.axis()], a.Int("size")
+	indices := make([]int, windows*size)
+	for i := range indices {
+		indices[i] = i/size*a.Int("stride") + i%size*a.Int("dilation")
+	}
+	return n.like("Gather", attrs{"batch_dims": 0}, n.in[0], n.reshape(n.ints(indices...), windows, size), n.ints(n.axis()))
+}
+
+// dot multiplies in float32, which holds sums of integers exactly up to 2^24.
+func dot(n *node) tensor {
+	if attributes := n.Attrs(); len(attributes) > 1 || len(attributes) == 1 && attributes["group"] == nil {
+		return tensor{} // it has a device's own arithmetic
+	}
+	a, b := n.as(n.in[0], npu.F32), n.as(n.in[1], npu.F32)
+	if len(n.in) == 3 {
+		axis, group := len(b.shape)-2, n.Attrs().Int("group")
+		groups := make([]int, b.shape[axis])
+		for k := range groups {
+			groups[k] = k / group
+		}
+		scales := n.add("Gather", attrs{"batch_dims": 0}, npu.F32, b.shape, n.in[2], n.ints(groups...), n.ints(axis))
+		b = n.add("Multiply", nil, npu.F32, b.shape, b, scales)
+	}
+	return n.add("MatMul", untransposed, npu.F32, n.Shape(), a, b)
+}
+
+func layerNorm(n *node) tensor {
+	x := n.in[0]
+	y := n.add("MVN", attrs{"eps": n.Attrs().Float("epsilon"), "normalize_variance": true, "eps_mode": "INSIDE_SQRT"}, x.dtype, x.shape, x, n.ints(len(x.shape)-1))
+	y = n.like("Multiply", nil, y, n.in[1])
+	if len(n.in) == 3 {
+		y = n.like("Add", nil, y, n.in[2])
+	}
+	return y
+}
+
+// window returns the attributes that convolutions and pools share, or nil for more axes than OpenVINO has.
+func (n *node) window() attrs {
+	w, axes := n.Attrs().Window(), len(n.Shape())-2
+	if axes > 3 {
+		return nil
+	}
+	pads := orRepeat(w.Pads, 0, 2*axes)
+	return attrs{"strides": orRepeat(w.Strides, 1, axes), "pads_begin": pads[:axes], "pads_end": pads[axes:], "auto_pad": "explicit"}
+}
+
+func orRepeat(values []int, fallback, count int) []int {
+	if len(values) == 0 {
+		return slices.Repeat([]int{fallback}, count)
+	}
+	return values
+}
+
+func conv(n *node) tensor {
+	a, window, w, kind := n.window(), n.Attrs().Window(), n.in[1], "Convolution"
+	if a == nil || !n.DType().IsFloat() || w.dtype != n.DType() {
+		return tensor{}
+	}
+	axes := len(w.shape) - 2
+	if a["dilations"] = orRepeat(window.Dilations, 1, axes); window.Groups > 1 {
+		kind, w = "GroupConvolution", n.reshape(w, append([]int{window.Groups, w.shape[0] / window.Groups}, w.shape[1:]...)...)
+	}
+	y := n.like(kind, a, n.in[0], w)
+	if len(n.in) == 3 {
+		y = n.like("Add", nil, y, n.reshape(n.in[2], append([]int{1, y.shape[1]}, orRepeat(nil, 1, axes)...)...))
+	}
+	return y
+}
+
+func pool(n *node) tensor {
+	a, window, kernel := n.window(), n.Attrs().Window(), n.Attrs().Ints("kernel")
+	if a == nil || slices.ContainsFunc(window.Dilations, func(d int) bool { return d != 1 }) {
+		return tensor{}
+	}
+	for i, pad := range window.Pads {
+		if pad >= kernel[i%len(kernel)] { // a window would hold nothing
+			return tensor{}
+		}
+	}
+	if a["kernel"], a["rounding_type"] = kernel, "floor"; n.Op().Name == "MaxPool" {
+		return n.like("MaxPool", a, n.in...)
+	}
+	a["exclude-pad"] = !window.CountPads
+	return n.like("AvgPool", a, n.in...)
+}
