@@ -46,7 +46,7 @@ func TestTheFP32GELUExperiment(t *testing.T) {
 	} {
 		r := simulate(t, c.g, npu3720(), npu.Feed{"x": numpy["x"]})
 		var kernels []string
-		for _, op := range r.Profile.Ops {
+		for _, op := range r.Profile.Ops[1:] { // after the launch
 			if kernels = append(kernels, op.Type); !slices.Equal(op.Units, []string{"shave"}) {
 				t.Errorf("%s runs on %v", op.Type, op.Units)
 			}
@@ -129,7 +129,7 @@ func TestKernelsWithNoCarrierSayWhyAndStillRunOnTheSHAVEs(t *testing.T) {
 		if w, ok := want[n.Kernel]; ok && reason != w {
 			t.Errorf("%s refuses Maximum since %q, want %q", n.Kernel, reason, w)
 		}
-		if n.Kernel == "add16" && n.Carrier == "" && reason == "input 2 is broadcast from [70 1] to [3 70 257]" {
+		if n.Kernel == "add16" && n.Carrier == "" && reason == "input 2 is broadcast from [70x1] to [3x70x257]" {
 			broadcasts++
 		}
 	}

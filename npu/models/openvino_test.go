@@ -75,6 +75,7 @@ func exportedGraphs() map[string]*npu.Graph {
 	}
 	graphs["w8a8"] = must(quant.Quantize(smallClassifier(), quant.W8A8))
 	graphs["w4a8"] = must(quant.Quantize(graphs["mlp"], quant.W4A8))
+	graphs["uneven-groups"] = must(quant.Quantize(smallClassifier(), quant.W4A8))
 	return graphs
 }
 

@@ -138,15 +138,31 @@ func dot(n *node) tensor {
 	}
 	a, b := n.as(n.in[0], npu.F32), n.as(n.in[1], npu.F32)
 	if len(n.in) == 3 {
-		axis, group := len(b.shape)-2, n.Attrs().Int("group")
-		groups := make([]int, b.shape[axis])
-		for k := range groups {
-			groups[k] = k / group
-		}
-		scales := n.add("Gather", attrs{"batch_dims": 0}, npu.F32, b.shape, n.in[2], n.ints(groups...), n.ints(axis))
-		b = n.add("Multiply", nil, npu.F32, b.shape, b, scales)
+		b = n.scaled(b, n.in[2], n.Attrs().Int("group"))
 	}
 	return n.add("MatMul", untransposed, npu.F32, n.Shape(), a, b)
+}
+
+// scaled multiplies each group of rows by its scales, in the form that OpenVINO knows as compressed weights.
+func (w *writer) scaled(b, scales tensor, group int) tensor {
+	axis := len(b.shape) - 2
+	rows, groups := b.shape[axis], scales.shape[axis]
+	if groups == 1 {
+		return w.add("Multiply", nil, b.dtype, b.shape, b, scales)
+	}
+	withRows := func(sizes ...int) []int { return slices.Concat(b.shape[:axis], sizes, b.shape[axis+1:]) }
+	y, whole := b, groups*group
+	if whole > rows {
+		before, after := make([]int, axis+2), make([]int, axis+2)
+		after[axis] = whole - rows
+		y = w.add("Pad", attrs{"pad_mode": "constant"}, b.dtype, withRows(whole), y, w.ints(before...), w.ints(after...))
+	}
+	y = w.reshape(y, withRows(groups, group)...)
+	y = w.reshape(w.add("Multiply", nil, y.dtype, y.shape, y, w.reshape(scales, withRows(groups, 1)...)), withRows(whole)...)
+	if whole > rows {
+		y = w.add("Slice", nil, y.dtype, b.shape, y, w.ints(0), w.ints(rows), w.ints(1), w.ints(axis))
+	}
+	return y
 }
 
 func layerNorm(n *node) tensor {
