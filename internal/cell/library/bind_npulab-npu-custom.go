@@ -10,6 +10,9 @@ func init() {
 	project["npulab/npu/custom"] = []symbol{
 		{"Apply", npulab_npu_custom_.Apply},
 		{"As", npulab_npu_custom_.As},
+		{"Carried", (*npulab_npu_custom_.Carried)(nil)},
+		{"CarrierReport", (*npulab_npu_custom_.CarrierReport)(nil)},
+		{"Carriers", npulab_npu_custom_.Carriers},
 		{"Case", (*npulab_npu_custom_.Case)(nil)},
 		{"Check", npulab_npu_custom_.Check},
 		{"Cost", npulab_npu_custom_.Cost},
