@@ -28,7 +28,11 @@ func (p *Profile) summaryTable() table.Table {
 			readable.Name(peak.Name, nameLength), readable.SI(p.DRAMBytesPerCycle*p.ClockMHz*1e6, "B/s")))
 	}
 	t.Add("DRAM traffic", devices.Size(p.DRAMBytes).String()+", to and from global memory")
-	t.Add("energy", fmt.Sprintf("%s mJ, static power included; %s W on average", readable.Number(p.EnergyMJ), readable.Number(p.PowerW())))
+	if p.EnergyMJ > 0 {
+		t.Add("energy", fmt.Sprintf("%s mJ, static power included; %s W on average", readable.Number(p.EnergyMJ), readable.Number(p.PowerW())))
+	} else {
+		t.Add("energy", "unknown: the device gives no figures for it")
+	}
 	if p.Fits {
 		t.Add("fits", "yes")
 	} else {

@@ -43,6 +43,7 @@ With weights, it continues a prompt with the likeliest tokens, or scores a text.
 	flags := cmd.Flags()
 	flags.StringVar(&job.Spec, "spec", "", "the `MODEL`: a Hugging Face folder, hf:OWNER/NAME or a .gguf file; for timing, also a config.json or zoo:NAME")
 	flags.StringVar(&job.Board, "board", "", boardUsage)
+	flags.StringArrayVar(&job.Set, "set", nil, "change a field of the board, as `PATH=VALUE`; repeat for other fields")
 	flags.Var(count{&job.PromptTokens, 1}, "prompt-tokens", fmt.Sprintf("time a prompt of `N` tokens (default %d)", commands.DefaultPromptTokens))
 	flags.Var(count{&job.NewTokens, 1}, "new-tokens", fmt.Sprintf("time or write `N` tokens after it (default %d)", commands.DefaultNewTokens))
 	flags.StringVar(&job.Prompt, "prompt", "", "continue this `TEXT`, and print the tokens as they come")

@@ -1,9 +1,11 @@
 package commands
 
 import (
+	"fmt"
 	"strconv"
 	"strings"
 
+	"npulab/npu/devices"
 	"npulab/sim/sweep"
 )
 
@@ -35,6 +37,27 @@ func (e *Edits) space(boards ...string) (sweep.Space, error) {
 		space.Set = append(space.Set, field)
 	}
 	return space, nil
+}
+
+// editedBoard returns a board with one value for each field that --set names.
+func editedBoard(name string, set []string) (*devices.Device, error) {
+	space, err := (&Edits{Set: set}).space()
+	if err != nil {
+		return nil, err
+	}
+	board, err := devices.Get(name)
+	if err != nil {
+		return nil, err
+	}
+	for _, field := range space.Set {
+		if len(field.Values) > 1 {
+			return nil, Usagef("--set %s takes one value here", field.Path)
+		}
+		if err := board.Set(field.Path, field.Values[0]); err != nil {
+			return nil, fmt.Errorf("cannot set %w", err)
+		}
+	}
+	return board, nil
 }
 
 // splitValues cuts at the commas that lie outside brackets, since a value may be a YAML list or mapping.

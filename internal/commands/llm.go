@@ -31,6 +31,7 @@ const (
 type LLM struct {
 	Model
 	Board, Backend          string
+	Set                     []string // each PATH=VALUE
 	PromptTokens, NewTokens int
 	Prompt                  string
 	Perplexity              string // a text file
@@ -116,6 +117,8 @@ func (l *LLM) checkUsage() (err error) {
 		return Usagef("--kv-cache cannot be %q; choose from %s", l.KVCache, strings.Join(cacheTypes, ", "))
 	case l.Board == "" && (l.Backend != "cpu_ref" || !hasText || sweeps):
 		return Usagef("give --board (built in: %s); only --backend cpu_ref, on a text, needs none", strings.Join(devices.Names(), ", "))
+	case l.Board == "" && len(l.Set) > 0:
+		return Usagef("--set needs --board")
 	case l.Prompt != "" && l.Perplexity != "":
 		return Usagef("give either --prompt or --perplexity, not both")
 	case l.Prompt != "" && l.PromptTokens != 0:
@@ -135,7 +138,7 @@ func (l *LLM) checkUsage() (err error) {
 func (l *LLM) measure(ctx context.Context, console Console) (r llmResult, err error) {
 	var board *devices.Device
 	if l.Board != "" {
-		if board, err = devices.Get(l.Board); err != nil {
+		if board, err = editedBoard(l.Board, l.Set); err != nil {
 			return r, err
 		}
 	}

@@ -95,8 +95,14 @@ func (r *Run) summary(d ports, backend program.Backend, result *sim.Result) stri
 	fmt.Fprintf(&b, "wrote %s: %s on %s\n", r.Out, d.model, backend)
 	b.WriteString(d.outputs)
 	if p := result.Profile; p != nil {
-		fmt.Fprintf(&b, "simulated on %s: %s, %s ms, %s mJ\n",
-			readable.Line(p.Device), readable.Plural(p.TotalCycles, "cycle"), readable.Number(p.LatencyMS), readable.Number(p.EnergyMJ))
+		fmt.Fprintf(&b, "simulated on %s: %s, %s ms", readable.Line(p.Device), readable.Plural(p.TotalCycles, "cycle"), readable.Number(p.LatencyMS))
+		if p.EnergyMJ > 0 {
+			fmt.Fprintf(&b, ", %s mJ", readable.Number(p.EnergyMJ))
+		}
+		b.WriteString("\n")
+	}
+	for _, o := range result.Overflows {
+		fmt.Fprintf(&b, "  overflow in %s: %s left the accumulator's range\n", readable.Line(o.Name), readable.Plural(o.Count, "addition"))
 	}
 	if r.Profile != "" {
 		fmt.Fprintf(&b, "wrote %s\n", r.Profile)

@@ -1,6 +1,7 @@
 package llm
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"strings"
@@ -9,6 +10,7 @@ import (
 	"npulab/internal/table"
 	"npulab/npu"
 	"npulab/npu/devices"
+	"npulab/sim"
 )
 
 // String describes the setup in a line.
@@ -56,10 +58,13 @@ func (r *Report) tables() []table.Table {
 	t.Title += simulated
 	t.Add("time to first token", duration(r.PrefillMS))
 	t.Add("decode", readable.Number(r.DecodeTokensPerS)+" tokens/s")
-	t.Add("energy", readable.SI(r.EnergyPerTokenMJ/1e3, "J")+" a token")
+	t.Add("energy", energy(r.EnergyPerTokenMJ, " a token"))
 	t.Add("weights", devices.Size(r.WeightBytes).String())
 	t.Add("KV cache", devices.Size(r.KVCacheBytes).String())
 	t.Add("fits", r.verdict())
+	if len(r.Overflows) > 0 {
+		t.Add("overflows", overflowText(r.Overflows))
+	}
 	if !r.Fits && r.Decode.Profile != nil && r.Decode.Profile.Fits {
 		t.Note = "Decoding fits. A smaller prefill chunk would need less memory."
 	}
@@ -73,8 +78,29 @@ func duration(ms float64) string {
 	return readable.Number(ms) + " ms"
 }
 
+// energy is 0 only on a device that gives no figures for it.
+func energy(mj float64, per string) string {
+	if mj == 0 {
+		return "unknown"
+	}
+	return readable.SI(mj/1e3, "J") + per
+}
+
+func overflowText(layers []sim.Overflow) string {
+	var total int64
+	for _, o := range layers {
+		total += o.Count
+	}
+	worst := slices.MaxFunc(layers, func(a, b sim.Overflow) int { return cmp.Compare(a.Count, b.Count) })
+	return fmt.Sprintf("%s left an accumulator's range, in %s; most in %s",
+		readable.Plural(total, "addition"), readable.Plural(int64(len(layers)), "layer"), worst.Name)
+}
+
 func (r *Report) verdict() string {
 	var over []string
+	for _, s := range r.Shortages {
+		over = append(over, s.String())
+	}
 	for _, m := range r.Memories {
 		if m.PeakBytes > m.CapacityBytes {
 			over = append(over, fmt.Sprintf("%s needs %v and has %v, so is %v over", m.Name, devices.Size(m.PeakBytes), devices.Size(m.CapacityBytes), devices.Size(m.PeakBytes-m.CapacityBytes)))
@@ -131,10 +157,12 @@ func (c *Curve) table() table.Table {
 	}}
 	for _, p := range c.Points {
 		fits := "yes"
-		if !p.Fits {
+		if p.OverBytes > 0 {
 			fits = fmt.Sprintf("no, %v over", devices.Size(p.OverBytes))
+		} else if !p.Fits {
+			fits = "no, the design is too large for its chip"
 		}
-		t.Add(readable.Count(int64(p.Context)), readable.Number(p.TokensPerS), readable.SI(p.EnergyPerTokenMJ/1e3, "J"), devices.Size(p.KVCacheBytes).String(), fits)
+		t.Add(readable.Count(int64(p.Context)), readable.Number(p.TokensPerS), energy(p.EnergyPerTokenMJ, ""), devices.Size(p.KVCacheBytes).String(), fits)
 	}
 	return t
 }
@@ -144,6 +172,10 @@ func (s *Score) String() string {
 	if s == nil {
 		return "no score; llm.Perplexity makes one"
 	}
-	return fmt.Sprintf("perplexity %.6g, over %s in %s of %s", s.Perplexity, readable.Plural(int64(s.Tokens), "token"),
+	text := fmt.Sprintf("perplexity %.6g, over %s in %s of %s", s.Perplexity, readable.Plural(int64(s.Tokens), "token"),
 		readable.Plural(int64(s.Windows), "window"), readable.Count(int64(s.WindowTokens)))
+	if len(s.Overflows) > 0 {
+		text += "\n" + overflowText(s.Overflows)
+	}
+	return text
 }

@@ -25,6 +25,8 @@ type driver struct {
 	device *devices.Device // nil for cpu_ref alone
 	// multiplied lists the types of cache that the device's matrix units take.
 	multiplied []npu.DType
+	// overflows adds up those of all steps that have run.
+	overflows []sim.Overflow
 
 	planning  sync.Once
 	planError error
@@ -135,7 +137,18 @@ func (d *driver) load(step models.Step) (*runnable, error) {
 		if err != nil {
 			return nil, err
 		}
+		d.countOverflows(result.Overflows)
 		return result.Outputs, nil
 	}
 	return r, nil
+}
+
+func (d *driver) countOverflows(layers []sim.Overflow) {
+	for _, layer := range layers {
+		if i := slices.IndexFunc(d.overflows, func(o sim.Overflow) bool { return o.Name == layer.Name }); i >= 0 {
+			d.overflows[i].Count += layer.Count
+		} else {
+			d.overflows = append(d.overflows, layer)
+		}
+	}
 }

@@ -53,7 +53,7 @@ func Generate(m *models.LanguageModel, device *devices.Device, prompt string, ne
 			return nil, err
 		}
 	}
-	r.Text, r.Tokens = g.text.all.String(), g.made
+	r.Text, r.Tokens, r.Overflows = g.text.all.String(), g.made, d.overflows
 	return r, nil
 }
 

@@ -12,6 +12,7 @@ import (
 	"npulab/npu"
 	"npulab/npu/devices"
 	"npulab/npu/models"
+	"npulab/sim"
 )
 
 // DefaultTextWindow is the tokens in a window of text, unless the model's context is shorter.
@@ -24,6 +25,8 @@ type Score struct {
 	Tokens       int `json:"scored_tokens"`
 	Windows      int `json:"text_windows"`
 	WindowTokens int `json:"text_window_tokens"`
+	// Overflows are those of the device's accumulators. Only npu_sim counts them.
+	Overflows []sim.Overflow `json:"scored_overflows,omitempty"`
 }
 
 // Perplexity scores a text in windows with no overlap, of which the last may be short.
@@ -61,6 +64,7 @@ func Perplexity(m *models.LanguageModel, device *devices.Device, text string, op
 	if math.IsNaN(loss) {
 		return nil, errNaN
 	}
+	score.Overflows = d.overflows
 	score.Perplexity = min(math.Exp(loss/float64(score.Tokens)), math.MaxFloat64)
 	return score, nil
 }

@@ -5,6 +5,7 @@ import (
 
 	"npulab/npu"
 	"npulab/npu/program"
+	"npulab/sim"
 )
 
 // reportVersion is the format_version of reports and curves.
@@ -39,9 +40,11 @@ type Report struct {
 	WeightBytes int64 `json:"weight_bytes"`
 	// KVCacheBytes is the cache at its largest, with its scales.
 	KVCacheBytes int64 `json:"kv_cache_bytes"`
-	// Fits is false if some step needs more memory than there is, by OverBytes. The times then assume that there is enough.
-	Fits      bool  `json:"fits"`
-	OverBytes int64 `json:"over_bytes"`
+	// Fits is false if some step needs more memory than there is, by OverBytes, or if the design
+	// is too large for its chip, as Shortages say. The times then assume that there is enough.
+	Fits      bool           `json:"fits"`
+	OverBytes int64          `json:"over_bytes"`
+	Shortages []sim.Shortage `json:"shortages,omitempty"`
 	// Memories has the most that any step needs of each.
 	Memories []program.Usage `json:"memories"`
 
@@ -53,6 +56,8 @@ type Report struct {
 	// Text and Tokens are what [Generate] made, after the prompt.
 	Text   string `json:"text,omitempty"`
 	Tokens []int  `json:"tokens,omitempty"`
+	// Overflows are those of the accumulators meanwhile. Only npu_sim counts them.
+	Overflows []sim.Overflow `json:"overflows,omitempty"`
 
 	// multiplied lists the types of cache that the device's matrix units take.
 	multiplied []npu.DType
@@ -83,9 +88,14 @@ func (d *driver) report(promptTokens, newTokens int, prefill, decode []share) (*
 			r.Memories[i].PeakBytes = max(r.Memories[i].PeakBytes, m.PeakBytes)
 		}
 	}
-	r.OverBytes = overflow(r.Memories)
-	r.Fits = r.OverBytes == 0
+	r.OverBytes, r.Shortages = overflow(r.Memories), chipShortages(last.profile)
+	r.Fits = r.OverBytes == 0 && len(r.Shortages) == 0
 	return r, nil
+}
+
+// chipShortages follow from the design alone, so every step has the same.
+func chipShortages(p *sim.Profile) []sim.Shortage {
+	return slices.DeleteFunc(slices.Clone(p.Shortages), func(s sim.Shortage) bool { return s.Kind == "memory" })
 }
 
 func overflow(memories []program.Usage) (bytes int64) {
@@ -114,7 +124,7 @@ func (d *driver) countIdleExperts(shares []share) error {
 				s.profile.Memories[i].PeakBytes += full.weights - s.weights - s.idleExperts
 			}
 		}
-		s.weights, s.idleExperts, s.profile.Fits = full.weights, 0, overflow(s.profile.Memories) == 0
+		s.weights, s.idleExperts, s.profile.Fits = full.weights, 0, overflow(s.profile.Memories) == 0 && len(chipShortages(s.profile)) == 0
 	}
 	return nil
 }

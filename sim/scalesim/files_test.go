@@ -116,6 +116,7 @@ func TestBadTopologies(t *testing.T) {
 		{convHeader + "\nDP, 4, 4, 3, 3, 2000000, 1, 1,", "", "more than 1048576 layers"},
 		{convHeader + "\na, 4, 4, 3, 3, 1, 1, 1,", "gemm", "-i conv"},
 		{"L,M,N,K\na, 4, 4, 3,", "conv", "-i gemm"},
+		{"L,M,N,K\na,4,4,3\nb,1,1,1\nTotal,5,5,4", "", `line 4: "Total" looks like`},
 		{"L,M,K,N\na, 4, 5, 3,", "gemm", `"K" stands where N belongs`},
 	} {
 		if _, err := parseTopology(c[0], c[1]); err == nil || !strings.Contains(err.Error(), c[2]) {

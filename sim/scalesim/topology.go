@@ -118,6 +118,8 @@ func parseTopology(text, kind string) ([]Layer, error) {
 // threeSizes finds a layer whose separators are not the file's, so that it does not pass for a title.
 var threeSizes = regexp.MustCompile(`([\s,;|]+\d+){3}`)
 
+var totalName = regexp.MustCompile(`(?i)^(grand |sub)?totals?:?$`)
+
 func isNumber(cell string) bool {
 	_, ok := csvrows.Number(cell)
 	return ok
@@ -175,6 +177,9 @@ func (t *topology) add(row csvrows.Row) error {
 		if !isNumber(row.Cell(4)) && !isNumber(row.Cell(5)) && !strings.Contains(strings.ToLower(t.header.Cell(1)), "ifmap") {
 			t.kind = "gemm"
 		}
+	}
+	if len(t.layers) > 0 && totalName.MatchString(row.Cells[0]) {
+		return fmt.Errorf("%q looks like a spreadsheet's row of totals; remove it, or if it is a layer, rename it", row.Cells[0])
 	}
 	layer, err := t.layer(row)
 	if err != nil {

@@ -95,7 +95,7 @@ func (c *Comparison) tables() []table.Table {
 		if !p.Fits {
 			fits = "no: " + whyNot(p)
 		}
-		t.Add(r.String(), readable.Count(p.TotalCycles), readable.Number(p.LatencyMS)+" ms", readable.Number(p.EnergyMJ)+" mJ", devices.Size(p.DRAMBytes).String(),
+		t.Add(r.String(), readable.Count(p.TotalCycles), readable.Number(p.LatencyMS)+" ms", ifKnown(p.EnergyMJ, "mJ"), devices.Size(p.DRAMBytes).String(),
 			share(area.Used.DSP, area.Limits.DSP), share(area.Used.BRAM, area.Limits.BRAM), share(area.Used.LUT, area.Limits.LUT), onChip, fits)
 	}
 	return []table.Table{t, {Rows: [][]string{

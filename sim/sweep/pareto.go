@@ -1,6 +1,7 @@
 package sweep
 
 import (
+	"cmp"
 	"math"
 	"slices"
 	"sort"
@@ -8,11 +9,11 @@ import (
 
 // goals are a point's latency, area and power. Less is better.
 func (p *Point) goals() [3]float64 {
-	area := math.Inf(1)
+	area, power := math.Inf(1), cmp.Or(p.PowerW, math.Inf(1))
 	if p.AreaMM2 != nil {
 		area = *p.AreaMM2
 	}
-	return [3]float64{p.LatencyMS, area, p.PowerW}
+	return [3]float64{p.LatencyMS, area, power}
 }
 
 // markFront sets Pareto. In order of their goals, points can be beaten only by

@@ -36,7 +36,7 @@ type Point struct {
 	Design
 	Fits bool `json:"fits"`
 	// Pareto says that the design fits, and that no other that fits is as good in
-	// latency, area and power and better in one. An unknown area counts as the largest.
+	// latency, area and power and better in one. An unknown area or power counts as the largest.
 	Pareto bool `json:"pareto"`
 	// Reason says why the design does not fit, or refused the model.
 	Reason string `json:"reason,omitempty"`
@@ -49,12 +49,12 @@ type Point struct {
 	Accuracy *float64 `json:"accuracy,omitempty"`
 }
 
-// Cost is the totals of a point's profile.
+// Cost is the totals of a point's profile. Energy and power are 0, and left out of JSON, if the device gives no figures for them.
 type Cost struct {
 	TotalCycles int64   `json:"total_cycles"`
 	LatencyMS   float64 `json:"latency_ms"`
-	EnergyMJ    float64 `json:"energy_mj"`
-	PowerW      float64 `json:"power_w"`
+	EnergyMJ    float64 `json:"energy_mj,omitempty"`
+	PowerW      float64 `json:"power_w,omitempty"`
 	DRAMBytes   int64   `json:"dram_bytes"`
 }
 
@@ -117,7 +117,9 @@ func (r *Results) row(p *Point) []string {
 		side = strconv.Itoa(p.Systolic)
 	}
 	if c := p.Cost; c != nil {
-		latency, power, energy = number(&c.LatencyMS), number(&c.PowerW), number(&c.EnergyMJ)
+		if latency = number(&c.LatencyMS); c.EnergyMJ > 0 {
+			power, energy = number(&c.PowerW), number(&c.EnergyMJ)
+		}
 		cycles, traffic = strconv.FormatInt(c.TotalCycles, 10), strconv.FormatInt(c.DRAMBytes, 10)
 	}
 	row := []string{strconv.Itoa(p.Index), asText(p.Board), side, asText(p.Quant)}
@@ -205,7 +207,7 @@ func (r *Results) frontTable() table.Table {
 			array = fmt.Sprintf("%d×%[1]d", p.Systolic)
 		}
 		cells := slices.Concat([]string{strconv.Itoa(p.Index), p.Board, array, p.Quant}, p.Values, []string{
-			readable.Number(p.LatencyMS) + " ms", areaText(p.AreaMM2), readable.Number(p.PowerW) + " W", readable.Number(p.EnergyMJ) + " mJ",
+			readable.Number(p.LatencyMS) + " ms", areaText(p.AreaMM2), ifKnown(p.PowerW, "W"), ifKnown(p.EnergyMJ, "mJ"),
 		})
 		if p.Accuracy != nil {
 			cells = append(cells, readable.Percent(*p.Accuracy, 1))
@@ -213,6 +215,14 @@ func (r *Results) frontTable() table.Table {
 		t.Add(cells...)
 	}
 	return t
+}
+
+// ifKnown writes an energy or a power, which is 0 only on a device that gives no figures for it.
+func ifKnown(v float64, unit string) string {
+	if v == 0 {
+		return "unknown"
+	}
+	return readable.Number(v) + " " + unit
 }
 
 func areaText(mm2 *float64) string {

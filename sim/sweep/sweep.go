@@ -199,7 +199,7 @@ func (p *Point) fill(d *devices.Device, profile *sim.Profile, refusal error) {
 	}
 	p.setArea(profile.Area)
 	p.Fits, p.Reason = profile.Fits, whyNot(profile)
-	p.Cost = &Cost{profile.TotalCycles, profile.LatencyMS, tidy(profile.EnergyMJ), tidy(profile.PowerW()), profile.DRAMBytes}
+	p.Cost = &Cost{profile.TotalCycles, tidy(profile.LatencyMS), tidy(profile.EnergyMJ), tidy(profile.PowerW()), profile.DRAMBytes}
 }
 
 func (p *Point) setArea(a *devices.Area) {
