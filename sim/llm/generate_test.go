@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"math"
+	"reflect"
 	"slices"
 	"strings"
 	"testing"
@@ -132,7 +133,7 @@ func TestPerplexityIsThatOfEachWindowsLogits(t *testing.T) {
 		}
 	}
 	opts := []Option{TextWindows(32, 2), Quantize(quant.W4A8), KVCache(npu.I4)}
-	if got, want := must(Perplexity(m, pccx(), story, opts...)), must(Perplexity(m, pccx(), story, append(opts, OnCPURef())...)); *got != *want || got.Tokens != 62 {
+	if got, want := must(Perplexity(m, pccx(), story, opts...)), must(Perplexity(m, pccx(), story, append(opts, OnCPURef())...)); !reflect.DeepEqual(got, want) || got.Tokens != 62 {
 		t.Errorf("npu_sim gives %v, and cpu_ref %v", got, want)
 	}
 }
