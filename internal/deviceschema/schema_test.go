@@ -35,7 +35,7 @@ func TestAValidatorAgreesWithTheParser(t *testing.T) {
 	for _, edit := range [][2]string{
 		{"rows: 16", "row: 16"}, {"rows: 16", "rows: 1.5"}, {"rows: 16", "rows: -1"}, {"size: 1GiB", "size: 1 gig"},
 		{"size: 1GiB", "size: 1 gib"}, {"size: 1GiB", "size: 1073741824"}, {"rate: 1GB/s", "rate: 1"}, {"rate: 1GB/s", "rate: 1GB"},
-		{"rate: 1GB/s", "rate: 5 B / cycle"}, {"dataflow: ws", "dataflow: rs"}, {"{a: i8, b: i8}", "{a: i8, b: int8}"},
+		{"rate: 1GB/s", "rate: 5 B / cycle"}, {"dataflow: os", "dataflow: rs"}, {"{a: i8, b: i8}", "{a: i8, b: int8}"},
 		{"{a: i8, b: i8}", "{a: i8}"}, {"{dsp: 1,", "{dps: 1,"}, {"clock_mhz: 200", ""}, {"load_overlaps: false", ""}, {"lanes: 16", ""},
 	} {
 		if !strings.Contains(files["xc7z045"], edit[0]) {

@@ -14,6 +14,7 @@ import (
 	"npulab/npu/devices"
 	"npulab/npu/models"
 	"npulab/npu/program"
+	"npulab/npu/quant"
 	"npulab/npu/ref"
 	"npulab/npu/tile"
 	"npulab/sim"
@@ -215,6 +216,14 @@ func TestActivationsStayOnChip(t *testing.T) {
 	p.Tensors[kept].Addr = 0
 	if err := p.Check(); err == nil || !strings.Contains(err.Error(), "buffer") {
 		t.Errorf("a tensor that lies on a buffer gives %v", err)
+	}
+}
+
+func TestAscendQuantizesOnItsVectorUnits(t *testing.T) {
+	for _, op := range profile(must(quant.Quantize(layer(256, 256, 256), quant.W8A8)), board("ascend-a2")).Ops {
+		if op.HostReason != "" {
+			t.Errorf("%s: %s", op.Name, op.HostReason)
+		}
 	}
 }
 

@@ -165,6 +165,7 @@ OPS = {op: plain(getattr(np, name)) for op, name in NUMPY_NAMES.items()} | {
     "QConv": qconv,
     "MaxPool": lambda a, x: runtime("MaxPool", [x], **window(a)),
     "AveragePool": lambda a, x: runtime("AveragePool", [x], **window(a)),
+    "OnlineAttention": lambda a, x, v: runtime("Softmax", [x], axis=-1) @ v,
     "Softmax": lambda a, x: runtime("Softmax", [x], axis=a["axis"]),
     "LayerNorm": lambda a, *x: runtime(
         "LayerNormalization", x, epsilon=float(a["epsilon"])
