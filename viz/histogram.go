@@ -13,9 +13,10 @@ import (
 	"npulab/npu"
 )
 
+const histogramHeight vg.Length = 260
+
 const (
-	histogramHeight vg.Length = 260
-	histogramBins             = 96
+	histogramBins = 96
 	// mostWholeBins lets each value of an 8-bit type have its own bin.
 	mostWholeBins = 256
 )

@@ -10,9 +10,10 @@ import (
 	"npulab/internal/readable"
 )
 
+const linesHeight vg.Length = 280
+
 const (
-	linesHeight vg.Length = 280
-	mostPoints            = 10_000
+	mostPoints = 10_000
 	// mostMarked is the most points of a line that get a dot each, and a row in the text form.
 	mostMarked = 48
 	// logRatio is the range of values past which an axis is logarithmic.

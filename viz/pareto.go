@@ -173,7 +173,7 @@ func (p *pareto) addPanel(title string, value func(sweep.Point) float64, points,
 	named := min(len(front), namedDesigns)
 	for i := range named {
 		d := front[i*(len(front)-1)/max(named-1, 1)]
-		name := strings.TrimSpace(fmt.Sprintf("#%d%s", d.Index, strings.TrimPrefix(d.Design.String(), d.Board)))
+		name := strings.TrimSpace(fmt.Sprintf("#%d%s", d.Index, strings.TrimPrefix(d.String(), d.Board)))
 		if l, ok := room.label(labelText.fit(name, 130), disc{place(d), frontRadius}); ok {
 			pane.labels = append(pane.labels, l)
 		}
