@@ -13,10 +13,12 @@ const pjPerMJ = 1e9
 // meter adds up a run's energy.
 type meter struct {
 	clockMHz float64
-	// accounts are the units and then the memories, by ID, and then what has only static power.
+	// accounts are the units and then the memories, by ID, then any cache, and then what has only static power.
 	accounts []account
 	units    int
-	watts    float64
+	// cached and cache are the accounts of a memory that has a cache, and of that cache; or both 0.
+	cached, cache int
+	watts         float64
 }
 
 type account struct {
@@ -34,6 +36,10 @@ func newMeter(m *machine.Machine, area *devices.Area) *meter {
 	}
 	for _, memory := range m.Memories {
 		open(memory.Name, "memory", memory.PJ(), 0)
+	}
+	if cache := m.Global.Cache; cache != nil {
+		e.cached, e.cache = e.units+m.Global.ID, len(e.accounts)
+		open(m.Global.Name+" cache", "memory", cache.PJPerByte, 0)
 	}
 	if area != nil {
 		for _, part := range area.Parts {
@@ -57,6 +63,10 @@ func (e *meter) charge(work *timing.Work) float64 {
 		add(&e.accounts[id], count)
 	}
 	for id, bytes := range work.Traffic {
+		if e.units+id == e.cached {
+			add(&e.accounts[e.cache], bytes)
+			bytes = work.Missed
+		}
 		add(&e.accounts[e.units+id], bytes)
 	}
 	return pj / pjPerMJ

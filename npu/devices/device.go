@@ -84,10 +84,11 @@ type Memory struct {
 }
 
 // Cache is a hardware cache that all cores share. Every access uses its
-// bandwidth, and those that miss use the memory's too.
+// bandwidth and energy, and those that miss use the memory's too.
 type Cache struct {
-	Size      Size `yaml:"size"`
-	Bandwidth Rate `yaml:"bandwidth,omitempty"`
+	Size      Size    `yaml:"size"`
+	Bandwidth Rate    `yaml:"bandwidth,omitempty"`
+	PJPerByte float64 `yaml:"pj_per_byte,omitempty"`
 }
 
 // Fractal pads a matrix and cuts it into blocks of Lines lines of LineBytes bytes each.

@@ -11,6 +11,7 @@ func (v *validator) cache(c *Cache, path string, global bool) {
 	}
 	v.require(global, path, "only the global memory can have a cache")
 	v.require(c.Size > 0, path+".size", "is missing or zero")
+	v.optional(c.PJPerByte, path+".pj_per_byte")
 	if c.Bandwidth.Bytes != 0 {
 		v.rate(c.Bandwidth, path+".bandwidth")
 	}

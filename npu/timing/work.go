@@ -16,6 +16,8 @@ type Work struct {
 	// Operations is by unit too: its MACs and its operators on elements.
 	// Traffic is the bytes of each memory, in whole bursts. Energy follows from the two.
 	Operations, Traffic []float64
+	// Missed is the part of the global memory's Traffic that its cache, if it has one, does not hold.
+	Missed float64
 	// Compute is the time of the busiest unit's arithmetic, and Transfer that of
 	// the busiest unit's or memory's traffic. Neither counts start-up.
 	Compute, Transfer Cycles
@@ -36,7 +38,11 @@ func (t *Timer) Work(r *program.Routine, call *tile.Call) Work {
 			if a.memory == t.machine.Global {
 				w.GlobalBytes += times * int64(a.bytes)
 			}
-			w.Traffic[a.memory.ID] += float64(float64(times) * float64(a.billed))
+			billed := float64(float64(times) * float64(a.billed))
+			w.Traffic[a.memory.ID] += billed
+			if a.memory.Cache != nil {
+				w.Missed += float64(billed * a.missed)
+			}
 		}
 	})
 	return w
@@ -44,7 +50,7 @@ func (t *Timer) Work(r *program.Routine, call *tile.Call) Work {
 
 // eachCost visits each operation at each of its sizes, with how often all cores together run it so.
 func (t *Timer) eachCost(r *program.Routine, call *tile.Call, visit func(s *site, op *tile.Op, c *cost, times int64)) {
-	s, c := &site{machine: t.machine, routine: r, call: call, env: tile.Env{Sizes: call.Sizes}}, &cost{}
+	s, c := &site{machine: t.machine, routine: r, call: call, env: tile.Env{Sizes: call.Sizes}, missed: t.site(r, call).missed}, &cost{}
 	var walk func(body []tile.Stmt, depth int, times int64)
 	walk = func(body []tile.Stmt, depth int, times int64) {
 		for i := range body {

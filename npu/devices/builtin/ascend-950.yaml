@@ -26,10 +26,11 @@ memories:
     bandwidth: 1.6TB/s                # [sourced 3] which calls it unofficial
     latency: 200                      # [assumed] as calibrated on A2
     burst: 128B                       # [assumed] a line of the cache
-    pj_per_byte: 10                   # [assumed] mostly hits in the cache
+    pj_per_byte: 32                   # [assumed] 4 pJ a bit, as is usual for HBM2
     cache:
       size: 128MiB                    # [sourced 3] L2
       bandwidth: 10.6TB/s             # [derived] all cube cores reading and writing, from 5, as calibration found on A2
+      pj_per_byte: 10                 # [assumed] a large SRAM and the way to it
 
 units:
   ai_cpu:

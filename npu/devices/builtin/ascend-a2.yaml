@@ -27,10 +27,11 @@ memories:
     bandwidth: 1330GB/s               # [calibrated] sustained, on those kernels; the peak in 3 is 1.6TB/s
     latency: 200                      # [calibrated] of a hit in L2, on those kernels
     burst: 128B                       # [assumed] a line of the cache
-    pj_per_byte: 10                   # [assumed] mostly hits in the cache
+    pj_per_byte: 32                   # [assumed] 4 pJ a bit, as is usual for HBM2
     cache:
       size: 192MiB                    # [sourced 3] L2
       bandwidth: 7840GB/s             # [calibrated] reads and writes together, on those kernels; from 5, at most 8470GB/s
+      pj_per_byte: 10                 # [assumed] a large SRAM and the way to it
 
 units:
   ai_cpu:
