@@ -9,6 +9,8 @@ import (
 	"gonum.org/v1/gonum/mat"
 	"gonum.org/v1/plot"
 	"gonum.org/v1/plot/vg"
+	"gonum.org/v1/plot/vg/draw"
+	"gonum.org/v1/plot/vg/vgimg"
 )
 
 // asRich returns the value, or for gonum's types a stand-in, if it has rich forms.
@@ -30,12 +32,12 @@ func asRich(value any) (richValue, bool) {
 type richPlot struct{ *plot.Plot }
 
 func (p richPlot) MIMEBundle() (map[string][]byte, error) {
-	drawn, err := p.WriterTo(6.5*vg.Inch, 4*vg.Inch, "png")
-	if err != nil {
-		return nil, err
-	}
+	// gonum draws up to the edge, where a dark page would swallow the labels.
+	const margin = 12
+	paper := vgimg.New(6.5*vg.Inch+2*margin, 4*vg.Inch+2*margin)
+	p.Draw(draw.Crop(draw.New(paper), margin, -margin, margin, -margin))
 	var png bytes.Buffer
-	if _, err := drawn.WriteTo(&png); err != nil {
+	if _, err := (vgimg.PngCanvas{Canvas: paper}).WriteTo(&png); err != nil {
 		return nil, err
 	}
 	caption := fmt.Sprintf("%s: %s from %.4g to %.4g, %s from %.4g to %.4g", cmp.Or(p.Title.Text, "plot"),

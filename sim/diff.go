@@ -112,8 +112,11 @@ func (d *Difference) tables() []table.Table {
 		return []table.Table{sums, {Title: "No operator's time changed."}}
 	}
 	ops := table.Table{
-		Title: fmt.Sprintf("Operators: the %d largest of %s", min(len(d.Ops), shownOps), readable.Plural(int64(len(d.Ops)), "change")), Columns: columns,
+		Title: "Operators whose time changed", Columns: columns,
 		Note: "They are matched by name. One that is new or gone may have been fused into another.",
+	}
+	if len(d.Ops) > shownOps {
+		ops.Title = fmt.Sprintf("Operators: the %d largest of %d changes", shownOps, len(d.Ops))
 	}
 	for _, c := range d.Ops[:min(len(d.Ops), shownOps)] {
 		ops.Add(readable.Name(c.Name, 2*nameLength), readable.SI(c.Before/1e3, "s"), readable.SI(c.After/1e3, "s"), c.relative())

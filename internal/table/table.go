@@ -128,7 +128,10 @@ func (t *Table) appendHTML(page []byte) []byte {
 				tag = "th"
 			}
 			if t.right(i) {
-				align = "right;white-space:nowrap"
+				align = "right"
+			}
+			if t.right(i) || len(cell) <= longestUnbroken {
+				align += ";white-space:nowrap"
 			}
 			page = fmt.Appendf(page, `<%s style="text-align:%s;padding:.2em .6em">%s</%[1]s>`, tag, align, html.EscapeString(cell))
 		}
@@ -140,3 +143,6 @@ func (t *Table) appendHTML(page []byte) []byte {
 	}
 	return append(page, "</div>\n"...)
 }
+
+// longestUnbroken keeps a name such as pccx-v002 on one line of an HTML table, so that sentences wrap instead.
+const longestUnbroken = 24
