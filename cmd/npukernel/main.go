@@ -9,8 +9,10 @@ import (
 	"os/signal"
 	"syscall"
 
+	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
+	"npulab/internal/completion"
 	"npulab/internal/version"
 	"npulab/kernel"
 )
@@ -19,7 +21,13 @@ const usage = `npukernel is npulab's Jupyter kernel.
 
   npukernel install [--prefix DIR]   register it with Jupyter, under the name npulab
   npukernel -f CONNECTION.json       run it; Jupyter does this
+  npukernel completion SHELL         print a completion script for bash, zsh, fish or powershell
 
+Examples:
+  npukernel install
+  npukernel install --prefix "$VIRTUAL_ENV"
+
+Flags:
 `
 
 func main() {
@@ -30,6 +38,10 @@ func main() {
 	showVersion := flags.Bool("version", false, "print the version")
 	flags.Usage = func() { fmt.Print(usage, flags.FlagUsages()) }
 
+	if completion.Requested(os.Args[1:]) {
+		exit(2, completion.Answer(flags, os.Args[1:], cobra.FixedCompletions([]string{"install"}, cobra.ShellCompDirectiveNoFileComp)))
+		return
+	}
 	err := flags.Parse(os.Args[1:])
 	installing := flags.NArg() == 1 && flags.Arg(0) == "install"
 	switch {

@@ -13,6 +13,7 @@ import (
 
 	"github.com/spf13/pflag"
 
+	"npulab/internal/completion"
 	"npulab/internal/shell"
 	"npulab/internal/terminal"
 	"npulab/internal/textfile"
@@ -25,7 +26,14 @@ const usage = `npurepl runs Go, with npulab's packages imported.
   npurepl -e CODE [ARG...]      run CODE
   npurepl FILE.go [ARG...]      run a script ("-" is standard input); a line "// %%" starts a cell
   npurepl NB.ipynb [FLAG...]    run a notebook, without Jupyter, and print its outputs
+  npurepl completion SHELL      print a completion script for bash, zsh, fish or powershell
 
+Examples:
+  npurepl notebooks/01-tour.ipynb --html tour.html
+  npurepl -e 'g := must(models.Load("zoo:resnet18"))' -e 'g'
+  npurepl --plots plots script.go net.onnx
+
+Flags:
 `
 
 type usageError struct{ error }
@@ -61,6 +69,12 @@ func run(ctx context.Context, arguments []string) error {
 	flags.Usage = func() { fmt.Print(usage, flags.FlagUsages()) }
 	flags.SortFlags = false
 
+	if completion.Requested(arguments) {
+		if err := completion.Answer(flags, arguments, nil); err != nil {
+			return usageError{err}
+		}
+		return nil
+	}
 	flags.SetInterspersed(false) // what follows a script is the script's
 	if err := flags.Parse(arguments); err != nil {
 		return usageError{err}

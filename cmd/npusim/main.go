@@ -75,6 +75,7 @@ It exits with 0 on success, 1 on a failed run or bad input, and 2 on bad usage.`
 	root.AddCommand(llmCommand(console), quantizeCommand(console))
 	root.AddCommand(pccxCommand(console))
 	root.AddCommand(exportCommand(console), carriersCommand(console))
+	completeValues(root)
 	return root
 }
 
