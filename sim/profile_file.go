@@ -12,6 +12,7 @@ import (
 	"npulab/internal/graphjson"
 	"npulab/internal/jsonout"
 	"npulab/internal/textfile"
+	"npulab/internal/version"
 )
 
 // profileFields is a Profile without its methods.
@@ -88,7 +89,7 @@ func parseProfile(text string) (*Profile, error) {
 	case err != nil:
 		return nil, describeJSON(text, err)
 	case header.Version != nil && *header.Version > profileVersion:
-		return nil, fmt.Errorf("the profile has format version %d, and this npulab reads up to %d; upgrade npulab", *header.Version, profileVersion)
+		return nil, version.CheckFormat("the profile", *header.Version, profileVersion)
 	case header.Version == nil || *header.Version < 1 || header.Cycles == nil:
 		return nil, errNotProfile
 	case header.Refusal != "":

@@ -17,6 +17,8 @@ import (
 	"hash/crc32"
 	"io"
 	"slices"
+
+	"npulab/internal/version"
 )
 
 const (
@@ -39,6 +41,9 @@ var (
 
 // Damaged returns the error for an artifact whose content is wrong.
 func Damaged(cause error) error {
+	if _, ok := errors.AsType[*version.NewerError](cause); ok {
+		return cause // a part from a later release is no damage
+	}
 	return fmt.Errorf("the artifact is damaged (%w); copy or compile it again", cause)
 }
 
@@ -140,14 +145,15 @@ func checkPrelude(prelude []byte, newestVersion uint32) (int64, error) {
 	case len(prelude) < preludeSize:
 		return 0, fmt.Errorf("the artifact is cut short after %d bytes; copy or compile it again", len(prelude))
 	}
-	version, size := le.Uint32(prelude[versionAt:]), le.Uint64(prelude[sizeAt:])
+	format, size := le.Uint32(prelude[versionAt:]), le.Uint64(prelude[sizeAt:])
+	if err := version.CheckFormat("the artifact", int(format), int(newestVersion)); err != nil {
+		return 0, fmt.Errorf("%w, or compile the model again", err)
+	}
 	switch {
-	case version > newestVersion:
-		return 0, fmt.Errorf("the artifact has format version %d, and this npulab reads up to %d; upgrade npulab, or compile the model again", version, newestVersion)
 	case size > maxSize:
 		return 0, Damaged(fmt.Errorf("it claims %d bytes, over the limit of %d GiB", size, maxSize>>30))
-	case version == 0 || size <= preludeSize || size%8 != 0:
-		return 0, Damaged(fmt.Errorf("it claims version %d and %d bytes", version, size))
+	case format == 0 || size <= preludeSize || size%8 != 0:
+		return 0, Damaged(fmt.Errorf("it claims version %d and %d bytes", format, size))
 	}
 	return int64(size), nil
 }

@@ -19,13 +19,14 @@ import (
 	"golang.org/x/text/transform"
 
 	"npulab/internal/textfile"
+	"npulab/internal/version"
 )
 
-// version is that of all three forms.
-const version = 1
+// formatVersion is that of all three forms.
+const formatVersion = 1
 
 // Format ends the first line of a text.
-var Format = ", format " + strconv.Itoa(version)
+var Format = ", format " + strconv.Itoa(formatVersion)
 
 // The words that a text can start with.
 const (
@@ -76,8 +77,11 @@ func (t *Text) heading() {
 	}
 	if l.Mark(",") {
 		l.Keyword("format")
-		if v := l.Int("the format's version"); v < 1 || v > version {
-			l.Failf("the text has format %d, and this npulab reads format %d; print it again, or use a newer npulab", v, version)
+		found := l.Int("the format's version")
+		if err := version.CheckFormat("the text", found, formatVersion); err != nil {
+			l.Failf("%v", err)
+		} else if found < 1 {
+			l.Failf("there is no format %d; write format %d", found, formatVersion)
 		}
 	}
 	l.End()

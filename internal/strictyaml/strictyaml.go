@@ -15,6 +15,7 @@ import (
 	"go.yaml.in/yaml/v3"
 
 	"npulab/internal/textfile"
+	"npulab/internal/version"
 )
 
 // MaxBytes is the size of the largest file.
@@ -175,9 +176,9 @@ func syntaxError(text string) string {
 // checkVersion comes first: a newer file's unknown keys are not its author's fault.
 func (f Format) checkVersion(root *yaml.Node) error {
 	for i := 0; root.Kind == yaml.MappingNode && i < len(root.Content); i += 2 {
-		version, _ := strconv.Atoi(root.Content[i+1].Value)
-		if strings.EqualFold(root.Content[i].Value, "format_version") && version > f.Version {
-			return fmt.Errorf("the file has format version %d, and this npulab reads up to %d; upgrade npulab", version, f.Version)
+		if strings.EqualFold(root.Content[i].Value, "format_version") {
+			found, _ := strconv.Atoi(root.Content[i+1].Value)
+			return version.CheckFormat("the file", found, f.Version)
 		}
 	}
 	return nil

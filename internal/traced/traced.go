@@ -11,6 +11,7 @@ import (
 
 	"npulab/internal/kernelfile"
 	"npulab/internal/layout"
+	"npulab/internal/version"
 	"npulab/npu"
 	"npulab/npu/tile"
 )
@@ -125,6 +126,9 @@ func (t *Trace) infer(output int, in []*npu.Value, _ npu.Attrs) (npu.DType, npu.
 func decode(name string, code []byte) (*npu.Kernel, error) {
 	t := &Trace{}
 	err := json.Unmarshal(code, t)
+	if newer := version.CheckFormat("its trace", t.FormatVersion, formatVersion); newer != nil {
+		err = newer
+	}
 	if err == nil {
 		err = t.validate()
 	}
@@ -135,8 +139,8 @@ func decode(name string, code []byte) (*npu.Kernel, error) {
 }
 
 func (t *Trace) validate() error {
-	if t.FormatVersion != formatVersion {
-		return fmt.Errorf("its format_version is %d, and this release reads %d", t.FormatVersion, formatVersion)
+	if t.FormatVersion < 1 {
+		return errors.New("it has no format_version")
 	}
 	if t.Kernel == nil || len(t.Views) != len(t.Kernel.Params) || len(t.Kernel.Sizes) > 0 {
 		return errors.New("it needs tile IR with no sizes, and a view for each parameter")

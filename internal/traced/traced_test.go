@@ -21,7 +21,7 @@ func storedSoftmax() kernelfile.Stored {
 
 func TestDamagedTracesAreRefused(t *testing.T) {
 	for _, c := range []struct{ old, damaged, want string }{
-		{`"format_version":1`, `"format_version":2`, "this release reads 1"},
+		{`"format_version":1`, `"format_version":2`, "reads up to 1"},
 		{`"operand":0`, `"operand":7`, "not a view of one of its operands"},
 		{`"op":"Exp"`, `"op":"Exq"`, "Exq"},
 	} {

@@ -2,6 +2,7 @@
 package usercode
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -14,6 +15,7 @@ import (
 	"npulab/internal/layout"
 	"npulab/internal/sandbox"
 	"npulab/internal/scalar"
+	"npulab/internal/version"
 	"npulab/npu"
 )
 
@@ -24,7 +26,7 @@ const (
 	formAsIs       = "Go, run as it is"
 )
 
-const version = 1
+const formatVersion = 1
 
 // definition is a kernel's Code.
 type definition struct {
@@ -49,7 +51,7 @@ type Settings struct {
 }
 
 func (s Settings) definition(signature string) definition {
-	d := definition{Version: version, Signature: signature, Cost: s.Cost}
+	d := definition{Version: formatVersion, Signature: signature, Cost: s.Cost}
 	n := min(len(s.Sample), sampleSize)
 	for i := range n {
 		d.Sample = append(d.Sample, layout.Number(s.Sample[i*len(s.Sample)/n]))
@@ -90,11 +92,12 @@ func init() {
 
 func decode(name string, text []byte) (*npu.Kernel, error) {
 	var d definition
-	if err := json.Unmarshal(text, &d); err != nil {
+	malformed := json.Unmarshal(text, &d)
+	if err := cmp.Or(version.CheckFormat("its code", d.Version, formatVersion), malformed); err != nil {
 		return nil, blame(name, err)
 	}
-	if d.Version != version {
-		return nil, blame(name, fmt.Errorf("it is stored in format %d, and this release reads %d", d.Version, version))
+	if d.Version < 1 {
+		return nil, blame(name, errors.New("its code has no version"))
 	}
 	k, err := build(name, d, nil)
 	if err != nil {

@@ -1,4 +1,4 @@
-// Package version tells the commands which build they are.
+// Package version tells the commands which build they are, and refuses the files of later ones.
 package version
 
 import (

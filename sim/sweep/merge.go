@@ -11,6 +11,7 @@ import (
 	"strings"
 
 	"npulab/internal/textfile"
+	"npulab/internal/version"
 )
 
 // Merge joins the shards that [KeepIn] recorded, in one folder or in several,
@@ -69,7 +70,7 @@ func readManifest(dir string) (*manifest, error) {
 	var m manifest
 	switch err := json.Unmarshal([]byte(text), &m); {
 	case m.FormatVersion > formatVersion:
-		return nil, fmt.Errorf("%s has format version %d, and this npulab reads up to %d; upgrade npulab", path, m.FormatVersion, formatVersion)
+		return nil, version.CheckFormat(path, m.FormatVersion, formatVersion)
 	case err != nil || m.FormatVersion < 1 || m.ID == "" || m.Total < 1 || m.Total > maxPoints:
 		return nil, fmt.Errorf("%s is damaged; run the shard again, which keeps its points", path)
 	}

@@ -12,6 +12,7 @@ import (
 	"npulab/internal/spell"
 	"npulab/internal/textfile"
 	"npulab/internal/tiletext"
+	"npulab/internal/version"
 	"npulab/npu"
 	"npulab/npu/tile"
 )
@@ -91,10 +92,11 @@ func parseLine(line string) (*step, error) {
 		index, err := parseInt(rest)
 		return &step{host: &hostCall{index}}, err
 	case ".version":
-		if rest != strconv.Itoa(listingVersion) {
-			return nil, fmt.Errorf("the listing has version %q, and this npulab reads version %d", rest, listingVersion)
+		found, err := strconv.Atoi(rest)
+		if err != nil || found < 1 {
+			return nil, fmt.Errorf("there is no version %q; write .version %d", rest, listingVersion)
 		}
-		return nil, nil
+		return nil, version.CheckFormat("the listing", found, listingVersion)
 	}
 	return nil, fmt.Errorf("unknown directive %q%s", first, spell.HintOrList(directive, directives))
 }

@@ -81,7 +81,7 @@ func TestAssemblerErrors(t *testing.T) {
 		".dma":                           "names no array",
 		".dma x[4:2]":                    "not an index",
 		".weights w s t":                 ".weights W SCALES",
-		".version 2":                     "reads version 1",
+		".version 2":                     "reads up to 1",
 		".array x i8 2147483647x9999999": "layout",
 	} {
 		_, err := Assemble("k.pccx", "; first\n\n"+line+"\n")
