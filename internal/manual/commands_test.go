@@ -127,7 +127,7 @@ func checkGo(root, verb string, args []string) error {
 func checkSelection(source, flag, pattern string) error {
 	pattern, _, _ = strings.Cut(pattern, "/")
 	selects, err := regexp.Compile(pattern)
-	if err != nil || pattern == "^$" {
+	if err != nil || pattern == "^$" || pattern == "NAME" { // nothing, or a placeholder
 		return err
 	}
 	for _, found := range testName.FindAllStringSubmatch(source, -1) {

@@ -1,6 +1,7 @@
 package manual
 
 import (
+	"fmt"
 	"os"
 	"path/filepath"
 	"regexp"
@@ -37,13 +38,15 @@ func classifier() onnxtest.Model {
 }
 
 // furnish fills the folder in which a page runs.
-func furnish(t *testing.T, dir string) {
+func (p page) furnish(t *testing.T, dir string) {
 	for _, name := range []string{"docs", "examples", "notebooks"} {
 		check(t, os.CopyFS(filepath.Join(dir, name), os.DirFS(filepath.Join(testenv.Root(t), name))))
 	}
 	write(t, filepath.Join(dir, "net.onnx"), string(classifier().Bytes()))
 	check(t, models.WriteArrays(filepath.Join(dir, "x.npz"), npu.Feed{"image": ref.Randn(3, 1, 3, 224, 224)}))
-	write(t, filepath.Join(dir, "script.go"), "import \"os\"\nos.Args[1:]\n")
+	if strings.Contains(fmt.Sprint(p.blocks), "script.go") { // elsewhere it would spoil a Go package
+		write(t, filepath.Join(dir, "script.go"), "import \"os\"\nos.Args[1:]\n")
+	}
 	tokenizer, err := os.ReadFile(filepath.Join(lmtest.GPT2(t), "tokenizer.json"))
 	check(t, err)
 	write(t, filepath.Join(dir, "tokenizer.json"), string(tokenizer))

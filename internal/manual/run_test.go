@@ -86,7 +86,7 @@ func (p page) run(t *testing.T) (string, error) {
 	if script == "" {
 		return "", nil
 	}
-	furnish(t, dir)
+	p.furnish(t, dir)
 	path := filepath.Join(aside, filepath.Base(p.name))
 	write(t, path, script)
 
