@@ -39,7 +39,7 @@ func (d *Device) Area() *Area {
 	add := func(name, kind string, used Resources) {
 		if used != (Resources{}) {
 			part := AreaPart{name, kind, used, used.MM2 + used.weighed(d.Chip.MM2Each), used.weighed(d.Chip.WattsEach)}
-			a.Parts, a.Used, a.MM2 = append(a.Parts, part), a.Used.Plus(used), a.MM2+part.MM2
+			a.Parts, a.Used, a.MM2 = append(a.Parts, part), a.Used.plus(used), a.MM2+part.MM2
 		}
 	}
 	add("control", "control", d.Chip.Control)
@@ -47,7 +47,7 @@ func (d *Device) Area() *Area {
 	d.eachGroup(func(g *Group, copies int) {
 		for _, name := range sorted(g.Units) {
 			u := g.Units[name]
-			add(name, "unit", u.Area.times(u.cells()).Plus(d.ports(u)).times(float64(copies)))
+			add(name, "unit", u.Area.times(u.cells()).plus(d.ports(u)).times(float64(copies)))
 			d.addWidths(widths, u, float64(copies))
 		}
 	})
@@ -160,7 +160,7 @@ func (a *Area) table() table.Table {
 		Note: "Each part is its multipliers, lanes or memory blocks times the device's figure for one. mm² weighs the resources into one figure.",
 	}
 	var shown []int
-	for i, amount := range a.Used.Plus(a.Limits).Amounts() {
+	for i, amount := range a.Used.plus(a.Limits).Amounts() {
 		if amount > 0 && resourceKeys[i] != "mm2" {
 			shown, t.Columns = append(shown, i), append(t.Columns, table.Right(resourceKeys[i]))
 		}

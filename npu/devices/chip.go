@@ -56,8 +56,8 @@ func resourcesOf(a []float64) Resources {
 	return Resources{a[0], a[1], a[2], a[3], a[4], a[5], a[6], a[7]}
 }
 
-// Plus returns the sum of two amounts.
-func (r Resources) Plus(other Resources) Resources {
+// plus returns the sum of two amounts.
+func (r Resources) plus(other Resources) Resources {
 	sum := r.Amounts()
 	for i, amount := range other.Amounts() {
 		sum[i] += amount

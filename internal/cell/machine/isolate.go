@@ -2,7 +2,6 @@ package machine
 
 import (
 	"context"
-	"time"
 )
 
 // Isolate runs body, which calls functions of cells, apart from the cell that is
@@ -10,22 +9,11 @@ import (
 // the failure is an interrupt, with the place that body had reached.
 func (m *Machine) Isolate(ctx context.Context, body func()) *Failure {
 	r := m.newRun(ctx, idleHost{})
-	finished := make(chan struct{})
-	go func() {
-		defer close(finished)
-		r.adopt(body)
-	}()
+	finished := r.start(body)
 	select {
 	case <-finished:
 	case <-ctx.Done():
 		r.fail(&Failure{Kind: KindInterrupt, Message: context.Cause(ctx).Error()})
-		select {
-		case <-finished:
-		case <-time.After(abandonTime):
-		}
 	}
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	r.over = true
-	return r.failure
+	return r.end(finished)
 }

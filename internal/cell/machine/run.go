@@ -88,21 +88,32 @@ func (m *Machine) Run(ctx context.Context, host Host, functions []*Function) *Fa
 	r := m.newRun(ctx, host)
 	m.active.Store(r)
 	defer m.active.Store(nil)
-	finished := make(chan struct{})
-	go func() {
-		defer close(finished)
-		r.adopt(func() {
-			for _, f := range functions {
-				f.Call(nil)
-			}
-		})
-	}()
+	finished := r.start(func() {
+		for _, f := range functions {
+			f.Call(nil)
+		}
+	})
 	select {
 	case <-finished:
 	case <-r.stop.done:
 	case <-ctx.Done():
 		r.fail(&Failure{Kind: KindInterrupt, Message: "interrupted"})
 	}
+	return r.end(finished)
+}
+
+// start runs body on a goroutine of the run. The channel closes when it returns.
+func (r *run) start(body func()) <-chan struct{} {
+	finished := make(chan struct{})
+	go func() {
+		defer close(finished)
+		r.adopt(body)
+	}()
+	return finished
+}
+
+// end waits a little for a body that has been told to stop, and returns the run's failure.
+func (r *run) end(finished <-chan struct{}) *Failure {
 	select {
 	case <-finished:
 	case <-time.After(abandonTime):
