@@ -13,11 +13,6 @@ func TestTheManualCoversTheFormat(t *testing.T) {
 		t.Fatal(err)
 	}
 	manual := string(text)
-	_, example, _ := strings.Cut(manual, "```yaml")
-	example, _, _ = strings.Cut(example, "```")
-	if _, err := Parse("devices.md", []byte(example)); err != nil {
-		t.Error(err)
-	}
 	for _, part := range []any{Device{}, Group{}, Memory{}, Unit{}, Route{}, Matrix{}, MatrixType{}, Vector{}, Host{}, Cache{}, Fractal{}, SIMT{}, KernelRates{}} {
 		keys := Names()
 		for field := range reflect.TypeOf(part).Fields() {

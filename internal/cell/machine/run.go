@@ -103,7 +103,7 @@ func (m *Machine) Run(ctx context.Context, host Host, functions []*Function) *Fa
 }
 
 // start runs body on a goroutine of the run. The channel closes when it returns.
-func (r *run) start(body func()) <-chan struct{} {
+func (r *Run) start(body func()) <-chan struct{} {
 	finished := make(chan struct{})
 	go func() {
 		defer close(finished)
@@ -113,7 +113,7 @@ func (r *run) start(body func()) <-chan struct{} {
 }
 
 // end waits a little for a body that has been told to stop, and returns the run's failure.
-func (r *run) end(finished <-chan struct{}) *Failure {
+func (r *Run) end(finished <-chan struct{}) *Failure {
 	select {
 	case <-finished:
 	case <-time.After(abandonTime):

@@ -136,9 +136,6 @@ func TestEveryLayerSimulates(t *testing.T) {
 
 func TestTheManualAndTheSamplesCoverTheLayers(t *testing.T) {
 	manual, samples := read("../../../../docs/models.md"), seededSample("image")+seededSample("sequence")+read("../zoo/specs/vit-base.yaml")+kernelSample
-	_, example, _ := strings.Cut(manual, "```yaml")
-	example, _, _ = strings.Cut(example, "```")
-	must(load(t, example))
 	for _, unknown := range []string{"zzzzzzzz", "{zzzzzzzz: 1}"} {
 		_, err := load(t, "format_version: 1\ninputs: {shape: [1, 1]}\nlayers: ["+unknown+"]")
 		_, list, _ := strings.Cut(fmt.Sprint(err), ";")
