@@ -70,7 +70,7 @@ func (g *guard) run(ctx context.Context, b *batch, call func(*batch) error) erro
 	switch {
 	case ctx.Err() != nil:
 		return ctx.Err()
-	case err != nil && limited.Err() != nil:
+	case err != nil && limited.Err() != nil && strings.HasSuffix(err.Error(), context.DeadlineExceeded.Error()):
 		return fmt.Errorf("%s%w", strings.TrimSuffix(err.Error(), context.DeadlineExceeded.Error()), slow)
 	case err != nil:
 		return err

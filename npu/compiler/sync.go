@@ -55,21 +55,50 @@ type synchronizer struct {
 	serial bool
 	// frugal lets one token serve all waits between two units in a body.
 	frugal bool
+	// lockstep has, for each pair of units, the depth down to which all bodies share one token, as a last resort.
+	// Its set stands just before its wait, so the waiter waits for all that the setter has been given so far.
+	lockstep map[unitPair]int
+	shared   map[unitPair]int
 }
+
+type unitPair struct{ setter, waiter string }
 
 func insertWaits(m *machine.Machine, r *placed, serial bool) {
 	if len(r.Tokens) > 0 || slices.ContainsFunc(r.Buffers, func(b program.Buffer) bool { return b.Slots > 1 }) {
 		r.Body = withoutWaits(r.Body)
 	}
 	r.usesOf()
-	bare := r.Body
-	for _, frugal := range []bool{false, true} {
+	bare, s := r.Body, &synchronizer{machine: m, placed: r, serial: serial}
+	for again := true; again; again = s.economize() {
 		r.Tokens = nil
-		r.Body = (&synchronizer{m, r, serial, frugal}).body(bare, nil)
-		if m.CheckTokens(r.Tokens) == nil {
-			break
+		clear(s.shared)
+		r.Body = s.body(bare, nil)
+	}
+	if serial && m.CheckTokens(r.Tokens) != nil { // waits that no data needs join more pairs of units than there are flags
+		insertWaits(m, r, false)
+	}
+}
+
+// economize makes the next attempt use fewer tokens. It reports false if they are few enough, or cannot be fewer.
+func (s *synchronizer) economize() bool {
+	if s.machine.CheckTokens(s.Tokens) == nil {
+		return false
+	}
+	if !s.frugal {
+		s.frugal, s.lockstep, s.shared = true, map[unitPair]int{}, map[unitPair]int{}
+		return true
+	}
+	// Of the pairs that draw on the flags that ran out, the one with the most tokens gives up its outermost.
+	var worst unitPair
+	counts, short := map[unitPair]int{}, s.machine.Competing(s.Tokens)
+	for _, t := range short {
+		pair := unitPair{t.Setter, t.Waiter}
+		if counts[pair]++; counts[pair] > counts[worst] {
+			worst = pair
 		}
 	}
+	s.lockstep[worst]++
+	return counts[worst] > 1
 }
 
 func withoutWaits(body []tile.Stmt) (kept []tile.Stmt) {
@@ -88,6 +117,11 @@ func (s *synchronizer) body(body []tile.Stmt, scope []int32) []tile.Stmt {
 	edges := o.reduce(s.dependences(body, scope, o))
 	tokens := make([]int, len(edges))
 	for i, e := range edges {
+		if pair := s.pairOf(e); len(scope) < s.lockstep[pair] {
+			id := s.sharedToken(pair)
+			before[e.to] = append(before[e.to], tile.Stmt{Kind: tile.Set, ID: id}, tile.Stmt{Kind: tile.Wait, ID: id})
+			continue
+		}
 		tokens[i] = s.token(e, edges[:i], tokens, o)
 		after[e.from] = append(after[e.from], tile.Stmt{Kind: tile.Set, ID: tokens[i]})
 		before[e.to] = append(before[e.to], tile.Stmt{Kind: tile.Wait, ID: tokens[i]})
@@ -107,10 +141,22 @@ func (s *synchronizer) body(body []tile.Stmt, scope []int32) []tile.Stmt {
 	return out
 }
 
+func (s *synchronizer) pairOf(e edge) unitPair {
+	return unitPair{s.machine.Units[e.setter].Name, s.machine.Units[e.waiter].Name}
+}
+
+func (s *synchronizer) sharedToken(pair unitPair) int {
+	if _, ok := s.shared[pair]; !ok {
+		s.shared[pair] = s.addToken(pair.setter+"_to_"+pair.waiter, pair, 0)
+	}
+	return s.shared[pair]
+}
+
 // token returns the one that serves an edge. Edges between two units never cross, so they can share a counter.
 func (s *synchronizer) token(e edge, earlier []edge, tokens []int, o *order) int {
 	for i, other := range earlier {
-		if s.frugal && o.lane(e.setter, e.from) == o.lane(other.setter, other.from) && o.lane(e.waiter, e.to) == o.lane(other.waiter, other.to) {
+		alike := s.frugal && o.lane(e.setter, e.from) == o.lane(other.setter, other.from) && o.lane(e.waiter, e.to) == o.lane(other.waiter, other.to)
+		if alike && s.Tokens[tokens[i]].Initial+e.distance <= machine.MaxInitial {
 			s.Tokens[tokens[i]].Initial += e.distance
 			return tokens[i]
 		}
@@ -122,10 +168,14 @@ func (s *synchronizer) token(e edge, earlier []edge, tokens []int, o *order) int
 	case e.storage >= 0:
 		name = s.Buffers[e.storage].Name + suffix
 	}
+	return s.addToken(name, s.pairOf(e), e.distance)
+}
+
+func (s *synchronizer) addToken(name string, pair unitPair, initial int) int {
 	for slices.ContainsFunc(s.Tokens, func(t tile.Token) bool { return t.Name == name }) {
 		name = fmt.Sprint(name, len(s.Tokens))
 	}
-	s.Tokens = append(s.Tokens, tile.Token{Name: name, Setter: s.machine.Units[e.setter].Name, Waiter: s.machine.Units[e.waiter].Name, Initial: e.distance})
+	s.Tokens = append(s.Tokens, tile.Token{Name: name, Setter: pair.setter, Waiter: pair.waiter, Initial: initial})
 	return len(s.Tokens) - 1
 }
 

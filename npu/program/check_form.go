@@ -33,8 +33,8 @@ func checkForm(m *machine.Machine, r *Routine) error {
 		}
 	}
 	for _, t := range r.Tokens {
-		if m.Unit(t.Setter) == nil || m.Unit(t.Waiter) == nil || t.Initial < 0 || t.Initial > maxSlots {
-			return fmt.Errorf("token %s must join two units of the device, and start between 0 and %d", t.Name, maxSlots)
+		if m.Unit(t.Setter) == nil || m.Unit(t.Waiter) == nil || t.Initial < 0 || t.Initial > machine.MaxInitial {
+			return fmt.Errorf("token %s must join two units of the device, and start between 0 and %d", t.Name, machine.MaxInitial)
 		}
 	}
 	if err := m.CheckTokens(r.Tokens); err != nil {
