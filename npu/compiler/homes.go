@@ -1,6 +1,7 @@
 package compiler
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 
@@ -22,8 +23,8 @@ type residence struct {
 	first   *tile.Stmt // with that access
 	varies  [tile.MaxRank]bool
 	writers int
-	// stored says that a copy reads it.
-	stored bool
+	// stored says that a copy reads it, and filled that one writes it.
+	stored, filled bool
 }
 
 // demand returns the memory in which an operation's unit needs its result (0) or an operand (from 1), or nil for a copy.
@@ -57,6 +58,7 @@ func residences(m *machine.Machine, k *tile.Kernel) ([]residence, error) {
 			for a := range ref.Origin {
 				r.varies[a] = r.varies[a] || !ref.Origin[a].Equal(r.box.Origin[a]) || !ref.Extent[a].Equal(r.box.Extent[a])
 			}
+			r.filled = r.filled || position == 0 && memory == nil
 			switch {
 			case position > 0 && memory != nil && !slices.Contains(r.demands, memory):
 				r.demands = append(r.demands, memory)
@@ -86,6 +88,27 @@ func residences(m *machine.Machine, k *tile.Kernel) ([]residence, error) {
 	return all, nil
 }
 
+// sharedSums finds the operations that accumulate over a loop away from their tile's home, while
+// others in that loop use the tile. It maps each to whether those others write it.
+func sharedSums(m *machine.Machine, k *tile.Kernel, residences []residence) (shared map[*tile.Op]bool) {
+	tile.Walk(k.Body, func(s *tile.Stmt, around []*tile.Loop) {
+		sum := s.Op
+		if len(sum.Over) == 0 || sum.Out.Global || demand(m, sum, 0) == residences[sum.Out.ID].home {
+			return
+		}
+		loop := around[slices.Min(sum.Over)]
+		tile.Walk(k.Body, func(other *tile.Stmt, around []*tile.Loop) {
+			if other.Op != sum && touches(other.Op, &sum.Out) && slices.Contains(around, loop) {
+				if shared == nil {
+					shared = map[*tile.Op]bool{}
+				}
+				shared[sum] = shared[sum] || sameStorage(&other.Op.Out, &sum.Out)
+			}
+		})
+	})
+	return shared
+}
+
 func (r *residence) settle(m *machine.Machine, t *tile.Tile) error {
 	leaves := func(memory *machine.Memory) bool {
 		_, ok := m.Path(memory, m.Global, memory.Group, false)
@@ -100,6 +123,8 @@ func (r *residence) settle(m *machine.Machine, t *tile.Tile) error {
 			}
 			return fmt.Errorf("tile %s is pinned to %q, and device %q has no such memory%s", t.Name, t.Memory, m.Name, spell.HintOrList(t.Memory, names))
 		}
+	case r.home != nil && r.filled && !reachable(m, r.home):
+		r.home = cmp.Or(stagingMemory(m), r.home)
 	case r.home != nil || r.box == nil:
 	case r.stored && slices.ContainsFunc(r.demands, leaves):
 		r.home = r.demands[slices.IndexFunc(r.demands, leaves)]
@@ -111,6 +136,11 @@ func (r *residence) settle(m *machine.Machine, t *tile.Tile) error {
 		}
 	}
 	return nil
+}
+
+func reachable(m *machine.Machine, memory *machine.Memory) bool {
+	_, ok := m.Path(m.Global, memory, memory.Group, false)
+	return ok || memory == m.Global
 }
 
 // cover returns the part of a tile that a move at the given depth must carry.

@@ -44,6 +44,7 @@ func (m Mapping) String() string {
 // ParseMapping reads what [Mapping.String] writes.
 func ParseMapping(text string) (Mapping, error) {
 	m := Mapping{Tiles: map[string]int{}}
+	seen := map[string]bool{}
 	for part := range strings.SplitSeq(text, ",") {
 		key, value, _ := strings.Cut(part, "=")
 		key, value = strings.ToLower(strings.TrimSpace(key)), strings.TrimSpace(value)
@@ -51,6 +52,8 @@ func ParseMapping(text string) (Mapping, error) {
 		switch {
 		case value == "":
 			return m, fmt.Errorf("%q is no part of a mapping; write one as m=128,n=64,order=nmk,dataflow=os,unit=array", part)
+		case seen[key]:
+			return m, fmt.Errorf("the mapping %q gives %s twice", text, key)
 		case key == "order":
 			m.Order = value
 		case key == "dataflow":
@@ -62,6 +65,7 @@ func ParseMapping(text string) (Mapping, error) {
 		default:
 			m.Tiles[key] = size
 		}
+		seen[key] = true
 	}
 	return m, nil
 }
@@ -129,6 +133,8 @@ func (c *compilation) checkPinsUsed() error {
 			return p.refuse("pins steer the pass search-tiles, which is switched off")
 		case slices.Contains(names, p.operator):
 			return p.refuse("the compiler does not tile that operator's kernel, or another pin holds for it")
+		case c.Model != nil && slices.ContainsFunc(c.Model.Nodes(), func(v *npu.Value) bool { return v.Source().Name == p.operator }):
+			return p.refuse("that operator has no kernel, since it is a view, a constant, or the softmax of a fused attention%s", spell.HintOrList("", names))
 		default:
 			return p.refuse("no kernel does the work of an operator of that name%s", spell.HintOrList(p.operator, names))
 		}
@@ -146,7 +152,7 @@ func (p *pin) narrow(spaces []space) (narrowed []space, err error) {
 		if s.unit != nil {
 			units = append(units, s.unit.Name)
 		}
-		if p.Unit != "" && (s.unit == nil || s.unit.Name != p.Unit) {
+		if p.Unit != "" && (s.unit == nil || !strings.EqualFold(s.unit.Name, p.Unit)) {
 			continue
 		}
 		s.ladders = slices.Clone(s.ladders)

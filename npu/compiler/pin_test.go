@@ -35,7 +35,7 @@ func TestPinsChangeTheCyclesAndNotTheValues(t *testing.T) {
 	g := npu.NewGraph("net")
 	g.Output("y", npu.ReLU(npu.MatMul(g.Input("x", npu.F32, 50, 70), g.Const("w", ref.Randn(1, 70, 90)))))
 	feed, cycles := npu.Feed{"x": ref.Randn(2, 50, 70)}, map[[2]int64]bool{}
-	mappings := []string{"m=7,n=11,k=13", "m=7,n=11,k=70,order=nmk", "m=7,n=11,k=70,order=mnk", "dataflow=is", "dataflow=OS"}
+	mappings := []string{"m=7,n=11,k=13", "m=7,n=11,k=70,order=nmk", "m=7,n=11,k=70,order=mnk", "dataflow=is", "dataflow=OS,unit=Array"}
 	for _, mapping := range mappings {
 		result := must(sim.Run(must(compiler.Compile(g, board("systolic"), pinned("matmul_2", mapping))), feed))
 		if cycles[[2]int64{result.Profile.TotalCycles, result.Profile.DRAMBytes}] = true; !ref.Compare(result.Outputs["y"], must(ref.Run(g, feed))["y"]).Identical {
@@ -61,9 +61,23 @@ func TestTheRunnersUpCanBePinned(t *testing.T) {
 	}
 }
 
+func namedAttention() *npu.Graph {
+	g := npu.NewGraph("attention")
+	scores := npu.MatMul(g.Input("q", npu.F32, 20, 16), g.Input("k", npu.F32, 16, 30))
+	weights := g.ApplyNamed("softmax", "Softmax", npu.Attrs{"axis": -1}, scores)
+	g.Output("y", g.ApplyNamed("mix", "MatMul", nil, weights, g.Input("v", npu.F32, 30, 16)))
+	return g
+}
+
+func TestAMappingGivesEachKeyOnce(t *testing.T) {
+	if _, err := compiler.ParseMapping("m=3,M=4"); err == nil || !strings.Contains(err.Error(), "gives m twice") {
+		t.Errorf("error = %v", err)
+	}
+}
+
 func TestAPinThatCannotWorkSaysWhy(t *testing.T) {
 	float := stack(1, 512, 512)
-	grouped := must(quant.Quantize(float, quant.W4A8))
+	grouped, attention := must(quant.Quantize(float, quant.W4A8)), namedAttention()
 	for _, c := range []struct {
 		graph                           *npu.Graph
 		device, operator, mapping, want string
@@ -75,6 +89,7 @@ func TestAPinThatCannotWorkSaysWhy(t *testing.T) {
 		{float, "systolic", "matmul_2", "dataflow=rs", "ws, is or os"},
 		{float, "systolic", "matmul_2", "unit=vector", "these can: array"},
 		{float, "systolic", "matmul2", "m=1", `did you mean "matmul_2"`},
+		{attention, "ascend-a2", "softmax", "m=8", "the softmax of a fused attention"},
 		{float, "ascend-a2", "matmul_2", "dataflow=os", "built for the dataflow ws"},
 		{grouped, "systolic", "matmul_2", "k=100", "multiple of 128"},
 		{grouped, "pccx-v002", "matmul_2", "m=2,unit=gemv", "streams at most 1 of m"},

@@ -40,7 +40,9 @@ type placer struct {
 	// core finds the routes, and cores is the group that the loops around go across.
 	core, cores *machine.Group
 	replicas    []replica
-	err         error
+	// shared is as sharedSums gives it.
+	shared map[*tile.Op]bool
+	err    error
 }
 
 // replica is a tile's buffer in one memory.
@@ -61,6 +63,7 @@ func (c *compilation) place(k *tile.Kernel) (*placed, error) {
 		return nil, err
 	}
 	p := &placer{machine: c.machine, kernel: split, residences: residences, core: coreOf(c.machine, k.Body), cores: c.machine.Groups[0]}
+	p.shared = sharedSums(c.machine, split, residences)
 	p.routine = &program.Routine{Signature: k.Signature, Buffers: make([]program.Buffer, 0, 2*len(split.Tiles))}
 	p.routine.Body = p.body(split.Body, 0)
 	return &placed{Routine: p.routine, kernel: k}, p.err
@@ -102,8 +105,7 @@ func (p *placer) body(body []tile.Stmt, depth int) []tile.Stmt {
 		}
 		pending = p.finished(pending[:0], body[i:i+1], depth)
 		for j := range pending {
-			op := pending[j].Op
-			out = p.move(out, &pending[j], op.Out.ID, demand(p.machine, op, 0), p.residences[op.Out.ID].home, depth)
+			out = p.bringHome(out, &pending[j], depth)
 		}
 	}
 	return out
@@ -113,7 +115,11 @@ func (p *placer) body(body []tile.Stmt, depth int) []tile.Stmt {
 func (p *placer) finished(list, statement []tile.Stmt, depth int) []tile.Stmt {
 	tile.Walk(statement, func(s *tile.Stmt, inner []*tile.Loop) {
 		op := s.Op
-		if complete := slices.Min(append(slices.Clip(op.Over), depth+len(inner))); complete != depth || op.Kind == tile.Copy || op.Out.Global {
+		complete := depth + len(inner)
+		if _, shared := p.shared[op]; !shared && len(op.Over) > 0 {
+			complete = slices.Min(op.Over)
+		}
+		if complete != depth || op.Kind == tile.Copy || op.Out.Global {
 			return
 		}
 		if demand(p.machine, op, 0) != p.residences[op.Out.ID].home {
@@ -121,6 +127,20 @@ func (p *placer) finished(list, statement []tile.Stmt, depth int) []tile.Stmt {
 		}
 	})
 	return list
+}
+
+// bringHome moves what an operation wrote to its tile's home.
+func (p *placer) bringHome(out []tile.Stmt, s *tile.Stmt, depth int) []tile.Stmt {
+	id := s.Op.Out.ID
+	r, t := &p.residences[id], &p.kernel.Tiles[id]
+	written, used := (&residence{box: &s.Op.Out}).cover(t, depth), r.cover(t, depth)
+	partial := !written.Equal(&used)
+	written.ID = id
+	out = p.route(out, s, written, demand(p.machine, s.Op, 0), written, r.home)
+	if partial { // the rest of the tile is stale where the unit wrote
+		p.wrote(id, r.home)
+	}
+	return out
 }
 
 // loop moves before a loop what it needs and does not change, and forgets the mirrors of what it does change.
@@ -164,7 +184,7 @@ func (p *placer) compute(out []tile.Stmt, s *tile.Stmt, depth int) []tile.Stmt {
 	}
 	if id := op.Out.ID; !op.Out.Global {
 		memory := cmp.Or(demand(p.machine, s.Op, 0), p.machine.Global)
-		if op.Adds {
+		if op.Adds || p.shared[s.Op] {
 			out = p.mirror(out, s, id, memory, depth)
 		}
 		op.Out.ID = p.replica(id, memory).buffer
