@@ -185,7 +185,11 @@ func (p *placer) compute(out []tile.Stmt, s *tile.Stmt, depth int) []tile.Stmt {
 	if id := op.Out.ID; !op.Out.Global {
 		memory := cmp.Or(demand(p.machine, s.Op, 0), p.machine.Global)
 		if op.Adds || p.shared[s.Op] {
-			out = p.mirror(out, s, id, memory, depth)
+			sound := p.err == nil
+			if out = p.mirror(out, s, id, memory, depth); sound && p.err != nil {
+				p.err = atLine(s, fmt.Errorf("this adds to %s, which something else has written, and device %q has no route back into %s; "+
+					"write the result to a tile of its own, and add the two", p.kernel.Tiles[id].Name, p.machine.Name, memory.Name))
+			}
 		}
 		op.Out.ID = p.replica(id, memory).buffer
 		p.wrote(id, memory)

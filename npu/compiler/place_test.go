@@ -51,7 +51,7 @@ func TestATileThatTwoUnitsWriteStaysCoherent(t *testing.T) {
     d[:16, :16] = Add.f32(d[:16, :16], c[:16, :16])
     c[:16, :16] = matmul(a[:16, :16], b[:16, :16]) over p
   c[:16, :16] = Neg.f32(d[:16, :16])`},
-		"a running sum is scaled": {refusal: "no route", body: `
+		"a running sum is scaled": {refusal: "no route back into l0c", body: `
   c[:16, :16] = f32(0)
   for p in 3 step 1
     c[:16, :16] = Mul.f32(c[:16, :16], 0.5)
