@@ -214,7 +214,7 @@ func (m *attentionMatcher) block(mix *npu.Value, path []*npu.Value) (int, error)
 		if err != nil {
 			return 0, err
 		}
-		if step := chosen.steps[stepKeys]; chosen.fits && step >= min(leastBlock, p.keys()) {
+		if step := chosen.steps[stepKeys]; chosen.fits && (pin != nil || step >= min(leastBlock, p.keys())) {
 			block = step
 		}
 	}

@@ -69,6 +69,12 @@ func namedAttention() *npu.Graph {
 	return g
 }
 
+func TestAFewPinnedKeysKeepAnAttentionFused(t *testing.T) {
+	if g := must(compiler.Compile(namedAttention(), board("ascend-a2"), pinned("mix", "n=4"))).Graph; !strings.Contains(g.String(), "block=4") {
+		t.Error(g)
+	}
+}
+
 func TestAMappingGivesEachKeyOnce(t *testing.T) {
 	if _, err := compiler.ParseMapping("m=3,M=4"); err == nil || !strings.Contains(err.Error(), "gives m twice") {
 		t.Errorf("error = %v", err)

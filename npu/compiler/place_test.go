@@ -71,3 +71,11 @@ func TestATileThatTwoUnitsWriteStaysCoherent(t *testing.T) {
 		}
 	}
 }
+
+func TestCoresCannotBothTakeTripsAndShareRows(t *testing.T) {
+	d := board("ascend-a2")
+	text := strings.Replace(must(compiler.Compile(stack(1, 256, 256), d)).String(), "split vec", "split core", 1)
+	if _, err := compiler.CompileText(text, d); err == nil || !strings.Contains(err.Error(), `and not over "core"`) {
+		t.Errorf("error = %v", err)
+	}
+}

@@ -54,6 +54,9 @@ func (p placement) body(body []tile.Stmt) error {
 			inner.loops = append(slices.Clip(p.loops), s.Loop)
 			if s.Loop.Across != "" {
 				inner.core = p.machine.Group(s.Loop.Across)
+				if split := p.routine.Split; split != "" && p.machine.Group(split).Contains(inner.core) {
+					return fmt.Errorf("loop %s goes across %q, so the routine can be split only over a group inside that, and not over %q", s.Loop.Name, s.Loop.Across, split)
+				}
 			}
 			if err := inner.body(s.Body); err != nil {
 				return err
