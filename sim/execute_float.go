@@ -2,7 +2,6 @@ package sim
 
 import (
 	"context"
-	"math"
 	"slices"
 
 	"npulab/internal/layout"
@@ -55,7 +54,7 @@ func newFloatStep(step tile.Step) floatStep {
 		return nil
 	case step.Op == "":
 		value := float32(to.Round(float64(step.Value)))
-		return func(result, _, _, _ []float32) { fill(result, value) }
+		return func(result, _, _, _ []float32) { simd.Fill(result, value) }
 	case op.Kernel != nil:
 		return nil
 	case step.Op == "Quantize" && to == npu.I8:
@@ -116,13 +115,6 @@ func roundedTo(to npu.DType, f floatStep) floatStep {
 	}
 }
 
-func fill(x []float32, value float32) {
-	x[0] = value
-	for done := 1; done < len(x); done *= 2 {
-		copy(x[done:], x[:done])
-	}
-}
-
 // floatSpace returns working space number i, for the elements of an extent.
 func (e *executor) floatSpace(i int, extent [3]int) layout.Region {
 	for len(e.floatSpaces) <= i {
@@ -179,13 +171,7 @@ var floatFolds = map[string]func(running float32, row []float32) float32{
 		}
 		return most
 	},
-	"ReduceAbsMax": func(most float32, row []float32) float32 {
-		var bits uint32 // magnitudes sort as their bits do, with NaN last
-		for _, x := range row {
-			bits = max(bits, math.Float32bits(x)&^(1<<31))
-		}
-		return max(most, math.Float32frombits(bits))
-	},
+	"ReduceAbsMax": func(most float32, row []float32) float32 { return max(most, simd.AbsMax(row)) },
 }
 
 func (e *executor) reduceFloats(ctx context.Context, op *npu.Op, out layout.Region, fresh bool) error {
@@ -195,7 +181,7 @@ func (e *executor) reduceFloats(ctx context.Context, op *npu.Op, out layout.Regi
 		rows := p.of(out)
 		if p.origin[2] == 0 { // else a long row carries on
 			if running = e.floatSpace(1, rows.Extent); fresh {
-				fill(e.floats[1], float32(op.Identity))
+				simd.Fill(e.floats[1], float32(op.Identity))
 			} else {
 				e.copier.Copy(&running, &rows)
 			}

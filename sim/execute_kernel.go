@@ -2,8 +2,10 @@ package sim
 
 import (
 	"context"
+	"slices"
 
 	"npulab/internal/layout"
+	"npulab/internal/simd"
 	"npulab/npu"
 	"npulab/npu/tile"
 )
@@ -17,12 +19,16 @@ func kernelStep(ctx context.Context, op *npu.Op, result []float64, step tile.Ste
 	if err := op.Kernel.Run(ctx, op.Output, result, in, nil); err != nil {
 		return err
 	}
-	for i, v := range result {
-		if step.DType == npu.F32 { // spares a call
-			result[i] = float64(float32(v))
-		} else {
+	if step.DType != npu.F32 {
+		for i, v := range result {
 			result[i] = step.DType.Round(v)
 		}
+		return nil
+	}
+	var narrow [256]float32
+	for part := range slices.Chunk(result, len(narrow)) {
+		simd.ToFloat32(narrow[:len(part)], part)
+		simd.ToFloat64(part, narrow[:])
 	}
 	return nil
 }

@@ -139,7 +139,7 @@ func (e *executor) scaledSums(rules arithmetic.Rules, a matrix, m int, weights, 
 	steps, stride := layout.As[int8](a.data), a.stride
 	switch {
 	case !rules.Quantizes:
-		fill(rowScales, 1)
+		simd.Fill(rowScales, 1)
 	case m == 1:
 		steps, rowScales[0] = s.recent.quantize(scales.Origin[1], a.data[:4*k])
 	default:

@@ -94,14 +94,7 @@ func narrow(dst []byte, to npu.DType, first int, src []float32) bool {
 	case isHalf:
 		h.Narrow(As[uint16](dst)[first:first+len(src)], src)
 	case to == npu.I8:
-		dst = dst[first : first+len(src)]
-		for i, v := range src {
-			if v >= -128 && v <= 127 {
-				dst[i] = byte(int8(v))
-			} else {
-				dst[i] = byte(int8(to.Round(float64(v))))
-			}
-		}
+		simd.NarrowToBytes(As[int8](dst)[first:first+len(src)], src)
 	default:
 		return false
 	}

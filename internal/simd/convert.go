@@ -50,3 +50,26 @@ func RoundToSteps(x []float32) {
 		}
 	}
 }
+
+// NarrowToBytes sets each dst[i] to src[i], truncated and wrapped. NaN and the infinities become 0.
+func NarrowToBytes(dst []int8, src []float32) {
+	for i := narrowVectorsToBytes(dst, src[:len(dst)]); i < len(dst); i++ {
+		if dst[i] = 0; src[i] > math.MinInt32 && src[i] < math.MaxInt32 { // any larger float is a multiple of 256
+			dst[i] = int8(int32(src[i]))
+		}
+	}
+}
+
+// ToFloat64 sets each dst[i] to src[i].
+func ToFloat64(dst []float64, src []float32) {
+	for i := toFloat64Vectors(dst, src[:len(dst)]); i < len(dst); i++ {
+		dst[i] = float64(src[i])
+	}
+}
+
+// ToFloat32 sets each dst[i] to src[i], rounded to nearest even.
+func ToFloat32(dst []float32, src []float64) {
+	for i := toFloat32Vectors(dst, src[:len(dst)]); i < len(dst); i++ {
+		dst[i] = float32(src[i])
+	}
+}

@@ -30,6 +30,31 @@ func TestConversionsAgreeWithTheirTwins(t *testing.T) {
 			}
 		}
 	}
+	doubles, singles := make([]float64, len(floats)), make([]float32, len(floats))
+	ToFloat64(doubles, floats)
+	for i, got := range doubles {
+		if math.Float64bits(got) != math.Float64bits(float64(floats[i])) {
+			t.Fatalf("%v widens to %v", floats[i], got)
+		}
+		doubles[i] = math.Float64frombits(math.Float64bits(got) + uint64(1<<28+i%3-1)) // a tie, or beside one
+	}
+	ToFloat32(singles, doubles)
+	for i, got := range singles {
+		if math.Float32bits(got) != math.Float32bits(float32(doubles[i])) {
+			t.Fatalf("%v narrows to %v", doubles[i], got)
+		}
+	}
+	bytes := make([]int8, len(floats))
+	NarrowToBytes(bytes, floats)
+	for i, got := range bytes {
+		want := int8(0)
+		if low := math.Mod(math.Trunc(float64(floats[i])), 256); !math.IsNaN(low) {
+			want = int8(int(low))
+		}
+		if NarrowToBytes(bytes[i:i+1], floats[i:]); got != want || bytes[i] != want {
+			t.Fatalf("%v narrows to %d and %d, want %d", floats[i], got, bytes[i], want)
+		}
+	}
 	steps := append([]float32(nil), floats...)
 	RoundToSteps(steps)
 	for i, x := range floats {

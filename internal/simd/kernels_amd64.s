@@ -7249,51 +7249,55 @@ block:
 	VZEROUPPER
 	RET
 
-// func panel1x16AVX512(c *[6]*float32, a *[6]*float32, columns *int, b *float32, bStride int, k int)
-// Requires: AVX, AVX512F
-TEXT ·panel1x16AVX512(SB), NOSPLIT, $0-48
-	MOVQ    c+0(FP), AX
-	MOVQ    a+8(FP), CX
-	MOVQ    (CX), CX
-	MOVQ    (AX), DX
+// func panel1x16AVX512(t *struct{})
+// Requires: AVX, AVX512F, MMX+
+TEXT ·panel1x16AVX512(SB), NOSPLIT, $0-8
+	MOVQ    t+0(FP), AX
+	MOVQ    panelTile_a+0(AX), CX
+	MOVQ    panelTile_start+0(AX), DX
 	VMOVUPS (DX), Z0
-	MOVQ    columns+16(FP), DX
-	MOVQ    b+24(FP), BX
-	MOVQ    bStride+32(FP), SI
-	MOVQ    k+40(FP), DI
+	MOVQ    panelTile_columns+0(AX), DX
+	MOVQ    panelTile_b+0(AX), BX
+	MOVQ    panelTile_ahead+0(AX), SI
+	MOVQ    panelTile_k+0(AX), DI
 	XORQ    R8, R8
 
 loop:
+	PREFETCHT1   (SI)
+	PREFETCHT1   64(SI)
+	ADDQ         panelTile_aheadStride+0(AX), SI
 	MOVQ         (DX)(R8*8), R9
 	VMOVUPS      (BX), Z2
 	VBROADCASTSS (CX)(R9*4), Z1
 	VMULPS       Z2, Z1, Z1
 	VADDPS       Z1, Z0, Z0
-	ADDQ         SI, BX
+	ADDQ         panelTile_bStride+0(AX), BX
 	ADDQ         $0x01, R8
 	CMPQ         R8, DI
 	JLT          loop
-	MOVQ         (AX), AX
+	MOVQ         panelTile_c+0(AX), AX
 	VMOVUPS      Z0, (AX)
 	VZEROUPPER
 	RET
 
-// func panel1x32AVX512(c *[6]*float32, a *[6]*float32, columns *int, b *float32, bStride int, k int)
-// Requires: AVX, AVX512F
-TEXT ·panel1x32AVX512(SB), NOSPLIT, $0-48
-	MOVQ    c+0(FP), AX
-	MOVQ    a+8(FP), CX
-	MOVQ    (CX), CX
-	MOVQ    (AX), DX
+// func panel1x32AVX512(t *struct{})
+// Requires: AVX, AVX512F, MMX+
+TEXT ·panel1x32AVX512(SB), NOSPLIT, $0-8
+	MOVQ    t+0(FP), AX
+	MOVQ    panelTile_a+0(AX), CX
+	MOVQ    panelTile_start+0(AX), DX
 	VMOVUPS (DX), Z0
 	VMOVUPS 64(DX), Z1
-	MOVQ    columns+16(FP), DX
-	MOVQ    b+24(FP), BX
-	MOVQ    bStride+32(FP), SI
-	MOVQ    k+40(FP), DI
+	MOVQ    panelTile_columns+0(AX), DX
+	MOVQ    panelTile_b+0(AX), BX
+	MOVQ    panelTile_ahead+0(AX), SI
+	MOVQ    panelTile_k+0(AX), DI
 	XORQ    R8, R8
 
 loop:
+	PREFETCHT1   (SI)
+	PREFETCHT1   64(SI)
+	ADDQ         panelTile_aheadStride+0(AX), SI
 	MOVQ         (DX)(R8*8), R9
 	VMOVUPS      (BX), Z3
 	VMOVUPS      64(BX), Z4
@@ -7302,33 +7306,35 @@ loop:
 	VADDPS       Z3, Z0, Z0
 	VMULPS       Z4, Z2, Z3
 	VADDPS       Z3, Z1, Z1
-	ADDQ         SI, BX
+	ADDQ         panelTile_bStride+0(AX), BX
 	ADDQ         $0x01, R8
 	CMPQ         R8, DI
 	JLT          loop
-	MOVQ         (AX), AX
+	MOVQ         panelTile_c+0(AX), AX
 	VMOVUPS      Z0, (AX)
 	VMOVUPS      Z1, 64(AX)
 	VZEROUPPER
 	RET
 
-// func panel1x48AVX512(c *[6]*float32, a *[6]*float32, columns *int, b *float32, bStride int, k int)
-// Requires: AVX, AVX512F
-TEXT ·panel1x48AVX512(SB), NOSPLIT, $0-48
-	MOVQ    c+0(FP), AX
-	MOVQ    a+8(FP), CX
-	MOVQ    (CX), CX
-	MOVQ    (AX), DX
+// func panel1x48AVX512(t *struct{})
+// Requires: AVX, AVX512F, MMX+
+TEXT ·panel1x48AVX512(SB), NOSPLIT, $0-8
+	MOVQ    t+0(FP), AX
+	MOVQ    panelTile_a+0(AX), CX
+	MOVQ    panelTile_start+0(AX), DX
 	VMOVUPS (DX), Z0
 	VMOVUPS 64(DX), Z1
 	VMOVUPS 128(DX), Z2
-	MOVQ    columns+16(FP), DX
-	MOVQ    b+24(FP), BX
-	MOVQ    bStride+32(FP), SI
-	MOVQ    k+40(FP), DI
+	MOVQ    panelTile_columns+0(AX), DX
+	MOVQ    panelTile_b+0(AX), BX
+	MOVQ    panelTile_ahead+0(AX), SI
+	MOVQ    panelTile_k+0(AX), DI
 	XORQ    R8, R8
 
 loop:
+	PREFETCHT1   (SI)
+	PREFETCHT1   64(SI)
+	ADDQ         panelTile_aheadStride+0(AX), SI
 	MOVQ         (DX)(R8*8), R9
 	VMOVUPS      (BX), Z4
 	VMOVUPS      64(BX), Z5
@@ -7340,35 +7346,37 @@ loop:
 	VADDPS       Z4, Z1, Z1
 	VMULPS       Z6, Z3, Z4
 	VADDPS       Z4, Z2, Z2
-	ADDQ         SI, BX
+	ADDQ         panelTile_bStride+0(AX), BX
 	ADDQ         $0x01, R8
 	CMPQ         R8, DI
 	JLT          loop
-	MOVQ         (AX), AX
+	MOVQ         panelTile_c+0(AX), AX
 	VMOVUPS      Z0, (AX)
 	VMOVUPS      Z1, 64(AX)
 	VMOVUPS      Z2, 128(AX)
 	VZEROUPPER
 	RET
 
-// func panel1x64AVX512(c *[6]*float32, a *[6]*float32, columns *int, b *float32, bStride int, k int)
-// Requires: AVX, AVX512F
-TEXT ·panel1x64AVX512(SB), NOSPLIT, $0-48
-	MOVQ    c+0(FP), AX
-	MOVQ    a+8(FP), CX
-	MOVQ    (CX), CX
-	MOVQ    (AX), DX
+// func panel1x64AVX512(t *struct{})
+// Requires: AVX, AVX512F, MMX+
+TEXT ·panel1x64AVX512(SB), NOSPLIT, $0-8
+	MOVQ    t+0(FP), AX
+	MOVQ    panelTile_a+0(AX), CX
+	MOVQ    panelTile_start+0(AX), DX
 	VMOVUPS (DX), Z0
 	VMOVUPS 64(DX), Z1
 	VMOVUPS 128(DX), Z2
 	VMOVUPS 192(DX), Z3
-	MOVQ    columns+16(FP), DX
-	MOVQ    b+24(FP), BX
-	MOVQ    bStride+32(FP), SI
-	MOVQ    k+40(FP), DI
+	MOVQ    panelTile_columns+0(AX), DX
+	MOVQ    panelTile_b+0(AX), BX
+	MOVQ    panelTile_ahead+0(AX), SI
+	MOVQ    panelTile_k+0(AX), DI
 	XORQ    R8, R8
 
 loop:
+	PREFETCHT1   (SI)
+	PREFETCHT1   64(SI)
+	ADDQ         panelTile_aheadStride+0(AX), SI
 	MOVQ         (DX)(R8*8), R9
 	VMOVUPS      (BX), Z5
 	VMOVUPS      64(BX), Z6
@@ -7383,11 +7391,11 @@ loop:
 	VADDPS       Z5, Z2, Z2
 	VMULPS       Z8, Z4, Z5
 	VADDPS       Z5, Z3, Z3
-	ADDQ         SI, BX
+	ADDQ         panelTile_bStride+0(AX), BX
 	ADDQ         $0x01, R8
 	CMPQ         R8, DI
 	JLT          loop
-	MOVQ         (AX), AX
+	MOVQ         panelTile_c+0(AX), AX
 	VMOVUPS      Z0, (AX)
 	VMOVUPS      Z1, 64(AX)
 	VMOVUPS      Z2, 128(AX)
@@ -7395,22 +7403,24 @@ loop:
 	VZEROUPPER
 	RET
 
-// func panel1x16AVX2(c *[6]*float32, a *[6]*float32, columns *int, b *float32, bStride int, k int)
-// Requires: AVX
-TEXT ·panel1x16AVX2(SB), NOSPLIT, $0-48
-	MOVQ    c+0(FP), AX
-	MOVQ    a+8(FP), CX
-	MOVQ    (CX), CX
-	MOVQ    (AX), DX
+// func panel1x16AVX2(t *struct{})
+// Requires: AVX, MMX+
+TEXT ·panel1x16AVX2(SB), NOSPLIT, $0-8
+	MOVQ    t+0(FP), AX
+	MOVQ    panelTile_a+0(AX), CX
+	MOVQ    panelTile_start+0(AX), DX
 	VMOVUPS (DX), Y0
 	VMOVUPS 32(DX), Y1
-	MOVQ    columns+16(FP), DX
-	MOVQ    b+24(FP), BX
-	MOVQ    bStride+32(FP), SI
-	MOVQ    k+40(FP), DI
+	MOVQ    panelTile_columns+0(AX), DX
+	MOVQ    panelTile_b+0(AX), BX
+	MOVQ    panelTile_ahead+0(AX), SI
+	MOVQ    panelTile_k+0(AX), DI
 	XORQ    R8, R8
 
 loop:
+	PREFETCHT1   (SI)
+	PREFETCHT1   64(SI)
+	ADDQ         panelTile_aheadStride+0(AX), SI
 	MOVQ         (DX)(R8*8), R9
 	VMOVUPS      (BX), Y3
 	VMOVUPS      32(BX), Y4
@@ -7419,352 +7429,360 @@ loop:
 	VADDPS       Y3, Y0, Y0
 	VMULPS       Y4, Y2, Y3
 	VADDPS       Y3, Y1, Y1
-	ADDQ         SI, BX
+	ADDQ         panelTile_bStride+0(AX), BX
 	ADDQ         $0x01, R8
 	CMPQ         R8, DI
 	JLT          loop
-	MOVQ         (AX), AX
+	MOVQ         panelTile_c+0(AX), AX
 	VMOVUPS      Y0, (AX)
 	VMOVUPS      Y1, 32(AX)
 	VZEROUPPER
 	RET
 
-// func panel6x16AVX512(c *[6]*float32, a *[6]*float32, columns *int, b *float32, bStride int, k int)
-// Requires: AVX, AVX512F
-TEXT ·panel6x16AVX512(SB), NOSPLIT, $0-48
-	MOVQ    c+0(FP), AX
-	MOVQ    a+8(FP), CX
-	MOVQ    (CX), DX
-	MOVQ    8(CX), BX
-	MOVQ    16(CX), SI
-	MOVQ    24(CX), DI
-	MOVQ    32(CX), R8
-	MOVQ    40(CX), CX
-	MOVQ    (AX), R9
+// func panel6x16AVX512(t *struct{})
+// Requires: AVX, AVX512F, MMX+
+TEXT ·panel6x16AVX512(SB), NOSPLIT, $0-8
+	MOVQ    t+0(FP), AX
+	MOVQ    panelTile_a+0(AX), CX
+	MOVQ    panelTile_a+8(AX), DX
+	MOVQ    panelTile_a+16(AX), BX
+	MOVQ    panelTile_a+24(AX), SI
+	MOVQ    panelTile_a+32(AX), DI
+	MOVQ    panelTile_a+40(AX), R8
+	MOVQ    panelTile_start+0(AX), R9
 	VMOVUPS (R9), Z0
-	MOVQ    8(AX), R9
+	MOVQ    panelTile_start+8(AX), R9
 	VMOVUPS (R9), Z1
-	MOVQ    16(AX), R9
+	MOVQ    panelTile_start+16(AX), R9
 	VMOVUPS (R9), Z2
-	MOVQ    24(AX), R9
+	MOVQ    panelTile_start+24(AX), R9
 	VMOVUPS (R9), Z3
-	MOVQ    32(AX), R9
+	MOVQ    panelTile_start+32(AX), R9
 	VMOVUPS (R9), Z4
-	MOVQ    40(AX), R9
+	MOVQ    panelTile_start+40(AX), R9
 	VMOVUPS (R9), Z5
-	MOVQ    columns+16(FP), R9
-	MOVQ    b+24(FP), R10
-	MOVQ    bStride+32(FP), R11
-	MOVQ    k+40(FP), R12
+	MOVQ    panelTile_columns+0(AX), R9
+	MOVQ    panelTile_b+0(AX), R10
+	MOVQ    panelTile_ahead+0(AX), R11
+	MOVQ    panelTile_k+0(AX), R12
 	XORQ    R13, R13
 
 loop:
+	PREFETCHT1   (R11)
+	PREFETCHT1   64(R11)
+	ADDQ         panelTile_aheadStride+0(AX), R11
 	MOVQ         (R9)(R13*8), R14
 	VMOVUPS      (R10), Z7
-	VBROADCASTSS (DX)(R14*4), Z6
-	VMULPS       Z7, Z6, Z6
-	VADDPS       Z6, Z0, Z0
-	VBROADCASTSS (BX)(R14*4), Z6
-	VMULPS       Z7, Z6, Z6
-	VADDPS       Z6, Z1, Z1
-	VBROADCASTSS (SI)(R14*4), Z6
-	VMULPS       Z7, Z6, Z6
-	VADDPS       Z6, Z2, Z2
-	VBROADCASTSS (DI)(R14*4), Z6
-	VMULPS       Z7, Z6, Z6
-	VADDPS       Z6, Z3, Z3
-	VBROADCASTSS (R8)(R14*4), Z6
-	VMULPS       Z7, Z6, Z6
-	VADDPS       Z6, Z4, Z4
 	VBROADCASTSS (CX)(R14*4), Z6
 	VMULPS       Z7, Z6, Z6
+	VADDPS       Z6, Z0, Z0
+	VBROADCASTSS (DX)(R14*4), Z6
+	VMULPS       Z7, Z6, Z6
+	VADDPS       Z6, Z1, Z1
+	VBROADCASTSS (BX)(R14*4), Z6
+	VMULPS       Z7, Z6, Z6
+	VADDPS       Z6, Z2, Z2
+	VBROADCASTSS (SI)(R14*4), Z6
+	VMULPS       Z7, Z6, Z6
+	VADDPS       Z6, Z3, Z3
+	VBROADCASTSS (DI)(R14*4), Z6
+	VMULPS       Z7, Z6, Z6
+	VADDPS       Z6, Z4, Z4
+	VBROADCASTSS (R8)(R14*4), Z6
+	VMULPS       Z7, Z6, Z6
 	VADDPS       Z6, Z5, Z5
-	ADDQ         R11, R10
+	ADDQ         panelTile_bStride+0(AX), R10
 	ADDQ         $0x01, R13
 	CMPQ         R13, R12
 	JLT          loop
-	MOVQ         (AX), CX
+	MOVQ         panelTile_c+0(AX), CX
 	VMOVUPS      Z0, (CX)
-	MOVQ         8(AX), CX
+	MOVQ         panelTile_c+8(AX), CX
 	VMOVUPS      Z1, (CX)
-	MOVQ         16(AX), CX
+	MOVQ         panelTile_c+16(AX), CX
 	VMOVUPS      Z2, (CX)
-	MOVQ         24(AX), CX
+	MOVQ         panelTile_c+24(AX), CX
 	VMOVUPS      Z3, (CX)
-	MOVQ         32(AX), CX
+	MOVQ         panelTile_c+32(AX), CX
 	VMOVUPS      Z4, (CX)
-	MOVQ         40(AX), AX
+	MOVQ         panelTile_c+40(AX), AX
 	VMOVUPS      Z5, (AX)
 	VZEROUPPER
 	RET
 
-// func panel6x32AVX512(c *[6]*float32, a *[6]*float32, columns *int, b *float32, bStride int, k int)
-// Requires: AVX, AVX512F
-TEXT ·panel6x32AVX512(SB), NOSPLIT, $0-48
-	MOVQ    c+0(FP), AX
-	MOVQ    a+8(FP), CX
-	MOVQ    (CX), DX
-	MOVQ    8(CX), BX
-	MOVQ    16(CX), SI
-	MOVQ    24(CX), DI
-	MOVQ    32(CX), R8
-	MOVQ    40(CX), CX
-	MOVQ    (AX), R9
+// func panel6x32AVX512(t *struct{})
+// Requires: AVX, AVX512F, MMX+
+TEXT ·panel6x32AVX512(SB), NOSPLIT, $0-8
+	MOVQ    t+0(FP), AX
+	MOVQ    panelTile_a+0(AX), CX
+	MOVQ    panelTile_a+8(AX), DX
+	MOVQ    panelTile_a+16(AX), BX
+	MOVQ    panelTile_a+24(AX), SI
+	MOVQ    panelTile_a+32(AX), DI
+	MOVQ    panelTile_a+40(AX), R8
+	MOVQ    panelTile_start+0(AX), R9
 	VMOVUPS (R9), Z0
 	VMOVUPS 64(R9), Z1
-	MOVQ    8(AX), R9
+	MOVQ    panelTile_start+8(AX), R9
 	VMOVUPS (R9), Z2
 	VMOVUPS 64(R9), Z3
-	MOVQ    16(AX), R9
+	MOVQ    panelTile_start+16(AX), R9
 	VMOVUPS (R9), Z4
 	VMOVUPS 64(R9), Z5
-	MOVQ    24(AX), R9
+	MOVQ    panelTile_start+24(AX), R9
 	VMOVUPS (R9), Z6
 	VMOVUPS 64(R9), Z7
-	MOVQ    32(AX), R9
+	MOVQ    panelTile_start+32(AX), R9
 	VMOVUPS (R9), Z8
 	VMOVUPS 64(R9), Z9
-	MOVQ    40(AX), R9
+	MOVQ    panelTile_start+40(AX), R9
 	VMOVUPS (R9), Z10
 	VMOVUPS 64(R9), Z11
-	MOVQ    columns+16(FP), R9
-	MOVQ    b+24(FP), R10
-	MOVQ    bStride+32(FP), R11
-	MOVQ    k+40(FP), R12
+	MOVQ    panelTile_columns+0(AX), R9
+	MOVQ    panelTile_b+0(AX), R10
+	MOVQ    panelTile_ahead+0(AX), R11
+	MOVQ    panelTile_k+0(AX), R12
 	XORQ    R13, R13
 
 loop:
+	PREFETCHT1   (R11)
+	PREFETCHT1   64(R11)
+	ADDQ         panelTile_aheadStride+0(AX), R11
 	MOVQ         (R9)(R13*8), R14
 	VMOVUPS      (R10), Z14
 	VMOVUPS      64(R10), Z15
-	VBROADCASTSS (DX)(R14*4), Z12
+	VBROADCASTSS (CX)(R14*4), Z12
 	VMULPS       Z14, Z12, Z13
 	VADDPS       Z13, Z0, Z0
 	VMULPS       Z15, Z12, Z13
 	VADDPS       Z13, Z1, Z1
-	VBROADCASTSS (BX)(R14*4), Z12
+	VBROADCASTSS (DX)(R14*4), Z12
 	VMULPS       Z14, Z12, Z13
 	VADDPS       Z13, Z2, Z2
 	VMULPS       Z15, Z12, Z13
 	VADDPS       Z13, Z3, Z3
-	VBROADCASTSS (SI)(R14*4), Z12
+	VBROADCASTSS (BX)(R14*4), Z12
 	VMULPS       Z14, Z12, Z13
 	VADDPS       Z13, Z4, Z4
 	VMULPS       Z15, Z12, Z13
 	VADDPS       Z13, Z5, Z5
-	VBROADCASTSS (DI)(R14*4), Z12
+	VBROADCASTSS (SI)(R14*4), Z12
 	VMULPS       Z14, Z12, Z13
 	VADDPS       Z13, Z6, Z6
 	VMULPS       Z15, Z12, Z13
 	VADDPS       Z13, Z7, Z7
-	VBROADCASTSS (R8)(R14*4), Z12
+	VBROADCASTSS (DI)(R14*4), Z12
 	VMULPS       Z14, Z12, Z13
 	VADDPS       Z13, Z8, Z8
 	VMULPS       Z15, Z12, Z13
 	VADDPS       Z13, Z9, Z9
-	VBROADCASTSS (CX)(R14*4), Z12
+	VBROADCASTSS (R8)(R14*4), Z12
 	VMULPS       Z14, Z12, Z13
 	VADDPS       Z13, Z10, Z10
 	VMULPS       Z15, Z12, Z13
 	VADDPS       Z13, Z11, Z11
-	ADDQ         R11, R10
+	ADDQ         panelTile_bStride+0(AX), R10
 	ADDQ         $0x01, R13
 	CMPQ         R13, R12
 	JLT          loop
-	MOVQ         (AX), CX
+	MOVQ         panelTile_c+0(AX), CX
 	VMOVUPS      Z0, (CX)
 	VMOVUPS      Z1, 64(CX)
-	MOVQ         8(AX), CX
+	MOVQ         panelTile_c+8(AX), CX
 	VMOVUPS      Z2, (CX)
 	VMOVUPS      Z3, 64(CX)
-	MOVQ         16(AX), CX
+	MOVQ         panelTile_c+16(AX), CX
 	VMOVUPS      Z4, (CX)
 	VMOVUPS      Z5, 64(CX)
-	MOVQ         24(AX), CX
+	MOVQ         panelTile_c+24(AX), CX
 	VMOVUPS      Z6, (CX)
 	VMOVUPS      Z7, 64(CX)
-	MOVQ         32(AX), CX
+	MOVQ         panelTile_c+32(AX), CX
 	VMOVUPS      Z8, (CX)
 	VMOVUPS      Z9, 64(CX)
-	MOVQ         40(AX), AX
+	MOVQ         panelTile_c+40(AX), AX
 	VMOVUPS      Z10, (AX)
 	VMOVUPS      Z11, 64(AX)
 	VZEROUPPER
 	RET
 
-// func panel6x48AVX512(c *[6]*float32, a *[6]*float32, columns *int, b *float32, bStride int, k int)
-// Requires: AVX, AVX512F
-TEXT ·panel6x48AVX512(SB), NOSPLIT, $0-48
-	MOVQ    c+0(FP), AX
-	MOVQ    a+8(FP), CX
-	MOVQ    (CX), DX
-	MOVQ    8(CX), BX
-	MOVQ    16(CX), SI
-	MOVQ    24(CX), DI
-	MOVQ    32(CX), R8
-	MOVQ    40(CX), CX
-	MOVQ    (AX), R9
+// func panel6x48AVX512(t *struct{})
+// Requires: AVX, AVX512F, MMX+
+TEXT ·panel6x48AVX512(SB), NOSPLIT, $0-8
+	MOVQ    t+0(FP), AX
+	MOVQ    panelTile_a+0(AX), CX
+	MOVQ    panelTile_a+8(AX), DX
+	MOVQ    panelTile_a+16(AX), BX
+	MOVQ    panelTile_a+24(AX), SI
+	MOVQ    panelTile_a+32(AX), DI
+	MOVQ    panelTile_a+40(AX), R8
+	MOVQ    panelTile_start+0(AX), R9
 	VMOVUPS (R9), Z0
 	VMOVUPS 64(R9), Z1
 	VMOVUPS 128(R9), Z2
-	MOVQ    8(AX), R9
+	MOVQ    panelTile_start+8(AX), R9
 	VMOVUPS (R9), Z3
 	VMOVUPS 64(R9), Z4
 	VMOVUPS 128(R9), Z5
-	MOVQ    16(AX), R9
+	MOVQ    panelTile_start+16(AX), R9
 	VMOVUPS (R9), Z6
 	VMOVUPS 64(R9), Z7
 	VMOVUPS 128(R9), Z8
-	MOVQ    24(AX), R9
+	MOVQ    panelTile_start+24(AX), R9
 	VMOVUPS (R9), Z9
 	VMOVUPS 64(R9), Z10
 	VMOVUPS 128(R9), Z11
-	MOVQ    32(AX), R9
+	MOVQ    panelTile_start+32(AX), R9
 	VMOVUPS (R9), Z12
 	VMOVUPS 64(R9), Z13
 	VMOVUPS 128(R9), Z14
-	MOVQ    40(AX), R9
+	MOVQ    panelTile_start+40(AX), R9
 	VMOVUPS (R9), Z15
 	VMOVUPS 64(R9), Z16
 	VMOVUPS 128(R9), Z17
-	MOVQ    columns+16(FP), R9
-	MOVQ    b+24(FP), R10
-	MOVQ    bStride+32(FP), R11
-	MOVQ    k+40(FP), R12
+	MOVQ    panelTile_columns+0(AX), R9
+	MOVQ    panelTile_b+0(AX), R10
+	MOVQ    panelTile_ahead+0(AX), R11
+	MOVQ    panelTile_k+0(AX), R12
 	XORQ    R13, R13
 
 loop:
+	PREFETCHT1   (R11)
+	PREFETCHT1   64(R11)
+	ADDQ         panelTile_aheadStride+0(AX), R11
 	MOVQ         (R9)(R13*8), R14
 	VMOVUPS      (R10), Z20
 	VMOVUPS      64(R10), Z21
 	VMOVUPS      128(R10), Z22
-	VBROADCASTSS (DX)(R14*4), Z18
+	VBROADCASTSS (CX)(R14*4), Z18
 	VMULPS       Z20, Z18, Z19
 	VADDPS       Z19, Z0, Z0
 	VMULPS       Z21, Z18, Z19
 	VADDPS       Z19, Z1, Z1
 	VMULPS       Z22, Z18, Z19
 	VADDPS       Z19, Z2, Z2
-	VBROADCASTSS (BX)(R14*4), Z18
+	VBROADCASTSS (DX)(R14*4), Z18
 	VMULPS       Z20, Z18, Z19
 	VADDPS       Z19, Z3, Z3
 	VMULPS       Z21, Z18, Z19
 	VADDPS       Z19, Z4, Z4
 	VMULPS       Z22, Z18, Z19
 	VADDPS       Z19, Z5, Z5
-	VBROADCASTSS (SI)(R14*4), Z18
+	VBROADCASTSS (BX)(R14*4), Z18
 	VMULPS       Z20, Z18, Z19
 	VADDPS       Z19, Z6, Z6
 	VMULPS       Z21, Z18, Z19
 	VADDPS       Z19, Z7, Z7
 	VMULPS       Z22, Z18, Z19
 	VADDPS       Z19, Z8, Z8
-	VBROADCASTSS (DI)(R14*4), Z18
+	VBROADCASTSS (SI)(R14*4), Z18
 	VMULPS       Z20, Z18, Z19
 	VADDPS       Z19, Z9, Z9
 	VMULPS       Z21, Z18, Z19
 	VADDPS       Z19, Z10, Z10
 	VMULPS       Z22, Z18, Z19
 	VADDPS       Z19, Z11, Z11
-	VBROADCASTSS (R8)(R14*4), Z18
+	VBROADCASTSS (DI)(R14*4), Z18
 	VMULPS       Z20, Z18, Z19
 	VADDPS       Z19, Z12, Z12
 	VMULPS       Z21, Z18, Z19
 	VADDPS       Z19, Z13, Z13
 	VMULPS       Z22, Z18, Z19
 	VADDPS       Z19, Z14, Z14
-	VBROADCASTSS (CX)(R14*4), Z18
+	VBROADCASTSS (R8)(R14*4), Z18
 	VMULPS       Z20, Z18, Z19
 	VADDPS       Z19, Z15, Z15
 	VMULPS       Z21, Z18, Z19
 	VADDPS       Z19, Z16, Z16
 	VMULPS       Z22, Z18, Z19
 	VADDPS       Z19, Z17, Z17
-	ADDQ         R11, R10
+	ADDQ         panelTile_bStride+0(AX), R10
 	ADDQ         $0x01, R13
 	CMPQ         R13, R12
 	JLT          loop
-	MOVQ         (AX), CX
+	MOVQ         panelTile_c+0(AX), CX
 	VMOVUPS      Z0, (CX)
 	VMOVUPS      Z1, 64(CX)
 	VMOVUPS      Z2, 128(CX)
-	MOVQ         8(AX), CX
+	MOVQ         panelTile_c+8(AX), CX
 	VMOVUPS      Z3, (CX)
 	VMOVUPS      Z4, 64(CX)
 	VMOVUPS      Z5, 128(CX)
-	MOVQ         16(AX), CX
+	MOVQ         panelTile_c+16(AX), CX
 	VMOVUPS      Z6, (CX)
 	VMOVUPS      Z7, 64(CX)
 	VMOVUPS      Z8, 128(CX)
-	MOVQ         24(AX), CX
+	MOVQ         panelTile_c+24(AX), CX
 	VMOVUPS      Z9, (CX)
 	VMOVUPS      Z10, 64(CX)
 	VMOVUPS      Z11, 128(CX)
-	MOVQ         32(AX), CX
+	MOVQ         panelTile_c+32(AX), CX
 	VMOVUPS      Z12, (CX)
 	VMOVUPS      Z13, 64(CX)
 	VMOVUPS      Z14, 128(CX)
-	MOVQ         40(AX), AX
+	MOVQ         panelTile_c+40(AX), AX
 	VMOVUPS      Z15, (AX)
 	VMOVUPS      Z16, 64(AX)
 	VMOVUPS      Z17, 128(AX)
 	VZEROUPPER
 	RET
 
-// func panel6x64AVX512(c *[6]*float32, a *[6]*float32, columns *int, b *float32, bStride int, k int)
-// Requires: AVX, AVX512F
-TEXT ·panel6x64AVX512(SB), NOSPLIT, $0-48
-	MOVQ    c+0(FP), AX
-	MOVQ    a+8(FP), CX
-	MOVQ    (CX), DX
-	MOVQ    8(CX), BX
-	MOVQ    16(CX), SI
-	MOVQ    24(CX), DI
-	MOVQ    32(CX), R8
-	MOVQ    40(CX), CX
-	MOVQ    (AX), R9
+// func panel6x64AVX512(t *struct{})
+// Requires: AVX, AVX512F, MMX+
+TEXT ·panel6x64AVX512(SB), NOSPLIT, $0-8
+	MOVQ    t+0(FP), AX
+	MOVQ    panelTile_a+0(AX), CX
+	MOVQ    panelTile_a+8(AX), DX
+	MOVQ    panelTile_a+16(AX), BX
+	MOVQ    panelTile_a+24(AX), SI
+	MOVQ    panelTile_a+32(AX), DI
+	MOVQ    panelTile_a+40(AX), R8
+	MOVQ    panelTile_start+0(AX), R9
 	VMOVUPS (R9), Z0
 	VMOVUPS 64(R9), Z1
 	VMOVUPS 128(R9), Z2
 	VMOVUPS 192(R9), Z3
-	MOVQ    8(AX), R9
+	MOVQ    panelTile_start+8(AX), R9
 	VMOVUPS (R9), Z4
 	VMOVUPS 64(R9), Z5
 	VMOVUPS 128(R9), Z6
 	VMOVUPS 192(R9), Z7
-	MOVQ    16(AX), R9
+	MOVQ    panelTile_start+16(AX), R9
 	VMOVUPS (R9), Z8
 	VMOVUPS 64(R9), Z9
 	VMOVUPS 128(R9), Z10
 	VMOVUPS 192(R9), Z11
-	MOVQ    24(AX), R9
+	MOVQ    panelTile_start+24(AX), R9
 	VMOVUPS (R9), Z12
 	VMOVUPS 64(R9), Z13
 	VMOVUPS 128(R9), Z14
 	VMOVUPS 192(R9), Z15
-	MOVQ    32(AX), R9
+	MOVQ    panelTile_start+32(AX), R9
 	VMOVUPS (R9), Z16
 	VMOVUPS 64(R9), Z17
 	VMOVUPS 128(R9), Z18
 	VMOVUPS 192(R9), Z19
-	MOVQ    40(AX), R9
+	MOVQ    panelTile_start+40(AX), R9
 	VMOVUPS (R9), Z20
 	VMOVUPS 64(R9), Z21
 	VMOVUPS 128(R9), Z22
 	VMOVUPS 192(R9), Z23
-	MOVQ    columns+16(FP), R9
-	MOVQ    b+24(FP), R10
-	MOVQ    bStride+32(FP), R11
-	MOVQ    k+40(FP), R12
+	MOVQ    panelTile_columns+0(AX), R9
+	MOVQ    panelTile_b+0(AX), R10
+	MOVQ    panelTile_ahead+0(AX), R11
+	MOVQ    panelTile_k+0(AX), R12
 	XORQ    R13, R13
 
 loop:
+	PREFETCHT1   (R11)
+	PREFETCHT1   64(R11)
+	ADDQ         panelTile_aheadStride+0(AX), R11
 	MOVQ         (R9)(R13*8), R14
 	VMOVUPS      (R10), Z26
 	VMOVUPS      64(R10), Z27
 	VMOVUPS      128(R10), Z28
 	VMOVUPS      192(R10), Z29
-	VBROADCASTSS (DX)(R14*4), Z24
+	VBROADCASTSS (CX)(R14*4), Z24
 	VMULPS       Z26, Z24, Z25
 	VADDPS       Z25, Z0, Z0
 	VMULPS       Z27, Z24, Z25
@@ -7773,7 +7791,7 @@ loop:
 	VADDPS       Z25, Z2, Z2
 	VMULPS       Z29, Z24, Z25
 	VADDPS       Z25, Z3, Z3
-	VBROADCASTSS (BX)(R14*4), Z24
+	VBROADCASTSS (DX)(R14*4), Z24
 	VMULPS       Z26, Z24, Z25
 	VADDPS       Z25, Z4, Z4
 	VMULPS       Z27, Z24, Z25
@@ -7782,7 +7800,7 @@ loop:
 	VADDPS       Z25, Z6, Z6
 	VMULPS       Z29, Z24, Z25
 	VADDPS       Z25, Z7, Z7
-	VBROADCASTSS (SI)(R14*4), Z24
+	VBROADCASTSS (BX)(R14*4), Z24
 	VMULPS       Z26, Z24, Z25
 	VADDPS       Z25, Z8, Z8
 	VMULPS       Z27, Z24, Z25
@@ -7791,7 +7809,7 @@ loop:
 	VADDPS       Z25, Z10, Z10
 	VMULPS       Z29, Z24, Z25
 	VADDPS       Z25, Z11, Z11
-	VBROADCASTSS (DI)(R14*4), Z24
+	VBROADCASTSS (SI)(R14*4), Z24
 	VMULPS       Z26, Z24, Z25
 	VADDPS       Z25, Z12, Z12
 	VMULPS       Z27, Z24, Z25
@@ -7800,7 +7818,7 @@ loop:
 	VADDPS       Z25, Z14, Z14
 	VMULPS       Z29, Z24, Z25
 	VADDPS       Z25, Z15, Z15
-	VBROADCASTSS (R8)(R14*4), Z24
+	VBROADCASTSS (DI)(R14*4), Z24
 	VMULPS       Z26, Z24, Z25
 	VADDPS       Z25, Z16, Z16
 	VMULPS       Z27, Z24, Z25
@@ -7809,7 +7827,7 @@ loop:
 	VADDPS       Z25, Z18, Z18
 	VMULPS       Z29, Z24, Z25
 	VADDPS       Z25, Z19, Z19
-	VBROADCASTSS (CX)(R14*4), Z24
+	VBROADCASTSS (R8)(R14*4), Z24
 	VMULPS       Z26, Z24, Z25
 	VADDPS       Z25, Z20, Z20
 	VMULPS       Z27, Z24, Z25
@@ -7818,36 +7836,36 @@ loop:
 	VADDPS       Z25, Z22, Z22
 	VMULPS       Z29, Z24, Z25
 	VADDPS       Z25, Z23, Z23
-	ADDQ         R11, R10
+	ADDQ         panelTile_bStride+0(AX), R10
 	ADDQ         $0x01, R13
 	CMPQ         R13, R12
 	JLT          loop
-	MOVQ         (AX), CX
+	MOVQ         panelTile_c+0(AX), CX
 	VMOVUPS      Z0, (CX)
 	VMOVUPS      Z1, 64(CX)
 	VMOVUPS      Z2, 128(CX)
 	VMOVUPS      Z3, 192(CX)
-	MOVQ         8(AX), CX
+	MOVQ         panelTile_c+8(AX), CX
 	VMOVUPS      Z4, (CX)
 	VMOVUPS      Z5, 64(CX)
 	VMOVUPS      Z6, 128(CX)
 	VMOVUPS      Z7, 192(CX)
-	MOVQ         16(AX), CX
+	MOVQ         panelTile_c+16(AX), CX
 	VMOVUPS      Z8, (CX)
 	VMOVUPS      Z9, 64(CX)
 	VMOVUPS      Z10, 128(CX)
 	VMOVUPS      Z11, 192(CX)
-	MOVQ         24(AX), CX
+	MOVQ         panelTile_c+24(AX), CX
 	VMOVUPS      Z12, (CX)
 	VMOVUPS      Z13, 64(CX)
 	VMOVUPS      Z14, 128(CX)
 	VMOVUPS      Z15, 192(CX)
-	MOVQ         32(AX), CX
+	MOVQ         panelTile_c+32(AX), CX
 	VMOVUPS      Z16, (CX)
 	VMOVUPS      Z17, 64(CX)
 	VMOVUPS      Z18, 128(CX)
 	VMOVUPS      Z19, 192(CX)
-	MOVQ         40(AX), AX
+	MOVQ         panelTile_c+40(AX), AX
 	VMOVUPS      Z20, (AX)
 	VMOVUPS      Z21, 64(AX)
 	VMOVUPS      Z22, 128(AX)
@@ -7855,97 +7873,205 @@ loop:
 	VZEROUPPER
 	RET
 
-// func panel6x16AVX2(c *[6]*float32, a *[6]*float32, columns *int, b *float32, bStride int, k int)
-// Requires: AVX
-TEXT ·panel6x16AVX2(SB), NOSPLIT, $0-48
-	MOVQ    c+0(FP), AX
-	MOVQ    a+8(FP), CX
-	MOVQ    (CX), DX
-	MOVQ    8(CX), BX
-	MOVQ    16(CX), SI
-	MOVQ    24(CX), DI
-	MOVQ    32(CX), R8
-	MOVQ    40(CX), CX
-	MOVQ    (AX), R9
+// func panel6x16AVX2(t *struct{})
+// Requires: AVX, MMX+
+TEXT ·panel6x16AVX2(SB), NOSPLIT, $0-8
+	MOVQ    t+0(FP), AX
+	MOVQ    panelTile_a+0(AX), CX
+	MOVQ    panelTile_a+8(AX), DX
+	MOVQ    panelTile_a+16(AX), BX
+	MOVQ    panelTile_a+24(AX), SI
+	MOVQ    panelTile_a+32(AX), DI
+	MOVQ    panelTile_a+40(AX), R8
+	MOVQ    panelTile_start+0(AX), R9
 	VMOVUPS (R9), Y0
 	VMOVUPS 32(R9), Y1
-	MOVQ    8(AX), R9
+	MOVQ    panelTile_start+8(AX), R9
 	VMOVUPS (R9), Y2
 	VMOVUPS 32(R9), Y3
-	MOVQ    16(AX), R9
+	MOVQ    panelTile_start+16(AX), R9
 	VMOVUPS (R9), Y4
 	VMOVUPS 32(R9), Y5
-	MOVQ    24(AX), R9
+	MOVQ    panelTile_start+24(AX), R9
 	VMOVUPS (R9), Y6
 	VMOVUPS 32(R9), Y7
-	MOVQ    32(AX), R9
+	MOVQ    panelTile_start+32(AX), R9
 	VMOVUPS (R9), Y8
 	VMOVUPS 32(R9), Y9
-	MOVQ    40(AX), R9
+	MOVQ    panelTile_start+40(AX), R9
 	VMOVUPS (R9), Y10
 	VMOVUPS 32(R9), Y11
-	MOVQ    columns+16(FP), R9
-	MOVQ    b+24(FP), R10
-	MOVQ    bStride+32(FP), R11
-	MOVQ    k+40(FP), R12
+	MOVQ    panelTile_columns+0(AX), R9
+	MOVQ    panelTile_b+0(AX), R10
+	MOVQ    panelTile_ahead+0(AX), R11
+	MOVQ    panelTile_k+0(AX), R12
 	XORQ    R13, R13
 
 loop:
+	PREFETCHT1   (R11)
+	PREFETCHT1   64(R11)
+	ADDQ         panelTile_aheadStride+0(AX), R11
 	MOVQ         (R9)(R13*8), R14
 	VMOVUPS      (R10), Y14
 	VMOVUPS      32(R10), Y15
-	VBROADCASTSS (DX)(R14*4), Y12
+	VBROADCASTSS (CX)(R14*4), Y12
 	VMULPS       Y14, Y12, Y13
 	VADDPS       Y13, Y0, Y0
 	VMULPS       Y15, Y12, Y13
 	VADDPS       Y13, Y1, Y1
-	VBROADCASTSS (BX)(R14*4), Y12
+	VBROADCASTSS (DX)(R14*4), Y12
 	VMULPS       Y14, Y12, Y13
 	VADDPS       Y13, Y2, Y2
 	VMULPS       Y15, Y12, Y13
 	VADDPS       Y13, Y3, Y3
-	VBROADCASTSS (SI)(R14*4), Y12
+	VBROADCASTSS (BX)(R14*4), Y12
 	VMULPS       Y14, Y12, Y13
 	VADDPS       Y13, Y4, Y4
 	VMULPS       Y15, Y12, Y13
 	VADDPS       Y13, Y5, Y5
-	VBROADCASTSS (DI)(R14*4), Y12
+	VBROADCASTSS (SI)(R14*4), Y12
 	VMULPS       Y14, Y12, Y13
 	VADDPS       Y13, Y6, Y6
 	VMULPS       Y15, Y12, Y13
 	VADDPS       Y13, Y7, Y7
-	VBROADCASTSS (R8)(R14*4), Y12
+	VBROADCASTSS (DI)(R14*4), Y12
 	VMULPS       Y14, Y12, Y13
 	VADDPS       Y13, Y8, Y8
 	VMULPS       Y15, Y12, Y13
 	VADDPS       Y13, Y9, Y9
-	VBROADCASTSS (CX)(R14*4), Y12
+	VBROADCASTSS (R8)(R14*4), Y12
 	VMULPS       Y14, Y12, Y13
 	VADDPS       Y13, Y10, Y10
 	VMULPS       Y15, Y12, Y13
 	VADDPS       Y13, Y11, Y11
-	ADDQ         R11, R10
+	ADDQ         panelTile_bStride+0(AX), R10
 	ADDQ         $0x01, R13
 	CMPQ         R13, R12
 	JLT          loop
-	MOVQ         (AX), CX
+	MOVQ         panelTile_c+0(AX), CX
 	VMOVUPS      Y0, (CX)
 	VMOVUPS      Y1, 32(CX)
-	MOVQ         8(AX), CX
+	MOVQ         panelTile_c+8(AX), CX
 	VMOVUPS      Y2, (CX)
 	VMOVUPS      Y3, 32(CX)
-	MOVQ         16(AX), CX
+	MOVQ         panelTile_c+16(AX), CX
 	VMOVUPS      Y4, (CX)
 	VMOVUPS      Y5, 32(CX)
-	MOVQ         24(AX), CX
+	MOVQ         panelTile_c+24(AX), CX
 	VMOVUPS      Y6, (CX)
 	VMOVUPS      Y7, 32(CX)
-	MOVQ         32(AX), CX
+	MOVQ         panelTile_c+32(AX), CX
 	VMOVUPS      Y8, (CX)
 	VMOVUPS      Y9, 32(CX)
-	MOVQ         40(AX), AX
+	MOVQ         panelTile_c+40(AX), AX
 	VMOVUPS      Y10, (AX)
 	VMOVUPS      Y11, 32(AX)
+	VZEROUPPER
+	RET
+
+// func panel4x64AVX512(t *struct{})
+// Requires: AVX, AVX512F, MMX+
+TEXT ·panel4x64AVX512(SB), NOSPLIT, $0-8
+	MOVQ    t+0(FP), AX
+	MOVQ    panelTile_a+0(AX), CX
+	MOVQ    panelTile_a+8(AX), DX
+	MOVQ    panelTile_a+16(AX), BX
+	MOVQ    panelTile_a+24(AX), SI
+	MOVQ    panelTile_start+0(AX), DI
+	VMOVUPS (DI), Z0
+	VMOVUPS 64(DI), Z1
+	VMOVUPS 128(DI), Z2
+	VMOVUPS 192(DI), Z3
+	MOVQ    panelTile_start+8(AX), DI
+	VMOVUPS (DI), Z4
+	VMOVUPS 64(DI), Z5
+	VMOVUPS 128(DI), Z6
+	VMOVUPS 192(DI), Z7
+	MOVQ    panelTile_start+16(AX), DI
+	VMOVUPS (DI), Z8
+	VMOVUPS 64(DI), Z9
+	VMOVUPS 128(DI), Z10
+	VMOVUPS 192(DI), Z11
+	MOVQ    panelTile_start+24(AX), DI
+	VMOVUPS (DI), Z12
+	VMOVUPS 64(DI), Z13
+	VMOVUPS 128(DI), Z14
+	VMOVUPS 192(DI), Z15
+	MOVQ    panelTile_columns+0(AX), DI
+	MOVQ    panelTile_b+0(AX), R8
+	MOVQ    panelTile_ahead+0(AX), R9
+	MOVQ    panelTile_k+0(AX), R10
+	XORQ    R11, R11
+
+loop:
+	PREFETCHT1   (R9)
+	PREFETCHT1   64(R9)
+	ADDQ         panelTile_aheadStride+0(AX), R9
+	MOVQ         (DI)(R11*8), R12
+	VMOVUPS      (R8), Z18
+	VMOVUPS      64(R8), Z19
+	VMOVUPS      128(R8), Z20
+	VMOVUPS      192(R8), Z21
+	VBROADCASTSS (CX)(R12*4), Z16
+	VMULPS       Z18, Z16, Z17
+	VADDPS       Z17, Z0, Z0
+	VMULPS       Z19, Z16, Z17
+	VADDPS       Z17, Z1, Z1
+	VMULPS       Z20, Z16, Z17
+	VADDPS       Z17, Z2, Z2
+	VMULPS       Z21, Z16, Z17
+	VADDPS       Z17, Z3, Z3
+	VBROADCASTSS (DX)(R12*4), Z16
+	VMULPS       Z18, Z16, Z17
+	VADDPS       Z17, Z4, Z4
+	VMULPS       Z19, Z16, Z17
+	VADDPS       Z17, Z5, Z5
+	VMULPS       Z20, Z16, Z17
+	VADDPS       Z17, Z6, Z6
+	VMULPS       Z21, Z16, Z17
+	VADDPS       Z17, Z7, Z7
+	VBROADCASTSS (BX)(R12*4), Z16
+	VMULPS       Z18, Z16, Z17
+	VADDPS       Z17, Z8, Z8
+	VMULPS       Z19, Z16, Z17
+	VADDPS       Z17, Z9, Z9
+	VMULPS       Z20, Z16, Z17
+	VADDPS       Z17, Z10, Z10
+	VMULPS       Z21, Z16, Z17
+	VADDPS       Z17, Z11, Z11
+	VBROADCASTSS (SI)(R12*4), Z16
+	VMULPS       Z18, Z16, Z17
+	VADDPS       Z17, Z12, Z12
+	VMULPS       Z19, Z16, Z17
+	VADDPS       Z17, Z13, Z13
+	VMULPS       Z20, Z16, Z17
+	VADDPS       Z17, Z14, Z14
+	VMULPS       Z21, Z16, Z17
+	VADDPS       Z17, Z15, Z15
+	ADDQ         panelTile_bStride+0(AX), R8
+	ADDQ         $0x01, R11
+	CMPQ         R11, R10
+	JLT          loop
+	MOVQ         panelTile_c+0(AX), CX
+	VMOVUPS      Z0, (CX)
+	VMOVUPS      Z1, 64(CX)
+	VMOVUPS      Z2, 128(CX)
+	VMOVUPS      Z3, 192(CX)
+	MOVQ         panelTile_c+8(AX), CX
+	VMOVUPS      Z4, (CX)
+	VMOVUPS      Z5, 64(CX)
+	VMOVUPS      Z6, 128(CX)
+	VMOVUPS      Z7, 192(CX)
+	MOVQ         panelTile_c+16(AX), CX
+	VMOVUPS      Z8, (CX)
+	VMOVUPS      Z9, 64(CX)
+	VMOVUPS      Z10, 128(CX)
+	VMOVUPS      Z11, 192(CX)
+	MOVQ         panelTile_c+24(AX), AX
+	VMOVUPS      Z12, (AX)
+	VMOVUPS      Z13, 64(AX)
+	VMOVUPS      Z14, 128(AX)
+	VMOVUPS      Z15, 192(AX)
 	VZEROUPPER
 	RET
 
@@ -8098,9 +8224,9 @@ loop:
 	VZEROUPPER
 	RET
 
-// func curveAVX512(dst *float32, src *float32, n int, table *float64, sure *uint8)
+// func curve8AVX512(dst *float32, src *float32, n int, table *float64, sure *uint8)
 // Requires: AVX, AVX512DQ, AVX512F, AVX512VL
-TEXT ·curveAVX512(SB), NOSPLIT, $0-40
+TEXT ·curve8AVX512(SB), NOSPLIT, $0-40
 	MOVQ         dst+0(FP), AX
 	MOVQ         src+8(FP), CX
 	MOVQ         table+24(FP), DX
@@ -8114,10 +8240,9 @@ TEXT ·curveAVX512(SB), NOSPLIT, $0-40
 loop:
 	VCVTPS2PD   (CX)(DI*4), Z3
 	VFMADD213PD Z1, Z0, Z3
-	VRNDSCALEPD $0x08, Z3, Z5
-	VSUBPD      Z5, Z3, Z3
-	VCVTTPD2QQ  Z5, Z4
-	VPCMPUQ     $0x01, Z2, Z4, K1
+	VRNDSCALEPD $0x08, Z3, Z4
+	VSUBPD      Z4, Z3, Z3
+	VCVTTPD2QQ  Z4, Z4
 	VMOVUPD     1664(DX), Z5
 	VPERMT2PD   1728(DX), Z4, Z5
 	VMOVUPD     1536(DX), Z6
@@ -8161,6 +8286,7 @@ loop:
 	VFMADD213PD Z6, Z3, Z5
 	VMOVUPD     1792(DX), Z6
 	VPERMT2PD   1856(DX), Z4, Z6
+	VPCMPUQ     $0x01, Z2, Z4, K1
 	VSUBPD      Z6, Z5, Z3
 	VCVTPD2PS   Z3, Y4
 	VADDPD      Z6, Z5, Z3
@@ -8169,8 +8295,257 @@ loop:
 	VMOVUPS     Y4, (AX)(DI*4)
 	KMOVW       K1, R8
 	MOVB        R8, (BX)
-	INCQ        BX
+	ADDQ        $0x01, BX
 	ADDQ        $0x08, DI
+	CMPQ        DI, SI
+	JLT         loop
+	VZEROUPPER
+	RET
+
+// func curve32AVX512(dst *float32, src *float32, n int, table *float64, sure *uint8)
+// Requires: AVX, AVX512DQ, AVX512F, AVX512VL
+TEXT ·curve32AVX512(SB), NOSPLIT, $0-40
+	MOVQ         dst+0(FP), AX
+	MOVQ         src+8(FP), CX
+	MOVQ         table+24(FP), DX
+	MOVQ         sure+32(FP), BX
+	VBROADCASTSD 1920(DX), Z0
+	VBROADCASTSD 1928(DX), Z1
+	VBROADCASTSD 1936(DX), Z2
+	MOVQ         n+16(FP), SI
+	XORQ         DI, DI
+
+loop:
+	VCVTPS2PD   (CX)(DI*4), Z3
+	VFMADD213PD Z1, Z0, Z3
+	VRNDSCALEPD $0x08, Z3, Z4
+	VSUBPD      Z4, Z3, Z3
+	VCVTTPD2QQ  Z4, Z4
+	VMOVUPD     1664(DX), Z5
+	VPERMT2PD   1728(DX), Z4, Z5
+	VCVTPS2PD   32(CX)(DI*4), Z6
+	VFMADD213PD Z1, Z0, Z6
+	VRNDSCALEPD $0x08, Z6, Z7
+	VSUBPD      Z7, Z6, Z6
+	VCVTTPD2QQ  Z7, Z7
+	VMOVUPD     1664(DX), Z8
+	VPERMT2PD   1728(DX), Z7, Z8
+	VCVTPS2PD   64(CX)(DI*4), Z9
+	VFMADD213PD Z1, Z0, Z9
+	VRNDSCALEPD $0x08, Z9, Z10
+	VSUBPD      Z10, Z9, Z9
+	VCVTTPD2QQ  Z10, Z10
+	VMOVUPD     1664(DX), Z11
+	VPERMT2PD   1728(DX), Z10, Z11
+	VCVTPS2PD   96(CX)(DI*4), Z12
+	VFMADD213PD Z1, Z0, Z12
+	VRNDSCALEPD $0x08, Z12, Z13
+	VSUBPD      Z13, Z12, Z12
+	VCVTTPD2QQ  Z13, Z13
+	VMOVUPD     1664(DX), Z14
+	VPERMT2PD   1728(DX), Z13, Z14
+	VMOVUPD     1536(DX), Z15
+	VPERMT2PD   1600(DX), Z4, Z15
+	VFMADD213PD Z15, Z3, Z5
+	VMOVUPD     1536(DX), Z15
+	VPERMT2PD   1600(DX), Z7, Z15
+	VFMADD213PD Z15, Z6, Z8
+	VMOVUPD     1536(DX), Z15
+	VPERMT2PD   1600(DX), Z10, Z15
+	VFMADD213PD Z15, Z9, Z11
+	VMOVUPD     1536(DX), Z15
+	VPERMT2PD   1600(DX), Z13, Z15
+	VFMADD213PD Z15, Z12, Z14
+	VMOVUPD     1408(DX), Z15
+	VPERMT2PD   1472(DX), Z4, Z15
+	VFMADD213PD Z15, Z3, Z5
+	VMOVUPD     1408(DX), Z15
+	VPERMT2PD   1472(DX), Z7, Z15
+	VFMADD213PD Z15, Z6, Z8
+	VMOVUPD     1408(DX), Z15
+	VPERMT2PD   1472(DX), Z10, Z15
+	VFMADD213PD Z15, Z9, Z11
+	VMOVUPD     1408(DX), Z15
+	VPERMT2PD   1472(DX), Z13, Z15
+	VFMADD213PD Z15, Z12, Z14
+	VMOVUPD     1280(DX), Z15
+	VPERMT2PD   1344(DX), Z4, Z15
+	VFMADD213PD Z15, Z3, Z5
+	VMOVUPD     1280(DX), Z15
+	VPERMT2PD   1344(DX), Z7, Z15
+	VFMADD213PD Z15, Z6, Z8
+	VMOVUPD     1280(DX), Z15
+	VPERMT2PD   1344(DX), Z10, Z15
+	VFMADD213PD Z15, Z9, Z11
+	VMOVUPD     1280(DX), Z15
+	VPERMT2PD   1344(DX), Z13, Z15
+	VFMADD213PD Z15, Z12, Z14
+	VMOVUPD     1152(DX), Z15
+	VPERMT2PD   1216(DX), Z4, Z15
+	VFMADD213PD Z15, Z3, Z5
+	VMOVUPD     1152(DX), Z15
+	VPERMT2PD   1216(DX), Z7, Z15
+	VFMADD213PD Z15, Z6, Z8
+	VMOVUPD     1152(DX), Z15
+	VPERMT2PD   1216(DX), Z10, Z15
+	VFMADD213PD Z15, Z9, Z11
+	VMOVUPD     1152(DX), Z15
+	VPERMT2PD   1216(DX), Z13, Z15
+	VFMADD213PD Z15, Z12, Z14
+	VMOVUPD     1024(DX), Z15
+	VPERMT2PD   1088(DX), Z4, Z15
+	VFMADD213PD Z15, Z3, Z5
+	VMOVUPD     1024(DX), Z15
+	VPERMT2PD   1088(DX), Z7, Z15
+	VFMADD213PD Z15, Z6, Z8
+	VMOVUPD     1024(DX), Z15
+	VPERMT2PD   1088(DX), Z10, Z15
+	VFMADD213PD Z15, Z9, Z11
+	VMOVUPD     1024(DX), Z15
+	VPERMT2PD   1088(DX), Z13, Z15
+	VFMADD213PD Z15, Z12, Z14
+	VMOVUPD     896(DX), Z15
+	VPERMT2PD   960(DX), Z4, Z15
+	VFMADD213PD Z15, Z3, Z5
+	VMOVUPD     896(DX), Z15
+	VPERMT2PD   960(DX), Z7, Z15
+	VFMADD213PD Z15, Z6, Z8
+	VMOVUPD     896(DX), Z15
+	VPERMT2PD   960(DX), Z10, Z15
+	VFMADD213PD Z15, Z9, Z11
+	VMOVUPD     896(DX), Z15
+	VPERMT2PD   960(DX), Z13, Z15
+	VFMADD213PD Z15, Z12, Z14
+	VMOVUPD     768(DX), Z15
+	VPERMT2PD   832(DX), Z4, Z15
+	VFMADD213PD Z15, Z3, Z5
+	VMOVUPD     768(DX), Z15
+	VPERMT2PD   832(DX), Z7, Z15
+	VFMADD213PD Z15, Z6, Z8
+	VMOVUPD     768(DX), Z15
+	VPERMT2PD   832(DX), Z10, Z15
+	VFMADD213PD Z15, Z9, Z11
+	VMOVUPD     768(DX), Z15
+	VPERMT2PD   832(DX), Z13, Z15
+	VFMADD213PD Z15, Z12, Z14
+	VMOVUPD     640(DX), Z15
+	VPERMT2PD   704(DX), Z4, Z15
+	VFMADD213PD Z15, Z3, Z5
+	VMOVUPD     640(DX), Z15
+	VPERMT2PD   704(DX), Z7, Z15
+	VFMADD213PD Z15, Z6, Z8
+	VMOVUPD     640(DX), Z15
+	VPERMT2PD   704(DX), Z10, Z15
+	VFMADD213PD Z15, Z9, Z11
+	VMOVUPD     640(DX), Z15
+	VPERMT2PD   704(DX), Z13, Z15
+	VFMADD213PD Z15, Z12, Z14
+	VMOVUPD     512(DX), Z15
+	VPERMT2PD   576(DX), Z4, Z15
+	VFMADD213PD Z15, Z3, Z5
+	VMOVUPD     512(DX), Z15
+	VPERMT2PD   576(DX), Z7, Z15
+	VFMADD213PD Z15, Z6, Z8
+	VMOVUPD     512(DX), Z15
+	VPERMT2PD   576(DX), Z10, Z15
+	VFMADD213PD Z15, Z9, Z11
+	VMOVUPD     512(DX), Z15
+	VPERMT2PD   576(DX), Z13, Z15
+	VFMADD213PD Z15, Z12, Z14
+	VMOVUPD     384(DX), Z15
+	VPERMT2PD   448(DX), Z4, Z15
+	VFMADD213PD Z15, Z3, Z5
+	VMOVUPD     384(DX), Z15
+	VPERMT2PD   448(DX), Z7, Z15
+	VFMADD213PD Z15, Z6, Z8
+	VMOVUPD     384(DX), Z15
+	VPERMT2PD   448(DX), Z10, Z15
+	VFMADD213PD Z15, Z9, Z11
+	VMOVUPD     384(DX), Z15
+	VPERMT2PD   448(DX), Z13, Z15
+	VFMADD213PD Z15, Z12, Z14
+	VMOVUPD     256(DX), Z15
+	VPERMT2PD   320(DX), Z4, Z15
+	VFMADD213PD Z15, Z3, Z5
+	VMOVUPD     256(DX), Z15
+	VPERMT2PD   320(DX), Z7, Z15
+	VFMADD213PD Z15, Z6, Z8
+	VMOVUPD     256(DX), Z15
+	VPERMT2PD   320(DX), Z10, Z15
+	VFMADD213PD Z15, Z9, Z11
+	VMOVUPD     256(DX), Z15
+	VPERMT2PD   320(DX), Z13, Z15
+	VFMADD213PD Z15, Z12, Z14
+	VMOVUPD     128(DX), Z15
+	VPERMT2PD   192(DX), Z4, Z15
+	VFMADD213PD Z15, Z3, Z5
+	VMOVUPD     128(DX), Z15
+	VPERMT2PD   192(DX), Z7, Z15
+	VFMADD213PD Z15, Z6, Z8
+	VMOVUPD     128(DX), Z15
+	VPERMT2PD   192(DX), Z10, Z15
+	VFMADD213PD Z15, Z9, Z11
+	VMOVUPD     128(DX), Z15
+	VPERMT2PD   192(DX), Z13, Z15
+	VFMADD213PD Z15, Z12, Z14
+	VMOVUPD     (DX), Z15
+	VPERMT2PD   64(DX), Z4, Z15
+	VFMADD213PD Z15, Z3, Z5
+	VMOVUPD     (DX), Z3
+	VPERMT2PD   64(DX), Z7, Z3
+	VFMADD213PD Z3, Z6, Z8
+	VMOVUPD     (DX), Z3
+	VPERMT2PD   64(DX), Z10, Z3
+	VFMADD213PD Z3, Z9, Z11
+	VMOVUPD     (DX), Z3
+	VPERMT2PD   64(DX), Z13, Z3
+	VFMADD213PD Z3, Z12, Z14
+	VMOVUPD     1792(DX), Z6
+	VPERMT2PD   1856(DX), Z4, Z6
+	VPCMPUQ     $0x01, Z2, Z4, K1
+	VSUBPD      Z6, Z5, Z3
+	VCVTPD2PS   Z3, Y4
+	VADDPD      Z6, Z5, Z3
+	VCVTPD2PS   Z3, Y3
+	VPCMPEQD    Y4, Y3, K1, K1
+	VMOVUPS     Y4, (AX)(DI*4)
+	KMOVW       K1, R8
+	MOVB        R8, (BX)
+	VMOVUPD     1792(DX), Z3
+	VPERMT2PD   1856(DX), Z7, Z3
+	VPCMPUQ     $0x01, Z2, Z7, K1
+	VSUBPD      Z3, Z8, Z6
+	VCVTPD2PS   Z6, Y4
+	VADDPD      Z3, Z8, Z6
+	VCVTPD2PS   Z6, Y3
+	VPCMPEQD    Y4, Y3, K1, K1
+	VMOVUPS     Y4, 32(AX)(DI*4)
+	KMOVW       K1, R8
+	MOVB        R8, 1(BX)
+	VMOVUPD     1792(DX), Z3
+	VPERMT2PD   1856(DX), Z10, Z3
+	VPCMPUQ     $0x01, Z2, Z10, K1
+	VSUBPD      Z3, Z11, Z9
+	VCVTPD2PS   Z9, Y4
+	VADDPD      Z3, Z11, Z9
+	VCVTPD2PS   Z9, Y3
+	VPCMPEQD    Y4, Y3, K1, K1
+	VMOVUPS     Y4, 64(AX)(DI*4)
+	KMOVW       K1, R8
+	MOVB        R8, 2(BX)
+	VMOVUPD     1792(DX), Z3
+	VPERMT2PD   1856(DX), Z13, Z3
+	VPCMPUQ     $0x01, Z2, Z13, K1
+	VSUBPD      Z3, Z14, Z12
+	VCVTPD2PS   Z12, Y4
+	VADDPD      Z3, Z14, Z12
+	VCVTPD2PS   Z12, Y3
+	VPCMPEQD    Y4, Y3, K1, K1
+	VMOVUPS     Y4, 96(AX)(DI*4)
+	KMOVW       K1, R8
+	MOVB        R8, 3(BX)
+	ADDQ        $0x04, BX
+	ADDQ        $0x20, DI
 	CMPQ        DI, SI
 	JLT         loop
 	VZEROUPPER
@@ -8290,5 +8665,109 @@ loop:
 	ADDQ      $0x08, BX
 	CMPQ      BX, DX
 	JLT       loop
+	VZEROUPPER
+	RET
+
+// func narrowToBytesAVX2(dst *int8, src *float32, n int)
+// Requires: AVX, AVX2
+TEXT ·narrowToBytesAVX2(SB), NOSPLIT, $0-24
+	MOVQ         dst+0(FP), AX
+	MOVQ         src+8(FP), CX
+	MOVL         $0x000000ff, DX
+	VMOVD        DX, X0
+	VPBROADCASTD X0, Y0
+	MOVQ         n+16(FP), DX
+	XORQ         BX, BX
+
+loop:
+	VCVTTPS2DQ   (CX)(BX*4), Y1
+	VPAND        Y0, Y1, Y1
+	VEXTRACTI128 $0x01, Y1, X2
+	VPACKUSDW    X2, X1, X2
+	VPACKUSWB    X2, X2, X2
+	VMOVQ        X2, (AX)(BX*1)
+	ADDQ         $0x08, BX
+	CMPQ         BX, DX
+	JLT          loop
+	VZEROUPPER
+	RET
+
+// func toFloat64AVX2(dst *float64, src *float32, n int)
+// Requires: AVX
+TEXT ·toFloat64AVX2(SB), NOSPLIT, $0-24
+	MOVQ dst+0(FP), AX
+	MOVQ src+8(FP), CX
+	MOVQ n+16(FP), DX
+	XORQ BX, BX
+
+loop:
+	VCVTPS2PD (CX)(BX*4), Y0
+	VMOVUPD   Y0, (AX)(BX*8)
+	VCVTPS2PD 16(CX)(BX*4), Y0
+	VMOVUPD   Y0, 32(AX)(BX*8)
+	ADDQ      $0x08, BX
+	CMPQ      BX, DX
+	JLT       loop
+	VZEROUPPER
+	RET
+
+// func toFloat32AVX2(dst *float32, src *float64, n int)
+// Requires: AVX
+TEXT ·toFloat32AVX2(SB), NOSPLIT, $0-24
+	MOVQ dst+0(FP), AX
+	MOVQ src+8(FP), CX
+	MOVQ n+16(FP), DX
+	XORQ BX, BX
+
+loop:
+	VCVTPD2PSY (CX)(BX*8), X0
+	VMOVUPS    X0, (AX)(BX*4)
+	VCVTPD2PSY 32(CX)(BX*8), X0
+	VMOVUPS    X0, 16(AX)(BX*4)
+	ADDQ       $0x08, BX
+	CMPQ       BX, DX
+	JLT        loop
+	VZEROUPPER
+	RET
+
+// func absMaxAVX2(lanes *[8]uint32, src *float32, n int)
+// Requires: AVX, AVX2
+TEXT ·absMaxAVX2(SB), NOSPLIT, $0-24
+	MOVQ         lanes+0(FP), AX
+	MOVQ         src+8(FP), CX
+	MOVL         $0x7fffffff, DX
+	VMOVD        DX, X0
+	VPBROADCASTD X0, Y0
+	MOVL         $0x00000000, DX
+	VMOVD        DX, X1
+	VPBROADCASTD X1, Y1
+	MOVQ         n+16(FP), DX
+	XORQ         BX, BX
+
+loop:
+	VPAND   (CX)(BX*4), Y0, Y2
+	VPMAXUD Y2, Y1, Y1
+	ADDQ    $0x08, BX
+	CMPQ    BX, DX
+	JLT     loop
+	VMOVDQU Y1, (AX)
+	VZEROUPPER
+	RET
+
+// func fillAVX2(dst *float32, n int, bits uint32)
+// Requires: AVX, AVX2
+TEXT ·fillAVX2(SB), NOSPLIT, $0-20
+	MOVQ         dst+0(FP), AX
+	MOVL         bits+16(FP), CX
+	VMOVD        CX, X0
+	VPBROADCASTD X0, Y0
+	MOVQ         n+8(FP), CX
+	XORQ         DX, DX
+
+loop:
+	VMOVUPS Y0, (AX)(DX*4)
+	ADDQ    $0x08, DX
+	CMPQ    DX, CX
+	JLT     loop
 	VZEROUPPER
 	RET

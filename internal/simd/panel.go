@@ -8,19 +8,19 @@ import (
 // MaxPanel is the most columns that [MatMulPanel] takes.
 const MaxPanel = 4 * PanelWidth
 
-// MatMulPanel is [MatMulF32] for an a that lies anywhere, such as the patches
-// of a convolution, and a dense b of n columns. n is a multiple of [PanelWidth],
-// up to [MaxPanel]. For each k in order, unfused:
+// MatMulPanel sets c to what [MatMulF32] gives from zero, for an a that lies
+// anywhere, such as the patches of a convolution, and a dense b of n columns and
+// at least one row. n is a multiple of [PanelWidth], up to [MaxPanel]. For each k in order, unfused:
 //
 //	c[i*ldc+j] += float32(a[rows[i]+columns[k]] * b[k*n+j])
 func MatMulPanel(c []float32, ldc int, a []float32, rows, columns []int, b []float32, n int) {
 	checkMatrix("b", len(b), len(columns), n, n)
 	checkMatrix("c", len(c), len(rows), n, ldc)
-	if len(rows) == 0 || len(columns) == 0 || n == 0 {
+	if len(rows) == 0 || n == 0 {
 		return
 	}
-	if n%PanelWidth != 0 || n > MaxPanel {
-		panic(fmt.Sprintf("simd: a panel cannot have %d columns", n))
+	if n%PanelWidth != 0 || n > MaxPanel || len(columns) == 0 {
+		panic(fmt.Sprintf("simd: a panel cannot be %d x %d", len(columns), n))
 	}
 	lastRow := slices.Max(rows)
 	if slices.Min(rows) < 0 || lastRow >= len(a) || slices.ContainsFunc(columns, func(k int) bool { return uint(k) >= uint(len(a)-lastRow) }) {
@@ -30,6 +30,9 @@ func MatMulPanel(c []float32, ldc int, a []float32, rows, columns []int, b []flo
 }
 
 func matMulPanelTwin(c []float32, ldc int, a []float32, rows, columns []int, b []float32, n int) {
+	for i := range rows {
+		clear(c[i*ldc:][:n])
+	}
 	var x [128]float32
 	for p := 0; p < len(columns); p += len(x) {
 		part := columns[p:min(p+len(x), len(columns))]

@@ -1,5 +1,7 @@
 package simd
 
+import "math"
+
 // Binary is an operation on pairs of float32 values.
 type Binary int
 
@@ -42,4 +44,20 @@ func (op Binary) applyTwin(dst, x, y []float32) {
 			dst[i] += float32(x[i] * y[i])
 		}
 	}
+}
+
+// Fill sets every element of x.
+func Fill(x []float32, value float32) {
+	for i := fillVectors(x, value); i < len(x); i++ {
+		x[i] = value
+	}
+}
+
+// AbsMax returns the largest magnitude in x, a NaN if there is one, or 0 for no elements.
+func AbsMax(x []float32) float32 {
+	bits, done := absMaxVectors(x) // magnitudes sort as their bits do, with NaN last
+	for _, v := range x[done:] {
+		bits = max(bits, math.Float32bits(v)&^(1<<31))
+	}
+	return math.Float32frombits(bits)
 }

@@ -16,7 +16,7 @@ func TestMatMulPanel(t *testing.T) {
 			for i := range columns {
 				columns[i] = f.IntN(100)
 			}
-			checkProduct(f, fmt.Sprint(m, n, k), newMatrix(f.alloc, m, n, f.float), func(i, j int, c float32) float32 {
+			checkProduct(f, fmt.Sprint(m, n, k), newMatrix(f.alloc, m, n, f.float), func(i, j int, _ float32) (c float32) {
 				for p, column := range columns {
 					c += float32(a[rows[i]+column] * b[p*n+j])
 				}
@@ -58,7 +58,7 @@ func TestBinary(t *testing.T) {
 func TestCurve(t *testing.T) {
 	f, calls := newFixture(t), 0
 	curve := NewCurve(func(x float64) float64 { calls++; return math.Tanh(x) }, -8, 8)
-	x := newMatrix(f.alloc, 1, 50_003, func() float32 { return 3 * f.float() }).data
+	x := newMatrix(f.alloc, 1, 50_011, func() float32 { return 3 * f.float() }).data
 	for i, v := range awkward {
 		x[i] = float32(v)
 	}
@@ -67,5 +67,19 @@ func TestCurve(t *testing.T) {
 		func(c []float32, _ int) { calls = 0; curve.Apply(c, x) })
 	if bestPath() == vnni && calls > len(x)/5 {
 		t.Errorf("the function was called %d times for %d values", calls, len(x))
+	}
+}
+
+func TestFillAndAbsMax(t *testing.T) {
+	f := newFixture(t)
+	for n := 1; n <= 40; n++ {
+		checkProduct(f, "fill", newMatrix(f.alloc, 1, n, f.float), func(int, int, float32) float32 { return -2.5 }, func(c []float32, _ int) { Fill(c, -2.5) })
+		x, want := newMatrix(f.alloc, 1, n, f.float).data, 0.0
+		x[f.IntN(n)] = float32(awkward[n%len(awkward)])
+		for _, v := range x {
+			want = max(want, math.Abs(float64(v)))
+		}
+		checkProduct(f, "the largest magnitude", newMatrix(f.alloc, 1, 1, f.float),
+			func(int, int, float32) float32 { return float32(want) }, func(c []float32, _ int) { c[0] = AbsMax(x) })
 	}
 }

@@ -82,7 +82,7 @@ func (c call) broadcasting(dtype npu.DType, operands []*npu.Tensor, function fun
 	for i, t := range operands {
 		in[i] = over(t).broadcast(shape)
 	}
-	newEvaluator(nil).eachChunk(over(out), in, ascending(len(shape)), 5, function(in))
+	newEvaluator(nil).eachChunk(over(out), ascending(len(shape)), stage{in: in, dtype: out.DType(), cost: 5, apply: function(in)})
 	return out
 }
 

@@ -81,6 +81,8 @@ func copyRun(dst, src []byte, width, first, stride int) {
 	switch {
 	case stride == 1:
 		copy(dst, src[first*width:][:len(dst)])
+	case stride == 0 && width == 4:
+		simd.Fill(floats(dst), floats(src)[first])
 	case stride == 0:
 		for done := copy(dst, src[first*width:][:width]); done < len(dst); done *= 2 {
 			copy(dst[done:], dst[:done])

@@ -80,7 +80,8 @@ func (e *evaluator) widen(x strided) (strided, error) {
 	flat, order := strided{x.dtype, x.store, x.offset, [][]run{oneRun(extent, 1)}}, []int{0}
 	wide, err := e.allocate(npu.F32, npu.Shape{extent}, order)
 	if err == nil {
-		e.eachChunk(wide, []strided{flat}, order, 4, scalarFunction(npu.LookupOp("Cast"), npu.F32, []strided{flat}))
+		in := []strided{flat}
+		e.eachChunk(wide, order, stage{in: in, dtype: npu.F32, cost: 4, apply: scalarFunction(npu.LookupOp("Cast"), npu.F32, in)})
 	}
 	wide.axes = x.axes
 	return wide, err
@@ -135,7 +136,6 @@ type tile struct {
 func (t *tile) multiply(w *workspace, lo, hi int) []float32 {
 	width := padded(t.width)
 	sums := w.sums[:len(t.rows)*width]
-	clear(sums)
 	simd.MatMulPanel(sums, width, t.a, t.rows, t.columns[lo:hi], t.panel[lo*width:], width)
 	return sums
 }
@@ -165,7 +165,12 @@ func (e *evaluator) floatDot(p product, b []float32) (strided, error) {
 		return out, err
 	}
 	e.eachTile(p, b, func(w *workspace, t tile) {
-		sums, c := t.multiply(w, 0, p.k), floats(out.store.data)[t.offsetC:]
+		c := floats(out.store.data)[t.offsetC:]
+		if t.width == padded(t.width) {
+			simd.MatMulPanel(c, p.n, t.a, t.rows, t.columns, t.panel, t.width)
+			return
+		}
+		sums := t.multiply(w, 0, p.k)
 		for i := range t.rows {
 			copy(c[i*p.n:][:t.width], sums[i*padded(t.width):])
 		}

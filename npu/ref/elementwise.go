@@ -11,53 +11,107 @@ import (
 // chunk is how many elements are worked on at a time.
 const chunk = 1024
 
-func (e *evaluator) elementwise(s *step, in []strided) (strided, error) {
-	apply, cost := scalarFunction(s.Op(), s.DType(), in), 8
-	if f := float32Function(s.Op(), s.DType(), in); f != nil {
-		apply, cost = f, 1
-	}
-	for i := range in {
-		in[i] = in[i].broadcast(s.shape)
-	}
-	order := leadingOrder(in)
-	out, err := e.allocate(s.DType(), s.shape, order)
-	if err == nil {
-		e.eachChunk(out, in, order, cost, apply)
-	}
-	return out, err
+// maxChain is the most element-wise operators that pass chunks on, and never store them.
+const maxChain = 6
+
+// stage is one operator of a chain. An operand with no store is what the stage before gives.
+type stage struct {
+	in    []strided
+	dtype npu.DType
+	cost  int // an element's rough time in nanoseconds
+	apply chunkFunction
+
+	nests   [3][]run
+	periods [3]int // of operands that repeat within a chunk, as a scalar or a bias does
 }
 
 // chunkFunction fills dst from the same elements of each operand.
 type chunkFunction func(dst []byte, in [3][]byte, w *workspace)
 
-// eachChunk fills out, which is dense in the given order, from operands of its shape.
-func (e *evaluator) eachChunk(out strided, in []strided, order []int, cost int, apply chunkFunction) {
-	nests, width, n := make([][]run, len(in)), out.width(), out.shape().Len()
-	var periods [3]int // of operands that repeat within a chunk, as a scalar or a bias does
-	for i, x := range in {
-		if nests[i] = x.nest(order); n > 1 && nests[i][0].stride == 0 && count(nests[i][1:]) <= chunk {
-			periods[i] = count(nests[i][1:])
+// elementwise evaluates the chain that ends in s.
+func (e *evaluator) elementwise(s *step) (strided, error) {
+	stages := make([]stage, len(s.chain))
+	var stored []strided
+	for i, link := range s.chain {
+		in := make([]strided, len(link.in))
+		for j, operand := range link.in {
+			var err error
+			if operand.passedOn {
+				in[j].dtype = operand.DType()
+			} else if in[j], err = e.operand(link, j); err != nil {
+				return in[j], err
+			}
+		}
+		stages[i] = stage{in: in, dtype: link.DType(), cost: 1, apply: float32Function(link.Op(), link.DType(), in)}
+		if stages[i].apply == nil {
+			stages[i].cost, stages[i].apply = 8, scalarFunction(link.Op(), link.DType(), in)
+		}
+		for j := range in {
+			if in[j].store != nil {
+				in[j] = in[j].broadcast(s.shape)
+				stored = append(stored, in[j])
+			}
 		}
 	}
+	order := leadingOrder(stored)
+	out, err := e.allocate(s.DType(), s.shape, order)
+	if err == nil {
+		e.eachChunk(out, order, stages...)
+	}
+	return out, err
+}
+
+// eachChunk fills out, which is dense in the given order, through stages whose operands have its shape.
+func (e *evaluator) eachChunk(out strided, order []int, stages ...stage) {
+	n, cost := out.shape().Len(), 0
+	for i := range stages {
+		stages[i].walkIn(order, n)
+		cost += stages[i].cost
+	}
 	e.blocks(n, 32*chunk, cost, func(w *workspace, first, end int) {
-		var operands, repeated [3][]byte
-		for i, x := range in {
-			if periods[i] > 0 {
-				repeated[i] = x.read(nests[i], 0, min(n, chunk+periods[i]), w.raw[i][:])
+		var repeated [maxChain][3][]byte
+		for i := range stages {
+			for j, period := range stages[i].periods {
+				if period > 0 {
+					repeated[i][j] = stages[i].in[j].read(stages[i].nests[j], 0, min(n, chunk+period), w.raw[3*i+j][:])
+				}
 			}
 		}
 		for lo := first; lo < end; lo += chunk {
 			hi := min(lo+chunk, end)
-			for i, x := range in {
-				if periods[i] > 0 {
-					operands[i] = repeated[i][lo%periods[i]*x.width():][:(hi-lo)*x.width()]
-				} else {
-					operands[i] = x.read(nests[i], lo, hi, w.raw[i][:])
+			var result []byte
+			for i := range stages {
+				s := &stages[i]
+				var operands [3][]byte
+				for j := range s.in {
+					switch x := &s.in[j]; {
+					case x.store == nil:
+						operands[j] = result
+					case s.periods[j] > 0:
+						operands[j] = repeated[i][j][lo%s.periods[j]*x.width():][:(hi-lo)*x.width()]
+					default:
+						operands[j] = x.read(s.nests[j], lo, hi, w.raw[3*i+j][:])
+					}
 				}
+				if result = w.passed[i%2][:held(s.dtype).Bytes(hi-lo)]; i == len(stages)-1 {
+					result = out.store.data[lo*out.width():][:len(result)]
+				}
+				s.apply(result, operands, w)
 			}
-			apply(out.store.data[lo*width:hi*width], operands, w)
 		}
 	})
+}
+
+// walkIn works out how to read n elements of each operand in the given order.
+func (s *stage) walkIn(order []int, n int) {
+	for i, x := range s.in {
+		if x.store == nil {
+			continue
+		}
+		if s.nests[i] = x.nest(order); n > 1 && s.nests[i][0].stride == 0 && count(s.nests[i][1:]) <= chunk {
+			s.periods[i] = count(s.nests[i][1:])
+		}
+	}
 }
 
 // scalarFunction is the definition of an element-wise operator.
@@ -116,7 +170,7 @@ func float32Function(op *npu.Op, result npu.DType, in []strided) chunkFunction {
 		return nil
 	case op.Name == "Relu":
 		return func(dst []byte, in [3][]byte, _ *workspace) { simd.Max.Apply(floats(dst), floats(in[0]), zeros[:]) }
-	case op.Name == "Pow" && in[1].shape().Len() == 1 && floats(in[1].store.data)[in[1].offset] == 2:
+	case op.Name == "Pow" && in[1].store != nil && in[1].shape().Len() == 1 && floats(in[1].store.data)[in[1].offset] == 2:
 		return func(dst []byte, in [3][]byte, _ *workspace) {
 			simd.Mul.Apply(floats(dst), floats(in[0]), floats(in[0]))
 		}

@@ -57,7 +57,7 @@ func (e *evaluator) outputs(p *plan) (npu.Feed, error) {
 	task := progress.Start(e.ctx, "evaluate", len(p.steps))
 	defer task.Done()
 	for _, s := range p.steps {
-		if !s.constant { // a constant waits to be asked for, since what is made from it may be cached
+		if !s.constant && !s.passedOn { // a constant waits to be asked for, since what is made from it may be cached
 			if _, err := e.value(s); err != nil {
 				return nil, err
 			}
@@ -101,7 +101,7 @@ func (e *evaluator) value(s *step) (strided, error) {
 	}
 	clear(e.fresh[outer:])
 	e.fresh = e.fresh[:outer]
-	for _, in := range s.in {
+	for _, in := range s.reads {
 		if e.readers[in.index]--; e.readers[in.index] == 0 && e.values[in.index].store != nil {
 			e.release(e.values[in.index].store)
 			e.values[in.index] = strided{}
@@ -154,6 +154,9 @@ func (e *evaluator) compute(s *step) (strided, error) {
 	case npu.KindDot:
 		return e.dot(s)
 	}
+	if s.chain != nil {
+		return e.elementwise(s)
+	}
 	in := make([]strided, len(s.in))
 	for i := range in {
 		var err error
@@ -165,8 +168,6 @@ func (e *evaluator) compute(s *step) (strided, error) {
 		return e.kernel(s, in)
 	}
 	switch s.Op().Kind {
-	case npu.KindElementwise:
-		return e.elementwise(s, in)
 	case npu.KindReduce:
 		return e.reduce(s, in[0])
 	case npu.KindView:
@@ -210,7 +211,8 @@ type workspace struct {
 	sums   [rowsPerBlock * simd.MaxPanel]float32
 	exact  [rowsPerBlock * simd.MaxPanel]int32
 	values [3][chunk]float64
-	raw    [3][2 * 8 * chunk]byte
+	raw    [3 * maxChain][2 * 8 * chunk]byte
+	passed [2][8 * chunk]byte
 }
 
 var workspaces = sync.Pool{New: func() any { return new(workspace) }}

@@ -77,3 +77,10 @@ func TestCompareLayersOfOtherGraphs(t *testing.T) {
 		}
 	}
 }
+
+func must[T any](v T, err error) T {
+	if err != nil {
+		panic(err)
+	}
+	return v
+}

@@ -182,6 +182,9 @@ func (c cases) make(op *npu.Op) *npu.Value {
 		return c.g.Apply(op.Name, npu.Attrs{"block": 1 + c.IntN(keys)}, c.any(npu.F32, c.size(), keys), c.any(npu.F32, keys, c.size()))
 	case "Softmax":
 		return npu.Softmax(c.any(npu.F32, shape...), oneOf(c, axis, -1))
+	case "OnlineAttention":
+		keys := c.size()
+		return c.g.Apply(op.Name, npu.Attrs{"block": 1 + c.IntN(8)}, c.any(npu.F32, 2, c.size(), keys), c.any(npu.F32, 2, keys, c.size()))
 	case "LayerNorm":
 		gain := c.any(npu.F32, shape[rank-1])
 		return npu.LayerNorm(c.any(npu.F32, shape...), gain, oneOf(c, nil, npu.Neg(gain)), 0.1)

@@ -33,6 +33,11 @@ type step struct {
 	shape          npu.Shape
 	attrs          npu.Attrs
 
+	// chain lists the element-wise steps that are worked with this one, which is last. The others are passedOn.
+	chain    []*step
+	passedOn bool
+	reads    []*step // the operands of the step, or of its chain
+
 	constant bool        // no input of the graph reaches it
 	recipe   recipe      // of a constant
 	weight   *npu.Tensor // the largest tensor that a constant is made from
@@ -85,7 +90,25 @@ func newPlan(g *npu.Graph) (*plan, error) {
 		steps[o.Value].readers++
 		p.outputs[o.Name] = steps[o.Value]
 	}
+	for _, s := range p.steps {
+		s.joinChain()
+	}
 	return p, nil
+}
+
+// joinChain has an element-wise step take over the chain of an operand that nothing else reads.
+func (s *step) joinChain() {
+	if s.reads = s.in; s.Op().Kind != npu.KindElementwise || s.Op().Kernel != nil && s.Op().Kernel.Run != nil {
+		return
+	}
+	for _, in := range s.in {
+		// A constant is stored, since it may be cached.
+		if in.chain != nil && len(in.chain) < maxChain && in.readers == 1 && !in.constant && slices.Equal(in.shape, s.shape) {
+			in.passedOn, s.chain, s.reads = true, in.chain, slices.Concat(in.reads, s.in)
+			break
+		}
+	}
+	s.chain = append(s.chain, s)
 }
 
 // stepError is a fault in one node.

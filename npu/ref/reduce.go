@@ -35,6 +35,10 @@ func (e *evaluator) reduce(s *step, x strided) (strided, error) {
 		})
 		return out, nil
 	}
+	if quick && binary == simd.Add && len(terms) == 1 && terms[0].stride == 1 {
+		e.sumRows(floats(out.store.data), float32(op.Identity), x, results, length)
+		return out, nil
+	}
 	accumulator := x.dtype.Accumulator()
 	e.blocks(count(results), 16, 2*length, func(w *workspace, lo, hi int) {
 		for i := lo; i < hi; i++ {
@@ -57,6 +61,26 @@ func (e *evaluator) reduce(s *step, x strided) (strided, error) {
 		}
 	})
 	return out, nil
+}
+
+// sumRows sums four rows at a time, since each addition waits for the one before it.
+func (e *evaluator) sumRows(sums []float32, start float32, x strided, rows []run, length int) {
+	e.blocks(count(rows), 16, length/2, func(_ *workspace, lo, hi int) {
+		row := func(i int) []float32 { return floats(x.store.data)[x.offset+locate(rows, min(i, hi-1)):][:length] }
+		for i := lo; i < hi; i += 4 {
+			four := sumFour(start, row(i), row(i+1), row(i+2), row(i+3))
+			copy(sums[i:hi], four[:])
+		}
+	})
+}
+
+func sumFour(start float32, a, b, c, d []float32) [4]float32 {
+	b, c, d = b[:len(a)], c[:len(a)], d[:len(a)]
+	sumA, sumB, sumC, sumD := start, start, start, start
+	for i := range a {
+		sumA, sumB, sumC, sumD = sumA+a[i], sumB+b[i], sumC+c[i], sumD+d[i]
+	}
+	return [4]float32{sumA, sumB, sumC, sumD}
 }
 
 func foldFloat32s(op simd.Binary, result float32, xs, scratch []float32) float32 {

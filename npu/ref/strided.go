@@ -116,14 +116,13 @@ func (x strided) nest(axes []int) []run {
 
 // offsets lists the distance of each element of a nest from its first.
 func offsets(nest []run) []int {
-	list := make([]int, 1, count(nest))
+	list, done := make([]int, count(nest)), 1
 	for _, r := range slices.Backward(nest) {
-		inner := list
-		for i := 1; i < r.size; i++ {
-			for _, offset := range inner {
-				list = append(list, offset+i*r.stride)
-			}
+		rest := list[done : done*r.size]
+		for i := range rest {
+			rest[i] = list[i] + r.stride
 		}
+		done *= r.size
 	}
 	return list
 }

@@ -11,7 +11,7 @@ import (
 func conversion(name, to, from string, prepare func() func(dst, src op.Mem)) {
 	function(name, "func(dst *"+to+", src *"+from+", n int)")
 	dst, src, body := parameter("dst"), parameter("src"), prepare()
-	sizes := map[string]uint8{"uint16": 2, "float32": 4}
+	sizes := map[string]uint8{"int8": 1, "uint16": 2, "float32": 4, "float64": 8}
 	repeat(parameter("n"), 8, func(i reg.Register) {
 		body(op.Mem{Base: dst, Index: i, Scale: sizes[to]}, op.Mem{Base: src, Index: i, Scale: sizes[from]})
 	})
@@ -50,6 +50,27 @@ func conversionKernels() {
 	})
 	conversion("narrowBF16AVX2", "uint16", "float32", narrowBF16)
 	conversion("roundToStepsAVX2", "float32", "float32", roundToSteps)
+	conversion("narrowToBytesAVX2", "int8", "float32", narrowToBytes)
+	conversion("toFloat64AVX2", "float64", "float32", func() func(dst, src op.Mem) {
+		return func(dst, src op.Mem) {
+			for half := range 2 {
+				x := asm.YMM()
+				asm.VCVTPS2PD(src.Offset(16*half), x)
+				asm.VMOVUPD(x, dst.Offset(32*half))
+			}
+		}
+	})
+	conversion("toFloat32AVX2", "float32", "float64", func() func(dst, src op.Mem) {
+		return func(dst, src op.Mem) {
+			for half := range 2 {
+				x := asm.XMM()
+				asm.VCVTPD2PSY(src.Offset(32*half), x)
+				asm.VMOVUPS(x, dst.Offset(16*half))
+			}
+		}
+	})
+	absMax()
+	fillFloats()
 }
 
 func narrowBF16() func(dst, src op.Mem) {
@@ -84,4 +105,38 @@ func roundToSteps() func(dst, src op.Mem) {
 		asm.VCVTDQ2PS(x, x)
 		asm.VMOVUPS(x, dst)
 	}
+}
+
+func narrowToBytes() func(dst, src op.Mem) {
+	lowByte := repeated(0xff)
+	return func(dst, src op.Mem) {
+		x, high := asm.YMM(), asm.XMM()
+		asm.VCVTTPS2DQ(src, x) // what does not fit gives the least int32
+		asm.VPAND(lowByte, x, x)
+		asm.VEXTRACTI128(op.U8(1), x, high)
+		asm.VPACKUSDW(high, x.AsX(), high)
+		asm.VPACKUSWB(high, high, high)
+		asm.VMOVQ(high, dst)
+	}
+}
+
+func fillFloats() {
+	function("fillAVX2", "func(dst *float32, n int, bits uint32)")
+	dst, x := parameter("dst"), asm.YMM()
+	asm.VMOVD(asm.Load(asm.Param("bits"), asm.GP32()), x.AsX())
+	asm.VPBROADCASTD(x.AsX(), x)
+	repeat(parameter("n"), 8, func(i reg.Register) { asm.VMOVUPS(x, op.Mem{Base: dst, Index: i, Scale: 4}) })
+	leave()
+}
+
+func absMax() {
+	function("absMaxAVX2", "func(lanes *[8]uint32, src *float32, n int)")
+	lanes, src := parameter("lanes"), parameter("src")
+	magnitude, most, x := repeated(math.MaxInt32), repeated(0), asm.YMM()
+	repeat(parameter("n"), 8, func(i reg.Register) {
+		asm.VPAND(op.Mem{Base: src, Index: i, Scale: 4}, magnitude, x)
+		asm.VPMAXUD(x, most, most)
+	})
+	asm.VMOVDQU(most, op.Mem{Base: lanes})
+	leave()
 }

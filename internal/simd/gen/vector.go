@@ -32,34 +32,43 @@ func leave() {
 	asm.RET()
 }
 
-// panelKernel adds to rows of c, each of some vectors of the given size in bytes.
+// panelKernel works on rows of c, each of some vectors of the given size in bytes.
 func panelKernel(rows, vectors, size int) {
 	vector, suffix := asm.ZMM, "AVX512"
 	if size == 32 {
 		vector, suffix = asm.YMM, "AVX2"
 	}
-	function(fmt.Sprintf("panel%dx%d%s", rows, vectors*size/4, suffix), "func(c, a *[6]*float32, columns *int, b *float32, bStride, k int)")
-	sums, c := make([][]reg.VecVirtual, rows), parameter("c")
-	eachSum := func(visit func(at op.Mem, sum reg.Register)) {
+	function(fmt.Sprintf("panel%dx%d%s", rows, vectors*size/4, suffix), "func(t *struct{})")
+	t, sums := parameter("t"), make([][]reg.VecVirtual, rows)
+	field := func(name string, index int) op.Mem {
+		return op.Mem{Symbol: op.Symbol{Name: "panelTile_" + name}, Base: t, Disp: 8 * index}
+	}
+	load := func(name string, index int) reg.Register {
+		r := asm.GP64()
+		asm.MOVQ(field(name, index), r)
+		return r
+	}
+	eachSum := func(name string, visit func(at op.Mem, sum reg.Register)) {
 		for i := range sums {
-			row := asm.GP64()
-			asm.MOVQ(op.Mem{Base: c, Disp: 8 * i}, row)
+			row := load(name, i)
 			for v, sum := range sums[i] {
 				visit(op.Mem{Base: row, Disp: v * size}, sum)
 			}
 		}
 	}
-	a, starts := parameter("a"), make([]reg.Register, rows)
+	starts := make([]reg.Register, rows)
 	for i := range rows {
-		starts[i] = asm.GP64()
-		asm.MOVQ(op.Mem{Base: a, Disp: 8 * i}, starts[i])
+		starts[i] = load("a", i)
 		for range vectors {
 			sums[i] = append(sums[i], vector())
 		}
 	}
-	eachSum(func(at op.Mem, sum reg.Register) { asm.VMOVUPS(at, sum) })
-	columns, b, bStride := parameter("columns"), parameter("b"), parameter("bStride")
-	repeat(parameter("k"), 1, func(p reg.Register) {
+	eachSum("start", func(at op.Mem, sum reg.Register) { asm.VMOVUPS(at, sum) })
+	columns, b, ahead := load("columns", 0), load("b", 0), load("ahead", 0)
+	repeat(load("k", 0), 1, func(p reg.Register) {
+		asm.PREFETCHT1(op.Mem{Base: ahead})
+		asm.PREFETCHT1(op.Mem{Base: ahead, Disp: blockBytes})
+		asm.ADDQ(field("aheadStride", 0), ahead)
 		column, x, product, weights := asm.GP64(), vector(), vector(), make([]reg.Register, vectors)
 		asm.MOVQ(op.Mem{Base: columns, Index: p, Scale: 8}, column)
 		for v := range weights {
@@ -73,9 +82,9 @@ func panelKernel(rows, vectors, size int) {
 				asm.VADDPS(product, sum, sum)
 			}
 		}
-		asm.ADDQ(bStride, b)
+		asm.ADDQ(field("bStride", 0), b)
 	})
-	eachSum(func(at op.Mem, sum reg.Register) { asm.VMOVUPS(sum, at) })
+	eachSum("c", func(at op.Mem, sum reg.Register) { asm.VMOVUPS(sum, at) })
 	leave()
 }
 
@@ -107,42 +116,51 @@ func extreme(pick, join func(...op.Op)) func(x, y reg.Register, _ op.Mem) {
 	}
 }
 
-// curveKernel reads the fields of simd's pieces, by their offsets.
-func curveKernel() {
+// curveKernel reads the fields of simd's pieces, by their offsets. It works on
+// several vectors at once, since each one's terms wait on one another.
+func curveKernel(vectors int) {
 	const terms, row = 14, 128
-	function("curveAVX512", "func(dst, src *float32, n int, table *float64, sure *uint8)")
+	function(fmt.Sprintf("curve%dAVX512", 8*vectors), "func(dst, src *float32, n int, table *float64, sure *uint8)")
 	dst, src, table, sure := parameter("dst"), parameter("src"), parameter("table"), parameter("sure")
 	scale, shift, count := asm.ZMM(), asm.ZMM(), asm.ZMM()
 	for i, v := range []reg.Register{scale, shift, count} {
 		asm.VBROADCASTSD(op.Mem{Base: table, Disp: (terms+1)*row + 8*i}, v)
 	}
-	repeat(parameter("n"), 8, func(i reg.Register) {
-		t, piece, y, inRange := asm.ZMM(), asm.ZMM(), asm.ZMM(), asm.K()
-		lookUp := func(r int, into reg.Register) reg.Register {
+	repeat(parameter("n"), uint8(8*vectors), func(i reg.Register) {
+		t, piece, y := make([]reg.Register, vectors), make([]reg.Register, vectors), make([]reg.Register, vectors)
+		lookUp := func(r, v int) reg.Register {
+			into := asm.ZMM()
 			asm.VMOVUPD(op.Mem{Base: table, Disp: r * row}, into)
-			asm.VPERMT2PD(op.Mem{Base: table, Disp: r*row + row/2}, piece, into)
+			asm.VPERMT2PD(op.Mem{Base: table, Disp: r*row + row/2}, piece[v], into)
 			return into
 		}
-		asm.VCVTPS2PD(op.Mem{Base: src, Index: i, Scale: 4}, t)
-		asm.VFMADD213PD(shift, scale, t)
-		asm.VRNDSCALEPD(op.U8(8), t, y)
-		asm.VSUBPD(y, t, t)
-		asm.VCVTTPD2QQ(y, piece) // NaN and the infinities give the least int64
-		asm.VPCMPUQ(op.U8(1), count, piece, inRange)
-		lookUp(terms-1, y)
-		for r := terms - 2; r >= 0; r-- {
-			asm.VFMADD213PD(lookUp(r, asm.ZMM()), t, y)
+		for v := range vectors {
+			t[v], piece[v] = asm.ZMM(), asm.ZMM()
+			asm.VCVTPS2PD(op.Mem{Base: src, Index: i, Scale: 4, Disp: 32 * v}, t[v])
+			asm.VFMADD213PD(shift, scale, t[v])
+			asm.VRNDSCALEPD(op.U8(8), t[v], piece[v])
+			asm.VSUBPD(piece[v], t[v], t[v])
+			asm.VCVTTPD2QQ(piece[v], piece[v]) // NaN and the infinities give the least int64
+			y[v] = lookUp(terms-1, v)
 		}
-		doubt, low, high, same, bits := lookUp(terms, asm.ZMM()), asm.YMM(), asm.YMM(), asm.K(), asm.GP32()
-		asm.VSUBPD(doubt, y, t)
-		asm.VCVTPD2PS(t, low)
-		asm.VADDPD(doubt, y, t)
-		asm.VCVTPD2PS(t, high)
-		asm.VPCMPEQD(low, high, inRange, same)
-		asm.VMOVUPS(low, op.Mem{Base: dst, Index: i, Scale: 4})
-		asm.KMOVW(same, bits)
-		asm.MOVB(bits.As8(), op.Mem{Base: sure})
-		asm.INCQ(sure)
+		for r := terms - 2; r >= 0; r-- {
+			for v := range vectors {
+				asm.VFMADD213PD(lookUp(r, v), t[v], y[v])
+			}
+		}
+		for v := range vectors {
+			doubt, low, high, same, bits := lookUp(terms, v), asm.YMM(), asm.YMM(), asm.K(), asm.GP32()
+			asm.VPCMPUQ(op.U8(1), count, piece[v], reg.K1)
+			asm.VSUBPD(doubt, y[v], t[v])
+			asm.VCVTPD2PS(t[v], low)
+			asm.VADDPD(doubt, y[v], t[v])
+			asm.VCVTPD2PS(t[v], high)
+			asm.VPCMPEQD(low, high, reg.K1, same)
+			asm.VMOVUPS(low, op.Mem{Base: dst, Index: i, Scale: 4, Disp: 32 * v})
+			asm.KMOVW(same, bits)
+			asm.MOVB(bits.As8(), op.Mem{Base: sure, Disp: v})
+		}
+		asm.ADDQ(op.U8(vectors), sure)
 	})
 	leave()
 }
@@ -154,6 +172,7 @@ func vectorKernels() {
 		}
 		panelKernel(rows, 2, 32)
 	}
+	panelKernel(4, 4, 64)
 	binaryKernel("addAVX2", func(x, y reg.Register, _ op.Mem) { asm.VADDPS(y, x, x) })
 	binaryKernel("subAVX2", func(x, y reg.Register, _ op.Mem) { asm.VSUBPS(y, x, x) })
 	binaryKernel("mulAVX2", func(x, y reg.Register, _ op.Mem) { asm.VMULPS(y, x, x) })
@@ -164,5 +183,6 @@ func vectorKernels() {
 		asm.VMULPS(y, x, x)
 		asm.VADDPS(dst, x, x)
 	})
-	curveKernel()
+	curveKernel(1)
+	curveKernel(4)
 }
