@@ -46,6 +46,4 @@ func (g *Graph) Bind(feed Feed) (Feed, error) {
 	return bound, nil
 }
 
-func (g *Graph) hasInput(name string) bool {
-	return slices.ContainsFunc(g.inputs, func(v *Value) bool { return v.name == name })
-}
+func (g *Graph) hasInput(name string) bool { return g.inputNames[name] }

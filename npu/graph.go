@@ -21,6 +21,8 @@ type Graph struct {
 	names   map[string]bool
 	source  *Source
 	err     error
+
+	inputNames, outputNames map[string]bool
 }
 
 // Output is a named result of a graph.
@@ -73,7 +75,10 @@ func (g *Graph) Input(name string, dtype DType, shape ...int) *Value {
 		return g.fail(v, errors.New("an input of this name exists"))
 	}
 	v.name = name // even if a constant has it: feeds go by this name
-	g.inputs = append(g.inputs, v)
+	if g.inputNames == nil {
+		g.inputNames = map[string]bool{}
+	}
+	g.inputs, g.inputNames[name] = append(g.inputs, v), true
 	return v
 }
 
@@ -110,8 +115,13 @@ func (g *Graph) Output(name string, v *Value) {
 		}
 		return
 	}
-	g.outputs = slices.DeleteFunc(g.outputs, func(o Output) bool { return o.Name == name })
-	g.outputs = append(g.outputs, Output{name, v})
+	if g.outputNames[name] {
+		g.outputs = slices.DeleteFunc(g.outputs, func(o Output) bool { return o.Name == name })
+	}
+	if g.outputNames == nil {
+		g.outputNames = map[string]bool{}
+	}
+	g.outputs, g.outputNames[name] = append(g.outputs, Output{name, v}), true
 }
 
 // Apply adds the built-in operator of the given name, or else the registered kernel.

@@ -16,6 +16,8 @@ type decisions struct {
 	// folds says that constant subgraphs do not run on the device.
 	folds  bool
 	fusion *fusion
+	// scalars has the constants of one element that have been evaluated.
+	scalars map[*npu.Value]*npu.Tensor
 	// plans has the plan of each call that the tiler made, and weights the value of each of its constant tensors.
 	plans   []*plan
 	weights map[int]*npu.Value

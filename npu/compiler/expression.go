@@ -66,9 +66,30 @@ func (t *tiler) number(v *npu.Value) (float64, bool) {
 	if !t.constant[v] || v.Shape().Len() != 1 {
 		return 0, false
 	}
-	value, err := ref.Eval(v, ref.WithContext(t.ctx))
-	if err != nil {
+	value := t.scalar(v)
+	if value == nil {
 		return 0, false
 	}
 	return value.Float64s()[0], true
+}
+
+// scalar evaluates a constant of one element, or returns nil. It starts from the
+// scalars that are known, or a chain of them would take quadratic time.
+func (t *tiler) scalar(v *npu.Value) *npu.Tensor {
+	if value, known := t.scalars[v]; known {
+		return value
+	}
+	if t.scalars == nil {
+		t.scalars = map[*npu.Value]*npu.Tensor{}
+	}
+	last, in := v, v.Inputs()
+	if len(in) > 0 && !slices.ContainsFunc(in, func(operand *npu.Value) bool { return operand.Shape().Len() != 1 }) {
+		g := npu.NewGraph("scalar")
+		for i := range in {
+			in[i] = g.Const("", t.scalar(in[i])) // nil fails the graph
+		}
+		last = g.Apply(v.Op().Name, v.Attrs(), in...)
+	}
+	t.scalars[v], _ = ref.Eval(last, ref.WithContext(t.ctx))
+	return t.scalars[v]
 }
