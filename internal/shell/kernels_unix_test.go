@@ -9,11 +9,11 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"runtime"
 	"strconv"
-	"syscall"
 	"testing"
-	"time"
 
+	"npulab/internal/cputime"
 	"npulab/internal/testenv"
 	"npulab/npu"
 	"npulab/npu/compiler"
@@ -38,12 +38,6 @@ int main(void) {
   return y[rand() % n] > 100;
 }`
 
-func cpuSeconds() float64 {
-	var usage syscall.Rusage
-	_ = syscall.Getrusage(syscall.RUSAGE_SELF, &usage)
-	return time.Duration(usage.Utime.Nano() + usage.Stime.Nano()).Seconds()
-}
-
 func must[T any](v T, err error) T {
 	if err != nil {
 		panic(err)
@@ -51,9 +45,9 @@ func must[T any](v T, err error) T {
 	return v
 }
 
-// BenchmarkGELU gives the least CPU time, over all threads, of GELU on 16M normal
-// elements, and its ratio to that of the same C built with cc -O2.
-func BenchmarkGELU(b *testing.B) {
+// BenchmarkGELUBesideCC gives the least CPU time of GELU on 16M normal elements, and
+// its ratio to that of the same C built with cc -O2. The two take turns on one thread.
+func BenchmarkGELUBesideCC(b *testing.B) {
 	if _, err := exec.LookPath("cc"); err != nil {
 		testenv.Missing(b, "%v", err)
 	}
@@ -70,11 +64,10 @@ func BenchmarkGELU(b *testing.B) {
 			b.Fatal(err)
 		}
 		must(exec.Command("cc", "-O2", program+".c", "-o", program, "-lm").Output())
-		native := math.Inf(1)
-		for range 3 {
+		runNative := func() float64 {
 			command := exec.Command(program)
 			command.Stdin = bytes.NewReader(feed["x"].Bytes())
-			native = min(native, must(strconv.ParseFloat(string(must(command.Output())), 64)))
+			return must(strconv.ParseFloat(string(must(command.Output())), 64))
 		}
 		for _, kernel := range []string{"gelu_c", "gelu_go"} {
 			g := npu.NewGraph("g")
@@ -82,15 +75,18 @@ func BenchmarkGELU(b *testing.B) {
 			p := must(compiler.Compile(g, must(devices.Get("systolic"))))
 			measure := func(backend string, run func()) {
 				b.Run(form.name+"/"+kernel+"/"+backend, func(b *testing.B) {
-					least := math.Inf(1)
+					defer runtime.GOMAXPROCS(runtime.GOMAXPROCS(1))
+					least, native := math.Inf(1), math.Inf(1)
 					for b.Loop() {
-						start := cpuSeconds()
+						native = min(native, runNative())
+						start := cputime.Seconds()
 						run()
-						least = min(least, cpuSeconds()-start)
+						least = min(least, cputime.Seconds()-start)
 					}
+					b.ReportMetric(0, "ns/op")
 					b.ReportMetric(1e3*least, "cpu-ms")
 					b.ReportMetric(1e3*native, "native-ms")
-					b.ReportMetric(least/native, "x-native")
+					b.ReportMetric(least/native, "ratio")
 				})
 			}
 			measure("cpu_ref", func() { must(ref.Run(g, feed)) })
