@@ -72,6 +72,7 @@ func newPlan(g *npu.Graph) (*plan, error) {
 		return nil, err
 	}
 	p, steps := &plan{name: g.Name(), outputs: map[string]*step{}}, map[*npu.Value]*step{}
+	hasInputs := len(g.Inputs()) > 0
 	for i, v := range g.Nodes() {
 		if v.Op().Kind == npu.KindConst && v.Data() == nil {
 			return nil, fmt.Errorf("graph %q: the weight %q has a shape but no values, so the graph can be timed but not run", g.Name(), v.Name())
@@ -81,7 +82,7 @@ func newPlan(g *npu.Graph) (*plan, error) {
 			steps[in].readers++
 			s.in, s.constant = append(s.in, steps[in]), s.constant && steps[in].constant
 		}
-		if s.constant && len(g.Inputs()) > 0 {
+		if s.constant && hasInputs {
 			s.identify()
 		}
 		steps[v], p.steps = s, append(p.steps, s)
