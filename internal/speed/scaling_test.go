@@ -98,7 +98,7 @@ func BenchmarkScaling(b *testing.B) {
 // BenchmarkScalingOfSweeps has every point compiled for itself.
 func BenchmarkScalingOfSweeps(b *testing.B) {
 	g := must(models.Load("zoo:kws"))
-	tenfold(b, 10, func(points int) {
+	tenfold(b, 4, func(points int) {
 		clock := sweep.Field{Path: "clock_mhz"}
 		for i := range points {
 			clock.Values = append(clock.Values, fmt.Sprint(100+i))
