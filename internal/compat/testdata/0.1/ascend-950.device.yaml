@@ -16,8 +16,8 @@ memories:
     bandwidth: 1600GB/s
     latency: 200
     burst: 128B
-    cache: {size: 128MiB, bandwidth: 10600GB/s}
-    pj_per_byte: 10
+    cache: {size: 128MiB, bandwidth: 10600GB/s, pj_per_byte: 10}
+    pj_per_byte: 32
 units:
   ai_cpu:
     startup: 18000
