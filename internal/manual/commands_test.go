@@ -20,7 +20,7 @@ var (
 )
 
 // goFlags are the go command's own, as far as the manual uses them.
-var goFlags = strings.Fields("v run bench benchtime benchmem count cpu timeout tags race short fuzz fuzztime cpuprofile memprofile")
+var goFlags = strings.Fields("v p run bench benchtime benchmem count cpu timeout tags race short fuzz fuzztime cpuprofile memprofile")
 
 // commands returns all that a page mentions. Most of those in sh blocks are run too.
 func (p page) commands() (commands []string) {

@@ -58,7 +58,7 @@ func TestTheLibrariesReportTheirLongLoops(t *testing.T) {
 	must(sim.Run(p, feed, sim.WithContext(ctx)))
 
 	slices.Sort(finished)
-	if want := []string{"calibrate", "compile", "count cycles", "evaluate", "quantize", "simulate"}; !slices.Equal(finished, want) {
+	if want := []string{"compile", "count cycles", "evaluate", "quantize", "simulate"}; !slices.Equal(finished, want) {
 		t.Errorf("these ran to their ends: %q, want %q", finished, want)
 	}
 }

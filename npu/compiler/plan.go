@@ -10,6 +10,7 @@ import (
 
 	"npulab/internal/layout"
 	"npulab/internal/machine"
+	"npulab/internal/progress"
 	"npulab/npu"
 	"npulab/npu/tile"
 )
@@ -135,7 +136,10 @@ func searchTiles(c *compilation) error {
 	multiplies := c.multiplyingOperators()
 	var kernels kernelSet
 	kept, plans := map[int]int{}, make([]*plan, len(c.Tiles.Calls))
+	task := progress.Start(c.ctx, "compile", len(c.Tiles.Calls))
+	defer task.Done()
 	for i, p := range c.currentPlans() {
+		task.Add(1)
 		call := &c.Tiles.Calls[i]
 		if p == nil {
 			if _, ok := kept[call.Callee]; !ok {

@@ -4,7 +4,6 @@ import (
 	"fmt"
 	"slices"
 
-	"npulab/internal/progress"
 	"npulab/internal/traced"
 	"npulab/npu"
 	"npulab/npu/tile"
@@ -37,8 +36,6 @@ func newTiler(c *compilation, f *fusion) *tiler {
 
 func tileGraph(c *compilation) error {
 	t := newTiler(c, c.fused())
-	task := progress.Start(c.ctx, "compile", len(c.sunk.Nodes()))
-	defer task.Done()
 	for i, v := range c.sunk.Nodes() {
 		if _, seen := t.sources[v.Source()]; !seen {
 			t.sources[v.Source()] = i
@@ -46,7 +43,6 @@ func tileGraph(c *compilation) error {
 		if err := t.node(v); err != nil {
 			return fmt.Errorf("node %q (%s): %w", v.Source().Name, v.Source().Type, err)
 		}
-		task.Add(1)
 	}
 	for _, o := range c.sunk.Outputs() {
 		out := t.view(o.Value)

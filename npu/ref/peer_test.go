@@ -177,9 +177,6 @@ func (c cases) make(op *npu.Op) *npu.Value {
 		return c.product(op.Name)
 	case "Conv", "QConv", "MaxPool", "AveragePool":
 		return c.window(op.Name)
-	case "OnlineAttention":
-		keys := c.size()
-		return c.g.Apply(op.Name, npu.Attrs{"block": 1 + c.IntN(keys)}, c.any(npu.F32, c.size(), keys), c.any(npu.F32, keys, c.size()))
 	case "Softmax":
 		return npu.Softmax(c.any(npu.F32, shape...), oneOf(c, axis, -1))
 	case "OnlineAttention":

@@ -167,7 +167,6 @@ OPS = {op: plain(getattr(np, name)) for op, name in NUMPY_NAMES.items()} | {
     "AveragePool": lambda a, x: runtime("AveragePool", [x], **window(a)),
     "OnlineAttention": lambda a, x, v: runtime("Softmax", [x], axis=-1) @ v,
     "Softmax": lambda a, x: runtime("Softmax", [x], axis=a["axis"]),
-    "OnlineAttention": lambda a, s, v: runtime("Softmax", [s], axis=-1) @ v,
     "LayerNorm": lambda a, *x: runtime(
         "LayerNormalization", x, epsilon=float(a["epsilon"])
     ),
