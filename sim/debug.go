@@ -35,7 +35,7 @@ func Debug(p *program.Program, feed npu.Feed, opts ...Option) (*Debugger, error)
 		return nil, err
 	}
 	var stop func()
-	d.resume, stop = iter.Pull(d.paused.run)
+	d.resume, stop = iter.Pull(d.run)
 	runtime.AddCleanup(d, func(stop func()) { stop() }, stop)
 	d.resume()
 	return d, d.err

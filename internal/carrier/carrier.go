@@ -38,7 +38,7 @@ func (c Carrier) String() string {
 }
 
 func signature(in []npu.DType, out npu.DType) string {
-	return strings.ReplaceAll(strings.Trim(fmt.Sprint(in), "[]"), " ", ", ") + " -> " + out.String()
+	return strings.ReplaceAll(strings.Trim(fmt.Sprintf("%v", in), "[]"), " ", ", ") + " -> " + out.String()
 }
 
 // Refusal says why a carrier does not suit a node.

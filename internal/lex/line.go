@@ -236,7 +236,7 @@ func (l *Line) Ints() []int {
 	ints := []int{}
 	for l.Need("["); !l.Mark("]"); {
 		ints = append(ints, l.Int("`]` or an element"))
-		slices.ContainsFunc([]string{",", "x", "X", "×"}, l.Mark)
+		_ = slices.ContainsFunc([]string{",", "x", "X", "×"}, l.Mark)
 	}
 	return ints
 }

@@ -194,9 +194,9 @@ func (m *attentionMatcher) rebuild(path []*npu.Value) *npu.Value {
 func (m *attentionMatcher) block(mix *npu.Value, path []*npu.Value) (int, error) {
 	dot := path[len(path)-1]
 	var sources []npu.Source
-	key := fmt.Sprint(typesOf(mix), mix.Inputs()[1].Shape(), typesOf(dot), dot.Inputs()[0].Shape(), dot.Inputs()[1].Shape())
+	key := fmt.Sprintf("%v%v%v%v%v", typesOf(mix), mix.Inputs()[1].Shape(), typesOf(dot), dot.Inputs()[0].Shape(), dot.Inputs()[1].Shape())
 	for _, v := range append([]*npu.Value{mix}, path...) {
-		sources, key = append(sources, v.Source()), fmt.Sprint(key, v.Op().Name, typesOf(v))
+		sources, key = append(sources, v.Source()), fmt.Sprintf("%s%s%v", key, v.Op().Name, typesOf(v))
 		for _, in := range v.Inputs() {
 			key += fmt.Sprint(in.Shape())
 		}

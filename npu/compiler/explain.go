@@ -138,7 +138,7 @@ func (c *compilation) accesses(r *program.Routine, call *tile.Call) (list []Acce
 		return operand[len(params)+ref.ID]
 	}
 	for op := range r.Ops() {
-		if op.Kind == tile.Copy && !(of(op.Out) < len(params) && of(op.In[0]) < len(params)) {
+		if op.Kind == tile.Copy && max(of(op.Out), of(op.In[0])) >= len(params) {
 			kept, merged := min(of(op.Out), of(op.In[0])), max(of(op.Out), of(op.In[0]))
 			for i := range operand {
 				if operand[i] == merged {

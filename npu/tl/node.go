@@ -103,10 +103,6 @@ type pins struct {
 	slots              int
 }
 
-func (n *node) isValue() bool {
-	return n.kind != store && n.kind != signal && n.kind != enter && n.kind != leave
-}
-
 // describe says what a node is, for a message.
 func (n *node) describe() string {
 	switch n.kind {

@@ -25,7 +25,8 @@ func TestKernelsAreLayersAndActivations(t *testing.T) {
 	g, feed := must(load(t, seeded)), npu.Feed{"x": ref.Randn(1, 2, 3), "y": ref.Randn(2, 2, 1)}
 	x, y, gain := feed["x"].Float64s(), feed["y"].Float64s(), g.Nodes()[2].Data().Float64s()
 	for i, got := range must(ref.Run(g, feed))["output"].Float64s() {
-		if want := math.Pow(x[i]*gain[i%3]-y[i/3], 3); math.Abs(got-want) > 1e-5 {
+		v := x[i]*gain[i%3] - y[i/3]
+		if want := v * v * v; math.Abs(got-want) > 1e-5 {
 			t.Errorf("element %d is %v, not %v", i, got, want)
 		}
 	}
