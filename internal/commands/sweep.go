@@ -57,7 +57,7 @@ func (s *Sweep) Run(ctx context.Context, console Console) error {
 	}
 	// A point makes much garbage and keeps little, so collecting less often trades a few hundred megabytes for time.
 	if os.Getenv("GOGC") == "" {
-		defer debug.SetGCPercent(debug.SetGCPercent(400))
+		defer debug.SetGCPercent(debug.SetGCPercent(1000))
 	}
 	results, err := sweep.Run(g, space, slices.Concat(opts, more, []sweep.Option{sweep.KeepIn(s.Out), sweep.WithContext(ctx)})...)
 	if err != nil {
