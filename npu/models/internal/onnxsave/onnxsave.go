@@ -10,6 +10,7 @@ import (
 	"fmt"
 
 	"npulab/npu"
+	"npulab/npu/models/internal/expand"
 )
 
 // tensor is a value of the ONNX graph. Its type may be wider than that of the value that it stands for.
@@ -123,12 +124,7 @@ func (n *node) export() (tensor, error) {
 	if op.Kind != npu.KindComposite {
 		return tensor{}, fmt.Errorf("node %q (%s): the operator %s has no form in ONNX", n.Source().Name, n.Source().Type, op.Name)
 	}
-	alone, in := npu.NewGraph(""), n.Inputs()
-	for i, v := range in {
-		in[i] = alone.Input(fmt.Sprint(i), v.DType(), v.Shape()...)
-	}
-	alone.Output("y", alone.Apply(op.Name, n.Attrs(), in...))
-	expansion, err := alone.Primitives()
+	expansion, err := expand.Alone(n.Value)
 	if err != nil {
 		return tensor{}, err
 	}

@@ -14,6 +14,7 @@ import (
 
 	"npulab/internal/carrier"
 	"npulab/npu"
+	"npulab/npu/models/internal/expand"
 )
 
 // tensor is the result of a layer.
@@ -128,12 +129,7 @@ func (n *node) export() (tensor, error) {
 	if op.Kind != npu.KindComposite {
 		return tensor{}, fmt.Errorf("the operator %s on %v cannot be written as OpenVINO IR; save the model as .onnx, which OpenVINO also reads", op.Name, n.in[0].dtype)
 	}
-	alone, in := npu.NewGraph(""), n.Inputs()
-	for i, v := range in {
-		in[i] = alone.Input(fmt.Sprint(i), v.DType(), v.Shape()...)
-	}
-	alone.Output("y", alone.Apply(op.Name, n.Attrs(), in...))
-	expansion, err := alone.Primitives()
+	expansion, err := expand.Alone(n.Value)
 	if err != nil {
 		return tensor{}, err
 	}
