@@ -110,10 +110,7 @@ func sharedSums(m *machine.Machine, k *tile.Kernel, residences []residence) (sha
 }
 
 func (r *residence) settle(m *machine.Machine, t *tile.Tile) error {
-	leaves := func(memory *machine.Memory) bool {
-		_, ok := m.Path(memory, m.Global, memory.Group, false)
-		return ok
-	}
+	leaves := func(memory *machine.Memory) bool { return storable(m, memory) }
 	switch {
 	case t.Memory != "":
 		if r.home = m.Memory(t.Memory); r.home == nil {
@@ -123,7 +120,7 @@ func (r *residence) settle(m *machine.Machine, t *tile.Tile) error {
 			}
 			return fmt.Errorf("tile %s is pinned to %q, and device %q has no such memory%s", t.Name, t.Memory, m.Name, spell.HintOrList(t.Memory, names))
 		}
-	case r.home != nil && r.filled && !reachable(m, r.home):
+	case r.home != nil && r.filled && r.home != m.Global && !loadable(m, r.home):
 		r.home = cmp.Or(stagingMemory(m), r.home)
 	case r.home != nil || r.box == nil:
 	case r.stored && slices.ContainsFunc(r.demands, leaves):
@@ -136,11 +133,6 @@ func (r *residence) settle(m *machine.Machine, t *tile.Tile) error {
 		}
 	}
 	return nil
-}
-
-func reachable(m *machine.Machine, memory *machine.Memory) bool {
-	_, ok := m.Path(m.Global, memory, memory.Group, false)
-	return ok || memory == m.Global
 }
 
 // cover returns the part of a tile that a move at the given depth must carry.

@@ -59,11 +59,21 @@ func typesOf(v *npu.Value) []npu.DType {
 // stagingMemory returns the largest memory through which a tensor can be copied, or nil.
 func stagingMemory(m *machine.Machine) (best *machine.Memory) {
 	for _, memory := range m.Memories {
-		_, in := m.Path(m.Global, memory, memory.Group, false)
-		_, out := m.Path(memory, m.Global, memory.Group, false)
-		if in && out && memory != m.Global && (best == nil || memory.Size > best.Size) {
+		if loadable(m, memory) && storable(m, memory) && memory != m.Global && (best == nil || memory.Size > best.Size) {
 			best = memory
 		}
 	}
 	return best
+}
+
+// loadable reports whether a tile can be copied from global memory into a memory.
+func loadable(m *machine.Machine, memory *machine.Memory) bool {
+	_, ok := m.Path(m.Global, memory, memory.Group, false)
+	return ok
+}
+
+// storable reports whether a tile can be copied from a memory to global memory.
+func storable(m *machine.Machine, memory *machine.Memory) bool {
+	_, ok := m.Path(memory, m.Global, memory.Group, false)
+	return ok
 }
