@@ -3,10 +3,9 @@ package npu
 import (
 	"fmt"
 	"slices"
-)
 
-// maxTensorBytes turns an allocation that would end the process into an error.
-const maxTensorBytes = 16 << 30
+	"npulab/internal/memory"
+)
 
 // Tensor is a dense array in row-major order, stored little-endian.
 // Graphs and programs share the tensors that they are given and never write to them.
@@ -16,16 +15,17 @@ type Tensor struct {
 	data  []byte
 }
 
-// Zeros returns a new tensor of zeros. It refuses one of more than 16 GiB.
+// Zeros returns a new tensor of zeros. It refuses one that there is no memory for.
 func Zeros(dtype DType, shape ...int) (*Tensor, error) {
 	size, err := tensorBytes(dtype, shape)
 	if err != nil {
 		return nil, err
 	}
-	if size > maxTensorBytes {
-		return nil, fmt.Errorf("a tensor of %v%v takes %d GiB, over the limit of %d GiB", dtype, Shape(shape), size>>30, maxTensorBytes>>30)
+	data, err := memory.Make[byte](size)
+	if err != nil {
+		return nil, fmt.Errorf("a tensor of %v%v: %w", dtype, Shape(shape), err)
 	}
-	return &Tensor{dtype, slices.Clone(shape), make([]byte, size)}, nil
+	return &Tensor{dtype, slices.Clone(shape), data}, nil
 }
 
 // FromBytes returns a tensor over data, which it does not copy.
@@ -55,7 +55,10 @@ func FromValues(dtype DType, values []float64, shape ...int) (*Tensor, error) {
 
 // FromFloat32s returns an F32 tensor with a copy of the values.
 func FromFloat32s(values []float32, shape ...int) (*Tensor, error) {
-	data := make([]byte, 4*len(values))
+	data, err := memory.Make[byte](4 * len(values))
+	if err != nil {
+		return nil, err
+	}
 	for i, v := range values {
 		storeBits(data, i, 32, formats[F32].toBits(float64(v)))
 	}
@@ -86,14 +89,14 @@ func (t *Tensor) Bytes() []byte { return t.data }
 
 // Float64s returns a copy of the elements. Integers beyond 2^53 are rounded.
 func (t *Tensor) Float64s() []float64 {
-	values := make([]float64, t.Len())
+	values := memory.Must[float64](t.Len())
 	t.dtype.Decode(values, t.data, 0)
 	return values
 }
 
 // Float32s returns a copy of the elements.
 func (t *Tensor) Float32s() []float32 {
-	values := make([]float32, t.Len())
+	values := memory.Must[float32](t.Len())
 	t.eachChunk(func(first int, chunk []float64) {
 		for i, v := range chunk {
 			values[first+i] = float32(v)
