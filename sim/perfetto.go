@@ -7,8 +7,8 @@ import (
 	"math"
 	"sort"
 
-	"npulab/internal/atomicfile"
 	"npulab/internal/occupancy"
+	"npulab/internal/userfile"
 	"npulab/npu/timing"
 )
 
@@ -38,7 +38,7 @@ func (p *Profile) SavePerfetto(path string) error {
 	if err != nil {
 		return fmt.Errorf("cannot write %s: %w", path, err)
 	}
-	return atomicfile.Write(path, func(w io.Writer) error {
+	return userfile.Write(path, "trace", func(w io.Writer) error {
 		t := tracer{profile: p, out: w, encoder: json.NewEncoder(w)}
 		t.write(`{"displayTimeUnit":"ns","traceEvents":[` + "\n")
 		t.names()

@@ -8,10 +8,10 @@ import (
 	"os"
 	"strings"
 
-	"npulab/internal/atomicfile"
 	"npulab/internal/graphjson"
 	"npulab/internal/jsonout"
 	"npulab/internal/textfile"
+	"npulab/internal/userfile"
 	"npulab/internal/version"
 )
 
@@ -47,7 +47,7 @@ func (p *Profile) Save(path string) error {
 	if err != nil {
 		return fmt.Errorf("cannot write %s: %w", path, err)
 	}
-	return atomicfile.WriteBytes(path, text)
+	return userfile.WriteBytes(path, "profile", text)
 }
 
 // LoadProfile reads and validates a profile that [Profile.Save] or npusim
@@ -55,7 +55,7 @@ func (p *Profile) Save(path string) error {
 func LoadProfile(path string) (*Profile, error) {
 	text, err := textfile.Read(path)
 	if err != nil {
-		if info, statErr := os.Stat(path); statErr == nil && info.Mode().IsRegular() && !errors.Is(err, fs.ErrPermission) {
+		if info, statErr := os.Stat(path); statErr == nil && info.Mode().IsRegular() && !errors.Is(err, fs.ErrPermission) && !errors.Is(err, userfile.ErrClaimed) {
 			return nil, fmt.Errorf("%s: %w", path, errNotProfile) // not text, or far too large
 		}
 		return nil, err

@@ -14,8 +14,8 @@ import (
 	"gonum.org/v1/plot/vg"
 	"gonum.org/v1/plot/vg/draw"
 
-	"npulab/internal/atomicfile"
 	"npulab/internal/readable"
+	"npulab/internal/userfile"
 	"npulab/internal/zoom"
 )
 
@@ -79,7 +79,7 @@ func (p *Plot) Save(path string) error {
 	if err != nil {
 		return fmt.Errorf("cannot save a plot as %q: %w", path, err)
 	}
-	return atomicfile.WriteBytes(path, data)
+	return userfile.WriteBytes(path, "plot", data)
 }
 
 // drawOn paints its own paper first, so that a dark page does not show through.

@@ -13,6 +13,7 @@ import (
 
 	"npulab/internal/commands"
 	"npulab/internal/spell"
+	"npulab/internal/userfile"
 	"npulab/internal/version"
 )
 
@@ -28,6 +29,8 @@ func main() {
 
 // run returns the exit status.
 func run(ctx context.Context, args []string, console commands.Console) int {
+	userfile.Reset() // Tests run many commands in one process.
+	defer userfile.Reset()
 	root := rootCommand(console)
 	root.SetArgs(append([]string{}, args...)) // given nil, cobra reads os.Args
 	cmd, err := root.ExecuteContextC(console.WithProgress(ctx))

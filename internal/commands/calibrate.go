@@ -5,7 +5,7 @@ import (
 	"errors"
 	"fmt"
 
-	"npulab/internal/atomicfile"
+	"npulab/internal/userfile"
 	"npulab/npu/devices"
 	"npulab/sim/calibrate"
 )
@@ -16,15 +16,13 @@ type Measured struct {
 	JSON        bool
 }
 
-func (m *Measured) load() (d *devices.Device, source string, measured []calibrate.Measurement, err error) {
-	if source, err = devices.Source(m.Board); err != nil {
-		return nil, "", nil, err
+func (m *Measured) load(source string) (*devices.Device, []calibrate.Measurement, error) {
+	d, err := devices.Parse(m.Board, []byte(source))
+	if err != nil {
+		return nil, nil, err
 	}
-	if d, err = devices.Parse(m.Board, []byte(source)); err != nil {
-		return nil, "", nil, err
-	}
-	measured, err = calibrate.Read(m.File)
-	return d, source, measured, err
+	measured, err := calibrate.Read(m.File)
+	return d, measured, err
 }
 
 func (m *Measured) print(console Console, report *calibrate.Report) error {
@@ -44,16 +42,22 @@ type Calibrate struct {
 
 // Run fits the parameters, and writes the fitted device if Out is set.
 func (c *Calibrate) Run(ctx context.Context, console Console) error {
-	if err := checkOutputs([]file{{"--out", c.Out}}, file{"--measured", c.File}); err != nil {
+	source, err := devices.Source(c.Board)
+	if err != nil {
 		return err
 	}
-	d, source, measured, err := c.load()
+	const format = "device"
+	userfile.Adopt(c.Board, format)
+	if err := claimOutputs(file{"--out", c.Out}); err != nil {
+		return err
+	}
+	d, measured, err := c.load(source)
 	if err != nil {
 		return err
 	}
 	report, err := calibrate.Fit(d, measured, c.Parameters, calibrate.WithContext(ctx))
 	if err == nil && c.Out != "" {
-		err = writing(ctx, func(context.Context) error { return atomicfile.WriteBytes(c.Out, []byte(report.Rewrite(source))) })
+		err = writing(ctx, func(context.Context) error { return userfile.WriteBytes(c.Out, format, []byte(report.Rewrite(source))) })
 	}
 	if err != nil {
 		return err
@@ -72,7 +76,11 @@ func (l *Lock) Run(ctx context.Context, console Console) error {
 	if !(l.Tolerance > 0) {
 		return Usagef("--tolerance must be a positive percentage, such as 10")
 	}
-	d, _, measured, err := l.load()
+	source, err := devices.Source(l.Board)
+	if err != nil {
+		return err
+	}
+	d, measured, err := l.load(source)
 	if err != nil {
 		return err
 	}

@@ -41,7 +41,7 @@ func (c *Compile) Run(ctx context.Context, console Console) error {
 	if backend == program.CPURef && c.isLowered() {
 		return fmt.Errorf("%s: %w", c.Spec, program.ErrNoGraph)
 	}
-	if err := checkOutputs([]file{{"--out", c.Out}}, c.files(c.Board)...); err != nil {
+	if err := claimOutputs(file{"--out", c.Out}); err != nil {
 		return err
 	}
 	console = console.avoiding(c.Out)

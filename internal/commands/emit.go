@@ -4,16 +4,15 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
 	"os"
 	"path/filepath"
 	"slices"
 	"strconv"
 	"strings"
 
-	"npulab/internal/atomicfile"
 	"npulab/internal/graphtext"
 	"npulab/internal/spell"
+	"npulab/internal/userfile"
 	"npulab/npu"
 	"npulab/npu/compiler"
 	"npulab/npu/devices"
@@ -36,7 +35,7 @@ func (c *Compile) emit(ctx context.Context, console Console) error {
 	if info, err := os.Stat(c.Out); err == nil && !info.Mode().IsRegular() || console != textConsole {
 		weightsPath = "" // a stream has nothing beside it
 	}
-	if err := checkOutputs([]file{{"--out", c.Out}, {"the weights' file", weightsPath}}, c.files(c.Board)...); err != nil {
+	if err := claimOutputs(file{"--out", c.Out}, file{"the weights' file", weightsPath}); err != nil {
 		return err
 	}
 	text, weigh, err := c.levelText(ctx, level)
@@ -100,11 +99,8 @@ func graphWeigher(g *npu.Graph) weigher {
 
 func writeText(path, text, weightsPath string, weights npu.Feed) error {
 	if len(weights) == 0 {
-		return atomicfile.Write(path, func(w io.Writer) error {
-			_, err := io.WriteString(w, text)
-			return err
-		})
+		return userfile.WriteBytes(path, "IR text", []byte(text))
 	}
 	text = strings.Replace(text, "\n", "\nweights "+strconv.Quote(filepath.Base(weightsPath))+"\n", 1)
-	return writeBoth(path, []byte(text), weightsPath, func() error { return models.WriteArrays(weightsPath, weights) })
+	return writeBoth(path, "IR text", []byte(text), weightsPath, func() error { return models.WriteArrays(weightsPath, weights) })
 }

@@ -28,7 +28,7 @@ func (e *Export) Run(ctx context.Context, console Console) error {
 	} else if !strings.EqualFold(extension, ".onnx") {
 		return Usagef("--out %s: end the name in .xml for OpenVINO IR, or in .onnx", e.Out)
 	}
-	if err := checkOutputs([]file{{"--out", e.Out}, {"the weights' file", weights}}, e.files("")...); err != nil {
+	if err := claimOutputs(file{"--out", e.Out}, file{"the weights' file", weights}); err != nil {
 		return err
 	}
 	g, err := e.load(ctx)

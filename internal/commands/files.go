@@ -9,11 +9,11 @@ import (
 	"os"
 	"os/signal"
 	"path/filepath"
-	"slices"
 	"strings"
 	"syscall"
 
 	"npulab/internal/atomicfile"
+	"npulab/internal/userfile"
 )
 
 // ErrInterrupted says that a signal came while files were being written.
@@ -22,18 +22,21 @@ var ErrInterrupted = errors.New("interrupted")
 // file is a path, and the flag that gave it. An empty path is a flag not given.
 type file struct{ flag, path string }
 
-// checkOutputs refuses, before any long work, outputs that cannot be written,
-// or that would replace an input or each other.
-func checkOutputs(outputs []file, inputs ...file) error {
+// claimOutputs refuses, before any long work, outputs that cannot be written, or that would
+// replace each other. One that is also an input is refused as soon as that is opened.
+func claimOutputs(outputs ...file) error {
 	for i, out := range outputs {
 		info, err := os.Stat(out.path)
 		if out.path == "" || err == nil && !info.Mode().IsRegular() && !info.IsDir() {
 			continue // a pipe or a device, which is not replaced, and must be opened only once
 		}
-		for _, other := range slices.Concat(inputs, outputs[:i]) {
+		for _, other := range outputs[:i] {
 			if other.path != "" && sameFile(out.path, other.path) {
 				return fmt.Errorf("%s %s is the same file as %s %s, and would replace it; give another name", out.flag, out.path, other.flag, other.path)
 			}
+		}
+		if err := userfile.Claim(out.path, out.flag+" "+out.path); err != nil {
+			return err
 		}
 		errTrial := errors.New("a trial")
 		if err := atomicfile.Write(out.path, func(io.Writer) error { return errTrial }); !errors.Is(err, errTrial) {
@@ -75,10 +78,10 @@ func writing(parent context.Context, write func(context.Context) error) error {
 
 // writeBoth writes data to path, and calls writeOther, which writes the file
 // other whole or not at all. It leaves both new files, or neither.
-func writeBoth(path string, data []byte, other string, writeOther func() error) error {
+func writeBoth(path string, format userfile.Format, data []byte, other string, writeOther func() error) error {
 	var otherErr error
 	wroteOther := false
-	err := atomicfile.Write(path, func(w io.Writer) error {
+	err := userfile.Write(path, format, func(w io.Writer) error {
 		_, err := w.Write(data)
 		// Once the data are on disk, all that is left to do after writeOther is a rename.
 		if buffered, ok := w.(interface{ Flush() error }); ok && err == nil {

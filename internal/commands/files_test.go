@@ -8,7 +8,7 @@ import (
 
 func TestWriteBothWhenTheLastStepFails(t *testing.T) {
 	t.Chdir(t.TempDir())
-	err := writeBoth("p.json", []byte("{}"), "y.npz", func() error {
+	err := writeBoth("p.json", "profile", []byte("{}"), "y.npz", func() error {
 		// A folder in its place makes the rename to p.json fail.
 		return errors.Join(os.WriteFile("y.npz", nil, 0o666), os.Mkdir("p.json", 0o777))
 	})

@@ -63,7 +63,7 @@ func (l *LLM) Run(ctx context.Context, console Console) error {
 	if err := l.checkUsage(); err != nil {
 		return err
 	}
-	if err := checkOutputs([]file{{"--plot", l.Plot}}, append(l.files(l.Board), file{"--perplexity", l.Perplexity})...); err != nil {
+	if err := claimOutputs(file{"--plot", l.Plot}); err != nil {
 		return err
 	}
 	if l.Prompt != "" && os.Getenv("GOGC") == "" {

@@ -2,12 +2,10 @@ package commands
 
 import (
 	"context"
-	"slices"
 	"strconv"
 	"strings"
 
 	"npulab/npu"
-	"npulab/npu/devices"
 	"npulab/npu/models"
 )
 
@@ -61,18 +59,6 @@ func parseShape(text string) (name string, dims []int, ok bool) {
 		dims = append(dims, n)
 	}
 	return text[:at], dims, true
-}
-
-// files returns what is read for the model and the board.
-func (m *Model) files(board string) []file {
-	if slices.Contains(devices.Names(), strings.ToLower(board)) {
-		board = ""
-	}
-	files := []file{{"--spec", m.Spec}, {"--calib", m.Calib}, {"--board", board}}
-	for _, k := range m.kernels {
-		files = append(files, file{"--kernel", k.path})
-	}
-	return files
 }
 
 func (m *Model) loadFloat(ctx context.Context) (*npu.Graph, error) {

@@ -5,9 +5,9 @@ import (
 	"fmt"
 	"strings"
 
-	"npulab/internal/atomicfile"
 	"npulab/internal/readable"
 	"npulab/internal/textfile"
+	"npulab/internal/userfile"
 	"npulab/npu/isa/pccx"
 	"npulab/npu/models"
 	"npulab/npu/program"
@@ -32,7 +32,7 @@ func (c *PCCX) Run(ctx context.Context, console Console) error {
 	case c.Input == "" && c.Listing != "" && c.Artifact != "":
 		return Usagef("a LISTING with --artifact is for running; add --input and --out, or leave one out")
 	}
-	if err := checkOutputs([]file{{"--out", c.Out}}, file{"the listing", c.Listing}, file{"--artifact", c.Artifact}, file{"--input", c.Input}); err != nil {
+	if err := claimOutputs(file{"--out", c.Out}); err != nil {
 		return err
 	}
 	p, err := c.program()
@@ -50,7 +50,7 @@ func (c *PCCX) Run(ctx context.Context, console Console) error {
 	if c.Out == "" {
 		return console.print(text)
 	}
-	if err := writing(ctx, func(context.Context) error { return atomicfile.WriteBytes(c.Out, []byte(text)) }); err != nil {
+	if err := writing(ctx, func(context.Context) error { return userfile.WriteBytes(c.Out, "listing", []byte(text)) }); err != nil {
 		return err
 	}
 	return console.avoiding(c.Out).print(fmt.Sprintf("wrote %s: %s\n", c.Out, readable.Plural(int64(len(listing.Words())), "instruction")))

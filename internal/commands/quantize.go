@@ -37,7 +37,7 @@ func (q *Quantize) Run(ctx context.Context, console Console) error {
 	if err := q.checkUsage(); err != nil {
 		return err
 	}
-	if err := checkOutputs([]file{{"--out", q.Out}, {"--plot", q.Plot}}, append(q.files(""), file{"--eval", q.Eval})...); err != nil {
+	if err := claimOutputs(file{"--out", q.Out}, file{"--plot", q.Plot}); err != nil {
 		return err
 	}
 	found, err := q.measure(ctx)

@@ -18,7 +18,7 @@ func (p *Profile) saveRooflines(ctx context.Context, rows []sweep.Row) (string, 
 	for _, r := range rows {
 		plots = append(plots, file{"the roofline", p.rooflinePath(r.Profile.Device)})
 	}
-	if err := checkOutputs(plots, append(p.files(p.Board), file{"the profile", p.Saved})...); err != nil {
+	if err := claimOutputs(plots...); err != nil {
 		return "", err
 	}
 	var written strings.Builder

@@ -32,8 +32,7 @@ func (r *Run) Run(ctx context.Context, console Console) (err error) {
 			return err
 		}
 	}
-	outputs := []file{{"--out", r.Out}, {"--profile", r.Profile}}
-	if err := checkOutputs(outputs, file{"--artifact", r.Artifact}, file{"--input", r.Input}); err != nil {
+	if err := claimOutputs(file{"--out", r.Out}, file{"--profile", r.Profile}); err != nil {
 		return err
 	}
 	console = console.avoiding(r.Out, r.Profile)
@@ -87,7 +86,7 @@ func (r *Run) write(result *sim.Result) error {
 	if err != nil {
 		return err
 	}
-	return writeBoth(r.Profile, profile, r.Out, writeOutputs)
+	return writeBoth(r.Profile, "profile", profile, r.Out, writeOutputs)
 }
 
 func (r *Run) summary(d ports, backend program.Backend, result *sim.Result) string {

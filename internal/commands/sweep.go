@@ -41,6 +41,9 @@ func (s *Sweep) Run(ctx context.Context, console Console) error {
 	if err != nil {
 		return err
 	}
+	if err := claimSweep(s.Out); err != nil {
+		return err
+	}
 	g, err := s.loadFloat(ctx)
 	if err != nil {
 		return err
@@ -48,12 +51,6 @@ func (s *Sweep) Run(ctx context.Context, console Console) error {
 	more, err := s.readData(ctx, g)
 	if err != nil {
 		return err
-	}
-	if _, err := os.Stat(s.Out); err == nil {
-		outputs := []file{{"--out", filepath.Join(s.Out, resultsName)}, {"--out", filepath.Join(s.Out, paretoName)}}
-		if err := checkOutputs(outputs, s.files("")...); err != nil {
-			return err
-		}
 	}
 	// A point makes much garbage and keeps little, so collecting less often trades a few hundred megabytes for time.
 	if os.Getenv("GOGC") == "" {
@@ -128,6 +125,9 @@ func (m *Merge) Run(ctx context.Context, console Console) error {
 		}
 		m.Out = m.Dirs[0]
 	}
+	if err := claimSweep(m.Out); err != nil {
+		return err
+	}
 	results, err := sweep.Merge(m.Dirs...)
 	if err != nil {
 		return err
@@ -136,6 +136,13 @@ func (m *Merge) Run(ctx context.Context, console Console) error {
 		return fmt.Errorf("cannot make the sweep's folder: %w", err)
 	}
 	return saveSweep(ctx, console, results, m.Out, m.JSON)
+}
+
+func claimSweep(dir string) error {
+	if info, err := os.Stat(dir); err != nil || !info.IsDir() {
+		return nil
+	}
+	return claimOutputs(file{"the table", filepath.Join(dir, resultsName)}, file{"the plot", filepath.Join(dir, paretoName)})
 }
 
 func saveSweep(ctx context.Context, console Console, results *sweep.Results, dir string, asJSON bool) error {

@@ -20,7 +20,7 @@ func (t *Trace) Run(ctx context.Context, console Console) error {
 	if t.Top < 0 {
 		return Usagef("--top must be 1 or more, or 0 for all operators, not %d", t.Top)
 	}
-	if err := checkOutputs([]file{{"--perfetto", t.Perfetto}}, file{"the profile", t.Saved}); err != nil {
+	if err := claimOutputs(file{"--perfetto", t.Perfetto}); err != nil {
 		return err
 	}
 	p, err := sim.LoadProfile(t.Saved)

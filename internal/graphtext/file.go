@@ -9,6 +9,7 @@ import (
 	"sync"
 
 	"npulab/internal/lex"
+	"npulab/internal/userfile"
 	"npulab/npu"
 	"npulab/npu/models/npy"
 )
@@ -22,6 +23,9 @@ func Beside(text *lex.Text) Weights {
 		text.Failf("the weights %q must be in the text's folder, or under it", text.Weights)
 	}
 	path := filepath.Join(filepath.Dir(text.File), text.Weights)
+	if err := userfile.Note(path); err != nil {
+		text.Failf("its weights: %v", err)
+	}
 	read := sync.OnceValues(func() (npu.Feed, error) { return readArchive(path) })
 	return func(name string, dtype npu.DType, shape npu.Shape) (*npu.Tensor, error) {
 		arrays, err := read()
@@ -42,7 +46,7 @@ func readArchive(path string) (npu.Feed, error) {
 	if !info.Mode().IsRegular() {
 		return nil, errors.New("it is not a regular file")
 	}
-	f, err := os.Open(path)
+	f, err := userfile.Open(path)
 	if err != nil {
 		return nil, err
 	}

@@ -13,6 +13,8 @@ import (
 	"slices"
 	"strings"
 	"time"
+
+	"npulab/internal/userfile"
 )
 
 //go:embed include
@@ -68,7 +70,7 @@ func Build(ctx context.Context, source Source) (*Code, error) {
 	limited, cancel := context.WithTimeout(ctx, buildTime)
 	defer cancel()
 	// Linking at -O2 would run any wasm-opt that clang finds, which loses the lines.
-	steps := [][]string{{"-c", unitName, "-idirafter", folder, "-iquote", folder, "-o", "kernel.o"}, {"-O0", "kernel.o", "-o", "kernel.wasm"}}
+	steps := [][]string{{"-c", unitName, "-idirafter", folder, "-iquote", folder, "-MD", "-o", "kernel.o"}, {"-O0", "kernel.o", "-o", "kernel.wasm"}}
 	for _, step := range steps {
 		command := exec.CommandContext(limited, path, slices.Concat(compiler[1:], flags, step)...)
 		command.Dir, command.WaitDelay = dir, time.Second
@@ -81,11 +83,31 @@ func Build(ctx context.Context, source Source) (*Code, error) {
 			return nil, buildError(string(output), err)
 		}
 	}
+	if err := noteIncludes(filepath.Join(dir, "kernel.d")); err != nil {
+		return nil, err
+	}
 	wasm, err := os.ReadFile(filepath.Join(dir, "kernel.wasm"))
 	if err != nil {
 		return nil, err
 	}
 	return withLines(wasm)
+}
+
+// A name in a rule of make ends at a space that is not escaped.
+var (
+	makeName    = regexp.MustCompile(`(?:\\ |\S)+`)
+	makeEscapes = strings.NewReplacer(`\ `, " ", `\#`, "#", "$$", "$")
+)
+
+// noteIncludes counts as inputs the files that the compiler read, which it lists in a rule of make.
+func noteIncludes(rulePath string) error {
+	rule, err := os.ReadFile(rulePath)
+	for _, name := range makeName.FindAllString(string(rule), -1) {
+		if name = makeEscapes.Replace(name); filepath.IsAbs(name) { // The others are our own.
+			err = errors.Join(err, userfile.Note(name))
+		}
+	}
+	return err
 }
 
 // toolchainFaults are what clang says when it lacks a part.

@@ -119,6 +119,7 @@ func loadGGUF(path string) (*LanguageModel, error) {
 }
 
 func tokenizerIn(folder string) func() (*tokenizer.Tokenizer, error) {
+	noteCheckpoint(folder)
 	folder = absolute(folder) // the session may move before it is read
 	return sync.OnceValues(func() (*tokenizer.Tokenizer, error) { return tokenizer.Load(folder) })
 }

@@ -109,6 +109,9 @@ func load(path string, s settings) (*npu.Graph, error) {
 	if _, err := f.ReadAt(data, 0); err != nil {
 		return nil, err
 	}
+	if err := noteExternalData(data, filepath.Dir(path)); err != nil {
+		return nil, err
+	}
 	return onnx.Decode(data, onnx.Options{Name: modelName(path), Shapes: s.shapes, Folder: filepath.Dir(path)})
 }
 

@@ -7,12 +7,11 @@ import (
 	"fmt"
 	"io"
 	"io/fs"
-	"os"
 	"slices"
 
-	"npulab/internal/atomicfile"
 	"npulab/internal/container"
 	"npulab/internal/graphjson"
+	"npulab/internal/userfile"
 	"npulab/npu"
 	"npulab/npu/devices"
 	"npulab/npu/tile"
@@ -83,7 +82,7 @@ func (a *Artifact) Save(ctx context.Context, path string) error {
 	if err != nil {
 		return fmt.Errorf("cannot write %s: %w", path, err)
 	}
-	return atomicfile.Write(path, func(w io.Writer) error { return blobs.Write(ctx, w, artifactVersion, text) })
+	return userfile.Write(path, "artifact", func(w io.Writer) error { return blobs.Write(ctx, w, artifactVersion, text) })
 }
 
 func (a *Artifact) encode(ctx context.Context, blobs *container.Builder) ([]byte, error) {
@@ -149,7 +148,7 @@ func LoadArtifact(path string) (*Artifact, error) {
 }
 
 func loadArtifact(path string) (*Artifact, error) {
-	f, err := os.Open(path)
+	f, err := userfile.Open(path)
 	if err != nil {
 		return nil, err
 	}

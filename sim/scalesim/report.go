@@ -7,9 +7,9 @@ import (
 	"strconv"
 	"strings"
 
-	"npulab/internal/atomicfile"
 	"npulab/internal/readable"
 	"npulab/internal/table"
+	"npulab/internal/userfile"
 )
 
 // Report has a row for each layer. All of its figures are simulated.
@@ -84,6 +84,12 @@ func (r *Report) Write(dir string) error {
 	if err := os.MkdirAll(dir, 0o777); err != nil {
 		return fmt.Errorf("cannot make the folder for the reports: %w", err)
 	}
+	const format = "SCALE-Sim report"
+	for _, report := range reports {
+		if err := userfile.Check(filepath.Join(dir, report.file), format); err != nil {
+			return err
+		}
+	}
 	for _, report := range reports {
 		text := fmt.Appendf(nil, "LayerID, %s,\n", report.header)
 		for id := range r.Rows {
@@ -93,7 +99,7 @@ func (r *Report) Write(dir string) error {
 			}
 			text = append(text, ",\n"...)
 		}
-		if err := atomicfile.WriteBytes(filepath.Join(dir, report.file), text); err != nil {
+		if err := userfile.WriteBytes(filepath.Join(dir, report.file), format, text); err != nil {
 			return err
 		}
 	}

@@ -14,9 +14,9 @@ import (
 	"path/filepath"
 	"strings"
 
-	"npulab/internal/atomicfile"
 	"npulab/internal/graphjson"
 	"npulab/internal/jsonout"
+	"npulab/internal/userfile"
 	"npulab/internal/version"
 )
 
@@ -25,9 +25,10 @@ import (
 // are only ever appended, so a kill can spoil no more than the last; a spoilt
 // line is passed over, and its point is timed again.
 const (
-	manifestName = "sweep.json"
-	logFolder    = "points"
-	longestLine  = 4 << 20
+	manifestName   = "sweep.json"
+	manifestFormat = "sweep"
+	logFolder      = "points"
+	longestLine    = 4 << 20
 )
 
 type manifest struct {
@@ -58,13 +59,19 @@ func (j *job) openJournal(r *Results, scores []*float64) (_ *journal, err error)
 	if err != nil {
 		return nil, err
 	}
-	if err := atomicfile.WriteBytes(filepath.Join(j.dir, manifestName), text); err != nil {
+	path := filepath.Join(j.dir, manifestName)
+	if userfile.Check(path, manifestFormat) != nil {
+		if _, err := readManifest(j.dir); err == nil { // A merge has read it, and the sweep may go on.
+			userfile.Adopt(path, manifestFormat)
+		}
+	}
+	if err := userfile.WriteBytes(path, manifestFormat, text); err != nil {
 		return nil, err
 	}
 	if err := m.readLogs(j.dir, log.points); err != nil {
 		return nil, err
 	}
-	path := filepath.Join(j.dir, logFolder, fmt.Sprintf("%s-%dof%d.log", m.ID, j.shard, j.shards))
+	path = filepath.Join(j.dir, logFolder, fmt.Sprintf("%s-%dof%d.log", m.ID, j.shard, j.shards))
 	if log.file, err = os.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_APPEND, 0o666); err != nil {
 		return nil, fmt.Errorf("cannot record the sweep: %w", err)
 	}
@@ -123,7 +130,7 @@ func (m *manifest) readLogs(dir string, into map[int]Point) error {
 			continue
 		}
 		path := filepath.Join(dir, logFolder, entry.Name())
-		f, err := os.Open(path)
+		f, err := userfile.Open(path)
 		if err == nil {
 			err = errors.Join(m.readLog(f, into), f.Close())
 		}

@@ -9,9 +9,9 @@ import (
 	"strconv"
 	"strings"
 
-	"npulab/internal/atomicfile"
 	"npulab/internal/readable"
 	"npulab/internal/table"
+	"npulab/internal/userfile"
 	"npulab/npu/devices"
 )
 
@@ -77,7 +77,7 @@ func (r *Results) SaveCSV(path string) error {
 	if r == nil {
 		return fmt.Errorf("cannot write %s: the results are nil", path)
 	}
-	return atomicfile.Write(path, func(w io.Writer) error {
+	return userfile.Write(path, "table", func(w io.Writer) error {
 		out := csv.NewWriter(w)
 		// The writer keeps its first error, for Error.
 		_ = out.Write(r.header())

@@ -8,6 +8,7 @@ import (
 	"strconv"
 	"strings"
 
+	"npulab/internal/userfile"
 	"npulab/npu"
 )
 
@@ -106,7 +107,7 @@ func openDataFile(path string) (*dataFile, error) {
 	if !info.Mode().IsRegular() { // to open a pipe could wait for ever
 		return nil, errors.New("it is not a regular file")
 	}
-	f, err := os.Open(path)
+	f, err := userfile.Open(path)
 	if err != nil {
 		return nil, err
 	}

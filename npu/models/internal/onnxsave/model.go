@@ -11,8 +11,8 @@ import (
 
 	"google.golang.org/protobuf/encoding/protowire"
 
-	"npulab/internal/atomicfile"
 	"npulab/internal/protowrite"
+	"npulab/internal/userfile"
 	"npulab/npu"
 )
 
@@ -102,14 +102,14 @@ func valueInfo(name string, v *npu.Value) message {
 func (m *model) save(path string, limit int) error {
 	whole, _ := m.encode("")
 	if whole.size() <= limit {
-		return atomicfile.Write(path, whole.write)
+		return userfile.Write(path, "ONNX", whole.write)
 	}
 	lean, data := m.encode(filepath.Base(path) + ".data")
-	return atomicfile.Write(path, func(w io.Writer) error {
+	return userfile.Write(path, "ONNX", func(w io.Writer) error {
 		if err := lean.write(w); err != nil {
 			return err
 		}
-		return atomicfile.Write(path+".data", data.write)
+		return userfile.Write(path+".data", "ONNX weights", data.write)
 	})
 }
 

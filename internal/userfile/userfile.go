@@ -1,0 +1,175 @@
+// Package userfile keeps results from replacing the files that inputs came from.
+// Every reader opens its files here, and every writer of a result writes here, so
+// neither needs to know of the other.
+//
+// A value does not say which files it was computed from, so all files that the process
+// has read count as inputs. The exception is a file that the process wrote itself: it
+// may be written again in the same format, as it is when a cell is run twice.
+package userfile
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"sync"
+
+	"npulab/internal/atomicfile"
+)
+
+// Format names a kind of result, such as "arrays".
+type Format string
+
+// ErrClaimed ends the error for an input that is also the command's output.
+var ErrClaimed = errors.New("give the output another name")
+
+// stamp tells a file from a later one that got the same inode.
+type stamp struct{ size, modified int64 }
+
+// record is what the process has done with one file.
+type record struct {
+	info    fs.FileInfo
+	read    bool
+	written Format
+}
+
+// claim is a file that the running command is going to replace.
+type claim struct {
+	info fs.FileInfo
+	name string
+}
+
+var (
+	mutex   sync.Mutex
+	records = map[stamp][]*record{}
+	// readPaths still knows a file after another program has changed it.
+	readPaths = map[string]bool{}
+	claims    []claim
+)
+
+// recordOf goes by the file's identity, which is the same under every link and spelling.
+func recordOf(info fs.FileInfo) *record {
+	key := stamp{info.Size(), info.ModTime().UnixNano()}
+	for _, r := range records[key] {
+		if os.SameFile(r.info, info) {
+			return r
+		}
+	}
+	r := &record{info: info}
+	records[key] = append(records[key], r)
+	return r
+}
+
+func resolve(path string) string {
+	if resolved, err := filepath.EvalSymlinks(path); err == nil {
+		path = resolved
+	}
+	if full, err := filepath.Abs(path); err == nil {
+		path = full
+	}
+	return path
+}
+
+// withFile calls use under the lock, if path is a regular file. Pipes and devices are never replaced.
+func withFile(path string, use func(r *record, resolved string) error) error {
+	info, err := os.Stat(path)
+	if err != nil || !info.Mode().IsRegular() {
+		return nil
+	}
+	resolved := resolve(path)
+	mutex.Lock()
+	defer mutex.Unlock()
+	return use(recordOf(info), resolved)
+}
+
+// Open is [os.Open] for an input.
+func Open(path string) (*os.File, error) {
+	if err := Note(path); err != nil {
+		return nil, err
+	}
+	return os.Open(path)
+}
+
+// Note counts a file as an input without opening it. That is for a part of a model
+// that is read later or not at all, and for what another program reads for us.
+// It fails if the file is claimed, and the file is safe whether or not the caller then stops.
+func Note(path string) error {
+	return withFile(path, func(r *record, resolved string) error {
+		r.read, readPaths[resolved] = true, true
+		for _, c := range claims {
+			if os.SameFile(c.info, r.info) {
+				return &fs.PathError{Op: "open", Path: path, Err: fmt.Errorf("it is the same file as %s, which would replace it; %w", c.name, ErrClaimed)}
+			}
+		}
+		return nil
+	})
+}
+
+// Claim says that a command will write path, which errors call name. From then on the
+// file cannot be an input, so the command fails as it loads, before any long work.
+func Claim(path, name string) error {
+	return withFile(path, func(r *record, resolved string) error {
+		claims = append(claims, claim{r.info, name})
+		if r.written != "" {
+			return nil
+		}
+		return r.refuse(path, resolved)
+	})
+}
+
+// Adopt lets a file be rewritten in a format, as if the process had written it.
+// It is for a file that is read in order to be updated.
+func Adopt(path string, format Format) {
+	_ = withFile(path, func(r *record, _ string) error {
+		r.written = format
+		return nil
+	})
+}
+
+// Reset forgets all files, as the end of the process would.
+func Reset() {
+	mutex.Lock()
+	defer mutex.Unlock()
+	clear(records)
+	clear(readPaths)
+	claims = nil
+}
+
+func (r *record) refuse(path, resolved string) error {
+	if !r.read && !readPaths[resolved] {
+		return nil
+	}
+	return fmt.Errorf("cannot write %s: it is the same file as one that an input was read from; give another name, or remove the file first", path)
+}
+
+// Check returns the error with which [Write] would refuse path.
+func Check(path string, format Format) error {
+	return withFile(path, func(r *record, resolved string) error {
+		if r.written == format {
+			return nil
+		}
+		return r.refuse(path, resolved)
+	})
+}
+
+// Write is [atomicfile.Write] for a result. It refuses to replace an input.
+func Write(path string, format Format, fill func(io.Writer) error) error {
+	if err := Check(path, format); err != nil {
+		return err
+	}
+	if err := atomicfile.Write(path, fill); err != nil {
+		return err
+	}
+	Adopt(path, format)
+	return nil
+}
+
+// WriteBytes is [Write] for content that is already in memory.
+func WriteBytes(path string, format Format, data []byte) error {
+	return Write(path, format, func(w io.Writer) error {
+		_, err := w.Write(data)
+		return err
+	})
+}

@@ -1,0 +1,67 @@
+package userfile
+
+import (
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+)
+
+func succeed(t *testing.T, errs ...error) {
+	t.Helper()
+	for _, err := range errs {
+		if err != nil {
+			t.Fatal(err)
+		}
+	}
+}
+
+func refused(t *testing.T, path string, format Format) {
+	t.Helper()
+	before, _ := os.ReadFile(path)
+	err := WriteBytes(path, format, []byte("a result"))
+	if after, _ := os.ReadFile(path); err == nil || !strings.Contains(err.Error(), path) || string(after) != string(before) {
+		t.Errorf("%s: got %v, and the content %q", path, err, after)
+	}
+}
+
+func TestAnInputIsKeptUnderEveryName(t *testing.T) {
+	dir := t.TempDir()
+	t.Chdir(dir)
+	succeed(t, os.WriteFile("in", []byte("data"), 0o666), os.Mkdir("sub", 0o777), Note("in"))
+	succeed(t, os.Symlink("in", "soft"), os.Link("in", "hard"), os.Symlink(dir, "sub/up"))
+	for _, path := range []string{"in", "./sub/../in", filepath.Join(dir, "in"), "soft", "hard", "sub/up/in"} {
+		refused(t, path, "arrays")
+	}
+	if _, err := os.Stat("IN"); err == nil {
+		refused(t, "IN", "arrays")
+	} else {
+		succeed(t, WriteBytes("IN", "arrays", nil))
+	}
+	succeed(t, os.Rename("in", "moved"))
+	refused(t, "moved", "arrays")
+	succeed(t, os.WriteFile("in", []byte("a new export"), 0o666))
+	t.Chdir("sub")
+	refused(t, "../in", "arrays")
+	succeed(t, os.Remove("../in"), WriteBytes("../in", "arrays", nil))
+}
+
+func TestOwnFilesAreRewrittenInTheirOwnFormat(t *testing.T) {
+	t.Chdir(t.TempDir())
+	succeed(t, os.WriteFile("x", []byte("from an earlier session"), 0o666))
+	for range 3 {
+		succeed(t, WriteBytes("x", "arrays", []byte("data")), Note("x"))
+	}
+	refused(t, "x", "artifact")
+	succeed(t, os.WriteFile("x", []byte("another program's"), 0o666), Note("x"))
+	refused(t, "x", "arrays")
+}
+
+func TestAClaimedFileCannotBeOpened(t *testing.T) {
+	t.Chdir(t.TempDir())
+	t.Cleanup(Reset)
+	succeed(t, os.WriteFile("x", nil, 0o666), os.Symlink("x", "link"), Claim("x", "--out x"), Claim("new", "--plot new"))
+	if _, err := Open("link"); err == nil || !strings.Contains(err.Error(), "--out x") {
+		t.Errorf("got %v", err)
+	}
+}
