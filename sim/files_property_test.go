@@ -34,8 +34,8 @@ func TestRandomProgramsSurviveTheirFiles(t *testing.T) {
 				}
 			}
 
-			check(got.Profile.Save(path))
-			saved, err := sim.LoadProfile(path)
+			check(got.Profile.Save(path + ".json"))
+			saved, err := sim.LoadProfile(path + ".json")
 			check(err)
 			fromShapes, err := compiler.Compile(saved.Graph, loaded.Device)
 			check(err)
