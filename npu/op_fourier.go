@@ -4,6 +4,8 @@ import (
 	"fmt"
 
 	"gonum.org/v1/gonum/dsp/fourier"
+
+	"npulab/internal/memory"
 )
 
 // DFT transforms [..., n, 2] along n; the last axis holds real and imaginary parts.
@@ -22,7 +24,7 @@ func dftShape(in []*Value, _ Attrs) (DType, Shape, error) {
 
 func dft(out *Tensor, in []*Tensor, _ Attrs) error {
 	n := out.shape[len(out.shape)-2]
-	transform, parts, signal := fourier.NewCmplxFFT(n), make([]float64, 2*n), make([]complex128, n)
+	transform, parts, signal := fourier.NewCmplxFFT(n), memory.Must[float64](2*n), memory.Must[complex128](n)
 	for first := 0; first < out.Len(); first += len(parts) {
 		out.dtype.Decode(parts, in[0].data, first)
 		for i := range signal {

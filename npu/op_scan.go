@@ -5,6 +5,8 @@ import (
 	"fmt"
 	"math"
 	"slices"
+
+	"npulab/internal/memory"
 )
 
 // These operators walk along one axis, with a state that no reduction can hold.
@@ -47,7 +49,7 @@ func topK(out *Tensor, in []*Tensor, attrs Attrs) error {
 	if attrs.Int("largest") != 0 {
 		direction = -1
 	}
-	order := make([]int, in[0].shape[attrs.Int("axis")])
+	order := memory.Must[int](in[0].shape[attrs.Int("axis")])
 	mapLanes(out, in[0], attrs.Int("axis"), func(result, lane []float64) {
 		compare := func(i, j int) int {
 			return direction * cmp.Or(cmp.Compare(truth(math.IsNaN(lane[i])), truth(math.IsNaN(lane[j]))), cmp.Compare(lane[i], lane[j]))
@@ -84,7 +86,7 @@ func scan(fold func(soFar, x float64) float64) func(*Tensor, []*Tensor, Attrs) e
 // mapLanes fills each line of out along an axis from the same line of x.
 func mapLanes(out, x *Tensor, axis int, fill func(result, lane []float64)) {
 	inner := x.shape[axis+1:].Len()
-	lane, result := make([]float64, x.shape[axis]), make([]float64, out.shape[axis])
+	lane, result := memory.Must[float64](x.shape[axis]), memory.Must[float64](out.shape[axis])
 	for outer := range x.shape[:axis].Len() {
 		for within := range inner {
 			for i := range lane {

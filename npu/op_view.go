@@ -3,6 +3,8 @@ package npu
 import (
 	"fmt"
 	"slices"
+
+	"npulab/internal/memory"
 )
 
 func init() { register(KindView, viewOps...) }
@@ -73,7 +75,7 @@ func Slice(x *Value, axis, start, count, step int) *Value {
 	if step >= 0 || count < 1 || count > 1<<31 || start+(count-1)*step < 0 {
 		return apply("Slice", Attrs{"axis": axis, "start": start, "count": count, "step": step}, x)
 	}
-	indices := make([]float64, count)
+	indices := memory.Must[float64](count)
 	for i := range indices {
 		indices[i] = float64(start + i*step)
 	}

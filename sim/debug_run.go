@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 
+	"npulab/internal/guard"
 	"npulab/internal/layout"
 	"npulab/npu"
 	"npulab/npu/program"
@@ -56,6 +57,7 @@ func (s *paused) run(yield func(struct{}) bool) {
 		}
 		s.next = nil
 	}()
+	defer guard.Begin().End(&s.err)
 	w := &s.worker
 	w.pause = func(stmt *tile.Stmt) error {
 		if s.next = stmt; !yield(struct{}{}) {

@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"npulab/internal/layout"
+	"npulab/internal/memory"
 	"npulab/internal/spell"
 	"npulab/internal/table"
 	"npulab/npu"
@@ -63,7 +64,7 @@ func (d *Debugger) Outputs() (npu.Feed, error) {
 	outputs := npu.Feed{}
 	for _, port := range d.program.Outputs {
 		dtype := d.program.Tensors[port.Tensor].DType
-		t, err := npu.FromBytes(dtype, slices.Clone(d.tensors[port.Tensor][:dtype.Bytes(port.Shape.Len())]), port.Shape...)
+		t, err := npu.FromBytes(dtype, memory.Clone(d.tensors[port.Tensor][:dtype.Bytes(port.Shape.Len())]), port.Shape...)
 		if err != nil {
 			return nil, err
 		}

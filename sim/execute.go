@@ -3,9 +3,9 @@ package sim
 import (
 	"cmp"
 	"context"
-	"slices"
 
 	"npulab/internal/layout"
+	"npulab/internal/memory"
 	"npulab/internal/simd"
 	"npulab/npu"
 	"npulab/npu/tile"
@@ -52,7 +52,7 @@ func (d *denseScratch) region(dtype npu.DType, extent [3]int) layout.Region {
 		stride *= extent[a]
 	}
 	size := roundUp8(dtype.Bytes(extent[0] * extent[1] * extent[2]))
-	d.data = slices.Grow(d.data[:0], size)[:size]
+	d.data = memory.Resize(d.data, size)
 	return layout.Region{Data: d.data, DType: dtype, Layout: &d.layout, Extent: extent}
 }
 
@@ -119,7 +119,7 @@ func (e *executor) space(i int, extent [3]int) []float64 {
 		e.numbers = append(e.numbers, nil)
 	}
 	n := extent[0] * extent[1] * extent[2]
-	e.numbers[i] = slices.Grow(e.numbers[i][:0], n)[:n]
+	e.numbers[i] = memory.Resize(e.numbers[i], n)
 	return e.numbers[i]
 }
 

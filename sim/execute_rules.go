@@ -2,10 +2,10 @@ package sim
 
 import (
 	"context"
-	"slices"
 
 	"npulab/internal/arithmetic"
 	"npulab/internal/layout"
+	"npulab/internal/memory"
 	"npulab/internal/simd"
 	"npulab/npu"
 	"npulab/npu/tile"
@@ -26,7 +26,7 @@ type ruledScratch struct {
 }
 
 func resized[T any](s *[]T, n int) []T {
-	*s = slices.Grow((*s)[:0], n)[:n]
+	*s = memory.Resize(*s, n)
 	return *s
 }
 

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"slices"
 
+	"npulab/internal/memory"
 	"npulab/npu"
 	"npulab/npu/program"
 )
@@ -93,11 +94,11 @@ func mapGlobalMemory(ctx context.Context, p *program.Program, calls []preparedCa
 
 // allocate refuses what would end the process.
 func allocate(size int) ([]byte, error) {
-	t, err := npu.Zeros(npu.U8, roundUp8(size))
+	data, err := memory.Make[byte](roundUp8(size))
 	if err != nil {
 		return nil, fmt.Errorf("the simulated memory is too large to hold values (sim.Time needs none): %w", err)
 	}
-	return t.Bytes(), nil
+	return data, nil
 }
 
 func roundUp8(n int) int { return (n + 7) &^ 7 }

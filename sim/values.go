@@ -4,8 +4,9 @@ import (
 	"cmp"
 	"context"
 	"fmt"
-	"slices"
 
+	"npulab/internal/guard"
+	"npulab/internal/memory"
 	"npulab/internal/progress"
 	"npulab/internal/simd"
 	"npulab/npu"
@@ -44,6 +45,7 @@ func (r *runner) run(ctx context.Context, feed npu.Feed) (_ *Result, err error) 
 			err = fmt.Errorf("internal error in the simulator, on %q: %v", p.Name, fault)
 		}
 	}()
+	defer guard.Begin().End(&err)
 	if feed, err = r.ports.Bind(feed); err != nil {
 		return nil, err
 	}
@@ -77,7 +79,7 @@ func (r *runner) outputs() (_ npu.Feed, err error) {
 	outputs := npu.Feed{}
 	for _, port := range r.program.Outputs {
 		dtype, n := r.program.Tensors[port.Tensor].DType, port.Shape.Len()
-		data := slices.Clone(r.global.tensors[port.Tensor][:dtype.Bytes(n)])
+		data := memory.Clone(r.global.tensors[port.Tensor][:dtype.Bytes(n)])
 		if spare := 8*len(data) - n*dtype.Bits(); spare > 0 {
 			data[len(data)-1] &= 0xff >> spare // what an earlier tensor left there
 		}

@@ -12,6 +12,8 @@ import (
 	"github.com/spf13/pflag"
 
 	"npulab/internal/commands"
+	"npulab/internal/guard"
+	"npulab/internal/memory"
 	"npulab/internal/spell"
 	"npulab/internal/userfile"
 	"npulab/internal/version"
@@ -24,6 +26,10 @@ const (
 )
 
 func main() {
+	memory.Watch(func(err error) {
+		fmt.Fprintln(os.Stderr, "npusim:", err)
+		os.Exit(statusFailed)
+	})
 	os.Exit(run(context.Background(), os.Args[1:], commands.Console{Out: os.Stdout, Err: os.Stderr}))
 }
 
@@ -33,7 +39,7 @@ func run(ctx context.Context, args []string, console commands.Console) int {
 	defer userfile.Reset()
 	root := rootCommand(console)
 	root.SetArgs(append([]string{}, args...)) // given nil, cobra reads os.Args
-	cmd, err := root.ExecuteContextC(console.WithProgress(ctx))
+	cmd, err := execute(console.WithProgress(ctx), root)
 	if err == nil {
 		return 0
 	}
@@ -46,6 +52,11 @@ func run(ctx context.Context, args []string, console commands.Console) int {
 		return statusInterrupted
 	}
 	return statusFailed
+}
+
+func execute(ctx context.Context, root *cobra.Command) (_ *cobra.Command, err error) {
+	defer guard.Begin().End(&err)
+	return root.ExecuteContextC(ctx)
 }
 
 func rootCommand(console commands.Console) *cobra.Command {

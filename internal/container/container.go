@@ -18,6 +18,7 @@ import (
 	"io"
 	"slices"
 
+	"npulab/internal/memory"
 	"npulab/internal/version"
 )
 
@@ -114,8 +115,9 @@ func Read(r io.Reader, length int64, newestVersion uint32) ([][]byte, error) {
 	var body []byte
 	switch length {
 	case size:
-		body = make([]byte, size-preludeSize)
-		_, err = io.ReadFull(r, body)
+		if body, err = memory.Make[byte](int(size - preludeSize)); err == nil {
+			_, err = io.ReadFull(r, body)
+		}
 	case -1:
 		body, err = io.ReadAll(io.LimitReader(r, size-preludeSize+1))
 		length = int64(preludeSize + len(body))

@@ -2,30 +2,37 @@
 package mapped
 
 import (
+	"cmp"
 	"errors"
 	"io"
 	"os"
 	"sync"
 
 	"github.com/edsrzf/mmap-go"
+
+	"npulab/internal/memory"
 )
 
 // smallBytes is the size up to which a file is copied, and so may be overwritten while in use.
 const smallBytes = 32 << 20
 
 type mapping struct {
-	file os.FileInfo
-	data []byte
+	file    *os.File // kept open, to learn of changes under any name
+	info    os.FileInfo
+	data    []byte
+	stamp   stamp
+	sample  uint32
+	revoked bool
 }
 
 // Tensors point into a mapping where the collector cannot follow, so none is
 // ever unmapped. Instead a file is mapped once, however often it is loaded.
 var (
 	mutex    sync.Mutex
-	mappings []mapping
+	mappings []*mapping
 )
 
-// File returns a file's bytes, which stay valid unless the file is rewritten in place.
+// File returns a file's bytes. If it is later rewritten in place, see [Check].
 func File(path string) ([]byte, error) {
 	if info, err := os.Stat(path); err == nil && !info.Mode().IsRegular() {
 		return nil, errors.New("it is not a regular file")
@@ -34,31 +41,45 @@ func File(path string) ([]byte, error) {
 	if err != nil {
 		return nil, err
 	}
-	defer f.Close()
+	kept := false
+	defer func() {
+		if !kept {
+			f.Close()
+		}
+	}()
 	info, err := f.Stat()
 	if err != nil {
 		return nil, err
 	}
 	if info.Size() <= smallBytes {
-		data := make([]byte, info.Size())
-		_, err := io.ReadFull(f, data)
+		data, err := memory.Make[byte](int(info.Size()))
+		if err == nil {
+			_, err = io.ReadFull(f, data)
+		}
 		return data, err
 	}
+	Check()
 	mutex.Lock()
 	defer mutex.Unlock()
 	for _, m := range mappings {
-		if os.SameFile(m.file, info) && m.file.Size() == info.Size() && m.file.ModTime().Equal(info.ModTime()) {
+		if !m.revoked && os.SameFile(m.info, info) {
 			return m.data, nil
 		}
 	}
-	// A stray write to a private mapping harms neither the file nor the process,
-	// but the system may refuse one that is larger than its memory.
-	data, err := mmap.Map(f, mmap.COPY, 0)
-	if err != nil {
-		if data, err = mmap.Map(f, mmap.RDONLY, 0); err != nil {
-			return nil, err
-		}
+	m := &mapping{file: f, info: info}
+	if m.stamp, err = stampOf(f); err != nil {
+		return nil, err
 	}
-	mappings = append(mappings, mapping{info, data})
-	return data, nil
+	m.sample = sample(f, m.stamp.size)
+	// A stray write to a private mapping harms neither the file nor the process, but it counts as memory.
+	mode := mmap.COPY
+	if memory.Check(2*int(info.Size())) != nil {
+		mode = mmap.RDONLY
+	}
+	if m.data, err = mmap.Map(f, mode, 0); err != nil {
+		return nil, cmp.Or(memory.Check(int(info.Size())), err)
+	}
+	mappings, kept = append(mappings, m), true
+	anyMapped.Store(true)
+	return m.data, nil
 }

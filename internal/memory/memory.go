@@ -8,6 +8,7 @@ import (
 	"math/bits"
 	"runtime/debug"
 	"runtime/metrics"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"unsafe"
@@ -27,6 +28,7 @@ const (
 var (
 	credit    atomic.Int64 // what may be allocated before the system is asked again
 	mutex     sync.Mutex
+	ceiling   int64 = math.MaxInt64 // the most that the process may hold, as last measured
 	softLimit int64 = math.MaxInt64 // the collector's limit, as this package last set it
 
 	cgroupLimit = sync.OnceValues(memlimit.FromCgroup)
@@ -84,6 +86,22 @@ func Must[T any](n int) []T {
 	return s
 }
 
+// Clone is slices.Clone, and panics as [Must] does.
+func Clone[T any](s []T) []T {
+	if err := Check(Size(len(s), int(unsafe.Sizeof(s[0])))); err != nil {
+		panic(err)
+	}
+	return slices.Clone(s)
+}
+
+// Resize returns n elements with any values, in s if they fit. It panics as [Must] does.
+func Resize[T any](s []T, n int) []T {
+	if n <= cap(s) {
+		return s[:n]
+	}
+	return Must[T](max(n, cap(s)+cap(s)/4))[:n]
+}
+
 // Recover, when deferred, turns the panic of [Must] into an error. Other panics go on.
 func Recover(err *error) {
 	switch fault := recover().(type) {
@@ -124,13 +142,19 @@ func grant(size int64) error {
 	return nil
 }
 
-// measure finds the tightest limit. collected says that the heap's free pages have just been released.
-func measure(collected bool) Error {
+// heldAndIdle divides what the run time has mapped into the part in use, garbage included, and the rest.
+func heldAndIdle() (held, idle int64) {
 	samples := []metrics.Sample{{Name: "/memory/classes/total:bytes"}, {Name: "/memory/classes/heap/released:bytes"}, {Name: "/memory/classes/heap/free:bytes"}}
 	metrics.Read(samples)
-	idle := int64(samples[1].Value.Uint64() + samples[2].Value.Uint64())
-	state := Error{Available: math.MaxInt64, Held: int64(samples[0].Value.Uint64()) - idle}
-	ceiling := int64(math.MaxInt64)
+	idle = int64(samples[1].Value.Uint64() + samples[2].Value.Uint64())
+	return int64(samples[0].Value.Uint64()) - idle, idle
+}
+
+// measure finds the tightest limit. collected says that the heap's free pages have just been released.
+func measure(collected bool) Error {
+	held, idle := heldAndIdle()
+	state := Error{Available: math.MaxInt64, Held: held}
+	ceiling = math.MaxInt64
 	limit := func(name string, total, inOneBlock int64) {
 		ceiling = min(ceiling, state.Held+total-reserve)
 		if available := max(inOneBlock-reserve, 0); available < state.Available {

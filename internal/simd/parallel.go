@@ -2,6 +2,7 @@ package simd
 
 import (
 	"runtime"
+	"runtime/debug"
 	"sync"
 )
 
@@ -50,6 +51,7 @@ func split(n, workers int, body func(worker, lo, hi int)) {
 		go func() {
 			defer wg.Done()
 			defer func() { outcomes[i].panicked = recover() }()
+			debug.SetPanicOnFault(true) // weights may lie in a mapped file that has changed
 			body(i+1, start(i+1), start(i+2))
 			outcomes[i].returned = true
 		}()

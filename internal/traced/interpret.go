@@ -5,6 +5,8 @@ import (
 	"fmt"
 	"slices"
 
+	"npulab/internal/guard"
+	"npulab/internal/memory"
 	"npulab/npu"
 	"npulab/npu/tile"
 )
@@ -21,7 +23,7 @@ type array struct {
 	written []bool // nil if all is
 }
 
-func unwritten(n int) *array { return &array{make([]float64, n), make([]bool, n)} }
+func unwritten(n int) *array { return &array{memory.Must[float64](n), memory.Must[bool](n)} }
 
 // variable is a parameter or a tile.
 type variable struct {
@@ -80,6 +82,7 @@ func (t *Trace) interpret(ctx context.Context, output int, out *npu.Tensor, in [
 			err = fmt.Errorf("the kernel's tile IR is malformed: %v", fault)
 		}
 	}()
+	defer guard.Begin().End(&err)
 	var inputs, outputs []*array
 	for _, tensor := range in {
 		inputs = append(inputs, &array{values: tensor.Float64s()})

@@ -17,6 +17,7 @@ import (
 	"sync"
 
 	"npulab/internal/atomicfile"
+	"npulab/internal/guard"
 )
 
 // Format names a kind of result, such as "arrays".
@@ -159,7 +160,11 @@ func Write(path string, format Format, fill func(io.Writer) error) error {
 	if err := Check(path, format); err != nil {
 		return err
 	}
-	if err := atomicfile.Write(path, fill); err != nil {
+	guarded := func(w io.Writer) (err error) {
+		defer guard.Begin().End(&err)
+		return fill(w)
+	}
+	if err := atomicfile.Write(path, guarded); err != nil {
 		return err
 	}
 	Adopt(path, format)

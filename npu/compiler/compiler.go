@@ -9,6 +9,7 @@ import (
 	"context"
 	"fmt"
 
+	"npulab/internal/guard"
 	"npulab/internal/machine"
 	"npulab/npu"
 	"npulab/npu/devices"
@@ -103,6 +104,7 @@ func (c *compilation) run(name string, pass func(*compilation) error) (err error
 			err = fmt.Errorf("internal error in the compiler's %s pass, on %q: %v", name, c.Name, fault)
 		}
 	}()
+	defer guard.Begin().End(&err)
 	if err := c.ctx.Err(); err != nil {
 		return err
 	}

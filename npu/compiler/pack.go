@@ -4,6 +4,7 @@ import (
 	"context"
 
 	"npulab/internal/layout"
+	"npulab/internal/memory"
 	"npulab/npu"
 	"npulab/npu/ref"
 	"npulab/npu/tile"
@@ -68,7 +69,7 @@ func foldedConstant(v *npu.Value, packed *layout.Layout) *tile.Constant {
 			return value.Bytes(), nil
 		}
 		_, length := packed.Span()
-		data := make([]byte, v.DType().Bytes(length))
+		data := memory.Must[byte](v.DType().Bytes(length))
 		if packed.IsPanels(v.DType().Bits()) {
 			layout.PackPanels(data, *packed, v.DType(), value.Bytes())
 		} else {

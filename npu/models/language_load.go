@@ -10,6 +10,7 @@ import (
 	"strings"
 	"sync"
 
+	"npulab/internal/guard"
 	"npulab/internal/mapped"
 	"npulab/npu/models/internal/decoder"
 	"npulab/npu/models/internal/gguf"
@@ -20,7 +21,8 @@ import (
 
 // LoadLanguageModel reads a Hugging Face folder, hf:OWNER/NAME or a GGUF file.
 // A config.json or zoo:NAME gives a model of shapes only, which can be timed but not run.
-func LoadLanguageModel(path string, opts ...Option) (*LanguageModel, error) {
+func LoadLanguageModel(path string, opts ...Option) (_ *LanguageModel, err error) {
+	defer guard.Begin().End(&err)
 	m, err := loadLanguageModel(path, newSettings(opts))
 	return m, inFile(path, err)
 }

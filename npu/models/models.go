@@ -11,7 +11,9 @@ import (
 	"slices"
 	"strings"
 
+	"npulab/internal/guard"
 	"npulab/internal/lex"
+	"npulab/internal/memory"
 	"npulab/npu"
 	"npulab/npu/models/internal/zoo"
 	"npulab/npu/models/onnx"
@@ -60,7 +62,8 @@ const maxONNXBytes = 2 << 30
 // folder or its config.json, hf:OWNER/NAME or zoo:NAME. A symbolic batch size that
 // [Shape] does not set is 1. The graph is named after the file, or after its
 // folder if the file is model.onnx.
-func Load(path string, opts ...Option) (*npu.Graph, error) {
+func Load(path string, opts ...Option) (_ *npu.Graph, err error) {
+	defer guard.Begin().End(&err)
 	if lex.LevelOfFile(path) != "" {
 		return loadText(path, newSettings(opts))
 	}
@@ -105,7 +108,7 @@ func load(path string, s settings) (*npu.Graph, error) {
 	if f.size > maxONNXBytes {
 		return nil, fmt.Errorf("it has %d bytes, over ONNX's limit of %d GiB", f.size, maxONNXBytes>>30)
 	}
-	data := make([]byte, f.size)
+	data := memory.Must[byte](int(f.size))
 	if _, err := f.ReadAt(data, 0); err != nil {
 		return nil, err
 	}

@@ -5,6 +5,7 @@ import (
 	"path/filepath"
 	"strings"
 
+	"npulab/internal/guard"
 	"npulab/npu"
 	"npulab/npu/models/internal/onnxsave"
 	"npulab/npu/models/internal/openvino"
@@ -15,7 +16,8 @@ import (
 //
 // If path ends in .xml it writes OpenVINO IR, with the weights in a .bin file of
 // the same name, and each custom kernel as its carrier; see docs/npu3720.md.
-func Save(path string, g *npu.Graph) error {
+func Save(path string, g *npu.Graph) (err error) {
+	defer guard.Begin().End(&err)
 	if path == "" {
 		return errNoName
 	}

@@ -5,6 +5,7 @@ import (
 	"maps"
 	"slices"
 
+	"npulab/internal/memory"
 	"npulab/npu"
 )
 
@@ -110,7 +111,7 @@ func part(t *npu.Tensor, first int, shape npu.Shape) (*npu.Tensor, error) {
 	if dtype.Bits() >= 8 {
 		return npu.FromBytes(dtype, t.Bytes()[dtype.Bytes(first):][:dtype.Bytes(n)], shape...)
 	}
-	values := make([]float64, n)
+	values := memory.Must[float64](n)
 	dtype.Decode(values, t.Bytes(), first)
 	return npu.FromValues(dtype, values, shape...)
 }

@@ -7,6 +7,7 @@ import (
 	"math"
 	"slices"
 
+	"npulab/internal/guard"
 	"npulab/internal/progress"
 	"npulab/internal/readable"
 	"npulab/internal/table"
@@ -36,7 +37,8 @@ type Effect struct {
 // Sensitivity quantizes one layer at a time, and compares the model's float
 // outputs on the calibration data. That is two runs for each layer and sample,
 // so a large model uses only the first samples.
-func Sensitivity(g *npu.Graph, scheme Scheme, opts ...Option) (*Report, error) {
+func Sensitivity(g *npu.Graph, scheme Scheme, opts ...Option) (_ *Report, err error) {
+	defer guard.Begin().End(&err)
 	s := newSettings(scheme, opts)
 	if scheme == None || !s.calibrate {
 		return nil, errors.New("a sensitivity report needs a scheme such as w4a8, and sample inputs from quant.Calibrate")

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"sync"
 
+	"npulab/internal/memory"
 	"npulab/npu"
 	"npulab/npu/quant/internal/solve"
 )
@@ -118,7 +119,7 @@ func (s *settings) round(m member, bits int, factors []*solve.Factor, stats *sta
 	if f.perTensor {
 		grid.Scale = s.tensorScale(m, grid)
 	}
-	steps, allScales := make([]byte, m.at.shape.Len()), make([]float32, m.at.scaleShape(f.group).Len())
+	steps, allScales := memory.Must[byte](m.at.shape.Len()), memory.Must[float32](m.at.scaleShape(f.group).Len())
 	s.eachStrip(m, func(at strip, w solve.Matrix) {
 		w = m.input.transform(m.at, at.matrix).Weights(w)
 		var q, scales solve.Matrix
@@ -187,7 +188,7 @@ func (s *settings) tensorScale(m member, grid solve.Grid) float32 {
 }
 
 func packNibbles(steps []byte) []byte {
-	packed := make([]byte, (len(steps)+1)/2)
+	packed := memory.Must[byte]((len(steps) + 1) / 2)
 	for i, step := range steps {
 		packed[i/2] |= step & 15 << (i % 2 * 4)
 	}

@@ -3,6 +3,7 @@ package ref
 import (
 	"slices"
 
+	"npulab/internal/memory"
 	"npulab/internal/simd"
 	"npulab/npu"
 )
@@ -125,7 +126,7 @@ func signedBytes(t *npu.Tensor) []byte {
 	if t.DType() != npu.I4 {
 		return packed
 	}
-	wide := make([]byte, 2*len(packed))
+	wide := memory.Must[byte](2 * len(packed))
 	for i, b := range packed {
 		wide[2*i], wide[2*i+1] = byte(int8(b<<4)>>4), byte(int8(b)>>4)
 	}
@@ -133,7 +134,7 @@ func signedBytes(t *npu.Tensor) []byte {
 }
 
 func packNibbles(wide []byte) []byte {
-	packed := make([]byte, (len(wide)+1)/2)
+	packed := memory.Must[byte]((len(wide) + 1) / 2)
 	for i, b := range wide {
 		packed[i/2] |= b & 0xf << (i % 2 * 4)
 	}

@@ -2,6 +2,7 @@ package ref
 
 import (
 	"npulab/internal/arithmetic"
+	"npulab/internal/memory"
 	"npulab/internal/simd"
 	"npulab/npu"
 )
@@ -113,7 +114,7 @@ func (e *evaluator) quantizeRows(p product, group int) (strided, []float32, erro
 		return out, nil, err
 	}
 	groups := (p.k + group - 1) / group
-	scales := make([]float32, p.stack()*p.m*groups)
+	scales := memory.Must[float32](p.stack() * p.m * groups)
 	e.blocks(p.stack()*p.m, 16, 4*p.k, func(_ *workspace, lo, hi int) {
 		steps := make([]int8, p.k)
 		for i := lo; i < hi; i++ {

@@ -7,6 +7,7 @@ import (
 	"sync"
 	"sync/atomic"
 
+	"npulab/internal/guard"
 	"npulab/internal/progress"
 	"npulab/internal/simd"
 	"npulab/npu"
@@ -34,7 +35,8 @@ func newEvaluator(opts []Option) *evaluator {
 	return e
 }
 
-func (e *evaluator) run(p *plan, feed npu.Feed) (npu.Feed, error) {
+func (e *evaluator) run(p *plan, feed npu.Feed) (_ npu.Feed, err error) {
+	defer guard.Begin().End(&err)
 	e.feed, e.values, e.readers = feed, make([]strided, len(p.steps)), make([]int, len(p.steps))
 	for i, s := range p.steps {
 		e.readers[i] = s.readers

@@ -6,6 +6,7 @@ import (
 	"strconv"
 	"strings"
 
+	"npulab/internal/memory"
 	"npulab/npu"
 )
 
@@ -189,7 +190,7 @@ func (c call) selection(shape npu.Shape, index []any) (s selection) {
 		}
 	}
 	if picked != nil {
-		table := make([]int, picked.Len())
+		table := memory.Must[int](picked.Len())
 		for i := range table {
 			table[i] = int(integerAt(npu.I64, picked.Bytes(), i))
 		}

@@ -7,6 +7,7 @@ import (
 
 	"gonum.org/v1/gonum/mat"
 
+	"npulab/internal/memory"
 	"npulab/npu"
 )
 
@@ -101,7 +102,7 @@ func (c call) dot(a, b *npu.Tensor, shape npu.Shape) *npu.Tensor {
 	}
 	out, p := c.zeros(a.DType(), shape), newProduct(shape, over(a), b.Shape())
 	if a.DType() == npu.F64 {
-		left, right, product := a.Float64s(), b.Float64s(), mat.NewDense(p.m, p.n, nil)
+		left, right, product := a.Float64s(), b.Float64s(), mat.NewDense(p.m, p.n, memory.Must[float64](p.m*p.n))
 		for i := range p.stack() {
 			offsetA, indexB := p.matrix(i)
 			product.Mul(mat.NewDense(p.m, p.k, left[offsetA:][:p.m*p.k]), mat.NewDense(p.k, p.n, right[indexB*p.k*p.n:][:p.k*p.n]))

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 
+	"npulab/internal/memory"
 	"npulab/internal/table"
 	"npulab/npu"
 )
@@ -44,7 +45,7 @@ func measureSpread(got, want *npu.Tensor, maxAbs float64) *spread {
 	s := &spread{shape: got.Shape(), top: int(math.Ceil(math.Log10(maxAbs)))}
 	energy, index, total := make([][]float64, len(s.shape)), make([]int, len(s.shape)), 0.0
 	for a, size := range s.shape {
-		energy[a] = make([]float64, size)
+		energy[a] = memory.Must[float64](size)
 	}
 	for i, p := range pairs(got, want) {
 		if d := p.distance(); !p.finite() || d == 0 {

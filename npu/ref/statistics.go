@@ -5,6 +5,7 @@ import (
 	"math"
 	"slices"
 
+	"npulab/internal/memory"
 	"npulab/npu"
 )
 
@@ -57,7 +58,7 @@ func (l lanes) nonEmpty() lanes {
 }
 
 func (l lanes) foldFloats(dtype npu.DType, fold func(row []float64) float64) *npu.Tensor {
-	out, row := l.zeros(dtype, l.reduced), make([]float64, l.length)
+	out, row := l.zeros(dtype, l.reduced), memory.Must[float64](l.length)
 	for i := range l.count {
 		dtype.Encode(out.Bytes(), i, []float64{fold(decode(row, l.Tensor, i*l.length))})
 	}

@@ -5,6 +5,7 @@ import (
 	"slices"
 	"unsafe"
 
+	"npulab/internal/memory"
 	"npulab/npu"
 )
 
@@ -57,7 +58,7 @@ func oneRun(size, stride int) []run {
 }
 
 func ascending(n int) []int {
-	values := make([]int, n)
+	values := memory.Must[int](n)
 	for i := range values {
 		values[i] = i
 	}
@@ -116,7 +117,7 @@ func (x strided) nest(axes []int) []run {
 
 // offsets lists the distance of each element of a nest from its first.
 func offsets(nest []run) []int {
-	list, done := make([]int, count(nest)), 1
+	list, done := memory.Must[int](count(nest)), 1
 	for _, r := range slices.Backward(nest) {
 		rest := list[done : done*r.size]
 		for i := range rest {

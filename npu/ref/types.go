@@ -3,6 +3,7 @@ package ref
 import (
 	"encoding/binary"
 
+	"npulab/internal/memory"
 	"npulab/npu"
 )
 
@@ -54,7 +55,7 @@ func putInteger(dtype npu.DType, data []byte, i int, v int64) {
 }
 
 func integers(t *npu.Tensor) []int64 {
-	values, data := make([]int64, t.Len()), signedBytes(t)
+	values, data := memory.Must[int64](t.Len()), signedBytes(t)
 	for i := range values {
 		values[i] = integerAt(held(t.DType()), data, i)
 	}

@@ -13,6 +13,7 @@ import (
 	"encoding/binary"
 	"sync"
 
+	"npulab/internal/guard"
 	"npulab/internal/layout"
 	"npulab/npu"
 )
@@ -63,10 +64,11 @@ type Constant struct {
 func NewConstant(make func(context.Context) ([]byte, error)) *Constant { return &Constant{make: make} }
 
 // Bytes returns the bytes, which must not be changed.
-func (c *Constant) Bytes(ctx context.Context) ([]byte, error) {
+func (c *Constant) Bytes(ctx context.Context) (_ []byte, err error) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if c.make != nil {
+		defer guard.Begin().End(&err)
 		data, err := c.make(ctx)
 		if err != nil {
 			return nil, err

@@ -11,6 +11,7 @@ import (
 	"slices"
 	"strings"
 
+	"npulab/internal/guard"
 	"npulab/npu"
 )
 
@@ -37,6 +38,7 @@ func Decode(data []byte, options Options) (g *npu.Graph, err error) {
 		paid:        map[*npu.Value]bool{},
 	}
 	defer b.external.close()
+	defer guard.Begin().End(&err)
 	defer func() {
 		switch r := recover().(type) {
 		case nil:

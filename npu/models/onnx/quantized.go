@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"slices"
 
+	"npulab/internal/memory"
 	"npulab/npu"
 )
 
@@ -67,7 +68,7 @@ func narrowed(x *npu.Value) *npu.Value {
 
 // signedNibbles takes 8 from each of a tensor's elements, read as unsigned.
 func signedNibbles(t *npu.Tensor) *npu.Tensor {
-	data := slices.Clone(t.Bytes())
+	data := memory.Clone(t.Bytes())
 	for i := range data {
 		data[i] ^= 0x88
 	}

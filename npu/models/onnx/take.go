@@ -3,6 +3,7 @@ package onnx
 import (
 	"slices"
 
+	"npulab/internal/memory"
 	"npulab/npu"
 )
 
@@ -14,7 +15,7 @@ func tabulate[T any](count int, f func(i int) T) []T {
 	if count < 0 || count > maxListed {
 		refuse("it needs a table of %d entries, and the limit is %d", count, maxListed)
 	}
-	list := make([]T, count)
+	list := memory.Must[T](count)
 	for i := range list {
 		list[i] = f(i)
 	}

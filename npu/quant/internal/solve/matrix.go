@@ -7,9 +7,9 @@ package solve
 
 import (
 	"context"
-	"slices"
 	"sync/atomic"
 
+	"npulab/internal/memory"
 	"npulab/internal/simd"
 )
 
@@ -20,13 +20,13 @@ type Matrix struct {
 }
 
 // New returns a matrix of zeros.
-func New(rows, cols int) Matrix { return Matrix{rows, cols, make([]float32, rows*cols)} }
+func New(rows, cols int) Matrix { return Matrix{rows, cols, memory.Must[float32](rows * cols)} }
 
 // Row returns row i, which shares the matrix's storage.
 func (m Matrix) Row(i int) []float32 { return m.Data[i*m.Cols:][:m.Cols] }
 
 // Clone returns a copy.
-func (m Matrix) Clone() Matrix { return Matrix{m.Rows, m.Cols, slices.Clone(m.Data)} }
+func (m Matrix) Clone() Matrix { return Matrix{m.Rows, m.Cols, memory.Clone(m.Data)} }
 
 // Diagonal returns a copy of the diagonal.
 func (m Matrix) Diagonal() []float32 {
