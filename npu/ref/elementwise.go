@@ -154,6 +154,8 @@ var zeros [chunk]float32
 // float32Function returns a quicker way to the bits of [scalarFunction], or nil.
 func float32Function(op *npu.Op, result npu.DType, in []strided) chunkFunction {
 	switch {
+	case isHalf(result) || len(in) > 0 && isHalf(in[0].dtype):
+		return halfFunction(op, result, in)
 	case result != npu.F32:
 		return nil
 	case op.Name == "Where":
