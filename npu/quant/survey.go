@@ -129,7 +129,7 @@ func tie(layers []layer, gathered map[*npu.Value]bool) []layer {
 	return kept
 }
 
-// storedMatrix returns the constant of which v is only a widened or transposed form, or nil.
+// storedMatrix returns the constant of which v is only a converted or transposed form, or nil.
 func storedMatrix(v *npu.Value) (stored *npu.Value, transposed bool) {
 	for len(v.Shape()) == 2 && v.DType().IsFloat() {
 		switch {
@@ -137,7 +137,7 @@ func storedMatrix(v *npu.Value) (stored *npu.Value, transposed bool) {
 			return v, transposed
 		case v.Op().Name == "Transpose":
 			transposed = transposed != (v.Attrs().Ints("perm")[0] == 1)
-		case v.Op().Name != "Cast" || v.DType() != npu.F32:
+		case v.Op().Name != "Cast":
 			return nil, false
 		}
 		v = v.Inputs()[0]
