@@ -96,6 +96,9 @@ func expand(c *compilation) (err error) {
 	if err == nil {
 		c.Graph, err = c.Graph.Primitives()
 	}
+	if err == nil {
+		c.Graph, err = c.machine.InOwnFloats(c.Graph)
+	}
 	c.sunk = c.Graph
 	return err
 }
