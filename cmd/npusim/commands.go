@@ -11,9 +11,14 @@ const boardUsage = "the `BOARD`: a name from 'npusim devices', or a YAML file"
 
 func modelFlags(flags *pflag.FlagSet, m *commands.Model) {
 	flags.StringVar(&m.Spec, "spec", "", "the `MODEL`: an .onnx, .yaml, .gguf or config.json file, a Hugging Face folder, hf:OWNER/NAME, zoo:NAME, or the text of --emit")
+	dtypeFlag(flags, m)
 	quantFlags(flags, &m.Quantization)
 	flags.StringArrayVar(&m.Kernels, "kernel", nil, "supply a custom operator from C or Go source, as `NAME=FILE.c`; repeat for others")
 	flags.StringArrayVar(&m.Shapes, "shape", nil, "set an input's open sizes, as `NAME=1x3x224x224`; repeat for other inputs")
+}
+
+func dtypeFlag(flags *pflag.FlagSet, m *commands.Model) {
+	flags.StringVar(&m.DType, "dtype", "", "the float `TYPE` of weights and activations: f32, f16 or bf16 (default: the model's own)")
 }
 
 // finish keeps a command's flags in the order of their declaration, and marks those that must be given.

@@ -51,7 +51,7 @@ With weights, it continues a prompt with the likeliest tokens, or scores a text.
 	flags.Var(count{&job.TextWindow, 2}, "text-window", "the `TOKENS` in each of those (default 1024, or the model's context)")
 	flags.Var(count{&job.TextWindows, 1}, "text-windows", "score only the first `N` of them")
 	flags.StringVar(&job.Backend, "backend", "npu_sim", "the `BACKEND` for values: npu_sim, or cpu_ref, which needs no board")
-	flags.StringVar(&job.KVCache, "kv-cache", "", "the `TYPE` of keys and values: f32, f16, bf16, i8 or i4 (default f16, or the board's float type)")
+	flags.StringVar(&job.KVCache, "kv-cache", "", "the `TYPE` of keys and values: f32, f16, bf16, i8 or i4 (default: the model's 16-bit float, or the board's)")
 	flags.Var(count{&job.Batch, 1}, "batch", "work on `N` sequences at once")
 	flags.Var(count{&job.Window, 1}, "window", "let a token see only the last `N`, so that the cache stops growing")
 	flags.Var(count{&job.Sinks, 0}, "sinks", "and also the first `N` tokens")
@@ -59,6 +59,7 @@ With weights, it continues a prompt with the likeliest tokens, or scores a text.
 	flags.IntSliceVar(&job.Contexts, "contexts", nil, "also give tokens/s at a `LIST` of context lengths")
 	flags.StringVar(&job.Plot, "plot", "", "draw tokens/s against the context in `PLOT`: a .png, .svg or .pdf file")
 	flags.BoolVar(&job.JSON, "json", false, "print JSON")
+	dtypeFlag(flags, &job.Model)
 	quantFlags(flags, &job.Quantization)
 	return finish(cmd, "spec")
 }

@@ -87,3 +87,20 @@ func TestLLMRefusals(t *testing.T) {
 		}
 	}
 }
+
+func TestDType(t *testing.T) {
+	languageWorkspace(t)
+	const model = " --spec model --dtype BFloat16 "
+	for _, flags := range []string{"--board systolic", "--backend cpu_ref --prompt Hi", "--backend cpu_ref --perplexity text.txt", "--board systolic --quant w8a8 --method gptq --calib text.txt"} {
+		if got := llmJSON(t, flags+model)["dtype"]; got != "bf16" {
+			t.Errorf("llm %s: the type is %v", flags, got)
+		}
+	}
+	succeed(t, "compile"+model+"--emit graph --out graph.txt")
+	contains(t, string(must(os.ReadFile("graph.txt"))), "bf16[128x64] = MatMul(")
+	half, full := succeed(t, "sweep"+model+"--boards ascend-a2 --out out"), succeed(t, "sweep --spec model --boards ascend-a2 --out out")
+	if half == full {
+		t.Errorf("a sweep ignores --dtype:\n%s", half)
+	}
+	fail(t, 2, "profile --spec model --board systolic --dtype i8", "choose from f32, f16, bf16")
+}

@@ -35,6 +35,7 @@ goes on from where it was.`,
 	flags.StringVarP(&job.Out, "out", "o", "", "write to the folder `DIR`")
 	flags.BoolVar(&job.JSON, "json", false, "print the points as JSON")
 	flags.StringArrayVar(&job.Shapes, "shape", nil, "set an input's open sizes, as `NAME=1x3x224x224`")
+	dtypeFlag(flags, &job.Model)
 	recipeFlags(flags, &job.Quantization)
 	cmd.AddCommand(mergeCommand(console))
 	return finish(cmd, "spec", "boards", "out")

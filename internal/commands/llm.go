@@ -54,6 +54,8 @@ type llmResult struct {
 	*llm.Score
 	Text     *string     `json:"text,omitempty"` // there even if it is empty
 	Contexts []llm.Point `json:"contexts,omitempty"`
+	// DType stands for those of the report and the score, which would hide each other.
+	DType npu.DType `json:"dtype"`
 
 	curve *llm.Curve
 }
@@ -95,7 +97,7 @@ func (l *LLM) Run(ctx context.Context, console Console) error {
 	}
 	switch {
 	case l.JSON && l.Board == "" && result.Text != nil: // nothing was timed
-		return console.printJSON(map[string]any{"text": result.Text, "tokens": result.Report.Tokens})
+		return console.printJSON(map[string]any{"dtype": result.DType, "text": result.Text, "tokens": result.Report.Tokens})
 	case l.JSON:
 		return console.printJSON(result)
 	case l.Prompt != "":
@@ -105,16 +107,15 @@ func (l *LLM) Run(ctx context.Context, console Console) error {
 }
 
 func (l *LLM) checkUsage() (err error) {
-	backends, cacheTypes := []string{"npu_sim", "cpu_ref"}, []string{"f32", "f16", "bf16", "i8", "i4"}
+	backends := []string{"npu_sim", "cpu_ref"}
 	l.Backend = strings.ToLower(cmp.Or(l.Backend, "npu_sim"))
-	cache := strings.NewReplacer("int", "i", "float", "f", "fp", "f").Replace(strings.ToLower(l.KVCache))
-	l.cacheType, _ = npu.ParseDType(cache) // none if it is not given
+	if l.cacheType, err = parseType("--kv-cache", l.KVCache, npu.F32, npu.F16, npu.BF16, npu.I8, npu.I4); err != nil {
+		return err
+	}
 	hasText, sweeps := l.Prompt != "" || l.Perplexity != "", l.Plot != "" || len(l.Contexts) > 0
 	switch {
 	case !slices.Contains(backends, l.Backend):
 		return Usagef("--backend: unknown back end %q%s", l.Backend, spell.HintOrList(l.Backend, backends))
-	case cache != "" && !slices.Contains(cacheTypes, cache):
-		return Usagef("--kv-cache cannot be %q; choose from %s", l.KVCache, strings.Join(cacheTypes, ", "))
 	case l.Board == "" && (l.Backend != "cpu_ref" || !hasText || sweeps):
 		return Usagef("give --board (built in: %s); only --backend cpu_ref, on a text, needs none", strings.Join(devices.Names(), ", "))
 	case l.Board == "" && len(l.Set) > 0:
@@ -148,7 +149,7 @@ func (l *LLM) measure(ctx context.Context, console Console) (r llmResult, err er
 			return r, err
 		}
 	}
-	m, err := models.LoadLanguageModel(l.Spec, models.WithContext(ctx))
+	m, err := models.LoadLanguageModel(l.Spec, append(l.options, models.WithContext(ctx))...)
 	if err != nil {
 		return r, err
 	}
@@ -173,6 +174,11 @@ func (l *LLM) measure(ctx context.Context, console Console) (r llmResult, err er
 		}
 	case board != nil:
 		r.Report, err = llm.Time(m, board, promptTokens, newTokens, opts...)
+	}
+	if r.Report != nil {
+		r.DType = r.Report.DType
+	} else if r.Score != nil {
+		r.DType = r.Score.DType
 	}
 	if err == nil && (l.Plot != "" || len(l.Contexts) > 0) {
 		if r.curve, err = llm.Sweep(m, board, l.Contexts, opts...); err == nil {

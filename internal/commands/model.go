@@ -2,6 +2,8 @@ package commands
 
 import (
 	"context"
+	"fmt"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -13,6 +15,7 @@ import (
 type Model struct {
 	Spec string
 	Quantization
+	DType  string   // f32, f16 or bf16; empty for the model's own
 	Shapes []string // each NAME=1x3x224x224
 	// Kernels are each NAME=FILE.c.
 	Kernels []string
@@ -29,6 +32,11 @@ func (m *Model) parse() (err error) {
 	if m.kernels, err = parseKernels(m.Kernels); err != nil {
 		return err
 	}
+	dtype, err := parseType("--dtype", m.DType, npu.F32, npu.F16, npu.BF16)
+	if err != nil {
+		return err
+	}
+	m.options = []models.Option{models.DType(dtype)}
 	seen := map[string]bool{}
 	for _, text := range m.Shapes {
 		name, dims, ok := parseShape(text)
@@ -42,6 +50,15 @@ func (m *Model) parse() (err error) {
 		m.options = append(m.options, models.Shape(name, dims...))
 	}
 	return nil
+}
+
+// parseType also takes spellings such as float16, fp16 and int8. It gives 0 for an empty text.
+func parseType(flag, text string, choices ...npu.DType) (npu.DType, error) {
+	dtype, _ := npu.ParseDType(strings.NewReplacer("int", "i", "float", "f", "fp", "f").Replace(strings.ToLower(text)))
+	if text == "" || slices.Contains(choices, dtype) {
+		return dtype, nil
+	}
+	return 0, Usagef("%s cannot be %q; choose from %s", flag, text, strings.ReplaceAll(strings.Trim(fmt.Sprint(choices), "[]"), " ", ", "))
 }
 
 // parseShape also takes sizes as NumPy prints them: (1, 3, 224, 224).

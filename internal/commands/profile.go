@@ -72,8 +72,8 @@ func (p *Profile) checkUsage() error {
 		return Usagef("give either --board or --all-boards, not both")
 	case !hasBoard && (p.Spec != "" || p.Quant != "" || len(p.Systolic)+len(p.Set)+len(p.Without)+len(p.Pins) > 0):
 		return Usagef("give --board (built in: %s) or --all-boards", strings.Join(devices.Names(), ", "))
-	case p.Saved != "" && (p.Calib != "" || len(p.Shapes) > 0):
-		return Usagef("--shape and --calib need --spec: a saved profile has fixed shapes and no weights")
+	case p.Saved != "" && (p.Calib != "" || len(p.Shapes) > 0 || p.DType != ""):
+		return Usagef("--dtype, --shape and --calib need --spec: a saved profile has fixed types and shapes, and no weights")
 	case p.Why && (p.Board == "" || p.Savings || p.Explain != ""):
 		return Usagef("--why needs one --board, and does not go with --savings or --explain")
 	case p.Out != "" && !p.Roofline:

@@ -75,8 +75,8 @@ func (m *Model) compileOn(ctx context.Context, board *devices.Device, opts []com
 		}
 		return compiler.Compile(g, board, opts...)
 	}
-	if m.scheme != quant.None || len(m.Shapes) > 0 {
-		return nil, Usagef("--quant and --shape need a graph, and %s is below that level; give them when the text is emitted", m.Spec)
+	if m.scheme != quant.None || len(m.Shapes) > 0 || m.DType != "" {
+		return nil, Usagef("--dtype, --quant and --shape need a graph, and %s is below that level; give them when the text is emitted", m.Spec)
 	}
 	if err := registerKernels(ctx, m.kernels); err != nil {
 		return nil, err

@@ -19,6 +19,7 @@ import (
 
 	"npulab/internal/atomicfile"
 	"npulab/internal/textfile"
+	"npulab/npu"
 	"npulab/npu/devices"
 	"npulab/npu/models"
 	"npulab/npu/quant"
@@ -115,7 +116,7 @@ func (j job) cached(spec, recipe string) (r row, err error) {
 }
 
 func (j job) measure(spec, recipe string) (r row, err error) {
-	m, err := models.LoadLanguageModel(spec)
+	m, err := models.LoadLanguageModel(spec, models.DType(npu.F32)) // so that a row's rise is its recipe's alone
 	if err != nil {
 		return r, err
 	}

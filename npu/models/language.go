@@ -25,19 +25,22 @@ type Step struct {
 	Past int
 	// LastOnly computes only the last token's logits.
 	LastOnly bool
-	// CacheType is that of the keys and values, new ones too: F32 (also if 0), F16, BF16,
-	// I8 or I4. Integers have a scale for each head of each token, and attention multiplies them as integers.
+	// CacheType is that of the keys and values, new ones too: F32, F16, BF16, I8 or I4; if 0,
+	// the model's. Integers have a scale for each head of each token, and attention multiplies them as integers.
 	CacheType npu.DType
 	// Window, if it is not 0, lets a token see only that many, itself included. In
 	// layers that have no window of their own, it also sees the sequence's first Sinks tokens.
 	Window, Sinks int
 }
 
-// String gives the model's name, family and sizes.
+// String gives the model's name, family, type and sizes.
 func (m *LanguageModel) String() string { return m.model.String() }
 
 // Context returns the number of positions that the model was made for.
 func (m *LanguageModel) Context() int { return m.model.Context() }
+
+// DType returns the model's float type: its checkpoint's, unless the option [DType] gave another.
+func (m *LanguageModel) DType() npu.DType { return m.model.DType() }
 
 // HasWeights is false for a model of shapes only, which can be timed but not run.
 func (m *LanguageModel) HasWeights() bool { return m.model.HasWeights() }

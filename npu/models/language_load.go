@@ -23,8 +23,16 @@ import (
 // A config.json or zoo:NAME gives a model of shapes only, which can be timed but not run.
 func LoadLanguageModel(path string, opts ...Option) (_ *LanguageModel, err error) {
 	defer guard.Begin().End(&err)
-	m, err := loadLanguageModel(path, newSettings(opts))
-	return m, inFile(path, err)
+	s := newSettings(opts)
+	if err := s.checkDType(); err != nil {
+		return nil, err
+	}
+	m, err := loadLanguageModel(path, s)
+	if err != nil {
+		return nil, inFile(path, err)
+	}
+	m.model = m.model.In(s.dtype)
+	return m, nil
 }
 
 // isLanguageModel says whether a path is of a kind that only language models come in.

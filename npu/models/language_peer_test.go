@@ -21,8 +21,9 @@ var publishedGGUF = flag.Bool("published-gguf", false, "also check the published
 // languageCase is a model that testdata/language_peer.py saved.
 type languageCase struct {
 	Name, Path string
-	Text, Made string // the prompt and its sequel, if the model has a tokenizer
-	Parameters int64  // if it has no weights
+	Text, Made string    // the prompt and its sequel, if the model has a tokenizer
+	DType      npu.DType // that transformers loads it in, if it is a folder
+	Parameters int64     // if it has no weights
 }
 
 func TestLanguageModelsAgreeWithTransformers(t *testing.T) {
@@ -55,7 +56,7 @@ func TestLanguageModelsAgreeWithTransformers(t *testing.T) {
 }
 
 func (c languageCase) check(t *testing.T, want npu.Feed) {
-	m, ids, wantMade := orFatal(models.LoadLanguageModel(c.Path))(t), tokenIDs(want["ids"]), tokenIDs(want["made"])
+	m, ids, wantMade := orFatal(models.LoadLanguageModel(c.Path, models.DType(npu.F32)))(t), tokenIDs(want["ids"]), tokenIDs(want["made"])
 	diff := ref.Compare(orFatal(models.Logits(m, ids))(t), want["logits"])
 	t.Logf("largest error in the logits: %.2g", diff.MaxAbs)
 	if !(diff.MaxAbs <= 1e-3) {
@@ -64,6 +65,9 @@ func (c languageCase) check(t *testing.T, want npu.Feed) {
 	made := orFatal(models.Generate(m, ids, 8))(t)
 	if !slices.Equal(made, wantMade) {
 		t.Errorf("generated %v, want %v", made, wantMade)
+	}
+	if c.DType != 0 {
+		c.checkHalves(t, ids, want)
 	}
 	if c.Text == "" {
 		return
@@ -74,6 +78,22 @@ func (c languageCase) check(t *testing.T, want npu.Feed) {
 	}
 	if text := tokenizer.Decode(made); text != c.Made {
 		t.Errorf("text %q, want %q", text, c.Made)
+	}
+}
+
+// Two evaluations in 16 bits round at different places, so the yardstick is how far transformers' own is from float32.
+func (c languageCase) checkHalves(t *testing.T, ids []int, want npu.Feed) {
+	if got := orFatal(models.LoadLanguageModel(c.Path))(t).DType(); got != c.DType {
+		t.Errorf("its type is %v, want %v", got, c.DType)
+	}
+	for _, half := range []npu.DType{npu.F16, npu.BF16} {
+		got := orFatal(models.Logits(orFatal(models.LoadLanguageModel(c.Path, models.DType(half)))(t), ids))(t)
+		theirs := want[half.String()]
+		yardstick, lost, apart := ref.Compare(theirs, want["logits"]).SQNR, ref.Compare(got, want["logits"]).SQNR, ref.Compare(got, theirs).SQNR
+		t.Logf("SQNR in %v: theirs %.1f dB and ours %.1f dB against float32, and ours %.1f dB against theirs", half, yardstick, lost, apart)
+		if !(lost > yardstick-6 && lost < yardstick+12 && apart > yardstick-6) {
+			t.Errorf("in %v the error is not like that of transformers", half)
+		}
 	}
 }
 

@@ -25,6 +25,7 @@ type Option func(*settings)
 type settings struct {
 	ctx    context.Context
 	shapes map[string][]int
+	dtype  npu.DType
 }
 
 func newSettings(opts []Option) settings {
@@ -64,16 +65,26 @@ const maxONNXBytes = 2 << 30
 // folder if the file is model.onnx.
 func Load(path string, opts ...Option) (_ *npu.Graph, err error) {
 	defer guard.Begin().End(&err)
-	if lex.LevelOfFile(path) != "" {
-		return loadText(path, newSettings(opts))
+	s := newSettings(opts)
+	if err := s.checkDType(); err != nil {
+		return nil, err
 	}
-	g, err := load(path, newSettings(opts))
+	if lex.LevelOfFile(path) == "" {
+		g, err := load(path, s)
+		return g, inFile(path, err)
+	}
+	g, err := loadText(path, s)
+	if err != nil {
+		return nil, err
+	}
+	g, err = s.converted(g, nil)
 	return g, inFile(path, err)
 }
 
 func load(path string, s settings) (*npu.Graph, error) {
-	if name, ok := cutScheme(path, "zoo:"); ok {
-		return zoo.Build(name, s.shapes)
+	name, inZoo := cutScheme(path, "zoo:")
+	if inZoo && !zoo.HasLanguageModel(name) {
+		return s.converted(zoo.Build(name, s.shapes))
 	}
 	if _, err := os.Stat(path); err != nil && zoo.Has(path) {
 		return nil, errors.New("there is no such file; the zoo's model of that name needs zoo: before it")
@@ -82,13 +93,18 @@ func load(path string, s settings) (*npu.Graph, error) {
 	if err != nil {
 		return nil, err
 	}
-	if isLanguageModel(path) {
-		m, err := loadLanguageModel(path, s)
-		if err != nil {
-			return nil, err
-		}
-		return m.model.Plain(s.shapes)
+	if !inZoo && !isLanguageModel(path) {
+		return s.converted(loadFile(path, s))
 	}
+	m, err := loadLanguageModel(path, s)
+	if err != nil {
+		return nil, err
+	}
+	return m.model.In(s.dtype).Plain(s.shapes)
+}
+
+// loadFile reads an ONNX file or a spec.
+func loadFile(path string, s settings) (*npu.Graph, error) {
 	if err := checkNotFolder(path); err != nil {
 		return nil, err
 	}

@@ -19,6 +19,7 @@ func (s Setup) String() string {
 	if s.Device != "" {
 		parts[0] = s.Model + " on " + s.Device
 	}
+	parts = append(parts, s.DType.String())
 	if s.Quant != "none" && s.Quant != "" {
 		parts = append(parts, s.Quant)
 	}
@@ -172,8 +173,8 @@ func (s *Score) String() string {
 	if s == nil {
 		return "no score; llm.Perplexity makes one"
 	}
-	text := fmt.Sprintf("perplexity %.6g, over %s in %s of %s", s.Perplexity, readable.Plural(int64(s.Tokens), "token"),
-		readable.Plural(int64(s.Windows), "window"), readable.Count(int64(s.WindowTokens)))
+	text := fmt.Sprintf("perplexity %.6g, over %s in %s of %s, in %v", s.Perplexity, readable.Plural(int64(s.Tokens), "token"),
+		readable.Plural(int64(s.Windows), "window"), readable.Count(int64(s.WindowTokens)), s.DType)
 	if len(s.Overflows) > 0 {
 		text += "\n" + overflowText(s.Overflows)
 	}

@@ -23,6 +23,8 @@ type driver struct {
 	settings
 	model  *models.LanguageModel
 	device *devices.Device // nil for cpu_ref alone
+	// dtype is the model's float type, or what the device has in its place.
+	dtype npu.DType
 	// multiplied lists the types of cache that the device's matrix units take.
 	multiplied []npu.DType
 	// overflows adds up those of all steps that have run.
@@ -50,12 +52,12 @@ func newDriver(m *models.LanguageModel, device *devices.Device, opts []Option) (
 		return nil, fmt.Errorf("a text cannot be cut into %d windows of %d tokens; a window needs two or more", d.mostWindows, d.textWindow)
 	}
 	d.step.Batch = cmp.Or(d.step.Batch, 1)
-	return d, d.chooseCacheType()
+	return d, d.chooseTypes()
 }
 
-func (d *driver) chooseCacheType() error {
-	if d.device == nil {
-		d.step.CacheType = cmp.Or(d.step.CacheType, npu.F32)
+func (d *driver) chooseTypes() error {
+	if d.dtype = d.model.DType(); d.device == nil {
+		d.step.CacheType = cmp.Or(d.step.CacheType, d.dtype)
 		return nil
 	}
 	if err := d.device.Validate(); err != nil {
@@ -70,11 +72,21 @@ func (d *driver) chooseCacheType() error {
 			d.multiplied = append(d.multiplied, pair[1])
 		}
 	}
-	if len(d.multiplied) > 0 && d.multiplied[0].IsFloat() {
-		d.step.CacheType = cmp.Or(d.step.CacheType, d.multiplied[0])
-	}
-	d.step.CacheType = cmp.Or(d.step.CacheType, npu.F16)
+	d.dtype = cmp.Or(d.device.StockType, m.Float(d.dtype))
+	d.step.CacheType = cmp.Or(d.step.CacheType, d.defaultCacheType())
 	return nil
+}
+
+// defaultCacheType is the model's 16-bit float, or F16, unless the matrix units take only another float.
+func (d *driver) defaultCacheType() npu.DType {
+	half := npu.F16
+	if d.dtype == npu.BF16 {
+		half = npu.BF16
+	}
+	if len(d.multiplied) > 0 && d.multiplied[0].IsFloat() && !slices.Contains(d.multiplied, half) {
+		return d.multiplied[0]
+	}
+	return half
 }
 
 // stepOf returns the step that gives the next token after tokens new ones and at most past cached ones.

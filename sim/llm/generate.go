@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"math"
 	"slices"
 	"strings"
 	"unsafe"
@@ -153,7 +154,8 @@ func row(logits *npu.Tensor, i int) []float32 {
 	return unsafe.Slice((*float32)(unsafe.Pointer(&logits.Bytes()[4*i*vocabulary])), vocabulary)
 }
 
-var errNaN = errors.New("the logits hold NaN; the weights may be damaged, or a value too large for its type")
+var errNaN = errors.New("the logits hold NaN or an infinity: the weights are damaged, or a value is too large for its type; " +
+	"try --dtype bf16 or f32 (in Go, models.DType), and the same for --kv-cache")
 
 func likeliest(logits []float32) (best int, err error) {
 	top := logits[0]
@@ -165,6 +167,9 @@ func likeliest(logits []float32) (best int, err error) {
 		default:
 			return 0, errNaN
 		}
+	}
+	if math.IsInf(float64(top), 0) {
+		return 0, errNaN
 	}
 	return best, nil
 }

@@ -65,8 +65,8 @@ func CompileWith(opts ...compiler.Option) Option {
 	return func(s *settings) { s.compilerOptions = opts }
 }
 
-// KVCache sets the type of the keys and values: F32, F16, BF16, I8 or I4. The default is F16,
-// unless the device's matrix units take BF16 or F32 and not F16. With no device it is F32.
+// KVCache sets the type of the keys and values: F32, F16, BF16, I8 or I4. The default is BF16 for a model
+// in that type and otherwise F16, unless the device's matrix units take only another float. With no device it is the model's type.
 func KVCache(dtype npu.DType) Option { return func(s *settings) { s.step.CacheType = dtype } }
 
 // Batch works on n sequences at once, which share each pass over the weights. [Perplexity] ignores it.

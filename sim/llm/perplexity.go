@@ -21,6 +21,8 @@ const DefaultTextWindow = 1024
 // Score is how well a model predicts a text.
 type Score struct {
 	Perplexity float64 `json:"perplexity"`
+	// DType is as in [Setup].
+	DType npu.DType `json:"dtype"`
 	// Tokens counts those that were predicted: all but the first of each window.
 	Tokens       int `json:"scored_tokens"`
 	Windows      int `json:"text_windows"`
@@ -46,7 +48,7 @@ func Perplexity(m *models.LanguageModel, device *devices.Device, text string, op
 	}
 	task := progress.Start(d.ctx, "perplexity", len(windows))
 	defer task.Done()
-	score, loss := &Score{Windows: len(windows), WindowTokens: r.step.Tokens}, 0.0
+	score, loss := &Score{DType: d.dtype, Windows: len(windows), WindowTokens: r.step.Tokens}, 0.0
 	for _, ids := range windows {
 		// No token sees the padding, which comes after it.
 		feed, err := m.NewCache().Feed(r.step, slices.Concat(ids, make([]int, r.step.Tokens-len(ids))))
@@ -61,7 +63,7 @@ func Perplexity(m *models.LanguageModel, device *devices.Device, text string, op
 		score.Tokens += len(ids) - 1
 		task.Add(1)
 	}
-	if math.IsNaN(loss) {
+	if math.IsNaN(loss) || math.IsInf(loss, 0) {
 		return nil, errNaN
 	}
 	score.Overflows = d.overflows

@@ -16,7 +16,9 @@ type Setup struct {
 	FormatVersion int    `json:"format_version"`
 	Model         string `json:"model"`
 	// Device is empty if the model ran on cpu_ref alone. Nothing is then timed.
-	Device  string    `json:"device"`
+	Device string `json:"device"`
+	// DType is the float type of the activations: the model's, or what the device has in its place.
+	DType   npu.DType `json:"dtype"`
 	Quant   string    `json:"quant"`
 	KVCache npu.DType `json:"kv_cache"`
 	Batch   int       `json:"batch"`
@@ -64,7 +66,7 @@ type Report struct {
 }
 
 func (d *driver) setup(model string) Setup {
-	s := Setup{FormatVersion: reportVersion, Model: model, Quant: d.scheme.String(), KVCache: d.step.CacheType, Batch: d.step.Batch, Window: d.step.Window, Sinks: d.step.Sinks}
+	s := Setup{FormatVersion: reportVersion, Model: model, DType: d.dtype, Quant: d.scheme.String(), KVCache: d.step.CacheType, Batch: d.step.Batch, Window: d.step.Window, Sinks: d.step.Sinks}
 	if d.device != nil {
 		s.Device = d.device.Name
 	}

@@ -156,10 +156,21 @@ def answers(model, ids, new):
     return {"ids": np.array(ids), "logits": logits, "made": made[0, len(ids) :].numpy()}
 
 
-def load(path):
+def load(path, dtype=torch.float32):
     return tf.AutoModelForCausalLM.from_pretrained(
-        path, dtype=torch.float32, attn_implementation="eager"
+        path, dtype=dtype, attn_implementation="eager"
     )
+
+
+def in_halves(path, ids):
+    """The logits in each 16-bit float."""
+    x, types = torch.tensor([ids]), {"f16": torch.float16, "bf16": torch.bfloat16}
+    return {k: load(path, t)(x).logits[0].float().numpy() for k, t in types.items()}
+
+
+def own_type(path):
+    names = {torch.float32: "f32", torch.float16: "f16", torch.bfloat16: "bf16"}
+    return names[load(path, "auto").dtype]
 
 
 def randomize(model):
@@ -292,7 +303,8 @@ def small_cases():
             model.save_pretrained(OUT / name)
         model = load(OUT / name)
         expected = answers(model, PROMPT, 8)
-        yield case(name, OUT / name, expected)
+        halves = in_halves(OUT / name, PROMPT)
+        yield case(name, OUT / name, expected | halves, DType=own_type(OUT / name))
         if name in GGUF_TYPES:
             yield gguf_case(name, model, GGUF_TYPES[name], PROMPT, 8)
         if name in GGUF_EXACT:
@@ -322,9 +334,9 @@ def published_cases(names):
             yield gguf_case(name, model, kind, ids, 8, tokenizer)
             continue
         expected = answers(model, ids, 8)
-        yield case(
-            name, path, expected, Text=TEXT, Made=tokenizer.decode(expected["made"])
-        )
+        texts = {"Text": TEXT, "Made": tokenizer.decode(expected["made"])}
+        expected |= in_halves(path, ids)
+        yield case(name, path, expected, DType=own_type(path), **texts)
 
 
 torch.set_grad_enabled(False)

@@ -71,6 +71,6 @@ func (b *builder) mix(name string, weights *npu.Value, m memory) *npu.Value {
 		} else {
 			y = npu.Add(part(npu.Slice(weights, 4, 0, slots, 1), m.values[0]), part(npu.Slice(weights, 4, slots, b.Tokens, 1), m.values[1]))
 		}
-		return npu.Reshape(npu.Transpose(y, 0, 3, 1, 2, 4), b.Batch*b.Tokens, -1)
+		return npu.Reshape(npu.Transpose(b.rounded(y), 0, 3, 1, 2, 4), b.Batch*b.Tokens, -1)
 	})
 }

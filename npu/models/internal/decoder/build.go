@@ -25,6 +25,18 @@ type Model struct {
 // Context returns the number of positions that the model was made for.
 func (m *Model) Context() int { return m.positions }
 
+var floatTypes = []npu.DType{npu.F32, npu.F16, npu.BF16}
+
+// DType returns the type of the activations, and of the weights as they are multiplied.
+func (m *Model) DType() npu.DType { return m.dtype }
+
+// In returns the model in another of the types F32, F16 and BF16, or as it is for 0.
+func (m *Model) In(dtype npu.DType) *Model {
+	c := *m.config
+	c.dtype = cmp.Or(dtype, c.dtype)
+	return &Model{m.Name, &c, m.weights}
+}
+
 // HasWeights is false for a model of shapes only.
 func (m *Model) HasWeights() bool { return m.weights != nil }
 
@@ -43,8 +55,8 @@ func (m *Model) Windows() []int {
 func (m *Model) StopTokens() []int { return slices.Clone(m.stop) }
 
 func (m *Model) String() string {
-	text := fmt.Sprintf("%s (%s): %d layers of %d, %d heads of %d (%d for keys and values), vocabulary %d, context %d",
-		m.Name, m.family, len(m.layers), m.hidden, m.heads, m.headSize, m.kvHeads, m.vocab, m.positions)
+	text := fmt.Sprintf("%s (%s, %v): %d layers of %d, %d heads of %d (%d for keys and values), vocabulary %d, context %d",
+		m.Name, m.family, m.dtype, len(m.layers), m.hidden, m.heads, m.headSize, m.kvHeads, m.vocab, m.positions)
 	if m.weights == nil {
 		text += ", shapes only"
 	}
@@ -86,7 +98,7 @@ func (m *Model) Plain(shapes map[string][]int) (*npu.Graph, error) {
 }
 
 func (m *Model) check(s Step) (Step, error) {
-	s.Batch, s.CacheType = cmp.Or(s.Batch, 1), cmp.Or(s.CacheType, npu.F32)
+	s.Batch, s.CacheType = cmp.Or(s.Batch, 1), cmp.Or(s.CacheType, m.dtype)
 	switch {
 	case s.Batch < 1 || s.Tokens < 1 || s.Past < 0:
 		return s, fmt.Errorf("a step needs at least one sequence and one token, not %d of %d after %d", s.Batch, s.Tokens, s.Past)
@@ -104,6 +116,9 @@ func (m *Model) check(s Step) (Step, error) {
 
 // builder makes one graph. Activations are matrices with a row for each token
 // of each sequence, so that a batch shares one pass over the weights.
+//
+// As in transformers, what passes between operators has the model's type, and norms,
+// attention scores, masks, softmax and the angles of RoPE are worked out in F32.
 type builder struct {
 	*Model
 	Step
@@ -159,7 +174,7 @@ func (b *builder) embed() *npu.Value {
 	x := b.within("embed_tokens", "Embedding", func() *npu.Value {
 		x := b.lookUp("embed_tokens.weight", b.vocab, b.hidden, b.ids)
 		if b.scaleEmbedding {
-			return times(x, math.Sqrt(float64(b.hidden)))
+			return timesRounded(x, math.Sqrt(float64(b.hidden)))
 		}
 		return x
 	})
@@ -225,7 +240,7 @@ func (b *builder) logits(x *npu.Value) *npu.Value {
 		head = "embed_tokens.weight"
 	}
 	return b.within("lm_head", "MatMul", func() *npu.Value {
-		return npu.Reshape(softCap(npu.MatMul(x, b.matrix(head, b.hidden, b.vocab)), b.logitCap), b.Batch, -1, b.vocab)
+		return npu.Reshape(softCap(wide(npu.MatMul(x, b.matrix(head, b.hidden, b.vocab))), b.logitCap), b.Batch, -1, b.vocab)
 	})
 }
 
@@ -242,15 +257,19 @@ func (b *builder) linear(name string, x *npu.Value, outputs int, bias bool) *npu
 func (b *builder) norm(name string, x *npu.Value) *npu.Value {
 	if b.classic {
 		return b.within(name, "LayerNorm", func() *npu.Value {
-			return npu.LayerNorm(x, b.weight(name+".weight", width(x)), b.weight(name+".bias", width(x)), b.epsilon)
+			return b.rounded(npu.LayerNorm(wide(x), wide(b.weight(name+".weight", width(x))), wide(b.weight(name+".bias", width(x))), b.epsilon))
 		})
 	}
 	return b.within(name, "RMSNorm", func() *npu.Value {
-		gain := b.weight(name+".weight", width(x))
+		if !b.scaleEmbedding {
+			return npu.RMSNorm(x, b.weight(name+".weight", width(x)), b.epsilon)
+		}
+		// The Gemmas round only after the gain. Their GGUF files hold it in F32, with the 1 added.
+		gain := wide(b.narrow(name+".weight", width(x)))
 		if b.gainsFromOne {
 			gain = npu.Add(gain, b.g.Scalar(npu.F32, 1))
 		}
-		return npu.RMSNorm(x, gain, b.epsilon)
+		return b.rounded(npu.RMSNorm(wide(x), gain, b.epsilon))
 	})
 }
 
@@ -284,11 +303,22 @@ func width(x *npu.Value) int {
 	return 1
 }
 
+// rounded gives x the model's type.
+func (b *builder) rounded(x *npu.Value) *npu.Value { return npu.Cast(x, b.dtype) }
+
+func wide(x *npu.Value) *npu.Value { return npu.Cast(x, npu.F32) }
+
+// times rounds only the product to the type of x, as PyTorch does with a Python number.
 func times(x *npu.Value, factor float64) *npu.Value {
 	if factor == 1 {
 		return x
 	}
-	return npu.Mul(x, x.Graph().Scalar(npu.F32, factor))
+	return npu.Cast(timesRounded(wide(x), factor), x.DType())
+}
+
+// timesRounded first rounds the factor to the type of x.
+func timesRounded(x *npu.Value, factor float64) *npu.Value {
+	return npu.Mul(x, x.Graph().Scalar(x.DType(), factor))
 }
 
 // softCap bends x to stay within ±limit, unless that is 0.

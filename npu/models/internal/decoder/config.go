@@ -26,6 +26,7 @@ type config struct {
 	traits
 	family     string
 	storedType npu.DType // of weights that have no values
+	dtype      npu.DType // of activations, and of weights as they are multiplied; 0 until it is known
 
 	vocab, hidden, positions int
 	heads, kvHeads, headSize int
@@ -55,6 +56,10 @@ var activations = map[string]func(*npu.Value) *npu.Value{
 	"gelu_new": npu.GELUTanh, "gelu_fast": npu.GELUTanh, "gelu_pytorch_tanh": npu.GELUTanh,
 }
 
+var torchTypes = map[string]npu.DType{
+	"float16": npu.F16, "half": npu.F16, "bfloat16": npu.BF16, "float32": npu.F32, "float": npu.F32, "float64": npu.F32, "double": npu.F32,
+}
+
 // onlyValues are fields that would change the arithmetic, with the one value of each that is implemented.
 var onlyValues = map[string]string{
 	"add_cross_attention": "false", "is_encoder_decoder": "false", "is_causal": "true", "use_bidirectional_attention": "false",
@@ -81,7 +86,8 @@ func newConfig(fields object) (*config, error) {
 	}
 	s := f.read(given)
 	c := &config{traits: f.traits, family: name, stop: stopTokens(given)}
-	c.storedType = cmp.Or(map[string]npu.DType{"float16": npu.F16, "bfloat16": npu.BF16}[cmp.Or(given.text("dtype"), given.text("torch_dtype"))], npu.F32)
+	c.dtype = torchTypes[strings.TrimPrefix(cmp.Or(given.text("dtype"), given.text("torch_dtype")), "torch.")]
+	c.storedType = cmp.Or(c.dtype, npu.F32)
 	c.readSizes(s)
 	c.readArithmetic(s)
 	c.experts, c.streams = readExperts(s), readStreams(s)

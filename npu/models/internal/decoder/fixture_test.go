@@ -23,7 +23,7 @@ func must[T any](value T, err error) T {
 // small is a config of two layers. Later fields replace earlier ones.
 func small(family, more string) []byte {
 	return fmt.Appendf(nil, `{"model_type": %q, "vocab_size": 50, "hidden_size": 32, "intermediate_size": 48, "num_hidden_layers": 2,
-		"num_attention_heads": 4, "num_key_value_heads": 2, "head_dim": 8, "max_position_embeddings": 32 %s}`, family, more)
+		"num_attention_heads": 4, "num_key_value_heads": 2, "head_dim": 8, "max_position_embeddings": 32, "dtype": "float32" %s}`, family, more)
 }
 
 // designs has every way in which a graph can be built.

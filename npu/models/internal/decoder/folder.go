@@ -1,6 +1,7 @@
 package decoder
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"io"
@@ -39,6 +40,7 @@ func FromConfig(name string, data []byte) (*Model, error) {
 	if err != nil {
 		return nil, err
 	}
+	c.dtype = c.storedType
 	return &Model{Name: name, config: c}, nil
 }
 
@@ -66,7 +68,9 @@ func FromFolder(name, path string, screen func(path string) error) (*Model, erro
 	if err != nil {
 		return nil, err
 	}
-	return withWeights(name, c, textWeights(tensors, families[c.family].naming))
+	weights := textWeights(tensors, families[c.family].naming)
+	c.dtype = cmp.Or(c.dtype, weights.commonType(), npu.F32) // as in transformers, the config comes first
+	return withWeights(name, c, weights)
 }
 
 type folder struct {

@@ -64,12 +64,17 @@ func (b *builder) sparsify(name string, x *npu.Value, share float64) *npu.Value 
 		return x
 	}
 	return b.within(name, "Sparsity", func() *npu.Value {
+		x = wide(x)
 		centred := npu.Sub(x, npu.ReduceMean(x, -1))
-		return npu.ReLU(npu.Sub(centred, times(npu.Sqrt(meanSquare(centred)), math.Sqrt2*math.Erfinv(2*share-1))))
+		return b.rounded(npu.ReLU(npu.Sub(centred, times(npu.Sqrt(meanSquare(centred)), math.Sqrt2*math.Erfinv(2*share-1)))))
 	})
 }
 
-func meanSquare(x *npu.Value) *npu.Value { return npu.ReduceMean(npu.Mul(x, x), -1) }
+// meanSquare is in F32, since squares soon outgrow F16.
+func meanSquare(x *npu.Value) *npu.Value {
+	x = wide(x)
+	return npu.ReduceMean(npu.Mul(x, x), -1)
+}
 
 // streamLayers is all the layers. Streams are [tokens, streams, hidden], and only the first is computed on.
 func (b *builder) streamLayers(x *npu.Value) *npu.Value {
@@ -98,7 +103,7 @@ func (b *builder) projectStreams(name string, each []*npu.Value) *npu.Value {
 		for j, x := range each {
 			if j > 0 {
 				x = b.linear(fmt.Sprintf("%s.%d", name, j-1), x, b.hidden, false)
-				x = npu.Mul(x, npu.Div(target, npu.Sqrt(npu.Max(meanSquare(x), b.g.Scalar(npu.F32, 1e-5)))))
+				x = b.rounded(npu.Mul(wide(x), npu.Div(target, npu.Sqrt(npu.Max(meanSquare(x), b.g.Scalar(npu.F32, 1e-5))))))
 			}
 			each[j] = npu.Reshape(x, -1, 1, b.hidden)
 		}
@@ -114,7 +119,7 @@ func (b *builder) layerInputs(x *npu.Value) *npu.Value {
 		projected = npu.Reshape(times(projected, 1/math.Sqrt(float64(b.hidden))), -1, layers, s.layerWidth)
 		ids := npu.Where(npu.Less(b.ids, b.g.Scalar(npu.I64, float64(s.layerVocab))), b.ids, b.g.Scalar(npu.I64, 0))
 		rows := npu.Reshape(b.lookUp("embed_tokens_per_layer.weight", s.layerVocab, layers*s.layerWidth, ids), -1, layers, s.layerWidth)
-		return times(npu.Add(b.norm("per_layer_projection_norm", projected), times(rows, math.Sqrt(float64(s.layerWidth)))), 1/math.Sqrt2)
+		return times(npu.Add(b.norm("per_layer_projection_norm", projected), timesRounded(rows, math.Sqrt(float64(s.layerWidth)))), 1/math.Sqrt2)
 	})
 }
 
@@ -133,12 +138,12 @@ func (b *builder) streamLayer(i int, all, input *npu.Value) *npu.Value {
 		return times(npu.Add(npu.Add(first, attended), npu.Add(normed, laurel)), 1/math.Sqrt2)
 	}))
 	return b.within(layerName(i, "altup.correct"), "AltUp", func() *npu.Value {
-		gains := npu.Reshape(npu.Add(b.coefficients(i, "correction_coefs", x, n), b.g.Scalar(npu.F32, 1)), -1, n, 1)
+		gains := npu.Reshape(npu.Add(b.coefficients(i, "correction_coefs", x, n), b.g.Scalar(b.dtype, 1)), -1, n, 1)
 		corrected := npu.Add(npu.Mul(npu.Reshape(npu.Sub(x, first), -1, 1, b.hidden), gains), predicted)
 		allButFirst := slices.Repeat([]float64{1}, n)
 		allButFirst[0] = 0
 		added := npu.Reshape(b.gateLayerInput(i, b.stream(corrected, 0), input), -1, 1, b.hidden)
-		return npu.Add(corrected, npu.Mul(added, npu.Reshape(b.constant("", npu.F32, allButFirst), n, 1)))
+		return npu.Add(corrected, npu.Mul(added, npu.Reshape(b.constant("", b.dtype, allButFirst), n, 1)))
 	})
 }
 

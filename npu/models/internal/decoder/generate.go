@@ -3,6 +3,7 @@ package decoder
 import (
 	"errors"
 	"fmt"
+	"math"
 	"slices"
 
 	"npulab/npu"
@@ -26,7 +27,14 @@ func (m *Model) run(b *builder, cache *Cache, ids []int) (npu.Feed, error) {
 	if err != nil {
 		return nil, err
 	}
-	return ref.Run(g, feed, b.refOpts...)
+	outputs, err := ref.Run(g, feed, b.refOpts...)
+	if err != nil {
+		return nil, err
+	}
+	if slices.ContainsFunc(outputs["logits"].Float32s(), func(x float32) bool { return !(math.Abs(float64(x)) <= math.MaxFloat32) }) {
+		return nil, fmt.Errorf("the logits are not finite: the weights are damaged, or a value is too large for %v; try models.DType(npu.F32)", m.dtype)
+	}
+	return outputs, nil
 }
 
 // Logits returns the scores of the token after each of the ids, [len(ids), vocabulary].
@@ -59,9 +67,6 @@ func (m *Model) Generate(prompt []int, n int, opts ...ref.Option) ([]int, error)
 		}
 		logits := outputs["logits"].Float32s()
 		best := slices.Index(logits, slices.Max(logits))
-		if best < 0 {
-			return made, errors.New("the logits hold NaN; the weights may be damaged")
-		}
 		if made, next = append(made, best), []int{best}; slices.Contains(m.stop, best) {
 			break
 		}

@@ -1,6 +1,7 @@
 package decoder
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"maps"
@@ -8,6 +9,7 @@ import (
 	"strings"
 
 	"npulab/internal/spell"
+	"npulab/npu"
 	"npulab/npu/models/internal/gguf"
 )
 
@@ -61,6 +63,10 @@ func FromGGUF(name string, f *gguf.File) (*Model, error) {
 		if v, ok := f.Metadata[architecture+"."+key]; ok && v.Scalar() != float64(c.headSize) {
 			return nil, fmt.Errorf("%s.%s is %s, which is not supported; only the size of a head, %d, is", architecture, key, show(v.Scalar()), c.headSize)
 		}
+	}
+	// Blocks have F16 scales. Gemma 2 and 3 are trained in BF16, and their activations outgrow F16.
+	if c.dtype = cmp.Or(weights.commonType(), npu.F16); c.dtype == npu.F16 && c.outputNorms {
+		c.dtype = npu.BF16
 	}
 	c.gainsFromOne = false // the converter has added the 1
 	c.qkvBias = c.classic || weights.has("layers.0.attn.q_proj.bias")

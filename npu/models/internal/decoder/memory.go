@@ -35,6 +35,7 @@ func narrowed(x *npu.Value, to npu.DType) operand {
 		return operand{values: npu.Cast(x, to)}
 	}
 	const smallestScale = 0x1p-126 // a row of zeros is not divided by zero
+	x = wide(x)
 	g, top := x.Graph(), float64(int(1)<<(to.Bits()-1)-1)
 	scales := npu.Max(npu.Div(npu.ReduceAbsMax(x, -1), g.Scalar(npu.F32, top)), g.Scalar(npu.F32, smallestScale))
 	return operand{npu.Cast(npu.Quantize(x, scales), to), scales}
@@ -58,7 +59,7 @@ func (b *builder) spread(name string, x *npu.Value) *npu.Value {
 			}
 			b.hadamard = npu.Reshape(b.constant("hadamard", npu.F32, values), n, n)
 		}
-		return npu.Reshape(npu.Dot(npu.Reshape(x, -1, n), b.hadamard, nil, 0), x.Shape()...)
+		return npu.Reshape(npu.Dot(npu.Reshape(wide(x), -1, n), b.hadamard, nil, 0), x.Shape()...)
 	})
 }
 
@@ -70,7 +71,7 @@ func scaled(x, scales *npu.Value) *npu.Value {
 }
 
 func product(left operand, right *npu.Value) *npu.Value {
-	return scaled(npu.Cast(npu.Dot(left.values, right, nil, 0), npu.F32), left.scales)
+	return scaled(wide(npu.Dot(left.values, right, nil, 0)), left.scales)
 }
 
 // remember makes a layer's memory from its new keys, [batch, kvHeads, tokens, headSize], and its projected values.
@@ -78,7 +79,7 @@ func (b *builder) remember(i int, keys, v *npu.Value) {
 	values := b.within(layerName(i, "attn.v_heads"), "Transpose", func() *npu.Value {
 		v = npu.Reshape(v, b.Batch, b.Tokens, b.kvHeads, b.headSize)
 		if b.streams.count > 0 {
-			v = b.within(layerName(i, "attn.v_norm"), "RMSNorm", func() *npu.Value { return npu.RMSNorm(v, b.g.Scalar(npu.F32, 1), b.epsilon) })
+			v = b.within(layerName(i, "attn.v_norm"), "RMSNorm", func() *npu.Value { return npu.RMSNorm(v, nil, b.epsilon) })
 		}
 		return npu.Transpose(v, 0, 2, 1, 3)
 	})

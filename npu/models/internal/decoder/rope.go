@@ -155,7 +155,7 @@ func (b *builder) rotation(r *rope) rotation {
 		frequencies[pair] = r.scale(math.Pow(r.theta, -float64(2*pair)/float64(r.size)), pair, length)
 	}
 	table := func(wave func(*npu.Value) *npu.Value, angles *npu.Value) *npu.Value {
-		return npu.Reshape(b.atPositions(times(wave(angles), r.magnitude)), -1, b.Tokens, 1, r.size/2)
+		return npu.Reshape(b.atPositions(b.rounded(times(wave(angles), r.magnitude))), -1, b.Tokens, 1, r.size/2)
 	}
 	b.within(r.name, "RoPE", func() *npu.Value {
 		positions := npu.Reshape(npu.Cast(b.count(0, length), npu.F32), length, 1)

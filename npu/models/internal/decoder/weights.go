@@ -25,6 +25,21 @@ func (c *checkpoint) has(name string) bool {
 	return c != nil && c.tensors[c.translate(name)].Data != nil
 }
 
+// commonType returns the type that most of the weights have, or 0 if that is a block format or none of floatTypes.
+func (c *checkpoint) commonType() npu.DType {
+	counts := map[npu.DType]int{}
+	for name, t := range c.tensors {
+		switch {
+		case spare.MatchString(name):
+		case slices.Contains(floatTypes, t.Data.DType()):
+			counts[t.Data.DType()] += t.Shape.Len()
+		default:
+			counts[0] += t.Shape.Len()
+		}
+	}
+	return slices.MaxFunc(append([]npu.DType{0}, floatTypes...), func(a, b npu.DType) int { return cmp.Compare(counts[a], counts[b]) })
+}
+
 // spare matches what checkpoints hold that a model need not use: masks and
 // frequencies that older versions saved, and Gemma 3n's weights that a config can turn off.
 var spare = regexp.MustCompile(`\.attn\.(masked_)?bias$|rotary_emb\.inv_freq$|\.correct_output_scale$`)
@@ -93,10 +108,10 @@ func (b *builder) narrow(name string, shape ...int) *npu.Value {
 }
 
 func (b *builder) weight(name string, shape ...int) *npu.Value {
-	return npu.Cast(b.narrow(name, shape...), npu.F32)
+	return b.rounded(b.narrow(name, shape...))
 }
 
-// matrix returns a weight as F32 [inputs, outputs]. The conversion is part of
+// matrix returns a weight as [inputs, outputs]. The conversion is part of
 // the graph, so nothing is read until values are needed.
 func (b *builder) matrix(name string, inputs, outputs int) *npu.Value {
 	if t := b.ready[name]; t != nil {
@@ -106,7 +121,7 @@ func (b *builder) matrix(name string, inputs, outputs int) *npu.Value {
 	if b.weights != nil && b.weights.inputsFirst && strings.HasPrefix(name, "layers.") {
 		v = b.weight(name, inputs, outputs)
 	} else {
-		v = npu.Cast(npu.Transpose(b.narrow(name, outputs, inputs)), npu.F32)
+		v = b.rounded(npu.Transpose(b.narrow(name, outputs, inputs)))
 	}
 	if b.ready == nil || b.err != nil {
 		return v
@@ -116,8 +131,11 @@ func (b *builder) matrix(name string, inputs, outputs int) *npu.Value {
 	return b.g.Const(name, t)
 }
 
-// lookUp takes rows from a table, which stays in its stored type.
+// lookUp takes rows from a table, which stays in its stored type unless the model's is narrower.
 func (b *builder) lookUp(name string, rows, columns int, ids *npu.Value) *npu.Value {
 	table, format := b.stored(name, rows, columns)
-	return npu.Cast(decoded(npu.Gather(table, ids, 0), format), npu.F32)
+	if table.DType().Bits() > b.dtype.Bits() {
+		table = b.rounded(table)
+	}
+	return b.rounded(decoded(npu.Gather(table, ids, 0), format))
 }

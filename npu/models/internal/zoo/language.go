@@ -10,14 +10,20 @@ import (
 	"npulab/npu/models/internal/decoder"
 )
 
-// languageModels are the settings of the published models' config.json files.
+// languageModels are the settings of the published models' config.json files, but for the type.
+// All are in F16, which the compiler makes BF16 for a device that has only that.
 var languageModels = map[string]string{
 	"llama2-7b": `{"model_type": "llama", "dtype": "float16", "vocab_size": 32000, "hidden_size": 4096, "intermediate_size": 11008,
 		"num_hidden_layers": 32, "num_attention_heads": 32, "max_position_embeddings": 4096, "rms_norm_eps": 1e-5}`,
-	"llama3-70b": `{"model_type": "llama", "dtype": "bfloat16", "vocab_size": 128256, "hidden_size": 8192, "intermediate_size": 28672,
+	"llama3-70b": `{"model_type": "llama", "dtype": "float16", "vocab_size": 128256, "hidden_size": 8192, "intermediate_size": 28672,
 		"num_hidden_layers": 80, "num_attention_heads": 64, "num_key_value_heads": 8, "max_position_embeddings": 8192,
 		"rms_norm_eps": 1e-5, "rope_theta": 500000}`,
-	"gemma3n-e4b": `{"model_type": "gemma3n_text", "dtype": "bfloat16"}`, // the family's defaults are this model's text path
+	"gemma3n-e4b": `{"model_type": "gemma3n_text", "dtype": "float16"}`, // the family's defaults are this model's text path
+}
+
+// HasLanguageModel reports whether [LanguageModel] knows the name.
+func HasLanguageModel(name string) bool {
+	return slices.ContainsFunc(slices.Collect(maps.Keys(languageModels)), func(known string) bool { return plain(known) == plain(name) })
 }
 
 func init() {
