@@ -9,6 +9,7 @@ import (
 func init() {
 	project["npulab/npu/models"] = []symbol{
 		{"Cache", (*npulab_npu_models_.Cache)(nil)},
+		{"DType", npulab_npu_models_.DType},
 		{"Download", npulab_npu_models_.Download},
 		{"Generate", npulab_npu_models_.Generate},
 		{"LanguageModel", (*npulab_npu_models_.LanguageModel)(nil)},
