@@ -26,6 +26,10 @@ func recipeFlags(flags *pflag.FlagSet, q *commands.Quantization) {
 	flags.StringVar(&q.MinSQNR, "min-sqnr", "", "widen layers until the outputs' SQNR on --calib is `DB` or more")
 }
 
+func classAxisFlag(flags *pflag.FlagSet, axis *string) {
+	flags.StringVar(axis, "class-axis", "", "the `AXIS` of the first output that holds classes, or none (default: told from the labels and the output)")
+}
+
 func quantizeCommand(console commands.Console) *cobra.Command {
 	var job commands.Quantize
 	cmd := &cobra.Command{
@@ -42,6 +46,7 @@ same flags; this one helps to choose them, and exports the result. It needs no b
 	flags := cmd.Flags()
 	modelFlags(flags, &job.Model)
 	flags.StringVar(&job.Eval, "eval", "", "compare with the float model on `DATA.npz`; an array named labels adds top-1 and top-5")
+	classAxisFlag(flags, &job.ClassAxis)
 	flags.BoolVar(&job.Sensitivity, "sensitivity", false, "give the error that each layer causes alone, on --calib")
 	flags.StringVar(&job.Plot, "plot", "", "also draw that in `PLOT`: a .png, .svg or .pdf file")
 	flags.StringVarP(&job.Out, "out", "o", "", "write the quantized model to `Q.onnx`")

@@ -6,6 +6,7 @@ import (
 	"math"
 	"path/filepath"
 	"slices"
+	"strconv"
 	"strings"
 
 	"npulab/npu"
@@ -18,10 +19,13 @@ import (
 type Quantize struct {
 	Model
 	Eval        string
+	ClassAxis   string
 	Sensitivity bool
 	Plot        string
 	Out         string
 	JSON        bool
+
+	classes quant.Option
 }
 
 // quantized is what the command found. Score and report may be nil.
@@ -74,8 +78,26 @@ func (q *Quantize) Run(ctx context.Context, console Console) error {
 	return console.print(strings.Join(parts, "\n\n") + "\n")
 }
 
-func (q *Quantize) checkUsage() error {
+// parseClassAxis reads --class-axis, which goes with the samples that another flag gives.
+func parseClassAxis(text, dataFlag, data string) (quant.Option, error) {
+	switch axis, err := strconv.Atoi(strings.TrimSpace(text)); {
+	case text == "":
+		return nil, nil
+	case data == "":
+		return nil, Usagef("--class-axis needs %s", dataFlag)
+	case err == nil:
+		return quant.ClassAxis(axis), nil
+	case strings.EqualFold(text, "none"):
+		return quant.NoClasses(), nil
+	}
+	return nil, Usagef("--class-axis %q: give the number of an axis, such as 1 or -1, or none", text)
+}
+
+func (q *Quantize) checkUsage() (err error) {
 	if err := q.parse(); err != nil {
+		return err
+	}
+	if q.classes, err = parseClassAxis(q.ClassAxis, "--eval", q.Eval); err != nil {
 		return err
 	}
 	endsIn := func(path string, endings ...string) bool {
@@ -123,34 +145,56 @@ func (q *Quantize) measure(ctx context.Context) (found quantized, err error) {
 	if found.graph, err = found.plan.Apply(g); err != nil || q.Eval == "" {
 		return found, err
 	}
-	if found.score, err = quant.Accuracy(found.graph, g, data, quant.WithContext(ctx)); err != nil {
+	if found.score, err = quant.Accuracy(found.graph, g, data, q.classes, quant.WithContext(ctx)); err != nil {
 		return found, fmt.Errorf("scoring on %s: %w", q.Eval, err)
 	}
 	return found, nil
 }
 
-// decibels is null for an infinite ratio, which JSON cannot hold.
-func decibels(v float64) any {
+// finite is null for an infinity or a NaN, which JSON cannot hold.
+func finite(v float64) any {
 	if math.IsInf(v, 0) || math.IsNaN(v) {
 		return nil
 	}
 	return v
 }
 
+func scoreDocument(s *quant.Score) map[string]any {
+	var outputs []map[string]any
+	for _, o := range s.Outputs {
+		output := map[string]any{"name": o.Name, "equal": o.Similarity}
+		if !o.Discrete {
+			output = map[string]any{"name": o.Name, "cosine": o.Similarity, "sqnr_db": finite(o.SQNR)}
+		}
+		outputs = append(outputs, output)
+	}
+	doc := map[string]any{"samples": s.Samples, "value": s.Value(), "value_is": s.Meaning(), "agreement": nil, "sqnr_db": finite(s.SQNR), "outputs": outputs}
+	if s.Positions > 0 {
+		doc["agreement"], doc["positions"] = s.Agreement, s.Positions
+	}
+	if s.Labelled {
+		doc["top1"], doc["float_top1"] = s.Top(1), s.FloatTop(1)
+	}
+	if s.Labelled && !s.Outputs[0].Discrete {
+		doc["top5"], doc["float_top5"] = s.Top(5), s.FloatTop(5)
+	}
+	if s.HasTargets {
+		doc["rmse"], doc["float_rmse"] = finite(s.RMSE), finite(s.FloatRMSE)
+	}
+	return doc
+}
+
 func (f quantized) document() map[string]any {
 	doc := map[string]any{"format_version": 1, "model": f.graph.Name(), "weight_bytes": f.plan.Bytes(), "bits_per_weight": f.plan.BitsPerWeight(), "layers": f.plan.Layers()}
 	if s := f.score; s != nil {
-		accuracy := map[string]any{"samples": s.Samples, "agreement": s.Agreement, "sqnr_db": decibels(s.SQNR)}
-		if doc["accuracy"] = accuracy; s.Labelled {
-			accuracy["top1"], accuracy["top5"], accuracy["float_top1"], accuracy["float_top5"] = s.Top(1), s.Top(5), s.FloatTop(1), s.FloatTop(5)
-		}
+		doc["accuracy"] = scoreDocument(s)
 	}
 	if f.report != nil {
 		effects := []map[string]any{}
 		for _, e := range f.report.Layers {
-			effects = append(effects, map[string]any{"name": e.Name, "sqnr_db": decibels(e.SQNR), "sqnr_8bit_db": decibels(e.SQNR8)})
+			effects = append(effects, map[string]any{"name": e.Name, "sqnr_db": finite(e.SQNR), "sqnr_8bit_db": finite(e.SQNR8)})
 		}
-		doc["sensitivity"] = map[string]any{"samples": f.report.Samples, "sqnr_db": decibels(f.report.SQNR), "layers": effects}
+		doc["sensitivity"] = map[string]any{"samples": f.report.Samples, "sqnr_db": finite(f.report.SQNR), "layers": effects}
 	}
 	return doc
 }

@@ -1,6 +1,7 @@
 package quant
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"maps"
@@ -16,140 +17,189 @@ import (
 
 // Score is the result of [Accuracy]. Shares are from 0 to 1.
 type Score struct {
-	Samples  int
-	Labelled bool
-	// Agreement is the share of samples to which both graphs give the same class.
+	Samples int
+	// Positions counts the places at which a class is chosen: a classifier's samples, a
+	// segmenter's pixels, or a language model's tokens. It is 0 if the model chooses no classes.
+	Positions int
+	Labelled  bool
+	// Agreement is the share of Positions to which both graphs give the same class.
 	Agreement float64
 	// SQNR compares all the float outputs, in dB.
 	SQNR float64
+	// Outputs are in the graph's order.
+	Outputs []OutputScore
+	// HasTargets says that the data held the first output's right values.
+	// RMSE and FloatRMSE are then the two graphs' root mean square errors.
+	HasTargets      bool
+	RMSE, FloatRMSE float64
 
-	// These count the samples by the place of the right class: 0 for the first.
+	// These count the positions by the place of the right class: 0 for the first.
 	places, floatPlaces []int
 }
 
-// Accuracy runs a quantized graph and its float original on cpu_ref. The first
-// output's last axis holds the classes' scores, and each of its rows is a sample.
+// Accuracy runs a quantized graph and its float original on cpu_ref, and compares
+// each output. If the first one chooses classes, it compares those too; see [ClassAxis].
 //
-// The data hold the inputs as for [Calibrate]. They may also hold the right
-// classes, as numbers or one-hot, in an array named labels, label, targets,
-// target or y. Without one, the float graph's answers stand in for them.
+// The data hold the inputs as for [Calibrate]. They may also hold the right answers, in
+// an array named labels, label, targets, target or y: classes as numbers or one-hot,
+// or else the first output's values. Without one, the float graph's answers stand in.
 func Accuracy(quantized, float *npu.Graph, data npu.Feed, opts ...Option) (*Score, error) {
 	if err := errors.Join(quantized.Err(), float.Err()); err != nil {
 		return nil, err
 	}
-	ctx, output := newSettings(None, opts).ctx, float.Outputs()[0]
-	inputs, given := splitLabels(float, data)
-	samples, err := splitSamples(float, inputs)
+	settings := newSettings(None, opts)
+	ctx := settings.ctx
+	inputs, labels := splitLabels(float, data)
+	runs, err := splitSamples(float, inputs)
 	if err != nil {
 		return nil, err
 	}
-	shape := output.Value.Shape()
-	classes := shape[max(len(shape)-1, 0):].Len()
-	rows := shape.Len() / classes
-	skipped := int(math.Round(samples[len(samples)-1].repeated * float64(rows)))
-	s := &Score{Samples: rows*len(samples) - skipped, Labelled: given != nil, places: make([]int, classes), floatPlaces: make([]int, classes)}
-	labels, err := readLabels(given, s.Samples, classes)
-	if err != nil {
-		return nil, err
+	set := dataSet{float, runs, batchSize(float)}
+	s := &Score{Samples: set.total(set.batch)}
+	var meters []*outputMeter
+	for _, output := range float.Outputs() {
+		meters = append(meters, newOutputMeter(output.Name, output.Value, set.batch))
 	}
-	task := progress.Start(ctx, "accuracy", len(samples))
+	task := progress.Start(ctx, "accuracy", len(runs))
 	defer task.Done()
+	var answers *judge
 	var total energies
-	for i, one := range samples {
-		want, err := ref.Run(float, one.feed, ref.WithContext(ctx))
+	for i, run := range runs {
+		want, err := ref.Run(float, run.feed, ref.WithContext(ctx))
+		if err == nil && i == 0 {
+			answers, err = newJudge(s, set, settings.classes, labels, want[meters[0].name])
+		}
 		if err != nil {
 			return nil, err
 		}
-		got, err := ref.Run(quantized, one.feed, ref.WithContext(ctx))
+		got, err := ref.Run(quantized, run.feed, ref.WithContext(ctx))
 		if err == nil {
-			err = total.add(got, want)
+			err = sameOutputs(got, want)
 		}
 		if err != nil {
 			return nil, err
 		}
-		first := 0
-		if i == len(samples)-1 {
-			first = skipped * classes
+		for j, m := range meters {
+			first := set.repeated(i, want[m.name].Len())
+			gots, wants := got[m.name].Float64s()[first:], want[m.name].Float64s()[first:]
+			if m.add(gots, wants); j == 0 {
+				answers.add(gots, wants)
+			}
 		}
-		labels = s.count(got[output.Name].Float32s()[first:], want[output.Name].Float32s()[first:], labels)
 		task.Add(1)
 	}
-	s.Agreement, s.SQNR = s.Agreement/float64(s.Samples), total.sqnr()
+	for _, m := range meters {
+		s.Outputs = append(s.Outputs, m.score())
+		total.signal, total.noise = total.signal+m.signal, total.noise+m.noise
+	}
+	s.SQNR = total.sqnr()
+	if err := answers.finish(); err != nil {
+		return nil, err
+	}
 	return s, nil
 }
 
-// count scores the rows of one run, and returns the labels that are left.
-func (s *Score) count(got, want []float32, labels []int) []int {
-	for n := len(s.places); len(got) > 0; got, want = got[n:], want[n:] {
-		label := max(0, slices.Index(want[:n], slices.Max(want[:n])))
-		if place(got[:n], label) == 0 {
-			s.Agreement++
-		}
-		if s.Labelled {
-			label, labels = labels[0], labels[1:]
-		}
-		s.places[place(got[:n], label)]++
-		s.floatPlaces[place(want[:n], label)]++
-	}
-	return labels
+// dataSet is the runs of a graph over all samples.
+type dataSet struct {
+	graph *npu.Graph
+	runs  []sample
+	batch int // the samples in a run
 }
 
-// place counts the classes that come before the given one. Ties go to the lower number, and NaN loses.
-func place(scores []float32, class int) (before int) {
-	own := scores[class]
-	for i, v := range scores {
-		if i != class && (v > own || v == own && i < class || math.IsNaN(float64(own))) {
-			before++
+// batchSize is the first axis of an input, and by preference one that the first output has too.
+func batchSize(g *npu.Graph) int {
+	batch, output := 0, g.Outputs()[0].Value.Shape()
+	for _, in := range g.Inputs() {
+		if shape := in.Shape(); len(shape) > 1 || len(shape) == 1 && len(output) > 1 && output[0] == shape[0] {
+			if len(output) > 0 && output[0]%shape[0] == 0 {
+				return shape[0]
+			}
+			batch = cmp.Or(batch, shape[0])
 		}
 	}
-	return before
+	return max(batch, 1)
 }
 
-func readLabels(t *npu.Tensor, samples, classes int) ([]int, error) {
-	if t == nil {
-		return nil, nil
+// repeated returns how many of a run's n items, at the start, the run before had too.
+func (d dataSet) repeated(run, n int) int {
+	if n%d.batch != 0 {
+		return 0 // The items are of the batch as a whole.
 	}
-	values, labels := t.Float64s(), make([]int, samples)
-	if len(values) != samples && len(values) != samples*classes {
-		return nil, fmt.Errorf("the labels have shape %v, but the inputs give %d samples of %d classes", t.Shape(), samples, classes)
-	}
-	for i := range labels {
-		if len(values) > samples {
-			row := values[i*classes:][:classes]
-			labels[i] = max(0, slices.Index(row, slices.Max(row)))
-		} else if labels[i] = int(values[i]); float64(labels[i]) != values[i] || labels[i] < 0 || labels[i] >= classes {
-			return nil, fmt.Errorf("label %d is %v, but the model's classes are 0 to %d", i, values[i], classes-1)
-		}
-	}
-	return labels, nil
+	return int(math.Round(d.runs[run].repeated*float64(d.batch))) * (n / d.batch)
 }
 
-// Top returns the share of samples whose class is among the quantized graph's best k.
+// total counts items of which each run has n.
+func (d dataSet) total(n int) int { return n*len(d.runs) - d.repeated(len(d.runs)-1, n) }
+
+// Top returns the share of positions whose class is among the quantized graph's best k.
 func (s *Score) Top(k int) float64 { return s.share(s.places, k) }
 
 // FloatTop is [Score.Top] for the float graph.
 func (s *Score) FloatTop(k int) float64 { return s.share(s.floatPlaces, k) }
 
 // Value is the top-1 accuracy, which without labels is the agreement.
-func (s *Score) Value() float64 { return s.Top(1) }
+// If the model chooses no classes, it is the least Similarity of an output.
+func (s *Score) Value() float64 {
+	if s.Positions > 0 || len(s.Outputs) == 0 {
+		return s.Top(1)
+	}
+	return slices.MinFunc(s.Outputs, func(a, b OutputScore) int { return cmp.Compare(a.Similarity, b.Similarity) }).Similarity
+}
+
+// Meaning says in words what [Score.Value] is.
+func (s *Score) Meaning() string {
+	switch {
+	case s.Positions == 0:
+		return "the mean cosine similarity to the float model, in the output where it is least"
+	case s.Labelled:
+		return "the share of " + s.positionName() + " on which the top class is the label"
+	}
+	return "the share of " + s.positionName() + " on which the top class is the float model's"
+}
+
+func (s *Score) positionName() string {
+	if s.Positions == s.Samples {
+		return "samples"
+	}
+	return "positions"
+}
 
 func (s *Score) share(places []int, k int) float64 {
 	sum := 0
 	for _, n := range places[:max(0, min(k, len(places)))] {
 		sum += n
 	}
-	return float64(sum) / float64(max(s.Samples, 1))
+	return float64(sum) / float64(max(s.Positions, 1))
 }
 
 func (s *Score) table() table.Table {
 	t := table.Table{Title: "Accuracy on " + readable.Plural(int64(s.Samples), "sample")}
+	if s.Positions > 0 && s.Positions != s.Samples {
+		t.Title += ", with a class at each of " + readable.Plural(int64(s.Positions), "position")
+	}
 	for _, k := range []int{1, 5} {
-		if s.Labelled && k < len(s.places) {
+		if s.Labelled && (k == 1 || k < len(s.places)) {
 			t.Add(fmt.Sprint("top-", k), fmt.Sprintf("%.2f%% (float: %.2f%%)", 100*s.Top(k), 100*s.FloatTop(k)))
 		}
 	}
-	t.Add("agreement with float", fmt.Sprintf("%.2f%%", 100*s.Agreement))
+	if s.HasTargets {
+		t.Add("RMSE", fmt.Sprintf("%.4g (float: %.4g)", s.RMSE, s.FloatRMSE))
+	}
+	if s.Positions > 0 {
+		t.Add("agreement with float", fmt.Sprintf("%.2f%%", 100*s.Agreement))
+	}
 	t.Add("SQNR", fmt.Sprintf("%.1f dB", s.SQNR))
+	for _, o := range s.Outputs {
+		switch name := "output " + readable.Name(o.Name, 40); {
+		case o.Discrete:
+			t.Add(name, fmt.Sprintf("%.2f%% of its values are the float model's", 100*o.Similarity))
+		case len(s.Outputs) > 1:
+			t.Add(name, fmt.Sprintf("cosine similarity %.5f, SQNR %.1f dB", o.Similarity, o.SQNR))
+		default:
+			t.Add("cosine similarity", fmt.Sprintf("%.5f", o.Similarity))
+		}
+	}
+	t.Shorten("outputs", "The score's Outputs")
 	return t
 }
 
@@ -162,26 +212,37 @@ func (s *Score) MIMEBundle() (map[string][]byte, error) { return table.Bundle(s.
 // energies are sums of squares: of float outputs, and of their errors.
 type energies struct{ signal, noise float64 }
 
-func (e *energies) add(got, want npu.Feed) error {
+func sameOutputs(got, want npu.Feed) error {
 	for _, name := range slices.Sorted(maps.Keys(want)) {
 		if got[name] == nil || !slices.Equal(got[name].Shape(), want[name].Shape()) {
 			return fmt.Errorf("the quantized graph has no output %q of shape %v; compare two forms of one model", name, want[name].Shape())
 		}
-		if !want[name].DType().IsFloat() {
-			continue
-		}
-		values := got[name].Float32s()
-		for i, v := range want[name].Float32s() {
-			if finite(float64(v)) { // not a mask's -Inf
-				miss := float64(values[i]) - float64(v)
-				e.signal, e.noise = e.signal+float64(v)*float64(v), e.noise+miss*miss
+	}
+	return nil
+}
+
+func (e *energies) add(got, want npu.Feed) error {
+	if err := sameOutputs(got, want); err != nil {
+		return err
+	}
+	for _, name := range slices.Sorted(maps.Keys(want)) {
+		if want[name].DType().IsFloat() {
+			values := got[name].Float32s()
+			for i, v := range want[name].Float32s() {
+				e.addPair(float64(values[i]), float64(v))
 			}
 		}
 	}
-	if math.IsNaN(e.noise) {
+	return nil
+}
+
+func (e *energies) addPair(got, want float64) {
+	if !finite(want) { // It may be a mask's -Inf.
+		return
+	}
+	if e.signal, e.noise = e.signal+want*want, e.noise+(got-want)*(got-want); math.IsNaN(e.noise) {
 		e.noise = math.Inf(1)
 	}
-	return nil
 }
 
 func (e energies) sqnr() float64 {

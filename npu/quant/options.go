@@ -45,6 +45,8 @@ type settings struct {
 
 	mixed   bool
 	minSQNR float64
+
+	classes classChoice
 }
 
 type override struct {
