@@ -16,6 +16,9 @@ type Difference struct {
 	// Before and After each name a model and its device.
 	Before string `json:"before"`
 	After  string `json:"after"`
+	// BeforeType and AfterType are their compute types.
+	BeforeType string `json:"before_compute_type,omitempty"`
+	AfterType  string `json:"after_compute_type,omitempty"`
 	// Totals go by their keys in a profile's JSON.
 	Totals []Change `json:"totals"`
 	// Ops are the milliseconds of each operator that changed, the largest change first.
@@ -42,7 +45,8 @@ var totals = []total{
 	{"dma_cycles", "transfers that are not hidden, and pipeline filling", func(p *Profile) float64 { return float64(p.Time.DMACycles) }},
 	{"host_cycles", "work that the accelerator lacks", func(p *Profile) float64 { return float64(p.Time.HostCycles) }},
 	{"macs", "multiply-accumulates", func(p *Profile) float64 { return float64(p.MACs) }},
-	{"dram_bytes", "traffic to and from global memory", func(p *Profile) float64 { return float64(p.DRAMBytes) }},
+	{"global_bytes", "traffic to and from global memory", func(p *Profile) float64 { return float64(p.GlobalBytes) }},
+	{"dram_bytes", "the part of that which no cache holds", func(p *Profile) float64 { return float64(p.DRAMBytes) }},
 	{"weight_bytes", "constants as stored", func(p *Profile) float64 { return float64(p.Footprint.WeightBytes) }},
 	{"energy_mj", "static power included", func(p *Profile) float64 { return p.EnergyMJ }},
 }
@@ -54,9 +58,12 @@ var areaTotal = total{"area_mm2", "the design's estimated silicon", func(p *Prof
 func Diff(before, after *Profile) *Difference {
 	before, after = cmp.Or(before, &Profile{}), cmp.Or(after, &Profile{})
 	d := &Difference{FormatVersion: profileVersion, Before: before.label(), After: after.label(), Ops: []Change{}}
-	compared := totals
+	d.BeforeType, d.AfterType = before.ComputeType, after.ComputeType
+	compared := slices.DeleteFunc(slices.Clone(totals), func(t total) bool {
+		return t.key == "dram_bytes" && (before.DRAMUnknown || after.DRAMUnknown)
+	})
 	if before.Area != nil && after.Area != nil {
-		compared = append(slices.Clone(totals), areaTotal)
+		compared = append(compared, areaTotal)
 	}
 	for _, t := range compared {
 		d.Totals = append(d.Totals, Change{t.key, t.of(before), t.of(after)})
@@ -104,6 +111,9 @@ func (d *Difference) tables() []table.Table {
 	meanings := map[string]string{areaTotal.key: areaTotal.meaning}
 	for _, t := range totals {
 		meanings[t.key] = t.meaning
+	}
+	if d.BeforeType+d.AfterType != "" {
+		sums.Add("compute_type", cmp.Or(d.BeforeType, "unknown"), cmp.Or(d.AfterType, "unknown"), "", computeTypeMeaning)
 	}
 	for _, c := range d.Totals {
 		sums.Add(c.Name, figure(c.Before), figure(c.After), c.relative(), meanings[c.Name])

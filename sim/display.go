@@ -59,7 +59,7 @@ func (p *Profile) timeShare(cycles int64) string {
 func (p *Profile) opTable() table.Table {
 	t := table.Table{Title: "Operators", Columns: []table.Column{
 		table.Right("#"), table.Left("name"), table.Left("type"), table.Right("cycles"), table.Right("time"),
-		table.Right("MACs"), table.Right("DRAM"), table.Right("energy"), table.Left("bound"), table.Left("units"),
+		table.Right("MACs"), table.Right("DRAM"), table.Right("global"), table.Right("energy"), table.Left("bound"), table.Left("units"),
 	}, Note: "bound: whether arithmetic (compute) or traffic (memory) takes longer; latency if neither fills half of the time."}
 	rows := p.opRows()
 	if len(rows) > shownOps {
@@ -81,7 +81,15 @@ func (p *Profile) opTable() table.Table {
 			kind += fmt.Sprintf(", in %d parts", op.parts)
 		}
 		t.Add(strconv.Itoa(op.index), readable.Name(op.Name, nameLength), kind, readable.Count(op.Cycles), p.timeShare(op.Cycles),
-			readable.SI(float64(op.MACs), ""), devices.Size(op.Bytes).String(), joules(op.EnergyMJ), op.Bound, strings.Join(op.Units, ", "))
+			readable.SI(float64(op.MACs), ""), devices.Size(op.DRAMBytes).String(), devices.Size(op.Bytes).String(), joules(op.EnergyMJ), op.Bound, strings.Join(op.Units, ", "))
+	}
+	if p.DRAMUnknown {
+		t.Drop("DRAM")
+	}
+	if p.hasCache() {
+		t.Note += " global: its traffic with cache hits included."
+	} else {
+		t.Drop("global")
 	}
 	return t
 }

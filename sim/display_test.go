@@ -12,11 +12,11 @@ import (
 
 func handMadeProfile() *sim.Profile {
 	return &sim.Profile{
-		Model: "net", Device: "board", ClockMHz: 400, TotalCycles: 10000, LatencyMS: 0.025, MACs: 640000, DRAMBytes: 3072, EnergyMJ: 0.08912,
+		Model: "net", Device: "board", ClockMHz: 400, TotalCycles: 10000, LatencyMS: 0.025, MACs: 640000, GlobalBytes: 3072, DRAMBytes: 3072, ComputeType: "f16", EnergyMJ: 0.08912,
 		Ops: []sim.OpProfile{
-			{Name: "<script>", Type: "MatMul", Cycles: 7500, MACs: 640000, Bytes: 2048, EnergyMJ: 0.08912, Bound: "compute", Units: []string{"array"}, Fused: []string{"bias"}},
-			{Name: "soft1", Type: "Softmax", Cycles: 1500, HostCycles: 1500, Bytes: 512, Bound: "latency", Units: []string{"cpu"}, HostReason: "the device lacks Exp"},
-			{Name: "soft2", Type: "Softmax", Cycles: 1000, HostCycles: 500, Bytes: 512, Bound: "memory", Units: []string{"cpu"}, HostReason: "the device lacks Exp"},
+			{Name: "<script>", Type: "MatMul", Cycles: 7500, MACs: 640000, Bytes: 2048, DRAMBytes: 2048, EnergyMJ: 0.08912, Bound: "compute", Units: []string{"array"}, Fused: []string{"bias"}},
+			{Name: "soft1", Type: "Softmax", Cycles: 1500, HostCycles: 1500, Bytes: 512, DRAMBytes: 512, Bound: "latency", Units: []string{"cpu"}, HostReason: "the device lacks Exp"},
+			{Name: "soft2", Type: "Softmax", Cycles: 1000, HostCycles: 500, Bytes: 512, DRAMBytes: 512, Bound: "memory", Units: []string{"cpu"}, HostReason: "the device lacks Exp"},
 		},
 		Units: []sim.UnitProfile{
 			{Name: "load", Kind: "copy", Copies: 1, BusyCycles: 1000, StallCycles: 6000},

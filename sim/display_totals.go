@@ -1,7 +1,9 @@
 package sim
 
 import (
+	"cmp"
 	"fmt"
+	"slices"
 
 	"npulab/internal/readable"
 	"npulab/internal/table"
@@ -10,24 +12,26 @@ import (
 
 func joules(mj float64) string { return readable.SI(mj/1e3, "J") }
 
+const computeTypeMeaning = "the type of most of the arithmetic"
+
 func (p *Profile) summaryTable() table.Table {
 	t := table.Table{Title: fmt.Sprintf("%s on %s (simulated, not measured)", p.Model, p.Device)}
+	if p.ComputeType != "" {
+		t.Add("computes in", readable.Name(p.ComputeType, nameLength)+", "+computeTypeMeaning)
+	}
 	t.Add("cycles", fmt.Sprintf("%s at %g MHz", readable.Count(p.TotalCycles), p.ClockMHz))
 	t.Add("latency", readable.Number(p.LatencyMS)+" ms, for one run with its launch")
 	t.Add("MACs", readable.Count(p.MACs)+" multiply-accumulates")
 	if ops := p.Top(0).Ops; len(ops) > 0 {
 		t.Add("bottleneck", fmt.Sprintf("%s, the costliest operator: %s, or %s of the time",
 			readable.Name(ops[0].Name, nameLength), readable.Plural(ops[0].Cycles, "cycle"), p.timeShare(ops[0].Cycles)))
-		peak := ops[0]
-		for _, op := range ops {
-			if op.BytesPerSecond > peak.BytesPerSecond {
-				peak = op
-			}
+		if !p.DRAMUnknown {
+			peak := slices.MaxFunc(ops, func(a, b OpCost) int { return cmp.Compare(*a.DRAMBytesPerSecond, *b.DRAMBytesPerSecond) })
+			t.Add("peak bandwidth", fmt.Sprintf("%s in %s (its DRAM traffic over its time), of at most %s", readable.SI(*peak.DRAMBytesPerSecond, "B/s"),
+				readable.Name(peak.Name, nameLength), readable.SI(p.DRAMBytesPerCycle*p.ClockMHz*1e6, "B/s")))
 		}
-		t.Add("peak bandwidth", fmt.Sprintf("%s in %s (its DRAM traffic over its time), of at most %s", readable.SI(peak.BytesPerSecond, "B/s"),
-			readable.Name(peak.Name, nameLength), readable.SI(p.DRAMBytesPerCycle*p.ClockMHz*1e6, "B/s")))
 	}
-	t.Add("DRAM traffic", devices.Size(p.DRAMBytes).String()+", to and from global memory")
+	p.addTraffic(&t)
 	if p.EnergyMJ > 0 {
 		t.Add("energy", fmt.Sprintf("%s mJ, static power included; %s W on average", readable.Number(p.EnergyMJ), readable.Number(p.PowerW())))
 	} else {
@@ -45,6 +49,22 @@ func (p *Profile) summaryTable() table.Table {
 		t.Add("validation", p.Validation)
 	}
 	return t
+}
+
+func (p *Profile) addTraffic(t *table.Table) {
+	dram := devices.Size(p.DRAMBytes).String()
+	switch {
+	case !p.hasCache():
+		t.Add("DRAM traffic", dram+", to and from global memory")
+		return
+	case p.DRAMUnknown:
+		t.Add("DRAM traffic", "unknown: the profile was saved without it; time it on its board again")
+	case p.DRAMBytes == 0:
+		t.Add("DRAM traffic", dram+": the cache holds the whole run, and is taken to be warm")
+	default:
+		t.Add("DRAM traffic", dram+", which misses the cache")
+	}
+	t.Add("global traffic", devices.Size(p.GlobalBytes).String()+", to and from global memory, cache hits included")
 }
 
 func (p *Profile) splitTable() table.Table {

@@ -14,7 +14,12 @@ type MemoryLevel struct {
 	BytesPerCycle float64 `json:"bytes_per_cycle"`
 }
 
-// memoryLevels leaves out the memories that hold only sums, and those that nothing limits.
+// hasCache reports whether GlobalBytes and DRAMBytes can differ.
+func (p *Profile) hasCache() bool {
+	return slices.ContainsFunc(p.Levels, func(l MemoryLevel) bool { return l.Kind == "cache" })
+}
+
+// memoryLevels starts with the global memory. It leaves out the memories that hold only sums, and those that nothing limits.
 func memoryLevels(m *machine.Machine) []MemoryLevel {
 	front := m.GlobalBandwidth()
 	levels := []MemoryLevel{{m.GlobalMemory, "global", front}}

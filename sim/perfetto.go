@@ -8,6 +8,7 @@ import (
 	"sort"
 
 	"npulab/internal/occupancy"
+	"npulab/internal/readable"
 	"npulab/internal/userfile"
 	"npulab/npu/timing"
 )
@@ -108,7 +109,7 @@ func (t *tracer) count(name, unit string, cycle, value float64) {
 
 func (t *tracer) names() {
 	p := t.profile
-	t.emit(traceEvent{Phase: "M", Name: "process_name", Thread: opTrack, Args: map[string]any{"name": p.label() + " (simulated)"}})
+	t.emit(traceEvent{Phase: "M", Name: "process_name", Thread: opTrack, Args: map[string]any{"name": p.label() + " (simulated" + readable.In(p.ComputeType) + ")"}})
 	for i, name := range append([]string{"operators"}, p.Timeline.Lanes...) {
 		t.emit(traceEvent{Phase: "M", Name: "thread_name", Thread: opTrack + i, Args: map[string]any{"name": name}})
 		t.emit(traceEvent{Phase: "M", Name: "thread_sort_index", Thread: opTrack + i, Args: map[string]any{"sort_index": i}})
@@ -117,19 +118,26 @@ func (t *tracer) names() {
 
 // operators returns the cycle at which each ends.
 func (t *tracer) operators() (ends []int64) {
-	const bandwidth = "global memory"
+	p := t.profile
 	var now int64
-	for _, op := range t.profile.Ops {
-		t.slice(opTrack, op.Name, op.Type, now, now+op.Cycles, map[string]any{
-			"cycles": op.Cycles, "macs": op.MACs, "bytes": op.Bytes, "bound": op.Bound, "energy_mj": op.EnergyMJ,
-		})
-		if op.Cycles > 0 {
-			t.count(bandwidth, "MB/s", float64(now), float64(op.Bytes)/float64(op.Cycles)*t.profile.ClockMHz)
+	// Without a cache, the second counter would repeat the first.
+	bandwidth := func(global, dram float64) {
+		if t.count("global memory", "MB/s", float64(now), global*p.ClockMHz); p.hasCache() && !p.DRAMUnknown {
+			t.count("DRAM, behind the cache", "MB/s", float64(now), dram*p.ClockMHz)
+		}
+	}
+	for _, op := range p.Ops {
+		args := map[string]any{"cycles": op.Cycles, "macs": op.MACs, "bytes": op.Bytes, "bound": op.Bound, "energy_mj": op.EnergyMJ}
+		if !p.DRAMUnknown {
+			args["dram_bytes"] = op.DRAMBytes
+		}
+		if t.slice(opTrack, op.Name, op.Type, now, now+op.Cycles, args); op.Cycles > 0 {
+			bandwidth(float64(op.Bytes)/float64(op.Cycles), float64(op.DRAMBytes)/float64(op.Cycles))
 		}
 		now += op.Cycles
 		ends = append(ends, now)
 	}
-	t.count(bandwidth, "MB/s", float64(now), 0)
+	bandwidth(0, 0)
 	return ends
 }
 

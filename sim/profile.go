@@ -8,7 +8,7 @@ import (
 )
 
 // profileVersion is the format_version of the profiles made here.
-const profileVersion = 1
+const profileVersion = 2
 
 // Profile is the simulated cost of one run. No figure in it is measured.
 type Profile struct {
@@ -16,21 +16,30 @@ type Profile struct {
 	Model         string  `json:"model"`
 	Device        string  `json:"device"`
 	ClockMHz      float64 `json:"clock_mhz"`
+	// ComputeType is the type, such as "f16" or "i8", in which most of the MACs are done, or with none, most
+	// other work. Of two operands the wider counts. It is empty in a profile of format version 1.
+	ComputeType string `json:"compute_type,omitempty"`
 	// Validation says how far the device has been compared with measurements.
 	Validation string `json:"validation"`
 	// TotalCycles is the sum over Ops, and includes the launch.
 	TotalCycles int64   `json:"total_cycles"`
 	LatencyMS   float64 `json:"latency_ms"`
 	MACs        int64   `json:"macs"`
-	// DRAMBytes is all traffic to and from global memory, the host's too.
-	DRAMBytes int64   `json:"dram_bytes"`
-	EnergyMJ  float64 `json:"energy_mj"`
+	// GlobalBytes is all traffic to and from global memory, the host's too.
+	// DRAMBytes is the part of it that reaches the memory behind any cache.
+	GlobalBytes int64 `json:"global_bytes"`
+	DRAMBytes   int64 `json:"dram_bytes"`
+	// DRAMUnknown marks a profile of format version 1 on a device with a cache, which
+	// did not tell hits from misses. Its DRAMBytes are 0, and null in JSON.
+	DRAMUnknown bool    `json:"-"`
+	EnergyMJ    float64 `json:"energy_mj"`
 	// Fits is false if a memory or the chip is too small. The cycles then assume that it is not.
 	Fits bool `json:"fits"`
 	// Shortages say what is too small.
 	Shortages []Shortage `json:"shortages,omitempty"`
-	// DRAMBytesPerCycle is the most that the device can move to and from global memory.
-	DRAMBytesPerCycle float64 `json:"dram_bytes_per_cycle"`
+	// GlobalBytesPerCycle and DRAMBytesPerCycle are the most that the device can move of each.
+	GlobalBytesPerCycle float64 `json:"global_bytes_per_cycle"`
+	DRAMBytesPerCycle   float64 `json:"dram_bytes_per_cycle"`
 	// Levels are the slopes of a roofline.
 	Levels []MemoryLevel `json:"levels,omitempty"`
 
@@ -60,8 +69,9 @@ type OpProfile struct {
 	Type   string `json:"type"`
 	Cycles int64  `json:"cycles"`
 	MACs   int64  `json:"macs"`
-	// Bytes is the traffic to and from global memory.
-	Bytes int64 `json:"bytes"`
+	// Bytes is the traffic to and from global memory, and DRAMBytes the part of it that no cache holds.
+	Bytes     int64 `json:"bytes"`
+	DRAMBytes int64 `json:"dram_bytes"`
 	// Bound is "compute" or "memory", whichever keeps its busiest unit or link
 	// busy for longer, or "latency" if neither accounts for half of the cycles.
 	Bound string `json:"bound"`

@@ -35,7 +35,23 @@ func (p *Profile) MarshalJSON() (_ []byte, err error) {
 			return nil, err
 		}
 	}
-	return json.Marshal(saved)
+	if !p.DRAMUnknown {
+		return json.Marshal(saved)
+	}
+	// An outer field hides the embedded one of the same key, so these come out null.
+	type unknownOp struct {
+		OpProfile
+		DRAMBytes *int64 `json:"dram_bytes"`
+	}
+	ops := make([]unknownOp, len(p.Ops))
+	for i, op := range p.Ops {
+		ops[i].OpProfile = op
+	}
+	return json.Marshal(struct {
+		savedProfile
+		DRAMBytes *int64      `json:"dram_bytes"`
+		Ops       []unknownOp `json:"ops"`
+	}{saved, nil, ops})
 }
 
 // Save writes the profile as JSON. The file appears whole or not at all.
@@ -82,6 +98,7 @@ func parseProfile(text string) (*Profile, error) {
 	var header struct {
 		Version *int            `json:"format_version"`
 		Cycles  json.RawMessage `json:"total_cycles"`
+		DRAM    json.RawMessage `json:"dram_bytes"`
 		Refusal string          `json:"error"`
 	}
 	data := []byte(text)
@@ -102,6 +119,9 @@ func parseProfile(text string) (*Profile, error) {
 		return nil, describeJSON(text, err)
 	}
 	p := (*Profile)(&fields)
+	if p.DRAMUnknown = string(header.DRAM) == "null"; p.FormatVersion == 1 {
+		p.upgrade()
+	}
 	err := p.validate()
 	if err == nil && saved.Graph != nil {
 		p.Graph, err = saved.Graph.Decode(nil)
@@ -110,6 +130,18 @@ func parseProfile(text string) (*Profile, error) {
 		return nil, fmt.Errorf("the profile is damaged (%w); save it again", err)
 	}
 	return p, nil
+}
+
+// upgrade reads format version 1, whose DRAM figures were of all traffic to global memory.
+func (p *Profile) upgrade() {
+	p.FormatVersion, p.GlobalBytes, p.GlobalBytesPerCycle = profileVersion, p.DRAMBytes, p.DRAMBytesPerCycle
+	if p.DRAMUnknown = p.hasCache(); p.DRAMUnknown {
+		p.DRAMBytes, p.DRAMBytesPerCycle = 0, p.Levels[0].BytesPerCycle
+		return
+	}
+	for i := range p.Ops {
+		p.Ops[i].DRAMBytes = p.Ops[i].Bytes
+	}
 }
 
 func describeJSON(text string, err error) error {

@@ -91,7 +91,7 @@ func TestBadProfilesAreRefused(t *testing.T) {
 		{`{"architectures": ["LlamaForCausalLM"]}`, "not an npulab profile"},
 		{`{"format_version": 1, "name": "a device"}`, "not an npulab profile"},
 		{"[" + good + "]", "list of profiles"},
-		{`{"format_version": 2, "ops": "reshaped"}`, "format version 2, and this npulab reads up to 1"},
+		{`{"format_version": 3, "ops": "reshaped"}`, "format version 3, and this npulab reads up to 2"},
 		{"{\"format_version\": 1,\n\"total_cycles\": \"9\"}", "line 2: total_cycles cannot be a JSON string"},
 		{`{"format_version": 1, "total_cycles": null, "error": "floats"}`, "refused the model: floats"},
 		{strings.Replace(good, `"op":"QMatMul"`, `"op":"Fancy"`, 1), `unknown operator "Fancy"`},

@@ -10,12 +10,12 @@ import (
 
 // validate checks what tables and plots rely on, in a profile from a file.
 func (p *Profile) validate() error {
-	if p.ClockMHz <= 0 || min(p.TotalCycles, p.MACs, p.DRAMBytes) < 0 || min(p.LatencyMS, p.EnergyMJ, p.DRAMBytesPerCycle) < 0 {
+	if p.ClockMHz <= 0 || min(p.TotalCycles, p.MACs, p.GlobalBytes, p.DRAMBytes) < 0 || min(p.LatencyMS, p.EnergyMJ, p.GlobalBytesPerCycle, p.DRAMBytesPerCycle) < 0 {
 		return errors.New("clock_mhz must be positive, and no total negative")
 	}
 	left := p.TotalCycles
 	for _, op := range p.Ops {
-		if min(op.Cycles, op.MACs, op.Bytes, op.KernelCycles, op.HostCycles, op.BufferBytes) < 0 || op.EnergyMJ < 0 ||
+		if min(op.Cycles, op.MACs, op.Bytes, op.DRAMBytes, op.KernelCycles, op.HostCycles, op.BufferBytes) < 0 || op.EnergyMJ < 0 ||
 			!slices.Contains([]string{"compute", "memory", "latency"}, op.Bound) {
 			return fmt.Errorf("operator %q has a negative figure, or an unknown bound", op.Name)
 		}

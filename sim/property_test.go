@@ -100,8 +100,8 @@ func checkBounds(t *testing.T, p *program.Program, profile *sim.Profile) {
 		}
 	}
 	// Blocked weights are padded by at most a sixteenth.
-	if profile.DRAMBytes < weights*15/16 {
-		t.Errorf("%d bytes moved, fewer than the %d of the weights", profile.DRAMBytes, weights)
+	if profile.GlobalBytes < weights*15/16 {
+		t.Errorf("%d bytes moved, fewer than the %d of the weights", profile.GlobalBytes, weights)
 	}
 	bandwidth := p.Device.Memories["dram"].Bandwidth
 	if cache := p.Device.Memories["dram"].Cache; cache != nil {
@@ -109,10 +109,11 @@ func checkBounds(t *testing.T, p *program.Program, profile *sim.Profile) {
 	}
 	for _, op := range profile.Ops {
 		opCycles += op.Cycles
-		if float64(op.Bytes) > float64(op.Cycles)*min(profile.DRAMBytesPerCycle, bandwidth.Bytes) {
-			t.Errorf("%+v beats the bandwidth of %v bytes a cycle", op, profile.DRAMBytesPerCycle)
+		if float64(op.Bytes) > float64(op.Cycles)*min(profile.GlobalBytesPerCycle, bandwidth.Bytes) {
+			t.Errorf("%+v beats the bandwidth of %v bytes a cycle", op, profile.GlobalBytesPerCycle)
 		}
 	}
+	checkDRAM(t, p, profile)
 	if opCycles != profile.TotalCycles {
 		t.Errorf("the operators sum to %d cycles, not %d", opCycles, profile.TotalCycles)
 	}

@@ -15,10 +15,13 @@ type Ranking struct {
 	FormatVersion int    `json:"format_version"`
 	Model         string `json:"model"`
 	Device        string `json:"device"`
+	ComputeType   string `json:"compute_type,omitempty"`
 	TotalCycles   int64  `json:"total_cycles"`
 	// Operators counts them all, listed or not.
 	Operators int      `json:"operators"`
 	Ops       []OpCost `json:"ops"`
+
+	cached bool
 }
 
 // OpCost is the sum of a profile's Ops of one name, such as the steps of a recurrent layer.
@@ -31,6 +34,9 @@ type OpCost struct {
 	// Bytes is the traffic to and from global memory, and BytesPerSecond its mean rate.
 	Bytes          int64   `json:"bytes"`
 	BytesPerSecond float64 `json:"bytes_per_second"`
+	// DRAMBytes and DRAMBytesPerSecond are the part that no cache holds. They are nil if the profile does not know it.
+	DRAMBytes          *int64   `json:"dram_bytes"`
+	DRAMBytesPerSecond *float64 `json:"dram_bytes_per_second"`
 	// BufferBytes and AreaMM2 are the largest among those Ops.
 	BufferBytes int64   `json:"buffer_bytes"`
 	EnergyMJ    float64 `json:"energy_mj"`
@@ -45,14 +51,15 @@ func (p *Profile) Top(n int) *Ranking {
 	ops := []OpCost{}
 	for _, op := range p.opRows() {
 		c := OpCost{Name: op.Name, Type: op.Type, Cycles: op.Cycles, Bytes: op.Bytes, BufferBytes: op.BufferBytes, EnergyMJ: op.EnergyMJ, AreaMM2: op.AreaMM2}
-		if c.Cycles > 0 && p.TotalCycles > 0 {
-			c.Share = float64(c.Cycles) / float64(p.TotalCycles)
-			c.BytesPerSecond = float64(c.Bytes) / float64(c.Cycles) * p.ClockMHz * 1e6
+		rate := func(bytes int64) float64 { return float64(bytes) / float64(max(op.Cycles, 1)) * p.ClockMHz * 1e6 }
+		c.Share, c.BytesPerSecond = float64(c.Cycles)/float64(max(p.TotalCycles, 1)), rate(c.Bytes)
+		if !p.DRAMUnknown {
+			c.DRAMBytes, c.DRAMBytesPerSecond = new(op.DRAMBytes), new(rate(op.DRAMBytes))
 		}
 		ops = append(ops, c)
 	}
 	slices.SortStableFunc(ops, func(a, b OpCost) int { return cmp.Compare(b.Cycles, a.Cycles) })
-	r := &Ranking{profileVersion, p.Model, p.Device, p.TotalCycles, len(ops), ops}
+	r := &Ranking{profileVersion, p.Model, p.Device, p.ComputeType, p.TotalCycles, len(ops), ops, p.hasCache()}
 	if n > 0 && n < len(ops) {
 		r.Ops = ops[:n]
 	}
@@ -80,6 +87,7 @@ func (p *Profile) opRows() (rows []opRow) {
 			r.longest, r.Bound = op.Cycles, op.Bound
 		}
 		r.Cycles, r.HostCycles, r.MACs, r.Bytes = r.Cycles+op.Cycles, r.HostCycles+op.HostCycles, r.MACs+op.MACs, r.Bytes+op.Bytes
+		r.DRAMBytes += op.DRAMBytes
 		r.EnergyMJ, r.HostReason = r.EnergyMJ+op.EnergyMJ, cmp.Or(r.HostReason, op.HostReason)
 		r.BufferBytes, r.AreaMM2 = max(r.BufferBytes, op.BufferBytes), max(r.AreaMM2, op.AreaMM2)
 		for _, unit := range op.Units {
@@ -103,10 +111,10 @@ func (r *Ranking) tables() []table.Table {
 		r = &Ranking{}
 	}
 	t := table.Table{
-		Title: fmt.Sprintf("%s on %s: the %d costliest of %s (simulated, not measured)", r.Model, r.Device, len(r.Ops), readable.Plural(int64(r.Operators), "operator")),
+		Title: fmt.Sprintf("%s on %s%s: the %d costliest of %s (simulated, not measured)", r.Model, r.Device, readable.In(r.ComputeType), len(r.Ops), readable.Plural(int64(r.Operators), "operator")),
 		Columns: []table.Column{
 			table.Left("operator"), table.Left("type"), table.Right("cycles"), table.Right("share"),
-			table.Right("bandwidth"), table.Right("memory"), table.Right("energy"), table.Right("area"),
+			table.Right("bandwidth"), table.Right("with hits"), table.Right("memory"), table.Right("energy"), table.Right("area"),
 		},
 	}
 	for _, op := range r.Ops {
@@ -114,14 +122,24 @@ func (r *Ranking) tables() []table.Table {
 		if op.AreaMM2 > 0 {
 			area = readable.Number(op.AreaMM2) + " mm²"
 		}
+		dram := "unknown"
+		if op.DRAMBytesPerSecond != nil {
+			dram = readable.SI(*op.DRAMBytesPerSecond, "B/s")
+		}
 		t.Add(readable.Name(op.Name, 2*nameLength), readable.Name(op.Type, nameLength), readable.Count(op.Cycles), readable.Percent(float64(op.Cycles), float64(r.TotalCycles)),
-			readable.SI(op.BytesPerSecond, "B/s"), devices.Size(op.BufferBytes).String(), joules(op.EnergyMJ), area)
+			dram, readable.SI(op.BytesPerSecond, "B/s"), devices.Size(op.BufferBytes).String(), joules(op.EnergyMJ), area)
 	}
-	return []table.Table{t, {Rows: [][]string{
+	key := [][]string{
 		{"share", "of the run's " + readable.Plural(r.TotalCycles, "cycle")},
-		{"bandwidth", "its traffic to and from global memory, over its time"},
+		{"bandwidth", "its DRAM traffic, over its time"},
+		{"with hits", "the same for all its traffic to global memory, cache hits included"},
 		{"memory", "the most on-chip memory that its tiles take at once"},
 		{"energy", "of its work, with the static power while it runs"},
 		{"area", "of the units and memories that it uses, and shares with others"},
-	}}}
+	}
+	if !r.cached {
+		t.Drop("with hits")
+		key = slices.Delete(key, 2, 3)
+	}
+	return []table.Table{t, {Rows: key}}
 }

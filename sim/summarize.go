@@ -2,10 +2,12 @@ package sim
 
 import (
 	"context"
+	"maps"
 	"slices"
 	"strings"
 
 	"npulab/internal/machine"
+	"npulab/npu"
 	"npulab/npu/devices"
 	"npulab/npu/program"
 	"npulab/npu/tile"
@@ -25,10 +27,12 @@ func newProfile(ctx context.Context, p *program.Program) (*Profile, error) {
 	if err != nil {
 		return nil, err
 	}
+	levels := memoryLevels(m)
 	profile := &Profile{
 		FormatVersion: profileVersion, Model: p.Name, Device: m.Name, ClockMHz: m.ClockMHz, Validation: p.Device.Validated(),
 		TotalCycles: int64(timed.Total), LatencyMS: float64(timed.Total) / m.ClockMHz / 1e3,
-		DRAMBytesPerCycle: m.GlobalBandwidth(), Levels: memoryLevels(m), Area: p.Device.Area(),
+		GlobalBytesPerCycle: m.GlobalBandwidth(), DRAMBytesPerCycle: levels[0].BytesPerCycle, Levels: levels,
+		ComputeType: computeType(p, timed), Area: p.Device.Area(),
 		Units: unitProfiles(m, p, timed), Timeline: timed.Timeline, Graph: p.Model,
 	}
 	if profile.Memories, err = p.Usage(); err != nil {
@@ -42,12 +46,34 @@ func newProfile(ctx context.Context, p *program.Program) (*Profile, error) {
 
 	split := &profile.Time
 	for _, op := range profile.Ops {
-		profile.MACs, profile.DRAMBytes = profile.MACs+op.MACs, profile.DRAMBytes+op.Bytes
+		profile.MACs += op.MACs
+		profile.GlobalBytes, profile.DRAMBytes = profile.GlobalBytes+op.Bytes, profile.DRAMBytes+op.DRAMBytes
 		split.KernelCycles, split.HostCycles = split.KernelCycles+op.KernelCycles, split.HostCycles+op.HostCycles
 	}
 	split.LaunchCycles = int64(m.LaunchCycles)
 	split.DMACycles = profile.TotalCycles - split.KernelCycles - split.HostCycles - split.LaunchCycles
 	return profile, nil
+}
+
+// computeType ranks types by their MACs, then by their other operations, and then by the bytes that are written.
+func computeType(p *program.Program, timed *timing.Result) string {
+	work := map[npu.DType][3]float64{}
+	for _, call := range timed.Calls {
+		for dtype, w := range call.Work.ByType {
+			sum := work[dtype]
+			work[dtype] = [3]float64{sum[0] + w.MACs, sum[1] + w.Operations, sum[2] + w.Bytes}
+		}
+	}
+	switch {
+	case len(work) > 0:
+		return slices.MaxFunc(slices.Sorted(maps.Keys(work)), func(a, b npu.DType) int {
+			first, second := work[a], work[b]
+			return slices.Compare(first[:], second[:])
+		}).String()
+	case len(p.Tensors) > 0: // The outputs are the inputs.
+		return p.Tensors[0].DType.String()
+	}
+	return ""
 }
 
 // summary is what the parts of a profile are made from.
@@ -110,7 +136,8 @@ func (s *summary) opProfile(calls []tile.Call, timed []*timing.CallResult) OpPro
 	var lacking []string
 	for i, call := range calls {
 		work := timed[i].Work
-		op.Cycles, op.Bytes = op.Cycles+int64(timed[i].Cycles), op.Bytes+work.GlobalBytes
+		op.Cycles += int64(timed[i].Cycles)
+		op.Bytes, op.DRAMBytes = op.Bytes+work.GlobalBytes, op.DRAMBytes+work.DRAMBytes
 		compute, transfer = compute+work.Compute, transfer+work.Transfer
 		kernel, host := s.split(timed[i])
 		op.KernelCycles, op.HostCycles = op.KernelCycles+int64(kernel), op.HostCycles+int64(host)

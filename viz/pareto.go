@@ -1,6 +1,7 @@
 package viz
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"image/color"
@@ -16,29 +17,31 @@ import (
 )
 
 const (
-	paretoHeight vg.Length = 470
-	panelGap     vg.Length = 16
-	frontRadius  vg.Length = 3.2
-	otherRadius  vg.Length = 1.8
+	panelHeight vg.Length = 170
+	panelGap    vg.Length = 16
+	frontRadius vg.Length = 3.2
+	otherRadius vg.Length = 1.8
 	// namedDesigns is how many points of the front get a label.
 	namedDesigns = 8
 )
 
-// Pareto draws a sweep's designs in two panels, area and power against latency,
-// with a colour for each board. The front is in three dimensions, so one of its
-// points may look beaten in either panel alone.
+// Pareto draws a sweep's designs with a colour for each board. The first figure that they
+// are ranked by runs across, and each other has a panel: by default, area and energy
+// against latency. A point of the front may look beaten in one panel alone.
 func Pareto(r *sweep.Results) *Plot {
 	if r == nil {
 		return failed("Pareto front", errors.New("the results are nil; sweep.Run makes them"))
 	}
 	p := newPareto(r)
-	return &Plot{caption: p.title + ": " + p.subtitle, height: paretoHeight, paint: p.paint, text: func() string { return p.table }}
+	return &Plot{caption: p.title + ": " + p.subtitle, height: p.height, paint: p.paint, text: func() string { return p.table }}
 }
 
 type pareto struct {
 	title, subtitle, table string
 	boards                 []string
+	across                 string // an objective
 	x                      axis
+	height                 vg.Length
 	panels                 []panel
 }
 
@@ -54,33 +57,70 @@ type designMark struct {
 	fits, pareto bool
 }
 
-func plottable(v float64) bool { return v > 0 && !math.IsInf(v, 0) }
+var objectiveTitles = map[string]string{
+	"latency": "latency (ms)", "area": "estimated area (mm²)", "energy": "energy (mJ)", "power": "mean power (W)",
+	"cycles": "cycles", "dram": "DRAM traffic (bytes)", "accuracy": "accuracy (more is better)",
+}
+
+// designFigure returns a design's value of an objective, and whether it has a place on an axis.
+func designFigure(d sweep.Point, objective string) (float64, bool) {
+	v, known := d.Figure(objective)
+	return v, known && v >= 0 && !math.IsInf(v, 0)
+}
+
+// objectiveAxis is logarithmic, unless a design has none of the figure.
+func objectiveAxis(objective string, points []sweep.Point, from, to vg.Length) axis {
+	title := cmp.Or(objectiveTitles[objective], "estimated "+strings.ToUpper(readable.Line(objective)))
+	var values extent
+	zero := false
+	for _, d := range points {
+		if v, ok := designFigure(d, objective); ok {
+			values.include(v)
+			zero = zero || v == 0
+		}
+	}
+	a := tightLogAxis(title, values, from, to)
+	if zero {
+		a = linearAxis(title, 1.1*cmp.Or(values.high, 1), from, to)
+	}
+	for i, tick := range a.ticks {
+		if values.high >= 1e4 && tick.Label != "" {
+			a.ticks[i].Label = shortNumber(tick.Value)
+		}
+	}
+	return a
+}
 
 func newPareto(r *sweep.Results) *pareto {
-	p := &pareto{title: readable.Line(r.Model) + ": Pareto front of latency, area and power (simulated)", subtitle: paretoSubtitle(r), table: r.String()}
-	points := slices.DeleteFunc(slices.Clone(r.Points), func(d sweep.Point) bool { return d.Cost == nil || !plottable(d.LatencyMS) })
-	var latencies extent
+	ranked := r.RankedBy
+	if len(ranked) == 0 {
+		ranked = sweep.Objectives()[:3]
+	}
+	p := &pareto{title: readable.Line(r.Model+": Pareto front of "+readable.List(ranked)) + " (simulated)", subtitle: paretoSubtitle(r, ranked), table: r.String(), across: ranked[0]}
+	up := ranked[1:]
+	if len(up) == 0 { // One objective needs a second axis all the same.
+		up = slices.DeleteFunc([]string{"latency", "area"}, func(o string) bool { return o == p.across })[:1]
+	}
+	points := slices.DeleteFunc(slices.Clone(r.Points), func(d sweep.Point) bool { return d.Cost == nil })
 	for _, d := range points {
-		if latencies.include(d.LatencyMS); !slices.Contains(p.boards, d.Board) {
+		if !slices.Contains(p.boards, d.Board) {
 			p.boards = append(p.boards, d.Board)
 		}
 	}
-	p.x = tightLogAxis("latency (ms)", latencies, margin+40, figureWidth-margin)
-	bottom, top := axisHeight+2*keyHeight+margin/2+4, paretoHeight-headerHeight
-	middle := snap((bottom + top) / 2)
-	area := func(d sweep.Point) float64 {
-		if d.AreaMM2 == nil {
-			return 0
-		}
-		return *d.AreaMM2
+	p.x = objectiveAxis(p.across, points, margin+40, figureWidth-margin)
+	step := snap((panelHeight + panelGap) * max(1, 2/vg.Length(len(up))))
+	top := axisHeight + 2*keyHeight + margin/2 + 4 + step*vg.Length(len(up)) - panelGap
+	p.height = top + headerHeight
+	for _, objective := range up {
+		p.addPanel(objective, points, r.Front(), top-step+panelGap, top)
+		top -= step
 	}
-	p.addPanel("estimated area (mm²)", area, points, r.Front(), middle+panelGap/2, top)
-	p.addPanel("mean power (W)", func(d sweep.Point) float64 { return d.PowerW }, points, r.Front(), bottom, middle-panelGap/2)
 	return p
 }
 
-func paretoSubtitle(r *sweep.Results) string {
-	var front, fit, refused, noArea int64
+func paretoSubtitle(r *sweep.Results, ranked []string) string {
+	var front, fit, refused int64
+	unknown := map[string]int64{}
 	for _, d := range r.Points {
 		switch {
 		case d.Cost == nil:
@@ -92,16 +132,20 @@ func paretoSubtitle(r *sweep.Results) string {
 		case d.Fits:
 			fit++
 		}
-		if d.AreaMM2 == nil {
-			noArea++
+		for _, objective := range ranked {
+			if _, known := d.Figure(objective); !known {
+				unknown[objective]++
+			}
 		}
 	}
 	parts := []string{fmt.Sprintf("of %s, %s fit and %s are on the front", readable.Plural(int64(len(r.Points)), "design"), readable.Count(fit), readable.Count(front))}
 	if refused > 0 {
 		parts = append(parts, readable.Count(refused)+" refused the model and are not drawn")
 	}
-	if noArea > 0 {
-		parts = append(parts, "the area of "+readable.Count(noArea)+" is unknown")
+	for _, objective := range ranked {
+		if n := unknown[objective]; n > 0 {
+			parts = append(parts, fmt.Sprintf("the %s of %s is unknown", readable.Line(objective), readable.Count(n)))
+		}
 	}
 	if len(r.Points) < r.Total {
 		parts = append(parts, "this is one shard of "+readable.Plural(int64(r.Total), "design"))
@@ -147,18 +191,23 @@ func (p *pareto) colorOf(board string) color.NRGBA {
 	return neutral
 }
 
-func (p *pareto) addPanel(title string, value func(sweep.Point) float64, points, front []sweep.Point, from, to vg.Length) {
-	var values extent
-	for _, d := range points {
-		values.include(value(d))
+func (p *pareto) addPanel(objective string, points, front []sweep.Point, from, to vg.Length) {
+	pane := panel{y: objectiveAxis(objective, points, from, to)}
+	unknown := func(d sweep.Point) bool {
+		_, hasX := designFigure(d, p.across)
+		_, hasY := designFigure(d, objective)
+		return !hasX || !hasY
 	}
-	pane := panel{y: tightLogAxis(title, values, from, to)}
-	place := func(d sweep.Point) vg.Point { return pt(snap(p.x.at(d.LatencyMS)), snap(pane.y.at(value(d)))) }
+	place := func(d sweep.Point) vg.Point {
+		x, _ := designFigure(d, p.across)
+		y, _ := designFigure(d, objective)
+		return pt(snap(p.x.at(x)), snap(pane.y.at(y)))
+	}
 	room := space{bounds: vg.Rectangle{Min: pt(p.x.from, from), Max: pt(p.x.to, to)}}
 	drawn := map[designMark]bool{} // a large sweep has many points to a pixel
 	for _, onFront := range []bool{false, true} {
 		for _, d := range points {
-			if d.Pareto != onFront || !plottable(value(d)) {
+			if d.Pareto != onFront || unknown(d) {
 				continue
 			}
 			if m := (designMark{place(d), p.colorOf(d.Board), d.Fits, d.Pareto}); !drawn[m] {
@@ -169,7 +218,7 @@ func (p *pareto) addPanel(title string, value func(sweep.Point) float64, points,
 			}
 		}
 	}
-	front = slices.DeleteFunc(front, func(d sweep.Point) bool { return !plottable(value(d)) || !plottable(d.LatencyMS) })
+	front = slices.DeleteFunc(front, unknown)
 	named := min(len(front), namedDesigns)
 	for i := range named {
 		d := front[i*(len(front)-1)/max(named-1, 1)]

@@ -11,7 +11,7 @@ func TestPareto(t *testing.T) {
 	point := func(index int, board string, latency, area float64, pareto bool) sweep.Point {
 		return sweep.Point{
 			Design: sweep.Design{Index: index, Board: board, Quant: "none"}, Fits: true, Pareto: pareto,
-			Cost: &sweep.Cost{LatencyMS: latency, PowerW: 2}, AreaMM2: &area,
+			Cost: &sweep.Cost{LatencyMS: latency, EnergyMJ: 2}, AreaMM2: &area,
 		}
 	}
 	unknown := point(4, "closed", 10, 0, false)
@@ -32,6 +32,12 @@ func TestPareto(t *testing.T) {
 	for _, points := range [][]sweep.Point{nil, {{}}, {unknown}} {
 		if _, err := Pareto(&sweep.Results{Points: points}).MIMEBundle(); err != nil {
 			t.Error(err)
+		}
+	}
+	for _, ranked := range [][]string{{"area"}, {"latency"}, {"dram", "power"}, {"latency", "area", "energy", "dsp", "cycles"}} {
+		r.RankedBy = ranked
+		if _, err := Pareto(r).MIMEBundle(); err != nil || len(newPareto(r).panels) != max(len(ranked)-1, 1) {
+			t.Errorf("%v: %v", ranked, err)
 		}
 	}
 	if _, err := Pareto(nil).MIMEBundle(); err == nil {

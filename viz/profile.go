@@ -29,6 +29,8 @@ func checkProfile(p *sim.Profile) error {
 		return inconsistent("clock_mhz is %v", p.ClockMHz)
 	case p.DRAMBytesPerCycle != 0 && !isRate(p.DRAMBytesPerCycle):
 		return inconsistent("dram_bytes_per_cycle is %v", p.DRAMBytesPerCycle)
+	case p.GlobalBytesPerCycle != 0 && !isRate(p.GlobalBytesPerCycle):
+		return inconsistent("global_bytes_per_cycle is %v", p.GlobalBytesPerCycle)
 	}
 	for _, u := range p.Units {
 		if u.PeakMACsPerCycle != 0 && !isRate(u.PeakMACsPerCycle) {
@@ -58,7 +60,12 @@ func inconsistent(format string, args ...any) error {
 }
 
 func title(kind string, p *sim.Profile) string {
-	return fmt.Sprintf("Simulated %s of %s on %s", kind, readable.Name(p.Model, 40), readable.Name(p.Device, 30))
+	return fmt.Sprintf("Simulated %s of %s on %s%s", kind, readable.Name(p.Model, 40), readable.Name(p.Device, 30), readable.In(p.ComputeType))
+}
+
+// globalBandwidth bounds all traffic to global memory, in bytes a second. It is 0 if nothing does.
+func globalBandwidth(p *sim.Profile) float64 {
+	return max(p.GlobalBytesPerCycle, p.DRAMBytesPerCycle) * hertz(p)
 }
 
 func hertz(p *sim.Profile) float64 { return p.ClockMHz * 1e6 }

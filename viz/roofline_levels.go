@@ -28,12 +28,15 @@ func (l *slope) name() string {
 
 // newSlopes starts with the one that bounds all global traffic, if there is one.
 func newSlopes(p *sim.Profile) (slopes []slope) {
-	if p.DRAMBytesPerCycle == 0 {
+	if globalBandwidth(p) == 0 {
 		return nil
 	}
-	slopes = []slope{{bandwidth: p.DRAMBytesPerCycle * hertz(p)}}
+	slopes = []slope{{bandwidth: globalBandwidth(p)}}
 	for _, level := range p.Levels {
 		bandwidth := level.BytesPerCycle * hertz(p)
+		if level.Kind == "global" && bandwidth < slopes[0].bandwidth { // A point that hits the cache may lie above it.
+			level.Name += " if all miss"
+		}
 		switch i := slices.IndexFunc(slopes, func(l slope) bool { return l.bandwidth == bandwidth }); {
 		case i < 0:
 			slopes = append(slopes, slope{memories: level.Name, bandwidth: bandwidth})

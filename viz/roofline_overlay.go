@@ -39,7 +39,7 @@ func newOverlay(profiles []*sim.Profile) (*overlay, error) {
 		if err != nil {
 			return nil, fmt.Errorf("profile %d: %w", i+1, err)
 		}
-		l := overlaid{name: readable.Name(p.Model, 30) + " on " + readable.Name(p.Device, 24), text: alone.text(), roof: newRoof(p), points: newPoints(p)}
+		l := overlaid{name: readable.Name(p.Model, 30) + " on " + readable.Name(p.Device, 24) + readable.In(p.ComputeType), text: alone.text(), roof: newRoof(p), points: newPoints(p)}
 		l.keepOutermost(duration(p))
 		if !p.Fits {
 			l.summary += "; does not fit"

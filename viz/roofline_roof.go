@@ -39,7 +39,7 @@ func (c ceiling) name() string { return bodyText.fit(c.units, 90) }
 func (c ceiling) peak() string { return readable.SI(c.speed, "MAC/s") }
 
 func newRoof(p *sim.Profile) roof {
-	r := roof{bandwidth: p.DRAMBytesPerCycle * hertz(p), slopes: newSlopes(p)}
+	r := roof{bandwidth: globalBandwidth(p), slopes: newSlopes(p)}
 	for _, u := range p.Units {
 		if u.PeakMACsPerCycle == 0 {
 			continue

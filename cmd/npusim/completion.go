@@ -7,6 +7,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"npulab/npu/devices"
+	"npulab/sim/sweep"
 )
 
 // completeValues lets a shell complete the values of flags, in a command and those below it.
@@ -15,6 +16,7 @@ func completeValues(cmd *cobra.Command) {
 	for name, complete := range map[string]cobra.CompletionFunc{
 		"board": boards, "boards": boards,
 		"quant":    words("none", "w8a8", "w4a8", "w4a16"),
+		"rank-by":  wordsOrFiles(sweep.Objectives()...),
 		"backend":  words("npu_sim", "cpu_ref"),
 		"emit":     words("graph", "tiles", "program"),
 		"kv-cache": words("f32", "f16", "bf16", "i8", "i4"),

@@ -2,17 +2,21 @@ package main
 
 import (
 	"math"
+	"strings"
 
 	"github.com/spf13/cobra"
 
+	"github.com/spf13/pflag"
+
 	"npulab/internal/commands"
+	"npulab/sim/sweep"
 )
 
 func sweepCommand(console commands.Console) *cobra.Command {
 	var job commands.Sweep
 	cmd := &cobra.Command{
 		Use:   "sweep --spec MODEL --boards A,B --out DIR",
-		Short: "Find the best boards and sizes in latency, area and power",
+		Short: "Find the best boards and sizes in latency, area and energy",
 		Long: `Time a model on every combination of the lists, on all cores. It writes
 DIR/results.csv, with a row for each point, and the plot DIR/pareto.png. A point
 that is infeasible keeps its row, with the reason. After a kill, the same command
@@ -31,6 +35,8 @@ goes on from where it was.`,
 	flags.StringArrayVar(&job.Set, "set", nil, "try values of a device's field, as `PATH=V1,V2`; repeat for other fields")
 	flags.StringSliceVar(&job.Schemes, "quant", nil, "a `LIST` of none (the default), w8a8, w4a8 and w4a16")
 	flags.StringVar(&job.Data, "data", "", "add each scheme's accuracy on the samples in `X.npz`, against its array \"labels\" or the float model")
+	classAxisFlag(flags, &job.ClassAxis)
+	rankFlag(flags, &job.RankBy, "latency,area,energy")
 	flags.StringVar(&job.Shard, "shard", "", "time only part `I/N` of the points, for 'npusim sweep merge' to join")
 	flags.StringVarP(&job.Out, "out", "o", "", "write to the folder `DIR`")
 	flags.BoolVar(&job.JSON, "json", false, "print the points as JSON")
@@ -57,5 +63,10 @@ func mergeCommand(console commands.Console) *cobra.Command {
 	}
 	cmd.Flags().StringVarP(&job.Out, "out", "o", "", "write to the folder `DIR` (default: the shards' one folder)")
 	cmd.Flags().BoolVar(&job.JSON, "json", false, "print the points as JSON")
+	rankFlag(cmd.Flags(), &job.RankBy, "as the sweep was")
 	return finish(cmd)
+}
+
+func rankFlag(flags *pflag.FlagSet, objectives *[]string, byDefault string) {
+	flags.StringSliceVar(objectives, "rank-by", nil, "find the front of a `LIST` of "+strings.Join(sweep.Objectives(), ", ")+" (default: "+byDefault+")")
 }

@@ -94,7 +94,7 @@ func (r *Run) summary(d ports, backend program.Backend, result *sim.Result) stri
 	fmt.Fprintf(&b, "wrote %s: %s on %s\n", r.Out, d.model, backend)
 	b.WriteString(d.outputs)
 	if p := result.Profile; p != nil {
-		fmt.Fprintf(&b, "simulated on %s: %s, %s ms", readable.Line(p.Device), readable.Plural(p.TotalCycles, "cycle"), readable.Number(p.LatencyMS))
+		fmt.Fprintf(&b, "simulated on %s%s: %s, %s ms", readable.Line(p.Device), readable.In(p.ComputeType), readable.Plural(p.TotalCycles, "cycle"), readable.Number(p.LatencyMS))
 		if p.EnergyMJ > 0 {
 			fmt.Fprintf(&b, ", %s mJ", readable.Number(p.EnergyMJ))
 		}

@@ -1,6 +1,7 @@
 package commands
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"os"
@@ -27,12 +28,14 @@ const (
 type Sweep struct {
 	Model
 	Edits
-	Boards  []string
-	Schemes []string // in place of Quant
-	Data    string
-	Shard   string // I/N
-	Out     string
-	JSON    bool
+	Boards    []string
+	Schemes   []string // in place of Quant
+	Data      string
+	ClassAxis string
+	RankBy    []string
+	Shard     string // I/N
+	Out       string
+	JSON      bool
 }
 
 // Run times the points that are not yet in the folder, and writes the table and the plot.
@@ -87,6 +90,13 @@ func (s *Sweep) checkUsage() (space sweep.Space, opts []sweep.Option, err error)
 			}
 		}
 	}
+	if err := checkObjectives(s.RankBy, s.Data != ""); err != nil {
+		return space, nil, err
+	}
+	opts = append(opts, sweep.RankBy(s.RankBy...))
+	if _, err := parseClassAxis(s.ClassAxis, "--data", s.Data); err != nil {
+		return space, nil, err
+	}
 	if s.Shard != "" {
 		first, second, _ := strings.Cut(s.Shard, "/")
 		i, _ := strconv.Atoi(strings.TrimSpace(first))
@@ -99,6 +109,18 @@ func (s *Sweep) checkUsage() (space sweep.Space, opts []sweep.Option, err error)
 	return space, opts, s.parse()
 }
 
+// checkObjectives tries --rank-by on results with no points.
+func checkObjectives(names []string, scored bool) error {
+	var empty sweep.Results
+	if scored {
+		empty.AccuracyIs = "some measure"
+	}
+	if err := empty.Rank(names...); err != nil {
+		return Usagef("--rank-by: %w", err)
+	}
+	return nil
+}
+
 // readData returns the options that hold --calib and --data.
 func (s *Sweep) readData(ctx context.Context, g *npu.Graph) ([]sweep.Option, error) {
 	recipe, err := s.calibrated(ctx, s.Spec, g)
@@ -107,14 +129,16 @@ func (s *Sweep) readData(ctx context.Context, g *npu.Graph) ([]sweep.Option, err
 		return opts, err
 	}
 	data, err := models.ReadArrays(s.Data)
-	return append(opts, sweep.Accuracy(data)), err
+	classes, _ := parseClassAxis(s.ClassAxis, "--data", s.Data) // Its faults are found with those of usage.
+	return append(opts, sweep.Accuracy(data, classes)), err
 }
 
 // Merge is "npusim sweep merge".
 type Merge struct {
-	Dirs []string
-	Out  string // the first of Dirs if empty
-	JSON bool
+	Dirs   []string
+	RankBy []string // the sweep's own if empty
+	Out    string   // the first of Dirs if empty
+	JSON   bool
 }
 
 // Run writes the table and the plot of the whole sweep.
@@ -125,10 +149,13 @@ func (m *Merge) Run(ctx context.Context, console Console) error {
 		}
 		m.Out = m.Dirs[0]
 	}
-	if err := claimSweep(m.Out); err != nil {
+	if err := cmp.Or(checkObjectives(m.RankBy, true), claimSweep(m.Out)); err != nil {
 		return err
 	}
 	results, err := sweep.Merge(m.Dirs...)
+	if err == nil && len(m.RankBy) > 0 {
+		err = results.Rank(m.RankBy...)
+	}
 	if err != nil {
 		return err
 	}

@@ -2,11 +2,13 @@ package compat
 
 import (
 	"bytes"
+	"encoding/csv"
 	"encoding/json"
 	"fmt"
 	"os"
 	"path/filepath"
 	"reflect"
+	"slices"
 	"testing"
 
 	"go.yaml.in/yaml/v3"
@@ -56,15 +58,23 @@ var formats = map[string]func(t *testing.T, name string){
 		profile, again := must(sim.LoadProfile(name)), filepath.Join(t.TempDir(), name)
 		check(profile.Save(again))
 		keepsAll(t, json.Unmarshal, must(os.ReadFile(name)), must(os.ReadFile(again)))
-		if retimed := must(sim.Time(must(compiler.Compile(profile.Graph, must(devices.Get("xczu7ev")))))); retimed.MACs != profile.MACs {
+		if retimed := must(sim.Time(must(compiler.Compile(profile.Graph, must(devices.Get(textBoard)))))); retimed.MACs != profile.MACs {
 			t.Errorf("its model has %d MACs on another board, and had %d", retimed.MACs, profile.MACs)
 		}
 	},
 	"*.sweep": func(t *testing.T, name string) {
-		again := filepath.Join(t.TempDir(), "again.csv")
-		check(must(sweep.Merge(name)).SaveCSV(again))
-		if got := must(os.ReadFile(again)); !bytes.Equal(got, must(os.ReadFile(name+".csv"))) {
-			t.Errorf("it merges to\n%s", got)
+		results, again := must(sweep.Merge(name)), filepath.Join(t.TempDir(), "again.csv")
+		was := columns(name + ".csv")
+		if was["global_bytes"] == nil { // Version 1 had another meaning of this name, and another ranking.
+			was["global_bytes"] = was["dram_bytes"]
+			delete(was, "dram_bytes")
+			check(results.Rank("latency", "area", "power"))
+		}
+		check(results.SaveCSV(again))
+		for heading, want := range was {
+			if got := columns(again)[heading]; !slices.Equal(got, want) {
+				t.Errorf("%s was %q, and is now %q", heading, want, got)
+			}
 		}
 	},
 	"history.jsonl": func(t *testing.T, name string) {
@@ -97,6 +107,17 @@ func kept(t *testing.T, pattern string) []string {
 		t.Fatalf("no %s is kept", pattern)
 	}
 	return paths
+}
+
+// columns reads a CSV file by its headings.
+func columns(path string) map[string][]string {
+	rows, byHeading := must(csv.NewReader(bytes.NewReader(must(os.ReadFile(path)))).ReadAll()), map[string][]string{}
+	for _, row := range rows[1:] {
+		for i, heading := range rows[0] {
+			byHeading[heading] = append(byHeading[heading], row[i])
+		}
+	}
+	return byHeading
 }
 
 func input() npu.Feed { return must(models.ReadArrays("input.npz")) }

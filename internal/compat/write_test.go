@@ -92,7 +92,7 @@ func writeAll() {
 		r := must(sim.Run(p, feed))
 		check(p.Save(kept.name + ".npu"))
 		record(kept.name+".npu", r.Outputs)
-		if kept.name == "w8a8" {
+		if kept.name == "w8a8" || kept.name == "float" {
 			check(r.Profile.Save(kept.name + ".profile.json"))
 		}
 		if kept.name == "w4a8" {

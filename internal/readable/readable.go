@@ -95,3 +95,19 @@ func Name(text string, limit int) string {
 	head := (limit - 1) / 2
 	return string(runes[:head]) + "…" + string(runes[len(runes)-(limit-1-head):])
 }
+
+// In returns " in f16" or its like, to follow what was computed in a type, or "" if the type is not known.
+func In(dtype string) string {
+	if dtype == "" {
+		return ""
+	}
+	return " in " + Name(dtype, 16)
+}
+
+// List joins words as "a, b and c".
+func List(words []string) string {
+	if last := len(words) - 1; last > 0 {
+		return strings.Join(words[:last], ", ") + " and " + words[last]
+	}
+	return strings.Join(words, "")
+}

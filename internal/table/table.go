@@ -4,6 +4,7 @@ package table
 import (
 	"fmt"
 	"html"
+	"slices"
 	"strings"
 
 	"github.com/rivo/uniseg"
@@ -37,6 +38,15 @@ func (t *Table) Add(cells ...string) { t.Rows = append(t.Rows, cells) }
 
 // MostRows is what [Table.Shorten] keeps.
 const MostRows = 100
+
+// Drop removes the column that has the heading.
+func (t *Table) Drop(heading string) {
+	i := slices.IndexFunc(t.Columns, func(c Column) bool { return c.Heading == heading })
+	t.Columns = slices.Delete(t.Columns, i, i+1)
+	for row := range t.Rows {
+		t.Rows[row] = slices.Delete(t.Rows[row], i, i+1)
+	}
+}
 
 // Shorten cuts a long table, with a note on what is left out and on what shows it all.
 func (t *Table) Shorten(things, remedy string) {

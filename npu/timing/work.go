@@ -1,8 +1,11 @@
 package timing
 
 import (
+	"math"
 	"slices"
 
+	"npulab/internal/machine"
+	"npulab/npu"
 	"npulab/npu/program"
 	"npulab/npu/tile"
 )
@@ -11,8 +14,10 @@ import (
 type Work struct {
 	// MACs is by unit, over all cores, in the order of [Timeline.Lanes].
 	MACs []int64
-	// GlobalBytes is the traffic to and from global memory.
-	GlobalBytes int64
+	// GlobalBytes is the traffic to and from global memory, and DRAMBytes the part of it that no cache holds.
+	GlobalBytes, DRAMBytes int64
+	// ByType divides the work by the type of its operands, or of the wider one.
+	ByType map[npu.DType]TypeWork
 	// Operations is by unit too: its MACs and its operators on elements.
 	// Traffic is the bytes of each memory, in whole bursts. Energy follows from the two.
 	Operations, Traffic []float64
@@ -25,13 +30,22 @@ type Work struct {
 	Bound Cycles
 }
 
+// TypeWork is the work in one type: in products, on elements, and all that is written.
+type TypeWork struct{ MACs, Operations, Bytes float64 }
+
 // Work counts the work of a call.
 func (t *Timer) Work(r *program.Routine, call *tile.Call) Work {
 	load := t.load(r, call)
-	w := Work{MACs: make([]int64, len(t.machine.Units)), Bound: load.bound()}
+	w := Work{MACs: make([]int64, len(t.machine.Units)), ByType: map[npu.DType]TypeWork{}, Bound: load.bound()}
 	w.Operations, w.Traffic = make([]float64, len(t.machine.Units)), make([]float64, len(t.machine.Memories))
 	w.Compute, w.Transfer = ceilCycles(slices.Max(load.compute)), ceilCycles(slices.Max(load.transfer))
-	t.eachCost(r, call, func(_ *site, _ *tile.Op, c *cost, times int64) {
+	missed := 0.0
+	t.eachCost(r, call, func(s *site, op *tile.Op, c *cost, times int64) {
+		dtype := s.operandType(op, c.unit)
+		sum, n := w.ByType[dtype], float64(times)
+		w.ByType[dtype] = TypeWork{
+			sum.MACs + float64(n*float64(c.macs)), sum.Operations + float64(n*float64(c.ops)), sum.Bytes + float64(n*float64(c.accesses[0].bytes)),
+		}
 		w.MACs[c.unit.ID] += times * int64(c.macs)
 		w.Operations[c.unit.ID] += float64(float64(times) * float64(c.macs+c.ops))
 		for _, a := range c.accesses {
@@ -42,10 +56,34 @@ func (t *Timer) Work(r *program.Routine, call *tile.Call) Work {
 			w.Traffic[a.memory.ID] += billed
 			if a.memory.Cache != nil {
 				w.Missed += float64(billed * a.missed)
+				missed += float64(n * float64(a.bytes) * a.missed)
 			}
 		}
 	})
+	if w.DRAMBytes = w.GlobalBytes; t.machine.Global.Cache != nil {
+		w.DRAMBytes = min(w.GlobalBytes, int64(math.Round(missed)))
+	}
 	return w
+}
+
+// operandType is the widest type that an operation computes on, or the result's if it reads nothing.
+func (s *site) operandType(op *tile.Op, unit *machine.Unit) npu.DType {
+	var types []npu.DType
+	for i := range op.In {
+		dtype, _ := s.routine.Operand(s.call, &op.In[i])
+		types = append(types, dtype)
+	}
+	switch {
+	case len(types) == 0:
+		dtype, _ := s.routine.Operand(s.call, &op.Out)
+		return dtype
+	case op.Kind == tile.MatMul && unit.Matrix != nil: // The unit may quantize an operand by itself.
+		pair := unit.Pair(types[0], types[1])
+		types = []npu.DType{pair.A, pair.B}
+	case op.Kind == tile.MatMul:
+		types = types[:2]
+	}
+	return slices.MaxFunc(types, func(a, b npu.DType) int { return a.Bits() - b.Bits() })
 }
 
 // eachCost visits each operation at each of its sizes, with how often all cores together run it so.

@@ -63,7 +63,7 @@ func (r Row) MarshalJSON() ([]byte, error) {
 	}
 	return json.Marshal(map[string]any{
 		"format_version": formatVersion, "model": r.Model, "device": r.Board, "clock_mhz": cmp.Or(r.Device, &devices.Device{}).ClockMHz,
-		"total_cycles": nil, "latency_ms": nil, "macs": nil, "dram_bytes": nil, "energy_mj": nil,
+		"total_cycles": nil, "latency_ms": nil, "macs": nil, "compute_type": nil, "global_bytes": nil, "dram_bytes": nil, "energy_mj": nil,
 		"ops": []any{}, "units": []any{}, "memories": []any{}, "fits": false, "error": r.Refusal.Error(),
 	})
 }
@@ -79,13 +79,13 @@ func (c *Comparison) tables() []table.Table {
 		return []table.Table{{Title: "no designs; sweep.Compare makes a comparison"}}
 	}
 	t := table.Table{Title: c.Rows[0].Model + " (simulated, not measured)", Columns: []table.Column{
-		table.Left("board"), table.Right("cycles"), table.Right("latency"), table.Right("energy"), table.Right("DRAM"),
+		table.Left("board"), table.Left("type"), table.Right("cycles"), table.Right("latency"), table.Right("energy"), table.Right("DRAM"),
 		table.Right("DSP"), table.Right("BRAM"), table.Right("LUT"), table.Left("all on chip"), table.Left("fits"),
 	}}
 	for _, r := range c.Rows {
 		p := r.Profile
 		if p == nil {
-			t.Add(r.String(), "-", "-", "-", "-", "-", "-", "-", "-", fmt.Sprint("refused: ", r.Refusal))
+			t.Add(r.String(), "-", "-", "-", "-", "-", "-", "-", "-", "-", fmt.Sprint("refused: ", r.Refusal))
 			continue
 		}
 		area, onChip, fits := cmp.Or(p.Area, &devices.Area{}), "yes", "yes"
@@ -95,10 +95,12 @@ func (c *Comparison) tables() []table.Table {
 		if !p.Fits {
 			fits = "no: " + whyNot(p)
 		}
-		t.Add(r.String(), readable.Count(p.TotalCycles), readable.Number(p.LatencyMS)+" ms", ifKnown(p.EnergyMJ, "mJ"), devices.Size(p.DRAMBytes).String(),
+		t.Add(r.String(), p.ComputeType, readable.Count(p.TotalCycles), readable.Number(p.LatencyMS)+" ms", ifKnown(p.EnergyMJ, "mJ"), devices.Size(p.DRAMBytes).String(),
 			share(area.Used.DSP, area.Limits.DSP), share(area.Used.BRAM, area.Limits.BRAM), share(area.Used.LUT, area.Limits.LUT), onChip, fits)
 	}
 	return []table.Table{t, {Rows: [][]string{
+		{"type", "that of most of the arithmetic"},
+		{"DRAM", "the traffic that no cache holds; a cache that holds the whole run is taken to be warm"},
 		{"DSP, BRAM, LUT", "what the design takes of an FPGA's, as estimated"},
 		{"all on chip", "whether weights, activations, KV cache and scratch could all stay in on-chip memory (BRAM and URAM)"},
 		{"fits", "whether the design fits the chip, and the model its memories with weights streamed from DRAM"},

@@ -49,7 +49,7 @@ func (j *job) openJournal(r *Results, scores []*float64) (_ *journal, err error)
 		return log, nil
 	}
 	m := manifest{Results: *r}
-	if m.ID, err = j.digest(r, scores); err != nil {
+	if m.ID, err = j.digest(*r, scores); err != nil {
 		return nil, err
 	}
 	if err := os.MkdirAll(filepath.Join(j.dir, logFolder), 0o777); err != nil {
@@ -81,7 +81,8 @@ func (j *job) openJournal(r *Results, scores []*float64) (_ *journal, err error)
 	return log, nil
 }
 
-func (j *job) digest(r *Results, scores []*float64) (string, error) {
+func (j *job) digest(r Results, scores []*float64) (string, error) {
+	r.RankedBy = nil // The same points serve any ranking.
 	parts := []any{version.String(), r, scores, j.sides, j.schemes, j.fields}
 	for _, d := range j.boards {
 		parts = append(parts, d.String())
@@ -149,6 +150,9 @@ func (m *manifest) readLog(log io.Reader, into map[int]Point) error {
 		sum, text, _ := strings.Cut(lines.Text(), " ")
 		if sum == fmt.Sprintf("%08x", crc32.ChecksumIEEE([]byte(text))) && json.Unmarshal([]byte(text), &p) == nil &&
 			p.Index >= 1 && p.Index <= m.Total && len(p.Values) == len(m.Fields) {
+			if m.FormatVersion == 1 && p.Cost != nil {
+				p.GlobalBytes, p.DRAMBytes, p.DRAMUnknown = p.DRAMBytes, 0, true
+			}
 			into[p.Index] = p
 		}
 	}

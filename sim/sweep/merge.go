@@ -51,7 +51,10 @@ func Merge(dirs ...string) (*Results, error) {
 		return nil, fmt.Errorf("the sweep lacks %d of its %d points, starting with %s; shard I of N has points I, I+N and so on: run it again, or add its folder",
 			r.Total-len(points), r.Total, strings.Join(missing, ", "))
 	}
-	markFront(r.Points)
+	r.FormatVersion = formatVersion
+	if err := r.Rank(r.RankedBy...); err != nil {
+		return nil, fmt.Errorf("%s: %w", filepath.Join(dirs[0], manifestName), err)
+	}
 	return &r, nil
 }
 

@@ -2,51 +2,150 @@ package sweep
 
 import (
 	"cmp"
+	"errors"
+	"fmt"
 	"math"
 	"slices"
 	"sort"
+	"strings"
+
+	"npulab/internal/spell"
 )
 
-// goals are a point's latency, area and power. Less is better.
-func (p *Point) goals() [3]float64 {
-	area, power := math.Inf(1), cmp.Or(p.PowerW, math.Inf(1))
-	if p.AreaMM2 != nil {
-		area = *p.AreaMM2
+var defaultObjectives = []string{"latency", "area", "energy"}
+
+// Objectives returns the figures that designs can be ranked by. Less is better, but for accuracy.
+func Objectives() []string {
+	return slices.Concat(defaultObjectives, []string{"power", "cycles", "dram", "accuracy"}, countedResources)
+}
+
+// Figure returns one of the point's [Objectives], in the unit of its column in the CSV, and whether it is known.
+func (p Point) Figure(objective string) (value float64, known bool) {
+	c := cmp.Or(p.Cost, &Cost{})
+	switch resource := slices.Index(countedResources, objective); {
+	case objective == "latency":
+		return c.LatencyMS, p.Cost != nil
+	case objective == "cycles":
+		return float64(c.TotalCycles), p.Cost != nil
+	case objective == "energy":
+		return c.EnergyMJ, c.EnergyMJ > 0
+	case objective == "power":
+		return c.PowerW, c.PowerW > 0
+	case objective == "dram":
+		return float64(c.DRAMBytes), p.Cost != nil && !c.DRAMUnknown
+	case objective == "area" && p.AreaMM2 != nil:
+		return *p.AreaMM2, true
+	case objective == "accuracy" && p.Accuracy != nil:
+		return *p.Accuracy, true
+	case resource >= 0 && p.Resources != nil && p.Resources.LUT > 0: // A design that is no FPGA's does not win by using none.
+		return p.Resources.Amounts()[resource], true
 	}
-	return [3]float64{p.LatencyMS, area, power}
+	return 0, false
+}
+
+// RankBy makes [Run] find the front of other [Objectives] than latency, area and energy.
+func RankBy(objectives ...string) Option { return func(s *settings) { s.objectives = objectives } }
+
+// parseObjectives gives the default for none.
+func parseObjectives(names []string, scored bool) (objectives []string, err error) {
+	if len(names) == 0 {
+		names = defaultObjectives
+	}
+	for _, name := range names {
+		switch objective := strings.ToLower(strings.TrimSpace(name)); {
+		case !slices.Contains(Objectives(), objective):
+			return nil, fmt.Errorf("cannot rank by %q%s", name, spell.HintOrList(name, Objectives()))
+		case objective == "accuracy" && !scored:
+			return nil, errors.New("cannot rank by accuracy without samples; give the sweep --data, or sweep.Accuracy")
+		case !slices.Contains(objectives, objective):
+			objectives = append(objectives, objective)
+		}
+	}
+	return objectives, nil
+}
+
+// Rank marks the Pareto front of the given [Objectives], or with none, of latency, area and energy.
+func (r *Results) Rank(objectives ...string) error {
+	if r == nil {
+		return errors.New("the results are nil; sweep.Run makes them")
+	}
+	objectives, err := parseObjectives(objectives, r.AccuracyIs != "")
+	if err != nil {
+		return err
+	}
+	r.RankedBy = objectives
+	markFront(r.Points, objectives)
+	return nil
+}
+
+// goals are at least three figures, of which less is better. One that is unknown is the worst.
+func (p *Point) goals(objectives []string) []float64 {
+	goals := make([]float64, max(len(objectives), 3))
+	for i, objective := range objectives {
+		switch value, known := p.Figure(objective); {
+		case !known:
+			goals[i] = math.Inf(1)
+		case objective == "accuracy":
+			goals[i] = -value
+		default:
+			goals[i] = value
+		}
+	}
+	return goals
+}
+
+// staircase holds the unbeaten second and third goals of the points that share all further goals.
+type staircase struct {
+	further []float64
+	steps   [][2]float64 // The second goal rises and the third falls.
+}
+
+func (s *staircase) beats(goals []float64) bool {
+	for i, goal := range s.further {
+		if goal > goals[3+i] {
+			return false
+		}
+	}
+	larger := sort.Search(len(s.steps), func(i int) bool { return s.steps[i][0] > goals[1] })
+	return larger > 0 && s.steps[larger-1][1] <= goals[2]
+}
+
+func (s *staircase) add(goals []float64) {
+	first := sort.Search(len(s.steps), func(i int) bool { return s.steps[i][0] >= goals[1] })
+	end := sort.Search(len(s.steps), func(i int) bool { return s.steps[i][1] < goals[2] })
+	s.steps = slices.Replace(s.steps, first, end, [2]float64(goals[1:3]))
 }
 
 // markFront sets Pareto. In order of their goals, points can be beaten only by
-// earlier ones, and of those only a staircase in area and power matters.
-func markFront(points []Point) {
+// earlier ones, so the first goal needs no comparison.
+func markFront(points []Point, objectives []string) {
 	type ranked struct {
-		goals [3]float64
+		goals []float64
 		point *Point
 	}
 	var order []ranked
 	for i := range points {
 		p := &points[i]
 		if p.Pareto = false; p.Fits && p.Cost != nil {
-			order = append(order, ranked{p.goals(), p})
+			order = append(order, ranked{p.goals(objectives), p})
 		}
 	}
-	slices.SortFunc(order, func(a, b ranked) int { return slices.Compare(a.goals[:], b.goals[:]) })
+	slices.SortFunc(order, func(a, b ranked) int { return slices.Compare(a.goals, b.goals) })
 
-	type step struct{ area, power float64 }
-	var stairs []step // area rises and power falls
+	var stairs []*staircase
 	for i, r := range order {
-		if i > 0 && r.goals == order[i-1].goals {
+		if i > 0 && slices.Equal(r.goals, order[i-1].goals) {
 			r.point.Pareto = order[i-1].point.Pareto
 			continue
 		}
-		here := step{r.goals[1], r.goals[2]}
-		larger := sort.Search(len(stairs), func(s int) bool { return stairs[s].area > here.area })
-		if larger > 0 && stairs[larger-1].power <= here.power {
+		if slices.ContainsFunc(stairs, func(s *staircase) bool { return s.beats(r.goals) }) {
 			continue
 		}
+		own := slices.IndexFunc(stairs, func(s *staircase) bool { return slices.Equal(s.further, r.goals[3:]) })
+		if own < 0 {
+			own, stairs = len(stairs), append(stairs, &staircase{further: r.goals[3:]})
+		}
+		stairs[own].add(r.goals)
 		r.point.Pareto = true
-		first := sort.Search(larger, func(s int) bool { return stairs[s].area >= here.area })
-		end := sort.Search(len(stairs), func(s int) bool { return stairs[s].power < here.power })
-		stairs = slices.Replace(stairs, first, end, here)
 	}
 }

@@ -3,8 +3,10 @@ package sweep
 import (
 	"cmp"
 	"encoding/csv"
+	"encoding/json"
 	"fmt"
 	"io"
+	"math"
 	"slices"
 	"strconv"
 	"strings"
@@ -16,7 +18,7 @@ import (
 )
 
 // formatVersion is that of the results' JSON, and of the folder that [KeepIn] fills.
-const formatVersion = 1
+const formatVersion = 2
 
 // Results are the points of a sweep, or of one shard of it. No figure in them is measured on a board.
 type Results struct {
@@ -26,6 +28,8 @@ type Results struct {
 	Total int `json:"total"`
 	// Fields are the paths that each point's Values belong to.
 	Fields []string `json:"fields"`
+	// RankedBy are the [Objectives] of the Pareto front.
+	RankedBy []string `json:"ranked_by"`
 	// AccuracyIs says what a point's Accuracy means. It is empty if no data were given.
 	AccuracyIs string  `json:"accuracy_is,omitempty"`
 	Points     []Point `json:"points"`
@@ -36,7 +40,7 @@ type Point struct {
 	Design
 	Fits bool `json:"fits"`
 	// Pareto says that the design fits, and that no other that fits is as good in
-	// latency, area and power and better in one. An unknown area or power counts as the largest.
+	// all of RankedBy and better in one. An unknown figure counts as the worst.
 	Pareto bool `json:"pareto"`
 	// Reason says why the design does not fit, or refused the model.
 	Reason string `json:"reason,omitempty"`
@@ -55,7 +59,24 @@ type Cost struct {
 	LatencyMS   float64 `json:"latency_ms"`
 	EnergyMJ    float64 `json:"energy_mj,omitempty"`
 	PowerW      float64 `json:"power_w,omitempty"`
+	GlobalBytes int64   `json:"global_bytes"`
 	DRAMBytes   int64   `json:"dram_bytes"`
+	// DRAMUnknown marks a point of format version 1, which did not tell cache hits from misses.
+	// Its DRAMBytes are 0, and null in JSON. It has no ComputeType either.
+	DRAMUnknown bool   `json:"-"`
+	ComputeType string `json:"compute_type,omitempty"`
+}
+
+// MarshalJSON gives the point's fields.
+func (p Point) MarshalJSON() ([]byte, error) {
+	type fields Point
+	if p.Cost == nil || !p.DRAMUnknown {
+		return json.Marshal(fields(p))
+	}
+	return json.Marshal(struct {
+		fields
+		DRAMBytes *int64 `json:"dram_bytes"`
+	}{fields: fields(p)})
 }
 
 // Front returns the points of the Pareto front, the fastest first.
@@ -101,40 +122,41 @@ func (r *Results) header() []string {
 	if r.AccuracyIs != "" {
 		header = append(header, "accuracy")
 	}
-	return slices.Concat(header, []string{"total_cycles", "energy_mj", "dram_bytes"}, countedResources, []string{"reason"})
+	return slices.Concat(header, []string{"total_cycles", "energy_mj", "dram_bytes"}, countedResources, []string{"global_bytes", "compute_type", "reason"})
 }
 
 // row leaves what is unknown empty, since a 0 would win any comparison.
 func (r *Results) row(p *Point) []string {
-	number := func(v *float64) string {
-		if v == nil {
+	number := func(v float64, known bool) string {
+		if !known {
 			return ""
 		}
-		return strconv.FormatFloat(*v, 'f', -1, 64)
+		return strconv.FormatFloat(v, 'f', -1, 64)
 	}
-	var side, latency, power, cycles, energy, traffic string
+	figure := func(objective string) string { return number(p.Figure(objective)) }
+	var side, cycles, dram, global, computeType string
 	if p.Systolic > 0 {
 		side = strconv.Itoa(p.Systolic)
 	}
 	if c := p.Cost; c != nil {
-		if latency = number(&c.LatencyMS); c.EnergyMJ > 0 {
-			power, energy = number(&c.PowerW), number(&c.EnergyMJ)
+		cycles, global, computeType = strconv.FormatInt(c.TotalCycles, 10), strconv.FormatInt(c.GlobalBytes, 10), asText(c.ComputeType)
+		if !c.DRAMUnknown {
+			dram = strconv.FormatInt(c.DRAMBytes, 10)
 		}
-		cycles, traffic = strconv.FormatInt(c.TotalCycles, 10), strconv.FormatInt(c.DRAMBytes, 10)
 	}
 	row := []string{strconv.Itoa(p.Index), asText(p.Board), side, asText(p.Quant)}
 	for _, value := range p.Values {
 		row = append(row, asText(value))
 	}
-	row = append(row, strconv.FormatBool(p.Fits), strconv.FormatBool(p.Pareto), latency, number(p.AreaMM2), power)
+	row = append(row, strconv.FormatBool(p.Fits), strconv.FormatBool(p.Pareto), figure("latency"), figure("area"), figure("power"))
 	if r.AccuracyIs != "" {
-		row = append(row, number(p.Accuracy))
+		row = append(row, figure("accuracy"))
 	}
 	resources := make([]string, len(countedResources))
 	for i := 0; i < len(resources) && p.Resources != nil; i++ {
-		resources[i] = number(&p.Resources.Amounts()[i])
+		resources[i] = number(p.Resources.Amounts()[i], true)
 	}
-	return slices.Concat(row, []string{cycles, energy, traffic}, resources, []string{asText(p.Reason)})
+	return slices.Concat(row, []string{cycles, figure("energy"), dram}, resources, []string{global, computeType, asText(p.Reason)})
 }
 
 // asText keeps a spreadsheet from taking a user's text for a formula.
@@ -188,10 +210,12 @@ func (r *Results) frontTable() table.Table {
 	}
 	t := table.Table{
 		Title:   fmt.Sprintf("%s: a Pareto front of %d among %s (simulated, not measured)", r.Model, len(front), points),
-		Columns: []table.Column{table.Right("point"), table.Left("board"), table.Right("array"), table.Left("quant")},
-		Note:    "No other design is as good in all of latency, estimated area and mean power.",
+		Columns: []table.Column{table.Right("point"), table.Left("board"), table.Right("array"), table.Left("quant"), table.Left("type")},
+		Note:    "No other design is as good in " + readable.List(r.RankedBy) + ". Areas are estimates.",
 	}
-	for _, heading := range slices.Concat(r.Fields, []string{"latency", "area", "power", "energy"}) {
+	usual := []string{"latency", "area", "power", "energy"}
+	others := slices.DeleteFunc(slices.Clone(r.RankedBy), func(o string) bool { return o == "accuracy" || slices.Contains(usual, o) })
+	for _, heading := range slices.Concat(r.Fields, usual, others) {
 		t.Columns = append(t.Columns, table.Right(heading))
 	}
 	if r.AccuracyIs != "" {
@@ -206,11 +230,14 @@ func (r *Results) frontTable() table.Table {
 		if p.Systolic > 0 {
 			array = fmt.Sprintf("%d×%[1]d", p.Systolic)
 		}
-		cells := slices.Concat([]string{strconv.Itoa(p.Index), p.Board, array, p.Quant}, p.Values, []string{
+		cells := slices.Concat([]string{strconv.Itoa(p.Index), p.Board, array, p.Quant, cmp.Or(p.ComputeType, "unknown")}, p.Values, []string{
 			readable.Number(p.LatencyMS) + " ms", areaText(p.AreaMM2), ifKnown(p.PowerW, "W"), ifKnown(p.EnergyMJ, "mJ"),
 		})
+		for _, objective := range others {
+			cells = append(cells, countText(p.Figure(objective)))
+		}
 		if p.Accuracy != nil {
-			cells = append(cells, readable.Percent(*p.Accuracy, 1))
+			cells = append(cells, fmt.Sprintf("%.2f%%", 100**p.Accuracy))
 		}
 		t.Add(cells...)
 	}
@@ -223,6 +250,13 @@ func ifKnown(v float64, unit string) string {
 		return "unknown"
 	}
 	return readable.Number(v) + " " + unit
+}
+
+func countText(v float64, known bool) string {
+	if !known {
+		return "unknown"
+	}
+	return readable.Count(int64(math.Ceil(v)))
 }
 
 func areaText(mm2 *float64) string {

@@ -1,6 +1,6 @@
 // Package sweep times one model on many designs: boards, array sizes,
 // quantization schemes and any field of a device. [Run] finds the Pareto front of
-// latency, area and power; [Compare] keeps the whole profile of each of a few designs.
+// latency, area and energy; [Compare] keeps the whole profile of each of a few designs.
 package sweep
 
 import (
@@ -33,6 +33,8 @@ type settings struct {
 	quantOptions  []quant.Option
 	compileWith   []compiler.Option
 	data          npu.Feed
+	scoreWith     []quant.Option
+	objectives    []string
 }
 
 // WithContext stops the work when ctx ends.
@@ -56,7 +58,9 @@ func CompileWith(opts ...compiler.Option) Option {
 }
 
 // Accuracy makes [Run] score each scheme on data, as [quant.Accuracy] does.
-func Accuracy(data npu.Feed) Option { return func(s *settings) { s.data = data } }
+func Accuracy(data npu.Feed, opts ...quant.Option) Option {
+	return func(s *settings) { s.data, s.scoreWith = data, opts }
+}
 
 // job is what all points share.
 type job struct {
@@ -74,6 +78,9 @@ func newJob(g *npu.Graph, space Space, opts []Option) (_ *job, err error) {
 	}
 	if j.shard < 1 || j.shard > j.shards {
 		return nil, fmt.Errorf("there is no shard %d of %d; shards count from 1", j.shard, j.shards)
+	}
+	if j.objectives, err = parseObjectives(j.objectives, j.data != nil); err != nil {
+		return nil, err
 	}
 	if err := g.Err(); err != nil {
 		return nil, err
@@ -138,7 +145,7 @@ func Run(g *npu.Graph, space Space, opts ...Option) (*Results, error) {
 	if err != nil {
 		return nil, err
 	}
-	r := &Results{FormatVersion: formatVersion, Model: g.Name(), Total: j.size, Fields: []string{}, Points: []Point{}}
+	r := &Results{FormatVersion: formatVersion, Model: g.Name(), Total: j.size, Fields: []string{}, RankedBy: j.objectives, Points: []Point{}}
 	for _, f := range j.fields {
 		r.Fields = append(r.Fields, f.Path)
 	}
@@ -171,7 +178,7 @@ func Run(g *npu.Graph, space Space, opts ...Option) (*Results, error) {
 	if err := errors.Join(err, log.close()); err != nil {
 		return nil, err
 	}
-	markFront(r.Points)
+	markFront(r.Points, r.RankedBy)
 	return r, nil
 }
 
@@ -179,14 +186,11 @@ func Run(g *npu.Graph, space Space, opts ...Option) (*Results, error) {
 func (j *job) score(g *npu.Graph, r *Results) ([]*float64, error) {
 	scores := make([]*float64, len(j.graphs))
 	for i := 0; i < len(scores) && j.data != nil; i++ {
-		score, err := quant.Accuracy(j.graphs[i], g, j.data, quant.WithContext(j.ctx))
+		score, err := quant.Accuracy(j.graphs[i], g, j.data, append(slices.Clip(j.scoreWith), quant.WithContext(j.ctx))...)
 		if err != nil {
 			return nil, fmt.Errorf("scoring %v: %w", j.schemes[i], err)
 		}
-		scores[i], r.AccuracyIs = new(score.Value()), "the share of samples on which the top class is the float model's"
-		if score.Labelled {
-			r.AccuracyIs = "the share of samples on which the top class is the label"
-		}
+		scores[i], r.AccuracyIs = new(score.Value()), score.Meaning()
 	}
 	return scores, nil
 }
@@ -199,7 +203,10 @@ func (p *Point) fill(d *devices.Device, profile *sim.Profile, refusal error) {
 	}
 	p.setArea(profile.Area)
 	p.Fits, p.Reason = profile.Fits, whyNot(profile)
-	p.Cost = &Cost{profile.TotalCycles, tidy(profile.LatencyMS), tidy(profile.EnergyMJ), tidy(profile.PowerW()), profile.DRAMBytes}
+	p.Cost = &Cost{
+		TotalCycles: profile.TotalCycles, LatencyMS: tidy(profile.LatencyMS), EnergyMJ: tidy(profile.EnergyMJ), PowerW: tidy(profile.PowerW()),
+		GlobalBytes: profile.GlobalBytes, DRAMBytes: profile.DRAMBytes, ComputeType: profile.ComputeType,
+	}
 }
 
 func (p *Point) setArea(a *devices.Area) {

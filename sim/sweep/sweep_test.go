@@ -2,6 +2,7 @@ package sweep
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"encoding/csv"
 	"errors"
@@ -73,22 +74,54 @@ func TestFrontAgainstAllPairs(t *testing.T) {
 	for seed := range uint64(300) {
 		random := rand.New(rand.NewPCG(seed, 0))
 		value := func() float64 { return float64(random.IntN(2 + int(seed%12))) }
-		points := make([]Point, random.IntN(60))
+		objectives := []string{"latency", "area", "energy", "accuracy", "dram"}
+		random.Shuffle(len(objectives), func(i, j int) { objectives[i], objectives[j] = objectives[j], objectives[i] })
+		objectives = objectives[:1+seed%5]
+		points, costs := make([]Point, random.IntN(60)), map[int]map[string]float64{}
 		for i := range points {
-			points[i] = Point{Fits: random.IntN(8) > 0, Pareto: true, Cost: &Cost{LatencyMS: value(), PowerW: value()}}
+			p := Point{Fits: random.IntN(8) > 0, Pareto: true, Cost: &Cost{LatencyMS: value(), EnergyMJ: value(), DRAMBytes: int64(value())}, Accuracy: new(value())}
+			costs[i] = map[string]float64{"latency": p.LatencyMS, "area": 99, "energy": cmp.Or(p.EnergyMJ, 99), "accuracy": -*p.Accuracy, "dram": float64(p.DRAMBytes)}
 			if random.IntN(8) > 0 {
-				points[i].AreaMM2 = new(value())
+				p.AreaMM2 = new(value())
+				costs[i]["area"] = *p.AreaMM2
+			}
+			points[i] = p
+		}
+		markFront(points, objectives)
+		betterInOne := func(a, b int) bool {
+			return slices.ContainsFunc(objectives, func(o string) bool { return costs[a][o] < costs[b][o] })
+		}
+		for i, p := range points {
+			beaten := false
+			for other := range points {
+				beaten = beaten || points[other].Fits && betterInOne(other, i) && !betterInOne(i, other)
+			}
+			if p.Pareto != (p.Fits && !beaten) {
+				t.Fatalf("seed %d: by %v, %v is marked %v", seed, objectives, costs[i], p.Pareto)
 			}
 		}
-		markFront(points)
-		for _, p := range points {
-			beaten := slices.ContainsFunc(points, func(other Point) bool {
-				a, b := other.goals(), p.goals()
-				return other.Fits && a != b && a[0] <= b[0] && a[1] <= b[1] && a[2] <= b[2]
-			})
-			if p.Pareto != (p.Fits && !beaten) {
-				t.Fatalf("seed %d: %v is marked %v", seed, p.goals(), p.Pareto)
-			}
+	}
+}
+
+func TestASlowerDesignThatTakesMoreEnergyIsBeaten(t *testing.T) {
+	dir := t.TempDir()
+	space := Space{Boards: []string{"xc7z020"}, Quant: []quant.Scheme{quant.W8A8}, Set: []Field{{"clock_mhz", []string{"50", "100"}}}}
+	r := must(Run(model(), space, KeepIn(dir)))
+	if slow, fast := r.Points[0], r.Points[1]; slow.EnergyMJ <= fast.EnergyMJ || slow.PowerW >= fast.PowerW || slow.Pareto || !fast.Pareto {
+		t.Errorf("got\n%s", csvOf(t, r))
+	}
+	log := must(os.ReadFile(logOf(dir)))
+	for _, r := range []*Results{must(Run(model(), space, KeepIn(dir), RankBy("latency", " Power"))), must(Merge(dir))} {
+		if len(r.Front()) != 2 || !strings.Contains(r.String(), "as good in latency and power") {
+			t.Errorf("got\n%v", r)
+		}
+	}
+	if again := must(os.ReadFile(logOf(dir))); len(again) > len(log)+1 || len(must(os.ReadDir(filepath.Join(dir, logFolder)))) != 1 {
+		t.Error("another ranking timed the points again")
+	}
+	for objective, want := range map[string]string{"enrgy": `did you mean "energy"`, "accuracy": "without samples"} {
+		if _, err := Run(model(), space, RankBy(objective)); err == nil || !strings.Contains(err.Error(), want) {
+			t.Errorf("got %v, want %q", err, want)
 		}
 	}
 }
@@ -210,7 +243,7 @@ func FuzzReadLog(f *testing.F) {
 				t.Errorf("%+v does not fit the header", p)
 			}
 		}
-		markFront(r.Points)
+		markFront(r.Points, defaultObjectives)
 		_ = r.String()
 	})
 }

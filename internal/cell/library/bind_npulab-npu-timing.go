@@ -21,6 +21,7 @@ func init() {
 		{"Timeline", (*npulab_npu_timing_.Timeline)(nil)},
 		{"Timer", (*npulab_npu_timing_.Timer)(nil)},
 		{"Traffic", (*npulab_npu_timing_.Traffic)(nil)},
+		{"TypeWork", (*npulab_npu_timing_.TypeWork)(nil)},
 		{"Work", (*npulab_npu_timing_.Work)(nil)},
 	}
 }
