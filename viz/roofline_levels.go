@@ -17,13 +17,19 @@ const mostSlopes = 6
 type slope struct {
 	memories  string
 	bandwidth float64 // bytes a second
-	line      []vg.Point
-	nameAt    vg.Point
-	named     bool
+	// behindCache marks a slope that a point may lie above, by its hits.
+	behindCache bool
+	line        []vg.Point
+	nameAt      vg.Point
+	named       bool
 }
 
 func (l *slope) name() string {
-	return bodyText.fit(l.memories, 100) + ", " + readable.SI(l.bandwidth, "B/s")
+	name := bodyText.fit(l.memories, 100) + ", " + readable.SI(l.bandwidth, "B/s")
+	if l.behindCache {
+		name += " if all miss"
+	}
+	return name
 }
 
 // newSlopes starts with the one that bounds all global traffic, if there is one.
@@ -34,12 +40,9 @@ func newSlopes(p *sim.Profile) (slopes []slope) {
 	slopes = []slope{{bandwidth: globalBandwidth(p)}}
 	for _, level := range p.Levels {
 		bandwidth := level.BytesPerCycle * hertz(p)
-		if level.Kind == "global" && bandwidth < slopes[0].bandwidth { // A point that hits the cache may lie above it.
-			level.Name += " if all miss"
-		}
 		switch i := slices.IndexFunc(slopes, func(l slope) bool { return l.bandwidth == bandwidth }); {
 		case i < 0:
-			slopes = append(slopes, slope{memories: level.Name, bandwidth: bandwidth})
+			slopes = append(slopes, slope{memories: level.Name, bandwidth: bandwidth, behindCache: level.Kind == "global"})
 		case slopes[i].memories == "":
 			slopes[i].memories = level.Name
 		default:
