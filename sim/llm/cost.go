@@ -79,9 +79,11 @@ type Phase struct {
 	// AttentionMS is the part of MS for the scores, their softmax and the sum of values.
 	AttentionMS float64 `json:"attention_ms"`
 	// HostMS is how long the host is busy.
-	HostMS    float64 `json:"host_ms"`
-	EnergyMJ  float64 `json:"energy_mj"`
-	DRAMBytes float64 `json:"dram_bytes"`
+	HostMS   float64 `json:"host_ms"`
+	EnergyMJ float64 `json:"energy_mj"`
+	// GlobalBytes is all traffic to global memory, and DRAMBytes the part of it that no cache holds.
+	GlobalBytes float64 `json:"global_bytes"`
+	DRAMBytes   float64 `json:"dram_bytes"`
 	// LinearUnits multiply by the weights, and AttentionUnits by the cache.
 	LinearUnits     []string `json:"linear_units"`
 	AttentionUnits  []string `json:"attention_units"`
@@ -111,6 +113,7 @@ func newPhase(shares []share) Phase {
 		steps, tokens = steps+s.steps, tokens+s.steps*float64(s.step.Batch*s.step.Tokens)
 		phase.MS += s.steps * p.LatencyMS
 		phase.EnergyMJ += s.steps * p.EnergyMJ
+		phase.GlobalBytes += s.steps * float64(p.GlobalBytes)
 		phase.DRAMBytes += s.steps * float64(p.DRAMBytes)
 		for _, op := range p.Ops {
 			if isAttention(op.Name) {
