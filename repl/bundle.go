@@ -5,6 +5,8 @@ import (
 	"maps"
 	"reflect"
 	"strings"
+
+	"npulab/internal/cell/machine"
 )
 
 // A Bundle holds the forms of one displayed value: raw bytes by MIME type.
@@ -53,10 +55,12 @@ func plainText(value any) string {
 	case fmt.Stringer, fmt.Formatter, error:
 		return fmt.Sprint(value)
 	}
-	v := reflect.ValueOf(value)
-	if containsItself(reflect.Indirect(v), map[reference]bool{}) {
+	var printing machine.Printing
+	defer printing.Done()
+	if !printing.Add(value) {
 		return fmt.Sprintf("%T (not shown: it contains itself)", value)
 	}
+	v := reflect.ValueOf(value)
 	if v.Kind() != reflect.Slice || v.Len() <= maxElements {
 		return fmt.Sprintf("%+v", value)
 	}

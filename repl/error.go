@@ -12,8 +12,8 @@ import (
 
 // An Error says why a cell failed.
 type Error struct {
-	// Kind is "CompileError", "Panic", "Error" (from must, or from a last
-	// expression that returned one), "Interrupt" or "Exit".
+	// Kind is "CompileError", "Panic", "Error" (from must, from a call
+	// whose error was dropped, or from a lack of memory), "Interrupt" or "Exit".
 	Kind      string
 	Message   string
 	Traceback []string // lines to show below the message

@@ -73,3 +73,26 @@ func TestAProgramThatGoWouldRefuseIsReported(t *testing.T) {
 		t.Error(err)
 	}
 }
+
+func TestTheProgramFailsWhereTheSessionWould(t *testing.T) {
+	const script = `import ("os"; "strconv")
+func check(path string) error { _, err := os.Stat(path); return err }
+func picture(text string) (any, error) { return strconv.Atoi(text) }
+picture("1")
+for range 1 { strconv.Atoi("2"); check(%q) }
+fmt.Println("not reached")`
+	dir := t.TempDir()
+	needed, path := filepath.Join(dir, "needed"), filepath.Join(dir, "main.go")
+	if err := os.Mkdir(needed, 0o700); err != nil {
+		t.Fatal(err)
+	}
+	if _, failure := export(t, fmt.Sprintf(script, needed), path); failure != nil {
+		t.Fatal(failure)
+	}
+	if err := os.Remove(needed); err != nil {
+		t.Fatal(err)
+	}
+	if ran, err := exec.Command("go", "run", path).CombinedOutput(); err == nil || !strings.Contains(string(ran), needed) || strings.Contains(string(ran), "not reached") {
+		t.Errorf("go run: %v\n%s", err, ran)
+	}
+}

@@ -36,6 +36,15 @@ func (e *exporter) text(c *cell, n ast.Node, from token.Pos) string {
 	_, end := e.scope.Origin(n.End())
 	var edits []edit
 	ast.PreorderStack(n, nil, func(n ast.Node, parents []ast.Node) bool {
+		if s, ok := n.(*ast.ExprStmt); ok && c.Drops(s.X) {
+			check := "mustSucceed"
+			if _, several := c.Info.TypeOf(s.X).(*types.Tuple); several {
+				check = "mustEndWell"
+			}
+			_, open := e.scope.Origin(s.Pos())
+			_, closed := e.scope.Origin(s.End())
+			edits = append(edits, edit{open, open, e.useHelper(check) + "("}, edit{closed, closed, ")"})
+		}
 		id, ok := n.(*ast.Ident)
 		if !ok || c.Info.ObjectOf(id) == nil {
 			return true
@@ -166,7 +175,11 @@ func (e *exporter) statement(c *cell, s ast.Stmt) string {
 	switch s := s.(type) {
 	case *ast.ExprStmt:
 		if call, ok := s.X.(*ast.CallExpr); ok && call.Lparen == call.Pos() { // added by checking, to show a value
-			return e.commented(call.Args[0], e.useHelper(call.Fun.(*ast.Ident).Name)+"("+list(call.Args)+")")
+			show, shown := call.Fun.(*ast.Ident).Name, list(call.Args)
+			if show == "_passing" && c.Drops(call.Args[0]) {
+				shown = e.useHelper("mustEndWell") + "(" + shown + ")..."
+			}
+			return e.commented(call.Args[0], e.useHelper(show)+"("+shown+")")
 		}
 	case *ast.AssignStmt:
 		if c.DeclaredBy(s) != nil && !declares {

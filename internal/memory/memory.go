@@ -21,6 +21,8 @@ import (
 const (
 	// reserve is left for the run time and for what is allocated unchecked, such as the error.
 	reserve = 128 << 20
+	// gapMargin allows for what other goroutines take from a gap in the heap while it is measured.
+	gapMargin = 16 << 20
 	// The system is asked again after this many bytes, and sooner as memory runs out.
 	leastCredit, mostCredit = 4 << 20, 256 << 20
 )
@@ -144,10 +146,22 @@ func grant(size int64) error {
 
 // heldAndIdle divides what the run time has mapped into the part in use, garbage included, and the rest.
 func heldAndIdle() (held, idle int64) {
-	samples := []metrics.Sample{{Name: "/memory/classes/total:bytes"}, {Name: "/memory/classes/heap/released:bytes"}, {Name: "/memory/classes/heap/free:bytes"}}
+	total := bytesIn("total")
+	idle = bytesIn("heap/released", "heap/free")
+	return total - idle, idle
+}
+
+// bytesIn adds up some of the run time's classes of memory.
+func bytesIn(classes ...string) (sum int64) {
+	samples := make([]metrics.Sample, len(classes))
+	for i, class := range classes {
+		samples[i].Name = "/memory/classes/" + class + ":bytes"
+	}
 	metrics.Read(samples)
-	idle = int64(samples[1].Value.Uint64() + samples[2].Value.Uint64())
-	return int64(samples[0].Value.Uint64()) - idle, idle
+	for _, sample := range samples {
+		sum += int64(sample.Value.Uint64())
+	}
+	return sum
 }
 
 // measure finds the tightest limit. collected says that the heap's free pages have just been released.
@@ -156,23 +170,23 @@ func measure(collected bool) Error {
 	state := Error{Available: math.MaxInt64, Held: held}
 	ceiling = math.MaxInt64
 	limit := func(name string, total, inOneBlock int64) {
-		ceiling = min(ceiling, state.Held+total-reserve)
-		if available := max(inOneBlock-reserve, 0); available < state.Available {
+		ceiling = min(ceiling, held+total-reserve)
+		if available := max(min(total-reserve, inOneBlock), 0); available < state.Available {
 			state.Available, state.Limit = available, name
 		}
 	}
 	physical, addresses, addressLimit := system()
 	if physical > 0 {
-		limit("this machine's free memory", physical-state.Held, physical-state.Held)
+		limit("this machine's free memory", physical-held, math.MaxInt64)
 	}
 	if most, err := cgroupLimit(); err == nil && most < 1<<62 {
-		limit("the container's limit (cgroup)", int64(most)-state.Held, int64(most)-state.Held)
+		limit("the container's limit (cgroup)", int64(most)-held, math.MaxInt64)
 	}
 	if addressLimit != "" {
 		// Go never gives addresses back, so a block needs new ones or a gap in the heap.
-		block := addresses
+		block := addresses - reserve
 		if collected {
-			block = max(block, min(largestGap(), idle))
+			block = max(block, largestGap()-gapMargin)
 		}
 		limit(addressLimit, addresses+idle, block)
 	}

@@ -66,9 +66,11 @@ func largestGap() int64 {
 	page := uintptr(os.Getpagesize())
 	resident := make([]byte, step/page)
 	var run, longest uintptr
-	for at := uintptr(unsafe.Pointer(heapStart)) &^ (step - 1); ; at += step {
+	start := uintptr(unsafe.Pointer(heapStart)) &^ (step - 1)
+	end := start + uintptr(bytesIn("heap/objects", "heap/unused", "heap/free", "heap/released", "heap/stacks"))
+	for at := start; at < end; at += step {
 		if _, _, errno := unix.Syscall(unix.SYS_MINCORE, at, step, uintptr(unsafe.Pointer(&resident[0]))); errno != 0 {
-			return int64(longest) // the heap ends here
+			break // the heap goes on elsewhere
 		}
 		for _, flags := range resident {
 			if run += page; flags&1 != 0 {
@@ -77,6 +79,7 @@ func largestGap() int64 {
 			longest = max(longest, run)
 		}
 	}
+	return int64(longest)
 }
 
 // markUsed writes to a new block of zeros here and there, so that largestGap cannot take it for free.

@@ -240,6 +240,7 @@ func (c *checker) finish() error {
 	}
 	u.Entry = u.Info.Defs[c.cell.entry().Name].(*types.Func)
 	c.keepStatements()
+	c.findDroppedErrors()
 	return c.finishStatements()
 }
 

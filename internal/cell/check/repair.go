@@ -56,7 +56,7 @@ func (c *checker) fitMust(call *ast.CallExpr) bool {
 	case nil:
 		return false
 	default:
-		if !types.AssignableTo(t, types.Universe.Lookup("error").Type()) {
+		if !types.AssignableTo(t, errorType) {
 			return false
 		}
 		id.Name = "_check"

@@ -7,6 +7,7 @@ package check
 
 import (
 	"go/ast"
+	"go/token"
 	"go/types"
 	"maps"
 	"slices"
@@ -86,6 +87,8 @@ type Unit struct {
 	Definitions []Definition
 	Extended    []*types.Named // earlier types whose methods it changes
 	WholeFile   bool           // its variables start at zero, as a program's do
+	// Dropped has, by opening parenthesis, the calls that fail the cell if their error is not nil.
+	Dropped map[token.Pos]bool
 
 	imports  map[string]types.Object // what its import declarations bind
 	records  map[string]*record

@@ -208,13 +208,12 @@ func (c *checker) showResults(s *ast.ExprStmt, last bool) {
 			results = append(results, v.Type())
 		}
 	}
-	errorType := types.Universe.Lookup("error").Type()
 	mayBeRich := func(t types.Type) bool {
 		method, _, _ := types.LookupFieldOrMethod(t, false, nil, "MIMEBundle")
 		return method != nil || types.IsInterface(t) && t != errorType
 	}
 	switch {
-	case results == nil || isPrinting(ast.Unparen(s.X).(*ast.CallExpr), results):
+	case results == nil || len(results) == 1 && c.unit.Drops(s.X) || isPrinting(ast.Unparen(s.X).(*ast.CallExpr), results):
 	case last && results[len(results)-1] == errorType:
 		s.X = c.checkedCall("_resultOrError", s.X)
 	case last:

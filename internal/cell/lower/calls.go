@@ -44,9 +44,14 @@ func (f *function) callInstruction(v *ssa.Call) {
 		}
 	}
 	operation, args := f.callOperation(&v.Call)
-	f.define(v, f.call(operation, args...)...)
+	results := f.call(operation, args...)
+	f.define(v, results...)
 	if !isBuiltin {
 		f.require("*live", machine.Stop) // the call may have outlasted an interrupt
+	}
+	if f.job.dropped[v.Pos()] {
+		err := results[len(results)-1]
+		f.require(f.convert(f.tableOf(err), uintptrType).text+" == 0", machine.Check, err)
 	}
 }
 

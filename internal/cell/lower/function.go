@@ -29,6 +29,7 @@ type function struct {
 	symbols    map[string]reflect.Value
 	typeNames  map[reflect.Type]string
 	locals     []local
+	frame      int // the bytes of the large values that yaegi makes room for at each call
 	firstFresh int // how many locals there were before this instruction
 
 	exprs   map[ssa.Value]expr
@@ -87,8 +88,9 @@ func (p *Program) lower(fn *ssa.Function) *machine.Function {
 	signature := p.signature(fn.Signature, captured...)
 	f.blocks()
 	name, hidden := f.name()
+	needMemory(f.frame)
 	lowered := &machine.Function{
-		Machine: p.machine, Name: name, Type: signature, Sites: f.sites,
+		Machine: p.machine, Name: name, Type: signature, Sites: f.sites, Frame: f.frame,
 		Wrapper: isWrapper(fn), Hidden: hidden, Code: f.interpret(f.text(signature)),
 	}
 	p.offerAsKernel(fn, lowered)
@@ -181,7 +183,15 @@ func (f *function) typeName(t reflect.Type) string {
 func (f *function) newLocal(t reflect.Type) expr {
 	v := local{"v" + strconv.Itoa(len(f.locals)), t}
 	f.locals = append(f.locals, v)
+	f.count(t, 2) // the variable, and the value on its way there
 	return expr{text: v.name, typ: t}
+}
+
+// count adds values to the frame, if they are large.
+func (f *function) count(t reflect.Type, copies int) {
+	if t.Size() >= machine.LargeValue {
+		f.frame += copies * int(t.Size())
+	}
 }
 
 // spill evaluates e now, into a new variable.

@@ -157,7 +157,7 @@ func (f *function) values(list ...ssa.Value) (exprs []expr) {
 }
 
 func constantValue(c *ssa.Const, t reflect.Type) reflect.Value {
-	v := reflect.New(t).Elem()
+	v := newVariable(t).Elem()
 	switch {
 	case c.Value == nil:
 	case v.CanInt():

@@ -106,7 +106,7 @@ func (p *Program) resolveDeclared(obj *types.Func, signature *types.Signature) (
 	if !code.IsValid() || rtype.Signature(code.Type()) != p.signature(signature) {
 		refuse(staleBindings, name)
 	}
-	return callee{compiled: rtype.EraseFunc(library.WithContext(obj.Pkg().Path(), code, machine.Context))}, true
+	return callee{compiled: rtype.EraseFunc(machine.Guarded(name, library.WithContext(obj.Pkg().Path(), code, machine.Context)))}, true
 }
 
 func (p *Program) compiledMethod(obj *types.Func) reflect.Value {

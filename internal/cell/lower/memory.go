@@ -18,6 +18,9 @@ var anySlice = reflect.TypeFor[[]byte]()
 // place returns the variable that an address points at. Evaluating it panics
 // if the address is nil.
 func (f *function) place(address ssa.Value) expr {
+	if !f.plan.folded[address] {
+		f.count(f.erased(pointee(address)), 1) // yaegi has room for the value of each *p
+	}
 	if place, ok := f.places[address]; ok {
 		return place
 	}
@@ -61,7 +64,11 @@ func (f *function) alloc(v *ssa.Alloc) {
 		}
 		return
 	}
-	f.exprs[v] = f.spill(expr{text: fmt.Sprintf("%s(new(%s))", f.typeName(rtype.WordType), f.typeName(t)), typ: rtype.WordType})
+	if t.Size() >= machine.LargeValue {
+		f.exprs[v] = f.call(machine.New(t))[0]
+	} else {
+		f.exprs[v] = f.spill(expr{text: fmt.Sprintf("%s(new(%s))", f.typeName(rtype.WordType), f.typeName(t)), typ: rtype.WordType})
+	}
 	if i, isResult := f.plan.results[v]; isResult {
 		f.call(reflect.ValueOf(machine.KeepResult), f.integer(i), f.exprs[v])
 	}

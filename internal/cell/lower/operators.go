@@ -39,6 +39,8 @@ func (f *function) binary(v *ssa.BinOp) expr {
 	switch {
 	case isComplex(x.typ):
 		return f.call(machine.Complex(v.Op, x.typ), x, y)[0]
+	case v.Op == token.ADD && x.typ.Kind() == reflect.String:
+		return f.call(reflect.ValueOf(machine.Concat), x, y)[0]
 	case v.Op == token.SHL || v.Op == token.SHR:
 		// yaegi would give the count's own operators the type of x.
 		x, y = f.variable(x), f.atom(y)

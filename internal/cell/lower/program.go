@@ -25,6 +25,7 @@ import (
 	"npulab/internal/cell/library"
 	"npulab/internal/cell/machine"
 	"npulab/internal/cell/rtype"
+	"npulab/internal/memory"
 )
 
 // A Program holds the variables and functions of one session.
@@ -44,10 +45,11 @@ type Program struct {
 
 // A job is the state of lowering one cell.
 type job struct {
-	slots map[*ssa.Function]*machine.Slot
-	names map[*ssa.Function]string
-	queue []*ssa.Function
-	pos   token.Pos // in the cell, of what is being lowered
+	slots   map[*ssa.Function]*machine.Slot
+	names   map[*ssa.Function]string
+	queue   []*ssa.Function
+	dropped map[token.Pos]bool // see check.Unit
+	pos     token.Pos          // in the cell, of what is being lowered
 }
 
 // NewProgram returns an empty Program whose code runs on m.
@@ -65,7 +67,7 @@ func NewProgram(lib *library.Library, m *machine.Machine) *Program {
 // run the cell. If it fails, with [check.Problems] or ctx's error, it has
 // changed nothing and has abandoned the unit.
 func (p *Program) Add(ctx context.Context, u *check.Unit) (entries []*machine.Function, err error) {
-	p.job = job{slots: map[*ssa.Function]*machine.Slot{}, names: map[*ssa.Function]string{}}
+	p.job = job{slots: map[*ssa.Function]*machine.Slot{}, names: map[*ssa.Function]string{}, dropped: u.Dropped}
 	defer func() {
 		if r := recover(); r != nil {
 			err = p.explain(r)
@@ -128,9 +130,21 @@ func (p *Program) place(u *check.Unit) map[types.Object]*machine.Slot {
 
 func (p *Program) variable(v types.Object) reflect.Value {
 	if _, ok := p.variables[v]; !ok {
-		p.variables[v] = reflect.New(p.erased(v.Type()))
+		p.variables[v] = newVariable(p.erased(v.Type()))
 	}
 	return p.variables[v]
+}
+
+// newVariable is reflect.New, with room for the copy that is made of a constant or an initial value.
+func newVariable(t reflect.Type) reflect.Value {
+	needMemory(2 * int(t.Size()))
+	return reflect.New(t)
+}
+
+func needMemory(size int) {
+	if err := memory.Check(size); err != nil {
+		refuse("%v", err)
+	}
 }
 
 func (p *Program) rebuildTypes(u *check.Unit) (publish func()) {

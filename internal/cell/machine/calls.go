@@ -2,7 +2,9 @@ package machine
 
 import (
 	"reflect"
+	"runtime"
 	"slices"
+	"sync/atomic"
 
 	"npulab/internal/cell/rtype"
 )
@@ -79,7 +81,14 @@ func Defer(fn reflect.Value) reflect.Value {
 
 // Go makes the go statement for fn.
 func Go(fn reflect.Value) reflect.Value {
+	// A goroutine's stack grows when it first runs, so they must not pile up before that.
+	const stackBytes, batch = 32 << 10, 256
+	var started atomic.Int64
 	return operation(slices.Collect(fn.Type().Ins()), nil, func(args values) values {
+		if started.Add(1)%batch == 0 {
+			runtime.Gosched()
+			need(batch * stackBytes)
+		}
 		go current().run.adopt(func() { fn.Call(args) })
 		return nil
 	})

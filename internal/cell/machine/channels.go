@@ -4,6 +4,7 @@ import (
 	"reflect"
 
 	"npulab/internal/cell/rtype"
+	"npulab/internal/memory"
 )
 
 // MakeChan makes make(t, size).
@@ -13,6 +14,7 @@ func MakeChan(t reflect.Type) reflect.Value {
 		if args[0].Int() < 0 {
 			panic(runtimeError("makechan: size out of range"))
 		}
+		need(memory.Size(int(args[0].Int()), int(t.Elem().Size())))
 		return values{reflect.MakeChan(t, int(args[0].Int()))}
 	})
 }

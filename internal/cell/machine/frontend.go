@@ -45,7 +45,7 @@ func (noFrontend) Input(context.Context, string, bool) (string, error) {
 
 func init() {
 	maps.Copy(replacements, map[string]any{
-		"prelude.updateDisplay": func(id string, value any) { check(frontend().UpdateDisplay(id, value)) },
+		"prelude.updateDisplay": func(id string, value any) { Check(frontend().UpdateDisplay(id, value)) },
 		"prelude.clearOutput":   func() { frontend().ClearOutput() },
 		"prelude.input":         func(prompt string) string { return ask(prompt, false) },
 		"prelude.inputPassword": func(prompt string) string { return ask(prompt, true) },
@@ -64,6 +64,6 @@ func init() {
 
 func ask(prompt string, password bool) string {
 	line, err := frontend().Input(Context(), prompt, password)
-	check(err)
+	Check(err)
 	return line
 }

@@ -8,6 +8,7 @@ import (
 	"unsafe"
 
 	"npulab/internal/cell/rtype"
+	"npulab/internal/guard"
 )
 
 // A Function is a lowered function.
@@ -16,6 +17,7 @@ type Function struct {
 	Name    string
 	Type    reflect.Type // erased, with any captured variables first
 	Sites   []token.Pos  // the places that Code may say it has reached
+	Frame   int          // the bytes of its large variables
 	Wrapper bool         // made by the lowering: invisible to recover
 	Hidden  bool         // left out of tracebacks
 
@@ -67,8 +69,11 @@ func (f *Function) Call(args []reflect.Value) (results []reflect.Value) {
 		return f.callFromOutside(args)
 	case !g.stop.live:
 		Stop()
-	case stackUsed() > maxStackBytes:
-		g.failAndAbort(KindPanic, "stack overflow: the recursion is too deep, or never ends")
+	case stackUsed() > g.stackChecked:
+		g.checkStack()
+	}
+	if f.Frame > 0 {
+		need(f.Frame)
 	}
 	fr := &frame{function: f, g: g, caller: g.top}
 	g.top = fr
@@ -92,6 +97,9 @@ func (fr *frame) try(body func()) {
 		g := fr.g
 		if fr.panic, g.passing = g.passing, nil; fr.panic == nil || !sameBits(fr.panic.value, value) {
 			fr.panic = &panicking{value: value, kind: KindPanic, stack: g.stack()}
+			if err := guard.Explain(value); err != nil {
+				fr.panic.value, fr.panic.kind = err, KindError
+			}
 		}
 	}()
 	body()

@@ -3,17 +3,21 @@ package machine
 import (
 	"reflect"
 	"runtime"
+	"runtime/debug"
 	"sync"
 	"unsafe"
+
+	"npulab/internal/memory"
 )
 
 // A goroutine is the state of one goroutine that is running cell code.
 type goroutine struct {
-	run       *Run
-	top       *frame
-	stop      *signal    // at first the run's, then the grace that deferred calls get
-	skipDefer bool       // set by os.Exit
-	passing   *panicking // the panic on its way to the calling frame
+	run          *Run
+	top          *frame
+	stop         *signal    // at first the run's, then the grace that deferred calls get
+	skipDefer    bool       // set by os.Exit
+	stackChecked uintptr    // how deep the stack may be before it is looked at again
+	passing      *panicking // the panic on its way to the calling frame
 }
 
 // goroutines finds that state by the run time's own record, since compiled
@@ -40,9 +44,12 @@ func Idle() bool {
 // adopt runs body as part of r. A panic that leaves it fails the run instead
 // of the process. It reports whether body returned.
 func (r *Run) adopt(body func()) (returned bool) {
-	g := &goroutine{run: r, stop: r.stop}
+	g := &goroutine{run: r, stop: r.stop, stackChecked: 1 << 20}
 	goroutines.Store(getG(), g)
 	defer goroutines.Delete(getG())
+	r.watch(1)
+	defer r.watch(-1)
+	defer debug.SetPanicOnFault(debug.SetPanicOnFault(true)) // for mapped files that have changed
 	root := &frame{g: g}
 	root.try(func() { body(); returned = true })
 	if root.panic != nil {
@@ -76,12 +83,24 @@ func (g *goroutine) failAndAbort(kind, message string) {
 // Stop ends the calling goroutine, whose run has been stopped.
 func Stop() {
 	g := current()
-	g.run.noteInterrupted(g)
+	g.run.noteStopped(g)
 	g.abort()
 }
 
 // maxStackBytes keeps well clear of the gigabyte at which Go ends the process.
 const maxStackBytes = 240 << 20
+
+// checkStack fails a recursion that is too deep, or whose stack, which grows by doubling, might not fit.
+func (g *goroutine) checkStack() {
+	used := stackUsed()
+	if used > maxStackBytes {
+		crash("stack overflow: the recursion is too deep, or never ends")
+	}
+	g.stackChecked = min(used+used/2, maxStackBytes)
+	if err := memory.Check(3 * int(used)); err != nil {
+		crash("stack overflow: " + err.Error())
+	}
+}
 
 func stackUsed() uintptr {
 	var here byte

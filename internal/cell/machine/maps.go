@@ -10,6 +10,7 @@ import (
 // MakeMap makes make(t, size).
 func MakeMap(t reflect.Type) reflect.Value {
 	return operation(types{intType}, types{t}, func(args values) values {
+		need(mapBytes(t, int(args[0].Int())))
 		return values{reflect.MakeMapWithSize(t, int(args[0].Int()))}
 	})
 }
@@ -21,6 +22,7 @@ func Lookup(t reflect.Type, commaOK bool) reflect.Value {
 		out = out[:1]
 	}
 	return operation(types{t, t.Key()}, out, func(args values) values {
+		defer reading(args[0]).release()
 		v := args[0].MapIndex(args[1])
 		ok := v.IsValid()
 		if !ok {
@@ -33,6 +35,7 @@ func Lookup(t reflect.Type, commaOK bool) reflect.Value {
 // Update makes m[key] = value.
 func Update(t reflect.Type) reflect.Value {
 	return operation(types{t, t.Key(), t.Elem()}, nil, func(args values) values {
+		defer writing(args[0]).release()
 		args[0].SetMapIndex(args[1], args[2])
 		return nil
 	})
@@ -41,6 +44,7 @@ func Update(t reflect.Type) reflect.Value {
 // Delete makes the built-in delete.
 func Delete(t reflect.Type) reflect.Value {
 	return operation(types{t, t.Key()}, nil, func(args values) values {
+		defer writing(args[0]).release()
 		args[0].SetMapIndex(args[1], reflect.Value{})
 		return nil
 	})
@@ -49,6 +53,11 @@ func Delete(t reflect.Type) reflect.Value {
 // Len makes len of a map or channel.
 func Len(t reflect.Type) reflect.Value {
 	return operation(types{t}, types{intType}, func(args values) values { return one(args[0].Len()) })
+}
+
+type mapIterator struct {
+	*reflect.MapIter
+	m reflect.Value
 }
 
 type stringIterator struct {
@@ -62,7 +71,7 @@ func Range(t reflect.Type) reflect.Value {
 		return reflect.ValueOf(func(s string) *stringIterator { return &stringIterator{text: s} })
 	}
 	return operation(types{t}, types{rtype.WordType}, func(args values) values {
-		return one(rtype.Word(args[0].MapRange()))
+		return one(rtype.Word(&mapIterator{args[0].MapRange(), args[0]}))
 	})
 }
 
@@ -76,7 +85,9 @@ func Next(t reflect.Type) reflect.Value {
 		})
 	}
 	return operation(types{rtype.WordType}, types{boolType, t.Key(), t.Elem()}, func(args values) values {
-		if it := (*reflect.MapIter)(args[0].UnsafePointer()); it.Next() {
+		it := (*mapIterator)(args[0].UnsafePointer())
+		defer reading(it.m).release()
+		if it.Next() {
 			return values{reflect.ValueOf(true), it.Key(), it.Value()}
 		}
 		return values{reflect.ValueOf(false), reflect.Zero(t.Key()), reflect.Zero(t.Elem())}
@@ -85,6 +96,8 @@ func Next(t reflect.Type) reflect.Value {
 
 func cloneMap(m any) any {
 	from := reflect.ValueOf(m)
+	need(mapBytes(from.Type(), from.Len()))
+	defer reading(from).release()
 	to := reflect.MakeMapWithSize(from.Type(), from.Len())
 	for key, value := range from.Seq2() {
 		to.SetMapIndex(key, value)

@@ -62,9 +62,12 @@ func Convert(from, to reflect.Type) reflect.Value {
 			return values{rtype.As(v, to)}
 		case v.CanUint() && v.Uint() > utf8.MaxRune:
 			return one(string(utf8.RuneError))
-		default:
-			return values{v.Convert(to)}
+		case to.Kind() == reflect.Slice:
+			need(v.Len() * int(to.Elem().Size()))
+		case from.Kind() == reflect.Slice:
+			need(v.Len() * int(from.Elem().Size()))
 		}
+		return values{args[0].Convert(to)}
 	})
 }
 

@@ -47,9 +47,10 @@ var replacements = map[string]any{
 	"(*flag.FlagSet).Parse": parseFlags,
 	"time.Sleep":            sleep,
 
-	"(*sync.Mutex).Unlock":    func(m *sync.Mutex) { checkLocked(m); m.Unlock() },
-	"(*sync.RWMutex).Unlock":  func(m *sync.RWMutex) { checkLocked(m); m.Unlock() },
-	"(*sync.RWMutex).RUnlock": func(m *sync.RWMutex) { checkReadLocked(m); m.RUnlock() },
+	"(*sync.Mutex).Unlock":    func(m *sync.Mutex) { unlock(m) },
+	"(*sync.RWMutex).Unlock":  func(m *sync.RWMutex) { unlock(m) },
+	"(*sync.RWMutex).RUnlock": func(m *sync.RWMutex) { unlock((*readLocker)(m)) },
+	"(*sync.RWMutex).RLocker": func(m *sync.RWMutex) sync.Locker { return (*readLocker)(m) },
 	"(*sync.Cond).Wait":       func(c *sync.Cond) { checkLocked(c.L); c.Wait() },
 
 	// Every instance of atomic.Pointer has the same erased form.
@@ -59,15 +60,15 @@ var replacements = map[string]any{
 	"(*sync/atomic.Pointer[T]).CompareAndSwap": (*atomic.Pointer[byte]).CompareAndSwap,
 	"maps.clone": cloneMap,
 
-	"prelude._check":    check,
-	"prelude.display":   func(values ...any) { check(host().Display(values)) },
-	"prelude._result":   func(values ...any) { check(host().Result(values)) },
+	"prelude._check":    Check,
+	"prelude.display":   func(values ...any) { Check(host().Display(values)) },
+	"prelude._result":   func(values ...any) { Check(host().Result(values)) },
 	"prelude._declared": func(statements int) { current().run.host.Declared(statements) },
 }
 
-// check panics with a non-nil error, marked so that it reads as an error and
+// Check panics with a non-nil error, marked so that it reads as an error and
 // not as a crash if nothing recovers.
-func check(err error) {
+func Check(err error) {
 	if err == nil {
 		return
 	}
@@ -87,6 +88,16 @@ func end(kind, message string) {
 	}
 	g.skipDefer = true
 	g.failAndAbort(kind, message)
+}
+
+// crash fails the cell where Go would end the process with a fatal error. Deferred
+// calls run, since later cells may need the locks that they release.
+func crash(message string) {
+	g := current()
+	if g == nil {
+		runtime.Goexit()
+	}
+	g.failAndAbort(KindPanic, message)
 }
 
 func exit(status int) { end(KindExit, fmt.Sprintf("exit status %d", status)) }
@@ -118,6 +129,26 @@ func sleep(d time.Duration) {
 	wait(reflect.SelectCase{Dir: reflect.SelectRecv, Chan: reflect.ValueOf(time.After(d))})
 }
 
+// readLocker is what RWMutex.RLocker gives.
+type readLocker sync.RWMutex
+
+func (r *readLocker) Lock()   { (*sync.RWMutex)(r).RLock() }
+func (r *readLocker) Unlock() { unlock(r) }
+
+// unlocking keeps two goroutines from both finding a mutex locked, and both unlocking it.
+var unlocking sync.Mutex
+
+func unlock(l sync.Locker) {
+	unlocking.Lock()
+	defer unlocking.Unlock()
+	checkLocked(l)
+	if r, ok := l.(*readLocker); ok {
+		(*sync.RWMutex)(r).RUnlock()
+	} else {
+		l.Unlock()
+	}
+}
+
 // checkLocked fails the cell where unlocking l would end the process.
 func checkLocked(l sync.Locker) {
 	switch m := l.(type) {
@@ -126,6 +157,8 @@ func checkLocked(l sync.Locker) {
 			m.Unlock()
 			end(KindPanic, "sync: unlock of unlocked mutex")
 		}
+	case *readLocker:
+		checkReadLocked((*sync.RWMutex)(m))
 	case *sync.RWMutex:
 		if m.TryRLock() { // it is free, or only readers have it
 			m.RUnlock()

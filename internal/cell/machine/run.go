@@ -14,6 +14,8 @@ import (
 	"sync"
 	"sync/atomic"
 	"time"
+
+	"npulab/internal/mapped"
 )
 
 // A Machine runs the cells of one session.
@@ -85,6 +87,7 @@ func (m *Machine) running() *Run {
 
 // Run calls the functions in turn, until one fails or ctx is cancelled.
 func (m *Machine) Run(ctx context.Context, host Host, functions []*Function) *Failure {
+	mapped.Check() // so that the cell cannot read a file of weights that has changed
 	r := m.newRun(ctx, host)
 	m.active.Store(r)
 	defer m.active.Store(nil)
@@ -134,18 +137,38 @@ func (r *Run) fail(f *Failure) {
 	case r.over:
 		r.machine.Report(f)
 	default:
-		r.failure = f
-		r.stop.raise()
-		r.cancel()
-		time.AfterFunc(graceTime, r.grace.raise)
+		r.halt(f)
 	}
 }
 
-// noteInterrupted records where the cell was when it was interrupted.
-func (r *Run) noteInterrupted(g *goroutine) {
+func (r *Run) halt(f *Failure) {
+	r.failure = f
+	r.stop.raise()
+	r.cancel()
+	time.AfterFunc(graceTime, r.grace.raise)
+}
+
+// stopLeftovers stops the goroutines of a cell that has ended.
+func (r *Run) stopLeftovers(f *Failure) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	if f := r.failure; !r.over && f != nil && f.Kind == KindInterrupt && f.Stack == nil {
+	if r.failure == nil {
+		r.halt(f)
+		r.machine.Report(f)
+	}
+}
+
+func (r *Run) isOver() bool {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return r.over
+}
+
+// noteStopped records where the cell was when it was stopped from outside.
+func (r *Run) noteStopped(g *goroutine) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if f := r.failure; !r.over && f != nil && f.Stack == nil {
 		f.Stack = g.stack()
 	}
 }

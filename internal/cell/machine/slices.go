@@ -73,16 +73,20 @@ func MakeSlice(t reflect.Type) reflect.Value {
 		case !fits(capacity) || capacity < length:
 			panic(runtimeError("runtime error: makeslice: cap out of range"))
 		}
-		return values{reflect.MakeSlice(t, int(length), int(capacity))}
+		return values{allocate(int(capacity*size), func() reflect.Value { return reflect.MakeSlice(t, int(length), int(capacity)) })}
 	})
 }
 
 // Append makes append(x, more...), where more is a slice or a string.
 func Append(t, more reflect.Type) reflect.Value {
 	if more.Kind() == reflect.String {
-		return reflect.ValueOf(func(b []byte, s string) []byte { return append(b, s...) })
+		return reflect.ValueOf(func(b []byte, s string) []byte {
+			needToAppend(len(b), cap(b), len(s), 1)
+			return append(b, s...)
+		})
 	}
 	return operation(types{t, t}, types{t}, func(args values) values {
+		needToAppend(args[0].Len(), args[0].Cap(), args[1].Len(), int(t.Elem().Size()))
 		return values{reflect.AppendSlice(args[0], args[1])}
 	})
 }
@@ -96,7 +100,13 @@ func Copy(to, from reflect.Type) reflect.Value {
 
 // Clear makes the built-in clear.
 func Clear(t reflect.Type) reflect.Value {
-	return operation(types{t}, nil, func(args values) values { args[0].Clear(); return nil })
+	return operation(types{t}, nil, func(args values) values {
+		if t.Kind() == reflect.Map {
+			defer writing(args[0]).release()
+		}
+		args[0].Clear()
+		return nil
+	})
 }
 
 // SliceData returns the address of a slice's elements, whatever their type.

@@ -27,6 +27,14 @@ func mustSucceed(err error) {
 	}
 }
 
+// mustEndWell takes the results of a call that end in an error, and returns the others.
+func mustEndWell(results ...any) []any {
+	last := len(results) - 1
+	err, _ := results[last].(error)
+	mustSucceed(err)
+	return results[:last]
+}
+
 type richValue interface {
 	MIMEBundle() (map[string][]byte, error)
 }
