@@ -8,6 +8,7 @@ import (
 	"unsafe"
 
 	"github.com/x448/float16"
+
 	"npulab/internal/simd"
 
 	"npulab/internal/spell"
@@ -42,31 +43,32 @@ type format struct {
 	name     string
 	bits     int
 	float    bool
+	signed   bool // of an integer
 	fromBits func(uint64) float64
 	toBits   func(float64) uint64
 }
 
 var formats = [...]format{
 	0: {name: "invalid"},
-	F32: {"f32", 32, true,
+	F32: {"f32", 32, true, false,
 		func(b uint64) float64 { return float64(math.Float32frombits(uint32(b))) },
 		func(v float64) uint64 { return uint64(math.Float32bits(float32(v))) }},
-	F16: {"f16", 16, true,
+	F16: {"f16", 16, true, false,
 		func(b uint64) float64 { return float64(float16.Frombits(uint16(b)).Float32()) },
 		func(v float64) uint64 { return uint64(float16.Fromfloat32(float32(v)).Bits()) }},
-	BF16: {"bf16", 16, true,
+	BF16: {"bf16", 16, true, false,
 		func(b uint64) float64 { return float64(math.Float32frombits(uint32(b) << 16)) }, bfloat16Bits},
-	F64:  {"f64", 64, true, math.Float64frombits, math.Float64bits},
-	I4:   {"i4", 4, false, signed(4), integerBits},
-	I8:   {"i8", 8, false, signed(8), integerBits},
-	U8:   {"u8", 8, false, unsigned(8), integerBits},
-	I16:  {"i16", 16, false, signed(16), integerBits},
-	U16:  {"u16", 16, false, unsigned(16), integerBits},
-	I32:  {"i32", 32, false, signed(32), integerBits},
-	U32:  {"u32", 32, false, unsigned(32), integerBits},
-	I64:  {"i64", 64, false, signed(64), int64Bits},
-	U64:  {"u64", 64, false, unsigned(64), uint64Bits},
-	Bool: {"bool", 8, false, func(b uint64) float64 { return float64(min(b&0xff, 1)) }, boolBits},
+	F64:  {"f64", 64, true, false, math.Float64frombits, math.Float64bits},
+	I4:   {"i4", 4, false, true, signed(4), integerBits},
+	I8:   {"i8", 8, false, true, signed(8), integerBits},
+	U8:   {"u8", 8, false, false, unsigned(8), integerBits},
+	I16:  {"i16", 16, false, true, signed(16), integerBits},
+	U16:  {"u16", 16, false, false, unsigned(16), integerBits},
+	I32:  {"i32", 32, false, true, signed(32), integerBits},
+	U32:  {"u32", 32, false, false, unsigned(32), integerBits},
+	I64:  {"i64", 64, false, true, signed(64), int64Bits},
+	U64:  {"u64", 64, false, false, unsigned(64), uint64Bits},
+	Bool: {"bool", 8, false, false, func(b uint64) float64 { return float64(min(b&0xff, 1)) }, boolBits},
 }
 
 func signed(bits int) func(uint64) float64 {

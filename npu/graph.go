@@ -140,17 +140,23 @@ func (g *Graph) ApplyNamed(name, op string, attrs Attrs, inputs ...*Value) *Valu
 		return g.fail(v, fmt.Errorf("unknown operator %q%s", op, spell.Hint(op, append(slices.Sorted(maps.Keys(registry)), KernelNames()...))))
 	}
 	unsound := func(in *Value) bool { return in == nil || in.graph != g || !in.dtype.valid() }
-	if k := def.Kernel; k != nil && k.Specialize != nil && !slices.ContainsFunc(inputs, unsound) {
+	if k := def.Kernel; k != nil && k.Specialize != nil && slices.ContainsFunc(inputs, unsound) {
+		attrs = nil // the operand's fault is the one to report
+	} else if k != nil && k.Specialize != nil {
 		special, err := k.Specialize(inputs, attrs)
 		if err != nil {
 			return g.fail(g.add(def, name, nil, nil), err)
 		}
 		def, attrs = special.ops[0], nil
 	}
+	attrs, err := def.checked(attrs)
+	if err != nil {
+		return g.fail(g.add(def, name, nil, nil), err)
+	}
 	if inputs = slices.Clone(inputs); def.Kernel != nil {
 		def.Kernel.castInputs(inputs)
 	}
-	return g.check(g.add(def, name, attrs.clone(), inputs))
+	return g.check(g.add(def, name, attrs, inputs))
 }
 
 // check gives a new node its type and shape, or records why it has none.

@@ -48,11 +48,14 @@ type Op struct {
 	Binary   func(x, y float64) float64
 	Ternary  func(x, y, z float64) float64
 	Identity float64
+	// Integer is the exact form for integers, if the operator takes them. Unsigned stands in for it on U64, where it differs.
+	Integer  func(x, y int64) int64
+	Unsigned func(x, y uint64) uint64
 	// AnyOrder marks a reduction whose result does not depend on the order of the elements.
 	AnyOrder bool
 
 	// Tensors fills out, which is zeroed and has the inferred type and shape. It
-	// must not change in. Its attributes are all ints or lists of ints.
+	// must not change in. Its attributes are all ints.
 	Tensors func(out *Tensor, in []*Tensor, attrs Attrs) error
 	// Sparse says that Tensors reads only as much of its first operand as it writes.
 	Sparse bool
@@ -62,7 +65,8 @@ type Op struct {
 	Kernel *Kernel
 	Output int
 
-	inputs, optional int // operands in all, and how many of the last may be left out
+	inputs, optional int   // operands in all, and how many of the last may be left out
+	needs, allows    Attrs // the attributes that it must have, and those that it may
 	floatOnly        bool
 	result           func(Attrs) DType // of an element-wise operator, if not its operands'
 	shape            func(in []*Value, attrs Attrs) (DType, Shape, error)
@@ -86,7 +90,7 @@ func register(kind Kind, ops ...*Op) {
 				op.shape = op.elementwiseShape
 			}
 		case KindReduce:
-			op.Class, op.inputs, op.shape = Simple, 1, reduceShape
+			op.Class, op.inputs, op.needs, op.shape = Simple, 1, Attrs{"axes": aList}, reduceShape
 		case KindView:
 			op.inputs = 1
 		case KindComposite:

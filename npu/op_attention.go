@@ -6,7 +6,7 @@ import (
 )
 
 func init() {
-	register(KindComposite, &Op{Name: "OnlineAttention", inputs: 2, shape: onlineAttentionShape, expand: expandOnlineAttention})
+	register(KindComposite, &Op{Name: "OnlineAttention", needs: Attrs{"block": anInt}, inputs: 2, shape: onlineAttentionShape, expand: expandOnlineAttention})
 }
 
 func onlineAttentionShape(in []*Value, attrs Attrs) (DType, Shape, error) {

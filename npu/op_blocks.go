@@ -13,7 +13,7 @@ import (
 // attribute "format" into rows of F32. As an operator it leaves a GGUF file's
 // weights packed until their values are needed.
 func init() {
-	register(KindTensor, &Op{Name: "DecodeBlocks", Class: Simple, inputs: 1, shape: decodeBlocksShape, Tensors: decodeBlocks})
+	register(KindTensor, &Op{Name: "DecodeBlocks", allows: Attrs{"format": anInt}, Class: Simple, inputs: 1, shape: decodeBlocksShape, Tensors: decodeBlocks})
 }
 
 func decodeBlocksShape(in []*Value, attrs Attrs) (DType, Shape, error) {

@@ -8,16 +8,16 @@ import (
 func init() { register(KindElementwise, elementwiseOps...) }
 
 var elementwiseOps = []*Op{
-	{Name: "Add", Class: Simple, Binary: func(x, y float64) float64 { return x + y }},
-	{Name: "Sub", Class: Simple, Binary: func(x, y float64) float64 { return x - y }},
-	{Name: "Mul", Class: Simple, Binary: func(x, y float64) float64 { return x * y }},
-	{Name: "Div", Class: Division, Binary: func(x, y float64) float64 { return x / y }},
-	{Name: "Max", Class: Simple, Binary: func(x, y float64) float64 { return max(x, y) }},
-	{Name: "Min", Class: Simple, Binary: func(x, y float64) float64 { return min(x, y) }},
-	{Name: "Pow", Class: Transcendental, Binary: math.Pow},
-	{Name: "Neg", Class: Simple, Unary: func(x float64) float64 { return -x }},
-	{Name: "Abs", Class: Simple, Unary: math.Abs},
-	{Name: "Relu", Class: Simple, Unary: func(x float64) float64 { return max(x, 0) }},
+	{Name: "Add", Class: Simple, Binary: func(x, y float64) float64 { return x + y }, Integer: plus},
+	{Name: "Sub", Class: Simple, Binary: func(x, y float64) float64 { return x - y }, Integer: func(x, y int64) int64 { return x - y }},
+	{Name: "Mul", Class: Simple, Binary: func(x, y float64) float64 { return x * y }, Integer: times},
+	{Name: "Div", Class: Division, Binary: func(x, y float64) float64 { return x / y }, Integer: quotient[int64], Unsigned: quotient[uint64]},
+	{Name: "Max", Class: Simple, Binary: func(x, y float64) float64 { return max(x, y) }, Integer: larger[int64], Unsigned: larger[uint64]},
+	{Name: "Min", Class: Simple, Binary: func(x, y float64) float64 { return min(x, y) }, Integer: smaller[int64], Unsigned: smaller[uint64]},
+	{Name: "Pow", Class: Transcendental, Binary: math.Pow, Integer: power[int64], Unsigned: power[uint64]},
+	{Name: "Neg", Class: Simple, Unary: func(x float64) float64 { return -x }, Integer: func(x, _ int64) int64 { return -x }},
+	{Name: "Abs", Class: Simple, Unary: math.Abs, Integer: magnitude[int64], Unsigned: magnitude[uint64]},
+	{Name: "Relu", Class: Simple, Unary: func(x float64) float64 { return max(x, 0) }, Integer: positivePart[int64], Unsigned: positivePart[uint64]},
 	{Name: "Reciprocal", Class: Division, floatOnly: true, Unary: func(x float64) float64 { return 1 / x }},
 	{Name: "Sqrt", Class: Division, floatOnly: true, Unary: math.Sqrt},
 	{Name: "Exp", Class: Transcendental, floatOnly: true, Unary: exponential},
@@ -28,7 +28,7 @@ var elementwiseOps = []*Op{
 	{Name: "Erf", Class: Transcendental, floatOnly: true, Unary: math.Erf},
 	{Name: "Sigmoid", Class: Transcendental, floatOnly: true, Unary: func(x float64) float64 { return 1 / (1 + math.Exp(-x)) }},
 	{Name: "Gelu", Class: Transcendental, floatOnly: true, Unary: func(x float64) float64 { return x / 2 * math.Erfc(-x/math.Sqrt2) }},
-	{Name: "Cast", Class: Simple, Unary: func(x float64) float64 { return x }, result: func(a Attrs) DType { return a.DType("to") }},
+	{Name: "Cast", needs: Attrs{"to": aType}, Class: Simple, Unary: func(x float64) float64 { return x }, result: func(a Attrs) DType { return a.DType("to") }, Integer: same},
 	{Name: "Quantize", Class: Division, floatOnly: true, Binary: quantize, result: func(Attrs) DType { return I8 }},
 }
 

@@ -9,7 +9,7 @@ import (
 func init() {
 	register(KindTensor,
 		&Op{Name: "GatherND", Class: Simple, Sparse: true, inputs: 2, shape: gatherNDShape, Tensors: gatherND},
-		&Op{Name: "ScatterND", Class: Simple, inputs: 3, shape: scatterNDShape, Tensors: scatterND},
+		&Op{Name: "ScatterND", allows: Attrs{"combine": anInt}, Class: Simple, inputs: 3, shape: scatterNDShape, Tensors: scatterND},
 	)
 }
 
@@ -46,17 +46,17 @@ func gatherND(out *Tensor, in []*Tensor, _ Attrs) error {
 func scatterND(out *Tensor, in []*Tensor, attrs Attrs) error {
 	copy(out.data, in[0].data)
 	combine, updates := LookupOp(scatterCombiners[attrs.Int("combine")]), in[2]
-	var pair [2]float64
+	var pair [2]Word
 	return eachBlock(out.shape, in[1], func(listed, addressed, n int) {
 		if combine == nil {
 			copyElements(out, addressed, updates, listed, n)
 			return
 		}
 		for i := range n {
-			out.dtype.Decode(pair[:1], out.data, addressed+i)
-			out.dtype.Decode(pair[1:], updates.data, listed+i)
-			pair[0] = combine.Binary(pair[0], pair[1])
-			out.dtype.Encode(out.data, addressed+i, pair[:1])
+			out.dtype.Load(pair[:1], out.data, addressed+i)
+			out.dtype.Load(pair[1:], updates.data, listed+i)
+			combine.Apply(pair[:1], out.dtype, out.dtype, pair[:1], pair[1:], nil)
+			out.dtype.Store(out.data, addressed+i, pair[:1])
 		}
 	})
 }

@@ -20,18 +20,23 @@ var mathOps = []*Op{
 	{Name: "Asinh", Class: Transcendental, floatOnly: true, Unary: math.Asinh},
 	{Name: "Acosh", Class: Transcendental, floatOnly: true, Unary: math.Acosh},
 	{Name: "Atanh", Class: Transcendental, floatOnly: true, Unary: math.Atanh},
-	{Name: "Floor", Class: Simple, Unary: math.Floor},
-	{Name: "Ceil", Class: Simple, Unary: math.Ceil},
-	{Name: "Round", Class: Simple, Unary: math.RoundToEven},
-	{Name: "Sign", Class: Simple, Unary: sign},
-	{Name: "Mod", Class: Division, Binary: flooredMod},
-	{Name: "FMod", Class: Division, Binary: math.Mod},
-	{Name: "Less", Class: Simple, result: boolResult, Binary: func(x, y float64) float64 { return truth(x < y) }},
-	{Name: "LessOrEqual", Class: Simple, result: boolResult, Binary: func(x, y float64) float64 { return truth(x <= y) }},
-	{Name: "Equal", Class: Simple, result: boolResult, Binary: func(x, y float64) float64 { return truth(x == y) }},
-	{Name: "BitwiseAnd", Class: Simple, Binary: func(x, y float64) float64 { return float64(int64(integerBits(x) & integerBits(y))) }},
-	{Name: "BitwiseOr", Class: Simple, Binary: func(x, y float64) float64 { return float64(int64(integerBits(x) | integerBits(y))) }},
-	{Name: "BitwiseXor", Class: Simple, Binary: func(x, y float64) float64 { return float64(int64(integerBits(x) ^ integerBits(y))) }},
+	{Name: "Floor", Class: Simple, Unary: math.Floor, Integer: same},
+	{Name: "Ceil", Class: Simple, Unary: math.Ceil, Integer: same},
+	{Name: "Round", Class: Simple, Unary: math.RoundToEven, Integer: same},
+	{Name: "Sign", Class: Simple, Unary: sign, Integer: signum[int64], Unsigned: signum[uint64]},
+	{Name: "Mod", Class: Division, Binary: flooredMod, Integer: modulo, Unsigned: remainder[uint64]},
+	{Name: "FMod", Class: Division, Binary: math.Mod, Integer: remainder[int64], Unsigned: remainder[uint64]},
+	{Name: "Less", Class: Simple, result: boolResult, Binary: func(x, y float64) float64 { return truth(x < y) }, Integer: less[int64], Unsigned: less[uint64]},
+	{Name: "LessOrEqual", Class: Simple, result: boolResult, Binary: func(x, y float64) float64 { return truth(x <= y) }, Integer: lessOrEqual[int64], Unsigned: lessOrEqual[uint64]},
+	{Name: "Equal", Class: Simple, result: boolResult, Binary: func(x, y float64) float64 { return truth(x == y) }, Integer: func(x, y int64) int64 { return int64(truth(x == y)) }},
+	bitwise("BitwiseAnd", func(x, y int64) int64 { return x & y }),
+	bitwise("BitwiseOr", func(x, y int64) int64 { return x | y }),
+	bitwise("BitwiseXor", func(x, y int64) int64 { return x ^ y }),
+}
+
+// bitwise works on the whole part of a float.
+func bitwise(name string, f func(x, y int64) int64) *Op {
+	return &Op{Name: name, Class: Simple, Integer: f, Binary: func(x, y float64) float64 { return float64(f(int64(integerBits(x)), int64(integerBits(y)))) }}
 }
 
 // geluTanh uses (1 + tanh(u)) / 2 = sigmoid(2u), which does not cancel for negative x.

@@ -3,10 +3,10 @@ package npu
 func init() { register(KindComposite, normOps...) }
 
 var normOps = []*Op{
-	{Name: "ReduceMean", inputs: 1, floatOnly: true, expand: expandMean},
-	{Name: "Softmax", inputs: 1, floatOnly: true, expand: expandSoftmax},
-	{Name: "LayerNorm", inputs: 3, optional: 1, floatOnly: true, expand: expandLayerNorm},
-	{Name: "RMSNorm", inputs: 2, optional: 1, floatOnly: true, expand: expandRMSNorm},
+	{Name: "ReduceMean", needs: Attrs{"axes": aList}, inputs: 1, floatOnly: true, expand: expandMean},
+	{Name: "Softmax", needs: Attrs{"axis": anInt}, inputs: 1, floatOnly: true, expand: expandSoftmax},
+	{Name: "LayerNorm", needs: Attrs{"epsilon": aFloat}, inputs: 3, optional: 1, floatOnly: true, expand: expandLayerNorm},
+	{Name: "RMSNorm", needs: Attrs{"epsilon": aFloat}, inputs: 2, optional: 1, floatOnly: true, expand: expandRMSNorm},
 }
 
 func expandMean(in []*Value, attrs Attrs) (*Value, error) {

@@ -4,15 +4,20 @@ import (
 	"fmt"
 	"math"
 	"slices"
+
+	"npulab/internal/simd"
 )
+
+// SumBlock is the number of terms of a float sum that are added together before they join the total.
+const SumBlock = simd.SumBlock
 
 func init() { register(KindReduce, reduceOps...) }
 
 var reduceOps = []*Op{
-	{Name: "ReduceSum", Binary: func(sum, x float64) float64 { return sum + x }},
-	{Name: "ReduceProd", Identity: 1, Binary: func(product, x float64) float64 { return product * x }},
-	{Name: "ReduceMax", AnyOrder: true, Identity: math.Inf(-1), Binary: func(most, x float64) float64 { return max(most, x) }},
-	{Name: "ReduceMin", AnyOrder: true, Identity: math.Inf(1), Binary: func(least, x float64) float64 { return min(least, x) }},
+	{Name: "ReduceSum", Binary: func(sum, x float64) float64 { return sum + x }, Integer: plus},
+	{Name: "ReduceProd", Identity: 1, Binary: func(product, x float64) float64 { return product * x }, Integer: times},
+	{Name: "ReduceMax", AnyOrder: true, Identity: math.Inf(-1), Binary: func(most, x float64) float64 { return max(most, x) }, Integer: larger[int64], Unsigned: larger[uint64]},
+	{Name: "ReduceMin", AnyOrder: true, Identity: math.Inf(1), Binary: func(least, x float64) float64 { return min(least, x) }, Integer: smaller[int64], Unsigned: smaller[uint64]},
 	{Name: "ReduceAbsMax", AnyOrder: true, floatOnly: true, Binary: func(most, x float64) float64 { return max(most, math.Abs(x)) }},
 }
 

@@ -3,7 +3,6 @@ package npu
 import (
 	"cmp"
 	"fmt"
-	"math"
 	"slices"
 
 	"npulab/internal/memory"
@@ -12,9 +11,9 @@ import (
 // These operators walk along one axis, with a state that no reduction can hold.
 func init() {
 	register(KindTensor,
-		&Op{Name: "TopK", Class: Simple, inputs: 1, shape: topKShape, Tensors: topK},
-		&Op{Name: "CumSum", Class: Simple, inputs: 1, shape: scanShape, Tensors: scan(func(sum, x float64) float64 { return sum + x })},
-		&Op{Name: "CumProd", Class: Simple, inputs: 1, shape: scanShape, Tensors: scan(func(product, x float64) float64 { return product * x })},
+		&Op{Name: "TopK", needs: Attrs{"axis": anInt, "k": anInt, "largest": anInt}, Class: Simple, inputs: 1, shape: topKShape, Tensors: topK},
+		&Op{Name: "CumSum", needs: Attrs{"axis": anInt}, Class: Simple, inputs: 1, shape: scanShape, Tensors: scan("Add")},
+		&Op{Name: "CumProd", needs: Attrs{"axis": anInt}, Class: Simple, inputs: 1, shape: scanShape, Tensors: scan("Mul")},
 	)
 }
 
@@ -50,10 +49,8 @@ func topK(out *Tensor, in []*Tensor, attrs Attrs) error {
 		direction = -1
 	}
 	order := memory.Must[int](in[0].shape[attrs.Int("axis")])
-	mapLanes(out, in[0], attrs.Int("axis"), func(result, lane []float64) {
-		compare := func(i, j int) int {
-			return direction * cmp.Or(cmp.Compare(truth(math.IsNaN(lane[i])), truth(math.IsNaN(lane[j]))), cmp.Compare(lane[i], lane[j]))
-		}
+	mapLanes(out, in[0], attrs.Int("axis"), func(result, lane []Word) {
+		compare := func(i, j int) int { return direction * in[0].dtype.compare(lane[i], lane[j]) }
 		for i := range order {
 			order[i] = i
 		}
@@ -63,20 +60,34 @@ func topK(out *Tensor, in []*Tensor, attrs Attrs) error {
 			slices.SortStableFunc(order, compare)
 		}
 		for i := range result {
-			result[i] = float64(order[i])
+			result[i] = Word(order[i])
 		}
 	})
 	return nil
 }
 
-// scan gives each step of a fold along the axis.
-func scan(fold func(soFar, x float64) float64) func(*Tensor, []*Tensor, Attrs) error {
+// compare orders two elements, with NaN above all else.
+func (t DType) compare(a, b Word) int {
+	switch {
+	case t == U64:
+		return cmp.Compare(a, b)
+	case t.IsFloat():
+		return cmp.Compare(-t.Float64(b), -t.Float64(a)) // which puts NaN first
+	}
+	return cmp.Compare(int64(a), int64(b))
+}
+
+// scan gives each step of a fold along the axis. Floats run on in float64, so that a long sum does not stall.
+func scan(operator string) func(*Tensor, []*Tensor, Attrs) error {
 	return func(out *Tensor, in []*Tensor, attrs Attrs) error {
-		accumulator := out.dtype.Accumulator()
-		mapLanes(out, in[0], attrs.Int("axis"), func(result, lane []float64) {
+		op, running := registry[operator], out.dtype
+		if running.IsFloat() {
+			running = F64
+		}
+		mapLanes(out, in[0], attrs.Int("axis"), func(result, lane []Word) {
 			result[0] = lane[0]
 			for i := 1; i < len(lane); i++ {
-				result[i] = accumulator.Round(fold(result[i-1], lane[i]))
+				op.Apply(result[i:i+1], running, running, result[i-1:], lane[i:], nil)
 			}
 		})
 		return nil
@@ -84,17 +95,17 @@ func scan(fold func(soFar, x float64) float64) func(*Tensor, []*Tensor, Attrs) e
 }
 
 // mapLanes fills each line of out along an axis from the same line of x.
-func mapLanes(out, x *Tensor, axis int, fill func(result, lane []float64)) {
+func mapLanes(out, x *Tensor, axis int, fill func(result, lane []Word)) {
 	inner := x.shape[axis+1:].Len()
-	lane, result := memory.Must[float64](x.shape[axis]), memory.Must[float64](out.shape[axis])
+	lane, result := memory.Must[Word](x.shape[axis]), memory.Must[Word](out.shape[axis])
 	for outer := range x.shape[:axis].Len() {
 		for within := range inner {
 			for i := range lane {
-				x.dtype.Decode(lane[i:i+1], x.data, (outer*len(lane)+i)*inner+within)
+				x.dtype.Load(lane[i:i+1], x.data, (outer*len(lane)+i)*inner+within)
 			}
 			fill(result, lane)
 			for i := range result {
-				out.dtype.Encode(out.data, (outer*len(result)+i)*inner+within, result[i:i+1])
+				out.dtype.Store(out.data, (outer*len(result)+i)*inner+within, result[i:i+1])
 			}
 		}
 	}

@@ -8,8 +8,8 @@ import (
 
 func init() {
 	register(KindElementwise, &Op{Name: "Where", Class: Simple, Ternary: where, shape: whereShape})
-	register(KindConcat, &Op{Name: "Concat", inputs: math.MaxInt, optional: math.MaxInt - 1, shape: concatShape})
-	register(KindTensor, &Op{Name: "Gather", Class: Simple, Sparse: true, inputs: 2, shape: gatherShape, Tensors: gather})
+	register(KindConcat, &Op{Name: "Concat", allows: Attrs{"axis": anInt}, inputs: math.MaxInt, optional: math.MaxInt - 1, shape: concatShape})
+	register(KindTensor, &Op{Name: "Gather", allows: Attrs{"axis": anInt}, Class: Simple, Sparse: true, inputs: 2, shape: gatherShape, Tensors: gather})
 }
 
 // Where takes x where the Bool condition holds, and y elsewhere.

@@ -10,12 +10,12 @@ import (
 func init() { register(KindView, viewOps...) }
 
 var viewOps = []*Op{
-	{Name: "Reshape", shape: reshapeShape},
-	{Name: "Transpose", shape: transposeShape},
-	{Name: "Pad", shape: padShape},
-	{Name: "Slice", shape: sliceShape},
-	{Name: "Broadcast", shape: broadcastShape},
-	{Name: "Unfold", shape: unfoldShape},
+	{Name: "Reshape", needs: Attrs{"shape": aList}, shape: reshapeShape},
+	{Name: "Transpose", needs: Attrs{"perm": aList}, shape: transposeShape},
+	{Name: "Pad", needs: Attrs{"pads": aList}, allows: Attrs{"value": aFloat}, shape: padShape},
+	{Name: "Slice", needs: Attrs{"count": anInt, "step": anInt}, allows: Attrs{"axis": anInt, "start": anInt}, shape: sliceShape},
+	{Name: "Broadcast", needs: Attrs{"shape": aList}, shape: broadcastShape},
+	{Name: "Unfold", needs: Attrs{"size": anInt, "stride": anInt, "dilation": anInt}, allows: Attrs{"axis": anInt}, shape: unfoldShape},
 }
 
 // Reshape keeps the elements in row-major order. One size may be -1, and is inferred.

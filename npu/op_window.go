@@ -2,6 +2,7 @@ package npu
 
 import (
 	"fmt"
+	"maps"
 	"math"
 	"slices"
 )
@@ -9,10 +10,17 @@ import (
 func init() { register(KindComposite, windowOps...) }
 
 var windowOps = []*Op{
-	{Name: "Conv", inputs: 3, optional: 1, expand: expandConv},
-	{Name: "QConv", inputs: 5, optional: 1, expand: expandQConv},
-	{Name: "MaxPool", inputs: 1, expand: expandMaxPool},
-	{Name: "AveragePool", inputs: 1, floatOnly: true, expand: expandAveragePool},
+	{Name: "Conv", allows: sliding(nil), inputs: 3, optional: 1, expand: expandConv},
+	{Name: "QConv", allows: sliding(Attrs{"group": anInt}), inputs: 5, optional: 1, expand: expandQConv},
+	{Name: "MaxPool", needs: Attrs{"kernel": aList}, allows: sliding(nil), inputs: 1, expand: expandMaxPool},
+	{Name: "AveragePool", needs: Attrs{"kernel": aList}, allows: sliding(nil), inputs: 1, floatOnly: true, expand: expandAveragePool},
+}
+
+// sliding declares the attributes of a [Window], and some more.
+func sliding(more Attrs) Attrs {
+	attrs := Attrs{"strides": aList, "dilations": aList, "pads": aList, "groups": anInt, "count_pads": anInt}
+	maps.Copy(attrs, more)
+	return attrs
 }
 
 // Window says how a convolution or a pool slides over the spatial axes of

@@ -105,7 +105,7 @@ func (t *Tensor) Float32s() []float32 {
 	return values
 }
 
-// Cast returns the tensor with its elements rounded to dtype, as by [DType.Round].
+// Cast returns the tensor with its elements converted to dtype, as by [DType.Convert].
 func (t *Tensor) Cast(dtype DType) (*Tensor, error) {
 	if dtype == t.dtype {
 		return t, nil
@@ -114,7 +114,14 @@ func (t *Tensor) Cast(dtype DType) (*Tensor, error) {
 	if err != nil {
 		return nil, err
 	}
-	t.eachChunk(func(first int, chunk []float64) { dtype.Encode(out.data, first, chunk) })
+	buffer := make([]Word, min(t.Len(), 1024))
+	for first := 0; first < t.Len(); first += len(buffer) {
+		chunk := buffer[:min(len(buffer), t.Len()-first)]
+		if t.dtype.Load(chunk, t.data, first); !t.dtype.IsFloat() || !dtype.IsFloat() { // Store rounds floats
+			dtype.Convert(chunk, chunk, t.dtype)
+		}
+		dtype.Store(out.data, first, chunk)
+	}
 	return out, nil
 }
 

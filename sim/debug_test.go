@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"math"
 	"slices"
 	"strings"
 	"testing"
@@ -21,7 +22,7 @@ func partialProduct(feed npu.Feed, lo, hi, terms int) (sums []float32) {
 		for j := range 20 {
 			var sum float32
 			for p := range terms {
-				sum += float32(a[i*30+p] * b[p*20+j])
+				sum = float32(math.FMA(float64(a[i*30+p]), float64(b[p*20+j]), float64(sum)))
 			}
 			sums = append(sums, sum)
 		}

@@ -6,6 +6,7 @@ import (
 
 	"npulab/internal/layout"
 	"npulab/internal/memory"
+	"npulab/internal/quick"
 	"npulab/internal/simd"
 	"npulab/npu"
 	"npulab/npu/tile"
@@ -19,7 +20,7 @@ type executor struct {
 	in      []layout.Region
 	copier  layout.Copier
 	dense   [4]denseScratch
-	numbers [][]float64
+	numbers [][]npu.Word
 	packed  []byte
 	simd    simd.Scratch
 	ruled   ruledScratch
@@ -27,7 +28,7 @@ type executor struct {
 	positions []axisIndices
 
 	// The float32 forms of Maps, their operands, and space for those.
-	floatMaps   map[*tile.Op][]floatStep
+	floatMaps   map[*tile.Op][]quick.Step
 	floats      [][]float32
 	floatSpaces []*denseScratch
 }
@@ -66,7 +67,7 @@ func (e *executor) execute(ctx context.Context, op *tile.Op, out layout.Region, 
 		}
 		return e.mapSteps(ctx, op.Steps, out)
 	case tile.Reduce:
-		if floatFolds[op.Operator] != nil && fitsFloat32(e.in[0].DType) && out.DType.Accumulator() == npu.F32 && shortcuts {
+		if quick.Folds[op.Operator] != nil && quick.Holds(e.in[0].DType) && out.DType.Accumulator() == npu.F32 && shortcuts {
 			return e.reduceFloats(ctx, npu.LookupOp(op.Operator), out, fresh)
 		}
 		return e.reduce(ctx, npu.LookupOp(op.Operator), out, fresh)
@@ -114,7 +115,7 @@ func (p piece) of(r layout.Region) layout.Region {
 }
 
 // space returns working space number i, for the elements of an extent.
-func (e *executor) space(i int, extent [3]int) []float64 {
+func (e *executor) space(i int, extent [3]int) []npu.Word {
 	for len(e.numbers) <= i {
 		e.numbers = append(e.numbers, nil)
 	}
@@ -124,16 +125,16 @@ func (e *executor) space(i int, extent [3]int) []float64 {
 }
 
 // read decodes a region, repeated to fill an extent, into working space i.
-func (e *executor) read(i int, from layout.Region, extent [3]int) []float64 {
+func (e *executor) read(i int, from layout.Region, extent [3]int) []npu.Word {
 	dense, numbers := e.dense[0].region(from.DType, extent), e.space(i, extent)
 	e.copier.Copy(&dense, &from)
-	from.DType.Decode(numbers, dense.Data, 0)
+	from.DType.Load(numbers, dense.Data, 0)
 	return numbers
 }
 
-func (e *executor) write(to layout.Region, numbers []float64) {
+func (e *executor) write(to layout.Region, numbers []npu.Word) {
 	dense := e.dense[0].region(to.DType, to.Extent)
-	to.DType.Encode(dense.Data, 0, numbers)
+	to.DType.Store(dense.Data, 0, numbers)
 	e.copier.Copy(&to, &dense)
 }
 
@@ -143,7 +144,7 @@ func (e *executor) mapSteps(ctx context.Context, steps []tile.Step, out layout.R
 		for i, in := range e.in {
 			e.read(i, p.of(in), p.extent)
 		}
-		var result []float64
+		var result []npu.Word
 		for i, step := range steps {
 			result = e.space(len(e.in)+i, p.extent)
 			switch op := npu.LookupOp(step.Op); {
@@ -152,9 +153,9 @@ func (e *executor) mapSteps(ctx context.Context, steps []tile.Step, out layout.R
 			case step.Position != nil:
 				e.positions[i].fill(result, step, p)
 			case op != nil && op.Kernel != nil:
-				fault = kernelStep(ctx, op, result, step, e.numbers)
+				fault = e.kernelStep(ctx, op, result, steps, i)
 			default:
-				evaluate(result, step, e.numbers)
+				step.Apply(result, e.operandType(steps, step), e.numbers)
 			}
 		}
 		e.write(p.of(out), result)
@@ -162,33 +163,25 @@ func (e *executor) mapSteps(ctx context.Context, steps []tile.Step, out layout.R
 	return cmp.Or(fault, stopped)
 }
 
-func evaluate(result []float64, step tile.Step, operands [][]float64) {
-	switch op := npu.LookupOp(step.Op); len(step.Args) {
-	case 0:
-		value := step.DType.Round(float64(step.Value))
-		for i := range result {
-			result[i] = value
-		}
-	case 1:
-		for i, x := range operands[step.Args[0]] {
-			result[i] = step.DType.Round(op.Unary(x))
-		}
-	case 2:
-		y := operands[step.Args[1]]
-		for i, x := range operands[step.Args[0]] {
-			result[i] = step.DType.Round(op.Binary(x, y[i]))
-		}
-	case 3:
-		y, z := operands[step.Args[1]], operands[step.Args[2]]
-		for i, x := range operands[step.Args[0]] {
-			result[i] = step.DType.Round(op.Ternary(x, y[i], z[i]))
-		}
+// typeOf returns the type of an input or a step of the Map in hand.
+func (e *executor) typeOf(steps []tile.Step, arg int) npu.DType {
+	if arg < len(e.in) {
+		return e.in[arg].DType
 	}
+	return steps[arg-len(e.in)].DType
+}
+
+// operandType returns the type of a step's last operand, if it has any.
+func (e *executor) operandType(steps []tile.Step, step tile.Step) npu.DType {
+	if len(step.Args) == 0 {
+		return 0
+	}
+	return e.typeOf(steps, step.Args[len(step.Args)-1])
 }
 
 func (e *executor) reduce(ctx context.Context, op *npu.Op, out layout.Region, fresh bool) error {
-	in, accumulator := e.in[0], out.DType.Accumulator()
-	var running []float64
+	in := e.in[0]
+	var running []npu.Word
 	return eachPiece(ctx, in.Extent, pieceElements, func(p piece) {
 		rows := p.of(out)
 		switch {
@@ -196,17 +189,14 @@ func (e *executor) reduce(ctx context.Context, op *npu.Op, out layout.Region, fr
 		case fresh:
 			running = e.space(1, rows.Extent)
 			for i := range running {
-				running[i] = op.Identity
+				running[i] = op.Start(in.DType)
 			}
 		default:
 			running = e.read(1, rows, rows.Extent)
 		}
 		numbers := e.read(0, p.of(in), p.extent)
 		for row, value := range running {
-			for _, x := range numbers[row*p.extent[2]:][:p.extent[2]] {
-				value = accumulator.Round(op.Binary(value, x))
-			}
-			running[row] = value
+			running[row] = op.Fold(in.DType, value, numbers[row*p.extent[2]:][:p.extent[2]])
 		}
 		e.write(rows, running)
 	})

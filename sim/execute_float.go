@@ -2,7 +2,6 @@ package sim
 
 import (
 	"context"
-	"slices"
 
 	"npulab/internal/layout"
 	"npulab/internal/quick"
@@ -11,108 +10,39 @@ import (
 	"npulab/npu/tile"
 )
 
-// floatElements keeps the operands of a Map in the first-level cache.
-const floatElements = 1 << 11
-
 // shortcuts is off only in tests, which hold the quick ways to the plain ones.
 var shortcuts = true
 
-// fitsFloat32 says whether float32 holds every value of a type.
-func fitsFloat32(t npu.DType) bool { return t == npu.F32 || t.Bits() <= 16 }
-
-// floatStep gives the bits of [evaluate], but in float32. Its operands are in the order of Step.Args.
-type floatStep func(result, x, y, z []float32)
-
 // floatSteps returns the float32 form of a Map, or nil if it has none.
-func (e *executor) floatSteps(op *tile.Op) []floatStep {
+func (e *executor) floatSteps(op *tile.Op) []quick.Step {
 	steps, known := e.floatMaps[op]
 	if known {
 		return steps
 	}
 	for _, step := range op.Steps {
-		// A wide input is rounded as it is read, which is right only for a cast to a float.
-		rounds := step.Op == "Cast" && step.DType.IsFloat()
-		wide := slices.ContainsFunc(step.Args, func(arg int) bool { return arg < len(e.in) && !fitsFloat32(e.in[arg].DType) })
-		f := newFloatStep(step)
-		if f == nil || wide && !rounds {
+		f := newFloatStep(step, e.operandType(op.Steps, step))
+		if f == nil {
 			steps = nil
 			break
 		}
 		steps = append(steps, f)
 	}
 	if e.floatMaps == nil {
-		e.floatMaps = map[*tile.Op][]floatStep{}
+		e.floatMaps = map[*tile.Op][]quick.Step{}
 	}
 	e.floatMaps[op] = steps
 	return steps
 }
 
-func newFloatStep(step tile.Step) floatStep {
-	op, to := npu.LookupOp(step.Op), step.DType
-	switch {
-	case !fitsFloat32(to) || step.Position != nil:
+func newFloatStep(step tile.Step, from npu.DType) quick.Step {
+	switch op := npu.LookupOp(step.Op); {
+	case step.Position != nil || !quick.Holds(step.DType):
 		return nil
-	case step.Op == "":
-		value := float32(to.Round(float64(step.Value)))
-		return func(result, _, _, _ []float32) { simd.Fill(result, value) }
-	case op.Kernel != nil:
-		return nil
-	case step.Op == "Quantize" && to == npu.I8:
-		return func(result, x, y, _ []float32) {
-			simd.Div.Apply(result, x, y)
-			simd.RoundToSteps(result)
-		}
-	case to.IsFloat():
-		if f := vectorStep(step.Op); f != nil {
-			return roundedTo(to, f)
-		}
+	case op != nil:
+		return quick.NewStep(op, step.DType, from)
 	}
-	return func(result, x, y, z []float32) {
-		for i := range result {
-			var v float64
-			switch {
-			case op.Unary != nil:
-				v = op.Unary(float64(x[i]))
-			case op.Binary != nil:
-				v = op.Binary(float64(x[i]), float64(y[i]))
-			default:
-				v = op.Ternary(float64(x[i]), float64(y[i]), float64(z[i]))
-			}
-			result[i] = float32(to.Round(v))
-		}
-	}
-}
-
-var zeros [floatElements]float32
-
-func vectorStep(operator string) floatStep {
-	if binary, ok := quick.Binaries[operator]; ok {
-		return func(result, x, y, _ []float32) { binary.Apply(result, x, y) }
-	}
-	if curve := quick.Curves[operator]; curve != nil {
-		return func(result, x, _, _ []float32) { curve.Apply(result, x) }
-	}
-	switch operator {
-	case "Cast":
-		return func(result, x, _, _ []float32) { copy(result, x) }
-	case "Relu":
-		return func(result, x, _, _ []float32) { simd.Max.Apply(result, x, zeros[:]) }
-	}
-	return nil
-}
-
-func roundedTo(to npu.DType, f floatStep) floatStep {
-	format, isHalf := layout.HalfOf(to)
-	if !isHalf {
-		return f
-	}
-	var halves []uint16 // each executor has steps of its own
-	return func(result, x, y, z []float32) {
-		f(result, x, y, z)
-		halves = slices.Grow(halves[:0], len(result))[:len(result)]
-		format.Narrow(halves, result)
-		format.Widen(result, halves)
-	}
+	value := float32(step.DType.Round(float64(step.Value)))
+	return func(result, _, _, _ []float32) { simd.Fill(result, value) }
 }
 
 // floatSpace returns working space number i, for the elements of an extent.
@@ -136,8 +66,8 @@ func (e *executor) readFloats(i int, from layout.Region, extent [3]int) []float3
 	return e.floats[i]
 }
 
-func (e *executor) mapFloats(ctx context.Context, op *tile.Op, steps []floatStep, out layout.Region) error {
-	return eachPiece(ctx, out.Extent, floatElements, func(p piece) {
+func (e *executor) mapFloats(ctx context.Context, op *tile.Op, steps []quick.Step, out layout.Region) error {
+	return eachPiece(ctx, out.Extent, quick.Chunk, func(p piece) {
 		for i := range e.in {
 			e.readFloats(i, p.of(e.in[i]), p.extent)
 		}
@@ -155,27 +85,8 @@ func (e *executor) mapFloats(ctx context.Context, op *tile.Op, steps []floatStep
 	})
 }
 
-// floatFolds carry a running value over a row, as the reductions of these names do in float32.
-var floatFolds = map[string]func(running float32, row []float32) float32{
-	"ReduceSum": func(sum float32, row []float32) float32 {
-		for _, x := range row {
-			sum += x
-		}
-		return sum
-	},
-	"ReduceMax": func(most float32, row []float32) float32 {
-		for _, x := range row {
-			if !(x < most) {
-				most = max(most, x)
-			}
-		}
-		return most
-	},
-	"ReduceAbsMax": func(most float32, row []float32) float32 { return max(most, simd.AbsMax(row)) },
-}
-
 func (e *executor) reduceFloats(ctx context.Context, op *npu.Op, out layout.Region, fresh bool) error {
-	fold := floatFolds[op.Name]
+	fold := quick.Folds[op.Name]
 	var running layout.Region
 	return eachPiece(ctx, e.in[0].Extent, pieceElements, func(p piece) {
 		rows := p.of(out)

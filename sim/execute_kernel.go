@@ -5,32 +5,28 @@ import (
 	"slices"
 
 	"npulab/internal/layout"
-	"npulab/internal/simd"
 	"npulab/npu"
 	"npulab/npu/tile"
 )
 
-// kernelStep evaluates a step of a Map that is a user's kernel.
-func kernelStep(ctx context.Context, op *npu.Op, result []float64, step tile.Step, operands [][]float64) error {
-	in := make([][]float64, len(step.Args))
-	for i, arg := range step.Args {
-		in[i] = operands[arg]
+// kernelStep evaluates step i of a Map, which is a user's kernel.
+func (e *executor) kernelStep(ctx context.Context, op *npu.Op, result []npu.Word, steps []tile.Step, i int) error {
+	in := make([][]float64, len(steps[i].Args))
+	for j, arg := range steps[i].Args {
+		in[j] = asFloats(e.numbers[arg], e.typeOf(steps, arg))
 	}
-	if err := op.Kernel.Run(ctx, op.Output, result, in, nil); err != nil {
-		return err
+	err := op.Kernel.Run(ctx, op.Output, npu.Float64sOf(result), in, nil)
+	steps[i].DType.Convert(result, result, npu.F64)
+	return err
+}
+
+// asFloats returns words as a kernel takes them. Only integers are copied.
+func asFloats(words []npu.Word, dtype npu.DType) []float64 {
+	if !dtype.IsFloat() {
+		words = slices.Clone(words)
+		npu.F64.Convert(words, words, dtype)
 	}
-	if step.DType != npu.F32 {
-		for i, v := range result {
-			result[i] = step.DType.Round(v)
-		}
-		return nil
-	}
-	var narrow [256]float32
-	for part := range slices.Chunk(result, len(narrow)) {
-		simd.ToFloat32(narrow[:len(part)], part)
-		simd.ToFloat64(part, narrow[:])
-	}
-	return nil
+	return npu.Float64sOf(words)
 }
 
 // rows runs a user's kernel on as many whole rows at a time as the working space holds.
@@ -46,13 +42,14 @@ func (e *executor) rows(ctx context.Context, op *tile.Op, out layout.Region) err
 		}
 		for i, region := range e.in {
 			p := rowsOf(op.Shapes[1+i])
-			in[i] = e.read(i, p.of(region), p.extent)
+			in[i] = asFloats(e.read(i, p.of(region), p.extent), region.DType)
 		}
 		p := rowsOf(op.Shapes[0])
 		result := e.space(len(in), p.extent)
-		if err := operator.Kernel.Run(ctx, operator.Output, result, in, op.Shapes[1:]); err != nil {
+		if err := operator.Kernel.Run(ctx, operator.Output, npu.Float64sOf(result), in, op.Shapes[1:]); err != nil {
 			return err
 		}
+		out.DType.Convert(result, result, npu.F64)
 		e.write(p.of(out), result)
 	}
 	return nil

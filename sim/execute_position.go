@@ -4,6 +4,7 @@ import (
 	"context"
 
 	"npulab/internal/layout"
+	"npulab/npu"
 	"npulab/npu/tile"
 )
 
@@ -24,12 +25,12 @@ func (w *worker) execute(ctx context.Context, op *tile.Op, out layout.Region, fr
 }
 
 // fill gives each element of a piece its position.
-func (at axisIndices) fill(result []float64, step tile.Step, p piece) {
+func (at axisIndices) fill(result []npu.Word, step tile.Step, p piece) {
 	run := 1
 	for _, extent := range p.extent[at.axis+1:] {
 		run *= extent
 	}
 	for i := range result {
-		result[i] = step.DType.Round(float64(at.first + p.origin[at.axis] + i/run%p.extent[at.axis]))
+		result[i] = step.DType.Word(float64(at.first + p.origin[at.axis] + i/run%p.extent[at.axis]))
 	}
 }

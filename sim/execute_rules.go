@@ -77,9 +77,9 @@ func (e *executor) roundSums(ctx context.Context, rules arithmetic.Rules, out la
 		sums := e.read(0, p.of(out), p.extent)
 		for i, sum := range sums {
 			if out.DType == npu.I32 {
-				sums[i] = float64(rules.RoundInteger(int32(sum)))
+				sums[i] = npu.Word(rules.RoundInteger(int32(sum)))
 			} else {
-				sums[i] = float64(rules.Round(float32(sum)))
+				sums[i] = npu.F32.Word(float64(rules.Round(float32(out.DType.Float64(sum)))))
 			}
 		}
 		e.write(p.of(out), sums)

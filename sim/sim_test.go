@@ -76,8 +76,12 @@ func TestEveryScalarOperatorOnEveryDevice(t *testing.T) {
 			switch {
 			case op.Kind == npu.KindReduce:
 				g.Output("y", g.Apply(op.Name, npu.Attrs{"axes": []int{0, 2}}, x))
+			case op.Name == "Cast":
+				g.Output("y", npu.Cast(x, npu.I4))
+			case op.Name == "Saturate":
+				g.Output("y", g.Apply(op.Name, npu.Attrs{"to": npu.F16}, npu.Mul(x, g.Scalar(npu.F32, 1e5))))
 			case op.Unary != nil:
-				g.Output("y", g.Apply(op.Name, npu.Attrs{"to": npu.I4}, x))
+				g.Output("y", g.Apply(op.Name, nil, x))
 			case op.Binary != nil:
 				g.Output("y", g.Apply(op.Name, nil, x, g.Const("c", ref.Randn(2, 67, 1))))
 			default:

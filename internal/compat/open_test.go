@@ -125,7 +125,8 @@ func input() npu.Feed { return must(models.ReadArrays("input.npz")) }
 func sameOutputs(t *testing.T, name string, got npu.Feed) {
 	t.Helper()
 	for output, want := range must(models.ReadArrays(name + wantSuffix)) {
-		if c := ref.Compare(got[output], want); !c.Identical {
+		// The order of a float sum may differ between releases, and with it the last bit.
+		if c := ref.Compare(got[output], want); !c.Identical && !(c.SQNR > 125) {
 			t.Errorf("output %s has changed:\n%v", output, c)
 		}
 	}

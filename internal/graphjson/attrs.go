@@ -17,7 +17,7 @@ type attr struct {
 	DType *npu.DType     `json:"dtype,omitempty"`
 }
 
-func encodeAttrs(attrs npu.Attrs) (map[string]attr, error) {
+func encodeAttrs(attrs npu.Attrs) map[string]attr {
 	encoded := map[string]attr{}
 	for _, key := range slices.Sorted(maps.Keys(attrs)) {
 		switch v := attrs[key].(type) {
@@ -29,11 +29,9 @@ func encodeAttrs(attrs npu.Attrs) (map[string]attr, error) {
 			encoded[key] = attr{Float: new(layout.Number(v))}
 		case npu.DType:
 			encoded[key] = attr{DType: &v}
-		default:
-			return nil, fmt.Errorf("attribute %q is a %T; it must be an int, a []int, a float64 or an npu.DType", key, v)
 		}
 	}
-	return encoded, nil
+	return encoded
 }
 
 func decodeAttrs(encoded map[string]attr) (npu.Attrs, error) {

@@ -65,11 +65,7 @@ func Encode(g *npu.Graph, store func([]byte) int) (*Graph, error) {
 			}
 			stored[k], encoded.Kernels = true, append(encoded.Kernels, kernelfile.Store(k))
 		}
-		attrs, err := encodeAttrs(v.Attrs())
-		if err != nil {
-			return nil, fmt.Errorf("graph %q: node %q: %w", g.Name(), v.Name(), err)
-		}
-		n := node{Name: v.Name(), Op: v.Op().Name, Attrs: attrs, DType: v.DType(), Shape: v.Shape()}
+		n := node{Name: v.Name(), Op: v.Op().Name, Attrs: encodeAttrs(v.Attrs()), DType: v.DType(), Shape: v.Shape()}
 		for _, in := range v.Inputs() {
 			n.Inputs = append(n.Inputs, position[in])
 		}
@@ -160,6 +156,9 @@ func (d *decoder) add(n node) (*npu.Value, error) {
 	attrs, err := decodeAttrs(n.Attrs)
 	if err != nil {
 		return nil, err
+	}
+	if op := npu.LookupOp(n.Op); op != nil {
+		attrs = op.Stored(attrs)
 	}
 	return d.graph.ApplyNamed(n.Name, n.Op, attrs, inputs...), nil
 }

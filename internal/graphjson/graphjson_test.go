@@ -111,14 +111,6 @@ func TestBadGraphsAreRefused(t *testing.T) {
 	}
 }
 
-func TestForeignAttributeIsRefused(t *testing.T) {
-	g := npu.NewGraph("g")
-	g.Output("y", g.Apply("Neg", npu.Attrs{"note": "text"}, g.Input("x", npu.F32, 2)))
-	if _, err := graphjson.Encode(g, nil); err == nil || !strings.Contains(err.Error(), `"note" is a string`) {
-		t.Errorf("got %v", err)
-	}
-}
-
 func FuzzDecode(f *testing.F) {
 	for _, g := range forms() {
 		f.Add(shapesOf(g))

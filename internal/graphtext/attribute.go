@@ -1,6 +1,7 @@
 package graphtext
 
 import (
+	"maps"
 	"slices"
 	"strconv"
 
@@ -8,66 +9,23 @@ import (
 	"npulab/npu"
 )
 
-var window = []string{"strides", "dilations", "pads", "groups", "count_pads"}
-
-// attributeKeys lists what each built-in operator reads. An operator ignores
-// any other key, and a value of another type, so a slip would pass unnoticed.
-var attributeKeys = map[string][]string{
-	"AveragePool":  append([]string{"kernel"}, window...),
-	"Broadcast":    {"shape"},
-	"Cast":         {"to"},
-	"Concat":       {"axis"},
-	"Conv":         window,
-	"CumProd":      {"axis"},
-	"CumSum":       {"axis"},
-	"DecodeBlocks": {"format"},
-	"Dot":          {"group", "accumulator_bits", "saturates", "quantizes", "result", "stepwise", "nearest_away", "toward_zero"},
-	"Gather":       {"axis"},
-	"LayerNorm":    {"epsilon"},
-	"MatMul":       {},
-	"MaxPool":      append([]string{"kernel"}, window...),
-	"Pad":          {"pads", "value"},
-	"QConv":        append([]string{"group"}, window...),
-	"QMatMul":      {"group"},
-	"RMSNorm":      {"epsilon"},
-	"ReduceMean":   {"axes"},
-	"Reshape":      {"shape"},
-	"ScatterND":    {"combine"},
-	"Slice":        {"axis", "start", "count", "step"},
-	"Softmax":      {"axis"},
-	"TopK":         {"axis", "k", "largest"},
-	"Transpose":    {"perm"},
-	"Unfold":       {"axis", "size", "stride", "dilation"},
-}
-
-// The keys whose values are not ints.
-var (
-	listKeys  = []string{"axes", "dilations", "kernel", "pads", "perm", "shape", "strides"}
-	floatKeys = []string{"epsilon", "value"}
-	typeKeys  = []string{"result", "to"}
-)
-
-// CheckKey refuses an attribute that the operator is known not to read.
-func CheckKey(l *lex.Line, op *npu.Op, key string) (known bool) {
-	keys, known := attributeKeys[op.Name]
-	if op.Kind == npu.KindReduce {
-		keys, known = []string{"axes"}, true
-	}
-	if known = known || op.Kind == npu.KindElementwise; known {
-		l.Find("attribute of "+op.Type(), key, keys)
-	}
-	return known
+// CheckKey refuses an attribute that the operator does not take, and returns the zero value of its type.
+func CheckKey(l *lex.Line, op *npu.Op, key string) any {
+	declared := op.Attributes()
+	l.Find("attribute of "+op.Type(), key, slices.Sorted(maps.Keys(declared)))
+	return declared[key]
 }
 
 func attribute(l *lex.Line, op *npu.Op, key string) any {
-	switch known := CheckKey(l, op, key); {
-	case !known:
+	if op.Kernel != nil && op.Kernel.Specialize != nil { // it checks its own
 		return anyAttribute(l)
-	case slices.Contains(listKeys, key):
+	}
+	switch CheckKey(l, op, key).(type) {
+	case []int:
 		return l.Ints()
-	case slices.Contains(floatKeys, key):
+	case float64:
 		return l.Float()
-	case slices.Contains(typeKeys, key):
+	case npu.DType:
 		return DType(l)
 	}
 	return l.Int(key)

@@ -59,8 +59,8 @@ func Arrays(from string, arrays npu.Feed) Weights {
 		if slices.Equal(t.Shape(), shape) && t.DType() == dtype {
 			return t, nil
 		}
-		cast, err := t.Cast(dtype)
-		if err != nil || !slices.Equal(t.Shape(), shape) || (!t.DType().IsFloat() || !dtype.IsFloat()) && !slices.Equal(t.Float64s(), cast.Float64s()) {
+		cast, err := t.CastChecked(dtype)
+		if err != nil || !slices.Equal(t.Shape(), shape) {
 			return nil, fmt.Errorf("constant %q is %v%v here, but %v%v in %s", name, dtype, shape, t.DType(), t.Shape(), from)
 		}
 		return cast, nil

@@ -1,6 +1,9 @@
 package layout
 
-import "npulab/npu"
+import (
+	"npulab/internal/quick"
+	"npulab/npu"
+)
 
 // stretch is consecutive indices of an axis that are evenly spaced in storage.
 type stretch struct {
@@ -27,7 +30,7 @@ type Copier struct {
 	width    int // of an element in bytes, or 0 if it cannot move as bytes
 	fill     [8]byte
 	runs     [3][]run
-	values   []float64
+	values   []npu.Word
 	row      []byte
 }
 
@@ -160,7 +163,7 @@ func (c *Copier) move(to, toStride int, src []byte, from, fromStride, n int) {
 		}
 	case width == 0 && c.src.DType == npu.I4 && c.dst.DType == npu.I4:
 		for i := range n {
-			setNibble(dst, to+i*toStride, nibble(src, from+i*fromStride))
+			setNibble(dst, to+i*toStride, quick.Nibble(src, from+i*fromStride))
 		}
 	case width == 1:
 		for i := range n {

@@ -2,6 +2,7 @@ package simd
 
 import (
 	"math"
+	"slices"
 
 	"github.com/x448/float16"
 )
@@ -37,6 +38,15 @@ func (h Half) Narrow(dst []uint16, src []float32) {
 		default:
 			dst[i] = uint16((bits + 0x7fff + bits>>16&1) >> 16)
 		}
+	}
+}
+
+// Round rounds each value to the format.
+func (h Half) Round(x []float32) {
+	var halves [256]uint16
+	for part := range slices.Chunk(x, len(halves)) {
+		h.Narrow(halves[:len(part)], part)
+		h.Widen(part, halves[:])
 	}
 }
 

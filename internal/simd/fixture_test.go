@@ -141,7 +141,7 @@ func (f *fixture) checkFloat(m, k, n int) {
 	checkProduct(f, fmt.Sprintf("MatMulF32: %dx%dx%d", m, k, n), newMatrix(f.alloc, m, n, f.float),
 		func(i, j int, c float32) float32 {
 			for p, x := range a.row(i) {
-				c += float32(x * b.row(p)[j])
+				c = fma(x, b.row(p)[j], c)
 			}
 			return c
 		},

@@ -43,9 +43,9 @@ func MatMulScaled(c []float32, ldc int, a []int8, lda, m int, w Weights, scales 
 }
 
 // MatMulF32 multiplies the m x k matrix a by the k x n matrix b. For each k in
-// order, unfused, so that splitting k into tiles keeps the bits:
+// order, with one rounding, so that splitting k into tiles keeps the bits:
 //
-//	c[i*ldc+j] += float32(a[i*lda+k] * b[k*ldb+j])
+//	c[i*ldc+j] += a[i*lda+k] * b[k*ldb+j]
 func MatMulF32(c []float32, ldc int, a []float32, lda int, b []float32, ldb, m, n, k int) {
 	checkMatrix("a", len(a), m, k, lda)
 	checkMatrix("b", len(b), k, n, ldb)

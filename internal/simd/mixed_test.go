@@ -16,7 +16,7 @@ func TestMatMulMixedFollowsItsDefinition(t *testing.T) {
 		scales := newMatrix(f.alloc, (k-1)/max(group, 1)+1, n, f.float)
 		dot := func(sum float32, i, j, lo, hi int) float32 {
 			for p := lo; p < hi; p++ {
-				sum += float32(a.row(i)[p] * float32(weight(p, j)))
+				sum = fma(a.row(i)[p], float32(weight(p, j)), sum)
 			}
 			return sum
 		}

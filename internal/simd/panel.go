@@ -10,9 +10,9 @@ const MaxPanel = 4 * PanelWidth
 
 // MatMulPanel sets c to what [MatMulF32] gives from zero, for an a that lies
 // anywhere, such as the patches of a convolution, and a dense b of n columns and
-// at least one row. n is a multiple of [PanelWidth], up to [MaxPanel]. For each k in order, unfused:
+// at least one row. n is a multiple of [PanelWidth], up to [MaxPanel]. For each k in order, with one rounding:
 //
-//	c[i*ldc+j] += float32(a[rows[i]+columns[k]] * b[k*n+j])
+//	c[i*ldc+j] += a[rows[i]+columns[k]] * b[k*n+j]
 func MatMulPanel(c []float32, ldc int, a []float32, rows, columns []int, b []float32, n int) {
 	checkMatrix("b", len(b), len(columns), n, n)
 	checkMatrix("c", len(c), len(rows), n, ldc)

@@ -80,12 +80,12 @@ func matMulF32Twin(c []float32, ldc int, a []float32, lda int, b []float32, ldb,
 			x0, x1, x2, x3 := x[p], x[p+1], x[p+2], x[p+3]
 			b0, b1, b2, b3 := b[p*ldb:][:n], b[(p+1)*ldb:][:n], b[(p+2)*ldb:][:n], b[(p+3)*ldb:][:n]
 			for j, sum := range out {
-				out[j] = sum + float32(x0*b0[j]) + float32(x1*b1[j]) + float32(x2*b2[j]) + float32(x3*b3[j])
+				out[j] = fma(x3, b3[j], fma(x2, b2[j], fma(x1, b1[j], fma(x0, b0[j], sum))))
 			}
 		}
 		for ; p < k; p++ {
 			for j, v := range b[p*ldb:][:n] {
-				out[j] += float32(x[p] * v)
+				out[j] = fma(x[p], v, out[j])
 			}
 		}
 	}

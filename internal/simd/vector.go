@@ -14,6 +14,7 @@ const (
 	Max
 	Min
 	AddProduct // dst + float32(x*y), unfused
+	MulAdd     // dst + x*y, with one rounding
 )
 
 // Apply sets each dst[i] from x[i] and y[i]. dst may be x or y itself.
@@ -42,6 +43,8 @@ func (op Binary) applyTwin(dst, x, y []float32) {
 			dst[i] = min(x[i], y[i])
 		case AddProduct:
 			dst[i] += float32(x[i] * y[i])
+		case MulAdd:
+			dst[i] = fma(x[i], y[i], dst[i])
 		}
 	}
 }

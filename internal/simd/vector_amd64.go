@@ -15,7 +15,7 @@ func (op Binary) applyVectors(dst, x, y []float32) int {
 }
 
 var binaryKernels = [...]func(dst, x, y *float32, n int){
-	Add: addAVX2, Sub: subAVX2, Mul: mulAVX2, Div: divAVX2, Max: maxAVX2, Min: minAVX2, AddProduct: addProductAVX2,
+	Add: addAVX2, Sub: subAVX2, Mul: mulAVX2, Div: divAVX2, Max: maxAVX2, Min: minAVX2, AddProduct: addProductAVX2, MulAdd: mulAddAVX2,
 }
 
 func (c *Curve) applyVectors(dst, x []float32) int {
@@ -72,3 +72,6 @@ func minAVX2(dst, x, y *float32, n int)
 
 //go:noescape
 func addProductAVX2(dst, x, y *float32, n int)
+
+//go:noescape
+func mulAddAVX2(dst, x, y *float32, n int)

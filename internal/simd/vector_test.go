@@ -18,7 +18,7 @@ func TestMatMulPanel(t *testing.T) {
 			}
 			checkProduct(f, fmt.Sprint(m, n, k), newMatrix(f.alloc, m, n, f.float), func(i, j int, _ float32) (c float32) {
 				for p, column := range columns {
-					c += float32(a[rows[i]+column] * b[p*n+j])
+					c = fma(a[rows[i]+column], b[p*n+j], c)
 				}
 				return c
 			}, func(c []float32, ldc int) { MatMulPanel(c, ldc, a, rows, columns, b, n) })
@@ -44,12 +44,12 @@ var awkward = []float64{0, math.Copysign(0, -1), 1, -1, 1.0 / 3, 1e-42, 3e38, ma
 func TestBinary(t *testing.T) {
 	f := newFixture(t)
 	value := func() float32 { return float32(awkward[f.IntN(len(awkward))]) }
-	for op := Add; op <= AddProduct; op++ {
+	for op := Add; op <= MulAdd; op++ {
 		for _, n := range []int{1, 8, 13, 2003} {
 			x, y := newMatrix(f.alloc, 1, n, value).data, newMatrix(f.alloc, 1, n, value).data
 			checkProduct(f, fmt.Sprint("operation ", op), newMatrix(f.alloc, 1, n, f.float), func(_, i int, c float32) float32 {
 				x, y := float64(x[i]), float64(y[i])
-				return float32([]float64{x + y, x - y, x * y, x / y, max(x, y), min(x, y), float64(c) + float64(float32(x*y))}[op])
+				return float32([]float64{x + y, x - y, x * y, x / y, max(x, y), min(x, y), float64(c) + float64(float32(x*y)), float64(fma(float32(x), float32(y), c))}[op])
 			}, func(c []float32, _ int) { op.Apply(c, x, y) })
 		}
 	}

@@ -1,6 +1,7 @@
 package tiletext
 
 import (
+	"maps"
 	"slices"
 	"strings"
 
@@ -90,6 +91,13 @@ func (s *scope) arguments(l *lex.Line, op *tile.Op) {
 			op.Attrs[key] = l.Ints()
 		}
 	})
+	if op.Kind == tile.Apply {
+		for _, key := range slices.Sorted(maps.Keys(op.OperatorAttrs())) {
+			if len(op.Attrs[key]) != 1 {
+				l.Failf("%s needs one number for its attribute, as in %s=[0]", op.Operator, key)
+			}
+		}
+	}
 	for more := op.Kind != tile.MatMul && op.Kind != tile.Reduce && l.Word("shapes"); more; more = l.Mark(",") {
 		op.Shapes = append(op.Shapes, l.Ints())
 	}

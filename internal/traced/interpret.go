@@ -19,11 +19,11 @@ const maxElements = 1 << 28
 
 // array is an operand, or one slot of a tile.
 type array struct {
-	values  []float64
+	values  []npu.Word
 	written []bool // nil if all is
 }
 
-func unwritten(n int) *array { return &array{memory.Must[float64](n), memory.Must[bool](n)} }
+func unwritten(n int) *array { return &array{memory.Must[npu.Word](n), memory.Must[bool](n)} }
 
 // variable is a parameter or a tile.
 type variable struct {
@@ -62,11 +62,11 @@ func (v *variable) place(h, i, j int) int {
 type block struct {
 	dtype  npu.DType
 	shape  [3]int
-	values []float64
+	values []npu.Word
 }
 
 func newBlock(dtype npu.DType, shape [3]int) block {
-	return block{dtype, shape, make([]float64, shape[0]*shape[1]*shape[2])}
+	return block{dtype, shape, make([]npu.Word, shape[0]*shape[1]*shape[2])}
 }
 
 type interpreter struct {
@@ -85,7 +85,12 @@ func (t *Trace) interpret(ctx context.Context, output int, out *npu.Tensor, in [
 	defer guard.Begin().End(&err)
 	var inputs, outputs []*array
 	for _, tensor := range in {
-		inputs = append(inputs, &array{values: tensor.Float64s()})
+		values, err := memory.Make[npu.Word](tensor.Len())
+		if err != nil {
+			return err
+		}
+		tensor.DType().Load(values, tensor.Bytes(), 0)
+		inputs = append(inputs, &array{values: values})
 	}
 	for _, o := range t.Outputs {
 		if o.Shape.Len() > maxElements {
@@ -121,7 +126,7 @@ func (t *Trace) interpret(ctx context.Context, output int, out *npu.Tensor, in [
 		o := t.Outputs[output]
 		return fmt.Errorf("the kernel writes only part of its output %s: nothing stores to element %v", o.Name, unravel(at, o.Shape))
 	}
-	out.DType().Encode(out.Bytes(), 0, outputs[output].values)
+	out.DType().Store(out.Bytes(), 0, outputs[output].values)
 	return nil
 }
 
@@ -195,7 +200,7 @@ func (m *interpreter) read(ref tile.Ref) (block, error) {
 	v.each(origin, extent, func(n, place int) {
 		switch {
 		case place < 0:
-			b.values[n] = float64(v.view.Fill)
+			b.values[n] = v.dtype.Word(float64(v.view.Fill))
 		case from.written == nil || from.written[place]:
 			b.values[n] = from.values[place]
 		case err == nil:
@@ -233,6 +238,7 @@ func (m *interpreter) op(op *tile.Op) error {
 		return fmt.Errorf("the tile language has no %s", op.Kind)
 	}
 	to := v.slots[v.cursor]
-	v.each(origin, extent, func(n, place int) { to.values[place], to.written[place] = v.dtype.Round(out.values[n]), true })
+	v.dtype.Convert(out.values, out.values, out.dtype)
+	v.each(origin, extent, func(n, place int) { to.values[place], to.written[place] = out.values[n], true })
 	return nil
 }

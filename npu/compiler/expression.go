@@ -1,6 +1,7 @@
 package compiler
 
 import (
+	"math"
 	"slices"
 
 	"npulab/internal/layout"
@@ -61,7 +62,8 @@ func (t *tiler) expression(root *npu.Value) *expression {
 	return e
 }
 
-// number returns the value of a constant of one element. One that has only a shape stays a tensor.
+// number returns the value of a constant of one element. One that has only a shape stays a tensor,
+// and so does an integer that float64 would round.
 func (t *tiler) number(v *npu.Value) (float64, bool) {
 	if !t.constant[v] || v.Shape().Len() != 1 {
 		return 0, false
@@ -70,7 +72,8 @@ func (t *tiler) number(v *npu.Value) (float64, bool) {
 	if value == nil {
 		return 0, false
 	}
-	return value.Float64s()[0], true
+	number := value.Float64s()[0]
+	return number, v.DType().IsFloat() || math.Abs(number) < 1<<53
 }
 
 // scalar evaluates a constant of one element, or returns nil. It starts from the

@@ -29,6 +29,7 @@ var passes = []pass{
 	{"fold-constants", graphLevel, false, foldConstants, "computes once, on the way into the program, what depends on no input"},
 	{"cast", graphLevel, true, castToDevice, "writes in the roundings that the device's types force"},
 	{"fuse-attention", graphLevel, false, fuseAttention, "joins product, softmax and product by an online softmax, so that the scores are never stored"},
+	{"split-sums", graphLevel, true, splitSums, "writes a very long float sum as a sum of partial sums, so that it keeps its digits"},
 	{"sink-views", graphLevel, false, sinkViews, "moves reshapes and transposes below the operators that can finish a product"},
 	{"fuse-elementwise", graphLevel, false, fuseElementwise, "joins chains of element-wise operators"},
 	{"fuse-epilogues", graphLevel, false, fuseEpilogues, "finishes a product's tiles before they leave the core"},

@@ -223,7 +223,7 @@ func (p *pin) fixTiles(s *space) string {
 		case l.limit > 0 && step > l.limit:
 			return fmt.Sprintf("unit %q streams at most %d of %s in an instruction", s.unit.Name, l.limit, axis)
 		case l.multiple > 0 && step != l.size && step%l.multiple != 0:
-			return fmt.Sprintf("%s must be a multiple of %d, the weights that share a scale", axis, l.multiple)
+			return fmt.Sprintf("%s must be a multiple of %d, the terms that are summed together", axis, l.multiple)
 		}
 		*l = only(axis, step)
 	}

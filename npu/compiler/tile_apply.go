@@ -11,14 +11,7 @@ import (
 func (t *tiler) apply(v *npu.Value) error {
 	op := &tile.Op{Kind: tile.Apply, Unit: t.machine.Host.Name, Operator: v.Op().Name, Attrs: map[string][]int{}, Shapes: []npu.Shape{v.Shape()}}
 	for key, value := range v.Attrs() {
-		switch value := value.(type) {
-		case int:
-			op.Attrs[key] = []int{value}
-		case []int:
-			op.Attrs[key] = value
-		default:
-			return fmt.Errorf("attribute %q must be an int or a list of ints, not %v", key, value)
-		}
+		op.Attrs[key] = []int{value.(int)}
 	}
 	n := newNest(string(tile.Apply), nil, nil, 0)
 	var tensors []int

@@ -7,6 +7,7 @@ import (
 
 	"npulab/internal/layout"
 	"npulab/internal/machine"
+	"npulab/internal/precision"
 	"npulab/npu"
 	"npulab/npu/tile"
 )
@@ -77,7 +78,7 @@ func (p *attentionProblem) spaces(m *machine.Machine) (spaces []space) {
 		if !first || !second || u.Matrix.MaxStream > 0 || mixing.Result != 0 && mixing.Result != npu.F32 || !feeds(m, u, vector, p.scoring.product != npu.F32) {
 			continue
 		}
-		keys := newLadder("n", p.keys(), max(array.Block[machine.N], mixing.Block[machine.K], leastBlock), true)
+		keys := newLadder("n", p.keys(), max(array.Block[machine.N], mixing.Block[machine.K], leastBlock), true).upTo(precision.LongestSum)
 		if p.block > 0 {
 			keys = only("n", p.block)
 		}

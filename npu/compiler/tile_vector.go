@@ -103,7 +103,7 @@ func (t *tiler) reduce(v *npu.Value) error {
 	unit := t.unit(v)
 	lacking := t.lacking(unit, v)
 	plan, err := t.planVector(p, unit, t.memoryOf(unit))
-	if err == nil && !plan.fits && !p.splitsLastAxis() {
+	if err == nil && !plan.fits && (!p.splitsLastAxis() || p.sumsFloats()) {
 		lacking = []string{fmt.Sprintf("%s on as many as %d %v values", v.Op().Name, p.shape[1], v.DType())}
 		plan, err = t.planVector(p, t.machine.Host, nil)
 	}
@@ -142,6 +142,22 @@ func (p *vectorProblem) splitsLastAxis() bool {
 	return p.op.Kind != tile.Reduce || p.out.dtype == p.out.dtype.Accumulator()
 }
 
+func (p *vectorProblem) sumsFloats() bool {
+	return p.op.Operator == "ReduceSum" && p.out.dtype.IsFloat()
+}
+
+// vectorGranule is the shortest run of elements that keeps a vector unit's lanes full.
+const vectorGranule = 256
+
+// sumLadder has only whole blocks of terms, so that tiles keep the order of a sum.
+func sumLadder(name string, size int) ladder {
+	l := newLadder(name, size, vectorGranule, false)
+	if l.multiple = npu.SumBlock; size > npu.SumBlock {
+		l.steps, l.start = slices.Insert(l.steps, 0, npu.SumBlock), 1
+	}
+	return l
+}
+
 // planVector plans for the host if there is no memory. A copy through memory has no unit.
 func (t *tiler) planVector(p vectorProblem, unit *machine.Unit, memory *machine.Memory) (*plan, error) {
 	var core *machine.Group
@@ -155,8 +171,10 @@ func (t *tiler) planVector(p vectorProblem, unit *machine.Unit, memory *machine.
 		switch last, name := a == len(p.shape)-1, vectorAxes[a+tile.MaxRank-len(p.shape)]; {
 		case memory == nil || last && !p.splitsLastAxis():
 			s.ladders = append(s.ladders, only(name, size))
+		case last && p.sumsFloats():
+			s.ladders = append(s.ladders, sumLadder(name, size))
 		case last:
-			s.ladders = append(s.ladders, newLadder(name, size, 256, true))
+			s.ladders = append(s.ladders, newLadder(name, size, vectorGranule, true))
 		default:
 			s.ladders = append(s.ladders, newLadder(name, size, 1, true))
 		}

@@ -7,26 +7,24 @@ import (
 	"npulab/npu"
 )
 
-// operation is a function of two elements, in each kind of type.
+// operation is a function of two elements. If it has no form for integers, they are worked as F64.
 type operation struct {
-	float    *npu.Op
-	signed   func(x, y int64) int64   // nil if integers are worked as F64
-	unsigned func(x, y uint64) uint64 // nil if signed gives the same bits
-	onBools  npu.DType                // the type that two Bools are worked in; 0 if they are refused
+	*npu.Op
+	onBools npu.DType // the type that two Bools are worked in; 0 if they are refused
 }
 
 func scalar(f func(x, y float64) float64) *npu.Op { return &npu.Op{Binary: f} }
 
 var (
-	addition       = operation{npu.LookupOp("Add"), func(x, y int64) int64 { return x + y }, nil, npu.Bool}
-	subtraction    = operation{npu.LookupOp("Sub"), func(x, y int64) int64 { return x - y }, nil, 0}
-	multiplication = operation{npu.LookupOp("Mul"), func(x, y int64) int64 { return x * y }, nil, npu.Bool}
-	division       = operation{npu.LookupOp("Div"), nil, nil, npu.F64}
-	maximum        = operation{npu.LookupOp("Max"), func(x, y int64) int64 { return max(x, y) }, func(x, y uint64) uint64 { return max(x, y) }, npu.Bool}
-	minimum        = operation{npu.LookupOp("Min"), func(x, y int64) int64 { return min(x, y) }, func(x, y uint64) uint64 { return min(x, y) }, npu.Bool}
-	floorDivision  = operation{scalar(floorDivide), floorQuotient, func(x, y uint64) uint64 { return x / max(y, 1) * min(y, 1) }, npu.I8}
-	modulo         = operation{npu.LookupOp("Mod"), floorRemainder, func(x, y uint64) uint64 { return x % max(y, 1) }, npu.I8}
-	power          = operation{npu.LookupOp("Pow"), integerPower, nil, npu.I8}
+	addition       = operation{npu.LookupOp("Add"), npu.Bool}
+	subtraction    = operation{npu.LookupOp("Sub"), 0}
+	multiplication = operation{npu.LookupOp("Mul"), npu.Bool}
+	division       = operation{&npu.Op{Name: "Div", Binary: npu.LookupOp("Div").Binary}, npu.F64}
+	maximum        = operation{npu.LookupOp("Max"), npu.Bool}
+	minimum        = operation{npu.LookupOp("Min"), npu.Bool}
+	floorDivision  = operation{&npu.Op{Binary: floorDivide, Integer: floorQuotient, Unsigned: npu.LookupOp("Div").Unsigned}, npu.I8}
+	modulo         = operation{npu.LookupOp("Mod"), npu.I8}
+	power          = operation{npu.LookupOp("Pow"), npu.I8}
 )
 
 func floorQuotient(x, y int64) int64 {
@@ -37,13 +35,6 @@ func floorQuotient(x, y int64) int64 {
 		return x/y - 1
 	}
 	return x / y
-}
-
-func floorRemainder(x, y int64) int64 {
-	if y == 0 {
-		return 0
-	}
-	return x - floorQuotient(x, y)*y
 }
 
 // floorDivide agrees with the exact remainder, which the floor of a rounded x/y may not: 1 // 0.1 is 9.
@@ -57,16 +48,6 @@ func floorDivide(x, y float64) float64 {
 		quotient--
 	}
 	return math.Copysign(quotient, x/y)
-}
-
-func integerPower(x, y int64) int64 {
-	result := int64(1)
-	for rest := uint64(y); rest > 0; rest, x = rest>>1, x*x {
-		if rest&1 == 1 {
-			result *= x
-		}
-	}
-	return result
 }
 
 // broadcasting makes a tensor from the same elements of operands that broadcast together.
@@ -86,8 +67,8 @@ func (c call) broadcasting(dtype npu.DType, operands []*npu.Tensor, function fun
 	return out
 }
 
-// inFloats applies op in float64, and rounds once to dtype.
-func (c call) inFloats(op *npu.Op, dtype npu.DType, operands ...*npu.Tensor) *npu.Tensor {
+// apply gives dtype by [npu.Op.Apply].
+func (c call) apply(op *npu.Op, dtype npu.DType, operands ...*npu.Tensor) *npu.Tensor {
 	return c.broadcasting(dtype, operands, func(in []strided) chunkFunction {
 		if quick := float32Function(op, dtype, in); quick != nil {
 			return quick
@@ -107,13 +88,6 @@ func (c call) inIntegers(f func(x, y int64) int64, dtype npu.DType, x, y *npu.Te
 	})
 }
 
-func (op operation) integer(dtype npu.DType) func(x, y int64) int64 {
-	if op.unsigned == nil || !unsigned(dtype) {
-		return op.signed
-	}
-	return func(x, y int64) int64 { return int64(op.unsigned(uint64(x), uint64(y))) }
-}
-
 func (c call) arithmetic(op operation, x, y any) *npu.Tensor {
 	in, dtype := c.operands(x, y)
 	switch {
@@ -121,14 +95,10 @@ func (c call) arithmetic(op operation, x, y any) *npu.Tensor {
 		c.fail("it does not take bools; use NotEqual or Not, or AsType first")
 	case dtype == npu.Bool:
 		dtype = op.onBools
-	case !dtype.IsFloat() && op.signed == nil:
+	case !dtype.IsFloat() && op.Integer == nil:
 		dtype = npu.F64
 	}
-	a, b := c.convert(x, in[0], dtype), c.convert(y, in[1], dtype)
-	if dtype.IsFloat() {
-		return c.inFloats(op.float, dtype, a, b)
-	}
-	return c.inIntegers(op.integer(dtype), dtype, a, b)
+	return c.apply(op.Op, dtype, c.convert(x, in[0], dtype), c.convert(y, in[1], dtype))
 }
 
 // Add returns x + y.
@@ -189,7 +159,7 @@ func (c call) comparison(x, y any, holds func(x, y float64) bool) *npu.Tensor {
 			return int64(truth(holds(float64(order), 0)))
 		}, npu.Bool, in[0], in[1])
 	}
-	return c.inFloats(scalar(func(x, y float64) float64 { return truth(holds(x, y)) }), npu.Bool, c.cast(in[0], dtype), c.cast(in[1], dtype))
+	return c.apply(scalar(func(x, y float64) float64 { return truth(holds(x, y)) }), npu.Bool, c.cast(in[0], dtype), c.cast(in[1], dtype))
 }
 
 // Equal returns the mask x == y.

@@ -78,7 +78,7 @@ func TestFaultsNameTheCall(t *testing.T) {
 		"ref.Array: a string is not an array":                                                        func() { ref.Array("1") },
 		"ref.Array: the slices nest":                                                                 func() { ref.Array(loop) },
 		"ref.Randn: shape [-1] has a size below 0":                                                   func() { ref.Randn(1, -1) },
-		"ref.Ones: a tensor of f32[1000000x1000000]: out of memory: 4,000,000,000,000 bytes":                                           func() { ref.Ones(1e6, 1e6) },
+		"ref.Ones: a tensor of f32[1000000x1000000]: out of memory: 4,000,000,000,000 bytes":         func() { ref.Ones(1e6, 1e6) },
 		"ref.Reshape: the 6 elements of [2x3] do not fill":                                           func() { ref.Reshape(x, 4, -1) },
 		"ref.Index: index 2 is out of range for axis 0":                                              func() { ref.Index(x, 2) },
 		`ref.Index: "i" is not an integer`:                                                           func() { ref.Index(x, ":, i") },

@@ -43,7 +43,7 @@ func (c call) isClose(got, want any, tolerances []float64) *npu.Tensor {
 		c.fail("the tolerances are rtol and atol, neither negative, not %v", tolerances)
 	}
 	in, dtype := c.operands(got, want)
-	return c.inFloats(scalar(func(got, want float64) float64 {
+	return c.apply(scalar(func(got, want float64) float64 {
 		return truth(got == want || !math.IsInf(want, 0) && math.Abs(got-want) <= limits[1]+limits[0]*math.Abs(want))
 	}), npu.Bool, c.cast(in[0], floatType(dtype)), c.cast(in[1], floatType(dtype)))
 }

@@ -81,7 +81,7 @@ func (e *evaluator) widen(x strided) (strided, error) {
 	wide, err := e.allocate(npu.F32, npu.Shape{extent}, order)
 	if err == nil {
 		in := []strided{flat}
-		e.eachChunk(wide, order, stage{in: in, dtype: npu.F32, cost: 4, apply: widening(in)})
+		e.eachChunk(wide, order, stage{in: in, dtype: npu.F32, cost: 1, apply: float32Function(npu.LookupOp("Cast"), npu.F32, in)})
 	}
 	wide.axes = x.axes
 	return wide, err
@@ -242,7 +242,7 @@ func (e *evaluator) depthwiseDot(s *step, p product) (strided, error) {
 			sums, x := floats(out.store.data)[i*channels:][:channels], floats(p.a.store.data)[p.a.offset+locate(pixels, i):]
 			clear(sums)
 			for k, column := range p.columns {
-				simd.AddProduct.Apply(sums, x[column:], floats(b.store.data)[k*channels:])
+				simd.MulAdd.Apply(sums, x[column:], floats(b.store.data)[k*channels:])
 			}
 		}
 	})

@@ -1,8 +1,6 @@
 package ref
 
 import (
-	"slices"
-
 	"npulab/internal/quick"
 	"npulab/internal/simd"
 	"npulab/npu"
@@ -117,25 +115,12 @@ func (s *stage) walkIn(order []int, n int) {
 // scalarFunction is the definition of an element-wise operator.
 func scalarFunction(op *npu.Op, result npu.DType, in []strided) chunkFunction {
 	return func(dst []byte, operands [3][]byte, w *workspace) {
-		xs := w.values[0][:len(dst)/held(result).Bytes(1)]
+		xs := w.words[0][:len(dst)/held(result).Bytes(1)]
 		for i, x := range in {
-			held(x.dtype).Decode(w.values[i][:len(xs)], operands[i], 0)
+			held(x.dtype).Load(w.words[i][:len(xs)], operands[i], 0)
 		}
-		switch len(in) {
-		case 1:
-			for i, x := range xs {
-				xs[i] = op.Unary(x)
-			}
-		case 2:
-			for i, x := range xs {
-				xs[i] = op.Binary(x, w.values[1][i])
-			}
-		case 3:
-			for i, x := range xs {
-				xs[i] = op.Ternary(x, w.values[1][i], w.values[2][i])
-			}
-		}
-		encode(result, dst, xs)
+		op.Apply(xs, result, in[len(in)-1].dtype, xs, w.words[1][:], w.words[2][:])
+		held(result).Store(dst, 0, xs)
 	}
 }
 
@@ -149,39 +134,36 @@ func encode(dtype npu.DType, dst []byte, values []float64) {
 	held(dtype).Encode(dst, 0, values)
 }
 
-var zeros [chunk]float32
-
 // float32Function returns a quicker way to the bits of [scalarFunction], or nil.
 func float32Function(op *npu.Op, result npu.DType, in []strided) chunkFunction {
-	switch {
-	case isHalf(result) || len(in) > 0 && isHalf(in[0].dtype):
-		return halfFunction(op, result, in)
-	case result != npu.F32:
+	from := in[len(in)-1].dtype
+	step := quick.NewStep(op, result, from)
+	if step == nil {
 		return nil
-	case op.Name == "Where":
-		return func(dst []byte, in [3][]byte, _ *workspace) {
-			out, x := floats(dst), floats(in[1])
-			copy(dst, in[2])
-			for i, condition := range in[0] {
-				if condition != 0 {
-					out[i] = x[i]
-				}
-			}
+	}
+	if op.Name == "Pow" && from == npu.F32 && in[1].store != nil && in[1].shape().Len() == 1 && floats(in[1].store.data)[in[1].offset] == 2 {
+		step = func(result, x, _, _ []float32) { simd.Mul.Apply(result, x, x) }
+	}
+	return func(dst []byte, operands [3][]byte, w *workspace) {
+		n := len(dst) / held(result).Bytes(1)
+		var xs [3][]float32
+		for i, x := range in {
+			xs[i] = w.float32s(i, x.dtype, operands[i], n)
 		}
-	case slices.ContainsFunc(in, func(x strided) bool { return x.dtype != npu.F32 }):
-		return nil
-	case op.Name == "Relu":
-		return func(dst []byte, in [3][]byte, _ *workspace) { simd.Max.Apply(floats(dst), floats(in[0]), zeros[:]) }
-	case op.Name == "Pow" && in[1].store != nil && in[1].shape().Len() == 1 && floats(in[1].store.data)[in[1].offset] == 2:
-		return func(dst []byte, in [3][]byte, _ *workspace) {
-			simd.Mul.Apply(floats(dst), floats(in[0]), floats(in[0]))
+		if result == npu.F32 {
+			step(floats(dst), xs[0], xs[1], xs[2])
+			return
 		}
+		step(w.floats[3][:n], xs[0], xs[1], xs[2])
+		quick.Store(dst, held(result), 0, w.floats[3][:n])
 	}
-	if c := quick.Curves[op.Name]; c != nil {
-		return func(dst []byte, in [3][]byte, _ *workspace) { c.Apply(floats(dst), floats(in[0])) }
+}
+
+// float32s returns n elements as float32: where they lie, or else in space number i.
+func (w *workspace) float32s(i int, dtype npu.DType, data []byte, n int) []float32 {
+	if dtype == npu.F32 {
+		return floats(data)[:n]
 	}
-	if binary, ok := quick.Binaries[op.Name]; ok {
-		return func(dst []byte, in [3][]byte, _ *workspace) { binary.Apply(floats(dst), floats(in[0]), floats(in[1])) }
-	}
-	return nil
+	quick.Load(w.floats[i][:n], held(dtype), data, 0)
+	return w.floats[i][:n]
 }

@@ -212,7 +212,8 @@ func errNoRule(v *npu.Value) error {
 type workspace struct {
 	sums   [rowsPerBlock * simd.MaxPanel]float32
 	exact  [rowsPerBlock * simd.MaxPanel]int32
-	values [3][chunk]float64
+	words  [3][chunk]npu.Word
+	floats [simd.SumLanes][chunk]float32
 	raw    [3 * maxChain][2 * 8 * chunk]byte
 	passed [2][8 * chunk]byte
 }

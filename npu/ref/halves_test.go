@@ -5,6 +5,7 @@ import (
 	"math/rand/v2"
 	"testing"
 
+	"npulab/internal/quick"
 	"npulab/npu"
 )
 
@@ -16,8 +17,8 @@ func TestQuickHalvesGiveTheDefinitionsValues(t *testing.T) {
 		in := []strided{{dtype: from}, {dtype: from}}[:op.Arity()]
 		for first := 0; first < 1<<16; first += chunk {
 			x, y := make([]byte, from.Bytes(chunk)), make([]byte, from.Bytes(chunk))
-			for i := range halves(x) {
-				halves(x)[i], halves(y)[i] = uint16(first+i), uint16(random.Uint32())
+			for i := range quick.As[uint16](x) {
+				quick.As[uint16](x)[i], quick.As[uint16](y)[i] = uint16(first+i), uint16(random.Uint32())
 			}
 			var values [2][chunk]float64
 			for i, f := range []chunkFunction{float32Function(op, to, in), scalarFunction(op, to, in)} {
@@ -32,7 +33,7 @@ func TestQuickHalvesGiveTheDefinitionsValues(t *testing.T) {
 			}
 		}
 	}
-	for half := range halfFormats {
+	for _, half := range []npu.DType{npu.F16, npu.BF16} {
 		for _, name := range []string{"Add", "Sub", "Mul", "Div", "Max", "Min", "Relu", "Exp", "Tanh", "Silu", "Gelu", "GeluTanh"} {
 			check(name, half, half)
 		}

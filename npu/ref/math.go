@@ -11,26 +11,22 @@ import (
 func (c call) real(x any, op *npu.Op) *npu.Tensor {
 	t := c.array(x)
 	if t.DType().IsFloat() {
-		return c.inFloats(op, t.DType(), t)
+		return c.apply(op, t.DType(), t)
 	}
-	return c.inFloats(op, promote(t.DType(), npu.F16), t)
+	dtype := promote(t.DType(), npu.F16)
+	return c.apply(op, dtype, c.cast(t, dtype))
 }
 
-// sameType applies the named operator to floats, and exact to integers.
-func (c call) sameType(x any, op string, exact func(x int64, dtype npu.DType) int64) *npu.Tensor {
+// sameType applies the named operator, and keeps the type.
+func (c call) sameType(x any, op string) *npu.Tensor {
 	t := c.array(x)
-	if t.DType().IsFloat() {
-		return c.inFloats(npu.LookupOp(op), t.DType(), t)
-	}
-	return c.inIntegers(func(x, _ int64) int64 { return exact(x, t.DType()) }, held(t.DType()), t, t)
+	return c.apply(npu.LookupOp(op), held(t.DType()), t)
 }
-
-func unchanged(x int64, _ npu.DType) int64 { return x }
 
 // Neg returns -x.
 func Neg(x any) *npu.Tensor {
 	const c call = "Neg"
-	return c.sameType(c.numeric(x), "Neg", func(x int64, _ npu.DType) int64 { return -x })
+	return c.sameType(c.numeric(x), "Neg")
 }
 
 func (c call) numeric(x any) *npu.Tensor {
@@ -42,28 +38,19 @@ func (c call) numeric(x any) *npu.Tensor {
 }
 
 // Abs returns |x|.
-func Abs(x any) *npu.Tensor {
-	return call("Abs").sameType(x, "Abs", func(x int64, dtype npu.DType) int64 { return x * sign(x, dtype) })
-}
+func Abs(x any) *npu.Tensor { return call("Abs").sameType(x, "Abs") }
 
 // Sign returns -1, 0 or 1.
 func Sign(x any) *npu.Tensor {
 	const c call = "Sign"
-	return c.sameType(c.numeric(x), "Sign", sign)
-}
-
-func sign(x int64, dtype npu.DType) int64 {
-	if x < 0 && unsigned(dtype) {
-		return 1
-	}
-	return max(-1, min(x, 1))
+	return c.sameType(c.numeric(x), "Sign")
 }
 
 // Floor rounds down.
-func Floor(x any) *npu.Tensor { return call("Floor").sameType(x, "Floor", unchanged) }
+func Floor(x any) *npu.Tensor { return call("Floor").sameType(x, "Floor") }
 
 // Ceil rounds up.
-func Ceil(x any) *npu.Tensor { return call("Ceil").sameType(x, "Ceil", unchanged) }
+func Ceil(x any) *npu.Tensor { return call("Ceil").sameType(x, "Ceil") }
 
 // Round rounds to the nearest integer, and halves to the even one.
 func Round(x any) *npu.Tensor {
@@ -72,7 +59,7 @@ func Round(x any) *npu.Tensor {
 	if t.DType() == npu.Bool {
 		return c.cast(t, npu.F16) // as in NumPy
 	}
-	return c.sameType(t, "Round", unchanged)
+	return c.sameType(t, "Round")
 }
 
 // Sqrt returns the square root of x.

@@ -80,7 +80,7 @@ func TestRowsOfEveryLength(t *testing.T) {
 			r := newTrial(n*100 + m)
 			var outputs []*npu.Value
 			for _, x := range []*npu.Value{r.leaf(npu.F32, m, n), npu.Transpose(r.leaf(npu.F32, n, m))} {
-				for _, op := range slices.Sorted(maps.Keys(float32Folds)) {
+				for _, op := range slices.Sorted(maps.Keys(acrossResults)) {
 					outputs = append(outputs, r.g.Apply(op, npu.Attrs{"axes": []int{1}}, x))
 				}
 				outputs = append(outputs, npu.Sub(x, r.leaf(npu.F32, n)), npu.Div(r.leaf(npu.F32, m, 1), x), npu.Tanh(x))

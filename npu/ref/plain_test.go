@@ -1,6 +1,7 @@
 package ref
 
 import (
+	"math/big"
 	"slices"
 
 	"npulab/npu"
@@ -65,11 +66,24 @@ func (p plain) definition(v *npu.Value) func(index []int) float64 {
 					terms[a] = 1
 				}
 			}
+			round, lanes, n := v.DType().Accumulator().Round, [8]float64{}, 0
 			eachIndex(terms, func(j []int) {
 				for a := range j {
 					j[a] += i[a]
 				}
-				sum = v.DType().Accumulator().Round(op.Binary(sum, in[0](j)))
+				if op.Name != "ReduceSum" {
+					sum = round(op.Binary(sum, in[0](j)))
+					return
+				}
+				lanes[n%8] = round(lanes[n%8] + in[0](j))
+				if n++; n%128 == 0 || n == npu.Shape(terms).Len() {
+					for half := 4; half > 0; half /= 2 {
+						for l := range half {
+							lanes[l] = round(lanes[l] + lanes[l+half])
+						}
+					}
+					sum, lanes = round(sum+lanes[0]), [8]float64{}
+				}
 			})
 			return sum
 		case op.Kind == npu.KindDot:
@@ -114,7 +128,7 @@ func plainDot(in []func([]int) float64, index []int, depth, group int, inFloats 
 		left[last], right[last-1] = k, k
 		term, before := in[0](left)*in[1](right), exact
 		if exact += term; inFloats {
-			exact = float64(float32(before) + float32(term))
+			exact, _ = new(big.Float).SetPrec(24).Add(big.NewFloat(before), big.NewFloat(term)).Float64()
 		}
 		if group > 0 && ((k+1)%group == 0 || k == depth-1) {
 			right[last-1] = k / group

@@ -8,6 +8,7 @@ import (
 	"sync"
 	"weak"
 
+	"npulab/internal/precision"
 	"npulab/npu"
 )
 
@@ -68,6 +69,9 @@ func planFor(g *npu.Graph) (*plan, error) {
 
 func newPlan(g *npu.Graph) (*plan, error) {
 	g, err := g.Primitives()
+	if err == nil {
+		g, err = precision.SplitSums(g, nil)
+	}
 	if err != nil {
 		return nil, err
 	}

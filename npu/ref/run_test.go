@@ -34,13 +34,13 @@ func TestBitExactRules(t *testing.T) {
 		v    *npu.Value
 		want []float64
 	}{
-		"a sum rounds at every step":    {npu.ReduceSum(c(npu.F32, s{2, 3}, big, 1, 1, 1, 1, big), 1), []float64{big, big + 2}},
-		"a sum runs in row-major order": {npu.ReduceSum(c(npu.F32, s{2, 2}, 1, big, 1, -big)), []float64{0}},
-		"f16 is summed in f32":          {npu.ReduceSum(c(npu.F16, s{3}, 2048, 1, 1)), []float64{2050}},
-		"an integer sum wraps":          {npu.ReduceSum(c(npu.I8, s{2}, 100, 100)), []float64{-56}},
-		"the identity is not rounded":   {npu.ReduceMax(c(npu.I8, s{2}, -5, -3)), []float64{-3}},
-		"a product is not fused": {
-			npu.Dot(c(npu.F32, s{1, 2}, -1, 1+tiny), c(npu.F32, s{2, 1}, 1, 1+tiny), nil, 0), []float64{2 * tiny}},
+		"a sum rounds at every step":  {npu.ReduceSum(c(npu.F32, s{2, 3}, big, 1, 1, 1, 1, big), 1), []float64{big, big}},
+		"a sum pairs its lanes":       {npu.ReduceSum(c(npu.F32, s{2, 2}, 1, big, 1, -big)), []float64{2}},
+		"f16 is summed in f32":        {npu.ReduceSum(c(npu.F16, s{3}, 2048, 1, 1)), []float64{2050}},
+		"an integer sum wraps":        {npu.ReduceSum(c(npu.I8, s{2}, 100, 100)), []float64{-56}},
+		"the identity is not rounded": {npu.ReduceMax(c(npu.I8, s{2}, -5, -3)), []float64{-3}},
+		"a product is fused": {
+			npu.Dot(c(npu.F32, s{1, 2}, -1, 1+tiny), c(npu.F32, s{2, 1}, 1, 1+tiny), nil, 0), []float64{2*tiny + tiny*tiny}},
 		"a product starts from +0": {npu.Dot(c(npu.F32, s{1, 1}, negativeZero), c(npu.F32, s{1, 1}, 1), nil, 0), []float64{0}},
 		"groups add in order": {
 			npu.Dot(c(npu.I8, s{1, 5}, 1, 1, 2, 1, -1), c(npu.I4, s{5, 1}, 7, -6, 1, -1, 1), c(npu.F32, s{3, 1}, big, 1, big), 2), []float64{0}},

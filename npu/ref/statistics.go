@@ -66,7 +66,7 @@ func (l lanes) foldFloats(dtype npu.DType, fold func(row []float64) float64) *np
 }
 
 func (l lanes) foldIntegers(dtype npu.DType, identity int64, op operation) *npu.Tensor {
-	out, combine := l.zeros(dtype, l.reduced), op.integer(l.DType())
+	out, combine := l.zeros(dtype, l.reduced), op.IntegerForm(l.DType())
 	for i := range l.count {
 		result := identity
 		for j := range l.length {

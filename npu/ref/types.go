@@ -13,16 +13,7 @@ func AsType(x any, dtype npu.DType) *npu.Tensor {
 	return c.cast(c.array(x), dtype)
 }
 
-func (c call) cast(t *npu.Tensor, dtype npu.DType) *npu.Tensor {
-	if t.DType() == dtype || t.DType().IsFloat() || dtype.IsFloat() {
-		return c.checked(t.Cast(dtype))
-	}
-	out, data := c.zeros(held(dtype), t.Shape()), signedBytes(t)
-	for i := range t.Len() { // float64 would drop the low bits of 64
-		putInteger(held(dtype), out.Bytes(), i, integerAt(held(t.DType()), data, i))
-	}
-	return c.checked(out.Cast(dtype))
-}
+func (c call) cast(t *npu.Tensor, dtype npu.DType) *npu.Tensor { return c.checked(t.Cast(dtype)) }
 
 // integerAt returns an element of an integer type or Bool. U64 comes as its bits.
 func integerAt(dtype npu.DType, data []byte, i int) int64 {

@@ -62,6 +62,9 @@ func (op *Op) OperatorAttrs() npu.Attrs {
 	for key, ints := range op.Attrs {
 		attrs[key] = ints
 	}
+	if operator := npu.LookupOp(op.Operator); operator != nil {
+		return operator.Stored(attrs)
+	}
 	return attrs
 }
 
@@ -92,6 +95,23 @@ type Step struct {
 	Value layout.Number `json:"value"`
 	// Position, if set, stands in for Value.
 	Position *Position `json:"position,omitempty"`
+}
+
+// Apply fills result with a number, or with a built-in operator of the operands that Args number.
+// The last of those has type from.
+func (s Step) Apply(result []npu.Word, from npu.DType, operands [][]npu.Word) {
+	if s.Op == "" {
+		number := s.DType.Word(float64(s.Value))
+		for i := range result {
+			result[i] = number
+		}
+		return
+	}
+	var in [3][]npu.Word
+	for i, arg := range s.Args {
+		in[i] = operands[arg]
+	}
+	npu.LookupOp(s.Op).Apply(result, s.DType, from, in[0], in[1], in[2])
 }
 
 // Position is Origin plus an element's index along an axis of the result.

@@ -10,14 +10,13 @@ func floatKernel(name string, shapes []shape) {
 		t.maskEdge()
 		t.eachOutput(t.load)
 		a, b, bStride := t.cursor("a", t.rows), t.loadArg("b"), t.loadArg("bStride")
-		x, product := t.vector(), t.vector()
+		x, weights := t.vector(), t.vector()
 		t.countDown("step", t.loadArg("steps"), func() {
 			if t.rows == 1 { // b is used once, so it needs no registers
 				asm.VBROADCASTSS(a.at(0), x)
 				for v, acc := range t.acc[0] {
-					t.load(op.Mem{Base: b}, v, product)
-					asm.VMULPS(product, x, product)
-					asm.VADDPS(product, acc, acc)
+					t.load(op.Mem{Base: b}, v, weights)
+					asm.VFMADD231PS(weights, x, acc)
 				}
 			} else {
 				row := t.claim(t.vectors())
@@ -27,8 +26,7 @@ func floatKernel(name string, shapes []shape) {
 				for i := range t.rows {
 					asm.VBROADCASTSS(a.at(i), x)
 					for v, acc := range t.acc[i] {
-						asm.VMULPS(row[v], x, product)
-						asm.VADDPS(product, acc, acc)
+						asm.VFMADD231PS(row[v], x, acc)
 					}
 				}
 			}

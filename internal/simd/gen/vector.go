@@ -69,7 +69,7 @@ func panelKernel(rows, vectors, size int) {
 		asm.PREFETCHT1(op.Mem{Base: ahead})
 		asm.PREFETCHT1(op.Mem{Base: ahead, Disp: blockBytes})
 		asm.ADDQ(field("aheadStride", 0), ahead)
-		column, x, product, weights := asm.GP64(), vector(), vector(), make([]reg.Register, vectors)
+		column, x, weights := asm.GP64(), vector(), make([]reg.Register, vectors)
 		asm.MOVQ(op.Mem{Base: columns, Index: p, Scale: 8}, column)
 		for v := range weights {
 			weights[v] = vector()
@@ -78,8 +78,7 @@ func panelKernel(rows, vectors, size int) {
 		for i, start := range starts {
 			asm.VBROADCASTSS(op.Mem{Base: start, Index: column, Scale: 4}, x)
 			for v, sum := range sums[i] {
-				asm.VMULPS(weights[v], x, product)
-				asm.VADDPS(product, sum, sum)
+				asm.VFMADD231PS(weights[v], x, sum)
 			}
 		}
 		asm.ADDQ(field("bStride", 0), b)
@@ -183,6 +182,7 @@ func vectorKernels() {
 		asm.VMULPS(y, x, x)
 		asm.VADDPS(dst, x, x)
 	})
+	binaryKernel("mulAddAVX2", func(x, y reg.Register, dst op.Mem) { asm.VFMADD213PS(dst, y, x) })
 	curveKernel(1)
 	curveKernel(4)
 }

@@ -9,6 +9,7 @@ import (
 
 	"npulab/internal/guard"
 	"npulab/internal/progress"
+	"npulab/internal/simd"
 	"npulab/npu"
 	"npulab/npu/devices"
 	"npulab/npu/program"
@@ -228,7 +229,7 @@ func (p *processor) operands(src, dst rows, adds bool) error {
 
 // evaluate is the SFU's float32 arithmetic, in place.
 func evaluate(op *npu.Op, x []float32, subtracts bool, emax float32) []float32 {
-	var scalar, sum float32
+	var scalar float32
 	if op.Kind == npu.KindElementwise && op.Binary != nil {
 		scalar, x = x[0], x[1:]
 	}
@@ -238,7 +239,7 @@ func evaluate(op *npu.Op, x []float32, subtracts bool, emax float32) []float32 {
 		}
 		switch {
 		case op.Kind == npu.KindReduce:
-			sum += v
+			x[i] = v
 		case op.Binary != nil:
 			x[i] = float32(op.Binary(float64(v), float64(scalar)))
 		default:
@@ -246,7 +247,7 @@ func evaluate(op *npu.Op, x []float32, subtracts bool, emax float32) []float32 {
 		}
 	}
 	if op.Kind == npu.KindReduce {
-		return []float32{sum}
+		return []float32{simd.Sum(0, x)}
 	}
 	return x
 }

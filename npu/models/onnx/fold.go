@@ -27,8 +27,8 @@ func (b *builder) fold(v *npu.Value) *npu.Tensor {
 	if !b.foldable(v) {
 		return nil
 	}
-	if t := b.foldInt64(v); t != nil {
-		return t
+	if op := v.Op(); op.Class == npu.Division && !v.DType().IsFloat() && op.Integer != nil && slices.Contains(b.fold(v.Inputs()[1]).Float64s(), 0) {
+		refuse("it divides an integer by zero")
 	}
 	return check(ref.Eval(v))
 }
@@ -70,65 +70,11 @@ func expansion(v *npu.Value) []*npu.Value {
 	return g.Nodes()
 }
 
-// int64Ops stand in for the registry's functions, which work in float64 and so
-// would round the largest integers. Exporters use those to mean "to the end".
-var int64Ops = map[string]func(x []int) int{
-	"Add":         func(x []int) int { return x[0] + x[1] },
-	"Sub":         func(x []int) int { return x[0] - x[1] },
-	"Mul":         func(x []int) int { return x[0] * x[1] },
-	"Div":         quotient,
-	"Mod":         remainder,
-	"Min":         slices.Min[[]int],
-	"Max":         slices.Max[[]int],
-	"Neg":         func(x []int) int { return -x[0] },
-	"Abs":         func(x []int) int { return max(x[0], -x[0]) },
-	"Cast":        func(x []int) int { return x[0] },
-	"Equal":       func(x []int) int { return oneIf(x[0] == x[1]) },
-	"Less":        func(x []int) int { return oneIf(x[0] < x[1]) },
-	"LessOrEqual": func(x []int) int { return oneIf(x[0] <= x[1]) },
-	"Where":       func(x []int) int { return x[2-x[0]] },
-}
-
-func quotient(x []int) int {
-	if x[1] == 0 {
-		refuse("it divides the integer %d by zero", x[0])
-	}
-	return x[0] / x[1]
-}
-
-// remainder has the sign of the divisor.
-func remainder(x []int) int {
-	r := x[0] - quotient(x)*x[1]
-	return r + x[1]*oneIf(r != 0 && (r < 0) != (x[1] < 0))
-}
-
 func oneIf(holds bool) int {
 	if holds {
 		return 1
 	}
 	return 0
-}
-
-// foldInt64 returns nil unless v is one of int64Ops on I64.
-func (b *builder) foldInt64(v *npu.Value) *npu.Tensor {
-	op, in := int64Ops[v.Op().Name], v.Inputs()
-	if op == nil || in[len(in)-1].DType() != npu.I64 || v.Op().Name == "Cast" && v.DType() != npu.I32 {
-		return nil
-	}
-	var operands [][]int
-	for _, x := range in {
-		operand := npu.NewGraph("").Const("", b.fold(x))
-		operands = append(operands, integers(check(ref.Eval(npu.Broadcast(operand, v.Shape()...)))))
-	}
-	var data []byte
-	for i := range operands[0] {
-		var elements []int
-		for _, operand := range operands {
-			elements = append(elements, operand[i])
-		}
-		data = binary.LittleEndian.AppendUint64(data, uint64(op(elements)))[:len(data)+v.DType().Bytes(1)]
-	}
-	return check(npu.FromBytes(v.DType(), data, v.Shape()...))
 }
 
 // integers returns a tensor's elements exactly, and refuses fractions.

@@ -31,11 +31,10 @@ func where(n *node) *npu.Value {
 	return n.elementwise(3, func(in []*npu.Value) *npu.Value { return npu.Where(in[0], in[1], in[2]) })
 }
 
-// bitwise refuses 64 bits at run time, where the registry's functions hold only 53.
 func bitwise(op importer) importer {
 	return func(n *node) *npu.Value {
-		if dtype, _ := n.describe(0); dtype.IsFloat() || dtype.Bits() > 32 {
-			refuse("the type %v is not supported, only integers of up to 32 bits", dtype)
+		if dtype, _ := n.describe(0); dtype.IsFloat() {
+			refuse("the type %v is not supported, only integers", dtype)
 		}
 		return op(n)
 	}

@@ -1,0 +1,111 @@
+package precision
+
+import (
+	"slices"
+
+	"npulab/npu"
+)
+
+// A running total loses digits with every addition, so no one operator may make too many.
+const (
+	// LongestSum is the most terms of a float ReduceSum, which adds them a block at a time.
+	LongestSum = 64 * npu.SumBlock
+	// longestProduct is the most terms of a Dot of float32. One of 16-bit operands has digits to spare, and takes four times as many.
+	longestProduct = 1 << 14
+	// productPart is the length of the parts of a longer Dot.
+	productPart = 1 << 12
+)
+
+// SplitSums rewrites each float sum that is too long as a sum of partial sums. g must be in primitives.
+// multiply makes a partial product of the operands in place of the Dot; nil gives a plain one.
+//
+// Only the graph says where a sum is cut. So tiles and threads never change its bits, and the parts can go to different cores.
+func SplitSums(g *npu.Graph, multiply func(dot *npu.Value, in []*npu.Value) *npu.Value) (*npu.Graph, error) {
+	if !slices.ContainsFunc(g.Nodes(), tooLong) {
+		return g, nil
+	}
+	return g.Rewrite(func(old *npu.Value, in []*npu.Value) *npu.Value {
+		switch {
+		case !tooLong(old):
+			return nil
+		case old.Op().Kind == npu.KindReduce:
+			wide := npu.Cast(in[0], old.DType().Accumulator())
+			return npu.Cast(sum(wide, slices.Sorted(slices.Values(old.Attrs().Ints("axes")))), old.DType())
+		}
+		return product(in[0], in[1], func(a, b *npu.Value) *npu.Value {
+			if multiply == nil {
+				return npu.Dot(a, b, nil, 0)
+			}
+			return multiply(old, []*npu.Value{a, b})
+		})
+	})
+}
+
+func tooLong(v *npu.Value) bool {
+	if v.Op().Name != "ReduceSum" && v.Op().Kind != npu.KindDot {
+		return false
+	}
+	in := v.Inputs()
+	shape, dtype := in[0].Shape(), in[0].DType()
+	switch {
+	case !dtype.IsFloat() || len(in) > 2: // a product with scales is a sum of its groups already
+		return false
+	case len(in) == 1:
+		return shape.Len()/v.Shape().Len() > LongestSum
+	case dtype == npu.F32:
+		return shape[len(shape)-1] > longestProduct
+	}
+	return shape[len(shape)-1] > 4*longestProduct
+}
+
+// sum takes as many of the last axes together as it may, and cuts an axis that is too long by itself.
+func sum(x *npu.Value, axes []int) *npu.Value {
+	shape, first, terms := x.Shape(), len(axes), 1
+	for first > 0 && terms*shape[axes[first-1]] <= LongestSum {
+		first--
+		terms *= shape[axes[first]]
+	}
+	switch {
+	case first == 0:
+		return npu.ReduceSum(x, axes...)
+	case terms > 1:
+		return sum(npu.ReduceSum(x, axes[first:]...), axes[:first])
+	}
+	axis := axes[first-1]
+	parts, rest := cut(x, axis, LongestSum)
+	partial := npu.ReduceSum(parts, axis+1)
+	shape[axis] /= LongestSum
+	total := sum(npu.Reshape(partial, shape...), axes[:first])
+	if rest == nil {
+		return total
+	}
+	return npu.Add(total, sum(rest, axes[:first]))
+}
+
+// cut replaces an axis by two: whole parts of the given length, and the place in a part. rest is what is left over, or nil.
+func cut(x *npu.Value, axis, length int) (parts, rest *npu.Value) {
+	shape := x.Shape()
+	whole := shape[axis] / length * length
+	if whole < shape[axis] {
+		x, rest = npu.Slice(x, axis, 0, whole, 1), npu.Slice(x, axis, whole, shape[axis]-whole, 1)
+	}
+	return npu.Reshape(x, slices.Replace(shape, axis, axis+1, whole/length, length)...), rest
+}
+
+// product multiplies the parts as a stack of matrices.
+func product(a, b *npu.Value, multiply func(a, b *npu.Value) *npu.Value) *npu.Value {
+	rows := len(a.Shape()) - 2
+	left, leftRest := cut(a, rows+1, productPart)
+	right, rightRest := cut(b, rows, productPart)
+	perm := make([]int, rows+3)
+	for i := range perm {
+		perm[i] = i
+	}
+	perm[rows], perm[rows+1] = rows+1, rows
+	total := sum(multiply(npu.Transpose(left, perm...), right), []int{rows})
+	total = npu.Reshape(total, slices.Delete(total.Shape(), rows, rows+1)...)
+	if leftRest == nil {
+		return total
+	}
+	return npu.Add(total, multiply(leftRest, rightRest))
+}
