@@ -30,6 +30,7 @@ func init() {
 		{"Erf", npulab_npu_.Erf},
 		{"Exp", npulab_npu_.Exp},
 		{"Feed", (*npulab_npu_.Feed)(nil)},
+		{"Float64sOf", npulab_npu_.Float64sOf},
 		{"Floor", npulab_npu_.Floor},
 		{"FromBytes", npulab_npu_.FromBytes},
 		{"FromFloat32s", npulab_npu_.FromFloat32s},
@@ -93,6 +94,7 @@ func init() {
 		{"Value", (*npulab_npu_.Value)(nil)},
 		{"Where", npulab_npu_.Where},
 		{"Window", (*npulab_npu_.Window)(nil)},
+		{"Word", (*npulab_npu_.Word)(nil)},
 		{"Work", (*npulab_npu_.Work)(nil)},
 		{"Zeros", npulab_npu_.Zeros},
 	}
