@@ -50,7 +50,7 @@ func (c *Config) preload() int {
 //
 // SCALE-Sim's array streams without a break, however often its SRAMs are refilled on the way.
 // So the array here only streams: its skew is a latency, and another unit loads its cells.
-func (c *Config) device(words [3]int) *devices.Device {
+func (c *Config) device(words [3]int, lead int) *devices.Device {
 	array := &devices.Matrix{
 		Rows: c.Rows, Cols: c.Cols, Dataflow: c.Dataflow, LoadCycles: new(0), FillCycles: new(0),
 		A: "ifmap", B: "filter", Acc: "ofmap", Types: []devices.MatrixType{{A: npu.I8, B: npu.I8}},
@@ -73,6 +73,8 @@ func (c *Config) device(words [3]int) *devices.Device {
 		d.Memories[name] = &devices.Memory{Size: devices.Size(bytes(sram.KiB << 10))}
 		d.Units[portName(operand)] = &devices.Unit{Copy: []devices.Route{route}}
 	}
+	d.Memories["start"] = &devices.Memory{Size: 8}
+	d.Units["start"] = &devices.Unit{Startup: min(max(lead-1, 0), 1e9), Copy: []devices.Route{{From: "dram", To: "start", Rate: devices.Rate{Bytes: 1}}}}
 	if stationary := mappings[c.Dataflow].stationary; stationary != ofmap {
 		*[]*string{ifmap: &array.A, filter: &array.B}[stationary] = "cells"
 		d.Memories["cells"] = &devices.Memory{Size: devices.Size(aligned(c.Rows * c.Cols))}

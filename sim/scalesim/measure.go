@@ -1,6 +1,7 @@
 package scalesim
 
 import (
+	"cmp"
 	"context"
 	"slices"
 
@@ -14,10 +15,28 @@ const firstFill = 10
 
 // simulate runs a layer with ports that never hold the array back, and then with the config's. The difference is the stalls.
 func simulate(ctx context.Context, c *Config, l Layer) (Row, error) {
-	s := newSchedule(c, l)
-	ideal, err := s.run(ctx, c, [3]int{unlimited, unlimited, unlimited})
-	if err != nil {
-		return Row{}, err
+	open, limited := [3]int{unlimited, unlimited, unlimited}, [3]int{}
+	for operand, sram := range c.srams() {
+		limited[operand] = cmp.Or(sram.Bandwidth, unlimited)
+	}
+	var s *schedule
+	var ideal, best *trace
+	for candidate := range schedules(c, l) {
+		run, err := candidate.run(ctx, c, limited)
+		if ideal == nil && err == nil {
+			if ideal = run; limited != open {
+				ideal, err = candidate.run(ctx, c, open)
+			}
+		}
+		if err != nil {
+			return Row{}, err
+		}
+		if best == nil || run.cycles < best.cycles {
+			s, best = candidate, run
+		}
+		if best.cycles <= ideal.cycles {
+			break
+		}
 	}
 	// A port with no limit gets a rate that is fast enough: the array's edge, doubled until that no longer helps.
 	for boost := 1; ; boost *= 2 {
@@ -37,7 +56,7 @@ func simulate(ctx context.Context, c *Config, l Layer) (Row, error) {
 		if err != nil {
 			return Row{}, err
 		}
-		if !open || actual.cycles == ideal.cycles {
+		if !open || actual.cycles <= best.cycles {
 			return s.row(c, actual, ideal), s.Check()
 		}
 	}
@@ -58,7 +77,7 @@ type trace struct {
 type window struct{ start, end int64 }
 
 func (s *schedule) run(ctx context.Context, c *Config, words [3]int) (*trace, error) {
-	s.Device = c.device(words)
+	s.setUp(c, words)
 	timer, err := timing.NewTimer(s.Device)
 	if err != nil {
 		return nil, err

@@ -1,6 +1,7 @@
 package scalesim
 
 import (
+	"iter"
 	"slices"
 
 	"npulab/internal/layout"
@@ -33,15 +34,67 @@ type schedule struct {
 	before, after [inPiece + 1][]tile.Stmt
 }
 
-func newSchedule(c *Config, l Layer) *schedule {
+// schedules gives the ways to run a layer that fit the SRAMs, the one with the largest pieces first. The stream is cut into
+// 1, 2, 4 or more equal pieces, since a port would idle through a long piece after fetching a short one. The choices
+// do not depend on the SRAMs' sizes, so a larger SRAM has all those of a smaller one, and cannot be slower.
+func schedules(c *Config, l Layer) iter.Seq[*schedule] {
+	return func(yield func(*schedule) bool) {
+		// What is in flight in the array has left the SRAM, but the engine holds its slot until it lands.
+		length := l.sizes()[mappings[c.Dataflow].loops[2]]
+		shortest := min(c.skew()+1, length)
+		for pieces, most := 1, length/shortest; pieces < 2*most; pieces *= 2 {
+			step := ceilDiv(length, min(pieces, most))
+			if s := newSchedule(c, l, step); step > shortest && s.fits(c) && !yield(s.build(l)) {
+				return
+			}
+		}
+		yield(newSchedule(c, l, shortest).build(l))
+	}
+}
+
+// sizes are those of the layer's matrix product, by axis.
+func (l Layer) sizes() [3]int {
 	height, width := l.output()
-	s := &schedule{routine: &program.Routine{Signature: tile.Signature{Name: "layer"}}, mapping: mappings[c.Dataflow]}
-	s.sizes = [3]int{machine.M: height * width, machine.N: l.Filters, machine.K: l.FilterHeight * l.FilterWidth * l.Channels}
-	s.tile(c)
+	return [3]int{machine.M: height * width, machine.N: l.Filters, machine.K: l.FilterHeight * l.FilterWidth * l.Channels}
+}
+
+// newSchedule fetches each input as early as it fits.
+func newSchedule(c *Config, l Layer, piece int) *schedule {
+	s := &schedule{routine: &program.Routine{Signature: tile.Signature{Name: "layer"}}, mapping: mappings[c.Dataflow], sizes: l.sizes()}
+	s.steps[s.loops[0]], s.steps[s.loops[1]], s.steps[s.loops[2]] = min(c.Cols, s.sizes[s.loops[0]]), min(c.Rows, s.sizes[s.loops[1]]), piece
+
+	for operand, sram := range c.srams() {
+		deepest := inPiece
+		if operand == s.stationary {
+			deepest = inFold
+		}
+		depth := &s.depths[operand]
+		for *depth < deepest && (operand == ofmap || s.words(operand, *depth)*slots(*depth) > sram.KiB<<10) {
+			*depth++
+		}
+	}
+	if words := l.Height * l.Width * l.Channels; words < s.words(ifmap, outside) && words <= c.Ifmap.KiB<<10 {
+		s.raw, s.depths[ifmap] = true, outside
+	}
+	return s
+}
+
+// fits reports whether each operand that moves in pieces has room for two.
+func (s *schedule) fits(c *Config) bool {
+	for operand, sram := range c.srams() {
+		if s.depths[operand] == inPiece && 2*s.words(operand, inPiece) > sram.KiB<<10 {
+			return false
+		}
+	}
+	return true
+}
+
+func (s *schedule) build(l Layer) *schedule {
 	s.declare(l)
-	if words := s.Tensors[ifmap].Len; words < s.words(ifmap, outside) && words <= c.Ifmap.KiB<<10 {
+	if s.raw {
 		s.keepRaw()
 	}
+	s.holdBack()
 
 	product := &tile.Op{Kind: tile.MatMul, Unit: "array", In: []tile.Ref{s.fetch(ifmap), s.fetch(filter)}, Out: s.store()}
 	if s.stationary == ofmap {
@@ -56,31 +109,6 @@ func newSchedule(c *Config, l Layer) *schedule {
 	}
 	s.routine.Body = slices.Concat(s.before[outside], body, s.after[outside])
 	return s
-}
-
-// tile cuts the stream into pieces that fit half of each SRAM, and fetches each input as early as it fits.
-func (s *schedule) tile(c *Config) {
-	stream := s.loops[2]
-	s.steps[s.loops[0]], s.steps[s.loops[1]] = min(c.Cols, s.sizes[s.loops[0]]), min(c.Rows, s.sizes[s.loops[1]])
-	piece := s.sizes[stream]
-	for operand, sram := range c.srams() {
-		if s.steps[stream] = 1; operand != s.stationary {
-			piece = min(piece, sram.KiB<<9/s.words(operand, inPiece))
-		}
-	}
-	// What is in flight in the array has left the SRAM, but the engine holds its slot until it lands.
-	s.steps[stream] = min(max(piece, c.skew()+1), s.sizes[stream])
-
-	for operand, sram := range c.srams() {
-		deepest := inPiece
-		if operand == s.stationary {
-			deepest = inFold
-		}
-		depth := &s.depths[operand]
-		for *depth < deepest && (operand == ofmap || s.words(operand, *depth)*slots(*depth) > sram.KiB<<10) {
-			*depth++
-		}
-	}
 }
 
 func slots(depth int) int { return min(depth+1, 2) }
@@ -138,7 +166,6 @@ func (s *schedule) declare(l Layer) {
 
 // keepRaw adds a call that copies the ifmap to its SRAM, and has the layer read it there.
 func (s *schedule) keepRaw() {
-	s.raw, s.depths[ifmap] = true, outside
 	kept := program.Tensor{Tensor: s.Tensors[ifmap].Tensor}
 	kept.Name, kept.Memory = "ifmap_kept", "ifmap"
 	s.Tensors = append(s.Tensors, kept)
@@ -152,6 +179,45 @@ func (s *schedule) keepRaw() {
 	})
 	s.routine.Params[ifmap], s.Calls[0].Args[ifmap].Tensor = params[1], id
 	s.Calls = slices.Insert(s.Calls, 0, tile.Call{Callee: 1, Sources: s.Calls[0].Sources, Args: []tile.Arg{{Tensor: ifmap, Layout: flat}, {Tensor: id, Layout: flat}}})
+}
+
+// startToken is the first of a layer's tokens.
+const startToken = 0
+
+// holdBack makes one input's port wait for the unit "start", whose only work is to take time. See [schedule.setUp].
+func (s *schedule) holdBack() {
+	one := []tile.Expr{{Const: 1}, {Const: 1}}
+	t := tile.Tile{Name: "start_tile", DType: operandTypes[filter], Layout: layout.Dense(1, 1), Memory: "start", Slots: 1}
+	s.routine.Buffers = append(s.routine.Buffers, program.Buffer{Tile: t, Pitch: aligned(1), Replicas: 1})
+	s.token("start", "start", portName(ifmap), 0)
+	s.before[outside] = []tile.Stmt{
+		{Kind: tile.Next},
+		copyStmt("start", tile.Ref{Origin: make([]tile.Expr, 2), Extent: one}, tile.Ref{Global: true, ID: filter, Origin: make([]tile.Expr, 2), Extent: one}),
+		{Kind: tile.Set, ID: startToken}, {Kind: tile.Wait, ID: startToken},
+	}
+}
+
+// setUp gives the program its device. Cycles count from when both inputs' first parts are in, so the quicker
+// port starts later. It would otherwise work ahead for free, and for longer the smaller the other's SRAM is.
+func (s *schedule) setUp(c *Config, words [3]int) {
+	var first [2]int
+	for operand := range first {
+		if operand != ifmap || !s.raw {
+			first[operand] = ceilDiv(s.words(operand, s.depths[operand]), words[operand])
+		}
+	}
+	quicker, lead := ifmap, first[filter]-first[ifmap]
+	if lead < 0 {
+		quicker, lead = filter, -lead
+	}
+	start := &s.routine.Tokens[startToken]
+	switch start.Waiter = portName(quicker); {
+	case lead == 0:
+		start.Waiter = "array" // It has to wait in any case.
+	case s.raw && s.stationary == ifmap:
+		start.Waiter = "preload" // The port has finished, and this unit is the next in line.
+	}
+	s.Device = c.device(words, lead)
 }
 
 func aligned(bytes int) int { return ceilDiv(bytes, 8) * 8 }

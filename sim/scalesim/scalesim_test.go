@@ -7,6 +7,7 @@ import (
 	"math/rand/v2"
 	"os"
 	"path/filepath"
+	"slices"
 	"strconv"
 	"strings"
 	"testing"
@@ -112,8 +113,10 @@ func TestProgramsConvolve(t *testing.T) {
 	r := rand.New(rand.NewPCG(1, 2))
 	for range 60 {
 		c, l := randomConfig(r), randomLayer(r)
-		s := newSchedule(c, l)
-		s.Device, s.Model = c.device([3]int{4, 4, 4}), npu.NewGraph("layer")
+		all := slices.Collect(schedules(c, l))
+		s := all[r.IntN(len(all))]
+		s.setUp(c, [3]int{4, 4, 4})
+		s.Model = npu.NewGraph("layer")
 		feed, in := npu.Feed{}, [2][]float64{}
 		for operand, port := range s.Inputs {
 			for range port.Shape.Len() {
@@ -159,6 +162,40 @@ func TestNarrowPortsStallAndKeepToTheirRates(t *testing.T) {
 	}
 	if stalled < 50 {
 		t.Errorf("only %d cases stalled", stalled)
+	}
+}
+
+func TestMoreSRAMIsNeverSlower(t *testing.T) {
+	r := rand.New(rand.NewPCG(5, 6))
+	for range 150 {
+		c, l := randomConfig(r), randomLayer(r)
+		c.Rows, c.Cols = c.Rows<<r.IntN(3), c.Cols<<r.IntN(3)
+		l.Height, l.Channels, l.Filters = l.Height<<r.IntN(3), l.Channels<<r.IntN(4), l.Filters<<r.IntN(4)
+		srams := []*SRAM{&c.Ifmap, &c.Filter, &c.Ofmap}
+		for _, sram := range srams {
+			sram.Bandwidth = 1 + r.IntN(2*c.Cols)
+		}
+		before := must(Run(c, []Layer{l})).Rows[0]
+		for range 8 {
+			smaller, grown := *c, srams[r.IntN(3)]
+			grown.KiB += 1 + r.IntN(4*grown.KiB)
+			after := must(Run(c, []Layer{l})).Rows[0]
+			if after.TotalCycles > before.TotalCycles || after.TotalCycles-after.StallCycles != before.TotalCycles-before.StallCycles {
+				t.Fatalf("%+v takes %d cycles on %+v, and %d on %+v", l, before.TotalCycles, smaller, after.TotalCycles, *c)
+			}
+			before = after
+		}
+	}
+}
+
+// The stream of 576 would be cut into 512 and 64 if each piece were as large as fits.
+func TestANarrowPortNeverIdles(t *testing.T) {
+	for _, kib := range []int{8, 16, 32} {
+		sram := SRAM{KiB: kib, Bandwidth: 10}
+		row := must(Run(&Config{Rows: 32, Cols: 32, Dataflow: "os", Ifmap: sram, Filter: sram, Ofmap: sram}, []Layer{{"c", 58, 58, 3, 3, 64, 128, 1}})).Rows[0]
+		if busy := row.DRAM[ifmap].Words / 10; row.TotalCycles > busy+busy/100 {
+			t.Errorf("%d KiB: it takes %d cycles, and the port needs %d", kib, row.TotalCycles, busy)
+		}
 	}
 }
 
