@@ -70,6 +70,7 @@ func (k *kernel) execute(ctx context.Context, r *request, c executeContent) {
 		k.publish(r, "execute_input", object{"code": c.Code, "execution_count": count})
 	}
 
+	defer k.entrust(r, count)()
 	before := k.speaker.Load()
 	r.muted = c.Silent
 	if c.Silent {

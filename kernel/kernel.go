@@ -53,6 +53,7 @@ type request struct {
 // Serve runs a kernel on the sockets that a connection file names. It returns
 // when a client asks it to, when ctx ends, or when the Jupyter that started the
 // process is gone. Meanwhile it owns the process's standard streams and SIGINT.
+// It starts a second copy of the program, which never reaches main, to tell clients of a crash.
 func Serve(ctx context.Context, connectionFile string) error {
 	interrupts := make(chan os.Signal, 1)
 	signal.Notify(interrupts, os.Interrupt)
@@ -66,6 +67,8 @@ func Serve(ctx context.Context, connectionFile string) error {
 	ctx, k.quit = context.WithCancel(ctx)
 	defer k.quit()
 
+	defer monitor.Start()()
+	monitor.Send(note{Connection: connection})
 	if k.capture, err = capture.Start(k.publishOutput); err != nil {
 		return fmt.Errorf("cannot redirect the standard streams: %w", err)
 	}

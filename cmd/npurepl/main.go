@@ -111,6 +111,7 @@ func run(ctx context.Context, arguments []string) error {
 		return nil
 	}
 
+	defer terminal.Monitor()()
 	printer, err := terminal.NewPrinter(os.Stdout, os.Stderr, *plotDir)
 	switch {
 	case err != nil:

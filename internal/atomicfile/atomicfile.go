@@ -1,4 +1,5 @@
-// Package atomicfile writes files that appear whole or not at all.
+// Package atomicfile writes files that appear whole or not at all, and leaves no
+// temporary file behind if the process is killed.
 package atomicfile
 
 import (
@@ -10,6 +11,8 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+
+	"npulab/internal/scratch"
 )
 
 // Write gives path the content that fill writes. If fill or the disk fails,
@@ -29,16 +32,20 @@ func Write(path string, fill func(io.Writer) error) error {
 		if err != nil {
 			return describe(path, err)
 		}
-		return describe(path, fillAndClose(f, fill))
+		return describe(path, fillAndClose(f, fill, nil))
 	}
 
 	temp := filepath.Join(filepath.Dir(target), ".npulab-"+rand.Text())
-	f, err := os.OpenFile(temp, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o666)
-	if err != nil {
-		return describe(path, err)
+	f, link := createUnnamed(temp)
+	if f == nil {
+		defer scratch.Guard(temp)()
+		var err error
+		if f, err = os.OpenFile(temp, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o666); err != nil {
+			return describe(path, err)
+		}
 	}
 	defer os.Remove(temp)
-	if err := fillAndClose(f, fill); err != nil {
+	if err := fillAndClose(f, fill, link); err != nil {
 		return describe(path, err)
 	}
 	if statErr == nil {
@@ -57,7 +64,7 @@ func WriteBytes(path string, data []byte) error {
 	})
 }
 
-func fillAndClose(f *os.File, fill func(io.Writer) error) error {
+func fillAndClose(f *os.File, fill func(io.Writer) error, link func() error) error {
 	defer f.Close()
 	w := bufio.NewWriter(f)
 	if err := fill(w); err != nil {
@@ -65,6 +72,11 @@ func fillAndClose(f *os.File, fill func(io.Writer) error) error {
 	}
 	if err := w.Flush(); err != nil {
 		return err
+	}
+	if link != nil {
+		if err := link(); err != nil {
+			return err
+		}
 	}
 	return f.Close()
 }

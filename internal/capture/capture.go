@@ -14,6 +14,7 @@ import (
 	"sync/atomic"
 	"unicode/utf8"
 
+	"npulab/internal/crashmonitor"
 	"npulab/internal/output"
 )
 
@@ -57,17 +58,26 @@ func Start(sink func(output.Event)) (*Capture, error) {
 			return nil, err
 		}
 		p.before, p.reached = *p.variable, make(chan struct{})
-		if *original, p.restore, err = redirect(i+1, p.w); err != nil {
+		if *original, err = p.takeOver(i + 1); err != nil {
 			return nil, err
 		}
 		go c.pump(p)
 	}
-	// Nothing would read the pipe during a fatal error.
-	if err := debug.SetCrashOutput(c.Stderr, debug.CrashOptions{}); err != nil {
-		return nil, err
-	}
 	active.Store(c)
 	return c, c.Renew()
+}
+
+// takeOver leads a descriptor into the pipe. Nothing would read that during a fatal
+// error, so descriptor 2 stays with the crash monitor, or Go is told to write elsewhere too.
+func (p *pipe) takeOver(fd int) (original *os.File, err error) {
+	if fd == 2 && crashmonitor.Divert(p.w) {
+		p.restore = func() { crashmonitor.Divert(p.before) }
+		return p.before, nil
+	}
+	if original, p.restore, err = redirect(fd, p.w); err == nil && fd == 2 {
+		err = debug.SetCrashOutput(original, debug.CrashOptions{})
+	}
+	return original, err
 }
 
 // Renew points os.Stdout and os.Stderr at the capture. Call it before each

@@ -104,9 +104,9 @@ func TestParseErrors(t *testing.T) {
 
 func record(nb *Notebook, events ...output.Event) {
 	r := newRecorder()
-	r.begin(nb.cells[1])
+	r.begin(nb.cells[1], 1)
 	for _, e := range events {
-		r.Record(e)
+		r.record(e)
 	}
 	r.store()
 }

@@ -2,14 +2,12 @@ package notebook
 
 import (
 	"strings"
-	"sync"
 
 	"npulab/internal/output"
 )
 
 // recorder files events under the cells that made them, as Jupyter would.
 type recorder struct {
-	mu           sync.Mutex // goroutines may print between cells
 	current      *cell
 	outputs      map[*cell][]*recorded
 	displays     map[string][]*recorded // by display id
@@ -25,16 +23,12 @@ func newRecorder() *recorder {
 	return &recorder{outputs: map[*cell][]*recorded{}, displays: map[string][]*recorded{}}
 }
 
-func (r *recorder) begin(c *cell) {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	r.current, r.clearPending = c, false
+func (r *recorder) begin(c *cell, count int) {
+	r.current, r.clearPending, c.fields["execution_count"] = c, false, count
 }
 
-// Record files an event under the current cell.
-func (r *recorder) Record(e output.Event) {
-	r.mu.Lock()
-	defer r.mu.Unlock()
+// record files an event under the current cell.
+func (r *recorder) record(e output.Event) {
 	if e.Progress {
 		return
 	}
@@ -67,8 +61,6 @@ func (r *recorder) Record(e output.Event) {
 
 // store puts what was recorded into the cells.
 func (r *recorder) store() {
-	r.mu.Lock()
-	defer r.mu.Unlock()
 	for c, list := range r.outputs {
 		entries := []any{}
 		for _, o := range list {

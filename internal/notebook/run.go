@@ -7,6 +7,8 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"sync"
+	"time"
 
 	"npulab/internal/capture"
 	"npulab/internal/output"
@@ -28,12 +30,19 @@ var ErrParameter = errors.New("bad parameter")
 type Options struct {
 	AllowErrors bool     // go on after a failed cell
 	Parameters  []string // NAME=VALUE, to override the cell tagged "parameters"
+
+	// Checkpoint, if set, is called to save the notebook after cells have finished, within a budget of time.
+	Checkpoint func()
+	// Journal, if set, is told of each step, for a [Replay].
+	Journal func(Step)
 }
 
 // Run is one execution of a notebook.
 type Run struct {
-	*recorder
-	nb      *Notebook
+	mu       sync.Mutex // guards the next two, since goroutines may print between cells
+	recorder *recorder
+	nb       *Notebook
+
 	shell   *shell.Shell
 	options Options
 }
@@ -69,22 +78,68 @@ func (nb *Notebook) NewRun(sh *shell.Shell, options Options) (*Run, error) {
 
 func (c *cell) isParameters() bool { return c.kind == "code" && c.hasTag(tagParameters) }
 
+// Record files an event under the current cell.
+func (r *Run) Record(e output.Event) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if r.recorder.record(e); !e.Progress {
+		r.journal(Step{Event: &e})
+	}
+}
+
+func (r *Run) journal(s Step) {
+	if r.options.Journal != nil {
+		r.options.Journal(s)
+	}
+}
+
+// stored calls use while the notebook holds all outputs so far, and does not change.
+func (r *Run) stored(use func()) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if r.recorder.store(); use != nil {
+		use()
+	}
+}
+
+// journalAll starts the journal afresh.
+func (r *Run) journalAll() {
+	var text strings.Builder
+	if r.options.Journal != nil && r.nb.Write(&text) == nil {
+		r.journal(Step{Notebook: text.String()})
+	}
+}
+
+func (r *Run) begin(index int) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	count := r.shell.Count() + 1
+	r.recorder.begin(r.nb.cells[index], count)
+	r.journal(Step{Begin: &Begin{index, count}})
+}
+
 // Cells runs the code cells and stores their outputs. The capture's events must go to Record.
 func (r *Run) Cells(ctx context.Context, streams *capture.Capture, input shell.Input) error {
-	defer r.store()
+	defer r.stored(nil)
+	saves := checkpoints{save: func() { r.stored(r.options.Checkpoint) }, start: time.Now()}
+	defer saves.stop()
+	r.stored(r.journalAll)
 	parameters := r.options.Parameters
+	accepted := len(parameters) == 0 // a bad parameter must leave the files as they were
 	for i := 0; i < len(r.nb.cells); i++ {
 		c := r.nb.cells[i]
 		if c.kind == "code" && !c.hasTag(tagSkip) && strings.TrimSpace(c.source) != "" {
 			if err := streams.Renew(); err != nil {
 				return err
 			}
-			r.begin(c)
+			r.begin(i)
 			failure := r.shell.Execute(ctx, shell.Cell{Code: c.source, Counted: true, Emit: streams.Emit, Input: input})
 			streams.Flush()
-			c.fields["execution_count"] = r.shell.Count()
 			if err := r.verdict(ctx, c, failure); err != nil {
 				return err
+			}
+			if accepted = accepted || c.hasTag(tagInjected); accepted && r.options.Checkpoint != nil && i < len(r.nb.cells)-1 {
+				saves.request()
 			}
 		}
 		if len(parameters) > 0 && c.isParameters() && !slices.ContainsFunc(r.nb.cells[i+1:], (*cell).isParameters) {
@@ -92,10 +147,13 @@ func (r *Run) Cells(ctx context.Context, streams *capture.Capture, input shell.I
 			if err != nil {
 				return fmt.Errorf("%w: %w", ErrParameter, err)
 			}
-			r.nb.cells = slices.Insert(r.nb.cells, i+1, &cell{kind: "code", source: code, fields: object{
-				"cell_type": "code", "source": splitLines(code), "outputs": []any{}, "execution_count": nil,
-				"metadata": object{"tags": []any{tagInjected}},
-			}})
+			r.stored(func() {
+				r.nb.cells = slices.Insert(r.nb.cells, i+1, &cell{kind: "code", source: code, fields: object{
+					"cell_type": "code", "source": splitLines(code), "outputs": []any{}, "execution_count": nil,
+					"metadata": object{"tags": []any{tagInjected}},
+				}})
+				r.journalAll()
+			})
 		}
 	}
 	return nil

@@ -73,6 +73,11 @@ type Error struct {
 
 func (e *Error) Error() string { return e.Name + ": " + e.Value }
 
+// Crashed is the failure of a cell whose process died.
+func Crashed(cause string) *Error {
+	return &Error{Name: "Crash", Value: cause, Traceback: []string{"Crash: " + cause, "The session has ended, and its variables are gone."}}
+}
+
 // Event is one thing to show.
 type Event struct {
 	Kind Kind

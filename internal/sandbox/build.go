@@ -14,6 +14,7 @@ import (
 	"strings"
 	"time"
 
+	"npulab/internal/scratch"
 	"npulab/internal/userfile"
 )
 
@@ -61,7 +62,7 @@ func Build(ctx context.Context, source Source) (*Code, error) {
 	if err != nil {
 		return nil, err
 	}
-	defer os.RemoveAll(dir)
+	defer scratch.Guard(dir)()
 	text := fmt.Sprintf("#line %d %q\n%s\n", max(source.Line, 1), source.Name, source.Text)
 	folder, err := filepath.Abs(source.Folder)
 	if err = errors.Join(err, os.CopyFS(dir, headers), os.WriteFile(filepath.Join(dir, unitName), []byte(text), 0o600)); err != nil {

@@ -9,6 +9,7 @@ import (
 	"os"
 	"os/signal"
 	"path/filepath"
+	"strings"
 	"syscall"
 
 	"npulab/internal/atomicfile"
@@ -26,7 +27,7 @@ type NotebookJob struct {
 }
 
 // RunNotebook runs a notebook in its own folder, as Jupyter does, and prints its
-// outputs. After a failure the results are still written, but never over the input.
+// outputs. The results are written as it goes and after a failure too, but over the input only on success.
 func RunNotebook(ctx context.Context, p *Printer, job NotebookJob) error {
 	nb, err := notebook.Read(job.Path)
 	if err != nil {
@@ -44,12 +45,26 @@ func RunNotebook(ctx context.Context, p *Printer, job NotebookJob) error {
 	if err != nil {
 		return err
 	}
+	whole := results{job.Path, job.Out, job.HTML}
+	partial := whole
+	if sameFile(job.Out, job.Path) {
+		partial.Out = partialName(job.Path)
+	}
+	if early := partial.rewritable(); early.Out+early.HTML != "" {
+		monitor.Send(note{Results: &early})
+		job.Journal = func(s notebook.Step) { monitor.Send(note{Step: s}) }
+		job.Checkpoint = func() { _ = early.write(nb) } // the last write reports what is wrong
+	}
 	run, err := nb.NewRun(sh, job.Options)
 	if err != nil {
 		return fmt.Errorf("%s: %w", name, err)
 	}
 
-	ctx, stop := signal.NotifyContext(ctx, os.Interrupt, syscall.SIGTERM)
+	signals := []os.Signal{os.Interrupt, syscall.SIGTERM}
+	if !signal.Ignored(syscall.SIGHUP) { // as it is under nohup
+		signals = append(signals, syscall.SIGHUP)
+	}
+	ctx, stop := signal.NotifyContext(ctx, signals...)
 	defer stop()
 	streams, err := capture.Start(func(e output.Event) {
 		run.Record(e)
@@ -64,23 +79,53 @@ func RunNotebook(ctx context.Context, p *Printer, job NotebookJob) error {
 	streams.Stop()
 	p.redirected(stdout, stderr)
 
-	if failure != nil {
-		failure = fmt.Errorf("%s: %w", name, failure)
-		if errors.Is(failure, notebook.ErrParameter) {
-			return failure
+	if failure == nil {
+		if err = whole.write(nb); err == nil && partial != whole {
+			os.Remove(partial.Out)
 		}
-		if sameFile(job.Out, job.Path) {
-			job.Out = ""
+		return cmp.Or(err, p.status())
+	}
+	failure = fmt.Errorf("%s: %w", name, failure)
+	if errors.Is(failure, notebook.ErrParameter) {
+		return failure
+	}
+	if err = partial.write(nb); err == nil && partial != whole {
+		failure = fmt.Errorf("%w; it is unchanged, and the outputs are in %s", failure, filepath.Base(partial.Out))
+	}
+	return errors.Join(failure, err)
+}
+
+// results names the notebook that is run, and the files that it is written to, which may be empty.
+type results struct{ Source, Out, HTML string }
+
+func (r results) write(nb *notebook.Notebook) (err error) {
+	if r.Out != "" {
+		err = atomicfile.Write(r.Out, nb.Write)
+	}
+	if r.HTML != "" {
+		err = errors.Join(err, atomicfile.Write(r.HTML, func(w io.Writer) error { return nb.WriteHTML(w, r.Source) }))
+	}
+	return err
+}
+
+// rewritable leaves out pipes and devices, which would get each version in turn.
+func (r results) rewritable() results {
+	for _, path := range []*string{&r.Out, &r.HTML} {
+		if info, err := os.Stat(*path); err == nil && !info.Mode().IsRegular() || strings.HasPrefix(*path, "/dev/") && !strings.HasPrefix(*path, "/dev/shm/") {
+			*path = ""
 		}
 	}
-	problems := []error{failure}
-	if job.Out != "" {
-		problems = append(problems, atomicfile.Write(job.Out, nb.Write))
+	return r
+}
+
+// partialName returns an unused name, beside a notebook, for its unfinished run.
+func partialName(path string) string {
+	stem := strings.TrimSuffix(path, filepath.Ext(path))
+	for n, name := 2, stem+".partial.ipynb"; ; n, name = n+1, fmt.Sprintf("%s.partial-%d.ipynb", stem, n) {
+		if _, err := os.Lstat(name); err != nil {
+			return name
+		}
 	}
-	if job.HTML != "" {
-		problems = append(problems, atomicfile.Write(job.HTML, func(w io.Writer) error { return nb.WriteHTML(w, job.Path) }))
-	}
-	return cmp.Or(errors.Join(problems...), p.status())
 }
 
 // resolve makes the paths absolute, and finds before a long run what would fail after it.

@@ -171,6 +171,9 @@ func (p *peer) close() {
 
 func (p *peer) closeLocked() {
 	p.closed, p.queue = true, nil
+	if conn, ok := p.guard.Conn.(interface{ CloseWrite() error }); ok {
+		_ = conn.CloseWrite() // another process may have the connection too
+	}
 	p.guard.Close()
 	p.changed.Broadcast()
 }

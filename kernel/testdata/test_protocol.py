@@ -329,3 +329,25 @@ def test_exit_asks_a_console_to_leave(kernel):
         {"source": "ask_exit", "keepkernel": False}
     ]
     assert kernel.run("exit := 3\nexit").result == kernel.run("exit").result == "3"
+
+
+def test_a_kernel_that_crashes_says_why(kernel):
+    other = kernel.connect()
+    request = kernel.client.execute('import "runtime"; runtime.SetFinalizer(1, nil)')
+    outcome = kernel.finish(request)
+    assert (outcome.reply["ename"], outcome.reply["execution_count"]) == ("Crash", 1)
+    assert "SetFinalizer: first argument is int" in outcome.reply["evalue"]
+    assert outcome.contents("error")[0]["evalue"] == outcome.reply["evalue"]
+    assert kernel.published(request, client=other)[-1]["msg_type"] == "error"
+    other.stop_channels()
+
+    kernel.manager.restart_kernel(now=True)
+    kernel.client.wait_for_ready(TIMEOUT)
+    assert kernel.run("6 * 7").result == "42"
+
+
+def test_a_kernel_that_is_killed_says_so(kernel):
+    request = kernel.client.execute('fmt.Println("waiting"); select {}')
+    kernel.published(request, until="stream")
+    psutil.Process(kernel.manager.provisioner.pid).kill()
+    assert "was killed" in kernel.finish(request).reply["evalue"]

@@ -2,20 +2,25 @@ package machine
 
 import (
 	"reflect"
-	"regexp"
+	"slices"
 	"strings"
 
 	"npulab/internal/mapped"
 )
 
+// These are prefixes of full names.
 var (
-	printers   = regexp.MustCompile(`^(fmt\.(Print|Sprint|Fprint|Append|Errorf)|(log|\(\*log\.Logger\))\.(Print|Panic|Fatal))`)
-	marshalers = regexp.MustCompile(`^(encoding/json\.Marshal|\(\*encoding/json\.Encoder\)\.Encode$)`)
+	printers   = []string{"fmt.Print", "fmt.Sprint", "fmt.Fprint", "fmt.Append", "fmt.Errorf", "log.Print", "log.Panic", "log.Fatal", "(*log.Logger).Print", "(*log.Logger).Panic", "(*log.Logger).Fatal"}
+	marshalers = []string{"encoding/json.Marshal", "(*encoding/json.Encoder).Encode"}
+	project    = []string{"npulab/", "(npulab/", "(*npulab/"}
 )
 
 // Guarded returns the compiled function of the given full name, with a check
 // around it if its arguments could otherwise end the process.
 func Guarded(name string, fn reflect.Value) reflect.Value {
+	among := func(prefixes []string) bool {
+		return slices.ContainsFunc(prefixes, func(prefix string) bool { return strings.HasPrefix(name, prefix) })
+	}
 	var around func(args values, call func() values) values
 	switch size := allocators[name]; {
 	case size != nil:
@@ -23,11 +28,11 @@ func Guarded(name string, fn reflect.Value) reflect.Value {
 			need(size(args))
 			return call()
 		}
-	case printers.MatchString(name):
+	case among(printers):
 		around = printer
-	case marshalers.MatchString(name):
+	case among(marshalers):
 		around = marshaler
-	case strings.HasPrefix(strings.TrimLeft(name, "(*"), "npulab/"):
+	case among(project):
 		around = readerOfWeights
 	default:
 		return fn

@@ -1,0 +1,3 @@
+package scratch
+
+func startJanitor(string) (dismiss func()) { return func() {} }
