@@ -30,7 +30,7 @@ function mount(host, data) {
   footer.append('. Ctrl+scroll or pinch to zoom, drag to pan, double-click to fit an operator.');
   const tip = add(card, 'div', `display:none;position:absolute;z-index:1;pointer-events:none;width:max-content;max-width:48%;padding:4px 8px;border-radius:4px;background:${INK};color:#fff;white-space:pre-wrap;overflow-wrap:anywhere`);
   tip.setAttribute('role', 'tooltip');
-  for (const [name, value] of [['tabindex', 0], ['role', 'img'], ['aria-label', data.title], ['data-lm-suppress-shortcuts', true]]) canvas.setAttribute(name, value);
+  for (const [name, value] of [['tabindex', 0], ['role', 'img'], ['aria-label', data.title]]) canvas.setAttribute(name, value);
 
   const total = Math.max(data.cycles, 1), view = {from: 0, to: total, columns: 1}, span = () => view.to - view.from;
   const show = (from, cycles) => {
@@ -95,6 +95,7 @@ function mount(host, data) {
     if (!keys[event.key] || event.ctrlKey || event.metaKey || event.altKey) return;
     keys[event.key]();
     event.preventDefault();
+    event.stopPropagation(); // All other keys are left to the notebook.
   };
   new ResizeObserver(() => pan(0)).observe(canvas);
   reset();

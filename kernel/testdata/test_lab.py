@@ -131,3 +131,43 @@ def test_jupyterlab(page):
     wait_until_idle()
     expect(run("theAnswer")).to_contain_text("undefined: theAnswer")
     expect(cells.nth(cells.count() - 2).locator(".jp-InputPrompt")).to_have_text("[1]:")
+
+
+def test_shortcuts_work_after_a_click_on_any_output(page, tmp_path):
+    cells = page.locator(".jp-Notebook .jp-CodeCell")
+    expect(page.get_by_text("Go (npulab) | Idle")).to_be_visible()
+    cell = cells.first
+    cell.locator(".cm-content").focus()
+    page.keyboard.insert_text(
+        PLOT + '\nmust(compiler.Compile(q, must(devices.Get("pccx-v002"))))'
+    )
+    page.keyboard.press("Shift+Enter")
+
+    def saved_count():
+        try:
+            saved = json.loads((tmp_path / "lab.ipynb").read_text())
+        except (ValueError, OSError):  # it is being written
+            return None
+        return saved["cells"][0]["execution_count"]
+
+    canvas, prompt = cell.locator("canvas"), cell.locator(".jp-InputPrompt")
+    controls = [canvas, cell.get_by_role("button", name="Zoom in")]
+    for count, control in enumerate([*controls, cell.locator("summary").first], 1):
+        expect(prompt).to_have_text(f"[{count}]:")
+        control.click()
+        page.keyboard.press("Control+s")
+        deadline = time.monotonic() + 30  # well before the automatic save
+        while saved_count() != count:
+            assert time.monotonic() < deadline, "Ctrl+S did not save"
+            page.wait_for_timeout(50)
+        control.click()
+        page.keyboard.press("Shift+Enter")
+    expect(prompt).to_have_text("[4]:")
+
+    # The timeline keeps its own keys.
+    canvas.click()
+    cycles_shown = cell.locator("output")
+    for key in ["+", "ArrowLeft", "ArrowRight", "Home"]:
+        before = cycles_shown.inner_text()
+        page.keyboard.press(key)
+        expect(cycles_shown).not_to_have_text(before)
