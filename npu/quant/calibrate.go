@@ -6,6 +6,7 @@ import (
 	"slices"
 	"unsafe"
 
+	"npulab/internal/memory"
 	"npulab/npu"
 	"npulab/npu/quant/internal/solve"
 )
@@ -76,6 +77,18 @@ func (s *settings) measure(w *walk, site []layer) (*statistics, error) {
 		}
 		if i := slices.IndexFunc(forms, func(l layer) bool { return l.layout().k > maxHessian }); i >= 0 {
 			return nil, layerError(forms[i].node, fmt.Errorf("it sums %d inputs, over the limit of %d for GPTQ and AWQ; use the other methods", forms[i].layout().k, maxHessian))
+		}
+		for _, l := range forms {
+			matrices := 1
+			if l.weights.role == ofConv {
+				matrices = l.layout().stack
+			}
+			if s.gptq {
+				matrices++ // for the factor
+			}
+			if err := memory.Check(memory.Size(matrices, l.layout().k, l.layout().k, 4)); err != nil {
+				return nil, layerError(l.node, fmt.Errorf("GPTQ and AWQ need the products of its %d inputs, and the other methods do not: %w", l.layout().k, err))
+			}
 		}
 		probe := func(x *npu.Value) []*npu.Value {
 			rows := npu.Reshape(channelsLast(x, first.activation.role), -1, channels)

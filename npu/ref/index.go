@@ -1,6 +1,7 @@
 package ref
 
 import (
+	"cmp"
 	"errors"
 	"slices"
 	"strconv"
@@ -114,8 +115,11 @@ func (c call) span(bounds []string, size int) (indices []int) {
 			ends[i] = max(least, min(ends[i], most))
 		}
 	}
-	for i := ends[0]; step > 0 && i < ends[1] || step < 0 && i > ends[1]; i += step {
-		indices = append(indices, i)
+	if distance := ends[1] - ends[0]; distance != 0 && distance > 0 == (step > 0) {
+		indices = memory.Must[int]((distance-cmp.Compare(step, 0))/step + 1)
+	}
+	for i := range indices {
+		indices[i] = ends[0] + i*step
 	}
 	return indices
 }
@@ -206,10 +210,10 @@ func (c call) offsetsOf(index *npu.Tensor, shape npu.Shape, axis int) *npu.Tenso
 		if !slices.EqualFunc(own, shape[axis:axis+len(own)], func(mask, size int) bool { return mask == size || mask == 0 }) {
 			c.fail("a mask of shape %v does not fit shape %v from axis %d on", own, shape, axis)
 		}
-		var list []int
+		list := values[:0]
 		for i, v := range values {
 			if v != 0 {
-				list = append(list, i*shape[axis+len(own):].Len())
+				list = append(list, int64(i*shape[axis+len(own):].Len()))
 			}
 		}
 		return Array(list)
