@@ -34,7 +34,10 @@ func (c Crash) Cause() string {
 		cause += fmt.Sprintf(": %s bytes were needed", readable.Count(size))
 	}
 	for line := range strings.Lines(stack) {
-		if function := find(`^([\w./-]+\.[^ ]+)\([^()]*\)\n`, line); function != "" && find(`^(runtime\.|reflect\.|internal/)`, function) == "" {
+		switch function := find(`^([\w./-]+\.[^ ]+)\([^()]*\)\n`, line); {
+		case strings.Contains(function, "/yaegi/"): // the interpreter's names mean nothing to a user
+			return cause
+		case function != "" && find(`^(runtime\.|reflect\.|internal/)`, function) == "":
 			return cause + ", in " + function
 		}
 	}

@@ -3,9 +3,9 @@
 package guard
 
 import (
-	"syscall"
 	"errors"
 	"runtime/debug"
+	"syscall"
 
 	"npulab/internal/mapped"
 	"npulab/internal/memory"

@@ -79,7 +79,7 @@ func Make[T any](n int) (s []T, err error) {
 	return s, err
 }
 
-// Must is [Make] for code that returns no error. It panics with the [*Error], for [Recover].
+// Must is [Make] for code that returns no error. It panics with the [*Error], which package guard recovers.
 func Must[T any](n int) []T {
 	s, err := Make[T](n)
 	if err != nil {
@@ -102,17 +102,6 @@ func Resize[T any](s []T, n int) []T {
 		return s[:n]
 	}
 	return Must[T](max(n, cap(s)+cap(s)/4))[:n]
-}
-
-// Recover, when deferred, turns the panic of [Must] into an error. Other panics go on.
-func Recover(err *error) {
-	switch fault := recover().(type) {
-	case nil:
-	case *Error:
-		*err = fault
-	default:
-		panic(fault)
-	}
 }
 
 // Allocate calls allocate, which returns size new bytes of zeros or nil, unless they cannot be had.

@@ -13,11 +13,7 @@ import (
 )
 
 func TestRefusalGivesTheBytes(t *testing.T) {
-	err := func() (err error) {
-		defer Recover(&err)
-		Must[float32](1 << 45)
-		return nil
-	}()
+	_, err := Make[float32](1 << 45)
 	var refused *Error
 	if !errors.As(err, &refused) || refused.Available <= 0 || !strings.Contains(err.Error(), "140,737,488,355,328 bytes") {
 		t.Errorf("got %v", err)

@@ -40,7 +40,12 @@ func (f *function) binary(v *ssa.BinOp) expr {
 	case isComplex(x.typ):
 		return f.call(machine.Complex(v.Op, x.typ), x, y)[0]
 	case v.Op == token.ADD && x.typ.Kind() == reflect.String:
-		return f.call(reflect.ValueOf(machine.Concat), x, y)[0]
+		x, y = f.variable(f.atom(x)), f.variable(f.atom(y))
+		size := expr{text: "len(" + x.text + ") + len(" + y.text + ")", typ: intType}
+		f.mark()
+		f.emit("if %s >= %d {", size, machine.LargeValue)
+		f.call(reflect.ValueOf(machine.Need), size)
+		f.emit("}")
 	case v.Op == token.SHL || v.Op == token.SHR:
 		// yaegi would give the count's own operators the type of x.
 		x, y = f.variable(x), f.atom(y)

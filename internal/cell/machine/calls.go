@@ -87,7 +87,7 @@ func Go(fn reflect.Value) reflect.Value {
 	return operation(slices.Collect(fn.Type().Ins()), nil, func(args values) values {
 		if started.Add(1)%batch == 0 {
 			runtime.Gosched()
-			need(batch * stackBytes)
+			Need(batch * stackBytes)
 		}
 		go current().run.adopt(func() { fn.Call(args) })
 		return nil

@@ -14,7 +14,7 @@ func MakeChan(t reflect.Type) reflect.Value {
 		if args[0].Int() < 0 {
 			panic(runtimeError("makechan: size out of range"))
 		}
-		need(memory.Size(int(args[0].Int()), int(t.Elem().Size())))
+		Need(memory.Size(int(args[0].Int()), int(t.Elem().Size())))
 		return values{reflect.MakeChan(t, int(args[0].Int()))}
 	})
 }

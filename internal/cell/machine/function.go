@@ -73,7 +73,7 @@ func (f *Function) Call(args []reflect.Value) (results []reflect.Value) {
 		g.checkStack()
 	}
 	if f.Frame > 0 {
-		need(f.Frame)
+		Need(f.Frame)
 	}
 	fr := &frame{function: f, g: g, caller: g.top}
 	g.top = fr

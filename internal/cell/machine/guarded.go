@@ -25,7 +25,7 @@ func Guarded(name string, fn reflect.Value) reflect.Value {
 	switch size := allocators[name]; {
 	case size != nil:
 		around = func(args values, call func() values) values {
-			need(size(args))
+			Need(size(args))
 			return call()
 		}
 	case among(printers):

@@ -10,7 +10,7 @@ import (
 // MakeMap makes make(t, size).
 func MakeMap(t reflect.Type) reflect.Value {
 	return operation(types{intType}, types{t}, func(args values) values {
-		need(mapBytes(t, int(args[0].Int())))
+		Need(mapBytes(t, int(args[0].Int())))
 		return values{reflect.MakeMapWithSize(t, int(args[0].Int()))}
 	})
 }
@@ -96,7 +96,7 @@ func Next(t reflect.Type) reflect.Value {
 
 func cloneMap(m any) any {
 	from := reflect.ValueOf(m)
-	need(mapBytes(from.Type(), from.Len()))
+	Need(mapBytes(from.Type(), from.Len()))
 	defer reading(from).release()
 	to := reflect.MakeMapWithSize(from.Type(), from.Len())
 	for key, value := range from.Seq2() {

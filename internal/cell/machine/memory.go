@@ -18,8 +18,8 @@ import (
 // Go ends the process when it cannot allocate. So what can be large in one step is checked
 // first, and a watcher stops the cells that grow in small ones.
 
-// need fails the cell unless size more bytes can be had.
-func need(size int) { Check(memory.Check(size)) }
+// Need fails the cell unless size more bytes can be had.
+func Need(size int) { Check(memory.Check(size)) }
 
 // allocate calls create, which returns a pointer to or a slice of size new bytes, or fails the cell.
 func allocate(size int, create func() reflect.Value) (v reflect.Value) {
@@ -30,7 +30,7 @@ func allocate(size int, create func() reflect.Value) (v reflect.Value) {
 	return v
 }
 
-// LargeValue is the size of a type from which its variables are checked.
+// LargeValue is the size from which variables and joined strings are checked.
 const LargeValue = 1 << 16
 
 // New makes new(t), for a large t.
@@ -40,16 +40,10 @@ func New(t reflect.Type) reflect.Value {
 	})
 }
 
-// Concat is + on strings.
-func Concat(x, y string) string {
-	need(len(x) + len(y))
-	return x + y
-}
-
 // needToAppend checks what append would allocate. A long slice grows by a quarter.
 func needToAppend(length, capacity, more, size int) {
 	if more > capacity-length {
-		need(memory.Size(max(length+more, capacity+capacity/4), size))
+		Need(memory.Size(max(length+more, capacity+capacity/4), size))
 	}
 }
 
@@ -65,7 +59,7 @@ func makeRoom(w any, n int) {
 		needToAppend(w.Len(), w.Cap(), n, 1)
 	case *bytes.Buffer:
 		if n > w.Available() && w.Len()+n > w.Cap()/2 { // otherwise it moves its bytes down
-			need(max(w.Len()+n, 2*w.Cap()))
+			Need(max(w.Len()+n, 2*w.Cap()))
 		}
 	}
 }
@@ -88,7 +82,7 @@ func bufferMethods[B buffer](receiver string) map[string]any {
 		receiver + ".WriteRune":   func(b B, r rune) (int, error) { makeRoom(b, 4); return b.WriteRune(r) },
 		receiver + ".Grow": func(b B, n int) {
 			if n > b.Cap()-b.Len() {
-				need(max(n, 2*b.Cap()+n)) // the sum may overflow
+				Need(max(n, 2*b.Cap()+n)) // the sum may overflow
 			}
 			b.Grow(n)
 		},
@@ -107,7 +101,7 @@ func (r *countedReader) Read(p []byte) (int, error) {
 	n, err := r.Reader.Read(p)
 	if r.count += n; r.count > r.checked {
 		r.checked = r.count + r.count/4
-		need(r.checked + r.count/2)
+		Need(r.checked + r.count/2)
 	}
 	return n, err
 }
@@ -134,6 +128,7 @@ var allocators = map[string]func(values) int{
 	"gonum.org/v1/gonum/mat.NewSymDense": withoutData(product(8, 0, 0)),
 	"gonum.org/v1/gonum/mat.NewTriDense": withoutData(product(8, 0, 0)),
 	"gonum.org/v1/gonum/mat.NewVecDense": withoutData(product(8, 0)),
+	"(*math/big.Int).Lsh":                func(args values) int { return int(args[2].Uint() / 8) },
 	"reflect.MakeSlice": func(args values) int {
 		return memory.Size(int(args[0].Interface().(reflect.Type).Elem().Size()), int(args[2].Int()))
 	},

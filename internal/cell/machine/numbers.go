@@ -63,9 +63,9 @@ func Convert(from, to reflect.Type) reflect.Value {
 		case v.CanUint() && v.Uint() > utf8.MaxRune:
 			return one(string(utf8.RuneError))
 		case to.Kind() == reflect.Slice:
-			need(v.Len() * int(to.Elem().Size()))
+			Need(v.Len() * int(to.Elem().Size()))
 		case from.Kind() == reflect.Slice:
-			need(v.Len() * int(from.Elem().Size()))
+			Need(v.Len() * int(from.Elem().Size()))
 		}
 		return values{args[0].Convert(to)}
 	})

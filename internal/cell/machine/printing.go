@@ -132,7 +132,7 @@ func printer(args values, call func() values) values {
 			}
 		}
 	}
-	need(2 * size) // for fmt's buffer, and the result
+	Need(2 * size) // for fmt's buffer, and the result
 	if args[0].Kind() == reflect.Interface {
 		makeRoom(args[0].Interface(), size+1024)
 	}
