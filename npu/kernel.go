@@ -21,6 +21,8 @@ type Kernel struct {
 	// Code is what a file keeps of the kernel, in the format that Form names.
 	Form string
 	Code []byte
+	// Unchecked, if set, is Code without the parts that only find faults. The digest is of that.
+	Unchecked []byte
 	// Unsaved says why Code is only enough to time the kernel, if that is so.
 	Unsaved string
 

@@ -32,16 +32,18 @@ func DefineKernel(k *Kernel) (*Kernel, error) {
 	case (k.Run == nil || k.Work == nil) && (k.Infer == nil || k.Tensors == nil) && k.Specialize == nil:
 		return nil, fmt.Errorf("kernel %s has no code; make one with package custom", k.Name)
 	}
-	digest := sha256.Sum256(append(fmt.Appendln(nil, k.Form, k.Signature()), k.Code...))
+	digest := sha256.Sum256(append(fmt.Appendln(nil, k.Form, k.Signature()), k.digested()...))
 	name := fmt.Sprintf("%s@%x", k.Name, digest[:4])
 
 	kernels.Lock()
 	defer kernels.Unlock()
 	if known := kernels.ops[name]; known != nil {
-		if !bytes.Equal(known.Kernel.Code, k.Code) {
+		if !bytes.Equal(known.Kernel.digested(), k.digested()) {
 			return nil, fmt.Errorf("another kernel has the digest of %s; rename one of them", name)
 		}
-		return known.Kernel, nil
+		if k.Unchecked == nil || known.Kernel.Unchecked != nil { // A kernel with checks replaces its twin without.
+			return known.Kernel, nil
+		}
 	}
 	k.ops = make([]*Op, len(k.Out))
 	for i := range k.ops {
@@ -49,6 +51,13 @@ func DefineKernel(k *Kernel) (*Kernel, error) {
 		kernels.ops[k.ops[i].Name] = k.ops[i]
 	}
 	return k, nil
+}
+
+func (k *Kernel) digested() []byte {
+	if k.Unchecked != nil {
+		return k.Unchecked
+	}
+	return k.Code
 }
 
 func (k *Kernel) operator(name string, output int) *Op {
