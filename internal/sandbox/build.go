@@ -36,14 +36,16 @@ const unitName = "npulab-kernel.c"
 const buildTime = time.Minute
 
 var flags = []string{
-	"--target=wasm32-wasi", "-mcpu=mvp", "-mnontrapping-fptoint", "-O2", "-ffp-contract=off",
+	"-mcpu=mvp", "-mnontrapping-fptoint", "-O2", "-ffp-contract=off",
 	// A fault must happen, and not be reasoned away.
 	"-fno-delete-null-pointer-checks", "-fno-finite-loops", "-Werror=implicit-function-declaration", "-Werror=return-type",
-	"-gline-tables-only", "-gdwarf-4", "-fdebug-compilation-dir=.", "-fno-color-diagnostics", "-ferror-limit=5", "-Qunused-arguments",
+	"-gline-tables-only", "-gdwarf-4", "-fdebug-compilation-dir=.", "-fno-color-diagnostics", "-ferror-limit=5", "-Qunused-arguments", "-Wno-deprecated",
 	"-Iinclude", "-include", "include/npulab-prelude.h", "-fvisibility=default", "-nostartfiles",
 	"-Wl,--no-entry,--export-dynamic,--export=__wasm_call_ctors", // the last spares each call a wrapper
-	"-Wl,--stack-first,-z,stack-size=589824",                     // 512 KiB above the null zone
 }
+
+// targets are two names for one system. Older toolchains know only the first, and wasi-sdk 34 only the second.
+var targets = []string{"wasm32-wasi", "wasm32-wasip1"}
 
 // Build compiles C with clang, or with the command in $NPULAB_CC.
 func Build(ctx context.Context, source Source) (*Code, error) {
@@ -70,24 +72,50 @@ func Build(ctx context.Context, source Source) (*Code, error) {
 	}
 	limited, cancel := context.WithTimeout(ctx, buildTime)
 	defer cancel()
+	var code *Code
+	t := toolchain{path: path, dir: dir, folder: folder}
+	for _, target := range targets {
+		t.flags = slices.Concat(compiler[1:], flags, []string{"--target=" + target})
+		if code, err = t.build(limited, nullZone, nil); !errors.Is(err, ErrNoCompiler) {
+			break
+		}
+	}
+	if err == nil {
+		code.Checked, err = t.build(limited, checkedFloor, checkFlags)
+	}
+	switch {
+	case ctx.Err() != nil:
+		return nil, ctx.Err()
+	case limited.Err() != nil:
+		return nil, fmt.Errorf("the C compiler was stopped after %v", buildTime)
+	case err != nil:
+		return nil, err
+	}
+	return code, nil
+}
+
+// toolchain builds the unit in dir, with the user's includes from folder.
+type toolchain struct {
+	path, dir, folder string
+	flags             []string
+}
+
+// build puts the stack first in memory, above floor.
+func (t toolchain) build(ctx context.Context, floor int, extra []string) (*Code, error) {
+	compile := append([]string{"-c", unitName, "-idirafter", t.folder, "-iquote", t.folder, "-MD", "-o", "kernel.o"}, extra...)
 	// Linking at -O2 would run any wasm-opt that clang finds, which loses the lines.
-	steps := [][]string{{"-c", unitName, "-idirafter", folder, "-iquote", folder, "-MD", "-o", "kernel.o"}, {"-O0", "kernel.o", "-o", "kernel.wasm"}}
-	for _, step := range steps {
-		command := exec.CommandContext(limited, path, slices.Concat(compiler[1:], flags, step)...)
-		command.Dir, command.WaitDelay = dir, time.Second
-		switch output, err := command.CombinedOutput(); {
-		case ctx.Err() != nil:
-			return nil, ctx.Err()
-		case limited.Err() != nil:
-			return nil, fmt.Errorf("the C compiler was stopped after %v", buildTime)
-		case err != nil:
+	link := []string{"-O0", fmt.Sprint("-Wl,--stack-first,-z,stack-size=", floor+stackBytes), "kernel.o", "-o", "kernel.wasm"}
+	for _, step := range [][]string{compile, link} {
+		command := exec.CommandContext(ctx, t.path, slices.Concat(t.flags, step)...)
+		command.Dir, command.WaitDelay = t.dir, time.Second
+		if output, err := command.CombinedOutput(); err != nil {
 			return nil, buildError(string(output), err)
 		}
 	}
-	if err := noteIncludes(filepath.Join(dir, "kernel.d")); err != nil {
+	if err := noteIncludes(filepath.Join(t.dir, "kernel.d")); err != nil {
 		return nil, err
 	}
-	wasm, err := os.ReadFile(filepath.Join(dir, "kernel.wasm"))
+	wasm, err := os.ReadFile(filepath.Join(t.dir, "kernel.wasm"))
 	if err != nil {
 		return nil, err
 	}
@@ -113,7 +141,7 @@ func noteIncludes(rulePath string) error {
 
 // toolchainFaults are what clang says when it lacks a part.
 var toolchainFaults = []string{
-	"'math.h' file not found", "bits/libc-header-start.h", "No available targets", "unable to create target", "unable to execute command",
+	"'math.h' file not found", "bits/libc-header-start.h", "No available targets", "unable to create target", "unknown target triple", "unable to execute command",
 	"unable to find library -lc", "libclang_rt.builtins", "unrecognized command-line option",
 }
 

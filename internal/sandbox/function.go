@@ -1,6 +1,7 @@
 package sandbox
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -18,6 +19,8 @@ type Code struct {
 	Wasm []byte `json:"wasm"`
 	// Lines rise by offset, and cover the user's own functions.
 	Lines []Line `json:"lines"`
+	// Checked is the same source with checks of its own arrays. It is nil in a file of format version 1.
+	Checked *Code `json:"checked,omitempty"`
 }
 
 // Line says where the code from an offset on was written, or with no Where, that it is the library's.
@@ -36,6 +39,8 @@ type Function struct {
 	module *module
 	lines  []Line
 	entry  int
+	// plain is the build to count, if this is the checked one.
+	plain *Function
 
 	mu       sync.Mutex
 	variants map[variantKey]*variant
@@ -67,6 +72,14 @@ const Forms = "a kernel is a function of floats, as float NAME(float x), or is w
 
 // Function checks the code, and returns one of its kernels.
 func (c *Code) Function(name string) (*Function, error) {
+	plain, err := c.function(name, nil)
+	if err != nil || c.Checked == nil {
+		return plain, err
+	}
+	return c.Checked.function(name, plain)
+}
+
+func (c *Code) function(name string, plain *Function) (*Function, error) {
 	m, err := parse(c.Wasm)
 	if err != nil {
 		return nil, err
@@ -74,14 +87,22 @@ func (c *Code) Function(name string) (*Function, error) {
 	if kernels := m.kernels(); !slices.Contains(kernels, name) {
 		return nil, fmt.Errorf("the source has no kernel %s, only %v; %s", name, kernels, Forms)
 	}
-	f := &Function{module: m, lines: c.Lines, entry: m.exportedFuncs[name], variants: map[variantKey]*variant{}}
+	f := &Function{module: m, lines: c.Lines, entry: m.exportedFuncs[name], plain: plain, variants: map[variantKey]*variant{}}
 	if t := m.types[m.functions[f.entry].typ]; isScalar(t) {
 		f.Scalars = len(t.params)
 	}
 	f.Signature, _ = m.text("npu_signature_" + name)
 	f.Cost, _ = m.text("npu_cost_" + name)
-	_, _, err = rewrite(m, c.Lines, f.entry, f.half(0), false)
+	_, _, err = f.rewrite(f.half(0), false)
 	return f, err
+}
+
+// floor is where the stack ends.
+func (f *Function) floor() int {
+	if f.plain != nil {
+		return checkedFloor
+	}
+	return nullZone
 }
 
 // half returns the memory that the code gets for operands of so many bytes. It
@@ -117,7 +138,7 @@ func (f *Function) variant(key variantKey) (*variant, error) {
 	if key.half > maxMemory {
 		return nil, fmt.Errorf("its operands take over %d MiB at once, which is the sandbox's limit", maxMemory>>20)
 	}
-	wasm, counters, err := rewrite(f.module, f.lines, f.entry, key.half, key.counting)
+	wasm, counters, err := f.rewrite(key.half, key.counting)
 	if err != nil {
 		return nil, err
 	}
@@ -132,6 +153,12 @@ func (f *Function) variant(key variantKey) (*variant, error) {
 // with lends an instance that has room for operands of so many bytes. If counts
 // is not nil, the operations that it executes are added there.
 func (f *Function) with(operands int, counts map[string]float64, use func(*instance) error) error {
+	if counts != nil && f.plain != nil {
+		if err := f.with(operands, nil, use); err != nil {
+			return err
+		}
+		return f.plain.with(operands, counts, use)
+	}
 	v, err := f.variant(variantKey{f.half(operands), counts != nil})
 	if err != nil {
 		return err
@@ -145,7 +172,9 @@ func (f *Function) with(operands int, counts map[string]float64, use func(*insta
 		in = newInstance(f, module)
 		runtime.AddCleanup(in, func(ctx context.Context) { _ = module.Close(ctx) }, context.Background())
 	}
-	if err := use(in); err != nil {
+	if err := use(in); errors.Is(err, errTrapped) {
+		return cmp.Or(f.plain.with(operands, nil, use), err) // The plain build may fail too, and say more.
+	} else if err != nil {
 		return err // the instance may be in any state
 	}
 	for _, name := range v.counters {

@@ -17,7 +17,8 @@ const (
 	// budget is the instructions that one call may take: about a second.
 	budget = 1 << 31
 	// nullZone is forbidden, from address 0 up. The stack ends on it.
-	nullZone = 1 << 16
+	nullZone   = 1 << 16
+	stackBytes = 512 << 10
 	// moat is forbidden, on both sides of each operand.
 	moat = 1 << 12
 )
@@ -30,6 +31,7 @@ type instance struct {
 	fuel                api.MutableGlobal
 	memory, permissions []byte
 	base                int // of the operands
+	statics             []static
 
 	operands  []Operand
 	addresses []int
@@ -41,8 +43,12 @@ func newInstance(f *Function, running api.Module) *instance {
 	whole, _ := running.Memory().Read(0, running.Memory().Size())
 	in.fuel, in.memory, in.permissions, in.end = in.global("fuel"), whole[:len(whole)/2], whole[len(whole)/2:], in.base
 	top := max(f.module.stackTop(), min(nullZone, in.base))
-	fill(in.permissions[min(nullZone, top):top], readable|writable)
+	fill(in.permissions[min(f.floor(), top):top], readable|writable)
 	fill(in.permissions[top:in.base], readable)
+	in.statics = f.module.statics(in.memory[:in.base])
+	for _, s := range in.statics {
+		clear(in.permissions[s.address+s.size : s.end])
+	}
 	return in
 }
 

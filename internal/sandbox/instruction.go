@@ -49,9 +49,13 @@ const (
 	opI32Add       = 0x6a
 	opI32Sub       = 0x6b
 	opI32And       = 0x71
+	opI32Shl       = 0x74
 	opI64Add       = 0x7c
 	opI64Sub       = 0x7d
+	opI64Mul       = 0x7e
 	opI64And       = 0x83
+	opI64ShrU      = 0x88
+	opI64ExtendU   = 0xad
 	opDemote       = 0xb6
 	opPromote      = 0xbb
 	opLastNumeric  = 0xc4
@@ -77,7 +81,7 @@ var storedTypes = [...]byte{i32, i64, f32, f64, i32, i32, i64, i64, i64}
 
 type instruction struct {
 	op byte
-	// operand is an index, the offset of an access, or what follows opExtended.
+	// operand is an index, an integer constant, the offset of an access, or what follows opExtended.
 	operand int
 	text    []byte
 	at      int // in the function's body
@@ -118,8 +122,10 @@ func (r *reader) instruction() instruction {
 func (r *reader) operands(in *instruction) {
 	switch in.op {
 	case opUnreachable, opNop, opElse, opEnd, opReturn, opDrop, opSelect:
-	case opBlock, opLoop, opIf, opI32Const, opI64Const:
+	case opBlock, opLoop, opIf:
 		r.signed()
+	case opI32Const, opI64Const:
+		in.operand = int(r.signed())
 	case opBr, opBrIf, opCall, opLocalGet, opLocalSet, opLocalTee, opGlobalGet, opGlobalSet:
 		in.operand = r.number()
 	case opBrTable:

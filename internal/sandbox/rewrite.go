@@ -4,6 +4,7 @@ import (
 	"math"
 	"slices"
 	"sort"
+	"strings"
 )
 
 // Permissions, in the upper half of memory. An output becomes readable as it is written.
@@ -18,10 +19,11 @@ const (
 	lineGlobal           // one more than the index in Code.Lines of the user's last line
 	faultGlobal          // why the code stopped
 	addressGlobal        // that it concerns
+	indexGlobal          // that is outside its array
 	firstCounter
 )
 
-var globalNames = [firstCounter]string{"fuel", "line", "fault", "address"}
+var globalNames = [firstCounter]string{"fuel", "line", "fault", "address", "index"}
 
 // The faults that rewritten code reports.
 const (
@@ -29,7 +31,12 @@ const (
 	badStore
 	outOfFuel
 	failed
+	badIndex
+	trapped
 )
+
+// The functions that rewriting adds, after the module's own and the two that stand for bulk instructions.
+const poisonFunction = 2
 
 // rewriter makes the module that runs.
 type rewriter struct {
@@ -39,18 +46,20 @@ type rewriter struct {
 	half     int
 	counting bool
 	counters []string
-	// own is how many functions the module came with, and fail which of them is npu_fail.
-	own, fail int
-	users     []bool // by function: whether it is the user's, not the library's
-	prepaid   []int
+	checked  bool
+	// own is how many functions the module came with. Of those, fail is npu_fail, and failIndex reports an index.
+	own, fail, failIndex int
+	users                []bool // by function: whether it is the user's, not the library's
+	prepaid              []int
 }
 
 // rewrite returns the checked module, which exports the entry as "run", and the names of its counters.
-func rewrite(m *module, lines []Line, entry, half int, counting bool) (wasm []byte, counters []string, err error) {
+func (f *Function) rewrite(half int, counting bool) (wasm []byte, counters []string, err error) {
 	defer catch(&err)
+	m, entry := f.module, f.entry
 	copied := *m
-	r := &rewriter{module: &copied, lines: lines, half: half, counting: counting, own: len(m.functions)}
-	r.fail = slices.IndexFunc(m.functions, func(f function) bool { return f.name == "npu_fail" })
+	r := &rewriter{module: &copied, lines: f.lines, half: half, counting: counting, checked: f.plain != nil, own: len(m.functions)}
+	r.fail, r.failIndex = m.named("npu_fail"), m.named(indexFault)
 	// These stand for the bulk instructions, so that each byte is checked.
 	r.add("memmove", []byte{i32, i32, i32}, copyBytes())
 	r.add("memset", []byte{i32, i32, i32}, fillBytes())
@@ -63,6 +72,7 @@ func rewrite(m *module, lines []Line, entry, half int, counting bool) (wasm []by
 	for i := range r.functions {
 		r.functions[i].body = r.function(i, code[i])
 	}
+	r.add("", []byte{i32, i32, i64}, poisonBytes(half))
 	if t := r.types[r.functions[entry].typ]; isScalar(t) {
 		r.add("", []byte{i32}, elementLoop(entry, t, m.pages*pageSize))
 		entry = len(r.functions) - 1
@@ -91,9 +101,12 @@ type body struct {
 	*rewriter
 	writer
 	// scratch is the first added local: an address, then a value of each type from i32 down.
-	scratch int
-	counted bool
-	pending int // simple operations since the last branch
+	scratch  int
+	previous instruction
+	// scansText marks the library's string functions, which read the whole word that a string ends in.
+	scansText bool
+	counted   bool
+	pending   int // simple operations since the last branch
 }
 
 const maxLocals = 1 << 16
@@ -102,6 +115,7 @@ func (r *rewriter) function(index int, code []instruction) []byte {
 	f := r.functions[index]
 	in := &reader{data: f.body}
 	b := &body{rewriter: r, scratch: len(r.types[f.typ].params), counted: r.counting && (r.users[index] || countedAsCode[f.name])}
+	b.scansText = !r.users[index] && strings.HasPrefix(strings.TrimPrefix(f.name, "__"), "st")
 	groups := in.number()
 	b.number(groups + 4)
 	for range groups {
@@ -121,7 +135,7 @@ func (r *rewriter) function(index int, code []instruction) []byte {
 			b.count(in)
 		}
 		b.instruction(in, r.line(f.offset+in.at))
-		if in.op == opLoop {
+		if b.previous = in; in.op == opLoop {
 			b.spend(weights[i], r.line(f.offset+in.at+len(in.text)))
 		}
 	}
@@ -163,6 +177,11 @@ func (b *body) instruction(in instruction, line int) {
 	case in.op == opCall && in.operand == b.fail:
 		b.op(opGlobalSet, b.global(addressGlobal))
 		b.stop(failed)
+	case in.op == opCall && in.operand == b.failIndex:
+		b.op(opGlobalSet, b.global(indexGlobal)).op(opGlobalSet, b.global(addressGlobal))
+		b.stop(badIndex)
+	case in.op == opUnreachable && b.checked && line != 0:
+		b.stop(trapped)
 	case in.op == opExtended && in.operand > lastSaturating:
 		b.op(opCall, b.own+in.operand-memoryCopy)
 	default:
@@ -182,18 +201,29 @@ func (b *body) access(in instruction) {
 	if isStore {
 		need, fault, value = writable, badStore, b.scratch+1+int(i32-storedTypes[in.op-opI32Store])
 		b.op(opLocalSet, value)
+	} else if b.scansText {
+		width = 1
 	}
 	constant, and, differ, each := byte(opI64Const), byte(opI64And), byte(opI64Ne), int64(0x0101010101010101)>>(64-8*width)
 	if width < 8 {
 		constant, and, differ = opI32Const, opI32And, opI32Ne
 	}
-	b.op(opLocalTee, address).op(permissionOps[width][0], 0, permissions)
+	mayPoison := b.checked && isStore && storedTypes[in.op-opI32Store] >= i64
+	if b.op(opLocalSet, address); mayPoison {
+		b.op(opBlock, emptyBlock)
+	}
+	b.op(opLocalGet, address).op(permissionOps[width][0], 0, permissions)
 	b.constant(constant, need*each).op(and).constant(constant, need*each).op(differ).op(opIf, emptyBlock)
+	if mayPoison {
+		b.storeToShadow(in, address, value)
+	}
 	b.op(opLocalGet, address).i32(in.operand).op(opI32Add).op(opGlobalSet, b.global(addressGlobal))
 	b.stop(fault).op(opEnd).op(opLocalGet, address)
 	if isStore {
 		b.constant(constant, (readable|writable)*each).op(permissionOps[width][1], 0, permissions)
 		b.op(opLocalGet, address).op(opLocalGet, value)
 	}
-	b.bytes(in.text...)
+	if b.bytes(in.text...); mayPoison {
+		b.op(opEnd)
+	}
 }

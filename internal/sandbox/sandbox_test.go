@@ -23,7 +23,7 @@ func assemble(t funcType, body *writer) *Code {
 	m := &module{types: []funcType{t}, functions: []function{{body: *new(writer).bytes(0).bytes(*body...).op(opEnd)}}}
 	m.sections[memorySection] = []byte{1, 0, 3}
 	m.sections[exportSection] = *new(writer).number(2).vector([]byte("k")).op(exportsFunction, 0).vector([]byte("npu_signature_k")).op(exportsGlobal, 1)
-	return &Code{m.assemble([]global{{i32, true, 2 * pageSize}, {i32, false, 0}}), []Line{{0, "k.c:7"}}}
+	return &Code{Wasm: m.assemble([]global{{i32, true, 2 * pageSize}, {i32, false, 0}}), Lines: []Line{{0, "k.c:7"}}}
 }
 
 var takesCall = funcType{params: []byte{i32}}
@@ -108,7 +108,7 @@ func FuzzFunction(f *testing.F) {
 	f.Add(assemble(takesCall, new(writer).copyElement(0, 1).copyElement(1, 0)).Wasm)
 	f.Add(assemble(takesCall, new(writer).op(opBlock, emptyBlock).i32(0).op(opBrTable, 1, 0, 0).op(opEnd)).Wasm)
 	f.Fuzz(func(_ *testing.T, wasm []byte) {
-		if k, err := (&Code{Wasm: wasm}).Function("k"); err == nil && k.Scalars == 0 {
+		if k, err := (&Code{Wasm: wasm, Checked: &Code{Wasm: wasm}}).Function("k"); err == nil && k.Scalars == 0 {
 			_ = k.Rows(context.Background(), 1, []Operand{{npu.F32, npu.Shape{2}, false, []float64{1, 2}}, {npu.F32, npu.Shape{2}, true, nil}}, nil)
 		}
 	})

@@ -53,7 +53,7 @@ func Wasm(ctx context.Context, name string, built *sandbox.Code, s Settings) (*n
 		signature = floats(f.Scalars, 1)
 	}
 	d := s.definition(signature)
-	d.C = built
+	d.Version, d.C = formatVersion, built
 	return define(ctx, name, d, nil)
 }
 

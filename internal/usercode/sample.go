@@ -24,7 +24,7 @@ type sample struct {
 }
 
 // sample runs the kernel on the user's values, or on normal ones. If it fails on
-// those, it may be meant for positive numbers, and is given another try.
+// those, it may be meant for positive numbers or for fractions, and is tried on each.
 func (k *kernel) sample(ctx context.Context, shapes []npu.Shape, counts map[string]float64) (*sample, error) {
 	random := rand.New(rand.NewPCG(1, 1))
 	if len(k.Sample) > 0 {
@@ -34,9 +34,11 @@ func (k *kernel) sample(ctx context.Context, shapes []npu.Shape, counts map[stri
 	if err == nil || errors.Is(err, errTooSlow) {
 		return s, err
 	}
-	clear(counts)
-	if s, again := k.runOn(ctx, shapes, counts, func(int) float64 { return 1 + random.Float64() }); again == nil {
-		return s, nil
+	for _, least := range []float64{1, 0} {
+		clear(counts)
+		if s, again := k.runOn(ctx, shapes, counts, func(int) float64 { return least + random.Float64() }); again == nil {
+			return s, nil
+		}
 	}
 	return nil, err
 }

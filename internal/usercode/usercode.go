@@ -26,7 +26,8 @@ const (
 	formAsIs       = "Go, run as it is"
 )
 
-const formatVersion = 1
+// formatVersion 2 added the checked build of C. Code without one is still written as version 1.
+const formatVersion = 2
 
 // definition is a kernel's Code.
 type definition struct {
@@ -51,7 +52,7 @@ type Settings struct {
 }
 
 func (s Settings) definition(signature string) definition {
-	d := definition{Version: formatVersion, Signature: signature, Cost: s.Cost}
+	d := definition{Version: 1, Signature: signature, Cost: s.Cost}
 	n := min(len(s.Sample), sampleSize)
 	for i := range n {
 		d.Sample = append(d.Sample, layout.Number(s.Sample[i*len(s.Sample)/n]))
@@ -135,7 +136,11 @@ func build(name string, d definition, fn *function) (k *kernel, err error) {
 		return nil, err
 	}
 	k.Run, k.Work = k.run, k.work
-	k.Code, err = json.Marshal(d)
+	if k.Code, err = json.Marshal(d); err == nil && d.C != nil && d.C.Checked != nil {
+		// The checks change no result, and IR texts name a kernel by its digest.
+		d.Version, d.C = 1, &sandbox.Code{Wasm: d.C.Wasm, Lines: d.C.Lines}
+		k.Unchecked, err = json.Marshal(d)
+	}
 	return k, err
 }
 

@@ -3,6 +3,9 @@ package custom_test
 import (
 	"context"
 	"errors"
+	"os"
+	"path/filepath"
+	"runtime"
 	"testing"
 
 	"npulab/internal/sandbox"
@@ -35,6 +38,66 @@ func TestFaultsOfCNameTheKernelAndTheLine(t *testing.T) {
 	}
 	if npu.LookupKernel("bad") != nil {
 		t.Error("a faulty kernel was registered")
+	}
+}
+
+func TestOverrunsOfAKernelsOwnArrays(t *testing.T) {
+	needC(t)
+	const head = "#include <string.h>\nstatic const float T[5] = {1, 2, 3, 4, 5}, U[5] = {6, 7, 8, 9, 10};\n" +
+		"__attribute__((noinline)) float at(const float *p, int i) { return p[i]; }\n" +
+		"__attribute__((noinline)) void set(float *p, int n, float x) { while (n--) *p++ = x; }\n" +
+		"float own(float x, float y) { int i = fabsf(y) < 99 ? 1 : y;\n"
+	for _, c := range []struct {
+		body string
+		// The index is 1 on the sample, then last, which is right, and then bad.
+		last, bad float32
+		want      string
+	}{
+		{"return T[i - (i > 1) * 100] + U[i & 3];", 104, 105, "own.c:6: it used index 5 of a const float[5]"},
+		{"return T[i - (i > 1) * 100LL];", 100, 99, "own.c:6: it used index -1 of a const float[5]"},
+		{"static const char G[2][3] = {{1, 2, 3}, {4, 5, 6}}; return G[0][i % 100];", 102, 103, "own.c:6: it used index 3 of a const char[3]"},
+		{"float a[4] = {0}; a[i % 100] = x; return a[1] + 1;", 103, 104, "own.c:6: it used index 4 of a float[4]"},
+		{"const float *p = x > 9 ? T : U; return p[i % 1000];", 1004, 1500, "own.c:6: it went outside an array through a pointer"},
+		{"return at(T, i % 100) + at(U, 0);", 104, 105, "own.c:3: it read at byte 20 of T, which has 20"},
+		{"return at(T, 0) + at(U, i - (i > 1) * 100);", 100, 99, "own.c:3: it read at byte -4 of U, which has 20"},
+		{"float a[5], b[5]; set(b, 5, x); set(a, i % 100, x); return at(a, 0) + at(b, 0);", 105, 106, "own.c:4: it wrote outside a local array"},
+		{"float a[300]; set(a, 300, x); return at(a, i - (i > 1) * 100);", 100, 99, "own.c:3: it read outside a local array"},
+		{"float a[2 + (x > 0)]; set(a, i % 100, x); return at(a, 0);", 103, 104, "own.c:4: it wrote outside a local array"},
+		{`static const char *N[] = {"a", "bcdef"}; return strlen(N[i % 100]);`, 101, 102, "own.c:6: it used index 2 of a const char *[2]"},
+		{"float a[8]; memcpy(a, T, 4 * (i % 100)); return at(a, 0);", 105, 106, "own.c:6: it read at byte 20 of T"},
+	} {
+		k, err := custom.RegisterC("own", head+c.body+"\n}")
+		if err != nil {
+			t.Errorf("%s: %v", c.body, err)
+			continue
+		}
+		g := npu.NewGraph("net")
+		g.Output("z", k.Apply(g.Input("x", npu.F32, 1), g.Input("y", npu.F32, 1)))
+		run := func(index float32) error {
+			_, err := ref.Run(g, npu.Feed{"x": must(npu.FromFloat32s([]float32{1}, 1)), "y": must(npu.FromFloat32s([]float32{index}, 1))})
+			return err
+		}
+		if err := run(c.last); err != nil {
+			t.Errorf("%s: %v", c.body, err)
+		}
+		wantError(t, run(c.bad), "kernel own: ", c.want)
+	}
+}
+
+// The wrapper stands for a toolchain that has dropped the older name of the target.
+func TestAToolchainWithOnlyWASIPreview1(t *testing.T) {
+	needC(t)
+	if runtime.GOOS == "windows" || os.Getenv("NPULAB_CC") != "" {
+		t.Skip("it wraps Debian's clang in a shell script")
+	}
+	wrapper := filepath.Join(t.TempDir(), "clang")
+	const script = "#!/bin/sh\ncase \"$*\" in *=wasm32-wasip1*) exec clang \"$@\" --target=wasm32-wasi;; esac\nexec clang \"$@\" -nostdinc\n"
+	if err := os.WriteFile(wrapper, []byte(script), 0o700); err != nil {
+		t.Fatal(err)
+	}
+	t.Setenv("NPULAB_CC", wrapper)
+	if _, err := custom.RegisterC("f", "float f(float x) { return expf(x); }"); err != nil {
+		t.Error(err)
 	}
 }
 
