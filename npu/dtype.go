@@ -164,6 +164,12 @@ func (t DType) Bytes(n int) int { return (n*t.Bits() + 7) / 8 }
 // IsFloat reports whether t is a floating-point type.
 func (t DType) IsFloat() bool { return t.format().float }
 
+// Largest returns the largest finite value of a float type.
+func (t DType) Largest() float64 {
+	f := t.format()
+	return f.fromBits(f.toBits(math.Inf(1)) - 1)
+}
+
 // Accumulator returns the type in which values of t are summed by a reduction.
 func (t DType) Accumulator() DType {
 	if t.IsFloat() && t.Bits() < 32 {

@@ -28,8 +28,20 @@ var elementwiseOps = []*Op{
 	{Name: "Erf", Class: Transcendental, floatOnly: true, Unary: math.Erf},
 	{Name: "Sigmoid", Class: Transcendental, floatOnly: true, Unary: func(x float64) float64 { return 1 / (1 + math.Exp(-x)) }},
 	{Name: "Gelu", Class: Transcendental, floatOnly: true, Unary: func(x float64) float64 { return x / 2 * math.Erfc(-x/math.Sqrt2) }},
-	{Name: "Cast", needs: Attrs{"to": aType}, Class: Simple, Unary: func(x float64) float64 { return x }, result: func(a Attrs) DType { return a.DType("to") }, Integer: same},
-	{Name: "Quantize", Class: Division, floatOnly: true, Binary: quantize, result: func(Attrs) DType { return I8 }},
+	{Name: "Cast", needs: Attrs{"to": aType}, allows: imposed, Class: Simple, Unary: func(x float64) float64 { return x }, result: func(a Attrs) DType { return a.DType("to") }, Integer: same},
+	{Name: "Saturate", needs: Attrs{"to": aType}, allows: imposed, Class: Simple, floatOnly: true, saturates: true, Unary: func(x float64) float64 { return x }, shape: saturateShape},
+	{Name: "Quantize", allows: Attrs{"max_clipped": aFloat}, Class: Division, floatOnly: true, Binary: quantize, result: func(Attrs) DType { return I8 }},
+}
+
+// imposed marks a rounding that is not the model's own. A run fails if one of those spoils its outputs.
+var imposed = Attrs{"by_device": anInt, "by_option": anInt}
+
+// Saturate is a Cast between floats that stops a finite value at the largest of its type.
+func saturateShape(in []*Value, attrs Attrs) (DType, Shape, error) {
+	if to := attrs.DType("to"); !to.IsFloat() {
+		return 0, nil, fmt.Errorf("it gives floats, not %v", to)
+	}
+	return attrs.DType("to"), in[0].Shape(), nil
 }
 
 func quantize(x, scale float64) float64 {

@@ -114,6 +114,13 @@ func (op *Op) Apply(dst []Word, to, from DType, x, y, z []Word) {
 				dst[i] = z[i]
 			}
 		}
+	case op.saturates:
+		for i, v := range Float64sOf(x[:len(dst)]) {
+			if !math.IsInf(v, 0) {
+				v = max(-to.Largest(), min(v, to.Largest()))
+			}
+			dst[i] = to.Word(v)
+		}
 	case from.IsFloat() && op.Binary != nil:
 		xs, ys := Float64sOf(x), Float64sOf(y)
 		for i := range dst {

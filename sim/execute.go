@@ -6,6 +6,7 @@ import (
 
 	"npulab/internal/layout"
 	"npulab/internal/memory"
+	"npulab/internal/precision"
 	"npulab/internal/quick"
 	"npulab/internal/simd"
 	"npulab/npu"
@@ -26,6 +27,8 @@ type executor struct {
 	ruled   ruledScratch
 	// positions has an entry for each step of the Map in hand.
 	positions []axisIndices
+	// watching has an entry for each step of the operation in hand, or is nil.
+	watching []*precision.Watch
 
 	// The float32 forms of Maps, their operands, and space for those.
 	floatMaps   map[*tile.Op][]quick.Step
@@ -156,6 +159,7 @@ func (e *executor) mapSteps(ctx context.Context, steps []tile.Step, out layout.R
 				fault = e.kernelStep(ctx, op, result, steps, i)
 			default:
 				step.Apply(result, e.operandType(steps, step), e.numbers)
+				e.watchWords(steps, i)
 			}
 		}
 		e.write(p.of(out), result)

@@ -79,6 +79,9 @@ func (e *executor) mapFloats(ctx context.Context, op *tile.Op, steps []quick.Ste
 			}
 			result = e.floatSpace(len(e.in)+i, p.extent)
 			step(e.floats[len(e.in)+i], operands[0], operands[1], operands[2])
+			if e.watching != nil && e.watching[i] != nil {
+				e.watching[i].See(e.floats[len(e.in)+i], operands[0], operands[1])
+			}
 		}
 		to := p.of(out)
 		e.copier.Copy(&to, &result)

@@ -1,6 +1,7 @@
 package sim
 
 import (
+	"cmp"
 	"context"
 
 	"npulab/internal/arithmetic"
@@ -31,14 +32,19 @@ func resized[T any](s *[]T, n int) []T {
 }
 
 // operation runs a statement at the given depth of loops.
-func (w *worker) operation(op *tile.Op, out layout.Region, depth int) error {
-	if op.Kind != tile.MatMul {
-		return w.execute(w.ctx, op, out, w.env.Fresh(op))
-	}
+func (w *worker) operation(op *tile.Op, out layout.Region, depth int) (err error) {
+	w.watching = w.call.watches[op]
 	before := w.ruled.overflows
-	err := w.product(op, out)
+	if op.Kind == tile.MatMul {
+		err = w.product(op, out)
+	} else {
+		err = w.execute(w.ctx, op, out, w.env.Fresh(op))
+	}
 	if depth == 0 && w.lo > 0 { // every worker repeats what comes before the shared loop
 		w.ruled.overflows = before
+	}
+	if err == nil && w.watching != nil && op.Kind != tile.Map {
+		err = w.watchResult(w.ctx, out)
 	}
 	return err
 }
@@ -48,6 +54,9 @@ func (w *worker) product(op *tile.Op, out layout.Region) error {
 	rules, fresh := w.machine.Unit(op.Unit).Rules(w.in[0].DType, w.in[1].DType), w.env.Fresh(op)
 	if rules.Stepwise && (op.Group == 0 || out.DType != rules.Result) { // a kernel that asks for the wide sums
 		rules.Stepwise = false
+	}
+	if !w.in[0].DType.IsFloat() {
+		rules.Bits = cmp.Or(rules.Bits, 32) // on the host
 	}
 	terms, last := w.in[0].Extent[2], !op.Adds
 	for _, depth := range op.Over {

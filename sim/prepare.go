@@ -34,6 +34,7 @@ type preparedCall struct {
 	params  []layout.Region // with no data
 	// trips is that of the shared loop, and tripCost a rough time for each in nanoseconds.
 	trips, tripCost int
+	watches         watches
 }
 
 func prepareCalls(p *program.Program) ([]preparedCall, error) {

@@ -16,14 +16,14 @@ import (
 
 var seeds = flag.Int("seeds", 400, "how many random graphs and devices to try")
 
-// agree runs a program, and requires the bits of cpu_ref on p.Graph.
+// agree runs a program, and requires the bits of cpu_ref on p.Graph, even where those have overflowed.
 func agree(t *testing.T, p *program.Program, feed npu.Feed) *sim.Result {
 	t.Helper()
-	want, err := ref.Run(p.Graph, feed)
+	want, err := ref.Run(p.Graph, feed, ref.AllowOverflow())
 	if err != nil {
 		t.Fatal(err)
 	}
-	got, err := sim.Run(p, feed)
+	got, err := sim.Run(p, feed, sim.AllowOverflow())
 	if err != nil {
 		t.Fatal(err)
 	}

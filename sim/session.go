@@ -40,7 +40,7 @@ func (s *Session) Run(feed npu.Feed, opts ...Option) (*Result, error) {
 			return nil, err
 		}
 	}
-	result, err := s.runner.run(newSettings(opts).ctx, feed)
+	result, err := s.runner.run(newSettings(opts), feed)
 	if err != nil {
 		return nil, err
 	}

@@ -20,10 +20,16 @@ import (
 // Option changes how [Run] and [Time] work.
 type Option func(*settings)
 
-type settings struct{ ctx context.Context }
+type settings struct {
+	ctx       context.Context
+	unchecked bool
+}
 
 // WithContext stops the simulation when ctx ends.
 func WithContext(ctx context.Context) Option { return func(s *settings) { s.ctx = ctx } }
+
+// AllowOverflow has a run give its outputs even if the device's arithmetic has spoilt them, so that the damage can be studied.
+func AllowOverflow() Option { return func(s *settings) { s.unchecked = true } }
 
 func newSettings(opts []Option) settings {
 	s := settings{ctx: context.Background()}
@@ -38,6 +44,7 @@ type Result struct {
 	Outputs npu.Feed
 	Profile *Profile
 	// Overflows lists the layers whose sums left the range of an accumulator, in the order in which they ran.
+	// Without [AllowOverflow] the first of them fails the run.
 	Overflows []Overflow
 }
 
@@ -55,6 +62,7 @@ func (r *Result) String() string {
 
 // Run checks a program, and gives its outputs for the feed, and its profile.
 // The outputs have the same bits as those of ref.Run on p.Graph, with any number of threads.
+// It fails where that does: if an accumulator, a float type or a calibrated scale cannot hold what the outputs depend on.
 func Run(p *program.Program, feed npu.Feed, opts ...Option) (*Result, error) {
 	profile, err := Time(p, opts...)
 	if err != nil {
@@ -63,7 +71,7 @@ func Run(p *program.Program, feed npu.Feed, opts ...Option) (*Result, error) {
 	if err := p.CheckFit(); err != nil {
 		return nil, err
 	}
-	result, err := values(newSettings(opts).ctx, p, feed)
+	result, err := newRunner(p).run(newSettings(opts), feed)
 	if err != nil {
 		return nil, err
 	}

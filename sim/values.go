@@ -7,10 +7,12 @@ import (
 
 	"npulab/internal/guard"
 	"npulab/internal/memory"
+	"npulab/internal/precision"
 	"npulab/internal/progress"
 	"npulab/internal/simd"
 	"npulab/npu"
 	"npulab/npu/program"
+	"npulab/npu/ref"
 )
 
 // runner runs a program in text order, which is a legal serial run, so tokens play
@@ -22,11 +24,8 @@ type runner struct {
 	global  *globalMemory
 	calls   []preparedCall
 	workers []worker
-	errs    []error // by worker
-}
-
-func values(ctx context.Context, p *program.Program, feed npu.Feed) (*Result, error) {
-	return newRunner(p).run(ctx, feed)
+	errs    []error          // by worker
+	ranges  *precision.Guard // nil if no arithmetic was imposed
 }
 
 func newRunner(p *program.Program) *runner {
@@ -38,8 +37,8 @@ func newRunner(p *program.Program) *runner {
 	return &runner{program: p, ports: g, workers: make([]worker, simd.Workers()), errs: make([]error, simd.Workers())}
 }
 
-func (r *runner) run(ctx context.Context, feed npu.Feed) (_ *Result, err error) {
-	p := r.program
+func (r *runner) run(s settings, feed npu.Feed) (_ *Result, err error) {
+	ctx, p := s.ctx, r.program
 	defer func() {
 		if fault := recover(); fault != nil {
 			err = fmt.Errorf("internal error in the simulator, on %q: %v", p.Name, fault)
@@ -55,22 +54,40 @@ func (r *runner) run(ctx context.Context, feed npu.Feed) (_ *Result, err error) 
 		if r.calls, err = prepareCalls(p); err != nil {
 			return nil, err
 		}
-		if r.global, err = mapGlobalMemory(ctx, p, r.calls); err != nil {
+		global, err := mapGlobalMemory(ctx, p, r.calls)
+		if err == nil {
+			err = r.prepareWatches(ctx)
+		}
+		if err != nil {
 			return nil, err
 		}
+		r.global = global
 	}
 	r.global.start(p, feed)
 	result := new(Result)
-	r.takeOverflows() // of a run that failed
+	r.takeOverflows() // of a run that panicked
+	suspicious := false
 	for i := range r.calls {
-		if err := r.call(ctx, &r.calls[i]); err != nil {
-			return nil, fmt.Errorf("node %q (%s): %w", p.Calls[i].Sources[0].Name, p.Calls[i].Sources[0].Type, err)
+		c, source := &r.calls[i], p.Calls[i].Sources[0]
+		err := r.call(ctx, c)
+		overflows := r.takeOverflows()
+		if suspicious = c.watches.take() || suspicious; err == nil && overflows > 0 && !s.unchecked {
+			err = precision.ErrAccumulator
 		}
-		result.Overflows = addOverflows(result.Overflows, p.Calls[i].Sources[0], r.takeOverflows())
+		if err != nil {
+			return nil, fmt.Errorf("node %q (%s): %w", source.Name, source.Type, err)
+		}
+		result.Overflows = addOverflows(result.Overflows, source, overflows)
 		task.Add(1)
 	}
 	if result.Outputs, err = r.outputs(); err != nil {
 		return nil, err
+	}
+	// The graph tells what the device imposed from what the model asked for, so its verdict serves both back ends.
+	if !s.unchecked && (suspicious || r.ranges.Suspicious(result.Outputs)) {
+		if _, err := ref.Run(p.Graph, feed, ref.WithContext(ctx)); err != nil {
+			return nil, err
+		}
 	}
 	return result, nil
 }

@@ -71,6 +71,7 @@ array goes to a lone input whatever its name.`,
 	flags.StringVarP(&job.Out, "out", "o", "", "write the outputs to `Y.npz`, or a lone one to a .npy file")
 	flags.StringVar(&job.Profile, "profile", "", "write the profile to `P.json`")
 	flags.StringVar(&job.Backend, "backend", "", "the `BACKEND`: npu_sim or cpu_ref (default: the one compiled for)")
+	allowOverflowFlag(flags, &job.AllowOverflow)
 	return finish(cmd, "artifact", "input", "out")
 }
 

@@ -29,7 +29,12 @@ func TestRunReportsOverflows(t *testing.T) {
 	for name, board := range map[string]string{"wide": wide, "narrow": strings.Replace(wide, "      dataflow:", "      accumulator_bits: 12\n      dataflow:", 1)} {
 		write(t, "board.yaml", []byte(board))
 		succeed(t, "compile --spec net.onnx --board board.yaml --quant w8a8 --out net.npu")
-		if out := succeed(t, "run --artifact net.npu --input x.npz --out y.npz"); strings.Contains(out, "overflow in") != (name == "narrow") {
+		const run = "run --artifact net.npu --input x.npz --out y.npz"
+		if name == "narrow" {
+			fail(t, statusFailed, run, `"fc1"`, "overflow the accumulator", "--allow-overflow")
+			fail(t, statusFailed, run+" --backend cpu_ref", `"fc1"`, "overflow the accumulator")
+		}
+		if out := succeed(t, run+" --allow-overflow"); strings.Contains(out, "overflow in") != (name == "narrow") {
 			t.Errorf("a %s accumulator gives\n%s", name, out)
 		}
 	}
@@ -38,7 +43,8 @@ func TestRunReportsOverflows(t *testing.T) {
 func TestLLMReportsOverflows(t *testing.T) {
 	languageWorkspace(t)
 	const flags = "--spec model --board xc7z020 --quant w8a8 "
-	const narrow = flags + "--set units.array.matrix.accumulator_bits=12 "
+	const narrow = flags + "--set units.array.matrix.accumulator_bits=12 --allow-overflow "
+	fail(t, statusFailed, "llm "+flags+"--set units.array.matrix.accumulator_bits=12 --prompt The", "overflow the accumulator")
 	if r := llmJSON(t, flags+"--prompt The --new-tokens 2"); r["overflows"] != nil {
 		t.Errorf("32 bits give %v", r["overflows"])
 	}

@@ -59,6 +59,8 @@ With weights, it continues a prompt with the likeliest tokens, or scores a text.
 	flags.IntSliceVar(&job.Contexts, "contexts", nil, "also give tokens/s at a `LIST` of context lengths")
 	flags.StringVar(&job.Plot, "plot", "", "draw tokens/s against the context in `PLOT`: a .png, .svg or .pdf file")
 	flags.BoolVar(&job.JSON, "json", false, "print JSON")
+	allowOverflowFlag(flags, &job.AllowOverflow)
+	keepF32Flag(flags, &job.KeepF32)
 	dtypeFlag(flags, &job.Model)
 	quantFlags(flags, &job.Quantization)
 	return finish(cmd, "spec")

@@ -13,6 +13,7 @@ func passFlags(cmd *cobra.Command, s *commands.Steering, console commands.Consol
 	flags.StringSliceVar(&s.Without, "without", nil, "switch the compiler's `PASSES` off; put commas between them")
 	flags.BoolVar(&s.VerifyEach, "verify-each", false, "verify the IR after each pass")
 	flags.StringArrayVar(&s.Pins, "pin", nil, "fix an operator's mapping, as `OPERATOR:m=128,n=64,order=nmk,dataflow=os`; repeat for others")
+	keepF32Flag(flags, &s.KeepF32)
 	list := flags.Bool("list-passes", false, "list the compiler's passes, and do nothing else")
 
 	checkArgs, run := cmd.Args, cmd.RunE
@@ -28,4 +29,12 @@ func passFlags(cmd *cobra.Command, s *commands.Steering, console commands.Consol
 		}
 		return run(cmd, args)
 	}
+}
+
+func keepF32Flag(flags *pflag.FlagSet, patterns *[]string) {
+	flags.StringArrayVar(patterns, "keep-f32", nil, "never narrow the floats of the operators that match `PATTERN`, in which * is any text; repeat for others")
+}
+
+func allowOverflowFlag(flags *pflag.FlagSet, allow *bool) {
+	flags.BoolVar(allow, "allow-overflow", false, "give the results even if an accumulator, a 16-bit float or a calibrated scale could not hold the values")
 }

@@ -29,6 +29,7 @@ on the artifact's weights.`,
 	flags := cmd.Flags()
 	flags.StringVar(&job.Artifact, "artifact", "", "the `ARTIFACT` that 'npusim compile' wrote for a pccx board")
 	flags.BoolVar(&job.Hex, "hex", false, "give only the words, one on a line, without the side table")
+	allowOverflowFlag(flags, &job.AllowOverflow)
 	flags.StringVar(&job.Input, "input", "", "run on the inputs in `X.npz`, or in a .npy file")
 	flags.StringVarP(&job.Out, "out", "o", "", "write the listing to `FILE`; with --input, the outputs")
 	return finish(cmd)

@@ -4,6 +4,7 @@
 package arithmetic
 
 import (
+	"cmp"
 	"math"
 
 	"npulab/npu"
@@ -46,6 +47,18 @@ func Of(attrs npu.Attrs) Rules {
 		r.Rounding = TowardZero
 	}
 	return r
+}
+
+// OfDot returns the rules of a Dot, with the 32 bits of an integer sum that is long enough to overflow them.
+func OfDot(dot *npu.Value) Rules {
+	in, attrs := dot.Inputs(), dot.Attrs()
+	r, left := Of(attrs), in[0].Shape()
+	if r.Bits != 0 || in[0].DType().IsFloat() {
+		return r
+	}
+	r.Bits = 32
+	terms := left[len(left)-1]
+	return r.Within(min(terms, cmp.Or(attrs.Int("group"), terms)), in[1].DType())
 }
 
 // Attrs returns the attributes of a Dot with these rules and the given group size.

@@ -14,6 +14,7 @@ import (
 	"npulab/internal/spell"
 	"npulab/internal/textfile"
 	"npulab/npu"
+	"npulab/npu/compiler"
 	"npulab/npu/devices"
 	"npulab/npu/models"
 	"npulab/npu/quant"
@@ -29,6 +30,8 @@ const (
 
 // LLM is "npusim llm".
 type LLM struct {
+	AllowOverflow bool
+	KeepF32       []string
 	Model
 	Board, Backend          string
 	Set                     []string // each PATH=VALUE
@@ -204,6 +207,10 @@ func (l *LLM) llmOptions(ctx context.Context, m *models.LanguageModel) ([]llm.Op
 	opts := []llm.Option{
 		llm.WithContext(ctx), llm.KVCache(l.cacheType), llm.Batch(l.Batch), llm.Window(l.Window, l.Sinks),
 		llm.PrefillChunk(l.PrefillChunk), llm.TextWindows(l.TextWindow, l.TextWindows), llm.Quantize(l.scheme, l.recipe...),
+		llm.CompileWith(compiler.KeepF32(l.KeepF32...)),
+	}
+	if l.AllowOverflow {
+		opts = append(opts, llm.AllowOverflow())
 	}
 	if l.Backend == "cpu_ref" {
 		opts = append(opts, llm.OnCPURef())

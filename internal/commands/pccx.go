@@ -20,6 +20,8 @@ type PCCX struct {
 	Input    string
 	Out      string
 	Hex      bool
+
+	AllowOverflow bool
 }
 
 // Run prints or writes a listing, or with an input runs it.
@@ -100,7 +102,11 @@ func (c *PCCX) execute(ctx context.Context, console Console, listing *pccx.Listi
 	if err != nil {
 		return err
 	}
-	result, err := pccx.Run(listing, p, feed, pccx.WithContext(ctx))
+	opts := []pccx.Option{pccx.WithContext(ctx)}
+	if c.AllowOverflow {
+		opts = append(opts, pccx.AllowOverflow())
+	}
+	result, err := pccx.Run(listing, p, feed, opts...)
 	if err != nil {
 		return err
 	}

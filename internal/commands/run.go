@@ -17,11 +17,12 @@ import (
 
 // Run is "npusim run".
 type Run struct {
-	Artifact string
-	Input    string
-	Out      string
-	Profile  string
-	Backend  string // the artifact's if empty
+	Artifact      string
+	Input         string
+	Out           string
+	Profile       string
+	Backend       string // the artifact's if empty
+	AllowOverflow bool
 }
 
 // Run evaluates the artifact, and writes its outputs and its profile, or neither.
@@ -65,10 +66,14 @@ func (r *Run) Run(ctx context.Context, console Console) (err error) {
 }
 
 func (r *Run) evaluate(ctx context.Context, a *program.Artifact, backend program.Backend, feed npu.Feed) (*sim.Result, error) {
-	if backend == program.NPUSim {
-		return sim.Run(a.Program, feed, sim.WithContext(ctx))
+	simOptions, refOptions := []sim.Option{sim.WithContext(ctx)}, []ref.Option{ref.WithContext(ctx)}
+	if r.AllowOverflow {
+		simOptions, refOptions = append(simOptions, sim.AllowOverflow()), append(refOptions, ref.AllowOverflow())
 	}
-	outputs, err := ref.Run(a.Graph, feed, ref.WithContext(ctx))
+	if backend == program.NPUSim {
+		return sim.Run(a.Program, feed, simOptions...)
+	}
+	outputs, err := ref.Run(a.Graph, feed, refOptions...)
 	result := &sim.Result{Outputs: outputs}
 	if err == nil && r.Profile != "" {
 		// Cycles do not depend on values, so it does not matter who computed those.

@@ -18,6 +18,7 @@ import (
 type Steering struct {
 	Without    []string
 	VerifyEach bool
+	KeepF32    []string
 	// Pins are each written OPERATOR:MAPPING.
 	Pins []string
 	pins []compiler.Option
@@ -30,7 +31,7 @@ func (s *Steering) compilerOptions(ctx context.Context, more ...compiler.Option)
 	if s.VerifyEach {
 		more = append(more, compiler.VerifyEach())
 	}
-	return append(append(more, s.pins...), compiler.WithContext(ctx), compiler.Without(s.Without...))
+	return append(append(more, s.pins...), compiler.WithContext(ctx), compiler.Without(s.Without...), compiler.KeepF32(s.KeepF32...))
 }
 
 // checkPasses finds a wrong name before the model is loaded, and on behalf of all boards.

@@ -44,6 +44,16 @@ func NewStep(op *npu.Op, to, from npu.DType) Step {
 			simd.RoundToSteps(result)
 		}
 	}
+	if op.Name == "Saturate" {
+		cast, clamp, largest := NewStep(npu.LookupOp("Cast"), to, from), scalarStep(op, to, from), float32(to.Largest())
+		return func(result, x, _, _ []float32) {
+			if simd.AbsMax(x[:len(result)]) <= largest {
+				cast(result, x, nil, nil)
+			} else {
+				clamp(result, x, nil, nil)
+			}
+		}
+	}
 	f := vectorStep(op.Name)
 	if f == nil || !to.IsFloat() {
 		return scalarStep(op, to, from)

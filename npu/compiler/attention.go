@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"npulab/internal/machine"
+	"npulab/internal/precision"
 	"npulab/npu"
 )
 
@@ -247,7 +248,7 @@ func (m *attentionMatcher) standIn(mix *npu.Value, path []*npu.Value) (*tiler, *
 	attention := g.Apply(onlineAttention, npu.Attrs{"block": 1}, alone.rebuild(path), alone.renamed[mix.Inputs()[1]])
 	g.Output("y", attention)
 	g, _ = g.Rewrite(func(*npu.Value, []*npu.Value) *npu.Value { return nil }) // drops what rebuild replaced
-	f := &fusion{target: m.machine, graph: g, constant: constants(g), users: usersOf(g), epilogues: m.enabled("fuse-epilogues")}
+	f := &fusion{target: m.machine, graph: g, constant: precision.Constants(g), users: usersOf(g), epilogues: m.enabled("fuse-epilogues")}
 	t, nodes := newTiler(m.compilation, f), g.Nodes()
 	for _, v := range nodes[:len(nodes)-1] {
 		_ = t.node(v) // only inputs and views, which cannot fail

@@ -5,7 +5,7 @@ import (
 	"slices"
 	"strings"
 
-	"npulab/internal/machine"
+	"npulab/internal/precision"
 	"npulab/npu"
 )
 
@@ -15,24 +15,25 @@ var floatTypes = []npu.DType{npu.F32, npu.F16, npu.BF16}
 // castToDevice writes into the graph every rounding that the device will do,
 // so that evaluating the graph gives the program's exact values.
 func castToDevice(c *compilation) (err error) {
-	if err := refuseIdleArray(c, constants(c.Graph)); err != nil {
+	if err := refuseIdleArray(c, precision.Constants(c.Graph)); err != nil {
 		return err
 	}
 	constant := c.folded(c.Graph)
 	if err := refuseUncosted(c.Graph, constant); err != nil {
 		return err
 	}
+	k := c.newCaster()
 	c.Graph, err = c.Graph.Rewrite(func(old *npu.Value, in []*npu.Value) *npu.Value {
 		switch op := old.Op(); {
 		case constant[old], op.Kernel != nil: // a user's kernel keeps its precision
 		case op.Kind == npu.KindDot:
-			return castDot(c.machine, old, in)
+			return k.dot(old, in)
 		case op.Name == "Mul" && timesOne(old):
 			return in[0]
-		case op.Name == "Cast":
-			return cast(in[0], old.DType())
+		case op.Name == "Cast" || op.Name == "Saturate":
+			return unwidened(in[0], old.DType())
 		case op.Kind == npu.KindElementwise || op.Kind == npu.KindReduce:
-			return castVectorOp(c.machine, old, in)
+			return k.vectorOp(old, in)
 		}
 		return nil
 	})
@@ -40,23 +41,63 @@ func castToDevice(c *compilation) (err error) {
 	return err
 }
 
-// cast undoes a widening rather than add its inverse.
-func cast(v *npu.Value, to npu.DType) *npu.Value {
+// caster gives the nodes of a graph the types of the units that will run them.
+type caster struct {
+	*compilation
+	graph    *npu.Graph
+	constant map[*npu.Value]bool
+	// sensitive has the nodes that must not be narrowed to a type, for those that have been asked about.
+	sensitive map[npu.DType]map[*npu.Value]bool
+}
+
+func (c *compilation) newCaster() *caster {
+	return &caster{c, c.Graph, precision.Constants(c.Graph), map[npu.DType]map[*npu.Value]bool{}}
+}
+
+// spoils reports whether a node would lose its meaning with its first operand in the type.
+func (k *caster) spoils(v *npu.Value, t npu.DType) bool {
+	if from := v.Inputs()[0].DType(); !from.IsFloat() || !precision.Narrows(from, t) {
+		return false
+	}
+	if k.sensitive[t] == nil {
+		k.sensitive[t] = precision.Sensitive(k.graph, t, k.keepsF32)
+	}
+	return k.sensitive[t][v]
+}
+
+// unwidened returns what v was made from, if a cast to the type would only undo that. Otherwise it returns nil.
+func unwidened(v *npu.Value, to npu.DType) *npu.Value {
+	if v.DType() == to {
+		return v
+	}
 	if v.Op().Name == "Cast" && to.IsFloat() && v.Inputs()[0].DType() == to && (v.DType() == npu.F32 && to.Bits() < 32 || isRoundedSum(v)) {
 		return v.Inputs()[0]
 	}
-	return npu.Cast(v, to)
+	return nil
 }
 
-func castVectorOp(m *machine.Machine, old *npu.Value, in []*npu.Value) *npu.Value {
+// impose converts v to a type that the device has.
+func impose(v *npu.Value, to npu.DType, constant bool) *npu.Value {
+	if original := unwidened(v, to); original != nil {
+		return original
+	}
+	// A recipe's 16 bits are the device's own, not one rounding after another.
+	if v.Op().Name == "Cast" && v.Source().Type == "Quantize" && precision.CauseOf(v) != "" && to.Bits() == 16 {
+		return impose(v.Inputs()[0], to, constant)
+	}
+	return precision.Impose(v, to, precision.ByDevice, constant)
+}
+
+func (k *caster) vectorOp(old *npu.Value, in []*npu.Value) *npu.Value {
+	m := k.machine
 	if slices.ContainsFunc(typesOf(old), func(t npu.DType) bool { return !t.IsFloat() }) || nodeUnit(m, old, typesOf(old)...) != m.Host {
 		return nil
 	}
 	for _, t := range floatTypes {
 		// To scale rows is cheap anywhere, and not worth the casts unless the unit has the rows already.
-		if u := nodeUnit(m, old, t); u != m.Host && (!byRowScalar(u, old) || madeOn(m, u, in[scaledRows(old)])) {
-			for i := range in {
-				in[i] = cast(in[i], t)
+		if u := nodeUnit(m, old, t); u != m.Host && (!byRowScalar(u, old) || madeOn(m, u, in[scaledRows(old)])) && !k.spoils(old, t) {
+			for i, operand := range old.Inputs() {
+				in[i] = impose(in[i], t, k.constant[operand])
 			}
 			return npu.Cast(in[0].Graph().Apply(old.Op().Name, old.Attrs(), in...), old.DType())
 		}

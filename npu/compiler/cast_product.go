@@ -5,6 +5,7 @@ import (
 
 	"npulab/internal/arithmetic"
 	"npulab/internal/machine"
+	"npulab/internal/precision"
 	"npulab/npu"
 )
 
@@ -44,17 +45,20 @@ func arrayTypes(m *machine.Machine, a, b npu.DType) (_, _ npu.DType, unit *machi
 	return 0, 0, nil
 }
 
-// castDot writes a product as the unit that gets it works it out, or else as the host does.
-func castDot(m *machine.Machine, old *npu.Value, in []*npu.Value) *npu.Value {
-	g, group, attrs := in[0].Graph(), old.Attrs().Int("group"), old.Attrs()
-	a, b, unit := arrayTypes(m, in[0].DType(), in[1].DType())
-	if unit == nil && arithmetic.Of(attrs) == (arithmetic.Rules{}) {
-		return nil
+// dot writes a product as the unit that gets it works it out, or else as the host does.
+func (k *caster) dot(old *npu.Value, in []*npu.Value) *npu.Value {
+	g, group, was := in[0].Graph(), old.Attrs().Int("group"), old.Inputs()
+	a, b, unit := arrayTypes(k.machine, in[0].DType(), in[1].DType())
+	if unit != nil && k.spoils(old, a) {
+		if precision.IsOuterProduct(old) {
+			return npu.Mul(npu.Cast(in[0], npu.F32), npu.Cast(in[1], npu.F32))
+		}
+		unit = nil
 	}
-	if unit == nil { // the graph was another device's
-		return npu.Cast(g.Apply("Dot", arithmetic.Rules{}.Attrs(group), in...), old.DType())
+	if unit == nil { // with no rules, since the graph may have been another device's
+		return npu.Cast(g.ApplyNamed(old.Name(), "Dot", arithmetic.Rules{}.Attrs(group), in...), old.DType())
 	}
-	in[0], in[1] = cast(in[0], a), cast(in[1], b)
+	in[0], in[1] = impose(in[0], a, k.constant[was[0]]), impose(in[1], b, k.constant[was[1]])
 	rules, terms := unit.Rules(a, b), in[1].Shape()[len(in[1].Shape())-2]
 	if rules.Stepwise || rules.Quantizes {
 		in, group = inGroups(in, group, unit.Matrix.MaxGroup)
@@ -64,7 +68,7 @@ func castDot(m *machine.Machine, old *npu.Value, in []*npu.Value) *npu.Value {
 	}
 	dot := g.Apply("Dot", rules.Within(terms, b).Attrs(group), in...)
 	if result := unit.Pair(a, b).Result; result != 0 {
-		dot = npu.Cast(dot, result)
+		dot = precision.Impose(dot, result, precision.ByDevice, false)
 	}
 	return npu.Cast(dot, old.DType())
 }
@@ -125,7 +129,7 @@ func scaleOnArray(m *machine.Machine, g *npu.Graph) (*npu.Graph, error) {
 			x, in[1] = x.Inputs()[0], x.Graph().Scalar(npu.F32, 1)
 		}
 		if narrow[x] == nil || narrow[x].DType() != a {
-			narrow[x] = cast(x, a)
+			narrow[x] = impose(x, a, false)
 		}
 		in[0] = viewedAlike(in[0], narrow[x])
 		return in[0].Graph().Apply(name, attrs, in...)

@@ -31,6 +31,7 @@ type compilation struct {
 	ctx           context.Context
 	allowOverflow bool
 	verifyEach    bool
+	keptF32       []namePattern
 	// off holds the optimizing passes that the user has switched off.
 	off   map[string]bool
 	added []addedPass

@@ -4,6 +4,7 @@ import (
 	"strconv"
 	"strings"
 
+	"npulab/internal/precision"
 	"npulab/npu"
 )
 
@@ -23,20 +24,6 @@ type decisions struct {
 	weights map[int]*npu.Value
 }
 
-// constants returns the nodes that depend on no input.
-func constants(g *npu.Graph) map[*npu.Value]bool {
-	nodes := g.Nodes()
-	constant := make(map[*npu.Value]bool, len(nodes))
-	for _, v := range nodes {
-		known := v.Op().Kind != npu.KindInput
-		for _, in := range v.Inputs() {
-			known = known && constant[in]
-		}
-		constant[v] = known
-	}
-	return constant
-}
-
 // foldConstants only decides. The values are computed when the program first runs or is saved, which timing never does.
 func foldConstants(c *compilation) error {
 	c.folds = true
@@ -45,7 +32,7 @@ func foldConstants(c *compilation) error {
 
 // folded returns the nodes that never run on the device.
 func (c *compilation) folded(g *npu.Graph) map[*npu.Value]bool {
-	constant := constants(g)
+	constant := precision.Constants(g)
 	if !c.folds {
 		for v := range constant {
 			constant[v] = v.Op().Kind == npu.KindConst

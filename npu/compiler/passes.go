@@ -3,6 +3,7 @@ package compiler
 import (
 	"fmt"
 
+	"npulab/internal/precision"
 	"npulab/npu/tile"
 )
 
@@ -89,7 +90,10 @@ func (c *compilation) kernelOf(routine int) *tile.Kernel {
 func expand(c *compilation) (err error) {
 	c.Graph, err = plainAttention(c.Model)
 	if err == nil {
-		c.Graph, err = inStockType(c.Graph, c.Device.StockType)
+		err = c.checkKeptNames()
+	}
+	if stock := c.Device.StockType; err == nil && stock != 0 {
+		c.Graph, err = precision.Narrow(c.Graph, stock, precision.ByDevice, c.keepsF32)
 	}
 	if err == nil {
 		c.Graph, err = scaleOnArray(c.machine, c.Graph)

@@ -3,6 +3,7 @@ package models
 import (
 	"fmt"
 
+	"npulab/internal/precision"
 	"npulab/npu"
 )
 
@@ -23,5 +24,5 @@ func (s settings) converted(g *npu.Graph, err error) (*npu.Graph, error) {
 	if err != nil || s.dtype == 0 {
 		return g, err
 	}
-	return nil, fmt.Errorf("only a language model can be converted to %v; save this one in that type", s.dtype)
+	return precision.Convert(g, s.dtype)
 }

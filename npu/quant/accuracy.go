@@ -72,7 +72,7 @@ func Accuracy(quantized, float *npu.Graph, data npu.Feed, opts ...Option) (*Scor
 		if err != nil {
 			return nil, err
 		}
-		got, err := ref.Run(quantized, run.feed, ref.WithContext(ctx))
+		got, err := ref.Run(quantized, run.feed, ref.WithContext(ctx), ref.AllowOverflow()) // the damage is what this measures
 		if err == nil {
 			err = sameOutputs(got, want)
 		}

@@ -140,8 +140,12 @@ func checkPeak(l layer, peak float32) error {
 	return nil
 }
 
-// staticScale returns the scale of a site's transformed activations, or 0 if they are all zero.
-func (s *settings) staticScale(w *walk, site []layer, in *input) (float32, error) {
+// clippingMargin is the share of an input's energy that a fixed scale may clip in a run, beyond twice what it clips
+// of the calibration data. A normal distribution loses that much at about 2.5 times the size that was calibrated.
+const clippingMargin = 0.05
+
+// calibrateScale sets the scale of a site's transformed activations, unless they are all zero.
+func (s *settings) calibrateScale(w *walk, site []layer, in *input) error {
 	var h solve.Histogram
 	for _, l := range distinctBy(site, byActivation) {
 		probe := func(x *npu.Value) []*npu.Value {
@@ -152,16 +156,18 @@ func (s *settings) staticScale(w *walk, site []layer, in *input) (float32, error
 			return checkPeak(l, h.Peak)
 		})
 		if err != nil {
-			return 0, err
+			return err
 		}
 	}
+	limit := float64(h.Peak)
 	switch {
 	case h.Peak == 0:
-		return 0, nil
+		return nil
 	case s.ranging == percentile:
-		return solve.ScaleFor(h.Percentile(s.percentile), activationTop), nil
+		limit = h.Percentile(s.percentile)
 	case s.ranging == leastError:
-		return solve.ScaleFor(h.LeastError(activationTop), activationTop), nil
+		limit = h.LeastError(activationTop)
 	}
-	return solve.ScaleFor(float64(h.Peak), activationTop), nil
+	in.scale, in.maxClipped = solve.ScaleFor(limit, activationTop), clippingMargin+2*h.Clipped(limit)
+	return nil
 }

@@ -28,10 +28,11 @@ func keepIntegers(g *npu.Graph) (*npu.Graph, error) {
 		}
 		out := in[0].Graph()
 		scale := copyScale(out, q.Inputs()[1])
+		quantize := func(x *npu.Value) *npu.Value { return out.Apply("Quantize", q.Attrs(), x, scale) }
 		if op := old.Op().Name; op == "MaxPool" { // rounding keeps the order, so it may come first
-			integers[q] = out.ApplyNamed(old.Name(), op, old.Attrs(), npu.Quantize(in[0], scale))
+			integers[q] = out.ApplyNamed(old.Name(), op, old.Attrs(), quantize(in[0]))
 		} else {
-			integers[q] = npu.Quantize(out.ApplyNamed(old.Name(), op, old.Attrs(), in...), scale)
+			integers[q] = quantize(out.ApplyNamed(old.Name(), op, old.Attrs(), in...))
 		}
 		return npu.Mul(npu.Cast(integers[q], npu.F32), scale)
 	})

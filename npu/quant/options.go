@@ -5,9 +5,8 @@ import (
 	"errors"
 	"fmt"
 	"math"
-	"regexp"
-	"strings"
 
+	"npulab/internal/spell"
 	"npulab/npu"
 )
 
@@ -98,8 +97,7 @@ func EmbeddingBits(bits int) Option { return func(s *settings) { s.embeddingBits
 // LayerBits sets the width of the layers and tables whose names match the
 // pattern, in which * stands for any text: 4, 8, or 0 for floats. The last match wins.
 func LayerBits(pattern string, bits int) Option {
-	glob := strings.ReplaceAll(regexp.QuoteMeta(strings.ToValidUTF8(pattern, "?")), `\*`, ".*")
-	o := override{pattern, regexp.MustCompile("(?s)^" + glob + "$").MatchString, bits}
+	o := override{pattern, spell.Glob(pattern), bits}
 	return func(s *settings) { s.overrides = append(s.overrides, o) }
 }
 

@@ -143,7 +143,7 @@ func (s *settings) calibrateSite(w *walk, site []layer, in *input, members []mem
 		s.balance(in, members, stats)
 	}
 	if in.static {
-		in.scale, err = s.staticScale(w, site, in)
+		err = s.calibrateScale(w, site, in)
 		in.static = in.scale > 0
 	}
 	return stats, err

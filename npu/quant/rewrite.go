@@ -3,6 +3,7 @@ package quant
 import (
 	"fmt"
 
+	"npulab/internal/precision"
 	"npulab/npu"
 	"npulab/npu/quant/internal/solve"
 )
@@ -123,7 +124,7 @@ func (r *rewriter) activation(l layer, x *npu.Value, in *input) quantized {
 	x = r.transform(x, u.role, in, l.name())
 	q.values = r.g.Within(npu.Source{Name: l.name() + "/quantize", Type: "Quantize"}, func() *npu.Value {
 		if r.halves {
-			return npu.Cast(x, npu.F16)
+			return precision.Impose(x, npu.F16, precision.ByOption, false)
 		}
 		switch x = npu.Cast(x, npu.F32); {
 		case !in.static:
@@ -131,6 +132,7 @@ func (r *rewriter) activation(l layer, x *npu.Value, in *input) quantized {
 			q.scales = npu.Max(npu.Div(peak, r.g.Scalar(npu.F32, activationTop)), r.g.Scalar(npu.F32, solve.SmallestScale))
 		case in.scale > 0:
 			q.scales = r.g.Scalar(npu.F32, float64(in.scale))
+			return r.g.Apply("Quantize", npu.Attrs{precision.MaxClipped: in.maxClipped}, x, q.scales)
 		default:
 			q.scales = r.g.ShapeOnly(l.name()+"/input_scale", npu.F32)
 		}

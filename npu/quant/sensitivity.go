@@ -109,7 +109,7 @@ func (t *trials) run(ways ...func(*weights) int) ([]energies, error) {
 			return nil, err
 		}
 		for i, q := range graphs {
-			got, err := ref.Run(q, feed, ref.WithContext(t.ctx))
+			got, err := ref.Run(q, feed, ref.WithContext(t.ctx), ref.AllowOverflow())
 			if err == nil {
 				err = errs[i].add(got, want)
 			}

@@ -45,7 +45,7 @@ func (e *evaluator) dot(s *step) (strided, error) {
 	if err != nil {
 		return a, err
 	}
-	if rules := arithmetic.Of(s.attrs); rules != (arithmetic.Rules{}) {
+	if rules := arithmetic.OfDot(s.Value); rules != (arithmetic.Rules{}) {
 		return e.ruledDot(s, a, rules)
 	}
 	if !a.dtype.IsFloat() {

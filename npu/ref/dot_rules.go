@@ -1,8 +1,11 @@
 package ref
 
 import (
+	"sync/atomic"
+
 	"npulab/internal/arithmetic"
 	"npulab/internal/memory"
+	"npulab/internal/precision"
 	"npulab/internal/simd"
 	"npulab/npu"
 )
@@ -38,11 +41,12 @@ func (e *evaluator) ruledDot(s *step, a strided, rules arithmetic.Rules) (stride
 		return out, err
 	}
 	groups := (p.k + group - 1) / group
+	var overflowed atomic.Bool
 	e.eachTile(p, floats(b.store.data), func(w *workspace, t tile) {
 		width := padded(t.width)
 		results, row := make([]float32, len(t.rows)*width), npu.Float64sOf(w.words[0][:t.width])
 		for g := range groups {
-			sums := t.groupSums(w, g*group, min(g*group+group, p.k), integers, rules)
+			sums := t.groupSums(w, g*group, min(g*group+group, p.k), integers, rules, &overflowed)
 			if scales == nil {
 				copy(results, sums)
 				break
@@ -64,6 +68,9 @@ func (e *evaluator) ruledDot(s *step, a strided, rules arithmetic.Rules) (stride
 			out.dtype.Encode(out.store.data, t.offsetC+i*p.n, row)
 		}
 	})
+	if overflowed.Load() && !e.unchecked {
+		return out, precision.ErrAccumulator
+	}
 	return out, nil
 }
 
@@ -80,7 +87,7 @@ func finished(rules arithmetic.Rules, dtype npu.DType, exact int32, sum float32)
 }
 
 // groupSums is multiply under a unit's rules. It leaves sums of integers in w.exact too.
-func (t *tile) groupSums(w *workspace, lo, hi int, integers bool, rules arithmetic.Rules) []float32 {
+func (t *tile) groupSums(w *workspace, lo, hi int, integers bool, rules arithmetic.Rules, overflowed *atomic.Bool) []float32 {
 	if !integers {
 		return t.multiply(w, lo, hi)
 	}
@@ -96,7 +103,10 @@ func (t *tile) groupSums(w *workspace, lo, hi int, integers bool, rules arithmet
 		for i, row := range t.rows {
 			x, sums := t.a[row+t.columns[k]], exact[i*width:][:t.width]
 			for j, weight := range t.panel[k*width:][:t.width] {
-				sums[j], _ = rules.Accumulate(sums[j], int32(x*weight))
+				var left bool
+				if sums[j], left = rules.Accumulate(sums[j], int32(x*weight)); left && !overflowed.Load() {
+					overflowed.Store(true)
+				}
 			}
 		}
 	}

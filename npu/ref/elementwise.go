@@ -44,6 +44,7 @@ func (e *evaluator) elementwise(s *step) (strided, error) {
 		if stages[i].apply == nil {
 			stages[i].cost, stages[i].apply = 8, scalarFunction(link.Op(), link.DType(), in)
 		}
+		stages[i].apply = e.watched(link, stages[i].apply)
 		for j := range in {
 			if in[j].store != nil {
 				in[j] = in[j].broadcast(s.shape)

@@ -8,6 +8,7 @@ import (
 	"sync/atomic"
 
 	"npulab/internal/guard"
+	"npulab/internal/precision"
 	"npulab/internal/progress"
 	"npulab/internal/simd"
 	"npulab/npu"
@@ -16,13 +17,16 @@ import (
 // evaluator computes primitives. Once ctx ends its loops stop short, and run
 // drops what they leave.
 type evaluator struct {
-	ctx     context.Context
-	minSQNR float64
-	feed    npu.Feed
-	values  []strided // by step
-	readers []int     // that are still to come
-	spare   map[int][]*storage
-	fresh   []*storage // allocated by the steps in hand
+	ctx       context.Context
+	minSQNR   float64
+	unchecked bool
+	ranges    *precision.Guard // nil if nothing is watched
+	watches   map[*npu.Value]*precision.Watch
+	feed      npu.Feed
+	values    []strided // by step
+	readers   []int     // that are still to come
+	spare     map[int][]*storage
+	fresh     []*storage // allocated by the steps in hand
 }
 
 func newEvaluator(opts []Option) *evaluator {
@@ -96,6 +100,9 @@ func (e *evaluator) value(s *step) (strided, error) {
 	}
 	if err := e.ctx.Err(); err != nil {
 		return x, err
+	}
+	if s.chain == nil {
+		e.watchResult(s, x)
 	}
 	e.hold(s, x)
 	for _, store := range e.fresh[outer:] {

@@ -66,6 +66,7 @@ func CompareLayers(got, want *npu.Graph, feed npu.Feed, opts ...Option) (_ *Laye
 	if len(report.Layers) == 0 {
 		return nil, fmt.Errorf("graphs %q and %q have no operator of the same name, type and shape; compare two forms of one model", got.Name(), want.Name())
 	}
+	opts = append(slices.Clip(opts), AllowOverflow()) // the damage is what this reports
 	gots, err := Run(got, feed, opts...)
 	if err != nil {
 		return nil, err

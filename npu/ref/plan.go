@@ -15,6 +15,7 @@ import (
 // plan is a graph in primitives, ready to be run any number of times at once.
 type plan struct {
 	name    string
+	guard   func() (*precision.Guard, error)
 	steps   []*step
 	outputs map[string]*step
 	madeFor []output
@@ -76,6 +77,9 @@ func newPlan(g *npu.Graph) (*plan, error) {
 		return nil, err
 	}
 	p, steps := &plan{name: g.Name(), outputs: map[string]*step{}}, map[*npu.Value]*step{}
+	p.guard = sync.OnceValues(func() (*precision.Guard, error) {
+		return precision.NewGuard(g, func(v *npu.Value) (*npu.Tensor, error) { return Eval(v) })
+	})
 	hasInputs := len(g.Inputs()) > 0
 	for i, v := range g.Nodes() {
 		if v.Op().Kind == npu.KindConst && v.Data() == nil {

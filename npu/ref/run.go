@@ -20,8 +20,14 @@ func WithContext(ctx context.Context) Option {
 	}
 }
 
+// AllowOverflow has [Run] give its outputs even if imposed arithmetic has spoilt them, so that the damage can be studied.
+func AllowOverflow() Option { return func(e *evaluator) { e.unchecked = true } }
+
 // Run evaluates g on feed and returns its outputs by name. An output that is
 // only a view of an input or a weight may share that tensor's storage.
+//
+// It fails if an integer accumulator overflows, or if a float type or a calibrated scale that
+// was imposed on the model, by a device or a recipe, cannot hold what the outputs depend on.
 //
 // Weights are converted and rearranged on their first use, and the results are
 // kept while the weights live. Do not write to a tensor that a graph has been given.
@@ -34,7 +40,7 @@ func Run(g *npu.Graph, feed npu.Feed, opts ...Option) (npu.Feed, error) {
 	if err != nil {
 		return nil, err
 	}
-	return newEvaluator(opts).run(p, feed)
+	return newEvaluator(opts).checkedRun(p, feed)
 }
 
 // Eval evaluates a value that depends only on constants. Its cost follows the

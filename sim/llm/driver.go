@@ -125,7 +125,9 @@ type runnable struct {
 
 func (d *driver) load(step models.Step) (*runnable, error) {
 	onCPURef := func(g *npu.Graph) func(npu.Feed) (npu.Feed, error) {
-		return func(feed npu.Feed) (npu.Feed, error) { return ref.Run(g, feed, ref.WithContext(d.ctx)) }
+		return func(feed npu.Feed) (npu.Feed, error) {
+			return ref.Run(g, feed, append(d.refOptions, ref.WithContext(d.ctx))...)
+		}
 	}
 	if d.device == nil {
 		g, err := d.graph(step)
@@ -145,7 +147,7 @@ func (d *driver) load(step models.Step) (*runnable, error) {
 		return r, nil
 	}
 	r.run = func(feed npu.Feed) (npu.Feed, error) {
-		result, err := session.Run(feed, sim.WithContext(d.ctx))
+		result, err := session.Run(feed, append(d.simOptions, sim.WithContext(d.ctx))...)
 		if err != nil {
 			return nil, err
 		}

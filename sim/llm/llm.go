@@ -13,6 +13,8 @@ import (
 	"npulab/npu/compiler"
 	"npulab/npu/models"
 	"npulab/npu/quant"
+	"npulab/npu/ref"
+	"npulab/sim"
 )
 
 // Option is a setting of this package's functions.
@@ -29,6 +31,8 @@ type settings struct {
 	plan            *quant.Plan
 	rewrite         func(*npu.Graph) (*npu.Graph, error)
 	compilerOptions []compiler.Option
+	simOptions      []sim.Option
+	refOptions      []ref.Option
 
 	textWindow, mostWindows int
 	onCPURef                bool
@@ -92,3 +96,10 @@ func OnCPURef() Option { return func(s *settings) { s.onCPURef = true } }
 
 // Stream has [Generate] write its text to w as it is made.
 func Stream(w io.Writer) Option { return func(s *settings) { s.stream = w } }
+
+// AllowOverflow goes on with a step that the device's arithmetic has spoilt, so that the damage can be studied. See [sim.AllowOverflow].
+func AllowOverflow() Option {
+	return func(s *settings) {
+		s.simOptions, s.refOptions = []sim.Option{sim.AllowOverflow()}, []ref.Option{ref.AllowOverflow()}
+	}
+}

@@ -161,5 +161,5 @@ func (d *Driver) Sync(opts ...Option) (*Result, error) {
 	if d.queue, d.err = (Listing{}), nil; err != nil {
 		return nil, err
 	}
-	return d.processor.run(contextOf(opts), &queue)
+	return d.processor.run(newSettings(opts).ctx, &queue)
 }

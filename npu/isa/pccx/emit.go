@@ -24,7 +24,7 @@ func Emit(p *program.Program, opts ...Option) (*Listing, error) {
 	if err != nil {
 		return nil, err
 	}
-	e := &emitter{target: t, ctx: contextOf(opts), program: p}
+	e := &emitter{target: t, ctx: newSettings(opts).ctx, program: p}
 	task := progress.Start(e.ctx, "emit", len(p.Calls))
 	defer task.Done()
 	for i := range p.Calls {

@@ -28,12 +28,12 @@ func agree(t *testing.T, p *program.Program, feed npu.Feed) (text string, listed
 		t.Fatalf("%v\n%v", err, p)
 	}
 	text = emitted.String()
-	listed, err = pccx.Run(must(pccx.Assemble("emitted", text)), p, feed)
+	listed, err = pccx.Run(must(pccx.Assemble("emitted", text)), p, feed, pccx.AllowOverflow())
 	if err != nil {
 		t.Fatalf("%v\n%v", err, p)
 	}
-	simulated := must(sim.Run(p, feed))
-	for name, want := range must(ref.Run(p.Graph, feed)) {
+	simulated := must(sim.Run(p, feed, sim.AllowOverflow()))
+	for name, want := range must(ref.Run(p.Graph, feed, ref.AllowOverflow())) {
 		for who, got := range map[string]npu.Feed{"npu_sim": simulated.Outputs, "the listing": listed.Outputs} {
 			if c := ref.Compare(got[name], want); !c.Identical {
 				t.Fatalf("%s differs from cpu_ref in %s:\n%v\n%v", who, name, c, p)

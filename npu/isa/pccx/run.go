@@ -12,23 +12,30 @@ import (
 	"npulab/internal/table"
 	"npulab/npu"
 	"npulab/npu/program"
+	"npulab/npu/ref"
 	"npulab/npu/tile"
 )
 
 // Option changes how [Emit], [Run] and [Driver.Sync] work.
 type Option func(*settings)
 
-type settings struct{ ctx context.Context }
+type settings struct {
+	ctx       context.Context
+	unchecked bool
+}
 
 // WithContext stops the work when ctx ends.
 func WithContext(ctx context.Context) Option { return func(s *settings) { s.ctx = ctx } }
 
-func contextOf(opts []Option) context.Context {
-	s := settings{context.Background()}
+// AllowOverflow has [Run] give its outputs even where sim.Run would refuse to, so that the damage can be studied.
+func AllowOverflow() Option { return func(s *settings) { s.unchecked = true } }
+
+func newSettings(opts []Option) settings {
+	s := settings{ctx: context.Background()}
 	for _, opt := range opts {
 		opt(&s)
 	}
-	return s.ctx
+	return s
 }
 
 // Result is what running a listing gives. Its times are simulated.
@@ -87,9 +94,15 @@ func Run(l *Listing, p *program.Program, feed npu.Feed, opts ...Option) (*Result
 		return nil, err
 	}
 	m.program = p
-	ctx := contextOf(opts)
+	s := newSettings(opts)
+	ctx := s.ctx
 	if err := m.loadProgram(ctx, feed); err != nil {
 		return nil, err
+	}
+	if p.Graph != nil && !s.unchecked { // it fails if the board's arithmetic cannot hold this input
+		if _, err := ref.Run(p.Graph, feed, ref.WithContext(ctx)); err != nil {
+			return nil, err
+		}
 	}
 	result, err := m.run(ctx, l)
 	if err != nil {

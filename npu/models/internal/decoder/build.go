@@ -10,6 +10,7 @@ import (
 	"math"
 	"slices"
 
+	"npulab/internal/precision"
 	"npulab/internal/spell"
 	"npulab/npu"
 	"npulab/npu/ref"
@@ -304,7 +305,9 @@ func width(x *npu.Value) int {
 }
 
 // rounded gives x the model's type.
-func (b *builder) rounded(x *npu.Value) *npu.Value { return npu.Cast(x, b.dtype) }
+func (b *builder) rounded(x *npu.Value) *npu.Value {
+	return precision.Impose(x, b.dtype, precision.ByOption, false)
+}
 
 func wide(x *npu.Value) *npu.Value { return npu.Cast(x, npu.F32) }
 

@@ -5,6 +5,7 @@ import (
 	"math"
 	"math/bits"
 
+	"npulab/internal/precision"
 	"npulab/npu"
 )
 
@@ -32,7 +33,7 @@ func (s Step) leftType() npu.DType {
 // narrowed rounds x to a type. Integers get a scale for each row, from its largest magnitude.
 func narrowed(x *npu.Value, to npu.DType) operand {
 	if to.IsFloat() {
-		return operand{values: npu.Cast(x, to)}
+		return operand{values: precision.Impose(x, to, precision.ByOption, false)}
 	}
 	const smallestScale = 0x1p-126 // a row of zeros is not divided by zero
 	x = wide(x)

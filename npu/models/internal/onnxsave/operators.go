@@ -44,6 +44,7 @@ var exporters = map[string]exporter{
 	"Relu":         relu,
 	"Reshape":      func(n *node) tensor { return n.reshape(n.in(0, portable), n.Shape()...) },
 	"Round":        rounding,
+	"Saturate":     saturate,
 	"ScatterND":    scatterND,
 	"Silu":         silu,
 	"Slice":        slice,
@@ -140,6 +141,12 @@ func flooredMod(n *node) tensor {
 func quantize(n *node) tensor {
 	steps := n.apply("Round", nil, n.as(n.apply("Div", nil, n.all(precise)...), npu.F32))
 	return n.apply("Clip", nil, steps, n.scalar(npu.F32, -127), n.scalar(npu.F32, 127))
+}
+
+func saturate(n *node) tensor {
+	x := n.in(0, precise)
+	clamped := n.apply("Clip", nil, x, n.scalar(x.dtype, -n.DType().Largest()), n.scalar(x.dtype, n.DType().Largest()))
+	return n.emit("Where", x.dtype, nil, n.emit("IsInf", npu.Bool, nil, x), x, clamped)
 }
 
 func reduction(n *node) tensor { return n.reduce(n.Op().Name, n.in(0, precise)) }

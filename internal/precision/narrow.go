@@ -1,0 +1,88 @@
+package precision
+
+import (
+	"slices"
+
+	"npulab/npu"
+)
+
+// ConvertType is the type under which a profile shows a conversion between two of the model's operators.
+const ConvertType = "Convert"
+
+// Convert returns g with its floats in the given type, but for the [Sensitive] ones. Its inputs keep their types.
+func Convert(g *npu.Graph, to npu.DType) (*npu.Graph, error) {
+	other := func(t npu.DType) bool { return t.IsFloat() && t.Bits() < 32 && t != to }
+	g, _, err := widen(g, other, func(v *npu.Value, _ bool) bool { return other(v.DType()) })
+	if err != nil {
+		return nil, err
+	}
+	return Narrow(g, to, ByOption, nil)
+}
+
+// Narrow converts the operands of each built-in operator that is not [Sensitive] to a float type, and its result back.
+// It should come before expansion, so that an operator such as Softmax is still wide inside.
+func Narrow(g *npu.Graph, to npu.DType, cause Cause, keep func(npu.Source) bool) (*npu.Graph, error) {
+	n := &narrower{
+		to: to, cause: cause, constant: Constants(g), sensitive: Sensitive(g, to, keep),
+		narrowed: map[*npu.Value]*npu.Value{}, inner: map[*npu.Value]bool{},
+	}
+	return g.Rewrite(func(old *npu.Value, in []*npu.Value) *npu.Value {
+		if n.constant[old] || !n.applies(old, in) {
+			return nil
+		}
+		for i, operand := range old.Inputs() {
+			if operand.DType().IsFloat() {
+				in[i] = n.narrow(in[i], n.constant[operand])
+			}
+		}
+		y := in[0].Graph().ApplyNamed(old.Name(), old.Op().Name, old.Attrs(), in...)
+		return converting(y, old.DType(), old.Source().Name, func() *npu.Value { return npu.Cast(y, old.DType()) })
+	})
+}
+
+type narrower struct {
+	to                  npu.DType
+	cause               Cause
+	constant, sensitive map[*npu.Value]bool
+	narrowed            map[*npu.Value]*npu.Value
+	// inner are the old nodes that an operator keeps in another type for its own use.
+	inner map[*npu.Value]bool
+}
+
+func (n *narrower) applies(old *npu.Value, in []*npu.Value) bool {
+	op := old.Op()
+	inner := func(x *npu.Value) bool { return n.inner[x] && x.Source() == old.Source() }
+	switch {
+	case op.Name == "Cast" || op.Name == "Saturate" || op.Kind == npu.KindDot || slices.ContainsFunc(old.Inputs(), inner):
+		n.inner[old] = old.DType() != n.to
+		return false
+	case n.sensitive[old]:
+		return false
+	case onlyMoves(old): // these round nothing: they only let a narrow value reach its user as it is
+		return !slices.ContainsFunc(in, func(x *npu.Value) bool { return !n.isWidened(x) })
+	case op.Name == "Gather" && n.cause == ByOption: // a table is weights too
+		return n.constant[old.Inputs()[0]] && in[0].DType().IsFloat() && in[0].DType() != n.to
+	}
+	return op.Kernel == nil && op.Kind != npu.KindTensor &&
+		!slices.ContainsFunc(in, func(x *npu.Value) bool { return !x.DType().IsFloat() || x.DType() == npu.F64 }) &&
+		slices.ContainsFunc(in, func(x *npu.Value) bool { return x.DType() != n.to })
+}
+
+func (n *narrower) isWidened(x *npu.Value) bool {
+	return x.Op().Name == "Cast" && x.Source().Type == ConvertType && x.Inputs()[0].DType() == n.to
+}
+
+func (n *narrower) narrow(x *npu.Value, constant bool) *npu.Value {
+	if n.isWidened(x) {
+		return x.Inputs()[0]
+	}
+	if n.narrowed[x] == nil {
+		n.narrowed[x] = converting(x, n.to, x.Name(), func() *npu.Value { return Impose(x, n.to, n.cause, constant) })
+	}
+	return n.narrowed[x]
+}
+
+// converting makes a cast that profiles show as an operator of its own.
+func converting(x *npu.Value, to npu.DType, name string, cast func() *npu.Value) *npu.Value {
+	return x.Graph().Within(npu.Source{Name: name + ".to_" + to.String(), Type: ConvertType}, cast)
+}

@@ -1,0 +1,100 @@
+// Package precision keeps a model's values meaningful in less arithmetic than it was written for.
+//
+// A device, a quantization recipe or --dtype may impose a narrower float type. [Sensitive] finds the
+// operators that must keep a wide one, and [Impose] marks each rounding that is left. While a graph runs,
+// a [Watch] on each result looks for values at the ends of its range. A [Guard] then works out
+// what the model's own arithmetic gives, and fails the run if the outputs differ.
+package precision
+
+import (
+	"math"
+
+	"npulab/npu"
+)
+
+// Cause is the attribute by which a Cast says that its rounding is not the model's own.
+type Cause string
+
+// The causes.
+const (
+	ByDevice Cause = "by_device"
+	ByOption Cause = "by_option" // a quantization recipe, --dtype or the type of a KV cache
+)
+
+// CauseOf returns what imposed a node's rounding, or "".
+func CauseOf(v *npu.Value) Cause {
+	if name := v.Op().Name; name == "Cast" || name == "Saturate" {
+		for _, cause := range []Cause{ByDevice, ByOption} {
+			if v.Attrs().Int(string(cause)) != 0 {
+				return cause
+			}
+		}
+	}
+	return ""
+}
+
+// Narrows reports whether to is a float type that cannot hold every value of from.
+func Narrows(from, to npu.DType) bool {
+	if from.IsFloat() {
+		return to.IsFloat() && from != to && to.Bits() <= from.Bits()
+	}
+	return to.IsFloat() && from.Bits() > to.Bits()/2
+}
+
+// Impose converts x, and marks the conversion if it rounds. A constant that is too large for f16
+// is clamped, as vendors' compilers do, since zero times infinity would be NaN.
+func Impose(x *npu.Value, to npu.DType, cause Cause, constant bool) *npu.Value {
+	if !Narrows(x.DType(), to) {
+		return npu.Cast(x, to)
+	}
+	op := "Cast"
+	if number, known := numberOf(x); constant && to == npu.F16 && x.DType().IsFloat() && (!known || math.Abs(number) > to.Largest()) {
+		op = "Saturate"
+	}
+	return x.Graph().Apply(op, npu.Attrs{"to": to, string(cause): 1}, x)
+}
+
+// numberOf returns the value of a constant that repeats one number.
+func numberOf(v *npu.Value) (float64, bool) {
+	for v.Op().Kind == npu.KindView && v.Op().Name != "Pad" {
+		v = v.Inputs()[0]
+	}
+	if data := v.Data(); data != nil && data.Len() == 1 {
+		return data.Float64s()[0], true
+	}
+	return 0, false
+}
+
+// Constants returns the nodes that depend on no input.
+func Constants(g *npu.Graph) map[*npu.Value]bool {
+	nodes := g.Nodes()
+	constant := make(map[*npu.Value]bool, len(nodes))
+	for _, v := range nodes {
+		known := v.Op().Kind != npu.KindInput
+		for _, in := range v.Inputs() {
+			known = known && constant[in]
+		}
+		constant[v] = known
+	}
+	return constant
+}
+
+// smallestNormal is the magnitude below which a float type loses digits. Bf16 has float32's exponents.
+func smallestNormal(t npu.DType) float64 {
+	if t == npu.F16 {
+		return 0x1p-14
+	}
+	return 0x1p-126
+}
+
+func isProduct(v *npu.Value) bool {
+	switch v.Op().Name {
+	case "Dot", "MatMul", "QMatMul", "Conv", "QConv", "OnlineAttention":
+		return true
+	}
+	return false
+}
+
+func onlyMoves(v *npu.Value) bool {
+	return v.Op().Kind == npu.KindView || v.Op().Kind == npu.KindConcat
+}

@@ -1,0 +1,212 @@
+package precision
+
+import (
+	"math"
+	"slices"
+
+	"npulab/npu"
+)
+
+// Sensitive returns the nodes of g that would lose their meaning in the float type t, and those that keep chooses.
+// It goes by the graph's form and its single numbers, so it needs neither weights nor data.
+func Sensitive(g *npu.Graph, t npu.DType, keep func(npu.Source) bool) map[*npu.Value]bool {
+	a := &analysis{to: t, constant: Constants(g), wide: map[*npu.Value]bool{}, traced: map[trace]bool{}}
+	integral, extreme := map[*npu.Value]bool{}, map[*npu.Value]bool{}
+	for _, v := range g.Nodes() {
+		in := v.Inputs()
+		anyOf := func(set map[*npu.Value]bool) bool {
+			return slices.ContainsFunc(in, func(x *npu.Value) bool { return set[x] })
+		}
+		if a.constant[v] {
+			number, known := numberOf(v)
+			extreme[v] = known && a.tooLarge(number) || anyOf(extreme) && !a.restores(v, extreme)
+			continue
+		}
+		a.traceOperands(v)
+		tiny := slices.ContainsFunc(in, a.isTiny)
+		chosen := keep != nil && keep(v.Source())
+		integral[v] = v.Op().Name == "Cast" && !in[0].DType().IsFloat() && Narrows(in[0].DType(), t) || anyOf(integral) && keepsIntegers[v.Op().Name] || anyOf(integral) && onlyMoves(v)
+		extreme[v] = chosen || a.spreads(v) || (tiny || anyOf(extreme)) && !a.restores(v, extreme)
+		if extreme[v] || (tiny || anyOf(integral) || anyOf(extreme)) && !isProduct(v) {
+			a.wide[v] = true
+		}
+	}
+	return a.wide
+}
+
+type analysis struct {
+	to             npu.DType
+	constant, wide map[*npu.Value]bool
+	traced         map[trace]bool
+}
+
+// need is what a reader asks of an operand, and so of the operators that make it.
+type need int
+
+const (
+	digits need = iota // an angle, or a number that is about to become an integer
+	reach              // a divisor, or scores with a mask added
+)
+
+type trace struct {
+	*npu.Value
+	need
+}
+
+func set(names ...string) map[string]bool {
+	members := map[string]bool{}
+	for _, name := range names {
+		members[name] = true
+	}
+	return members
+}
+
+var (
+	needsDigits   = set("Sin", "Cos", "Tan", "Floor", "Ceil", "Round", "Mod", "FMod")
+	keepsIntegers = set("Add", "Sub", "Neg", "Abs", "Relu", "Min", "Max", "Where", "Cast", "ReduceSum", "ReduceMin", "ReduceMax", "MaxPool")
+	bounded       = set("Sigmoid", "Tanh", "Erf", "Sin", "Cos", "Atan", "Sign", "Log", "Log1p", "Softmax", "LayerNorm", "RMSNorm")
+	masks         = set("Add", "Sub", "Where")
+)
+
+func (a *analysis) tooLarge(number float64) bool {
+	return !math.IsInf(number, 0) && math.Abs(number) > a.to.Largest()
+}
+
+// isTiny reports whether v is a number that the type holds with few digits or none, such as an epsilon.
+func (a *analysis) isTiny(v *npu.Value) bool {
+	number, _ := numberOf(v)
+	return number != 0 && math.Abs(number) < smallestNormal(a.to) && Narrows(v.DType(), a.to)
+}
+
+// spreads reports whether ordinary operands can take a node's result out of the type's range.
+func (a *analysis) spreads(v *npu.Value) bool {
+	in := v.Inputs()
+	switch name := v.Op().Name; {
+	case !Narrows(v.DType(), a.to) || !v.DType().IsFloat():
+		return false
+	case name == "Pad":
+		return a.tooLarge(v.Attrs().Float("value"))
+	case a.to != npu.F16:
+		return false
+	case name == "Mul":
+		return in[0] == in[1]
+	case name == "Div":
+		return a.constant[in[0]]
+	case name == "Exp":
+		return !isShiftedExp(v)
+	case name == "ReduceSum":
+		return !isShiftedExp(operand(v, 0))
+	default:
+		return name == "Pow" || name == "Reciprocal" || name == "ReduceProd"
+	}
+}
+
+// restores reports whether a node brings an extreme operand back to an ordinary size, as the end of a norm does.
+func (a *analysis) restores(v *npu.Value, extreme map[*npu.Value]bool) bool {
+	in := v.Inputs()
+	scales := func(factor, x *npu.Value) bool {
+		return extreme[factor] && !a.constant[factor] && !extreme[x] && factor.Shape().Len() < x.Shape().Len()
+	}
+	switch v.Op().Name {
+	case "Div":
+		return extreme[in[1]]
+	case "Mul":
+		return scales(in[0], in[1]) || scales(in[1], in[0])
+	}
+	return bounded[v.Op().Name] || isProduct(v) || isShiftedExp(v) || !v.DType().IsFloat()
+}
+
+// isShifted reports whether v is x - max(x), as in a softmax that is written out.
+func isShifted(v *npu.Value) bool {
+	if v.Op().Name != "Sub" {
+		return false
+	}
+	top := operand(v, 1)
+	return top.Op().Name == "ReduceMax" && operand(top, 0) == operand(v, 0)
+}
+
+func isShiftedExp(v *npu.Value) bool { return v.Op().Name == "Exp" && isShifted(operand(v, 0)) }
+
+// operand looks through casts.
+func operand(v *npu.Value, i int) *npu.Value {
+	for v = v.Inputs()[i]; v.Op().Name == "Cast"; {
+		v = v.Inputs()[0]
+	}
+	return v
+}
+
+// Pole returns the operand near whose zero an operator's result grows without bound, or -1.
+func Pole(op string) int {
+	switch op {
+	case "Reciprocal", "Log", "Pow":
+		return 0
+	case "Div":
+		return 1
+	}
+	return -1
+}
+
+// traceOperands keeps a node wide, with what leads to it, if it needs much of an operand.
+func (a *analysis) traceOperands(v *npu.Value) {
+	in, name := v.Inputs(), v.Op().Name
+	if len(in) == 0 || !in[0].DType().IsFloat() {
+		return
+	}
+	require := func(x *npu.Value, n need) {
+		a.wide[v] = true
+		a.trace(x, n)
+	}
+	switch pole := Pole(name); {
+	case needsDigits[name], name == "Cast" && !v.DType().IsFloat() && v.DType() != npu.Bool:
+		require(in[0], digits)
+	case a.to != npu.F16:
+	case name == "Softmax" || isShifted(v):
+		scores := in[0]
+		for onlyMoves(scores) || scores.Op().Name == "Cast" {
+			scores = scores.Inputs()[0]
+		}
+		for i := 0; masks[scores.Op().Name] && i < len(in); i++ {
+			require(in[i], reach)
+		}
+	case name == "Quantize":
+		require(in[1], reach)
+	case name == "Sqrt":
+		require(in[0], reach)
+	case name == "Pow":
+		if exponent, _ := numberOf(in[1]); exponent < 1 {
+			require(in[0], reach)
+		}
+	case pole >= 0:
+		if x := operand(v, pole); !a.constant[x] && (x.Op().Name != "ReduceSum" || !isShiftedExp(operand(x, 0))) {
+			require(in[pole], reach)
+		}
+	}
+}
+
+// trace goes back through arithmetic on single elements, as far as a product or a reduction.
+func (a *analysis) trace(start *npu.Value, n need) {
+	for todo := []*npu.Value{start}; len(todo) > 0; {
+		v := todo[len(todo)-1]
+		todo = todo[:len(todo)-1]
+		if a.traced[trace{v, n}] || a.constant[v] || !v.DType().IsFloat() {
+			continue
+		}
+		a.traced[trace{v, n}] = true
+		switch op := v.Op(); {
+		case onlyMoves(v), op.Kind == npu.KindElementwise && (n == reach || op.Class != npu.Transcendental), n == digits && IsOuterProduct(v):
+			a.wide[v], todo = true, append(todo, v.Inputs()...)
+		case op.Kind == npu.KindReduce || op.Name == "ReduceMean":
+			a.wide[v] = true
+		}
+	}
+}
+
+// IsOuterProduct reports whether v is a product of floats with one term, as exporters write positions times frequencies.
+func IsOuterProduct(v *npu.Value) bool {
+	if name := v.Op().Name; name != "Dot" && name != "MatMul" {
+		return false
+	}
+	in := v.Inputs()
+	left := in[0].Shape()
+	return len(in) == 2 && in[1].DType().IsFloat() && left[len(left)-1] == 1
+}

@@ -1,0 +1,107 @@
+package precision
+
+import (
+	"math"
+	"sync"
+
+	"npulab/internal/quick"
+	"npulab/internal/simd"
+	"npulab/npu"
+)
+
+// Watch sees the values of one node in a run, a part at a time, from any goroutine.
+// Like a processor's sticky flags it only raises suspicion, which a [Guard] follows up.
+type Watch struct {
+	// Result says whether the watch needs the node's results, and Operands how many of its operands.
+	Result   bool
+	Operands int
+
+	op        string
+	leastPole float32
+	tolerated float64 // the share of a Quantize's energy that it may clip
+
+	mu sync.Mutex
+	sighting
+}
+
+// sighting is what a [Watch] has seen.
+type sighting struct {
+	seen            int64
+	peak            float32 // of the results, or of a Quantize's steps; NaN sticks
+	nearPole        bool
+	energy, clipped float64 // sums of the squares of the steps, and of what the clamp takes from them
+	saturated       int64
+}
+
+const topStep = 127
+
+// See takes the same elements of the result and of the operands, as far as the watch needs them. There may be up to [quick.Chunk].
+func (w *Watch) See(result, x, y []float32) {
+	s := sighting{seen: int64(max(len(result), len(x)))}
+	switch {
+	case w.op == "Quantize":
+		s.quantize(x, y)
+	case w.Operands > 0 && (w.op != "Pow" || y[0] < 1):
+		for _, v := range [][]float32{x, y}[Pole(w.op)] {
+			if size := max(v, -v); size < w.leastPole || size > math.MaxFloat32 {
+				s.nearPole = true
+				break
+			}
+		}
+	}
+	if w.Result {
+		s.peak = simd.AbsMax(result)
+	}
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	w.sighting = sighting{w.seen + s.seen, max(w.peak, s.peak), w.nearPole || s.nearPole, w.energy + s.energy, w.clipped + s.clipped, w.saturated + s.saturated}
+}
+
+func (s *sighting) quantize(x, scale []float32) {
+	var space [quick.Chunk]float32
+	steps := space[:len(x)]
+	simd.Div.Apply(steps, x, scale)
+	if s.peak = simd.AbsMax(steps); s.peak <= topStep+1 {
+		simd.Mul.Apply(steps, steps, steps)
+		s.energy = float64(simd.Sum(0, steps))
+		return
+	}
+	for _, step := range steps {
+		size := min(math.Abs(float64(step)), math.MaxFloat32)
+		if s.energy += size * size; size > topStep+1 {
+			s.clipped, s.saturated = s.clipped+(size-topStep)*(size-topStep), s.saturated+1
+		}
+	}
+}
+
+// spoilt reports whether a Quantize has met a NaN, or has clipped more than that part of what it may.
+func (w *Watch) spoilt(part float64) bool {
+	return w.op == "Quantize" && (math.IsNaN(float64(w.peak)) || w.clipped > part*w.tolerated*w.energy)
+}
+
+// vanished reports whether a Quantize has left next to nothing of its input.
+func (w *Watch) vanished() bool { return w.op == "Quantize" && w.peak > 0 && w.peak < 2 }
+
+// Suspicious reports whether the run needs checking.
+func (w *Watch) Suspicious() bool {
+	// Back ends add up the energy in different orders, so one that is near the limit counts.
+	return w.spoilt(0.99) || w.vanished() || w.nearPole || w.Result && w.seen > 0 && !within(float64(w.peak), npu.F16)
+}
+
+// Reset readies the watch for another run.
+func (w *Watch) Reset() { w.sighting = sighting{} }
+
+// within reports whether a tensor with this peak has kept all the digits of the type.
+func within(peak float64, t npu.DType) bool { return peak >= smallestNormal(t) && peak < t.Largest() }
+
+// peakOf returns a tensor's largest magnitude as a float32, or NaN if it has one.
+func peakOf(t *npu.Tensor) float64 {
+	var peak float32
+	var space [quick.Chunk]float32
+	for first, n := 0, t.Len(); first < n; first += len(space) {
+		part := space[:min(len(space), n-first)]
+		quick.Load(part, t.DType(), t.Bytes(), first)
+		peak = max(peak, simd.AbsMax(part))
+	}
+	return float64(peak)
+}

@@ -1,0 +1,53 @@
+package precision
+
+import (
+	"slices"
+
+	"npulab/npu"
+)
+
+// widen returns g without some of its roundings, and the values that stand for g's.
+//
+// Operands whose type is lifted become F32. drop chooses the Casts, Saturates and Quantizes to leave out. It is
+// told whether the model's operator that one belongs to has been given wider operands than it had.
+func widen(g *npu.Graph, lifted func(npu.DType) bool, drop func(v *npu.Value, widened bool) bool) (*npu.Graph, map[*npu.Value]*npu.Value, error) {
+	widened, replacements := map[npu.Source]bool{}, map[*npu.Value]*npu.Value{}
+	rule := func(old *npu.Value, in []*npu.Value) *npu.Value {
+		was, op, attrs := old.Inputs(), old.Op(), old.Attrs()
+		for i, x := range in {
+			if op.Kernel != nil { // it has its own types
+				in[i] = npu.Cast(x, was[i].DType())
+			} else if lifted(x.DType()) {
+				in[i] = npu.Cast(x, npu.F32)
+			}
+			widened[old.Source()] = widened[old.Source()] || in[i].DType() != was[i].DType()
+		}
+		for i := range in {
+			for j := range in {
+				if was[i].DType() == was[j].DType() && in[i].DType() == was[i].DType() {
+					in[i] = npu.Cast(in[i], in[j].DType())
+				}
+			}
+		}
+		switch {
+		case !slices.Contains([]string{"Cast", "Saturate", "Quantize", "Dot"}, op.Name):
+		case op.Name == "Dot":
+			if result := attrs.DType("result"); result != 0 {
+				widened[old.Source()], attrs = true, npu.Attrs{"group": attrs.Int("group")}
+			}
+		case !drop(old, widened[old.Source()]):
+		case op.Name == "Quantize":
+			return npu.Div(npu.Cast(in[0], npu.F32), npu.Cast(in[1], npu.F32))
+		case in[0].DType() == npu.F64:
+			return in[0]
+		default:
+			return npu.Cast(in[0], npu.F32)
+		}
+		return in[0].Graph().ApplyNamed(old.Name(), op.Name, attrs, in...)
+	}
+	wide, err := g.Rewrite(func(old *npu.Value, in []*npu.Value) *npu.Value {
+		replacements[old] = rule(old, in)
+		return replacements[old]
+	})
+	return wide, replacements, err
+}

@@ -1,0 +1,41 @@
+package compiler
+
+import (
+	"fmt"
+	"slices"
+
+	"npulab/internal/spell"
+	"npulab/npu"
+)
+
+// KeepF32 never narrows the floats of the operators whose names match a pattern, in which * stands for any text.
+// One that the device has only in 16 bits then runs on the host.
+func KeepF32(patterns ...string) Option {
+	return func(c *compilation) {
+		for _, pattern := range patterns {
+			c.keptF32 = append(c.keptF32, namePattern{pattern, spell.Glob(pattern)})
+		}
+	}
+}
+
+type namePattern struct {
+	text    string
+	matches func(name string) bool
+}
+
+func (c *compilation) keepsF32(source npu.Source) bool {
+	return slices.ContainsFunc(c.keptF32, func(p namePattern) bool { return p.matches(source.Name) })
+}
+
+func (c *compilation) checkKeptNames() error {
+	for _, p := range c.keptF32 {
+		var names []string
+		for _, v := range c.Model.Nodes() {
+			names = append(names, v.Source().Name)
+		}
+		if !slices.ContainsFunc(names, p.matches) {
+			return fmt.Errorf("no operator's name matches %q, which was to be kept in float32%s", p.text, spell.Hint(p.text, names))
+		}
+	}
+	return nil
+}

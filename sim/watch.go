@@ -1,0 +1,92 @@
+package sim
+
+import (
+	"context"
+
+	"npulab/internal/layout"
+	"npulab/internal/precision"
+	"npulab/internal/quick"
+	"npulab/npu"
+	"npulab/npu/ref"
+	"npulab/npu/tile"
+)
+
+// watches has those of a call's operations: one for each step of a Map, and otherwise one for the result.
+type watches map[*tile.Op][]*precision.Watch
+
+// prepareWatches sets a watch wherever imposed arithmetic could overflow. The types of a program that has no graph are its author's own.
+func (r *runner) prepareWatches(ctx context.Context) (err error) {
+	if r.program.Graph == nil {
+		return nil
+	}
+	r.ranges, err = precision.NewGuard(r.program.Graph, func(v *npu.Value) (*npu.Tensor, error) { return ref.Eval(v, ref.WithContext(ctx)) })
+	for i := 0; r.ranges != nil && i < len(r.calls); i++ {
+		c := &r.calls[i]
+		c.watches = watches{}
+		for op := range c.routine.Ops() {
+			c.watch(r.ranges, op)
+		}
+	}
+	return err
+}
+
+func (c *preparedCall) watch(ranges *precision.Guard, op *tile.Op) {
+	result, _ := c.routine.Operand(c.Call, &op.Out)
+	if op.Kind == tile.Copy {
+		if from, _ := c.routine.Operand(c.Call, &op.In[0]); from == result {
+			return
+		}
+	}
+	steps := op.Steps
+	if op.Kind != tile.Map {
+		steps = []tile.Step{{Op: string(op.Kind), DType: result}}
+	}
+	for i, step := range steps {
+		varies := func(operand int) bool {
+			return step.Args[operand] < len(op.In) || steps[step.Args[operand]-len(op.In)].Op != ""
+		}
+		if w := ranges.Watch(step.Op, step.DType, varies, c.Sources...); w != nil && step.Op != "" {
+			if c.watches[op] == nil {
+				c.watches[op] = make([]*precision.Watch, len(steps))
+			}
+			c.watches[op][i] = w
+		}
+	}
+}
+
+// take reports whether any watch is suspicious, and resets them all.
+func (ws watches) take() (suspicious bool) {
+	for _, steps := range ws {
+		for _, w := range steps {
+			if w != nil {
+				suspicious = suspicious || w.Suspicious()
+				w.Reset()
+			}
+		}
+	}
+	return suspicious
+}
+
+// watchResult shows the watch of an operation other than a Map what it wrote.
+func (e *executor) watchResult(ctx context.Context, out layout.Region) error {
+	return eachPiece(ctx, out.Extent, quick.Chunk, func(p piece) { e.watching[0].See(e.readFloats(0, p.of(out), p.extent), nil, nil) })
+}
+
+// watchWords shows step i of a Map to its watch, if it has one.
+func (e *executor) watchWords(steps []tile.Step, i int) {
+	if e.watching == nil || e.watching[i] == nil {
+		return
+	}
+	values := append([]int{len(e.in) + i}, steps[i].Args[:e.watching[i].Operands]...)
+	for lo, n := 0, len(e.numbers[values[0]]); lo < n; lo += quick.Chunk {
+		var seen [3][]float32
+		for j, arg := range values {
+			e.floatSpace(j, [3]int{1, 1, min(quick.Chunk, n-lo)})
+			seen[j] = e.floats[j]
+			for k := range seen[j] {
+				seen[j][k] = float32(e.typeOf(steps, arg).Float64(e.numbers[arg][lo+k]))
+			}
+		}
+		e.watching[i].See(seen[0], seen[1], seen[2])
+	}
+}
