@@ -57,12 +57,15 @@ func (m *Machine) InOwnFloats(g *npu.Graph) (*npu.Graph, error) {
 	if !slices.ContainsFunc(nodes, func(v *npu.Value) bool { return own[v.DType()] != 0 }) {
 		return g, nil
 	}
-	varies, isOutput := map[*npu.Value]bool{}, map[*npu.Value]bool{}
+	varies, keepsType := map[*npu.Value]bool{}, map[*npu.Value]bool{}
 	for _, v := range nodes {
 		varies[v] = v.Op().Kind == npu.KindInput || slices.ContainsFunc(v.Inputs(), func(in *npu.Value) bool { return varies[in] })
+		for _, in := range v.Inputs() {
+			keepsType[in] = keepsType[in] || v.Op().Kernel != nil
+		}
 	}
 	for _, o := range g.Outputs() {
-		isOutput[o.Value] = true
+		keepsType[o.Value] = true
 	}
 	return g.Rewrite(func(old *npu.Value, in []*npu.Value) *npu.Value {
 		if !varies[old] {
@@ -79,9 +82,9 @@ func (m *Machine) InOwnFloats(g *npu.Graph) (*npu.Graph, error) {
 			}
 		}
 		switch {
-		case old.Op().Name == "Cast" && own[old.DType()] != 0 && !isOutput[old]:
+		case old.Op().Name == "Cast" && own[old.DType()] != 0 && !keepsType[old]:
 			return npu.Cast(in[0], own[old.DType()])
-		case isOutput[old]:
+		case keepsType[old]:
 			return npu.Cast(in[0].Graph().ApplyNamed(old.Name(), old.Op().Name, old.Attrs(), in...), old.DType())
 		}
 		return nil

@@ -103,7 +103,7 @@ func TestAttentionNeverStoresItsScores(t *testing.T) {
 		if operands := int64(4 * 8 * 4096 * 128 * 2); len(p.Calls) != 1 || p.Footprint() > 2*operands {
 			t.Errorf("%s: %d calls and %d bytes of global memory, for operands of %d", name, len(p.Calls), p.Footprint(), operands)
 		}
-		moved[name] = must(sim.Time(p)).DRAMBytes
+		moved[name] = must(sim.Time(p)).GlobalBytes
 	}
 	if t.Log(moved); 2*moved["ascend-950"] >= moved["ascend-a2"] {
 		t.Errorf("the 950 moves half of A2's bytes or more: %v", moved)
@@ -209,8 +209,8 @@ func TestActivationsStayOnChip(t *testing.T) {
 	feed, p := npu.Feed{"x": ref.Randn(9, 16, 64)}, must(compiler.Compile(g, board("systolic")))
 	result := must(sim.Run(p, feed))
 	const activation = 4 * 16 * 64
-	if want := profile(g, p.Device, compiler.Without("keep-on-chip")).DRAMBytes - 2*2*activation; result.Profile.DRAMBytes > want || !ref.Compare(result.Outputs["y"], must(ref.Run(g, feed))["y"]).Identical {
-		t.Errorf("%d bytes moved, want at most %d: two activations neither stored nor loaded", result.Profile.DRAMBytes, want)
+	if want := profile(g, p.Device, compiler.Without("keep-on-chip")).GlobalBytes - 2*2*activation; result.Profile.GlobalBytes > want || !ref.Compare(result.Outputs["y"], must(ref.Run(g, feed))["y"]).Identical {
+		t.Errorf("%d bytes moved, want at most %d: two activations neither stored nor loaded", result.Profile.GlobalBytes, want)
 	}
 	kept := slices.IndexFunc(p.Tensors, func(t program.Tensor) bool { return t.Memory != "" })
 	p.Tensors[kept].Addr = 0

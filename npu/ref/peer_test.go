@@ -80,6 +80,8 @@ func (c cases) elementwise(op *npu.Op) *npu.Value {
 	switch {
 	case op.Name == "Cast":
 		return npu.Cast(c.any(npu.F32, shape...), oneOf(c, npu.F16, npu.I32, npu.Bool))
+	case op.Name == "Saturate":
+		return c.g.Apply(op.Name, npu.Attrs{"to": npu.F16}, c.uniform(npu.F32, -1e5, 1e5, shape...))
 	case op.Name == "Where":
 		return npu.Where(npu.Cast(c.uniform(npu.I8, 0, 2, c.collapsed(shape)...), npu.Bool), operand(shape), operand(c.collapsed(shape)))
 	case op.Unary != nil:

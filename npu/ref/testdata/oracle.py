@@ -119,6 +119,7 @@ OPS = {op: plain(getattr(np, name)) for op, name in NUMPY_NAMES.items()} | {
     "Cast": lambda a, x: x.astype(
         {"f16": np.float16, "i32": np.int32, "bool": bool}[a["to"]]
     ),
+    "Saturate": lambda a, x: np.clip(x, -65504, 65504).astype(np.float16),
     "Quantize": lambda a, x, s: np.clip(
         np.rint(np.float32(x) / np.float32(s)), -127, 127
     ),

@@ -1,6 +1,7 @@
 package openvino
 
 import (
+	"math"
 	"slices"
 
 	"npulab/npu"
@@ -42,6 +43,7 @@ var exporters = map[string]exporter{
 	},
 	"Reshape":   func(n *node) tensor { return n.reshape(n.in[0], n.Shape()...) },
 	"Round":     onFloats(plain("Round", attrs{"mode": "half_to_even"})),
+	"Saturate":  saturate,
 	"Slice":     slice,
 	"Softmax":   func(n *node) tensor { return n.like("SoftMax", attrs{"axis": n.axis()}, n.in...) },
 	"Transpose": func(n *node) tensor { return n.like("Transpose", nil, n.in[0], n.ints(n.Attrs().Ints("perm")...)) },
@@ -98,6 +100,12 @@ func (n *node) reduce(kind string, x tensor) tensor {
 		return x
 	}
 	return n.like(kind, attrs{"keep_dims": true}, x, n.ints(axes...))
+}
+
+func saturate(n *node) tensor {
+	x, largest := n.as(n.in[0], npu.F32), n.DType().Largest()
+	finite := n.add("Less", nil, npu.Bool, x.shape, n.add("Abs", nil, npu.F32, x.shape, x), n.scalar(npu.F32, math.Inf(1)))
+	return n.add("Select", nil, npu.F32, x.shape, finite, n.add("Clamp", attrs{"min": -largest, "max": largest}, npu.F32, x.shape, x), x)
 }
 
 func quantize(n *node) tensor {
