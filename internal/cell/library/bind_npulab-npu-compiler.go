@@ -20,6 +20,7 @@ func init() {
 		{"Explanation", (*npulab_npu_compiler_.Explanation)(nil)},
 		{"GraphPass", npulab_npu_compiler_.GraphPass},
 		{"History", (*npulab_npu_compiler_.History)(nil)},
+		{"KeepF32", npulab_npu_compiler_.KeepF32},
 		{"Listing", (*npulab_npu_compiler_.Listing)(nil)},
 		{"Mapping", (*npulab_npu_compiler_.Mapping)(nil)},
 		{"Option", (*npulab_npu_compiler_.Option)(nil)},

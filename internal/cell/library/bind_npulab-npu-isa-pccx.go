@@ -8,6 +8,7 @@ import (
 
 func init() {
 	project["npulab/npu/isa/pccx"] = []symbol{
+		{"AllowOverflow", npulab_npu_isa_pccx_.AllowOverflow},
 		{"Assemble", npulab_npu_isa_pccx_.Assemble},
 		{"Decode", npulab_npu_isa_pccx_.Decode},
 		{"Driver", (*npulab_npu_isa_pccx_.Driver)(nil)},

@@ -12,6 +12,7 @@ func init() {
 		{"Add", npulab_npu_ref_.Add},
 		{"All", npulab_npu_ref_.All},
 		{"AllClose", npulab_npu_ref_.AllClose},
+		{"AllowOverflow", npulab_npu_ref_.AllowOverflow},
 		{"And", npulab_npu_ref_.And},
 		{"Any", npulab_npu_ref_.Any},
 		{"Arange", npulab_npu_ref_.Arange},

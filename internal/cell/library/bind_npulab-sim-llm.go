@@ -8,6 +8,7 @@ import (
 
 func init() {
 	project["npulab/sim/llm"] = []symbol{
+		{"AllowOverflow", npulab_sim_llm_.AllowOverflow},
 		{"Batch", npulab_sim_llm_.Batch},
 		{"Calibration", npulab_sim_llm_.Calibration},
 		{"CompileWith", npulab_sim_llm_.CompileWith},

@@ -8,6 +8,7 @@ import (
 
 func init() {
 	project["npulab/sim"] = []symbol{
+		{"AllowOverflow", npulab_sim_.AllowOverflow},
 		{"Change", (*npulab_sim_.Change)(nil)},
 		{"Debug", npulab_sim_.Debug},
 		{"Debugger", (*npulab_sim_.Debugger)(nil)},
