@@ -117,7 +117,7 @@ func (s *site) activate(y *npu.Value) *npu.Value {
 	if k := npu.LookupKernel(s.Activation); k != nil {
 		return k.Apply(y)
 	}
-	return s.fail("activation", "unknown activation %q%s", s.Activation, spell.HintOrList(s.Activation, slices.Sorted(maps.Keys(activations))))
+	return s.fail("activation", "unknown activation %q%s", s.Activation, spell.SlipOrList(s.Activation, slices.Sorted(maps.Keys(activations))))
 }
 
 // plain lets LayerNorm and layer_norm be one name.
