@@ -94,7 +94,7 @@ func (t *Tokenizer) setByteLevel(v Vocabulary, b *bpe) error {
 	}
 	rule, ok := wordRules[v.Pre]
 	if !ok {
-		return fmt.Errorf("%w%s", unsupported("pre-tokenizer", v.Pre), spell.HintOrList(v.Pre, slices.Sorted(maps.Keys(wordRules))))
+		return fmt.Errorf("%w%s", unsupported("pre-tokenizer", v.Pre), spell.SlipOrList(v.Pre, slices.Sorted(maps.Keys(wordRules))))
 	}
 	t.split = splitAll(splitAt(mustFind(rule.expression), isolated, false), byteLevel(false, false))
 	if rule.eachDigit {

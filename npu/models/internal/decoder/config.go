@@ -82,7 +82,7 @@ func newConfig(fields object) (*config, error) {
 	case name == "":
 		return nil, errors.New("it has no model_type, so it is not a Hugging Face model's config")
 	case !ok:
-		return nil, fmt.Errorf("the model_type %.60q is not supported%s", name, spell.HintOrList(name, slices.Sorted(maps.Keys(families))))
+		return nil, fmt.Errorf("the model_type %.60q is not supported%s", name, spell.SlipOrList(name, slices.Sorted(maps.Keys(families))))
 	}
 	s := f.read(given)
 	c := &config{traits: f.traits, family: name, stop: stopTokens(given)}
@@ -156,7 +156,7 @@ func (c *config) readArithmetic(s settings) {
 		name = "gelu_pytorch_tanh"
 	}
 	if c.activation = activations[name]; c.activation == nil {
-		s.fail("the activation %.60q is not supported%s", name, spell.HintOrList(name, slices.Sorted(maps.Keys(activations))))
+		s.fail("the activation %.60q is not supported%s", name, spell.SlipOrList(name, slices.Sorted(maps.Keys(activations))))
 	}
 	c.epsilon, c.tied = s.number("rms_norm_eps", 0), s.flag("tie_word_embeddings")
 	c.scoreCap, c.logitCap = s.number("attn_logit_softcapping", 0), s.number("final_logit_softcapping", 0)

@@ -62,7 +62,7 @@ func (c *config) newRope(name string, s settings) *rope {
 	if scaling, ok := ropeScalings[kind]; ok {
 		scaling(r, s)
 	} else {
-		s.fail("the rope_type %.60q is not supported%s", kind, spell.HintOrList(kind, slices.Sorted(maps.Keys(ropeScalings))))
+		s.fail("the rope_type %.60q is not supported%s", kind, spell.SlipOrList(kind, slices.Sorted(maps.Keys(ropeScalings))))
 	}
 	return r
 }

@@ -45,5 +45,5 @@ func LanguageModel(name string) (*decoder.Model, error) {
 			return decoder.FromConfig(known, []byte(config))
 		}
 	}
-	return nil, fmt.Errorf("the zoo has no such language model%s", spell.HintOrList(name, slices.Sorted(maps.Keys(languageModels))))
+	return nil, fmt.Errorf("the zoo has no such language model%s", spell.SlipOrList(name, slices.Sorted(maps.Keys(languageModels))))
 }

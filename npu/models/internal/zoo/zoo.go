@@ -30,7 +30,7 @@ func Build(name string, shapes map[string][]int) (*npu.Graph, error) {
 			return build(known, shapes)
 		}
 	}
-	return nil, fmt.Errorf("the zoo has no such model%s", spell.HintOrList(name, Names()))
+	return nil, fmt.Errorf("the zoo has no such model%s", spell.SlipOrList(name, Names()))
 }
 
 // Has reports whether [Build] knows the name.
