@@ -152,6 +152,9 @@ func (l *LLM) measure(ctx context.Context, console Console) (r llmResult, err er
 			return r, err
 		}
 	}
+	if l.Prompt != "" || l.Perplexity != "" || l.Calib != "" {
+		l.options = append(l.options, models.ForText())
+	}
 	m, err := models.LoadLanguageModel(l.Spec, append(l.options, models.WithContext(ctx))...)
 	if err != nil {
 		return r, err

@@ -37,6 +37,9 @@ func (m *Model) parse() (err error) {
 		return err
 	}
 	m.options = []models.Option{models.DType(dtype)}
+	if isText(m.Calib) {
+		m.options = append(m.options, models.ForText())
+	}
 	seen := map[string]bool{}
 	for _, text := range m.Shapes {
 		name, dims, ok := parseShape(text)

@@ -185,9 +185,13 @@ func (q *Quantization) calibrated(ctx context.Context, spec string, g *npu.Graph
 	return append(q.quantOptions(ctx), quant.Calibrate(feeds...)), err
 }
 
+func isText(path string) bool {
+	return slices.Contains([]string{".txt", ".md", ".raw"}, strings.ToLower(filepath.Ext(path)))
+}
+
 // samples reads --calib: arrays, or a text that is cut to the length of g's input.
 func (q *Quantization) samples(ctx context.Context, spec string, g *npu.Graph) ([]npu.Feed, error) {
-	if !slices.Contains([]string{".txt", ".md", ".raw"}, strings.ToLower(filepath.Ext(q.Calib))) {
+	if !isText(q.Calib) {
 		arrays, err := models.ReadArrays(q.Calib)
 		return []npu.Feed{arrays}, err
 	}

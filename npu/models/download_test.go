@@ -5,10 +5,12 @@ import (
 	"context"
 	"crypto/sha1"
 	"crypto/sha256"
+	"encoding/binary"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"io/fs"
+	"maps"
 	"net/http"
 	"net/http/httptest"
 	"os"
@@ -20,6 +22,7 @@ import (
 	"testing"
 	"time"
 
+	"npulab/internal/lmtest"
 	"npulab/internal/onnxtest"
 	"npulab/internal/progress"
 	"npulab/internal/testenv"
@@ -297,6 +300,113 @@ func TestBadAnswersLeaveNothing(t *testing.T) {
 		if left := slices.DeleteFunc(filesUnder(h.home), func(name string) bool { return strings.HasPrefix(name, "hub/.locks/") }); len(left) > 0 {
 			t.Errorf("%s: %q are left", c.cause, left)
 		}
+	}
+}
+
+func TestTheHubIsGivenTheWaitThatItAsksFor(t *testing.T) {
+	now := time.Date(2001, 1, 1, 0, 0, 0, 0, time.UTC)
+	for _, header := range []http.Header{
+		{"Retry-After": {"3600"}}, {"Ratelimit": {`"api";r=0;t=3600`}},
+		{"Retry-After": {now.Add(time.Hour).Format(http.TimeFormat)}, "Date": {now.Format(http.TimeFormat)}},
+	} {
+		h := newMockHub(t, oneModel())
+		h.answer("", func(w http.ResponseWriter, _ *http.Request) {
+			maps.Copy(w.Header(), header)
+			w.WriteHeader(http.StatusTooManyRequests)
+		})
+		_, err := models.Load("hf:me/net")
+		if wantError(t, err, "hf:me/net", "429; try again in 1h0m0s"); h.count() != 1 {
+			t.Errorf("with %v:\n%s", header, h.requests)
+		}
+	}
+	// This listing is refused to whoever comes back too soon.
+	h, start := newMockHub(t, oneModel()), sync.OnceValue(time.Now)
+	h.answer("GET /api", func(w http.ResponseWriter, r *http.Request) {
+		if time.Since(start()) >= time.Second && h.count() > 1 {
+			h.serve(w, r, "")
+			return
+		}
+		w.Header().Set("Retry-After", "1")
+		w.WriteHeader(http.StatusServiceUnavailable)
+	})
+	if must(models.Load("hf:me/net")); h.count("GET /api") != 2 {
+		t.Errorf("the requests are\n%s", h.requests)
+	}
+}
+
+func TestRepositoriesWithSHA256Commits(t *testing.T) {
+	h := newMockHub(t, nil)
+	h.answer("", func(w http.ResponseWriter, r *http.Request) {
+		if strings.HasPrefix(r.URL.Path, "/api") {
+			fmt.Fprintf(w, `{"sha": "%x", "siblings": [{"rfilename": "config.json"}]}`, sha256.Sum256(nil))
+			return
+		}
+		w.Header().Set("ETag", fmt.Sprintf(`"%x"`, sha256.Sum256(fmt.Appendf(nil, "blob %d\x00%s", len(gpt2Config), gpt2Config))))
+		http.ServeContent(w, r, "", time.Time{}, strings.NewReader(gpt2Config))
+	})
+	must(models.Load("hf:me/net/config.json"))
+	t.Setenv("HF_HUB_OFFLINE", "1")
+	must(models.Load("hf:me/net/config.json"))
+}
+
+// largeModel returns the files of a model whose weights are worth looking into before they are fetched.
+func largeModel(t *testing.T) map[string]string {
+	files, folder := map[string]string{}, lmtest.Llama(t)
+	for _, name := range filesUnder(folder) {
+		files[name] = string(must(os.ReadFile(filepath.Join(folder, name))))
+	}
+	weights := files["model.safetensors"]
+	length := binary.LittleEndian.Uint64([]byte(weights))
+	body := weights[8+length:]
+	header := fmt.Sprintf(`{"model.rotary_emb.inv_freq": {"dtype": "U8", "shape": [4000000], "data_offsets": [%d, %d]}, %s%s`,
+		len(body), len(body)+4e6, strings.Repeat(" ", 200_000), weights[9:8+length])
+	files["model.safetensors"] = string(binary.LittleEndian.AppendUint64(nil, uint64(len(header)))) + header + body + string(make([]byte, 4e6))
+	return files
+}
+
+func TestWeightsAreFetchedOnlyForAModelThatLoads(t *testing.T) {
+	whole := largeModel(t)
+	edit := func(name, old, now string) map[string]string {
+		return map[string]string{name: strings.Replace(whole[name], old, now, 1)}
+	}
+	config := func(fields string) map[string]string { return edit("config.json", "}", ","+fields+"}") }
+	const weights, none = "model.safetensors", ""
+	phi := "GGUF\x03\x00\x00\x00" + string(must(binary.Append(nil, binary.LittleEndian, []uint64{0, 1, 20}))) +
+		"general.architecture\x08\x00\x00\x00\x04\x00\x00\x00\x00\x00\x00\x00phi3" + string(make([]byte, 4e6))
+	for _, c := range []struct {
+		changes     map[string]string
+		file, cause string
+		peeks       bool
+	}{
+		{config(`"quantization_config": {}`), "", "quantization_config", false},
+		{config(`"model_type": "qwen3_moe"`), "", "add /config.json", false},
+		{map[string]string{"config.json": `{"model_type": "bert"}`, "model.onnx": "\x08"}, "", `"bert" is not supported`, false},
+		{map[string]string{"generation_config.json": `{"eos_token_id": "a"}`}, "", "eos_token_id", false},
+		{edit("tokenizer.json", "BPE", "Unigram"), "", "Unigram", false},
+		{map[string]string{"tokenizer.json": none}, "", "no tokenizer.json", false},
+		{map[string]string{weights: none, "a": whole[weights], weights + ".index.json": `{"weight_map": {"x": "a"}}`}, "", "is missing", false},
+		{config(`"vocab_size": 99`), "", "settings make it [99x64]", true},
+		{edit(weights, `"F32"`, `"I32"`), "", "save the model in floats", true},
+		{map[string]string{"a.gguf": phi}, "/a.gguf", `"phi3" is not supported`, true},
+		{map[string]string{"a.bin": "PK" + phi}, "/a.bin", "not a language model", true},
+		{map[string]string{"a.safetensors": phi}, "/a.safetensors", "only weights", false},
+	} {
+		files := maps.Clone(whole)
+		maps.Copy(files, c.changes)
+		maps.DeleteFunc(files, func(_, content string) bool { return content == none })
+		h := newMockHub(t, files)
+		_, err := models.LoadLanguageModel("hf:me/net"+c.file, models.ForText())
+		wantError(t, err, "hf:me/net"+c.file, c.cause)
+		if n := h.count("store GET"); n != h.count("store GET", "bytes=0-") || n > 0 != c.peeks {
+			t.Errorf("%s:\n%s", c.cause, h.requests)
+		}
+	}
+	delete(whole, "tokenizer.json") // timing needs none
+	h := newMockHub(t, whole)
+	must(models.LoadLanguageModel("hf:me/net"))
+	before := h.count("store")
+	if must(models.Load("hf:me/net")); h.count("store") != before {
+		t.Errorf("cached weights were looked into:\n%s", h.requests)
 	}
 }
 

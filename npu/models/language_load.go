@@ -35,6 +35,11 @@ func LoadLanguageModel(path string, opts ...Option) (_ *LanguageModel, err error
 	return m, nil
 }
 
+var (
+	errOnlyWeights      = errors.New("it holds only weights; give the folder that has it beside a config.json")
+	errNotLanguageModel = errors.New("it is not a language model; give a Hugging Face folder, its config.json or a GGUF file")
+)
+
 // isLanguageModel says whether a path is of a kind that only language models come in.
 func isLanguageModel(path string) bool {
 	if info, err := os.Stat(path); err == nil && info.IsDir() {
@@ -54,7 +59,7 @@ func loadLanguageModel(path string, s settings) (*LanguageModel, error) {
 		}
 		return &LanguageModel{model, func() (*tokenizer.Tokenizer, error) { return nil, errors.New("the zoo's models have no tokenizer") }}, nil
 	}
-	path, err := localPath(s.ctx, path)
+	path, err := localPath(s.ctx, path, s.checks(true))
 	if err != nil {
 		return nil, err
 	}
@@ -72,25 +77,28 @@ func loadLanguageModel(path string, s settings) (*LanguageModel, error) {
 	case name == "model.safetensors" || name == "model.safetensors.index.json":
 		return loadFolder(filepath.Dir(path))
 	case filepath.Ext(name) == ".safetensors":
-		return nil, errors.New("it holds only weights; give the folder that has it beside a config.json")
+		return nil, errOnlyWeights
 	case filepath.Ext(name) == ".json":
 		return loadConfig(path, f)
 	}
-	return nil, errors.New("it is not a language model; give a Hugging Face folder, its config.json or a GGUF file")
+	return nil, errNotLanguageModel
 }
 
 func loadFolder(path string) (*LanguageModel, error) {
-	model, err := decoder.FromFolder(folderName(path), path, func(file string) error {
-		f, err := open(file)
-		if err != nil {
-			return err
-		}
-		return f.Close()
-	})
+	model, err := decoder.FromFolder(folderName(path), path, screen)
 	if err != nil {
 		return nil, err
 	}
 	return &LanguageModel{model, tokenizerIn(path)}, nil
+}
+
+// screen refuses what a failed download leaves in a file's place.
+func screen(path string) error {
+	f, err := open(path)
+	if err != nil {
+		return err
+	}
+	return f.Close()
 }
 
 func loadConfig(path string, f *file) (*LanguageModel, error) {

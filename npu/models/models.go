@@ -23,9 +23,10 @@ import (
 type Option func(*settings)
 
 type settings struct {
-	ctx    context.Context
-	shapes map[string][]int
-	dtype  npu.DType
+	ctx     context.Context
+	shapes  map[string][]int
+	dtype   npu.DType
+	forText bool
 }
 
 func newSettings(opts []Option) settings {
@@ -89,7 +90,7 @@ func load(path string, s settings) (*npu.Graph, error) {
 	if _, err := os.Stat(path); err != nil && zoo.Has(path) {
 		return nil, errors.New("there is no such file; the zoo's model of that name needs zoo: before it")
 	}
-	path, err := localPath(s.ctx, path)
+	path, err := localPath(s.ctx, path, s.checks(false))
 	if err != nil {
 		return nil, err
 	}
@@ -113,16 +114,11 @@ func loadFile(path string, s settings) (*npu.Graph, error) {
 		return nil, err
 	}
 	defer f.Close()
-	switch {
-	case isSpec(path):
+	if isSpec(path) {
 		return loadSpec(path, f, s)
-	case f.kind == unknown:
-		return nil, errors.New("it is not an ONNX model; the other kinds are named .yaml, .gguf and config.json")
-	case f.kind != onnxModel:
-		return nil, fmt.Errorf("it is %s, not an ONNX model", f.kind)
 	}
-	if f.size > maxONNXBytes {
-		return nil, fmt.Errorf("it has %d bytes, over ONNX's limit of %d GiB", f.size, maxONNXBytes>>30)
+	if err := checkONNX(f.kind, f.size); err != nil {
+		return nil, err
 	}
 	data := memory.Must[byte](int(f.size))
 	if _, err := f.ReadAt(data, 0); err != nil {
@@ -132,6 +128,18 @@ func loadFile(path string, s settings) (*npu.Graph, error) {
 		return nil, err
 	}
 	return onnx.Decode(data, onnx.Options{Name: modelName(path), Shapes: s.shapes, Folder: filepath.Dir(path)})
+}
+
+func checkONNX(k kind, size int64) error {
+	switch {
+	case k == unknown:
+		return errors.New("it is not an ONNX model; the other kinds are named .yaml, .gguf and config.json")
+	case k != onnxModel:
+		return fmt.Errorf("it is %s, not an ONNX model", k)
+	case size > maxONNXBytes:
+		return fmt.Errorf("it has %d bytes, over ONNX's limit of %d GiB", size, maxONNXBytes>>30)
+	}
+	return nil
 }
 
 // cutScheme returns what follows a prefix such as "zoo:", unless a file has that name.

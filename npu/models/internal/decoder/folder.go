@@ -48,6 +48,72 @@ func FromConfig(name string, data []byte) (*Model, error) {
 // relative to the folder. screen may refuse a file before it is parsed.
 func FromFolder(name, path string, screen func(path string) error) (*Model, error) {
 	f := folder{path, screen}
+	c, err := f.config()
+	if err != nil {
+		return nil, err
+	}
+	shards, err := f.shards()
+	if err != nil {
+		return nil, err
+	}
+	tensors, err := merge(shards, f.tensors)
+	if err != nil {
+		return nil, err
+	}
+	return c.withTensors(name, tensors)
+}
+
+// CheckRunnable refuses a config.json that no weights could make runnable.
+func CheckRunnable(path string, screen func(path string) error) error {
+	_, err := folder{filepath.Dir(path), screen}.design()
+	return err
+}
+
+// Describer returns the tensors in the header of a weight file that is not yet in its folder.
+type Describer func(shard string) (map[string]safetensors.Tensor, error)
+
+// CheckFolder refuses what [FromFolder] would, while the folder still lacks its shards.
+// With no describer it goes by the names in the index, if there is one.
+func CheckFolder(path string, screen func(path string) error, shards []string, describe Describer) error {
+	f := folder{path, screen}
+	c, err := f.config()
+	if err != nil || describe == nil && slices.Equal(shards, []string{weightsFile}) {
+		return err
+	}
+	var tensors map[string]gguf.Tensor
+	if describe == nil {
+		tensors, err = f.listed()
+	} else {
+		tensors, err = merge(shards, func(shard string) (map[string]gguf.Tensor, error) {
+			described, err := describe(shard)
+			tensors := map[string]gguf.Tensor{}
+			for name, t := range described {
+				tensors[name] = gguf.Tensor{Shape: t.Shape, DType: t.DType}
+			}
+			return tensors, inFile(shard, err)
+		})
+	}
+	if err == nil {
+		_, err = c.withTensors("", tensors)
+	}
+	return err
+}
+
+func inFile(name string, err error) error {
+	if err == nil {
+		return nil
+	}
+	return fmt.Errorf("%s: %w", name, err)
+}
+
+func (c *config) withTensors(name string, tensors map[string]gguf.Tensor) (*Model, error) {
+	weights := textWeights(tensors, families[c.family].naming)
+	c.dtype = cmp.Or(c.dtype, weights.commonType(), npu.F32) // as in transformers, the config comes first
+	return withWeights(name, c, weights)
+}
+
+// design reads config.json, for a model that is to have weights.
+func (f folder) design() (*config, error) {
 	fields, err := f.object("config.json", MaxConfigBytes)
 	if err != nil {
 		return nil, err
@@ -57,20 +123,19 @@ func FromFolder(name, path string, screen func(path string) error) (*Model, erro
 	case err != nil:
 		return nil, fmt.Errorf("config.json: %w", err)
 	case c.experts.count > 0 || families[c.family].naming == nil:
-		return nil, errors.New("a mixture of experts can be timed but not run; give its config.json in place of the folder")
+		return nil, errors.New("a mixture of experts can be timed but not run; add /config.json to the model's name")
 	case fields["quantization_config"] != nil:
-		return nil, errors.New("config.json: quantization_config is not supported; give the float model, a GGUF file, or config.json alone for timing")
+		return nil, errors.New("config.json: quantization_config is not supported; give the float model or a GGUF file, or for timing add /config.json to the model's name")
 	}
-	if err := f.readStopTokens(c); err != nil {
-		return nil, err
-	}
-	tensors, err := f.tensors()
+	return c, nil
+}
+
+func (f folder) config() (*config, error) {
+	c, err := f.design()
 	if err != nil {
 		return nil, err
 	}
-	weights := textWeights(tensors, families[c.family].naming)
-	c.dtype = cmp.Or(c.dtype, weights.commonType(), npu.F32) // as in transformers, the config comes first
-	return withWeights(name, c, weights)
+	return c, f.readStopTokens(c)
 }
 
 type folder struct {
@@ -93,10 +158,7 @@ func (f folder) read(name string, use func(path string) error) error {
 	if pathErr, ok := errors.AsType[*fs.PathError](err); ok {
 		err = pathErr.Err
 	}
-	if err != nil {
-		return fmt.Errorf("%s: %w", name, err)
-	}
-	return nil
+	return inFile(name, err)
 }
 
 func (f folder) object(name string, limit int) (fields object, err error) {
@@ -155,11 +217,10 @@ func (f folder) shards() ([]string, error) {
 	default:
 		return nil, fmt.Errorf("it has neither %s nor %s; for timing without weights, give its config.json", weightsFile, indexFile)
 	}
-	index, err := f.object(indexFile, maxIndexBytes)
+	places, err := f.places()
 	if err != nil {
 		return nil, err
 	}
-	places, _ := index["weight_map"].(object)
 	shards := map[string]bool{}
 	for tensor, place := range places {
 		name, _ := place.(string)
@@ -168,46 +229,67 @@ func (f folder) shards() ([]string, error) {
 		}
 		shards[filepath.Clean(name)] = true
 	}
-	if len(shards) == 0 {
-		return nil, fmt.Errorf("%s: it has no weight_map", indexFile)
-	}
 	return slices.Sorted(maps.Keys(shards)), nil
 }
 
-func (f folder) tensors() (npu.Feed, error) {
-	shards, err := f.shards()
-	if err != nil {
-		return nil, err
+// places returns the index's shard for each tensor.
+func (f folder) places() (object, error) {
+	index, err := f.object(indexFile, maxIndexBytes)
+	places, _ := index["weight_map"].(object)
+	if err == nil && len(places) == 0 {
+		err = fmt.Errorf("%s: it has no weight_map", indexFile)
 	}
-	all := npu.Feed{}
+	return places, err
+}
+
+// listed returns the index's tensors, of which only the names are known.
+func (f folder) listed() (map[string]gguf.Tensor, error) {
+	places, err := f.places()
+	tensors := map[string]gguf.Tensor{}
+	for name := range places {
+		tensors[name] = gguf.Tensor{}
+	}
+	return tensors, err
+}
+
+func (f folder) tensors(shard string) (map[string]gguf.Tensor, error) {
+	tensors := map[string]gguf.Tensor{}
+	return tensors, f.read(shard, func(path string) error {
+		data, err := mapped.File(path)
+		if err != nil {
+			return err
+		}
+		parsed, err := safetensors.Parse(data)
+		for name, t := range parsed {
+			tensors[name] = gguf.Tensor{Shape: t.Shape(), DType: t.DType(), Data: t}
+		}
+		return err
+	})
+}
+
+// merge joins the tensors that read gives for each shard.
+func merge(shards []string, read func(shard string) (map[string]gguf.Tensor, error)) (map[string]gguf.Tensor, error) {
+	all := map[string]gguf.Tensor{}
 	for _, shard := range shards {
-		if err := f.read(shard, func(path string) error { return addShard(all, path) }); err != nil {
+		tensors, err := read(shard)
+		if err != nil {
 			return nil, err
+		}
+		for name, t := range tensors {
+			if _, twice := all[name]; twice {
+				return nil, fmt.Errorf("%s: tensor %q is in an earlier shard too", shard, name)
+			}
+			all[name] = t
 		}
 	}
 	return all, nil
 }
 
-func addShard(all npu.Feed, path string) error {
-	data, err := mapped.File(path)
-	if err != nil {
-		return err
-	}
-	tensors, err := safetensors.Parse(data)
-	for name, t := range tensors {
-		if all[name] != nil {
-			return fmt.Errorf("tensor %q is in an earlier shard too", name)
-		}
-		all[name] = t
-	}
-	return err
-}
-
 // textWeights takes the language model's tensors, whatever class of transformers wrapped it, and drops the wrapper's prefix.
-func textWeights(tensors npu.Feed, names *naming) *checkpoint {
+func textWeights(tensors map[string]gguf.Tensor, names *naming) *checkpoint {
 	prefix := ""
 	for _, known := range []string{"model.", "transformer.", "language_model.model.", "model.language_model."} {
-		if tensors[known+names.translate("embed_tokens.weight")] != nil {
+		if _, ok := tensors[known+names.translate("embed_tokens.weight")]; ok {
 			prefix = known
 		}
 	}
@@ -218,7 +300,7 @@ func textWeights(tensors npu.Feed, names *naming) *checkpoint {
 			short = strings.TrimPrefix(name, "language_model.")
 		}
 		if isText || strings.HasPrefix(short, "lm_head.") {
-			c.tensors[short] = gguf.Tensor{Shape: t.Shape(), Data: t}
+			c.tensors[short] = t
 		}
 	}
 	return c

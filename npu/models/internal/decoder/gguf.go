@@ -48,7 +48,7 @@ func FromGGUF(name string, f *gguf.File) (*Model, error) {
 		return nil, fmt.Errorf("it is one of %v parts; join them with llama-gguf-split --merge", parts)
 	}
 	if ggufFamilies[architecture] == "" {
-		return nil, fmt.Errorf("the general.architecture %.60q is not supported%s", architecture, spell.HintOrList(architecture, slices.Sorted(maps.Keys(ggufFamilies))))
+		return nil, fmt.Errorf("the general.architecture %.60q is not supported%s", architecture, spell.SlipOrList(architecture, slices.Sorted(maps.Keys(ggufFamilies))))
 	}
 	weights := &checkpoint{naming: ggufNaming, tensors: maps.Clone(f.Tensors), interleaved: architecture == "llama"}
 	fields, err := ggufConfig(f, architecture)
@@ -142,13 +142,15 @@ func queryScalar(architecture string, fields object) any {
 func (c *config) divideFrequencies(weights *checkpoint) error {
 	const name = "rope_freqs.weight"
 	t, r := weights.tensors[name], c.layers[0].rope
-	if t.Data == nil || r == nil || c.localRope {
+	if t.DType == 0 || r == nil || c.localRope {
 		return nil
 	}
 	if t.Format != 0 || t.Shape.Len() != c.headSize/2 {
 		return fmt.Errorf("the weight %q must be %d floats", name, c.headSize/2)
 	}
-	delete(weights.tensors, name)
+	if delete(weights.tensors, name); t.Data == nil {
+		return nil
+	}
 	divisors, scale := t.Data.Float64s(), r.scale
 	r.scale = func(frequency float64, pair, length int) float64 {
 		return scale(frequency, pair, length) / divisors[pair]

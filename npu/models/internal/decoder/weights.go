@@ -22,7 +22,11 @@ type checkpoint struct {
 }
 
 func (c *checkpoint) has(name string) bool {
-	return c != nil && c.tensors[c.translate(name)].Data != nil
+	if c == nil {
+		return false
+	}
+	_, ok := c.tensors[c.translate(name)]
+	return ok
 }
 
 // commonType returns the type that most of the weights have, or 0 if that is a block format or none of floatTypes.
@@ -31,8 +35,8 @@ func (c *checkpoint) commonType() npu.DType {
 	for name, t := range c.tensors {
 		switch {
 		case spare.MatchString(name):
-		case slices.Contains(floatTypes, t.Data.DType()):
-			counts[t.Data.DType()] += t.Shape.Len()
+		case slices.Contains(floatTypes, t.DType):
+			counts[t.DType] += t.Shape.Len()
 		default:
 			counts[0] += t.Shape.Len()
 		}
@@ -73,12 +77,13 @@ func (b *builder) stored(name string, shape ...int) (v *npu.Value, format int) {
 		storedName := b.weights.translate(name)
 		t, b.used[storedName] = b.weights.tensors[storedName], true
 		switch {
-		case t.Data == nil:
+		case !b.weights.has(name):
 			b.err = fmt.Errorf("the weight %q is missing", storedName)
+		case t.DType == 0: // only its name is known so far
 		case !slices.Equal(t.Shape, shape):
 			b.err = fmt.Errorf("the weight %q is %v, but the model's settings make it %v", storedName, t.Shape, npu.Shape(shape))
-		case t.Format == 0 && !t.Data.DType().IsFloat():
-			b.err = fmt.Errorf("the weight %q is %v; save the model in floats", storedName, t.Data.DType())
+		case t.Format == 0 && !t.DType.IsFloat():
+			b.err = fmt.Errorf("the weight %q is %v; save the model in floats", storedName, t.DType)
 		}
 	}
 	switch {
@@ -87,6 +92,9 @@ func (b *builder) stored(name string, shape ...int) (v *npu.Value, format int) {
 		b.declared[name] = b.g.ShapeOnly(name, b.storedType, shape...)
 	default:
 		b.declared[name] = b.g.Const(name, t.Data)
+	}
+	if b.declared[name].Data() == nil {
+		return b.declared[name], 0
 	}
 	return b.declared[name], t.Format
 }

@@ -36,7 +36,9 @@ type Tensor struct {
 	Shape npu.Shape
 	// Format is a key of [blocks.Formats] if Data is U8 rows of blocks, and 0 if it is the values.
 	Format int
-	Data   *npu.Tensor
+	DType  npu.DType // of Data
+	// Data is nil if only the file's header was read.
+	Data *npu.Tensor
 }
 
 var plainTypes = map[int]npu.DType{0: npu.F32, 1: npu.F16, 30: npu.BF16}
@@ -57,7 +59,13 @@ type entry struct {
 }
 
 // Parse reads a file's header and checks that every tensor is there.
-func Parse(data []byte) (*File, error) {
+func Parse(data []byte) (*File, error) { return ParseHead(data, int64(len(data))) }
+
+// ErrShortHeader is the error for bytes that end before the header does.
+var ErrShortHeader = errors.New("it ends inside its header; download it again")
+
+// ParseHead is [Parse] for the first bytes of a file of the given size. Tensors beyond them have no Data.
+func ParseHead(data []byte, size int64) (*File, error) {
 	if !bytes.HasPrefix(data, []byte("GGUF")) {
 		return nil, errors.New("it is not a GGUF file")
 	}
@@ -85,7 +93,7 @@ func Parse(data []byte) (*File, error) {
 	if r.err != nil {
 		return nil, r.err
 	}
-	body, err := f.body(data, r.at)
+	start, err := f.bodyStart(r.at)
 	if err != nil {
 		return nil, err
 	}
@@ -93,23 +101,23 @@ func Parse(data []byte) (*File, error) {
 		if _, twice := f.Tensors[e.name]; twice {
 			return nil, fmt.Errorf("tensor %q is listed twice", e.name)
 		}
-		if f.Tensors[e.name], err = e.tensor(body); err != nil {
+		if f.Tensors[e.name], err = e.tensor(data[min(start, len(data)):], max(size-int64(start), 0)); err != nil {
 			return nil, fmt.Errorf("tensor %q: %w", e.name, err)
 		}
 	}
 	return f, nil
 }
 
-// body returns the bytes that tensors' offsets count from.
-func (f *File) body(data []byte, headerEnd int) ([]byte, error) {
+// bodyStart returns the byte that tensors' offsets count from.
+func (f *File) bodyStart(headerEnd int) (int, error) {
 	alignment := 32
 	if v, ok := f.Metadata["general.alignment"]; ok {
 		number, _ := v.Scalar().(float64)
 		if alignment = int(min(number, 1<<30)); alignment < 1 || alignment&(alignment-1) != 0 {
-			return nil, errors.New("general.alignment must be a power of two")
+			return 0, errors.New("general.alignment must be a power of two")
 		}
 	}
-	return data[min((headerEnd+alignment-1)/alignment*alignment, len(data)):], nil
+	return (headerEnd + alignment - 1) / alignment * alignment, nil
 }
 
 func (r *reader) entry() entry {
@@ -122,7 +130,7 @@ func (r *reader) entry() entry {
 	return e
 }
 
-func (e entry) tensor(body []byte) (t Tensor, err error) {
+func (e entry) tensor(body []byte, bodySize int64) (t Tensor, err error) {
 	t.Shape = e.shape
 	dtype, stored, last := plainTypes[e.kind], slices.Clone(e.shape), len(e.shape)-1
 	if format, ok := blocks.Formats[e.kind]; ok {
@@ -138,11 +146,13 @@ func (e entry) tensor(body []byte) (t Tensor, err error) {
 	for _, n := range stored {
 		size *= float64(n)
 	}
-	if float64(e.offset)+size > float64(len(body)) {
-		return t, fmt.Errorf("it claims %.0f bytes from byte %d of %d, so the file is cut short; download it again", size, e.offset, len(body))
+	if float64(e.offset)+size > float64(bodySize) {
+		return t, fmt.Errorf("it claims %.0f bytes from byte %d of %d, so the file is cut short; download it again", size, e.offset, bodySize)
 	}
-	end := int(e.offset) + int(size)
-	t.Data, err = npu.FromBytes(dtype, body[e.offset:end:end], stored...)
+	t.DType = dtype
+	if end := int(e.offset) + int(size); end <= len(body) {
+		t.Data, err = npu.FromBytes(dtype, body[e.offset:end:end], stored...)
+	}
 	return t, err
 }
 

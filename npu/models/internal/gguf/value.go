@@ -78,7 +78,7 @@ func (r *reader) take(n int) []byte {
 	if r.at+n > maxHeaderBytes {
 		r.fail("its header is over the limit of %d MiB", maxHeaderBytes>>20)
 	} else if r.at+n > len(r.data) {
-		r.fail("it ends inside its header; download it again")
+		r.fail("%w", ErrShortHeader)
 	}
 	if r.err != nil {
 		return nil

@@ -20,26 +20,45 @@ const (
 	indexFile   = weightsFile + ".index.json"
 )
 
-// Download fetches the files that a model needs, and returns the path of the
-// file or the folder to load. checkConfig refuses a config.json that would not
-// load, before any weights are fetched for it.
-func Download(ctx context.Context, text string, checkConfig func(path string) error) (string, error) {
+// Checks refuse a model that would not load, before its weights are fetched. All but Config may be nil.
+type Checks struct {
+	// Config is given the path of a config.json. If it refuses, an ONNX or a GGUF file may be taken instead.
+	Config func(path string) error
+	// Folder is given a folder that has all but its weights, and their files' names within it.
+	// It is called first with no peek, so that what the small files show costs no further request.
+	Folder func(path string, shards []string, peek Peek) error
+	// File is given a model that is one file.
+	File func(name string, peek Peek) error
+	// NoONNX says that only a language model will do.
+	NoONNX bool
+}
+
+// Download fetches the files that a model needs, and returns the path of the file or the folder to load.
+func Download(ctx context.Context, text string, checks Checks) (path string, err error) {
 	name, err := parseName(text)
 	if err != nil {
 		return "", err
 	}
-	r, err := open(ctx, name)
-	if err != nil {
-		return "", err
-	}
-	chosen := name.file
+	// The listing is tried again only if the cache cannot stand in for it.
+	err = retry(ctx, func() error {
+		r, err := open(ctx, name)
+		if err == nil {
+			path, err = r.fetchModel(ctx, checks)
+		}
+		return err
+	})
+	return path, err
+}
+
+func (r *repository) fetchModel(ctx context.Context, checks Checks) (_ string, err error) {
+	chosen := r.name.file
 	if base := path.Base(chosen); base == weightsFile || base == indexFile {
 		chosen = strings.TrimSuffix(path.Dir(chosen), ".")
 	}
 	if r.has(chosen) {
-		err = r.fetch(ctx, r.withCompanions(chosen)...)
+		err = r.fetchFile(ctx, chosen, checks)
 	} else {
-		chosen, err = r.fetchFolder(ctx, chosen, checkConfig)
+		chosen, err = r.fetchFolder(ctx, chosen, checks)
 	}
 	if err == nil {
 		err = r.remember()
@@ -48,6 +67,14 @@ func Download(ctx context.Context, text string, checkConfig func(path string) er
 		return "", err
 	}
 	return r.path(chosen), nil
+}
+
+func (r *repository) fetchFile(ctx context.Context, name string, checks Checks) error {
+	var check func(Peek) error
+	if checks.File != nil {
+		check = func(peek Peek) error { return checks.File(name, peek) }
+	}
+	return r.fetch(ctx, check, r.withCompanions(name)...)
 }
 
 func (r *repository) has(name string) bool { return slices.Contains(r.files, name) }
@@ -71,38 +98,43 @@ func (r *repository) withCompanions(name string) []string {
 }
 
 // fetchFolder prefers a language model's safetensors, then the usual ONNX file, then a lone model.
-func (r *repository) fetchFolder(ctx context.Context, folder string, checkConfig func(string) error) (string, error) {
+func (r *repository) fetchFolder(ctx context.Context, folder string, checks Checks) (string, error) {
 	in := func(name string) string { return path.Join(folder, name) }
 	inside := slices.DeleteFunc(slices.Clone(r.files), func(name string) bool { return folder != "" && !strings.HasPrefix(name, folder+"/") })
 	if len(inside) == 0 && r.offline != nil {
 		return "", r.notCached()
 	}
 	if len(inside) == 0 && folder != "" {
-		return "", fmt.Errorf("the repository has no such file%s", spell.Hint(folder, r.files))
+		return "", fmt.Errorf("the repository has no such file%s", spell.Slip(folder, r.files))
 	}
 	why := errors.New("the repository has no model.safetensors beside a config.json, no ONNX file and no GGUF file")
+	if checks.NoONNX {
+		why = errors.New("the repository has no model.safetensors beside a config.json, and no GGUF file")
+	}
 	if r.offline != nil {
 		why = r.notCached()
 	}
 	if r.has(in(configFile)) && (r.has(in(weightsFile)) || r.has(in(indexFile))) {
-		if err := r.fetch(ctx, in(configFile)); err != nil {
+		if err := r.fetch(ctx, nil, in(configFile)); err != nil {
 			return "", err
 		}
-		if why = checkConfig(r.path(in(configFile))); why == nil {
-			return folder, r.fetchLanguageModel(ctx, in)
+		if why = checks.Config(r.path(in(configFile))); why == nil {
+			return folder, r.fetchLanguageModel(ctx, folder, checks)
 		}
 	}
-	models := slices.DeleteFunc(inside, func(name string) bool { return path.Ext(name) != ".onnx" && path.Ext(name) != ".gguf" })
+	models := slices.DeleteFunc(inside, func(name string) bool {
+		return (checks.NoONNX || path.Ext(name) != ".onnx") && path.Ext(name) != ".gguf"
+	})
 	for _, usual := range []string{in("model.onnx"), in("onnx/model.onnx")} {
-		if r.has(usual) {
-			return usual, r.fetch(ctx, r.withCompanions(usual)...)
+		if slices.Contains(models, usual) {
+			return usual, r.fetchFile(ctx, usual, checks)
 		}
 	}
 	switch {
 	case len(models) == 0:
 		return "", why
 	case len(models) == 1 && r.offline == nil: // the cache's only model need not be the repository's
-		return models[0], r.fetch(ctx, r.withCompanions(models[0])...)
+		return models[0], r.fetchFile(ctx, models[0], checks)
 	}
 	const shown = 12
 	list := strings.Join(models[:min(len(models), shown)], ", ")
@@ -112,26 +144,54 @@ func (r *repository) fetchFolder(ctx context.Context, folder string, checkConfig
 	return "", fmt.Errorf("add /FILE to choose among %s", list)
 }
 
-func (r *repository) fetchLanguageModel(ctx context.Context, in func(string) string) error {
-	names := slices.DeleteFunc([]string{in("generation_config.json"), in("tokenizer.json"), in(weightsFile)}, func(name string) bool { return !r.has(name) })
-	if r.has(in(weightsFile)) {
-		return r.fetch(ctx, names...)
+func (r *repository) fetchLanguageModel(ctx context.Context, folder string, checks Checks) error {
+	in := func(names ...string) (paths []string) {
+		for _, name := range names {
+			paths = append(paths, path.Join(folder, name))
+		}
+		return paths
 	}
-	if err := r.fetch(ctx, in(indexFile)); err != nil {
+	small := slices.DeleteFunc(in("generation_config.json", "tokenizer.json", "tokenizer_config.json"), func(name string) bool { return !r.has(name) })
+	if err := r.fetch(ctx, nil, small...); err != nil {
 		return err
+	}
+	shards, err := r.shards(ctx, folder)
+	if err != nil {
+		return err
+	}
+	if checks.Folder == nil || !slices.ContainsFunc(in(shards...), func(name string) bool { return !isFile(r.path(name)) }) {
+		return r.fetch(ctx, nil, in(shards...)...)
+	}
+	if err := checks.Folder(r.path(folder), shards, nil); err != nil {
+		return err
+	}
+	return r.fetch(ctx, func(peek Peek) error {
+		return checks.Folder(r.path(folder), shards, func(name string, n int) ([]byte, int64, error) { return peek(path.Join(folder, name), n) })
+	}, in(shards...)...)
+}
+
+// shards returns the names of a folder's weight files.
+func (r *repository) shards(ctx context.Context, folder string) ([]string, error) {
+	if r.has(path.Join(folder, weightsFile)) {
+		return []string{weightsFile}, nil
+	}
+	name := path.Join(folder, indexFile)
+	if err := r.fetch(ctx, nil, name); err != nil {
+		return nil, err
 	}
 	var index struct {
 		Shards map[string]string `json:"weight_map"`
 	}
-	text, err := os.ReadFile(r.path(in(indexFile)))
+	text, err := os.ReadFile(r.path(name))
 	if err == nil {
 		err = json.Unmarshal(text, &index)
 	}
 	if err != nil {
-		return fmt.Errorf("%s: %w", indexFile, err)
+		return nil, fmt.Errorf("%s: %w", indexFile, err)
 	}
-	for _, shard := range slices.Compact(slices.Sorted(maps.Values(index.Shards))) {
-		names = append(names, in(shard))
+	shards := slices.Compact(slices.Sorted(maps.Values(index.Shards)))
+	if i := slices.IndexFunc(shards, func(shard string) bool { return !isLocal(path.Join(folder, shard)) }); i >= 0 {
+		return nil, fmt.Errorf("%s: %q is not a path within the repository", indexFile, shards[i])
 	}
-	return r.fetch(ctx, names...)
+	return shards, nil
 }

@@ -12,19 +12,10 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"time"
 )
 
 const maxListingBytes = 32 << 20
-
-// passingError is a fault of the network or the server, which may be gone at the next try.
-type passingError struct{ error }
-
-func (e passingError) Unwrap() error { return e.error }
-
-func isPassing(err error) bool {
-	_, ok := errors.AsType[passingError](err)
-	return ok
-}
 
 // RoundTrip adds the token to each request for the endpoint itself. A redirect
 // to any other scheme, host or port so goes without it.
@@ -36,16 +27,16 @@ func (s settings) RoundTrip(r *http.Request) (*http.Response, error) {
 	return http.DefaultTransport.RoundTrip(r)
 }
 
-// request asks for an escaped path of the endpoint, from a byte on.
-func (s settings) request(ctx context.Context, method, path string, from int64) (*http.Response, error) {
+// request asks for an escaped path of the endpoint, or for a span of its bytes unless that is empty.
+func (s settings) request(ctx context.Context, method, path, span string) (*http.Response, error) {
 	r, err := http.NewRequestWithContext(ctx, method, strings.TrimRight(s.endpoint.String(), "/")+"/"+path, nil)
 	if err != nil {
 		return nil, err
 	}
 	r.Header.Set("User-Agent", "npulab")
 	r.Header.Set("Accept-Encoding", "identity") // sizes and ranges are then the file's own
-	if from > 0 {
-		r.Header.Set("Range", fmt.Sprintf("bytes=%d-", from))
+	if span != "" {
+		r.Header.Set("Range", span)
 	}
 	client := http.Client{Transport: s, CheckRedirect: func(next *http.Request, via []*http.Request) error {
 		if method == http.MethodHead && next.Response.Header.Get("X-Linked-Size") != "" {
@@ -58,7 +49,7 @@ func (s settings) request(ctx context.Context, method, path string, from int64) 
 	}}
 	response, err := client.Do(r)
 	if e, ok := errors.AsType[*url.Error](err); ok { // its address may hold a signature
-		return nil, passingError{fmt.Errorf("cannot reach %s: %w", s.endpoint.Host, cmp.Or(context.Cause(ctx), e.Err))}
+		return nil, passingError{error: fmt.Errorf("cannot reach %s: %w", s.endpoint.Host, cmp.Or(context.Cause(ctx), e.Err))}
 	}
 	if err == nil && response.StatusCode >= http.StatusBadRequest {
 		response.Body.Close()
@@ -74,8 +65,12 @@ func (s settings) refusal(r *http.Response) error {
 	}
 	answer := fmt.Sprintf("%s answers %d", s.endpoint.Host, r.StatusCode)
 	switch code := r.Header.Get("X-Error-Code"); {
-	case r.StatusCode >= http.StatusInternalServerError || r.StatusCode == http.StatusTooManyRequests:
-		return passingError{fmt.Errorf("%s; try again later", answer)}
+	case r.StatusCode >= http.StatusInternalServerError || r.StatusCode == http.StatusTooManyRequests || r.StatusCode == http.StatusRequestTimeout:
+		wait, when := askedWait(r), "later"
+		if wait > 0 {
+			when = fmt.Sprint("in ", wait.Round(time.Second))
+		}
+		return passingError{fmt.Errorf("%s; try again %s", answer, when), wait}
 	case code == "GatedRepo":
 		return fmt.Errorf("%s: the model is gated; accept its terms on its page, and %s", answer, advice)
 	case code == "RevisionNotFound":
@@ -88,7 +83,7 @@ func (s settings) refusal(r *http.Response) error {
 func (s settings) list(ctx context.Context, n reference) (commit string, files []string, err error) {
 	ctx, cancel := context.WithTimeoutCause(ctx, s.answerTimeout, errNoAnswer)
 	defer cancel()
-	response, err := s.request(ctx, http.MethodGet, "api/models/"+n.repository+"/revision/"+url.PathEscape(n.revision), 0)
+	response, err := s.request(ctx, http.MethodGet, "api/models/"+n.repository+"/revision/"+url.PathEscape(n.revision), "")
 	if err != nil {
 		return "", nil, err
 	}
@@ -97,8 +92,8 @@ func (s settings) list(ctx context.Context, n reference) (commit string, files [
 		SHA      string
 		Siblings []struct{ RFilename string }
 	}
-	if json.NewDecoder(io.LimitReader(response.Body, maxListingBytes)).Decode(&listing) != nil || !commitPattern.MatchString(listing.SHA) {
-		return "", nil, passingError{fmt.Errorf("%s does not answer as a model hub does; check HF_ENDPOINT and any proxy", s.endpoint.Host)}
+	if json.NewDecoder(io.LimitReader(response.Body, maxListingBytes)).Decode(&listing) != nil || !hashPattern.MatchString(listing.SHA) {
+		return "", nil, passingError{error: fmt.Errorf("%s does not answer as a model hub does; check HF_ENDPOINT and any proxy", s.endpoint.Host)}
 	}
 	for _, sibling := range listing.Siblings {
 		if isLocal(sibling.RFilename) {
@@ -122,7 +117,7 @@ func (r *repository) describe(ctx context.Context, name string) (remoteFile, err
 	ctx, cancel := context.WithTimeoutCause(ctx, r.answerTimeout, errNoAnswer)
 	defer cancel()
 	f := remoteFile{name: name, address: r.name.repository + "/resolve/" + r.commit + (&url.URL{Path: "/" + name}).EscapedPath()}
-	response, err := r.request(ctx, http.MethodHead, f.address, 0)
+	response, err := r.request(ctx, http.MethodHead, f.address, "")
 	if err != nil {
 		return f, err
 	}

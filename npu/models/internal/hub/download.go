@@ -8,38 +8,18 @@ import (
 	"encoding/hex"
 	"errors"
 	"fmt"
+	"hash"
 	"io"
 	"net/http"
 	"os"
 	"path/filepath"
+	"strings"
 	"time"
 
 	"github.com/gofrs/flock"
 
 	"npulab/internal/progress"
 )
-
-const (
-	attempts   = 4
-	firstPause = 100 * time.Millisecond
-)
-
-// retry calls try again after a passing fault, each time after a longer pause.
-func retry(ctx context.Context, try func() error) error {
-	err := try()
-	for i := range attempts - 1 {
-		if !isPassing(err) {
-			break
-		}
-		select {
-		case <-ctx.Done():
-			return ctx.Err()
-		case <-time.After(firstPause << (2 * i)):
-			err = try()
-		}
-	}
-	return err
-}
 
 // meter shows the bytes of several files on one bar.
 type meter struct {
@@ -110,12 +90,12 @@ func (r *repository) download(ctx context.Context, root *os.Root, blob string, f
 			return err
 		}
 	}
-	hash, err := checksum(file, f)
+	intact, err := hasChecksum(file, f)
 	if err := cmp.Or(err, file.Sync(), file.Close()); err != nil {
 		return r.inCache(err)
 	}
-	if hash != f.hash {
-		damaged := passingError{errors.New("what came does not have the checksum that the Hub gives; try again later")}
+	if !intact {
+		damaged := passingError{error: errors.New("what came does not have the checksum that the Hub gives; try again later")}
 		return cmp.Or(r.inCache(root.Remove(partial)), error(damaged))
 	}
 	return r.inCache(root.Rename(partial, blob))
@@ -123,11 +103,26 @@ func (r *repository) download(ctx context.Context, root *os.Root, blob string, f
 
 // receive writes the file's bytes from offset on.
 func (r *repository) receive(ctx context.Context, file *os.File, offset int64, f remoteFile, bar *meter) error {
+	return r.stream(ctx, f, offset, f.size, func(at int64, data []byte) error {
+		_, err := file.WriteAt(data, at)
+		bar.reach(at + int64(len(data)))
+		return r.inCache(err)
+	})
+}
+
+// stream hands out the file's bytes from offset up to end, or from its start if the server knows no ranges.
+func (r *repository) stream(ctx context.Context, f remoteFile, offset, end int64, use func(at int64, data []byte) error) error {
 	ctx, cancel := context.WithCancelCause(ctx)
 	defer cancel(nil)
 	watchdog := time.AfterFunc(r.stallTimeout, func() { cancel(errors.New("nothing came in time (HF_HUB_DOWNLOAD_TIMEOUT)")) })
 	defer watchdog.Stop()
-	response, err := r.request(ctx, http.MethodGet, f.address, offset)
+	span := ""
+	if end < f.size {
+		span = fmt.Sprintf("bytes=%d-%d", offset, end-1)
+	} else if offset > 0 {
+		span = fmt.Sprintf("bytes=%d-", offset)
+	}
+	response, err := r.request(ctx, http.MethodGet, f.address, span)
 	if err != nil {
 		return err
 	}
@@ -136,28 +131,32 @@ func (r *repository) receive(ctx context.Context, file *os.File, offset int64, f
 		offset = 0
 	}
 	buffer := make([]byte, 1<<20)
-	for offset < f.size {
+	for offset < end {
 		watchdog.Reset(r.stallTimeout)
-		n, err := response.Body.Read(buffer[:min(int64(len(buffer)), f.size-offset)])
+		n, err := response.Body.Read(buffer[:min(int64(len(buffer)), end-offset)])
 		watchdog.Stop()
-		if _, err := file.WriteAt(buffer[:n], offset); err != nil {
-			return r.inCache(err)
+		if err := use(offset, buffer[:n]); err != nil {
+			return err
 		}
-		offset += int64(n)
-		if bar.reach(offset); err != nil && offset < f.size {
-			return passingError{fmt.Errorf("the download stopped at byte %d of %d: %w; load it again to resume", offset, f.size, cmp.Or(context.Cause(ctx), err))}
+		if offset += int64(n); err != nil && offset < end {
+			return passingError{error: fmt.Errorf("the download stopped at byte %d of %d: %w; load it again to resume", offset, f.size, cmp.Or(context.Cause(ctx), err))}
 		}
 	}
 	return nil
 }
 
-// checksum hashes what is on the disk, in the way that f's hash was made.
-func checksum(file *os.File, f remoteFile) (string, error) {
-	h := sha256.New()
-	if len(f.hash) == 2*sha1.Size {
-		h = sha1.New()
-		fmt.Fprintf(h, "blob %d\x00", f.size)
+// hasChecksum hashes what is on the disk, in each way that f's hash may have been made.
+func hasChecksum(file *os.File, f remoteFile) (bool, error) {
+	matches := func(h hash.Hash, prefix string) (bool, error) {
+		_, err := io.Copy(h, io.MultiReader(strings.NewReader(prefix), io.NewSectionReader(file, 0, f.size+1)))
+		return hex.EncodeToString(h.Sum(nil)) == f.hash, err
 	}
-	_, err := io.Copy(h, io.NewSectionReader(file, 0, f.size+1))
-	return hex.EncodeToString(h.Sum(nil)), err
+	gitPrefix := fmt.Sprintf("blob %d\x00", f.size)
+	if len(f.hash) == 2*sha1.Size {
+		return matches(sha1.New(), gitPrefix)
+	}
+	if ok, err := matches(sha256.New(), ""); ok || err != nil {
+		return ok, err
+	}
+	return matches(sha256.New(), gitPrefix)
 }

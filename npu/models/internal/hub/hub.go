@@ -12,9 +12,11 @@ import (
 	"crypto/rand"
 	"errors"
 	"fmt"
+	"io"
 	"io/fs"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 
 	"npulab/internal/progress"
@@ -64,9 +66,9 @@ func (r *repository) notCached() error {
 }
 
 func (r *repository) listCached() {
-	if r.commit = r.name.revision; !commitPattern.MatchString(r.commit) {
+	if r.commit = r.name.revision; !hashPattern.MatchString(r.commit) {
 		saved, _ := os.ReadFile(filepath.Join(r.folder(), "refs", r.name.revision))
-		if r.commit = strings.TrimSpace(string(saved)); !commitPattern.MatchString(r.commit) {
+		if r.commit = strings.TrimSpace(string(saved)); !hashPattern.MatchString(r.commit) {
 			return
 		}
 	}
@@ -93,14 +95,12 @@ func isFile(path string) bool {
 	return err == nil && info.Mode().IsRegular()
 }
 
-// fetch downloads those of the files that the cache lacks.
-func (r *repository) fetch(ctx context.Context, names ...string) error {
+// fetch downloads those of the files that the cache lacks. check, unless it is nil, may first refuse them by their first bytes.
+func (r *repository) fetch(ctx context.Context, check func(Peek) error, names ...string) error {
 	var missing []remoteFile
 	var total int64
 	for _, name := range names {
 		switch {
-		case !isLocal(name):
-			return fmt.Errorf("%q is not a path within the repository", name)
 		case isFile(r.path(name)):
 			continue
 		case r.offline != nil:
@@ -111,6 +111,11 @@ func (r *repository) fetch(ctx context.Context, names ...string) error {
 			return fmt.Errorf("%s: %w", name, err)
 		}
 		missing, total = append(missing, f), total+f.size
+	}
+	if check != nil && total > smallBytes {
+		if err := check(r.peeker(ctx, missing)); err != nil {
+			return err
+		}
 	}
 	var bar meter
 	if !r.noProgress && len(missing) > 0 {
@@ -123,6 +128,41 @@ func (r *repository) fetch(ctx context.Context, names ...string) error {
 		}
 	}
 	return nil
+}
+
+// smallBytes take no longer to download than to look into.
+const smallBytes = 1 << 20
+
+// Peek returns the first n bytes of one of the repository's files, or all if it has fewer, and its size.
+type Peek func(name string, n int) (head []byte, size int64, err error)
+
+func (r *repository) peeker(ctx context.Context, missing []remoteFile) Peek {
+	return func(name string, n int) (head []byte, size int64, err error) {
+		i := slices.IndexFunc(missing, func(f remoteFile) bool { return f.name == name })
+		if i < 0 {
+			return peekCached(r.path(name), n)
+		}
+		head = make([]byte, min(int64(n), missing[i].size))
+		return head, missing[i].size, retry(ctx, func() error {
+			return r.stream(ctx, missing[i], 0, int64(len(head)), func(at int64, data []byte) error {
+				copy(head[at:], data)
+				return nil
+			})
+		})
+	}
+}
+
+func peekCached(path string, n int) (head []byte, size int64, err error) {
+	file, err := os.Open(path)
+	if err != nil {
+		return nil, 0, err
+	}
+	defer file.Close()
+	if size, err = file.Seek(0, io.SeekEnd); err != nil {
+		return nil, 0, err
+	}
+	head, err = io.ReadAll(io.NewSectionReader(file, 0, int64(n)))
+	return head, size, err
 }
 
 // remember notes the revision's commit, for use offline. It is called once all

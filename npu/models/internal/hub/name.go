@@ -18,9 +18,8 @@ type reference struct {
 }
 
 var (
-	namePattern   = regexp.MustCompile(`^(\w[\w.-]{0,95}/\w[\w.-]{0,95})(?:@(refs/pr/\d+|refs/convert/\w+|[^/]+))?(?:/(.*))?$`)
-	commitPattern = regexp.MustCompile(`^[0-9a-f]{40}$`)
-	// A file is known by its Git hash, or by its SHA-256 if it is in LFS.
+	namePattern = regexp.MustCompile(`^(\w[\w.-]{0,95}/\w[\w.-]{0,95})(?:@(refs/pr/\d+|refs/convert/\w+|[^/]+))?(?:/(.*))?$`)
+	// Git's hashes, of commits and of files, are SHA-1 or SHA-256. A file in LFS is known by its plain SHA-256.
 	hashPattern = regexp.MustCompile(`^[0-9a-f]{40}$|^[0-9a-f]{64}$`)
 )
 

@@ -9,6 +9,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
 
 	"npulab/npu"
@@ -34,47 +35,73 @@ type entry struct {
 	Offsets []int  `json:"data_offsets"`
 }
 
+// Tensor is a weight in a file.
+type Tensor struct {
+	DType npu.DType
+	Shape npu.Shape
+
+	start, end int // in the file
+}
+
 // Parse returns a file's tensors, which lie over data.
 func Parse(data []byte) (npu.Feed, error) {
-	if len(data) < 10 || data[8] != '{' {
+	described, err := Describe(data, int64(len(data)))
+	if err != nil {
+		return nil, err
+	}
+	tensors := npu.Feed{}
+	for _, name := range slices.Sorted(maps.Keys(described)) {
+		t := described[name]
+		if tensors[name], err = npu.FromBytes(t.DType, data[t.start:t.end:t.end], t.Shape...); err != nil {
+			return nil, fmt.Errorf("tensor %.200q: %w", name, err)
+		}
+	}
+	return tensors, nil
+}
+
+// ErrShortHeader is the error for bytes that end before the header does.
+var ErrShortHeader = errors.New("it ends inside its header; download it again")
+
+// Describe reads the header from the first bytes of a file of the given size.
+func Describe(head []byte, size int64) (map[string]Tensor, error) {
+	if len(head) < 10 || head[8] != '{' {
 		return nil, errors.New("it is not a safetensors file")
 	}
-	length := binary.LittleEndian.Uint64(data)
+	length := binary.LittleEndian.Uint64(head)
 	if length > maxHeaderBytes {
 		return nil, fmt.Errorf("its header claims %d bytes, over the limit of %d MiB", length, maxHeaderBytes>>20)
 	}
-	if int(length) > len(data)-8 {
-		return nil, errors.New("it ends inside its header; download it again")
+	first := 8 + int(length)
+	if first > len(head) {
+		return nil, ErrShortHeader
 	}
-	entries, err := parseHeader(data[8 : 8+length])
+	entries, err := parseHeader(head[8:first])
 	if err != nil {
 		return nil, fmt.Errorf("its header: %w", err)
 	}
 	slices.SortFunc(entries, func(a, b entry) int {
 		return cmp.Or(cmp.Compare(a.Offsets[0], b.Offsets[0]), cmp.Compare(a.Offsets[1], b.Offsets[1]))
 	})
-	body, next, tensors := data[8+length:], 0, npu.Feed{}
+	body, next, tensors := int(size)-first, 0, map[string]Tensor{}
 	for _, e := range entries {
 		start, end := e.Offsets[0], e.Offsets[1]
 		switch {
-		case tensors[e.name] != nil:
+		case tensors[e.name].DType != 0:
 			err = errors.New("it is listed twice")
 		case types[e.DType] == 0:
 			err = fmt.Errorf("the type %q is not supported; save the model in F32, F16 or BF16", e.DType)
 		case start != next || end < start:
 			err = fmt.Errorf("it claims bytes %d to %d, but must start at %d", start, end, next)
-		case end > len(body):
-			err = fmt.Errorf("it ends at byte %d of %d, so the file is cut short; download it again", end, len(body))
-		default:
-			tensors[e.name], err = npu.FromBytes(types[e.DType], body[start:end:end], e.Shape...)
+		case end > body:
+			err = fmt.Errorf("it ends at byte %d of %d, so the file is cut short; download it again", end, body)
 		}
 		if err != nil {
 			return nil, fmt.Errorf("tensor %.200q: %w", e.name, err)
 		}
-		next = end
+		tensors[e.name], next = Tensor{types[e.DType], e.Shape, first + start, first + end}, end
 	}
-	if next != len(body) {
-		return nil, fmt.Errorf("its last %d bytes belong to no tensor", len(body)-next)
+	if next != body {
+		return nil, fmt.Errorf("its last %d bytes belong to no tensor", body-next)
 	}
 	return tensors, nil
 }
