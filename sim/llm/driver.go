@@ -105,7 +105,7 @@ func (d *driver) encode(text string) ([]int, error) {
 	if err != nil {
 		return nil, err
 	}
-	return t.Encode(text), nil
+	return t.TryEncode(text)
 }
 
 func (d *driver) compile(step models.Step) (*program.Program, error) {

@@ -98,6 +98,14 @@ MODELS = {
         ),
     ),
     "mistral": ("mistral", {"sliding_window": 4}),
+    "mistral-layers": (
+        "mistral",
+        {
+            "sliding_window": 4,
+            "head_dim": 16,
+            "layer_types": ["full_attention", "sliding_attention"],
+        },
+    ),
     "qwen2": ("qwen2", {}),
     "qwen2-window": ("qwen2", QWEN_WINDOW),
     "qwen3": ("qwen3", {"head_dim": 32}),
@@ -138,7 +146,7 @@ GGUF_TYPES = {
     "gemma3": "F32",
 }
 # These are written in F32, so the folder's own answers hold for the file.
-GGUF_EXACT = ["llama-llama3", "llama-yarn", "llama-biases", "mistral", "gemma"]
+GGUF_EXACT = ["llama-llama3", "llama-yarn", "llama-biases", "gemma"]
 COUNTED = {
     "zoo:llama2-7b": ("llama", {}),
     "zoo:gemma3n-e4b": ("gemma3n_text", {}),
@@ -218,7 +226,7 @@ def write_metadata(w, c, architecture):
 def write_gguf(model, path, kind, tokenizer=None):
     """Lays the weights out as llama.cpp's converter does."""
     c, kind = model.config, gguf.GGMLQuantizationType[kind]
-    architecture = c.model_type.removesuffix("_text").replace("mistral", "llama")
+    architecture = c.model_type.removesuffix("_text")
     w = gguf.GGUFWriter(path, architecture)
     write_metadata(w, c, architecture)
     if tokenizer:

@@ -23,23 +23,32 @@ const (
 
 var errTooLarge = fmt.Errorf("it is over the limit of %d MiB for a tokenizer", maxFileBytes>>20)
 
-// Load reads a tokenizer.json, or the one in a folder.
-func Load(path string) (*Tokenizer, error) {
-	if info, err := os.Stat(path); err == nil && info.IsDir() {
+// Load reads a tokenizer.json, as the tokenizers package does. Given a folder, it reads
+// the one in it as transformers does, with the settings of tokenizer_config.json.
+func Load(path string) (_ *Tokenizer, err error) {
+	var c config
+	if info, statErr := os.Stat(path); statErr == nil && info.IsDir() {
+		if c, err = readConfig(path); err != nil {
+			return nil, err
+		}
 		path = filepath.Join(path, "tokenizer.json")
 	}
-	if info, err := os.Stat(path); err == nil && info.Size() > maxFileBytes {
-		return nil, fmt.Errorf("%s: %w", path, errTooLarge)
-	}
-	text, err := textfile.Read(path)
+	text, err := read(path)
 	if err != nil {
 		return nil, err
 	}
-	t, err := parse(text)
+	t, err := parse(text, c)
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", path, err)
 	}
 	return t, nil
+}
+
+func read(path string) (string, error) {
+	if info, err := os.Stat(path); err == nil && info.Size() > maxFileBytes {
+		return "", fmt.Errorf("%s: %w", path, errTooLarge)
+	}
+	return textfile.Read(path)
 }
 
 // Parse reads the content of a tokenizer.json. A part that is not supported is refused by name.
@@ -51,7 +60,7 @@ func Parse(data []byte) (*Tokenizer, error) {
 	if err != nil {
 		return nil, err
 	}
-	return parse(text)
+	return parse(text, config{})
 }
 
 type file struct {
@@ -144,7 +153,8 @@ func (p *pair) UnmarshalJSON(data []byte) error {
 	return nil
 }
 
-func parse(text string) (*Tokenizer, error) {
+func parse(text string, c config) (_ *Tokenizer, err error) {
+	defer catchStuck(&err) // added tokens are normalized
 	var f file
 	if err := json.Unmarshal([]byte(text), &f); err != nil {
 		return nil, explainJSON(text, err)
@@ -155,11 +165,12 @@ func parse(text string) (*Tokenizer, error) {
 	if f.Version != "" && f.Version != "1.0" {
 		return nil, unsupported("version", f.Version)
 	}
+	c.overrule(&f)
 	if f.Normalizer.growth()*f.PreTokenizer.growth() > maxGrowth || f.Decoder.growth() > maxGrowth {
 		return nil, fmt.Errorf("its replacements could make a text over %d times longer", maxGrowth)
 	}
 	t := newTokenizer()
-	err := t.setModel(f.Model)
+	err = t.setModel(f.Model)
 	if err == nil && f.Normalizer != nil {
 		t.normalize, err = newNormalizer(f.Normalizer)
 	}
@@ -178,6 +189,7 @@ func parse(text string) (*Tokenizer, error) {
 		}
 		t.add(token)
 	}
+	c.addSpecial(t, &f)
 	if err := t.addPostProcessor(f.PostProcessor); err != nil {
 		return nil, err
 	}

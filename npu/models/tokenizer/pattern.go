@@ -3,6 +3,7 @@ package tokenizer
 import (
 	"errors"
 	"fmt"
+	"regexp"
 	"time"
 	"unicode/utf8"
 
@@ -15,27 +16,47 @@ type finder func(text string) [][]int
 // pattern is one of a fixed text and a regular expression.
 type pattern struct{ String, Regex string }
 
-const (
-	maxPatternBytes = 1 << 14
-	// matchTimeout ends an expression that backtracks for ever. It then matches nothing.
-	matchTimeout = 10 * time.Second
-)
+const maxPatternBytes = 1 << 14
+
+// matchTimeout ends an expression that backtracks for ever.
+var matchTimeout = 10 * time.Second
+
+// stuckError is the panic of a finder that has run out of time.
+type stuckError struct{ error }
+
+// catchStuck is deferred, and turns that panic into an error.
+func catchStuck(err *error) {
+	switch fault := recover().(type) {
+	case nil:
+	case stuckError:
+		*err = fault.error
+	default:
+		panic(fault)
+	}
+}
 
 func (p pattern) compile() (finder, error) {
 	expression := p.Regex
 	if expression == "" {
-		expression = regexp2.Escape(p.String)
+		expression = regexp.QuoteMeta(p.String)
 	}
 	if expression == "" || len(expression) > maxPatternBytes {
 		return nil, errors.New("a pattern needs a String or a Regex, of at most 16 KiB")
 	}
-	re, err := regexp2.Compile(expression, regexp2.Multiline)
+	translated, err := fromOniguruma(expression)
+	var re *regexp2.Regexp
+	if err == nil {
+		re, err = regexp2.Compile(translated, regexp2.OptionMaxBacktrackingStackSize(-1))
+	}
 	if err != nil {
 		return nil, fmt.Errorf("the pattern %q is not supported: %w", expression, err)
 	}
 	re.MatchTimeout = matchTimeout
 	return func(text string) [][]int {
-		matches, _ := re.FindAllStringIndex(text, -1)
+		matches, err := re.FindAllStringIndex(text, -1)
+		if err != nil { // its words quote the whole text
+			panic(stuckError{fmt.Errorf("the tokenizer's pattern %q backtracks for over %v on this text", expression, matchTimeout)})
+		}
 		return matches
 	}, nil
 }

@@ -40,7 +40,7 @@ func readJSON(t *testing.T, path string, into any) {
 }
 
 func TestAgreesWithTokenizers(t *testing.T) {
-	python := testenv.Python(t, "tokenizers", "sentencepiece", "huggingface_hub")
+	python := testenv.Python(t, "tokenizers", "sentencepiece", "transformers")
 	corpus := testenv.Data(t, "wikitext2", "test.txt")
 	texts, random := slices.Clone(awkward), rand.New(rand.NewPCG(1, 2))
 	for range 1000 {
@@ -63,7 +63,7 @@ func TestAgreesWithTokenizers(t *testing.T) {
 	if out, err := exec.Command(python, append([]string{"testdata/cases.py", list, corpus, dir}, published...)...).CombinedOutput(); err != nil {
 		t.Fatalf("%v\n%s", err, out)
 	}
-	files := must(filepath.Glob(filepath.Join(dir, "*", "[tg]*.json")))
+	files := must(filepath.Glob(filepath.Join(dir, "*", "[tg]*[rf].json")))
 	if len(files) < 20 {
 		t.Fatalf("only %d tokenizers were written", len(files))
 	}
@@ -87,7 +87,8 @@ func compare(t *testing.T, path string, texts []string) {
 	}
 	readJSON(t, filepath.Join(filepath.Dir(path), "want.json"), &want)
 	for i, ids := range want.IDs {
-		if i < len(texts) {
+		// llama.cpp does not take ſ for a form of s.
+		if i < len(texts) && (filepath.Base(path) != "gguf.json" || !strings.Contains(texts[i], "ſ")) {
 			if got := tok.Encode(texts[i]); !slices.Equal(got, ids) {
 				t.Fatalf("Encode(%+.200q) = %v, want %v", texts[i], got[:min(len(got), 60)], ids[:min(len(ids), 60)])
 			}

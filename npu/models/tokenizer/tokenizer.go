@@ -31,7 +31,7 @@ const maxCachedWord = 64
 
 // Encode returns the ids of text, within the special tokens that the model
 // expects around it, such as Llama's <s>. It neither truncates nor pads. Bytes
-// that are not UTF-8 are read as U+FFFD.
+// that are not UTF-8 are read as U+FFFD. It panics where [Tokenizer.TryEncode] fails.
 func (t *Tokenizer) Encode(text string) []int {
 	ids := append([]int{}, t.before...)
 	known := map[string][]int{}
@@ -52,6 +52,12 @@ func (t *Tokenizer) Encode(text string) []int {
 		t.normalizedAdded.cut(piece{t.normalize(p.text), p.first}, encodeAdded, encodePlain)
 	})
 	return append(ids, t.after...)
+}
+
+// TryEncode is [Tokenizer.Encode], with an error if one of the file's patterns backtracks on the text for 10 seconds.
+func (t *Tokenizer) TryEncode(text string) (ids []int, err error) {
+	defer catchStuck(&err)
+	return t.Encode(text), nil
 }
 
 // Decode returns the text of ids, special tokens included. An id that has no

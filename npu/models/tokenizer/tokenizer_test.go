@@ -69,7 +69,7 @@ func TestRefusedVocabularies(t *testing.T) {
 		"0 tokens":                  {Model: "gpt2"},
 		"2 token types":             {Model: "gpt2", Tokens: a, Types: []int{1, 1}},
 		`"t5" is not supported`:     {Model: "t5", Tokens: a},
-		`"tekken" is not supported`: {Model: "gpt2", Pre: "tekken", Tokens: a},
+		`"viking" is not supported`: {Model: "gpt2", Pre: "viking", Tokens: a},
 		"a score for each token":    {Model: "llama", Tokens: a},
 		`needs the token "aa"`:      {Model: "gpt2", Tokens: a, Merges: []string{"a a"}},
 		"the id 3":                  {Model: "gpt2", Tokens: a, Before: []int{3}},
@@ -89,7 +89,10 @@ func FuzzParse(f *testing.F) {
 		if err != nil {
 			return
 		}
-		ids := tok.Encode(text)
+		ids, err := tok.TryEncode(text)
+		if err != nil {
+			return
+		}
 		if slices.ContainsFunc(ids, func(id int) bool { return id < 0 || id >= tok.Len() }) {
 			t.Errorf("%v are not all below %d", ids, tok.Len())
 		}

@@ -4,11 +4,8 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
-	"maps"
 	"slices"
 	"strings"
-
-	"golang.org/x/text/unicode/norm"
 
 	"npulab/internal/spell"
 )
@@ -24,6 +21,8 @@ type Vocabulary struct {
 
 	Before, After  []int // ids around every text: bos_token_id if add_bos_token, and eos_token_id if add_eos_token
 	AddSpacePrefix bool  // add_space_prefix, for "llama"; a file that lacks the key means true
+	// StripsAfter has special tokens swallow the white space that follows them, but for <unk>, <s> and <|endoftext|>.
+	StripsAfter bool
 }
 
 // The values of token_type that are treated apart.
@@ -62,7 +61,8 @@ func New(v Vocabulary) (*Tokenizer, error) {
 	}
 	for id, kind := range v.Types {
 		if kind == unknownToken || kind == controlToken || kind == userDefinedToken {
-			t.add(addedToken{ID: id, Content: t.tokens[id]})
+			strips := v.StripsAfter && !slices.Contains([]string{"<unk>", "<s>", "<|endoftext|>"}, t.tokens[id])
+			t.add(addedToken{ID: id, Content: t.tokens[id], RStrip: strips})
 		}
 	}
 	if err := t.surround(v.Before, v.After); err != nil {
@@ -71,40 +71,61 @@ func New(v Vocabulary) (*Tokenizer, error) {
 	return t, nil
 }
 
-// wordRule is what a value of pre stands for.
+// wordRule is what some values of pre stand for in llama.cpp. Each expression splits what the one before leaves.
 type wordRule struct {
-	expression                 string
-	eachDigit, nfc, wholeWords bool
+	names       string
+	expressions []string
+	// wholeWords takes a word of the vocabulary as it is, and begins puts a BOS token first unless the file says otherwise.
+	wholeWords, begins bool
 }
 
-const llama3Words = `(?i:'s|'t|'re|'ve|'m|'ll|'d)|[^\r\n\p{L}\p{N}]?\p{L}+|\p{N}{1,3}| ?[^\s\p{L}\p{N}]+[\r\n]*|\s*[\r\n]+|\s+(?!\S)|\s+`
+const (
+	contractions = `'[sS]|'[tT]|'[rR][eE]|'[vV][eE]|'[mM]|'[lL][lL]|'[dD]`
+	beforeWord   = `[^\r\n\p{L}\p{N}]?`
+	spaces       = `\s*[\r\n]+|\s+(?!\S)|\s+`
+	llama3Words  = contractions + `|` + beforeWord + `\p{L}+|\p{N}{1,3}| ?[^\s\p{L}\p{N}]+[\r\n]*|` + spaces
+	// llama.cpp knows only the case of ASCII letters.
+	upper, lower = `[\p{L}\p{M}&&[^a-z]]`, `[\p{L}\p{M}&&[^A-Z]]`
+	tekkenWords  = beforeWord + upper + `*` + lower + `+|` + beforeWord + upper + `+` + lower + `*|\p{N}| ?[^\s\p{L}\p{N}]+[\r\n/]*|` + spaces
+)
 
-var wordRules = map[string]wordRule{
-	"gpt-2":     {expression: gpt2Words},
-	"smollm":    {expression: gpt2Words, eachDigit: true},
-	"llama-bpe": {expression: llama3Words, wholeWords: true},
-	"llama3":    {expression: llama3Words, wholeWords: true},
-	"llama-v3":  {expression: llama3Words, wholeWords: true},
-	"qwen2":     {expression: strings.Replace(llama3Words, "{1,3}", "", 1), nfc: true},
+var wordRules = []wordRule{
+	{names: "default", expressions: []string{`[\p{P}$+<=>^~|]+`, gpt2Words, `\p{N}+`, `[0-9]{3}`}},
+	{names: "gpt-2 phi-2 mpt olmo", expressions: []string{gpt2Words}},
+	{names: "smollm starcoder refact", expressions: []string{`\p{N}`, gpt2Words}},
+	{names: "llama-bpe llama3 llama-v3 falcon3", expressions: []string{llama3Words}, wholeWords: true, begins: true},
+	{names: "smaug-bpe dbrx", expressions: []string{llama3Words}},
+	{names: "qwen2 deepseek-r1-qwen stablelm2 megrez", expressions: []string{strings.Replace(llama3Words, "{1,3}", "", 1)}},
+	{names: "tekken", expressions: []string{tekkenWords}, wholeWords: true, begins: true},
+}
+
+func (v Vocabulary) wordRule() (wordRule, error) {
+	var known []string
+	for _, rule := range wordRules {
+		if known = append(known, strings.Fields(rule.names)...); slices.Contains(known, cmp.Or(v.Pre, "default")) {
+			return rule, nil
+		}
+	}
+	return wordRule{}, fmt.Errorf("%w%s; or give the model's Hugging Face folder", unsupported("pre-tokenizer", v.Pre), spell.SlipOrList(v.Pre, known))
+}
+
+// BeginsByDefault reports whether llama.cpp puts the BOS token before a text, if a file has no add_bos_token.
+func (v Vocabulary) BeginsByDefault() bool {
+	rule, _ := v.wordRule() // New reports an unknown one
+	return v.Model == "llama" || rule.begins
 }
 
 func (t *Tokenizer) setByteLevel(v Vocabulary, b *bpe) error {
-	if v.Pre == "" || v.Pre == "default" {
-		v.Pre = "gpt-2"
+	rule, err := v.wordRule()
+	if err != nil {
+		return err
 	}
-	rule, ok := wordRules[v.Pre]
-	if !ok {
-		return fmt.Errorf("%w%s", unsupported("pre-tokenizer", v.Pre), spell.SlipOrList(v.Pre, slices.Sorted(maps.Keys(wordRules))))
+	var steps []splitter
+	for _, expression := range rule.expressions {
+		steps = append(steps, splitAt(mustFind(expression), isolated, false))
 	}
-	t.split = splitAll(splitAt(mustFind(rule.expression), isolated, false), byteLevel(false, false))
-	if rule.eachDigit {
-		t.split = splitAll(eachDigit, t.split)
-	}
-	if rule.nfc {
-		t.normalize = unicodeForm(norm.NFC)
-	}
-	t.decode, b.wholeWords = decodeByteLevel, rule.wholeWords
-	for rank, joined := range v.Merges {
+	t.split, t.decode, b.wholeWords = splitAll(append(steps, byteLevel(false, false))...), decodeByteLevel, rule.wholeWords
+	for rank, joined := range slices.Backward(v.Merges) { // of two that are the same, the first counts
 		left, right, _ := strings.Cut(joined, " ")
 		if err := b.addMerge(left, right, rank); err != nil {
 			return err
@@ -124,7 +145,7 @@ func (t *Tokenizer) setSentencePiece(v Vocabulary, b *bpe) error {
 	descending := func(a, b float32) int { return cmp.Compare(b, a) }
 	scores := slices.SortedFunc(slices.Values(v.Scores), descending)
 	for id, token := range v.Tokens {
-		if v.Types[id] != normalToken || len(token) > maxPieceBytes {
+		if len(token) > maxPieceBytes {
 			continue
 		}
 		rank, _ := slices.BinarySearchFunc(scores, v.Scores[id], descending)

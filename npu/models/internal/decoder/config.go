@@ -74,6 +74,11 @@ func newConfig(fields object) (*config, error) {
 	name := given.text("model_type")
 	if part, ok := textParts[name]; ok {
 		name, given.fields = part, merged(fields, given.object("text_config"))
+		for _, key := range []string{"eos_token_id", "dtype", "torch_dtype"} { // the whole model's come first
+			if fields[key] != nil {
+				given.fields[key] = fields[key]
+			}
+		}
 	}
 	f, ok := families[name]
 	switch {
@@ -119,7 +124,8 @@ func (f family) read(given settings) settings {
 	fields := merged(sharedDefaults, f.defaults)
 	for key := range fields {
 		for _, name := range []string{key, cmp.Or(f.aliases[key], key)} {
-			if value, ok := given.fields[name]; ok {
+			// Gemma 2 and its successors ignore the hidden_act that their configs still have.
+			if value, ok := given.fields[name]; ok && (name != "hidden_act" || f.aliases[key] == "") {
 				fields[key] = value
 			}
 		}

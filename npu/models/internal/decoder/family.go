@@ -48,6 +48,12 @@ func sizes(vocab, hidden, inner, layers, heads, kvHeads, headSize, positions flo
 
 var gemmaAliases = map[string]string{"hidden_act": "hidden_activation"}
 
+// mistral serves Ministral too: transformers takes a Mistral that has layer_types for one.
+var mistral = family{
+	defaults: sizes(32000, 4096, 14336, 32, 32, 8, 0, 131072, object{"sliding_window": 4096., "layer_types": nil}),
+	naming:   llamaNaming,
+}
+
 var families = map[string]family{
 	"gpt2": {
 		defaults: sizes(50257, 768, 0, 12, 12, 0, 0, 1024, object{
@@ -62,10 +68,7 @@ var families = map[string]family{
 		defaults: sizes(32000, 4096, 11008, 32, 32, 0, 0, 2048, object{"attention_bias": false, "mlp_bias": false}),
 		naming:   llamaNaming,
 	},
-	"mistral": {
-		defaults: sizes(32000, 4096, 14336, 32, 32, 8, 0, 131072, object{"sliding_window": 4096.}),
-		naming:   llamaNaming,
-	},
+	"mistral": mistral, "ministral": mistral,
 	"mixtral": {
 		defaults: sizes(32000, 4096, 14336, 32, 32, 8, 0, 131072, object{
 			"rms_norm_eps": 1e-5, "rope_theta": 1e6, "sliding_window": nil, "num_experts": 8., "num_experts_per_tok": 2.}),

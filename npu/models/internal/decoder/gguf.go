@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"math"
 	"slices"
 	"strings"
 
@@ -22,8 +23,8 @@ var ggufFamilies = map[string]string{
 var ggufFields = map[string]string{
 	"context_length": "max_position_embeddings", "embedding_length": "hidden_size", "feed_forward_length": "intermediate_size",
 	"block_count": "num_hidden_layers", "attention.head_count": "num_attention_heads", "attention.head_count_kv": "num_key_value_heads",
-	"attention.key_length": "head_dim", "attention.layer_norm_epsilon": "rms_norm_eps", "attention.layer_norm_rms_epsilon": "rms_norm_eps",
-	"attention.sliding_window": "sliding_window", "attention.sliding_window_pattern": "sliding_window_pattern", "attention.causal": "is_causal",
+	"attention.key_length":     "head_dim",
+	"attention.sliding_window": "sliding_window", "attention.causal": "is_causal",
 	"attn_logit_softcapping": "attn_logit_softcapping", "final_logit_softcapping": "final_logit_softcapping",
 	"rope.freq_base": "rope_theta", "rope.freq_base_swa": "rope_local_base_freq",
 }
@@ -38,8 +39,10 @@ var ggufRopeFields = map[string]string{
 // headSizeKeys must equal the size of a head.
 var headSizeKeys = []string{"attention.value_length", "rope.dimension_count"}
 
-// inertKeys change no arithmetic.
-var inertKeys = []string{"vocab_size", "rope.scaling.finetuned"}
+// otherKeys change no arithmetic, or are read by name.
+var otherKeys = []string{
+	"vocab_size", "rope.scaling.finetuned", "attention.sliding_window_pattern", "attention.layer_norm_epsilon", "attention.layer_norm_rms_epsilon",
+}
 
 // FromGGUF returns the model in a parsed file.
 func FromGGUF(name string, f *gguf.File) (*Model, error) {
@@ -68,6 +71,7 @@ func FromGGUF(name string, f *gguf.File) (*Model, error) {
 	if c.dtype = cmp.Or(weights.commonType(), npu.F16); c.dtype == npu.F16 && c.outputNorms {
 		c.dtype = npu.BF16
 	}
+	c.stop = f.StopTokens()
 	c.gainsFromOne = false // the converter has added the 1
 	c.qkvBias = c.classic || weights.has("layers.0.attn.q_proj.bias")
 	c.outputBias, c.mlpBias = weights.has("layers.0.attn.o_proj.bias"), weights.has("layers.0.mlp.up_proj.bias")
@@ -87,11 +91,22 @@ func ggufConfig(f *gguf.File, architecture string) (object, error) {
 	fields := object{
 		"model_type": ggufFamilies[architecture], "vocab_size": float64(embedding[0]), "tie_word_embeddings": true, "rope_scaling": scaling,
 		// The families' defaults for these are not GGUF's.
-		"num_key_value_heads": nil, "head_dim": nil,
+		"num_key_value_heads": nil, "head_dim": nil, "rope_theta": 1e4,
 	}
+	epsilon := "attention.layer_norm_rms_epsilon"
+	if architecture == "gpt2" {
+		epsilon = "attention.layer_norm_epsilon"
+	}
+	// The weights' shapes would not show a wrong guess at these.
+	for _, key := range []string{epsilon, "attention.head_count"} {
+		if _, ok := f.Metadata[architecture+"."+key]; !ok {
+			return nil, fmt.Errorf("the setting %s.%s is missing; convert the model again", architecture, key)
+		}
+	}
+	fields["rms_norm_eps"] = f.Metadata[architecture+"."+epsilon].Scalar()
 	for _, full := range slices.Sorted(maps.Keys(f.Metadata)) {
 		key, own := strings.CutPrefix(full, architecture+".")
-		if !own || slices.Contains(inertKeys, key) || slices.Contains(headSizeKeys, key) {
+		if !own || slices.Contains(otherKeys, key) || slices.Contains(headSizeKeys, key) {
 			continue
 		}
 		switch value := f.Metadata[full].Scalar(); {
@@ -110,21 +125,43 @@ func ggufConfig(f *gguf.File, architecture string) (object, error) {
 	} else if scaling["rope_type"] == nil && scaling["factor"] != nil {
 		scaling["rope_type"] = "linear"
 	}
-	switch hasWindow := fields["sliding_window"] != nil; {
-	case hasWindow && architecture == "llama":
-		fields["model_type"] = "mistral"
-	case !hasWindow && architecture == "gemma3":
-		fields["sliding_window_pattern"] = 1.0 // every layer is global
+	if scaling["rope_type"] != nil && scaling["factor"] == nil {
+		scaling["factor"] = 1.0
 	}
 	fields["query_pre_attn_scalar"] = queryScalar(architecture, fields)
-	var stop []any
-	for _, key := range []string{"eos", "eot", "eom"} {
-		if id := f.Metadata["tokenizer.ggml."+key+"_token_id"].Scalar(); id != nil {
-			stop = append(stop, id)
+	if local := fields["rope_local_base_freq"]; architecture == "gemma2" && local != nil && local != fields["rope_theta"] {
+		return nil, errors.New("gemma2.rope.freq_base_swa differs from rope.freq_base, which is not supported")
+	}
+	ggufWindows(f, architecture, fields)
+	return fields, nil
+}
+
+// ggufWindows says which layers have a window. In llama.cpp only those of Gemma 2 and 3 do, whatever a file says.
+func ggufWindows(f *gguf.File, architecture string, fields object) {
+	period := map[string]float64{"gemma2": 2, "gemma3": 6}[architecture]
+	layers, _ := fields["num_hidden_layers"].(float64)
+	if period == 0 || !(layers <= maxLayers) {
+		return
+	}
+	pattern := f.Metadata[architecture+".attention.sliding_window_pattern"]
+	listed := pattern.Numbers()
+	if given, ok := pattern.Scalar().(float64); ok {
+		period, listed = given, nil
+	}
+	window, _ := fields["sliding_window"].(float64)
+	var types []any
+	for i := range int(layers) {
+		slides := period == 0 || math.Mod(float64(i), period) < period-1
+		if listed != nil {
+			slides = i < len(listed) && listed[i] != 0
+		}
+		if slides && (window > 0 || architecture == "gemma2") {
+			types = append(types, "sliding_attention")
+		} else {
+			types = append(types, "full_attention")
 		}
 	}
-	fields["eos_token_id"] = stop
-	return fields, nil
+	fields["layer_types"] = types
 }
 
 // queryScalar is not in the file. As in llama.cpp, it is the size of a head

@@ -15,6 +15,9 @@ func TestConfigRefusals(t *testing.T) {
 		"line 2 is not JSON":                 []byte("{\n,}"),
 		"a JSON object":                      []byte("[]"),
 		"over the limit of 1 MiB":            bytes.Repeat([]byte(" "), 2<<20),
+		`"opt" is not supported; choose`:     small("opt", ""),
+		`"llada" is not supported; choose`:   small("llada", ""),
+		"would replace rope_parameters":      small("qwen2", `, "rope_parameters": {"rope_theta": 50}, "rope_scaling": {"type": "yarn"}`),
 		`did you mean "llama"`:               small("lama", ""),
 		"LlamaForSequenceClassification":     small("llama", `, "architectures": ["LlamaForSequenceClassification"]`),
 		"num_hidden_layers must be a whole":  small("llama", `, "num_hidden_layers": 1e12`),
@@ -46,6 +49,8 @@ func TestOldAndNewSpellingsAgree(t *testing.T) {
 	for _, c := range []struct{ family, old, now string }{
 		{"llama", `"rope_theta": 50, "rope_scaling": {"type": "linear", "factor": 2}`, `"rope_parameters": {"rope_type": "linear", "factor": 2, "rope_theta": 50}`},
 		{"gemma", `"hidden_act": "gelu", "rope_theta": 50`, `"hidden_act": "gelu_pytorch_tanh", "rope_parameters": {"rope_theta": 50}`},
+		{"gemma2", `"hidden_act": "relu", "rope_theta": 50`, `"rope_theta": 50`},
+		{"llama", `"rope_scaling": {"type": "linear", "factor": 2}, "rope_parameters": {"rope_type": "default"}`, `"rope_parameters": {"rope_type": "linear", "factor": 2}`},
 		{"gemma2", `"sliding_window": 3`, `"sliding_window": 3, "layer_types": ["sliding_attention", "full_attention"]`},
 		{"qwen2", `"use_sliding_window": true, "sliding_window": 3, "max_window_layers": 1`,
 			`"use_sliding_window": true, "sliding_window": 3, "layer_types": ["full_attention", "sliding_attention"]`},
@@ -57,6 +62,20 @@ func TestOldAndNewSpellingsAgree(t *testing.T) {
 		if !slices.Equal(old, logits(small(c.family, ","+c.now))) || slices.Equal(old, logits(small(c.family, ""))) {
 			t.Errorf("%s: %s must mean %s, and not the defaults", c.family, c.old, c.now)
 		}
+	}
+}
+
+func TestSettingsThatOverruleOthers(t *testing.T) {
+	mistral := must(FromConfig("m", small("mistral", `, "sliding_window": 4, "layer_types": ["full_attention", "sliding_attention"]`)))
+	if l := mistral.layers; l[0].window != 0 || l[1].window != 4 {
+		t.Errorf("Mistral's windows are %d and %d", l[0].window, l[1].window)
+	}
+	gemma := must(FromConfig("m", []byte(`{"model_type": "gemma3", "eos_token_id": [1, 106], "torch_dtype": "bfloat16", "text_config": {"eos_token_id": 1}}`)))
+	if !slices.Equal(gemma.stop, []int{1, 106}) || gemma.dtype != npu.BF16 {
+		t.Errorf("%v stops at %v", gemma, gemma.stop)
+	}
+	if m := randomModel(t, small("llama", `, "dtype": null`)); m.dtype != npu.BF16 {
+		t.Errorf("with weights in bf16 and no type in the config: %v", m)
 	}
 }
 

@@ -37,11 +37,18 @@ func (c *config) readRopes(s settings) (global, local *rope) {
 		if parameters.has("full_attention") || parameters.has("sliding_attention") {
 			parameters.fields = parameters.object(layerType)
 		}
+		if scaling["type"] != nil && parameters.has("rope_type") { // the older name must not lose to it
+			scaling = merged(object{"rope_type": scaling["type"]}, scaling)
+		}
 		fields := merged(object{"rope_theta": s.fields[thetaKey], "original_max_position_embeddings": float64(c.positions)}, parameters.fields, scaling)
 		if s.has("original_max_position_embeddings") {
 			fields["original_max_position_embeddings"] = s.fields["original_max_position_embeddings"]
 		}
 		return c.newRope(name, s.over(fields))
+	}
+	// Beside a rope_scaling, transformers drops all of rope_parameters, which is seldom what was meant.
+	if theta := s.object("rope_parameters")["rope_theta"]; len(s.object("rope_scaling")) > 0 && theta != nil && show(theta) != show(merged(s.fields, s.object("rope_scaling"))["rope_theta"]) {
+		s.fail("rope_scaling would replace rope_parameters and its rope_theta; move its fields there")
 	}
 	global = read("rope", "full_attention", "rope_theta", s.object("rope_scaling"))
 	if !c.localRope {

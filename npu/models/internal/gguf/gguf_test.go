@@ -1,6 +1,7 @@
 package gguf_test
 
 import (
+	"bytes"
 	"encoding/binary"
 	"math"
 	"os"
@@ -119,7 +120,8 @@ func TestRefusals(t *testing.T) {
 // llama is a model of one layer, with further keys whose values are u32.
 func llama(more map[string]int) []byte {
 	header, keys := pack("general.architecture", 8, "llama", "tokenizer.ggml.model", 8, "gpt2", "tokenizer.ggml.tokens", 9, 8, uint64(2), "a", "b"), uint64(3)
-	settings := map[string]int{"llama.embedding_length": 32, "llama.feed_forward_length": 32, "llama.block_count": 1, "llama.attention.head_count": 2}
+	settings := map[string]int{"llama.embedding_length": 32, "llama.feed_forward_length": 32, "llama.block_count": 1, "llama.attention.head_count": 2,
+		"llama.attention.layer_norm_rms_epsilon": 1}
 	for _, set := range []map[string]int{more, settings} {
 		for key, n := range set {
 			delete(settings, key)
@@ -189,4 +191,13 @@ func FuzzParse(f *testing.F) {
 		}
 		_ = load(data) // it must not panic
 	})
+}
+
+func TestALlamaFileHasNoWindowAndStopsAtTheEndOfATurn(t *testing.T) {
+	data := llama(map[string]int{"llama.attention.sliding_window": 4, "tokenizer.ggml.eos_token_id": 0})
+	data = bytes.Replace(data, pack("a", "b"), pack("a"+strings.Repeat(" ", 20), "<end_of_turn>"), 1) // longer by one alignment
+	m := must(decoder.FromGGUF("m", must(gguf.Parse(data))))
+	if m.Windows() != nil || !slices.Equal(m.StopTokens(), []int{0, 1}) || m.DType() != npu.F16 {
+		t.Errorf("%v has the windows %v, and stops at %v", m, m.Windows(), m.StopTokens())
+	}
 }

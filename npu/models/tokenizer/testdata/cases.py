@@ -25,6 +25,7 @@ from tokenizers import (
 )
 from tokenizers import normalizers as norm
 from tokenizers import pre_tokenizers as pre
+from transformers import AutoTokenizer
 
 LLAMA3 = (
     r"(?i:'s|'t|'re|'ve|'m|'ll|'d)|[^\r\n\p{L}\p{N}]?\p{L}+|\p{N}{1,3}"
@@ -46,6 +47,10 @@ def save(name, tokenizer, text=None, gguf=None, encode=None):
         (out / name / "tokenizer.json").write_text(
             text or tokenizer.to_str(), encoding="utf-8"
         )
+    expect(name, tokenizer, encode)
+
+
+def expect(name, tokenizer, encode=None):
     tokenizer.no_padding()
     tokenizer.no_truncation()
     ids = (
@@ -133,7 +138,9 @@ t = build(
     words(LLAMA3.replace("{1,3}", "")),
     decoders.ByteLevel(),
 )
-save("qwen2", t, gguf=as_gguf(t, "qwen2"))
+save("qwen2", t)
+t.normalizer = None  # a GGUF file has none
+save("qwen2-gguf", t, gguf=as_gguf(t, "qwen2"))
 roberta = processors.RobertaProcessing(("</s>", 2), ("<s>", 1))
 t = build(
     models.BPE(vocab, merges),
@@ -196,6 +203,19 @@ t = build(
     bos,
 )
 save("llama2", t)
+MARKER = {"content": "ing", "normalized": False, "lstrip": False, "rstrip": True}
+for name, (family, settings) in {
+    "llama2-class": ("llama", {"legacy": False}),
+    "llama2-legacy": ("llama", {"legacy": True, "pad_token": "e"}),
+    "llama2-no-space": ("llama", {"add_prefix_space": False}),
+    "llama2-added": ("llama", {"added_tokens_decoder": {vocab["ing"]: MARKER}}),
+    "llama2-in-mistral": ("mistral", {}),
+}.items():
+    save(name, t)
+    settings = settings | {"tokenizer_class": "LlamaTokenizerFast"}
+    (out / name / "tokenizer_config.json").write_text(json.dumps(settings))
+    (out / name / "config.json").write_text(json.dumps({"model_type": family}))
+    expect(name, AutoTokenizer.from_pretrained(out / name).backend_tokenizer)
 gguf = {
     "Model": "llama",
     "Tokens": pieces,

@@ -1,0 +1,151 @@
+"""Writes small GGUF files, with what llama.cpp makes of each.
+
+usage: llama_cpp.py FOLDER LLAMA_BIN TEXT_FILE
+"""
+
+import io
+import json
+import re
+import string
+import subprocess
+import sys
+from pathlib import Path
+
+import gguf
+import numpy as np
+import sentencepiece
+from tokenizers import Tokenizer, models, pre_tokenizers, trainers
+
+OUT, BIN, TEXT = map(Path, sys.argv[1:])
+PROMPT = "thequickbrownfox"
+SPECIAL = ["<unk>", "<s>", "<eos>", "<end_of_turn>", "<|im_end|>", "<|fim_pad|>", "<x>"]
+text = TEXT.read_bytes().decode()
+
+
+def llama(program, *args):
+    return subprocess.run(
+        [BIN / program, *args], capture_output=True, check=True, input=b""
+    )
+
+
+def save(w, name):
+    w.write_header_to_file(OUT / name)
+    w.write_kv_data_to_file()
+    w.write_tensors_to_file()
+    w.close()
+    return OUT / name
+
+
+def tokenized(name, w):
+    path = save(w, name + ".gguf")
+    done = llama("llama-tokenize", "-m", path, "-f", TEXT, "--ids", "--no-escape")
+    stop = sorted(map(int, re.findall(rb"EOG token\s*= (\d+)", done.stderr)))
+    return {"Path": str(path), "IDs": json.loads(done.stdout), "Stop": stop}
+
+
+def byte_level_cases():
+    """Trained with no splitting, the merges cross words, so any other split shows."""
+    t = Tokenizer(models.BPE())
+    t.pre_tokenizer = pre_tokenizers.ByteLevel(False, use_regex=False)
+    trainer = trainers.BpeTrainer(
+        vocab_size=3000,
+        special_tokens=SPECIAL,
+        initial_alphabet=pre_tokenizers.ByteLevel.alphabet(),
+        show_progress=False,
+    )
+    t.train_from_iterator(text.split("\t"), trainer)
+    tokens = [t.id_to_token(i) for i in range(t.get_vocab_size())]
+    merges = [" ".join(m) for m in json.loads(t.to_str())["model"]["merges"]]
+    rules = """default gpt-2 phi-2 mpt olmo smollm starcoder refact llama-bpe llama3
+        llama-v3 falcon3 smaug-bpe dbrx qwen2 deepseek-r1-qwen stablelm2 megrez tekken"""
+    for rule in ["", *rules.split()]:
+        w = gguf.GGUFWriter(None, "llama")
+        w.add_tokenizer_model("gpt2")
+        if rule:
+            w.add_tokenizer_pre(rule)
+        w.add_token_list(tokens)
+        w.add_token_types([3, 3, 3, 1, 4, 3, 4] + [1] * (len(tokens) - 7))
+        w.add_token_merges(merges[::2] + merges[:20])
+        w.add_bos_token_id(1)
+        w.add_eos_token_id(2)
+        yield tokenized(rule or "no-pre", w)
+
+
+def add_pieces(w, pieces, scores):
+    w.add_tokenizer_model("llama")
+    w.add_token_list(pieces)
+    w.add_token_types([2, 3, 3] + [6] * 256 + [1] * (len(pieces) - 259))
+    w.add_token_scores(scores)
+
+
+def sentencepiece_case(name):
+    proto = io.BytesIO()
+    sentencepiece.SentencePieceTrainer.train(
+        sentence_iterator=iter(text.split("\t")),
+        model_writer=proto,
+        model_type="bpe",
+        vocab_size=600,
+        byte_fallback=True,
+        normalization_rule_name="identity",
+        minloglevel=2,
+    )
+    sp = sentencepiece.SentencePieceProcessor(model_proto=proto.getvalue())
+    ids, w = list(range(len(sp))), gguf.GGUFWriter(None, "llama")
+    add_pieces(w, [*sp.id_to_piece(ids), "<|endoftext|>"], [*sp.get_score(ids), 0.0])
+    w.add_name(name)
+    return tokenized(name, w)
+
+
+def generated(number, architecture, settings):
+    """A random model, which can write only letters."""
+    w, rng = gguf.GGUFWriter(None, architecture), np.random.default_rng(number)
+    pieces = ["<unk>", "<s>", "</s>", *(f"<0x{b:02X}>" for b in range(256))]
+    pieces += string.ascii_lowercase
+    add_pieces(w, pieces, [0.0] * len(pieces))
+    sizes = {"block_count": 3, "context_length": 64, "attention.head_count": 2}
+    sizes |= {"embedding_length": 64, "feed_forward_length": 64}
+    sizes |= {"attention.layer_norm_rms_epsilon": 1e-5}
+    for key, value in (sizes | settings).items():
+        add = {int: w.add_uint32, float: w.add_float32, str: w.add_string}
+        add[type(value)](f"{architecture}.{key}", value)
+
+    def weight(name, *shape):
+        x = rng.normal(1, 0.3, shape) if len(shape) == 1 else rng.normal(0, 0.2, shape)
+        if shape[0] == len(pieces):
+            x[:259] = 0
+            x /= 8
+        w.add_tensor(name + ".weight", x.astype("f"))
+
+    weight("token_embd", len(pieces), 64)
+    weight("output_norm", 64)
+    parts = "attn_q attn_k attn_v attn_output ffn_gate ffn_up ffn_down"
+    shapes = dict.fromkeys(parts.split(), (64, 64))
+    shapes |= dict.fromkeys(["attn_norm", "ffn_norm"], (64,))
+    if architecture in ("gemma2", "gemma3"):
+        shapes |= dict.fromkeys(["post_attention_norm", "post_ffw_norm"], (64,))
+    if architecture in ("qwen3", "gemma3"):
+        shapes |= dict.fromkeys(["attn_q_norm", "attn_k_norm"], (32,))
+    for layer in range(3):
+        for part, shape in shapes.items():
+            weight(f"blk.{layer}.{part}", *shape)
+    path = save(w, f"{architecture}-{number}.gguf")
+    written = llama("llama-simple", "-m", path, "-n", "10", PROMPT).stdout.decode()
+    made = written.partition(PROMPT)[2].strip()
+    return {"Path": str(path), "Prompt": PROMPT, "Made": made}
+
+
+WINDOW = {"attention.sliding_window": 3}
+MODELS = [
+    ("llama", WINDOW),
+    ("llama", {"rope.scaling.type": "yarn", "rope.scaling.original_context_length": 8}),
+    ("qwen3", WINDOW),
+    ("gemma", WINDOW),
+    ("gemma2", WINDOW),
+    ("gemma2", WINDOW | {"attention.sliding_window_pattern": 3}),
+    ("gemma3", WINDOW | {"attention.sliding_window_pattern": 2}),
+    ("gemma3", {"attention.sliding_window": 0, "rope.freq_base": 100.0}),
+    ("gemma3", {}),
+]
+cases = [*byte_level_cases(), *map(sentencepiece_case, ["sentencepiece", "Phi-3"])]
+cases += [generated(i, *model) for i, model in enumerate(MODELS)]
+(OUT / "cases.json").write_text(json.dumps(cases))
