@@ -15,6 +15,8 @@ type addedToken struct {
 	LStrip     bool // it swallows the white space on its left
 	RStrip     bool
 	Normalized bool // it is looked for after normalization
+
+	stripsASCII bool // RStrip as in llama.cpp, which knows no other white space
 }
 
 type addedTokens struct {
@@ -81,6 +83,9 @@ func (a *addedTokens) cut(p piece, added func(id int), plain func(piece)) {
 		}
 		if token.RStrip {
 			end = len(text) - len(strings.TrimLeftFunc(text[end:], unicode.IsSpace))
+		}
+		if token.stripsASCII {
+			end = len(text) - len(strings.TrimLeft(text[end:], " \t\n\v\f\r"))
 		}
 		if done < start {
 			plain(p.slice(done, start))

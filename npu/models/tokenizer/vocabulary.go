@@ -62,7 +62,7 @@ func New(v Vocabulary) (*Tokenizer, error) {
 	for id, kind := range v.Types {
 		if kind == unknownToken || kind == controlToken || kind == userDefinedToken {
 			strips := v.StripsAfter && !slices.Contains([]string{"<unk>", "<s>", "<|endoftext|>"}, t.tokens[id])
-			t.add(addedToken{ID: id, Content: t.tokens[id], RStrip: strips})
+			t.add(addedToken{ID: id, Content: t.tokens[id], stripsASCII: strips})
 		}
 	}
 	if err := t.surround(v.Before, v.After); err != nil {
