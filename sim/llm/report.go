@@ -32,6 +32,9 @@ type Report struct {
 	PromptTokens int `json:"prompt_tokens"`
 	NewTokens    int `json:"new_tokens"`
 
+	// ComputeType is the type of most of a decode step's arithmetic, as in its profile.
+	ComputeType string `json:"compute_type,omitempty"`
+
 	// PrefillMS is the time to the first token.
 	PrefillMS float64 `json:"prefill_ms"`
 	// DecodeTokensPerS and EnergyPerTokenMJ are means over the decode steps, and count the whole batch.
@@ -82,7 +85,7 @@ func (d *driver) report(promptTokens, newTokens int, prefill, decode []share) (*
 	r := &Report{
 		Setup: curve.Setup, PromptTokens: promptTokens, NewTokens: newTokens, Points: curve.Points,
 		Prefill: newPhase(prefill), Decode: newPhase(decode), WeightBytes: last.weights, KVCacheBytes: last.cache,
-		Memories: slices.Clone(last.profile.Memories), multiplied: d.multiplied,
+		Memories: slices.Clone(last.profile.Memories), multiplied: d.multiplied, ComputeType: last.profile.ComputeType,
 	}
 	r.PrefillMS, r.DecodeTokensPerS, r.EnergyPerTokenMJ = r.Prefill.MS, r.Decode.TokensPerS(), r.Decode.perToken(r.Decode.EnergyMJ)
 	for _, s := range all {
