@@ -2,7 +2,6 @@ package commands
 
 import (
 	"context"
-	"fmt"
 	"slices"
 	"strconv"
 	"strings"
@@ -61,7 +60,11 @@ func parseType(flag, text string, choices ...npu.DType) (npu.DType, error) {
 	if text == "" || slices.Contains(choices, dtype) {
 		return dtype, nil
 	}
-	return 0, Usagef("%s cannot be %q; choose from %s", flag, text, strings.ReplaceAll(strings.Trim(fmt.Sprint(choices), "[]"), " ", ", "))
+	var names []string
+	for _, choice := range choices {
+		names = append(names, choice.String())
+	}
+	return 0, Usagef("%s cannot be %q; choose from %s", flag, text, strings.Join(names, ", "))
 }
 
 // parseShape also takes sizes as NumPy prints them: (1, 3, 224, 224).

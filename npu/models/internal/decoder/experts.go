@@ -41,7 +41,7 @@ func (b *builder) mixture(name string, x *npu.Value) *npu.Value {
 			switch groupName := fmt.Sprintf("%s.experts.%d-%d", name, first, first+group.experts-1); {
 			case group.experts == 0:
 			case group.rows == 0:
-				b.g.Output(name+".idle_experts", b.g.ShapeOnly(groupName, b.storedType, group.experts, 3, b.hidden, e.inner))
+				b.g.Output(name+".idle_experts", b.g.ShapeOnly(groupName, b.dtype, group.experts, 3, b.hidden, e.inner))
 			default:
 				rows := npu.Reshape(npu.Slice(dealt, 0, row, group.experts*group.rows, 1), group.experts, group.rows, b.hidden)
 				results = append(results, npu.Reshape(b.expertGroup(groupName, rows, group.experts), -1, b.hidden))
