@@ -11,6 +11,7 @@ func init() {
 		{"Cache", (*npulab_npu_models_.Cache)(nil)},
 		{"DType", npulab_npu_models_.DType},
 		{"Download", npulab_npu_models_.Download},
+		{"ForText", npulab_npu_models_.ForText},
 		{"Generate", npulab_npu_models_.Generate},
 		{"LanguageModel", (*npulab_npu_models_.LanguageModel)(nil)},
 		{"Load", npulab_npu_models_.Load},
