@@ -120,6 +120,9 @@ func TestOpenVINOGivesOurValues(t *testing.T) {
 		t.Fatalf("%v\n%s", err, out)
 	}
 	for name := range graphs {
+		if text, err := os.ReadFile(filepath.Join(dir, name+".error")); err == nil {
+			t.Fatalf("%s: %s", name, text)
+		}
 		got, least := must(models.ReadArrays(filepath.Join(dir, name+".out.npz"))), 100.0
 		if name == "carried" {
 			least = 60 // told to compute in f32, OpenVINO skips roundings to f16

@@ -97,7 +97,7 @@ func (w *writer) addNodes(g *npu.Graph, tensors map[*npu.Value]tensor, outermost
 		case v.Op().Kind == npu.KindConst:
 			tensors[v] = w.constant(v.Data())
 		default:
-			n := &node{writer: w, Value: v}
+			n := &node{writer: w, Value: v, dtype: v.DType()}
 			for _, in := range v.Inputs() {
 				n.in = append(n.in, tensors[in])
 			}
@@ -114,6 +114,8 @@ type node struct {
 	*writer
 	*npu.Value
 	in []tensor
+	// dtype is that of the layers' results, which may be wider than the node's.
+	dtype npu.DType
 }
 
 func (n *node) export() (tensor, error) {
@@ -122,7 +124,7 @@ func (n *node) export() (tensor, error) {
 		return n.carrier()
 	}
 	if export := exporters[op.Name]; export != nil {
-		if y := export(n); y.layer != nil {
+		if y := n.widened(export); y.layer != nil {
 			return n.as(y, n.DType()), nil
 		}
 	}
@@ -139,6 +141,45 @@ func (n *node) export() (tensor, error) {
 	}
 	err = n.addNodes(expansion, tensors, false)
 	return tensors[expansion.Outputs()[0].Value], errors.Unwrap(err) // the caller names the node
+}
+
+// isNarrow reports whether OpenVINO saturates a type where we wrap, or for booleans has no arithmetic.
+func isNarrow(t npu.DType) bool { return !t.IsFloat() && t.Bits() < 32 }
+
+// widened does arithmetic on narrow integers in 32 bits.
+func (n *node) widened(export exporter) tensor {
+	op := n.Op()
+	computes := op.Kind == npu.KindElementwise && op.Name != "Where" && op.Name != "Cast" || op.Kind == npu.KindReduce || op.Name == "CumSum"
+	if !computes || !isNarrow(n.dtype) || n.in[0].dtype != n.dtype {
+		return export(n)
+	}
+	wide := node{writer: n.writer, Value: n.Value, dtype: npu.I32}
+	if slices.Contains([]string{"Equal", "Less", "LessOrEqual"}, op.Name) {
+		wide.dtype = npu.Bool
+	}
+	for _, x := range n.in {
+		wide.in = append(wide.in, n.as(x, npu.I32))
+	}
+	y := export(&wide)
+	if y.layer == nil {
+		return y
+	}
+	return n.wrapped(y, n.dtype)
+}
+
+// wrapped brings an integer into the range of a narrow type, by dropping its high bits.
+func (w *writer) wrapped(x tensor, dtype npu.DType) tensor {
+	if dtype == npu.Bool {
+		return x
+	}
+	with := func(kind string, x tensor, operand int) tensor {
+		return w.add(kind, nil, x.dtype, x.shape, x, w.scalar(x.dtype, float64(operand)))
+	}
+	y, sign := with("BitwiseAnd", x, 1<<dtype.Bits()-1), 1<<(dtype.Bits()-1)
+	if dtype.Round(-1) < 0 {
+		y = with("Subtract", with("BitwiseXor", y, sign), sign)
+	}
+	return y
 }
 
 func (n *node) carrier() (tensor, error) {
@@ -197,7 +238,7 @@ func (w *writer) add(kind string, a attrs, dtype npu.DType, shape npu.Shape, in 
 
 // like adds a layer whose result is like the node's.
 func (n *node) like(kind string, a attrs, in ...tensor) tensor {
-	return n.add(kind, a, n.DType(), n.Shape(), in...)
+	return n.add(kind, a, n.dtype, n.Shape(), in...)
 }
 
 func (w *writer) constant(t *npu.Tensor) tensor {

@@ -12,7 +12,7 @@ type exporter func(n *node) tensor
 
 // opsets has the layers that are not of the first.
 var opsets = map[string]int{
-	"Acosh": 4, "Asinh": 4, "Atanh": 4, "Broadcast": 3, "CumSum": 3, "Gather": 8, "Gelu": 7,
+	"Acosh": 4, "Asinh": 4, "Atanh": 4, "BitwiseAnd": 13, "BitwiseXor": 13, "Broadcast": 3, "CumSum": 3, "Gather": 8, "Gelu": 7,
 	"MVN": 6, "Round": 5, "Slice": 8, "SoftMax": 8, "SoftPlus": 4, "Swish": 4,
 }
 
@@ -35,15 +35,16 @@ var exporters = map[string]exporter{
 	"LayerNorm":  layerNorm,
 	"MatMul":     onFloats(plain("MatMul", untransposed)),
 	"MaxPool":    onFloats(pool),
+	"Neg":        negate,
 	"Pad":        pad,
 	"Quantize":   quantize,
 	"Reciprocal": func(n *node) tensor { return n.like("Divide", nil, n.scalar(n.DType(), 1), n.in[0]) },
 	"ReduceAbsMax": func(n *node) tensor {
-		return n.reduce("ReduceMax", n.add("Abs", nil, n.DType(), n.in[0].shape, n.in[0]))
+		return n.reduce("ReduceMax", n.add("Abs", nil, n.dtype, n.in[0].shape, n.in[0]))
 	},
 	"Reshape":   func(n *node) tensor { return n.reshape(n.in[0], n.Shape()...) },
-	"Round":     onFloats(plain("Round", attrs{"mode": "half_to_even"})),
 	"Saturate":  saturate,
+	"Round":     round,
 	"Slice":     slice,
 	"Softmax":   func(n *node) tensor { return n.like("SoftMax", attrs{"axis": n.axis()}, n.in...) },
 	"Transpose": func(n *node) tensor { return n.like("Transpose", nil, n.in[0], n.ints(n.Attrs().Ints("perm")...)) },
@@ -54,7 +55,7 @@ var untransposed = attrs{"transpose_a": false, "transpose_b": false}
 
 func init() {
 	for ours, theirs := range map[string]string{
-		"Ceil": "Ceiling", "LessOrEqual": "LessEqual", "Max": "Maximum", "Min": "Minimum", "Mul": "Multiply", "Neg": "Negative",
+		"Ceil": "Ceiling", "LessOrEqual": "LessEqual", "Max": "Maximum", "Min": "Minimum", "Mul": "Multiply",
 		"Pow": "Power", "Relu": "ReLU", "Silu": "Swish", "Softplus": "SoftPlus", "Sub": "Subtract", "Where": "Select",
 	} {
 		exporters[ours] = plain(theirs, nil)
@@ -86,12 +87,30 @@ func onFloats(export exporter) exporter {
 
 func (n *node) axis() int { return n.Attrs().Int("axis") }
 
-// cast declines where OpenVINO would saturate, and we wrap.
+// cast makes an integer wrap, where OpenVINO would saturate. It declines a float, whose high bits it cannot reach.
 func cast(n *node) tensor {
-	if from, to := n.in[0].dtype, n.DType(); !to.IsFloat() && to != npu.Bool && to.Bits() < min(from.Bits(), 32) {
+	switch from, to := n.in[0].dtype, n.dtype; {
+	case !isNarrow(to) || to == npu.Bool || from == npu.Bool || from == to:
+		return n.in[0]
+	case from.IsFloat():
 		return tensor{}
 	}
-	return n.in[0]
+	return n.wrapped(n.as(n.in[0], npu.I32), n.dtype)
+}
+
+// negate subtracts from zero if the type is unsigned, since OpenVINO multiplies by -1.
+func negate(n *node) tensor {
+	if n.dtype.Round(-1) > 0 {
+		return n.like("Subtract", nil, n.scalar(n.dtype, 0), n.in[0])
+	}
+	return n.like("Negative", nil, n.in...)
+}
+
+func round(n *node) tensor {
+	if !n.dtype.IsFloat() {
+		return n.in[0]
+	}
+	return n.like("Round", attrs{"mode": "half_to_even"}, n.in...)
 }
 
 func (n *node) reduce(kind string, x tensor) tensor {
