@@ -61,7 +61,7 @@ func exportedGraphs() map[string]*npu.Graph {
 				switch {
 				case slices.Contains([]string{"Cast", "Mod", "FMod", "Log1p", "Expm1", "BitwiseAnd", "BitwiseOr", "BitwiseXor"}, op.Name):
 				case op.Name == "Saturate":
-					g.Output(op.Name, g.Apply(op.Name, npu.Attrs{"to": npu.F16}, npu.Mul(npu.Sign(x), g.Scalar(npu.F32, 1e5))))
+					g.Output(op.Name, g.Apply(op.Name, npu.Attrs{"to": npu.F16}, npu.Mul(x.Graph().Apply("Sign", nil, x), g.Scalar(npu.F32, 1e5))))
 				case op.Kind == npu.KindReduce:
 					g.Output(op.Name, g.Apply(op.Name, npu.Attrs{"axes": []int{0}}, x))
 				case op.Name == "Acosh" || op.Name == "Floor" || op.Name == "Round":

@@ -66,6 +66,8 @@ func (o operands) apply(op *npu.Op) []*npu.Value {
 		o.small = true
 		right := o.Const("", must(npu.FromValues(o.dtype, []float64{1, 2, 3}, 3, 1)))
 		return one(nil, o.x(3, 15), right)
+	case "Saturate":
+		return one(npu.Attrs{"to": npu.F16}, npu.Mul(o.x(3, 15), o.Scalar(o.dtype, min(4e4, o.dtype.Largest()/4))))
 	case "Quantize":
 		return one(nil, o.x(3, 15), o.Scalar(npu.F32, 0.015))
 	case "Dot", "MatMul":
