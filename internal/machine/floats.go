@@ -3,6 +3,7 @@ package machine
 import (
 	"slices"
 
+	"npulab/internal/precision"
 	"npulab/npu"
 	"npulab/npu/devices"
 )
@@ -78,17 +79,21 @@ func (m *Machine) InOwnFloats(g *npu.Graph) (*npu.Graph, error) {
 				to = own[to]
 			}
 			if old.Op().Name != "Cast" {
-				in[i] = npu.Cast(in[i], to)
+				in[i] = impose(in[i], to)
 			}
 		}
 		switch {
 		case old.Op().Name == "Cast" && own[old.DType()] != 0 && !keepsType[old]:
-			return npu.Cast(in[0], own[old.DType()])
+			return impose(in[0], own[old.DType()])
 		case keepsType[old]:
 			return npu.Cast(in[0].Graph().ApplyNamed(old.Name(), old.Op().Name, old.Attrs(), in...), old.DType())
 		}
 		return nil
 	})
+}
+
+func impose(x *npu.Value, to npu.DType) *npu.Value {
+	return precision.Impose(x, to, precision.ByDevice, false)
 }
 
 // keepsTypes reports whether a node, whose operands have become in, is better off in the types that it had.

@@ -123,7 +123,9 @@ func (r *rewriter) activation(l layer, x *npu.Value, in *input) quantized {
 	var q quantized
 	x = r.transform(x, u.role, in, l.name())
 	q.values = r.g.Within(npu.Source{Name: l.name() + "/quantize", Type: "Quantize"}, func() *npu.Value {
-		if r.halves {
+		if r.halves && x.DType() == npu.BF16 { // it has more range, which the model may need
+			return x
+		} else if r.halves {
 			return precision.Impose(x, npu.F16, precision.ByOption, false)
 		}
 		switch x = npu.Cast(x, npu.F32); {

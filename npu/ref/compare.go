@@ -1,6 +1,7 @@
 package ref
 
 import (
+	"bytes"
 	"fmt"
 	"math"
 	"slices"
@@ -49,7 +50,9 @@ func Compare(got, want *npu.Tensor) Comparison {
 	case !slices.Equal(got.Shape(), want.Shape()):
 		return incomparable("the shapes differ: got %v, want %v", got.Shape(), want.Shape())
 	}
-	c := Comparison{Identical: got.DType() == want.DType()}
+	// The figures are worked in float64, which cannot tell all 64-bit integers apart.
+	wide := got.DType().Bits() == 64 && !got.DType().IsFloat()
+	c := Comparison{Identical: got.DType() == want.DType() && (!wide || bytes.Equal(got.Bytes(), want.Bytes()))}
 	var peakGot, peakWant float64
 	stray, strays := fault{}, 0
 	for i, p := range pairs(got, want) {

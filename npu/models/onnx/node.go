@@ -16,13 +16,14 @@ type node struct {
 	proto      *nodeProto
 	unread     map[string]*attribute
 	inputsRead map[int]bool
+	widens     bool // see inFloat32
 }
 
 // importer returns the node's first result, or nil if it has set that itself.
 type importer func(n *node) *npu.Value
 
 func (b *builder) importNode(proto *nodeProto) {
-	n := &node{b, proto, map[string]*attribute{}, map[int]bool{}}
+	n := &node{b, proto, map[string]*attribute{}, map[int]bool{}, false}
 	for _, message := range proto.attributes {
 		a := parseAttribute(message)
 		if n.unread[a.name] != nil {
@@ -99,7 +100,12 @@ func (n *node) inputName(i int) string {
 	return n.proto.inputs[i]
 }
 
-func (n *node) in(i int) *npu.Value { return n.value(n.inputName(i)) }
+func (n *node) in(i int) *npu.Value {
+	if n.widens {
+		return widened(n.value(n.inputName(i)))
+	}
+	return n.value(n.inputName(i))
+}
 
 // optional returns nil for an input that is left out.
 func (n *node) optional(i int) *npu.Value {
@@ -137,6 +143,15 @@ func (n *node) constantInts(i int) []int { return integers(n.mustKnow(i)) }
 
 // number is [node.constant] for an input of one element.
 func (n *node) number(i int) float64 { return sole(n.constant(i), i) }
+
+// exactNumber is [node.number] for a value that becomes part of a result, and so must not be rounded.
+func (n *node) exactNumber(i int) float64 {
+	t := n.mustKnow(i)
+	if _, err := t.CastChecked(npu.F64); err != nil {
+		refuse("its input %d is an integer beyond 2^53, which is not supported here", i+1)
+	}
+	return n.number(i)
+}
 
 func (n *node) integer(i int) int { return sole(n.constantInts(i), i) }
 

@@ -35,7 +35,8 @@ func attention(n *node) *npu.Value {
 	n.output(2, v)
 
 	// The fourth output shows one of these: the scores, capped, masked, and normalized.
-	stages := [4]*npu.Value{scaled(groupedMatMul(q, npu.Transpose(k, 0, 1, 3, 2)), n.float("scale", 1/math.Sqrt(float64(q.Shape()[3]))))}
+	// They stay in float32, as the product gives them: before it is scaled, it may not fit in 16 bits.
+	stages := [4]*npu.Value{scaled(groupedDot(q, npu.Transpose(k, 0, 1, 3, 2)), n.float("scale", 1/math.Sqrt(float64(q.Shape()[3]))))}
 	stages[1] = stages[0]
 	if limit := n.float("softcap", 0); limit > 0 {
 		stages[1] = scaled(npu.Tanh(scaled(stages[0], 1/limit)), limit)
@@ -45,17 +46,17 @@ func attention(n *node) *npu.Value {
 	if bias != nil {
 		stages[2] = npu.Add(stages[1], bias)
 	}
-	stages[3] = npu.Cast(npu.Softmax(npu.Cast(stages[2], n.dtype("softmax_precision", q.DType())), -1), q.DType())
+	stages[3] = npu.Cast(npu.Softmax(npu.Cast(stages[2], n.dtype("softmax_precision", npu.F32).Accumulator()), -1), q.DType())
 	if bias != nil && (n.has(3) || n.has(6) || k.Shape()[2] < past+q.Shape()[2]) {
 		// A query that may see no key gives zeros, not NaN.
-		stages[3] = npu.Where(npu.Equal(npu.ReduceMax(bias, -1), scalar(q, math.Inf(-1))), scalar(q, 0), stages[3])
+		stages[3] = npu.Where(npu.Equal(npu.ReduceMax(bias, -1), scalar(bias, math.Inf(-1))), scalar(q, 0), stages[3])
 	}
 	exposed := n.int("qk_matmul_output_mode", 0)
 	if exposed < 0 || exposed >= len(stages) {
 		refuse("the attribute qk_matmul_output_mode=%d must be from 0 to 3", exposed)
 	}
-	n.output(3, stages[exposed])
-	return joinHeads(groupedMatMul(stages[3], v), n.in(0))
+	n.output(3, npu.Cast(stages[exposed], q.DType()))
+	return joinHeads(npu.Cast(groupedDot(stages[3], v), q.DType()), n.in(0))
 }
 
 // afterPast puts the cache of input i, if there is one, before new keys or values.
@@ -66,13 +67,13 @@ func (n *node) afterPast(i int, fresh *npu.Value) *npu.Value {
 	return valid(npu.Concat(2, n.in(i), fresh))
 }
 
-// groupedMatMul lets each head of b serve several neighbouring heads of a, with no copy of b.
-func groupedMatMul(a, b *npu.Value) *npu.Value {
+// groupedDot lets each head of b serve several neighbouring heads of a, with no copy of b.
+func groupedDot(a, b *npu.Value) *npu.Value {
 	shape, heads := valid(a).Shape(), valid(b).Shape()[1]
 	if len(shape) != 4 || shape[1]%heads != 0 {
 		refuse("the heads of %v cannot share those of %v evenly", shape, b.Shape())
 	}
-	return valid(npu.Reshape(npu.MatMul(npu.Reshape(a, shape[0], heads, -1, shape[3]), b), shape[0], shape[1], shape[2], -1))
+	return valid(npu.Reshape(npu.Dot(npu.Reshape(a, shape[0], heads, -1, shape[3]), b, nil, 0), shape[0], shape[1], shape[2], -1))
 }
 
 // attentionBias returns what all masks add to the scores, or nil if there are none.

@@ -12,6 +12,13 @@ func addAll(terms []*npu.Value) *npu.Value {
 	return y
 }
 
+func sumOfInputs(n *node) *npu.Value {
+	if len(n.proto.inputs) > 2 {
+		return inFloat32(variadic(npu.Add))(n)
+	}
+	return variadic(npu.Add)(n)
+}
+
 func mean(n *node) *npu.Value {
 	sum := variadic(npu.Add)(n)
 	return npu.Div(sum, scalar(sum, float64(len(n.proto.inputs))))
@@ -24,6 +31,8 @@ func pow(x, exponent *npu.Value) *npu.Value {
 	case exponent.DType() == dtype:
 	case dtype.IsFloat():
 		dtype = dtype.Accumulator()
+	case !exponent.DType().IsFloat():
+		dtype = npu.I64
 	default:
 		dtype = npu.F64
 	}

@@ -7,7 +7,16 @@ import (
 	"npulab/npu"
 )
 
-func gemm(n *node) *npu.Value {
+// scaledGemm keeps a product that alpha is to scale in float32, since only the result need fit in 16 bits.
+func scaledGemm(n *node) *npu.Value {
+	alpha := n.float("alpha", 1)
+	if alpha == 1 {
+		return gemm(n, alpha)
+	}
+	return inFloat32(func(n *node) *npu.Value { return gemm(n, alpha) })(n)
+}
+
+func gemm(n *node, alpha float64) *npu.Value {
 	operand := func(i int, transposed string) *npu.Value {
 		x := n.in(i)
 		rank := len(x.Shape())
@@ -19,7 +28,7 @@ func gemm(n *node) *npu.Value {
 		}
 		return x
 	}
-	y, beta := scaled(n.matMul(operand(0, "transA"), operand(1, "transB")), n.float("alpha", 1)), n.float("beta", 1)
+	y, beta := scaled(n.matMul(operand(0, "transA"), operand(1, "transB")), alpha), n.float("beta", 1)
 	if !n.has(2) || beta == 0 {
 		return y
 	}

@@ -10,12 +10,12 @@ func batchNormalization(n *node) *npu.Value {
 		refuse("training mode is not supported; export the model for inference")
 	}
 	x := n.in(0)
-	perChannel := func(i int) *npu.Value { return npu.Cast(alongAxis(n.in(i), x, 1), x.DType().Accumulator()) }
+	perChannel := func(i int) *npu.Value { return npu.Cast(alongAxis(n.in(i), x, 1), x.DType()) }
 	gain, bias, mean, variance := perChannel(1), perChannel(2), perChannel(3), perChannel(4)
 	// With constant statistics, all but one Mul and one Add fold away.
 	factor := npu.Div(gain, npu.Sqrt(npu.Add(variance, scalar(variance, n.float("epsilon", 1e-5)))))
 	offset := npu.Sub(bias, npu.Mul(mean, factor))
-	return npu.Add(npu.Mul(x, npu.Cast(factor, x.DType())), npu.Cast(offset, x.DType()))
+	return npu.Add(npu.Mul(x, factor), offset)
 }
 
 func layerNormalization(n *node) *npu.Value {

@@ -14,11 +14,11 @@ type neighbour struct {
 
 // gridSample reads an image at points that are known only at run time.
 func gridSample(n *node) *npu.Value {
-	x, grid, cornersAligned := n.in(0), widened(n.in(1)), n.flag("align_corners")
+	x, grid, cornersAligned := n.in(0), n.in(1), n.flag("align_corners")
 	nearest := n.choice("mode", "linear", "bilinear", "nearest") == "nearest"
 	padding := n.choice("padding_mode", "zeros", "border", "reflection")
 	spatial, last := spatialAxes(x), len(x.Shape())-1
-	if s := grid.Shape(); len(s) != last+1 || s[0] != x.Shape()[0] || s[last] != len(spatial) || len(spatial) > 3 || x.DType().Accumulator() != grid.DType() {
+	if s := grid.Shape(); len(s) != last+1 || s[0] != x.Shape()[0] || s[last] != len(spatial) || len(spatial) > 3 || x.DType() != grid.DType() {
 		refuse("the grid %v%v does not hold points of %v%v, in up to 3 dimensions", grid.DType(), s, x.DType(), x.Shape())
 	}
 	constant := func(v float64) *npu.Value { return scalar(grid, v) }

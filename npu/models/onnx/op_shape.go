@@ -48,7 +48,7 @@ func constantOfShape(n *node) *npu.Value {
 func rangeOf(n *node) *npu.Value {
 	n.irrelevant("stash_type") // each element is worked out in float64
 	dtype, _ := n.describe(0)
-	start, limit, step := n.number(0), n.number(1), n.number(2)
+	start, limit, step := n.exactNumber(0), n.exactNumber(1), n.exactNumber(2)
 	distance := limit - start
 	if dtype == npu.F32 {
 		distance = dtype.Round(distance)

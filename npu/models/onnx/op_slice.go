@@ -142,7 +142,7 @@ func pad(n *node) *npu.Value {
 	if n.opset < 11 {
 		value = n.float("value", 0)
 	} else if n.has(2) && !isEmpty(n.shape(2)) {
-		value = n.number(2)
+		value = n.exactNumber(2)
 	}
 	rank := len(x.Shape())
 	axes := axesFrom(0, rank)

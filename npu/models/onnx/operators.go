@@ -21,7 +21,7 @@ var importers = map[string]importer{
 	"Atanh":                     sameName,
 	"Attention":                 attention,
 	"AveragePool":               averagePool,
-	"BatchNormalization":        batchNormalization,
+	"BatchNormalization":        inFloat32(batchNormalization),
 	"BitwiseAnd":                bitwise(sameName),
 	"BitwiseNot":                bitwise(unary(bitwiseNot)),
 	"BitwiseOr":                 bitwise(sameName),
@@ -30,7 +30,7 @@ var importers = map[string]importer{
 	"Cast":                      cast,
 	"CastLike":                  castLike,
 	"Ceil":                      sameName,
-	"Celu":                      celu,
+	"Celu":                      inFloat32(celu),
 	"CenterCropPad":             centerCropPad,
 	"Clip":                      clip,
 	"Concat":                    concat,
@@ -65,21 +65,21 @@ var importers = map[string]importer{
 	"GatherND":                  gatherND,
 	"GeGLU":                     gated(gelu),
 	"Gelu":                      gelu,
-	"Gemm":                      gemm,
+	"Gemm":                      scaledGemm,
 	"GlobalAveragePool":         globalPool(npu.ReduceMean),
 	"GlobalLpPool":              globalLpPool,
 	"GlobalMaxPool":             globalPool(npu.ReduceMax),
 	"Greater":                   binaryOp(npu.Greater),
 	"GreaterOrEqual":            binaryOp(greaterOrEqual),
-	"GridSample":                gridSample,
-	"GroupNormalization":        groupNormalization,
+	"GridSample":                inFloat32(gridSample),
+	"GroupNormalization":        inFloat32(groupNormalization),
 	"HammingWindow":             hammingWindow,
 	"HannWindow":                cosineWindow(0.5, -0.5),
 	"HardSigmoid":               func(n *node) *npu.Value { return hardSigmoid(n.in(0), n.float("alpha", 0.2), n.float("beta", 0.5)) },
 	"HardSwish":                 unary(func(x *npu.Value) *npu.Value { return npu.Mul(x, hardSigmoid(x, 1.0/6, 0.5)) }),
 	"Hardmax":                   softmaxLike(hardmax),
 	"Identity":                  identity,
-	"InstanceNormalization":     instanceNormalization,
+	"InstanceNormalization":     inFloat32(instanceNormalization),
 	"IsInf":                     isInf,
 	"IsNaN":                     unary(isNaN),
 	"LRN":                       lrn,
@@ -91,16 +91,16 @@ var importers = map[string]importer{
 	"Log":                       logarithm,
 	"Log1p":                     sameName,
 	"LogSoftmax":                softmaxLike(logSoftmax),
-	"LpNormalization":           lpNormalization,
+	"LpNormalization":           inFloat32(lpNormalization),
 	"LpPool":                    lpPool,
 	"MatMul":                    func(n *node) *npu.Value { return n.matMul(n.in(0), n.in(1)) },
 	"MatMulInteger":             matMulInteger,
 	"Max":                       variadic(npu.Max),
 	"MaxPool":                   maxPool,
-	"Mean":                      mean,
+	"Mean":                      inFloat32(mean),
 	"MeanVarianceNormalization": meanVarianceNormalization,
 	"Min":                       variadic(npu.Min),
-	"Mish":                      unary(mish),
+	"Mish":                      inFloat32(unary(mish)),
 	"Mod":                       mod,
 	"Mul":                       sameName,
 	"Neg":                       sameName,
@@ -137,7 +137,7 @@ var importers = map[string]importer{
 	"Scatter":                   scatterElements,
 	"ScatterElements":           scatterElements,
 	"ScatterND":                 scatterND,
-	"Selu":                      selu,
+	"Selu":                      inFloat32(selu),
 	"Shape":                     shapeOf,
 	"Shrink":                    shrink,
 	"Sigmoid":                   sameName,
@@ -154,7 +154,7 @@ var importers = map[string]importer{
 	"Sqrt":                      sameName,
 	"Squeeze":                   squeeze,
 	"Sub":                       sameName,
-	"Sum":                       variadic(npu.Add),
+	"Sum":                       sumOfInputs,
 	"SwiGLU":                    gated(swish),
 	"Swish":                     swish,
 	"Tan":                       sameName,
@@ -195,5 +195,15 @@ func variadic(op func(x, y *npu.Value) *npu.Value) importer {
 			y = op(y, n.in(i))
 		}
 		return y
+	}
+}
+
+// inFloat32 works an operator of several steps out in float32, and rounds once, as onnxruntime does.
+// In 16 bits its steps could overflow, or cancel each other's digits.
+func inFloat32(op importer) importer {
+	return func(n *node) *npu.Value {
+		dtype, _ := n.describe(0)
+		n.widens = true
+		return npu.Cast(op(n), dtype)
 	}
 }

@@ -411,6 +411,65 @@ def einsum_cases():
         )  # fmt: skip
 
 
+def half_case(op, opset, x, *weights, **attrs):
+    """One node in f16. The answer is onnxruntime's in f32, on the same numbers."""
+    halves = [np.asarray(a, np.float16) for a in (x, *weights)]
+    names = ["x"] + [f"w{i}" for i in range(len(weights))]
+    nodes = [helper.make_node(op, names, ["y"], **attrs)]
+    feed = {n: a.astype(np.float32) for n, a in zip(names, halves)}
+    inputs = [describe(n, a) for n, a in feed.items()]
+    wide = helper.make_model(
+        helper.make_graph(nodes, op, inputs, [onnx.ValueInfoProto(name="y")]),
+        opset_imports=[helper.make_opsetid("", opset)],
+        ir_version=10,
+    )
+    (y,) = onnxruntime.InferenceSession(wide.SerializeToString()).run(None, feed)
+    tensors = list(map(numpy_helper.from_array, halves[1:], names[1:]))
+    graph_case(op + "-f16", opset, nodes, halves[0], tensors, y.astype(np.float16))
+
+
+def half_cases():
+    """In each, a step on the way overflows f16, or cancels its digits."""
+    offset, large = randn(1, 4, 16, 16) / 20 + 4, np.tanh(randn(1, 4, 16, 16)) * 6e4
+    ones = np.ones(4)
+    half_case("BatchNormalization", 15, offset, ones, 0 * ones, 4 * ones, ones / 400)
+    for x in [offset, large]:
+        half_case("InstanceNormalization", 15, x, ones, ones)
+        half_case("GroupNormalization", 21, x, ones, ones, num_groups=2)
+        half_case("LayerNormalization", 17, x, randn(16), randn(16))
+        half_case("RMSNormalization", 23, x, randn(16))
+        half_case("LpNormalization", 13, x)
+        half_case("Mean", 13, x, x, x)
+        half_case("Sum", 13, x, x, -x)
+        half_case("LRN", 13, x, size=3)
+        half_case("AveragePool", 19, x, kernel_shape=[3, 3], pads=[1, 1, 1, 1])
+        half_case("GridSample", 20, x, np.tanh(randn(1, 5, 5, 2)))
+        for op in ["GlobalAveragePool", "LogSoftmax", "Softmax", "ReduceLogSumExp"]:
+            half_case(op, 13, x)
+        for op in ["Softsign", "Softplus", "HardSwish", "Mish", "Gelu"]:
+            half_case(op, 20, x)
+    q = np.full((1, 2, 3, 64), 40) + randn(1, 2, 3, 64) / 100
+    half_case("Attention", 23, q, q, randn(1, 2, 3, 64))
+    half_case("Attention", 23, q, q, randn(1, 2, 3, 64), is_causal=1)
+    half_case("Gemm", 13, q[0, 0], q[0, 1], alpha=0.01, transB=1)
+
+
+def wide_integer_cases():
+    x = ints(2**53 + 1, 2**62 + 3, -1700000000123456789)
+    for op in ["Add", "Sub", "Mul", "Div", "Mod", "BitwiseXor", "Max", "Min"]:
+        case(op, 18, x, ints(1000, 2**62 + 2, 7))
+    for op in ["Equal", "Less", "GreaterOrEqual"]:
+        case(op, 18, x, x - 1)
+    for op in ["Abs", "Neg", "BitwiseNot", "ReduceMax"]:
+        case(op, 18, x)
+    case("CumSum", 14, x, np.int64(0))
+    case("ArgMax", 13, ints(2**62, 2**62 + 1))
+    case("Cast", 19, x, to=TensorProto.INT32)
+    case("Mul", 14, np.int32([123456789]), np.int32([1518500249]))
+
+
+half_cases()
+wide_integer_cases()
 elementwise_cases()
 shape_cases()
 reduction_cases()
