@@ -24,7 +24,7 @@ func (g *Guard) diagnose(outputs npu.Feed, watches map[*npu.Value]*Watch, onlyOv
 			return vanished(v)
 		}
 		// An operator that was narrowed as a whole rounds its result with a Cast of its own.
-		return CauseOf(v) != "" || widened && v.DType().IsFloat() && v.DType().Bits() < 32
+		return CauseOf(v) != "" || widened && g.imposed[v.DType()]
 	})
 	if err != nil {
 		return err

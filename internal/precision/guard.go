@@ -18,6 +18,7 @@ type Guard struct {
 	// narrowest is the imposed type of least range, or 0 if there is none.
 	narrowest npu.DType
 	causes    map[Cause]bool
+	imposed   map[npu.DType]bool
 	// tolerated has the least [MaxClipped] in each of the model's operators.
 	tolerated map[npu.Source]float64
 	// unfitWeights says that a constant is out of range, so that every run needs checking.
@@ -31,10 +32,11 @@ func NewGuard(g *npu.Graph, evaluate func(*npu.Value) (*npu.Tensor, error)) (*Gu
 	}) {
 		return nil, nil
 	}
-	guard, constant := &Guard{graph: g, tolerated: map[npu.Source]float64{}, causes: map[Cause]bool{}}, Constants(g)
+	guard, constant := &Guard{graph: g, tolerated: map[npu.Source]float64{}, causes: map[Cause]bool{}, imposed: map[npu.DType]bool{}}, Constants(g)
 	added := onlyAdded(g)
 	impose := func(t npu.DType, cause Cause) {
-		if guard.causes[cause] = true; guard.narrowest == 0 || t.Largest() < guard.narrowest.Largest() {
+		guard.causes[cause], guard.imposed[t] = true, true
+		if guard.narrowest == 0 || t.Largest() < guard.narrowest.Largest() {
 			guard.narrowest = t
 		}
 	}

@@ -116,11 +116,11 @@ func simulate(g *npu.Graph, feed npu.Feed) error {
 		} else if err != nil {
 			return fmt.Errorf("on %s: %w", name, err)
 		}
-		result, err := sim.Run(p, feed)
+		result, err := sim.Run(p, feed, sim.AllowOverflow()) // some cases lie at the very ends of their types
 		if err != nil {
 			return fmt.Errorf("on %s: %w", name, err)
 		}
-		for output, want := range must(ref.Run(p.Graph, feed)) {
+		for output, want := range must(ref.Run(p.Graph, feed, ref.AllowOverflow())) {
 			if diff := ref.Compare(result.Outputs[output], want); !diff.Identical {
 				return fmt.Errorf("on %s, npu_sim differs from cpu_ref in %q:\n%v", name, output, diff)
 			}
