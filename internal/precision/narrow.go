@@ -27,7 +27,13 @@ func Narrow(g *npu.Graph, to npu.DType, cause Cause, keep func(npu.Source) bool)
 		narrowed: map[*npu.Value]*npu.Value{}, inner: map[*npu.Value]bool{},
 	}
 	return g.Rewrite(func(old *npu.Value, in []*npu.Value) *npu.Value {
-		if n.constant[old] || !n.applies(old, in) {
+		if n.constant[old] {
+			return nil
+		}
+		if !n.applies(old, in) {
+			if n.sensitive[old] && old.Op().Kind == npu.KindElementwise && old.Op().Name != "Cast" {
+				n.widenInside(in)
+			}
 			return nil
 		}
 		for i, operand := range old.Inputs() {
@@ -57,7 +63,7 @@ func (n *narrower) applies(old *npu.Value, in []*npu.Value) bool {
 		n.inner[old] = old.DType() != n.to
 		return false
 	case n.sensitive[old]:
-		return false
+		return op.AnyOrder && n.isWidened(in[0]) // it only picks an element
 	case onlyMoves(old): // these round nothing: they only let a narrow value reach its user as it is
 		return !slices.ContainsFunc(in, func(x *npu.Value) bool { return !n.isWidened(x) })
 	case op.Name == "Gather" && n.cause == ByOption: // a table is weights too
@@ -66,6 +72,19 @@ func (n *narrower) applies(old *npu.Value, in []*npu.Value) bool {
 	return op.Kernel == nil && op.Kind != npu.KindTensor &&
 		!slices.ContainsFunc(in, func(x *npu.Value) bool { return !x.DType().IsFloat() || x.DType() == npu.F64 }) &&
 		slices.ContainsFunc(in, func(x *npu.Value) bool { return x.DType() != n.to })
+}
+
+// widenInside has an operator read narrow operands as they are stored, and widen them in its own kernel.
+func (n *narrower) widenInside(in []*npu.Value) {
+	own := map[*npu.Value]*npu.Value{}
+	for i, x := range in {
+		if n.isWidened(x) {
+			if own[x] == nil {
+				own[x] = npu.Cast(x.Inputs()[0], x.DType())
+			}
+			in[i] = own[x]
+		}
+	}
 }
 
 func (n *narrower) isWidened(x *npu.Value) bool {
