@@ -14,8 +14,7 @@
 // few primitives, and only those are evaluated, compiled and costed.
 //
 // Arithmetic is defined to the bit, so that back ends can be compared exactly:
-// an element-wise operator computes in float64 and rounds once to its type;
-// sums run in index order, in float32 for floats up to that width, with no
-// fused multiply-add. Integers keep their type and wrap; they too pass through
-// float64, so an operand or a result beyond 2^53 loses its low bits.
+// an element-wise operator computes floats in float64 and rounds once to its type.
+// Integers are exact, keep their type and wrap. Sums have a fixed order, which
+// docs/arithmetic.md defines.
 package npu

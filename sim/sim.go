@@ -2,7 +2,7 @@
 //
 // The one program is read twice. For values, bytes move through the simulated
 // memories, so a wrong address gives a wrong answer. For cycles, package timing
-// steps the units' queues. Neither reading looks at the graph.
+// steps the units' queues. Neither reading takes anything from the graph.
 package sim
 
 import (
