@@ -62,7 +62,7 @@ func TestOnlyExecutedOperationsCount(t *testing.T) {
 
 func TestFaultsNameTheirLine(t *testing.T) {
 	for body, want := range map[string]string{
-		"return x +":                               "k.go:6:1: expected operand",
+		"return x +":                               "k.go:6:1: ",
 		"return f(x)":                              "k.go:5: it calls itself",
 		"outer++; return x":                        "k.go:5: it reads a variable",
 		"return []float64{x}[0]":                   "k.go:5: it does more than arithmetic",

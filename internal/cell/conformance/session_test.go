@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"maps"
 	"os"
+	"regexp"
 	"runtime"
 	"slices"
 	"strings"
@@ -19,12 +20,13 @@ import (
 var update = flag.Bool("update", false, "rewrite the outputs in testdata/sessions")
 
 // TestSessions replays transcripts. In these, a line that starts with "> " is
-// part of a cell, and the other lines are what that cell gives.
+// part of a cell, and the other lines are what that cell gives. There, "..."
+// stands for words of Go's own, which change from release to release.
 func TestSessions(t *testing.T) {
 	rewritten := map[string]string{}
 	for _, s := range sections(t, "testdata/sessions/*.txt") {
 		t.Run(s.name, func(t *testing.T) {
-			got := replay(t, s.code)
+			got := withWildcards(replay(t, s.code), s.code)
 			file, name, _ := strings.Cut(s.name, "/")
 			rewritten[file] += fmt.Sprintf("=== %s\n%s\n", name, got)
 			if got != s.code && !*update {
@@ -40,6 +42,18 @@ func TestSessions(t *testing.T) {
 			t.Error(err)
 		}
 	}
+}
+
+// withWildcards puts each wanted line that has "..." in the place of the line that it matches.
+func withWildcards(got, want string) string {
+	lines := strings.Split(got, "\n")
+	for i, line := range strings.Split(want, "\n") {
+		pattern := "^" + strings.ReplaceAll(regexp.QuoteMeta(line), `\.\.\.`, ".*") + "$"
+		if i < len(lines) && regexp.MustCompile(pattern).MatchString(lines[i]) {
+			lines[i] = line
+		}
+	}
+	return strings.Join(lines, "\n")
 }
 
 func replay(t *testing.T, transcript string) (got string) {

@@ -82,11 +82,11 @@ func TestRefusals(t *testing.T) {
 	}
 	good, x := bytesOfShape("(4,)", "abcd"), zip.FileHeader{Name: "x.npy"}
 	for want, file := range map[string]string{
-		`"x.npy" claims 1073741824 bytes`:       archive(t, good, zip.FileHeader{Name: "x.npy", UncompressedSize64: 1 << 30}),
-		"more than 300 MiB, the limit":          archive(t, strings.Repeat("0", 3<<20), zip.FileHeader{Name: "x.npy", UncompressedSize64: 3 << 30}),
-		`two arrays named "x"`:                  archive(t, good, x, x),
-		`"data.pkl": it is not a NumPy array`:   archive(t, "\x80\x02pickle", zip.FileHeader{Name: "data.pkl"}),
-		`"x": it cannot be read: zip: checksum`: strings.Replace(archive(t, good, x), "abcd", "abcx", 1),
+		`"x.npy" claims 1073741824 bytes`:     archive(t, good, zip.FileHeader{Name: "x.npy", UncompressedSize64: 1 << 30}),
+		"more than 300 MiB, the limit":        archive(t, strings.Repeat("0", 3<<20), zip.FileHeader{Name: "x.npy", UncompressedSize64: 3 << 30}),
+		`two arrays named "x"`:                archive(t, good, x, x),
+		`"data.pkl": it is not a NumPy array`: archive(t, "\x80\x02pickle", zip.FileHeader{Name: "data.pkl"}),
+		`"x": it cannot be read: `:            strings.Replace(archive(t, good, x), "abcd", "abcx", 1),
 	} {
 		if _, err := readArchive(file); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("error = %v, want %q", err, want)
