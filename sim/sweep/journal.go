@@ -68,11 +68,14 @@ func (j *job) openJournal(r *Results, scores []*float64) (_ *journal, err error)
 	if err := userfile.WriteBytes(path, manifestFormat, text); err != nil {
 		return nil, err
 	}
-	if err := m.readLogs(j.dir, log.points); err != nil {
+	mode := os.O_WRONLY | os.O_CREATE | os.O_APPEND
+	if len(j.compileWith) > 0 {
+		mode |= os.O_TRUNC // The recorded points may have had other options.
+	} else if err := m.readLogs(j.dir, log.points); err != nil {
 		return nil, err
 	}
 	path = filepath.Join(j.dir, logFolder, fmt.Sprintf("%s-%dof%d.log", m.ID, j.shard, j.shards))
-	if log.file, err = os.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_APPEND, 0o666); err != nil {
+	if log.file, err = os.OpenFile(path, mode, 0o666); err != nil {
 		return nil, fmt.Errorf("cannot record the sweep: %w", err)
 	}
 	if _, err := log.file.WriteString("\n"); err != nil { // ends a line that a kill cut short
@@ -83,7 +86,7 @@ func (j *job) openJournal(r *Results, scores []*float64) (_ *journal, err error)
 
 func (j *job) digest(r Results, scores []*float64) (string, error) {
 	r.RankedBy = nil // The same points serve any ranking.
-	parts := []any{version.String(), r, scores, j.sides, j.schemes, j.fields}
+	parts := []any{version.String(), r, scores, j.sides, j.schemes, j.fields, len(j.compileWith)}
 	for _, d := range j.boards {
 		parts = append(parts, d.String())
 	}

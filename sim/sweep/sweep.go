@@ -52,7 +52,8 @@ func QuantizeWith(opts ...quant.Option) Option {
 	return func(s *settings) { s.quantOptions = append(s.quantOptions, opts...) }
 }
 
-// CompileWith gives the options for each compilation. [KeepIn] cannot tell sweeps apart by them.
+// CompileWith gives the options for each compilation. Since options cannot be compared,
+// such a sweep records its points for [Merge], but skips none that it finds.
 func CompileWith(opts ...compiler.Option) Option {
 	return func(s *settings) { s.compileWith = append(s.compileWith, opts...) }
 }

@@ -186,6 +186,21 @@ func TestAnInterruptionIsNotRecordedAsARefusal(t *testing.T) {
 	}
 }
 
+func TestPointsOfOtherCompilerOptionsAreNotReused(t *testing.T) {
+	dir, space := t.TempDir(), Space{Boards: []string{"systolic"}}
+	seen := map[string]bool{}
+	for _, opts := range [][]compiler.Option{nil, {compiler.Without("fuse")}, {compiler.VerifyEach()}, nil} {
+		want := csvOf(t, must(Run(model(), space, CompileWith(opts...))))
+		if got := csvOf(t, must(Run(model(), space, CompileWith(opts...), KeepIn(dir)))); got != want || csvOf(t, must(Merge(dir))) != want {
+			t.Errorf("got\n%s\nwant\n%s", got, want)
+		}
+		seen[want] = true
+	}
+	if len(seen) != 2 {
+		t.Errorf("the options gave %d results, want 2", len(seen))
+	}
+}
+
 func TestAccuracyIsAColumn(t *testing.T) {
 	data := npu.Feed{"x": ref.Randn(2, 256, 64)}
 	r := must(Run(model(), Space{Boards: []string{"systolic"}, Quant: []quant.Scheme{quant.None, quant.W8A8, quant.W4A8}}, Accuracy(data)))
