@@ -8,12 +8,14 @@
 package userfile
 
 import (
+	"bytes"
 	"errors"
 	"fmt"
 	"io"
 	"io/fs"
 	"os"
 	"path/filepath"
+	"strings"
 	"sync"
 
 	"npulab/internal/atomicfile"
@@ -152,6 +154,23 @@ func Check(path string, format Format) error {
 			return nil
 		}
 		return r.refuse(path, resolved)
+	})
+}
+
+// CheckEarlier is for a result that is written before all inputs are known. It refuses to replace a
+// file that does not look like an earlier such result, by its extension or by a mark near its start.
+func CheckEarlier(path, extension, mark string) error {
+	return withFile(path, func(_ *record, resolved string) error {
+		f, err := os.Open(path)
+		if err != nil {
+			return err
+		}
+		defer f.Close()
+		start, err := io.ReadAll(io.LimitReader(f, 1<<20))
+		if err != nil || len(start) == 0 || strings.EqualFold(filepath.Ext(resolved), extension) || bytes.Contains(start, []byte(mark)) {
+			return err
+		}
+		return fmt.Errorf("cannot write %s: it is no %s file, and may be an input; give another name, or remove the file first", path, extension)
 	})
 }
 

@@ -57,6 +57,17 @@ func TestOwnFilesAreRewrittenInTheirOwnFormat(t *testing.T) {
 	refused(t, "x", "arrays")
 }
 
+func TestAnEarlyResultReplacesOnlyItsLike(t *testing.T) {
+	t.Chdir(t.TempDir())
+	succeed(t, os.WriteFile("data.csv", []byte("1,2"), 0o666), os.Symlink("data.csv", "link.html"))
+	succeed(t, os.WriteFile("page", []byte("<html>"), 0o666), os.WriteFile("cut.HTML", []byte("<"), 0o666))
+	for path, allowed := range map[string]bool{"data.csv": false, "link.html": false, "page": true, "cut.HTML": true, "new": true} {
+		if err := CheckEarlier(path, ".html", "<html"); (err == nil) != allowed {
+			t.Errorf("%s: got %v", path, err)
+		}
+	}
+}
+
 func TestAClaimedFileCannotBeOpened(t *testing.T) {
 	t.Chdir(t.TempDir())
 	t.Cleanup(Reset)
