@@ -17,6 +17,7 @@ import (
 	"npulab/internal/notebook"
 	"npulab/internal/output"
 	"npulab/internal/shell"
+	"npulab/internal/userfile"
 )
 
 // NotebookJob says which notebook to run, and where the results go.
@@ -148,7 +149,7 @@ func (job *NotebookJob) resolve() error {
 			return err
 		}
 	}
-	return nil
+	return cmp.Or(userfile.CheckEarlier(job.Out, ".ipynb", `"cells"`), userfile.CheckEarlier(job.HTML, ".html", "<html"))
 }
 
 func sameFile(a, b string) bool {
