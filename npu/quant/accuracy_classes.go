@@ -256,7 +256,8 @@ func place(scores []float64, class float64) (before int) {
 func (j *judge) add(got, want []float64) {
 	if j.HasTargets {
 		for i, target := range j.targets[:len(want)] {
-			j.RMSE, j.FloatRMSE = j.RMSE+math.Pow(got[i]-target, 2), j.FloatRMSE+math.Pow(want[i]-target, 2)
+			miss, floatMiss := got[i]-target, want[i]-target
+			j.RMSE, j.FloatRMSE = j.RMSE+float64(miss*miss), j.FloatRMSE+float64(floatMiss*floatMiss)
 		}
 		j.targets, j.answers = j.targets[len(want):], j.answers+len(want)
 	}
