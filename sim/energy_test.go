@@ -1,8 +1,11 @@
 package sim_test
 
 import (
+	"encoding/json"
+	"strings"
 	"testing"
 
+	"npulab/internal/synth"
 	"npulab/sim"
 )
 
@@ -25,5 +28,12 @@ func TestOnlyMissesPayForTheMemoryBehindACache(t *testing.T) {
 	cache, hbm := parts("memories.hbm.cache.size=512KiB")
 	if hbm.Count < weightBytes || hbm.Count >= cache.Count || !near(hbm.DynamicMJ, hbm.Count*32e-9) {
 		t.Errorf("a cache smaller than the weights gives %+v and %+v", cache, hbm)
+	}
+}
+
+func TestUnknownEnergyIsNotAZeroInJSON(t *testing.T) {
+	p, _ := synth.Program(t, 1)
+	if text := string(must(json.Marshal(must(sim.Time(p))))); strings.Contains(text, "energy_mj") {
+		t.Errorf("a device that states no energy gives\n%s", text)
 	}
 }

@@ -32,7 +32,7 @@ type Profile struct {
 	// DRAMUnknown marks a profile of format version 1 on a device with a cache, which
 	// did not tell hits from misses. Its DRAMBytes are 0, and null in JSON.
 	DRAMUnknown bool    `json:"-"`
-	EnergyMJ    float64 `json:"energy_mj"`
+	EnergyMJ    float64 `json:"energy_mj,omitzero"`
 	// Fits is false if a memory or the chip is too small. The cycles then assume that it is not.
 	Fits bool `json:"fits"`
 	// Shortages say what is too small.
@@ -81,7 +81,7 @@ type OpProfile struct {
 	// BufferBytes is the most on-chip memory that its tiles take at once, on all cores.
 	BufferBytes int64 `json:"buffer_bytes"`
 	// EnergyMJ includes the static power while it runs.
-	EnergyMJ float64 `json:"energy_mj"`
+	EnergyMJ float64 `json:"energy_mj,omitzero"`
 	// AreaMM2 is that of the units and memories that it uses. Operators share them, so these do not add up.
 	AreaMM2 float64 `json:"area_mm2,omitempty"`
 	// Units are those that compute for the operator.

@@ -80,7 +80,7 @@ type Phase struct {
 	AttentionMS float64 `json:"attention_ms"`
 	// HostMS is how long the host is busy.
 	HostMS   float64 `json:"host_ms"`
-	EnergyMJ float64 `json:"energy_mj"`
+	EnergyMJ float64 `json:"energy_mj,omitzero"`
 	// GlobalBytes is all traffic to global memory, and DRAMBytes the part of it that no cache holds.
 	GlobalBytes float64 `json:"global_bytes"`
 	DRAMBytes   float64 `json:"dram_bytes"`

@@ -39,7 +39,7 @@ type Report struct {
 	PrefillMS float64 `json:"prefill_ms"`
 	// DecodeTokensPerS and EnergyPerTokenMJ are means over the decode steps, and count the whole batch.
 	DecodeTokensPerS float64 `json:"decode_tokens_per_s"`
-	EnergyPerTokenMJ float64 `json:"energy_per_token_mj"`
+	EnergyPerTokenMJ float64 `json:"energy_per_token_mj,omitzero"`
 
 	// WeightBytes is all constants, with scales and embedding tables.
 	WeightBytes int64 `json:"weight_bytes"`

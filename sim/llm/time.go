@@ -120,7 +120,7 @@ type Point struct {
 	// Context is the tokens of a sequence, the step's own included.
 	Context          int     `json:"context"`
 	TokensPerS       float64 `json:"tokens_per_s"`
-	EnergyPerTokenMJ float64 `json:"energy_per_token_mj"`
+	EnergyPerTokenMJ float64 `json:"energy_per_token_mj,omitzero"`
 	KVCacheBytes     int64   `json:"kv_cache_bytes"`
 	Fits             bool    `json:"fits"`
 	OverBytes        int64   `json:"over_bytes"`
