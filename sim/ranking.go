@@ -39,7 +39,7 @@ type OpCost struct {
 	DRAMBytesPerSecond *float64 `json:"dram_bytes_per_second"`
 	// BufferBytes and AreaMM2 are the largest among those Ops.
 	BufferBytes int64   `json:"buffer_bytes"`
-	EnergyMJ    float64 `json:"energy_mj"`
+	EnergyMJ    float64 `json:"energy_mj,omitzero"`
 	AreaMM2     float64 `json:"area_mm2,omitempty"`
 }
 
