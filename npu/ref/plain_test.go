@@ -76,7 +76,7 @@ func (p plain) definition(v *npu.Value) func(index []int) float64 {
 					return
 				}
 				lanes[n%8] = round(lanes[n%8] + in[0](j))
-				if n++; n%128 == 0 || n == npu.Shape(terms).Len() {
+				if n++; n%128 == 0 || n == terms.Len() {
 					for half := 4; half > 0; half /= 2 {
 						for l := range half {
 							lanes[l] = round(lanes[l] + lanes[l+half])
