@@ -30,7 +30,7 @@ var elementwiseOps = []*Op{
 	{Name: "Gelu", Class: Transcendental, floatOnly: true, Unary: func(x float64) float64 { return x / 2 * math.Erfc(-x/math.Sqrt2) }},
 	{Name: "Cast", needs: Attrs{"to": aType}, allows: imposed, Class: Simple, Unary: func(x float64) float64 { return x }, result: func(a Attrs) DType { return a.DType("to") }, Integer: same},
 	{Name: "Saturate", needs: Attrs{"to": aType}, allows: imposed, Class: Simple, floatOnly: true, saturates: true, Unary: func(x float64) float64 { return x }, shape: saturateShape},
-	{Name: "Quantize", allows: Attrs{"max_clipped": aFloat}, Class: Division, floatOnly: true, Binary: quantize, result: func(Attrs) DType { return I8 }},
+	{Name: "Quantize", allows: Attrs{"calibrated_peak": aFloat}, Class: Division, floatOnly: true, Binary: quantize, result: func(Attrs) DType { return I8 }},
 }
 
 // imposed marks a rounding that is not the model's own. A run fails if one of those spoils its outputs.

@@ -53,12 +53,26 @@ func TestSensitiveChainsKeepTheirMeaning(t *testing.T) {
 		"normalizing a row of zeros": {mask, func(x *npu.Value, c constant) *npu.Value {
 			return npu.Div(x, npu.Max(npu.Sqrt(npu.ReduceSum(npu.Mul(x, x), -1)), c(1e-12)))
 		}},
+		"the logarithm of a softmax": {ref.Mul(ref.Randn(1, 4, 16), 8), func(x *npu.Value, _ constant) *npu.Value { return npu.Log(npu.Softmax(x, -1)) }},
 		"a sigmoid that is written out": {ref.Mul(ref.Randn(1, 16), 30), func(x *npu.Value, c constant) *npu.Value {
 			return npu.Reciprocal(npu.Add(npu.Exp(npu.Neg(x)), c(1)))
 		}},
 		"angles from positions": {ref.Reshape(ref.Arange(3000, 3008), 8, 1), func(x *npu.Value, c constant) *npu.Value {
 			angles := npu.MatMul(npu.Cast(x, npu.F32), c([][]float64{{1, 0.5, 0.1}}))
 			return npu.Sin(npu.Concat(1, angles, angles))
+		}},
+		"a phase that accumulates": {ref.Full(440.0, 6000), func(x *npu.Value, c constant) *npu.Value {
+			return npu.Sin(x.Graph().Apply("CumSum", npu.Attrs{"axis": 0}, npu.Div(x, c(3820))))
+		}},
+		"angles from a table and a base": {ref.Full(10000.0, 1, 1), func(x *npu.Value, c constant) *npu.Value {
+			angles := npu.Mul(c(ref.Reshape(ref.Arange(4000, 4008), 8, 1)), npu.Exp(npu.Mul(npu.Log(x), c([]float64{-0.01, -0.1}))))
+			return npu.Cos(npu.Gather(angles, x.Graph().Const("", ref.Arange(4)), 0))
+		}},
+		"Fourier features": {ref.Mul(ref.Rand(1, 8, 24), 1000), func(x *npu.Value, c constant) *npu.Value {
+			return npu.Sin(npu.MatMul(x, c(ref.Randn(2, 24, 8))))
+		}},
+		"an id that is compared": {ref.Arange(30000.0, 30008.0), func(x *npu.Value, c constant) *npu.Value {
+			return npu.Where(npu.Equal(npu.Abs(x), c(30001)), c(1), c(2))
 		}},
 		"quantizing to 16 bits": {ref.Array([]float32{0.25, 3.2767, 100}), func(x *npu.Value, c constant) *npu.Value {
 			return npu.Cast(npu.Min(npu.Floor(npu.Div(x, c(1e-4))), c(32767)), npu.I16)
@@ -70,11 +84,12 @@ func TestSensitiveChainsKeepTheirMeaning(t *testing.T) {
 		g, feed := graphOf(c.x, c.build)
 		want := must(ref.Run(g, feed))["y"]
 		for _, board := range []string{"npu3720", "pccx-v002", "ascend-a2"} {
-			p, err := compiler.Compile(g, must(devices.Get(board)))
-			if err != nil && strings.Contains(err.Error(), "multiplies only") {
-				continue
+			q := g
+			if board == "pccx-v002" {
+				q = must(quant.Quantize(g, quant.W4A8))
 			}
-			r, err := sim.Run(must(p, err), feed)
+			p := must(compiler.Compile(q, must(devices.Get(board))))
+			r, err := sim.Run(p, feed)
 			if err != nil {
 				t.Errorf("%s on %s: %v", name, board, err)
 			} else if diff := ref.Compare(r.Outputs["y"], want); !(diff.SQNR > 40) || board == "npu3720" && !(diff.SQNR > 60) {
@@ -124,9 +139,32 @@ func TestARangeFaultNamesItsOperatorAndTheCureWorks(t *testing.T) {
 		if diff := ref.Compare(cured.Outputs["y"], must(ref.Run(g, feed))["y"]); !(diff.SQNR > 55) {
 			t.Errorf("%s:\n%v", says, diff)
 		}
+		a2, half := must(devices.Get("ascend-a2")), must(precision.Convert(g, npu.F16))
+		bothFail(t, must(compiler.Compile(half, a2)), feed, says, `--keep-f32 "second"`, "--dtype")
+		cured = must(sim.Run(must(compiler.Compile(half, a2, compiler.KeepF32("second"))), feed))
+		if diff := ref.Compare(cured.Outputs["y"], must(ref.Run(g, feed))["y"]); !(diff.SQNR > 55) {
+			t.Errorf("%s, with --dtype:\n%v", says, diff)
+		}
 		if _, err := compiler.Compile(g, npu3720, compiler.KeepF32("secnd")); err == nil || !strings.Contains(err.Error(), `"second"`) {
 			t.Errorf("a misspelt name gives %v", err)
 		}
+	}
+}
+
+func TestALargeValueInTheOutputHidesNoOverflow(t *testing.T) {
+	g, feed := graphOf(ref.Mul(ref.Randn(1, 8, 256), 1e4), func(x *npu.Value, c func(any) *npu.Value) *npu.Value {
+		return npu.Concat(1, c(ref.Full(640, 8, 40)), npu.Tanh(npu.Mul(layer("fc", x, c(ref.Randn(2, 256, 16))), c(1e-6))))
+	})
+	bothFail(t, must(compiler.Compile(g, must(devices.Get("npu3720")))), feed, `node "fc"`, "f16 ends at")
+}
+
+func TestLabelsThatRoundingFlipsAreNoFault(t *testing.T) {
+	g, feed := graphOf(ref.Randn(1, 2000, 256), func(x *npu.Value, c func(any) *npu.Value) *npu.Value {
+		state := npu.Mul(npu.Slice(x, 1, 0, 1, 1), c(0))
+		return npu.ArgMax(npu.Add(layer("fc", x, c(ref.Mul(ref.Randn(2, 256, 100), 0.05))), state), 1)
+	})
+	if r := must(sim.Run(must(compiler.Compile(g, must(devices.Get("npu3720")))), feed)); ref.AllClose(r.Outputs["y"], must(ref.Run(g, feed))["y"]) {
+		t.Error("no label was flipped")
 	}
 }
 
@@ -168,9 +206,11 @@ func TestARecipeThatCannotHoldTheInputFails(t *testing.T) {
 
 	halves, large := must(quant.Quantize(g, quant.W4A16)), npu.Feed{"x": ref.Mul(x, 1e5)}
 	bothFail(t, must(compiler.Compile(halves, must(devices.Get("systolic")))), large, `node "fc"`, "--quant")
-	got := must(sim.Run(must(compiler.Compile(halves, must(devices.Get("pccx-v001")))), large)) // it multiplies bf16
-	if diff := ref.Compare(got.Outputs["y"], must(ref.Run(g, large))["y"]); !(diff.SQNR > 15) {
-		t.Errorf("on pccx-v001:\n%v", diff)
+	for board, kept := range map[string][]string{"pccx-v001": nil, "systolic": {"fc"}} { // the first multiplies bf16
+		got := must(sim.Run(must(compiler.Compile(halves, must(devices.Get(board)), compiler.KeepF32(kept...))), large))
+		if diff := ref.Compare(got.Outputs["y"], must(ref.Run(g, large))["y"]); !(diff.SQNR > 15) {
+			t.Errorf("on %s:\n%v", board, diff)
+		}
 	}
 }
 

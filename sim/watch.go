@@ -1,6 +1,7 @@
 package sim
 
 import (
+	"cmp"
 	"context"
 
 	"npulab/internal/layout"
@@ -32,14 +33,13 @@ func (r *runner) prepareWatches(ctx context.Context) (err error) {
 
 func (c *preparedCall) watch(ranges *precision.Guard, op *tile.Op) {
 	result, _ := c.routine.Operand(c.Call, &op.Out)
-	if op.Kind == tile.Copy {
-		if from, _ := c.routine.Operand(c.Call, &op.In[0]); from == result {
-			return
-		}
-	}
 	steps := op.Steps
-	if op.Kind != tile.Map {
-		steps = []tile.Step{{Op: string(op.Kind), DType: result}}
+	if op.Kind == tile.Copy {
+		if from, _ := c.routine.Operand(c.Call, &op.In[0]); from != result {
+			steps = []tile.Step{{Op: "Cast", DType: result}}
+		}
+	} else if op.Kind != tile.Map {
+		steps = []tile.Step{{Op: cmp.Or(op.Operator, "Dot"), DType: result}}
 	}
 	for i, step := range steps {
 		varies := func(operand int) bool {
@@ -67,9 +67,16 @@ func (ws watches) take() (suspicious bool) {
 	return suspicious
 }
 
-// watchResult shows the watch of an operation other than a Map what it wrote.
+// watchResult shows the watch of an operation other than a Map what it wrote, or what a copy converted.
 func (e *executor) watchResult(ctx context.Context, out layout.Region) error {
-	return eachPiece(ctx, out.Extent, quick.Chunk, func(p piece) { e.watching[0].See(e.readFloats(0, p.of(out), p.extent), nil, nil) })
+	watch := e.watching[0]
+	if !watch.Result {
+		out = e.in[0]
+	}
+	return eachPiece(ctx, out.Extent, quick.Chunk, func(p piece) {
+		values := e.readFloats(0, p.of(out), p.extent)
+		watch.See(values, values, nil)
+	})
 }
 
 // watchWords shows step i of a Map to its watch, if it has one.

@@ -32,7 +32,7 @@ func passFlags(cmd *cobra.Command, s *commands.Steering, console commands.Consol
 }
 
 func keepF32Flag(flags *pflag.FlagSet, patterns *[]string) {
-	flags.StringArrayVar(patterns, "keep-f32", nil, "never narrow the floats of the operators that match `PATTERN`, in which * is any text; repeat for others")
+	flags.StringArrayVar(patterns, "keep-f32", nil, "use float32 for the operators that match `PATTERN`, in which * is any text; repeat for others")
 }
 
 func allowOverflowFlag(flags *pflag.FlagSet, allow *bool) {

@@ -4,15 +4,15 @@ import (
 	"fmt"
 	"math"
 
-	"npulab/internal/quick"
 	"npulab/npu"
 )
 
-// An output is spoilt if its largest error is over such a share of its peak. Rounding to 16 bits, with
-// all in range, costs about a thousandth; in a quantized model it can flip steps, which costs more.
+// An output is spoilt if its [departure] is over these. Rounding to 16 bits, with all in range, costs about
+// a thousandth of its peak; in a quantized model it can flip steps, which costs more.
 const (
-	afterRangeFault = 1.0 / 32 // if a tensor has overflowed, or has underflowed as a whole
-	afterAnyFlush   = 1.0 / 4  // if only some of its elements have underflowed, as a few always do
+	afterOverflow  = 1.0 / 8  // of an element, since an output may join large values and small ones
+	afterUnderflow = 1.0 / 32 // of the peak, if a tensor has underflowed as a whole
+	afterAnyFlush  = 1.0 / 4  // of the peak, if only some of its elements have, as a few always do
 )
 
 // diagnose compares the outputs with those of the model's own arithmetic. If they are spoilt, it names
@@ -33,11 +33,12 @@ func (g *Guard) diagnose(outputs npu.Feed, watches map[*npu.Value]*Watch, onlyOv
 	if err != nil {
 		return err
 	}
-	worst := 0.0
+	var worst, worstElement float64
 	for name, got := range outputs {
-		worst = max(worst, departure(got, want[name]))
+		ofPeak, ofElement := departure(got, want[name])
+		worst, worstElement = max(worst, ofPeak), max(worstElement, ofElement)
 	}
-	if worst <= afterRangeFault && !onlyOverflow {
+	if worst <= afterUnderflow && worstElement <= afterOverflow && !onlyOverflow {
 		return nil
 	}
 	narrowed, ranges, err := measure(g.graph, own, replacements, run)
@@ -49,7 +50,7 @@ func (g *Guard) diagnose(outputs npu.Feed, watches map[*npu.Value]*Watch, onlyOv
 			return g.rangeFault(v, fmt.Sprintf("it reaches %.3g, and %v ends at %.5g", peak, v.DType(), v.DType().Largest()))
 		}
 	}
-	if onlyOverflow {
+	if onlyOverflow || worst <= afterUnderflow {
 		return nil
 	}
 	for _, v := range g.graph.Nodes() {
@@ -75,37 +76,48 @@ func (g *Guard) diagnose(outputs npu.Feed, watches map[*npu.Value]*Watch, onlyOv
 
 func (g *Guard) rangeFault(v *npu.Value, what string) error {
 	source := blamed(g.graph, v)
-	cure := "Rescale the model or its input"
-	if g.causes[ByDevice] {
-		cure += fmt.Sprintf(", or compile with --keep-f32 %q (in Go, compiler.KeepF32)", source.Name)
-	}
-	if g.causes[ByOption] {
-		cure += ", or choose a --dtype, --quant or --kv-cache with more range"
+	cure := fmt.Sprintf("Compile for a board with --keep-f32 %q (in Go, compiler.KeepF32), or rescale the model or its input", source.Name)
+	if g.byOption {
+		cure += "; another --dtype or --quant may have the range too"
 	}
 	return faultIn(source, what, cure)
 }
 
-// departure returns the largest error over the peak of want. It is infinite if the two differ in a value that is not finite.
-func departure(got, want *npu.Tensor) float64 {
-	var peak, worst float64
-	var space [2][quick.Chunk]float64
-	for first, n := 0, got.Len(); first < n; first += quick.Chunk {
-		a, b := space[0][:min(quick.Chunk, n-first)], space[1][:min(quick.Chunk, n-first)]
-		got.DType().Decode(a, got.Bytes(), first)
-		want.DType().Decode(b, want.Bytes(), first)
-		for i, x := range a {
-			switch y, gap := b[i], math.Abs(x-b[i]); {
-			case gap <= math.MaxFloat64:
-				peak, worst = max(peak, math.Abs(y)), max(worst, gap)
-			case x != y && !math.IsNaN(y):
-				return math.Inf(1)
-			}
+// departure returns the largest error as a share of want's peak, and as a share of its own element plus a small one of want's.
+// Both are infinite if the two differ in a value that is not finite. For integers, which may be labels, both are the share that differ.
+func departure(got, want *npu.Tensor) (ofPeak, ofElement float64) {
+	xs, ys := got.Float64s(), want.Float64s()
+	peak, small := peakAndSmall(ys)
+	for i, x := range xs {
+		switch y, gap := ys[i], math.Abs(x-ys[i]); {
+		case x == y || math.IsNaN(y):
+		case !got.DType().IsFloat():
+			ofPeak, ofElement = ofPeak+1/float64(len(xs)), ofElement+1/float64(len(xs))
+		case gap <= math.MaxFloat64:
+			ofPeak, ofElement = max(ofPeak, gap/peak), max(ofElement, gap/(math.Abs(y)+small))
+		default:
+			return math.Inf(1), math.Inf(1)
 		}
 	}
-	if worst == 0 {
-		return 0
+	return ofPeak, ofElement
+}
+
+// peakAndSmall returns the largest finite magnitude, and a power of two that a tenth of those other than zero are below.
+func peakAndSmall(values []float64) (peak, small float64) {
+	const mantissaBits = 52
+	var byExponent [1 << 11]int
+	count := 0
+	for _, v := range values {
+		if size := math.Abs(v); size > 0 && size <= math.MaxFloat64 {
+			byExponent[math.Float64bits(size)>>mantissaBits]++
+			peak, count = max(peak, size), count+1
+		}
 	}
-	return worst / peak
+	exponent := 0
+	for below := 0; 10*below < count; exponent++ {
+		below += byExponent[exponent]
+	}
+	return peak, math.Float64frombits(uint64(exponent) << mantissaBits)
 }
 
 // extent is the largest finite magnitude in a tensor, and the smallest other than zero.

@@ -9,18 +9,19 @@ import (
 	"npulab/npu"
 )
 
-// MaxClipped is the attribute of a Quantize whose scale was calibrated: the share of its input's energy that it may clip.
-const MaxClipped = "max_clipped"
+// CalibratedPeak is the attribute of a Quantize whose scale was calibrated: the largest magnitude of the calibration data, in steps.
+const CalibratedPeak = "calibrated_peak"
 
 // Guard checks the runs of a graph in which some arithmetic was imposed.
 type Guard struct {
 	graph *npu.Graph
 	// narrowest is the imposed type of least range, or 0 if there is none.
 	narrowest npu.DType
-	causes    map[Cause]bool
 	imposed   map[npu.DType]bool
-	// tolerated has the least [MaxClipped] in each of the model's operators.
-	tolerated map[npu.Source]float64
+	// byOption says that a recipe or --dtype imposed some of those.
+	byOption bool
+	// calibrated is by the model's operators that have such a Quantize.
+	calibrated map[npu.Source]calibration
 	// unfitWeights says that a constant is out of range, so that every run needs checking.
 	unfitWeights bool
 }
@@ -32,21 +33,20 @@ func NewGuard(g *npu.Graph, evaluate func(*npu.Value) (*npu.Tensor, error)) (*Gu
 	}) {
 		return nil, nil
 	}
-	guard, constant := &Guard{graph: g, tolerated: map[npu.Source]float64{}, causes: map[Cause]bool{}, imposed: map[npu.DType]bool{}}, Constants(g)
-	added := onlyAdded(g)
+	guard, constant := &Guard{graph: g, calibrated: map[npu.Source]calibration{}, imposed: map[npu.DType]bool{}}, Constants(g)
+	added, afterLayer := onlyAdded(g), map[*npu.Value]bool{}
 	impose := func(t npu.DType, cause Cause) {
-		guard.causes[cause], guard.imposed[t] = true, true
+		guard.imposed[t], guard.byOption = true, guard.byOption || cause == ByOption
 		if guard.narrowest == 0 || t.Largest() < guard.narrowest.Largest() {
 			guard.narrowest = t
 		}
 	}
 	for _, v := range g.Nodes() {
+		afterLayer[v] = isProduct(v) || v.Op().Kind == npu.KindTensor || slices.ContainsFunc(v.Inputs(), func(in *npu.Value) bool { return afterLayer[in] })
 		switch name := v.Op().Name; {
-		case name == "Quantize" && v.Attrs().Float(MaxClipped) > 0:
-			share := v.Attrs().Float(MaxClipped)
-			if least, ok := guard.tolerated[v.Source()]; !ok || share < least {
-				guard.tolerated[v.Source()] = share
-			}
+		case name == "Quantize" && v.Attrs().Float(CalibratedPeak) > 0:
+			c := calibration{v.Attrs().Float(CalibratedPeak), !afterLayer[v]}
+			guard.calibrated[v.Source()] = c.strictest(guard.calibrated[v.Source()])
 		case name == "Dot" && v.Attrs().DType("result") != 0:
 			impose(v.Attrs().DType("result"), ByDevice)
 		case CauseOf(v) != "":
@@ -87,10 +87,13 @@ func (g *Guard) Watch(op string, result npu.DType, varies func(operand int) bool
 	if g == nil {
 		return nil
 	}
-	w := &Watch{op: op, Result: result == npu.F16 && g.narrowest == npu.F16, leastPole: float32(smallestNormal(g.narrowest)), tolerated: math.Inf(1)}
+	w := &Watch{op: op, halves: result == npu.F16 && g.narrowest == npu.F16, leastPole: float32(smallestNormal(g.narrowest))}
+	if w.Result = w.halves && op != "Cast"; w.halves && op == "Cast" {
+		w.Operands = 1 // which tells zeros from what was rounded to zero
+	}
 	for _, source := range sources {
-		if share, ok := g.tolerated[source]; ok && op == "Quantize" {
-			w.Operands, w.tolerated = 2, min(w.tolerated, share)
+		if c, ok := g.calibrated[source]; ok && op == "Quantize" {
+			w.Operands, w.calibration = 2, c.strictest(w.calibration)
 		}
 	}
 	if pole := Pole(op); pole >= 0 && g.narrowest != 0 && result.IsFloat() && varies(pole) {
@@ -148,9 +151,9 @@ func (w *Watch) fault(g *npu.Graph, quantize *npu.Value) error {
 	case math.IsNaN(float64(w.peak)):
 		return faultIn(source, "its input has a NaN, which its calibrated scale would turn into 0", "Check the data, and the operators before this one")
 	case w.vanished():
-		return faultIn(source, fmt.Sprintf("its input fills only %.2g%% of its calibrated range, so it rounds to next to nothing", 100*w.peak/topStep), cure)
+		return faultIn(source, fmt.Sprintf("its input fills only %.2g%% of its calibrated range, so it rounds to next to nothing", 100*float64(w.peak)/w.peakSteps), cure)
 	}
-	return faultIn(source, fmt.Sprintf("its input reaches %.3g times its calibrated range, and %.3g%% of the values saturate", w.peak/topStep, 100*float64(w.saturated)/float64(w.seen)), cure)
+	return faultIn(source, fmt.Sprintf("its input reaches %.3g times its calibrated range, and %.3g%% of the values saturate", float64(w.peak)/w.peakSteps, 100*float64(w.saturated)/float64(w.seen)), cure)
 }
 
 // ErrAccumulator says that a node's integer sums left their accumulator's range.

@@ -3,6 +3,7 @@ package precision
 import (
 	"math"
 	"slices"
+	"strings"
 
 	"npulab/npu"
 )
@@ -10,7 +11,7 @@ import (
 // Sensitive returns the nodes of g that would lose their meaning in the float type t, and those that keep chooses.
 // It goes by the graph's form and its single numbers, so it needs neither weights nor data.
 func Sensitive(g *npu.Graph, t npu.DType, keep func(npu.Source) bool) map[*npu.Value]bool {
-	a := &analysis{to: t, constant: Constants(g), wide: map[*npu.Value]bool{}, traced: map[trace]bool{}}
+	a := newAnalysis(g, t)
 	integral, extreme := map[*npu.Value]bool{}, map[*npu.Value]bool{}
 	for _, v := range g.Nodes() {
 		in := v.Inputs()
@@ -40,12 +41,18 @@ type analysis struct {
 	traced         map[trace]bool
 }
 
+func newAnalysis(g *npu.Graph, t npu.DType) *analysis {
+	return &analysis{to: t, constant: Constants(g), wide: map[*npu.Value]bool{}, traced: map[trace]bool{}}
+}
+
 // need is what a reader asks of an operand, and so of the operators that make it.
 type need int
 
 const (
-	digits need = iota // an angle, or a number that is about to become an integer
-	reach              // a divisor, or scores with a mask added
+	angle need = iota
+	whole      // a number that is about to become an integer
+	steps      // the same for an integer of 8 bits, for which the last few operators matter
+	reach      // a divisor, or scores with a mask added
 )
 
 type trace struct {
@@ -62,7 +69,7 @@ func set(names ...string) map[string]bool {
 }
 
 var (
-	needsDigits   = set("Sin", "Cos", "Tan", "Floor", "Ceil", "Round", "Mod", "FMod")
+	needs         = map[string]need{"Sin": angle, "Cos": angle, "Tan": angle, "Floor": whole, "Ceil": whole, "Mod": whole, "FMod": whole, "Round": steps}
 	keepsIntegers = set("Add", "Sub", "Neg", "Abs", "Relu", "Min", "Max", "Where", "Cast", "ReduceSum", "ReduceMin", "ReduceMax", "MaxPool")
 	bounded       = set("Sigmoid", "Tanh", "Erf", "Sin", "Cos", "Atan", "Sign", "Log", "Log1p", "Softmax", "LayerNorm", "RMSNorm")
 	masks         = set("Add", "Sub", "Where")
@@ -156,11 +163,19 @@ func (a *analysis) traceOperands(v *npu.Value) {
 		a.wide[v] = true
 		a.trace(x, n)
 	}
-	switch pole := Pole(name); {
-	case needsDigits[name], name == "Cast" && !v.DType().IsFloat() && v.DType() != npu.Bool:
-		require(in[0], digits)
-	case a.to != npu.F16:
-	case name == "Softmax" || isShifted(v):
+	n, needy := needs[name]
+	switch pole, toInteger := Pole(name), name == "Cast" && !v.DType().IsFloat() && v.DType() != npu.Bool; {
+	case needy:
+		require(in[0], n)
+	case toInteger && v.DType().Bits() <= 8:
+		require(in[0], steps)
+	case toInteger:
+		require(in[0], whole)
+	case name == "Equal":
+		if number, _ := numberOf(in[1]); math.Abs(number) > 1 && !math.IsInf(number, 0) {
+			require(in[0], whole)
+		}
+	case name == "Softmax" || a.to == npu.F16 && isShifted(v):
 		scores := in[0]
 		for onlyMoves(scores) || scores.Op().Name == "Cast" {
 			scores = scores.Inputs()[0]
@@ -168,6 +183,7 @@ func (a *analysis) traceOperands(v *npu.Value) {
 		for i := 0; masks[scores.Op().Name] && i < len(in); i++ {
 			require(in[i], reach)
 		}
+	case a.to != npu.F16:
 	case name == "Quantize":
 		require(in[1], reach)
 	case name == "Sqrt":
@@ -183,7 +199,10 @@ func (a *analysis) traceOperands(v *npu.Value) {
 	}
 }
 
-// trace goes back through arithmetic on single elements, as far as a product or a reduction.
+// fewTerms is the longest product that counts as arithmetic on coordinates, not as a layer.
+const fewTerms = 16
+
+// trace keeps wide what leads to a value, back to a layer. A range is set by less: the last reduction ends its trace.
 func (a *analysis) trace(start *npu.Value, n need) {
 	for todo := []*npu.Value{start}; len(todo) > 0; {
 		v := todo[len(todo)-1]
@@ -192,21 +211,41 @@ func (a *analysis) trace(start *npu.Value, n need) {
 			continue
 		}
 		a.traced[trace{v, n}] = true
-		switch op := v.Op(); {
-		case onlyMoves(v), op.Kind == npu.KindElementwise && (n == reach || op.Class != npu.Transcendental), n == digits && IsOuterProduct(v):
+		op, precise := v.Op(), n == angle || n == whole
+		reduces := op.Kind == npu.KindReduce || op.Name == "ReduceMean"
+		terms := termsOf(v)
+		switch {
+		case onlyMoves(v), op.Kind == npu.KindElementwise && (n != steps || op.Class != npu.Transcendental),
+			precise && (reduces || op.Kind == npu.KindTensor || terms > 0 && terms <= fewTerms):
 			a.wide[v], todo = true, append(todo, v.Inputs()...)
-		case op.Kind == npu.KindReduce || op.Name == "ReduceMean":
+		case reduces, op.Name == "Softmax" && n == reach, n == angle && terms > 0:
 			a.wide[v] = true
 		}
 	}
 }
 
-// IsOuterProduct reports whether v is a product of floats with one term, as exporters write positions times frequencies.
-func IsOuterProduct(v *npu.Value) bool {
-	if name := v.Op().Name; name != "Dot" && name != "MatMul" {
-		return false
+// termsOf returns the length of a matrix product of floats, or 0 for any other node. A convolution is always a layer.
+func termsOf(v *npu.Value) int {
+	if name := v.Op().Name; name != "Dot" && name != "MatMul" || strings.HasPrefix(v.Source().Type, "Conv") {
+		return 0
 	}
-	in := v.Inputs()
-	left := in[0].Shape()
-	return len(in) == 2 && in[1].DType().IsFloat() && left[len(left)-1] == 1
+	if in := v.Inputs(); len(in) == 2 && in[1].DType().IsFloat() {
+		left := in[0].Shape()
+		return left[len(left)-1]
+	}
+	return 0
 }
+
+// ExactProducts returns a set that has g's matrix products whose results become angles or integers. Those are no layers, and must not be quantized.
+func ExactProducts(g *npu.Graph) map[*npu.Value]bool {
+	a := newAnalysis(g, npu.BF16)
+	for _, v := range g.Nodes() {
+		if !a.constant[v] {
+			a.traceOperands(v)
+		}
+	}
+	return a.wide
+}
+
+// IsOuterProduct reports whether v is a product of floats with one term, as exporters write positions times frequencies.
+func IsOuterProduct(v *npu.Value) bool { return termsOf(v) == 1 }

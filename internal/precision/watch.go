@@ -1,6 +1,7 @@
 package precision
 
 import (
+	"cmp"
 	"math"
 	"sync"
 
@@ -18,10 +19,22 @@ type Watch struct {
 
 	op        string
 	leastPole float32
-	tolerated float64 // the share of a Quantize's energy that it may clip
+	halves    bool // the result is f16
+	calibration
 
 	mu sync.Mutex
 	sighting
+}
+
+// calibration is what the data of a Quantize's scale were like.
+type calibration struct {
+	peakSteps float64
+	// ofInput says that no layer comes before it. Values that vanish in a later one are the recipe's own error, not the user's data.
+	ofInput bool
+}
+
+func (c calibration) strictest(other calibration) calibration {
+	return calibration{min(c.peakSteps, cmp.Or(other.peakSteps, c.peakSteps)), c.ofInput || other.ofInput}
 }
 
 // sighting is what a [Watch] has seen.
@@ -29,18 +42,18 @@ type sighting struct {
 	seen            int64
 	peak            float32 // of the results, or of a Quantize's steps; NaN sticks
 	nearPole        bool
-	energy, clipped float64 // sums of the squares of the steps, and of what the clamp takes from them
+	energy, clipped float64 // sums of the squares of the steps, and of their parts beyond the calibrated peak
 	saturated       int64
 }
-
-const topStep = 127
 
 // See takes the same elements of the result and of the operands, as far as the watch needs them. There may be up to [quick.Chunk].
 func (w *Watch) See(result, x, y []float32) {
 	s := sighting{seen: int64(max(len(result), len(x)))}
 	switch {
 	case w.op == "Quantize":
-		s.quantize(x, y)
+		s.quantize(x, y, w.peakSteps)
+	case w.op == "Cast":
+		s.peak = simd.AbsMax(x)
 	case w.Operands > 0 && (w.op != "Pow" || y[0] < 1):
 		for _, v := range [][]float32{x, y}[Pole(w.op)] {
 			if size := max(v, -v); size < w.leastPole || size > math.MaxFloat32 {
@@ -57,35 +70,41 @@ func (w *Watch) See(result, x, y []float32) {
 	w.sighting = sighting{w.seen + s.seen, max(w.peak, s.peak), w.nearPole || s.nearPole, w.energy + s.energy, w.clipped + s.clipped, w.saturated + s.saturated}
 }
 
-func (s *sighting) quantize(x, scale []float32) {
+func (s *sighting) quantize(x, scale []float32, limit float64) {
 	var space [quick.Chunk]float32
 	steps := space[:len(x)]
 	simd.Div.Apply(steps, x, scale)
-	if s.peak = simd.AbsMax(steps); s.peak <= topStep+1 {
+	if s.peak = simd.AbsMax(steps); float64(s.peak) <= limit+1 {
 		simd.Mul.Apply(steps, steps, steps)
 		s.energy = float64(simd.Sum(0, steps))
 		return
 	}
 	for _, step := range steps {
 		size := min(math.Abs(float64(step)), math.MaxFloat32)
-		if s.energy += size * size; size > topStep+1 {
-			s.clipped, s.saturated = s.clipped+(size-topStep)*(size-topStep), s.saturated+1
+		if s.energy += size * size; size > limit+1 {
+			s.clipped, s.saturated = s.clipped+(size-limit)*(size-limit), s.saturated+1
 		}
 	}
 }
 
-// spoilt reports whether a Quantize has met a NaN, or has clipped more than that part of what it may.
-func (w *Watch) spoilt(part float64) bool {
-	return w.op == "Quantize" && (math.IsNaN(float64(w.peak)) || w.clipped > part*w.tolerated*w.energy)
+// spoilt reports whether a Quantize has met a NaN, or an input far beyond its calibration: many values, or a few that hold
+// most of its energy. A normal distribution gets there at about 2.5 times the size that was calibrated. slack scales the limits.
+func (w *Watch) spoilt(slack float64) bool {
+	many := float64(w.saturated) > 0.01*float64(w.seen) && w.clipped > slack*0.05*w.energy
+	return w.op == "Quantize" && (math.IsNaN(float64(w.peak)) || many || w.clipped > slack*0.5*w.energy)
 }
 
-// vanished reports whether a Quantize has left next to nothing of its input.
-func (w *Watch) vanished() bool { return w.op == "Quantize" && w.peak > 0 && w.peak < 2 }
+// vanished reports whether a Quantize has left next to nothing of the model's input.
+func (w *Watch) vanished() bool { return w.ofInput && w.peak > 0 && w.peak < 2 }
+
+// keepsZeros has the operators whose result, if it is all zero, was not rounded to that.
+var keepsZeros = set("Cast", "Add", "Sub", "Neg", "Abs", "Relu", "Min", "Max", "Where", "ReduceSum", "ReduceMin", "ReduceMax", "ReduceAbsMax")
 
 // Suspicious reports whether the run needs checking.
 func (w *Watch) Suspicious() bool {
+	outside := w.halves && w.seen > 0 && !within(float64(w.peak), npu.F16) && (w.peak != 0 || !keepsZeros[w.op])
 	// Back ends add up the energy in different orders, so one that is near the limit counts.
-	return w.spoilt(0.99) || w.vanished() || w.nearPole || w.Result && w.seen > 0 && !within(float64(w.peak), npu.F16)
+	return outside || w.nearPole || w.spoilt(0.99) || w.vanished()
 }
 
 // Reset readies the watch for another run.

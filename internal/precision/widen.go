@@ -2,6 +2,7 @@ package precision
 
 import (
 	"slices"
+	"strings"
 
 	"npulab/npu"
 )
@@ -50,4 +51,32 @@ func widen(g *npu.Graph, lifted func(npu.DType) bool, drop func(v *npu.Value, wi
 		return replacements[old]
 	})
 	return wide, replacements, err
+}
+
+// Keep gives the operators that keep chooses float32 in place of 16 bits, also where a recipe or --dtype has narrowed them.
+func Keep(g *npu.Graph, keep func(npu.Source) bool) (*npu.Graph, error) {
+	isHalf := func(t npu.DType) bool { return t.IsFloat() && t.Bits() < 32 }
+	constant := Constants(g)
+	return g.Rewrite(func(old *npu.Value, in []*npu.Value) *npu.Value {
+		source, op := old.Source(), old.Op()
+		layer := npu.Source{Name: strings.TrimSuffix(source.Name, "/quantize"), Type: source.Type}
+		kept := (keep(source) || keep(layer)) && op.Kernel == nil && !constant[old]
+		switch {
+		case op.Name == "Cast" && kept && isHalf(old.DType()):
+			return npu.Cast(in[0], npu.F32)
+		case op.Name == "Cast" || op.Kind == npu.KindView:
+			return nil
+		}
+		for i, was := range old.Inputs() {
+			if kept && isHalf(was.DType()) {
+				if CauseOf(in[i]) != "" {
+					in[i] = in[i].Inputs()[0]
+				}
+				in[i] = npu.Cast(in[i], npu.F32)
+			} else {
+				in[i] = Impose(in[i], was.DType(), ByOption, false)
+			}
+		}
+		return nil
+	})
 }

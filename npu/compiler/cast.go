@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"sync"
 
 	"npulab/internal/precision"
 	"npulab/npu"
@@ -109,6 +110,7 @@ func (k *caster) vectorOp(old *npu.Value, in []*npu.Value) *npu.Value {
 // matrix units: to time it on the host would only mislead.
 func refuseIdleArray(c *compilation, constant map[*npu.Value]bool) error {
 	var unsuited *npu.Value
+	exact := sync.OnceValue(func() map[*npu.Value]bool { return precision.ExactProducts(c.Graph) })
 	for _, v := range c.Graph.Nodes() {
 		if v.Op().Kind != npu.KindDot || constant[v] || !constant[v.Inputs()[0]] && !constant[v.Inputs()[1]] {
 			continue
@@ -116,7 +118,7 @@ func refuseIdleArray(c *compilation, constant map[*npu.Value]bool) error {
 		if _, _, unit := arrayTypes(c.machine, v.Inputs()[0].DType(), v.Inputs()[1].DType()); unit != nil {
 			return nil
 		}
-		if unsuited == nil {
+		if unsuited == nil && !exact()[v] {
 			unsuited = v
 		}
 	}

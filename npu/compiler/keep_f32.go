@@ -4,11 +4,12 @@ import (
 	"fmt"
 	"slices"
 
+	"npulab/internal/precision"
 	"npulab/internal/spell"
 	"npulab/npu"
 )
 
-// KeepF32 never narrows the floats of the operators whose names match a pattern, in which * stands for any text.
+// KeepF32 computes in float32 the operators whose names match a pattern, in which * stands for any text.
 // One that the device has only in 16 bits then runs on the host.
 func KeepF32(patterns ...string) Option {
 	return func(c *compilation) {
@@ -27,7 +28,8 @@ func (c *compilation) keepsF32(source npu.Source) bool {
 	return slices.ContainsFunc(c.keptF32, func(p namePattern) bool { return p.matches(source.Name) })
 }
 
-func (c *compilation) checkKeptNames() error {
+// keepF32 widens the chosen operators that are in 16 bits already.
+func (c *compilation) keepF32() (err error) {
 	for _, p := range c.keptF32 {
 		var names []string
 		for _, v := range c.Model.Nodes() {
@@ -37,5 +39,8 @@ func (c *compilation) checkKeptNames() error {
 			return fmt.Errorf("no operator's name matches %q, which was to be kept in float32%s", p.text, spell.Hint(p.text, names))
 		}
 	}
-	return nil
+	if c.keptF32 != nil {
+		c.Graph, err = precision.Keep(c.Graph, c.keepsF32)
+	}
+	return err
 }

@@ -90,7 +90,7 @@ func (c *compilation) kernelOf(routine int) *tile.Kernel {
 func expand(c *compilation) (err error) {
 	c.Graph, err = plainAttention(c.Model)
 	if err == nil {
-		err = c.checkKeptNames()
+		err = c.keepF32()
 	}
 	if stock := c.Device.StockType; err == nil && stock != 0 {
 		c.Graph, err = precision.Narrow(c.Graph, stock, precision.ByDevice, c.keepsF32)

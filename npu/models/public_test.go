@@ -23,7 +23,7 @@ var publicModels = []struct {
 	{"minilm", true, 90},
 	{"minilm-int8", true, 25}, // a last bit can flip a rounding, and each layer then flips more
 	{"silero-vad", true, 90},
-	{"magika", true, 90},
+	{"magika", true, 75}, // onnxruntime's own long sums leave it 81 dB from float64
 	{"ppocr-detector", true, 80},
 	{"ppocr-reader", false, 80},
 	{"whisper-encoder", false, 80},

@@ -29,13 +29,13 @@ var rotations = sync.OnceValue(func() map[int]rotation {
 
 // input is what is done to a site's activations before its layers multiply them.
 type input struct {
-	channels   int
-	smoothed   bool
-	smooth     []float32 // the divisor of each channel; nil in a shapes-only model
-	rotation   int       // the size of a block, or 0
-	static     bool
-	scale      float32 // 0 in a shapes-only model
-	maxClipped float64 // the share of an input's energy that may lie beyond that scale
+	channels  int
+	smoothed  bool
+	smooth    []float32 // the divisor of each channel; nil in a shapes-only model
+	rotation  int       // the size of a block, or 0
+	static    bool
+	scale     float32 // 0 in a shapes-only model
+	peakSteps float64 // the largest magnitude of the calibration data, over that scale
 }
 
 // newInput decides all about a site's input that needs no data.

@@ -140,10 +140,6 @@ func checkPeak(l layer, peak float32) error {
 	return nil
 }
 
-// clippingMargin is the share of an input's energy that a fixed scale may clip in a run, beyond twice what it clips
-// of the calibration data. A normal distribution loses that much at about 2.5 times the size that was calibrated.
-const clippingMargin = 0.05
-
 // calibrateScale sets the scale of a site's transformed activations, unless they are all zero.
 func (s *settings) calibrateScale(w *walk, site []layer, in *input) error {
 	var h solve.Histogram
@@ -168,6 +164,7 @@ func (s *settings) calibrateScale(w *walk, site []layer, in *input) error {
 	case s.ranging == leastError:
 		limit = h.LeastError(activationTop)
 	}
-	in.scale, in.maxClipped = solve.ScaleFor(limit, activationTop), clippingMargin+2*h.Clipped(limit)
+	in.scale = solve.ScaleFor(limit, activationTop)
+	in.peakSteps = max(math.Round(float64(h.Peak/in.scale)), activationTop)
 	return nil
 }

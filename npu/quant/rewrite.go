@@ -134,7 +134,7 @@ func (r *rewriter) activation(l layer, x *npu.Value, in *input) quantized {
 			q.scales = npu.Max(npu.Div(peak, r.g.Scalar(npu.F32, activationTop)), r.g.Scalar(npu.F32, solve.SmallestScale))
 		case in.scale > 0:
 			q.scales = r.g.Scalar(npu.F32, float64(in.scale))
-			return r.g.Apply("Quantize", npu.Attrs{precision.MaxClipped: in.maxClipped}, x, q.scales)
+			return r.g.Apply("Quantize", npu.Attrs{precision.CalibratedPeak: in.peakSteps}, x, q.scales)
 		default:
 			q.scales = r.g.ShapeOnly(l.name()+"/input_scale", npu.F32)
 		}

@@ -6,6 +6,7 @@ import (
 	"hash/crc32"
 	"slices"
 
+	"npulab/internal/precision"
 	"npulab/npu"
 )
 
@@ -73,11 +74,12 @@ func origins(g *npu.Graph) map[*npu.Value]origin {
 // survey lists the layers that g's outputs need, in order.
 func survey(g *npu.Graph) []layer {
 	from, needed := origins(g), neededBy(g, outputValues(g))
+	exact := precision.ExactProducts(g)
 	var layers []layer
 	gathered, readsIntegers := map[*npu.Value]bool{}, map[*npu.Value]bool{}
 	for _, v := range g.Nodes() {
 		op := v.Op().Name
-		if op != "MatMul" && op != "Conv" && op != "Gather" || !needed[v] || v.Source().Type == rotationType {
+		if op != "MatMul" && op != "Conv" && op != "Gather" || !needed[v] || exact[v] || v.Source().Type == rotationType {
 			continue
 		}
 		in := v.Inputs()

@@ -75,7 +75,11 @@ func (p plain) definition(v *npu.Value) func(index []int) float64 {
 					sum = round(op.Binary(sum, in[0](j)))
 					return
 				}
-				lanes[n%8] = round(lanes[n%8] + in[0](j))
+				lane := n % 8
+				if terms.Len()-n/128*128 < 32 {
+					lane = 0
+				}
+				lanes[lane] = round(lanes[lane] + in[0](j))
 				if n++; n%128 == 0 || n == terms.Len() {
 					for half := 4; half > 0; half /= 2 {
 						for l := range half {

@@ -57,20 +57,24 @@ func (r reduction) along(w *workspace, lo, hi int) {
 // across has many F32 results take their next term at once, in the order of [simd.Sum].
 func (r reduction) across(w *workspace, op simd.Binary, lo, hi int) {
 	totals, term, length := floats(r.out.store.data)[lo:hi], r.x, count(r.terms)
-	lane := func(i int) []float32 { return w.floats[i%simd.SumLanes][:hi-lo] }
+	lanes := simd.SumLanes
+	lane := func(i int) []float32 { return w.floats[i%lanes][:hi-lo] }
 	simd.Fill(totals, float32(r.op.Identity))
 	for first := 0; first < length; first += simd.SumBlock {
 		n := min(simd.SumBlock, length-first)
+		if n < simd.ShortSum {
+			lanes = 1
+		}
 		for i := range n {
 			term.offset = r.x.offset + locate(r.terms, first+i)
-			if values := floats(term.read(r.results, lo, hi, w.raw[0][:])); i < simd.SumLanes {
+			if values := floats(term.read(r.results, lo, hi, w.raw[0][:])); i < lanes {
 				copy(lane(i), values)
 			} else {
 				op.Apply(lane(i), lane(i), values)
 			}
 		}
-		for half := simd.SumLanes / 2; half > 0; half /= 2 {
-			for i := range min(half, n-half) {
+		for half := lanes / 2; half > 0; half /= 2 {
+			for i := range half {
 				op.Apply(lane(i), lane(i), lane(i+half))
 			}
 		}

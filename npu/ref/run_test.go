@@ -34,8 +34,9 @@ func TestBitExactRules(t *testing.T) {
 		v    *npu.Value
 		want []float64
 	}{
-		"a sum rounds at every step":  {npu.ReduceSum(c(npu.F32, s{2, 3}, big, 1, 1, 1, 1, big), 1), []float64{big, big}},
-		"a sum pairs its lanes":       {npu.ReduceSum(c(npu.F32, s{2, 2}, 1, big, 1, -big)), []float64{2}},
+		"a sum rounds at every step":  {npu.ReduceSum(c(npu.F32, s{2, 3}, big, 1, 1, 1, 1, big), 1), []float64{big, big + 2}},
+		"a longer sum has lanes":      {npu.ReduceSum(npu.Pad(c(npu.F32, s{4}, 1, big, 1, -big), 0, 0, 28)), []float64{2}},
+		"a short sum runs in order":   {npu.ReduceSum(c(npu.F32, s{2, 2}, 1, big, 1, -big)), []float64{0}},
 		"f16 is summed in f32":        {npu.ReduceSum(c(npu.F16, s{3}, 2048, 1, 1)), []float64{2050}},
 		"an integer sum wraps":        {npu.ReduceSum(c(npu.I8, s{2}, 100, 100)), []float64{-56}},
 		"the identity is not rounded": {npu.ReduceMax(c(npu.I8, s{2}, -5, -3)), []float64{-3}},

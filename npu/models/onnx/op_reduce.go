@@ -65,7 +65,17 @@ func reduceProduct(x *npu.Value, axes ...int) *npu.Value {
 	return apply("ReduceProd", npu.Attrs{"axes": slices.Sorted(slices.Values(axes))}, x)
 }
 
-func reduceMean(x *npu.Value, axes ...int) *npu.Value { return npu.ReduceMean(floats(x), axes...) }
+// reduceMean truncates the mean of integers.
+func reduceMean(x *npu.Value, axes ...int) *npu.Value {
+	if x.DType().IsFloat() {
+		return npu.ReduceMean(x, axes...)
+	}
+	if x.DType() != npu.U64 {
+		x = npu.Cast(x, npu.I64)
+	}
+	total := valid(npu.ReduceSum(x, axes...))
+	return npu.Div(total, scalar(total, float64(x.Shape().Len()/total.Shape().Len())))
+}
 
 // logSumExp takes the largest element out first, unless that is infinite.
 func logSumExp(x *npu.Value, axes ...int) *npu.Value {

@@ -319,6 +319,9 @@ def slicing_cases():
     case("Tile", 13, x, ints(2, 1, 3))
     case("Expand", 13, randn(3, 1), ints(2, 1, 4))
     case("GatherElements", 13, x, rng.integers(-5, 5, (3, 7, 2), np.int32), axis=1)
+    case("ReduceL2", 13, np.int32([30000, 40000]))
+    mean = [helper.make_node("ReduceMean", ["x"], ["y"])]
+    graph_case("ReduceMean", 13, mean, ints(2**57 + 1, 2**57 + 5), [], ints(2**57 + 3))
     case("CumSum", 14, x, np.int32(-1), reverse=1, exclusive=1)
     case("ArgMax", 13, np.round(x), axis=2, select_last_index=1, keepdims=0)
 

@@ -63,15 +63,3 @@ func (h *Histogram) LeastError(top float64) float64 {
 	}
 	return best
 }
-
-// Clipped returns the share of the values' energy that clamping them at limit takes away.
-func (h *Histogram) Clipped(limit float64) float64 {
-	var lost, energy float64
-	for bin, n := range h.counts {
-		if v := h.edge(bin); n > 0 {
-			over := max(v-limit, 0)
-			lost, energy = lost+float64(n)*over*over, energy+float64(n)*v*v
-		}
-	}
-	return lost / energy
-}
