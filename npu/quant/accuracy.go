@@ -42,7 +42,8 @@ type Score struct {
 //
 // The data hold the inputs as for [Calibrate]. They may also hold the right answers, in
 // an array named labels, label, targets, target or y: classes as numbers or one-hot,
-// or else the first output's values. Without one, the float graph's answers stand in.
+// 0 or 1 for each of a sigmoid's outputs, or else the first output's values.
+// Without one, the float graph's answers stand in.
 func Accuracy(quantized, float *npu.Graph, data npu.Feed, opts ...Option) (*Score, error) {
 	if err := errors.Join(quantized.Err(), float.Err()); err != nil {
 		return nil, err

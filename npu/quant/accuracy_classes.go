@@ -14,7 +14,8 @@ import (
 // ClassAxis tells [Accuracy] which axis of the first output holds classes; -1 is the last.
 // By default it is the one that the labels lack. With no labels, it is one along which the
 // values are probabilities, or that of a lone output named logits, or that of a sample's or a
-// token's vector unless that is an embedding.
+// token's vector unless that is an embedding or has an input's shape. Targets that are real values
+// mean regression, unless this option says that they are the scores of classes.
 func ClassAxis(axis int) Option {
 	return func(s *settings) { s.classes = classChoice{given: true, axis: axis} }
 }
@@ -98,7 +99,7 @@ func (c classChoice) candidates(shape npu.Shape, batch int) (axes []classAxis, e
 
 var embeddingName = regexp.MustCompile(`(?i)emb|hidden|pooler|feat|latent`)
 
-// guessClasses is for data with no labels. It returns no axis for a detector's head, an image or an embedding.
+// guessClasses is for data with no labels. It returns no axis for a detector's head, an image, an embedding or a reconstruction.
 func guessClasses(set dataSet, axes []classAxis, values []float64) classAxis {
 	output := set.graph.Outputs()[0]
 	for _, a := range axes {
@@ -107,17 +108,22 @@ func guessClasses(set dataSet, axes []classAxis, values []float64) classAxis {
 		}
 	}
 	shape := output.Value.Shape()
+	isReconstruction := slices.ContainsFunc(set.graph.Inputs(), func(in *npu.Value) bool {
+		return !isDiscrete(in.DType()) && slices.Equal(in.Shape(), shape)
+	})
 	for _, a := range axes {
-		isVector := len(sampleShape(shape, set.batch)) == 1
+		isVector := len(sampleShape(shape, set.batch)) == 1 && !isReconstruction
 		followsTokens := a.stride == 1 && tokenInput(set.graph, shape.Len()/a.n) != nil
 		isUnit := a.sumsToOne(values, func(v float64) float64 { return v * v })
-		isLogits := output.Name == "logits" && len(set.graph.Outputs()) == 1 // A detector has boxes too.
-		if (isVector || followsTokens || isLogits) && !isUnit && !embeddingName.MatchString(output.Name) {
+		if (isVector || followsTokens || givesLogits(set.graph)) && !isUnit && !embeddingName.MatchString(output.Name) {
 			return a
 		}
 	}
 	return classAxis{}
 }
+
+// givesLogits asks for a lone output, since a detector has boxes too.
+func givesLogits(g *npu.Graph) bool { return len(g.Outputs()) == 1 && g.Outputs()[0].Name == "logits" }
 
 // tokenInput returns the first input of integers that has one for each position, or nil.
 func tokenInput(g *npu.Graph, positions int) *npu.Value {
@@ -137,6 +143,8 @@ type judge struct {
 	// labels and targets are those that are left.
 	labels, targets []float64
 	answers         int // the targets so far
+	// binary says that each value is the probability of class 1, or with logits its logit.
+	binary, logits bool
 }
 
 // unlabelled marks a position that does not count.
@@ -152,17 +160,21 @@ func newJudge(s *Score, set dataSet, choice classChoice, labels, first *npu.Tens
 	switch {
 	case err != nil:
 	case labels != nil:
-		err = j.readLabels(set, axes, labels, first)
+		err = j.readLabels(set, choice, axes, labels)
 	case choice.given && axes != nil:
 		j.axis = axes[0]
 	default:
 		j.axis = guessClasses(set, axes, first.Float64s())
 	}
-	s.places, s.floatPlaces = make([]int, j.axis.n), make([]int, j.axis.n)
+	classes := j.axis.n
+	if j.binary {
+		classes = 2
+	}
+	s.places, s.floatPlaces = make([]int, classes), make([]int, classes)
 	return j, err
 }
 
-func (j *judge) readLabels(set dataSet, axes []classAxis, labels, first *npu.Tensor) error {
+func (j *judge) readLabels(set dataSet, choice classChoice, axes []classAxis, labels *npu.Tensor) error {
 	j.labels = labels.Float64s()
 	shape := set.graph.Outputs()[0].Value.Shape()
 	isTarget := len(j.labels) == set.total(shape.Len())
@@ -172,16 +184,15 @@ func (j *judge) readLabels(set dataSet, axes []classAxis, labels, first *npu.Ten
 			j.shiftTokens(set, tokenInput(set.graph, shape.Len()/a.n))
 			return j.checkClasses()
 		}
-		if isTarget && a.holdsProbabilities(j.labels) {
+		if isTarget && (choice.given || a.holdsProbabilities(j.labels)) {
 			j.takeBest(a)
 			return nil
 		}
 	}
 	if j.HasTargets = isTarget; isTarget {
 		j.targets = j.labels
-		if a := guessClasses(set, axes, first.Float64s()); a.n > 0 { // They are another classifier's scores.
-			j.takeBest(a)
-		}
+		j.binary = !choice.none && !slices.ContainsFunc(j.labels, func(v float64) bool { return v != 0 && v != 1 })
+		j.Labelled, j.logits = j.binary, givesLogits(set.graph)
 		return nil
 	}
 	each := sampleShape(shape, set.batch)
@@ -261,11 +272,29 @@ func (j *judge) add(got, want []float64) {
 		}
 		j.targets, j.answers = j.targets[len(want):], j.answers+len(want)
 	}
+	if j.binary {
+		j.addBinary(got, want)
+	}
 	gotRow, wantRow := make([]float64, j.axis.n), make([]float64, j.axis.n)
 	for position := 0; j.axis.n > 0 && position < len(want)/j.axis.n; position++ {
 		j.axis.gather(gotRow, got, position)
 		j.axis.gather(wantRow, want, position)
 		j.addPosition(gotRow, wantRow)
+	}
+}
+
+// addBinary scores each value as a choice between two classes. One value of the float graph
+// that is no probability shows that the model is a regressor after all.
+func (j *judge) addBinary(got, want []float64) {
+	sum := 1.0 // of the two classes' scores
+	if j.logits {
+		sum = 0
+	} else if slices.ContainsFunc(want, func(v float64) bool { return v < 0 || v > 1 }) {
+		j.binary, j.Labelled, j.Positions, j.Agreement, j.places, j.floatPlaces = false, false, 0, 0, nil, nil
+		return
+	}
+	for i := range want {
+		j.addPosition([]float64{sum - got[i], got[i]}, []float64{sum - want[i], want[i]})
 	}
 }
 
@@ -295,6 +324,9 @@ func (j *judge) addPosition(got, want []float64) {
 func (j *judge) finish() error {
 	if j.Labelled && j.Positions == 0 {
 		return errors.New("every label is marked as one to ignore")
+	}
+	if j.binary {
+		j.HasTargets, j.RMSE, j.FloatRMSE = false, 0, 0
 	}
 	j.Agreement /= float64(max(j.Positions, 1))
 	j.RMSE, j.FloatRMSE = math.Sqrt(j.RMSE/float64(max(j.answers, 1))), math.Sqrt(j.FloatRMSE/float64(max(j.answers, 1)))

@@ -23,7 +23,9 @@ func asIs(v *npu.Value) *npu.Value { return v }
 
 func TestAccuracyTellsWhatAnOutputHolds(t *testing.T) {
 	softmax := func(v *npu.Value) *npu.Value { return npu.Softmax(v, 1) }
+	fewer := func(v *npu.Value) *npu.Value { return npu.Slice(v, 1, 0, 5, 1) }
 	unit := func(v *npu.Value) *npu.Value {
+		v = fewer(v)
 		return npu.Div(v, npu.Sqrt(npu.Reshape(npu.ReduceSum(npu.Mul(v, v), 1), 1, 1)))
 	}
 	for _, c := range []struct {
@@ -33,16 +35,18 @@ func TestAccuracyTellsWhatAnOutputHolds(t *testing.T) {
 		option     quant.Option
 		positions  int
 	}{
-		{"classifier", "y", asIs, []int{1, 7}, nil, 10},
-		{"classifier that ends in a convolution", "y", asIs, []int{4, 7, 1, 1}, nil, 10},
+		{"classifier", "y", fewer, []int{1, 7}, nil, 10},
+		{"classifier with a class for each feature", "y", softmax, []int{1, 7}, nil, 10},
+		{"autoencoder", "y", asIs, []int{1, 7}, nil, 0},
+		{"classifier that ends in a convolution", "y", fewer, []int{4, 7, 1, 1}, nil, 10},
 		{"detector", "y", asIs, []int{1, 5, 8, 8}, nil, 0},
 		{"detector with a short last batch", "y", asIs, []int{4, 84, 20}, nil, 0},
 		{"segmenter", "y", softmax, []int{1, 5, 8, 8}, nil, 640},
 		{"segmenter without a softmax", "logits", asIs, []int{3, 5, 8, 8}, nil, 640},
 		{"segmenter by its option", "y", asIs, []int{1, 8, 8, 5}, quant.ClassAxis(-1), 640},
-		{"embedding by its name", "sentence_embedding", asIs, []int{1, 16}, nil, 0},
+		{"embedding by its name", "sentence_embedding", fewer, []int{1, 16}, nil, 0},
 		{"embedding by its length", "y", unit, []int{1, 16}, nil, 0},
-		{"embedding by its option", "y", asIs, []int{1, 16}, quant.NoClasses(), 0},
+		{"embedding by its option", "y", fewer, []int{1, 16}, quant.NoClasses(), 0},
 		{"regression", "y", asIs, []int{2, 1}, nil, 0},
 	} {
 		changed, original := scaled(c.name, c.head, f32([]float32{1}, 1), c.shape...)
@@ -83,6 +87,37 @@ func TestLabelsOfOtherKinds(t *testing.T) {
 	}
 	if _, err := quant.Accuracy(changed, original, npu.Feed{"x": x, "labels": ref.Randn(1, 1, 5)}); err == nil || !strings.Contains(err.Error(), "leave the labels out") {
 		t.Errorf("got %v", err)
+	}
+}
+
+func TestTargetsTellRegressorsFromClassifiers(t *testing.T) {
+	// The change negates the first feature, which turns the answers for the first two samples.
+	x := f32([]float32{2, 1, 0, -3, -1, 0, 0.5, 1, 0, 0.25, -1, 0}, 4, 3)
+	two := func(v *npu.Value) *npu.Value { return npu.Slice(v, 1, 0, 2, 1) }
+	sum := func(v *npu.Value) *npu.Value { return npu.ReduceSum(v, 1) }
+	sigmoid := func(v *npu.Value) *npu.Value { return npu.Sigmoid(sum(v)) }
+	reals, bits := f32([]float32{2, 1, -3, -1, 0.5, 1, 0.25, -1}, 4, 2), f32([]float32{1, 0, 1, 1}, 4)
+	for _, c := range []struct {
+		kind, name string
+		head       func(*npu.Value) *npu.Value
+		labels     *npu.Tensor
+		option     quant.Option
+		want       string // the positions, both graphs' top-1, and whether there is an RMSE
+	}{
+		{"regressor", "out", two, reals, nil, "0 0.00 0.00 true"},
+		{"teacher's scores", "out", two, reals, quant.ClassAxis(-1), "4 0.50 1.00 false"},
+		{"sigmoid", "p", sigmoid, bits, nil, "4 0.25 0.75 false"},
+		{"one logit", "logits", sum, bits, nil, "4 0.25 0.75 false"},
+		{"sigmoid with no classes", "p", sigmoid, bits, quant.NoClasses(), "0 0.00 0.00 true"},
+		{"sigmoid with real targets", "p", sigmoid, f32([]float32{1, 0, 0.5, 1}, 4), nil, "0 0.00 0.00 true"},
+		{"regressor that leaves 0 to 1 late", "out", func(v *npu.Value) *npu.Value { return npu.Div(npu.Abs(sum(v)), v.Graph().Scalar(npu.F32, 3.5)) }, bits, nil, "0 0.00 0.00 true"},
+	} {
+		changed, original := scaled(c.name, c.head, f32([]float32{-1, 1, 1}, 3), 1, 3)
+		s := must(quant.Accuracy(changed, original, npu.Feed{"x": x, "y": c.labels}, c.option))
+		got := fmt.Sprintf("%d %.2f %.2f %v", s.Positions, s.Top(1), s.FloatTop(1), s.HasTargets)
+		if got != c.want || strings.Contains(s.String(), "top-1") == s.HasTargets {
+			t.Errorf("%s: got %s, want %s, in\n%v", c.kind, got, c.want, s)
+		}
 	}
 }
 

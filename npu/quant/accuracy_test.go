@@ -13,7 +13,7 @@ import (
 
 func shifted(by ...float32) *npu.Graph {
 	g := npu.NewGraph("shift")
-	g.Output("y", npu.Add(g.Input("x", npu.F32, 2, 3), g.Const("by", f32(by, 3))))
+	g.Output("logits", npu.Add(g.Input("x", npu.F32, 2, 3), g.Const("by", f32(by, 3))))
 	return g
 }
 
