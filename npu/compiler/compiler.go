@@ -81,6 +81,15 @@ func configured(opts []Option) *compilation {
 	return c
 }
 
+// Fingerprint returns a text that is the same for options that compile alike. It is not complete if they add a pass, since code cannot be compared.
+func Fingerprint(opts ...Option) (text string, complete bool) {
+	c := configured(opts)
+	for _, pattern := range c.keptF32 {
+		text += fmt.Sprintf("%q", pattern.text)
+	}
+	return text + fmt.Sprintf("%#v%#v", c.off, c.pins), c.added == nil
+}
+
 func newCompilation(d *devices.Device, opts []Option) (_ *compilation, err error) {
 	if err := d.Validate(); err != nil {
 		return nil, err
