@@ -25,7 +25,7 @@ func (p *Profile) summaryTable() table.Table {
 	if ops := p.Top(0).Ops; len(ops) > 0 {
 		t.Add("bottleneck", fmt.Sprintf("%s, the costliest operator: %s, or %s of the time",
 			readable.Name(ops[0].Name, nameLength), readable.Plural(ops[0].Cycles, "cycle"), p.timeShare(ops[0].Cycles)))
-		if !p.DRAMUnknown {
+		if p.DRAMBytes > 0 {
 			peak := slices.MaxFunc(ops, func(a, b OpCost) int { return cmp.Compare(*a.DRAMBytesPerSecond, *b.DRAMBytesPerSecond) })
 			t.Add("peak bandwidth", fmt.Sprintf("%s in %s (its DRAM traffic over its time), of at most %s", readable.SI(*peak.DRAMBytesPerSecond, "B/s"),
 				readable.Name(peak.Name, nameLength), readable.SI(p.DRAMBytesPerCycle*p.ClockMHz*1e6, "B/s")))

@@ -81,6 +81,15 @@ func TestCacheHitsAreNoDRAMTraffic(t *testing.T) {
 	}
 }
 
+func TestARunInTheCacheHasNoPeakBandwidth(t *testing.T) {
+	for board, want := range map[string]bool{"ascend-a2": false, "systolic": true} {
+		p := must(sim.Time(must(compiler.Compile(must(models.Load("zoo:kws")), must(devices.Get(board))))))
+		if p.DRAMBytes > 0 != want || strings.Contains(p.String(), "peak bandwidth") != want {
+			t.Errorf("got\n%v", p)
+		}
+	}
+}
+
 func TestComputeType(t *testing.T) {
 	net := must(models.Load("zoo:kws"))
 	add := npu.NewGraph("add")
