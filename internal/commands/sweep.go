@@ -153,10 +153,13 @@ func (m *Merge) Run(ctx context.Context, console Console) error {
 		return err
 	}
 	results, err := sweep.Merge(m.Dirs...)
-	if err == nil && len(m.RankBy) > 0 {
-		err = results.Rank(m.RankBy...)
-	}
 	if err != nil {
+		return err
+	}
+	if len(m.RankBy) == 0 {
+		m.RankBy = results.RankedBy
+	}
+	if err := results.Rank(m.RankBy...); err != nil {
 		return err
 	}
 	if err := os.MkdirAll(m.Out, 0o777); err != nil {

@@ -2,6 +2,7 @@ package sweep
 
 import (
 	"bufio"
+	"crypto/rand"
 	"crypto/sha256"
 	"encoding/hex"
 	"encoding/json"
@@ -18,12 +19,14 @@ import (
 	"npulab/internal/jsonout"
 	"npulab/internal/userfile"
 	"npulab/internal/version"
+	"npulab/npu/compiler"
 )
 
 // A sweep's folder holds a manifest, which names the latest sweep, and a log for
 // each shard of each sweep. A line of a log is a CRC-32 and a point's JSON. Lines
 // are only ever appended, so a kill can spoil no more than the last; a spoilt
-// line is passed over, and its point is timed again.
+// line is passed over, and its point is timed again. The manifests of earlier
+// sweeps are kept beside their logs.
 const (
 	manifestName   = "sweep.json"
 	manifestFormat = "sweep"
@@ -52,30 +55,14 @@ func (j *job) openJournal(r *Results, scores []*float64) (_ *journal, err error)
 	if m.ID, err = j.digest(*r, scores); err != nil {
 		return nil, err
 	}
-	if err := os.MkdirAll(filepath.Join(j.dir, logFolder), 0o777); err != nil {
-		return nil, fmt.Errorf("cannot make the sweep's folder: %w", err)
-	}
-	text, err := jsonout.Marshal(m)
-	if err != nil {
+	if err := m.install(j.dir, j.shards > 1); err != nil {
 		return nil, err
 	}
-	path := filepath.Join(j.dir, manifestName)
-	if userfile.Check(path, manifestFormat) != nil {
-		if _, err := readManifest(j.dir); err == nil { // A merge has read it, and the sweep may go on.
-			userfile.Adopt(path, manifestFormat)
-		}
-	}
-	if err := userfile.WriteBytes(path, manifestFormat, text); err != nil {
+	if err := m.readLogs(j.dir, log.points); err != nil {
 		return nil, err
 	}
-	mode := os.O_WRONLY | os.O_CREATE | os.O_APPEND
-	if len(j.compileWith) > 0 {
-		mode |= os.O_TRUNC // The recorded points may have had other options.
-	} else if err := m.readLogs(j.dir, log.points); err != nil {
-		return nil, err
-	}
-	path = filepath.Join(j.dir, logFolder, fmt.Sprintf("%s-%dof%d.log", m.ID, j.shard, j.shards))
-	if log.file, err = os.OpenFile(path, mode, 0o666); err != nil {
+	path := filepath.Join(j.dir, logFolder, fmt.Sprintf("%s-%dof%d.log", m.ID, j.shard, j.shards))
+	if log.file, err = os.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_APPEND, 0o666); err != nil {
 		return nil, fmt.Errorf("cannot record the sweep: %w", err)
 	}
 	if _, err := log.file.WriteString("\n"); err != nil { // ends a line that a kill cut short
@@ -84,9 +71,62 @@ func (j *job) openJournal(r *Results, scores []*float64) (_ *journal, err error)
 	return log, nil
 }
 
+// install makes m the folder's manifest.
+func (m *manifest) install(dir string, isShard bool) error {
+	if err := os.MkdirAll(filepath.Join(dir, logFolder), 0o777); err != nil {
+		return fmt.Errorf("cannot make the sweep's folder: %w", err)
+	}
+	path := filepath.Join(dir, manifestName)
+	if _, err := os.Stat(path); err == nil {
+		earlier, err := readManifest(dir)
+		if err == nil && earlier.ID != m.ID {
+			err = earlier.setAside(dir, isShard)
+		}
+		if err != nil {
+			return err
+		}
+		userfile.Adopt(path, manifestFormat)
+	}
+	return m.save(path)
+}
+
+// setAside makes way for another sweep. It refuses a shard of that one if this one
+// is unfinished, since the shard was surely meant to add to it.
+func (m *manifest) setAside(dir string, forShard bool) error {
+	points := map[int]Point{}
+	if forShard && m.readLogs(dir, points) == nil && len(points) > 0 && len(points) < m.Total {
+		cause, cure := "with "+differences, "run this shard as the others were run"
+		if m.FormatVersion < formatVersion {
+			cause, cure = "that an earlier version of npulab timed", "finish it with that version"
+		}
+		return fmt.Errorf("%s holds %d of the %d points of a sweep %s, so this shard cannot add to it; %s, or run all shards in a new folder",
+			dir, len(points), m.Total, cause, cure)
+	}
+	return m.save(filepath.Join(dir, logFolder, m.ID+".json"))
+}
+
+func (m *manifest) save(path string) error {
+	text, err := jsonout.Marshal(m)
+	if err != nil {
+		return err
+	}
+	return userfile.WriteBytes(path, manifestFormat, text)
+}
+
+// differences are what gives a sweep another digest.
+const differences = "another model, board, list of values, option, accuracy or version of npulab"
+
+// digest takes in the scores, so it needs neither the weights nor the samples.
 func (j *job) digest(r Results, scores []*float64) (string, error) {
 	r.RankedBy = nil // The same points serve any ranking.
-	parts := []any{version.String(), r, scores, j.sides, j.schemes, j.fields, len(j.compileWith)}
+	options, complete := compiler.Fingerprint(j.compileWith...)
+	if !complete && j.shards > 1 {
+		return "", errors.New("shards cannot be merged if CompileWith adds a pass, since its code cannot be compared; run the sweep whole, or leave out KeepIn and join the shards' Points")
+	}
+	if !complete {
+		options = rand.Text() // No other run counts as the same sweep.
+	}
+	parts := []any{version.String(), r, scores, j.sides, j.schemes, j.fields, options}
 	for _, d := range j.boards {
 		parts = append(parts, d.String())
 	}
@@ -153,7 +193,7 @@ func (m *manifest) readLog(log io.Reader, into map[int]Point) error {
 		sum, text, _ := strings.Cut(lines.Text(), " ")
 		if sum == fmt.Sprintf("%08x", crc32.ChecksumIEEE([]byte(text))) && json.Unmarshal([]byte(text), &p) == nil &&
 			p.Index >= 1 && p.Index <= m.Total && len(p.Values) == len(m.Fields) {
-			if m.FormatVersion == 1 && p.Cost != nil {
+			if m.FormatVersion == 1 && p.Cost != nil { // It has only the board's name, which an edited board with a cache may have too.
 				p.GlobalBytes, p.DRAMBytes, p.DRAMUnknown = p.DRAMBytes, 0, true
 			}
 			into[p.Index] = p

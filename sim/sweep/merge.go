@@ -7,6 +7,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"regexp"
 	"strconv"
 	"strings"
 
@@ -31,7 +32,7 @@ func Merge(dirs ...string) (*Results, error) {
 			whole = m
 		}
 		if m.ID != whole.ID {
-			return nil, fmt.Errorf("%s and %s are of different sweeps; all shards need the same model, boards, values and version of npulab", dirs[0], dir)
+			return nil, fmt.Errorf("%s and %s are of different sweeps: one has %s; run all shards alike", dirs[0], dir, differences)
 		}
 		if err := whole.readLogs(dir, points); err != nil {
 			return nil, err
@@ -48,15 +49,32 @@ func Merge(dirs ...string) (*Results, error) {
 		}
 	}
 	if missing != nil {
-		return nil, fmt.Errorf("the sweep lacks %d of its %d points, starting with %s; shard I of N has points I, I+N and so on: run it again, or add its folder",
-			r.Total-len(points), r.Total, strings.Join(missing, ", "))
+		return nil, fmt.Errorf("the sweep lacks %d of its %d points, starting with %s; shard I of N has points I, I+N and so on: run it again, or add its folder%s",
+			r.Total-len(points), r.Total, strings.Join(missing, ", "), whole.otherLogs(dirs))
 	}
 	r.FormatVersion = formatVersion
-	if err := r.Rank(r.RankedBy...); err != nil {
+	var err error
+	if r.RankedBy, err = parseObjectives(r.RankedBy, r.AccuracyIs != ""); err != nil {
 		return nil, fmt.Errorf("%s: %w", filepath.Join(dirs[0], manifestName), err)
 	}
+	markFront(r.Points, r.RankedBy)
 	return &r, nil
 }
+
+// otherLogs says why a log that seems to have the missing points does not count.
+func (m *manifest) otherLogs(dirs []string) string {
+	for _, dir := range dirs {
+		entries, _ := os.ReadDir(filepath.Join(dir, logFolder)) // They serve only for a hint.
+		for _, entry := range entries {
+			if name := entry.Name(); filepath.Ext(name) == ".log" && !strings.HasPrefix(name, m.ID) {
+				return fmt.Sprintf(". %s does not count, since it is of a sweep with %s", filepath.Join(dir, logFolder, name), differences)
+			}
+		}
+	}
+	return ""
+}
+
+var digestText = regexp.MustCompile(`^[0-9a-f]+$`)
 
 func readManifest(dir string) (*manifest, error) {
 	path := filepath.Join(dir, manifestName)
@@ -74,8 +92,8 @@ func readManifest(dir string) (*manifest, error) {
 	switch err := json.Unmarshal([]byte(text), &m); {
 	case m.FormatVersion > formatVersion:
 		return nil, version.CheckFormat(path, m.FormatVersion, formatVersion)
-	case err != nil || m.FormatVersion < 1 || m.ID == "" || m.Total < 1 || m.Total > maxPoints:
-		return nil, fmt.Errorf("%s is damaged; run the shard again, which keeps its points", path)
+	case err != nil || m.FormatVersion < 1 || !digestText.MatchString(m.ID) || m.Total < 1 || m.Total > maxPoints:
+		return nil, fmt.Errorf("%s is damaged, or is not a sweep's; move it away and run the shard again, which keeps its points", path)
 	}
 	return &m, nil
 }

@@ -65,6 +65,7 @@ func parseObjectives(names []string, scored bool) (objectives []string, err erro
 }
 
 // Rank marks the Pareto front of the given [Objectives], or with none, of latency, area and energy.
+// It refuses other objectives than those three together if one of them is unknown for every design.
 func (r *Results) Rank(objectives ...string) error {
 	if r == nil {
 		return errors.New("the results are nil; sweep.Run makes them")
@@ -73,8 +74,27 @@ func (r *Results) Rank(objectives ...string) error {
 	if err != nil {
 		return err
 	}
+	// Another shard may have the figure, and if nothing was timed the reasons are of more use.
+	if len(r.Points) >= r.Total && !slices.Equal(objectives, defaultObjectives) && slices.ContainsFunc(r.Points, func(p Point) bool { return p.Cost != nil }) {
+		if err := r.checkKnown(objectives); err != nil {
+			return err
+		}
+	}
 	r.RankedBy = objectives
 	markFront(r.Points, objectives)
+	return nil
+}
+
+func (r *Results) checkKnown(objectives []string) error {
+	for _, objective := range objectives {
+		if slices.ContainsFunc(r.Points, func(p Point) bool { _, known := p.Figure(objective); return known }) {
+			continue
+		}
+		if objective == "dram" {
+			return errors.New("cannot rank by dram, since a sweep of format version 1 did not tell DRAM traffic from cache hits; run the sweep again")
+		}
+		return fmt.Errorf("cannot rank by %s, since no board of the sweep gives that figure; leave it out", objective)
+	}
 	return nil
 }
 

@@ -52,8 +52,8 @@ func QuantizeWith(opts ...quant.Option) Option {
 	return func(s *settings) { s.quantOptions = append(s.quantOptions, opts...) }
 }
 
-// CompileWith gives the options for each compilation. Since options cannot be compared,
-// such a sweep records its points for [Merge], but skips none that it finds.
+// CompileWith gives the options for each compilation. If they add a pass, whose code
+// cannot be compared, then [KeepIn] skips no point and takes no [Shard].
 func CompileWith(opts ...compiler.Option) Option {
 	return func(s *settings) { s.compileWith = append(s.compileWith, opts...) }
 }
@@ -179,7 +179,9 @@ func Run(g *npu.Graph, space Space, opts ...Option) (*Results, error) {
 	if err := errors.Join(err, log.close()); err != nil {
 		return nil, err
 	}
-	markFront(r.Points, r.RankedBy)
+	if err := r.Rank(r.RankedBy...); err != nil {
+		return nil, err
+	}
 	return r, nil
 }
 

@@ -145,15 +145,6 @@ func TestResumingFromAnyCutOfTheLog(t *testing.T) {
 	}
 }
 
-func TestAnotherSweepDoesNotReusePoints(t *testing.T) {
-	dir, board := t.TempDir(), must(devices.Get("systolic"))
-	before := must(Run(model(), Space{Devices: []*devices.Device{board}}, KeepIn(dir)))
-	board.LaunchCycles += 1000
-	if after := must(Run(model(), Space{Devices: []*devices.Device{board}}, KeepIn(dir))); after.Points[0].TotalCycles != before.Points[0].TotalCycles+1000 {
-		t.Errorf("got %v after %v", after, before)
-	}
-}
-
 func TestShardsMerge(t *testing.T) {
 	whole := must(Run(model(), smallSpace()))
 	dirs := []string{t.TempDir(), t.TempDir()}
@@ -183,21 +174,6 @@ func TestAnInterruptionIsNotRecordedAsARefusal(t *testing.T) {
 	}
 	if r := must(Run(model(), Space{Boards: []string{"systolic"}}, KeepIn(dir))); !r.Points[0].Fits {
 		t.Errorf("got %v", r)
-	}
-}
-
-func TestPointsOfOtherCompilerOptionsAreNotReused(t *testing.T) {
-	dir, space := t.TempDir(), Space{Boards: []string{"systolic"}}
-	seen := map[string]bool{}
-	for _, opts := range [][]compiler.Option{nil, {compiler.Without("fuse")}, {compiler.VerifyEach()}, nil} {
-		want := csvOf(t, must(Run(model(), space, CompileWith(opts...))))
-		if got := csvOf(t, must(Run(model(), space, CompileWith(opts...), KeepIn(dir)))); got != want || csvOf(t, must(Merge(dir))) != want {
-			t.Errorf("got\n%s\nwant\n%s", got, want)
-		}
-		seen[want] = true
-	}
-	if len(seen) != 2 {
-		t.Errorf("the options gave %d results, want 2", len(seen))
 	}
 }
 

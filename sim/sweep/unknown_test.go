@@ -26,3 +26,17 @@ func TestUnknownPowerWinsNothing(t *testing.T) {
 		}
 	}
 }
+
+func TestAnObjectiveThatNoPointHasIsRefused(t *testing.T) {
+	wantError(t, must(Merge("../../internal/compat/testdata/0.1/kept.sweep")).Rank("latency", "dram"), "format version 1")
+	wantError(t, errorOf(Run(model(), twoPoints(), RankBy("latency", "dsp"))), "cannot rank by dsp")
+
+	// The first shard lacks the figure, and the second has it.
+	dir, space := t.TempDir(), Space{Boards: []string{"systolic", "xc7z020"}, Quant: []quant.Scheme{quant.W8A8}}
+	for shard := 1; shard <= 2; shard++ {
+		must(Run(model(), space, RankBy("dsp"), KeepIn(dir), Shard(shard, 2)))
+	}
+	if r := must(Merge(dir)); r.Rank("dsp") != nil || r.Front()[0].Board != "xc7z020" {
+		t.Errorf("got %v", r)
+	}
+}
