@@ -29,6 +29,23 @@ func TestSmall(t *testing.T) {
 	}
 }
 
+// The model learnt its vocabulary with the file's pre-tokenizer, so the config's class must not replace that.
+func TestAFolderKeepsItsSplittingOfDigits(t *testing.T) {
+	dir := t.TempDir()
+	for name, text := range map[string]string{
+		"tokenizer_config.json": `{"tokenizer_class": "GPT2Tokenizer"}`,
+		"tokenizer.json": `{"model": {"type": "BPE", "vocab": {"Ġ": 0, "1": 1, "ĠĠ": 2}, "merges": ["Ġ Ġ"]}, "pre_tokenizer":
+			{"type": "Sequence", "pretokenizers": [{"type": "Digits", "individual_digits": true}, {"type": "ByteLevel", "add_prefix_space": false}]}}`,
+	} {
+		if err := os.WriteFile(filepath.Join(dir, name), []byte(text), 0o600); err != nil {
+			t.Fatal(err)
+		}
+	}
+	if got := must(tokenizer.Load(dir)).Encode("  1"); !slices.Equal(got, []int{2, 1}) {
+		t.Errorf("got %v", got)
+	}
+}
+
 func TestRefusals(t *testing.T) {
 	for _, c := range [][3]string{
 		{`"BPE"`, `"Unigram"`, `the model "Unigram" is not supported`},
