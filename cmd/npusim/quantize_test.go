@@ -38,7 +38,7 @@ func TestQuantizeReportsAndExports(t *testing.T) {
 	writeArrays(t, "test.npz", npu.Feed{"x": x, "labels": y})
 	writeArrays(t, "train.npz", npu.Feed{"x": ref.Randn(2, 64, 16)})
 	const base = "--spec net.onnx --quant w4a8 --calib train.npz --eval test.npz "
-	r := quantizeJSON(t, base+"--method Clip,smoothquant=0.6,awq,gptq,hadamard --group 8 --activations percentile=99.9 --plot s.svg --out q.onnx")
+	r := quantizeJSON(t, base+"--class-axis -1 --method Clip,smoothquant=0.6,awq,gptq,hadamard --group 8 --activations percentile=99.9 --plot s.svg --out q.onnx")
 	if r.Layers[0].Group != 8 || r.Accuracy.FloatTop1 != 1 || len(r.Sensitivity.Layers) != len(r.Layers) || len(must(os.ReadFile("s.svg"))) == 0 {
 		t.Errorf("the result is %+v", r)
 	}

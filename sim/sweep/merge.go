@@ -12,6 +12,7 @@ import (
 	"strings"
 
 	"npulab/internal/textfile"
+	"npulab/internal/userfile"
 	"npulab/internal/version"
 )
 
@@ -84,8 +85,8 @@ func readManifest(dir string) (*manifest, error) {
 	if _, err := os.Stat(path); errors.Is(err, fs.ErrNotExist) {
 		return nil, fmt.Errorf("%s is not a sweep's folder: it has no %s", dir, manifestName)
 	}
-	text, err := textfile.Read(path)
-	if err != nil {
+	text, err := textfile.Read(path) // What is not text counts as damaged, below.
+	if errors.Is(err, fs.ErrPermission) || errors.Is(err, userfile.ErrClaimed) {
 		return nil, err
 	}
 	var m manifest
