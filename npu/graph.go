@@ -8,6 +8,7 @@ import (
 	"strconv"
 	"strings"
 
+	"npulab/internal/origin"
 	"npulab/internal/spell"
 )
 
@@ -21,6 +22,7 @@ type Graph struct {
 	names   map[string]bool
 	source  *Source
 	err     error
+	origins
 
 	inputNames, outputNames map[string]bool
 }
@@ -89,6 +91,7 @@ func (g *Graph) Const(name string, t *Tensor) *Value {
 	}
 	v := g.leaf(constOp, name, t.dtype, t.shape)
 	v.data = t
+	origin.Inherit(g, t)
 	return v
 }
 

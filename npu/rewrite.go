@@ -1,6 +1,10 @@
 package npu
 
-import "slices"
+import (
+	"slices"
+
+	"npulab/internal/origin"
+)
 
 // Rewrite builds a new graph from the nodes that g's outputs need. For each
 // operator, rule gets the node and its operands in the new graph, and returns
@@ -11,6 +15,7 @@ func (g *Graph) Rewrite(rule func(old *Value, in []*Value) *Value) (*Graph, erro
 		return nil, err
 	}
 	out := &Graph{name: g.name, nodes: make([]*Value, 0, len(g.nodes)), names: make(map[string]bool, len(g.nodes))}
+	origin.Inherit(out, g)
 	live, replacement := g.live(), make([]*Value, len(g.nodes))
 	for at, v := range g.nodes {
 		switch {

@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"npulab/internal/memory"
+	"npulab/internal/origin"
 )
 
 // Tensor is a dense array in row-major order, stored little-endian.
@@ -13,7 +14,11 @@ type Tensor struct {
 	dtype DType
 	shape Shape
 	data  []byte
+	origins
 }
+
+// origins are the files that a graph or a weight was loaded from, which saving it must not replace.
+type origins = origin.Files
 
 // Zeros returns a new tensor of zeros. It refuses one that there is no memory for.
 func Zeros(dtype DType, shape ...int) (*Tensor, error) {
@@ -25,7 +30,7 @@ func Zeros(dtype DType, shape ...int) (*Tensor, error) {
 	if err != nil {
 		return nil, fmt.Errorf("a tensor of %v%v: %w", dtype, Shape(shape), err)
 	}
-	return &Tensor{dtype, slices.Clone(shape), data}, nil
+	return &Tensor{dtype: dtype, shape: slices.Clone(shape), data: data}, nil
 }
 
 // FromBytes returns a tensor over data, which it does not copy.
@@ -37,7 +42,7 @@ func FromBytes(dtype DType, data []byte, shape ...int) (*Tensor, error) {
 	if size != len(data) {
 		return nil, fmt.Errorf("%v%v takes %d bytes, but there are %d", dtype, Shape(shape), size, len(data))
 	}
-	return &Tensor{dtype, slices.Clone(shape), data}, nil
+	return &Tensor{dtype: dtype, shape: slices.Clone(shape), data: data}, nil
 }
 
 // FromValues returns a tensor of the values, rounded to dtype.
@@ -114,6 +119,7 @@ func (t *Tensor) Cast(dtype DType) (*Tensor, error) {
 	if err != nil {
 		return nil, err
 	}
+	origin.Inherit(out, t)
 	buffer := make([]Word, min(t.Len(), 1024))
 	for first := 0; first < t.Len(); first += len(buffer) {
 		chunk := buffer[:min(len(buffer), t.Len()-first)]

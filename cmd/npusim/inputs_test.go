@@ -1,17 +1,26 @@
 package main
 
 import (
+	"bytes"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"npulab/internal/lmtest"
 	"npulab/internal/onnxtest"
 	"npulab/internal/testenv"
+	"npulab/internal/userfile"
 	"npulab/npu"
+	"npulab/npu/compiler"
+	"npulab/npu/devices"
 	"npulab/npu/models"
+	"npulab/npu/program"
+	"npulab/npu/quant"
 	"npulab/npu/ref"
+	"npulab/sim"
 )
 
 const weightedSpec = "format_version: 1\nweights: w.npz\ninputs: {name: x, shape: [1, 4]}\nlayers: [{type: linear, name: fc, features: 2, bias: false}]\n"
@@ -51,7 +60,6 @@ func TestNoCommandReplacesAnIndirectInput(t *testing.T) {
 		"profile --spec w.yaml --all-boards --roofline",
 		"sweep --spec w.yaml --boards systolic --out table",
 		"sweep --spec w.yaml --boards systolic --out plot",
-		"sweep --spec w.yaml --boards systolic --out manifest",
 		"calibrate --board systolic --measured times.csv --fit launch_cycles --out w.npz",
 		"scalesim -c s.cfg -t t.csv -p reports",
 		"compile --spec . --board systolic --out model.safetensors",
@@ -61,6 +69,7 @@ func TestNoCommandReplacesAnIndirectInput(t *testing.T) {
 	} {
 		fail(t, statusFailed, line, "same file")
 	}
+	fail(t, statusFailed, "sweep --spec w.yaml --boards systolic --out manifest", "is not a sweep's")
 }
 
 func TestNoCommandReplacesAKernelsIncludes(t *testing.T) {
@@ -105,6 +114,85 @@ func TestCallsKeepInputsAndCanBeRunAgain(t *testing.T) {
 	link(t, "w.npz", "side.bin")
 	if err := models.Save("side.xml", g); err == nil || folder()["side.xml"] != "" {
 		t.Errorf("got %v", err)
+	}
+}
+
+func product(seed int) *npu.Graph {
+	g := npu.NewGraph("product")
+	g.Output("y", npu.MatMul(g.Input("x", npu.F32, 4, 32), g.Const("w", ref.Randn(seed, 32, 8*seed))))
+	return g
+}
+
+func TestASaveReplacesALoadedFileOnlyIfItsGraphIsUnrelated(t *testing.T) {
+	t.Chdir(t.TempDir())
+	t.Cleanup(userfile.Reset)
+	compile := func(g *npu.Graph) *program.Program { return must(compiler.Compile(g, must(devices.Get("systolic")))) }
+	derivations := map[string]func(*npu.Graph) *npu.Graph{
+		"quantized": func(g *npu.Graph) *npu.Graph { return must(quant.Quantize(g, quant.W4A8)) },
+		"expanded":  func(g *npu.Graph) *npu.Graph { return compile(must(quant.Quantize(g, quant.W8A8))).Graph },
+		"borrowing": func(g *npu.Graph) *npu.Graph {
+			i := slices.IndexFunc(g.Nodes(), func(v *npu.Value) bool { return v.Data() != nil })
+			if i < 0 { // A profile has no weights.
+				return must(quant.Quantize(g, quant.W8A8))
+			}
+			own, w := npu.NewGraph("own"), must(g.Nodes()[i].Data().Cast(npu.F16))
+			own.Output("y", npu.Add(own.Input("x", npu.F16, w.Shape()...), own.Const("w", w)))
+			return own
+		},
+	}
+	for path, file := range map[string]struct {
+		save func(g *npu.Graph, path string) error
+		load func(path string) *npu.Graph
+	}{
+		"r.onnx": {
+			func(g *npu.Graph, path string) error { return models.Save(path, g) },
+			func(path string) *npu.Graph { return must(models.Load(path, models.DType(npu.F16))) },
+		},
+		"r.npu": {
+			func(g *npu.Graph, path string) error {
+				return (&program.Artifact{Backend: program.CPURef, Graph: g}).Save(t.Context(), path)
+			},
+			func(path string) *npu.Graph { return must(program.LoadArtifact(path)).Graph },
+		},
+		"compiled.npu": {
+			func(g *npu.Graph, path string) error { return compile(g).Save(path) },
+			func(path string) *npu.Graph { return must(program.Load(path)).Model },
+		},
+		"r.json": {
+			func(g *npu.Graph, path string) error { return must(sim.Time(compile(g))).Save(path) },
+			func(path string) *npu.Graph { return must(sim.LoadProfile(path)).Graph },
+		},
+	} {
+		must(0, file.save(product(1), path))
+		userfile.Reset() // The kernel restarts.
+		before, loaded := must(os.ReadFile(path)), file.load(path)
+		for _, modified := range []time.Time{{}, time.Unix(1e9, 0)} {
+			must(0, os.Chtimes(path, modified, modified))
+			for how, derive := range derivations {
+				if err := file.save(derive(loaded), path); err == nil || !strings.Contains(err.Error(), "an input was read from") || !bytes.Equal(before, must(os.ReadFile(path))) {
+					t.Errorf("%s, %s: got %v", path, how, err)
+				}
+			}
+		}
+		if err := file.save(product(2), path); err != nil || bytes.Equal(before, must(os.ReadFile(path))) {
+			t.Errorf("%s, unrelated: got %v", path, err)
+		}
+		loaded = file.load(path)
+		write(t, path, []byte("another program's"))
+		if err := file.save(derivations["quantized"](loaded), path); err != nil {
+			t.Errorf("%s, the session's own: got %v", path, err)
+		}
+	}
+}
+
+func TestArraysAreSavedAgainAfterARestart(t *testing.T) {
+	t.Chdir(t.TempDir())
+	t.Cleanup(userfile.Reset)
+	must(0, models.WriteArrays("x.npz", npu.Feed{"x": ref.Randn(1, 4, 32)}))
+	userfile.Reset()
+	outputs := must(ref.Run(product(1), must(models.ReadArrays("x.npz"))))
+	if same, derived := models.WriteArrays("x.npz", npu.Feed{"x": ref.Randn(1, 4, 32)}), models.WriteArrays("x.npz", outputs); same != nil || derived == nil {
+		t.Errorf("got %v for the same arrays, and %v for outputs", same, derived)
 	}
 }
 

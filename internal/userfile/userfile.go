@@ -2,12 +2,14 @@
 // Every reader opens its files here, and every writer of a result writes here, so
 // neither needs to know of the other.
 //
-// A value does not say which files it was computed from, so all files that the process
-// has read count as inputs. The exception is a file that the process wrote itself: it
-// may be written again in the same format, as it is when a cell is run twice.
+// Most values do not say which files they were computed from, so all files that the process has
+// read count as inputs. There are two exceptions, for cells that are run again. A file that the
+// process wrote itself may be written again in the same format. And graphs do know their files,
+// so a result may replace a file of its own format that its graph did not come from.
 package userfile
 
 import (
+	"bufio"
 	"bytes"
 	"errors"
 	"fmt"
@@ -15,11 +17,13 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"sync"
 
 	"npulab/internal/atomicfile"
 	"npulab/internal/guard"
+	"npulab/internal/origin"
 )
 
 // Format names a kind of result, such as "arrays".
@@ -34,8 +38,16 @@ type stamp struct{ size, modified int64 }
 // record is what the process has done with one file.
 type record struct {
 	info    fs.FileInfo
-	read    bool
 	written Format
+	uses    []*use
+}
+
+// use is the reading of one file under one path. It is what a graph remembers as its origin.
+type use struct {
+	file *record
+	// untracked counts the reads that [Track] has not vouched for, and format is that of the others.
+	untracked int
+	format    Format
 }
 
 // claim is a file that the running command is going to replace.
@@ -47,9 +59,9 @@ type claim struct {
 var (
 	mutex   sync.Mutex
 	records = map[stamp][]*record{}
-	// readPaths still knows a file after another program has changed it.
-	readPaths = map[string]bool{}
-	claims    []claim
+	// usesOfPath still knows a file after another program has changed it.
+	usesOfPath = map[string][]*use{}
+	claims     []claim
 )
 
 // recordOf goes by the file's identity, which is the same under every link and spelling.
@@ -63,6 +75,17 @@ func recordOf(info fs.FileInfo) *record {
 	r := &record{info: info}
 	records[key] = append(records[key], r)
 	return r
+}
+
+func (r *record) useAt(resolved string) *use {
+	for _, u := range r.uses {
+		if slices.Contains(usesOfPath[resolved], u) {
+			return u
+		}
+	}
+	u := &use{file: r}
+	r.uses, usesOfPath[resolved] = append(r.uses, u), append(usesOfPath[resolved], u)
+	return u
 }
 
 func resolve(path string) string {
@@ -100,7 +123,7 @@ func Open(path string) (*os.File, error) {
 // It fails if the file is claimed, and the file is safe whether or not the caller then stops.
 func Note(path string) error {
 	return withFile(path, func(r *record, resolved string) error {
-		r.read, readPaths[resolved] = true, true
+		r.useAt(resolved).untracked++
 		for _, c := range claims {
 			if os.SameFile(c.info, r.info) {
 				return &fs.PathError{Op: "open", Path: path, Err: fmt.Errorf("it is the same file as %s, which would replace it; %w", c.name, ErrClaimed)}
@@ -108,6 +131,19 @@ func Note(path string) error {
 		}
 		return nil
 	})
+}
+
+// Track says that the file which was just opened is read in a format, and that the caller will
+// give each graph that it makes of it to [origin.Mark]. [WriteFrom] can then tell those from other graphs.
+func Track(path string, format Format) origin.File {
+	var u *use
+	_ = withFile(path, func(r *record, resolved string) error {
+		if u = r.useAt(resolved); u.untracked > 0 {
+			u.untracked, u.format = u.untracked-1, format
+		}
+		return nil
+	})
+	return u
 }
 
 // Claim says that a command will write path, which errors call name. From then on the
@@ -118,7 +154,7 @@ func Claim(path, name string) error {
 		if r.written != "" {
 			return nil
 		}
-		return r.refuse(path, resolved)
+		return r.refuse(path, resolved, "", nil)
 	})
 }
 
@@ -136,24 +172,31 @@ func Reset() {
 	mutex.Lock()
 	defer mutex.Unlock()
 	clear(records)
-	clear(readPaths)
+	clear(usesOfPath)
 	claims = nil
 }
 
-func (r *record) refuse(path, resolved string) error {
-	if !r.read && !readPaths[resolved] {
-		return nil
+// refuse allows a result to replace only what it cannot have come from. Its graph is nil if it has none.
+func (r *record) refuse(path, resolved string, format Format, g origin.Holder) error {
+	for _, u := range slices.Concat(r.uses, usesOfPath[resolved]) {
+		isOwn := format != "" && u.file.written == format
+		isUnrelated := u.untracked == 0 && u.format == format && origin.Lacks(g, u)
+		if !isOwn && !isUnrelated {
+			return fmt.Errorf("cannot write %s: it is the same file as one that an input was read from; give another name, or remove the file first", path)
+		}
 	}
-	return fmt.Errorf("cannot write %s: it is the same file as one that an input was read from; give another name, or remove the file first", path)
+	return nil
 }
 
-// Check returns the error with which [Write] would refuse path.
-func Check(path string, format Format) error {
+// Check returns an error if path is an input that [Write] may not change.
+func Check(path string, format Format) error { return check(path, format, nil) }
+
+func check(path string, format Format, g origin.Holder) error {
 	return withFile(path, func(r *record, resolved string) error {
 		if r.written == format {
 			return nil
 		}
-		return r.refuse(path, resolved)
+		return r.refuse(path, resolved, format, g)
 	})
 }
 
@@ -174,14 +217,22 @@ func CheckEarlier(path, extension, mark string) error {
 	})
 }
 
-// Write is [atomicfile.Write] for a result. It refuses to replace an input.
+// Write is [atomicfile.Write] for a result. It refuses to replace an input, but succeeds if that already holds the same bytes.
 func Write(path string, format Format, fill func(io.Writer) error) error {
-	if err := Check(path, format); err != nil {
-		return err
-	}
+	return WriteFrom(nil, path, format, fill)
+}
+
+// WriteFrom is [Write] for a result that was made from a graph.
+func WriteFrom(g origin.Holder, path string, format Format, fill func(io.Writer) error) error {
 	guarded := func(w io.Writer) (err error) {
 		defer guard.Begin().End(&err)
 		return fill(w)
+	}
+	if err := check(path, format, g); err != nil {
+		if holds(path, guarded) {
+			return nil
+		}
+		return err
 	}
 	if err := atomicfile.Write(path, guarded); err != nil {
 		return err
@@ -196,4 +247,32 @@ func WriteBytes(path string, format Format, data []byte) error {
 		_, err := w.Write(data)
 		return err
 	})
+}
+
+// holds reports whether the file has just what fill writes.
+func holds(path string, fill func(io.Writer) error) bool {
+	f, err := os.Open(path)
+	if err != nil {
+		return false
+	}
+	defer f.Close()
+	rest := bufio.NewReader(f)
+	if fill(comparer{rest}) != nil {
+		return false
+	}
+	_, err = rest.ReadByte()
+	return errors.Is(err, io.EOF)
+}
+
+// comparer fails at the first write that differs from what it reads.
+type comparer struct{ rest *bufio.Reader }
+
+func (c comparer) Write(data []byte) (int, error) {
+	for chunk := range slices.Chunk(data, c.rest.Size()) {
+		if stored, _ := c.rest.Peek(len(chunk)); !bytes.Equal(stored, chunk) {
+			return 0, errors.New("the file holds other bytes")
+		}
+		_, _ = c.rest.Discard(len(chunk)) // They are in the buffer.
+	}
+	return len(data), nil
 }

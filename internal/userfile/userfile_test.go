@@ -53,7 +53,22 @@ func TestOwnFilesAreRewrittenInTheirOwnFormat(t *testing.T) {
 		succeed(t, WriteBytes("x", "arrays", []byte("data")), Note("x"))
 	}
 	refused(t, "x", "artifact")
+	succeed(t, os.WriteFile("x", []byte("changed, and never read"), 0o666))
+	refused(t, "x", "artifact")
+	succeed(t, WriteBytes("x", "arrays", []byte("data")))
 	succeed(t, os.WriteFile("x", []byte("another program's"), 0o666), Note("x"))
+	refused(t, "x", "arrays")
+}
+
+func TestAnInputMayBeGivenTheBytesThatItHas(t *testing.T) {
+	t.Chdir(t.TempDir())
+	text := strings.Repeat("0123456789", 1000)
+	succeed(t, os.WriteFile("x", []byte(text), 0o666), Note("x"), WriteBytes("x", "arrays", []byte(text)))
+	for _, other := range []string{"", text[:9999], text + "0", text[:9999] + "x"} {
+		if WriteBytes("x", "arrays", []byte(other)) == nil {
+			t.Errorf("%d other bytes were taken", len(other))
+		}
+	}
 	refused(t, "x", "arrays")
 }
 

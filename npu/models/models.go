@@ -14,7 +14,10 @@ import (
 	"npulab/internal/guard"
 	"npulab/internal/lex"
 	"npulab/internal/memory"
+	"npulab/internal/origin"
+	"npulab/internal/userfile"
 	"npulab/npu"
+	"npulab/npu/models/internal/onnxsave"
 	"npulab/npu/models/internal/zoo"
 	"npulab/npu/models/onnx"
 )
@@ -117,6 +120,7 @@ func loadFile(path string, s settings) (*npu.Graph, error) {
 	if isSpec(path) {
 		return loadSpec(path, f, s)
 	}
+	file := userfile.Track(path, onnxsave.Format)
 	if err := checkONNX(f.kind, f.size); err != nil {
 		return nil, err
 	}
@@ -127,7 +131,9 @@ func loadFile(path string, s settings) (*npu.Graph, error) {
 	if err := noteExternalData(data, filepath.Dir(path)); err != nil {
 		return nil, err
 	}
-	return onnx.Decode(data, onnx.Options{Name: modelName(path), Shapes: s.shapes, Folder: filepath.Dir(path)})
+	g, err := onnx.Decode(data, onnx.Options{Name: modelName(path), Shapes: s.shapes, Folder: filepath.Dir(path)})
+	origin.Mark(g, file)
+	return g, err
 }
 
 func checkONNX(k kind, size int64) error {
