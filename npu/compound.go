@@ -15,10 +15,12 @@ func compound(op string, required []*Value, build func() (*Value, error)) *Value
 		return nil
 	}
 	g := required[first].graph
+	g.mutex.Lock()
 	source := Source{fmt.Sprintf("%s_%d", strings.ToLower(op), len(g.nodes)), op}
 	if g.source != nil {
 		source = *g.source
 	}
+	g.mutex.Unlock()
 	return g.Within(source, func() *Value {
 		fail := func(err error) *Value { return g.fail(g.add(&Op{Name: op}, "", nil, nil), err) }
 		for i, v := range required {

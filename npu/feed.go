@@ -42,8 +42,6 @@ func (g *Graph) Bind(feed Feed) (Feed, error) {
 	return bound, nil
 }
 
-func (g *Graph) hasInput(name string) bool { return g.inputNames[name] }
-
 // CastChecked is [Tensor.Cast] for data that must keep its meaning. Floats may be rounded to
 // another float type, but not to infinity, nor all to zero. Any other conversion must keep every value.
 func (t *Tensor) CastChecked(dtype DType) (*Tensor, error) {

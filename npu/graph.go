@@ -7,15 +7,20 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"sync"
 
 	"npulab/internal/origin"
 	"npulab/internal/spell"
 )
 
 // Graph is a network: inputs, constants and operators, in an order in which
-// every node follows its inputs. It is not safe to add to from two goroutines.
+// every node follows its inputs. Goroutines may add to it at once, but the
+// order and the default names of the nodes then vary, and [Graph.Within] fails.
 type Graph struct {
-	name    string
+	name string
+
+	// mutex guards additions, since Go ends the process at a race on a map.
+	mutex   sync.Mutex
 	nodes   []*Value
 	inputs  []*Value
 	outputs []Output
@@ -49,7 +54,11 @@ func NewGraph(name string) *Graph {
 func (g *Graph) Name() string { return g.name }
 
 // Nodes returns all values, each after its inputs.
-func (g *Graph) Nodes() []*Value { return slices.Clone(g.nodes) }
+func (g *Graph) Nodes() []*Value {
+	g.mutex.Lock()
+	defer g.mutex.Unlock()
+	return slices.Clone(g.nodes)
+}
 
 // Inputs returns the inputs in the order of their declaration.
 func (g *Graph) Inputs() []*Value { return slices.Clone(g.inputs) }
@@ -73,15 +82,30 @@ func (g *Graph) Err() error {
 // Input declares a tensor that is given at run time.
 func (g *Graph) Input(name string, dtype DType, shape ...int) *Value {
 	v := g.leaf(inputOp, name, dtype, shape)
-	if g.hasInput(name) {
+	if !g.addInput(name, v) {
 		return g.fail(v, errors.New("an input of this name exists"))
+	}
+	return v
+}
+
+func (g *Graph) addInput(name string, v *Value) (isNew bool) {
+	g.mutex.Lock()
+	defer g.mutex.Unlock()
+	if g.inputNames[name] {
+		return false
 	}
 	v.name = name // even if a constant has it: feeds go by this name
 	if g.inputNames == nil {
 		g.inputNames = map[string]bool{}
 	}
 	g.inputs, g.inputNames[name] = append(g.inputs, v), true
-	return v
+	return true
+}
+
+func (g *Graph) hasInput(name string) bool {
+	g.mutex.Lock()
+	defer g.mutex.Unlock()
+	return g.inputNames[name]
 }
 
 // Const declares a weight.
@@ -90,6 +114,8 @@ func (g *Graph) Const(name string, t *Tensor) *Value {
 		return g.fail(g.add(constOp, name, nil, nil), errors.New("the tensor is nil"))
 	}
 	v := g.leaf(constOp, name, t.dtype, t.shape)
+	g.mutex.Lock()
+	defer g.mutex.Unlock()
 	v.data = t
 	origin.Inherit(g, t)
 	return v
@@ -112,6 +138,8 @@ func (g *Graph) Scalar(dtype DType, value float64) *Value {
 
 // Output names a result. Naming it again replaces it.
 func (g *Graph) Output(name string, v *Value) {
+	g.mutex.Lock()
+	defer g.mutex.Unlock()
 	if v == nil || v.graph != g || v.index < 0 {
 		if g.err == nil {
 			g.err = fmt.Errorf("output %q is not a value of this graph", name)
@@ -186,10 +214,20 @@ func (g *Graph) check(v *Value) *Value {
 
 // Within attributes the nodes that build adds to one operator of the user's model.
 func (g *Graph) Within(source Source, build func() *Value) *Value {
-	outer := g.source
-	g.source = &source
-	defer func() { g.source = outer }()
+	outer := g.swapSource(&source)
+	defer func() {
+		if g.swapSource(outer) != &source {
+			g.setErr(&nodeError{source, errors.New("another goroutine added an operator to the graph meanwhile; guard the graph with a sync.Mutex")})
+		}
+	}()
 	return build()
+}
+
+func (g *Graph) swapSource(source *Source) (old *Source) {
+	g.mutex.Lock()
+	defer g.mutex.Unlock()
+	old, g.source = g.source, source
+	return old
 }
 
 func (g *Graph) leaf(op *Op, name string, dtype DType, shape Shape) *Value {
@@ -206,6 +244,8 @@ func (g *Graph) leaf(op *Op, name string, dtype DType, shape Shape) *Value {
 
 // add appends a node, which is invalid until it is given a type.
 func (g *Graph) add(op *Op, name string, attrs Attrs, inputs []*Value) *Value {
+	g.mutex.Lock()
+	defer g.mutex.Unlock()
 	if g.names == nil {
 		g.names = map[string]bool{}
 	}
@@ -238,8 +278,14 @@ func (e *nodeError) Unwrap() error { return e.err }
 
 func (g *Graph) fail(v *Value, err error) *Value {
 	v.dtype, v.shape = 0, nil
-	if g.err == nil {
-		g.err = &nodeError{v.source, err}
-	}
+	g.setErr(&nodeError{v.source, err})
 	return v
+}
+
+func (g *Graph) setErr(err error) {
+	g.mutex.Lock()
+	defer g.mutex.Unlock()
+	if g.err == nil {
+		g.err = err
+	}
 }

@@ -48,6 +48,52 @@ func TestRacesOnMaps(t *testing.T) {
 	}
 }
 
+func TestRacesOnTheLibrarysValues(t *testing.T) {
+	defer runtime.GOMAXPROCS(runtime.GOMAXPROCS(4))
+	const setCost = `d.Set("units.*.host.cycles.simple", "2")`
+	for _, race := range [][3]string{
+		{"", setCost, setCost},
+		{"", setCost, "d.Clone()"},
+		{"", setCost, "fmt.Sprint(d)"},
+		{"", `d.Memories["more"] = nil; delete(d.Memories, "more")`, "compiler.Compile(g, d)"},
+		{"", `feed["x"] = x`, "ref.Run(g, feed)"},
+		{`attrs := npu.Attrs{"axis": 0}`, `attrs["axis"] = 1`, `g.Apply("Softmax", attrs, in)`},
+		{`c := must(models.LoadLanguageModel("zoo:llama2-7b")).NewCache(); step := models.Step{Tokens: 1, Past: 2}`, "c.Feed(step, []int{1})", "c.Feed(step, []int{1})"},
+		{`import "npulab/npu/isa/pccx"; driver := must(pccx.NewDriver(must(devices.Get("pccx-v002"))))`, `driver.Write("a", x)`, `driver.Write("b", x)`},
+	} {
+		s := newSession(t)
+		run(t, s, `d, g, x := must(devices.Get("systolic")), npu.NewGraph("g"), ref.Randn(1, 4, 4)
+			in, feed := g.Input("x", npu.F32, 4, 4), npu.Feed{"x": x}
+			g.Output("y", npu.ReLU(in))
+			`+race[0])
+		failsAndGoesOn(t, s, fmt.Sprintf("go func() { for { %s } }()\nfunc() { for { %s } }()", race[1], race[2]), "Panic: concurrent")
+	}
+}
+
+func TestGoroutinesShareAGraphADeviceAndAFeed(t *testing.T) {
+	defer runtime.GOMAXPROCS(runtime.GOMAXPROCS(4))
+	got := run(t, newSession(t), `import "sync"
+		d, g, feed := must(devices.Get("systolic")), npu.NewGraph("g"), npu.Feed{"x": ref.Randn(1, 4, 4)}
+		x := g.Input("x", npu.F32, 4, 4)
+		g.Output("y", npu.ReLU(x))
+		together := func(work func()) {
+			var wg sync.WaitGroup
+			for range 4 { wg.Go(work) }
+			wg.Wait()
+		}
+		together(func() {
+			for range 5 {
+				must(sim.Run(must(compiler.Compile(g, d)), feed))
+				must(d.Clone().Set("units.*.host.cycles.simple", fmt.Sprint(len(fmt.Sprint(d)))))
+			}
+		})
+		together(func() { for range 5000 { npu.ReLU(x) } })
+		len(g.Nodes())`)
+	if got != "20002" {
+		t.Error(got)
+	}
+}
+
 func TestMapsThatAreSharedProperly(t *testing.T) {
 	got := run(t, newSession(t), `import "sync"
 		shared, counts := map[int]int{1: 1}, map[int]int{}

@@ -18,6 +18,7 @@ func init() {
 		{"Explain", npulab_npu_compiler_.Explain},
 		{"ExplainedKernel", (*npulab_npu_compiler_.ExplainedKernel)(nil)},
 		{"Explanation", (*npulab_npu_compiler_.Explanation)(nil)},
+		{"Fingerprint", npulab_npu_compiler_.Fingerprint},
 		{"GraphPass", npulab_npu_compiler_.GraphPass},
 		{"History", (*npulab_npu_compiler_.History)(nil)},
 		{"KeepF32", npulab_npu_compiler_.KeepF32},

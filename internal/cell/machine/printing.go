@@ -15,6 +15,7 @@ import (
 // A Printing holds the maps of values that compiled code is reading.
 type Printing struct {
 	json   bool
+	writes bool // The code changes the maps too.
 	claims []claim
 	open   map[reference]bool
 }
@@ -31,6 +32,10 @@ func (p *Printing) Add(value any) bool {
 	v, ok := value.(reflect.Value)
 	if !ok {
 		v = reflect.ValueOf(value)
+	}
+	if v.IsValid() && isDevice(v.Type()) && !p.json { // Its String method reads all of its maps.
+		p.json = true
+		defer func() { p.json = false }()
 	}
 	if v.Kind() == reflect.Pointer && !p.json && !p.printsItself(v) {
 		v = v.Elem()
@@ -101,7 +106,10 @@ func (p *Printing) walk(v reflect.Value) bool {
 		}
 		return true
 	case reflect.Map:
-		if p.claims = append(p.claims, reading(v)); !p.mayNest(v.Type().Elem()) {
+		if c := (claim{v.UnsafePointer(), p.writes}); !c.writes || !slices.Contains(p.claims, c) { // Two parts may share a map.
+			p.claims = append(p.claims, c.take())
+		}
+		if !p.mayNest(v.Type().Elem()) {
 			return true
 		}
 	}

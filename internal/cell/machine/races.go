@@ -25,22 +25,40 @@ var claims [61]struct {
 func reading(m reflect.Value) claim { return claim{m.UnsafePointer(), false}.take() }
 func writing(m reflect.Value) claim { return claim{m.UnsafePointer(), true}.take() }
 
+// changing claims a value that keeps its maps to itself.
+func changing(pointer reflect.Value) claim {
+	c := claim{pointer.UnsafePointer(), true}
+	if _, taken := c.try(); !taken {
+		crash("concurrent calls on a " + pointer.Type().String() + "; guard it with a sync.Mutex")
+	}
+	return c
+}
+
 func (c claim) take() claim {
+	switch other, taken := c.try(); {
+	case taken:
+	case c.writes && other.writes:
+		crash("concurrent map writes" + advice)
+	default:
+		crash("concurrent map read and map write" + advice)
+	}
+	return c
+}
+
+const advice = "; guard the map, or the device that has it, with a sync.Mutex, or give each goroutine a clone"
+
+// try returns the claim that is in the way, if there is one.
+func (c claim) try() (other claim, taken bool) {
 	held := &claims[uintptr(c.m)%uintptr(len(claims))]
 	held.Lock()
+	defer held.Unlock()
 	for _, other := range held.list {
 		if other.m == c.m && c.m != nil && (c.writes || other.writes) {
-			held.Unlock()
-			what := "concurrent map read and map write"
-			if c.writes && other.writes {
-				what = "concurrent map writes"
-			}
-			crash(what + "; guard the map with a sync.Mutex")
+			return other, false
 		}
 	}
 	held.list = append(held.list, c)
-	held.Unlock()
-	return c
+	return claim{}, true
 }
 
 func (c claim) release() {
