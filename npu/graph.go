@@ -27,7 +27,7 @@ type Graph struct {
 	names   map[string]bool
 	source  *Source
 	err     error
-	origins
+	origins //nolint:unused // Package origin uses it, through a promoted method.
 
 	inputNames, outputNames map[string]bool
 }

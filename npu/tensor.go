@@ -11,14 +11,14 @@ import (
 // Tensor is a dense array in row-major order, stored little-endian.
 // Graphs and programs share the tensors that they are given and never write to them.
 type Tensor struct {
-	dtype DType
-	shape Shape
-	data  []byte
-	origins
+	dtype   DType
+	shape   Shape
+	data    []byte
+	origins //nolint:unused // Package origin uses it, through a promoted method.
 }
 
 // origins are the files that a graph or a weight was loaded from, which saving it must not replace.
-type origins = origin.Files
+type origins = origin.Files //nolint:unused // It is only embedded.
 
 // Zeros returns a new tensor of zeros. It refuses one that there is no memory for.
 func Zeros(dtype DType, shape ...int) (*Tensor, error) {
