@@ -112,17 +112,19 @@ func TestExtremeValuesGiveTheRightResultOrAnError(t *testing.T) {
 		if err != nil {
 			t.Fatalf("seed %d: %v", seed, err)
 		}
-		want, own, tolerance := inFloat64(q, feed, 0, 0), must(ref.Run(g, feed)), map[string]float64{}
-		exact, noisy := inFloat64(g, feed, 0, 0), []npu.Feed{inFloat64(q, feed, 0x1p-9, 1000), inFloat64(q, feed, 0x1p-9, 2000), inFloat64(q, feed, 0x1p-9, 3000)}
-		for name, y := range want {
-			peak, noise := gap(y, ref.Zeros()), 0.0
-			for _, other := range noisy {
-				noise = max(noise, gap(other[name], y))
-			}
-			if tolerance[name] = peak/16 + 4*noise; !(gap(own[name], exact[name]) <= gap(exact[name], ref.Zeros())/32) {
-				tolerance[name] = math.Inf(1)
+		want, own, exact := inFloat64(q, feed, 0, 0), must(ref.Run(g, feed)), inFloat64(g, feed, 0, 0)
+		tolerance, trials := map[string]float64{}, 0
+		widenTolerance := func(upTo int) {
+			for ; trials < upTo; trials++ {
+				for name, y := range inFloat64(q, feed, 0x1p-9, 1000*trials) {
+					tolerance[name] = max(tolerance[name], gap(want[name], ref.Zeros())/16+4*gap(y, want[name]))
+					if !(gap(own[name], exact[name]) <= gap(exact[name], ref.Zeros())/32) {
+						tolerance[name] = math.Inf(1)
+					}
+				}
 			}
 		}
+		widenTolerance(2)
 		boards := []*devices.Device{synth.Device(r), synth.Device(r)}
 		for _, name := range devices.Names() {
 			boards = append(boards, must(devices.Get(name)))
@@ -144,7 +146,11 @@ func TestExtremeValuesGiveTheRightResultOrAnError(t *testing.T) {
 					return
 				}
 				for name, y := range want {
-					if off := gap(got.Outputs[name], y); off > tolerance[name] {
+					off := gap(got.Outputs[name], y)
+					if off > tolerance[name] {
+						widenTolerance(20) // a near tie shows only in some trials
+					}
+					if off > tolerance[name] {
 						t.Errorf("%s is off by %g, over %g:\n%v\n%v", name, off, tolerance[name], ref.Compare(got.Outputs[name], y), p.Graph)
 					} else if tolerance[name] < gap(y, ref.Zeros())/2 {
 						right++

@@ -78,7 +78,7 @@ func TestSensitiveChainsKeepTheirMeaning(t *testing.T) {
 			return npu.Cast(npu.Min(npu.Floor(npu.Div(x, c(1e-4))), c(32767)), npu.I16)
 		}},
 		"a difference of large integers": {ref.Arange(100_001, 100_005), func(x *npu.Value, c constant) *npu.Value {
-			return npu.Sub(npu.Cast(x, npu.F32), c(100_000))
+			return npu.Sub(npu.Mul(npu.Cast(x, npu.F32), c(2)), npu.Mul(c(4), c(50_000)))
 		}},
 	} {
 		g, feed := graphOf(c.x, c.build)

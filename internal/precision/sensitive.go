@@ -26,7 +26,16 @@ func Sensitive(g *npu.Graph, t npu.DType, keep func(npu.Source) bool) map[*npu.V
 		a.traceOperands(v)
 		tiny := slices.ContainsFunc(in, a.isTiny)
 		chosen := keep != nil && keep(v.Source())
-		integral[v] = v.Op().Name == "Cast" && !in[0].DType().IsFloat() && Narrows(in[0].DType(), t) || anyOf(integral) && keepsIntegers[v.Op().Name] || anyOf(integral) && onlyMoves(v)
+		fraction := func(x *npu.Value) bool {
+			number, known := numberOf(x)
+			return !integral[x] && (!known || number != math.Trunc(number))
+		}
+		switch name := v.Op().Name; {
+		case name == "Cast" && !in[0].DType().IsFloat():
+			integral[v] = Narrows(in[0].DType(), t)
+		case keepsIntegers[name], onlyMoves(v), name == "Mul" && !slices.ContainsFunc(in, fraction):
+			integral[v] = anyOf(integral)
+		}
 		extreme[v] = chosen || a.spreads(v) || (tiny || anyOf(extreme)) && !a.restores(v, extreme)
 		if extreme[v] || (tiny || anyOf(integral) || anyOf(extreme)) && !isProduct(v) {
 			a.wide[v] = true
