@@ -51,7 +51,7 @@ func (e *executor) floatSpace(i int, extent [3]int) layout.Region {
 		e.floatSpaces, e.floats = append(e.floatSpaces, new(denseScratch)), append(e.floats, nil)
 	}
 	r := e.floatSpaces[i].region(npu.F32, extent)
-	e.floats[i] = layout.As[float32](r.Data)[:r.Len()]
+	e.floats[i] = quick.As[float32](r.Data)[:r.Len()]
 	return r
 }
 
@@ -59,7 +59,7 @@ func (e *executor) floatSpace(i int, extent [3]int) layout.Region {
 func (e *executor) readFloats(i int, from layout.Region, extent [3]int) []float32 {
 	dense := e.floatSpace(i, extent)
 	if start, ok := from.Contiguous(); ok && from.DType == npu.F32 && from.Extent == extent {
-		e.floats[i] = layout.As[float32](from.Data)[start : start+from.Len()]
+		e.floats[i] = quick.As[float32](from.Data)[start : start+from.Len()]
 	} else {
 		e.copier.Copy(&dense, &from)
 	}

@@ -7,6 +7,7 @@ import (
 	"npulab/internal/arithmetic"
 	"npulab/internal/layout"
 	"npulab/internal/memory"
+	"npulab/internal/quick"
 	"npulab/internal/simd"
 	"npulab/npu"
 	"npulab/npu/tile"
@@ -125,12 +126,12 @@ func (e *executor) ruledMatMul(ctx context.Context, rules arithmetic.Rules, grou
 			clear(c.data[4*i*c.stride:][:4*n])
 		}
 		if group == 0 {
-			e.narrowSums(rules, layout.As[int32](c.data), c.stride, layout.As[int8](a.data), a.stride, m, within(e.in[1], b, 0, k, 0, n))
+			e.narrowSums(rules, quick.As[int32](c.data), c.stride, quick.As[int8](a.data), a.stride, m, within(e.in[1], b, 0, k, 0, n))
 		}
 		for lo := 0; group > 0 && lo < k; lo += group {
 			scaled := e.scaledSums(rules, matrix{a.data[left.Bytes(lo):], a.stride}, m, within(e.in[1], b, lo, min(group, k-lo), 0, n), within(e.in[2], b, lo/group, 1, 0, n))
 			for i := range m {
-				rules.AddGroup(layout.As[float32](c.data)[i*c.stride:], scaled[i*n:][:n], e.ruled.rowScales[i])
+				rules.AddGroup(quick.As[float32](c.data)[i*c.stride:], scaled[i*n:][:n], e.ruled.rowScales[i])
 			}
 		}
 		if !inPlace {
@@ -145,7 +146,7 @@ func (e *executor) scaledSums(rules arithmetic.Rules, a matrix, m int, weights, 
 	k, n, s := weights.Extent[1], weights.Extent[2], &e.ruled
 	scaled, rowScales := resized(&s.scaled, m*n), resized(&s.rowScales, m)
 	clear(scaled)
-	steps, stride := layout.As[int8](a.data), a.stride
+	steps, stride := quick.As[int8](a.data), a.stride
 	switch {
 	case !rules.Quantizes:
 		simd.Fill(rowScales, 1)
@@ -154,22 +155,22 @@ func (e *executor) scaledSums(rules arithmetic.Rules, a matrix, m int, weights, 
 	default:
 		steps, stride = resized(&s.steps, m*k), k
 		for i := range rowScales {
-			rowScales[i] = arithmetic.Quantize(steps[i*k:], layout.As[float32](a.data)[i*a.stride:][:k])
+			rowScales[i] = arithmetic.Quantize(steps[i*k:], quick.As[float32](a.data)[i*a.stride:][:k])
 		}
 	}
 	row, _ := e.matrix(scales, npu.F32, &e.dense[0])
-	factors := layout.As[float32](row.data)[:n]
+	factors := quick.As[float32](row.data)[:n]
 	switch {
 	case weights.DType.IsFloat(): // widened from integers
 		b, _ := e.matrix(weights, npu.F32, &e.dense[1])
 		sums := resized(&s.sums, m*n)
 		clear(sums)
-		simd.MatMulF32(sums, n, layout.As[float32](a.data), a.stride, layout.As[float32](b.data), b.stride, m, n, k)
+		simd.MatMulF32(sums, n, quick.As[float32](a.data), a.stride, quick.As[float32](b.data), b.stride, m, n, k)
 		for i := range m {
 			simd.AddProduct.Apply(scaled[i*n:][:n], sums[i*n:], factors)
 		}
 	case e.in[0].DType.IsFloat() && !rules.Quantizes:
-		simd.MatMulMixed(scaled, n, layout.As[float32](a.data), a.stride, m, e.weights(weights), factors, n, k)
+		simd.MatMulMixed(scaled, n, quick.As[float32](a.data), a.stride, m, e.weights(weights), factors, n, k)
 	case rules.Bits == 0:
 		simd.MatMulScaled(scaled, n, steps, stride, m, e.weights(weights), factors, n, k, &e.simd)
 	default:
@@ -209,7 +210,7 @@ func (e *executor) narrowSums(rules arithmetic.Rules, c []int32, ldc int, a []in
 	for _, i := range risky {
 		sums := c[i*ldc:][:n]
 		for p, x := range a[i*lda:][:k] {
-			for j, weight := range layout.As[int8](plain.data)[p*plain.stride:][:n] {
+			for j, weight := range quick.As[int8](plain.data)[p*plain.stride:][:n] {
 				var overflowed bool
 				if sums[j], overflowed = rules.Accumulate(sums[j], int32(x)*int32(weight)); overflowed {
 					e.ruled.overflows++

@@ -4,7 +4,7 @@ import (
 	"bytes"
 
 	"npulab/internal/arithmetic"
-	"npulab/internal/layout"
+	"npulab/internal/quick"
 )
 
 // recentGroups remembers quantized groups of activations, since a product of
@@ -22,7 +22,7 @@ func (r *recentGroups) quantize(number int, floats []byte) (steps []int8, scale 
 	g := &r[number%len(r)]
 	if !shortcuts || !bytes.Equal(g.floats, floats) {
 		g.floats = append(g.floats[:0], floats...)
-		g.scale = arithmetic.Quantize(resized(&g.steps, len(floats)/4), layout.As[float32](floats))
+		g.scale = arithmetic.Quantize(resized(&g.steps, len(floats)/4), quick.As[float32](floats))
 	}
 	return g.steps, g.scale
 }

@@ -36,6 +36,8 @@ type Sweep struct {
 	Shard     string // I/N
 	Out       string
 	JSON      bool
+
+	classes quant.Option
 }
 
 // Run times the points that are not yet in the folder, and writes the table and the plot.
@@ -94,7 +96,7 @@ func (s *Sweep) checkUsage() (space sweep.Space, opts []sweep.Option, err error)
 		return space, nil, err
 	}
 	opts = append(opts, sweep.RankBy(s.RankBy...))
-	if _, err := parseClassAxis(s.ClassAxis, "--data", s.Data); err != nil {
+	if s.classes, err = parseClassAxis(s.ClassAxis, "--data", s.Data); err != nil {
 		return space, nil, err
 	}
 	if s.Shard != "" {
@@ -129,8 +131,7 @@ func (s *Sweep) readData(ctx context.Context, g *npu.Graph) ([]sweep.Option, err
 		return opts, err
 	}
 	data, err := models.ReadArrays(s.Data)
-	classes, _ := parseClassAxis(s.ClassAxis, "--data", s.Data) // Its faults are found with those of usage.
-	return append(opts, sweep.Accuracy(data, classes)), err
+	return append(opts, sweep.Accuracy(data, s.classes)), err
 }
 
 // Merge is "npusim sweep merge".

@@ -8,17 +8,14 @@ import (
 	"npulab/npu"
 )
 
-// As reads storage as numbers.
-func As[T int8 | uint16 | int32 | float32](data []byte) []T { return quick.As[T](data) }
-
 // convert copies n consecutive elements that cannot move as bytes.
 func (c *Copier) convert(to int, src []byte, from, n int) {
 	dst, dstType, srcType := c.dst.Data, c.dst.DType, c.src.DType
 	switch {
 	case dstType == npu.F32:
-		quick.Load(As[float32](dst)[to:to+n], srcType, src, from)
+		quick.Load(quick.As[float32](dst)[to:to+n], srcType, src, from)
 	case srcType == npu.F32:
-		quick.Store(dst, dstType, to, As[float32](src)[from:from+n])
+		quick.Store(dst, dstType, to, quick.As[float32](src)[from:from+n])
 	case srcType == npu.I4 && dstType == npu.I4 && (to|from|n)&1 == 0:
 		copy(dst[to/2:(to+n)/2], src[from/2:(from+n)/2])
 	case srcType == npu.I4 && dstType == npu.I4:

@@ -1,5 +1,7 @@
 package layout
 
+import "npulab/internal/quick"
+
 // Strides returns where the box starts and its step along each axis, which is 0 for an axis of
 // extent 1. It reports whether the box is that simple: with no padding, and one digit to an axis.
 func (r *Region) Strides() (start int, strides [3]int, ok bool) {
@@ -73,7 +75,7 @@ func (c *Copier) gatherHalves(to int, src []byte, from, stride, n int) {
 	if len(c.row) < 2*n {
 		c.row = make([]byte, 2*n)
 	}
-	row, halves := As[uint16](c.row)[:n], As[uint16](src)
+	row, halves := quick.As[uint16](c.row)[:n], quick.As[uint16](src)
 	for i := range row {
 		row[i] = halves[from+i*stride]
 	}

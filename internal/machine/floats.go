@@ -58,21 +58,21 @@ func (m *Machine) InOwnFloats(g *npu.Graph) (*npu.Graph, error) {
 	if !slices.ContainsFunc(nodes, func(v *npu.Value) bool { return own[v.DType()] != 0 }) {
 		return g, nil
 	}
-	varies, keepsType := map[*npu.Value]bool{}, map[*npu.Value]bool{}
+	constant := precision.Constants(g)
+	typeIsFixed := map[*npu.Value]bool{} // the outputs, and what users' kernels read
 	for _, v := range nodes {
-		varies[v] = v.Op().Kind == npu.KindInput || slices.ContainsFunc(v.Inputs(), func(in *npu.Value) bool { return varies[in] })
 		for _, in := range v.Inputs() {
-			keepsType[in] = keepsType[in] || v.Op().Kernel != nil
+			typeIsFixed[in] = typeIsFixed[in] || v.Op().Kernel != nil
 		}
 	}
 	for _, o := range g.Outputs() {
-		keepsType[o.Value] = true
+		typeIsFixed[o.Value] = true
 	}
 	return g.Rewrite(func(old *npu.Value, in []*npu.Value) *npu.Value {
-		if !varies[old] {
+		if constant[old] {
 			return nil
 		}
-		keeps, was := m.keepsTypes(old, in), old.Inputs()
+		keeps, was := m.keepsOperandTypes(old, in), old.Inputs()
 		for i := range in {
 			to := was[i].DType()
 			if own[to] != 0 && !keeps {
@@ -83,9 +83,9 @@ func (m *Machine) InOwnFloats(g *npu.Graph) (*npu.Graph, error) {
 			}
 		}
 		switch {
-		case old.Op().Name == "Cast" && own[old.DType()] != 0 && !keepsType[old]:
+		case old.Op().Name == "Cast" && own[old.DType()] != 0 && !typeIsFixed[old]:
 			return impose(in[0], own[old.DType()])
-		case keepsType[old]:
+		case typeIsFixed[old]:
 			return npu.Cast(in[0].Graph().ApplyNamed(old.Name(), old.Op().Name, old.Attrs(), in...), old.DType())
 		}
 		return nil
@@ -96,8 +96,8 @@ func impose(x *npu.Value, to npu.DType) *npu.Value {
 	return precision.Impose(x, to, precision.ByDevice, false)
 }
 
-// keepsTypes reports whether a node, whose operands have become in, is better off in the types that it had.
-func (m *Machine) keepsTypes(old *npu.Value, in []*npu.Value) bool {
+// keepsOperandTypes reports whether a node, whose operands have become in, is better off in the types that it had.
+func (m *Machine) keepsOperandTypes(old *npu.Value, in []*npu.Value) bool {
 	switch op := old.Op(); {
 	case op.Kernel != nil:
 		return true

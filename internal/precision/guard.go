@@ -27,46 +27,76 @@ type Guard struct {
 }
 
 // NewGuard returns nil if g, which must be in primitives, has nothing to check. evaluate gives the value of a constant.
-func NewGuard(g *npu.Graph, evaluate func(*npu.Value) (*npu.Tensor, error)) (*Guard, error) {
-	if !slices.ContainsFunc(g.Nodes(), func(v *npu.Value) bool {
-		return CauseOf(v) != "" || v.Op().Name == "Quantize" && len(v.Attrs()) > 0 || v.Op().Kind == npu.KindDot && v.Attrs().DType("result") != 0
-	}) {
-		return nil, nil
-	}
-	guard, constant := &Guard{graph: g, calibrated: map[npu.Source]calibration{}, imposed: map[npu.DType]bool{}}, Constants(g)
-	added, afterLayer := onlyAdded(g), map[*npu.Value]bool{}
-	impose := func(t npu.DType, cause Cause) {
-		guard.imposed[t], guard.byOption = true, guard.byOption || cause == ByOption
+func NewGuard(g *npu.Graph, evaluate func(*npu.Value) (*npu.Tensor, error)) (_ *Guard, err error) {
+	guard := &Guard{graph: g, calibrated: calibrations(g), imposed: map[npu.DType]bool{}}
+	for _, v := range g.Nodes() {
+		t, cause := imposedRounding(v)
+		if cause == "" {
+			continue
+		}
+		guard.imposed[t] = true
+		guard.byOption = guard.byOption || cause == ByOption
 		if guard.narrowest == 0 || t.Largest() < guard.narrowest.Largest() {
 			guard.narrowest = t
 		}
 	}
-	for _, v := range g.Nodes() {
-		afterLayer[v] = isProduct(v) || v.Op().Kind == npu.KindTensor || slices.ContainsFunc(v.Inputs(), func(in *npu.Value) bool { return afterLayer[in] })
-		switch name := v.Op().Name; {
-		case name == "Quantize" && v.Attrs().Float(CalibratedPeak) > 0:
-			c := calibration{v.Attrs().Float(CalibratedPeak), !afterLayer[v]}
-			guard.calibrated[v.Source()] = c.strictest(guard.calibrated[v.Source()])
-		case name == "Dot" && v.Attrs().DType("result") != 0:
-			impose(v.Attrs().DType("result"), ByDevice)
-		case CauseOf(v) != "":
-			if impose(v.DType(), CauseOf(v)); !constant[v] || v.DType() != npu.F16 || guard.unfitWeights {
-				continue
-			}
-			x := v.Inputs()[0]
-			for x.Op().Name == "Reshape" || x.Op().Name == "Transpose" || x.Op().Name == "Broadcast" {
-				x = x.Inputs()[0]
-			}
-			weights, err := evaluate(x)
-			if err != nil {
-				return nil, err
-			}
-			// A small bias loses nothing that its sum would keep, but small factors matter.
-			peak := peakOf(weights)
-			guard.unfitWeights = peak != 0 && !within(peak, npu.F16) && (peak > 1 || !added[v])
+	if len(guard.imposed) == 0 && len(guard.calibrated) == 0 {
+		return nil, nil
+	}
+	if guard.imposed[npu.F16] {
+		if guard.unfitWeights, err = hasUnfitWeights(g, evaluate); err != nil {
+			return nil, err
 		}
 	}
 	return guard, nil
+}
+
+// imposedRounding returns the type that a node rounds to, and who imposed that. The cause is "" if nobody did.
+func imposedRounding(v *npu.Value) (npu.DType, Cause) {
+	if v.Op().Kind == npu.KindDot && v.Attrs().DType("result") != 0 {
+		return v.Attrs().DType("result"), ByDevice
+	}
+	return v.DType(), CauseOf(v)
+}
+
+// calibrations finds each Quantize with a calibrated scale, and files it under the model's operator that it is part of.
+func calibrations(g *npu.Graph) map[npu.Source]calibration {
+	isCalibrated := func(v *npu.Value) bool { return v.Op().Name == "Quantize" && v.Attrs().Float(CalibratedPeak) > 0 }
+	if !slices.ContainsFunc(g.Nodes(), isCalibrated) {
+		return nil
+	}
+	found, afterLayer := map[npu.Source]calibration{}, map[*npu.Value]bool{}
+	for _, v := range g.Nodes() {
+		afterLayer[v] = isProduct(v) || v.Op().Kind == npu.KindTensor || slices.ContainsFunc(v.Inputs(), func(in *npu.Value) bool { return afterLayer[in] })
+		if isCalibrated(v) {
+			c := calibration{peakSteps: v.Attrs().Float(CalibratedPeak), ofInput: !afterLayer[v]}
+			found[v.Source()] = c.strictest(found[v.Source()])
+		}
+	}
+	return found
+}
+
+// hasUnfitWeights reports whether a constant on which f16 was imposed is too large or too small for it.
+func hasUnfitWeights(g *npu.Graph, evaluate func(*npu.Value) (*npu.Tensor, error)) (bool, error) {
+	constant, added := Constants(g), onlyAdded(g)
+	for _, v := range g.Nodes() {
+		if !constant[v] || v.DType() != npu.F16 || CauseOf(v) == "" {
+			continue
+		}
+		x := v.Inputs()[0]
+		for x.Op().Name == "Reshape" || x.Op().Name == "Transpose" || x.Op().Name == "Broadcast" {
+			x = x.Inputs()[0]
+		}
+		weights, err := evaluate(x)
+		if err != nil {
+			return false, err
+		}
+		// A tiny bias is lost in its sum in any type, so only tiny factors count.
+		if peak := peakOf(weights); peak != 0 && !within(peak, npu.F16) && (peak > 1 || !added[v]) {
+			return true, nil
+		}
+	}
+	return false, nil
 }
 
 // onlyAdded returns the nodes that are only ever a term of an Add.
@@ -88,8 +118,11 @@ func (g *Guard) Watch(op string, result npu.DType, varies func(operand int) bool
 		return nil
 	}
 	w := &Watch{op: op, halves: result == npu.F16 && g.narrowest == npu.F16, leastPole: float32(smallestNormal(g.narrowest))}
-	if w.Result = w.halves && op != "Cast"; w.halves && op == "Cast" {
-		w.Operands = 1 // which tells zeros from what was rounded to zero
+	switch {
+	case w.halves && op == "Cast":
+		w.Operands = 1 // only the operand tells true zeros from values that were rounded to zero
+	case w.halves:
+		w.Result = true
 	}
 	for _, source := range sources {
 		if c, ok := g.calibrated[source]; ok && op == "Quantize" {
@@ -126,10 +159,13 @@ func (g *Guard) Check(outputs npu.Feed, watches map[*npu.Value]*Watch, run func(
 	suspicious := g.Suspicious(outputs)
 	var clipping error
 	for _, v := range g.graph.Nodes() {
-		if w := watches[v]; w != nil && w.Suspicious() {
-			if suspicious = true; w.spoilt(1) && clipping == nil {
-				clipping = w.fault(g.graph, v)
-			}
+		w := watches[v]
+		if w == nil || !w.Suspicious() {
+			continue
+		}
+		suspicious = true
+		if clipping == nil && w.spoilt(1) {
+			clipping = w.fault(g.graph, v)
 		}
 	}
 	if !suspicious || g.narrowest == 0 && clipping != nil {

@@ -11,7 +11,7 @@ const ConvertType = "Convert"
 
 // Convert returns g with its floats in the given type, but for the [Sensitive] ones. Its inputs keep their types.
 func Convert(g *npu.Graph, to npu.DType) (*npu.Graph, error) {
-	other := func(t npu.DType) bool { return t.IsFloat() && t.Bits() < 32 && t != to }
+	other := func(t npu.DType) bool { return isHalf(t) && t != to }
 	g, _, err := widen(g, other, func(v *npu.Value, _ bool) bool { return other(v.DType()) })
 	if err != nil {
 		return nil, err

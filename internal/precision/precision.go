@@ -87,6 +87,8 @@ func smallestNormal(t npu.DType) float64 {
 	return 0x1p-126
 }
 
+func isHalf(t npu.DType) bool { return t == npu.F16 || t == npu.BF16 }
+
 func isProduct(v *npu.Value) bool {
 	switch v.Op().Name {
 	case "Dot", "MatMul", "QMatMul", "Conv", "QConv", "OnlineAttention":

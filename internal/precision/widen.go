@@ -23,13 +23,7 @@ func widen(g *npu.Graph, lifted func(npu.DType) bool, drop func(v *npu.Value, wi
 			}
 			widened[old.Source()] = widened[old.Source()] || in[i].DType() != was[i].DType()
 		}
-		for i := range in {
-			for j := range in {
-				if was[i].DType() == was[j].DType() && in[i].DType() == was[i].DType() {
-					in[i] = npu.Cast(in[i], in[j].DType())
-				}
-			}
-		}
+		matchTypes(in, was)
 		switch {
 		case !slices.Contains([]string{"Cast", "Saturate", "Quantize", "Dot"}, op.Name):
 		case op.Name == "Dot":
@@ -53,9 +47,23 @@ func widen(g *npu.Graph, lifted func(npu.DType) bool, drop func(v *npu.Value, wi
 	return wide, replacements, err
 }
 
+// matchTypes widens the operands that had the same type as one that is now wider.
+func matchTypes(in, was []*npu.Value) {
+	became := map[npu.DType]npu.DType{}
+	for i, x := range slices.Backward(in) {
+		if x.DType() != was[i].DType() {
+			became[was[i].DType()] = x.DType()
+		}
+	}
+	for i, x := range in {
+		if to := became[was[i].DType()]; to != 0 && x.DType() == was[i].DType() {
+			in[i] = npu.Cast(x, to)
+		}
+	}
+}
+
 // Keep gives the operators that keep chooses float32 in place of 16 bits, also where a recipe or --dtype has narrowed them.
 func Keep(g *npu.Graph, keep func(npu.Source) bool) (*npu.Graph, error) {
-	isHalf := func(t npu.DType) bool { return t.IsFloat() && t.Bits() < 32 }
 	constant := Constants(g)
 	return g.Rewrite(func(old *npu.Value, in []*npu.Value) *npu.Value {
 		source, op := old.Source(), old.Op()

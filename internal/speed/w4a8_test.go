@@ -5,8 +5,8 @@ import (
 	"math/rand/v2"
 	"testing"
 
-	"npulab/internal/layout"
 	"npulab/internal/onnxtest"
+	"npulab/internal/quick"
 	"npulab/internal/simd"
 	"npulab/npu"
 	"npulab/npu/compiler"
@@ -34,7 +34,7 @@ func BenchmarkW4A8BesideONNXRuntime(b *testing.B) {
 				outputs := npu.Feed{}
 				c.race(b, func() npu.Feed {
 					for _, l := range layers {
-						outputs[l.name] = l.apply(layout.As[float32](x.Bytes()))
+						outputs[l.name] = l.apply(quick.As[float32](x.Bytes()))
 					}
 					return outputs
 				})
@@ -90,7 +90,7 @@ func addLayer(model *onnxtest.Model, index, rows int) *layer {
 }
 
 func (l *layer) apply(x []float32) *npu.Tensor {
-	rows, y := len(l.rowScales), layout.As[float32](l.y.Bytes())
+	rows, y := len(l.rowScales), quick.As[float32](l.y.Bytes())
 	simd.For(rows, side, func(_, lo, hi int) {
 		var steps [side]float32
 		for i := lo; i < hi; i++ {

@@ -4,9 +4,9 @@ import (
 	"fmt"
 	"math"
 	"slices"
-	"unsafe"
 
 	"npulab/internal/memory"
+	"npulab/internal/quick"
 	"npulab/npu"
 	"npulab/npu/quant/internal/solve"
 )
@@ -51,9 +51,7 @@ func (l layer) patches(x *npu.Value) *npu.Value {
 }
 
 // float32s returns the storage of an F32 tensor.
-func float32s(t *npu.Tensor) []float32 {
-	return unsafe.Slice((*float32)(unsafe.Pointer(unsafe.SliceData(t.Bytes()))), t.Len())
-}
+func float32s(t *npu.Tensor) []float32 { return quick.As[float32](t.Bytes()) }
 
 // distinctBy keeps the first layer for each key.
 func distinctBy[K comparable](layers []layer, key func(layer) K) []layer {

@@ -3,9 +3,9 @@ package ref
 import (
 	"cmp"
 	"slices"
-	"unsafe"
 
 	"npulab/internal/memory"
+	"npulab/internal/quick"
 	"npulab/npu"
 )
 
@@ -155,7 +155,5 @@ func (x strided) read(nest []run, lo, hi int, scratch []byte) []byte {
 	return scratch
 }
 
-// floats is the memory of F32 elements. Like the simulator, it takes the machine to be little-endian.
-func floats(data []byte) []float32 {
-	return unsafe.Slice((*float32)(unsafe.Pointer(unsafe.SliceData(data))), len(data)/4)
-}
+// floats is the memory of F32 elements.
+func floats(data []byte) []float32 { return quick.As[float32](data) }

@@ -8,9 +8,9 @@ import (
 	"math"
 	"slices"
 	"strings"
-	"unsafe"
 
 	"npulab/internal/progress"
+	"npulab/internal/quick"
 	"npulab/npu"
 	"npulab/npu/devices"
 	"npulab/npu/models"
@@ -151,7 +151,7 @@ func (g *generation) report(promptTokens int) (*Report, error) {
 // row returns one token's logits, where they lie.
 func row(logits *npu.Tensor, i int) []float32 {
 	vocabulary := logits.Shape()[2]
-	return unsafe.Slice((*float32)(unsafe.Pointer(&logits.Bytes()[4*i*vocabulary])), vocabulary)
+	return quick.As[float32](logits.Bytes())[i*vocabulary:][:vocabulary]
 }
 
 var errNaN = errors.New("the logits hold NaN or an infinity: the weights are damaged, or a value is too large for its type; " +
