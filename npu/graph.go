@@ -9,7 +9,6 @@ import (
 	"strings"
 	"sync"
 
-	"npulab/internal/origin"
 	"npulab/internal/spell"
 )
 
@@ -27,7 +26,6 @@ type Graph struct {
 	names   map[string]bool
 	source  *Source
 	err     error
-	origins //nolint:unused // Package origin uses it, through a promoted method.
 
 	inputNames, outputNames map[string]bool
 }
@@ -117,7 +115,6 @@ func (g *Graph) Const(name string, t *Tensor) *Value {
 	g.mutex.Lock()
 	defer g.mutex.Unlock()
 	v.data = t
-	origin.Inherit(g, t)
 	return v
 }
 

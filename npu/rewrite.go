@@ -2,8 +2,6 @@ package npu
 
 import (
 	"slices"
-
-	"npulab/internal/origin"
 )
 
 // Rewrite builds a new graph from the nodes that g's outputs need. For each
@@ -15,7 +13,6 @@ func (g *Graph) Rewrite(rule func(old *Value, in []*Value) *Value) (*Graph, erro
 		return nil, err
 	}
 	out := &Graph{name: g.name, nodes: make([]*Value, 0, len(g.nodes)), names: make(map[string]bool, len(g.nodes))}
-	origin.Inherit(out, g)
 	live, replacement := g.live(), make([]*Value, len(g.nodes))
 	for at, v := range g.nodes {
 		switch {

@@ -5,20 +5,15 @@ import (
 	"slices"
 
 	"npulab/internal/memory"
-	"npulab/internal/origin"
 )
 
 // Tensor is a dense array in row-major order, stored little-endian.
 // Graphs and programs share the tensors that they are given and never write to them.
 type Tensor struct {
-	dtype   DType
-	shape   Shape
-	data    []byte
-	origins //nolint:unused // Package origin uses it, through a promoted method.
+	dtype DType
+	shape Shape
+	data  []byte
 }
-
-// origins are the files that a graph or a weight was loaded from, which saving it must not replace.
-type origins = origin.Files //nolint:unused // It is only embedded.
 
 // Zeros returns a new tensor of zeros. It refuses one that there is no memory for.
 func Zeros(dtype DType, shape ...int) (*Tensor, error) {
@@ -119,7 +114,6 @@ func (t *Tensor) Cast(dtype DType) (*Tensor, error) {
 	if err != nil {
 		return nil, err
 	}
-	origin.Inherit(out, t)
 	buffer := make([]Word, min(t.Len(), 1024))
 	for first := 0; first < t.Len(); first += len(buffer) {
 		chunk := buffer[:min(len(buffer), t.Len()-first)]

@@ -4,14 +4,12 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"io"
 	"io/fs"
 	"os"
 	"strings"
 
 	"npulab/internal/graphjson"
 	"npulab/internal/jsonout"
-	"npulab/internal/origin"
 	"npulab/internal/textfile"
 	"npulab/internal/userfile"
 	"npulab/internal/version"
@@ -65,10 +63,7 @@ func (p *Profile) Save(path string) error {
 	if err != nil {
 		return fmt.Errorf("cannot write %s: %w", path, err)
 	}
-	return userfile.WriteFrom(p.Graph, path, profileFormat, func(w io.Writer) error {
-		_, err := w.Write(text)
-		return err
-	})
+	return userfile.WriteBytes(path, "profile", text)
 }
 
 // LoadProfile reads and validates a profile that [Profile.Save] or npusim
@@ -81,16 +76,12 @@ func LoadProfile(path string) (*Profile, error) {
 		}
 		return nil, err
 	}
-	file := userfile.Track(path, profileFormat)
 	p, err := parseProfile(text)
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", path, err)
 	}
-	origin.Mark(p.Graph, file)
 	return p, nil
 }
-
-const profileFormat = "profile"
 
 var errNotProfile = errors.New("it is not an npulab profile; make one with npusim run --profile, or npusim profile --json")
 

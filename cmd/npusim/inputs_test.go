@@ -123,13 +123,22 @@ func product(seed int) *npu.Graph {
 	return g
 }
 
-func TestASaveReplacesALoadedFileOnlyIfItsGraphIsUnrelated(t *testing.T) {
+func TestASaveNeverChangesAFileThatWasLoaded(t *testing.T) {
 	t.Chdir(t.TempDir())
 	t.Cleanup(userfile.Reset)
 	compile := func(g *npu.Graph) *program.Program { return must(compiler.Compile(g, must(devices.Get("systolic")))) }
 	derivations := map[string]func(*npu.Graph) *npu.Graph{
 		"quantized": func(g *npu.Graph) *npu.Graph { return must(quant.Quantize(g, quant.W4A8)) },
 		"expanded":  func(g *npu.Graph) *npu.Graph { return compile(must(quant.Quantize(g, quant.W8A8))).Graph },
+		"pruned": func(g *npu.Graph) *npu.Graph {
+			w := ref.Randn(2, 32, 8)
+			if i := slices.IndexFunc(g.Nodes(), func(v *npu.Value) bool { return v.Data() != nil }); i >= 0 {
+				w = ref.AsType(ref.Maximum(g.Nodes()[i].Data(), 0), npu.F32)
+			}
+			own := npu.NewGraph("pruned")
+			own.Output("y", npu.Add(own.Input("x", npu.F32, w.Shape()...), own.Const("w", w)))
+			return own
+		},
 		"borrowing": func(g *npu.Graph) *npu.Graph {
 			i := slices.IndexFunc(g.Nodes(), func(v *npu.Value) bool { return v.Data() != nil })
 			if i < 0 { // A profile has no weights.
@@ -174,8 +183,12 @@ func TestASaveReplacesALoadedFileOnlyIfItsGraphIsUnrelated(t *testing.T) {
 				}
 			}
 		}
+		if err := file.save(product(1), path); err != nil {
+			t.Errorf("%s, the same cell again: got %v", path, err)
+		}
+		must(0, os.Remove(path))
 		if err := file.save(product(2), path); err != nil || bytes.Equal(before, must(os.ReadFile(path))) {
-			t.Errorf("%s, unrelated: got %v", path, err)
+			t.Errorf("%s, once removed: got %v", path, err)
 		}
 		loaded = file.load(path)
 		write(t, path, []byte("another program's"))

@@ -2,10 +2,9 @@
 // Every reader opens its files here, and every writer of a result writes here, so
 // neither needs to know of the other.
 //
-// Most values do not say which files they were computed from, so all files that the process has
-// read count as inputs. There are two exceptions, for cells that are run again. A file that the
-// process wrote itself may be written again in the same format. And graphs do know their files,
-// so a result may replace a file of its own format that its graph did not come from.
+// A value does not say which files it was computed from, so all files that the process has read
+// count as inputs. There are two exceptions, so that cells can be run again: a file that the process
+// wrote itself may be written again in the same format, and any file may be given the bytes that it has.
 package userfile
 
 import (
@@ -23,7 +22,6 @@ import (
 
 	"npulab/internal/atomicfile"
 	"npulab/internal/guard"
-	"npulab/internal/origin"
 )
 
 // Format names a kind of result, such as "arrays".
@@ -39,15 +37,7 @@ type stamp struct{ size, modified int64 }
 type record struct {
 	info    fs.FileInfo
 	written Format
-	uses    []*use
-}
-
-// use is the reading of one file under one path. It is what a graph remembers as its origin.
-type use struct {
-	file *record
-	// untracked counts the reads that [Track] has not vouched for, and format is that of the others.
-	untracked int
-	format    Format
+	read    bool
 }
 
 // claim is a file that the running command is going to replace.
@@ -59,9 +49,9 @@ type claim struct {
 var (
 	mutex   sync.Mutex
 	records = map[stamp][]*record{}
-	// usesOfPath still knows a file after another program has changed it.
-	usesOfPath = map[string][]*use{}
-	claims     []claim
+	// readAt has the files that were read under a path. It still knows them after another program has changed the file.
+	readAt = map[string][]*record{}
+	claims []claim
 )
 
 // recordOf goes by the file's identity, which is the same under every link and spelling.
@@ -75,17 +65,6 @@ func recordOf(info fs.FileInfo) *record {
 	r := &record{info: info}
 	records[key] = append(records[key], r)
 	return r
-}
-
-func (r *record) useAt(resolved string) *use {
-	for _, u := range r.uses {
-		if slices.Contains(usesOfPath[resolved], u) {
-			return u
-		}
-	}
-	u := &use{file: r}
-	r.uses, usesOfPath[resolved] = append(r.uses, u), append(usesOfPath[resolved], u)
-	return u
 }
 
 func resolve(path string) string {
@@ -123,7 +102,10 @@ func Open(path string) (*os.File, error) {
 // It fails if the file is claimed, and the file is safe whether or not the caller then stops.
 func Note(path string) error {
 	return withFile(path, func(r *record, resolved string) error {
-		r.useAt(resolved).untracked++
+		r.read = true
+		if !slices.Contains(readAt[resolved], r) {
+			readAt[resolved] = append(readAt[resolved], r)
+		}
 		for _, c := range claims {
 			if os.SameFile(c.info, r.info) {
 				return &fs.PathError{Op: "open", Path: path, Err: fmt.Errorf("it is the same file as %s, which would replace it; %w", c.name, ErrClaimed)}
@@ -131,19 +113,6 @@ func Note(path string) error {
 		}
 		return nil
 	})
-}
-
-// Track says that the file which was just opened is read in a format, and that the caller will
-// give each graph that it makes of it to [origin.Mark]. [WriteFrom] can then tell those from other graphs.
-func Track(path string, format Format) origin.File {
-	var u *use
-	_ = withFile(path, func(r *record, resolved string) error {
-		if u = r.useAt(resolved); u.untracked > 0 {
-			u.untracked, u.format = u.untracked-1, format
-		}
-		return nil
-	})
-	return u
 }
 
 // Claim says that a command will write path, which errors call name. From then on the
@@ -154,15 +123,16 @@ func Claim(path, name string) error {
 		if r.written != "" {
 			return nil
 		}
-		return r.refuse(path, resolved, "", nil)
+		return r.refuse(path, resolved, "")
 	})
 }
 
 // Adopt lets a file be rewritten in a format, as if the process had written it.
 // It is for a file that is read in order to be updated.
 func Adopt(path string, format Format) {
-	_ = withFile(path, func(r *record, _ string) error {
+	_ = withFile(path, func(r *record, resolved string) error {
 		r.written = format
+		readAt[resolved] = slices.DeleteFunc(readAt[resolved], func(earlier *record) bool { return earlier != r })
 		return nil
 	})
 }
@@ -172,16 +142,14 @@ func Reset() {
 	mutex.Lock()
 	defer mutex.Unlock()
 	clear(records)
-	clear(usesOfPath)
+	clear(readAt)
 	claims = nil
 }
 
-// refuse allows a result to replace only what it cannot have come from. Its graph is nil if it has none.
-func (r *record) refuse(path, resolved string, format Format, g origin.Holder) error {
-	for _, u := range slices.Concat(r.uses, usesOfPath[resolved]) {
-		isOwn := format != "" && u.file.written == format
-		isUnrelated := u.untracked == 0 && u.format == format && origin.Lacks(g, u)
-		if !isOwn && !isUnrelated {
+// refuse fails if this file, or an earlier one at its path, was read and is not the process's own in the format.
+func (r *record) refuse(path, resolved string, format Format) error {
+	for _, file := range append([]*record{r}, readAt[resolved]...) {
+		if isOwn := format != "" && file.written == format; file.read && !isOwn {
 			return fmt.Errorf("cannot write %s: it is the same file as one that an input was read from; give another name, or remove the file first", path)
 		}
 	}
@@ -189,14 +157,12 @@ func (r *record) refuse(path, resolved string, format Format, g origin.Holder) e
 }
 
 // Check returns an error if path is an input that [Write] may not change.
-func Check(path string, format Format) error { return check(path, format, nil) }
-
-func check(path string, format Format, g origin.Holder) error {
+func Check(path string, format Format) error {
 	return withFile(path, func(r *record, resolved string) error {
 		if r.written == format {
 			return nil
 		}
-		return r.refuse(path, resolved, format, g)
+		return r.refuse(path, resolved, format)
 	})
 }
 
@@ -219,16 +185,11 @@ func CheckEarlier(path, extension, mark string) error {
 
 // Write is [atomicfile.Write] for a result. It refuses to replace an input, but succeeds if that already holds the same bytes.
 func Write(path string, format Format, fill func(io.Writer) error) error {
-	return WriteFrom(nil, path, format, fill)
-}
-
-// WriteFrom is [Write] for a result that was made from a graph.
-func WriteFrom(g origin.Holder, path string, format Format, fill func(io.Writer) error) error {
 	guarded := func(w io.Writer) (err error) {
 		defer guard.Begin().End(&err)
 		return fill(w)
 	}
-	if err := check(path, format, g); err != nil {
+	if err := Check(path, format); err != nil {
 		if holds(path, guarded) {
 			return nil
 		}

@@ -14,10 +14,7 @@ import (
 	"npulab/internal/guard"
 	"npulab/internal/lex"
 	"npulab/internal/memory"
-	"npulab/internal/origin"
-	"npulab/internal/userfile"
 	"npulab/npu"
-	"npulab/npu/models/internal/onnxsave"
 	"npulab/npu/models/internal/zoo"
 	"npulab/npu/models/onnx"
 )
@@ -120,7 +117,6 @@ func loadFile(path string, s settings) (*npu.Graph, error) {
 	if isSpec(path) {
 		return loadSpec(path, f, s)
 	}
-	file := userfile.Track(path, onnxsave.Format)
 	if err := checkONNX(f.kind, f.size); err != nil {
 		return nil, err
 	}
@@ -131,9 +127,7 @@ func loadFile(path string, s settings) (*npu.Graph, error) {
 	if err := noteExternalData(data, filepath.Dir(path)); err != nil {
 		return nil, err
 	}
-	g, err := onnx.Decode(data, onnx.Options{Name: modelName(path), Shapes: s.shapes, Folder: filepath.Dir(path)})
-	origin.Mark(g, file)
-	return g, err
+	return onnx.Decode(data, onnx.Options{Name: modelName(path), Shapes: s.shapes, Folder: filepath.Dir(path)})
 }
 
 func checkONNX(k kind, size int64) error {

@@ -11,7 +11,6 @@ import (
 
 	"npulab/internal/container"
 	"npulab/internal/graphjson"
-	"npulab/internal/origin"
 	"npulab/internal/userfile"
 	"npulab/npu"
 	"npulab/npu/devices"
@@ -21,8 +20,6 @@ import (
 // artifactVersion is the newest artifact format. The file is a container (see
 // that package) whose last blob is a manifest in JSON; the others are weights.
 const artifactVersion = 1
-
-const artifactFormat = "artifact"
 
 // Backend names what evaluates a model.
 type Backend string
@@ -85,11 +82,7 @@ func (a *Artifact) Save(ctx context.Context, path string) error {
 	if err != nil {
 		return fmt.Errorf("cannot write %s: %w", path, err)
 	}
-	from := a.Graph
-	if a.Program != nil {
-		from = a.Program.Model
-	}
-	return userfile.WriteFrom(from, path, artifactFormat, func(w io.Writer) error { return blobs.Write(ctx, w, artifactVersion, text) })
+	return userfile.Write(path, "artifact", func(w io.Writer) error { return blobs.Write(ctx, w, artifactVersion, text) })
 }
 
 func (a *Artifact) encode(ctx context.Context, blobs *container.Builder) ([]byte, error) {
@@ -160,7 +153,7 @@ func loadArtifact(path string) (*Artifact, error) {
 		return nil, err
 	}
 	defer f.Close()
-	file, length := userfile.Track(path, artifactFormat), int64(-1)
+	length := int64(-1)
 	if info, err := f.Stat(); err == nil && info.Mode().IsRegular() {
 		length = info.Size()
 	}
@@ -171,9 +164,6 @@ func loadArtifact(path string) (*Artifact, error) {
 	a, err := decodeArtifact(blobs)
 	if err != nil {
 		return nil, container.Damaged(err)
-	}
-	if origin.Mark(a.Graph, file); a.Program != nil {
-		origin.Mark(a.Program.Model, file)
 	}
 	return a, nil
 }

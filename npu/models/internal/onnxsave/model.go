@@ -35,7 +35,6 @@ var dataTypes = map[npu.DType]int{
 }
 
 type model struct {
-	from    *npu.Graph
 	name    string
 	graph   message // all but the weights, which are never copied
 	weights []weight
@@ -103,10 +102,10 @@ func valueInfo(name string, v *npu.Value) message {
 func (m *model) save(path string, limit int) error {
 	whole, _ := m.encode("")
 	if whole.size() <= limit {
-		return userfile.WriteFrom(m.from, path, Format, whole.write)
+		return userfile.Write(path, "ONNX", whole.write)
 	}
 	lean, data := m.encode(filepath.Base(path) + ".data")
-	return userfile.WriteFrom(m.from, path, Format, func(w io.Writer) error {
+	return userfile.Write(path, "ONNX", func(w io.Writer) error {
 		if err := lean.write(w); err != nil {
 			return err
 		}

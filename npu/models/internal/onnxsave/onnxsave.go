@@ -28,9 +28,6 @@ type writer struct {
 	stem      string // of the names that are given now
 }
 
-// Format is the name under which package userfile knows these files.
-const Format = "ONNX"
-
 // Save writes g to path. Weights that ONNX's 2 GiB cannot hold go to a second file, path + ".data".
 func Save(path string, g *npu.Graph) error {
 	m, err := convert(g)
@@ -45,7 +42,7 @@ func convert(g *npu.Graph) (*model, error) {
 	if err != nil {
 		return nil, err
 	}
-	w := &writer{model{from: g, name: g.Name()}, map[string]bool{}, map[string]int{}, map[tensor]tensor{}, map[string]tensor{}, ""}
+	w := &writer{model{name: g.Name()}, map[string]bool{}, map[string]int{}, map[tensor]tensor{}, map[string]tensor{}, ""}
 	tensors := map[*npu.Value]tensor{}
 	for _, in := range g.Inputs() {
 		tensors[in], w.taken[in.Name()] = w.input(in.Name(), in), true
