@@ -21,7 +21,7 @@ import (
 // extreme returns a tensor scaled as a whole or by rows, or with a few values at the ends of some type's range.
 func extreme(r *rand.Rand, t *npu.Tensor) *npu.Tensor {
 	factors := []float64{1e-30, 1e-12, 1e-8, 1e-6, 1e-4, 30, 300, 3e3, 3e4, 1e6, 1e12}
-	ends := []float64{0, 1e-40, 1e-9, 65504, -65504, 7e4, -1e9, -1e36}
+	ends := []float64{0, 1e-40, 1e-9, 65504, -65504, 7e4, -1e9, -math.MaxFloat32}
 	values, factor, shape := t.Float64s(), factors[r.IntN(len(factors))], append([]int{1}, t.Shape()...)
 	kind, row := r.IntN(4), shape[len(shape)-1]
 	for i := range values {

@@ -214,6 +214,23 @@ func TestARecipeThatCannotHoldTheInputFails(t *testing.T) {
 	}
 }
 
+// The float layer gives 1.6e35. The quantized one overflows, since it sums before it scales.
+func TestAQuantizedLayerDoesNotOverflowSilently(t *testing.T) {
+	for scheme, sizes := range map[quant.Scheme][2]float64{quant.W4A8: {1e-3, 1e37}, quant.W8A8: {1e-3, 1e37}, quant.W4A16: {1e37, 1e-3}} {
+		g, feed := graphOf(ref.Full(sizes[0], 2, 16), func(x *npu.Value, c func(any) *npu.Value) *npu.Value {
+			if scheme == quant.W4A16 {
+				return layer("fc", npu.Cast(x, npu.BF16), npu.Cast(c(ref.Full(sizes[1], 16, 4)), npu.BF16))
+			}
+			return layer("fc", x, c(ref.Full(sizes[1], 16, 4)))
+		})
+		p := must(compiler.Compile(must(quant.Quantize(g, scheme)), must(devices.Get("systolic"))))
+		bothFail(t, p, feed, `node "fc"`, "quantized form overflows", "--layer-bits")
+		if _, err := sim.Run(p, npu.Feed{"x": ref.Full(math.NaN(), 2, 16)}); err != nil {
+			t.Errorf("%v: a NaN in the input is blamed on the layer: %v", scheme, err)
+		}
+	}
+}
+
 func TestThirtyTwoBitSumsDoNotWrap(t *testing.T) {
 	const k = 150_528
 	g, feed := graphOf(ref.Ones(1, k), func(x *npu.Value, c func(any) *npu.Value) *npu.Value { return layer("fc", x, c(ref.Ones(k, 2))) })

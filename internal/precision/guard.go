@@ -24,11 +24,13 @@ type Guard struct {
 	calibrated map[npu.Source]calibration
 	// unfitWeights says that a constant is out of range, so that every run needs checking.
 	unfitWeights bool
+	// quantized says that some product has quantized weights.
+	quantized bool
 }
 
 // NewGuard returns nil if g, which must be in primitives, has nothing to check. evaluate gives the value of a constant.
 func NewGuard(g *npu.Graph, evaluate func(*npu.Value) (*npu.Tensor, error)) (_ *Guard, err error) {
-	guard := &Guard{graph: g, calibrated: calibrations(g), imposed: map[npu.DType]bool{}}
+	guard := &Guard{graph: g, calibrated: calibrations(g), imposed: map[npu.DType]bool{}, quantized: slices.ContainsFunc(g.Nodes(), isQuantizedProduct)}
 	for _, v := range g.Nodes() {
 		t, cause := imposedRounding(v)
 		if cause == "" {
@@ -40,7 +42,7 @@ func NewGuard(g *npu.Graph, evaluate func(*npu.Value) (*npu.Tensor, error)) (_ *
 			guard.narrowest = t
 		}
 	}
-	if len(guard.imposed) == 0 && len(guard.calibrated) == 0 {
+	if len(guard.imposed) == 0 && len(guard.calibrated) == 0 && !guard.quantized {
 		return nil, nil
 	}
 	if guard.imposed[npu.F16] {
@@ -140,7 +142,12 @@ func (g *Guard) Watch(op string, result npu.DType, varies func(operand int) bool
 
 // Suspicious reports whether a run with these outputs needs checking, whatever its watches saw.
 func (g *Guard) Suspicious(outputs npu.Feed) bool {
-	if g == nil || g.narrowest == 0 {
+	return g != nil && (g.outOfRange(outputs) || g.quantized && !allFinite(outputs))
+}
+
+// outOfRange reports whether an output or a weight lies outside the narrowest imposed type.
+func (g *Guard) outOfRange(outputs npu.Feed) bool {
+	if g.narrowest == 0 {
 		return false
 	}
 	for _, t := range outputs {
@@ -156,7 +163,15 @@ func (g *Guard) Check(outputs npu.Feed, watches map[*npu.Value]*Watch, run func(
 	if g == nil {
 		return nil
 	}
-	suspicious := g.Suspicious(outputs)
+	if err := g.checkRanges(outputs, watches, run); err != nil || !g.quantized || allFinite(outputs) {
+		return err
+	}
+	return checkQuantizedLayers(g.graph, run)
+}
+
+// checkRanges is the part of [Guard.Check] for imposed floats and calibrated scales.
+func (g *Guard) checkRanges(outputs npu.Feed, watches map[*npu.Value]*Watch, run func(*npu.Graph) (npu.Feed, error)) error {
+	suspicious := g.outOfRange(outputs)
 	var clipping error
 	for _, v := range g.graph.Nodes() {
 		w := watches[v]
