@@ -41,7 +41,8 @@ func raiseArtifact(data []byte) []byte {
 // raiseKernel changes only the version of an artifact's nth kernel.
 func raiseKernel(n int) func([]byte) []byte {
 	return func(data []byte) []byte {
-		blobs := must(container.Read(bytes.NewReader(data), int64(len(data)), newer))
+		blobs, _, err := container.Read(bytes.NewReader(data), int64(len(data)), newer)
+		check(err)
 		var builder container.Builder
 		for _, blob := range blobs[:len(blobs)-1] {
 			builder.Add(blob)

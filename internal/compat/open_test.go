@@ -9,6 +9,7 @@ import (
 	"path/filepath"
 	"reflect"
 	"slices"
+	"strings"
 	"testing"
 
 	"go.yaml.in/yaml/v3"
@@ -96,6 +97,22 @@ func TestKeptFilesOpen(t *testing.T) {
 				t.Chdir(filepath.Dir(path))
 				open(t, filepath.Base(path))
 			})
+		}
+	}
+}
+
+// Version 1 did not mark what a device or a recipe imposed. Each file is one MatMul, named fc.
+func TestTheRunsOfVersion1AreChecked(t *testing.T) {
+	t.Chdir(filepath.Join("testdata", "0.1"))
+	large := npu.Feed{"x": ref.Mul(input()["x"], 1e5)}
+	for name, want := range map[string]string{"f16.npu": "f16 ends at", "w4a16.npu": "f16 ends at", "static.npu": "saturate"} {
+		a := must(program.LoadArtifact(name))
+		_, simErr := sim.Run(a.Program, large)
+		_, refErr := ref.Run(a.Graph, large)
+		for _, err := range []error{simErr, refErr} {
+			if message := fmt.Sprint(err); !strings.Contains(message, `node "fc"`) || !strings.Contains(message, want) {
+				t.Errorf("%s: got %v, want %q", name, err, want)
+			}
 		}
 	}
 }

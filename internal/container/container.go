@@ -101,16 +101,16 @@ func (b *Builder) Write(ctx context.Context, w io.Writer, version uint32, last [
 	return nil
 }
 
-// Read returns the blobs of a file, of which there is at least one. length is
-// the file's, or -1 if it is a pipe. No more is allocated than the file really holds.
-func Read(r io.Reader, length int64, newestVersion uint32) ([][]byte, error) {
+// Read returns the blobs of a file, of which there is at least one, and its format version.
+// length is the file's, or -1 if it is a pipe. No more is allocated than the file really holds.
+func Read(r io.Reader, length int64, newestVersion uint32) (blobs [][]byte, format uint32, err error) {
 	prelude, err := io.ReadAll(io.LimitReader(r, preludeSize))
 	if err != nil {
-		return nil, err
+		return nil, 0, err
 	}
 	size, err := checkPrelude(prelude, newestVersion)
 	if err != nil {
-		return nil, err
+		return nil, 0, err
 	}
 	var body []byte
 	switch length {
@@ -124,15 +124,16 @@ func Read(r io.Reader, length int64, newestVersion uint32) ([][]byte, error) {
 	}
 	switch {
 	case err != nil:
-		return nil, err
+		return nil, 0, err
 	case length < size:
-		return nil, fmt.Errorf("the artifact is cut short: it has %d of its %d bytes; copy or compile it again", length, size)
+		return nil, 0, fmt.Errorf("the artifact is cut short: it has %d of its %d bytes; copy or compile it again", length, size)
 	case length > size:
-		return nil, Damaged(fmt.Errorf("it goes on past its %d bytes", size))
+		return nil, 0, Damaged(fmt.Errorf("it goes on past its %d bytes", size))
 	case crc32.Update(crc32.Checksum(prelude[sizeAt:], castagnoli), castagnoli, body) != le.Uint32(prelude[checksumAt:]):
-		return nil, Damaged(errors.New("its checksum does not match"))
+		return nil, 0, Damaged(errors.New("its checksum does not match"))
 	}
-	return split(body)
+	blobs, err = split(body)
+	return blobs, le.Uint32(prelude[versionAt:]), err
 }
 
 // checkPrelude returns the size that the file claims.

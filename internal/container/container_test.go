@@ -31,9 +31,9 @@ func TestAnyCutOrFlippedBitIsFound(t *testing.T) {
 	for _, pipe := range []bool{false, true} {
 		read := func(data []byte) ([][]byte, error) {
 			if pipe {
-				return Read(bytes.NewReader(data), -1, 1)
+				return blobsOf(data, -1)
 			}
-			return Read(bytes.NewReader(data), int64(len(data)), 1)
+			return blobsOf(data, int64(len(data)))
 		}
 		if blobs, err := read(good); err != nil || !slices.EqualFunc(blobs, sample, bytes.Equal) {
 			t.Fatalf("got %q, %v", blobs, err)
@@ -50,6 +50,11 @@ func TestAnyCutOrFlippedBitIsFound(t *testing.T) {
 	}
 }
 
+func blobsOf(data []byte, length int64) ([][]byte, error) {
+	blobs, _, err := Read(bytes.NewReader(data), length, 1)
+	return blobs, err
+}
+
 func FuzzRead(f *testing.F) {
 	f.Add(sampleFile(f))
 	f.Fuzz(func(t *testing.T, data []byte) {
@@ -57,7 +62,7 @@ func FuzzRead(f *testing.F) {
 		if len(data) >= preludeSize { // so that changes get past the checksum
 			le.PutUint32(data[checksumAt:], crc32.Checksum(data[sizeAt:], castagnoli))
 		}
-		blobs, err := Read(bytes.NewReader(data), int64(len(data)), 1)
+		blobs, err := blobsOf(data, int64(len(data)))
 		if err == nil && (len(blobs) == 0 || len(slices.Concat(blobs...)) > len(data)) {
 			t.Errorf("%q gave %q", data, blobs)
 		}

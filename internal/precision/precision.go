@@ -21,6 +21,9 @@ const (
 	ByOption Cause = "by_option" // a quantization recipe, --dtype or the type of a KV cache
 )
 
+// recipeSuffix ends the name of the operator with which a recipe prepares a layer's input.
+const recipeSuffix = "/quantize"
+
 // CauseOf returns what imposed a node's rounding, or "".
 func CauseOf(v *npu.Value) Cause {
 	if name := v.Op().Name; name == "Cast" || name == "Saturate" {

@@ -67,7 +67,7 @@ func Keep(g *npu.Graph, keep func(npu.Source) bool) (*npu.Graph, error) {
 	constant := Constants(g)
 	return g.Rewrite(func(old *npu.Value, in []*npu.Value) *npu.Value {
 		source, op := old.Source(), old.Op()
-		layer := npu.Source{Name: strings.TrimSuffix(source.Name, "/quantize"), Type: source.Type}
+		layer := npu.Source{Name: strings.TrimSuffix(source.Name, recipeSuffix), Type: source.Type}
 		kept := (keep(source) || keep(layer)) && op.Kernel == nil && !constant[old]
 		switch {
 		case op.Name == "Cast" && kept && isHalf(old.DType()):

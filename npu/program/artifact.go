@@ -11,6 +11,7 @@ import (
 
 	"npulab/internal/container"
 	"npulab/internal/graphjson"
+	"npulab/internal/precision"
 	"npulab/internal/userfile"
 	"npulab/npu"
 	"npulab/npu/devices"
@@ -19,7 +20,8 @@ import (
 
 // artifactVersion is the newest artifact format. The file is a container (see
 // that package) whose last blob is a manifest in JSON; the others are weights.
-const artifactVersion = 1
+// In version 2 the graph marks the roundings that a device or a recipe imposed.
+const artifactVersion = 2
 
 // Backend names what evaluates a model.
 type Backend string
@@ -157,15 +159,29 @@ func loadArtifact(path string) (*Artifact, error) {
 	if info, err := f.Stat(); err == nil && info.Mode().IsRegular() {
 		length = info.Size()
 	}
-	blobs, err := container.Read(f, length, artifactVersion)
+	blobs, format, err := container.Read(f, length, artifactVersion)
 	if err != nil {
 		return nil, err
 	}
 	a, err := decodeArtifact(blobs)
+	if err == nil && format == 1 && a.Graph != nil {
+		err = a.upgrade()
+	}
 	if err != nil {
 		return nil, container.Damaged(err)
 	}
 	return a, nil
+}
+
+// upgrade adds the marks that version 1 lacks, so that its runs are checked too. The values stay the same.
+func (a *Artifact) upgrade() (err error) {
+	if a.Program == nil {
+		a.Graph, err = precision.MarkImposed(a.Graph, a.Graph)
+		return err
+	}
+	a.Graph, err = precision.MarkImposed(a.Graph, a.Program.Model)
+	a.Program.Graph = a.Graph
+	return err
 }
 
 func decodeArtifact(blobs [][]byte) (*Artifact, error) {
