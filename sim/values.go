@@ -83,7 +83,7 @@ func (r *runner) run(s settings, feed npu.Feed) (_ *Result, err error) {
 	if result.Outputs, err = r.outputs(); err != nil {
 		return nil, err
 	}
-	// The graph tells what the device imposed from what the model asked for, so its verdict serves both back ends.
+	// Only the graph knows which roundings were imposed, so cpu_ref decides whether the run is spoilt.
 	if !s.unchecked && (suspicious || r.ranges.Suspicious(result.Outputs)) {
 		if _, err := ref.Run(p.Graph, feed, ref.WithContext(ctx)); err != nil {
 			return nil, err

@@ -12,10 +12,10 @@ import (
 	"npulab/npu/tile"
 )
 
-// watches has those of a call's operations: one for each step of a Map, and otherwise one for the result.
+// watches holds a call's watches by operation: one for each step of a Map, and otherwise one for the result.
 type watches map[*tile.Op][]*precision.Watch
 
-// prepareWatches sets a watch wherever imposed arithmetic could overflow. The types of a program that has no graph are its author's own.
+// prepareWatches sets a watch wherever imposed arithmetic could overflow. A program with no graph was written by hand, so nothing was imposed on it.
 func (r *runner) prepareWatches(ctx context.Context) (err error) {
 	if r.program.Graph == nil {
 		return nil

@@ -7,16 +7,16 @@ import (
 	"npulab/npu"
 )
 
-// An output is spoilt if its [departure] is over these. Rounding to 16 bits, with all in range, costs about
-// a thousandth of its peak; in a quantized model it can flip steps, which costs more.
+// These are the largest errors that an output may have after each kind of fault; see [departure]. They are far above
+// the cost of ordinary 16-bit rounding, a thousandth of the peak, because in a quantized model it can also flip steps.
 const (
-	afterOverflow  = 1.0 / 8  // of an element, since an output may join large values and small ones
-	afterUnderflow = 1.0 / 32 // of the peak, if a tensor has underflowed as a whole
-	afterAnyFlush  = 1.0 / 4  // of the peak, if only some of its elements have, as a few always do
+	afterOverflow  = 1.0 / 8  // relative to each element, so that a large element cannot hide a wrong small one
+	afterUnderflow = 1.0 / 32 // relative to the output's peak, if a whole tensor has underflowed
+	afterAnyFlush  = 1.0 / 4  // the same, if only some elements have; a few always do
 )
 
 // diagnose compares the outputs with those of the model's own arithmetic. If they are spoilt, it names
-// the first node that is out of range. With onlyOverflow it looks for no lesser fault.
+// the first node that is out of range. With onlyOverflow it reports any overflow, and no underflow.
 func (g *Guard) diagnose(outputs npu.Feed, watches map[*npu.Value]*Watch, onlyOverflow bool, run func(*npu.Graph) (npu.Feed, error)) error {
 	vanished := func(v *npu.Value) bool { return watches[v] != nil && watches[v].vanished() }
 	own, replacements, err := widen(g.graph, func(npu.DType) bool { return false }, func(v *npu.Value, widened bool) bool {
@@ -83,8 +83,9 @@ func (g *Guard) rangeFault(v *npu.Value, what string) error {
 	return faultIn(source, what, cure)
 }
 
-// departure returns the largest error as a share of want's peak, and as a share of its own element plus a small one of want's.
-// Both are infinite if the two differ in a value that is not finite. For integers, which may be labels, both are the share that differ.
+// departure returns two measures of the worst error: |got-want| / max|want|, and |got-want| / (|want| + small), where
+// small keeps elements near zero from dominating. Both are infinite if the tensors differ in a value that is not finite.
+// For integers, which may be labels, both are the share of elements that differ.
 func departure(got, want *npu.Tensor) (ofPeak, ofElement float64) {
 	xs, ys := got.Float64s(), want.Float64s()
 	peak, small := peakAndSmall(ys)
@@ -102,7 +103,7 @@ func departure(got, want *npu.Tensor) (ofPeak, ofElement float64) {
 	return ofPeak, ofElement
 }
 
-// peakAndSmall returns the largest finite magnitude, and a power of two that a tenth of those other than zero are below.
+// peakAndSmall returns the largest finite magnitude, and the tenth percentile of the nonzero ones, rounded up to a power of two.
 func peakAndSmall(values []float64) (peak, small float64) {
 	const mantissaBits = 52
 	var byExponent [1 << 11]int

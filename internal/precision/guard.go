@@ -20,7 +20,7 @@ type Guard struct {
 	imposed   map[npu.DType]bool
 	// byOption says that a recipe or --dtype imposed some of those.
 	byOption bool
-	// calibrated is by the model's operators that have such a Quantize.
+	// calibrated has an entry for each of the model's operators that quantizes with a calibrated scale.
 	calibrated map[npu.Source]calibration
 	// unfitWeights says that a constant is out of range, so that every run needs checking.
 	unfitWeights bool
@@ -113,8 +113,8 @@ func onlyAdded(g *npu.Graph) map[*npu.Value]bool {
 	return added
 }
 
-// Watch returns a watch for an operator with a result of the given type, or nil if it needs none.
-// The operator is part of some of the model's, and varies says which of its operands depend on an input.
+// Watch returns a watch for a primitive operator with a result of the given type, or nil if it needs none.
+// varies says which of its operands depend on an input. sources are the model's operators that it was made from.
 func (g *Guard) Watch(op string, result npu.DType, varies func(operand int) bool, sources ...npu.Source) *Watch {
 	if g == nil {
 		return nil
@@ -158,7 +158,8 @@ func (g *Guard) outOfRange(outputs npu.Feed) bool {
 	return g.unfitWeights
 }
 
-// Check returns an error if imposed arithmetic has spoilt a run's outputs. watches has those of the run, and run evaluates a graph on its feed.
+// Check returns an error if imposed arithmetic has spoilt a run's outputs.
+// watches are that run's, by node. run evaluates another graph on the same inputs.
 func (g *Guard) Check(outputs npu.Feed, watches map[*npu.Value]*Watch, run func(*npu.Graph) (npu.Feed, error)) error {
 	if g == nil {
 		return nil

@@ -51,7 +51,7 @@ type narrower struct {
 	cause               Cause
 	constant, sensitive map[*npu.Value]bool
 	narrowed            map[*npu.Value]*npu.Value
-	// inner are the old nodes that an operator keeps in another type for its own use.
+	// inner marks the old nodes that follow a Cast or a Dot within one of the model's operators. They keep their types.
 	inner map[*npu.Value]bool
 }
 

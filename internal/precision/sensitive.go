@@ -54,14 +54,14 @@ func newAnalysis(g *npu.Graph, t npu.DType) *analysis {
 	return &analysis{to: t, constant: Constants(g), wide: map[*npu.Value]bool{}, traced: map[trace]bool{}}
 }
 
-// need is what a reader asks of an operand, and so of the operators that make it.
+// need is why an operator must have an operand in a wide type. It decides how far back the wide chain goes.
 type need int
 
 const (
-	angle need = iota
-	whole      // a number that is about to become an integer
-	steps      // the same for an integer of 8 bits, for which the last few operators matter
-	reach      // a divisor, or scores with a mask added
+	angle need = iota // all its digits: it goes into Sin, Cos or Tan
+	whole             // all its digits: it is about to become an integer
+	steps             // some digits: it is about to be rounded, or to become an integer of 8 bits
+	reach             // only its range: it is a divisor, or scores with a mask added
 )
 
 type trace struct {
@@ -162,7 +162,7 @@ func Pole(op string) int {
 	return -1
 }
 
-// traceOperands keeps a node wide, with what leads to it, if it needs much of an operand.
+// traceOperands marks a node as wide if it has a [need], and also the chain that computes the operand.
 func (a *analysis) traceOperands(v *npu.Value) {
 	in, name := v.Inputs(), v.Op().Name
 	if len(in) == 0 || !in[0].DType().IsFloat() {
@@ -211,7 +211,8 @@ func (a *analysis) traceOperands(v *npu.Value) {
 // fewTerms is the longest product that counts as arithmetic on coordinates, not as a layer.
 const fewTerms = 16
 
-// trace keeps wide what leads to a value, back to a layer. A range is set by less: the last reduction ends its trace.
+// trace marks as wide the operators that compute a value, going back as far as the nearest layer.
+// For the needs steps and reach it stops earlier, at the nearest reduction.
 func (a *analysis) trace(start *npu.Value, n need) {
 	for todo := []*npu.Value{start}; len(todo) > 0; {
 		v := todo[len(todo)-1]
@@ -245,7 +246,8 @@ func termsOf(v *npu.Value) int {
 	return 0
 }
 
-// ExactProducts returns a set that has g's matrix products whose results become angles or integers. Those are no layers, and must not be quantized.
+// ExactProducts finds the matrix products whose results become angles or integers, and so must not be quantized.
+// The set has the other nodes of those chains too.
 func ExactProducts(g *npu.Graph) map[*npu.Value]bool {
 	a := newAnalysis(g, npu.BF16)
 	for _, v := range g.Nodes() {

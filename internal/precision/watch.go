@@ -18,18 +18,18 @@ type Watch struct {
 	Operands int
 
 	op        string
-	leastPole float32
-	halves    bool // the result is f16
+	leastPole float32 // a divisor below this magnitude is suspicious
+	halves    bool    // the result is f16
 	calibration
 
 	mu sync.Mutex
 	sighting
 }
 
-// calibration is what the data of a Quantize's scale were like.
+// calibration describes a Quantize whose scale was calibrated.
 type calibration struct {
-	peakSteps float64
-	// ofInput says that no layer comes before it. Values that vanish in a later one are the recipe's own error, not the user's data.
+	peakSteps float64 // see [CalibratedPeak]
+	// ofInput says that no layer comes before it. Only there do tiny values mean that the input is unlike the calibration data.
 	ofInput bool
 }
 
@@ -87,17 +87,17 @@ func (s *sighting) quantize(x, scale []float32, limit float64) {
 	}
 }
 
-// spoilt reports whether a Quantize has met a NaN, or an input far beyond its calibration: many values, or a few that hold
-// most of its energy. A normal distribution gets there at about 2.5 times the size that was calibrated. slack scales the limits.
+// spoilt reports whether a Quantize has met a NaN, or clipped too much: many values, or a few that hold most of the
+// energy (the sum of squares). Normal data get there at about 2.5 times the calibrated size. slack multiplies the energy limits.
 func (w *Watch) spoilt(slack float64) bool {
 	many := float64(w.saturated) > 0.01*float64(w.seen) && w.clipped > slack*0.05*w.energy
 	return w.op == "Quantize" && (math.IsNaN(float64(w.peak)) || many || w.clipped > slack*0.5*w.energy)
 }
 
-// vanished reports whether a Quantize has left next to nothing of the model's input.
+// vanished reports whether a Quantize of the model's input saw no value as large as two steps.
 func (w *Watch) vanished() bool { return w.ofInput && w.peak > 0 && w.peak < 2 }
 
-// keepsZeros has the operators whose result, if it is all zero, was not rounded to that.
+// keepsZeros has the operators for which a result of all zeros is exact, and no sign of underflow.
 var keepsZeros = set("Cast", "Add", "Sub", "Neg", "Abs", "Relu", "Min", "Max", "Where", "ReduceSum", "ReduceMin", "ReduceMax", "ReduceAbsMax")
 
 // Suspicious reports whether the run needs checking.

@@ -7,10 +7,10 @@ import (
 	"npulab/npu"
 )
 
-// widen returns g without some of its roundings, and the values that stand for g's.
+// widen returns a copy of g without some of its roundings, and a map from g's operators to those of the copy.
 //
-// Operands whose type is lifted become F32. drop chooses the Casts, Saturates and Quantizes to leave out. It is
-// told whether the model's operator that one belongs to has been given wider operands than it had.
+// Operands of a type for which lifted is true become F32. drop chooses the Casts, Saturates and Quantizes to leave out.
+// Its argument widened says that another part of the same model operator has already got wider operands.
 func widen(g *npu.Graph, lifted func(npu.DType) bool, drop func(v *npu.Value, widened bool) bool) (*npu.Graph, map[*npu.Value]*npu.Value, error) {
 	widened, replacements := map[npu.Source]bool{}, map[*npu.Value]*npu.Value{}
 	rule := func(old *npu.Value, in []*npu.Value) *npu.Value {

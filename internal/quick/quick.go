@@ -10,12 +10,13 @@ import (
 // Chunk is the most elements that a [Step] takes at once. That many stay in the first-level cache.
 const Chunk = 1 << 11
 
-// binaries are by operator. Float64 has over twice the digits of float32, so rounding twice does no harm.
+// binaries maps an operator's name to its kernel. Float64 has over twice the digits of float32,
+// so these give the same bits as working in float64 and then rounding.
 var binaries = map[string]simd.Binary{
 	"Add": simd.Add, "Sub": simd.Sub, "Mul": simd.Mul, "Div": simd.Div, "Max": simd.Max, "Min": simd.Min,
 }
 
-// Curves are by operator.
+// Curves maps the name of a smooth unary operator to its fast form.
 var Curves = map[string]*simd.Curve{
 	"Exp": curve("Exp", -28, 4), "Sigmoid": curve("Sigmoid", -16, 16), "Tanh": curve("Tanh", -8, 8),
 	"Erf": curve("Erf", -8, 8), "Gelu": curve("Gelu", -8, 8), "GeluTanh": curve("GeluTanh", -4, 4), "Silu": curve("Silu", -16, 16),

@@ -47,7 +47,7 @@ type caster struct {
 	*compilation
 	graph    *npu.Graph
 	constant map[*npu.Value]bool
-	// sensitive has the nodes that must not be narrowed to a type, for those that have been asked about.
+	// sensitive caches [precision.Sensitive] for each type.
 	sensitive map[npu.DType]map[*npu.Value]bool
 }
 
@@ -82,7 +82,7 @@ func impose(v *npu.Value, to npu.DType, constant bool) *npu.Value {
 	if original := unwidened(v, to); original != nil {
 		return original
 	}
-	// A recipe's 16 bits are the device's own, not one rounding after another.
+	// Replace a recipe's cast to 16 bits by the device's, so that the value is rounded only once.
 	if v.Op().Name == "Cast" && v.Source().Type == "Quantize" && precision.CauseOf(v) != "" && to.Bits() == 16 {
 		return impose(v.Inputs()[0], to, constant)
 	}

@@ -64,7 +64,7 @@ func newOutputMeter(name string, v *npu.Value, batch int) *outputMeter {
 	case last == 0:
 		m.stride, m.channels = shape[0], 0
 	case last > 0:
-		// Channels come first or last. They are beside a square image, or else fewer than the places.
+		// Channels are the first axis or the last. Two equal axes are an image's sides; failing that, channels are the shorter axis.
 		if last > 1 && shape[last] == shape[last-1] || (last == 1 || shape[0] != shape[1]) && shape[0] < shape[last] {
 			m.stride, m.channels = shape[1:].Len(), shape[0]
 		} else {

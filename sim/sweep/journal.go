@@ -193,7 +193,7 @@ func (m *manifest) readLog(log io.Reader, into map[int]Point) error {
 		sum, text, _ := strings.Cut(lines.Text(), " ")
 		if sum == fmt.Sprintf("%08x", crc32.ChecksumIEEE([]byte(text))) && json.Unmarshal([]byte(text), &p) == nil &&
 			p.Index >= 1 && p.Index <= m.Total && len(p.Values) == len(m.Fields) {
-			if m.FormatVersion == 1 && p.Cost != nil { // It has only the board's name, which an edited board with a cache may have too.
+			if m.FormatVersion == 1 && p.Cost != nil { // Version 1 counted cache hits, and does not say whether the board had a cache.
 				p.GlobalBytes, p.DRAMBytes, p.DRAMUnknown = p.DRAMBytes, 0, true
 			}
 			into[p.Index] = p

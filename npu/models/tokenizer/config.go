@@ -64,7 +64,7 @@ func readConfig(folder string) (c config, err error) {
 	return c, nil
 }
 
-// keepTheFile are the families for which transformers does not believe a config that names Llama's class.
+// keepTheFile lists the families whose tokenizer.json transformers takes as it is, even if their config names LlamaTokenizer.
 var keepTheFile = []string{"mistral", "ministral", "mixtral", "qwen2"}
 
 // overrule makes the changes that transformers 5 makes as it loads a tokenizer.

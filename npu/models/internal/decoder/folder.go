@@ -112,7 +112,7 @@ func (c *config) withTensors(name string, tensors map[string]gguf.Tensor) (*Mode
 	return withWeights(name, c, weights)
 }
 
-// design reads config.json, for a model that is to have weights.
+// design reads config.json, and refuses a model that could be timed but not run.
 func (f folder) design() (*config, error) {
 	fields, err := f.object("config.json", MaxConfigBytes)
 	if err != nil {
