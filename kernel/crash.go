@@ -6,10 +6,10 @@ import (
 	"os"
 	"time"
 
-	"npulab/internal/crashmonitor"
-	"npulab/internal/jupyter"
-	"npulab/internal/output"
-	"npulab/internal/transport"
+	"npulab/kernel/internal/jupyter"
+	"npulab/kernel/internal/transport"
+	"npulab/repl/crashmonitor"
+	"npulab/repl/output"
 )
 
 var monitor = crashmonitor.NewRole[note]("kernel", new(witness))

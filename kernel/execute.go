@@ -10,8 +10,8 @@ import (
 	"strings"
 	"time"
 
-	"npulab/internal/output"
-	"npulab/internal/shell"
+	"npulab/repl/output"
+	"npulab/repl/shell"
 )
 
 const (

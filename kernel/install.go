@@ -10,9 +10,9 @@ import (
 	"regexp"
 	"runtime"
 
-	"npulab/internal/atomicfile"
-	"npulab/internal/jupyter"
-	"npulab/internal/shell"
+	"npulab/internal/fileio"
+	"npulab/kernel/internal/jupyter"
+	"npulab/repl/shell"
 )
 
 // Name is the kernel's name in Jupyter.
@@ -62,7 +62,7 @@ func Install(prefix string) (string, error) {
 	if err != nil {
 		return "", err
 	}
-	return dir, atomicfile.WriteBytes(filepath.Join(dir, "kernel.json"), append(spec, '\n'))
+	return dir, fileio.WriteBytesAtomic(filepath.Join(dir, "kernel.json"), append(spec, '\n'))
 }
 
 // userDataDir is what "jupyter --data-dir" prints.
@@ -92,7 +92,7 @@ func copyProgram(from, to string) error {
 		return err
 	}
 	defer source.Close()
-	err = atomicfile.Write(to, func(w io.Writer) error {
+	err = fileio.WriteAtomic(to, func(w io.Writer) error {
 		_, err := io.Copy(w, source)
 		return err
 	})

@@ -9,7 +9,7 @@ import (
 	"slices"
 	"testing"
 
-	"npulab/internal/testenv"
+	"npulab/test/testenv"
 )
 
 var (

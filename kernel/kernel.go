@@ -12,11 +12,11 @@ import (
 	"sync/atomic"
 	"time"
 
-	"npulab/internal/capture"
-	"npulab/internal/history"
-	"npulab/internal/jupyter"
-	"npulab/internal/shell"
-	"npulab/internal/transport"
+	"npulab/kernel/internal/jupyter"
+	"npulab/kernel/internal/transport"
+	"npulab/repl/capture"
+	"npulab/repl/history"
+	"npulab/repl/shell"
 )
 
 // exitGrace is how long the end of a kernel waits for a cell, and then for clients.

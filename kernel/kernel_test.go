@@ -11,7 +11,7 @@ import (
 
 	"github.com/go-zeromq/zmq4"
 
-	"npulab/internal/jupyter"
+	"npulab/kernel/internal/jupyter"
 )
 
 // These tests need nothing but Go. Those in interop_test.go go much further.

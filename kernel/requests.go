@@ -7,11 +7,11 @@ import (
 	"strings"
 	"unicode/utf8"
 
-	"npulab/internal/history"
-	"npulab/internal/jupyter"
-	"npulab/internal/output"
-	"npulab/internal/shell"
 	"npulab/internal/version"
+	"npulab/kernel/internal/jupyter"
+	"npulab/repl/history"
+	"npulab/repl/output"
+	"npulab/repl/shell"
 )
 
 var shellHandlers = map[string]handler{

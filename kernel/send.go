@@ -3,8 +3,8 @@ package kernel
 import (
 	"strings"
 
-	"npulab/internal/jupyter"
-	"npulab/internal/output"
+	"npulab/kernel/internal/jupyter"
+	"npulab/repl/output"
 )
 
 // object is the content of a message.

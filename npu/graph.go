@@ -286,3 +286,13 @@ func (g *Graph) setErr(err error) {
 		g.err = err
 	}
 }
+
+// ShapesOnly reports whether some constant of g has no values.
+func (g *Graph) ShapesOnly() bool {
+	for _, v := range g.Nodes() {
+		if v.Op().Kind == KindConst && v.Data() == nil {
+			return true
+		}
+	}
+	return false
+}

@@ -5,8 +5,8 @@ import (
 	"fmt"
 	"math"
 
-	"npulab/internal/blocks"
 	"npulab/internal/simd"
+	"npulab/npu/internal/blocks"
 )
 
 // DecodeBlocks turns rows of bytes in the ggml block format numbered by the

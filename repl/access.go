@@ -1,6 +1,6 @@
 package repl
 
-import "npulab/internal/cell/access"
+import "npulab/repl/internal/cell/access"
 
 func init() {
 	access.Of = func(session any) access.Parts {

@@ -6,7 +6,7 @@ import (
 	"reflect"
 	"strings"
 
-	"npulab/internal/cell/machine"
+	"npulab/repl/internal/cell/machine"
 )
 
 // A Bundle holds the forms of one displayed value: raw bytes by MIME type.

@@ -6,8 +6,8 @@ import (
 	"os"
 	"strings"
 
-	"npulab/internal/cell/check"
-	"npulab/internal/cell/machine"
+	"npulab/repl/internal/cell/check"
+	"npulab/repl/internal/cell/machine"
 )
 
 // An Error says why a cell failed.

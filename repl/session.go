@@ -10,11 +10,11 @@ import (
 	"sync"
 	"sync/atomic"
 
-	"npulab/internal/cell/check"
-	"npulab/internal/cell/library"
-	"npulab/internal/cell/lower"
-	"npulab/internal/cell/machine"
-	"npulab/internal/cell/rtype"
+	"npulab/repl/internal/cell/check"
+	"npulab/repl/internal/cell/library"
+	"npulab/repl/internal/cell/lower"
+	"npulab/repl/internal/cell/machine"
+	"npulab/repl/internal/cell/rtype"
 )
 
 // A Cell is a piece of source text to run.

@@ -1,7 +1,7 @@
 package sim
 
 import (
-	"npulab/internal/layout"
+	"npulab/npu/layout"
 	"npulab/npu/tile"
 )
 

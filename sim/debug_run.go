@@ -4,9 +4,9 @@ import (
 	"context"
 	"fmt"
 
-	"npulab/internal/guard"
-	"npulab/internal/layout"
+	"npulab/internal/memory"
 	"npulab/npu"
+	"npulab/npu/layout"
 	"npulab/npu/program"
 	"npulab/npu/tile"
 )
@@ -57,7 +57,7 @@ func (s *paused) run(yield func(struct{}) bool) {
 		}
 		s.next = nil
 	}()
-	defer guard.Begin().End(&s.err)
+	defer memory.BeginGuard().End(&s.err)
 	w := &s.worker
 	w.pause = func(stmt *tile.Stmt) error {
 		if s.next = stmt; !yield(struct{}{}) {

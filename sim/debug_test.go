@@ -10,9 +10,9 @@ import (
 	"strings"
 	"testing"
 
-	"npulab/internal/synth"
 	"npulab/npu"
 	"npulab/sim"
+	"npulab/test/synth"
 )
 
 // partialProduct is rows lo to hi of a·b, over its first terms.

@@ -5,11 +5,11 @@ import (
 	"fmt"
 	"slices"
 
-	"npulab/internal/layout"
 	"npulab/internal/memory"
 	"npulab/internal/spell"
 	"npulab/internal/table"
 	"npulab/npu"
+	"npulab/npu/layout"
 	"npulab/npu/tile"
 )
 

@@ -3,8 +3,8 @@ package sim
 import (
 	"slices"
 
-	"npulab/internal/machine"
 	"npulab/npu/devices"
+	"npulab/npu/machine"
 	"npulab/npu/timing"
 )
 

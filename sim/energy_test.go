@@ -5,8 +5,8 @@ import (
 	"strings"
 	"testing"
 
-	"npulab/internal/synth"
 	"npulab/sim"
+	"npulab/test/synth"
 )
 
 func TestOnlyMissesPayForTheMemoryBehindACache(t *testing.T) {

@@ -4,12 +4,12 @@ import (
 	"cmp"
 	"context"
 
-	"npulab/internal/layout"
 	"npulab/internal/memory"
-	"npulab/internal/precision"
-	"npulab/internal/quick"
 	"npulab/internal/simd"
 	"npulab/npu"
+	"npulab/npu/layout"
+	"npulab/npu/precision"
+	"npulab/npu/quick"
 	"npulab/npu/tile"
 )
 

@@ -4,8 +4,8 @@ import (
 	"context"
 	"slices"
 
-	"npulab/internal/layout"
 	"npulab/npu"
+	"npulab/npu/layout"
 	"npulab/npu/tile"
 )
 

@@ -3,10 +3,10 @@ package sim
 import (
 	"context"
 
-	"npulab/internal/layout"
-	"npulab/internal/quick"
 	"npulab/internal/simd"
 	"npulab/npu"
+	"npulab/npu/layout"
+	"npulab/npu/quick"
 )
 
 // pieceMACs is about a hundredth of a second of work, between looks for an interrupt.

@@ -3,8 +3,8 @@ package sim
 import (
 	"context"
 
-	"npulab/internal/layout"
 	"npulab/npu"
+	"npulab/npu/layout"
 	"npulab/npu/tile"
 )
 

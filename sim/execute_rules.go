@@ -4,12 +4,12 @@ import (
 	"cmp"
 	"context"
 
-	"npulab/internal/arithmetic"
-	"npulab/internal/layout"
 	"npulab/internal/memory"
-	"npulab/internal/quick"
 	"npulab/internal/simd"
 	"npulab/npu"
+	"npulab/npu/arithmetic"
+	"npulab/npu/layout"
+	"npulab/npu/quick"
 	"npulab/npu/tile"
 )
 

@@ -3,8 +3,8 @@ package sim
 import (
 	"bytes"
 
-	"npulab/internal/arithmetic"
-	"npulab/internal/quick"
+	"npulab/npu/arithmetic"
+	"npulab/npu/quick"
 )
 
 // recentGroups remembers quantized groups of activations, since a product of

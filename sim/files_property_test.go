@@ -5,11 +5,11 @@ import (
 	"path/filepath"
 	"testing"
 
-	"npulab/internal/synth"
 	"npulab/npu/compiler"
 	"npulab/npu/program"
 	"npulab/npu/ref"
 	"npulab/sim"
+	"npulab/test/synth"
 )
 
 func TestRandomProgramsSurviveTheirFiles(t *testing.T) {

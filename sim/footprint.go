@@ -4,8 +4,8 @@ import (
 	"regexp"
 	"slices"
 
-	"npulab/internal/machine"
 	"npulab/npu/devices"
+	"npulab/npu/machine"
 	"npulab/npu/program"
 	"npulab/npu/tile"
 )

@@ -3,7 +3,7 @@ package sim
 import (
 	"slices"
 
-	"npulab/internal/machine"
+	"npulab/npu/machine"
 )
 
 // MemoryLevel is the most that a memory can deliver, over all of its copies.

@@ -7,10 +7,10 @@ import (
 	"math"
 	"sort"
 
-	"npulab/internal/occupancy"
+	"npulab/internal/fileio"
 	"npulab/internal/readable"
-	"npulab/internal/userfile"
 	"npulab/npu/timing"
+	"npulab/npu/timing/occupancy"
 )
 
 // What a trace holds at most, so that a browser can open it.
@@ -39,7 +39,7 @@ func (p *Profile) SavePerfetto(path string) error {
 	if err != nil {
 		return fmt.Errorf("cannot write %s: %w", path, err)
 	}
-	return userfile.Write(path, "trace", func(w io.Writer) error {
+	return fileio.Write(path, "trace", func(w io.Writer) error {
 		t := tracer{profile: p, out: w, encoder: json.NewEncoder(w)}
 		t.write(`{"displayTimeUnit":"ns","traceEvents":[` + "\n")
 		t.names()

@@ -1,8 +1,8 @@
 package sim
 
 import (
-	"npulab/internal/layout"
-	"npulab/internal/machine"
+	"npulab/npu/layout"
+	"npulab/npu/machine"
 	"npulab/npu/program"
 	"npulab/npu/tile"
 )

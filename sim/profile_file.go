@@ -8,11 +8,10 @@ import (
 	"os"
 	"strings"
 
-	"npulab/internal/graphjson"
+	"npulab/internal/fileio"
 	"npulab/internal/jsonout"
-	"npulab/internal/textfile"
-	"npulab/internal/userfile"
 	"npulab/internal/version"
+	"npulab/npu/graphjson"
 )
 
 // profileFields is a Profile without its methods.
@@ -63,15 +62,15 @@ func (p *Profile) Save(path string) error {
 	if err != nil {
 		return fmt.Errorf("cannot write %s: %w", path, err)
 	}
-	return userfile.WriteBytes(path, "profile", text)
+	return fileio.WriteBytes(path, "profile", text)
 }
 
 // LoadProfile reads and validates a profile that [Profile.Save] or npusim
 // wrote. Its Graph has shapes only: it can be compiled and timed, but not run.
 func LoadProfile(path string) (*Profile, error) {
-	text, err := textfile.Read(path)
+	text, err := fileio.ReadText(path)
 	if err != nil {
-		if info, statErr := os.Stat(path); statErr == nil && info.Mode().IsRegular() && !errors.Is(err, fs.ErrPermission) && !errors.Is(err, userfile.ErrClaimed) {
+		if info, statErr := os.Stat(path); statErr == nil && info.Mode().IsRegular() && !errors.Is(err, fs.ErrPermission) && !errors.Is(err, fileio.ErrClaimed) {
 			return nil, fmt.Errorf("%s: %w", path, errNotProfile) // not text, or far too large
 		}
 		return nil, err

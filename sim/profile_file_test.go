@@ -13,12 +13,12 @@ import (
 
 	"golang.org/x/text/encoding/unicode"
 
-	"npulab/internal/onnxtest"
 	"npulab/npu"
 	"npulab/npu/compiler"
 	"npulab/npu/devices"
 	"npulab/npu/quant"
 	"npulab/npu/timing"
+	"npulab/test/onnxtest"
 )
 
 func ok[T any](v T, err error) T {

@@ -6,12 +6,12 @@ import (
 	"runtime"
 	"testing"
 
-	"npulab/internal/synth"
 	"npulab/npu"
 	"npulab/npu/compiler"
 	"npulab/npu/program"
 	"npulab/npu/ref"
 	"npulab/sim"
+	"npulab/test/synth"
 )
 
 var seeds = flag.Int("seeds", 400, "how many random graphs and devices to try")

@@ -8,7 +8,6 @@ import (
 	"strings"
 	"testing"
 
-	"npulab/internal/synth"
 	"npulab/npu"
 	"npulab/npu/compiler"
 	"npulab/npu/devices"
@@ -16,6 +15,7 @@ import (
 	"npulab/npu/quant"
 	"npulab/npu/ref"
 	"npulab/sim"
+	"npulab/test/synth"
 )
 
 // extreme returns a tensor scaled as a whole or by rows, or with a few values at the ends of some type's range.

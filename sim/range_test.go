@@ -6,10 +6,10 @@ import (
 	"strings"
 	"testing"
 
-	"npulab/internal/precision"
 	"npulab/npu"
 	"npulab/npu/compiler"
 	"npulab/npu/devices"
+	"npulab/npu/precision"
 	"npulab/npu/program"
 	"npulab/npu/quant"
 	"npulab/npu/ref"

@@ -9,10 +9,10 @@ import (
 	"strings"
 	"testing"
 
-	"npulab/internal/testenv"
 	"npulab/npu"
 	"npulab/npu/devices"
 	"npulab/npu/quant"
+	"npulab/test/testenv"
 )
 
 // numbers reads a SCALE-Sim table, without its header and its first column.

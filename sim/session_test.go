@@ -7,12 +7,12 @@ import (
 	"slices"
 	"testing"
 
-	"npulab/internal/synth"
 	"npulab/npu"
 	"npulab/npu/compiler"
 	"npulab/npu/devices"
 	"npulab/npu/ref"
 	"npulab/sim"
+	"npulab/test/synth"
 )
 
 func TestThePlainWaysGiveTheSameBits(t *testing.T) {

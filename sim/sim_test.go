@@ -8,7 +8,6 @@ import (
 	"strings"
 	"testing"
 
-	"npulab/internal/synth"
 	"npulab/npu"
 	"npulab/npu/compiler"
 	"npulab/npu/devices"
@@ -16,6 +15,7 @@ import (
 	"npulab/npu/ref"
 	"npulab/npu/tile"
 	"npulab/sim"
+	"npulab/test/synth"
 )
 
 func must[T any](v T, err error) T {

@@ -6,9 +6,9 @@ import (
 	"slices"
 	"strings"
 
-	"npulab/internal/machine"
 	"npulab/npu"
 	"npulab/npu/devices"
+	"npulab/npu/machine"
 	"npulab/npu/program"
 	"npulab/npu/tile"
 	"npulab/npu/timing"

@@ -5,12 +5,11 @@ import (
 	"context"
 	"fmt"
 
-	"npulab/internal/guard"
 	"npulab/internal/memory"
-	"npulab/internal/precision"
 	"npulab/internal/progress"
 	"npulab/internal/simd"
 	"npulab/npu"
+	"npulab/npu/precision"
 	"npulab/npu/program"
 	"npulab/npu/ref"
 )
@@ -44,7 +43,7 @@ func (r *runner) run(s settings, feed npu.Feed) (_ *Result, err error) {
 			err = fmt.Errorf("internal error in the simulator, on %q: %v", p.Name, fault)
 		}
 	}()
-	defer guard.Begin().End(&err)
+	defer memory.BeginGuard().End(&err)
 	if feed, err = r.ports.Bind(feed); err != nil {
 		return nil, err
 	}

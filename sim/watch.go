@@ -4,10 +4,10 @@ import (
 	"cmp"
 	"context"
 
-	"npulab/internal/layout"
-	"npulab/internal/precision"
-	"npulab/internal/quick"
 	"npulab/npu"
+	"npulab/npu/layout"
+	"npulab/npu/precision"
+	"npulab/npu/quick"
 	"npulab/npu/ref"
 	"npulab/npu/tile"
 )

@@ -5,10 +5,10 @@ import (
 	"strings"
 	"testing"
 
-	"npulab/internal/synth"
 	"npulab/npu/compiler"
 	"npulab/npu/devices"
 	"npulab/sim"
+	"npulab/test/synth"
 )
 
 func TestReasonsAgreeWithTheProfile(t *testing.T) {

@@ -4,8 +4,8 @@ import (
 	"context"
 	"slices"
 
-	"npulab/internal/layout"
-	"npulab/internal/machine"
+	"npulab/npu/layout"
+	"npulab/npu/machine"
 	"npulab/npu/tile"
 )
 

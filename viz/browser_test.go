@@ -8,9 +8,9 @@ import (
 	"path/filepath"
 	"testing"
 
-	"npulab/internal/testenv"
 	"npulab/npu/timing"
 	"npulab/sim"
+	"npulab/test/testenv"
 	"npulab/viz"
 )
 

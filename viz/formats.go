@@ -17,7 +17,7 @@ import (
 	"gonum.org/v1/plot/vg/vgpdf"
 	"gonum.org/v1/plot/vg/vgsvg"
 
-	"npulab/internal/zoom"
+	"npulab/viz/internal/zoom"
 )
 
 var encoders = map[string]func(*Plot) ([]byte, error){".png": encodePNG, ".svg": encodeSVG, ".pdf": encodePDF, ".html": encodeHTML}

@@ -11,12 +11,12 @@ import (
 	"strings"
 	"testing"
 
-	"npulab/internal/notebook"
 	"npulab/npu"
 	"npulab/npu/compiler"
 	"npulab/npu/devices"
 	"npulab/npu/quant"
 	"npulab/npu/ref"
+	"npulab/repl/notebook"
 	"npulab/sim"
 	"npulab/sim/llm"
 	"npulab/sim/sweep"

@@ -14,9 +14,9 @@ import (
 	"gonum.org/v1/plot/vg"
 	"gonum.org/v1/plot/vg/draw"
 
+	"npulab/internal/fileio"
 	"npulab/internal/readable"
-	"npulab/internal/userfile"
-	"npulab/internal/zoom"
+	"npulab/viz/internal/zoom"
 )
 
 // Plot is a picture, or the reason why there is none. It does not change once made.
@@ -79,7 +79,7 @@ func (p *Plot) Save(path string) error {
 	if err != nil {
 		return fmt.Errorf("cannot save a plot as %q: %w", path, err)
 	}
-	return userfile.WriteBytes(path, "plot", data)
+	return fileio.WriteBytes(path, "plot", data)
 }
 
 // drawOn paints its own paper first, so that a dark page does not show through.

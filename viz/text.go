@@ -5,8 +5,8 @@ import (
 	"math"
 	"strings"
 
-	"npulab/internal/occupancy"
 	"npulab/internal/readable"
+	"npulab/npu/timing/occupancy"
 )
 
 // The text forms of the plots, for terminals that show no images, fit 80 columns.

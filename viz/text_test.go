@@ -5,7 +5,7 @@ import (
 	"testing"
 	"unicode/utf8"
 
-	"npulab/internal/occupancy"
+	"npulab/npu/timing/occupancy"
 )
 
 func TestTextFormsNameTheirPartsAndFitATerminal(t *testing.T) {

@@ -7,9 +7,9 @@ import (
 
 	"gonum.org/v1/plot/vg"
 
-	"npulab/internal/occupancy"
 	"npulab/internal/readable"
 	"npulab/npu/timing"
+	"npulab/npu/timing/occupancy"
 	"npulab/sim"
 )
 

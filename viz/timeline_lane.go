@@ -8,7 +8,7 @@ import (
 
 	"gonum.org/v1/plot/vg"
 
-	"npulab/internal/occupancy"
+	"npulab/npu/timing/occupancy"
 )
 
 // roundingError is a share too small to be anything else.

@@ -13,8 +13,8 @@ import (
 	"gonum.org/v1/plot/vg"
 
 	"npulab/internal/readable"
-	"npulab/internal/synth"
 	"npulab/sim"
+	"npulab/test/synth"
 )
 
 // inkShares reads a lane's pixels back from the PNG form.

@@ -4,8 +4,8 @@ import (
 	"fmt"
 
 	"npulab/internal/readable"
-	"npulab/internal/zoom"
 	"npulab/sim"
+	"npulab/viz/internal/zoom"
 )
 
 // zoomable is the timeline for a browser, in the picture's colours.
@@ -29,3 +29,6 @@ func (t *timeline) zoomable(p *sim.Profile) *zoom.Timeline {
 	z.Pack(&p.Timeline, t.indexes)
 	return z
 }
+
+// ScriptSource is the script-src of a Content-Security-Policy that allows only the zoomable timeline's script.
+func ScriptSource() string { return zoom.ScriptSource() }

@@ -12,7 +12,7 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
-	"npulab/internal/completion"
+	"npulab/cmd/internal/completion"
 	"npulab/internal/version"
 	"npulab/kernel"
 )

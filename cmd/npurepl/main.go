@@ -13,11 +13,11 @@ import (
 
 	"github.com/spf13/pflag"
 
-	"npulab/internal/completion"
-	"npulab/internal/shell"
-	"npulab/internal/terminal"
-	"npulab/internal/textfile"
+	"npulab/cmd/internal/completion"
+	"npulab/internal/fileio"
 	"npulab/internal/version"
+	"npulab/repl/shell"
+	"npulab/repl/terminal"
 )
 
 const usage = `npurepl runs Go, with npulab's packages imported.
@@ -134,12 +134,12 @@ func run(ctx context.Context, arguments []string) error {
 
 func readScript(path string) (name, script string, err error) {
 	if path != "-" {
-		script, err = textfile.Read(path)
+		script, err = fileio.ReadText(path)
 		return path, script, err
 	}
 	data, err := io.ReadAll(os.Stdin)
 	if err == nil {
-		script, err = textfile.Decode(data)
+		script, err = fileio.DecodeText(data)
 	}
 	return "stdin", script, err
 }

@@ -6,7 +6,7 @@ import (
 	"path/filepath"
 	"testing"
 
-	"npulab/internal/testenv"
+	"npulab/test/testenv"
 )
 
 // everyOutput has no ids, although its version needs them.

@@ -6,7 +6,7 @@ import (
 	"testing"
 	"time"
 
-	"npulab/internal/testenv"
+	"npulab/test/testenv"
 )
 
 // pane is a shell in a tmux server of its own.

@@ -19,8 +19,8 @@ import (
 
 	"golang.org/x/tools/txtar"
 
-	"npulab/internal/notebook"
-	"npulab/internal/testenv"
+	"npulab/repl/notebook"
+	"npulab/test/testenv"
 )
 
 var update = flag.Bool("update", false, "store the tutorials' outputs anew")

@@ -6,12 +6,12 @@ import (
 	"strings"
 	"testing"
 
-	"npulab/internal/testenv"
 	"npulab/npu"
 	"npulab/npu/models"
 	"npulab/npu/ref"
 	"npulab/sim"
 	"npulab/sim/sweep"
+	"npulab/test/testenv"
 )
 
 func read(path string) string { return string(must(os.ReadFile(path))) }

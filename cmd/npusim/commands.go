@@ -4,7 +4,7 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
-	"npulab/internal/commands"
+	"npulab/cmd/internal/commands"
 )
 
 const boardUsage = "the `BOARD`: a name from 'npusim devices', or a YAML file"

@@ -9,10 +9,7 @@ import (
 	"testing"
 	"time"
 
-	"npulab/internal/lmtest"
-	"npulab/internal/onnxtest"
-	"npulab/internal/testenv"
-	"npulab/internal/userfile"
+	"npulab/internal/fileio"
 	"npulab/npu"
 	"npulab/npu/compiler"
 	"npulab/npu/devices"
@@ -21,6 +18,9 @@ import (
 	"npulab/npu/quant"
 	"npulab/npu/ref"
 	"npulab/sim"
+	"npulab/test/lmtest"
+	"npulab/test/onnxtest"
+	"npulab/test/testenv"
 )
 
 const weightedSpec = "format_version: 1\nweights: w.npz\ninputs: {name: x, shape: [1, 4]}\nlayers: [{type: linear, name: fc, features: 2, bias: false}]\n"
@@ -125,7 +125,7 @@ func product(seed int) *npu.Graph {
 
 func TestASaveNeverChangesAFileThatWasLoaded(t *testing.T) {
 	t.Chdir(t.TempDir())
-	t.Cleanup(userfile.Reset)
+	t.Cleanup(fileio.Reset)
 	compile := func(g *npu.Graph) *program.Program { return must(compiler.Compile(g, must(devices.Get("systolic")))) }
 	derivations := map[string]func(*npu.Graph) *npu.Graph{
 		"quantized": func(g *npu.Graph) *npu.Graph { return must(quant.Quantize(g, quant.W4A8)) },
@@ -173,7 +173,7 @@ func TestASaveNeverChangesAFileThatWasLoaded(t *testing.T) {
 		},
 	} {
 		must(0, file.save(product(1), path))
-		userfile.Reset() // The kernel restarts.
+		fileio.Reset() // The kernel restarts.
 		before, loaded := must(os.ReadFile(path)), file.load(path)
 		for _, modified := range []time.Time{{}, time.Unix(1e9, 0)} {
 			must(0, os.Chtimes(path, modified, modified))
@@ -200,9 +200,9 @@ func TestASaveNeverChangesAFileThatWasLoaded(t *testing.T) {
 
 func TestArraysAreSavedAgainAfterARestart(t *testing.T) {
 	t.Chdir(t.TempDir())
-	t.Cleanup(userfile.Reset)
+	t.Cleanup(fileio.Reset)
 	must(0, models.WriteArrays("x.npz", npu.Feed{"x": ref.Randn(1, 4, 32)}))
-	userfile.Reset()
+	fileio.Reset()
 	outputs := must(ref.Run(product(1), must(models.ReadArrays("x.npz"))))
 	if same, derived := models.WriteArrays("x.npz", npu.Feed{"x": ref.Randn(1, 4, 32)}), models.WriteArrays("x.npz", outputs); same != nil || derived == nil {
 		t.Errorf("got %v for the same arrays, and %v for outputs", same, derived)

@@ -7,9 +7,9 @@ import (
 	"strings"
 	"testing"
 
-	"npulab/internal/testenv"
 	"npulab/npu"
 	"npulab/npu/models"
+	"npulab/test/testenv"
 )
 
 func TestArtifactsCarryKernels(t *testing.T) {

@@ -6,7 +6,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"npulab/internal/commands"
+	"npulab/cmd/internal/commands"
 )
 
 // count is a flag's whole number. It stays 0 unless it is given.

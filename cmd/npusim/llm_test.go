@@ -7,7 +7,7 @@ import (
 	"strings"
 	"testing"
 
-	"npulab/internal/lmtest"
+	"npulab/test/lmtest"
 )
 
 // languageWorkspace moves to a new folder with a model and a text.

@@ -11,11 +11,10 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
-	"npulab/internal/commands"
-	"npulab/internal/guard"
+	"npulab/cmd/internal/commands"
+	"npulab/internal/fileio"
 	"npulab/internal/memory"
 	"npulab/internal/spell"
-	"npulab/internal/userfile"
 	"npulab/internal/version"
 )
 
@@ -35,8 +34,8 @@ func main() {
 
 // run returns the exit status.
 func run(ctx context.Context, args []string, console commands.Console) int {
-	userfile.Reset() // Tests run many commands in one process.
-	defer userfile.Reset()
+	fileio.Reset() // Tests run many commands in one process.
+	defer fileio.Reset()
 	root := rootCommand(console)
 	root.SetArgs(append([]string{}, args...)) // given nil, cobra reads os.Args
 	cmd, err := execute(console.WithProgress(ctx), root)
@@ -55,7 +54,7 @@ func run(ctx context.Context, args []string, console commands.Console) int {
 }
 
 func execute(ctx context.Context, root *cobra.Command) (_ *cobra.Command, err error) {
-	defer guard.Begin().End(&err)
+	defer memory.BeginGuard().End(&err)
 	return root.ExecuteContextC(ctx)
 }
 

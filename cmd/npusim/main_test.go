@@ -7,12 +7,12 @@ import (
 	"strings"
 	"testing"
 
-	"npulab/internal/commands"
-	"npulab/internal/onnxtest"
+	"npulab/cmd/internal/commands"
 	"npulab/npu"
 	"npulab/npu/devices"
 	"npulab/npu/models"
 	"npulab/npu/ref"
+	"npulab/test/onnxtest"
 )
 
 // TestMain lets a test start this binary as npusim itself.

@@ -4,7 +4,7 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
-	"npulab/internal/commands"
+	"npulab/cmd/internal/commands"
 )
 
 // passFlags adds the flags that steer the compiler. It wraps the command's Args and RunE.

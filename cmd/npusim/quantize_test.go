@@ -6,10 +6,10 @@ import (
 	"strings"
 	"testing"
 
-	"npulab/internal/lmtest"
 	"npulab/npu"
 	"npulab/npu/models"
 	"npulab/npu/ref"
+	"npulab/test/lmtest"
 )
 
 type quantizeResult struct {

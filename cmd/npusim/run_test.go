@@ -7,12 +7,12 @@ import (
 	"strings"
 	"testing"
 
-	"npulab/internal/onnxtest"
-	"npulab/internal/testenv"
 	"npulab/npu"
 	"npulab/npu/models"
 	"npulab/npu/ref"
 	"npulab/sim"
+	"npulab/test/onnxtest"
+	"npulab/test/testenv"
 )
 
 func loneArray(t *testing.T, path string) *npu.Tensor {

@@ -3,7 +3,7 @@ package main
 import (
 	"github.com/spf13/cobra"
 
-	"npulab/internal/commands"
+	"npulab/cmd/internal/commands"
 )
 
 func scalesimCommand(console commands.Console) *cobra.Command {

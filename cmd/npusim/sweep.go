@@ -8,7 +8,7 @@ import (
 
 	"github.com/spf13/pflag"
 
-	"npulab/internal/commands"
+	"npulab/cmd/internal/commands"
 	"npulab/sim/sweep"
 )
 

@@ -10,7 +10,7 @@ import (
 	"testing"
 	"time"
 
-	"npulab/internal/testenv"
+	"npulab/test/testenv"
 )
 
 const longSweep = "sweep --spec kws.yaml --boards xc7z020,xczu7ev --systolic 4,8,16,32 --quant w8a8 --set clock_mhz=100,200,300"

@@ -22,7 +22,7 @@ func Outside(pkg string) string {
 			continue
 		}
 		// Cells call compiled code by reflection.
-		if strings.HasPrefix(frame.Function, "reflect.") || strings.HasPrefix(frame.Function, "npulab/internal/cell/") {
+		if strings.HasPrefix(frame.Function, "reflect.") || strings.HasPrefix(frame.Function, "npulab/repl/internal/cell/") {
 			return InCell()
 		}
 		return fmt.Sprintf("%s:%d", filepath.Base(frame.File), frame.Line)

@@ -4,16 +4,20 @@ package interpreted
 
 import (
 	"context"
+	"go/token"
+	"go/types"
 	"runtime"
 	"sync"
 	"unsafe"
 	"weak"
+
+	"golang.org/x/tools/go/ssa"
 )
 
 // Func describes a func value that a cell made.
 type Func struct {
-	// Source is a *scalar.Source.
-	Source any
+	// Source is set if the function [IsScalar].
+	Source *Source
 	// Captured has the addresses of the variables that the function closes over.
 	Captured []unsafe.Pointer
 	// Isolate runs body, which calls the function, apart from any cell. It returns
@@ -46,3 +50,26 @@ func Find(value unsafe.Pointer) *Func {
 
 // ValueOf returns the func value that fn holds.
 func ValueOf(fn any) unsafe.Pointer { return (*[2]unsafe.Pointer)(unsafe.Pointer(&fn))[1] }
+
+// Source is a function as go/ssa reduces its syntax tree, with what its names refer to.
+type Source struct {
+	Fset     *token.FileSet
+	Params   []*ssa.Parameter
+	FreeVars []*ssa.FreeVar
+	Blocks   []*ssa.BasicBlock
+	// Callees gives the present definition of each function that it calls, or nil.
+	Callees map[*ssa.Function]func() *Source
+	Globals map[*ssa.Global]unsafe.Pointer
+}
+
+// IsScalar reports whether a function takes and gives only real numbers and bools.
+func IsScalar(signature *types.Signature) bool {
+	for _, tuple := range []*types.Tuple{signature.Params(), signature.Results()} {
+		for v := range tuple.Variables() {
+			if basic, ok := v.Type().Underlying().(*types.Basic); !ok || basic.Info()&(types.IsBoolean|types.IsInteger|types.IsFloat) == 0 {
+				return false
+			}
+		}
+	}
+	return signature.Recv() == nil
+}

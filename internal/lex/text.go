@@ -18,7 +18,7 @@ import (
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
 
-	"npulab/internal/textfile"
+	"npulab/internal/fileio"
 	"npulab/internal/version"
 )
 
@@ -51,7 +51,7 @@ type fault struct{ error }
 
 // Parse reads a text's heading, and calls read for the rest. Its error starts with the file and the line.
 func Parse(file, source string, read func(*Text)) (err error) {
-	if source, err = textfile.Decode([]byte(source)); err != nil {
+	if source, err = fileio.DecodeText([]byte(source)); err != nil {
 		return fmt.Errorf("%s: %w", file, err)
 	}
 	t := &Text{File: file}

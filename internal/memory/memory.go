@@ -1,5 +1,5 @@
 // Package memory checks an allocation before it is made, because Go ends the
-// process when one fails.
+// process when one fails. It also maps files of weights, and notices when they change.
 package memory
 
 import (

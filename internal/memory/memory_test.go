@@ -9,7 +9,7 @@ import (
 	"sync"
 	"testing"
 
-	"npulab/internal/memory/memorytest"
+	"npulab/test/memorytest"
 )
 
 func TestRefusalGivesTheBytes(t *testing.T) {

@@ -14,7 +14,7 @@ import (
 
 	"go.yaml.in/yaml/v3"
 
-	"npulab/internal/textfile"
+	"npulab/internal/fileio"
 	"npulab/internal/version"
 )
 
@@ -109,7 +109,7 @@ func (f Format) parse(data []byte) (root *yaml.Node, line int, err error) {
 	if len(data) > MaxBytes {
 		return nil, 0, fmt.Errorf("a %s file may be at most 1 MiB", f.Holds)
 	}
-	text, err := textfile.Decode(data)
+	text, err := fileio.DecodeText(data)
 	if err != nil {
 		return nil, 0, err
 	}

@@ -4,9 +4,9 @@ import (
 	"fmt"
 	"slices"
 
-	"npulab/internal/machine"
-	"npulab/internal/precision"
 	"npulab/npu"
+	"npulab/npu/machine"
+	"npulab/npu/precision"
 )
 
 const onlineAttention = "OnlineAttention"

@@ -4,7 +4,7 @@ import (
 	"cmp"
 	"slices"
 
-	"npulab/internal/machine"
+	"npulab/npu/machine"
 )
 
 // relaySlots is for a buffer that only passes tiles on. More of those in flight hide a memory's latency.

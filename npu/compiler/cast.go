@@ -6,8 +6,8 @@ import (
 	"strings"
 	"sync"
 
-	"npulab/internal/precision"
 	"npulab/npu"
+	"npulab/npu/precision"
 )
 
 // floatTypes is in order of preference, for an operator that a device has in another type only.

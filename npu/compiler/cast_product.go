@@ -3,10 +3,10 @@ package compiler
 import (
 	"slices"
 
-	"npulab/internal/arithmetic"
-	"npulab/internal/machine"
-	"npulab/internal/precision"
 	"npulab/npu"
+	"npulab/npu/arithmetic"
+	"npulab/npu/machine"
+	"npulab/npu/precision"
 )
 
 // arrayTypes returns the operand types nearest to a product's own that some matrix unit takes.

@@ -9,10 +9,10 @@ import (
 	"context"
 	"fmt"
 
-	"npulab/internal/guard"
-	"npulab/internal/machine"
+	"npulab/internal/memory"
 	"npulab/npu"
 	"npulab/npu/devices"
+	"npulab/npu/machine"
 	"npulab/npu/program"
 	"npulab/npu/timing"
 )
@@ -114,7 +114,7 @@ func (c *compilation) run(name string, pass func(*compilation) error) (err error
 			err = fmt.Errorf("internal error in the compiler's %s pass, on %q: %v", name, c.Name, fault)
 		}
 	}()
-	defer guard.Begin().End(&err)
+	defer memory.BeginGuard().End(&err)
 	if err := c.ctx.Err(); err != nil {
 		return err
 	}

@@ -6,8 +6,8 @@ import (
 	"sync"
 	"weak"
 
-	"npulab/internal/layout"
 	"npulab/npu"
+	"npulab/npu/layout"
 	"npulab/npu/tile"
 )
 

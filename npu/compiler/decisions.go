@@ -4,8 +4,8 @@ import (
 	"strconv"
 	"strings"
 
-	"npulab/internal/precision"
 	"npulab/npu"
+	"npulab/npu/precision"
 )
 
 // decisions is what passes leave for later ones, beside the IR.

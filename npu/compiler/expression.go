@@ -4,8 +4,8 @@ import (
 	"math"
 	"slices"
 
-	"npulab/internal/layout"
 	"npulab/npu"
+	"npulab/npu/layout"
 	"npulab/npu/ref"
 	"npulab/npu/tile"
 )

@@ -3,8 +3,8 @@ package compiler
 import (
 	"slices"
 
-	"npulab/internal/machine"
 	"npulab/npu"
+	"npulab/npu/machine"
 )
 
 // Limits on a fused expression, so that its operands' tiles stay large.

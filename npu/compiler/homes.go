@@ -5,8 +5,8 @@ import (
 	"fmt"
 	"slices"
 
-	"npulab/internal/machine"
 	"npulab/internal/spell"
+	"npulab/npu/machine"
 	"npulab/npu/tile"
 )
 

@@ -4,9 +4,9 @@ import (
 	"fmt"
 	"slices"
 
-	"npulab/internal/precision"
 	"npulab/internal/spell"
 	"npulab/npu"
+	"npulab/npu/precision"
 )
 
 // KeepF32 computes in float32 the operators whose names match a pattern, in which * stands for any text.

@@ -3,7 +3,7 @@ package compiler
 import (
 	"slices"
 
-	"npulab/internal/machine"
+	"npulab/npu/machine"
 )
 
 // ladder is the values that one choice of a search may take, in rising order.

@@ -3,8 +3,8 @@ package compiler
 import (
 	"fmt"
 
-	"npulab/internal/machine"
 	"npulab/npu/devices"
+	"npulab/npu/machine"
 	"npulab/npu/program"
 	"npulab/npu/tile"
 )

@@ -5,9 +5,9 @@ import (
 	"fmt"
 	"strings"
 
-	"npulab/internal/machine"
 	"npulab/internal/spell"
 	"npulab/npu"
+	"npulab/npu/machine"
 	"npulab/npu/tile"
 )
 

@@ -3,7 +3,7 @@ package compiler
 import (
 	"slices"
 
-	"npulab/internal/machine"
+	"npulab/npu/machine"
 	"npulab/npu/tile"
 )
 

@@ -3,9 +3,9 @@ package compiler
 import (
 	"context"
 
-	"npulab/internal/layout"
 	"npulab/internal/memory"
 	"npulab/npu"
+	"npulab/npu/layout"
 	"npulab/npu/ref"
 	"npulab/npu/tile"
 )

@@ -3,7 +3,7 @@ package compiler
 import (
 	"fmt"
 
-	"npulab/internal/precision"
+	"npulab/npu/precision"
 	"npulab/npu/tile"
 )
 

@@ -8,7 +8,6 @@ import (
 	"testing"
 
 	"npulab/internal/readable"
-	"npulab/internal/synth"
 	"npulab/npu"
 	"npulab/npu/compiler"
 	"npulab/npu/devices"
@@ -19,6 +18,7 @@ import (
 	"npulab/npu/tile"
 	"npulab/sim"
 	"npulab/sim/calibrate"
+	"npulab/test/synth"
 )
 
 const (

@@ -5,7 +5,7 @@ import (
 	"fmt"
 	"slices"
 
-	"npulab/internal/machine"
+	"npulab/npu/machine"
 	"npulab/npu/program"
 	"npulab/npu/tile"
 )

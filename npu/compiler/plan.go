@@ -8,10 +8,10 @@ import (
 	"slices"
 	"strings"
 
-	"npulab/internal/layout"
-	"npulab/internal/machine"
 	"npulab/internal/progress"
 	"npulab/npu"
+	"npulab/npu/layout"
+	"npulab/npu/machine"
 	"npulab/npu/tile"
 )
 

@@ -4,9 +4,9 @@ import (
 	"fmt"
 	"slices"
 
-	"npulab/internal/carrier"
-	"npulab/internal/machine"
 	"npulab/npu"
+	"npulab/npu/internal/carrier"
+	"npulab/npu/machine"
 	"npulab/npu/tile"
 )
 

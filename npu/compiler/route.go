@@ -4,8 +4,8 @@ import (
 	"fmt"
 	"slices"
 
-	"npulab/internal/layout"
-	"npulab/internal/machine"
+	"npulab/npu/layout"
+	"npulab/npu/machine"
 	"npulab/npu/program"
 	"npulab/npu/tile"
 )

@@ -3,8 +3,8 @@ package compiler
 import (
 	"slices"
 
-	"npulab/internal/machine"
 	"npulab/npu"
+	"npulab/npu/machine"
 )
 
 func byRowScalar(u *machine.Unit, v *npu.Value) bool {

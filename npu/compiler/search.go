@@ -4,7 +4,7 @@ import (
 	"cmp"
 	"slices"
 
-	"npulab/internal/layout"
+	"npulab/npu/layout"
 	"npulab/npu/timing"
 )
 

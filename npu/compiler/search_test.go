@@ -4,12 +4,12 @@ import (
 	"slices"
 	"testing"
 
-	"npulab/internal/synth"
 	"npulab/npu"
 	"npulab/npu/compiler"
 	"npulab/npu/devices"
 	"npulab/npu/quant"
 	"npulab/sim"
+	"npulab/test/synth"
 )
 
 func board(name string) *devices.Device { return must(devices.Get(name)) }

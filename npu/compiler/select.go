@@ -1,8 +1,8 @@
 package compiler
 
 import (
-	"npulab/internal/machine"
 	"npulab/npu"
+	"npulab/npu/machine"
 )
 
 // matrixUnits returns the units that multiply the types, and the type that they

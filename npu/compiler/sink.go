@@ -3,8 +3,8 @@ package compiler
 import (
 	"slices"
 
-	"npulab/internal/layout"
 	"npulab/npu"
+	"npulab/npu/layout"
 )
 
 // sinkViews moves the reshapes and transposes that follow a product below the

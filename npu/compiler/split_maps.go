@@ -4,7 +4,7 @@ import (
 	"fmt"
 	"slices"
 
-	"npulab/internal/layout"
+	"npulab/npu/layout"
 	"npulab/npu/tile"
 )
 

@@ -3,8 +3,8 @@ package compiler
 import (
 	"sync"
 
-	"npulab/internal/precision"
 	"npulab/npu"
+	"npulab/npu/precision"
 )
 
 // splitSums follows fuse-attention, which takes long rows of scores in blocks of its own.

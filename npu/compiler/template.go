@@ -3,8 +3,8 @@ package compiler
 import (
 	"slices"
 
-	"npulab/internal/layout"
-	"npulab/internal/machine"
+	"npulab/npu/layout"
+	"npulab/npu/machine"
 	"npulab/npu/tile"
 )
 

@@ -6,12 +6,12 @@ import (
 	"fmt"
 	"slices"
 
-	"npulab/internal/graphtext"
+	"npulab/internal/fileio"
 	"npulab/internal/lex"
-	"npulab/internal/textfile"
-	"npulab/internal/tiletext"
 	"npulab/npu"
 	"npulab/npu/devices"
+	"npulab/npu/internal/graphtext"
+	"npulab/npu/internal/tiletext"
 	"npulab/npu/program"
 	"npulab/npu/tile"
 )
@@ -39,7 +39,7 @@ func CompileText(text string, d *devices.Device, opts ...Option) (*program.Progr
 
 // CompileFile is [CompileText] for the text in a file.
 func CompileFile(path string, d *devices.Device, opts ...Option) (*program.Program, error) {
-	text, err := textfile.Read(path)
+	text, err := fileio.ReadText(path)
 	if err != nil {
 		return nil, err
 	}
@@ -169,7 +169,7 @@ func constantsOf(p *program.Program) tiletext.Weights {
 			constants[name], names = t.Tensor, append(names, name)
 		}
 	}
-	shapesOnly := p.Graph != nil && graphtext.ShapesOnly(p.Graph)
+	shapesOnly := p.Graph != nil && p.Graph.ShapesOnly()
 	return func(t tile.Tensor) (*tile.Constant, error) {
 		switch original, ok := constants[t.Name]; {
 		case !ok:

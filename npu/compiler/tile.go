@@ -4,8 +4,8 @@ import (
 	"fmt"
 	"slices"
 
-	"npulab/internal/traced"
 	"npulab/npu"
+	"npulab/npu/internal/traced"
 	"npulab/npu/tile"
 )
 

@@ -5,10 +5,10 @@ import (
 	"math"
 	"slices"
 
-	"npulab/internal/layout"
-	"npulab/internal/machine"
-	"npulab/internal/precision"
 	"npulab/npu"
+	"npulab/npu/layout"
+	"npulab/npu/machine"
+	"npulab/npu/precision"
 	"npulab/npu/tile"
 )
 

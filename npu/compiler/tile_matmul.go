@@ -5,10 +5,10 @@ import (
 	"fmt"
 	"slices"
 
-	"npulab/internal/layout"
-	"npulab/internal/machine"
 	"npulab/internal/simd"
 	"npulab/npu"
+	"npulab/npu/layout"
+	"npulab/npu/machine"
 	"npulab/npu/tile"
 )
 

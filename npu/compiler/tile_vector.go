@@ -4,9 +4,9 @@ import (
 	"fmt"
 	"slices"
 
-	"npulab/internal/layout"
-	"npulab/internal/machine"
 	"npulab/npu"
+	"npulab/npu/layout"
+	"npulab/npu/machine"
 	"npulab/npu/tile"
 )
 

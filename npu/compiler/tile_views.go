@@ -4,8 +4,8 @@ import (
 	"fmt"
 	"slices"
 
-	"npulab/internal/layout"
 	"npulab/npu"
+	"npulab/npu/layout"
 	"npulab/npu/tile"
 )
 

@@ -3,8 +3,8 @@ package compiler
 import (
 	"fmt"
 
-	"npulab/internal/machine"
 	"npulab/npu"
+	"npulab/npu/machine"
 	"npulab/npu/tile"
 )
 

@@ -4,9 +4,9 @@ import (
 	"maps"
 	"slices"
 
-	"npulab/internal/carrier"
 	"npulab/internal/table"
 	"npulab/npu"
+	"npulab/npu/internal/carrier"
 )
 
 // CarrierReport has an entry for each use of a kernel in a graph.

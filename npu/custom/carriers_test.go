@@ -7,7 +7,6 @@ import (
 	"slices"
 	"testing"
 
-	"npulab/internal/testenv"
 	"npulab/npu"
 	"npulab/npu/compiler"
 	"npulab/npu/custom"
@@ -17,6 +16,7 @@ import (
 	"npulab/npu/quant"
 	"npulab/npu/ref"
 	"npulab/npu/tile"
+	"npulab/test/testenv"
 )
 
 func npu3720() *devices.Device { return must(devices.Get("npu3720")) }

@@ -10,8 +10,8 @@ import (
 	"reflect"
 	"slices"
 
-	"npulab/internal/usercode"
 	"npulab/npu"
+	"npulab/npu/internal/usercode"
 	"npulab/npu/ref"
 )
 

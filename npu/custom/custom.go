@@ -13,11 +13,11 @@ import (
 	"path/filepath"
 	"strings"
 
-	"npulab/internal/sandbox"
+	"npulab/internal/fileio"
 	"npulab/internal/spell"
-	"npulab/internal/textfile"
-	"npulab/internal/usercode"
 	"npulab/npu"
+	"npulab/npu/internal/sandbox"
+	"npulab/npu/internal/usercode"
 )
 
 // Option is a setting of a registration, or of [Check].
@@ -81,10 +81,20 @@ func RegisterC(name, source string, opts ...Option) (*npu.Kernel, error) {
 	return registerC(name, sandbox.Source{Text: source, Name: name + ".c"}, newSettings(opts))
 }
 
+// RegisterCFragment is [RegisterC] for source that starts at a line of some file, such as a cell.
+// It registers the named functions, or with no names every kernel in the source.
+func RegisterCFragment(ctx context.Context, source, file string, line int, names ...string) ([]*npu.Kernel, error) {
+	kernels, err := usercode.C(ctx, sandbox.Source{Text: source, Name: file, Line: line}, usercode.Settings{}, names...)
+	for i := 0; err == nil && i < len(kernels); i++ {
+		kernels[i], err = npu.RegisterKernel(kernels[i])
+	}
+	return kernels, err
+}
+
 // RegisterFile registers the function of the given name in a C file, or the scalar one in a Go file.
 func RegisterFile(name, path string, opts ...Option) (*npu.Kernel, error) {
 	s := newSettings(opts)
-	text, err := textfile.Read(path)
+	text, err := fileio.ReadText(path)
 	if err != nil {
 		return nil, fmt.Errorf("kernel %s: %w", name, err)
 	}

@@ -12,17 +12,17 @@ import (
 	"sync"
 	"testing"
 
-	"npulab/internal/sandbox"
-	"npulab/internal/testenv"
-	"npulab/internal/usercode"
 	"npulab/npu"
 	"npulab/npu/compiler"
 	"npulab/npu/custom"
 	"npulab/npu/devices"
+	"npulab/npu/internal/sandbox"
+	"npulab/npu/internal/usercode"
 	"npulab/npu/models"
 	"npulab/npu/program"
 	"npulab/npu/ref"
 	"npulab/sim"
+	"npulab/test/testenv"
 )
 
 func must[T any](v T, err error) T {

@@ -8,10 +8,10 @@ import (
 	"runtime"
 	"testing"
 
-	"npulab/internal/sandbox"
 	"npulab/npu"
 	"npulab/npu/compiler"
 	"npulab/npu/custom"
+	"npulab/npu/internal/sandbox"
 	"npulab/npu/ref"
 	"npulab/sim"
 )

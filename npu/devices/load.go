@@ -10,8 +10,8 @@ import (
 	"slices"
 	"strings"
 
+	"npulab/internal/fileio"
 	"npulab/internal/spell"
-	"npulab/internal/userfile"
 )
 
 //go:embed builtin/*.yaml
@@ -44,7 +44,7 @@ func Source(nameOrPath string) (string, error) {
 		text, err := builtin.ReadFile("builtin/" + name + ".yaml")
 		return string(text), err
 	}
-	f, err := userfile.Open(nameOrPath)
+	f, err := fileio.Open(nameOrPath)
 	if errors.Is(err, fs.ErrNotExist) && filepath.Ext(nameOrPath) == "" && filepath.Dir(nameOrPath) == "." {
 		return "", fmt.Errorf("unknown board %q%s (built in: %s; or give the path of a device file)",
 			nameOrPath, spell.Hint(nameOrPath, Names()), strings.Join(Names(), ", "))

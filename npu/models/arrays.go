@@ -9,7 +9,7 @@ import (
 	"slices"
 	"strings"
 
-	"npulab/internal/userfile"
+	"npulab/internal/fileio"
 	"npulab/npu"
 	"npulab/npu/models/npy"
 )
@@ -52,12 +52,12 @@ func WriteArrays(path string, arrays npu.Feed) error {
 	names := slices.Sorted(maps.Keys(arrays))
 	switch strings.ToLower(filepath.Ext(path)) {
 	case ".npz", "":
-		return userfile.Write(path, "arrays", func(w io.Writer) error { return npy.WriteArchive(w, arrays) })
+		return fileio.Write(path, "arrays", func(w io.Writer) error { return npy.WriteArchive(w, arrays) })
 	case ".npy":
 		if len(names) != 1 {
 			return fmt.Errorf("cannot write %s: a .npy file holds one array, but there are %d, %q; use .npz", path, len(names), names)
 		}
-		return userfile.Write(path, "arrays", func(w io.Writer) error { return npy.Write(w, arrays[names[0]]) })
+		return fileio.Write(path, "arrays", func(w io.Writer) error { return npy.Write(w, arrays[names[0]]) })
 	}
 	return fmt.Errorf("cannot write %s: arrays are written as .npz or .npy; use one of those extensions", path)
 }

@@ -22,11 +22,11 @@ import (
 	"testing"
 	"time"
 
-	"npulab/internal/lmtest"
-	"npulab/internal/onnxtest"
 	"npulab/internal/progress"
-	"npulab/internal/testenv"
 	"npulab/npu/models"
+	"npulab/test/lmtest"
+	"npulab/test/onnxtest"
+	"npulab/test/testenv"
 )
 
 const (

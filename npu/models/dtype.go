@@ -3,8 +3,8 @@ package models
 import (
 	"fmt"
 
-	"npulab/internal/precision"
 	"npulab/npu"
+	"npulab/npu/precision"
 )
 
 // DType gives the model's weights and activations a float type: F32, F16 or BF16.

@@ -10,9 +10,9 @@ import (
 	"path/filepath"
 	"strings"
 
+	"npulab/internal/fileio"
 	"npulab/internal/spell"
 	"npulab/internal/strictyaml"
-	"npulab/internal/userfile"
 )
 
 // kind is what a file's first bytes say that it is, in words for a message.
@@ -52,7 +52,7 @@ type file struct {
 const maxPipeBytes = 256 << 20
 
 func open(path string) (_ *file, err error) {
-	source, err := userfile.Open(path)
+	source, err := fileio.Open(path)
 	if errors.Is(err, fs.ErrNotExist) {
 		return nil, fmt.Errorf("there is no such file%s", spell.Hint(filepath.Base(path), namesIn(filepath.Dir(path))))
 	}

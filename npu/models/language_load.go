@@ -10,8 +10,7 @@ import (
 	"strings"
 	"sync"
 
-	"npulab/internal/guard"
-	"npulab/internal/mapped"
+	"npulab/internal/memory"
 	"npulab/npu/models/internal/decoder"
 	"npulab/npu/models/internal/gguf"
 	"npulab/npu/models/internal/hub"
@@ -22,7 +21,7 @@ import (
 // LoadLanguageModel reads a Hugging Face folder, hf:OWNER/NAME or a GGUF file.
 // A config.json or zoo:NAME gives a model of shapes only, which can be timed but not run.
 func LoadLanguageModel(path string, opts ...Option) (_ *LanguageModel, err error) {
-	defer guard.Begin().End(&err)
+	defer memory.BeginGuard().End(&err)
 	s := newSettings(opts)
 	if err := s.checkDType(); err != nil {
 		return nil, err
@@ -118,7 +117,7 @@ func loadConfig(path string, f *file) (*LanguageModel, error) {
 }
 
 func loadGGUF(path string) (*LanguageModel, error) {
-	data, err := mapped.File(path)
+	data, err := memory.MapFile(path)
 	if err != nil {
 		return nil, err
 	}

@@ -9,11 +9,11 @@ import (
 	"slices"
 	"testing"
 
-	"npulab/internal/testenv"
 	"npulab/npu"
 	"npulab/npu/models"
 	"npulab/npu/models/internal/zoo"
 	"npulab/npu/ref"
+	"npulab/test/testenv"
 )
 
 var publishedGGUF = flag.Bool("published-gguf", false, "also check the published language models as GGUF files")

@@ -11,7 +11,6 @@ import (
 	"slices"
 	"strings"
 
-	"npulab/internal/guard"
 	"npulab/internal/lex"
 	"npulab/internal/memory"
 	"npulab/npu"
@@ -65,7 +64,7 @@ const maxONNXBytes = 2 << 30
 // [Shape] does not set is 1. The graph is named after the file, or after its
 // folder if the file is model.onnx.
 func Load(path string, opts ...Option) (_ *npu.Graph, err error) {
-	defer guard.Begin().End(&err)
+	defer memory.BeginGuard().End(&err)
 	s := newSettings(opts)
 	if err := s.checkDType(); err != nil {
 		return nil, err

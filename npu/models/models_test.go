@@ -7,10 +7,10 @@ import (
 	"strings"
 	"testing"
 
-	"npulab/internal/onnxtest"
 	"npulab/npu"
 	"npulab/npu/models"
 	"npulab/npu/ref"
+	"npulab/test/onnxtest"
 )
 
 // wantError wants one line that names the file once, and the cause.

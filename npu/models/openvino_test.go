@@ -8,12 +8,12 @@ import (
 	"strings"
 	"testing"
 
-	"npulab/internal/testenv"
 	"npulab/npu"
 	"npulab/npu/custom"
 	"npulab/npu/models"
 	"npulab/npu/quant"
 	"npulab/npu/ref"
+	"npulab/test/testenv"
 )
 
 // built returns the graph of a function of x, which draws its weights from w.

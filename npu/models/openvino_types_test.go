@@ -10,10 +10,10 @@ import (
 	"strings"
 	"testing"
 
-	"npulab/internal/testenv"
 	"npulab/npu"
 	"npulab/npu/models"
 	"npulab/npu/ref"
+	"npulab/test/testenv"
 )
 
 var allTypes = []npu.DType{npu.F32, npu.F16, npu.BF16, npu.F64, npu.I4, npu.I8, npu.U8, npu.I16, npu.U16, npu.I32, npu.U32, npu.I64, npu.U64, npu.Bool}

@@ -10,7 +10,7 @@ import (
 
 	"google.golang.org/protobuf/encoding/protowire"
 
-	"npulab/internal/userfile"
+	"npulab/internal/fileio"
 )
 
 // A job may read only some of a model's files, but to replace any of them would spoil the model.
@@ -27,7 +27,7 @@ func noteExternalData(model []byte, folder string) error {
 		model = rest
 		location, _ := protowire.ConsumeBytes(rest[:min(len(rest), 4096)])
 		if name := filepath.FromSlash(strings.ReplaceAll(string(location), `\`, "/")); filepath.IsLocal(name) {
-			if err := userfile.Note(filepath.Join(folder, name)); err != nil {
+			if err := fileio.Note(filepath.Join(folder, name)); err != nil {
 				return fmt.Errorf("its external data %q: %w", location, errors.Unwrap(err))
 			}
 		}
@@ -40,7 +40,7 @@ var checkpointFile = regexp.MustCompile(`\.safetensors|^(tokenizer|chat_template
 func noteCheckpoint(folder string) {
 	for _, name := range namesIn(folder) {
 		if checkpointFile.MatchString(name) {
-			_ = userfile.Note(filepath.Join(folder, name)) // The write is refused in its turn.
+			_ = fileio.Note(filepath.Join(folder, name)) // The write is refused in its turn.
 		}
 	}
 }

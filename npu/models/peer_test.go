@@ -8,11 +8,11 @@ import (
 	"path/filepath"
 	"testing"
 
-	"npulab/internal/onnxtest"
-	"npulab/internal/testenv"
 	"npulab/npu"
 	"npulab/npu/models"
 	"npulab/npu/ref"
+	"npulab/test/onnxtest"
+	"npulab/test/testenv"
 )
 
 func python(t *testing.T, args ...string) {

@@ -6,8 +6,8 @@ import (
 	"path/filepath"
 	"testing"
 
-	"npulab/internal/testenv"
 	"npulab/npu"
+	"npulab/test/testenv"
 )
 
 var publicFolder = flag.String("public", "", "test all the public models, and keep their files in this `folder`")

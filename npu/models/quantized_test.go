@@ -7,8 +7,8 @@ import (
 	"strings"
 	"testing"
 
-	"npulab/internal/testenv"
 	"npulab/npu"
+	"npulab/test/testenv"
 )
 
 // floatProducts names the layers that multiply floats. The small sums for blocks' zero points do not count.

@@ -5,7 +5,7 @@ import (
 	"path/filepath"
 	"strings"
 
-	"npulab/internal/guard"
+	"npulab/internal/memory"
 	"npulab/npu"
 	"npulab/npu/models/internal/onnxsave"
 	"npulab/npu/models/internal/openvino"
@@ -17,7 +17,7 @@ import (
 // If path ends in .xml it writes OpenVINO IR, with the weights in a .bin file of
 // the same name, and each custom kernel as its carrier; see docs/npu3720.md.
 func Save(path string, g *npu.Graph) (err error) {
-	defer guard.Begin().End(&err)
+	defer memory.BeginGuard().End(&err)
 	if path == "" {
 		return errNoName
 	}

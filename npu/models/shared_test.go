@@ -4,11 +4,11 @@ import (
 	"slices"
 	"testing"
 
-	"npulab/internal/testenv"
 	"npulab/npu"
 	"npulab/npu/models"
 	"npulab/npu/quant"
 	"npulab/npu/ref"
+	"npulab/test/testenv"
 )
 
 func must[T any](v T, err error) T {

@@ -3,9 +3,9 @@ package models
 import (
 	"errors"
 
-	"npulab/internal/graphtext"
-	"npulab/internal/textfile"
+	"npulab/internal/fileio"
 	"npulab/npu"
+	"npulab/npu/internal/graphtext"
 )
 
 // loadText reads a graph as it prints. Its errors name the file and the line.
@@ -13,7 +13,7 @@ func loadText(path string, s settings) (*npu.Graph, error) {
 	if len(s.shapes) > 0 {
 		return nil, inFile(path, errors.New("a graph's text has no open sizes; edit the shapes in it"))
 	}
-	source, err := textfile.Read(path)
+	source, err := fileio.ReadText(path)
 	if err != nil {
 		return nil, err
 	}

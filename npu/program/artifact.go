@@ -10,11 +10,11 @@ import (
 	"slices"
 
 	"npulab/internal/container"
-	"npulab/internal/graphjson"
-	"npulab/internal/precision"
-	"npulab/internal/userfile"
+	"npulab/internal/fileio"
 	"npulab/npu"
 	"npulab/npu/devices"
+	"npulab/npu/graphjson"
+	"npulab/npu/precision"
 	"npulab/npu/tile"
 )
 
@@ -84,7 +84,7 @@ func (a *Artifact) Save(ctx context.Context, path string) error {
 	if err != nil {
 		return fmt.Errorf("cannot write %s: %w", path, err)
 	}
-	return userfile.Write(path, "artifact", func(w io.Writer) error { return blobs.Write(ctx, w, artifactVersion, text) })
+	return fileio.Write(path, "artifact", func(w io.Writer) error { return blobs.Write(ctx, w, artifactVersion, text) })
 }
 
 func (a *Artifact) encode(ctx context.Context, blobs *container.Builder) ([]byte, error) {
@@ -150,7 +150,7 @@ func LoadArtifact(path string) (*Artifact, error) {
 }
 
 func loadArtifact(path string) (*Artifact, error) {
-	f, err := userfile.Open(path)
+	f, err := fileio.Open(path)
 	if err != nil {
 		return nil, err
 	}

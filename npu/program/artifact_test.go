@@ -13,7 +13,6 @@ import (
 	"testing"
 
 	"npulab/internal/container"
-	"npulab/internal/onnxtest"
 	"npulab/npu"
 	"npulab/npu/compiler"
 	"npulab/npu/devices"
@@ -21,6 +20,7 @@ import (
 	"npulab/npu/quant"
 	"npulab/npu/ref"
 	"npulab/sim"
+	"npulab/test/onnxtest"
 )
 
 func ok[T any](v T, err error) T {

@@ -4,7 +4,7 @@ import (
 	"errors"
 	"fmt"
 
-	"npulab/internal/machine"
+	"npulab/npu/machine"
 	"npulab/npu/tile"
 )
 

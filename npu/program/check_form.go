@@ -5,8 +5,8 @@ import (
 	"fmt"
 	"slices"
 
-	"npulab/internal/machine"
 	"npulab/npu"
+	"npulab/npu/machine"
 	"npulab/npu/tile"
 )
 

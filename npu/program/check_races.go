@@ -4,7 +4,7 @@ import (
 	"fmt"
 	"slices"
 
-	"npulab/internal/machine"
+	"npulab/npu/machine"
 	"npulab/npu/tile"
 )
 

@@ -6,12 +6,12 @@ import (
 	"strings"
 	"testing"
 
-	"npulab/internal/synth"
 	"npulab/npu"
 	"npulab/npu/compiler"
 	"npulab/npu/devices"
 	"npulab/npu/program"
 	"npulab/npu/tile"
+	"npulab/test/synth"
 )
 
 var seeds = flag.Int("seeds", 150, "how many random programs to damage")

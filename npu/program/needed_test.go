@@ -4,9 +4,9 @@ import (
 	"math/big"
 	"testing"
 
-	"npulab/internal/synth"
 	"npulab/npu/program"
 	"npulab/npu/tile"
+	"npulab/test/synth"
 )
 
 // unordered writes a call out in full, and looks at every pair of instructions of two units for

@@ -4,8 +4,8 @@ import (
 	"cmp"
 	"fmt"
 
-	"npulab/internal/machine"
 	"npulab/npu/devices"
+	"npulab/npu/machine"
 )
 
 // Usage is how much of one copy of a memory a program needs.

@@ -6,9 +6,9 @@ import (
 	"slices"
 
 	"npulab/internal/memory"
-	"npulab/internal/quick"
 	"npulab/npu"
 	"npulab/npu/quant/internal/solve"
+	"npulab/npu/quick"
 )
 
 // maxHessian is the most inputs that a layer may have for the methods that need their products: 4 GiB of them.

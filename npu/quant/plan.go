@@ -6,8 +6,7 @@ import (
 	"fmt"
 	"slices"
 
-	"npulab/internal/guard"
-	"npulab/internal/mapped"
+	"npulab/internal/memory"
 	"npulab/internal/progress"
 	"npulab/internal/spell"
 	"npulab/npu"
@@ -25,7 +24,7 @@ type Plan struct {
 // Prepare does the work of [Quantize] on one graph of a model. For shapes-only
 // weights it needs no data, and a method adds only its run-time operators.
 func Prepare(g *npu.Graph, scheme Scheme, opts ...Option) (_ *Plan, err error) {
-	defer guard.Begin().End(&err)
+	defer memory.BeginGuard().End(&err)
 	s := newSettings(scheme, opts)
 	p, samples, err := s.prepare(g, s.mixed)
 	if err == nil && s.mixed && scheme != None {
@@ -165,7 +164,7 @@ func (s *settings) roundSite(members []member, firsts []layer, stats *statistics
 				return layerError(firsts[i].node, err)
 			}
 		}
-		mapped.Release(m.tensor.Bytes())
+		memory.ReleaseMapped(m.tensor.Bytes())
 	}
 	return nil
 }
@@ -173,7 +172,7 @@ func (s *settings) roundSite(members []member, firsts []layer, stats *statistics
 // Apply quantizes a graph of the plan's model, at the cost of copying its nodes.
 // All the graphs that it gives share their weights.
 func (p *Plan) Apply(g *npu.Graph) (_ *npu.Graph, err error) {
-	defer guard.Begin().End(&err)
+	defer memory.BeginGuard().End(&err)
 	if p == nil || p.byKey == nil {
 		return nil, errors.New("there is no plan; get one from quant.Prepare")
 	}

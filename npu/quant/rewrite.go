@@ -3,8 +3,8 @@ package quant
 import (
 	"fmt"
 
-	"npulab/internal/precision"
 	"npulab/npu"
+	"npulab/npu/precision"
 	"npulab/npu/quant/internal/solve"
 )
 

@@ -7,7 +7,7 @@ import (
 	"math"
 	"slices"
 
-	"npulab/internal/guard"
+	"npulab/internal/memory"
 	"npulab/internal/progress"
 	"npulab/internal/readable"
 	"npulab/internal/table"
@@ -38,7 +38,7 @@ type Effect struct {
 // outputs on the calibration data. That is two runs for each layer and sample,
 // so a large model uses only the first samples.
 func Sensitivity(g *npu.Graph, scheme Scheme, opts ...Option) (_ *Report, err error) {
-	defer guard.Begin().End(&err)
+	defer memory.BeginGuard().End(&err)
 	s := newSettings(scheme, opts)
 	if scheme == None || !s.calibrate {
 		return nil, errors.New("a sensitivity report needs a scheme such as w4a8, and sample inputs from quant.Calibrate")

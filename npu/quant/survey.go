@@ -6,8 +6,8 @@ import (
 	"hash/crc32"
 	"slices"
 
-	"npulab/internal/precision"
 	"npulab/npu"
+	"npulab/npu/precision"
 )
 
 // role is the place of an operand in its layer, which decides its layout and the axes of its scales.

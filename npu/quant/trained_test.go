@@ -6,11 +6,11 @@ import (
 	"slices"
 	"testing"
 
-	"npulab/internal/testenv"
 	"npulab/npu"
 	"npulab/npu/models"
 	"npulab/npu/quant"
 	"npulab/npu/ref"
+	"npulab/test/testenv"
 )
 
 // rolled stacks copies of an [1, height, ...] sample, moved by each number of rows.

@@ -3,9 +3,9 @@ package ref
 import (
 	"slices"
 
-	"npulab/internal/arithmetic"
 	"npulab/internal/simd"
 	"npulab/npu"
+	"npulab/npu/arithmetic"
 )
 
 // rowsPerBlock is how many rows of a product meet a panel between looks at the context.

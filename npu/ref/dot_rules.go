@@ -3,11 +3,11 @@ package ref
 import (
 	"sync/atomic"
 
-	"npulab/internal/arithmetic"
 	"npulab/internal/memory"
-	"npulab/internal/precision"
 	"npulab/internal/simd"
 	"npulab/npu"
+	"npulab/npu/arithmetic"
+	"npulab/npu/precision"
 )
 
 // ruledDot is a product as some matrix unit works it out, in a program's graph.

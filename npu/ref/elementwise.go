@@ -1,9 +1,9 @@
 package ref
 
 import (
-	"npulab/internal/quick"
 	"npulab/internal/simd"
 	"npulab/npu"
+	"npulab/npu/quick"
 )
 
 // chunk is how many elements are worked on at a time.

@@ -7,11 +7,11 @@ import (
 	"sync"
 	"sync/atomic"
 
-	"npulab/internal/guard"
-	"npulab/internal/precision"
+	"npulab/internal/memory"
 	"npulab/internal/progress"
 	"npulab/internal/simd"
 	"npulab/npu"
+	"npulab/npu/precision"
 )
 
 // evaluator computes primitives. Once ctx ends its loops stop short, and run
@@ -40,7 +40,7 @@ func newEvaluator(opts []Option) *evaluator {
 }
 
 func (e *evaluator) run(p *plan, feed npu.Feed) (_ npu.Feed, err error) {
-	defer guard.Begin().End(&err)
+	defer memory.BeginGuard().End(&err)
 	e.feed, e.values, e.readers = feed, make([]strided, len(p.steps)), make([]int, len(p.steps))
 	for i, s := range p.steps {
 		e.readers[i] = s.readers

@@ -10,10 +10,10 @@ import (
 	"strings"
 	"testing"
 
-	"npulab/internal/testenv"
 	"npulab/npu"
 	"npulab/npu/models"
 	"npulab/npu/ref"
+	"npulab/test/testenv"
 )
 
 // otherTypes repeats an operator on the types for which runtimes have few kernels, as far as it takes them.

@@ -5,8 +5,8 @@ import (
 	"math/rand/v2"
 	"testing"
 
-	"npulab/internal/quick"
 	"npulab/npu"
+	"npulab/npu/quick"
 )
 
 // The first operand takes every 16-bit value.

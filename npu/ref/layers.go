@@ -6,7 +6,7 @@ import (
 	"math"
 	"slices"
 
-	"npulab/internal/guard"
+	"npulab/internal/memory"
 	"npulab/internal/table"
 	"npulab/npu"
 )
@@ -38,7 +38,7 @@ func MinSQNR(dB float64) Option { return func(e *evaluator) { e.minSQNR = dB } }
 // operator that both have. Operators are matched by [npu.Source]. Errors build
 // up: each layer is given its own graph's operands.
 func CompareLayers(got, want *npu.Graph, feed npu.Feed, opts ...Option) (_ *LayerReport, err error) {
-	defer guard.Begin().End(&err)
+	defer memory.BeginGuard().End(&err)
 	report := &LayerReport{minSQNR: newEvaluator(opts).minSQNR}
 	if math.IsNaN(report.minSQNR) {
 		return nil, errors.New("the threshold given to MinSQNR is NaN")

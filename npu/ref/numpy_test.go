@@ -15,9 +15,9 @@ import (
 	"strings"
 	"testing"
 
-	"npulab/internal/testenv"
 	"npulab/npu"
 	"npulab/npu/ref"
+	"npulab/test/testenv"
 )
 
 var (

@@ -9,9 +9,9 @@ import (
 	"slices"
 	"testing"
 
-	"npulab/internal/testenv"
 	"npulab/npu"
 	"npulab/npu/ref"
+	"npulab/test/testenv"
 )
 
 // cases makes random operands of awkward shapes, as constants of one graph.

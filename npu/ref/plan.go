@@ -8,8 +8,8 @@ import (
 	"sync"
 	"weak"
 
-	"npulab/internal/precision"
 	"npulab/npu"
+	"npulab/npu/precision"
 )
 
 // plan is a graph in primitives, ready to be run any number of times at once.

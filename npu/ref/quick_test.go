@@ -8,8 +8,8 @@ import (
 	"testing"
 	"time"
 
-	"npulab/internal/quick"
 	"npulab/npu"
+	"npulab/npu/quick"
 )
 
 var everyFloat = flag.Bool("everyfloat", false, "try the quick functions on every float32 from 2^-27 to 32, which takes minutes")

@@ -3,9 +3,9 @@ package ref
 import (
 	"slices"
 
-	"npulab/internal/quick"
 	"npulab/internal/simd"
 	"npulab/npu"
+	"npulab/npu/quick"
 )
 
 func (e *evaluator) reduce(s *step, x strided) (strided, error) {

@@ -5,8 +5,8 @@ import (
 	"slices"
 
 	"npulab/internal/memory"
-	"npulab/internal/quick"
 	"npulab/npu"
+	"npulab/npu/quick"
 )
 
 // run is one loop over elements, with the distance between them.

@@ -3,8 +3,8 @@ package ref
 import (
 	"fmt"
 
-	"npulab/internal/precision"
 	"npulab/npu"
+	"npulab/npu/precision"
 )
 
 // checkedRun is run, which fails if imposed arithmetic spoils the outputs.

@@ -3,8 +3,8 @@ package tile
 import (
 	"slices"
 
-	"npulab/internal/layout"
 	"npulab/npu"
+	"npulab/npu/layout"
 )
 
 // Limits of the form.

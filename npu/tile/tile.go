@@ -13,9 +13,9 @@ import (
 	"encoding/binary"
 	"sync"
 
-	"npulab/internal/guard"
-	"npulab/internal/layout"
+	"npulab/internal/memory"
 	"npulab/npu"
+	"npulab/npu/layout"
 )
 
 // Layout maps indices to positions in storage. It prints each axis as
@@ -68,7 +68,7 @@ func (c *Constant) Bytes(ctx context.Context) (_ []byte, err error) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if c.make != nil {
-		defer guard.Begin().End(&err)
+		defer memory.BeginGuard().End(&err)
 		data, err := c.make(ctx)
 		if err != nil {
 			return nil, err

@@ -4,10 +4,10 @@ import (
 	"reflect"
 	"testing"
 
-	"npulab/internal/synth"
 	"npulab/npu/program"
 	"npulab/npu/tile"
 	"npulab/npu/timing"
+	"npulab/test/synth"
 )
 
 func accounts(t *testing.T, p *program.Program, stepped bool) (*timing.Result, [][]timing.Account) {

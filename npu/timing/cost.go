@@ -4,9 +4,9 @@ import (
 	"errors"
 	"math"
 
-	"npulab/internal/machine"
 	"npulab/npu"
 	"npulab/npu/devices"
+	"npulab/npu/machine"
 	"npulab/npu/tile"
 )
 

@@ -6,9 +6,9 @@ import (
 	"slices"
 	"testing"
 
-	"npulab/internal/layout"
 	"npulab/npu"
 	"npulab/npu/devices"
+	"npulab/npu/layout"
 	"npulab/npu/program"
 	"npulab/npu/tile"
 	"npulab/npu/timing"

@@ -1,7 +1,7 @@
 package timing
 
 import (
-	"npulab/internal/machine"
+	"npulab/npu/machine"
 	"npulab/npu/program"
 	"npulab/npu/tile"
 )

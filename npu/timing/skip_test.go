@@ -6,9 +6,9 @@ import (
 	"slices"
 	"testing"
 
-	"npulab/internal/synth"
 	"npulab/npu/program"
 	"npulab/npu/timing"
+	"npulab/test/synth"
 )
 
 var seeds = flag.Int("seeds", 400, "how many random programs to try")

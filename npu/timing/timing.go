@@ -16,9 +16,9 @@ package timing
 import (
 	"context"
 
-	"npulab/internal/machine"
 	"npulab/internal/progress"
 	"npulab/npu/devices"
+	"npulab/npu/machine"
 	"npulab/npu/program"
 	"npulab/npu/tile"
 )

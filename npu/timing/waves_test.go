@@ -6,11 +6,11 @@ import (
 	"slices"
 	"testing"
 
-	"npulab/internal/synth"
 	"npulab/npu/compiler"
 	"npulab/npu/devices"
 	"npulab/npu/timing"
 	"npulab/sim/calibrate"
+	"npulab/test/synth"
 )
 
 func must[T any](v T, err error) T {

@@ -4,8 +4,8 @@ import (
 	"math"
 	"slices"
 
-	"npulab/internal/machine"
 	"npulab/npu"
+	"npulab/npu/machine"
 	"npulab/npu/program"
 	"npulab/npu/tile"
 )

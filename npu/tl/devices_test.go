@@ -6,7 +6,6 @@ import (
 	"strings"
 	"testing"
 
-	"npulab/internal/kernels"
 	"npulab/npu"
 	"npulab/npu/compiler"
 	"npulab/npu/devices"
@@ -14,6 +13,7 @@ import (
 	"npulab/npu/ref"
 	"npulab/npu/tl"
 	"npulab/sim"
+	"npulab/test/kernels"
 )
 
 func eachDevice(t *testing.T, test func(t *testing.T, d *devices.Device)) {

@@ -6,10 +6,10 @@ import (
 	"math"
 	"testing"
 
-	"npulab/internal/kernels"
 	"npulab/npu"
 	"npulab/npu/ref"
 	"npulab/npu/tl"
+	"npulab/test/kernels"
 )
 
 // example is a kernel beside the same function in the graph's own operators.

@@ -5,8 +5,8 @@ import (
 	"slices"
 
 	"npulab/internal/callsite"
-	"npulab/internal/traced"
 	"npulab/npu"
+	"npulab/npu/internal/traced"
 	"npulab/npu/tile"
 )
 

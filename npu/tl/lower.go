@@ -6,8 +6,8 @@ import (
 	"slices"
 	"strings"
 
-	"npulab/internal/layout"
-	"npulab/internal/traced"
+	"npulab/npu/internal/traced"
+	"npulab/npu/layout"
 	"npulab/npu/tile"
 )
 

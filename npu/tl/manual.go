@@ -3,9 +3,9 @@ package tl
 import (
 	"slices"
 
-	"npulab/internal/layout"
-	"npulab/internal/traced"
 	"npulab/npu"
+	"npulab/npu/internal/traced"
+	"npulab/npu/layout"
 	"npulab/npu/tile"
 )
 

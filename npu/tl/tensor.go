@@ -5,9 +5,9 @@ import (
 	"slices"
 	"strings"
 
-	"npulab/internal/layout"
-	"npulab/internal/traced"
 	"npulab/npu"
+	"npulab/npu/internal/traced"
+	"npulab/npu/layout"
 	"npulab/npu/tile"
 )
 

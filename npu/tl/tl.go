@@ -13,8 +13,8 @@ import (
 	"sync/atomic"
 
 	"npulab/internal/spell"
-	"npulab/internal/traced"
 	"npulab/npu"
+	"npulab/npu/internal/traced"
 	"npulab/npu/tile"
 )
 

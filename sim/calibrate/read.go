@@ -9,11 +9,11 @@ import (
 	"slices"
 	"strings"
 
-	"npulab/internal/csvrows"
+	"npulab/internal/fileio"
 	"npulab/internal/readable"
 	"npulab/internal/spell"
-	"npulab/internal/textfile"
 	"npulab/npu/quant"
+	"npulab/sim/internal/csvrows"
 )
 
 const maxMeasurements = 1000
@@ -25,7 +25,7 @@ var otherColumns = []string{"name", "model", "shape", "quant", "activations", "s
 
 // Read reads a CSV file of measurements. The paths of its models are relative to the file.
 func Read(path string) ([]Measurement, error) {
-	text, err := textfile.Read(path)
+	text, err := fileio.ReadText(path)
 	if err != nil {
 		return nil, err
 	}

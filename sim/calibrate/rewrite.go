@@ -7,8 +7,8 @@ import (
 
 	"go.yaml.in/yaml/v3"
 
+	"npulab/internal/fileio"
 	"npulab/internal/strictyaml"
-	"npulab/internal/textfile"
 	"npulab/npu/devices"
 )
 
@@ -17,7 +17,7 @@ import (
 // key, it returns the fitted device with no comments.
 func (r *Report) Rewrite(source string) string {
 	want := r.Device.String()
-	source, err := textfile.Decode([]byte(source))
+	source, err := fileio.DecodeText([]byte(source))
 	if err != nil {
 		return want
 	}

@@ -8,9 +8,9 @@ import (
 	"slices"
 	"strings"
 
-	"npulab/internal/csvrows"
 	"npulab/internal/spell"
 	"npulab/npu"
+	"npulab/sim/internal/csvrows"
 )
 
 const maxSize = 1 << 30

@@ -8,10 +8,10 @@ import (
 	"slices"
 	"sync"
 
-	"npulab/internal/machine"
 	"npulab/npu"
 	"npulab/npu/compiler"
 	"npulab/npu/devices"
+	"npulab/npu/machine"
 	"npulab/npu/models"
 	"npulab/npu/program"
 	"npulab/npu/ref"

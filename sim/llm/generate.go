@@ -10,11 +10,11 @@ import (
 	"strings"
 
 	"npulab/internal/progress"
-	"npulab/internal/quick"
 	"npulab/npu"
 	"npulab/npu/devices"
 	"npulab/npu/models"
 	"npulab/npu/models/tokenizer"
+	"npulab/npu/quick"
 )
 
 // Generate continues a prompt by up to newTokens tokens, each the likeliest. A stop token is the last.

@@ -9,11 +9,11 @@ import (
 	"strings"
 	"testing"
 
-	"npulab/internal/lmtest"
 	"npulab/npu"
 	"npulab/npu/devices"
 	"npulab/npu/models"
 	"npulab/npu/quant"
+	"npulab/test/lmtest"
 )
 
 func must[T any](value T, err error) T {

@@ -5,10 +5,10 @@ import (
 	"strings"
 	"testing"
 
-	"npulab/internal/testenv"
 	"npulab/npu"
 	"npulab/npu/models"
 	"npulab/npu/quant"
+	"npulab/test/testenv"
 )
 
 var allPublished = flag.Bool("published", false, "also generate with SmolLM2-135M")

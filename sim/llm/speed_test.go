@@ -11,9 +11,9 @@ import (
 	"testing"
 	"time"
 
-	"npulab/internal/testenv"
 	"npulab/npu/models"
 	"npulab/npu/quant"
+	"npulab/test/testenv"
 )
 
 func BenchmarkTime(b *testing.B) {
@@ -77,7 +77,7 @@ func race(b *testing.B, m *models.LanguageModel, plan Option, gguf string) {
 func writeQ4(b *testing.B) string {
 	halves, nibbles := filepath.Join(b.TempDir(), "f16.gguf"), filepath.Join(b.TempDir(), "q4_0.gguf")
 	output(b, testenv.Python(b, "gguf"), "-B", "-c", "import sys; sys.path.insert(0, sys.argv[1]); import peers; peers.write_gguf(*sys.argv[2:])",
-		filepath.Join(testenv.Root(b), "internal", "quality", "testdata"), smolLM2, halves)
+		filepath.Join(testenv.Root(b), "tools", "quality", "testdata"), smolLM2, halves)
 	output(b, "llama-quantize", halves, nibbles, "Q4_0")
 	return nibbles
 }

@@ -7,11 +7,11 @@ import (
 	"slices"
 	"strings"
 
-	"npulab/internal/csvrows"
+	"npulab/internal/fileio"
 	"npulab/internal/readable"
 	"npulab/internal/spell"
-	"npulab/internal/textfile"
 	"npulab/npu/devices"
+	"npulab/sim/internal/csvrows"
 )
 
 // Limits of a configuration.
@@ -43,7 +43,7 @@ type SRAM struct {
 
 // ReadConfig reads a config file of SCALE-Sim v2 or v3. It refuses, by name, an option that is not modelled.
 func ReadConfig(path string) (*Config, error) {
-	text, err := textfile.Read(path)
+	text, err := fileio.ReadText(path)
 	if err != nil {
 		return nil, err
 	}

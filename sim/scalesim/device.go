@@ -1,9 +1,9 @@
 package scalesim
 
 import (
-	"npulab/internal/machine"
 	"npulab/npu"
 	"npulab/npu/devices"
+	"npulab/npu/machine"
 )
 
 // The operands. Each has an SRAM of its name, and a port to DRAM.

@@ -10,7 +10,7 @@ import (
 	"strings"
 	"testing"
 
-	"npulab/internal/testenv"
+	"npulab/test/testenv"
 )
 
 type peerResult struct {

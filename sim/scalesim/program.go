@@ -4,9 +4,9 @@ import (
 	"iter"
 	"slices"
 
-	"npulab/internal/layout"
-	"npulab/internal/machine"
 	"npulab/npu"
+	"npulab/npu/layout"
+	"npulab/npu/machine"
 	"npulab/npu/program"
 	"npulab/npu/tile"
 )

@@ -7,9 +7,9 @@ import (
 	"strconv"
 	"strings"
 
+	"npulab/internal/fileio"
 	"npulab/internal/readable"
 	"npulab/internal/table"
-	"npulab/internal/userfile"
 )
 
 // Report has a row for each layer. All of its figures are simulated.
@@ -86,7 +86,7 @@ func (r *Report) Write(dir string) error {
 	}
 	const format = "SCALE-Sim report"
 	for _, report := range reports {
-		if err := userfile.Check(filepath.Join(dir, report.file), format); err != nil {
+		if err := fileio.Check(filepath.Join(dir, report.file), format); err != nil {
 			return err
 		}
 	}
@@ -99,7 +99,7 @@ func (r *Report) Write(dir string) error {
 			}
 			text = append(text, ",\n"...)
 		}
-		if err := userfile.WriteBytes(filepath.Join(dir, report.file), format, text); err != nil {
+		if err := fileio.WriteBytes(filepath.Join(dir, report.file), format, text); err != nil {
 			return err
 		}
 	}

@@ -12,10 +12,10 @@ import (
 	"strings"
 	"testing"
 
-	"npulab/internal/testenv"
 	"npulab/npu"
 	"npulab/npu/devices"
 	"npulab/sim"
+	"npulab/test/testenv"
 )
 
 func must[T any](v T, err error) T {

@@ -7,9 +7,9 @@ import (
 	"slices"
 	"strings"
 
-	"npulab/internal/csvrows"
+	"npulab/internal/fileio"
 	"npulab/internal/readable"
-	"npulab/internal/textfile"
+	"npulab/sim/internal/csvrows"
 )
 
 // Limits of a topology.
@@ -79,7 +79,7 @@ func ReadTopology(path, kind string) ([]Layer, error) {
 	if kind = strings.ToLower(kind); kind != "" && columns[kind] == nil {
 		return nil, fmt.Errorf("a topology is of kind conv or gemm, not %q", kind)
 	}
-	text, err := textfile.Read(path)
+	text, err := fileio.ReadText(path)
 	if err != nil {
 		return nil, err
 	}

@@ -15,11 +15,11 @@ import (
 	"path/filepath"
 	"strings"
 
-	"npulab/internal/graphjson"
+	"npulab/internal/fileio"
 	"npulab/internal/jsonout"
-	"npulab/internal/userfile"
 	"npulab/internal/version"
 	"npulab/npu/compiler"
+	"npulab/npu/graphjson"
 )
 
 // A sweep's folder holds a manifest, which names the latest sweep, and a log for
@@ -85,7 +85,7 @@ func (m *manifest) install(dir string, isShard bool) error {
 		if err != nil {
 			return err
 		}
-		userfile.Adopt(path, manifestFormat)
+		fileio.Adopt(path, manifestFormat)
 	}
 	return m.save(path)
 }
@@ -110,7 +110,7 @@ func (m *manifest) save(path string) error {
 	if err != nil {
 		return err
 	}
-	return userfile.WriteBytes(path, manifestFormat, text)
+	return fileio.WriteBytes(path, manifestFormat, text)
 }
 
 // differences are what gives a sweep another digest.
@@ -174,7 +174,7 @@ func (m *manifest) readLogs(dir string, into map[int]Point) error {
 			continue
 		}
 		path := filepath.Join(dir, logFolder, entry.Name())
-		f, err := userfile.Open(path)
+		f, err := fileio.Open(path)
 		if err == nil {
 			err = errors.Join(m.readLog(f, into), f.Close())
 		}

@@ -11,8 +11,7 @@ import (
 	"strconv"
 	"strings"
 
-	"npulab/internal/textfile"
-	"npulab/internal/userfile"
+	"npulab/internal/fileio"
 	"npulab/internal/version"
 )
 
@@ -85,8 +84,8 @@ func readManifest(dir string) (*manifest, error) {
 	if _, err := os.Stat(path); errors.Is(err, fs.ErrNotExist) {
 		return nil, fmt.Errorf("%s is not a sweep's folder: it has no %s", dir, manifestName)
 	}
-	text, err := textfile.Read(path) // What is not text counts as damaged, below.
-	if errors.Is(err, fs.ErrPermission) || errors.Is(err, userfile.ErrClaimed) {
+	text, err := fileio.ReadText(path) // What is not text counts as damaged, below.
+	if errors.Is(err, fs.ErrPermission) || errors.Is(err, fileio.ErrClaimed) {
 		return nil, err
 	}
 	var m manifest

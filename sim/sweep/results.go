@@ -11,9 +11,9 @@ import (
 	"strconv"
 	"strings"
 
+	"npulab/internal/fileio"
 	"npulab/internal/readable"
 	"npulab/internal/table"
-	"npulab/internal/userfile"
 	"npulab/npu/devices"
 )
 
@@ -98,7 +98,7 @@ func (r *Results) SaveCSV(path string) error {
 	if r == nil {
 		return fmt.Errorf("cannot write %s: the results are nil", path)
 	}
-	return userfile.Write(path, "table", func(w io.Writer) error {
+	return fileio.Write(path, "table", func(w io.Writer) error {
 		out := csv.NewWriter(w)
 		// The writer keeps its first error, for Error.
 		_ = out.Write(r.header())

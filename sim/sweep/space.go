@@ -8,8 +8,8 @@ import (
 	"strconv"
 	"strings"
 
-	"npulab/internal/machine"
 	"npulab/npu/devices"
+	"npulab/npu/machine"
 	"npulab/npu/quant"
 )
 

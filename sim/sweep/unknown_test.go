@@ -28,7 +28,7 @@ func TestUnknownPowerWinsNothing(t *testing.T) {
 }
 
 func TestAnObjectiveThatNoPointHasIsRefused(t *testing.T) {
-	wantError(t, must(Merge("../../internal/compat/testdata/0.1/kept.sweep")).Rank("latency", "dram"), "format version 1")
+	wantError(t, must(Merge("../../test/compat/testdata/0.1/kept.sweep")).Rank("latency", "dram"), "format version 1")
 	wantError(t, errorOf(Run(model(), twoPoints(), RankBy("latency", "dsp"))), "cannot rank by dsp")
 
 	// The first shard lacks the figure, and the second has it.

@@ -8,19 +8,19 @@ import (
 	"strconv"
 	"strings"
 
-	"npulab/internal/layout"
+	"npulab/internal/fileio"
 	"npulab/internal/spell"
-	"npulab/internal/textfile"
-	"npulab/internal/tiletext"
 	"npulab/internal/version"
 	"npulab/npu"
+	"npulab/npu/internal/tiletext"
+	"npulab/npu/layout"
 	"npulab/npu/tile"
 )
 
 // Assemble reads a listing. A line may also be a bare word in hexadecimal, so
 // that printing the result disassembles. Errors name the file and the line.
 func Assemble(file, text string) (*Listing, error) {
-	text, err := textfile.Decode([]byte(text))
+	text, err := fileio.DecodeText([]byte(text))
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", file, err)
 	}

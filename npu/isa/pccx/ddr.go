@@ -5,10 +5,10 @@ import (
 	"maps"
 	"slices"
 
-	"npulab/internal/layout"
 	"npulab/internal/spell"
 	"npulab/npu"
 	"npulab/npu/devices"
+	"npulab/npu/layout"
 	"npulab/npu/tile"
 )
 

@@ -5,9 +5,9 @@ import (
 	"errors"
 	"fmt"
 
-	"npulab/internal/layout"
 	"npulab/npu"
 	"npulab/npu/devices"
+	"npulab/npu/layout"
 	"npulab/npu/tile"
 )
 

@@ -7,8 +7,8 @@ import (
 	"slices"
 	"strings"
 
-	"npulab/internal/layout"
 	"npulab/internal/progress"
+	"npulab/npu/layout"
 	"npulab/npu/program"
 	"npulab/npu/tile"
 )

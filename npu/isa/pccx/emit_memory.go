@@ -3,8 +3,8 @@ package pccx
 import (
 	"fmt"
 
-	"npulab/internal/layout"
 	"npulab/npu"
+	"npulab/npu/layout"
 	"npulab/npu/tile"
 )
 

@@ -7,7 +7,6 @@ import (
 	"strings"
 	"testing"
 
-	"npulab/internal/synth"
 	"npulab/npu"
 	"npulab/npu/compiler"
 	"npulab/npu/devices"
@@ -16,6 +15,7 @@ import (
 	"npulab/npu/quant"
 	"npulab/npu/ref"
 	"npulab/sim"
+	"npulab/test/synth"
 )
 
 var seeds = flag.Int("seeds", 40, "how many random graphs to emit")

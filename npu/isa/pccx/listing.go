@@ -5,9 +5,9 @@ import (
 	"strconv"
 	"strings"
 
-	"npulab/internal/layout"
 	"npulab/internal/readable"
 	"npulab/npu"
+	"npulab/npu/layout"
 )
 
 const (

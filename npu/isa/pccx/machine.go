@@ -7,7 +7,7 @@ import (
 	"fmt"
 	"math"
 
-	"npulab/internal/guard"
+	"npulab/internal/memory"
 	"npulab/internal/progress"
 	"npulab/internal/simd"
 	"npulab/npu"
@@ -50,7 +50,7 @@ func (p *processor) run(ctx context.Context, l *Listing) (_ *Result, err error) 
 			err = fmt.Errorf("internal error in the pccx machine: %v", fault)
 		}
 	}()
-	defer guard.Begin().End(&err)
+	defer memory.BeginGuard().End(&err)
 	p.ctx, p.schedule, p.dmas, p.streams = ctx, newSchedule(p.target, p.program), nil, nil
 	task := progress.Start(ctx, "run instructions", len(l.steps))
 	defer task.Done()

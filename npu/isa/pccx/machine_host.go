@@ -5,9 +5,9 @@ import (
 	"fmt"
 	"slices"
 
-	"npulab/internal/layout"
-	"npulab/internal/machine"
 	"npulab/npu"
+	"npulab/npu/layout"
+	"npulab/npu/machine"
 	"npulab/npu/program"
 	"npulab/npu/ref"
 	"npulab/npu/tile"

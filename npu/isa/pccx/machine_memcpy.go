@@ -4,8 +4,8 @@ import (
 	"errors"
 	"fmt"
 
-	"npulab/internal/layout"
 	"npulab/npu"
+	"npulab/npu/layout"
 )
 
 // maxElements bounds the product of a shape that MEMCPY takes.

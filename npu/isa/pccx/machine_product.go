@@ -6,8 +6,8 @@ import (
 	"fmt"
 	"math"
 
-	"npulab/internal/arithmetic"
 	"npulab/npu"
+	"npulab/npu/arithmetic"
 )
 
 // stripColumns is how many columns of weights are unpacked at a time.

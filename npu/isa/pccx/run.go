@@ -7,10 +7,10 @@ import (
 	"maps"
 	"slices"
 
-	"npulab/internal/layout"
 	"npulab/internal/readable"
 	"npulab/internal/table"
 	"npulab/npu"
+	"npulab/npu/layout"
 	"npulab/npu/program"
 	"npulab/npu/ref"
 	"npulab/npu/tile"

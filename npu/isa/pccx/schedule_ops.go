@@ -3,9 +3,9 @@ package pccx
 import (
 	"slices"
 
-	"npulab/internal/layout"
-	"npulab/internal/machine"
 	"npulab/npu"
+	"npulab/npu/layout"
+	"npulab/npu/machine"
 	"npulab/npu/program"
 	"npulab/npu/tile"
 )

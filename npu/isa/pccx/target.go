@@ -3,10 +3,10 @@ package pccx
 import (
 	"fmt"
 
-	"npulab/internal/arithmetic"
-	"npulab/internal/machine"
 	"npulab/npu"
+	"npulab/npu/arithmetic"
 	"npulab/npu/devices"
+	"npulab/npu/machine"
 )
 
 const (

@@ -7,10 +7,10 @@ import (
 	"strings"
 	"testing"
 
-	"npulab/internal/onnxtest"
 	"npulab/npu"
 	"npulab/npu/models/onnx"
 	"npulab/npu/ref"
+	"npulab/test/onnxtest"
 )
 
 // repeated is a model of count copies of a node, the first of which gives its output.

@@ -4,8 +4,8 @@ import (
 	"fmt"
 	"log"
 
-	"npulab/internal/onnxtest"
 	"npulab/npu/models/onnx"
+	"npulab/test/onnxtest"
 )
 
 func ExampleDecode() {

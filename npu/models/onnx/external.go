@@ -8,7 +8,7 @@ import (
 	"strconv"
 	"strings"
 
-	"npulab/internal/userfile"
+	"npulab/internal/fileio"
 	"npulab/npu"
 )
 
@@ -107,7 +107,7 @@ func openDataFile(path string) (*dataFile, error) {
 	if !info.Mode().IsRegular() { // to open a pipe could wait for ever
 		return nil, errors.New("it is not a regular file")
 	}
-	f, err := userfile.Open(path)
+	f, err := fileio.Open(path)
 	if err != nil {
 		return nil, err
 	}

@@ -9,10 +9,10 @@ import (
 	"strings"
 	"testing"
 
-	"npulab/internal/onnxtest"
 	"npulab/npu"
 	"npulab/npu/models/onnx"
 	"npulab/npu/ref"
+	"npulab/test/onnxtest"
 )
 
 func check(t *testing.T, err error) {

@@ -4,8 +4,8 @@ import (
 	"fmt"
 	"testing"
 
-	"npulab/internal/onnxtest"
 	"npulab/npu/models/onnx"
+	"npulab/test/onnxtest"
 )
 
 func TestSymbolsOfADecoder(t *testing.T) {

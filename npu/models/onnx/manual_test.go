@@ -8,9 +8,9 @@ import (
 	"strings"
 	"testing"
 
-	"npulab/internal/testenv"
 	"npulab/npu"
 	"npulab/npu/models/onnx"
+	"npulab/test/testenv"
 )
 
 // manualTable returns the kind of each operator in one section of docs/operators.md.

@@ -11,7 +11,7 @@ import (
 	"slices"
 	"strings"
 
-	"npulab/internal/guard"
+	"npulab/internal/memory"
 	"npulab/npu"
 )
 
@@ -38,7 +38,7 @@ func Decode(data []byte, options Options) (g *npu.Graph, err error) {
 		paid:        map[*npu.Value]bool{},
 	}
 	defer b.external.close()
-	defer guard.Begin().End(&err)
+	defer memory.BeginGuard().End(&err)
 	defer func() {
 		switch r := recover().(type) {
 		case nil:

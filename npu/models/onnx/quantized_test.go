@@ -7,10 +7,10 @@ import (
 	"slices"
 	"testing"
 
-	"npulab/internal/onnxtest"
 	"npulab/npu"
 	"npulab/npu/models/onnx"
 	"npulab/npu/ref"
+	"npulab/test/onnxtest"
 )
 
 // quantizedModel adds random weights to a model.

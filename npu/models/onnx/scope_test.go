@@ -6,10 +6,10 @@ import (
 	"strings"
 	"testing"
 
-	"npulab/internal/onnxtest"
 	"npulab/npu"
 	"npulab/npu/models/onnx"
 	"npulab/npu/ref"
+	"npulab/test/onnxtest"
 )
 
 // line makes a node of a text such as "y z = local.F a b".

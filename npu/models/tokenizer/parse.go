@@ -11,7 +11,7 @@ import (
 	"slices"
 	"strings"
 
-	"npulab/internal/textfile"
+	"npulab/internal/fileio"
 )
 
 const (
@@ -48,7 +48,7 @@ func read(path string) (string, error) {
 	if info, err := os.Stat(path); err == nil && info.Size() > maxFileBytes {
 		return "", fmt.Errorf("%s: %w", path, errTooLarge)
 	}
-	return textfile.Read(path)
+	return fileio.ReadText(path)
 }
 
 // Parse reads the content of a tokenizer.json. A part that is not supported is refused by name.
@@ -56,7 +56,7 @@ func Parse(data []byte) (*Tokenizer, error) {
 	if len(data) > maxFileBytes {
 		return nil, errTooLarge
 	}
-	text, err := textfile.Decode(data)
+	text, err := fileio.DecodeText(data)
 	if err != nil {
 		return nil, err
 	}

@@ -10,7 +10,7 @@ import (
 	"time"
 	"unicode"
 
-	"npulab/internal/testenv"
+	"npulab/test/testenv"
 )
 
 func marked(expression, text string) (string, error) {

@@ -11,8 +11,8 @@ import (
 	"strings"
 	"testing"
 
-	"npulab/internal/testenv"
 	"npulab/npu/models/tokenizer"
+	"npulab/test/testenv"
 )
 
 var wholeCorpus = flag.Bool("whole-corpus", false, "compare on all of WikiText-2's test set, not its first 50 kB")

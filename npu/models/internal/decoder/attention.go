@@ -43,7 +43,7 @@ func (b *builder) splitHeads(name string, x *npu.Value, r *rope) *npu.Value {
 
 // attend returns the attention weights, [batch, kvHeads, group, tokens, slots + tokens]. The
 // queries of a group are rows of one product, so their keys are read once.
-func (b *builder) attend(name string, q *npu.Value, m memory, l layer) *npu.Value {
+func (b *builder) attend(name string, q *npu.Value, m keyValues, l layer) *npu.Value {
 	scores := b.within(name+".scores", "MatMul", func() *npu.Value {
 		queries := narrowed(npu.Reshape(q, b.Batch, b.kvHeads, -1, b.Tokens, b.headSize), b.leftType())
 		var parts []*npu.Value
@@ -60,7 +60,7 @@ func (b *builder) attend(name string, q *npu.Value, m memory, l layer) *npu.Valu
 }
 
 // mix sums the values by their weights, and gives a row for each token.
-func (b *builder) mix(name string, weights *npu.Value, m memory) *npu.Value {
+func (b *builder) mix(name string, weights *npu.Value, m keyValues) *npu.Value {
 	return b.within(name+".mix", "MatMul", func() *npu.Value {
 		part := func(weights *npu.Value, of operand) *npu.Value {
 			return product(narrowed(scaled(weights, of.scales), b.leftType()), of.values)

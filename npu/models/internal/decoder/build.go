@@ -10,9 +10,9 @@ import (
 	"math"
 	"slices"
 
-	"npulab/internal/precision"
 	"npulab/internal/spell"
 	"npulab/npu"
+	"npulab/npu/precision"
 	"npulab/npu/ref"
 )
 
@@ -136,8 +136,8 @@ type builder struct {
 	used             map[string]bool       // weights, by their names in the checkpoint
 	rotations        map[*rope]rotation
 	masks            map[reach]*npu.Value
-	memories         map[int]memory // by layer
-	kept             []npu.Output   // for the cache
+	memories         map[int]keyValues // by layer
+	kept             []npu.Output      // for the cache
 }
 
 func (b *builder) build() (*npu.Graph, error) {
@@ -145,7 +145,7 @@ func (b *builder) build() (*npu.Graph, error) {
 		return nil, b.err
 	}
 	b.g, b.declared, b.used, b.kept = npu.NewGraph(b.Name), map[string]*npu.Value{}, map[string]bool{}, nil
-	b.rotations, b.masks, b.memories, b.hadamard = map[*rope]rotation{}, map[reach]*npu.Value{}, map[int]memory{}, nil
+	b.rotations, b.masks, b.memories, b.hadamard = map[*rope]rotation{}, map[reach]*npu.Value{}, map[int]keyValues{}, nil
 	b.ids = b.g.Input("input_ids", npu.I64, b.Batch, b.Tokens)
 	if b.Past > 0 {
 		b.positionIDs = b.g.Input("position_ids", npu.I64, b.Batch, b.Tokens)

@@ -12,8 +12,8 @@ import (
 	"slices"
 	"strings"
 
-	"npulab/internal/mapped"
-	"npulab/internal/textfile"
+	"npulab/internal/fileio"
+	"npulab/internal/memory"
 	"npulab/npu"
 	"npulab/npu/models/internal/gguf"
 	"npulab/npu/models/internal/safetensors"
@@ -181,7 +181,7 @@ func decodeObject(data []byte, limit int) (object, error) {
 	if len(data) > limit {
 		return nil, fmt.Errorf("it is over the limit of %d MiB for such a file", limit>>20)
 	}
-	text, err := textfile.Decode(data)
+	text, err := fileio.DecodeText(data)
 	if err != nil {
 		return nil, err
 	}
@@ -255,7 +255,7 @@ func (f folder) listed() (map[string]gguf.Tensor, error) {
 func (f folder) tensors(shard string) (map[string]gguf.Tensor, error) {
 	tensors := map[string]gguf.Tensor{}
 	return tensors, f.read(shard, func(path string) error {
-		data, err := mapped.File(path)
+		data, err := memory.MapFile(path)
 		if err != nil {
 			return err
 		}

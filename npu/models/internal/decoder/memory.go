@@ -5,8 +5,8 @@ import (
 	"math"
 	"math/bits"
 
-	"npulab/internal/precision"
 	"npulab/npu"
+	"npulab/npu/precision"
 )
 
 var cacheTypes = []npu.DType{npu.F32, npu.F16, npu.BF16, npu.I8, npu.I4}
@@ -14,10 +14,10 @@ var cacheTypes = []npu.DType{npu.F32, npu.F16, npu.BF16, npu.I8, npu.I4}
 // operand is a factor of a product. One of integers has scales; else they are nil.
 type operand struct{ values, scales *npu.Value }
 
-// memory is a layer's keys and values as right operands: the cached ones, if the layer has
+// keyValues is a layer's keys and values as right operands: the cached ones, if the layer has
 // slots, then the step's own. They are never joined, which would copy the whole cache at each step.
 // Keys are [batch, kvHeads, 1, headSize, tokens], values [..., tokens, headSize], and scales [..., 1, tokens].
-type memory struct{ keys, values []operand }
+type keyValues struct{ keys, values []operand }
 
 func pastName(layer int, part string) string { return fmt.Sprintf("past.%d.%s", layer, part) }
 func newName(layer int, part string) string  { return fmt.Sprintf("new.%d.%s", layer, part) }
@@ -85,7 +85,7 @@ func (b *builder) remember(i int, keys, v *npu.Value) {
 		return npu.Transpose(v, 0, 2, 1, 3)
 	})
 	b.within(layerName(i, "attn.cache"), "KVCache", func() *npu.Value {
-		b.memories[i] = memory{b.operands(i, keyPart, keys), b.operands(i, valuePart, values)}
+		b.memories[i] = keyValues{b.operands(i, keyPart, keys), b.operands(i, valuePart, values)}
 		return nil
 	})
 }

@@ -11,8 +11,8 @@ import (
 	"slices"
 	"strings"
 
-	"npulab/internal/blocks"
 	"npulab/npu"
+	"npulab/npu/internal/blocks"
 )
 
 // Limits, far above any real file's, that bound the cost of reading a header.

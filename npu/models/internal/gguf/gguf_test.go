@@ -11,13 +11,13 @@ import (
 	"strings"
 	"testing"
 
-	"npulab/internal/blocks"
-	"npulab/internal/testenv"
 	"npulab/npu"
+	"npulab/npu/internal/blocks"
 	"npulab/npu/models/internal/cheap"
 	"npulab/npu/models/internal/decoder"
 	"npulab/npu/models/internal/gguf"
 	"npulab/npu/ref"
+	"npulab/test/testenv"
 )
 
 func TestAgreesWithTheGGUFPackage(t *testing.T) {

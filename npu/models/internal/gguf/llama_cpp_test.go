@@ -10,9 +10,9 @@ import (
 	"strings"
 	"testing"
 
-	"npulab/internal/testenv"
 	"npulab/npu/models/internal/decoder"
 	"npulab/npu/models/internal/gguf"
+	"npulab/test/testenv"
 )
 
 func must[T any](v T, err error) T {

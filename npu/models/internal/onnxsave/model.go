@@ -11,8 +11,8 @@ import (
 
 	"google.golang.org/protobuf/encoding/protowire"
 
+	"npulab/internal/fileio"
 	"npulab/internal/protowrite"
-	"npulab/internal/userfile"
 	"npulab/npu"
 )
 
@@ -102,14 +102,14 @@ func valueInfo(name string, v *npu.Value) message {
 func (m *model) save(path string, limit int) error {
 	whole, _ := m.encode("")
 	if whole.size() <= limit {
-		return userfile.Write(path, "ONNX", whole.write)
+		return fileio.Write(path, "ONNX", whole.write)
 	}
 	lean, data := m.encode(filepath.Base(path) + ".data")
-	return userfile.Write(path, "ONNX", func(w io.Writer) error {
+	return fileio.Write(path, "ONNX", func(w io.Writer) error {
 		if err := lean.write(w); err != nil {
 			return err
 		}
-		return userfile.Write(path+".data", "ONNX weights", data.write)
+		return fileio.Write(path+".data", "ONNX weights", data.write)
 	})
 }
 

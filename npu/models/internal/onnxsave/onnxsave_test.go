@@ -7,10 +7,10 @@ import (
 	"slices"
 	"testing"
 
-	"npulab/internal/testenv"
 	"npulab/npu"
 	"npulab/npu/models/onnx"
 	"npulab/npu/ref"
+	"npulab/test/testenv"
 )
 
 func must[T any](v T, err error) T {

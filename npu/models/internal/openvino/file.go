@@ -6,7 +6,7 @@ import (
 	"path/filepath"
 	"strings"
 
-	"npulab/internal/userfile"
+	"npulab/internal/fileio"
 	"npulab/npu"
 )
 
@@ -83,7 +83,7 @@ func (n *net) save(path string) error {
 	if err != nil {
 		return err
 	}
-	return userfile.Write(path, "OpenVINO IR", func(w io.Writer) error {
+	return fileio.Write(path, "OpenVINO IR", func(w io.Writer) error {
 		if _, err := io.WriteString(w, xml.Header+string(text)+"\n"); err != nil {
 			return err
 		}
@@ -92,7 +92,7 @@ func (n *net) save(path string) error {
 				return err
 			}
 		}
-		return userfile.Write(strings.TrimSuffix(path, filepath.Ext(path))+".bin", "OpenVINO IR weights", n.writeWeights)
+		return fileio.Write(strings.TrimSuffix(path, filepath.Ext(path))+".bin", "OpenVINO IR weights", n.writeWeights)
 	})
 }
 

@@ -12,8 +12,8 @@ import (
 	"slices"
 	"strings"
 
-	"npulab/internal/carrier"
 	"npulab/npu"
+	"npulab/npu/internal/carrier"
 	"npulab/npu/models/internal/expand"
 )
 

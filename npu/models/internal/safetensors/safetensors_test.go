@@ -8,10 +8,10 @@ import (
 	"strings"
 	"testing"
 
-	"npulab/internal/testenv"
 	"npulab/npu"
 	"npulab/npu/models/internal/cheap"
 	"npulab/npu/models/internal/safetensors"
+	"npulab/test/testenv"
 )
 
 const peer = `

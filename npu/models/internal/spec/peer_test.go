@@ -7,9 +7,9 @@ import (
 	"path/filepath"
 	"testing"
 
-	"npulab/internal/testenv"
 	"npulab/npu/models"
 	"npulab/npu/ref"
+	"npulab/test/testenv"
 )
 
 func TestAgreesWithPyTorch(t *testing.T) {

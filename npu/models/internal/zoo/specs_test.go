@@ -7,11 +7,11 @@ import (
 	"os/exec"
 	"testing"
 
-	"npulab/internal/testenv"
 	"npulab/npu/compiler"
 	"npulab/npu/devices"
 	"npulab/npu/quant"
 	"npulab/sim"
+	"npulab/test/testenv"
 )
 
 // specCounts are PyTorch's; see TestSpecCountsArePyTorchs.

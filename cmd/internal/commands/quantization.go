@@ -1,0 +1,262 @@
+package commands
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"maps"
+	"path/filepath"
+	"slices"
+	"strconv"
+	"strings"
+
+	"npulab/internal/fileio"
+	"npulab/internal/spell"
+	"npulab/npu"
+	"npulab/npu/models"
+	"npulab/npu/quant"
+	"npulab/sim/llm"
+)
+
+// DefaultCalibTokens is how much of a text calibrates a language model.
+const DefaultCalibTokens = 16384
+
+// Quantization is the flags that say how to quantize, for every command. Each may be left empty.
+type Quantization struct {
+	Quant         string
+	Methods       []string
+	Calib         string
+	CalibTokens   int
+	Group         string
+	EvenGroups    bool
+	Activations   string
+	EmbeddingBits string
+	LayerBits     []string // each PATTERN=BITS
+	MinSQNR       string
+
+	IntegerActivations bool
+
+	scheme quant.Scheme
+	// recipe is all the options but the data and the context.
+	recipe []quant.Option
+}
+
+// parseQuant finds the faults of usage, and sets the scheme and the recipe.
+func (q *Quantization) parseQuant() (err error) {
+	if q.scheme, err = quant.ParseScheme(cmp.Or(q.Quant, "none")); err != nil {
+		return Usagef("--quant: %w", err)
+	}
+	q.recipe = nil
+	for _, f := range []struct {
+		name   string
+		values []string
+		parse  func(string) (quant.Option, error)
+	}{
+		{"--method", q.Methods, parseMethod},
+		{"--group", []string{q.Group}, parseGroup},
+		{"--activations", []string{q.Activations}, parseActivations},
+		{"--embedding-bits", []string{q.EmbeddingBits}, parseEmbeddingBits},
+		{"--layer-bits", q.LayerBits, parseLayerBits},
+		{"--min-sqnr", []string{q.MinSQNR}, parseBudget},
+	} {
+		for _, text := range slices.DeleteFunc(slices.Clone(f.values), func(text string) bool { return text == "" }) {
+			option, err := f.parse(text)
+			if err != nil {
+				return Usagef("%s: %w", f.name, err)
+			}
+			if q.scheme == quant.None {
+				return needsScheme(f.name)
+			}
+			q.recipe = append(q.recipe, option)
+		}
+	}
+	if q.IntegerActivations {
+		q.recipe = append(q.recipe, quant.IntegerActivations())
+	}
+	if q.EvenGroups {
+		q.recipe = append(q.recipe, quant.EvenGroups())
+	}
+	switch {
+	case q.scheme == quant.None && q.Calib != "":
+		return needsScheme("--calib")
+	case q.scheme == quant.None && q.EvenGroups:
+		return needsScheme("--even-groups")
+	case q.CalibTokens < 0 || q.CalibTokens == 1:
+		return Usagef("--calib-tokens must be 2 or more, not %d", q.CalibTokens)
+	case q.MinSQNR != "" && q.Calib == "":
+		return Usagef("--min-sqnr needs sample inputs, from --calib")
+	}
+	if err := quant.Check(q.scheme, q.recipe...); err != nil {
+		return UsageError{err}
+	}
+	return nil
+}
+
+func needsScheme(flag string) error { return Usagef("%s needs --quant w8a8, w4a8 or w4a16", flag) }
+
+// choose reads NAME or NAME=NUMBER. The names that have a fallback take a number.
+func choose(what, text string, options map[string]func(float64) quant.Option, fallbacks map[string]float64) (quant.Option, error) {
+	name, number, hasNumber := strings.Cut(strings.ToLower(strings.TrimSpace(text)), "=")
+	option := options[strings.ReplaceAll(name, "-", "")]
+	value, takesNumber := fallbacks[name]
+	var err error
+	switch {
+	case option == nil:
+		return nil, fmt.Errorf("unknown %s %q%s", what, name, spell.HintOrList(name, slices.Sorted(maps.Keys(options))))
+	case hasNumber && !takesNumber:
+		return nil, fmt.Errorf("%s takes no value", name)
+	case hasNumber:
+		if value, err = strconv.ParseFloat(number, 64); err != nil {
+			return nil, fmt.Errorf("%q is not a number; write it as in %s=%v", number, name, fallbacks[name])
+		}
+	}
+	return option(value), nil
+}
+
+func plain(option func() quant.Option) func(float64) quant.Option {
+	return func(float64) quant.Option { return option() }
+}
+
+func parseMethod(text string) (quant.Option, error) {
+	return choose("method", text, map[string]func(float64) quant.Option{
+		"clip": plain(quant.ClipSearch), "smoothquant": quant.SmoothQuant, "awq": plain(quant.AWQ), "gptq": plain(quant.GPTQ), "hadamard": plain(quant.Hadamard),
+	}, map[string]float64{"smoothquant": 0.5})
+}
+
+func parseActivations(text string) (quant.Option, error) {
+	return choose("kind of scale", text, map[string]func(float64) quant.Option{
+		"dynamic": plain(quant.Dynamic), "minmax": plain(quant.MinMax), "percentile": quant.Percentile, "mse": plain(quant.MSE),
+	}, map[string]float64{"percentile": 99.99})
+}
+
+func parseGroup(text string) (quant.Option, error) {
+	switch n, err := strconv.Atoi(text); {
+	case err == nil:
+		return quant.GroupSize(n), nil
+	case strings.EqualFold(text, "channel"):
+		return quant.GroupSize(0), nil
+	case strings.EqualFold(text, "tensor"):
+		return quant.PerTensor(), nil
+	}
+	return nil, fmt.Errorf("give a size such as 64, or channel, or tensor, not %q", text)
+}
+
+func parseBits(text string) (int, error) {
+	bits, ok := map[string]int{"4": 4, "8": 8, "0": 0, "float": 0}[strings.ToLower(text)]
+	if !ok {
+		return 0, fmt.Errorf("the width is 4, 8 or float, not %q", text)
+	}
+	return bits, nil
+}
+
+func parseEmbeddingBits(text string) (quant.Option, error) {
+	bits, err := parseBits(text)
+	return quant.EmbeddingBits(bits), err
+}
+
+func parseLayerBits(text string) (quant.Option, error) {
+	at := strings.LastIndexByte(text, '=')
+	if at < 1 {
+		return nil, fmt.Errorf("write a pattern and a width, as in '*.down_proj=8', not %q", text)
+	}
+	bits, err := parseBits(text[at+1:])
+	return quant.LayerBits(text[:at], bits), err
+}
+
+func parseBudget(text string) (quant.Option, error) {
+	dB, err := strconv.ParseFloat(strings.TrimSpace(strings.TrimSuffix(strings.ToLower(text), "db")), 64)
+	if err != nil {
+		return nil, fmt.Errorf("give a ratio in dB, such as 20, not %q", text)
+	}
+	return quant.MixedPrecision(dB), nil
+}
+
+// quantOptions returns all the options but the data.
+func (q *Quantization) quantOptions(ctx context.Context) []quant.Option {
+	return append(slices.Clone(q.recipe), quant.WithContext(ctx))
+}
+
+// calibrated returns all the options for g, the graph of the model at spec.
+func (q *Quantization) calibrated(ctx context.Context, spec string, g *npu.Graph) ([]quant.Option, error) {
+	if q.Calib == "" {
+		return q.quantOptions(ctx), nil
+	}
+	feeds, err := q.samples(ctx, spec, g)
+	return append(q.quantOptions(ctx), quant.Calibrate(feeds...)), err
+}
+
+func isText(path string) bool {
+	return slices.Contains([]string{".txt", ".md", ".raw"}, strings.ToLower(filepath.Ext(path)))
+}
+
+// samples reads --calib: arrays, or a text that is cut to the length of g's input.
+func (q *Quantization) samples(ctx context.Context, spec string, g *npu.Graph) ([]npu.Feed, error) {
+	if !isText(q.Calib) {
+		arrays, err := models.ReadArrays(q.Calib)
+		return []npu.Feed{arrays}, err
+	}
+	text, err := fileio.ReadText(q.Calib)
+	if err != nil {
+		return nil, err
+	}
+	m, err := models.LoadLanguageModel(spec, models.WithContext(ctx))
+	if err != nil {
+		return nil, fmt.Errorf("%s is a text, which calibrates only a language model; give others a .npz file: %w", q.Calib, err)
+	}
+	shape := g.Inputs()[0].Shape()
+	tokens := shape[len(shape)-1]
+	_, windows, err := llm.Calibration(m, text, llm.TextWindows(tokens, max(cmp.Or(q.CalibTokens, DefaultCalibTokens), shape.Len())/tokens), llm.WithContext(ctx))
+	if err != nil {
+		return nil, fmt.Errorf("%s: %w", q.Calib, err)
+	}
+	var ids []float64
+	for _, window := range windows {
+		ids = append(ids, window["input_ids"].Float64s()...)
+	}
+	if len(ids) < shape.Len() {
+		return nil, fmt.Errorf("%s is too short for the model's input of %v tokens; give a longer text, or a smaller --shape", q.Calib, shape)
+	}
+	all, err := npu.FromValues(npu.I64, ids, len(windows), tokens)
+	return []npu.Feed{{"input_ids": all}}, err
+}
+
+// quantize applies the flags to g, the graph of the model at spec.
+func (q *Quantization) quantize(ctx context.Context, spec string, g *npu.Graph) (*npu.Graph, error) {
+	opts, err := q.calibrated(ctx, spec, g)
+	if err != nil {
+		return nil, err
+	}
+	g, err = quant.Quantize(g, q.scheme, opts...)
+	return g, q.blameData(err)
+}
+
+func (q *Quantization) blameData(err error) error {
+	if err != nil && q.Calib != "" {
+		return fmt.Errorf("quantizing with %s: %w", q.Calib, err)
+	}
+	return err
+}
+
+// requantize applies the flags to the graph of a saved profile. Quantizing one
+// that has no float layers left would do nothing, and say nothing.
+func (q *Quantization) requantize(ctx context.Context, g *npu.Graph) (*npu.Graph, error) {
+	has := quant.None
+	for _, v := range g.Nodes() {
+		switch op, in := v.Op().Name, v.Inputs(); {
+		case op != "QMatMul" && op != "QConv":
+		case in[0].DType().IsFloat():
+			has = quant.W4A16
+		case in[2].DType() == npu.I4:
+			has = quant.W4A8
+		case has == quant.None:
+			has = quant.W8A8
+		}
+	}
+	switch {
+	case has == quant.None:
+		return quant.Quantize(g, q.scheme, q.quantOptions(ctx)...)
+	case q.Quant != "" && (q.scheme != has || len(q.recipe) > 0):
+		return nil, fmt.Errorf("its model is already quantized as %v; for --quant %v, start from the model with --spec", has, q.scheme)
+	}
+	return g, nil
+}

@@ -1,0 +1,3 @@
+package fileio
+
+func startJanitor(string) (dismiss func()) { return func() {} }

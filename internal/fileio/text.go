@@ -1,0 +1,67 @@
+package fileio
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"strings"
+	"unicode/utf8"
+
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
+)
+
+const maxBytes = 1 << 30
+
+var lineEnds = strings.NewReplacer("\r\n", "\n", "\r", "\n")
+
+// ReadText returns a file's text as UTF-8, with "\n" ending its lines. The file may
+// be UTF-8, with or without a byte order mark, or UTF-16 with one.
+func ReadText(path string) (string, error) {
+	text, err := read(path)
+	if pathErr, ok := errors.AsType[*fs.PathError](err); ok {
+		err = pathErr.Err
+	}
+	if err != nil {
+		return "", fmt.Errorf("cannot read %s: %w", path, err)
+	}
+	return text, nil
+}
+
+func read(path string) (string, error) {
+	f, err := Open(path)
+	if err != nil {
+		return "", err
+	}
+	defer f.Close()
+	tooLarge := errors.New("it is larger than 1 GiB")
+	if info, err := f.Stat(); err == nil && info.Size() > maxBytes {
+		return "", tooLarge
+	}
+	data, err := io.ReadAll(io.LimitReader(f, maxBytes+1))
+	if err != nil {
+		return "", err
+	}
+	if len(data) > maxBytes {
+		return "", tooLarge
+	}
+	return DecodeText(data)
+}
+
+// DecodeText is ReadText for bytes in memory.
+func DecodeText(data []byte) (string, error) {
+	text, _, err := transform.String(unicode.BOMOverride(transform.Nop), string(data))
+	if err != nil {
+		return "", err
+	}
+	text = lineEnds.Replace(text)
+	if !utf8.ValidString(text) || strings.Contains(text, "\x00") {
+		for i, line := range strings.Split(text, "\n") {
+			if !utf8.ValidString(line) || strings.Contains(line, "\x00") {
+				return "", fmt.Errorf("line %d is not UTF-8 text; save the file as UTF-8", i+1)
+			}
+		}
+	}
+	return text, nil
+}

@@ -1,3 +1,0 @@
-package scratch
-
-func startJanitor(string) (dismiss func()) { return func() {} }

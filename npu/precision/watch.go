@@ -1,0 +1,126 @@
+package precision
+
+import (
+	"cmp"
+	"math"
+	"sync"
+
+	"npulab/internal/simd"
+	"npulab/npu"
+	"npulab/npu/quick"
+)
+
+// Watch sees the values of one node in a run, a part at a time, from any goroutine.
+// Like a processor's sticky flags it only raises suspicion, which a [Guard] follows up.
+type Watch struct {
+	// Result says whether the watch needs the node's results, and Operands how many of its operands.
+	Result   bool
+	Operands int
+
+	op        string
+	leastPole float32 // a divisor below this magnitude is suspicious
+	halves    bool    // the result is f16
+	calibration
+
+	mu sync.Mutex
+	sighting
+}
+
+// calibration describes a Quantize whose scale was calibrated.
+type calibration struct {
+	peakSteps float64 // see [CalibratedPeak]
+	// ofInput says that no layer comes before it. Only there do tiny values mean that the input is unlike the calibration data.
+	ofInput bool
+}
+
+func (c calibration) strictest(other calibration) calibration {
+	return calibration{min(c.peakSteps, cmp.Or(other.peakSteps, c.peakSteps)), c.ofInput || other.ofInput}
+}
+
+// sighting is what a [Watch] has seen.
+type sighting struct {
+	seen            int64
+	peak            float32 // of the results, or of a Quantize's steps; NaN sticks
+	nearPole        bool
+	energy, clipped float64 // sums of the squares of the steps, and of their parts beyond the calibrated peak
+	saturated       int64
+}
+
+// See takes the same elements of the result and of the operands, as far as the watch needs them. There may be up to [quick.Chunk].
+func (w *Watch) See(result, x, y []float32) {
+	s := sighting{seen: int64(max(len(result), len(x)))}
+	switch {
+	case w.op == "Quantize":
+		s.quantize(x, y, w.peakSteps)
+	case w.op == "Cast":
+		s.peak = simd.AbsMax(x)
+	case w.Operands > 0 && (w.op != "Pow" || y[0] < 1):
+		for _, v := range [][]float32{x, y}[Pole(w.op)] {
+			if size := max(v, -v); size < w.leastPole || size > math.MaxFloat32 {
+				s.nearPole = true
+				break
+			}
+		}
+	}
+	if w.Result {
+		s.peak = simd.AbsMax(result)
+	}
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	w.sighting = sighting{w.seen + s.seen, max(w.peak, s.peak), w.nearPole || s.nearPole, w.energy + s.energy, w.clipped + s.clipped, w.saturated + s.saturated}
+}
+
+func (s *sighting) quantize(x, scale []float32, limit float64) {
+	var space [quick.Chunk]float32
+	steps := space[:len(x)]
+	simd.Div.Apply(steps, x, scale)
+	if s.peak = simd.AbsMax(steps); float64(s.peak) <= limit+1 {
+		simd.Mul.Apply(steps, steps, steps)
+		s.energy = float64(simd.Sum(0, steps))
+		return
+	}
+	for _, step := range steps {
+		size := min(math.Abs(float64(step)), math.MaxFloat32)
+		if s.energy += size * size; size > limit+1 {
+			s.clipped, s.saturated = s.clipped+(size-limit)*(size-limit), s.saturated+1
+		}
+	}
+}
+
+// spoilt reports whether a Quantize has met a NaN, or clipped too much: many values, or a few that hold most of the
+// energy (the sum of squares). Normal data get there at about 2.5 times the calibrated size. slack multiplies the energy limits.
+func (w *Watch) spoilt(slack float64) bool {
+	many := float64(w.saturated) > 0.01*float64(w.seen) && w.clipped > slack*0.05*w.energy
+	return w.op == "Quantize" && (math.IsNaN(float64(w.peak)) || many || w.clipped > slack*0.5*w.energy)
+}
+
+// vanished reports whether a Quantize of the model's input saw no value as large as two steps.
+func (w *Watch) vanished() bool { return w.ofInput && w.peak > 0 && w.peak < 2 }
+
+// keepsZeros has the operators for which a result of all zeros is exact, and no sign of underflow.
+var keepsZeros = set("Cast", "Add", "Sub", "Neg", "Abs", "Relu", "Min", "Max", "Where", "ReduceSum", "ReduceMin", "ReduceMax", "ReduceAbsMax")
+
+// Suspicious reports whether the run needs checking.
+func (w *Watch) Suspicious() bool {
+	outside := w.halves && w.seen > 0 && !within(float64(w.peak), npu.F16) && (w.peak != 0 || !keepsZeros[w.op])
+	// Back ends add up the energy in different orders, so one that is near the limit counts.
+	return outside || w.nearPole || w.spoilt(0.99) || w.vanished()
+}
+
+// Reset readies the watch for another run.
+func (w *Watch) Reset() { w.sighting = sighting{} }
+
+// within reports whether a tensor with this peak has kept all the digits of the type.
+func within(peak float64, t npu.DType) bool { return peak >= smallestNormal(t) && peak < t.Largest() }
+
+// peakOf returns a tensor's largest magnitude as a float32, or NaN if it has one.
+func peakOf(t *npu.Tensor) float64 {
+	var peak float32
+	var space [quick.Chunk]float32
+	for first, n := 0, t.Len(); first < n; first += len(space) {
+		part := space[:min(len(space), n-first)]
+		quick.Load(part, t.DType(), t.Bytes(), first)
+		peak = max(peak, simd.AbsMax(part))
+	}
+	return float64(peak)
+}

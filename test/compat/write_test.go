@@ -1,0 +1,127 @@
+package compat
+
+import (
+	"context"
+	"flag"
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"testing"
+
+	"npulab/npu"
+	"npulab/npu/compiler"
+	"npulab/npu/custom"
+	"npulab/npu/devices"
+	"npulab/npu/isa/pccx"
+	"npulab/npu/models"
+	"npulab/npu/program"
+	"npulab/npu/quant"
+	"npulab/npu/ref"
+	"npulab/npu/tl"
+	"npulab/repl/history"
+	"npulab/sim"
+	"npulab/sim/sweep"
+	"npulab/test/kernels"
+)
+
+var release = flag.String("write", "", "write testdata/`RELEASE` with this version, and test nothing")
+
+const spec = `format_version: 1
+name: kept
+seed: 1
+inputs: {name: x, shape: [1, 2, 6, 6]}
+layers:
+  - {type: conv2d, name: conv, channels: 4, kernel: 3, padding: same, stride: 2, activation: relu}
+  - flatten
+  - {type: linear, name: head, features: 8, activation: gelu}
+  - softmax
+`
+
+const historyCell = "x := 6 * 7"
+
+func TestMain(m *testing.M) {
+	if flag.Parse(); *release == "" {
+		os.Exit(m.Run())
+	}
+	// The tests run in another process, which cannot know the kernels but from the files.
+	dir := filepath.Join("testdata", *release)
+	check(os.RemoveAll(dir))
+	check(os.MkdirAll(dir, 0o755))
+	check(os.Chdir(dir))
+	writeAll()
+	fmt.Println("wrote", dir)
+}
+
+func check(err error) {
+	if err != nil {
+		panic(err)
+	}
+}
+
+func must[T any](v T, err error) T {
+	check(err)
+	return v
+}
+
+func writeText(name, text string) { check(os.WriteFile(name, []byte(text), 0o644)) }
+
+// writeAll puts beside each file that can be run the outputs that it gives for input.npz.
+func writeAll() {
+	feed := npu.Feed{"x": ref.Randn(2, 1, 2, 6, 6)}
+	check(models.WriteArrays("input.npz", feed))
+	record := func(name string, outputs npu.Feed) { check(models.WriteArrays(name+wantSuffix, outputs)) }
+
+	writeText("spec.yaml", spec)
+	g := must(models.Load("spec.yaml"))
+	record("spec.yaml", must(ref.Run(g, feed)))
+	check((&program.Artifact{Backend: program.CPURef, Graph: g}).Save(context.Background(), "boardless.npu"))
+	record("boardless.npu", must(ref.Run(g, feed)))
+
+	for _, kept := range []struct {
+		name, board string
+		graph       *npu.Graph
+	}{
+		{"float", "ascend-950", g},
+		{"w8a8", "xc7z020", must(quant.Quantize(g, quant.W8A8))},
+		{"w4a8", "pccx-v002", must(quant.Quantize(g, quant.W4A8))},
+		{"kernels", "systolic", withKernels()},
+	} {
+		writeText(kept.board+".device.yaml", must(devices.Get(kept.board)).String())
+		p := must(compiler.Compile(kept.graph, must(devices.Get(kept.board))))
+		r := must(sim.Run(p, feed))
+		check(p.Save(kept.name + ".npu"))
+		record(kept.name+".npu", r.Outputs)
+		if kept.name == "w8a8" || kept.name == "float" {
+			check(r.Profile.Save(kept.name + ".profile.json"))
+		}
+		if kept.name == "w4a8" {
+			writeText("w4a8.pccx", must(pccx.Emit(p)).String())
+			record("w4a8.pccx", r.Outputs)
+		}
+	}
+
+	outputs := must(sim.Run(must(compiler.Compile(g, must(devices.Get(textBoard)))), feed)).Outputs
+	for _, level := range []string{"graph", "tiles", "program"} {
+		out := level + ".ir"
+		must(exec.Command("go", "run", "npulab/cmd/npusim", "compile", "--spec", "spec.yaml", "--board", textBoard, "--emit", level, "--out", out).Output())
+		record(out, outputs)
+	}
+
+	space := sweep.Space{Boards: []string{"xc7z020"}, Systolic: []int{4, 8}, Quant: []quant.Scheme{quant.W8A8}}
+	check(must(sweep.Run(g, space, sweep.KeepIn("kept.sweep"))).SaveCSV("kept.sweep.csv"))
+	history.Open("history.jsonl").Add(1, historyCell)
+}
+
+// withKernels has a kernel of each form that an artifact can hold.
+func withKernels() *npu.Graph {
+	writeText("cube.go", "package kernels\n\nfunc cube(x float64) float64 { return x*x*x + 1 }\n")
+	inGo := must(custom.RegisterFile("cube", "cube.go"))
+	check(os.Remove("cube.go"))
+	inC := must(custom.RegisterC("squash", "float squash(float x) { return x / (1 + fabsf(x)); }"))
+	inTiles := tl.Define("rows", kernels.Softmax)
+
+	g := npu.NewGraph("kernels")
+	g.Output("y", inTiles.Apply(npu.Reshape(inC.Apply(inGo.Apply(g.Input("x", npu.F32, 1, 2, 6, 6))), 12, 6)))
+	return g
+}

@@ -1,0 +1,81 @@
+package main
+
+import (
+	"bytes"
+	"flag"
+	"os"
+	"path/filepath"
+	"runtime"
+	"strings"
+	"testing"
+
+	"npulab/test/testenv"
+)
+
+const tour = "notebooks/01-tour.ipynb"
+
+var install = flag.Bool("install", false, "build the commands afresh, and try both ways to install them")
+
+func needInstall(t *testing.T) {
+	if !*install {
+		t.Skip("takes minutes; give -install")
+	}
+	enterClone(t)
+}
+
+func TestInstallFromTheArchive(t *testing.T) {
+	needInstall(t)
+	out, folder := t.TempDir(), "npulab-"+runtime.GOOS+"-"+runtime.GOARCH
+	if err := release(out, []string{runtime.GOOS + "/" + runtime.GOARCH}, build); err != nil {
+		t.Fatal(err)
+	}
+	run(t, out, "tar", "-xzf", folder+".tar.gz")
+	unpacked := filepath.Join(out, folder)
+	if !bytes.Contains(read(t, unpacked, noticesName), []byte("Apache License")) {
+		t.Error("yaegi's licence is not among the notices")
+	}
+	takeTheTour(t, unpacked, read(t, unpacked, tour))
+}
+
+// It tests the last commit, not the working tree.
+func TestInstallFromAClone(t *testing.T) {
+	needInstall(t)
+	clone, bin := t.TempDir(), t.TempDir()
+	run(t, ".", "git", "clone", "--quiet", "--depth=1", "file://"+testenv.Root(t), clone)
+	// The archive's settings let the two builds share their compiled packages.
+	run(t, clone, "env", "GOBIN="+bin, "GOFLAGS=-trimpath", "CGO_ENABLED=0", "go", "install", "./cmd/...")
+	notebook := read(t, clone, tour)
+	if err := os.RemoveAll(clone); err != nil {
+		t.Fatal(err)
+	}
+	takeTheTour(t, bin, notebook)
+}
+
+// takeTheTour works in an empty folder, as a new user with no Go and nothing but the commands on PATH.
+func takeTheTour(t *testing.T, bin string, notebook []byte) {
+	python, home, dir := testenv.Python(t, "nbclient"), t.TempDir(), t.TempDir()
+	python = strings.TrimSpace(run(t, dir, python, "-c", "import sys; print(sys.executable)"))
+	asUser := func(args ...string) string {
+		t.Helper()
+		return run(t, dir, "env", append([]string{"-i", "HOME=" + home, "TMPDIR=" + home, "PATH=" + bin}, args...)...)
+	}
+	for _, name := range []string{"npurepl", "npukernel", "npusim"} {
+		if got := asUser(name, "--version"); !strings.HasPrefix(got, name+" ") {
+			t.Errorf("%s --version gives %q", name, got)
+		}
+	}
+	if err := os.WriteFile(filepath.Join(dir, "tour.ipynb"), notebook, 0o600); err != nil {
+		t.Fatal(err)
+	}
+	asUser("npukernel", "install")
+	asUser("npurepl", "tour.ipynb", "--out", "headless.ipynb")
+	asUser(python, "-c", `import nbclient, nbformat
+notebook = nbformat.read("tour.ipynb", 4)
+nbclient.execute(notebook, kernel_name="npulab")
+nbformat.write(notebook, "jupyter.ipynb")`)
+	for _, name := range []string{"headless.ipynb", "jupyter.ipynb"} {
+		if ran := read(t, dir, name); bytes.Count(ran, []byte(`"image/`)) < 2 || !bytes.Contains(ran, []byte("SQNR")) {
+			t.Errorf("%s lacks the tour's plots or its comparison", name)
+		}
+	}
+}
