@@ -6,7 +6,6 @@ import (
 	"strings"
 	"testing"
 
-	"npulab/repl/godoc"
 	"npulab/repl/internal/cell/library"
 	"npulab/repl/output"
 )
@@ -131,8 +130,8 @@ func TestInspect(t *testing.T) {
 
 func TestEveryPackageHasItsComments(t *testing.T) {
 	for _, path := range library.Paths() {
-		if len(godoc.Of(path)) == 0 {
-			t.Errorf("%s has none: run go generate ./repl/godoc", path)
+		if len(library.Comments(path)) == 0 {
+			t.Errorf("%s has none: run go generate ./...", path)
 		}
 	}
 }

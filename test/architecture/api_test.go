@@ -5,18 +5,21 @@ import (
 	"go/doc"
 	"go/parser"
 	"go/token"
+	"os"
 	"path/filepath"
 	"slices"
 	"strings"
 	"testing"
 )
 
-// libraries are the packages that docs/library.md offers to other programs.
-const libraries = `npu npu/ref npu/devices npu/tile npu/models npu/models/npy npu/models/onnx npu/models/tokenizer npu/quant npu/custom
-	npu/program npu/timing npu/isa/pccx npu/compiler npu/tl sim sim/calibrate sim/llm sim/scalesim sim/sweep viz repl kernel`
-
+// The libraries are the packages that cells import, and the two front ends.
 func TestLibrariesAreDocumented(t *testing.T) {
-	for dir := range strings.FieldsSeq(libraries) {
+	list, err := os.ReadFile("../../repl/internal/cell/library/packages.txt")
+	if err != nil {
+		t.Fatal(err)
+	}
+	for _, importPath := range append(strings.Fields(string(list)), "npulab/repl", "npulab/kernel") {
+		dir := strings.TrimPrefix(importPath, "npulab/")
 		fset := token.NewFileSet()
 		names, _ := filepath.Glob(filepath.Join("../..", dir, "*.go"))
 		var files []*ast.File

@@ -10,7 +10,7 @@ import (
 
 // layers lists every package, from the bottom up. A package may import only those of earlier lines.
 var layers = []string{
-	"internal/callsite internal/interpreted internal/jsonout internal/progress internal/protowrite internal/readable internal/simd internal/spell internal/version",
+	"internal/callsite internal/godoc internal/interpreted internal/jsonout internal/progress internal/protowrite internal/readable internal/simd internal/spell internal/version",
 	"internal/memory internal/table",
 	"internal/container internal/fileio",
 	"internal/lex internal/strictyaml",
@@ -43,8 +43,7 @@ var layers = []string{
 	"viz/internal/zoom",
 	"viz",
 
-	".",
-	"repl/crashmonitor repl/godoc repl/history repl/output repl/internal/syntax repl/internal/cell/rtype",
+	"repl/crashmonitor repl/history repl/output repl/internal/syntax repl/internal/cell/rtype",
 	"repl/capture repl/internal/cell/library",
 	"repl/internal/cell/check repl/internal/cell/machine",
 	"repl/internal/assist repl/internal/cell/access repl/internal/cell/lower repl/internal/export",
@@ -52,23 +51,23 @@ var layers = []string{
 	"repl/shell",
 	"repl/notebook",
 	"repl/terminal",
-	"repl/godoc/gen repl/internal/cell/conformance repl/internal/cell/library/gen repl/internal/export/helpers",
+	"repl/internal/cell/conformance repl/internal/cell/library/gen repl/internal/export/helpers",
 
 	"kernel/internal/jupyter kernel/internal/transport",
 	"kernel",
 
-	"cmd/internal/completion cmd/internal/deviceschema",
+	"cmd/internal/completion",
 	"cmd/internal/commands",
 	"cmd/npukernel cmd/npurepl cmd/npusim",
 
 	"test/cputime test/kernels test/lmtest test/memorytest test/onnxtest test/synth test/testenv",
 	"test/architecture test/compat test/manual test/speed",
 
-	"tools/quality tools/release",
+	"tools/deviceschema tools/quality tools/release",
 }
 
 // folders are the top-level ones, from the bottom up.
-var folders = []string{"internal", "npu", "sim", "viz", ".", "repl", "kernel", "cmd", "test", "tools"}
+var folders = []string{"internal", "npu", "sim", "viz", "repl", "kernel", "cmd", "test", "tools"}
 
 // lowestUser gives, for a heavy library, the first package of layers that may link it.
 var lowestUser = map[string]string{
@@ -100,9 +99,6 @@ func linked(t *testing.T) map[string][]string {
 	all := map[string][]string{}
 	for line := range strings.Lines(string(listed)) {
 		paths := strings.Fields(line)
-		if paths[0] == "npulab" {
-			paths[0] = "."
-		}
 		all[strings.TrimPrefix(paths[0], "npulab/")] = paths[1:]
 	}
 	return all

@@ -1,14 +1,19 @@
 package commands
 
 import (
+	_ "embed"
+	"encoding/json"
 	"fmt"
 
 	"go.yaml.in/yaml/v3"
 
-	"npulab/cmd/internal/deviceschema"
 	"npulab/internal/table"
 	"npulab/npu/devices"
 )
+
+//go:generate go run npulab/tools/deviceschema device.schema.json
+//go:embed device.schema.json
+var deviceSchema string
 
 // Devices is "npusim devices".
 type Devices struct {
@@ -49,11 +54,7 @@ func (d *Devices) printSchema(console Console) error {
 	if d.Name != "" {
 		return Usagef("--schema is the same for all devices; to check %s, leave it out", d.Name)
 	}
-	schema, err := deviceschema.Schema()
-	if err != nil {
-		return err
-	}
-	return console.printJSON(schema)
+	return console.printJSON(json.RawMessage(deviceSchema))
 }
 
 func (d *Devices) show(console Console) error {

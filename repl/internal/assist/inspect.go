@@ -7,7 +7,6 @@ import (
 	"go/types"
 	"strings"
 
-	"npulab/repl/godoc"
 	"npulab/repl/internal/cell/check"
 	"npulab/repl/internal/cell/library"
 	"npulab/repl/internal/syntax"
@@ -49,7 +48,7 @@ func explain(scope *check.Scope, obj types.Object, owner types.Type, source bool
 		for _, name := range pkg.Scope().Names() {
 			contents = append(contents, pkg.Scope().Lookup(name))
 		}
-		sections = []string{fmt.Sprintf("package %s // import %q", pkg.Name(), pkg.Path()), godoc.Of(pkg.Path())[""], listing(contents)}
+		sections = []string{fmt.Sprintf("package %s // import %q", pkg.Name(), pkg.Path()), library.Comments(pkg.Path())[""], listing(contents)}
 	case *types.TypeName:
 		sections = []string{heading(obj), comment(scope, obj, nil), listing(members(obj.Type()))}
 	case *types.Var:
@@ -104,11 +103,9 @@ func listing(objects []types.Object) string {
 func comment(scope *check.Scope, obj types.Object, owner types.Type) string {
 	switch {
 	case obj.Pkg() == nil:
-		return godoc.Of("builtin")[obj.Name()]
-	case obj.Pkg().Path() == "prelude":
-		return library.PreludeComment(obj.Name())
+		return library.Comments("builtin")[obj.Name()]
 	case obj.Pkg().Path() != "main":
-		return godoc.Of(obj.Pkg().Path())[key(obj, owner)]
+		return library.Comments(obj.Pkg().Path())[key(obj, owner)]
 	}
 	var group ast.CommentGroup
 	for line := range strings.Lines(scope.Comment(obj.Pos())) {

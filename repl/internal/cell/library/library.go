@@ -1,5 +1,5 @@
-// Package library holds the packages that cells can import: their types, as
-// export data for the type checker, and their compiled symbols.
+// Package library holds the packages that cells can import: their types, their
+// comments and their compiled symbols. No Go toolchain is needed at run time.
 //
 // Generic code has no compiled form. The packages that are wholly generic are
 // embedded as source, and single generic functions have stand-ins in shims.
@@ -22,7 +22,6 @@ import (
 	"path"
 	"reflect"
 	"slices"
-	"strings"
 	"sync"
 
 	"golang.org/x/tools/go/gcexportdata"
@@ -33,12 +32,20 @@ import (
 var (
 	//go:embed standard.zip
 	standardZip []byte
-	//go:embed project shims
-	files embed.FS
+	//go:embed shims
+	shims embed.FS
 )
 
-var standardFiles = sync.OnceValues(func() (*zip.Reader, error) {
-	return zip.NewReader(bytes.NewReader(standardZip), int64(len(standardZip)))
+const preludeFiles = "shims/prelude/*.go"
+
+// standardFiles has the export data and the comments of the standard library
+// and gonum, and the source of the generic packages.
+var standardFiles = sync.OnceValue(func() fs.FS {
+	archive, err := zip.NewReader(bytes.NewReader(standardZip), int64(len(standardZip)))
+	if err != nil {
+		panic(err)
+	}
+	return archive
 })
 
 // Paths lists the import paths that cells can use.
@@ -52,9 +59,7 @@ func Paths() []string {
 func Preloaded() map[string]string {
 	paths := map[string]string{"fmt": "fmt", "math": "math"}
 	for _, p := range []string{"npu", "npu/ref", "npu/models", "npu/quant", "npu/devices", "npu/custom", "npu/tl", "npu/compiler", "sim", "sim/llm", "viz"} {
-		if _, ok := project["npulab/"+p]; ok {
-			paths[path.Base(p)] = "npulab/" + p
-		}
+		paths[path.Base(p)] = "npulab/" + p
 	}
 	return paths
 }
@@ -99,16 +104,18 @@ func New() *Library {
 // Import implements [types.Importer].
 func (l *Library) Import(importPath string) (*types.Package, error) {
 	if slices.Contains(generic, importPath) {
-		archive, err := standardFiles()
-		if err != nil {
-			return nil, err
-		}
-		return l.importSource(importPath, archive, importPath+"/*.go")
+		return l.importSource(importPath, standardFiles(), importPath+"/*.go")
+	}
+	if _, ok := project[importPath]; ok {
+		return stubImporter{l}.Import(importPath)
+	}
+	if _, ok := standard[importPath]; !ok && importPath != "unsafe" {
+		return nil, notAvailable(importPath)
 	}
 	if pkg := l.packages[importPath]; pkg != nil && pkg.Complete() {
 		return pkg, nil
 	}
-	data, err := exportData(importPath)
+	data, err := fs.ReadFile(standardFiles(), importPath+".types")
 	if err != nil {
 		return nil, err
 	}
@@ -117,20 +124,6 @@ func (l *Library) Import(importPath string) (*types.Package, error) {
 		localizeConstants(pkg)
 	}
 	return pkg, err
-}
-
-func exportData(importPath string) ([]byte, error) {
-	if _, ok := project[importPath]; ok {
-		return files.ReadFile("project/" + strings.ReplaceAll(importPath, "/", "-") + ".types")
-	}
-	if _, ok := standard[importPath]; !ok {
-		return nil, notAvailable(importPath)
-	}
-	archive, err := standardFiles()
-	if err != nil {
-		return nil, err
-	}
-	return fs.ReadFile(archive, importPath+".types")
 }
 
 func notAvailable(importPath string) error {
@@ -201,17 +194,17 @@ func (l *Library) Source(pkg *types.Package) *Source { return l.sources[pkg] }
 // Prelude returns the package of must, display and the functions that the
 // session calls on a cell's behalf.
 func (l *Library) Prelude() (*types.Package, error) {
-	return l.importSource("prelude", files, "shims/prelude/*.go")
+	return l.importSource("prelude", shims, preludeFiles)
 }
 
 // Shim returns the stand-in for a generic function of a compiled package, or
 // nil if there is none.
 func (l *Library) Shim(fn *types.Func) types.Object {
 	dir := "shims/" + fn.Pkg().Name()
-	if _, err := fs.Stat(files, dir); err != nil {
+	if _, err := fs.Stat(shims, dir); err != nil {
 		return nil
 	}
-	pkg, err := l.importSource(dir, files, dir+"/*.go")
+	pkg, err := l.importSource(dir, shims, dir+"/*.go")
 	if err != nil {
 		return nil
 	}

@@ -15,9 +15,6 @@ type symbol struct {
 	value any
 }
 
-// project is filled by one generated file for each package.
-var project = map[string][]symbol{}
-
 func symbolsOf(importPath string) []symbol {
 	if list, ok := project[importPath]; ok {
 		return list
@@ -62,11 +59,19 @@ func Type(name *types.TypeName) reflect.Type {
 	if name.Pkg() == nil {
 		return reflect.TypeFor[error]()
 	}
+	if t, ok := opaqueOrigins.Load(name); ok {
+		return t.(reflect.Type)
+	}
+	return lookupType(name, Paths())
+}
+
+// lookupType seeks a type that has no symbol in its own package, and then in the given ones.
+func lookupType(name *types.TypeName, within []string) reflect.Type {
 	home := name.Pkg().Path()
 	if v := lookup(home, name.Name()); v.IsValid() {
 		return v.Type().Elem()
 	}
-	return reachable.find(home, name.Name(), slices.Concat([]string{home}, Paths()))
+	return reachable.find(home, name.Name(), slices.Concat([]string{home}, within))
 }
 
 // Instance returns the compiled instance of a generic type, such as

@@ -3,19 +3,30 @@ package main
 import (
 	"archive/zip"
 	"bytes"
+	"cmp"
 	"crypto/sha256"
+	"encoding/json"
+	"errors"
 	"fmt"
 	"go/ast"
+	"go/build"
 	"go/format"
 	"go/parser"
 	"go/token"
 	"go/version"
+	"io"
 	"maps"
 	"os"
 	"os/exec"
+	"path"
 	"path/filepath"
 	"slices"
 	"strings"
+
+	"golang.org/x/tools/go/gcexportdata"
+	"golang.org/x/tools/go/packages"
+
+	"npulab/internal/fileio"
 )
 
 // generic packages are embedded as source.
@@ -45,91 +56,87 @@ var compiled = strings.Fields(`
 	gonum.org/v1/plot/plotter gonum.org/v1/plot/plotutil gonum.org/v1/plot/text
 	gonum.org/v1/plot/vg gonum.org/v1/plot/vg/draw gonum.org/v1/plot/vg/vgimg gonum.org/v1/plot/vg/vgsvg`)
 
-const (
-	archiveName  = "standard.zip"
-	bindingsName = "bind_standard.go"
-)
-
-func goCommand(args ...string) (string, error) {
-	var stderr bytes.Buffer
-	cmd := exec.Command("go", args...)
-	cmd.Stderr = &stderr
-	text, err := cmd.Output()
-	if err != nil {
-		return "", fmt.Errorf("go %s: %w\n%s", args[0], err, &stderr)
-	}
-	return strings.TrimSpace(string(text)), nil
-}
+const archiveName = "standard.zip"
 
 // stamp identifies what the archive is made from. A patch release of Go has
 // the same API, so it does not count.
 func stamp() (string, error) {
-	versions, err := goCommand("list", "-m", "go", "gonum.org/v1/gonum", "gonum.org/v1/plot", "golang.org/x/tools")
+	versions, err := exec.Command("go", "list", "-m", "go", "gonum.org/v1/gonum", "gonum.org/v1/plot", "golang.org/x/tools").Output()
 	if err != nil {
 		return "", err
 	}
-	fields := strings.Fields(versions)
+	fields := strings.Fields(string(versions))
 	fields[1] = version.Lang("go" + fields[1])
 	return fmt.Sprintf("%x", sha256.Sum256(fmt.Append(nil, fields, generic, compiled, platformConstants))), nil
 }
 
-func (out output) addStandard(always bool) error {
+// An archive has the contents of files, by name.
+type archive map[string][]byte
+
+func writeStandard() error {
 	want, err := stamp()
 	if err != nil {
 		return err
 	}
 	if old, err := zip.OpenReader(archiveName); err == nil {
-		defer old.Close()
-		if old.Comment == want && !always {
+		if old.Close(); old.Comment == want {
 			return nil
 		}
 	}
-	loaded, err := load(compiled)
+	loaded, err := load(packages.NeedTypes, compiled)
 	if err != nil {
 		return err
 	}
-	entries := output{}
-	var b bindings
-	fmt.Fprintf(&b.body, "var generic = %#v\n\nvar standard = map[string][]symbol{\n", generic)
+	files := archive{}
 	for _, pkg := range loaded {
-		fmt.Fprintf(&b.body, "%q: {\n%s},\n", pkg.Path(), b.symbols(pkg))
-		if entries[pkg.Path()+".types"], err = exportData(pkg); err != nil {
+		// Positions are left out, since the source is not there to point at.
+		var data bytes.Buffer
+		if err := gcexportdata.Write(&data, token.NewFileSet(), pkg.Types); err != nil {
 			return err
 		}
+		files[pkg.PkgPath+".types"] = data.Bytes()
 	}
-	b.body.WriteString("}\n")
-	if out[bindingsName], err = b.file(); err != nil {
+	if err := files.addSources(); err != nil {
 		return err
 	}
-	if err := entries.addGenericSource(); err != nil {
-		return err
-	}
-	out[archiveName], err = entries.zip(want)
-	return err
+	return errors.Join(writeBindings("standard", loaded, fmt.Sprintf("var generic = %#v", generic)), files.write(want))
 }
 
-// addGenericSource copies the generic packages, under Go's licence.
-func (out output) addGenericSource() error {
-	root, err := goCommand("env", "GOROOT")
+// addSources adds each package's comments, the code of the generic ones, and
+// the licences under which both are copied.
+func (files archive) addSources() error {
+	loaded, err := load(packages.NeedFiles|packages.NeedModule, slices.Concat(compiled, generic, []string{"builtin", "unsafe"}))
 	if err != nil {
 		return err
 	}
-	if out["LICENSE"], err = os.ReadFile(filepath.Join(root, "LICENSE")); err != nil {
-		return err
-	}
-	for _, pkg := range generic {
-		names, _ := filepath.Glob(filepath.Join(root, "src", pkg, "*.go"))
-		for _, name := range names {
-			if strings.HasSuffix(name, "_test.go") {
-				continue
-			}
-			if out[pkg+"/"+filepath.Base(name)], err = checkableSource(name); err != nil {
+	for _, pkg := range loaded {
+		comments, err := readComments(pkg)
+		if err != nil {
+			return err
+		}
+		maps.DeleteFunc(comments, func(name, _ string) bool {
+			return pkg.PkgPath != "builtin" && name != "" && slices.ContainsFunc(strings.Split(name, "."), isPrivate)
+		})
+		if files[pkg.PkgPath+".json"], err = json.Marshal(comments); err != nil {
+			return err
+		}
+		module := cmp.Or(pkg.Module, &packages.Module{Dir: build.Default.GOROOT})
+		if files[path.Join(module.Path, "LICENSE")], err = os.ReadFile(filepath.Join(module.Dir, "LICENSE")); err != nil {
+			return err
+		}
+		if !slices.Contains(generic, pkg.PkgPath) {
+			continue
+		}
+		for _, name := range pkg.GoFiles {
+			if files[pkg.PkgPath+"/"+filepath.Base(name)], err = checkableSource(name); err != nil {
 				return err
 			}
 		}
 	}
 	return nil
 }
+
+func isPrivate(name string) bool { return !token.IsExported(name) }
 
 // checkableSource gives a body to each function that the run time supplies.
 // The machine replaces these functions.
@@ -149,21 +156,18 @@ func checkableSource(name string) ([]byte, error) {
 	return text.Bytes(), err
 }
 
-func (out output) zip(comment string) ([]byte, error) {
-	var data bytes.Buffer
-	archive := zip.NewWriter(&data)
-	for _, name := range slices.Sorted(maps.Keys(out)) {
-		w, err := archive.Create(name)
-		if err != nil {
-			return nil, err
+func (files archive) write(comment string) error {
+	return fileio.WriteAtomic(archiveName, func(out io.Writer) error {
+		w := zip.NewWriter(out)
+		for _, name := range slices.Sorted(maps.Keys(files)) {
+			entry, err := w.Create(name)
+			if err != nil {
+				return err
+			}
+			if _, err := entry.Write(files[name]); err != nil {
+				return err
+			}
 		}
-		if _, err := w.Write(out[name]); err != nil {
-			return nil, err
-		}
-	}
-	if err := archive.SetComment(comment); err != nil {
-		return nil, err
-	}
-	err := archive.Close()
-	return data.Bytes(), err
+		return errors.Join(w.SetComment(comment), w.Close())
+	})
 }

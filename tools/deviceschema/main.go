@@ -1,16 +1,21 @@
-// Package deviceschema writes the JSON Schema of device files. It reads the Go
-// structs and their comments, so it cannot fall behind them.
-package deviceschema
+// Deviceschema writes the JSON Schema of device files to the file that it is
+// given, which npusim embeds. It reads the Go structs and their comments.
+package main
 
 import (
+	"encoding/json"
 	"fmt"
+	"log"
+	"os"
 	"reflect"
 	"slices"
 	"strings"
 
+	"golang.org/x/tools/go/packages"
+
+	"npulab/internal/godoc"
 	"npulab/npu"
 	"npulab/npu/devices"
-	"npulab/repl/godoc"
 )
 
 type object = map[string]any
@@ -18,10 +23,26 @@ type object = map[string]any
 // amount is a number of bytes with its unit, in any letter case.
 const amount = `\s*[0-9.]+([eE][+-]?[0-9]+)?\s*(([kKmMgGtT][iI]?)?[bB])?\s*`
 
-// Schema returns a schema of draft 2020-12. It checks keys, types and units;
-// whether names refer to anything is for [devices.Parse] to say.
-func Schema() (map[string]any, error) {
-	w := writer{definitions: object{}, comments: godoc.Of(reflect.TypeFor[devices.Device]().PkgPath())}
+func main() {
+	schema, err := deviceSchema()
+	if err != nil {
+		log.Fatal(err)
+	}
+	text, _ := json.MarshalIndent(schema, "", "\t")
+	if err := os.WriteFile(os.Args[1], append(text, '\n'), 0o644); err != nil {
+		log.Fatal(err)
+	}
+}
+
+// deviceSchema returns a schema of draft 2020-12. It checks keys, types and
+// units; whether names refer to anything is for [devices.Parse] to say.
+func deviceSchema() (object, error) {
+	loaded, err := packages.Load(&packages.Config{Mode: packages.NeedFiles}, "npulab/npu/devices")
+	if err != nil {
+		return nil, err
+	}
+	w := writer{definitions: object{}}
+	w.comments, w.err = godoc.Read(os.ReadFile, loaded[0].GoFiles...)
 	schema := w.structure(reflect.TypeFor[devices.Device]())
 	schema["$schema"] = "https://json-schema.org/draft/2020-12/schema"
 	schema["title"], schema["description"], schema["$defs"] = "npulab device", "An accelerator with its host. See docs/devices.md.", w.definitions

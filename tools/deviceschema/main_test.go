@@ -1,4 +1,4 @@
-package deviceschema
+package main
 
 import (
 	"bytes"
@@ -43,7 +43,7 @@ func TestAValidatorAgreesWithTheParser(t *testing.T) {
 		}
 		files[edit[0]+" to "+edit[1]] = strings.Replace(files["xc7z045"], edit[0], edit[1], 1)
 	}
-	schema, err := Schema()
+	schema, err := deviceSchema()
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -63,7 +63,7 @@ func TestAValidatorAgreesWithTheParser(t *testing.T) {
 }
 
 func TestFieldsAreDescribed(t *testing.T) {
-	schema, err := Schema()
+	schema, err := deviceSchema()
 	if text, _ := json.Marshal(schema["properties"].(object)["launch_cycles"]); err != nil || !strings.Contains(string(text), "once for each run") {
 		t.Errorf("got %s (%v)", text, err)
 	}

@@ -1,69 +1,22 @@
-// Package godoc has the doc comments of the packages that cells can import,
-// which export data lacks. No Go toolchain is needed at run time.
+// Package godoc reads the doc comments of Go source, which types and reflection lack.
 package godoc
 
-//go:generate go run ./gen
-
 import (
-	"archive/zip"
 	"cmp"
-	_ "embed"
-	"encoding/json"
 	"go/ast"
 	"go/parser"
 	"go/token"
-	"io/fs"
-	"path"
 	"strings"
-	"sync"
-
-	"npulab"
 )
-
-// outsideZip holds IMPORTPATH.json for the standard library and gonum, and their licences.
-//
-//go:embed outside.zip
-var outsideZip string
 
 // Comments maps "Name" and "Type.Member" to doc comments, and "" to the package's own.
 type Comments map[string]string
 
-var loaded sync.Map // import path to Comments
-
-// Of returns the comments of a package, or nil if there are none.
-func Of(importPath string) Comments {
-	comments, ok := loaded.Load(importPath)
-	if !ok {
-		comments = load(importPath)
-		loaded.Store(importPath, comments)
-	}
-	return comments.(Comments)
-}
-
-func load(importPath string) (comments Comments) {
-	if dir, ours := strings.CutPrefix(importPath, "npulab/"); ours {
-		names, _ := fs.Glob(npulab.Source, path.Join(dir, "*.go"))
-		comments, _ = Read(npulab.Source, names)
-		return comments
-	}
-	archive, err := zip.NewReader(strings.NewReader(outsideZip), int64(len(outsideZip)))
-	if err != nil {
-		return nil
-	}
-	if data, err := fs.ReadFile(archive, importPath+".json"); err == nil {
-		_ = json.Unmarshal(data, &comments)
-	}
-	return comments
-}
-
-// Read collects the comments of one package's files, leaving out tests.
-func Read(files fs.FS, names []string) (Comments, error) {
+// Read collects the comments of one package's files.
+func Read(readFile func(name string) ([]byte, error), names ...string) (Comments, error) {
 	comments := Comments{}
 	for _, name := range names {
-		if strings.HasSuffix(name, "_test.go") {
-			continue
-		}
-		source, err := fs.ReadFile(files, name)
+		source, err := readFile(name)
 		if err != nil {
 			return nil, err
 		}
@@ -75,19 +28,18 @@ func Read(files fs.FS, names []string) (Comments, error) {
 			comments[""] = file.Doc.Text()
 		}
 		for _, decl := range file.Decls {
-			comments.Add(decl)
+			comments.add(decl)
 		}
 	}
 	return comments, nil
 }
 
-// Add records the comments of a declaration.
-func (c Comments) Add(decl ast.Decl) {
+func (c Comments) add(decl ast.Decl) {
 	switch decl := decl.(type) {
 	case *ast.FuncDecl:
 		name := decl.Name.Name
 		if decl.Recv.NumFields() > 0 {
-			name = BaseName(decl.Recv.List[0].Type) + "." + name
+			name = baseName(decl.Recv.List[0].Type) + "." + name
 		}
 		c.set(name, decl.Doc)
 	case *ast.GenDecl:
@@ -126,8 +78,8 @@ func (c Comments) set(name string, choices ...*ast.CommentGroup) {
 	}
 }
 
-// BaseName returns T for a receiver of type T, *T or *T[P].
-func BaseName(receiver ast.Expr) string {
+// baseName returns T for a receiver of type T, *T or *T[P].
+func baseName(receiver ast.Expr) string {
 	for node := range ast.Preorder(receiver) {
 		if name, ok := node.(*ast.Ident); ok {
 			return name.Name

@@ -1,0 +1,123 @@
+package library
+
+import (
+	_ "embed"
+	"go/ast"
+	"go/parser"
+	"go/types"
+	"maps"
+	"reflect"
+	"slices"
+	"sync"
+
+	"golang.org/x/tools/txtar"
+)
+
+//go:embed project.txtar
+var projectArchive []byte
+
+// stubs has, by import path, declarations without bodies: of the project's
+// packages, and of the types elsewhere that those mention.
+var stubs = sync.OnceValue(func() map[string][]byte {
+	files := map[string][]byte{}
+	for _, file := range txtar.Parse(projectArchive).Files {
+		files[file.Name] = file.Data
+	}
+	return files
+})
+
+// A stubImporter also imports the packages that cells cannot name.
+type stubImporter struct{ *Library }
+
+func (l stubImporter) Import(importPath string) (*types.Package, error) {
+	stub, ok := stubs()[importPath]
+	if !ok {
+		return l.Library.Import(importPath)
+	}
+	if pkg := l.packages[importPath]; pkg != nil {
+		return pkg, nil
+	}
+	file, err := parser.ParseFile(l.Fset, importPath, stub, parser.SkipObjectResolution)
+	if err != nil {
+		return nil, err
+	}
+	// Errors and tracebacks must not point into a stub.
+	defer l.Fset.RemoveFile(l.Fset.File(file.FileStart))
+	config := types.Config{Importer: l, IgnoreFuncBodies: true}
+	pkg, err := config.Check(importPath, l.Fset, []*ast.File{file}, nil)
+	if err != nil {
+		return nil, err
+	}
+	for _, name := range pkg.Scope().Names() {
+		if obj, ok := pkg.Scope().Lookup(name).(*types.TypeName); ok && !obj.IsAlias() {
+			restorePrivateFields(obj)
+		}
+	}
+	l.packages[importPath] = pkg
+	return pkg, nil
+}
+
+// restorePrivateFields takes from the compiled type the fields for which a stub
+// has a blank one. They decide a struct's size, and whether it is comparable.
+func restorePrivateFields(obj *types.TypeName) {
+	stub, ok := obj.Type().Underlying().(*types.Struct)
+	if !ok || stub.NumFields() == 0 || stub.Field(stub.NumFields()-1).Name() != "_" {
+		return
+	}
+	compiled := lookupType(obj, slices.Sorted(maps.Keys(project)))
+	if compiled == nil {
+		return
+	}
+	declared := slices.Collect(stub.Fields())
+	var fields []*types.Var
+	var tags []string
+	for f := range compiled.Fields() {
+		if i := slices.IndexFunc(declared, func(v *types.Var) bool { return v.Name() == f.Name }); i >= 0 && f.Name != "_" {
+			fields = append(fields, declared[i])
+		} else {
+			fields = append(fields, types.NewField(0, types.NewPackage(f.PkgPath, obj.Pkg().Name()), f.Name, opaque(f.Type), false))
+		}
+		tags = append(tags, string(f.Tag))
+	}
+	obj.Type().(*types.Named).SetUnderlying(types.NewStruct(fields, tags))
+}
+
+var (
+	opaquePackage = types.NewPackage("private", "private")
+	opaqueTypes   sync.Map // by reflect.Type
+	opaqueOrigins sync.Map // reflect.Type, by *types.TypeName
+)
+
+// opaque returns a named type that stands for t, and has only its layout.
+func opaque(t reflect.Type) types.Type {
+	named, ok := opaqueTypes.Load(t)
+	if !ok {
+		obj := types.NewTypeName(0, opaquePackage, t.String(), nil)
+		opaqueOrigins.Store(obj, t)
+		named, _ = opaqueTypes.LoadOrStore(t, types.NewNamed(obj, layoutOf(t), nil))
+	}
+	return named.(types.Type)
+}
+
+// layoutOf returns a type that is as large and as comparable as t.
+func layoutOf(t reflect.Type) types.Type {
+	switch t.Kind() {
+	case reflect.Struct:
+		var fields []*types.Var
+		for f := range t.Fields() {
+			fields = append(fields, types.NewField(0, opaquePackage, "_", layoutOf(f.Type), false))
+		}
+		return types.NewStruct(fields, nil)
+	case reflect.Array:
+		return types.NewArray(layoutOf(t.Elem()), int64(t.Len()))
+	case reflect.Slice:
+		return types.NewSlice(types.Typ[types.Byte])
+	case reflect.Map, reflect.Func:
+		return types.NewSignatureType(nil, nil, nil, nil, nil, false)
+	case reflect.Pointer, reflect.Chan, reflect.UnsafePointer:
+		return types.Typ[types.UnsafePointer]
+	case reflect.Interface:
+		return types.Universe.Lookup("any").Type().Underlying()
+	}
+	return types.Universe.Lookup(t.Kind().String()).Type()
+}
