@@ -15,7 +15,7 @@ const (
 	KindInput       Kind = iota + 1
 	KindConst            // a weight
 	KindElementwise      // a scalar function, lifted with broadcasting
-	KindReduce           // a fold over the attribute "axes", which stay with size 1
+	KindReduce           // a reduction over the attribute "axes", which stay with size 1
 	KindDot              // the matrix product; see [Dot]
 	KindView             // rearranges elements and computes nothing
 	KindConcat           // joins its operands along the attribute "axis"
@@ -42,7 +42,7 @@ type Op struct {
 	// Class is the cost of one element of an element-wise operator, a reduction or a function of tensors.
 	Class Class
 
-	// An element-wise operator has one of these. A reduction folds with
+	// An element-wise operator has one of these. A reduction repeats
 	// Binary(sum so far, element), starting from Identity.
 	Unary    func(x float64) float64
 	Binary   func(x, y float64) float64

@@ -166,9 +166,9 @@ func (op *Op) Start(t DType) Word {
 	return t.wrap(least)
 }
 
-// Fold carries a reduction over more elements of t. The running value has t's [DType.Accumulator] type.
+// Reduce carries a reduction over more elements of t. The running value has t's [DType.Accumulator] type.
 // A sum keeps its order only if each row but the last is a multiple of [SumBlock] long.
-func (op *Op) Fold(t DType, running Word, row []Word) Word {
+func (op *Op) Reduce(t DType, running Word, row []Word) Word {
 	t = t.Accumulator()
 	if !t.IsFloat() {
 		exact := op.IntegerForm(t)

@@ -14,7 +14,7 @@ import (
 )
 
 // Debugger runs a program's operations one at a time, in text order, and shows its memories.
-// The trips of all cores run one after another. It is not safe for use from two goroutines.
+// The iterations of all cores run one after another. It is not safe for use from two goroutines.
 type Debugger struct {
 	*paused
 	listing listing
@@ -67,10 +67,10 @@ func (d *Debugger) Step() (*Debugger, error) {
 	return d.until(context.Background(), func() bool { return true })
 }
 
-// StepLine runs the operations of the present line, up to one of another line or trip.
+// StepLine runs the operations of the present line, up to one of another line or iteration.
 func (d *Debugger) StepLine() (*Debugger, error) {
-	line, call, trips := d.here().line(), d.call, d.worker.env.Index
-	return d.until(context.Background(), func() bool { return d.here().line() != line || d.call != call || d.worker.env.Index != trips })
+	line, call, iterations := d.here().line(), d.call, d.worker.env.Index
+	return d.until(context.Background(), func() bool { return d.here().line() != line || d.call != call || d.worker.env.Index != iterations })
 }
 
 // Finish runs to the end.
@@ -81,10 +81,10 @@ func (d *Debugger) Finish(opts ...Option) (*Debugger, error) {
 // RunTo runs until it is about to start a line. The place is a kernel's line, as
 // "cell3:12" or "12"; "text:40" for line 40 of the program's text; the name of one
 // of the model's operators; or a part of an instruction's text, such as "matmul".
-// It may end in trips of loops, counted from 0, as in "cell3:12 when i=1 j=2".
+// It may end in iterations of loops, counted from 0, as in "cell3:12 when i=1 j=2".
 func (d *Debugger) RunTo(place string, opts ...Option) (*Debugger, error) {
 	s := newSettings(opts)
-	line, wanted, err := cutTrips(place)
+	line, wanted, err := cutIterations(place)
 	if err != nil {
 		return nil, err
 	}
@@ -93,18 +93,18 @@ func (d *Debugger) RunTo(place string, opts ...Option) (*Debugger, error) {
 		return nil, err
 	}
 	inside := func() bool {
-		return !d.Done() && stops[stop{d.call, d.next}] && !slices.ContainsFunc(d.trips(), func(t trip) bool {
+		return !d.Done() && stops[stop{d.call, d.next}] && !slices.ContainsFunc(d.iterations(), func(t iteration) bool {
 			want, given := wanted[t.loop.Name]
 			return given && want != t.number
 		})
 	}
-	was, call, trips := inside(), d.call, d.worker.env.Index
+	was, call, iterations := inside(), d.call, d.worker.env.Index
 	if was && d.last.stmt == nil {
 		return d, nil // the run starts there
 	}
 	_, err = d.until(s.ctx, func() bool {
 		// The rest of a line that the run is already in does not count.
-		was = was && inside() && d.call == call && d.worker.env.Index == trips
+		was = was && inside() && d.call == call && d.worker.env.Index == iterations
 		return !was && inside()
 	})
 	if err == nil && d.Done() {
@@ -116,16 +116,16 @@ func (d *Debugger) RunTo(place string, opts ...Option) (*Debugger, error) {
 	return d, nil
 }
 
-// trip is where an enclosing loop has got to.
-type trip struct {
+// iteration is where an enclosing loop has got to.
+type iteration struct {
 	loop                     *tile.Loop
 	number, of, first, count int
 }
 
-func (d *Debugger) trips() (trips []trip) {
+func (d *Debugger) iterations() (iterations []iteration) {
 	env := &d.worker.env
 	for depth, l := range d.here().loops {
-		trips = append(trips, trip{l, env.Index[depth] / l.Step, env.Trips(l), env.Index[depth], env.Extent[depth]})
+		iterations = append(iterations, iteration{l, env.Index[depth] / l.Step, env.TripCount(l), env.Index[depth], env.Extent[depth]})
 	}
-	return trips
+	return iterations
 }

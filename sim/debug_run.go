@@ -69,7 +69,7 @@ func (s *paused) run(yield func(struct{}) bool) {
 	}
 	for i := range s.calls {
 		call := &s.calls[i]
-		s.call, s.routine, w.lo, w.hi = i, call.routine.Routine, 0, call.trips
+		s.call, s.routine, w.lo, w.hi = i, call.routine.Routine, 0, call.iterations
 		// An interrupt takes effect between operations, so that the run can go on.
 		if s.err = w.enter(context.Background(), &globalMemory{tensors: s.tensors}, call); s.err == nil {
 			s.err = w.body(s.routine.Body, 0)

@@ -18,24 +18,24 @@ type stop struct {
 	stmt *tile.Stmt
 }
 
-// cutTrips splits "line when i=1 j=2".
-func cutTrips(place string) (string, map[string]int, error) {
+// cutIterations splits "line when i=1 j=2".
+func cutIterations(place string) (string, map[string]int, error) {
 	line, conditions, _ := strings.Cut(place, " when ")
-	trips := map[string]int{}
+	iterations := map[string]int{}
 	for condition := range strings.FieldsSeq(strings.ReplaceAll(conditions, ",", " ")) {
 		loop, number, _ := strings.Cut(condition, "=")
-		trip, err := strconv.Atoi(number)
+		iteration, err := strconv.Atoi(number)
 		if err != nil {
-			return "", nil, fmt.Errorf("%q is not a loop and its trip; write them as in %q", condition, line+" when i=1 j=2")
+			return "", nil, fmt.Errorf("%q is not a loop and its iteration; write them as in %q", condition, line+" when i=1 j=2")
 		}
-		trips[loop] = trip
+		iterations[loop] = iteration
 	}
-	return strings.TrimSpace(line), trips, nil
+	return strings.TrimSpace(line), iterations, nil
 }
 
-// stopsAt finds the operations that a place names, in loops that have the given trips.
+// stopsAt finds the operations that a place names, in loops that have the given iterations.
 // It refuses before anything runs, so that a slip does not cost the state.
-func (d *Debugger) stopsAt(place string, trips map[string]int) (map[stop]bool, error) {
+func (d *Debugger) stopsAt(place string, iterations map[string]int) (map[stop]bool, error) {
 	named := func(_ *tile.Call, at listed) bool {
 		// A statement of edited text has its line there, and the line that it came from.
 		return at.textLine() == place || slices.ContainsFunc(strings.Split(at.source, ", from "), func(line string) bool {
@@ -56,7 +56,7 @@ func (d *Debugger) stopsAt(place string, trips map[string]int) (map[stop]bool, e
 				if stmt.Kind != tile.Do || !matches(call, at) {
 					continue
 				}
-				if err := hasTrips(at.loops, call, trips); err == nil {
+				if err := hasIterations(at.loops, call, iterations); err == nil {
 					stops[stop{i, stmt}] = true
 				} else if refusal == nil || at.number < first {
 					refusal, first = fmt.Errorf("%s: %w", place, err), at.number
@@ -73,17 +73,17 @@ func (d *Debugger) stopsAt(place string, trips map[string]int) (map[stop]bool, e
 	return nil, fmt.Errorf("no operation is at %q; there are some at %s", place, d.someLines())
 }
 
-func hasTrips(loops []*tile.Loop, call *tile.Call, trips map[string]int) error {
+func hasIterations(loops []*tile.Loop, call *tile.Call, iterations map[string]int) error {
 	env, counts := tile.Env{Sizes: call.Sizes}, map[string]int{}
 	for depth, l := range loops {
 		env.Enter(l, depth, 0)
-		counts[l.Name] = env.Trips(l)
+		counts[l.Name] = env.TripCount(l)
 	}
-	for _, name := range slices.Sorted(maps.Keys(trips)) {
+	for _, name := range slices.Sorted(maps.Keys(iterations)) {
 		if count, ok := counts[name]; !ok {
 			return fmt.Errorf("it is in no loop named %q%s", name, spell.HintOrList(name, slices.Sorted(maps.Keys(counts))))
-		} else if trips[name] < 0 || trips[name] >= count {
-			return fmt.Errorf("loop %s has trips 0 to %d, not %d", name, count-1, trips[name])
+		} else if iterations[name] < 0 || iterations[name] >= count {
+			return fmt.Errorf("loop %s has iterations 0 to %d, not %d", name, count-1, iterations[name])
 		}
 	}
 	return nil

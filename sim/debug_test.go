@@ -35,15 +35,15 @@ func TestDebuggerShowsPartialSums(t *testing.T) {
 		p, feed, productLine, _ := exponentOfProduct(board)
 		d := must(sim.Debug(p, feed))
 		must(d.RunTo(productLine + " when i=1 j=2"))
-		if shown := d.String(); !strings.Contains(shown, "before "+productLine) || !strings.Contains(shown, "trip 2 of 0 to 3: indices 16 to 23") {
+		if shown := d.String(); !strings.Contains(shown, "before "+productLine) || !strings.Contains(shown, "iteration 2 of 0 to 3: indices 16 to 23") {
 			t.Errorf("%s: it shows\n%s", board, shown)
 		}
 		if !slices.Equal(must(d.Buffer("acc")).Float32s(), partialProduct(feed, 16, 32, 16)) {
-			t.Errorf("%s: acc is not the sum of two trips", board)
+			t.Errorf("%s: acc is not the sum of two iterations", board)
 		}
 		must(d.StepLine())
 		if !slices.Equal(must(d.Buffer("acc")).Float32s(), partialProduct(feed, 16, 32, 24)) {
-			t.Errorf("%s: after the line, acc is not the sum of three trips", board)
+			t.Errorf("%s: after the line, acc is not the sum of three iterations", board)
 		}
 		must(must(d.RunTo("matmul( when i=2, j=3")).Step())
 		if !slices.Equal(must(d.Result()).Float32s(), partialProduct(feed, 32, 40, 30)) {
@@ -57,7 +57,7 @@ func TestDebuggerStopsAtTextLinesAndRefusesOthers(t *testing.T) {
 	d := must(sim.Debug(p, feed))
 	for want, try := range map[string]func() error{
 		"there are some at " + productLine: func() error { _, err := d.RunTo("9999"); return err },
-		"has trips 0 to 2, not 3":          func() error { _, err := d.RunTo(expLine + " when i=3"); return err },
+		"has iterations 0 to 2, not 3":     func() error { _, err := d.RunTo(expLine + " when i=3"); return err },
 		`no loop named "j"`:                func() error { _, err := d.RunTo(expLine + " when j=0"); return err },
 		`did you mean "acc"`:               func() error { _, err := d.Buffer("ac"); return err },
 		"not [9]":                          func() error { _, err := d.Buffer("acc", 9); return err },
@@ -74,9 +74,9 @@ func TestDebuggerStopsAtTextLinesAndRefusesOthers(t *testing.T) {
 		t.Errorf("an interrupt gives %v", err)
 	}
 	number := 1 + slices.IndexFunc(strings.Split(p.String(), "\n"), func(line string) bool { return strings.Contains(line, "Exp.f32") })
-	for trip := range 3 {
-		if shown := must(d.RunTo(fmt.Sprint("text:", number))).String(); !strings.Contains(shown, "before "+expLine) || !strings.Contains(shown, fmt.Sprint("trip ", trip)) {
-			t.Errorf("on visit %d it shows\n%s", trip, shown)
+	for iteration := range 3 {
+		if shown := must(d.RunTo(fmt.Sprint("text:", number))).String(); !strings.Contains(shown, "before "+expLine) || !strings.Contains(shown, fmt.Sprint("iteration ", iteration)) {
+			t.Errorf("on visit %d it shows\n%s", iteration, shown)
 		}
 	}
 	if _, err := d.RunTo(expLine); err == nil || !d.Done() {

@@ -116,8 +116,8 @@ func (d *Debugger) tables() []table.Table {
 	}
 	where.Add("next", at.text)
 	where.Add("at", at.textLine())
-	for _, t := range d.trips() {
-		where.Add("loop "+t.loop.Name, fmt.Sprintf("trip %d of 0 to %d: indices %d to %d", t.number, t.of-1, t.first, t.first+t.count-1))
+	for _, t := range d.iterations() {
+		where.Add("loop "+t.loop.Name, fmt.Sprintf("iteration %d of 0 to %d: indices %d to %d", t.number, t.of-1, t.first, t.first+t.count-1))
 	}
 	buffers := table.Table{Title: "Buffers", Columns: []table.Column{table.Left("name"), table.Left("type"), table.Left("memory"), table.Right("address"), table.Left("slot")}}
 	names := d.names()

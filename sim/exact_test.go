@@ -50,7 +50,7 @@ var inBig = map[string]func(x, y *big.Int) *big.Int{
 	"Cast":        unchanged, "Floor": unchanged, "Ceil": unchanged, "Round": unchanged,
 }
 
-var foldsWith = map[string]string{"ReduceSum": "Add", "ReduceProd": "Mul", "ReduceMax": "Max", "ReduceMin": "Min", "CumSum": "Add", "CumProd": "Mul"}
+var reducesWith = map[string]string{"ReduceSum": "Add", "ReduceProd": "Mul", "ReduceMax": "Max", "ReduceMin": "Min", "CumSum": "Add", "CumProd": "Mul"}
 
 func unchanged(x, _ *big.Int) *big.Int { return x }
 
@@ -99,7 +99,7 @@ func TestIntegerOperatorsAreExact(t *testing.T) {
 		upTo := func(op string, last int) *big.Int {
 			total := a[0]
 			for _, next := range a[1 : last+1] {
-				total = wrapped(inBig[foldsWith[op]](total, next), dtype)
+				total = wrapped(inBig[reducesWith[op]](total, next), dtype)
 			}
 			return total
 		}
@@ -110,7 +110,7 @@ func TestIntegerOperatorsAreExact(t *testing.T) {
 				each(op.Name, g.Apply(op.Name, attrs, []*npu.Value{x, y}[:op.Arity()]...), func(i int) *big.Int { return inBig[op.Name](a[i], b[i]) })
 			case op.Kind == npu.KindReduce && op.Integer != nil:
 				each(op.Name, g.Apply(op.Name, npu.Attrs{"axes": 0}, x), func(int) *big.Int { return upTo(op.Name, n-1) })
-			case foldsWith[op.Name] != "":
+			case reducesWith[op.Name] != "":
 				each(op.Name, g.Apply(op.Name, npu.Attrs{"axis": 0}, x), func(i int) *big.Int { return upTo(op.Name, i) })
 			}
 		}

@@ -200,7 +200,7 @@ func (e *executor) reduce(ctx context.Context, op *npu.Op, out layout.Region, fr
 		}
 		numbers := e.read(0, p.of(in), p.extent)
 		for row, value := range running {
-			running[row] = op.Fold(in.DType, value, numbers[row*p.extent[2]:][:p.extent[2]])
+			running[row] = op.Reduce(in.DType, value, numbers[row*p.extent[2]:][:p.extent[2]])
 		}
 		e.write(rows, running)
 	})

@@ -32,9 +32,9 @@ type preparedCall struct {
 	*tile.Call
 	routine *preparedRoutine
 	params  []layout.Region // with no data
-	// trips is that of the shared loop, and tripCost a rough time for each in nanoseconds.
-	trips, tripCost int
-	watches         watches
+	// iterations is that of the shared loop, and iterationCost a rough time for each in nanoseconds.
+	iterations, iterationCost int
+	watches                   watches
 }
 
 func prepareCalls(p *program.Program) ([]preparedCall, error) {
@@ -80,10 +80,10 @@ var nanosecondsPerElement = 1
 const panelSpeedup = 16
 
 func prepareCall(call *tile.Call, r *preparedRoutine) preparedCall {
-	c := preparedCall{Call: call, routine: r, trips: 1, params: make([]layout.Region, len(call.Args))}
+	c := preparedCall{Call: call, routine: r, iterations: 1, params: make([]layout.Region, len(call.Args))}
 	if r.shared != nil {
 		env := tile.Env{Sizes: call.Sizes}
-		c.trips = env.Trips(r.shared.Loop)
+		c.iterations = env.TripCount(r.shared.Loop)
 	}
 	for i, arg := range call.Args {
 		c.params[i] = layout.Whole(nil, r.Params[i].DType, arg.Layout)
@@ -91,7 +91,7 @@ func prepareCall(call *tile.Call, r *preparedRoutine) preparedCall {
 		if c.params[i].Panels && c.params[0].Extent[1] < panelSpeedup { // a product of few rows
 			elements /= panelSpeedup
 		}
-		c.tripCost += nanosecondsPerElement * (elements/max(c.trips, 1) + 1)
+		c.iterationCost += nanosecondsPerElement * (elements/max(c.iterations, 1) + 1)
 	}
 	return c
 }
@@ -111,7 +111,7 @@ func sharedLoop(r *program.Routine) (shared *tile.Stmt) {
 	}
 	for op := range r.Ops() {
 		if op.Out.Global && r.Params[op.Out.ID].DType.Bits() < 8 {
-			return nil // two trips could write halves of one byte
+			return nil // two iterations could write halves of one byte
 		}
 	}
 	return shared

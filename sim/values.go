@@ -106,11 +106,11 @@ func (r *runner) outputs() (_ npu.Feed, err error) {
 	return outputs, nil
 }
 
-// call shares out the trips of a routine's outer loop, if that is safe. Each
+// call shares out the iterations of a routine's outer loop, if that is safe. Each
 // worker has on-chip memories of its own, and repeats what comes before the loop.
 func (r *runner) call(ctx context.Context, c *preparedCall) error {
 	clear(r.errs)
-	simd.For(c.trips, c.tripCost, func(id, lo, hi int) {
+	simd.For(c.iterations, c.iterationCost, func(id, lo, hi int) {
 		w := &r.workers[id]
 		if r.errs[id] = w.enter(ctx, r.global, c); r.errs[id] == nil {
 			w.lo, w.hi = lo, hi

@@ -25,7 +25,7 @@ type worker struct {
 	loops   [tile.MaxDepth]*tile.Loop
 	core    int
 
-	// Of the shared loop, the worker runs the trips from lo up to hi.
+	// Of the shared loop, the worker runs the iterations from lo up to hi.
 	lo, hi int
 
 	// pause, if set, is called before each operation, and no copy is then put off.
@@ -85,15 +85,15 @@ func (w *worker) body(body []tile.Stmt, depth int) (err error) {
 
 func (w *worker) loop(s *tile.Stmt, depth int) error {
 	w.loops[depth] = s.Loop
-	lo, hi := 0, w.env.Trips(s.Loop)
+	lo, hi := 0, w.env.TripCount(s.Loop)
 	if s == w.routine.shared {
 		lo, hi = w.lo, w.hi
 	}
-	return tile.RunTrips(s.Body, lo, hi, w.cursors, func(part []tile.Stmt, trip int) error {
+	return tile.RunIterations(s.Body, lo, hi, w.cursors, func(part []tile.Stmt, iteration int) error {
 		if s.Loop.Across != "" {
-			w.core = trip
+			w.core = iteration
 		}
-		w.env.Enter(s.Loop, depth, trip)
+		w.env.Enter(s.Loop, depth, iteration)
 		return w.body(part, depth+1)
 	})
 }

@@ -30,13 +30,13 @@ func (b *bounds) body(body []tile.Stmt, depth int) error {
 	for i := range body {
 		switch s := &body[i]; s.Kind {
 		case tile.For:
-			trips := b.env.Trips(s.Loop)
-			if trips < 1 {
-				return fmt.Errorf("%s has no trips", b.routine.quote(s))
+			iterations := b.env.TripCount(s.Loop)
+			if iterations < 1 {
+				return fmt.Errorf("%s has no iterations", b.routine.quote(s))
 			}
-			// The last trip may be short, so the one before it is a corner too.
-			for _, trip := range slices.Compact([]int{0, max(trips-2, 0), trips - 1}) {
-				b.env.Enter(s.Loop, depth, trip)
+			// The last iteration may be short, so the one before it is a corner too.
+			for _, iteration := range slices.Compact([]int{0, max(iterations-2, 0), iterations - 1}) {
+				b.env.Enter(s.Loop, depth, iteration)
 				if err := b.body(s.Body, depth+1); err != nil {
 					return err
 				}

@@ -128,7 +128,7 @@ func (w *races) noteWritten(c *cell, ref *tile.Ref) {
 	}
 }
 
-// fillsBuffer reports whether each trip of a loop writes its own part of a buffer, so that none can be skipped.
+// fillsBuffer reports whether each iteration of a loop writes its own part of a buffer, so that none can be skipped.
 func fillsBuffer(body []tile.Stmt, depth int) bool {
 	for op := range tile.Ops(body) {
 		if !op.Out.Global && slices.ContainsFunc(op.Out.Origin, func(e tile.Expr) bool { return e.Uses(depth) }) {

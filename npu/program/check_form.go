@@ -86,7 +86,7 @@ func (f form) body(body []tile.Stmt) error {
 		switch {
 		case s.Kind == tile.Behind && len(s.Body) == 0:
 			if stages++; stages > tile.MaxStages || f.around == nil || f.around.Independent {
-				err = fmt.Errorf("`behind` may cut the body of a loop into at most %d stages, and not that of one whose trips are independent", tile.MaxStages)
+				err = fmt.Errorf("`behind` may cut the body of a loop into at most %d stages, and not that of one whose iterations are independent", tile.MaxStages)
 			}
 		case s.Kind == tile.For && s.Loop != nil:
 			err = f.loop(s.Loop, s.Body)

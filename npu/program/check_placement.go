@@ -11,7 +11,7 @@ import (
 )
 
 // checkPlacement makes sure that each unit can do its work where the operands
-// lie, and that the trips of independent loops keep out of each other's way.
+// lie, and that the iterations of independent loops keep out of each other's way.
 func checkPlacement(m *machine.Machine, r *Routine) error {
 	read := map[int]bool{}
 	for op := range r.Ops() {
@@ -168,7 +168,7 @@ func (p placement) private(op *tile.Op) error {
 	return nil
 }
 
-// disjoint requires each trip of an independent loop to write its own slice of a tensor.
+// disjoint requires each iteration of an independent loop to write its own slice of a tensor.
 func (p placement) disjoint(op *tile.Op) error {
 	for depth, l := range p.loops {
 		if !l.Independent {
@@ -179,7 +179,7 @@ func (p placement) disjoint(op *tile.Op) error {
 			sliced = sliced || origin.Is(tile.IndexVar, depth) && op.Out.Extent[a].Is(tile.ExtentVar, depth)
 		}
 		if !sliced || op.Out.Global && p.paramsRead[op.Out.ID] || slices.Contains(op.Over, depth) {
-			return fmt.Errorf("race: the trips of the independent loop %s may touch the same elements", l.Name)
+			return fmt.Errorf("race: the iterations of the independent loop %s may touch the same elements", l.Name)
 		}
 	}
 	return nil

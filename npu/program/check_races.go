@@ -16,7 +16,7 @@ type races struct {
 	machine *machine.Machine
 	routine *Routine
 	env     tile.Env
-	// Loops are cut to between least and least+period-1 trips, if period is not 0.
+	// Loops are cut to between least and least+period-1 iterations, if period is not 0.
 	least, period int
 
 	instant []bool    // by unit: it needs no wait for its own results
@@ -63,7 +63,7 @@ func checkRaces(m *machine.Machine, r *Routine, call *tile.Call, shorten bool) e
 		w.tokens = append(w.tokens, make([][]int, t.Initial))
 	}
 	if shorten {
-		w.least, w.period = shortTrips(r)
+		w.least, w.period = shortIterations(r)
 	}
 	if err := w.makeCells(); err != nil {
 		return err
@@ -71,10 +71,10 @@ func checkRaces(m *machine.Machine, r *Routine, call *tile.Call, shorten bool) e
 	return w.body(r.Body, 0)
 }
 
-// shortTrips gives enough trips to go round every ring of slots and to use up
+// shortIterations gives enough iterations to go round every ring of slots and to use up
 // every token's head start, and the period after which all cursors are back.
 // That this finds what a full walk finds is tested, not proved.
-func shortTrips(r *Routine) (least, period int) {
+func shortIterations(r *Routine) (least, period int) {
 	period = 1
 	for _, b := range r.Buffers {
 		least = max(least, b.Slots)
@@ -154,31 +154,31 @@ func (w *races) body(body []tile.Stmt, depth int) error {
 }
 
 func (w *races) loop(s *tile.Stmt, depth int) error {
-	trips := w.env.Trips(s.Loop)
-	walked := trips
-	if w.period > 0 && trips > w.least && !fillsBuffer(s.Body, depth) {
-		walked = w.least + (trips-w.least)%w.period
+	iterations := w.env.TripCount(s.Loop)
+	walked := iterations
+	if w.period > 0 && iterations > w.least && !fillsBuffer(s.Body, depth) {
+		walked = w.least + (iterations-w.least)%w.period
 	}
-	otherTrip := func() string { return "was written outside this trip of the independent loop " + s.Loop.Name }
+	otherIteration := func() string { return "was written outside this iteration of the independent loop " + s.Loop.Name }
 	first := len(w.written)
 	if s.Loop.Across != "" {
 		first = 0 // what came before the loop is on one core only
 	}
-	leaveTrip := func() {
+	leaveIteration := func() {
 		if s.Loop.Independent {
 			for _, c := range w.written[first:] {
-				c.spoiled = otherTrip
+				c.spoiled = otherIteration
 			}
 			w.written = w.written[:first]
 		}
 	}
-	defer leaveTrip()
-	return tile.RunTrips(s.Body, 0, walked, w.cursors, func(part []tile.Stmt, trip int) error {
-		leaveTrip()
-		if trip == walked-1 {
-			trip = trips - 1
+	defer leaveIteration()
+	return tile.RunIterations(s.Body, 0, walked, w.cursors, func(part []tile.Stmt, iteration int) error {
+		leaveIteration()
+		if iteration == walked-1 {
+			iteration = iterations - 1
 		}
-		w.env.Enter(s.Loop, depth, trip)
+		w.env.Enter(s.Loop, depth, iteration)
 		return w.body(part, depth+1)
 	})
 }

@@ -95,7 +95,7 @@ func (c cover) holes(whole area) []area {
 	return holes
 }
 
-// sweep adds what a reference touches over all trips of the loops from a depth inwards.
+// sweep adds what a reference touches over all iterations of the loops from a depth inwards.
 func (c cover) sweep(env tile.Env, loops []*tile.Loop, depth int, ref *tile.Ref) cover {
 	if len(c) > maxAreas {
 		return c
@@ -103,22 +103,22 @@ func (c cover) sweep(env tile.Env, loops []*tile.Loop, depth int, ref *tile.Ref)
 	if depth == len(loops) {
 		return c.with(areaOf(&env, ref))
 	}
-	trips := env.Trips(loops[depth])
-	at := func(c cover, trip int) cover {
-		env.Enter(loops[depth], depth, trip)
+	iterations := env.TripCount(loops[depth])
+	at := func(c cover, iteration int) cover {
+		env.Enter(loops[depth], depth, iteration)
 		return c.sweep(env, loops, depth+1, ref)
 	}
 	if !slices.ContainsFunc(ref.Origin, func(e tile.Expr) bool { return e.Uses(depth) }) {
-		return at(c, 0) // no trip is longer than the first
+		return at(c, 0) // no iteration is longer than the first
 	}
-	// Origins are linear, so if two whole trips meet, all of them do.
-	if trips > 4 {
+	// Origins are linear, so if two whole iterations meet, all of them do.
+	if iterations > 4 {
 		if first, second := at(nil, 0), at(nil, 1); len(first) == 1 && len(second) == 1 && first[0].joins(second[0]) {
-			return at(c.with(first[0].hull(at(nil, trips-2)[0])), trips-1)
+			return at(c.with(first[0].hull(at(nil, iterations-2)[0])), iterations-1)
 		}
 	}
-	for trip := 0; trip < trips && len(c) <= maxAreas; trip++ {
-		c = at(c, trip)
+	for iteration := 0; iteration < iterations && len(c) <= maxAreas; iteration++ {
+		c = at(c, iteration)
 	}
 	return c
 }

@@ -1,4 +1,4 @@
 package program
 
-// CheckInFull is Check with every trip of every loop walked.
+// CheckInFull is Check with every iteration of every loop walked.
 func (p *Program) CheckInFull() error { return p.check(false) }

@@ -39,8 +39,8 @@ func unordered(r *program.Routine, call *tile.Call) (found bool) {
 			switch {
 			case count > mostInstructions:
 			case s.Kind == tile.For:
-				_ = tile.RunTrips(s.Body, 0, env.Trips(s.Loop), cursors, func(part []tile.Stmt, trip int) error {
-					env.Enter(s.Loop, depth, trip)
+				_ = tile.RunIterations(s.Body, 0, env.TripCount(s.Loop), cursors, func(part []tile.Stmt, iteration int) error {
+					env.Enter(s.Loop, depth, iteration)
 					walk(part, depth+1)
 					return nil
 				})

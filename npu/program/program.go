@@ -16,12 +16,12 @@
 //
 // A buffer in global memory is a workspace, by which units with no route between them meet.
 //
-// The trips of the loops that go across a group are dealt to its cores in turn.
+// The iterations of the loops that go across a group are assigned to its cores in turn.
 // Each core has its own queues, tokens and cursors. If the routine is split over
 // a group inside the core, each copy of that holds and works on a share of every tile's rows.
 //
-// "behind" cuts a loop's body into stages. Each queue runs the first stage of a trip, then
-// the second of the trip before, and so on. A stage sees the cursors as its own trip moved them.
+// "behind" cuts a loop's body into stages. Each queue runs the first stage of an iteration, then
+// the second of the iteration before, and so on. A stage sees the cursors as its own iteration moved them.
 //
 // The text order must itself be a legal serial run: no wait comes before its
 // set, and each loop body gives back the tokens that it takes. So values and

@@ -2,7 +2,7 @@ package quick
 
 import "npulab/internal/simd"
 
-// Folds maps the name of a reduction to its float32 form, which gives the bits of [npu.Op.Fold].
+// Folds maps the name of a reduction to its float32 form, which gives the bits of [npu.Op.Reduce].
 var Folds = map[string]func(running float32, row []float32) float32{
 	"ReduceSum":    simd.Sum[float32],
 	"ReduceMax":    extreme(simd.Max),

@@ -46,7 +46,7 @@ func (r reduction) along(w *workspace, lo, hi int) {
 				result = npu.F32.Word(float64(fold(float32(dtype.Float64(result)), w.float32s(0, dtype, part, n))))
 			} else {
 				held(dtype).Load(w.words[0][:n], part, 0)
-				result = r.op.Fold(dtype, result, w.words[0][:n])
+				result = r.op.Reduce(dtype, result, w.words[0][:n])
 			}
 		}
 		w.words[0][0] = result

@@ -57,15 +57,15 @@ func (l lanes) nonEmpty() lanes {
 	return l
 }
 
-func (l lanes) foldFloats(dtype npu.DType, fold func(row []float64) float64) *npu.Tensor {
+func (l lanes) reduceFloats(dtype npu.DType, reduce func(row []float64) float64) *npu.Tensor {
 	out, row := l.zeros(dtype, l.reduced), memory.Must[float64](l.length)
 	for i := range l.count {
-		dtype.Encode(out.Bytes(), i, []float64{fold(decode(row, l.Tensor, i*l.length))})
+		dtype.Encode(out.Bytes(), i, []float64{reduce(decode(row, l.Tensor, i*l.length))})
 	}
 	return out
 }
 
-func (l lanes) foldIntegers(dtype npu.DType, identity int64, op operation) *npu.Tensor {
+func (l lanes) reduceIntegers(dtype npu.DType, identity int64, op operation) *npu.Tensor {
 	out, combine := l.zeros(dtype, l.reduced), op.IntegerForm(l.DType())
 	for i := range l.count {
 		result := identity
@@ -118,18 +118,18 @@ func variance(xs []float64) float64 {
 func Sum(x any, axes ...int) *npu.Tensor {
 	l := call("Sum").lanes(x, axes)
 	if l.DType().IsFloat() {
-		return l.foldFloats(l.DType(), pairwiseSum)
+		return l.reduceFloats(l.DType(), pairwiseSum)
 	}
-	return l.foldIntegers(sumType(l.DType()), 0, addition)
+	return l.reduceIntegers(sumType(l.DType()), 0, addition)
 }
 
 // Prod multiplies over the axes, with the types of [Sum].
 func Prod(x any, axes ...int) *npu.Tensor {
 	l := call("Prod").lanes(x, axes)
 	if !l.DType().IsFloat() {
-		return l.foldIntegers(sumType(l.DType()), 1, multiplication)
+		return l.reduceIntegers(sumType(l.DType()), 1, multiplication)
 	}
-	return l.foldFloats(l.DType(), func(row []float64) float64 {
+	return l.reduceFloats(l.DType(), func(row []float64) float64 {
 		product := 1.0
 		for _, x := range row {
 			product *= x
@@ -141,49 +141,49 @@ func Prod(x any, axes ...int) *npu.Tensor {
 // Mean averages over the axes. Integers give F64.
 func Mean(x any, axes ...int) *npu.Tensor {
 	l := call("Mean").lanes(x, axes)
-	return l.foldFloats(floatType(l.DType()), mean)
+	return l.reduceFloats(floatType(l.DType()), mean)
 }
 
 // Var returns the mean squared distance from the mean, over the axes.
 func Var(x any, axes ...int) *npu.Tensor {
 	l := call("Var").lanes(x, axes)
-	return l.foldFloats(floatType(l.DType()), variance)
+	return l.reduceFloats(floatType(l.DType()), variance)
 }
 
 // Std returns the square root of [Var].
 func Std(x any, axes ...int) *npu.Tensor {
 	l := call("Std").lanes(x, axes)
-	return l.foldFloats(floatType(l.DType()), func(row []float64) float64 { return math.Sqrt(variance(row)) })
+	return l.reduceFloats(floatType(l.DType()), func(row []float64) float64 { return math.Sqrt(variance(row)) })
 }
 
 // Max returns the largest element along the axes, or NaN if there is one.
 func Max(x any, axes ...int) *npu.Tensor {
 	l := call("Max").lanes(x, axes).nonEmpty()
 	if l.DType().IsFloat() {
-		return l.foldFloats(l.DType(), slices.Max)
+		return l.reduceFloats(l.DType(), slices.Max)
 	}
-	return l.foldIntegers(l.DType(), 0, maximum)
+	return l.reduceIntegers(l.DType(), 0, maximum)
 }
 
 // Min returns the smallest element along the axes, or NaN if there is one.
 func Min(x any, axes ...int) *npu.Tensor {
 	l := call("Min").lanes(x, axes).nonEmpty()
 	if l.DType().IsFloat() {
-		return l.foldFloats(l.DType(), slices.Min)
+		return l.reduceFloats(l.DType(), slices.Min)
 	}
-	return l.foldIntegers(l.DType(), 0, minimum)
+	return l.reduceIntegers(l.DType(), 0, minimum)
 }
 
 // All reports whether no element along the axes is zero.
 func All(x any, axes ...int) *npu.Tensor {
 	const c call = "All"
-	return c.lanes(c.mask(x), axes).foldIntegers(npu.Bool, 1, minimum)
+	return c.lanes(c.mask(x), axes).reduceIntegers(npu.Bool, 1, minimum)
 }
 
 // Any reports whether some element along the axes is not zero.
 func Any(x any, axes ...int) *npu.Tensor {
 	const c call = "Any"
-	return c.lanes(c.mask(x), axes).foldIntegers(npu.Bool, 0, maximum)
+	return c.lanes(c.mask(x), axes).reduceIntegers(npu.Bool, 0, maximum)
 }
 
 // ordering compares two elements by their flat indices. With nanHigh NaN is above all numbers, and otherwise below.

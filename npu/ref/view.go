@@ -70,7 +70,7 @@ func (e *evaluator) evenlySpaced(x strided, axis int) (strided, error) {
 	return e.arrange(x, x.order())
 }
 
-// reshape deals x's runs out to the new axes. It copies if an axis would end inside a run's step.
+// reshape distributes x's runs over the new axes. It copies if an axis would end inside a run's step.
 func (e *evaluator) reshape(x strided, shape npu.Shape) (strided, error) {
 	nest, axes := x.nest(ascending(len(x.axes))), make([][]run, len(shape))
 	for a, size := range shape {

@@ -24,7 +24,7 @@ const (
 	MatMul OpKind = "matmul"
 	// Map evaluates Steps on each element. An input's axis of extent 1 is repeated. Out may be an input too.
 	Map OpKind = "map"
-	// Reduce folds the last axis of In[0] into Out, whose last extent is 1.
+	// Reduce reduces the last axis of In[0] into Out, whose last extent is 1.
 	Reduce OpKind = "reduce"
 	// Apply runs a function of whole tensors on the host. Its operands have one axis, and Shapes gives their own.
 	Apply OpKind = "apply"
@@ -50,7 +50,7 @@ type Op struct {
 	Attrs  map[string][]int `json:"attrs,omitempty"`
 	Shapes []npu.Shape      `json:"shapes,omitempty"`
 	// Over lists, by depth, the loops across which a MatMul or a Reduce
-	// accumulates. It starts afresh when all of them are in their first trip.
+	// accumulates. It starts afresh when all of them are in their first iteration.
 	Over []int `json:"over,omitempty"`
 	// Adds says that a MatMul or a Reduce never starts afresh.
 	Adds bool `json:"adds,omitempty"`
@@ -125,7 +125,7 @@ type Ref struct {
 	Global bool   `json:"global,omitempty"`
 	ID     int    `json:"id"`
 	Origin []Expr `json:"origin"`
-	// Extent must not use a loop's index, so that cost depends only on which trips are last.
+	// Extent must not use a loop's index, so that cost depends only on which iterations are last.
 	Extent []Expr `json:"extent"`
 }
 
@@ -135,15 +135,15 @@ func (r *Ref) Equal(other *Ref) bool {
 		slices.EqualFunc(r.Origin, other.Origin, Expr.Equal) && slices.EqualFunc(r.Extent, other.Extent, Expr.Equal)
 }
 
-// Loop steps an index from 0 up to Bound. Its extent is Step, or less on the last trip.
+// Loop steps an index from 0 up to Bound. Its extent is Step, or less on the last iteration.
 type Loop struct {
 	Name  string `json:"name"`
 	Bound Expr   `json:"bound"`
 	Step  int    `json:"step"`
-	// Independent says that no trip uses what another wrote.
+	// Independent says that no iteration uses what another wrote.
 	Independent bool `json:"independent,omitempty"`
-	// Across names the group over whose cores the trips of an independent loop are dealt.
-	// The outermost loops may share one: their trips are then numbered together, the innermost fastest.
+	// Across names the group over whose cores the iterations of an independent loop are distributed.
+	// The outermost loops may share one: their iterations are then numbered together, the innermost fastest.
 	Across string `json:"across,omitempty"`
 }
 
@@ -233,13 +233,13 @@ func (env *Env) Box(exprs []Expr, lead int) [MaxRank]int {
 	return box
 }
 
-// Trips returns how often a loop's body runs.
-func (env *Env) Trips(l *Loop) int { return (env.Eval(l.Bound) + l.Step - 1) / l.Step }
+// TripCount returns how often a loop's body runs.
+func (env *Env) TripCount(l *Loop) int { return (env.Eval(l.Bound) + l.Step - 1) / l.Step }
 
-// Enter sets the index and the extent of the loop at the given depth for one of its trips.
-func (env *Env) Enter(l *Loop, depth, trip int) {
-	env.Index[depth] = trip * l.Step
-	env.Extent[depth] = min(l.Step, env.Eval(l.Bound)-trip*l.Step)
+// Enter sets the index and the extent of the loop at the given depth for one of its iterations.
+func (env *Env) Enter(l *Loop, depth, iteration int) {
+	env.Index[depth] = iteration * l.Step
+	env.Extent[depth] = min(l.Step, env.Eval(l.Bound)-iteration*l.Step)
 }
 
 // Fresh reports whether an accumulating operation starts over here.

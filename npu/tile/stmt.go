@@ -15,7 +15,7 @@ const (
 	Set  StmtKind = "set"  // adds one to token ID
 	Wait StmtKind = "wait" // takes one from token ID
 	Next StmtKind = "next" // moves tile ID's cursor to its next slot
-	// Behind holds the rest of a loop's body back by one more trip: it runs after the part before it, of the next trip.
+	// Behind holds the rest of a loop's body back by one more iteration: it runs after the part before it, of the next iteration.
 	Behind StmtKind = "behind"
 )
 

@@ -10,7 +10,7 @@ import (
 
 type box = [MaxRank]int
 
-// corners walks a call on each loop's first and last trips, where expressions, being linear, are at their extremes.
+// corners walks a call on each loop's first and last iterations, where expressions, being linear, are at their extremes.
 type corners struct {
 	*Kernel
 	call *Call
@@ -44,13 +44,13 @@ func (c *corners) body(body []Stmt, depth int) error {
 }
 
 func (c *corners) loop(s *Stmt, depth int) (err error) {
-	last := c.env.Trips(s.Loop) - 1
+	last := c.env.TripCount(s.Loop) - 1
 	if last < 0 {
-		return c.blame(s, errors.New("it has no trips"))
+		return c.blame(s, errors.New("it has no iterations"))
 	}
 	// The last full trip counts too.
-	for trip := 0; trip <= last && err == nil; trip = max(trip+1, last-1) {
-		c.env.Enter(s.Loop, depth, trip)
+	for iteration := 0; iteration <= last && err == nil; iteration = max(iteration+1, last-1) {
+		c.env.Enter(s.Loop, depth, iteration)
 		err = c.body(s.Body, depth+1)
 	}
 	return err
@@ -117,7 +117,7 @@ func (c *corners) fill(r Ref) {
 	}
 	end := c.reach(r)
 	for a, origin := range r.Origin {
-		// The walk skips trips, so a write that moves with a loop counts for its whole axis.
+		// The walk skips iterations, so a write that moves with a loop counts for its whole axis.
 		if slices.ContainsFunc(origin.Terms, func(t Term) bool { return t.Kind == IndexVar }) {
 			end[MaxRank-len(r.Origin)+a] = c.Tiles[r.ID].Layout.Axes[a].Size
 		}

@@ -9,14 +9,14 @@ import (
 
 // A cache with state would end all skipping, so misses follow from the text. The
 // first touch of each byte in a call misses. So does a byte that a loop reads
-// again, if more than the cache holds has gone by since its last trip.
+// again, if more than the cache holds has gone by since its last iteration.
 
 // reuse is one operand of a copy, with the loops around it.
 type reuse struct {
 	param int
 	// distinct is the bytes of the view, and traffic those that the copy moves in all.
 	distinct, traffic float64
-	trips             []float64 // of each loop
+	iterations        []float64 // of each loop
 	moves             []bool    // whether each loop moves the operand
 	// rereads is how often each loop comes back to the same bytes. The cores of a wave share one reading.
 	rereads []float64
@@ -29,7 +29,7 @@ func (s *site) missShares(size float64) []float64 {
 	for _, r := range reuses {
 		misses := r.distinct
 		for depth, moves := range r.moves {
-			if !moves && touchedInTrip(reuses, depth) > size {
+			if !moves && touchedInIteration(reuses, depth) > size {
 				misses *= r.rereads[depth]
 			}
 		}
@@ -42,8 +42,8 @@ func (s *site) missShares(size float64) []float64 {
 	return missed
 }
 
-// touchedInTrip returns the distinct bytes of one trip of the loop at a depth.
-func touchedInTrip(reuses []reuse, depth int) (bytes float64) {
+// touchedInIteration returns the distinct bytes of one iteration of the loop at a depth.
+func touchedInIteration(reuses []reuse, depth int) (bytes float64) {
 	for _, r := range reuses {
 		if depth >= len(r.moves) {
 			continue
@@ -51,7 +51,7 @@ func touchedInTrip(reuses []reuse, depth int) (bytes float64) {
 		part := r.distinct
 		for d, moves := range r.moves[:depth+1] {
 			if moves {
-				part /= r.trips[d]
+				part /= r.iterations[d]
 			}
 		}
 		bytes += part
@@ -64,12 +64,12 @@ func (s site) reuses(found []reuse, body []tile.Stmt, around reuse) []reuse {
 		switch stmt := &body[i]; stmt.Kind {
 		case tile.For:
 			grid, inner := tile.Grid(stmt)
-			deeper := reuse{trips: slices.Clone(around.trips), rereads: slices.Clone(around.rereads)}
+			deeper := reuse{iterations: slices.Clone(around.iterations), rereads: slices.Clone(around.rereads)}
 			for _, l := range grid {
-				trips := s.env.Trips(l)
-				deeper.trips, deeper.rereads = append(deeper.trips, float64(trips)), append(deeper.rereads, float64(min(trips, s.waves(grid))))
+				iterations := s.env.TripCount(l)
+				deeper.iterations, deeper.rereads = append(deeper.iterations, float64(iterations)), append(deeper.rereads, float64(min(iterations, s.waves(grid))))
 			}
-			s.enterWave(grid, len(around.trips), false)
+			s.enterWave(grid, len(around.iterations), false)
 			found = s.reuses(found, inner, deeper)
 		case tile.Do:
 			var c cost
@@ -89,8 +89,8 @@ func (s *site) reuse(ref *tile.Ref, bytes int, r reuse) reuse {
 	lo, hi := l.Span()
 	r.param, r.distinct = ref.ID, float64(dtype.Bytes(min(hi-lo, npu.Shape(l.Shape()).Len())))
 	r.traffic = float64(bytes)
-	for depth, trips := range r.trips {
-		r.traffic *= trips
+	for depth, iterations := range r.iterations {
+		r.traffic *= iterations
 		r.moves = append(r.moves, slices.ContainsFunc(ref.Origin, func(e tile.Expr) bool { return e.Uses(depth) }))
 	}
 	return r

@@ -32,7 +32,7 @@ groups:
       dma: {startup: 5, copy: [{from: dram, to: sram, rate: 16B/cycle, row_cycles: 2}]}
 `
 
-// loads returns the timing of a loop that loads rows×cols bytes of a 1024×1024 matrix on each trip.
+// loads returns the timing of a loop that loads rows×cols bytes of a 1024×1024 matrix on each iteration.
 func loads(ctx context.Context, t *testing.T, rows, cols int, loop tile.Loop) (timing.Cycles, error) {
 	t.Helper()
 	d, err := devices.Parse("bench", []byte(bench))

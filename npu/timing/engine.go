@@ -23,7 +23,7 @@ type engine struct {
 	log           *[]Entry    // nil if nothing is recorded
 	why           *accountant // likewise
 
-	turned []*loop // loops whose leader has started a new trip at this instant
+	turned []*loop // loops whose leader has started a new iteration at this instant
 	key    []byte
 }
 
@@ -146,24 +146,24 @@ func (e *engine) step(q *queue) bool {
 		q.stalledSince = -1
 	case enterLoop:
 		s, l := q.site(e.site), in.loop
-		q.open, q.trip[l.level], q.trips[l.level], q.stage[l.level] = append(q.open, l), 0, s.waves(l.grid), 0
+		q.open, q.iteration[l.level], q.iterations[l.level], q.stage[l.level] = append(q.open, l), 0, s.waves(l.grid), 0
 		if l.leader == q {
 			l.history = history{}
 		}
 	case startStage:
 		level := in.loop.level
 		q.stage[level] = in.stage
-		if trip := q.trip[level] - in.stage; trip < 0 || trip >= q.trips[level] {
+		if iteration := q.iteration[level] - in.stage; iteration < 0 || iteration >= q.iterations[level] {
 			q.pc = in.target
 			return true
 		}
 	case endLoop:
 		l := in.loop
-		if q.onLastTrip(l.level) {
+		if q.onLastIteration(l.level) {
 			q.open = q.open[:l.level]
 			break
 		}
-		q.trip[l.level]++
+		q.iteration[l.level]++
 		q.pc = in.target
 		if l.leader == q && !slices.Contains(e.turned, l) {
 			e.turned = append(e.turned, l)

@@ -20,7 +20,7 @@ type Estimate struct {
 // Estimate needs no tokens in the routine.
 func (t *Timer) Estimate(r *program.Routine, call *tile.Call) Estimate {
 	w := t.load(r, call)
-	// The first trip goes through all units in turn. The rest follow at the rate of what is tightest.
+	// The first iteration goes through all units in turn. The rest follow at the rate of what is tightest.
 	pipeline, busy, rest := 0.0, 0.0, float64(w.bound())-slices.Max(w.firstTile)
 	for unit, cycles := range w.firstTile {
 		pipeline, rest = pipeline+cycles+w.latencies[unit], max(rest, w.held[unit]-cycles)
@@ -39,9 +39,9 @@ func (t *Timer) Estimate(r *program.Routine, call *tile.Call) Estimate {
 type load struct {
 	held, compute []float64 // by unit
 	transfer      []float64 // by unit, then by link
-	firstTile     []float64 // by unit: its operations on the first trip
+	firstTile     []float64 // by unit: its operations on the first iteration
 	latencies     []float64 // by unit: the longest of those
-	rings         []float64 // by buffer: how long its slots are in use, after the first trip
+	rings         []float64 // by buffer: how long its slots are in use, after the first iteration
 
 	cost   cost
 	claims []linkClaim

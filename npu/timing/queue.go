@@ -13,8 +13,8 @@ type queue struct {
 	pc   int
 
 	open []*loop // the loops that it is inside
-	// These are by position in open. In a loop of several stages, trip is that of the first, and runs past trips.
-	trip, trips, stage [tile.MaxDepth]int
+	// These are by position in open. In a loop of several stages, iteration is that of the first, and runs past iterations.
+	iteration, iterations, stage [tile.MaxDepth]int
 
 	free    Cycles // when the unit can take its next instruction
 	landed  Cycles // when its results so far are all in place
@@ -49,7 +49,7 @@ type instruction struct {
 	target  int
 	latency Cycles // of a set
 	stmt    *tile.Stmt
-	// prices has an entry for each combination of enclosing loops on their last trip.
+	// prices has an entry for each combination of enclosing loops on their last iteration.
 	prices []*price
 }
 
@@ -118,12 +118,14 @@ func (e *engine) projectLoop(l *loop, body []tile.Stmt) {
 
 func (q *queue) inside(l *loop) bool { return l.level < len(q.open) && q.open[l.level] == l }
 
-func (q *queue) onLastTrip(level int) bool { return q.trip[level]-q.stage[level] == q.trips[level]-1 }
+func (q *queue) onLastIteration(level int) bool {
+	return q.iteration[level]-q.stage[level] == q.iterations[level]-1
+}
 
 // site returns the queue's position, as far as cost can depend on it.
 func (q *queue) site(s site) site {
 	for level, l := range q.open {
-		s.enterWave(l.grid, l.depth, q.onLastTrip(level))
+		s.enterWave(l.grid, l.depth, q.onLastIteration(level))
 	}
 	return s
 }
@@ -131,7 +133,7 @@ func (q *queue) site(s site) site {
 func (q *queue) price(in *instruction, call *site) *price {
 	edges := 0
 	for level := range q.open {
-		if q.onLastTrip(level) {
+		if q.onLastIteration(level) {
 			edges |= 1 << level
 		}
 	}

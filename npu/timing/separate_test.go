@@ -36,12 +36,12 @@ func (t *Timer) SeparateCores(r *program.Routine, call *tile.Call) Cycles {
 
 type oracle struct {
 	site
-	group  *machine.Group
-	queues map[[2]int]*ownQueue // by core and unit
-	order  []*ownQueue
-	sets   map[[2]int][]Cycles // by core and token: when each arrives
-	shared map[resource]Cycles // when each is next free
-	trip   int
+	group     *machine.Group
+	queues    map[[2]int]*ownQueue // by core and unit
+	order     []*ownQueue
+	sets      map[[2]int][]Cycles // by core and token: when each arrives
+	shared    map[resource]Cycles // when each is next free
+	iteration int
 }
 
 // resource is one copy of a link, or of a unit if link is negative.
@@ -85,10 +85,10 @@ func (o *oracle) unroll(body []tile.Stmt, depth, core int) {
 			o.push(core, o.routine.Tokens[s.ID].Waiter, ownStep{stmt: s})
 		case tile.For:
 			grid, _ := tile.Grid(s)
-			_ = tile.RunTrips(s.Body, 0, o.env.Trips(s.Loop), nil, func(part []tile.Stmt, trip int) error {
-				if o.env.Enter(s.Loop, depth, trip); s.Loop.Across != "" && len(grid) == 1 {
+			_ = tile.RunIterations(s.Body, 0, o.env.TripCount(s.Loop), nil, func(part []tile.Stmt, iteration int) error {
+				if o.env.Enter(s.Loop, depth, iteration); s.Loop.Across != "" && len(grid) == 1 {
 					o.group = o.machine.Group(s.Loop.Across)
-					core, o.trip = o.trip%o.group.Copies, o.trip+1
+					core, o.iteration = o.iteration%o.group.Copies, o.iteration+1
 				}
 				o.unroll(part, depth+1, core)
 				return nil

@@ -30,26 +30,26 @@ func (t *Timer) site(r *program.Routine, call *tile.Call) site {
 	return s
 }
 
-// trips returns how often the body of a grid of loops runs, over all cores.
-func (s *site) trips(grid []*tile.Loop) int {
-	trips := 1
+// iterations returns how often the body of a grid of loops runs, over all cores.
+func (s *site) iterations(grid []*tile.Loop) int {
+	iterations := 1
 	for _, l := range grid {
-		trips *= s.env.Trips(l)
+		iterations *= s.env.TripCount(l)
 	}
-	return trips
+	return iterations
 }
 
 // waves returns how often one core runs that body.
 func (s *site) waves(grid []*tile.Loop) int {
 	if grid[0].Across == "" {
-		return s.env.Trips(grid[0])
+		return s.env.TripCount(grid[0])
 	}
-	return ceilDiv(s.trips(grid), s.machine.Group(grid[0].Across).Copies)
+	return ceilDiv(s.iterations(grid), s.machine.Group(grid[0].Across).Copies)
 }
 
 // enterWave moves into the first or the last wave of a grid. The core with the largest tiles stands for the wave.
 func (s *site) enterWave(grid []*tile.Loop, depth int, last bool) {
-	left := s.trips(grid) // from the wave's first trip to the end
+	left := s.iterations(grid) // from the wave's first iteration to the end
 	if grid[0].Across != "" {
 		s.core = s.machine.Group(grid[0].Across)
 		if last {
@@ -60,11 +60,11 @@ func (s *site) enterWave(grid []*tile.Loop, depth int, last bool) {
 		left = 1
 	}
 	for i, l := range grid {
-		trip := 0
-		if left <= s.trips(grid[i+1:]) {
-			trip = s.env.Trips(l) - 1
+		iteration := 0
+		if left <= s.iterations(grid[i+1:]) {
+			iteration = s.env.TripCount(l) - 1
 		}
-		s.env.Enter(l, depth+i, trip)
+		s.env.Enter(l, depth+i, iteration)
 	}
 }
 

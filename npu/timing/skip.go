@@ -18,7 +18,7 @@ type loop struct {
 	// depth counts the routine's loops around it, and level counts a grid of those as one.
 	depth, level int
 	lag          int // of its last stage
-	// leader is the first queue that has work in the loop. The state is looked at when it starts a trip.
+	// leader is the first queue that has work in the loop. The state is looked at when it starts an iteration.
 	leader *queue
 	history
 }
@@ -30,18 +30,18 @@ type history struct {
 }
 
 type snapshot struct {
-	now      Cycles
-	trips    []int // by queue
-	counters []Cycles
-	logged   int
-	accounts *accountSnapshot
+	now        Cycles
+	iterations []int // by queue
+	counters   []Cycles
+	logged     int
+	accounts   *accountSnapshot
 }
 
 // trySkip jumps ahead if the engine has been in this state before, but for
-// the time and for each queue's trip in l. All that follows then repeats, until
-// some queue would reach the last trip, whose tiles may be smaller.
+// the time and for each queue's iteration in l. All that follows then repeats, until
+// some queue would reach the last iteration, whose tiles may be smaller.
 func (e *engine) trySkip(l *loop) {
-	if !l.leader.inside(l) || l.leader.trips[l.level]-l.leader.trip[l.level] < 3 {
+	if !l.leader.inside(l) || l.leader.iterations[l.level]-l.leader.iteration[l.level] < 3 {
 		return
 	}
 	if l.pause > 0 {
@@ -66,10 +66,10 @@ func (e *engine) trySkip(l *loop) {
 }
 
 func (e *engine) snapshot(l *loop) *snapshot {
-	s := &snapshot{now: e.now, counters: slices.Clone(e.counters), trips: make([]int, len(e.queues))}
+	s := &snapshot{now: e.now, counters: slices.Clone(e.counters), iterations: make([]int, len(e.queues))}
 	for i, q := range e.queues {
 		e.logStall(q) // so that a period's entries hold all of its stalls and no more
-		s.trips[i] = q.trip[l.level]
+		s.iterations[i] = q.iteration[l.level]
 	}
 	if e.log != nil {
 		s.logged = len(*e.log)
@@ -95,7 +95,7 @@ func (e *engine) eachTime(visit func(*Cycles)) {
 	}
 }
 
-// state encodes all that the future depends on, but for the trips of l, with times relative to now.
+// state encodes all that the future depends on, but for the iterations of l, with times relative to now.
 func (e *engine) state(l *loop) []byte {
 	key := e.key[:0]
 	put := func(v int) { key = binary.AppendUvarint(key, uint64(v)) }
@@ -103,9 +103,9 @@ func (e *engine) state(l *loop) []byte {
 		put(q.pc)
 		for level, open := range q.open {
 			if open != l {
-				put(q.trip[level])
+				put(q.iteration[level])
 			} else {
-				put(min(q.trip[level], l.lag)) // the first trips lack the later stages
+				put(min(q.iteration[level], l.lag)) // the first iterations lack the later stages
 			}
 		}
 		put(len(q.signals))
@@ -124,8 +124,8 @@ func (e *engine) state(l *loop) []byte {
 func (e *engine) jump(l *loop, before, now *snapshot) {
 	period, times := now.now-before.now, math.MaxInt
 	for i, q := range e.queues {
-		if gain := now.trips[i] - before.trips[i]; q.inside(l) && gain > 0 {
-			times = min(times, (q.trips[l.level]-2-q.trip[l.level])/gain)
+		if gain := now.iterations[i] - before.iterations[i]; q.inside(l) && gain > 0 {
+			times = min(times, (q.iterations[l.level]-2-q.iteration[l.level])/gain)
 		}
 	}
 	if times < 1 || period == 0 {
@@ -137,7 +137,7 @@ func (e *engine) jump(l *loop, before, now *snapshot) {
 	e.eachTime(func(t *Cycles) { *t += shift })
 	for i, q := range e.queues {
 		if q.inside(l) {
-			q.trip[l.level] += times * (now.trips[i] - before.trips[i])
+			q.iteration[l.level] += times * (now.iterations[i] - before.iterations[i])
 		}
 		if q.stalledSince >= 0 {
 			q.stalledSince = e.now

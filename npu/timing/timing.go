@@ -5,7 +5,7 @@
 // memory's bandwidth is one integer, the time when it is next free, and is
 // granted in order of simulated time.
 //
-// When a loop's state repeats, the timer jumps over its steady trips. That is
+// When a loop's state repeats, the timer jumps over its steady iterations. That is
 // exact: the fully stepped run gives the same cycles and the same timeline.
 //
 // The cores of a group are timed as waves: one core stands for all that work

@@ -102,7 +102,7 @@ func (t *Timer) eachCost(r *program.Routine, call *tile.Call, visit func(s *site
 					s.env.Enter(stmt.Loop, depth, 0)
 					walk(stmt.Body, depth+1, times*int64(full))
 				}
-				if full < s.env.Trips(stmt.Loop) {
+				if full < s.env.TripCount(stmt.Loop) {
 					s.env.Enter(stmt.Loop, depth, full)
 					walk(stmt.Body, depth+1, times)
 				}
@@ -132,7 +132,7 @@ func (t *Timer) Traffic(r *program.Routine, call *tile.Call) (params, buffers []
 		for i := range op.In {
 			of(&op.In[i]).Read += times * int64(c.accesses[1+i].bytes)
 		}
-		// An accumulation reads its sums on all but the first trips.
+		// An accumulation reads its sums on all but the first iterations.
 		fresh := written
 		for _, depth := range op.Over {
 			if l := loops[op][depth]; s.env.Index[depth] > 0 {

@@ -69,7 +69,7 @@ func TestMistakesNameTheirLine(t *testing.T) {
 				break
 			}
 		}},
-		{line(4), "the f32 number 1 on one trip, and the f32 number 2", func(k K, x, _ T, _ R) {
+		{line(4), "the f32 number 1 on one iteration, and the f32 number 2", func(k K, x, _ T, _ R) {
 			n := 0
 			for range k.Loop(4, 1) {
 				n++
@@ -82,14 +82,14 @@ func TestMistakesNameTheirLine(t *testing.T) {
 				sum = sum.Add(x.Load())
 			}
 		}},
-		{line(4), "what the trip before computed", func(k K, x, _ T, _ R) {
+		{line(4), "what the iteration before computed", func(k K, x, _ T, _ R) {
 			older := x.Load()
 			old := older
 			for range k.Loop(4, 1) {
 				older, old = old, older.Add(1)
 			}
 		}},
-		{line(5), "from a trip before its loop's last", func(k K, x, _ T, _ R) {
+		{line(5), "from an iteration before its loop's last", func(k K, x, _ T, _ R) {
 			before, now := x.Load(), x.Load()
 			for range k.Loop(4, 1) {
 				before, now = now, now.Add(1)

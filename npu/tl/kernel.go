@@ -150,7 +150,7 @@ func (k *Kernel) add(n *node) *Tile {
 	case k.done:
 		fail("tiles exist only while their kernel's function runs")
 	case len(k.nodes) == maxNodes:
-		fail("the kernel has over %d operations; a Go loop is written out trip by trip, so use k.Loop", maxNodes)
+		fail("the kernel has over %d operations; a Go loop is written out iteration by iteration, so use k.Loop", maxNodes)
 	}
 	n.line, n.within = here(), k.innermost()
 	k.nodes = append(k.nodes, n)

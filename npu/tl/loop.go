@@ -44,7 +44,7 @@ func (k *Kernel) Program(size, block int) Range {
 
 // Loop is a sequence, for `for j := range k.Loop(n, 64)`, of the blocks of an axis, in order.
 //
-// A tile that the body assigns to an outer variable is carried to the next trip,
+// A tile that the body assigns to an outer variable is carried to the next iteration,
 // and must keep its type and shape. To find those, tracing runs the body three times.
 func (k *Kernel) Loop(size, block int) func(yield func(Range) bool) {
 	line := here()
@@ -112,15 +112,15 @@ func carry(l *loop, passes [3][]*node) (values []*node) {
 	return values
 }
 
-const lateValue = "a tile read here must be the same on each trip of the loop at %s, or be what the trip before computed"
+const lateValue = "a tile read here must be the same on each iteration of the loop at %s, or be what the iteration before computed"
 
 // backEdges gives, for each node and argument of a pass that the pass before made, the place of the maker.
 func backEdges(l *loop, before, after []*node) map[[2]int]int {
-	const advice = "the body of the loop at %s must do the same on each trip, and a carried tile must keep its type and shape"
+	const advice = "the body of the loop at %s must do the same on each iteration, and a carried tile must keep its type and shape"
 	place := map[*node]int{}
 	for i, n := range before {
 		if place[n] = i; i < len(after) && n.key() != after[i].key() {
-			failAt(n.line, "this is %s on one trip, and %s on the next; "+advice, n.describe(), after[i].describe(), l.line)
+			failAt(n.line, "this is %s on one iteration, and %s on the next; "+advice, n.describe(), after[i].describe(), l.line)
 		}
 	}
 	if len(before) != len(after) {

@@ -63,7 +63,7 @@ func (in *Instruction) On(unit string) *Instruction {
 	return in
 }
 
-// Over makes a manual kernel's product or reduction add to its buffer, but on the first trip of the loops.
+// Over makes a manual kernel's product or reduction add to its buffer, but on the first iteration of the loops.
 func (in *Instruction) Over(loops ...Range) *Instruction {
 	in.k.needManual("Over")
 	if kind := in.node.args[0].kind; kind != dot && kind != reduce {

@@ -65,7 +65,7 @@ const (
 	each     nodeKind = "map"
 	dot      nodeKind = "dot"
 	reduce   nodeKind = "reduce"
-	// carried stands before its loop. It is args[0] on the first trip, and then what args[1] was on the last.
+	// carried stands before its loop. It is args[0] on the first iteration, and then what args[1] was on the last.
 	carried nodeKind = "carried"
 
 	store  nodeKind = "store"

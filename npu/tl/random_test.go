@@ -27,7 +27,7 @@ const randomColumns = 20
 
 func clamp(t *tl.Tile) *tl.Tile { return t.Minimum(9).Maximum(-9) }
 
-// block takes a seed, so that each trip makes the same choices. Its loads cover the columns j.
+// block takes a seed, so that each iteration makes the same choices. Its loads cover the columns j.
 func (g *randomKernel) block(seed uint64, depth int, j tl.Range) {
 	r := rand.New(rand.NewPCG(seed, 0))
 	for range 2 + r.IntN(5) {
@@ -84,7 +84,7 @@ func randomOp(seed int, unrolled bool) *tl.Op {
 }
 
 // The numbers are small and whole, so that no order of arithmetic rounds.
-func TestRandomLoopsEqualTheirTripsWrittenOut(t *testing.T) {
+func TestRandomLoopsEqualTheirIterationsWrittenOut(t *testing.T) {
 	shapes := [][]int{{19, randomColumns}, {randomColumns, randomColumns}}
 	for seed := range *seeds {
 		t.Run(fmt.Sprint(seed), func(t *testing.T) {

@@ -48,11 +48,11 @@ func (r Range) Div(by int) Range {
 // Local is a range as long as r that starts at 0: the place of r's block in a buffer.
 func (r Range) Local() Range { return Range{loop: r.loop, n: r.n, all: r.all, local: true} }
 
-// Across deals the blocks of a [Kernel.Program] over the cores of the device's named group.
+// Across distributes the blocks of a [Kernel.Program] over the cores of the device's named group.
 func (r Range) Across(group string) Range {
 	if r.loop != nil {
 		if !r.loop.Independent {
-			fail("only the blocks of k.Program can be dealt across cores")
+			fail("only the blocks of k.Program can be distributed across cores")
 		}
 		r.loop.Across = group
 	}
@@ -102,7 +102,7 @@ func (r Range) origin() tile.Expr {
 	return e
 }
 
-// first and end bound the indices over all trips.
+// first and end bound the indices over all iterations.
 func (r Range) first() int { return r.start / max(r.div, 1) }
 
 func (r Range) end() int {

@@ -27,7 +27,7 @@ func (t *Tile) use(k *Kernel) *node {
 	case k != nil && t.k != k:
 		fail("the tile of %s belongs to another kernel, or to another trace of this one", t.node.line)
 	case t.node.discarded:
-		fail("the tile of %s is from a trip before its loop's last; only the last trip's tiles outlive a loop", t.node.line)
+		fail("the tile of %s is from an iteration before its loop's last; only the last iteration's tiles outlive a loop", t.node.line)
 	}
 	for _, d := range t.node.shape {
 		t.k.checkOpen(d.loop)
@@ -176,7 +176,7 @@ func (t *Tile) reduce(operator string) *Tile {
 	return t.k.add(&node{kind: reduce, operator: operator, args: []*node{x}, dtype: x.dtype, shape: shape{x.shape[0], x.shape[1], one}})
 }
 
-// Sum adds up each row. Like all reductions it folds the last axis, which stays with size 1.
+// Sum adds up each row. Like all reductions it works on the last axis, which stays with size 1.
 func (t *Tile) Sum() *Tile { return t.reduce("ReduceSum") }
 
 // Max returns the largest element of each row.

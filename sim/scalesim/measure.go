@@ -141,10 +141,10 @@ func (t *traffic) count(r *program.Routine, body []tile.Stmt, env tile.Env, dept
 	for _, stmt := range body {
 		switch stmt.Kind {
 		case tile.For:
-			trips := env.Trips(stmt.Loop)
+			iterations := env.TripCount(stmt.Loop)
 			env.Enter(stmt.Loop, depth, 0)
-			t.count(r, stmt.Body, env, depth+1, times*int64(trips-1))
-			env.Enter(stmt.Loop, depth, trips-1)
+			t.count(r, stmt.Body, env, depth+1, times*int64(iterations-1))
+			env.Enter(stmt.Loop, depth, iterations-1)
 			t.count(r, stmt.Body, env, depth+1, times)
 		case tile.Do:
 			for _, ref := range append([]tile.Ref{stmt.Op.Out}, stmt.Op.In...) {

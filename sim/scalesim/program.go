@@ -113,7 +113,7 @@ func (s *schedule) build(l Layer) *schedule {
 
 func slots(depth int) int { return min(depth+1, 2) }
 
-// shape returns the part of an operand that one trip at a depth uses.
+// shape returns the part of an operand that one iteration at a depth uses.
 func (s *schedule) shape(operand, depth int) (shape []int) {
 	for _, axis := range operandAxes[operand] {
 		if slices.Index(s.loops[:], axis) < depth {
@@ -127,7 +127,7 @@ func (s *schedule) shape(operand, depth int) (shape []int) {
 
 func (s *schedule) words(operand, depth int) int { return npu.Shape(s.shape(operand, depth)).Len() }
 
-// box refers to that part, within what one trip at the outer depth uses.
+// box refers to that part, within what one iteration at the outer depth uses.
 func (s *schedule) box(id, operand, outer, depth int) tile.Ref {
 	ref := tile.Ref{ID: id}
 	for _, axis := range operandAxes[operand] {
@@ -258,7 +258,7 @@ func (s *schedule) fetch(operand int) tile.Ref {
 	return s.box(cells, operand, inFold, inPiece)
 }
 
-// pass has a writer fill a buffer for a reader, on each trip at a depth.
+// pass has a writer fill a buffer for a reader, on each iteration at a depth.
 func (s *schedule) pass(id, depth int, writer, reader string, to, from tile.Ref) {
 	b := &s.routine.Buffers[id]
 	if depth > outside {
@@ -302,7 +302,7 @@ func (s *schedule) token(name, setter, waiter string, initial int) int {
 	return len(s.routine.Tokens) - 1
 }
 
-// order keeps the waiter at most ahead trips in front of the setter, at a depth.
+// order keeps the waiter at most ahead iterations in front of the setter, at a depth.
 func (s *schedule) order(name, setter, waiter string, ahead, depth int) {
 	id := s.token(name, setter, waiter, ahead)
 	s.before[depth] = append(s.before[depth], tile.Stmt{Kind: tile.Wait, ID: id})

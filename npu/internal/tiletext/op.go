@@ -83,7 +83,7 @@ func (s *scope) arguments(l *lex.Line, op *tile.Op) {
 			l.Find("setting of a matmul", key, []string{"group", "dataflow"})
 			op.Group = l.Int("the group's size")
 		case op.Kind == tile.Reduce:
-			l.Failf("a reduction folds the last axis, and has no settings")
+			l.Failf("a reduction works on the last axis, and has no settings")
 		default:
 			if graphtext.CheckKey(l, npu.LookupOp(op.Operator), key); op.Attrs == nil {
 				op.Attrs = map[string][]int{}

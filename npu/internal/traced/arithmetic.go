@@ -33,12 +33,12 @@ func float32s(values []npu.Word, dtype npu.DType) []float32 {
 	return narrow
 }
 
-func fold(out, in block, op *npu.Op, fresh bool) {
+func reduce(out, in block, op *npu.Op, fresh bool) {
 	for row, value := range out.values {
 		if fresh {
 			value = op.Start(in.dtype)
 		}
-		out.values[row] = op.Fold(in.dtype, value, in.values[row*in.shape[2]:][:in.shape[2]])
+		out.values[row] = op.Reduce(in.dtype, value, in.values[row*in.shape[2]:][:in.shape[2]])
 	}
 }
 

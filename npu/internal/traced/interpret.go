@@ -144,8 +144,8 @@ func (m *interpreter) body(body []tile.Stmt, depth int) error {
 	for _, s := range body {
 		switch s.Kind {
 		case tile.For:
-			for trip := range m.env.Trips(s.Loop) {
-				m.env.Enter(s.Loop, depth, trip)
+			for iteration := range m.env.TripCount(s.Loop) {
+				m.env.Enter(s.Loop, depth, iteration)
 				if err := m.body(s.Body, depth+1); err != nil {
 					return err
 				}
@@ -230,7 +230,7 @@ func (m *interpreter) op(op *tile.Op) error {
 	case tile.MatMul:
 		multiply(out, in[0], in[1])
 	case tile.Reduce:
-		fold(out, in[0], npu.LookupOp(op.Operator), fresh)
+		reduce(out, in[0], npu.LookupOp(op.Operator), fresh)
 	case tile.Map:
 		out = m.evaluate(op.Steps, in, extent)
 	default:

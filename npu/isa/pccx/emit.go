@@ -133,8 +133,8 @@ func (e *emitter) body(body []tile.Stmt, depth int) {
 		case tile.Do:
 			e.operation(s.Op)
 		case tile.For:
-			e.err = tile.RunTrips(s.Body, 0, e.env.Trips(s.Loop), e.cursors, func(part []tile.Stmt, trip int) error {
-				e.env.Enter(s.Loop, depth, trip)
+			e.err = tile.RunIterations(s.Body, 0, e.env.TripCount(s.Loop), e.cursors, func(part []tile.Stmt, iteration int) error {
+				e.env.Enter(s.Loop, depth, iteration)
 				e.body(part, depth+1)
 				return cmp.Or(e.err, e.ctx.Err())
 			})

@@ -20,7 +20,7 @@ import (
 
 var seeds = flag.Int("seeds", 40, "how many random graphs to emit")
 
-// agree requires the same bits of cpu_ref, npu_sim, and the instructions after a trip through their text.
+// agree requires the same bits of cpu_ref, npu_sim, and the instructions after an iteration through their text.
 func agree(t *testing.T, p *program.Program, feed npu.Feed) (text string, listed *pccx.Result, profile *sim.Profile) {
 	t.Helper()
 	emitted, err := pccx.Emit(p)

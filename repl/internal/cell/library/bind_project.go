@@ -414,7 +414,7 @@ var project = map[string][]symbol{
 		{"Port", (*npulab_npu_tile_.Port)(nil)},
 		{"Position", (*npulab_npu_tile_.Position)(nil)},
 		{"Ref", (*npulab_npu_tile_.Ref)(nil)},
-		{"RunTrips", npulab_npu_tile_.RunTrips},
+		{"RunIterations", npulab_npu_tile_.RunIterations},
 		{"Signature", (*npulab_npu_tile_.Signature)(nil)},
 		{"Stages", npulab_npu_tile_.Stages},
 		{"Step", (*npulab_npu_tile_.Step)(nil)},

@@ -2,7 +2,7 @@ package tile
 
 import "slices"
 
-// Grid returns the loops whose trips are dealt together, from s inwards, and
+// Grid returns the loops whose iterations are distributed together, from s inwards, and
 // the body of the last. For a loop that goes across no group, that is s alone.
 func Grid(s *Stmt) (loops []*Loop, body []Stmt) {
 	for {
@@ -30,38 +30,38 @@ func Stages(body []Stmt) (stages [][]Stmt) {
 
 func isBehind(s Stmt) bool { return s.Kind == Behind }
 
-// RunTrips calls run for the trips of a loop from lo up to hi, in the order of a
-// serial run. Each stage of a trip sees the cursors as that trip's earlier stages moved them.
-func RunTrips(body []Stmt, lo, hi int, cursors []int, run func(part []Stmt, trip int) error) error {
+// RunIterations calls run for the iterations of a loop from lo up to hi, in the order of a
+// serial run. Each stage of an iteration sees the cursors as that iteration's earlier stages moved them.
+func RunIterations(body []Stmt, lo, hi int, cursors []int, run func(part []Stmt, iteration int) error) error {
 	if slices.ContainsFunc(body, isBehind) {
-		return runSkewed(Stages(body), lo, hi, cursors, run)
+		return runPipelined(Stages(body), lo, hi, cursors, run)
 	}
-	for trip := lo; trip < hi; trip++ {
-		if err := run(body, trip); err != nil {
+	for iteration := lo; iteration < hi; iteration++ {
+		if err := run(body, iteration); err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
-func runSkewed(stages [][]Stmt, lo, hi int, cursors []int, run func(part []Stmt, trip int) error) error {
-	// moved has, for each trip under way, the cursors that it has moved.
+func runPipelined(stages [][]Stmt, lo, hi int, cursors []int, run func(part []Stmt, iteration int) error) error {
+	// moved has, for each iteration under way, the cursors that it has moved.
 	moved, latest, seen := make([]map[int]int, len(stages)), slices.Clone(cursors), slices.Clone(cursors)
 	defer copy(cursors, latest)
 	for round := lo; round < hi+len(stages)-1; round++ {
 		moved[round%len(stages)] = map[int]int{}
 		for stage, part := range stages {
-			trip := round - stage
-			if trip < lo || trip >= hi {
+			iteration := round - stage
+			if iteration < lo || iteration >= hi {
 				continue
 			}
-			own := moved[trip%len(stages)]
+			own := moved[iteration%len(stages)]
 			copy(cursors, latest)
 			for id, slot := range own {
 				cursors[id] = slot
 			}
 			copy(seen, cursors)
-			if err := run(part, trip); err != nil {
+			if err := run(part, iteration); err != nil {
 				return err
 			}
 			for id, slot := range cursors {
