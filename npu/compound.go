@@ -16,9 +16,11 @@ func compound(op string, required []*Value, build func() (*Value, error)) *Value
 	}
 	g := required[first].graph
 	g.mutex.Lock()
-	source := Source{fmt.Sprintf("%s_%d", strings.ToLower(op), len(g.nodes)), op}
+	source := Source{Name: fmt.Sprintf("%s_%d", strings.ToLower(op), len(g.nodes)), Type: op}
 	if g.source != nil {
 		source = *g.source
+	} else {
+		include(&g.compounds, source)
 	}
 	g.mutex.Unlock()
 	return g.Within(source, func() *Value {
@@ -28,7 +30,7 @@ func compound(op string, required []*Value, build func() (*Value, error)) *Value
 				return fail(fmt.Errorf("input %d is not a value of this graph", i+1))
 			}
 			if !v.dtype.valid() {
-				return v
+				return g.add(&Op{Name: op}, "", nil, nil) // invalid, but the operand has the blame
 			}
 		}
 		y, err := build()

@@ -1,6 +1,7 @@
 package npu
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"maps"
@@ -28,6 +29,8 @@ type Graph struct {
 	err     error
 
 	inputNames, outputNames map[string]bool
+	// compounds are the sources that [compound] made up, and that [Value.Named] may rename.
+	compounds map[Source]bool
 }
 
 // Output is a named result of a graph.
@@ -41,11 +44,23 @@ type Output struct {
 type Source struct {
 	Name string
 	Type string
+	// Role stays with the operator when it is renamed or rewritten. Most have none.
+	Role Role `json:",omitempty"`
 }
+
+// Role says what an operator, an input or an output is for, where reports class costs by that.
+type Role string
+
+// The roles in a language model's step.
+const (
+	Attention   Role = "attention"    // an operator whose work grows with the context
+	KVCache     Role = "kv_cache"     // an input or output that holds keys and values
+	IdleExperts Role = "idle_experts" // an output that keeps in memory the experts that no token uses
+)
 
 // NewGraph returns an empty graph.
 func NewGraph(name string) *Graph {
-	return &Graph{name: name, names: map[string]bool{}}
+	return &Graph{name: name}
 }
 
 // Name returns the graph's name.
@@ -92,11 +107,11 @@ func (g *Graph) addInput(name string, v *Value) (isNew bool) {
 	if g.inputNames[name] {
 		return false
 	}
-	v.name = name // even if a constant has it: feeds go by this name
-	if g.inputNames == nil {
-		g.inputNames = map[string]bool{}
-	}
-	g.inputs, g.inputNames[name] = append(g.inputs, v), true
+	delete(g.names, v.name)
+	v.name, v.named = name, true // even if another node has it: feeds go by this name
+	g.inputs = append(g.inputs, v)
+	include(&g.names, name)
+	include(&g.inputNames, name)
 	return true
 }
 
@@ -146,10 +161,16 @@ func (g *Graph) Output(name string, v *Value) {
 	if g.outputNames[name] {
 		g.outputs = slices.DeleteFunc(g.outputs, func(o Output) bool { return o.Name == name })
 	}
-	if g.outputNames == nil {
-		g.outputNames = map[string]bool{}
+	g.outputs = append(g.outputs, Output{name, v})
+	include(&g.outputNames, name)
+}
+
+// include adds a key to a set that may be nil, since the zero Graph is usable.
+func include[K comparable](set *map[K]bool, key K) {
+	if *set == nil {
+		*set = map[K]bool{}
 	}
-	g.outputs, g.outputNames[name] = append(g.outputs, Output{name, v}), true
+	(*set)[key] = true
 }
 
 // Apply adds the built-in operator of the given name, or else the registered kernel.
@@ -210,21 +231,31 @@ func (g *Graph) check(v *Value) *Value {
 }
 
 // Within attributes the nodes that build adds to one operator of the user's model.
+// Inside an operator of the same type, as when a [Graph.Rewrite] renames one, it inherits the role.
 func (g *Graph) Within(source Source, build func() *Value) *Value {
-	outer := g.swapSource(&source)
+	outer := g.enterSource(&source)
 	defer func() {
-		if g.swapSource(outer) != &source {
+		if g.leaveSource(outer) != &source {
 			g.setErr(&nodeError{source, errors.New("another goroutine added an operator to the graph meanwhile; guard the graph with a sync.Mutex")})
 		}
 	}()
 	return build()
 }
 
-func (g *Graph) swapSource(source *Source) (old *Source) {
+func (g *Graph) enterSource(source *Source) (outer *Source) {
 	g.mutex.Lock()
 	defer g.mutex.Unlock()
-	old, g.source = g.source, source
-	return old
+	if outer, g.source = g.source, source; outer != nil && outer.Type == source.Type {
+		source.Role = cmp.Or(source.Role, outer.Role)
+	}
+	return outer
+}
+
+func (g *Graph) leaveSource(outer *Source) (left *Source) {
+	g.mutex.Lock()
+	defer g.mutex.Unlock()
+	left, g.source = g.source, outer
+	return left
 }
 
 func (g *Graph) leaf(op *Op, name string, dtype DType, shape Shape) *Value {
@@ -243,22 +274,26 @@ func (g *Graph) leaf(op *Op, name string, dtype DType, shape Shape) *Value {
 func (g *Graph) add(op *Op, name string, attrs Attrs, inputs []*Value) *Value {
 	g.mutex.Lock()
 	defer g.mutex.Unlock()
-	if g.names == nil {
-		g.names = map[string]bool{}
-	}
-	if name == "" {
-		name = strings.ToLower(op.Type()) + "_" + strconv.Itoa(len(g.nodes))
-	}
-	for g.names[name] {
-		name += "_" + strconv.Itoa(len(g.nodes))
-	}
-	g.names[name] = true
-	v := &Value{graph: g, index: len(g.nodes), name: name, op: op, attrs: attrs, inputs: inputs, source: Source{name, op.Type()}}
+	v := &Value{graph: g, index: len(g.nodes), op: op, attrs: attrs, inputs: inputs}
+	g.setName(v, name)
+	v.source = v.ownSource()
 	if g.source != nil {
 		v.source = *g.source
 	}
 	g.nodes = append(g.nodes, v)
 	return v
+}
+
+// setName gives a node a name that no other has. With none given, it makes one up. The mutex must be held.
+func (g *Graph) setName(v *Value, name string) {
+	if v.named = name != ""; !v.named {
+		name = strings.ToLower(v.op.Type()) + "_" + strconv.Itoa(v.index)
+	}
+	for g.names[name] {
+		name += "_" + strconv.Itoa(v.index)
+	}
+	v.name = name
+	include(&g.names, name)
 }
 
 // nodeError is a fault in one node.
@@ -289,10 +324,5 @@ func (g *Graph) setErr(err error) {
 
 // ShapesOnly reports whether some constant of g has no values.
 func (g *Graph) ShapesOnly() bool {
-	for _, v := range g.Nodes() {
-		if v.Op().Kind == KindConst && v.Data() == nil {
-			return true
-		}
-	}
-	return false
+	return slices.ContainsFunc(g.Nodes(), func(v *Value) bool { return v.op.Kind == KindConst && v.data == nil })
 }

@@ -32,8 +32,8 @@ func TestOverlappingSourcesFailTheGraph(t *testing.T) {
 	x := g.Input("x", F32, 2)
 	entered, left := make(chan struct{}), make(chan struct{})
 	var wg sync.WaitGroup
-	g.Output("y", g.Within(Source{"a", "A"}, func() *Value {
-		wg.Go(func() { g.Within(Source{"b", "B"}, func() *Value { close(entered); <-left; return x }) })
+	g.Output("y", g.Within(Source{Name: "a", Type: "A"}, func() *Value {
+		wg.Go(func() { g.Within(Source{Name: "b", Type: "B"}, func() *Value { close(entered); <-left; return x }) })
 		<-entered
 		return ReLU(x)
 	}))

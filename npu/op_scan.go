@@ -77,7 +77,7 @@ func (t DType) compare(a, b Word) int {
 	return cmp.Compare(int64(a), int64(b))
 }
 
-// scan gives each step of a fold along the axis. Floats run on in float64, so that a long sum does not stall.
+// scan gives each step of a reduction along the axis. Floats run on in float64, so that a long sum does not stall.
 func scan(operator string) func(*Tensor, []*Tensor, Attrs) error {
 	return func(out *Tensor, in []*Tensor, attrs Attrs) error {
 		op, running := registry[operator], out.dtype

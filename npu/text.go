@@ -42,7 +42,7 @@ func (v *Value) String() string {
 		args = append(args, v.data.firstElement())
 	}
 	line := fmt.Sprintf("%s: %v%v = %s(%s)", lex.Quote(v.name), v.dtype, v.shape, lex.Quote(v.op.Name), strings.Join(args, ", "))
-	if len(v.inputs) > 0 && v.source != (Source{v.name, v.op.Type()}) {
+	if len(v.inputs) > 0 && (v.source.Name != v.name || v.source.Type != v.op.Type()) {
 		line += "  from " + lex.Quote(v.source.Name) + ":" + lex.Quote(v.source.Type)
 	}
 	return line

@@ -7,6 +7,7 @@ type Value struct {
 	graph  *Graph
 	index  int // among the graph's nodes, or -1 if a rewrite has dropped it
 	name   string
+	named  bool // the name was given, not made up
 	op     *Op
 	attrs  Attrs
 	inputs []*Value
@@ -21,6 +22,45 @@ func (v *Value) Graph() *Graph { return v.graph }
 
 // Name returns the value's name.
 func (v *Value) Name() string { return v.name }
+
+// Named names a layer for profiles, errors, pins and quantization's patterns, as
+// [Graph.ApplyNamed] does: npu.MatMul(x, w).Named("fc"). A name that is taken gets a suffix.
+// All the nodes of an [Einsum], a [GRU] or an [LSTM] then count as that layer. Inside
+// [Graph.Within] only the node is named, and it stays part of the enclosing operator.
+//
+// A name that was given never changes, since feeds and weights go by theirs. For an input, a weight
+// or a layer that has one, Named returns a view under the new name, which costs nothing.
+func (v *Value) Named(name string) *Value {
+	switch {
+	case v == nil || v.graph == nil || name == "" || v.named && (name == v.name || !v.dtype.valid()):
+		return v
+	case v.named:
+		return v.graph.ApplyNamed(name, "Reshape", Attrs{"shape": v.shape}, v)
+	}
+	g := v.graph
+	g.mutex.Lock()
+	defer g.mutex.Unlock()
+	old, alone := v.source, g.source == nil && v.source == v.ownSource()
+	delete(g.names, v.name)
+	g.setName(v, name)
+	switch renamed := (Source{Name: v.name, Type: old.Type}); {
+	case g.compounds[old]:
+		for _, part := range g.nodes {
+			if part.source == old {
+				part.source = renamed
+			}
+		}
+	case alone:
+		v.source = renamed
+	}
+	if fault, ok := g.err.(*nodeError); ok && fault.source == old {
+		g.err = &nodeError{v.source, fault.err}
+	}
+	return v
+}
+
+// ownSource is the source of a node that is a whole operator of the model.
+func (v *Value) ownSource() Source { return Source{Name: v.name, Type: v.op.Type()} }
 
 // Op returns the operator that computes the value.
 func (v *Value) Op() *Op { return v.op }

@@ -8,7 +8,7 @@ import (
 )
 
 // profileVersion is the format_version of the profiles made here.
-const profileVersion = 2
+const profileVersion = 3
 
 // Profile is the simulated cost of one run. No figure in it is measured.
 type Profile struct {

@@ -11,7 +11,7 @@ import (
 	"npulab/internal/fileio"
 	"npulab/internal/jsonout"
 	"npulab/internal/version"
-	"npulab/npu/graphjson"
+	"npulab/npu/graphfile"
 )
 
 // profileFields is a Profile without its methods.
@@ -19,7 +19,7 @@ type profileFields Profile
 
 type savedProfile struct {
 	*profileFields
-	Graph *graphjson.Graph `json:"graph,omitempty"`
+	Graph *graphfile.Graph `json:"graph,omitempty"`
 }
 
 // MarshalJSON gives the profile as it is saved: its fields, and the shapes of its graph.
@@ -30,7 +30,7 @@ func (p *Profile) MarshalJSON() (_ []byte, err error) {
 	}
 	saved := savedProfile{profileFields: &fields}
 	if p.Graph != nil {
-		if saved.Graph, err = graphjson.Encode(p.Graph, nil); err != nil {
+		if saved.Graph, err = graphfile.Encode(p.Graph, nil); err != nil {
 			return nil, err
 		}
 	}
@@ -121,6 +121,7 @@ func parseProfile(text string) (*Profile, error) {
 	if p.DRAMUnknown = string(header.DRAM) == "null"; p.FormatVersion == 1 {
 		p.upgrade()
 	}
+	p.FormatVersion = profileVersion // Version 2 differs only in its graph, which graphfile migrates.
 	err := p.validate()
 	if err == nil && saved.Graph != nil {
 		p.Graph, err = saved.Graph.Decode(nil)
@@ -133,7 +134,7 @@ func parseProfile(text string) (*Profile, error) {
 
 // upgrade reads format version 1, whose DRAM figures were of all traffic to global memory.
 func (p *Profile) upgrade() {
-	p.FormatVersion, p.GlobalBytes, p.GlobalBytesPerCycle = profileVersion, p.DRAMBytes, p.DRAMBytesPerCycle
+	p.GlobalBytes, p.GlobalBytesPerCycle = p.DRAMBytes, p.DRAMBytesPerCycle
 	if p.DRAMUnknown = p.hasCache(); p.DRAMUnknown {
 		p.DRAMBytes, p.DRAMBytesPerCycle = 0, p.Levels[0].BytesPerCycle
 		return

@@ -11,6 +11,7 @@ import (
 	"npulab/npu"
 	"npulab/npu/devices"
 	"npulab/npu/internal/graphtext"
+	"npulab/npu/internal/textfile"
 	"npulab/npu/internal/tiletext"
 	"npulab/npu/program"
 	"npulab/npu/tile"
@@ -52,7 +53,7 @@ func ParseGraph(text string, opts ...Option) (*npu.Graph, error) {
 	if err != nil {
 		return nil, err
 	}
-	return graphtext.Parse(unnamed, text, weights)
+	return textfile.ParseGraph(unnamed, text, weights)
 }
 
 func compileText(file, source string, d *devices.Device, opts []Option) (*program.Program, error) {
@@ -68,7 +69,7 @@ func compileText(file, source string, d *devices.Device, opts []Option) (*progra
 			if err != nil {
 				text.Failf("%w", err)
 			}
-			g = graphtext.Read(text, weights)
+			g = textfile.ReadGraph(text, weights)
 		case lex.Module:
 			c.Tiles = tiletext.Module(text, c.machine, c.tileWeights(text))
 		default:
@@ -117,17 +118,17 @@ func (c *compilation) graphWeights() (graphtext.Weights, error) {
 	case nil:
 		return nil, nil
 	case npu.Feed:
-		return graphtext.Arrays("the given arrays", from), nil
+		return textfile.Arrays("the given arrays", from), nil
 	case *npu.Graph:
 		if err := from.Err(); err != nil {
 			return nil, err
 		}
-		return graphtext.Graphs(from), nil
+		return textfile.Graphs(from), nil
 	case *program.Program:
 		if from == nil || from.Graph == nil {
 			return nil, errors.New("the program given to Weights has no graph")
 		}
-		return graphtext.Graphs(from.Graph, from.Model), nil
+		return textfile.Graphs(from.Graph, from.Model), nil
 	}
 	return nil, fmt.Errorf("compiler.Weights takes a program, a graph or an npu.Feed, not %T", c.original)
 }
@@ -144,7 +145,7 @@ func (c *compilation) tileWeights(text *lex.Text) tiletext.Weights {
 		text.Failf("%w", err)
 	}
 	if arrays == nil {
-		arrays = graphtext.Beside(text)
+		arrays = textfile.Beside(text)
 	}
 	return func(t tile.Tensor) (*tile.Constant, error) {
 		return tile.NewConstant(func(context.Context) ([]byte, error) {
@@ -173,7 +174,7 @@ func constantsOf(p *program.Program) tiletext.Weights {
 	return func(t tile.Tensor) (*tile.Constant, error) {
 		switch original, ok := constants[t.Name]; {
 		case !ok:
-			return nil, graphtext.Missing(t.Name, "the original program", names)
+			return nil, textfile.Missing(t.Name, "the original program", names)
 		case original.DType != t.DType || original.Len != t.Len:
 			return nil, fmt.Errorf("constant %q is %v[%d] here, but %v[%d] in the original program", t.Name, t.DType, t.Len, original.DType, original.Len)
 		case shapesOnly:

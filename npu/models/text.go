@@ -5,7 +5,7 @@ import (
 
 	"npulab/internal/fileio"
 	"npulab/npu"
-	"npulab/npu/internal/graphtext"
+	"npulab/npu/internal/textfile"
 )
 
 // loadText reads a graph as it prints. Its errors name the file and the line.
@@ -17,5 +17,5 @@ func loadText(path string, s settings) (*npu.Graph, error) {
 	if err != nil {
 		return nil, err
 	}
-	return graphtext.Parse(path, source, nil)
+	return textfile.ParseGraph(path, source, nil)
 }

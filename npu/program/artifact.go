@@ -13,7 +13,7 @@ import (
 	"npulab/internal/fileio"
 	"npulab/npu"
 	"npulab/npu/devices"
-	"npulab/npu/graphjson"
+	"npulab/npu/graphfile"
 	"npulab/npu/precision"
 	"npulab/npu/tile"
 )
@@ -21,7 +21,8 @@ import (
 // artifactVersion is the newest artifact format. The file is a container (see
 // that package) whose last blob is a manifest in JSON; the others are weights.
 // In version 2 the graph marks the roundings that a device or a recipe imposed.
-const artifactVersion = 2
+// Since version 3, graphs are stored as their text.
+const artifactVersion = 3
 
 // Backend names what evaluates a model.
 type Backend string
@@ -44,10 +45,10 @@ type Artifact struct {
 
 type manifest struct {
 	Backend Backend          `json:"backend"`
-	Graph   *graphjson.Graph `json:"graph,omitempty"`
+	Graph   *graphfile.Graph `json:"graph,omitempty"`
 	// The rest is absent if there is no board.
 	Device    string           `json:"device,omitempty"` // as a device file
-	Model     *graphjson.Graph `json:"model,omitempty"`  // shapes only
+	Model     *graphfile.Graph `json:"model,omitempty"`  // shapes only
 	Program   *Program         `json:"program,omitempty"`
 	Constants []storedConstant `json:"constants,omitempty"`
 }
@@ -101,11 +102,11 @@ func (a *Artifact) encode(ctx context.Context, blobs *container.Builder) ([]byte
 		if graph == nil {
 			return json.Marshal(m)
 		}
-		if m.Model, err = graphjson.Encode(p.Model, nil); err != nil {
+		if m.Model, err = graphfile.Encode(p.Model, nil); err != nil {
 			return nil, err
 		}
 	}
-	if m.Graph, err = graphjson.Encode(graph, blobs.Add); err != nil {
+	if m.Graph, err = graphfile.Encode(graph, blobs.Add); err != nil {
 		return nil, err
 	}
 	return json.Marshal(m)

@@ -19,7 +19,7 @@ import (
 	"npulab/internal/jsonout"
 	"npulab/internal/version"
 	"npulab/npu/compiler"
-	"npulab/npu/graphjson"
+	"npulab/npu/graphfile"
 )
 
 // A sweep's folder holds a manifest, which names the latest sweep, and a log for
@@ -131,11 +131,7 @@ func (j *job) digest(r Results, scores []*float64) (string, error) {
 		parts = append(parts, d.String())
 	}
 	for _, g := range j.graphs {
-		shapes, err := graphjson.Encode(g, nil)
-		if err != nil {
-			return "", err
-		}
-		parts = append(parts, shapes)
+		parts = append(parts, graphfile.Fingerprint(g))
 	}
 	hash := sha256.New()
 	err := json.NewEncoder(hash).Encode(parts)

@@ -17,6 +17,7 @@ import (
 	"npulab/npu"
 	"npulab/npu/compiler"
 	"npulab/npu/devices"
+	"npulab/npu/graphfile"
 	"npulab/npu/isa/pccx"
 	"npulab/npu/models"
 	"npulab/npu/program"
@@ -58,7 +59,14 @@ var formats = map[string]func(t *testing.T, name string){
 	"*.profile.json": func(t *testing.T, name string) {
 		profile, again := must(sim.LoadProfile(name)), filepath.Join(t.TempDir(), name)
 		check(profile.Save(again))
-		keepsAll(t, json.Unmarshal, must(os.ReadFile(name)), must(os.ReadFile(again)))
+		was, is := must(os.ReadFile(name)), must(os.ReadFile(again))
+		if bytes.Contains(was, []byte(`"nodes"`)) { // Up to version 2 the graph is a list of nodes, which must survive as text.
+			var fields map[string]any
+			check(json.Unmarshal(is, &fields))
+			fields["graph"] = graphfile.Fingerprint(must(sim.LoadProfile(again)).Graph)
+			is = must(json.Marshal(fields))
+		}
+		keepsAll(t, json.Unmarshal, was, is)
 		if retimed := must(sim.Time(must(compiler.Compile(profile.Graph, must(devices.Get(textBoard)))))); retimed.MACs != profile.MACs {
 			t.Errorf("its model has %d MACs on another board, and had %d", retimed.MACs, profile.MACs)
 		}
@@ -114,6 +122,18 @@ func TestTheRunsOfVersion1AreChecked(t *testing.T) {
 				t.Errorf("%s: got %v, want %q", name, err, want)
 			}
 		}
+	}
+}
+
+// A sweep resumes only if the digest of its model stays the same.
+func TestTheFingerprintOfAGraphIsKept(t *testing.T) {
+	const path = "testdata/0.1/w8a8.profile.json"
+	var profile struct{ Graph json.RawMessage }
+	check(json.Unmarshal(must(os.ReadFile(path)), &profile))
+	var want bytes.Buffer
+	check(json.Compact(&want, profile.Graph))
+	if got := must(json.Marshal(graphfile.Fingerprint(must(sim.LoadProfile(path)).Graph))); !bytes.Equal(got, want.Bytes()) {
+		t.Errorf("got\n%s\nwant\n%s", got, &want)
 	}
 }
 

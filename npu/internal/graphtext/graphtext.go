@@ -23,11 +23,10 @@ type reader struct {
 	inputs, others map[string]*npu.Value
 }
 
-// Read reads what follows a graph's heading. With no weights, and none named in the text, constants have only shapes.
+// Read reads what follows a graph's heading. It asks for the constants that list no values in
+// the order of their lines. With no weights, those have only shapes.
 func Read(text *lex.Text, weights Weights) *npu.Graph {
-	if weights == nil {
-		weights = Beside(text)
-	}
+	outputs := map[string]bool{}
 	r := reader{npu.NewGraph(text.Name), weights, map[string]*npu.Value{}, map[string]*npu.Value{}}
 	for l := range text.Lines() {
 		if !l.Word("output") {
@@ -35,13 +34,14 @@ func Read(text *lex.Text, weights Weights) *npu.Graph {
 			continue
 		}
 		name := l.Name("the output's name")
-		if slices.ContainsFunc(r.graph.Outputs(), func(o npu.Output) bool { return o.Name == name }) {
+		if outputs[name] {
 			l.Failf("output %q is given twice", name)
 		}
+		outputs[name] = true
 		l.Need("=")
 		r.graph.Output(name, r.reference(l))
 	}
-	if len(r.graph.Outputs()) == 0 {
+	if len(outputs) == 0 {
 		text.Failf("the graph has no output; add a line such as `output y = NODE`")
 	}
 	return r.graph
@@ -114,7 +114,7 @@ func (r reader) node(l *lex.Line) {
 	switch {
 	case isInput:
 		l.Need(")")
-		v, nodes = r.graph.Input(name, dtype, shape...), r.inputs
+		v, nodes = r.attributed(l, name, "Input", func() *npu.Value { return r.graph.Input(name, dtype, shape...) }), r.inputs
 	case isConst:
 		v = r.constant(l, name, dtype, shape)
 	default:
@@ -142,9 +142,20 @@ func (r reader) apply(l *lex.Line, name string, op *npu.Op) *npu.Value {
 			attrs[key] = attribute(l, op, key)
 		}
 	})
-	add := func() *npu.Value { return r.graph.ApplyNamed(name, op.Name, attrs, in...) }
-	if l.Word("from") {
-		return r.graph.Within(Source(l), add)
+	return r.attributed(l, name, op.Type(), func() *npu.Value { return r.graph.ApplyNamed(name, op.Name, attrs, in...) })
+}
+
+// attributed adds a node under the source and the role that end its line, if any do.
+func (r reader) attributed(l *lex.Line, name, op string, add func() *npu.Value) *npu.Value {
+	if l.AtEnd() {
+		return add()
 	}
-	return add()
+	source := npu.Source{Name: name, Type: op}
+	if l.Word("from") {
+		source = Source(l)
+	}
+	if l.Word("as") {
+		source.Role = npu.Role(l.Name("a role"))
+	}
+	return r.graph.Within(source, add)
 }

@@ -11,7 +11,6 @@ import (
 
 	"npulab/internal/version"
 	"npulab/npu"
-	"npulab/npu/internal/kernelfile"
 	"npulab/npu/layout"
 	"npulab/npu/tile"
 )
@@ -20,8 +19,6 @@ import (
 const Form = "tiles"
 
 const formatVersion = 1
-
-func init() { kernelfile.AddForm(Form, decode) }
 
 // Trace is a kernel for operands of fixed types and shapes.
 type Trace struct {
@@ -123,7 +120,8 @@ func (t *Trace) infer(output int, in []*npu.Value, _ npu.Attrs) (npu.DType, npu.
 	return t.Outputs[output].DType, slices.Clone(t.Outputs[output].Shape), nil
 }
 
-func decode(name string, code []byte) (*npu.Kernel, error) {
+// Decode makes a kernel from its Code again.
+func Decode(name string, code []byte) (*npu.Kernel, error) {
 	t := &Trace{}
 	err := json.Unmarshal(code, t)
 	if newer := version.CheckFormat("its trace", t.FormatVersion, formatVersion); newer != nil {

@@ -7,16 +7,15 @@ import (
 	"time"
 
 	"npulab/npu"
-	"npulab/npu/internal/kernelfile"
 	"npulab/npu/internal/traced"
 	"npulab/npu/ref"
 	"npulab/npu/tl"
 	"npulab/test/kernels"
 )
 
-func storedSoftmax() kernelfile.Stored {
+func storedSoftmax() *npu.Kernel {
 	x := npu.NewGraph("").Input("x", npu.F32, 9, 5)
-	return kernelfile.Store(tl.Define("softmax", kernels.Softmax).With("BN", 2).Apply(x).Op().Kernel)
+	return tl.Define("softmax", kernels.Softmax).With("BN", 2).Apply(x).Op().Kernel
 }
 
 func TestDamagedTracesAreRefused(t *testing.T) {
@@ -25,9 +24,8 @@ func TestDamagedTracesAreRefused(t *testing.T) {
 		{`"operand":0`, `"operand":7`, "not a view of one of its operands"},
 		{`"op":"Exp"`, `"op":"Exq"`, "Exq"},
 	} {
-		stored := storedSoftmax()
-		stored.Code = []byte(strings.Replace(string(stored.Code), c.old, c.damaged, 1))
-		if err := stored.Define(); err == nil || !strings.Contains(err.Error(), c.want) {
+		code := strings.Replace(string(storedSoftmax().Code), c.old, c.damaged, 1)
+		if _, err := traced.Decode("softmax", []byte(code)); err == nil || !strings.Contains(err.Error(), c.want) {
 			t.Errorf("with %s the error is %v, want %q", c.damaged, err, c.want)
 		}
 	}

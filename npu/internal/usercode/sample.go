@@ -125,7 +125,7 @@ func (k *kernel) measure(rows []npu.Shape) (work npu.Work, err error) {
 	case k.Cost > 0:
 		out, err := k.OutputRows(rows)
 		return npu.Work{Declared: k.Cost * float64(longest(rows, out))}, err
-	case k.Form == formAsIs:
+	case k.Form == FormAsIs:
 		return work, fmt.Errorf("it runs as it is (%s), so its operations cannot be counted; to compile it, register it with custom.Cost(cycles an element)", k.Untranslated)
 	}
 	counts := map[string]float64{}

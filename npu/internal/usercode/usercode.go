@@ -13,7 +13,6 @@ import (
 
 	"npulab/internal/version"
 	"npulab/npu"
-	"npulab/npu/internal/kernelfile"
 	"npulab/npu/internal/sandbox"
 	"npulab/npu/internal/scalar"
 	"npulab/npu/layout"
@@ -21,9 +20,9 @@ import (
 
 // The forms of kernel.
 const (
-	formC          = "C"
-	formTranslated = "Go, translated"
-	formAsIs       = "Go, run as it is"
+	FormC          = "C"
+	FormTranslated = "Go, translated"
+	FormAsIs       = "Go, run as it is"
 )
 
 // formatVersion 2 added the checked build of C. Code without one is still written as version 1.
@@ -85,13 +84,8 @@ type kernel struct {
 	costs map[string]npu.Work // by the shapes of the rows
 }
 
-func init() {
-	for _, form := range []string{formC, formTranslated, formAsIs} {
-		kernelfile.AddForm(form, decode)
-	}
-}
-
-func decode(name string, text []byte) (*npu.Kernel, error) {
+// Decode makes a kernel of any of the forms from its Code again.
+func Decode(name string, text []byte) (*npu.Kernel, error) {
 	var d definition
 	malformed := json.Unmarshal(text, &d)
 	if err := cmp.Or(version.CheckFormat("its code", d.Version, formatVersion), malformed); err != nil {
@@ -126,11 +120,11 @@ func build(name string, d definition, fn *function) (k *kernel, err error) {
 	}
 	switch {
 	case d.C != nil:
-		k.Form, err = formC, k.loadC()
+		k.Form, err = FormC, k.loadC()
 	case d.Program != nil:
-		k.Form, err = formTranslated, k.loadProgram()
+		k.Form, err = FormTranslated, k.loadProgram()
 	default:
-		k.Form, err = formAsIs, k.loadFunction(fn)
+		k.Form, err = FormAsIs, k.loadFunction(fn)
 	}
 	if err != nil {
 		return nil, err

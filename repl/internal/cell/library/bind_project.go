@@ -98,6 +98,7 @@ var project = map[string][]symbol{
 		{"ReduceSum", npulab_npu_.ReduceSum},
 		{"RegisterKernel", npulab_npu_.RegisterKernel},
 		{"Reshape", npulab_npu_.Reshape},
+		{"Role", (*npulab_npu_.Role)(nil)},
 		{"Shape", (*npulab_npu_.Shape)(nil)},
 		{"SiLU", npulab_npu_.SiLU},
 		{"Sigmoid", npulab_npu_.Sigmoid},

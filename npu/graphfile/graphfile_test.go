@@ -1,4 +1,4 @@
-package graphjson_test
+package graphfile_test
 
 import (
 	"bytes"
@@ -8,7 +8,7 @@ import (
 	"testing"
 
 	"npulab/npu"
-	"npulab/npu/graphjson"
+	"npulab/npu/graphfile"
 	"npulab/npu/quant"
 	"npulab/npu/ref"
 )
@@ -41,20 +41,20 @@ func forms() []*npu.Graph {
 }
 
 func decode(text []byte, blobs [][]byte) (*npu.Graph, error) {
-	var encoded *graphjson.Graph
+	var encoded *graphfile.Graph
 	if err := json.Unmarshal(text, &encoded); err != nil {
 		return nil, err
 	}
 	return encoded.Decode(blobs)
 }
 
-func shapesOf(g *npu.Graph) []byte { return must(json.Marshal(must(graphjson.Encode(g, nil)))) }
+func shapesOf(g *npu.Graph) []byte { return must(json.Marshal(must(graphfile.Encode(g, nil)))) }
 
 func TestRoundTripKeepsTextAndValues(t *testing.T) {
 	feed := npu.Feed{"x": ref.Randn(4, 1, 2, 6, 6)}
 	for _, g := range forms() {
 		var blobs [][]byte
-		encoded := must(graphjson.Encode(g, func(data []byte) int {
+		encoded := must(graphfile.Encode(g, func(data []byte) int {
 			blobs = append(blobs, data)
 			return len(blobs) - 1
 		}))
@@ -90,18 +90,47 @@ func TestShapesOnlyKeepsScalars(t *testing.T) {
 	}
 }
 
+// nodeListOf gives the graph as a profile of version 2 has it.
+func nodeListOf(g *npu.Graph) []byte { return must(json.Marshal(graphfile.Fingerprint(g))) }
+
+func TestNodeListsAreMigrated(t *testing.T) {
+	for _, g := range forms() {
+		if got, want := shapesOf(must(decode(nodeListOf(g), nil))), shapesOf(g); !bytes.Equal(got, want) {
+			t.Errorf("got\n%s\nwant\n%s", got, want)
+		}
+	}
+}
+
 func TestBadGraphsAreRefused(t *testing.T) {
 	good := string(shapesOf(network()))
 	for _, c := range []struct{ old, new, want string }{
+		{`= Softmax(`, `= Softmix(`, `its graph:14: unknown operator "Softmix"`},
+		{`= Softmax(`, `= rows@01234567(`, "kernel rows@01234567 is not registered"},
+		{`f32[1x4x6x6]`, `f32[1x4x6x7]`, "gives f32[1x4x6x6]"},
+		{`{"text"`, `{"weights":[0],"text"`, "not in the file"},
+		{`{"text"`, `{"weights":[null],"text"`, "not in the file"},
+		{`{"text"`, `{"kernels":[{"name":"k","form":"Rust"}],"text"`, "unknown form"},
+		{good, `{}`, "no output"},
+	} {
+		_, err := decode([]byte(strings.Replace(good, c.old, c.new, 1)), nil)
+		if err == nil || !strings.Contains(err.Error(), c.want) {
+			t.Errorf("%s: got %v, want %q", c.new, err, c.want)
+		}
+	}
+}
+
+func TestBadNodeListsAreRefused(t *testing.T) {
+	good := string(nodeListOf(network()))
+	for _, c := range []struct{ old, new, want string }{
 		{`"op":"Softmax"`, `"op":"Softmix"`, `unknown operator "Softmix"`},
-		{`"inputs":[2]`, `"inputs":[3]`, "does not come before it"},
-		{`"inputs":[2]`, `"inputs":[-1]`, "does not come before it"},
-		{`"shape":[1,4,6,6]`, `"shape":[1,4,6,7]`, "its operands give f32[1x4x6x6]"},
+		{`"inputs":[2]`, `"inputs":[3]`, "does not come before"},
+		{`"inputs":[2]`, `"inputs":[-1]`, "does not come before"},
+		{`"shape":[1,4,6,6]`, `"shape":[1,4,6,7]`, "gives f32[1x4x6x6]"},
 		{`{"float":"-Inf"}`, `{"float":"-Inf","int":1}`, `attribute "value"`},
 		{`"op":"Const"`, `"op":"Const","blob":0`, "not in the file"},
 		{`"op":"Const"`, `"op":"Const","scalar":"AAAA"`, "takes 288 bytes"},
 		{`"shape":[4,2,3,3]`, `"shape":[4000000,2000000,3000,3]`, "over the limit"},
-		{`"name":"sum","node":`, `"name":"sum","node":9`, "does not exist"},
+		{`"name":"sum","node":`, `"name":"sum","node":9`, "does not come before"},
 		{good, `null`, "missing"},
 	} {
 		_, err := decode([]byte(strings.Replace(good, c.old, c.new, 1)), nil)
@@ -114,6 +143,7 @@ func TestBadGraphsAreRefused(t *testing.T) {
 func FuzzDecode(f *testing.F) {
 	for _, g := range forms() {
 		f.Add(shapesOf(g))
+		f.Add(nodeListOf(g))
 	}
 	f.Fuzz(func(t *testing.T, text []byte) {
 		g, err := decode(text, nil)

@@ -1,4 +1,5 @@
-package graphtext
+// Package textfile reads the IR texts that users give, and finds the weights that those leave out.
+package textfile
 
 import (
 	"errors"
@@ -11,11 +12,12 @@ import (
 	"npulab/internal/fileio"
 	"npulab/internal/lex"
 	"npulab/npu"
+	"npulab/npu/internal/graphtext"
 	"npulab/npu/models/npy"
 )
 
 // Beside returns the weights in the file that a text names, or nil if it names none. It reads the file when first asked.
-func Beside(text *lex.Text) Weights {
+func Beside(text *lex.Text) graphtext.Weights {
 	if text.Weights == "" {
 		return nil
 	}
@@ -54,13 +56,21 @@ func readArchive(path string) (npu.Feed, error) {
 	return npy.ReadArchive(f, info.Size())
 }
 
-// Parse reads the whole text of a graph. With no weights, it takes those that the text names.
-func Parse(file, source string, weights Weights) (g *npu.Graph, err error) {
+// ReadGraph is [graphtext.Read]. With no weights, it takes those that the text names.
+func ReadGraph(text *lex.Text, weights graphtext.Weights) *npu.Graph {
+	if weights == nil {
+		weights = Beside(text)
+	}
+	return graphtext.Read(text, weights)
+}
+
+// ParseGraph is [ReadGraph] for a whole text.
+func ParseGraph(file, source string, weights graphtext.Weights) (g *npu.Graph, err error) {
 	err = lex.Parse(file, source, func(text *lex.Text) {
 		if text.Level != lex.Graph {
 			text.Failf("it holds a %s, which is below the level of graphs; use `npusim compile` or `npusim profile`, or in Go compiler.CompileFile", text.Level)
 		}
-		g = Read(text, weights)
+		g = ReadGraph(text, weights)
 	})
 	return g, err
 }

@@ -1,0 +1,33 @@
+package graphtext
+
+import (
+	"bytes"
+	"strconv"
+	"strings"
+
+	"npulab/internal/lex"
+	"npulab/npu"
+)
+
+// Exact returns the lines of a sound graph's text, with what [npu.Graph.String] spares its readers:
+// roles, the sources of inputs and constants, and the bytes of a scalar that no numeral gives, such as a negative NaN.
+func Exact(g *npu.Graph) []string {
+	lines := strings.Split(g.String(), "\n")
+	for i, v := range g.Nodes() {
+		line, source := &lines[1+i], v.Source()
+		if data := v.Data(); data != nil && data.Len() == 1 {
+			open := strings.LastIndex(*line, "(") + 1
+			back, err := tensorOf([]string{strings.TrimSuffix((*line)[open:], ")")}, v.DType(), v.Shape())
+			if err != nil || !bytes.Equal(back.Bytes(), data.Bytes()) {
+				*line = (*line)[:open] + strconv.Quote(string(data.Bytes())) + ")"
+			}
+		}
+		if len(v.Inputs()) == 0 && (source.Name != v.Name() || source.Type != v.Op().Name) {
+			*line += "  from " + lex.Quote(source.Name) + ":" + lex.Quote(source.Type)
+		}
+		if source.Role != "" {
+			*line += " as " + lex.Quote(string(source.Role))
+		}
+	}
+	return lines
+}

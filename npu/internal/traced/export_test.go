@@ -1,3 +1,0 @@
-package traced
-
-var Decode = decode
