@@ -63,6 +63,7 @@ func (s *summary) areaUsed(area *devices.Area, calls []tile.Call) (mm2 float64) 
 }
 
 // cacheName matches the inputs and outputs of a KV cache, as our language models and Hugging Face's exports name them.
+// An ONNX file or an IR text says nothing else about a port. Package llm has the model, and asks that for roles.
 var cacheName = regexp.MustCompile(`^(past|past_key_values|present|new|cache)[._]\d+[._](\w+[._])?(key|value)`)
 
 // demand is what a model holds while a call runs.

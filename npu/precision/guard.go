@@ -220,7 +220,7 @@ func faultIn(source npu.Source, what, cure string) error {
 func blamed(g *npu.Graph, v *npu.Value) npu.Source {
 	source, reached := v.Source(), map[*npu.Value]bool{v: true}
 	for _, next := range g.Nodes() {
-		if source.Type != ConvertType && source.Type != "Quantize" {
+		if source.Type != ConvertType && source.Type != QuantizeType {
 			break
 		}
 		for _, in := range next.Inputs() {

@@ -2,7 +2,6 @@ package precision
 
 import (
 	"math"
-	"strings"
 
 	"npulab/npu"
 )
@@ -23,7 +22,7 @@ func MarkImposed(g, model *npu.Graph) (*npu.Graph, error) {
 	}
 	return g.Rewrite(func(old *npu.Value, in []*npu.Value) *npu.Value {
 		name, source, attrs := old.Op().Name, old.Source(), npu.Attrs{}
-		byRecipe := source.Type == "Quantize" && strings.HasSuffix(source.Name, recipeSuffix)
+		_, byRecipe := quantizedLayer(source)
 		narrows := name == "Cast" && isHalf(old.DType()) && Narrows(in[0].DType(), old.DType())
 		switch {
 		case narrows && byRecipe:

@@ -8,6 +8,7 @@ package precision
 
 import (
 	"math"
+	"strings"
 
 	"npulab/npu"
 )
@@ -21,8 +22,21 @@ const (
 	ByOption Cause = "by_option" // a quantization recipe, --dtype or the type of a KV cache
 )
 
-// recipeSuffix ends the name of the operator with which a recipe prepares a layer's input.
-const recipeSuffix = "/quantize"
+// QuantizeType is the type under which a profile shows the operator that [Quantizer] returns.
+const QuantizeType = "Quantize"
+
+const quantizerSuffix = "/quantize"
+
+// Quantizer returns the operator with which a recipe prepares a layer's input.
+func Quantizer(layer string) npu.Source {
+	return npu.Source{Name: layer + quantizerSuffix, Type: QuantizeType}
+}
+
+// quantizedLayer undoes [Quantizer]. A graph's text keeps only a source's name and type, so it must go by those.
+func quantizedLayer(source npu.Source) (layer string, ok bool) {
+	layer = strings.TrimSuffix(source.Name, quantizerSuffix)
+	return layer, source == Quantizer(layer)
+}
 
 // CauseOf returns what imposed a node's rounding, or "".
 func CauseOf(v *npu.Value) Cause {

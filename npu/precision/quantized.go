@@ -33,7 +33,7 @@ func checkQuantizedLayers(g *npu.Graph, run func(*npu.Graph) (npu.Feed, error)) 
 	}
 	nodes, quantized := probed.Nodes(), map[npu.Source]bool{}
 	for _, v := range nodes {
-		quantized[v.Source()] = quantized[v.Source()] || isQuantizedProduct(v) || v.Source().Type == "Quantize"
+		quantized[v.Source()] = quantized[v.Source()] || isQuantizedProduct(v) || v.Source().Type == QuantizeType
 	}
 	nodes = slices.DeleteFunc(nodes, func(v *npu.Value) bool { return !quantized[v.Source()] || len(v.Inputs()) == 0 })
 

@@ -2,7 +2,6 @@ package precision
 
 import (
 	"slices"
-	"strings"
 
 	"npulab/npu"
 )
@@ -67,8 +66,8 @@ func Keep(g *npu.Graph, keep func(npu.Source) bool) (*npu.Graph, error) {
 	constant := Constants(g)
 	return g.Rewrite(func(old *npu.Value, in []*npu.Value) *npu.Value {
 		source, op := old.Source(), old.Op()
-		layer := npu.Source{Name: strings.TrimSuffix(source.Name, recipeSuffix), Type: source.Type}
-		kept := (keep(source) || keep(layer)) && op.Kernel == nil && !constant[old]
+		layer, quantizes := quantizedLayer(source)
+		kept := (keep(source) || quantizes && keep(npu.Source{Name: layer, Type: source.Type})) && op.Kernel == nil && !constant[old]
 		switch {
 		case op.Name == "Cast" && kept && isHalf(old.DType()):
 			return npu.Cast(in[0], npu.F32)

@@ -122,7 +122,7 @@ func (r *rewriter) activation(l layer, x *npu.Value, in *input) quantized {
 	}
 	var q quantized
 	x = r.transform(x, u.role, in, l.name())
-	q.values = r.g.Within(npu.Source{Name: l.name() + "/quantize", Type: "Quantize"}, func() *npu.Value {
+	q.values = r.g.Within(precision.Quantizer(l.name()), func() *npu.Value {
 		if r.halves && x.DType() == npu.BF16 { // it has more range, which the model may need
 			return x
 		} else if r.halves {
@@ -160,7 +160,7 @@ func (r *rewriter) transform(x *npu.Value, at role, in *input, name string) *npu
 	if !in.smoothed && in.rotation == 0 {
 		return x
 	}
-	source := npu.Source{Name: name + "/quantize", Type: "Quantize"}
+	source := precision.Quantizer(name)
 	if in.rotation > 0 {
 		source = npu.Source{Name: name + "/rotate", Type: rotationType}
 	}

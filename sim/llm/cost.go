@@ -2,8 +2,8 @@ package llm
 
 import (
 	"slices"
-	"strings"
 
+	"npulab/npu"
 	"npulab/npu/models"
 	"npulab/npu/program"
 	"npulab/npu/tile"
@@ -18,10 +18,12 @@ type cost struct {
 	weights, idleExperts, cache int64
 	// The units that multiply by the weights, and by the cache.
 	linearUnits, attentionUnits []string
+	// attention has the names of the operators of that role.
+	attention map[string]bool
 }
 
-func newCost(step models.Step, p *program.Program, profile *sim.Profile) *cost {
-	c := &cost{step: step, profile: profile}
+func (d *driver) newCost(step models.Step, p *program.Program, profile *sim.Profile) *cost {
+	c, roles := &cost{step: step, profile: profile, attention: map[string]bool{}}, d.model.PortRoles()
 	for _, t := range p.Tensors {
 		if t.Constant != nil {
 			c.weights += int64(t.Bytes())
@@ -29,18 +31,18 @@ func newCost(step models.Step, p *program.Program, profile *sim.Profile) *cost {
 	}
 	for _, port := range slices.Concat(p.Inputs, p.Outputs) {
 		size := int64(p.Tensors[port.Tensor].DType.Bytes(port.Shape.Len()))
-		switch {
-		case strings.HasPrefix(port.Name, "past."), strings.HasPrefix(port.Name, "new."):
+		switch roles[port.Name] {
+		case npu.KVCache:
 			c.cache += size
-		case strings.HasSuffix(port.Name, ".idle_experts"):
+		case npu.IdleExperts:
 			c.weights, c.idleExperts = c.weights-size, c.idleExperts+size
 		}
 	}
 	for _, call := range p.Calls {
 		units := &c.linearUnits
 		switch source := call.Sources[0]; {
-		case isAttention(source.Name):
-			units = &c.attentionUnits
+		case source.Role == npu.Attention:
+			units, c.attention[source.Name] = &c.attentionUnits, true
 		case source.Type != "MatMul": // small products, as of a rotation
 			continue
 		}
@@ -51,12 +53,6 @@ func newCost(step models.Step, p *program.Program, profile *sim.Profile) *cost {
 		}
 	}
 	return c
-}
-
-// isAttention says whether an operator's work grows with the context.
-func isAttention(operator string) bool {
-	_, part, _ := strings.Cut(operator, ".attn.")
-	return part == "scores" || part == "softmax" || part == "mix"
 }
 
 func union(list []string, more ...string) []string {
@@ -116,7 +112,7 @@ func newPhase(shares []share) Phase {
 		phase.GlobalBytes += s.steps * float64(p.GlobalBytes)
 		phase.DRAMBytes += s.steps * float64(p.DRAMBytes)
 		for _, op := range p.Ops {
-			if isAttention(op.Name) {
+			if s.attention[op.Name] {
 				phase.AttentionMS += msPerCycle * float64(op.Cycles)
 			}
 		}

@@ -113,3 +113,19 @@ func TestLlama2KeepsToItsBounds(t *testing.T) {
 		t.Errorf("it should not fit, and say by how much:\n%v", r)
 	}
 }
+
+// The rewrite swaps names, so that projections look like attention and attention does not.
+func TestCostsAreClassedByRole(t *testing.T) {
+	misleading := strings.NewReplacer("attn.scores", "qk", "attn.mix", "pv", "mlp.up_proj", "attn.scores")
+	rename := func(g *npu.Graph) (*npu.Graph, error) {
+		return g.Rewrite(func(old *npu.Value, in []*npu.Value) *npu.Value {
+			out, source := in[0].Graph(), npu.Source{Name: misleading.Replace(old.Source().Name), Type: old.Source().Type}
+			return out.Within(source, func() *npu.Value { return out.Apply(old.Op().Name, old.Attrs(), in...) })
+		})
+	}
+	m, d := shapesOf(t, "llama", ""), must(devices.Get("systolic"))
+	want, got := must(Time(m, d, 16, 2)).Decode, must(Time(m, d, 16, 2, Rewrite(rename))).Decode
+	if want.AttentionMS == 0 || got.AttentionMS != want.AttentionMS {
+		t.Errorf("attention takes %v ms after renaming, and took %v", got.AttentionMS, want.AttentionMS)
+	}
+}

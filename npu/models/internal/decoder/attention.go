@@ -41,10 +41,15 @@ func (b *builder) splitHeads(name string, x *npu.Value, r *rope) *npu.Value {
 	})
 }
 
+// overContext is within for an operator whose work grows with the context.
+func (b *builder) overContext(name, kind string, build func() *npu.Value) *npu.Value {
+	return b.g.Within(npu.Source{Name: name, Type: kind, Role: npu.Attention}, build)
+}
+
 // attend returns the attention weights, [batch, kvHeads, group, tokens, slots + tokens]. The
 // queries of a group are rows of one product, so their keys are read once.
 func (b *builder) attend(name string, q *npu.Value, m keyValues, l layer) *npu.Value {
-	scores := b.within(name+".scores", "MatMul", func() *npu.Value {
+	scores := b.overContext(name+".scores", "MatMul", func() *npu.Value {
 		queries := narrowed(npu.Reshape(q, b.Batch, b.kvHeads, -1, b.Tokens, b.headSize), b.leftType())
 		var parts []*npu.Value
 		for _, keys := range m.keys {
@@ -56,12 +61,12 @@ func (b *builder) attend(name string, q *npu.Value, m keyValues, l layer) *npu.V
 		return npu.Concat(4, parts...)
 	})
 	mask := b.mask(b.reach(l))
-	return b.within(name+".softmax", "Softmax", func() *npu.Value { return npu.Softmax(npu.Add(scores, mask), 4) })
+	return b.overContext(name+".softmax", "Softmax", func() *npu.Value { return npu.Softmax(npu.Add(scores, mask), 4) })
 }
 
 // mix sums the values by their weights, and gives a row for each token.
 func (b *builder) mix(name string, weights *npu.Value, m keyValues) *npu.Value {
-	return b.within(name+".mix", "MatMul", func() *npu.Value {
+	return b.overContext(name+".mix", "MatMul", func() *npu.Value {
 		part := func(weights *npu.Value, of operand) *npu.Value {
 			return product(narrowed(scaled(weights, of.scales), b.leftType()), of.values)
 		}

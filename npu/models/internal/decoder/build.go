@@ -200,7 +200,7 @@ func (b *builder) feedForward(i int, x *npu.Value) *npu.Value {
 	l, name := b.layers[i], layerName(i, "mlp")
 	y := b.norm(layerName(i, "mlp_norm"), x)
 	if l.routed {
-		y = b.mixture(name, y)
+		y = b.mixture(i, y)
 	} else {
 		y = b.mlp(name, y, l)
 	}

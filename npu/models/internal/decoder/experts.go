@@ -26,24 +26,24 @@ func (e experts) routes(s settings, layer int) bool {
 }
 
 // mixture has the work and the storage of a mixture of experts, but not its
-// values: shapes are fixed, so the tokens' choices are dealt evenly in place of
+// values: shapes are fixed, so the tokens' choices are distributed evenly in place of
 // the router's. Experts that get none are an output, which keeps them in memory.
-func (b *builder) mixture(name string, x *npu.Value) *npu.Value {
-	e, tokens := b.experts, b.Batch*b.Tokens
+func (b *builder) mixture(i int, x *npu.Value) *npu.Value {
+	name, e, tokens := layerName(i, "mlp"), b.experts, b.Batch*b.Tokens
 	choices := tokens * e.active
 	scores := b.linear(name+".router", x, e.count, false)
 	y := b.within(name+".route", "Route", func() *npu.Value {
 		shares := npu.Reshape(npu.Slice(npu.Softmax(scores, 1), 1, 0, e.active, 1), tokens, e.active, 1)
-		dealt := npu.Reshape(npu.Broadcast(npu.Reshape(x, tokens, 1, b.hidden), tokens, e.active, b.hidden), choices, b.hidden)
+		dispatched := npu.Reshape(npu.Broadcast(npu.Reshape(x, tokens, 1, b.hidden), tokens, e.active, b.hidden), choices, b.hidden)
 		var results []*npu.Value
 		first, row := 0, 0
 		for _, group := range []struct{ experts, rows int }{{choices % e.count, choices/e.count + 1}, {e.count - choices%e.count, choices / e.count}} {
 			switch groupName := fmt.Sprintf("%s.experts.%d-%d", name, first, first+group.experts-1); {
 			case group.experts == 0:
 			case group.rows == 0:
-				b.g.Output(name+".idle_experts", b.g.ShapeOnly(groupName, b.dtype, group.experts, 3, b.hidden, e.inner))
+				b.g.Output(idleExpertsName(i), b.g.ShapeOnly(groupName, b.dtype, group.experts, 3, b.hidden, e.inner))
 			default:
-				rows := npu.Reshape(npu.Slice(dealt, 0, row, group.experts*group.rows, 1), group.experts, group.rows, b.hidden)
+				rows := npu.Reshape(npu.Slice(dispatched, 0, row, group.experts*group.rows, 1), group.experts, group.rows, b.hidden)
 				results = append(results, npu.Reshape(b.expertGroup(groupName, rows, group.experts), -1, b.hidden))
 			}
 			first, row = first+group.experts, row+group.experts*group.rows

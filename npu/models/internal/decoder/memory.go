@@ -1,7 +1,6 @@
 package decoder
 
 import (
-	"fmt"
 	"math"
 	"math/bits"
 
@@ -18,9 +17,6 @@ type operand struct{ values, scales *npu.Value }
 // slots, then the step's own. They are never joined, which would copy the whole cache at each step.
 // Keys are [batch, kvHeads, 1, headSize, tokens], values [..., tokens, headSize], and scales [..., 1, tokens].
 type keyValues struct{ keys, values []operand }
-
-func pastName(layer int, part string) string { return fmt.Sprintf("past.%d.%s", layer, part) }
-func newName(layer int, part string) string  { return fmt.Sprintf("new.%d.%s", layer, part) }
 
 // leftType is the type of what multiplies the cache.
 func (s Step) leftType() npu.DType {
