@@ -1,11 +1,23 @@
 package main
 
 import (
+	"context"
+	"errors"
+	"fmt"
+
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
-	"npulab/cmd/internal/commands"
+	"npulab/internal/fileio"
+	"npulab/npu/devices"
+	"npulab/sim/calibrate"
 )
+
+// measurements is a board, and a file of times measured on it.
+type measurements struct {
+	Board, File string
+	JSON        bool
+}
 
 const measuredHelp = `
 
@@ -13,41 +25,109 @@ The CSV file has the columns model, and cycles, us or ms; and perhaps name, shap
 quant, activations and set. A model is a file, zoo:NAME, or an operator such as
 "matmul m=32 k=48 n=8 type=i8". See docs/accuracy.md.`
 
-func measuredFlags(flags *pflag.FlagSet, m *commands.Measured) {
+func measuredFlags(flags *pflag.FlagSet, m *measurements) {
 	flags.StringVar(&m.Board, "board", "", boardUsage)
 	flags.StringVar(&m.File, "measured", "", "the measured times, in `TIMES.csv`")
 	flags.BoolVar(&m.JSON, "json", false, "print JSON")
 }
 
-func calibrateCommand(console commands.Console) *cobra.Command {
-	var job commands.Calibrate
-	cmd := &cobra.Command{
+func (m *measurements) load(source string) (*devices.Device, []calibrate.Measurement, error) {
+	d, err := devices.Parse(m.Board, []byte(source))
+	if err != nil {
+		return nil, nil, err
+	}
+	measured, err := calibrate.Read(m.File)
+	return d, measured, err
+}
+
+func (m *measurements) print(console streams, report *calibrate.Report) error {
+	if m.JSON {
+		return console.printJSON(report)
+	}
+	return console.print(fmt.Sprintln(report))
+}
+
+type calibrateJob struct {
+	measurements
+	Parameters []string
+	// Out may be the board's own file: updating that is what a fit is for.
+	Out string
+}
+
+func calibrateCommand() *cobra.Command {
+	var job calibrateJob
+	cmd, flags := newCommand(&job, &cobra.Command{
 		Use:   "calibrate --board BOARD --measured TIMES.csv --fit PATH,... [--out FITTED.yaml]",
 		Short: "Fit a board's times and rates to measured times",
 		Long:  "Fit the named fields of a board to measured times, and report the leave-one-out error." + measuredHelp,
 		Example: `  npusim calibrate --board my.yaml --measured times.csv --fit call_cycles --out my.yaml
   npusim calibrate --board my.yaml --measured times.csv --fit 'memories.ddr.bandwidth=2GB/s..19GB/s,units.*.startup'`,
-		Args: arguments(0, 0),
-		RunE: func(cmd *cobra.Command, _ []string) error { return job.Run(cmd.Context(), console) },
-	}
-	flags := cmd.Flags()
-	measuredFlags(flags, &job.Measured)
+	})
+	measuredFlags(flags, &job.measurements)
 	flags.StringSliceVar(&job.Parameters, "fit", nil, "the fields to fit, each a `PATH` or PATH=LOW..HIGH")
 	flags.StringVarP(&job.Out, "out", "o", "", "write the fitted board to `FITTED.yaml`")
 	return finish(cmd, "board", "measured", "fit")
 }
 
-func lockCommand(console commands.Console) *cobra.Command {
-	var job commands.Lock
-	cmd := &cobra.Command{
+// run fits the parameters, and writes the fitted device if Out is set.
+func (c *calibrateJob) run(ctx context.Context, console streams) error {
+	source, err := devices.Source(c.Board)
+	if err != nil {
+		return err
+	}
+	const format = "device"
+	fileio.Adopt(c.Board, format)
+	if err := claimOutputs(file{"--out", c.Out}); err != nil {
+		return err
+	}
+	d, measured, err := c.load(source)
+	if err != nil {
+		return err
+	}
+	report, err := calibrate.Fit(d, measured, c.Parameters, calibrate.WithContext(ctx))
+	if err == nil && c.Out != "" {
+		err = writing(ctx, func(context.Context) error { return fileio.WriteBytes(c.Out, format, []byte(report.Rewrite(source))) })
+	}
+	if err != nil {
+		return err
+	}
+	return c.print(console.avoiding(c.Out), report)
+}
+
+type lockJob struct {
+	measurements
+	Tolerance float64
+}
+
+func lockCommand() *cobra.Command {
+	var job lockJob
+	cmd, flags := newCommand(&job, &cobra.Command{
 		Use:     "lock --board BOARD --measured TIMES.csv",
 		Short:   "Fail if a board has drifted from its measured times",
 		Long:    "Simulate each measurement, and exit with 1 if any error is past the tolerance." + measuredHelp,
 		Example: "  npusim lock --board my.yaml --measured times.csv",
-		Args:    arguments(0, 0),
-		RunE:    func(cmd *cobra.Command, _ []string) error { return job.Run(cmd.Context(), console) },
-	}
-	measuredFlags(cmd.Flags(), &job.Measured)
-	cmd.Flags().Float64Var(&job.Tolerance, "tolerance", 10, "the largest error, in `PERCENT`")
+	})
+	measuredFlags(flags, &job.measurements)
+	flags.Float64Var(&job.Tolerance, "tolerance", 10, "the largest error, in `PERCENT`")
 	return finish(cmd, "board", "measured")
+}
+
+// run prints each error, and fails if one is past the tolerance.
+func (l *lockJob) run(ctx context.Context, console streams) error {
+	if !(l.Tolerance > 0) {
+		return usagef("--tolerance must be a positive percentage, such as 10")
+	}
+	source, err := devices.Source(l.Board)
+	if err != nil {
+		return err
+	}
+	d, measured, err := l.load(source)
+	if err != nil {
+		return err
+	}
+	report, err := calibrate.Lock(d, measured, calibrate.Tolerance(l.Tolerance), calibrate.WithContext(ctx))
+	if report == nil {
+		return err
+	}
+	return errors.Join(l.print(console, report), err)
 }

@@ -11,7 +11,6 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
-	"npulab/cmd/internal/commands"
 	"npulab/internal/fileio"
 	"npulab/internal/memory"
 	"npulab/internal/spell"
@@ -29,25 +28,27 @@ func main() {
 		fmt.Fprintln(os.Stderr, "npusim:", err)
 		os.Exit(statusFailed)
 	})
-	os.Exit(run(context.Background(), os.Args[1:], commands.Console{Out: os.Stdout, Err: os.Stderr}))
+	os.Exit(run(context.Background(), os.Args[1:], streams{Out: os.Stdout, Err: os.Stderr}))
 }
 
 // run returns the exit status.
-func run(ctx context.Context, args []string, console commands.Console) int {
+func run(ctx context.Context, args []string, console streams) int {
 	fileio.Reset() // Tests run many commands in one process.
 	defer fileio.Reset()
-	root := rootCommand(console)
+	root := rootCommand()
+	root.SetOut(console.Out)
+	root.SetErr(console.Err)
 	root.SetArgs(append([]string{}, args...)) // given nil, cobra reads os.Args
-	cmd, err := execute(console.WithProgress(ctx), root)
+	cmd, err := execute(console.withProgress(ctx), root)
 	if err == nil {
 		return 0
 	}
-	if _, ok := errors.AsType[commands.UsageError](err); ok {
+	if _, ok := errors.AsType[usageError](err); ok {
 		fmt.Fprintf(console.Err, "npusim: %v\nSee '%s --help'.\n", err, cmd.CommandPath())
 		return statusUsage
 	}
 	fmt.Fprintln(console.Err, "npusim:", err)
-	if errors.Is(err, commands.ErrInterrupted) {
+	if errors.Is(err, errInterrupted) {
 		return statusInterrupted
 	}
 	return statusFailed
@@ -58,7 +59,7 @@ func execute(ctx context.Context, root *cobra.Command) (_ *cobra.Command, err er
 	return root.ExecuteContextC(ctx)
 }
 
-func rootCommand(console commands.Console) *cobra.Command {
+func rootCommand() *cobra.Command {
 	root := &cobra.Command{
 		Use:   "npusim",
 		Short: "Compile, run and profile models on simulated NPUs",
@@ -71,23 +72,19 @@ It exits with 0 on success, 1 on a failed run or bad input, and 2 on bad usage.`
   npusim run --artifact net.npu --input x.npz --out y.npz --profile p.json`,
 		Version:           version.String(),
 		Args:              cobra.ArbitraryArgs,
-		RunE:              func(cmd *cobra.Command, args []string) error { return noSuchCommand(cmd, args) },
-		PersistentPreRunE: func(cmd *cobra.Command, _ []string) error { return checkFlags(cmd) },
+		RunE:              noSuchCommand,
+		PersistentPreRunE: checkFlags,
 		// So that a misspelt command is reported, rather than its flags.
 		FParseErrWhitelist: cobra.FParseErrWhitelist{UnknownFlags: true},
 		SilenceErrors:      true,
 		SilenceUsage:       true,
 	}
 	root.SetVersionTemplate("npusim {{.Version}}\n")
-	root.SetOut(console.Out)
-	root.SetErr(console.Err)
 	root.SetFlagErrorFunc(flagError)
-	root.AddCommand(compileCommand(console), runCommand(console), profileCommand(console), devicesCommand(console))
-	root.AddCommand(traceCommand(console), sweepCommand(console))
-	root.AddCommand(scalesimCommand(console), calibrateCommand(console), lockCommand(console))
-	root.AddCommand(llmCommand(console), quantizeCommand(console))
-	root.AddCommand(pccxCommand(console))
-	root.AddCommand(exportCommand(console), carriersCommand(console))
+	root.AddCommand(
+		compileCommand(), runCommand(), profileCommand(), devicesCommand(), traceCommand(), sweepCommand(), scalesimCommand(),
+		calibrateCommand(), lockCommand(), llmCommand(), quantizeCommand(), pccxCommand(), exportCommand(), carriersCommand(),
+	)
 	completeValues(root)
 	return root
 }
@@ -100,9 +97,9 @@ func noSuchCommand(root *cobra.Command, args []string) error {
 		}
 	}
 	if len(args) == 0 {
-		return commands.Usagef("give a command: %s", strings.Join(names, ", "))
+		return usagef("give a command: %s", strings.Join(names, ", "))
 	}
-	return commands.Usagef("unknown command %q%s", args[0], spell.HintOrList(args[0], names))
+	return usagef("unknown command %q%s", args[0], spell.HintOrList(args[0], names))
 }
 
 func flagError(cmd *cobra.Command, err error) error {
@@ -112,32 +109,19 @@ func flagError(cmd *cobra.Command, err error) error {
 		cmd.Flags().VisitAll(func(f *pflag.Flag) { names = append(names, "--"+f.Name) })
 		hint = spell.Hint("--"+unknown.GetSpecifiedName(), names)
 	}
-	return commands.Usagef("%w%s", err, hint)
+	return usagef("%w%s", err, hint)
 }
 
 // checkFlags refuses a missing flag, and an empty one, which an unset shell variable leaves.
-func checkFlags(cmd *cobra.Command) (err error) {
+func checkFlags(cmd *cobra.Command, _ []string) (err error) {
 	cmd.Flags().VisitAll(func(f *pflag.Flag) {
 		switch {
 		case err != nil:
 		case f.Changed && f.Value.String() == "":
-			err = commands.Usagef("--%s is empty", f.Name)
+			err = usagef("--%s is empty", f.Name)
 		case !f.Changed && f.Annotations[cobra.BashCompOneRequiredFlag] != nil:
-			err = commands.Usagef("--%s is missing", f.Name)
+			err = usagef("--%s is missing", f.Name)
 		}
 	})
 	return err
-}
-
-// arguments accepts from least to most arguments that are not flags.
-func arguments(least, most int) cobra.PositionalArgs {
-	return func(cmd *cobra.Command, args []string) error {
-		switch {
-		case len(args) < least || len(args) > 0 && most > 0 && args[0] == "":
-			return commands.Usagef("an argument is missing or empty; the form is: %s", cmd.UseLine())
-		case len(args) > most:
-			return commands.Usagef("unexpected argument %q; the form is: %s", args[most], cmd.UseLine())
-		}
-		return nil
-	}
 }

@@ -7,7 +7,6 @@ import (
 	"strings"
 	"testing"
 
-	"npulab/cmd/internal/commands"
 	"npulab/npu"
 	"npulab/npu/devices"
 	"npulab/npu/models"
@@ -56,7 +55,7 @@ func workspace(t *testing.T) {
 
 func npusim(t *testing.T, line string) (stdout, stderr string, status int) {
 	var out, errs strings.Builder
-	status = run(t.Context(), strings.Fields(line), commands.Console{Out: &out, Err: &errs})
+	status = run(t.Context(), strings.Fields(line), streams{Out: &out, Err: &errs})
 	return out.String(), errs.String(), status
 }
 
@@ -154,7 +153,7 @@ func TestExamplesInHelpRun(t *testing.T) {
 	writeArrays(t, "x.npy", npu.Feed{"": ref.Randn(1, 1, 16)})
 	writeArrays(t, "samples.npz", npu.Feed{"x": ref.Randn(2, 20, 16)})
 	for _, name := range []string{"", "devices", "compile", "run", "profile", "profile show"} {
-		cmd, _, err := rootCommand(commands.Console{}).Find(strings.Fields(name))
+		cmd, _, err := rootCommand().Find(strings.Fields(name))
 		if err != nil || cmd.Example == "" {
 			t.Fatalf("%q has no example (%v)", name, err)
 		}

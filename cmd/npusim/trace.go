@@ -1,43 +1,84 @@
 package main
 
 import (
+	"context"
+	"fmt"
+
 	"github.com/spf13/cobra"
 
-	"npulab/cmd/internal/commands"
+	"npulab/sim"
 )
 
-func traceCommand(console commands.Console) *cobra.Command {
-	var job commands.Trace
-	cmd := &cobra.Command{
+type traceJob struct {
+	Saved    string
+	Top      int // all if 0
+	Perfetto string
+	JSON     bool
+}
+
+func traceCommand() *cobra.Command {
+	var job traceJob
+	cmd, flags := newCommand(&job, &cobra.Command{
 		Use:   "trace P.json",
 		Short: "List a saved profile's costliest operators, or write a trace for Perfetto",
 		Example: `  npusim trace p.json --top 5
   npusim trace p.json --perfetto trace.json`,
-		Args: arguments(1, 1),
-		RunE: func(cmd *cobra.Command, args []string) error {
-			job.Saved = args[0]
-			return job.Run(cmd.Context(), console)
-		},
-	}
-	flags := cmd.Flags()
+		Args: operands(1, &job.Saved),
+	})
 	flags.IntVar(&job.Top, "top", 10, "list `N` operators, or all if N is 0")
 	flags.StringVar(&job.Perfetto, "perfetto", "", "write the timeline to `OUT.json`, for https://ui.perfetto.dev")
 	flags.BoolVar(&job.JSON, "json", false, "print the list as JSON")
 	return finish(cmd)
 }
 
-func diffCommand(console commands.Console) *cobra.Command {
-	var job commands.Diff
-	cmd := &cobra.Command{
+// run prints the costliest operators, and writes the trace if it was asked for.
+func (t *traceJob) run(ctx context.Context, console streams) error {
+	if t.Top < 0 {
+		return usagef("--top must be 1 or more, or 0 for all operators, not %d", t.Top)
+	}
+	if err := claimOutputs(file{"--perfetto", t.Perfetto}); err != nil {
+		return err
+	}
+	p, err := sim.LoadProfile(t.Saved)
+	if err != nil {
+		return err
+	}
+	written := ""
+	if t.Perfetto != "" {
+		if err := writing(ctx, func(context.Context) error { return p.SavePerfetto(t.Perfetto) }); err != nil {
+			return err
+		}
+		written = fmt.Sprintf("wrote %s: open it at https://ui.perfetto.dev\n", t.Perfetto)
+	}
+	return console.avoiding(t.Perfetto).report(p.Top(t.Top), written, t.JSON)
+}
+
+type diffJob struct {
+	Before, After string
+	JSON          bool
+}
+
+func diffCommand() *cobra.Command {
+	var job diffJob
+	cmd, flags := newCommand(&job, &cobra.Command{
 		Use:     "diff BEFORE.json AFTER.json",
 		Short:   "Compare two saved profiles",
 		Example: "  npusim profile diff small.json large.json",
-		Args:    arguments(2, 2),
-		RunE: func(_ *cobra.Command, args []string) error {
-			job.Before, job.After = args[0], args[1]
-			return job.Run(console)
-		},
-	}
-	cmd.Flags().BoolVar(&job.JSON, "json", false, "print it as JSON")
+		Args:    operands(2, &job.Before, &job.After),
+	})
+	flags.BoolVar(&job.JSON, "json", false, "print it as JSON")
 	return cmd
+}
+
+// run prints what changed between two saved profiles.
+func (d *diffJob) run(_ context.Context, console streams) error {
+	before, err := sim.LoadProfile(d.Before)
+	if err != nil {
+		return err
+	}
+	after, err := sim.LoadProfile(d.After)
+	if err != nil {
+		return err
+	}
+	return console.report(sim.Diff(before, after), "", d.JSON)
 }

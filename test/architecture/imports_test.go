@@ -57,7 +57,6 @@ var layers = []string{
 	"kernel",
 
 	"cmd/internal/completion",
-	"cmd/internal/commands",
 	"cmd/npukernel cmd/npurepl cmd/npusim",
 
 	"test/cputime test/kernels test/lmtest test/memorytest test/onnxtest test/synth test/testenv",

@@ -1,4 +1,4 @@
-package commands
+package main
 
 import (
 	"cmp"
@@ -7,30 +7,51 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/spf13/cobra"
+
 	"npulab/internal/readable"
 	"npulab/internal/spell"
 	"npulab/npu/devices"
 	"npulab/npu/program"
 )
 
-// Compile is "npusim compile".
-type Compile struct {
-	Model
-	Steering
+type compileJob struct {
+	model
+	passSettings
 	Board   string
 	Backend string
 	Emit    string // a level, whose text takes the artifact's place
 	Out     string
 }
 
-// Run compiles the model and writes the artifact.
-func (c *Compile) Run(ctx context.Context, console Console) error {
+func compileCommand() *cobra.Command {
+	var job compileJob
+	cmd, flags := newCommand(&job, &cobra.Command{
+		Use:   "compile --spec MODEL --board BOARD --out ARTIFACT",
+		Short: "Compile a model for a board, into one file",
+		Long: `Compile a model for a board. The artifact holds the board, the program and the
+weights: all that 'npusim run' needs. A model that does not fit is refused.`,
+		Example: `  npusim compile --spec net.onnx --board pccx-v002 --quant w4a8 --out net.npu
+  npusim compile --spec net.onnx --board my.yaml --quant w8a8 --calib samples.npz --out net.npu
+  npusim compile --spec net.onnx --backend cpu_ref --shape x=4x16 --out float.npu`,
+	})
+	modelFlags(flags, &job.model)
+	flags.StringVar(&job.Board, "board", "", boardUsage)
+	flags.StringVar(&job.Backend, "backend", "npu_sim", "the `BACKEND` that runs it: npu_sim, or cpu_ref, which needs no board")
+	flags.StringVarP(&job.Out, "out", "o", "", "write the `ARTIFACT` here")
+	flags.StringVar(&job.Emit, "emit", "", "write the text of a `LEVEL` instead, to edit and give to --spec: graph, tiles or program")
+	passFlags(cmd, &job.passSettings)
+	return finish(cmd, "spec", "out")
+}
+
+// run compiles the model and writes the artifact.
+func (c *compileJob) run(ctx context.Context, console streams) error {
 	backend, err := parseBackend(c.Backend)
 	if err != nil {
 		return err
 	}
 	if c.Board == "" && backend != program.CPURef && c.Emit == "" {
-		return Usagef("--board is missing (built in: %s); only --backend cpu_ref needs none", strings.Join(devices.Names(), ", "))
+		return usagef("--board is missing (built in: %s); only --backend cpu_ref needs none", strings.Join(devices.Names(), ", "))
 	}
 	if err := cmp.Or(c.parse(), c.checkPasses()); err != nil {
 		return err
@@ -63,7 +84,7 @@ func (c *Compile) Run(ctx context.Context, console Console) error {
 	return console.print(fmt.Sprintf("wrote %s: %s%s, for %s\n", c.Out, d.model, scheme, readable.Line(target)) + d.inputs + d.outputs)
 }
 
-func (c *Compile) build(ctx context.Context, backend program.Backend) (*program.Artifact, error) {
+func (c *compileJob) build(ctx context.Context, backend program.Backend) (*program.Artifact, error) {
 	if c.Board == "" {
 		g, err := c.load(ctx)
 		return &program.Artifact{Backend: backend, Graph: g}, err
@@ -82,7 +103,7 @@ func (c *Compile) build(ctx context.Context, backend program.Backend) (*program.
 func parseBackend(name string) (program.Backend, error) {
 	known := []string{string(program.NPUSim), string(program.CPURef)}
 	if !slices.Contains(known, strings.ToLower(name)) {
-		return "", Usagef("--backend: unknown back end %q%s", name, spell.HintOrList(name, known))
+		return "", usagef("--backend: unknown back end %q%s", name, spell.HintOrList(name, known))
 	}
 	return program.Backend(strings.ToLower(name)), nil
 }

@@ -1,4 +1,4 @@
-package commands
+package main
 
 import (
 	"cmp"
@@ -15,8 +15,8 @@ import (
 	"npulab/internal/fileio"
 )
 
-// ErrInterrupted says that a signal came while files were being written.
-var ErrInterrupted = errors.New("interrupted")
+// errInterrupted says that a signal came while files were being written.
+var errInterrupted = errors.New("interrupted")
 
 // file is a path, and the flag that gave it. An empty path is a flag not given.
 type file struct{ flag, path string }
@@ -70,7 +70,7 @@ func writing(parent context.Context, write func(context.Context) error) error {
 	context.AfterFunc(ctx, stop)
 	err := write(ctx)
 	if ctx.Err() != nil {
-		return ErrInterrupted
+		return errInterrupted
 	}
 	return err
 }

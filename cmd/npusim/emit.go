@@ -1,4 +1,4 @@
-package commands
+package main
 
 import (
 	"context"
@@ -20,13 +20,13 @@ import (
 )
 
 // emit writes the text of a level in place of an artifact, and its weights in a file that the text names.
-func (c *Compile) emit(ctx context.Context, console Console) error {
+func (c *compileJob) emit(ctx context.Context, console streams) error {
 	level, levels := strings.ToLower(c.Emit), []string{"graph", "tiles", "program"}
 	if !slices.Contains(levels, level) {
-		return Usagef("--emit: unknown level %q%s", c.Emit, spell.HintOrList(c.Emit, levels))
+		return usagef("--emit: unknown level %q%s", c.Emit, spell.HintOrList(c.Emit, levels))
 	}
 	if c.Board == "" && level != "graph" {
-		return Usagef("--board is missing (built in: %s); only --emit graph needs none", strings.Join(devices.Names(), ", "))
+		return usagef("--board is missing (built in: %s); only --emit graph needs none", strings.Join(devices.Names(), ", "))
 	}
 	textConsole := console
 	console = console.avoiding(c.Out)
@@ -58,7 +58,7 @@ func (c *Compile) emit(ctx context.Context, console Console) error {
 
 type weigher = func(context.Context) (npu.Feed, error)
 
-func (c *Compile) levelText(ctx context.Context, level string) (string, weigher, error) {
+func (c *compileJob) levelText(ctx context.Context, level string) (string, weigher, error) {
 	if c.Board == "" {
 		g, err := c.load(ctx)
 		return g.String(), graphWeigher(g), err

@@ -1,4 +1,4 @@
-package commands
+package main
 
 import (
 	"fmt"
@@ -9,20 +9,20 @@ import (
 	"npulab/sim/sweep"
 )
 
-// Edits are the flags that change a board.
-type Edits struct {
+// boardEdits are the flags that change a board.
+type boardEdits struct {
 	Systolic []string
 	Set      []string // each PATH=V1,V2
 }
 
 // space finds the faults of usage, and returns the designs of the boards.
-func (e *Edits) space(boards ...string) (sweep.Space, error) {
+func (e *boardEdits) space(boards ...string) (sweep.Space, error) {
 	space := sweep.Space{Boards: boards}
 	for _, text := range e.Systolic {
 		rows, cols, both := strings.Cut(strings.ToLower(strings.TrimSpace(text)), "x")
 		side, err := strconv.Atoi(rows)
 		if err != nil || side < 1 || both && cols != rows {
-			return space, Usagef("--systolic %q: give the side of a square array, such as 16; for another shape, use --set units.array.matrix.cols=32", text)
+			return space, usagef("--systolic %q: give the side of a square array, such as 16; for another shape, use --set units.array.matrix.cols=32", text)
 		}
 		space.Systolic = append(space.Systolic, side)
 	}
@@ -31,7 +31,7 @@ func (e *Edits) space(boards ...string) (sweep.Space, error) {
 		field := sweep.Field{Path: strings.TrimSpace(path), Values: splitValues(list)}
 		for _, part := range append([]string{field.Path}, field.Values...) {
 			if part == "" {
-				return space, Usagef("--set %q: write a field's path and its values, as in --set memories.weights.size=128KiB,256KiB", text)
+				return space, usagef("--set %q: write a field's path and its values, as in --set memories.weights.size=128KiB,256KiB", text)
 			}
 		}
 		space.Set = append(space.Set, field)
@@ -41,7 +41,7 @@ func (e *Edits) space(boards ...string) (sweep.Space, error) {
 
 // editedBoard returns a board with one value for each field that --set names.
 func editedBoard(name string, set []string) (*devices.Device, error) {
-	space, err := (&Edits{Set: set}).space()
+	space, err := (&boardEdits{Set: set}).space()
 	if err != nil {
 		return nil, err
 	}
@@ -51,7 +51,7 @@ func editedBoard(name string, set []string) (*devices.Device, error) {
 	}
 	for _, field := range space.Set {
 		if len(field.Values) > 1 {
-			return nil, Usagef("--set %s takes one value here", field.Path)
+			return nil, usagef("--set %s takes one value here", field.Path)
 		}
 		if err := board.Set(field.Path, field.Values[0]); err != nil {
 			return nil, fmt.Errorf("cannot set %w", err)

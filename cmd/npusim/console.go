@@ -1,6 +1,4 @@
-// Package commands does the work of npusim's subcommands. Each is a struct of
-// its settings, which cmd/npusim fills from flags, with a Run method.
-package commands
+package main
 
 import (
 	"context"
@@ -14,17 +12,11 @@ import (
 	"npulab/internal/progress"
 )
 
-// UsageError is a fault in the command line itself, found without opening a file.
-type UsageError struct{ error }
+// streams are where a command prints: results to Out, and all else to Err.
+type streams struct{ Out, Err io.Writer }
 
-// Usagef returns a [UsageError].
-func Usagef(format string, args ...any) error { return UsageError{fmt.Errorf(format, args...)} }
-
-// Console is where a command prints: results to Out, and all else to Err.
-type Console struct{ Out, Err io.Writer }
-
-// WithProgress returns a context whose long tasks draw a bar, if Err is a terminal.
-func (c Console) WithProgress(ctx context.Context) context.Context {
+// withProgress returns a context whose long tasks draw a bar, if Err is a terminal.
+func (c streams) withProgress(ctx context.Context) context.Context {
 	if f, ok := c.Err.(*os.File); !ok || !term.IsTerminal(int(f.Fd())) {
 		return ctx
 	}
@@ -38,14 +30,14 @@ func (c Console) WithProgress(ctx context.Context) context.Context {
 	})
 }
 
-func (c Console) print(text string) error {
+func (c streams) print(text string) error {
 	if _, err := io.WriteString(c.Out, text); err != nil {
 		return fmt.Errorf("cannot print the result: %w", err)
 	}
 	return nil
 }
 
-func (c Console) printJSON(v any) error {
+func (c streams) printJSON(v any) error {
 	text, err := jsonout.Marshal(v)
 	if err != nil {
 		return err
@@ -54,7 +46,7 @@ func (c Console) printJSON(v any) error {
 }
 
 // avoiding moves results to Err if Out is one of the files to be written, as /dev/stdout is.
-func (c Console) avoiding(paths ...string) Console {
+func (c streams) avoiding(paths ...string) streams {
 	f, ok := c.Out.(*os.File)
 	if !ok {
 		return c
@@ -66,4 +58,16 @@ func (c Console) avoiding(paths ...string) Console {
 		}
 	}
 	return c
+}
+
+// report prints a result, and lines about the files that were written. Beside JSON, those go to Err.
+func (c streams) report(result fmt.Stringer, written string, asJSON bool) error {
+	if asJSON {
+		fmt.Fprint(c.Err, written)
+		return c.printJSON(result)
+	}
+	if written != "" {
+		written = "\n" + written
+	}
+	return c.print(result.String() + "\n" + written)
 }

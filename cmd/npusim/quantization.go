@@ -1,4 +1,4 @@
-package commands
+package main
 
 import (
 	"cmp"
@@ -10,6 +10,8 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/spf13/pflag"
+
 	"npulab/internal/fileio"
 	"npulab/internal/spell"
 	"npulab/npu"
@@ -18,11 +20,11 @@ import (
 	"npulab/sim/llm"
 )
 
-// DefaultCalibTokens is how much of a text calibrates a language model.
-const DefaultCalibTokens = 16384
+// defaultCalibTokens is how much of a text calibrates a language model.
+const defaultCalibTokens = 16384
 
-// Quantization is the flags that say how to quantize, for every command. Each may be left empty.
-type Quantization struct {
+// quantization is the flags that say how to quantize, for every command. Each may be left empty.
+type quantization struct {
 	Quant         string
 	Methods       []string
 	Calib         string
@@ -41,10 +43,29 @@ type Quantization struct {
 	recipe []quant.Option
 }
 
+func quantFlags(flags *pflag.FlagSet, q *quantization) {
+	flags.StringVar(&q.Quant, "quant", "", "quantize with `SCHEME`: none (the default), w8a8, w4a8 or w4a16")
+	recipeFlags(flags, q)
+}
+
+// recipeFlags are all the flags of quantization but --quant.
+func recipeFlags(flags *pflag.FlagSet, q *quantization) {
+	flags.StringSliceVar(&q.Methods, "method", nil, "improve on rounding with a `LIST` of clip, smoothquant[=0.5], awq, gptq and hadamard")
+	flags.StringVar(&q.Calib, "calib", "", "calibrate on the samples in `X.npz`, or a language model on a .txt file")
+	flags.IntVar(&q.CalibTokens, "calib-tokens", defaultCalibTokens, "use the first `N` tokens of that text")
+	flags.StringVar(&q.Group, "group", "", "a weight scale for each `N` weights, or each channel or tensor (default 128 in 4 bits, channel in 8)")
+	flags.BoolVar(&q.EvenGroups, "even-groups", false, "give each layer the nearest group size that divides its inputs")
+	flags.StringVar(&q.Activations, "activations", "", "their `SCALES`: dynamic, minmax, percentile[=99.99] or mse (default dynamic; minmax with --calib alone)")
+	flags.BoolVar(&q.IntegerActivations, "integer-activations", false, "with static scales, give skip connections and max pools the integers too")
+	flags.StringVar(&q.EmbeddingBits, "embedding-bits", "", "the `BITS` of embedding tables and a tied head: 8 (the default), 4 or float")
+	flags.StringArrayVar(&q.LayerBits, "layer-bits", nil, "set some layers' width, as `'*.down_proj=8'`; repeat for others")
+	flags.StringVar(&q.MinSQNR, "min-sqnr", "", "widen layers until the outputs' SQNR on --calib is `DB` or more")
+}
+
 // parseQuant finds the faults of usage, and sets the scheme and the recipe.
-func (q *Quantization) parseQuant() (err error) {
+func (q *quantization) parseQuant() (err error) {
 	if q.scheme, err = quant.ParseScheme(cmp.Or(q.Quant, "none")); err != nil {
-		return Usagef("--quant: %w", err)
+		return usagef("--quant: %w", err)
 	}
 	q.recipe = nil
 	for _, f := range []struct {
@@ -62,7 +83,7 @@ func (q *Quantization) parseQuant() (err error) {
 		for _, text := range slices.DeleteFunc(slices.Clone(f.values), func(text string) bool { return text == "" }) {
 			option, err := f.parse(text)
 			if err != nil {
-				return Usagef("%s: %w", f.name, err)
+				return usagef("%s: %w", f.name, err)
 			}
 			if q.scheme == quant.None {
 				return needsScheme(f.name)
@@ -82,17 +103,17 @@ func (q *Quantization) parseQuant() (err error) {
 	case q.scheme == quant.None && q.EvenGroups:
 		return needsScheme("--even-groups")
 	case q.CalibTokens < 0 || q.CalibTokens == 1:
-		return Usagef("--calib-tokens must be 2 or more, not %d", q.CalibTokens)
+		return usagef("--calib-tokens must be 2 or more, not %d", q.CalibTokens)
 	case q.MinSQNR != "" && q.Calib == "":
-		return Usagef("--min-sqnr needs sample inputs, from --calib")
+		return usagef("--min-sqnr needs sample inputs, from --calib")
 	}
 	if err := quant.Check(q.scheme, q.recipe...); err != nil {
-		return UsageError{err}
+		return usageError{err}
 	}
 	return nil
 }
 
-func needsScheme(flag string) error { return Usagef("%s needs --quant w8a8, w4a8 or w4a16", flag) }
+func needsScheme(flag string) error { return usagef("%s needs --quant w8a8, w4a8 or w4a16", flag) }
 
 // choose reads NAME or NAME=NUMBER. The names that have a fallback take a number.
 func choose(what, text string, options map[string]func(float64) quant.Option, fallbacks map[string]float64) (quant.Option, error) {
@@ -172,12 +193,12 @@ func parseBudget(text string) (quant.Option, error) {
 }
 
 // quantOptions returns all the options but the data.
-func (q *Quantization) quantOptions(ctx context.Context) []quant.Option {
+func (q *quantization) quantOptions(ctx context.Context) []quant.Option {
 	return append(slices.Clone(q.recipe), quant.WithContext(ctx))
 }
 
 // calibrated returns all the options for g, the graph of the model at spec.
-func (q *Quantization) calibrated(ctx context.Context, spec string, g *npu.Graph) ([]quant.Option, error) {
+func (q *quantization) calibrated(ctx context.Context, spec string, g *npu.Graph) ([]quant.Option, error) {
 	if q.Calib == "" {
 		return q.quantOptions(ctx), nil
 	}
@@ -190,7 +211,7 @@ func isText(path string) bool {
 }
 
 // samples reads --calib: arrays, or a text that is cut to the length of g's input.
-func (q *Quantization) samples(ctx context.Context, spec string, g *npu.Graph) ([]npu.Feed, error) {
+func (q *quantization) samples(ctx context.Context, spec string, g *npu.Graph) ([]npu.Feed, error) {
 	if !isText(q.Calib) {
 		arrays, err := models.ReadArrays(q.Calib)
 		return []npu.Feed{arrays}, err
@@ -205,7 +226,7 @@ func (q *Quantization) samples(ctx context.Context, spec string, g *npu.Graph) (
 	}
 	shape := g.Inputs()[0].Shape()
 	tokens := shape[len(shape)-1]
-	_, windows, err := llm.Calibration(m, text, llm.TextWindows(tokens, max(cmp.Or(q.CalibTokens, DefaultCalibTokens), shape.Len())/tokens), llm.WithContext(ctx))
+	_, windows, err := llm.Calibration(m, text, llm.TextWindows(tokens, max(cmp.Or(q.CalibTokens, defaultCalibTokens), shape.Len())/tokens), llm.WithContext(ctx))
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", q.Calib, err)
 	}
@@ -221,7 +242,7 @@ func (q *Quantization) samples(ctx context.Context, spec string, g *npu.Graph) (
 }
 
 // quantize applies the flags to g, the graph of the model at spec.
-func (q *Quantization) quantize(ctx context.Context, spec string, g *npu.Graph) (*npu.Graph, error) {
+func (q *quantization) quantize(ctx context.Context, spec string, g *npu.Graph) (*npu.Graph, error) {
 	opts, err := q.calibrated(ctx, spec, g)
 	if err != nil {
 		return nil, err
@@ -230,7 +251,7 @@ func (q *Quantization) quantize(ctx context.Context, spec string, g *npu.Graph) 
 	return g, q.blameData(err)
 }
 
-func (q *Quantization) blameData(err error) error {
+func (q *quantization) blameData(err error) error {
 	if err != nil && q.Calib != "" {
 		return fmt.Errorf("quantizing with %s: %w", q.Calib, err)
 	}
@@ -239,7 +260,7 @@ func (q *Quantization) blameData(err error) error {
 
 // requantize applies the flags to the graph of a saved profile. Quantizing one
 // that has no float layers left would do nothing, and say nothing.
-func (q *Quantization) requantize(ctx context.Context, g *npu.Graph) (*npu.Graph, error) {
+func (q *quantization) requantize(ctx context.Context, g *npu.Graph) (*npu.Graph, error) {
 	has := quant.None
 	for _, v := range g.Nodes() {
 		switch op, in := v.Op().Name, v.Inputs(); {

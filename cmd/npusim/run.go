@@ -1,4 +1,4 @@
-package commands
+package main
 
 import (
 	"cmp"
@@ -6,17 +6,19 @@ import (
 	"fmt"
 	"strings"
 
+	"github.com/spf13/cobra"
+
 	"npulab/internal/jsonout"
 	"npulab/internal/readable"
 	"npulab/npu"
 	"npulab/npu/models"
 	"npulab/npu/program"
 	"npulab/npu/ref"
+	"npulab/npu/tile"
 	"npulab/sim"
 )
 
-// Run is "npusim run".
-type Run struct {
+type runJob struct {
 	Artifact      string
 	Input         string
 	Out           string
@@ -25,8 +27,27 @@ type Run struct {
 	AllowOverflow bool
 }
 
-// Run evaluates the artifact, and writes its outputs and its profile, or neither.
-func (r *Run) Run(ctx context.Context, console Console) (err error) {
+func runCommand() *cobra.Command {
+	var job runJob
+	cmd, flags := newCommand(&job, &cobra.Command{
+		Use:   "run --artifact ARTIFACT --input X.npz --out Y.npz",
+		Short: "Run a compiled model on NumPy arrays",
+		Long: `Run a compiled model. Arrays go by the model's own input and output names; a lone
+array goes to a lone input whatever its name.`,
+		Example: `  npusim run --artifact net.npu --input x.npz --out y.npz --profile p.json
+  npusim run --artifact net.npu --input x.npy --out reference.npz --backend cpu_ref`,
+	})
+	flags.StringVar(&job.Artifact, "artifact", "", "the `ARTIFACT` that 'npusim compile' wrote")
+	flags.StringVar(&job.Input, "input", "", "read the inputs from `X.npz`, or from a .npy file")
+	flags.StringVarP(&job.Out, "out", "o", "", "write the outputs to `Y.npz`, or a lone one to a .npy file")
+	flags.StringVar(&job.Profile, "profile", "", "write the profile to `P.json`")
+	flags.StringVar(&job.Backend, "backend", "", "the `BACKEND`: npu_sim or cpu_ref (default: the one compiled for)")
+	allowOverflowFlag(flags, &job.AllowOverflow)
+	return finish(cmd, "artifact", "input", "out")
+}
+
+// run evaluates the artifact, and writes its outputs and its profile, or neither.
+func (r *runJob) run(ctx context.Context, console streams) (err error) {
 	var backend program.Backend
 	if r.Backend != "" {
 		if backend, err = parseBackend(r.Backend); err != nil {
@@ -65,7 +86,7 @@ func (r *Run) Run(ctx context.Context, console Console) (err error) {
 	return console.print(r.summary(portsOf(artifact), backend, result))
 }
 
-func (r *Run) evaluate(ctx context.Context, a *program.Artifact, backend program.Backend, feed npu.Feed) (*sim.Result, error) {
+func (r *runJob) evaluate(ctx context.Context, a *program.Artifact, backend program.Backend, feed npu.Feed) (*sim.Result, error) {
 	simOptions, refOptions := []sim.Option{sim.WithContext(ctx)}, []ref.Option{ref.WithContext(ctx)}
 	if r.AllowOverflow {
 		simOptions, refOptions = append(simOptions, sim.AllowOverflow()), append(refOptions, ref.AllowOverflow())
@@ -82,7 +103,7 @@ func (r *Run) evaluate(ctx context.Context, a *program.Artifact, backend program
 	return result, err
 }
 
-func (r *Run) write(result *sim.Result) error {
+func (r *runJob) write(result *sim.Result) error {
 	writeOutputs := func() error { return models.WriteArrays(r.Out, result.Outputs) }
 	if r.Profile == "" {
 		return writeOutputs()
@@ -94,7 +115,7 @@ func (r *Run) write(result *sim.Result) error {
 	return writeBoth(r.Profile, "profile", profile, r.Out, writeOutputs)
 }
 
-func (r *Run) summary(d ports, backend program.Backend, result *sim.Result) string {
+func (r *runJob) summary(d ports, backend program.Backend, result *sim.Result) string {
 	var b strings.Builder
 	fmt.Fprintf(&b, "wrote %s: %s on %s\n", r.Out, d.model, backend)
 	b.WriteString(d.outputs)
@@ -112,4 +133,31 @@ func (r *Run) summary(d ports, backend program.Backend, result *sim.Result) stri
 		fmt.Fprintf(&b, "wrote %s\n", r.Profile)
 	}
 	return b.String()
+}
+
+// ports describes an artifact, which has a program, a graph, or both.
+type ports struct{ model, inputs, outputs string }
+
+func portsOf(a *program.Artifact) (d ports) {
+	if p := a.Program; p != nil {
+		lines := func(kind string, list []tile.Port) (text string) {
+			for _, port := range list {
+				text += portLine(kind, port.Name, p.Tensors[port.Tensor].DType, port.Shape)
+			}
+			return text
+		}
+		return ports{readable.Line(p.Name), lines("input", p.Inputs), lines("output", p.Outputs)}
+	}
+	d.model = readable.Line(a.Graph.Name())
+	for _, in := range a.Graph.Inputs() {
+		d.inputs += portLine("input", in.Name(), in.DType(), in.Shape())
+	}
+	for _, out := range a.Graph.Outputs() {
+		d.outputs += portLine("output", out.Name, out.Value.DType(), out.Value.Shape())
+	}
+	return d
+}
+
+func portLine(kind, name string, dtype npu.DType, shape npu.Shape) string {
+	return fmt.Sprintf("  %-6s %s: %v%v\n", kind, readable.Line(name), dtype, shape)
 }

@@ -1,0 +1,95 @@
+package main
+
+import (
+	"context"
+	_ "embed"
+	"encoding/json"
+	"fmt"
+
+	"github.com/spf13/cobra"
+	"go.yaml.in/yaml/v3"
+
+	"npulab/internal/table"
+	"npulab/npu/devices"
+)
+
+//go:generate go run npulab/tools/deviceschema device.schema.json
+//go:embed device.schema.json
+var deviceSchema string
+
+type devicesJob struct {
+	Name   string // all the built-in ones if empty
+	JSON   bool
+	Schema bool
+}
+
+func devicesCommand() *cobra.Command {
+	var job devicesJob
+	cmd, flags := newCommand(&job, &cobra.Command{
+		Use:   "devices [NAME]",
+		Short: "List the built-in boards, or print one as YAML to edit",
+		Example: `  npusim devices
+  npusim devices systolic > my.yaml
+  npusim devices --json
+  npusim devices --schema > device.schema.json`,
+		Args: operands(0, &job.Name),
+	})
+	flags.BoolVar(&job.JSON, "json", false, "print JSON: a device, or with no NAME an array of them")
+	flags.BoolVar(&job.Schema, "schema", false, "print the JSON Schema of device files")
+	return cmd
+}
+
+// run lists the devices, or prints one.
+func (d *devicesJob) run(_ context.Context, console streams) error {
+	switch {
+	case d.Schema && d.Name != "":
+		return usagef("--schema is the same for all devices; to check %s, leave it out", d.Name)
+	case d.Schema:
+		return console.printJSON(json.RawMessage(deviceSchema))
+	case d.Name != "":
+		return d.show(console)
+	}
+	list := table.Table{Columns: []table.Column{table.Left("board"), table.Right("clock"), table.Left("description")}}
+	var documents []map[string]any
+	for _, name := range devices.Names() {
+		device, err := devices.Get(name)
+		if err != nil {
+			return err
+		}
+		fields, err := document(device)
+		if err != nil {
+			return err
+		}
+		documents = append(documents, fields)
+		list.Add(device.Name, fmt.Sprintf("%g MHz", device.ClockMHz), device.Description)
+	}
+	if d.JSON {
+		return console.printJSON(documents)
+	}
+	return console.print(table.Text(list) + "\n")
+}
+
+func (d *devicesJob) show(console streams) error {
+	text, err := devices.Source(d.Name)
+	if err != nil {
+		return err
+	}
+	device, err := devices.Parse(d.Name, []byte(text))
+	if err != nil {
+		return err
+	}
+	if !d.JSON {
+		return console.print(text)
+	}
+	fields, err := document(device)
+	if err != nil {
+		return err
+	}
+	return console.printJSON(fields)
+}
+
+// document returns the fields of the device's file, so that its JSON is a device file too.
+func document(d *devices.Device) (fields map[string]any, err error) {
+	err = yaml.Unmarshal([]byte(d.String()), &fields)
+	return fields, err
+}
