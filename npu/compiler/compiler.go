@@ -3,14 +3,19 @@
 // There are three levels: the graph in primitives with the device's casts
 // (Program.Graph), loops over tiles (Program.Tiles), and the program. Each prints
 // as text that [CompileText] takes back. Everything about the device comes from its description.
+//
+// This package is the API and the driver. The passes are in internal: rewrite, tiler, search and lower.
 package compiler
 
 import (
 	"context"
 	"fmt"
 
-	"npulab/internal/memory"
 	"npulab/npu"
+	"npulab/npu/compiler/internal/lower"
+	"npulab/npu/compiler/internal/rewrite"
+	"npulab/npu/compiler/internal/search"
+	"npulab/npu/compiler/internal/tiler"
 	"npulab/npu/devices"
 	"npulab/npu/machine"
 	"npulab/npu/program"
@@ -21,14 +26,15 @@ import (
 type Option func(*compilation)
 
 // WithContext stops the compilation when ctx ends.
-func WithContext(ctx context.Context) Option { return func(c *compilation) { c.ctx = ctx } }
+func WithContext(ctx context.Context) Option {
+	return func(c *compilation) { c.searcher.Context = ctx }
+}
 
 // AllowOverflow accepts a model that does not fit. Its program can be timed, but not run.
 func AllowOverflow() Option { return func(c *compilation) { c.allowOverflow = true } }
 
-// compilation is what the passes share. Each fills in more of the program.
+// compilation is the options, and the IR at each level that has been reached.
 type compilation struct {
-	ctx           context.Context
 	allowOverflow bool
 	verifyEach    bool
 	keptF32       []namePattern
@@ -38,14 +44,19 @@ type compilation struct {
 	// original holds the weights of a text.
 	original any
 
-	pipeline []pass
+	// pipeline has the user's passes among the compiler's, and pending is the part after the pass that is running.
+	pipeline, pending []pass
 	// watch is called after each pass, even one that is off.
-	watch   func(pass)
-	machine *machine.Machine
-	timer   *timing.Timer
-	// sunk is the graph that is tiled. Program.Graph keeps each operator's result in its own shape.
-	sunk *npu.Graph
-	decisions
+	watch func(pass)
+
+	// These configure the four parts.
+	rewriting rewrite.Options
+	tiling    tiler.Options
+	searcher  search.Searcher
+	target    lower.Target
+
+	graph  *rewrite.Graph
+	module *tiler.Module
 	*program.Program
 }
 
@@ -72,7 +83,7 @@ func copyOf(g *npu.Graph) (*npu.Graph, error) {
 }
 
 func configured(opts []Option) *compilation {
-	c := &compilation{ctx: context.Background(), off: map[string]bool{}, Program: &program.Program{}}
+	c := &compilation{searcher: search.Searcher{Context: context.Background()}, off: map[string]bool{}, Program: &program.Program{}}
 	for _, opt := range opts {
 		if opt != nil {
 			opt(c)
@@ -87,7 +98,10 @@ func Fingerprint(opts ...Option) (text string, complete bool) {
 	for _, pattern := range c.keptF32 {
 		text += fmt.Sprintf("%q", pattern.text)
 	}
-	return text + fmt.Sprintf("%#v%#v", c.off, c.pins), c.added == nil
+	for _, pin := range c.searcher.Pins {
+		text += fmt.Sprintf("%q%q", pin.Operator, pin.Text)
+	}
+	return text + fmt.Sprintf("%#v", c.off), c.added == nil
 }
 
 func newCompilation(d *devices.Device, opts []Option) (_ *compilation, err error) {
@@ -98,25 +112,21 @@ func newCompilation(d *devices.Device, opts []Option) (_ *compilation, err error
 	if c.Device, err = devices.Parse(d.Name, []byte(d.String())); err != nil {
 		return nil, err
 	}
-	if c.machine, err = machine.New(c.Device); err != nil {
+	if c.target.Machine, err = machine.New(c.Device); err != nil {
 		return nil, err
 	}
-	if c.timer, err = timing.NewTimer(c.Device); err != nil {
+	if c.searcher.Timer, err = timing.NewTimer(c.Device); err != nil {
 		return nil, err
 	}
-	return c, c.plan()
-}
-
-// run turns a fault in a pass into an error, so that it cannot end a user's session.
-func (c *compilation) run(name string, pass func(*compilation) error) (err error) {
-	defer func() {
-		if fault := recover(); fault != nil {
-			err = fmt.Errorf("internal error in the compiler's %s pass, on %q: %v", name, c.Name, fault)
+	if err := c.arrange(); err != nil {
+		return nil, err
+	}
+	for _, p := range c.pipeline {
+		if !p.off && p.announce != nil {
+			p.announce(c)
 		}
-	}()
-	defer memory.BeginGuard().End(&err)
-	if err := c.ctx.Err(); err != nil {
-		return err
 	}
-	return pass(c)
+	c.searcher.Lowering = c.lowering(c.pipeline)
+	c.rewriting.Machine, c.rewriting.KeyBlock = c.target.Machine, tiler.KeyBlocks(&c.searcher, c.tiling)
+	return c, nil
 }

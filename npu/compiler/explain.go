@@ -1,7 +1,6 @@
 package compiler
 
 import (
-	"cmp"
 	"fmt"
 	"slices"
 	"strings"
@@ -9,6 +8,7 @@ import (
 	"npulab/internal/spell"
 	"npulab/npu"
 	"npulab/npu/devices"
+	"npulab/npu/internal/lists"
 	"npulab/npu/program"
 	"npulab/npu/tile"
 )
@@ -33,9 +33,9 @@ type ExplainedKernel struct {
 // Candidate is a mapping that the search timed, with the kernel alone and its tensors in global memory.
 type Candidate struct {
 	Mapping Mapping `json:"mapping"`
-	// Dealt names the loops that go across cores.
-	Dealt  []string `json:"dealt,omitempty"`
-	Cycles int64    `json:"cycles"`
+	// AcrossCores names the loops that are distributed over the cores.
+	AcrossCores []string `json:"dealt,omitempty"`
+	Cycles      int64    `json:"cycles"`
 	// Bound is the time of the busiest unit or link, which no schedule of the mapping can beat.
 	Bound int64 `json:"bound"`
 }
@@ -63,10 +63,12 @@ func Explain(g *npu.Graph, d *devices.Device, operator string, opts ...Option) (
 		}
 		r := p.Routines[call.Callee]
 		k := ExplainedKernel{Routine: r.Name, Accesses: c.accesses(r, call)}
-		if i < len(c.plans) && c.plans[i] != nil && c.plans[i].problem != nil {
-			if k.Candidates, err = candidatesOf(c.plans[i]); err != nil {
-				return nil, err
-			}
+		ranking, err := c.module.Ranking(i, runnersUp)
+		if err != nil {
+			return nil, err
+		}
+		for _, rated := range ranking {
+			k.Candidates = append(k.Candidates, Candidate{Mapping(rated.Mapping), rated.AcrossCores, int64(rated.Cycles), int64(rated.Bound)})
 		}
 		e.Kernels = append(e.Kernels, k)
 	}
@@ -85,52 +87,17 @@ func operatorNames(calls []tile.Call) (names []string) {
 	return slices.Compact(names)
 }
 
-func candidatesOf(chosen *plan) (candidates []Candidate, _ error) {
-	others := slices.DeleteFunc(slices.Clone(chosen.rivals), func(rival *candidate) bool { return rival == chosen.candidate || !rival.fits })
-	for _, rival := range append([]*candidate{chosen.candidate}, others[:min(len(others), runnersUp)]...) {
-		cycles, err := rival.time()
-		if err != nil {
-			return nil, err
-		}
-		p := rival.built
-		candidate := Candidate{Mapping: p.mapping(), Cycles: int64(cycles), Bound: int64(p.estimate.Bound)}
-		for body := p.routine.Body; len(body) == 1 && body[0].Kind == tile.For && body[0].Loop.Across != ""; body = body[0].Body {
-			candidate.Dealt = append(candidate.Dealt, p.kernel.Sizes[body[0].Loop.Bound.Terms[0].ID])
-		}
-		candidates = append(candidates, candidate)
-	}
-	slices.SortStableFunc(candidates[1:], func(a, b Candidate) int { return int(a.Cycles - b.Cycles) })
-	return candidates, nil
-}
-
-func (p *plan) mapping() Mapping {
-	m := Mapping{Tiles: map[string]int{}}
-	for i, l := range p.search.ladders {
-		if l.isAxis() {
-			m.Tiles[l.name] = p.steps[i]
-		} else if l.name == orderChoice {
-			m.Order = orders[p.steps[i]]
-		}
-	}
-	if u := p.search.unit; u != nil {
-		if m.Unit = u.Name; u.Matrix != nil {
-			m.Dataflow = cmp.Or(devices.Dataflow(p.search.dataflow), u.Matrix.Dataflow)
-		}
-	}
-	return m
-}
-
 // accesses counts a call's traffic. What copies join is one operand, named for its parameter or else its first buffer.
 func (c *compilation) accesses(r *program.Routine, call *tile.Call) (list []Access) {
-	params, buffers := c.timer.Traffic(r, call)
+	params, buffers := c.searcher.Timer.Traffic(r, call)
 	var all []Access
 	for i, p := range r.Params {
-		all = append(all, Access{p.Name, c.machine.Home(p.Memory).Name, params[i].Read, params[i].Written})
+		all = append(all, Access{p.Name, c.target.Machine.Home(p.Memory).Name, params[i].Read, params[i].Written})
 	}
 	for i, b := range r.Buffers {
 		all = append(all, Access{strings.TrimSuffix(b.Name, "_tile"), b.Memory, buffers[i].Read, buffers[i].Written})
 	}
-	operand := axesOf(make([]int, len(all)))
+	operand := lists.Indices(all)
 	of := func(ref tile.Ref) int {
 		if ref.Global {
 			return operand[ref.ID]
@@ -147,7 +114,7 @@ func (c *compilation) accesses(r *program.Routine, call *tile.Call) (list []Acce
 			}
 		}
 	}
-	for _, first := range distinct(operand) {
+	for _, first := range lists.Distinct(operand) {
 		start := len(list)
 		for i, a := range all {
 			if operand[i] != first {

@@ -20,14 +20,14 @@ func (e *Explanation) tables() (tables []table.Table) {
 			if i == 0 {
 				rank = "chosen"
 			}
-			mappings.Add(rank, c.Mapping.String(), strings.Join(c.Dealt, ", "), readable.Count(c.Cycles), readable.Count(c.Bound))
+			mappings.Add(rank, c.Mapping.String(), strings.Join(c.AcrossCores, ", "), readable.Count(c.Cycles), readable.Count(c.Bound))
 		}
 		if len(k.Candidates) == 0 {
 			mappings.Columns, mappings.Note = nil, "The compiler has no choice of tiles here."
 		}
 		accesses := table.Table{
 			Columns: []table.Column{table.Left("operand"), table.Left("memory"), table.Right("bytes read"), table.Right("bytes written")},
-			Note:    "As instructions name them, over all cores. An array's own rereading between folds is left out.",
+			Note:    "As instructions name them, over all cores. An array's own rereading between its passes over a tile is left out.",
 		}
 		for _, a := range k.Accesses {
 			accesses.Add(a.Operand, a.Memory, readable.Count(a.Read), readable.Count(a.Written))

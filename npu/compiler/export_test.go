@@ -1,4 +1,4 @@
 package compiler
 
 // Exhaustive makes the search time every tiling that fits.
-func Exhaustive() Option { return func(c *compilation) { c.exhaustive = true } }
+func Exhaustive() Option { return func(c *compilation) { c.searcher.Exhaustive = true } }

@@ -6,7 +6,6 @@ import (
 
 	"npulab/internal/spell"
 	"npulab/npu"
-	"npulab/npu/precision"
 )
 
 // KeepF32 computes in float32 the operators whose names match a pattern, in which * stands for any text.
@@ -24,23 +23,22 @@ type namePattern struct {
 	matches func(name string) bool
 }
 
-func (c *compilation) keepsF32(source npu.Source) bool {
-	return slices.ContainsFunc(c.keptF32, func(p namePattern) bool { return p.matches(source.Name) })
-}
-
-// keepF32 widens the chosen operators that are in 16 bits already.
-func (c *compilation) keepF32() (err error) {
+// selectKeptF32 checks the patterns against the model, and hands them to the graph's passes.
+func (c *compilation) selectKeptF32() error {
+	if c.keptF32 == nil {
+		return nil
+	}
+	var names []string
+	for _, v := range c.Model.Nodes() {
+		names = append(names, v.Source().Name)
+	}
 	for _, p := range c.keptF32 {
-		var names []string
-		for _, v := range c.Model.Nodes() {
-			names = append(names, v.Source().Name)
-		}
 		if !slices.ContainsFunc(names, p.matches) {
 			return fmt.Errorf("no operator's name matches %q, which was to be kept in float32%s", p.text, spell.Hint(p.text, names))
 		}
 	}
-	if c.keptF32 != nil {
-		c.Graph, err = precision.Keep(c.Graph, c.keepsF32)
+	c.rewriting.KeepsF32 = func(source npu.Source) bool {
+		return slices.ContainsFunc(c.keptF32, func(p namePattern) bool { return p.matches(source.Name) })
 	}
-	return err
+	return nil
 }

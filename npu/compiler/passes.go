@@ -1,118 +1,129 @@
 package compiler
 
 import (
-	"fmt"
+	"slices"
 
-	"npulab/npu/precision"
-	"npulab/npu/tile"
+	"npulab/npu/compiler/internal/lower"
+	"npulab/npu/compiler/internal/rewrite"
+	"npulab/npu/compiler/internal/tiler"
+	"npulab/npu/program"
 )
 
 // level is the form that a pass leaves.
 type level int
 
 const (
-	graphLevel   level = iota // compilation.sunk, or Program.Graph before there is one
+	graphLevel   level = iota // compilation.graph
 	tileLevel                 // Program.Tiles
 	programLevel              // the rest of Program
 )
 
+func (l level) String() string {
+	return [...]string{graphLevel: "graph", tileLevel: "tiles", programLevel: "program"}[l]
+}
+
 // pass is one step of a compilation. One that is not required only saves cycles.
 type pass struct {
-	name     string
-	level    level
-	required bool
-	run      func(*compilation) error
-	does     string
+	name, does string
+	level      level
+	required   bool
+
+	// kernel, if it has a Run, edits each kernel in turn. The search runs it on its candidates too.
+	kernel lower.Pass
+	// whole, if set, then works on all of the level.
+	whole func(*compilation) error
+	// announce, if set, tells earlier passes that this one will run.
+	announce func(*compilation)
+	// redoesPrevious says that the pass before need not run, unless someone looks at its result.
+	redoesPrevious bool
+
+	// off and foreign are set in a compilation's own copy of the list. A foreign pass is a user's.
+	off, foreign bool
 }
 
+// passes is the one list of them. Each is in a file of its name.
 var passes = []pass{
-	{"expand", graphLevel, true, expand, "writes composite operators as primitives"},
-	{"fold-constants", graphLevel, false, foldConstants, "computes once, on the way into the program, what depends on no input"},
-	{"cast", graphLevel, true, castToDevice, "writes in the roundings that the device's types force"},
-	{"fuse-attention", graphLevel, false, fuseAttention, "joins product, softmax and product by an online softmax, so that the scores are never stored"},
-	{"split-sums", graphLevel, true, splitSums, "writes a very long float sum as a sum of partial sums, so that it keeps its digits"},
-	{"sink-views", graphLevel, false, sinkViews, "moves reshapes and transposes below the operators that can finish a product"},
-	{"fuse-elementwise", graphLevel, false, fuseElementwise, "joins chains of element-wise operators"},
-	{"fuse-epilogues", graphLevel, false, fuseEpilogues, "finishes a product's tiles before they leave the core"},
-	{"tile", tileLevel, true, tileGraph, "turns each group of fused operators into loops over the smallest tiles that fill its unit"},
-	{"search-tiles", tileLevel, false, searchTiles, "searches tile sizes, loop orders and matrix units"},
-	{"pack-weights", tileLevel, false, packWeights, "stores weights in the blocks that are read"},
-	{"map-units", tileLevel, true, eachKernel((*compilation).mapUnits), "gives a matrix or a vector unit to each operation that has none"},
-	{"use-simt", tileLevel, false, useSIMT, "takes gathers from the host to a vector unit's threads"},
-	{"fuse-registers", tileLevel, false, eachKernel((*compilation).mergeMaps), "makes one instruction of an expression, whose parts then stay in registers"},
-	{"spread-cores", tileLevel, false, eachKernel((*compilation).spread), "deals independent blocks to the cores"},
-	{"keep-on-chip", tileLevel, false, keepOnChip, "keeps activations on chip between kernels, where there is room and it pays"},
-	{"place", programLevel, true, placeKernels, "gives each tile its memory and that memory's layout, and inserts the moves"},
-	{"share-rows", programLevel, false, eachRoutine((*compilation).shareRows), "shares each tile's rows among the vector units that one matrix unit feeds"},
-	{"pipeline", programLevel, false, eachRoutine((*compilation).skewLoops), "starts a loop's next product while the vector unit works on the last"},
-	{"multi-buffer", programLevel, false, eachRoutine((*compilation).multiBuffer), "gives buffers more slots, so that filling overlaps use"},
-	{"plan-memory", programLevel, true, planMemory, "gives addresses, shared by what is never live at once"},
-	{"synchronize", programLevel, true, eachRoutine((*compilation).serialize), "makes each statement wait for the one before it"},
-	{"minimal-waits", programLevel, false, eachRoutine((*compilation).synchronize), "keeps only the waits that the data needs"},
-	{"check", programLevel, true, check, "looks for races, deadlocks and bad accesses"},
+	{name: "expand", level: graphLevel, required: true, does: "writes composite operators as primitives",
+		whole: expand},
+	{name: "fold-constants", level: graphLevel, does: "computes once, on the way into the program, what depends on no input",
+		whole: onGraph(rewrite.FoldConstants)},
+	{name: "cast", level: graphLevel, required: true, does: "writes in the roundings that the device's types force",
+		whole: onGraph(rewrite.Cast)},
+	{name: "fuse-attention", level: graphLevel, does: "joins product, softmax and product by an online softmax, so that the scores are never stored",
+		whole: onGraph(rewrite.FuseAttention)},
+	{name: "split-sums", level: graphLevel, required: true, does: "writes a very long float sum as a sum of partial sums, so that it keeps its digits",
+		whole: onGraph(rewrite.SplitSums)},
+	{name: "sink-views", level: graphLevel, does: "moves reshapes and transposes below the operators that can finish a product",
+		whole: onGraph(rewrite.SinkViews)},
+	{name: "fuse-elementwise", level: graphLevel, does: "joins chains of element-wise operators",
+		whole: onGraph(rewrite.FuseElementwise)},
+	{name: "fuse-epilogues", level: graphLevel, does: "finishes a product's tiles before they leave the core",
+		whole:    onGraph(rewrite.FuseEpilogues),
+		announce: func(c *compilation) { c.rewriting.WillFuseEpilogues = true }},
+	{name: "tile", level: tileLevel, required: true, does: "turns each group of fused operators into loops over the smallest tiles that fill its unit",
+		whole: tileGraph},
+	{name: "search-tiles", level: tileLevel, does: "searches tile sizes, loop orders and matrix units",
+		whole:    func(c *compilation) error { return c.searcher.SearchTiles(&c.module.Module) },
+		announce: func(c *compilation) { c.tiling.WillSearch = true }},
+	{name: "pack-weights", level: tileLevel, does: "stores weights in the blocks that are read",
+		whole:    func(c *compilation) error { return tiler.PackWeights(c.module) },
+		announce: func(c *compilation) { c.tiling.WillPackWeights = true }},
+	{name: "map-units", level: tileLevel, required: true, does: "gives a matrix or a vector unit to each operation that has none",
+		kernel: lower.Pass{Run: lower.MapUnits}},
+	{name: "use-simt", level: tileLevel, does: "takes gathers from the host to a vector unit's threads",
+		whole: func(c *compilation) error { return lower.UseSIMT(c.target.Machine, c.Tiles) }},
+	{name: "fuse-registers", level: tileLevel, does: "makes one instruction of an expression, whose parts then stay in registers",
+		kernel:   lower.Pass{Run: lower.FuseRegisters},
+		announce: func(c *compilation) { c.target.FusesRegisters = true }},
+	{name: "spread-cores", level: tileLevel, does: "distributes independent blocks over the cores",
+		kernel:   lower.Pass{Run: lower.SpreadCores},
+		announce: func(c *compilation) { c.tiling.WillSpreadCores = true }},
+	{name: "keep-on-chip", level: tileLevel, does: "keeps activations on chip between kernels, where there is room and it pays",
+		whole: func(c *compilation) error { return c.searcher.KeepOnChip(c.Tiles, c.lowering(c.pending)) }},
+	{name: "place", level: programLevel, required: true, does: "gives each tile its memory and that memory's layout, and inserts the moves",
+		kernel: lower.Pass{Run: lower.Place, Manual: true}, whole: startProgram},
+	{name: "share-rows", level: programLevel, does: "shares each tile's rows among the vector units that one matrix unit feeds",
+		kernel: lower.Pass{Run: lower.ShareRows}},
+	{name: "pipeline", level: programLevel, does: "starts a loop's next product while the vector unit works on the last",
+		kernel: lower.Pass{Run: lower.SoftwarePipeline}},
+	{name: "multi-buffer", level: programLevel, does: "gives buffers more slots, so that filling overlaps use",
+		kernel: lower.Pass{Run: lower.MultiBuffer, Stage: lower.Buffers}},
+	{name: "plan-memory", level: programLevel, required: true, does: "gives addresses, shared by what is never live at once",
+		kernel: lower.Pass{Run: lower.AssignAddresses, Stage: lower.Buffers, Manual: true},
+		whole:  func(c *compilation) error { return lower.PlanMemory(c.target.Machine, c.Program) }},
+	{name: "synchronize", level: programLevel, required: true, does: "makes each statement wait for the one before it",
+		kernel: lower.Pass{Run: lower.Synchronize, Stage: lower.Waits}},
+	{name: "minimal-waits", level: programLevel, does: "keeps only the waits that the data needs",
+		kernel: lower.Pass{Run: lower.MinimalWaits, Stage: lower.Waits}, redoesPrevious: true},
+	{name: "check", level: programLevel, required: true, does: "looks for races, deadlocks and bad accesses",
+		whole: check},
 }
 
-// eachKernel makes a pass of an edit, which leaves alone the kernels that were placed by hand.
-func eachKernel(edit func(*compilation, *tile.Kernel) error) func(*compilation) error {
-	return func(c *compilation) error {
-		for _, k := range c.Tiles.Kernels {
-			if k.Manual {
-				continue
-			}
-			if err := edit(c, k); err != nil {
-				return fmt.Errorf("kernel %s: %w", k.Name, err)
-			}
-		}
-		return nil
-	}
+func onGraph(run func(*rewrite.Graph) error) func(*compilation) error {
+	return func(c *compilation) error { return run(c.graph) }
 }
 
-// eachRoutine does the same for routines.
-func eachRoutine(edit func(*compilation, *placed)) func(*compilation) error {
-	return func(c *compilation) error {
-		for i, r := range c.Routines {
-			if k := c.kernelOf(i); !k.Manual {
-				edit(c, &placed{Routine: r, kernel: k})
-			}
-		}
-		return nil
+// The functions below take the compilation from one level to the next.
+
+func expand(c *compilation) error {
+	if err := c.selectKeptF32(); err != nil {
+		return err
 	}
+	c.graph = &rewrite.Graph{Graph: c.Model, Options: c.rewriting}
+	return rewrite.Expand(c.graph)
 }
 
-// kernelOf returns the kernel that a routine was placed from. One that a user's pass added counts as placed by hand.
-func (c *compilation) kernelOf(routine int) *tile.Kernel {
-	if routine < len(c.Tiles.Kernels) {
-		return c.Tiles.Kernels[routine]
+func tileGraph(c *compilation) (err error) {
+	if c.module, err = tiler.Tile(c.graph, &c.searcher, c.tiling); err == nil {
+		c.Graph, c.Tiles = c.graph.Reference, c.module.Module.Module
 	}
-	return &tile.Kernel{Manual: true}
-}
-
-func expand(c *compilation) (err error) {
-	c.Graph, err = plainAttention(c.Model)
-	if err == nil {
-		err = c.keepF32()
-	}
-	if stock := c.Device.StockType; err == nil && stock != 0 {
-		c.Graph, err = precision.Narrow(c.Graph, stock, precision.ByDevice, c.keepsF32)
-	}
-	if err == nil {
-		c.Graph, err = scaleOnArray(c.machine, c.Graph)
-	}
-	if err == nil {
-		c.Graph, err = c.Graph.Primitives()
-	}
-	if err == nil {
-		c.Graph, err = c.machine.InOwnFloats(c.Graph)
-	}
-	c.sunk = c.Graph
 	return err
 }
 
-func check(c *compilation) error {
-	if !c.allowOverflow {
-		if err := c.CheckFit(); err != nil {
-			return err
-		}
+func startProgram(c *compilation) error {
+	c.Inputs, c.Outputs, c.Calls = slices.Clone(c.Tiles.Inputs), slices.Clone(c.Tiles.Outputs), slices.Clone(c.Tiles.Calls)
+	for _, t := range c.Tiles.Tensors {
+		c.Tensors = append(c.Tensors, program.Tensor{Tensor: t})
 	}
-	return c.Check()
+	return c.checkPinsUsed()
 }

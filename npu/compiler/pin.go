@@ -10,8 +10,8 @@ import (
 
 	"npulab/internal/spell"
 	"npulab/npu"
+	"npulab/npu/compiler/internal/search"
 	"npulab/npu/devices"
-	"npulab/npu/tile"
 )
 
 // Mapping says how an operator is laid on a device. In a pin, what is left out is searched.
@@ -76,156 +76,25 @@ func ParseMapping(text string) (Mapping, error) {
 func Pin(operator string, m Mapping) Option {
 	return func(c *compilation) {
 		m.Order, m.Dataflow = strings.ToLower(m.Order), devices.Dataflow(strings.ToLower(string(m.Dataflow)))
-		c.pins = slices.DeleteFunc(c.pins, func(p pin) bool { return p.operator == operator })
-		c.pins = append(c.pins, pin{operator: operator, Mapping: m})
+		c.searcher.Pins = slices.DeleteFunc(c.searcher.Pins, func(p *search.Pin) bool { return p.Operator == operator })
+		c.searcher.Pins = append(c.searcher.Pins, &search.Pin{Operator: operator, Mapping: search.Mapping(m), Text: m.String()})
 	}
 }
 
-type pin struct {
-	operator string
-	Mapping
-	used bool
-}
-
-// String is empty for a nil pin.
-func (p *pin) String() string {
-	if p == nil {
-		return ""
-	}
-	return p.Mapping.String()
-}
-
-func (p *pin) refuse(format string, args ...any) error {
-	return fmt.Errorf("the pin %q of %q cannot work: %s", p.String(), p.operator, fmt.Sprintf(format, args...))
-}
-
-// pinFor returns the pin of the first of the operators that has one, or nil.
-func (c *compilation) pinFor(sources []npu.Source) *pin {
-	for _, source := range sources {
-		if i := slices.IndexFunc(c.pins, func(p pin) bool { return p.operator == source.Name }); i >= 0 {
-			c.pins[i].used = true
-			return &c.pins[i]
-		}
-	}
-	return nil
-}
-
-// multiplyingOperators returns those with a product among their kernels, if anything is pinned.
-func (c *compilation) multiplyingOperators() map[string]bool {
-	names := map[string]bool{}
-	for _, call := range c.Tiles.Calls {
-		if len(c.pins) > 0 && hasProduct(c.Tiles.Kernels[call.Callee]) {
-			for _, source := range call.Sources {
-				names[source.Name] = true
-			}
-		}
-	}
-	return names
-}
-
-func hasProduct(k *tile.Kernel) bool { return countOps(k.Body, tile.MatMul) > 0 }
-
+// checkPinsUsed runs once the search has had its turn.
 func (c *compilation) checkPinsUsed() error {
-	for _, p := range c.pins {
+	for _, p := range c.searcher.Pins {
 		switch names := operatorNames(c.Tiles.Calls); {
-		case p.used:
-		case !c.enabled("search-tiles"):
-			return p.refuse("pins steer the pass search-tiles, which is switched off")
-		case slices.Contains(names, p.operator):
-			return p.refuse("the compiler does not tile that operator's kernel, or another pin holds for it")
-		case c.Model != nil && slices.ContainsFunc(c.Model.Nodes(), func(v *npu.Value) bool { return v.Source().Name == p.operator }):
-			return p.refuse("that operator has no kernel, since it is a view, a constant, or the softmax of a fused attention%s", spell.HintOrList("", names))
+		case p.Used:
+		case !c.tiling.WillSearch:
+			return p.Refuse("pins steer the pass search-tiles, which is switched off")
+		case slices.Contains(names, p.Operator):
+			return p.Refuse("the compiler does not tile that operator's kernel, or another pin holds for it")
+		case c.Model != nil && slices.ContainsFunc(c.Model.Nodes(), func(v *npu.Value) bool { return v.Source().Name == p.Operator }):
+			return p.Refuse("that operator has no kernel, since it is a view, a constant, or the softmax of a fused attention%s", spell.HintOrList("", names))
 		default:
-			return p.refuse("no kernel does the work of an operator of that name%s", spell.HintOrList(p.operator, names))
+			return p.Refuse("no kernel does the work of an operator of that name%s", spell.HintOrList(p.Operator, names))
 		}
 	}
 	return nil
-}
-
-// narrow returns the spaces that a pin allows, with its choices made.
-func (p *pin) narrow(spaces []space) (narrowed []space, err error) {
-	if p == nil {
-		return spaces, nil
-	}
-	var units []string
-	for _, s := range spaces {
-		if s.unit != nil {
-			units = append(units, s.unit.Name)
-		}
-		if p.Unit != "" && (s.unit == nil || !strings.EqualFold(s.unit.Name, p.Unit)) {
-			continue
-		}
-		s.ladders = slices.Clone(s.ladders)
-		if why := cmp.Or(p.fixDataflow(&s), p.fixOrder(&s), p.fixTiles(&s)); why == "" {
-			narrowed = append(narrowed, s)
-		} else if err == nil {
-			err = p.refuse("%s", why)
-		}
-	}
-	if len(narrowed) > 0 {
-		return narrowed, nil
-	}
-	return nil, cmp.Or(err, p.refuse("unit %q cannot do this work; these can: %s", p.Unit, cmp.Or(strings.Join(units, ", "), "none, since it is a copy")))
-}
-
-// The methods below make one kind of choice, or say why they cannot.
-
-func (p *pin) fixDataflow(s *space) string {
-	switch {
-	case p.Dataflow == "":
-	case !slices.Contains([]devices.Dataflow{devices.WeightStationary, devices.InputStationary, devices.OutputStationary}, p.Dataflow):
-		return "a dataflow is ws, is or os"
-	case s.unit == nil || s.unit.Matrix == nil:
-		return "the work is on no matrix unit, so it has no dataflow"
-	case s.unit.Matrix.Dataflow == p.Dataflow:
-	case !s.unit.Matrix.Switchable || s.unit.Matrix.MaxStream > 0:
-		return fmt.Sprintf("unit %q is built for the dataflow %s; change that in the device, or give it `switchable: true` and no max_stream", s.unit.Name, s.unit.Matrix.Dataflow)
-	default:
-		s.dataflow = string(p.Dataflow)
-	}
-	return ""
-}
-
-// orders are the values of the ladder named orderChoice.
-var orders = []string{"mnk", "nmk"}
-
-func (p *pin) fixOrder(s *space) string {
-	at, order := slices.IndexFunc(s.ladders, func(l ladder) bool { return l.name == orderChoice }), slices.Index(orders, p.Order)
-	switch {
-	case p.Order == "":
-	case at < 0:
-		return "only a product's loops can be reordered"
-	case order < 0:
-		return "the order must be mnk or nmk: k is innermost, because sums cannot leave the accumulator and come back"
-	default:
-		s.ladders[at] = only(orderChoice, order)
-	}
-	return ""
-}
-
-func (p *pin) fixTiles(s *space) string {
-	var axes []string
-	for _, l := range s.ladders {
-		if l.isAxis() {
-			axes = append(axes, l.name)
-		}
-	}
-	for _, axis := range slices.Sorted(maps.Keys(p.Tiles)) {
-		if !slices.Contains(axes, axis) {
-			return fmt.Sprintf("its kernel has no axis %q, only %s", axis, strings.Join(axes, ", "))
-		}
-		l, step := &s.ladders[slices.IndexFunc(s.ladders, func(l ladder) bool { return l.name == axis })], p.Tiles[axis]
-		switch {
-		case l.size == 0 && step != l.steps[0]:
-			return fmt.Sprintf("%s must be %d, since this unit or this rounding does not let it be cut otherwise", axis, l.steps[0])
-		case l.size > 0 && (step < 1 || step > l.size):
-			return fmt.Sprintf("%s must be from 1 to the axis's size, %d", axis, l.size)
-		case l.limit > 0 && step > l.limit:
-			return fmt.Sprintf("unit %q streams at most %d of %s in an instruction", s.unit.Name, l.limit, axis)
-		case l.multiple > 0 && step != l.size && step%l.multiple != 0:
-			return fmt.Sprintf("%s must be a multiple of %d, the terms that are summed together", axis, l.multiple)
-		}
-		*l = only(axis, step)
-	}
-	return ""
 }

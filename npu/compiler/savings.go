@@ -38,14 +38,15 @@ func Savings(g *npu.Graph, d *devices.Device, opts ...Option) (*Ablation, error)
 		return nil, err
 	}
 	a := &Ablation{Model: c.Name, Device: d.Name, Cycles: all, Passes: []Saving{}}
-	optional := slices.DeleteFunc(c.pipeline, func(p pass) bool { return p.required || !c.enabled(p.name) })
-	task := progress.Start(c.ctx, "savings", len(optional))
+	optional := slices.DeleteFunc(c.pipeline, func(p pass) bool { return p.required || p.off })
+	ctx := c.searcher.Context
+	task := progress.Start(ctx, "savings", len(optional))
 	defer task.Done()
 	for _, p := range optional {
 		_, without, err := timeCompiled(g, d, append(slices.Clip(opts), Without(p.name)))
 		switch {
-		case c.ctx.Err() != nil:
-			return nil, c.ctx.Err()
+		case ctx.Err() != nil:
+			return nil, ctx.Err()
 		case err != nil:
 			a.Passes = append(a.Passes, Saving{Pass: p.name, Refusal: err.Error()})
 		default:
@@ -64,7 +65,7 @@ func timeCompiled(g *npu.Graph, d *devices.Device, opts []Option) (c *compilatio
 	if err != nil {
 		return nil, 0, err
 	}
-	timed, err := c.timer.Program(c.ctx, p)
+	timed, err := c.searcher.Timer.Program(c.searcher.Context, p)
 	if err != nil {
 		return nil, 0, err
 	}

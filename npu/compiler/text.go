@@ -9,6 +9,9 @@ import (
 	"npulab/internal/fileio"
 	"npulab/internal/lex"
 	"npulab/npu"
+	"npulab/npu/compiler/internal/lower"
+	"npulab/npu/compiler/internal/search"
+	"npulab/npu/compiler/internal/tiler"
 	"npulab/npu/devices"
 	"npulab/npu/internal/graphtext"
 	"npulab/npu/internal/textfile"
@@ -71,10 +74,10 @@ func compileText(file, source string, d *devices.Device, opts []Option) (*progra
 			}
 			g = textfile.ReadGraph(text, weights)
 		case lex.Module:
-			c.Tiles = tiletext.Module(text, c.machine, c.tileWeights(text))
+			c.Tiles = tiletext.Module(text, c.target.Machine, c.tileWeights(text))
 		default:
 			device := c.Device
-			c.Program = tiletext.Program(text, c.machine, c.tileWeights(text))
+			c.Program = tiletext.Program(text, c.target.Machine, c.tileWeights(text))
 			c.Device = device
 		}
 	})
@@ -97,18 +100,19 @@ func (c *compilation) resume() (*program.Program, error) {
 	module, first := c.Tiles, slices.Index(names, tilePass)+1
 	if module == nil {
 		module, first = c.Module(), slices.Index(names, checkPass)
-		for c.isAdded(c.pipeline[first-1]) {
+		for c.pipeline[first-1].foreign {
 			first--
 		}
 	}
-	if i := slices.IndexFunc(c.pipeline[:first], c.isAdded); i >= 0 {
+	if i := slices.IndexFunc(c.pipeline[:first], func(p pass) bool { return p.foreign }); i >= 0 {
 		return nil, fmt.Errorf("your pass %q would not run, as the text starts below its place", names[i])
 	}
 	if err := module.Verify(); err != nil {
 		return nil, errors.Unwrap(err) // the file's name stands for the module's
 	}
 	if c.Tiles != nil {
-		dropUnusedTensors(c.Tiles)
+		c.module = &tiler.Module{Module: search.Module{Module: c.Tiles}}
+		lower.DropUnusedTensors(c.Tiles)
 	}
 	return c.runFrom(first)
 }

@@ -26,7 +26,6 @@ type History struct {
 
 type stage struct {
 	pass
-	off bool
 	// text is of the level shown, which is the pass's own once that exists.
 	shown level
 	text  string
@@ -40,7 +39,7 @@ func Trace(g *npu.Graph, d *devices.Device, opts ...Option) (*History, error) {
 	}
 	h := &History{stages: []stage{{pass: pass{name: startName, does: "is the model"}, text: g.String()}}}
 	c.watch = func(p pass) {
-		s := stage{pass: p, off: !c.enabled(p.name)}
+		s := stage{pass: p}
 		s.shown, s.text = c.text()
 		if last := h.stages[len(h.stages)-1]; last.text == s.text {
 			s.text = last.text // one copy
@@ -55,11 +54,13 @@ func Trace(g *npu.Graph, d *devices.Device, opts ...Option) (*History, error) {
 func (c *compilation) text() (level, string) {
 	switch {
 	case c.Routines != nil || c.Outputs != nil:
-		return programLevel, c.currentProgram().String()
+		return programLevel, c.Program.String()
 	case c.Tiles != nil:
 		return tileLevel, c.Tiles.String()
+	case c.graph != nil:
+		return graphLevel, c.graph.String()
 	}
-	return graphLevel, c.annotated(c.currentGraph())
+	return graphLevel, c.Model.String()
 }
 
 func (h *History) find(name string) (int, error) {

@@ -7,12 +7,18 @@ import (
 	"slices"
 
 	"npulab/npu"
+	"npulab/npu/compiler/internal/lower"
 	"npulab/npu/program"
 	"npulab/npu/tile"
 )
 
-// castPass is the last that a user's pass on the graph can follow.
-const castPass = "cast"
+// A user's pass on the graph can follow castPass at the latest, and one on kernels packPass at the earliest.
+// One on routines follows pipelinePass unless it names another.
+const (
+	castPass     = "cast"
+	packPass     = "pack-weights"
+	pipelinePass = "pipeline"
+)
 
 // addedPass is a user's, and the pass that it is to follow.
 type addedPass struct {
@@ -23,59 +29,69 @@ type addedPass struct {
 // GraphPass adds a pass that returns a new graph, as [npu.Graph.Rewrite] makes. It runs after
 // the named pass or, if after is empty, before the compiler's own, on the model's operators.
 func GraphPass(name, after string, run func(*npu.Graph) (*npu.Graph, error)) Option {
-	return addPass(name, after, graphLevel, func(c *compilation) error {
+	return addPass(pass{name: name, level: graphLevel, whole: guarded(name, func(c *compilation) error {
 		g, err := run(c.currentGraph())
 		switch {
 		case err != nil:
-		case c.Graph == nil:
+		case c.graph == nil:
 			c.Model, err = copyOf(g)
 		default:
-			c.Graph, err = g.Primitives()
-			if c.sunk != nil {
-				c.sunk = c.Graph
-			}
+			err = c.graph.Replace(g.Primitives())
 		}
 		return err
-	})
+	})}, after)
 }
 
 // TilePass adds a pass that edits the tile IR in place. It runs after the named
 // pass or, if after is empty, after the last of that level.
 func TilePass(name, after string, run func(*tile.Module) error) Option {
-	return addPass(name, after, tileLevel, func(c *compilation) error {
-		if c.Tiles == nil {
-			return fmt.Errorf("there are no tiles yet; put it after %q or later", tilePass)
-		}
-		return run(c.Tiles)
-	})
+	return addPass(pass{name: name, level: tileLevel, whole: guarded(name, func(c *compilation) error { return run(c.Tiles) })}, after)
+}
+
+// KernelPass adds a pass that edits one kernel of the tile IR in place. The search runs it on each tiling
+// that it tries, and so chooses the tiles that are best with it. It runs after the named pass or, if after
+// is empty, before units are chosen for the operations that have none.
+func KernelPass(name, after string, run func(*tile.Kernel) error) Option {
+	edit := lower.Own(func(k *lower.Kernel) *tile.Kernel { return k.Source }, guarded(name, run))
+	return addPass(pass{name: name, level: tileLevel, kernel: lower.Pass{Run: edit, Manual: true, Foreign: true}}, cmp.Or(after, packPass))
 }
 
 // ProgramPass adds a pass that edits the program in place. It runs after the named
 // pass or, if after is empty, on the whole program, just before the checker.
 func ProgramPass(name, after string, run func(*program.Program) error) Option {
-	return addPass(name, after, programLevel, func(c *compilation) error { return run(c.Program) })
+	return addPass(pass{name: name, level: programLevel, whole: guarded(name, func(c *compilation) error { return run(c.Program) })}, after)
 }
 
-func addPass(name, after string, l level, run func(*compilation) error) Option {
-	name = plainName(name)
-	guarded := func(c *compilation) (err error) {
+// RoutinePass is [KernelPass] for a routine of the program. If after is empty, it runs when
+// the routine has its buffers and moves, but no addresses or waits yet.
+func RoutinePass(name, after string, run func(*program.Routine) error) Option {
+	edit := lower.Own(func(k *lower.Kernel) *program.Routine { return k.Routine }, guarded(name, run))
+	return addPass(pass{name: name, level: programLevel, kernel: lower.Pass{Run: edit, Manual: true, Foreign: true}}, cmp.Or(after, pipelinePass))
+}
+
+func addPass(p pass, after string) Option {
+	p.name, p.does, p.foreign = plainName(p.name), "is your own", true
+	return func(c *compilation) { c.added = append(c.added, addedPass{p, after}) }
+}
+
+// foreignError is a failure of a user's pass, which it names.
+type foreignError struct{ error }
+
+func (e foreignError) Unwrap() error { return e.error }
+
+// guarded makes the errors and panics of a user's function name its pass.
+func guarded[T any](name string, run func(T) error) func(T) error {
+	return func(ir T) (err error) {
 		defer func() {
 			if fault := recover(); fault != nil {
-				err = fmt.Errorf("your pass %q panicked: %v", name, fault)
+				err = foreignError{fmt.Errorf("your pass %q panicked: %v", plainName(name), fault)}
 			}
 		}()
-		if err := run(c); err != nil {
-			return fmt.Errorf("your pass %q: %w", name, err)
+		if err := run(ir); err != nil {
+			return foreignError{fmt.Errorf("your pass %q: %w", plainName(name), err)}
 		}
 		return nil
 	}
-	return func(c *compilation) {
-		c.added = append(c.added, addedPass{pass{name: name, level: l, run: guarded, does: "is your own"}, after})
-	}
-}
-
-func (c *compilation) isAdded(p pass) bool {
-	return slices.ContainsFunc(c.added, func(added addedPass) bool { return added.name == p.name })
 }
 
 func (c *compilation) insert(added addedPass) error {
@@ -92,19 +108,23 @@ func (c *compilation) insert(added addedPass) error {
 		if leaves := c.pipeline[i].level; leaves != added.level {
 			return fmt.Errorf("it works on the %v, but %q leaves the %v", added.level, names[i], leaves)
 		}
-		if own := passNames(passes); added.level == graphLevel && slices.Index(own, names[i]) > slices.Index(own, castPass) {
+		if added.level == graphLevel && !c.pipeline[i].foreign && i > slices.Index(names, castPass) {
 			return fmt.Errorf("it comes too late, when the compiler's decisions already refer to the graph's nodes; put it after %q or earlier", castPass)
+		}
+		if added.kernel.Foreign && i < slices.Index(names, packPass) {
+			return fmt.Errorf("it comes too early, when the kernels may yet be replaced; put it after %q or later", packPass)
 		}
 		at = i + 1
 	} else if added.level != graphLevel {
 		at = slices.IndexFunc(c.pipeline, func(p pass) bool { return p.level > added.level || p.name == checkPass })
 	}
 	// Passes that are put in one place run in the order in which they were given.
-	for at < len(c.pipeline) && c.isAdded(c.pipeline[at]) && c.pipeline[at].level == added.level {
+	for at < len(c.pipeline) && c.pipeline[at].foreign && c.pipeline[at].level == added.level {
 		at++
+	}
+	for _, earlier := range c.pipeline[:at] {
+		added.kernel.Stage = max(added.kernel.Stage, earlier.kernel.Stage)
 	}
 	c.pipeline = slices.Insert(c.pipeline, at, added.pass)
 	return nil
 }
-
-func (c *compilation) currentGraph() *npu.Graph { return cmp.Or(c.sunk, c.Graph, c.Model) }

@@ -69,7 +69,7 @@ func (u *Unit) ArrayAs(a, b npu.DType, dataflow string) (Array, bool) {
 }
 
 // Cycles returns the time for one product. If group is not zero, sums leave
-// the array to be scaled after each group of K, so no fold spans two groups.
+// the array to be scaled after each group of K, so no pass over the array spans two groups.
 func (a Array) Cycles(size [3]int, group int) int {
 	if k := size[K]; group > 0 {
 		size[K] = group
@@ -79,18 +79,18 @@ func (a Array) Cycles(size [3]int, group int) int {
 		}
 		return cycles
 	}
-	folds, compute := 1, a.fill
+	passes, compute := 1, a.fill
 	for axis, block := range a.Block {
 		if steps := (size[axis] + block - 1) / block; axis == a.Streamed {
 			compute += steps
 		} else {
-			folds *= steps
+			passes *= steps
 		}
 	}
 	if a.overlaps {
-		return folds * max(a.load, compute)
+		return passes * max(a.load, compute)
 	}
-	return folds * (a.load + compute)
+	return passes * (a.load + compute)
 }
 
 // groupCycles returns the time for one group. Its sums drain while the next is summed.

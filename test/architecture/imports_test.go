@@ -15,7 +15,7 @@ var layers = []string{
 	"internal/container internal/fileio",
 	"internal/lex internal/strictyaml",
 
-	"npu/internal/blocks",
+	"npu/internal/blocks npu/internal/lists",
 	"npu",
 	"npu/arithmetic npu/devices npu/internal/carrier npu/internal/graphtext npu/quick",
 	"npu/layout npu/precision",
@@ -34,6 +34,9 @@ var layers = []string{
 	"npu/program",
 	"npu/internal/tiletext npu/timing",
 	"npu/isa/pccx npu/timing/occupancy",
+	"npu/compiler/internal/lower npu/compiler/internal/rewrite",
+	"npu/compiler/internal/search",
+	"npu/compiler/internal/tiler",
 	"npu/compiler",
 	"npu/tl",
 

@@ -1,0 +1,137 @@
+package lower
+
+import (
+	"cmp"
+	"fmt"
+	"strings"
+
+	"npulab/internal/spell"
+	"npulab/npu"
+	"npulab/npu/internal/lists"
+	"npulab/npu/machine"
+	"npulab/npu/tile"
+)
+
+// MapUnits gives each operation that has no unit the fastest that can do it. Copies get theirs with their routes.
+func MapUnits(k *Kernel) (err error) {
+	tile.Walk(k.Source.Body, func(s *tile.Stmt, _ []*tile.Loop) {
+		if fault := mapUnit(k.Machine, k.Source, s.Op); fault != nil && err == nil {
+			err = atLine(s, fault)
+		}
+	})
+	return err
+}
+
+func atLine(s *tile.Stmt, err error) error {
+	if s.Line == "" {
+		return err
+	}
+	return fmt.Errorf("%s: %w", s.Line, err)
+}
+
+func operandTypes(k *tile.Kernel, op *tile.Op) []npu.DType {
+	types := make([]npu.DType, len(op.In))
+	for i, in := range op.In {
+		if in.Global {
+			types[i] = k.Params[in.ID].DType
+		} else {
+			types[i] = k.Tiles[in.ID].DType
+		}
+	}
+	return types
+}
+
+func mapUnit(m *machine.Machine, k *tile.Kernel, op *tile.Op) (err error) {
+	unit := m.Unit(op.Unit)
+	switch {
+	case op.Unit != "" && unit == nil:
+		var names []string
+		for _, u := range m.Units {
+			names = append(names, u.Name)
+		}
+		return fmt.Errorf("device %q has no unit %q%s", m.Name, op.Unit, spell.HintOrList(op.Unit, names))
+	case unit != nil && unit.Host == nil && op.Kind != tile.Copy && (op.Kind == tile.MatMul && unit.Matrix == nil || op.Kind != tile.MatMul && unit.Vector == nil):
+		return fmt.Errorf("unit %q cannot do a %s", op.Unit, op.Kind)
+	case unit != nil || op.Kind == tile.Copy:
+		return nil
+	case op.Out.Global:
+		unit = m.Host
+	case op.Kind == tile.MatMul:
+		unit, err = fastestArray(m, k, op)
+	default:
+		unit, err = fastestVector(m, op, operandTypes(k, op))
+	}
+	if err == nil {
+		op.Unit = unit.Name
+	}
+	return err
+}
+
+func fastestArray(m *machine.Machine, k *tile.Kernel, op *tile.Op) (best *machine.Unit, _ error) {
+	types, size := operandTypes(k, op), [3]int{1, 1, 1}
+	if left, out := k.Tiles[op.Out.ID].Layout.Shape(), op.In[0]; len(left) >= 2 && !out.Global {
+		depth := k.Tiles[out.ID].Layout.Shape()
+		size = [3]int{machine.M: left[len(left)-2], machine.N: left[len(left)-1], machine.K: depth[len(depth)-1]}
+	}
+	least := 0
+	var offered []string
+	for _, u := range m.Units {
+		if u.Matrix == nil {
+			continue
+		}
+		for _, t := range u.Matrix.Types {
+			offered = append(offered, fmt.Sprintf("%v by %v", t.A, t.B))
+		}
+		array, ok := u.ArrayAs(types[0], types[1], op.Dataflow)
+		if !ok || u.Matrix.MaxStream > 0 && size[array.Streamed] > u.Matrix.MaxStream {
+			continue
+		}
+		if cycles := array.Cycles(size, op.Group); best == nil || cycles < least {
+			best, least = u, cycles
+		}
+	}
+	if best == nil {
+		return nil, fmt.Errorf("no matrix unit of %s multiplies these tiles of %v by %v; it takes %s",
+			m.Name, types[0], types[1], cmp.Or(strings.Join(lists.Distinct(offered), ", "), "none"))
+	}
+	return best, nil
+}
+
+func fastestVector(m *machine.Machine, op *tile.Op, types []npu.DType) (best *machine.Unit, _ error) {
+	lacked := "any operator"
+	for _, u := range m.Units {
+		if u.Vector == nil || u.Vector.PostProcessing {
+			continue
+		}
+		if lacks := u.Lacks(op, types); lacks != "" {
+			lacked = lacks
+		} else if best == nil || u.Vector.Lanes*u.Group.Copies > best.Vector.Lanes*best.Group.Copies {
+			best = u
+		}
+	}
+	if best == nil {
+		return nil, fmt.Errorf("no vector unit of %s has %s; cast the tile to a type that one has, or leave that work to an operator outside the kernel", m.Name, lacked)
+	}
+	return best, nil
+}
+
+// coreOf returns the group whose cores each run a kernel: that of its matrix
+// unit, or else of its vector unit, or else of the memory that it copies through.
+func coreOf(m *machine.Machine, body []tile.Stmt) (core *machine.Group) {
+	for op := range tile.Ops(body) {
+		switch {
+		case op.Unit == "":
+		case op.Kind == tile.MatMul || op.Unit == m.Host.Name:
+			return m.Unit(op.Unit).Group
+		case core == nil && op.Kind != tile.Copy:
+			core = m.Unit(op.Unit).Group
+		}
+	}
+	if core != nil {
+		return core
+	}
+	if memory := m.StagingMemory(); memory != nil {
+		return memory.Group
+	}
+	return m.Groups[0]
+}

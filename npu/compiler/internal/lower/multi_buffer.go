@@ -1,0 +1,44 @@
+package lower
+
+import (
+	"cmp"
+	"slices"
+)
+
+// relaySlots is for a buffer that only passes tiles on. More of those in flight hide a memory's latency.
+const relaySlots = 4
+
+// MultiBuffer double-buffers each buffer by which units meet in a loop, for as long as
+// its memory has room. Those that are filled most often, and then the smallest, go first.
+func MultiBuffer(k *Kernel) error {
+	if k.assignAddresses() {
+		k.addSlots()
+	}
+	return nil
+}
+
+func (k *Kernel) addSlots() {
+	m := k.Machine
+	uses := k.usesOf()
+	wanting := make([]int, 0, 32)
+	for id, u := range uses {
+		if u.local && u.depth > 0 && u.unit == "" && !k.pinned(id) {
+			wanting = append(wanting, id)
+		}
+	}
+	slices.SortStableFunc(wanting, func(a, b int) int { return cmp.Or(uses[b].depth-uses[a].depth, k.Buffers[a].Pitch-k.Buffers[b].Pitch) })
+	room := make([]int, len(m.Memories))
+	for i, memory := range m.Memories {
+		room[i] = int(memory.Size) - k.End(memory)
+	}
+	for _, slots := range []int{2, relaySlots} {
+		for _, id := range wanting {
+			b := &k.Buffers[id]
+			memory, more := m.Memory(b.Memory), (slots-b.Slots)*b.Replicas*b.Pitch
+			relays := !uses[id].computes && memory != m.Global && m.Global.Latency > 0
+			if more > 0 && more <= room[memory.ID] && (slots == 2 || relays) {
+				b.Slots, room[memory.ID] = slots, room[memory.ID]-more
+			}
+		}
+	}
+}

@@ -1,0 +1,118 @@
+package rewrite
+
+import (
+	"slices"
+
+	"npulab/npu"
+	"npulab/npu/arithmetic"
+	"npulab/npu/layout"
+	"npulab/npu/machine"
+	"npulab/npu/precision"
+)
+
+// arrayTypes returns the operand types nearest to a product's own that some matrix unit takes.
+func arrayTypes(m *machine.Machine, a, b npu.DType) (_, _ npu.DType, unit *machine.Unit) {
+	pairs := [][2]npu.DType{{a, b}}
+	switch {
+	case !a.IsFloat():
+		pairs = append(pairs, [2]npu.DType{npu.I8, npu.I8}, [2]npu.DType{npu.F16, b}, [2]npu.DType{npu.BF16, b}) // each holds an i8 exactly
+	case b.IsFloat():
+		for _, t := range floatTypes {
+			pairs = append(pairs, [2]npu.DType{t, t})
+		}
+	default: // the activations of W4A16 get 16 bits if they can, and the weights are widened if they must
+		narrowFirst := []npu.DType{npu.F16, npu.BF16, npu.F32}
+		if a == npu.BF16 {
+			narrowFirst[0], narrowFirst[1] = npu.BF16, npu.F16
+		}
+		for _, weights := range []npu.DType{b, npu.I8} {
+			for _, t := range narrowFirst {
+				pairs = append(pairs, [2]npu.DType{t, weights})
+			}
+		}
+		for _, t := range narrowFirst {
+			pairs = append(pairs, [2]npu.DType{t, t})
+		}
+	}
+	for _, pair := range pairs {
+		if units, _ := m.MatrixUnits(pair[0], pair[1]); len(units) > 0 {
+			if input := units[0].Pair(pair[0], pair[1]).Input; input != 0 {
+				pair[0] = input
+			}
+			units, _ = m.MatrixUnits(pair[0], pair[1])
+			return pair[0], pair[1], units[0]
+		}
+	}
+	return 0, 0, nil
+}
+
+// dot writes a product as the unit that gets it works it out, or else as the host does.
+func (k *caster) dot(old *npu.Value, in []*npu.Value) *npu.Value {
+	g, group, was := in[0].Graph(), old.Attrs().Int("group"), old.Inputs()
+	a, b, unit := arrayTypes(k.Machine, in[0].DType(), in[1].DType())
+	if unit != nil && k.spoils(old, a) {
+		if precision.IsOuterProduct(old) {
+			return npu.Mul(npu.Cast(in[0], npu.F32), npu.Cast(in[1], npu.F32))
+		}
+		unit = nil
+	}
+	if unit == nil { // with no rules, since the graph may have been another device's
+		return npu.Cast(g.ApplyNamed(old.Name(), "Dot", arithmetic.Rules{}.Attrs(group), in...), old.DType())
+	}
+	in[0], in[1] = impose(in[0], a, k.constant[was[0]]), impose(in[1], b, k.constant[was[1]])
+	rules, terms := unit.Rules(a, b), in[1].Shape()[len(in[1].Shape())-2]
+	if rules.Stepwise || rules.Quantizes {
+		in, group = inGroups(in, group, unit.Matrix.MaxGroup)
+	}
+	if group > 0 {
+		terms = min(terms, group)
+	}
+	dot := g.Apply("Dot", rules.Within(terms, b).Attrs(group), in...)
+	if result := unit.Pair(a, b).Result; result != 0 {
+		dot = precision.Impose(dot, result, precision.ByDevice, false)
+	}
+	return npu.Cast(dot, old.DType())
+}
+
+// inGroups gives a product's operands scales, in groups of at most limit unless that is zero.
+func inGroups(in []*npu.Value, group, limit int) ([]*npu.Value, int) {
+	shape := in[1].Shape()
+	axis := len(shape) - 2
+	k, n, batch := shape[axis], shape[axis+1], slices.Clip(shape[:axis])
+	if len(in) == 2 {
+		in, group = append(in, npu.Broadcast(in[1].Graph().Scalar(npu.F32, 1), append(batch, 1, n)...)), k
+	}
+	if limit == 0 || min(group, k) <= limit {
+		return in, group
+	}
+	parts := layout.CeilDiv(k, limit)
+	if group < k {
+		// Equal parts, and of whole 16-byte words of activations if that can be.
+		unit := 1
+		if group%8 == 0 && limit >= 8 {
+			unit = 8
+		}
+		for group%limit != 0 || limit%unit != 0 {
+			limit--
+		}
+		parts = group / limit
+	}
+	groups := in[2].Shape()[axis]
+	repeated := npu.Broadcast(npu.Reshape(in[2], append(batch, groups, 1, n)...), append(batch, groups, parts, n)...)
+	in[2] = npu.Slice(npu.Reshape(repeated, append(batch, groups*parts, n)...), axis, 0, layout.CeilDiv(k, limit), 1)
+	return in, limit
+}
+
+// timesOne reports whether a Mul only applies the scale of activations that have none.
+func timesOne(mul *npu.Value) bool {
+	in := mul.Inputs()
+	one := beneathViews(in[1]).Data()
+	return one != nil && one.Len() == 1 && one.Float64s()[0] == 1 && slices.Equal(in[0].Shape(), mul.Shape()) &&
+		(in[0].Op().Kind == npu.KindDot || in[0].Op().Name == "Mul")
+}
+
+// isRoundedSum reports whether a Cast takes an integer product back to I32, after its unit has rounded it.
+func isRoundedSum(v *npu.Value) bool {
+	rounded := v.Inputs()[0]
+	return v.DType() == npu.I32 && rounded.Op().Name == "Cast" && rounded.Inputs()[0].Op().Kind == npu.KindDot && rounded.Inputs()[0].DType() == npu.I32
+}

@@ -1,0 +1,8 @@
+package rewrite
+
+// FuseElementwise groups chains of element-wise operators that run on one unit.
+func FuseElementwise(g *Graph) error {
+	g.fusion.chains = true
+	g.regroup()
+	return nil
+}

@@ -1,0 +1,101 @@
+// Package rewrite has the compiler's passes on the graph. They bring a model to primitive
+// operators in the device's types, and group those that will share a kernel.
+package rewrite
+
+import (
+	"slices"
+	"strconv"
+	"strings"
+
+	"npulab/npu"
+	"npulab/npu/internal/lists"
+	"npulab/npu/machine"
+	"npulab/npu/precision"
+)
+
+// Graph is the IR that these passes edit, and that the tiler reads.
+type Graph struct {
+	*npu.Graph
+	// Reference has the same values, with each operator's result still in its own shape. It becomes Program.Graph.
+	Reference *npu.Graph
+	Options
+
+	// folded says that subgraphs of constants are computed ahead of time, and not on the device.
+	folded bool
+	// groups is nil until operators are fused, and fusion says by which rules they were.
+	groups []*Group
+	fusion fusion
+
+	// These are caches.
+	constant map[*npu.Value]bool
+	users    map[*npu.Value][]*npu.Value
+}
+
+// Options are what the passes must know beside the graph.
+type Options struct {
+	Machine *machine.Machine
+	// KeepsF32 is nil, or selects the operators that must stay in float32.
+	KeepsF32 func(npu.Source) bool
+	// WillFuseEpilogues says that [FuseEpilogues] is to come.
+	WillFuseEpilogues bool
+	// KeyBlock returns how many keys at a time the one attention in a graph should take, or 0 if no kernel
+	// for it fits. The sources are the model's operators that the attention comes from.
+	KeyBlock func(attention *Graph, sources []npu.Source) (int, error)
+}
+
+// Replace puts the result of a rewrite in the graph's place, or else returns the rewrite's error.
+func (g *Graph) Replace(rewritten *npu.Graph, err error) error {
+	if err == nil {
+		*g = Graph{Graph: rewritten, Reference: rewritten, Options: g.Options, folded: g.folded}
+	}
+	return err
+}
+
+// IsConstant reports whether a node's value is known before the program runs.
+func (g *Graph) IsConstant(v *npu.Value) bool {
+	if !g.folded {
+		return v.Op().Kind == npu.KindConst
+	}
+	if g.constant == nil {
+		g.constant = precision.Constants(g.Graph)
+	}
+	return g.constant[v]
+}
+
+// Users returns the distinct nodes that read a node. A graph output counts as a nil one.
+func (g *Graph) Users(v *npu.Value) []*npu.Value {
+	if g.users == nil {
+		g.users = map[*npu.Value][]*npu.Value{}
+		for _, user := range g.Nodes() {
+			for _, in := range lists.Distinct(user.Inputs()) {
+				g.users[in] = append(g.users[in], user)
+			}
+		}
+		for _, o := range g.Outputs() {
+			g.users[o.Value] = append(g.users[o.Value], nil)
+		}
+	}
+	return g.users[v]
+}
+
+// IsOutput reports whether a node is an output of the graph.
+func (g *Graph) IsOutput(v *npu.Value) bool { return slices.Contains(g.Users(v), nil) }
+
+// String prints the graph, with a comment on each node that is folded or fused.
+func (g *Graph) String() string {
+	fused := map[*npu.Value]bool{}
+	for _, group := range g.groups {
+		for _, v := range group.Fused {
+			fused[v] = true
+		}
+	}
+	lines := strings.Split(g.Graph.String(), "\n")
+	for i, v := range g.Nodes() {
+		if g.IsConstant(v) && v.Op().Kind != npu.KindConst {
+			lines[1+i] += "  # folded"
+		} else if fused[v] {
+			lines[1+i] += "  # fused into " + strconv.Quote(g.Users(v)[0].Name())
+		}
+	}
+	return strings.Join(lines, "\n")
+}

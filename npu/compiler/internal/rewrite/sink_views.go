@@ -1,0 +1,104 @@
+package rewrite
+
+import (
+	"slices"
+
+	"npulab/npu"
+	"npulab/npu/layout"
+)
+
+// SinkViews moves the reshapes and transposes that follow a product below the
+// element-wise operators that follow them, so that those can join the product's
+// epilogue. A convolution's activation is the usual case. No value changes.
+func SinkViews(g *Graph) error {
+	reference, scoring := g.Reference, g.scoringNodes()
+	// views counts those between a node and the product, or its epilogue, that it comes from.
+	views := map[*npu.Value]int{}
+	err := g.Replace(g.Rewrite(func(old *npu.Value, in []*npu.Value) *npu.Value {
+		op := old.Op()
+		if scoring[old] {
+			return nil
+		}
+		if op.Kind == npu.KindDot && !g.IsConstant(old) {
+			views[old] = 0
+		}
+		for i, operand := range old.Inputs() {
+			n, follows := views[operand]
+			switch {
+			case !follows || len(g.Users(operand)) != 1:
+			case op.Name == "Reshape" || op.Name == "Transpose":
+				views[old] = n + 1
+			case op.Kind == npu.KindElementwise && slices.Equal(operand.Shape(), old.Shape()):
+				if moved := beforeViews(old, in, i, n); moved != nil {
+					views[old] = n
+					return moved
+				}
+			}
+		}
+		return nil
+	}))
+	g.Reference = reference
+	return err
+}
+
+// beforeViews applies an element-wise node above the last n views of operand i, or returns nil if it cannot.
+func beforeViews(node *npu.Value, in []*npu.Value, i, n int) *npu.Value {
+	view, g := in[i], in[i].Graph()
+	if n == 0 {
+		return g.ApplyNamed(node.Name(), node.Op().Name, node.Attrs(), in...)
+	}
+	earlier := make([]*npu.Value, len(in))
+	for j, operand := range in {
+		if earlier[j] = undo(view, operand); earlier[j] == nil {
+			return nil
+		}
+	}
+	result := beforeViews(node, earlier, i, n-1)
+	if result == nil {
+		return nil
+	}
+	return g.Apply(view.Op().Name, view.Attrs(), result)
+}
+
+// undo arranges an operand, which broadcasts against a view, to broadcast against the view's input instead.
+func undo(view, operand *npu.Value) *npu.Value {
+	source := view.Inputs()[0]
+	spread := layout.Dense(operand.Shape()...).Broadcast(view.Shape())
+	switch {
+	case operand == view:
+		return source
+	case operand.Shape().Len() == 1:
+		return npu.Reshape(operand)
+	case dequantizes(operand):
+		// The views go above it, so that it joins the epilogue too and the floats are never stored.
+		in := slices.Clone(operand.Inputs())
+		for i := range in {
+			if in[i] = undo(view, in[i]); in[i] == nil {
+				return nil
+			}
+		}
+		return operand.Graph().Apply(operand.Op().Name, operand.Attrs(), in...)
+	case view.Op().Name == "Transpose":
+		perm := view.Attrs().Ints("perm")
+		inverse := make([]int, len(perm))
+		for to, from := range perm {
+			inverse[from] = to
+		}
+		compact := spread.Unrepeat()
+		return npu.Transpose(npu.Reshape(operand, compact.Shape()...), inverse...)
+	}
+	reshaped, ok := spread.Reshape(source.Shape()...)
+	if compact := reshaped.Unrepeat(); ok && compact.IsDense() {
+		return npu.Reshape(operand, compact.Shape()...)
+	}
+	return nil
+}
+
+// dequantizes reports whether a node is a cast from i8, or one of those times a number.
+func dequantizes(v *npu.Value) bool {
+	in := v.Inputs()
+	if v.Op().Name == "Mul" && in[1].Shape().Len() == 1 {
+		return dequantizes(in[0])
+	}
+	return v.Op().Name == "Cast" && in[0].DType() == npu.I8
+}

@@ -1,0 +1,56 @@
+package search
+
+import (
+	"slices"
+
+	"npulab/npu/layout"
+)
+
+// Choice is one decision of a search, such as a tile's size on an axis.
+type Choice struct {
+	// Name is that of the kernel's size, or LoopOrder, or empty.
+	Name string
+	// Values are those to try, in rising order.
+	Values []int
+	// Start indexes the value at which the search begins: the smallest that wastes no hardware.
+	Start int
+	// Free marks a choice that is no tile size, and needs no memory.
+	Free bool
+	// Multiple, if not zero, must divide any size that a pin chooses, but for the whole axis.
+	Multiple int
+
+	// A pin may choose any size up to these. They are zero where they do not apply.
+	size, limit int
+}
+
+// LoopOrder names the choice of the order of a product's loops.
+const LoopOrder = "order"
+
+func (c *Choice) isAxis() bool { return c.Name != "" && c.Name != LoopOrder }
+
+// Only returns a choice that has been made already.
+func Only(name string, value int) Choice { return Choice{Name: name, Values: []int{value}} }
+
+// TileSizes offers sizes for the tiles of an axis, which are multiples of granule and about double
+// each time. Each is as small as its number of tiles allows, so that the last tile is not a sliver.
+// With finer, it also has sizes below the granule, for memories too small for one.
+func TileSizes(name string, size, granule int, finer bool) Choice {
+	c := Choice{Name: name, size: size}
+	for step := min(granule, size) / 2; finer && step > 0; step /= 2 {
+		c.Values = slices.Insert(c.Values, 0, step)
+	}
+	c.Start = len(c.Values)
+	for step := granule; step < size; step *= 2 {
+		even := layout.CeilDiv(size, layout.CeilDiv(size, step))
+		c.Values = append(c.Values, layout.CeilDiv(even, granule)*granule)
+	}
+	c.Values = slices.Compact(append(c.Values, size))
+	return c
+}
+
+// UpTo drops the sizes above limit.
+func (c Choice) UpTo(limit int) Choice {
+	c.Values = slices.DeleteFunc(c.Values, func(step int) bool { return step > limit })
+	c.Start, c.limit = min(c.Start, len(c.Values)-1), limit
+	return c
+}

@@ -1,0 +1,75 @@
+package search
+
+import (
+	"npulab/npu/compiler/internal/lower"
+	"npulab/npu/layout"
+	"npulab/npu/machine"
+	"npulab/npu/tile"
+	"npulab/npu/timing"
+)
+
+// problem is the work of one call, with all the ways to tile it. Like layers share one.
+type problem struct {
+	spaces []Space
+	// solved has the best plan under each pin.
+	solved map[string]*Plan
+	// started has the search of each space, as far as finding its start took it.
+	started []*search
+}
+
+// Space is the tilings of a problem on one unit.
+type Space struct {
+	// Unit is nil for a copy.
+	Unit    *machine.Unit
+	Choices []Choice
+	// Build makes the kernel for a value of each choice. The dataflow is empty unless it is pinned.
+	Build func(steps []int, dataflow string) *Plan
+	// Packing, if set, gives the layout that Build will ask for the weights.
+	Packing func(steps []int) *layout.Layout
+
+	dataflow string
+}
+
+// WeightsArg is the position of a product's right operand among a kernel's parameters.
+const WeightsArg = 1
+
+// Plan is a kernel with the sizes and the views to call it with.
+type Plan struct {
+	Kernel  *tile.Kernel
+	Sizes   []int
+	Layouts []layout.Layout
+	// Packed is how the weights had best be stored, or nil.
+	Packed *layout.Layout
+
+	text string // the kernel's, once it has been asked for
+
+	// The rest is set if the plan is one of several.
+	*candidate
+	lowered *lower.Kernel
+	// rivals are all that the search rated, if this is the one that it chose.
+	rivals []*candidate
+}
+
+// Fits reports whether the tiles of a plan that came from a search fit their memories.
+func (p *Plan) Fits() bool { return p.fits }
+
+// Steps returns the value of each choice, for a plan that came from a search.
+func (p *Plan) Steps() []int { return p.steps }
+
+// Estimate returns the likely cycles of a plan that came from a search, with the weights in Packed or, if that is nil, as they are.
+func (p *Plan) Estimate(packed *layout.Layout) timing.Cycles {
+	trial := *p
+	trial.Packed = packed
+	return p.search.Timer.Estimate(p.lowered.Routine, trial.call()).Likely
+}
+
+func (p *Plan) call() *tile.Call {
+	call := &tile.Call{Sizes: p.Sizes, Args: make([]tile.Arg, len(p.Layouts))}
+	for i, l := range p.Layouts {
+		call.Args[i].Layout = l
+	}
+	if p.Packed != nil {
+		call.Args[WeightsArg].Layout = *p.Packed
+	}
+	return call
+}

@@ -1,0 +1,99 @@
+package search
+
+import (
+	"slices"
+
+	"npulab/npu/compiler/internal/lower"
+	"npulab/npu/layout"
+	"npulab/npu/machine"
+	"npulab/npu/tile"
+)
+
+// structure is what decides the statements of a kernel: which axes have a loop, and the choices that are no sizes.
+// Tilings of one structure differ only in their loops' steps and their buffers' sizes.
+type structure struct {
+	choices point
+	panels  bool
+}
+
+// template is a placed kernel that is resized for each tiling of its structure, which is far cheaper than building that anew.
+type template struct {
+	*Plan
+	loops []sizedLoop
+	// boxes has each buffer's extents, in terms of the loops around its first access.
+	boxes []sizedBox
+}
+
+type sizedLoop struct {
+	*tile.Loop
+	choice int
+}
+
+type sizedBox struct {
+	extent []tile.Expr
+	around []*tile.Loop
+	panels bool
+	shape  [tile.MaxRank]int
+}
+
+func (s *Space) structureOf(steps []int, packed *layout.Layout) (key structure) {
+	for i, l := range s.Choices {
+		if !l.isAxis() {
+			key.choices[i] = steps[i]
+		} else if steps[i] < l.size {
+			key.choices[i] = 1
+		}
+	}
+	key.panels = packed != nil && (packed.IsPanels(4) || packed.IsPanels(8))
+	return key
+}
+
+// newTemplate takes over a lowered plan. It returns nil for one whose statements depend on what fits.
+func newTemplate(p *Plan, choices []Choice) *template {
+	t, r := &template{Plan: p}, p.lowered
+	t.boxes = make([]sizedBox, len(r.Buffers))
+	tile.Walk(r.Body, func(s *tile.Stmt, around []*tile.Loop) {
+		for _, l := range around {
+			if !slices.ContainsFunc(t.loops, func(known sizedLoop) bool { return known.Loop == l }) {
+				axis := r.Sizes[l.Bound.Terms[0].ID]
+				t.loops = append(t.loops, sizedLoop{l, slices.IndexFunc(choices, func(l Choice) bool { return l.Name == axis })})
+			}
+		}
+		for ref := range s.Op.Refs() {
+			if !ref.Global && t.boxes[ref.ID].around == nil {
+				b := &r.Buffers[ref.ID]
+				t.boxes[ref.ID] = sizedBox{extent: ref.Extent, around: append([]*tile.Loop{}, around...), panels: b.Layout.IsPanels(b.DType.Bits())}
+			}
+		}
+	})
+	if lower.CountOps(r.Body, tile.MatMul) > 1 || slices.ContainsFunc(t.loops, func(l sizedLoop) bool { return l.choice < 0 }) {
+		return nil
+	}
+	return t
+}
+
+// resize gives the template the steps of another tiling, and one slot for each buffer.
+func (t *template) resize(steps []int, packed *layout.Layout) {
+	t.Packed = packed
+	for _, l := range t.loops {
+		l.Step = steps[l.choice]
+	}
+	env := tile.Env{Sizes: t.Sizes}
+	for id := range t.boxes {
+		box, b := &t.boxes[id], &t.lowered.Buffers[id]
+		for depth, l := range box.around {
+			env.Enter(l, depth, 0)
+		}
+		if shape := env.Box(box.extent, 1); shape != box.shape {
+			box.shape, b.Layout = shape, box.layout(t.lowered.Machine.Memory(b.Memory), b.Tile, shape)
+		}
+		b.Slots = 1
+	}
+}
+
+func (b *sizedBox) layout(memory *machine.Memory, t tile.Tile, shape [tile.MaxRank]int) layout.Layout {
+	if b.panels && memory.Fractal == nil {
+		return layout.Panels(t.DType.Bits(), shape[0], shape[1], shape[2])
+	}
+	return memory.Arrange(t.DType, layout.Dense(shape[tile.MaxRank-len(b.extent):]...))
+}

@@ -1,0 +1,208 @@
+package tiler
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+
+	"npulab/internal/simd"
+	"npulab/npu"
+	"npulab/npu/compiler/internal/rewrite"
+	"npulab/npu/compiler/internal/search"
+	"npulab/npu/layout"
+	"npulab/npu/machine"
+	"npulab/npu/tile"
+)
+
+// matMulProblem is [batch, m, k] × [batch, k, n], perhaps with an epilogue.
+type matMulProblem struct {
+	a, b   operand
+	scales *operand
+	group  int
+	// packable says that b is weights, whose layout is ours to choose.
+	packable bool
+	widen    widening
+	sums     npu.DType
+	epilogue epilogue
+	out      operand
+}
+
+// batchAndRows sorts the axes of a product's left operand, but for the last.
+// Where all right operands are broadcast, a leading axis is just more rows.
+func batchAndRows(right ...npu.Shape) (batch, rows []int) {
+	leading := len(right[0]) - 2
+	for a := range leading {
+		if slices.ContainsFunc(right, func(s npu.Shape) bool { return s[a] > 1 }) {
+			batch = append(batch, a)
+		} else {
+			rows = append(rows, a)
+		}
+	}
+	return batch, append(rows, leading)
+}
+
+// matMul tiles a product with its epilogue.
+func (t *tiler) matMul(group *rewrite.Group) error {
+	v, dot, e := group.Root, group.Product, t.expression(group)
+	in, shape := dot.Inputs(), dot.Shape()
+	rank := len(shape)
+	batch, rows := batchAndRows(in[1].Shape())
+	groups, right := [][]int{batch, rows, {rank - 1}}, [][]int{batch, {rank - 2}, {rank - 1}}
+	t.views[v] = t.newTensor(v, slices.Concat(groups...))
+
+	stored, widen, unwidened := t.storedWeights(dot)
+	left, weights := t.view(in[0]), t.view(stored)
+	p := &matMulProblem{
+		a: operand{"a", in[0].DType(), left.Broadcast(append(shape[:rank-1:rank-1], in[0].Shape()[rank-1])).Merge(groups...)},
+		b: operand{"b", stored.DType(), weights.Merge(right...)}, widen: widen,
+		group: dot.Attrs().Int("group"), packable: t.graph.IsConstant(in[1]) && t.WillPackWeights,
+		sums: dot.DType(), out: operand{"y", v.DType(), t.views[v].Merge(groups...)},
+	}
+	tensors := []int{left.tensor, weights.tensor}
+	if p.group > 0 {
+		scales := t.view(in[2])
+		p.scales, tensors = &operand{"scales", npu.F32, scales.Merge(right...)}, append(tensors, scales.tensor)
+	}
+	p.epilogue, tensors = t.epilogue(e, "x", shape, groups, tensors)
+	plan, lacking, err := t.planMatMul(p)
+	if err == nil {
+		t.call(plan, append(tensors, t.views[v].tensor), append(lacking, unwidened...), append([]*npu.Value{dot}, e.nodes...)...)
+	}
+	return err
+}
+
+// planMatMul offers the tilings of every unit that takes the types.
+func (t *tiler) planMatMul(p *matMulProblem) (_ *search.Plan, lacking []string, _ error) {
+	m := t.machine
+	units, _ := m.MatrixUnits(p.a.dtype, p.right())
+	if len(units) == 0 {
+		units, lacking = []*machine.Unit{m.Host}, []string{fmt.Sprintf("products of %v by %v", p.a.dtype, p.b.dtype)}
+	}
+	var spaces []search.Space
+	for _, u := range units {
+		spaces = append(spaces, t.matMulSpace(p, u))
+	}
+	operands := append([]operand{p.a, p.b, p.out}, p.epilogue.extra...)
+	if p.scales != nil {
+		operands = append(operands, *p.scales)
+	}
+	plan, err := t.start(fmt.Sprint(p.group, p.packable, p.sums, p.widen.to, p.epilogue.product, p.epilogue.steps, describe(operands)), spaces...)
+	return plan, lacking, err
+}
+
+// The choices of a product's search.
+const (
+	stepM = machine.M
+	stepN = machine.N
+	stepK = machine.K
+	// stepBatch is how many matrices a tile holds, and columnsFirst is 1 if the loop over n is outside that over m.
+	stepBatch       = 3
+	columnsFirst    = 4
+	stepDistributed = 5
+)
+
+// right returns the type in which the matrix unit takes the right operand.
+func (p *matMulProblem) right() npu.DType { return cmp.Or(p.widen.to, p.b.dtype) }
+
+func (p *matMulProblem) sizes() [4]int {
+	return [4]int{stepM: p.a.Axes[1].Size, stepN: p.b.Axes[2].Size, stepK: p.a.Axes[2].Size, stepBatch: p.a.Axes[0].Size}
+}
+
+func (t *tiler) matMulSpace(p *matMulProblem, u *machine.Unit) search.Space {
+	m, sizes := t.machine, p.sizes()
+	s := search.Space{Unit: u, Build: func(steps []int, dataflow string) *search.Plan { return p.build(steps, m, u, dataflow) }}
+	s.Packing = func(steps []int) *layout.Layout { return p.packing(steps, m, u) }
+	if u.Host != nil {
+		s.Choices = []search.Choice{search.Only("m", sizes[stepM]), search.Only("n", sizes[stepN]), search.Only("k", sizes[stepK]), search.Only("batch", sizes[stepBatch]), search.Only(search.LoopOrder, 0), search.Only("", 0)}
+		return s
+	}
+	array, _ := u.Array(p.a.dtype, p.right())
+	granules := array.Block
+	// A short stream wastes the array, so the search starts from a longer one.
+	granules[array.Streamed] *= layout.CeilDiv(32, granules[array.Streamed])
+	if p.suitsPanels(m, u) {
+		for axis, block := range map[int]int{stepN: simd.PanelWidth, stepK: layout.BlockRows(p.b.dtype.Bits())} {
+			if block%granules[axis] == 0 {
+				granules[axis] = block
+			}
+		}
+	}
+	s.Choices = []search.Choice{
+		stepM: search.TileSizes("m", sizes[stepM], granules[stepM], true), stepN: search.TileSizes("n", sizes[stepN], granules[stepN], true),
+		stepK: search.TileSizes("k", sizes[stepK], granules[stepK], true), stepBatch: search.TileSizes("batch", sizes[stepBatch], 1, true),
+		columnsFirst: {Name: search.LoopOrder, Values: []int{0, 1}, Free: true}, stepDistributed: t.distributedLoops(u.Group),
+	}
+	if p.group > 0 {
+		s.Choices[stepK] = search.TileSizes("k", sizes[stepK], p.group, false)
+		s.Choices[stepK].Multiple = p.group // a group's sum must be exact before it is scaled
+	}
+	if limit := u.Matrix.MaxStream; limit > 0 {
+		s.Choices[array.Streamed] = s.Choices[array.Streamed].UpTo(limit)
+	}
+	return s
+}
+
+// suitsPanels reports whether the weights can be stored as SIMD code reads them.
+func (p *matMulProblem) suitsPanels(m *machine.Machine, u *machine.Unit) bool {
+	sizes := p.sizes()
+	return p.packable && !p.right().IsFloat() && (u.Host != nil || m.Memory(u.Matrix.B).Fractal == nil) &&
+		padsLittle(layout.Panels(p.b.dtype.Bits(), 1, sizes[stepK], sizes[stepN]))
+}
+
+// padsLittle reports whether a layout's padding is too small to distort the memory's use.
+func padsLittle(l layout.Layout) bool {
+	_, padded := l.Span()
+	return padded-npu.Shape(l.Shape()).Len() <= padded/16
+}
+
+// packing returns the layout that the weights should be stored in, or nil: panels
+// if tiles of these steps are whole blocks of those, or else the tiles themselves.
+func (p *matMulProblem) packing(steps []int, m *machine.Machine, u *machine.Unit) *layout.Layout {
+	sizes, bits := p.sizes(), p.b.dtype.Bits()
+	aligned := func(axis, block int) bool { return steps[axis] == sizes[axis] || steps[axis]%block == 0 }
+	switch {
+	case p.suitsPanels(m, u) && aligned(stepN, simd.PanelWidth) && aligned(stepK, layout.BlockRows(bits)):
+		return new(layout.Panels(bits, sizes[stepBatch], sizes[stepK], sizes[stepN]))
+	case p.packable && m.Global.Burst > 0 && steps[stepN] < sizes[stepN]:
+		if l := layout.Blocked(p.b.Shape(), steps[stepK], steps[stepN], true, false); padsLittle(l) {
+			return &l
+		}
+	}
+	return nil
+}
+
+func (p *matMulProblem) build(steps []int, m *machine.Machine, u *machine.Unit, dataflow string) *search.Plan {
+	sizes := p.sizes()
+	batch := &axis{index: "h", size: "batch", n: sizes[stepBatch], step: steps[stepBatch]}
+	rows := &axis{index: "i", size: "m", n: sizes[stepM], step: steps[stepM]}
+	cols := &axis{index: "j", size: "n", n: sizes[stepN], step: steps[stepN]}
+	depth := &axis{index: "p", size: "k", n: sizes[stepK], step: steps[stepK], reduced: true}
+	axes := []*axis{batch, rows, cols, depth}
+	order := axes
+	if steps[columnsFirst] == 1 {
+		order = []*axis{batch, cols, rows, depth}
+	}
+	n := newNest("matmul", axes, order, steps[stepDistributed])
+	out, fetch := spans(batch, rows, cols), n.load
+	if u.Host != nil {
+		fetch = n.param
+	}
+	op := &tile.Op{Kind: tile.MatMul, Unit: u.Name, Dataflow: dataflow, Group: p.group, Over: over(depth)}
+	op.In = []tile.Ref{fetch(p.a, spans(batch, rows, depth)), fetch(p.b, spans(batch, depth, cols))}
+	if n.Packed = p.packing(steps, m, u); n.Packed != nil && n.Packed.IsPanels(p.b.dtype.Bits()) && u.Host == nil {
+		n.Kernel.Tiles[op.In[1].ID].Layout = layout.Panels(p.b.dtype.Bits(), batch.step, depth.step, cols.step)
+	}
+	op.In[1] = p.widen.apply(n, op.In[1], spans(batch, depth, cols))
+	if p.scales != nil {
+		op.In = append(op.In, fetch(*p.scales, []span{{axis: batch}, {depth, p.group}, {axis: cols}}))
+	}
+	n.do(len(n.loops), op)
+	if u.Host != nil {
+		op.Out = n.param(p.out, out)
+		return n.finish()
+	}
+	op.Out = n.tile("sums", p.sums, out)
+	result := p.epilogue.apply(n, n.depthOf(out), op.Out, "y", p.out.dtype, batch, rows, cols)
+	n.copy(n.depthOf(out), n.param(p.out, out), result)
+	return n.finish()
+}

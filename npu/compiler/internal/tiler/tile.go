@@ -1,0 +1,145 @@
+// Package tiler turns a graph's groups of operators into calls of kernels. For each
+// kernel it describes the space of tilings, among which package search then chooses.
+package tiler
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+
+	"npulab/npu"
+	"npulab/npu/compiler/internal/rewrite"
+	"npulab/npu/compiler/internal/search"
+	"npulab/npu/internal/lists"
+	"npulab/npu/internal/traced"
+	"npulab/npu/machine"
+	"npulab/npu/tile"
+)
+
+// Options say which later passes will run, since the tiler prepares kernels for them.
+type Options struct{ WillSearch, WillPackWeights, WillSpreadCores bool }
+
+// Module is the tiler's result.
+type Module struct {
+	search.Module
+	// weights has the node that each constant comes from.
+	weights map[*tile.Constant]*npu.Value
+}
+
+type tiler struct {
+	Options
+	graph    *rewrite.Graph
+	machine  *machine.Machine
+	searcher *search.Searcher
+	module   *Module
+
+	views   map[*npu.Value]view
+	tensors map[*npu.Value]int         // of constants
+	scalars map[*npu.Value]*npu.Tensor // the constants of one element that have been evaluated
+	starts  map[string]*search.Plan    // by problem
+	kernels search.KernelSet
+	names   map[string]bool    // of tensors
+	sources map[npu.Source]int // positions in the model
+}
+
+func newTiler(g *rewrite.Graph, searcher *search.Searcher, opts Options) *tiler {
+	t := &tiler{
+		Options: opts, graph: g, machine: g.Machine, searcher: searcher,
+		module: &Module{search.Module{Module: &tile.Module{Name: g.Name()}}, map[*tile.Constant]*npu.Value{}},
+		views:  map[*npu.Value]view{}, tensors: map[*npu.Value]int{}, scalars: map[*npu.Value]*npu.Tensor{},
+		starts: map[string]*search.Plan{}, names: map[string]bool{}, sources: map[npu.Source]int{},
+	}
+	for i, v := range slices.Backward(g.Nodes()) {
+		t.sources[v.Source()] = i
+	}
+	return t
+}
+
+// Tile makes a call of each group of operators, with the smallest tiles that fill its unit.
+func Tile(g *rewrite.Graph, searcher *search.Searcher, opts Options) (*Module, error) {
+	t := newTiler(g, searcher, opts)
+	if err := t.groups(g.Groups()); err != nil {
+		return nil, err
+	}
+	for _, o := range g.Outputs() {
+		out := t.view(o.Value)
+		if !out.IsDense() {
+			var err error
+			if out, err = t.materialize(o.Value, out, o.Value); err != nil {
+				return nil, fmt.Errorf("output %q: %w", o.Name, err)
+			}
+		}
+		t.module.Outputs = append(t.module.Outputs, tile.Port{Name: o.Name, Tensor: out.tensor, Shape: o.Value.Shape()})
+	}
+	t.module.Kernels = t.kernels.List
+	return t.module, nil
+}
+
+func (t *tiler) groups(groups []*rewrite.Group) error {
+	for _, group := range groups {
+		if err := t.group(group); err != nil {
+			source := group.Root.Source()
+			return fmt.Errorf("node %q (%s): %w", source.Name, source.Type, err)
+		}
+	}
+	return nil
+}
+
+func (t *tiler) group(group *rewrite.Group) error {
+	v := group.Root
+	switch kind := v.Op().Kind; {
+	case group.Scores != nil:
+		return t.attention(group)
+	case group.Product != nil:
+		return t.matMul(group)
+	case kind == npu.KindInput:
+		t.views[v] = t.newTensor(v, nil)
+		t.module.Inputs = append(t.module.Inputs, tile.Port{Name: v.Name(), Tensor: t.views[v].tensor, Shape: v.Shape()})
+		return nil
+	case kind == npu.KindView:
+		return t.rearrange(v)
+	case kind == npu.KindConcat:
+		return t.concat(v)
+	case traced.Of(v) != nil:
+		return t.tracedKernel(v, traced.Of(v))
+	case kind == npu.KindTensor:
+		return t.apply(v)
+	case kind == npu.KindRows:
+		return t.rows(v)
+	case kind == npu.KindReduce:
+		return t.reduce(v)
+	}
+	return t.elementwise(v, t.expression(group))
+}
+
+// start returns the plan that a problem starts from. Problems with one key share their plans, and so their search.
+func (t *tiler) start(key string, spaces ...search.Space) (p *search.Plan, err error) {
+	if p := t.starts[key]; p != nil {
+		return p, nil
+	}
+	spaces = slices.DeleteFunc(spaces, func(s search.Space) bool {
+		return slices.ContainsFunc(s.Choices, func(c search.Choice) bool { return len(c.Values) == 0 })
+	})
+	if len(spaces) == 0 {
+		return nil, errors.New("its groups of weights are longer than the max_stream of every matrix unit; quantize with smaller groups")
+	}
+	t.starts[key], err = t.searcher.Start(spaces)
+	return t.starts[key], err
+}
+
+// call adds a call of a planned kernel, on behalf of the given nodes.
+func (t *tiler) call(p *search.Plan, tensors []int, lacking []string, nodes ...*npu.Value) {
+	call := tile.Call{Callee: t.kernels.Planned(p), Sizes: slices.Clone(p.Sizes), Lacking: lacking}
+	for i, tensor := range tensors {
+		call.Args = append(call.Args, tile.Arg{Tensor: tensor, Layout: p.Layouts[i]})
+	}
+	for _, v := range nodes {
+		if !t.graph.IsConstant(v) {
+			call.Sources = append(call.Sources, v.Source())
+		}
+	}
+	call.Sources = lists.Distinct(call.Sources)
+	// The first node is the one to charge; the rest are listed in the model's order.
+	slices.SortFunc(call.Sources[1:], func(a, b npu.Source) int { return t.sources[a] - t.sources[b] })
+	t.module.Calls, t.module.Plans = append(t.module.Calls, call), append(t.module.Plans, p)
+}

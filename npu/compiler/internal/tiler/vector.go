@@ -1,0 +1,228 @@
+package tiler
+
+import (
+	"fmt"
+	"slices"
+
+	"npulab/npu"
+	"npulab/npu/compiler/internal/search"
+	"npulab/npu/internal/lists"
+	"npulab/npu/layout"
+	"npulab/npu/machine"
+	"npulab/npu/tile"
+)
+
+// vectorProblem is a Copy, a Map or a Reduce over views of up to three axes.
+type vectorProblem struct {
+	op    tile.Op // with no operands yet
+	shape []int
+	in    []operand
+	out   operand
+	// chunks, if set, are the only steps to try.
+	chunks []int
+}
+
+// elementwise tiles a fused expression. Its result is stored in the order of
+// its largest operand, so that neither is walked against its strides.
+func (t *tiler) elementwise(v *npu.Value, e *expression) error {
+	shape := v.Shape()
+	var views []layout.Layout
+	var tensors []int
+	order, largest, unit := lists.Indices(shape), 0, t.machine.UnitOf(v)
+	byRows := unit.ByRowScalar(v)
+	for _, leaf := range e.leaves {
+		view := t.view(leaf)
+		views, tensors = append(views, view.Broadcast(shape)), append(tensors, view.tensor)
+		if size := leaf.Shape().Len(); size > largest && !byRows && !t.graph.IsOutput(v) {
+			order, largest = storageOrder(views[len(views)-1], lists.Indices(shape)), size
+		}
+	}
+	groups := groupAxes(shape, order, views)
+	t.views[v] = t.newTensor(v, order)
+	p := vectorProblem{op: tile.Op{Kind: tile.Map, Steps: e.steps}, out: operand{"y", v.DType(), t.views[v].Merge(groups...)}}
+	p.shape, p.in = p.out.Shape(), leafOperands(e.leaves, views, groups)
+	if byRows { // even rows that repeat one element are laid out in full
+		if i := slices.Index(e.leaves, v.Inputs()[machine.ScaledRows(v)]); i >= 0 {
+			p.in[i].Layout = views[i].Merge(groups...)
+		}
+	}
+	var err error
+	if p.chunks, err = t.carrierChunks(v, p, unit); err != nil {
+		return err
+	}
+	plan, err := t.planVector(p, unit, t.memoryOf(unit))
+	if err == nil {
+		t.call(plan, append(tensors, t.views[v].tensor), t.lacking(unit, e.nodes...), e.nodes...)
+	}
+	return err
+}
+
+func leafOperands(leaves []*npu.Value, views []layout.Layout, groups [][]int) []operand {
+	operands := make([]operand, len(leaves))
+	for i, leaf := range leaves {
+		operands[i] = operand{fmt.Sprint("x", i), leaf.DType(), views[i].Merge(groups...).Unrepeat()}
+	}
+	return operands
+}
+
+// groupAxes joins neighbours along which the same operands are broadcast, and
+// then the outermost groups, until a tile has room for them.
+func groupAxes(shape, order []int, views []layout.Layout) [][]int {
+	groups, previous := [][]int{nil}, -1
+	for _, a := range order {
+		if shape[a] == 1 {
+			continue
+		}
+		if previous >= 0 && slices.ContainsFunc(views, func(l layout.Layout) bool {
+			axes := l.Unrepeat().Axes
+			return (axes[a].Size == 1) != (axes[previous].Size == 1)
+		}) {
+			groups = append(groups, nil)
+		}
+		groups[len(groups)-1], previous = append(groups[len(groups)-1], a), a
+	}
+	for len(groups) > tile.MaxRank {
+		groups = slices.Replace(groups, 0, 2, slices.Concat(groups[:2]...))
+	}
+	return groups
+}
+
+func (t *tiler) reduce(v *npu.Value) error {
+	in, reduced := t.view(v.Inputs()[0]), slices.Sorted(slices.Values(v.Attrs().Ints("axes")))
+	kept := slices.DeleteFunc(lists.Indices(v.Shape()), func(a int) bool { return slices.Contains(reduced, a) })
+	if !t.graph.IsOutput(v) {
+		kept = storageOrder(in.Layout, kept)
+	}
+	if v.Op().AnyOrder {
+		reduced = storageOrder(in.Layout, reduced)
+	}
+	t.views[v] = t.newTensor(v, slices.Concat(kept, reduced))
+	p := vectorProblem{
+		op: tile.Op{Kind: tile.Reduce, Operator: v.Op().Name},
+		in: []operand{{"x", v.DType(), in.Merge(kept, reduced)}}, out: operand{"y", v.DType(), t.views[v].Merge(kept, reduced)},
+	}
+	p.shape = p.in[0].Shape()
+	unit := t.machine.UnitOf(v)
+	lacking := t.lacking(unit, v)
+	plan, err := t.planVector(p, unit, t.memoryOf(unit))
+	if err == nil && !plan.Fits() && (!p.splitsLastAxis() || p.sumsFloats()) {
+		lacking = []string{fmt.Sprintf("%s on as many as %d %v values", v.Op().Name, p.shape[1], v.DType())}
+		plan, err = t.planVector(p, t.machine.Host, nil)
+	}
+	if err == nil {
+		t.call(plan, []int{in.tensor, t.views[v].tensor}, lacking, v)
+	}
+	return err
+}
+
+// memoryOf returns the memory that a vector unit works in, or nil for the host.
+func (t *tiler) memoryOf(u *machine.Unit) *machine.Memory {
+	if u.Vector == nil {
+		return nil
+	}
+	return t.machine.Memory(u.Vector.Memory)
+}
+
+// lacking describes the nodes, if they run on the host.
+func (t *tiler) lacking(u *machine.Unit, nodes ...*npu.Value) (lacking []string) {
+	for _, v := range nodes {
+		switch {
+		case u.Host == nil || t.graph.IsConstant(v):
+		case v.Op().Kernel != nil:
+			lacking = append(lacking, lackingKernel(t.machine, v))
+		case v.Op().Name == "Cast":
+			lacking = append(lacking, fmt.Sprintf("Cast from %v to %v", machine.TypesOf(v)[0], v.DType()))
+		default:
+			lacking = append(lacking, fmt.Sprintf("%s on %v", v.Op().Name, machine.TypesOf(v)[0]))
+		}
+	}
+	return lists.Distinct(lacking)
+}
+
+// splitsLastAxis is false for a reduction whose running value would be rounded between tiles.
+func (p *vectorProblem) splitsLastAxis() bool {
+	return p.op.Kind != tile.Reduce || p.out.dtype == p.out.dtype.Accumulator()
+}
+
+func (p *vectorProblem) sumsFloats() bool {
+	return p.op.Operator == "ReduceSum" && p.out.dtype.IsFloat()
+}
+
+// vectorGranule is the shortest run of elements that keeps a vector unit's lanes full.
+const vectorGranule = 256
+
+// sumSizes has only whole blocks of terms, so that tiles keep the order of a sum.
+func sumSizes(name string, size int) search.Choice {
+	sizes := search.TileSizes(name, size, vectorGranule, false)
+	if sizes.Multiple = npu.SumBlock; size > npu.SumBlock {
+		sizes.Values, sizes.Start = slices.Insert(sizes.Values, 0, npu.SumBlock), 1
+	}
+	return sizes
+}
+
+// planVector plans for the host if there is no memory. A copy through memory has no unit.
+func (t *tiler) planVector(p vectorProblem, unit *machine.Unit, memory *machine.Memory) (*search.Plan, error) {
+	var core *machine.Group
+	if unit != nil {
+		p.op.Unit, core = unit.Name, unit.Group
+	} else {
+		core = memory.Group
+	}
+	s := search.Space{Unit: unit, Build: func(steps []int, _ string) *search.Plan { return p.build(steps, memory == nil) }}
+	for a, size := range p.shape {
+		switch last, name := a == len(p.shape)-1, vectorAxes[a+tile.MaxRank-len(p.shape)]; {
+		case memory == nil || last && !p.splitsLastAxis():
+			s.Choices = append(s.Choices, search.Only(name, size))
+		case last && p.sumsFloats():
+			s.Choices = append(s.Choices, sumSizes(name, size))
+		case last:
+			s.Choices = append(s.Choices, search.TileSizes(name, size, vectorGranule, true))
+		default:
+			s.Choices = append(s.Choices, search.TileSizes(name, size, 1, true))
+		}
+	}
+	s.Choices = append(s.Choices, t.distributedLoops(core))
+	for i, step := range p.chunks {
+		s.Choices[i] = search.Only(s.Choices[i].Name, step)
+	}
+	return t.start(fmt.Sprint(p.op, p.shape, p.chunks, describe(append(p.in, p.out))), s)
+}
+
+var vectorAxes = [tile.MaxRank]string{"batch", "m", "n"}
+
+// build takes a step for each axis, and then the number of loops to distribute.
+func (p *vectorProblem) build(steps []int, onHost bool) *search.Plan {
+	axes := make([]*axis, len(p.shape))
+	for a, size := range p.shape {
+		name := a + tile.MaxRank - len(axes)
+		axes[a] = &axis{index: "hij"[name : name+1], size: vectorAxes[name], n: size, step: steps[a]}
+	}
+	last := axes[len(axes)-1]
+	last.reduced = p.op.Kind == tile.Reduce
+	n := newNest(string(p.op.Kind), axes, axes, steps[len(axes)])
+	op, inner, out := p.op, len(n.loops), along(p.out.Layout, axes...)
+	if onHost {
+		for _, in := range p.in {
+			op.In = append(op.In, n.param(in, along(in.Layout, axes...)))
+		}
+		op.Out = n.param(p.out, out)
+		n.do(0, &op)
+		return n.finish()
+	}
+	for _, in := range p.in {
+		op.In = append(op.In, n.load(in, along(in.Layout, axes...)))
+	}
+	var result tile.Ref
+	if op.Kind == tile.Copy {
+		result = op.In[0]
+	} else {
+		result = n.tile("y", p.out.dtype, out)
+		op.Out = result
+		if last.reduced {
+			op.Over = over(last)
+		}
+		n.do(inner, &op)
+	}
+	n.copy(n.depthOf(out), n.param(p.out, out), result)
+	return n.finish()
+}

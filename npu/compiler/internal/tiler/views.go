@@ -1,0 +1,130 @@
+package tiler
+
+import (
+	"fmt"
+	"slices"
+
+	"npulab/npu"
+	"npulab/npu/internal/lists"
+	"npulab/npu/layout"
+	"npulab/npu/tile"
+)
+
+// view is where a value lies in global memory.
+type view struct {
+	tensor int
+	layout.Layout
+}
+
+// view returns a value's place. A constant gets one when it is first needed.
+func (t *tiler) view(v *npu.Value) view {
+	if t.graph.IsConstant(v) {
+		return view{t.weight(v), layout.Dense(v.Shape()...)}
+	}
+	return t.views[v]
+}
+
+// weight returns the tensor that holds a constant, row-major.
+func (t *tiler) weight(v *npu.Value) int {
+	if id, ok := t.tensors[v]; ok {
+		return id
+	}
+	origin := v
+	for len(origin.Inputs()) == 1 {
+		origin = origin.Inputs()[0]
+	}
+	constant := foldedConstant(v, nil)
+	t.tensors[v], t.module.weights[constant] = t.addTensor(tile.Tensor{Name: origin.Name(), DType: v.DType(), Len: v.Shape().Len(), Constant: constant}), v
+	return t.tensors[v]
+}
+
+func (t *tiler) addTensor(tensor tile.Tensor) int {
+	id := len(t.module.Tensors)
+	for t.names[tensor.Name] {
+		tensor.Name = fmt.Sprint(tensor.Name, ".", id)
+	}
+	t.names[tensor.Name], t.module.Tensors = true, append(t.module.Tensors, tensor)
+	return id
+}
+
+// newTensor makes dense storage for v, with its axes in the given order; nil is row-major.
+func (t *tiler) newTensor(v *npu.Value, order []int) view {
+	return t.newTensorOf(v, v.Shape(), order)
+}
+
+func (t *tiler) newTensorOf(v *npu.Value, shape npu.Shape, order []int) view {
+	if order == nil {
+		order = lists.Indices(shape)
+	}
+	stored, position := make([]int, len(order)), make([]int, len(order))
+	for i, a := range order {
+		stored[i], position[a] = shape[a], i
+	}
+	tensor := t.addTensor(tile.Tensor{Name: v.Name(), DType: v.DType(), Len: shape.Len()})
+	return view{tensor, layout.Dense(stored...).Transpose(position)}
+}
+
+// rearrange applies a view operator. It costs nothing unless no layout can say it.
+func (t *tiler) rearrange(v *npu.Value) error {
+	current := t.view(v.Inputs()[0])
+	for _, change := range layoutChanges(v) {
+		changed, ok := change(current.Layout)
+		if !ok {
+			var err error
+			if current, err = t.materialize(v.Inputs()[0], current, v); err != nil {
+				return err
+			}
+			changed, _ = change(current.Layout) // a dense layout allows each of them
+		}
+		current.Layout = changed
+	}
+	t.views[v] = current
+	return nil
+}
+
+type layoutChange func(layout.Layout) (layout.Layout, bool)
+
+func layoutChanges(v *npu.Value) (changes []layoutChange) {
+	add := func(change layoutChange) { changes = append(changes, change) }
+	attrs, shape := v.Attrs(), v.Shape()
+	switch v.Op().Name {
+	case "Reshape":
+		add(func(l layout.Layout) (layout.Layout, bool) { return l.Reshape(shape...) })
+	case "Transpose":
+		add(func(l layout.Layout) (layout.Layout, bool) { return l.Transpose(attrs.Ints("perm")), true })
+	case "Broadcast":
+		add(func(l layout.Layout) (layout.Layout, bool) { return l.Broadcast(shape), true })
+	case "Slice":
+		add(func(l layout.Layout) (layout.Layout, bool) {
+			return l.Slice(attrs.Int("axis"), attrs.Int("start"), attrs.Int("count"), attrs.Int("step"))
+		})
+	case "Unfold":
+		axis := attrs.Int("axis")
+		add(func(l layout.Layout) (layout.Layout, bool) {
+			return l.Unfold(axis, shape[axis], shape[axis+1], attrs.Int("stride"), attrs.Int("dilation"))
+		})
+	case "Pad":
+		pads, fill := attrs.Ints("pads"), v.DType().Round(attrs.Float("value"))
+		for axis := range shape {
+			if before, after := pads[axis], pads[len(shape)+axis]; before+after > 0 {
+				add(func(l layout.Layout) (layout.Layout, bool) { return l.Pad(axis, before, after, fill) })
+			}
+		}
+	default:
+		panic("no layout rule for " + v.Op().Name)
+	}
+	return changes
+}
+
+// storageOrder sorts axes so that walking them follows a view's storage.
+func storageOrder(l layout.Layout, axes []int) []int {
+	stride := func(a int) int {
+		if digits := l.Axes[a].Digits; len(digits) > 0 {
+			return digits[len(digits)-1].Stride
+		}
+		return 1 << 62
+	}
+	axes = slices.Clone(axes)
+	slices.SortStableFunc(axes, func(a, b int) int { return stride(b) - stride(a) })
+	return axes
+}

@@ -1,0 +1,38 @@
+package compiler
+
+import "npulab/internal/table"
+
+// Pass describes one step of a compilation.
+type Pass struct {
+	Name string
+	// Level is the form that the pass leaves: "graph", "tiles" or "program".
+	Level string
+	// Required is false for a pass that only saves cycles.
+	Required bool
+	Does     string
+}
+
+// PassList is passes in the order in which they run.
+type PassList []Pass
+
+// Passes returns the compiler's own passes.
+func Passes() (list PassList) {
+	for _, p := range passes {
+		list = append(list, Pass{p.name, p.level.String(), p.required, p.does})
+	}
+	return list
+}
+
+func (list PassList) table() table.Table {
+	t := table.Table{Title: "passes, in order", Columns: []table.Column{table.Left("pass"), table.Left("level"), table.Left("optional"), table.Left("does")}}
+	for _, p := range list {
+		t.Add(p.Name, p.Level, map[bool]string{false: "yes", true: "no"}[p.Required], p.Does)
+	}
+	return t
+}
+
+// String gives a table.
+func (list PassList) String() string { return table.Text(list.table()) }
+
+// MIMEBundle gives a notebook the table.
+func (list PassList) MIMEBundle() (map[string][]byte, error) { return table.Bundle(list.table()), nil }

@@ -1,0 +1,139 @@
+package machine
+
+import (
+	"slices"
+
+	"npulab/npu"
+)
+
+// MatrixUnits returns the units that multiply the types, and the type that they
+// round results to, if any. A unit whose arithmetic differs from the first is left
+// out, since the choice between them must not change the values.
+func (m *Machine) MatrixUnits(a, b npu.DType) (units []*Unit, result npu.DType) {
+	for _, u := range m.Units {
+		if array, ok := u.Array(a, b); ok && (len(units) == 0 || array.Result == result && u.Rules(a, b) == units[0].Rules(a, b)) {
+			units, result = append(units, u), array.Result
+		}
+	}
+	return units, result
+}
+
+// VectorUnit returns the fastest unit for an element-wise operator or a reduction, or else the host.
+func (m *Machine) VectorUnit(op *npu.Op, types ...npu.DType) *Unit {
+	return fastestFor(m, op, nil, types)
+}
+
+// NodeUnit is VectorUnit for a node on operands of the given types, among the units that take its shapes.
+func (m *Machine) NodeUnit(v *npu.Value, types ...npu.DType) *Unit {
+	return fastestFor(m, v.Op(), v, types)
+}
+
+// UnitOf is NodeUnit for a node in its own types.
+func (m *Machine) UnitOf(v *npu.Value) *Unit { return m.NodeUnit(v, TypesOf(v)...) }
+
+func fastestFor(m *Machine, op *npu.Op, node *npu.Value, types []npu.DType) *Unit {
+	if op.Kernel != nil {
+		return m.KernelUnit(op.Kernel, nil, types)
+	}
+	best, bestRate := m.Host, 0.0
+	for _, u := range m.Units {
+		if u.Vector == nil || !u.Computes(op, types...) || node != nil && !takesShapes(u, node) {
+			continue
+		}
+		if u.Vector.PostProcessing && !followsProduct(u, node, maxPostSteps) {
+			continue
+		}
+		cycles, _ := u.Costs().Of(op)
+		if rate := float64(u.Vector.Lanes*u.Group.Copies) / cycles; rate > bestRate {
+			best, bestRate = u, rate
+		}
+	}
+	return best
+}
+
+// TypesOf returns the types of a node's operands, then its own.
+func TypesOf(v *npu.Value) []npu.DType {
+	var types []npu.DType
+	for _, in := range v.Inputs() {
+		types = append(types, in.DType())
+	}
+	return append(types, v.DType())
+}
+
+// StagingMemory returns the largest memory through which a tensor can be copied, or nil.
+func (m *Machine) StagingMemory() (best *Memory) {
+	for _, memory := range m.Memories {
+		if m.Loadable(memory) && m.Storable(memory) && memory != m.Global && (best == nil || memory.Size > best.Size) {
+			best = memory
+		}
+	}
+	return best
+}
+
+// Loadable reports whether a tile can be copied from global memory into a memory.
+func (m *Machine) Loadable(memory *Memory) bool {
+	_, ok := m.Path(m.Global, memory, memory.Group, false)
+	return ok
+}
+
+// Storable reports whether a tile can be copied from a memory to global memory.
+func (m *Machine) Storable(memory *Memory) bool {
+	_, ok := m.Path(memory, m.Global, memory.Group, false)
+	return ok
+}
+
+// IsPrebuilt reports whether the unit runs a vendor's library of kernels, one for each operator.
+func (u *Unit) IsPrebuilt() bool { return u.Vector != nil && u.Vector.Prebuilt }
+
+// maxPostSteps is how far from its product a post-processing unit follows the sums.
+const maxPostSteps = 8
+
+// followsProduct reports whether a node is made from a product's sums by a few steps that the unit has.
+func followsProduct(u *Unit, v *npu.Value, steps int) bool {
+	return v != nil && steps > 0 && slices.ContainsFunc(v.Inputs(), func(in *npu.Value) bool {
+		op := in.Op()
+		passes := op.Name == "Reshape" || op.Name == "Transpose" || op.Kind == npu.KindElementwise && u.Computes(op, TypesOf(in)...)
+		return in.Shape().Len() == v.Shape().Len() && (op.Kind == npu.KindDot || passes && followsProduct(u, in, steps-1))
+	})
+}
+
+// KernelUnit returns the unit that is fastest at a user's kernel, or else the host.
+func (m *Machine) KernelUnit(k *npu.Kernel, rows []npu.Shape, types []npu.DType) *Unit {
+	best, bestRate := m.Host, 0.0
+	for _, u := range m.Units {
+		if u.Vector == nil || !u.RunsKernel(k, rows, types...) {
+			continue
+		}
+		cycles, _, _ := u.KernelCost(k, rows)
+		if rate := float64(u.Vector.Lanes*u.Group.Copies) / cycles; rate > bestRate {
+			best, bestRate = u, rate
+		}
+	}
+	return best
+}
+
+// SoftmaxUnit returns the vector unit that has all of an online softmax, or nil.
+func (m *Machine) SoftmaxUnit() *Unit {
+	u := m.VectorUnit(npu.LookupOp("Exp"), npu.F32)
+	for _, name := range []string{"Add", "Sub", "Mul", "Div", "Max", "Cast", "ReduceMax", "ReduceSum"} {
+		if u.Vector == nil || u.Vector.Prebuilt || !u.Computes(npu.LookupOp(name), npu.F32) {
+			return nil
+		}
+	}
+	return u
+}
+
+// Feeds reports whether the core of a matrix unit can take its sums to a vector unit, and that unit's operands in and out.
+func (m *Machine) Feeds(matrix, vector *Unit, convert bool) bool {
+	if vector.Vector == nil || !matrix.Group.Sees(vector.Group) {
+		return false
+	}
+	sums, memory := m.Memory(matrix.Matrix.Acc), m.Memory(vector.Vector.Memory)
+	_, forward := m.Detour(sums, memory, matrix.Group, convert)
+	_, in := m.Path(m.Global, memory, matrix.Group, false)
+	_, out := m.Path(memory, m.Global, matrix.Group, false)
+	return (forward || sums == memory && !convert) && in && out
+}
+
+// MaxFusedSteps limits the operators that the compiler joins into one instruction.
+const MaxFusedSteps = 32
