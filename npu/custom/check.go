@@ -157,7 +157,7 @@ func (c *checker) compare(result *Case, size int, value draw) error {
 func referenceOf(k *npu.Kernel, fn any) (evaluator, error) {
 	f, value := reflect.ValueOf(fn), reflect.TypeFor[*npu.Value]()
 	if f.Kind() != reflect.Func || f.IsNil() || f.Type().NumIn() == 0 || f.Type().In(0) != value {
-		reference, err := usercode.Reference(k, fn)
+		reference, err := usercode.Reference(k, goFunction(fn))
 		if err != nil {
 			return nil, err
 		}

@@ -14,9 +14,11 @@ import (
 	"strings"
 
 	"npulab/internal/fileio"
+	"npulab/internal/interpreted"
 	"npulab/internal/spell"
 	"npulab/npu"
 	"npulab/npu/internal/sandbox"
+	"npulab/npu/internal/translate"
 	"npulab/npu/internal/usercode"
 )
 
@@ -72,7 +74,15 @@ func Sample(values *npu.Tensor) Option {
 // it is: it needs a [Cost] to be compiled, and cannot be saved in an artifact.
 func Register(name string, fn any, opts ...Option) (*npu.Kernel, error) {
 	s := newSettings(opts)
-	return register(usercode.Go(s.ctx, name, fn, s.Settings))
+	return register(usercode.Go(s.ctx, name, goFunction(fn), s.Settings))
+}
+
+func goFunction(fn any) usercode.Function {
+	f := usercode.Function{Value: fn, Translate: translate.Func}
+	if cell := interpreted.Find(interpreted.ValueOf(fn)); cell != nil {
+		f.Isolate = cell.Isolate
+	}
+	return f
 }
 
 // RegisterC builds C source, and registers its function of the given name. That
@@ -102,7 +112,11 @@ func RegisterFile(name, path string, opts ...Option) (*npu.Kernel, error) {
 	case ".c":
 		return registerC(name, sandbox.Source{Text: text, Name: filepath.Base(path), Folder: filepath.Dir(path)}, s)
 	case ".go":
-		return register(usercode.GoFile(s.ctx, name, filepath.Base(path), text, s.Settings))
+		program, err := translate.File(filepath.Base(path), text, name)
+		if err != nil {
+			return nil, fmt.Errorf("kernel %s: %w", name, err)
+		}
+		return register(usercode.Translated(s.ctx, name, program, s.Settings))
 	}
 	return nil, fmt.Errorf("kernel %s: %s is neither a .c file nor a .go file", name, path)
 }

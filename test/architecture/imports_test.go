@@ -21,7 +21,7 @@ var layers = []string{
 	"npu/layout npu/precision",
 	"npu/ref npu/tile",
 	"npu/internal/sandbox npu/internal/scalar npu/internal/traced",
-	"npu/internal/usercode",
+	"npu/internal/translate npu/internal/usercode",
 	"npu/custom npu/graphfile",
 	"npu/quant/internal/solve",
 	"npu/quant",
@@ -80,8 +80,9 @@ var lowestUser = map[string]string{
 
 // mustNotLink has what the order alone does not forbid.
 var mustNotLink = map[string][]string{
-	"npu/ref": {"npulab/npu/layout"},                        // the reference has addressing of its own
-	"sim":     {"npulab/npu/compiler", "npulab/npu/models"}, // it takes all from the program
+	"npu/ref": {"npulab/npu/layout"}, // the reference has addressing of its own
+	// It takes all from the program. It does link the sandbox, which program.Load and LoadProfile need for kernels in C.
+	"sim": {"npulab/npu/compiler", "npulab/npu/models", "npulab/npu/models/npy", "golang.org/x/tools/go/ssa"},
 }
 
 // layerOf returns -1 for a package that is not listed.

@@ -8,8 +8,8 @@ import (
 	"npulab/npu"
 )
 
-// mathFunctions are those of package math that a program can call, by class.
-var mathFunctions = map[string]map[string]any{
+// MathFunctions are those of package math that a program can call, by class.
+var MathFunctions = map[string]map[string]any{
 	simple: {
 		"Abs": math.Abs, "Ceil": math.Ceil, "Floor": math.Floor, "Round": math.Round, "RoundToEven": math.RoundToEven,
 		"Trunc": math.Trunc, "Copysign": math.Copysign, "Dim": math.Dim, "Max": math.Max, "Min": math.Min, "FMA": math.FMA,
@@ -31,11 +31,11 @@ var mathFunctions = map[string]map[string]any{
 	},
 }
 
-// mathNames finds a function of package math by the address of its code.
-var mathNames = map[uintptr]string{}
+// MathNames finds a function of package math by the address of its code.
+var MathNames = map[uintptr]string{}
 
-// mathOperation names the operation that gives one result of a function.
-func mathOperation(name string, result int) string {
+// MathOperation names the operation that gives one result of a function.
+func MathOperation(name string, result int) string {
 	if result > 0 {
 		return fmt.Sprintf("math.%s %d", name, result)
 	}
@@ -43,15 +43,15 @@ func mathOperation(name string, result int) string {
 }
 
 func init() {
-	for class, functions := range mathFunctions {
+	for class, functions := range MathFunctions {
 		for name, f := range functions {
 			price := class
 			if class != simple && npu.LookupOp(name) != nil {
 				price = name
 			}
-			mathNames[reflect.ValueOf(f).Pointer()] = name
+			MathNames[reflect.ValueOf(f).Pointer()] = name
 			for i, op := range lift(price, f) {
-				operations[mathOperation(name, i)] = op
+				operations[MathOperation(name, i)] = op
 			}
 		}
 	}

@@ -57,7 +57,7 @@ func comparison(f func(x, y float64) bool) operation {
 // operations are named by Go's operator and the kind of the operands: float,
 // int, or uint where the sign matters. The commonest have loops of their own.
 var operations = map[string]operation{
-	opPanic: {arity: 1},
+	OpPanic: {arity: 1},
 	"move":  {1, "", func(to, x, _, _ []float64) { copy(to, x) }},
 	"float32": {1, "", func(to, x, _, _ []float64) {
 		for i, x := range x[:len(to)] {
@@ -124,6 +124,17 @@ var operations = map[string]operation{
 	"int to float32":  unary(simple, func(x float64) float64 { return float64(float32(toInt(x))) }),
 	"uint to float64": unary(simple, func(x float64) float64 { return float64(toUint(x)) }),
 	"uint to float32": unary(simple, func(x float64) float64 { return float64(float32(toUint(x))) }),
+}
+
+// HasOperation reports whether an [Instruction] may have the name.
+func HasOperation(name string) bool { return operations[name].run != nil }
+
+// Evaluate applies an operation to the bits of one lane.
+func Evaluate(op string, operands [3]uint64) uint64 {
+	lane := func(i int) []float64 { return []float64{math.Float64frombits(operands[i])} }
+	var result [1]float64
+	operations[op].run(result[:], lane(0), lane(1), lane(2))
+	return math.Float64bits(result[0])
 }
 
 // nonZero stands in for a divisor that a "panic" before it has ruled out.

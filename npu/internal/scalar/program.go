@@ -1,5 +1,5 @@
-// Package scalar translates Go functions of numbers into programs that run on
-// many elements at once, can be counted, and can be saved.
+// Package scalar runs the programs that package translate makes of Go functions of numbers.
+// They run on many elements at once, can be counted, and can be saved.
 //
 // A program is basic blocks over registers. A register holds one value for each
 // lane: a float64, or the bits of an integer or a bool. Lanes that branch apart
@@ -45,16 +45,17 @@ type Instruction struct {
 	Message string `json:"message,omitempty"`
 }
 
-const (
-	opPanic      = "panic"
-	maxRegisters = 1 << 14
-)
+// OpPanic is the instruction that fails.
+const OpPanic = "panic"
+
+// MaxRegisters bounds a program's size.
+const MaxRegisters = 1 << 14
 
 // Check makes sure that a program from a file refers only to what it has.
 func (p *Program) Check() error {
 	outside := func(n int) func(int) bool { return func(i int) bool { return i < 0 || i >= n } }
 	bad := outside(p.Registers)
-	if p.Registers > maxRegisters || bad(p.Params-1) || len(p.Blocks) == 0 || slices.ContainsFunc(p.Results, bad) ||
+	if p.Registers > MaxRegisters || bad(p.Params-1) || len(p.Blocks) == 0 || slices.ContainsFunc(p.Results, bad) ||
 		slices.ContainsFunc(p.Constants, func(c Constant) bool { return bad(c.Register) }) {
 		return errors.New("its program's registers are out of range")
 	}

@@ -1,15 +1,25 @@
 package usercode
 
 import (
+	"context"
 	"fmt"
 	"math"
 	"reflect"
 	"slices"
 	"unsafe"
 
-	"npulab/internal/interpreted"
 	"npulab/npu"
+	"npulab/npu/internal/scalar"
 )
+
+// Function is a Go function, with what only a cell's has. The caller finds those out, so that loading a kernel links no part of a Go compiler.
+type Function struct {
+	Value any
+	// Translate may fail, and the function then runs as it is.
+	Translate func(fn any) (*scalar.Program, error)
+	// Isolate is set for a cell's function, which can be stopped.
+	Isolate func(ctx context.Context, body func()) error
+}
 
 // function is a Go function that is called as it is.
 type function struct {
@@ -25,8 +35,8 @@ type function struct {
 
 func isFloat(t reflect.Type) bool { return t.Kind() == reflect.Float32 || t.Kind() == reflect.Float64 }
 
-func newFunction(fn any) (*function, error) {
-	f := &function{Value: reflect.ValueOf(fn)}
+func newFunction(fn Function) (*function, error) {
+	f := &function{Value: reflect.ValueOf(fn.Value), guard: guard{isolate: fn.Isolate}}
 	if f.Kind() == reflect.Func && !f.IsNil() && !f.Type().IsVariadic() {
 		t := f.Type()
 		scalars := 0
@@ -40,9 +50,6 @@ func newFunction(fn any) (*function, error) {
 				f.sizes++
 			}
 		}
-		if cell := interpreted.Find(interpreted.ValueOf(fn)); cell != nil {
-			f.isolate = cell.Isolate
-		}
 		results := slices.Collect(t.Outs())
 		if scalars > 0 && scalars == t.NumIn() && len(results) > 0 && !slices.ContainsFunc(results, func(t reflect.Type) bool { return !isFloat(t) }) {
 			f.inputs, f.outputs = scalars, len(results)
@@ -53,7 +60,7 @@ func newFunction(fn any) (*function, error) {
 			return f, nil
 		}
 	}
-	return nil, fmt.Errorf("it must be a function of floats, as func(x float64) float64, or of slices of them with the outputs first, as func(y, x []float32); it is a %T", fn)
+	return nil, fmt.Errorf("it must be a function of floats, as func(x float64) float64, or of slices of them with the outputs first, as func(y, x []float32); it is a %T", fn.Value)
 }
 
 func (f *function) callOnElements(b *batch) error {

@@ -12,14 +12,14 @@ import (
 )
 
 // Go returns a kernel of a function: translated if it can be, and otherwise to run as it is.
-func Go(ctx context.Context, name string, fn any, s Settings) (*npu.Kernel, error) {
+func Go(ctx context.Context, name string, fn Function, s Settings) (*npu.Kernel, error) {
 	f, err := newFunction(fn)
 	if err != nil {
 		return nil, blame(name, err)
 	}
 	d := s.definition(cmp.Or(s.Signature, floats(f.inputs, f.outputs)))
 	if err = errors.New("it works on slices"); !f.overSlices {
-		d.Program, err = scalar.Translate(fn)
+		d.Program, err = fn.Translate(fn.Value)
 	}
 	if err != nil {
 		d.Untranslated, d.Identity = err.Error(), rand.Text()
@@ -27,19 +27,15 @@ func Go(ctx context.Context, name string, fn any, s Settings) (*npu.Kernel, erro
 	return define(ctx, name, d, f)
 }
 
-// GoFile returns a kernel of a scalar function in a Go file.
-func GoFile(ctx context.Context, name, path, text string, s Settings) (*npu.Kernel, error) {
-	program, err := scalar.TranslateFile(path, text, name)
-	if err != nil {
-		return nil, blame(name, err)
-	}
+// Translated returns a kernel of a function that is translated already.
+func Translated(ctx context.Context, name string, program *scalar.Program, s Settings) (*npu.Kernel, error) {
 	d := s.definition(cmp.Or(s.Signature, floats(program.Params, len(program.Results))))
 	d.Program = program
 	return define(ctx, name, d, nil)
 }
 
 // Reference returns a function as a kernel of another's signature, to run as it is. It is not tried.
-func Reference(of *npu.Kernel, fn any) (*npu.Kernel, error) {
+func Reference(of *npu.Kernel, fn Function) (*npu.Kernel, error) {
 	name := of.Name + "'s reference"
 	f, err := newFunction(fn)
 	if err != nil {

@@ -23,7 +23,6 @@ var errTooSlow = errors.New("is a loop endless?")
 // guard keeps a function's faults from the caller. Calls go one at a time, since
 // the function may use variables outside it.
 type guard struct {
-	// isolate is set for a cell's function, which can be stopped.
 	isolate func(ctx context.Context, body func()) error
 
 	mu       sync.Mutex

@@ -1,9 +1,9 @@
-package scalar
+// Package translate turns Go functions of numbers, as go/ssa gives them, into the programs of package scalar.
+package translate
 
 import (
 	"errors"
 	"fmt"
-	"math"
 	"reflect"
 	"slices"
 	"unsafe"
@@ -11,18 +11,16 @@ import (
 	"golang.org/x/tools/go/ssa"
 
 	"npulab/internal/interpreted"
+	"npulab/npu/internal/scalar"
 )
 
-// ErrCompiled is the reason that a function of a compiled program is not translated.
-var ErrCompiled = errors.New("it is compiled code, whose source is not at hand")
-
-// Translate translates a func value whose parameters and results are floats.
+// Func translates a func value whose parameters and results are floats.
 // Variables outside the function count with the values that they have now.
-func Translate(fn any) (*Program, error) {
+func Func(fn any) (*scalar.Program, error) {
 	t := reflect.TypeOf(fn)
 	target, ok := targetOf(interpreted.ValueOf(fn))
 	if !ok {
-		return nil, ErrCompiled
+		return nil, errors.New("it is compiled code, whose source is not at hand")
 	}
 	var narrow []bool
 	for in := range t.Ins() {
@@ -46,7 +44,7 @@ func targetOf(value unsafe.Pointer) (target, bool) {
 		source := f.Source
 		return target{source: source, captured: f.Captured}, source != nil
 	}
-	name, ok := mathNames[*(*uintptr)(value)]
+	name, ok := scalar.MathNames[*(*uintptr)(value)]
 	return target{math: name}, ok
 }
 
@@ -55,19 +53,19 @@ type refusal struct{ error }
 
 // translator writes one program. Calls are written out in place.
 type translator struct {
-	Program
+	scalar.Program
 	// constants gives the register of some bits, and bits is its inverse.
 	constants map[uint64]int
 	bits      map[int]uint64
 	// labels gives the number of each block that has been started.
 	labels  []int
-	current *Block
+	current *scalar.Block
 	calling []*interpreted.Source
 	where   string
 }
 
 // translate takes, for each parameter, whether it is a float32.
-func translate(f target, narrow []bool, results int) (p *Program, err error) {
+func translate(f target, narrow []bool, results int) (p *scalar.Program, err error) {
 	t := &translator{constants: map[uint64]int{}, bits: map[int]uint64{}}
 	defer func() {
 		if fault := recover(); fault != nil {
@@ -100,8 +98,8 @@ func (t *translator) refuse(format string, args ...any) {
 }
 
 func (t *translator) register() int {
-	if t.Registers++; t.Registers > maxRegisters {
-		t.refuse("it is longer than %d operations", maxRegisters)
+	if t.Registers++; t.Registers > scalar.MaxRegisters {
+		t.refuse("it is longer than %d operations", scalar.MaxRegisters)
 	}
 	return t.Registers - 1
 }
@@ -110,7 +108,7 @@ func (t *translator) constant(bits uint64) int {
 	if _, ok := t.constants[bits]; !ok {
 		t.constants[bits] = t.register()
 		t.bits[t.constants[bits]] = bits
-		t.Constants = append(t.Constants, Constant{t.constants[bits], bits})
+		t.Constants = append(t.Constants, scalar.Constant{Register: t.constants[bits], Bits: bits})
 	}
 	return t.constants[bits]
 }
@@ -118,36 +116,35 @@ func (t *translator) constant(bits uint64) int {
 // emit works out now what depends only on constants, as a compiler would.
 func (t *translator) emit(op string, args ...int) int {
 	if !slices.ContainsFunc(args, func(register int) bool { _, known := t.bits[register]; return !known }) {
-		var values [4][1]float64
+		var operands [3]uint64
 		for i, register := range args {
-			values[1+i][0] = math.Float64frombits(t.bits[register])
+			operands[i] = t.bits[register]
 		}
-		operations[op].run(values[0][:], values[1][:], values[2][:], values[3][:])
-		return t.constant(math.Float64bits(values[0][0]))
+		return t.constant(scalar.Evaluate(op, operands))
 	}
 	to := t.register()
-	t.current.Code = append(t.current.Code, Instruction{Op: op, To: to, Args: args})
+	t.current.Code = append(t.current.Code, scalar.Instruction{Op: op, To: to, Args: args})
 	return to
 }
 
 func (t *translator) move(to, from int) {
-	t.current.Code = append(t.current.Code, Instruction{Op: "move", To: to, Args: []int{from}})
+	t.current.Code = append(t.current.Code, scalar.Instruction{Op: "move", To: to, Args: []int{from}})
 }
 
 func (t *translator) panicIf(condition int, message string) {
-	t.current.Code = append(t.current.Code, Instruction{Op: opPanic, Args: []int{condition}, Message: t.where + ": panic: " + message})
+	t.current.Code = append(t.current.Code, scalar.Instruction{Op: scalar.OpPanic, Args: []int{condition}, Message: t.where + ": panic: " + message})
 }
 
 func (t *translator) label() int {
-	if len(t.labels) > maxRegisters {
-		t.refuse("it has more than %d branches and calls", maxRegisters)
+	if len(t.labels) > scalar.MaxRegisters {
+		t.refuse("it has more than %d branches and calls", scalar.MaxRegisters)
 	}
 	t.labels = append(t.labels, 0)
 	return len(t.labels) - 1
 }
 
 func (t *translator) start(label int) {
-	t.current, t.labels[label] = &Block{}, len(t.Blocks)
+	t.current, t.labels[label] = &scalar.Block{}, len(t.Blocks)
 	t.Blocks = append(t.Blocks, t.current)
 }
 
@@ -167,7 +164,7 @@ func (t *translator) call(callee target, args []int, results int) []int {
 	registers := make([]int, results)
 	if callee.math != "" {
 		for i := range registers {
-			registers[i] = t.emit(mathOperation(callee.math, i), args...)
+			registers[i] = t.emit(scalar.MathOperation(callee.math, i), args...)
 		}
 		return registers
 	}

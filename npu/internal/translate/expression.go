@@ -1,4 +1,4 @@
-package scalar
+package translate
 
 import (
 	"fmt"
@@ -12,6 +12,8 @@ import (
 	"npulab/internal/interpreted"
 
 	"golang.org/x/tools/go/ssa"
+
+	"npulab/npu/internal/scalar"
 )
 
 // kind is a type as registers hold it. A bool is a uint of 8 bits.
@@ -61,7 +63,10 @@ func (f *frame) value(v ssa.Value) int {
 	case c.Value == nil:
 		return f.constant(0)
 	case c.Value.Kind() == constant.Bool:
-		return f.constant(toUint(fromBool(constant.BoolVal(c.Value))))
+		if constant.BoolVal(c.Value) {
+			return f.constant(1)
+		}
+		return f.constant(0)
 	case k == kind{"float", 32}:
 		x, _ := constant.Float32Val(c.Value)
 		return f.constant(math.Float64bits(float64(x)))
@@ -122,7 +127,7 @@ func (f *frame) binary(op string, k, right kind, x, y int) int {
 		f.panicIf(f.emit("int <", y, f.constant(0)), "negative shift amount")
 	}
 	name := k.class + " " + op
-	if _, ok := operations[name]; !ok {
+	if !scalar.HasOperation(name) {
 		name = "int " + op
 	}
 	if op == "==" || op == "!=" || op == "<" || op == "<=" {
@@ -207,7 +212,7 @@ func (f *frame) callee(call *ssa.CallCommon) target {
 	switch v := call.Value.(type) {
 	case *ssa.Function:
 		name = strings.TrimPrefix(v.String(), "main.")
-		if _, ok := operations[name]; ok && strings.HasPrefix(name, "math.") {
+		if scalar.HasOperation(name) && strings.HasPrefix(name, "math.") {
 			return target{math: v.Name()}
 		}
 		if find := f.source.Callees[v]; find != nil && find() != nil {

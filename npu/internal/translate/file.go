@@ -1,4 +1,4 @@
-package scalar
+package translate
 
 import (
 	"fmt"
@@ -13,10 +13,12 @@ import (
 
 	"golang.org/x/tools/go/ssa"
 	"golang.org/x/tools/go/ssa/ssautil"
+
+	"npulab/npu/internal/scalar"
 )
 
-// TranslateFile translates a function of a Go file that imports at most package math.
-func TranslateFile(path, text, name string) (*Program, error) {
+// File translates a function of a Go file that imports at most package math.
+func File(path, text, name string) (*scalar.Program, error) {
 	fset := token.NewFileSet()
 	file, err := parser.ParseFile(fset, path, text, parser.SkipObjectResolution)
 	if err != nil {
@@ -81,7 +83,7 @@ func (onlyMath) Import(path string) (*types.Package, error) {
 	}
 	var text strings.Builder
 	text.WriteString(mathConstants)
-	for _, functions := range mathFunctions {
+	for _, functions := range scalar.MathFunctions {
 		for name, f := range functions {
 			fmt.Fprintf(&text, "func %s%s\n", name, strings.TrimPrefix(reflect.TypeOf(f).String(), "func"))
 		}

@@ -1,4 +1,4 @@
-package scalar
+package translate
 
 import (
 	"encoding/json"
@@ -8,14 +8,16 @@ import (
 	"os"
 	"strings"
 	"testing"
+
+	"npulab/npu/internal/scalar"
 )
 
-func runnerOf(text, name string) (*Runner, error) {
-	p, err := TranslateFile("k.go", text, name)
+func runnerOf(text, name string) (*scalar.Runner, error) {
+	p, err := File("k.go", text, name)
 	if err != nil {
 		return nil, err
 	}
-	return NewRunner(p)
+	return scalar.NewRunner(p)
 }
 
 func TestTranslationsGiveTheCompilersBits(t *testing.T) {
@@ -82,15 +84,15 @@ func TestFaultsNameTheirLine(t *testing.T) {
 
 // An artifact can hold any program.
 func FuzzProgram(f *testing.F) {
-	p, _ := TranslateFile("k.go", head+"if x > 0 { return math.Exp(x) }\nreturn x\n}", "f")
+	p, _ := File("k.go", head+"if x > 0 { return math.Exp(x) }\nreturn x\n}", "f")
 	seed, _ := json.Marshal(p)
 	f.Add(seed)
 	f.Fuzz(func(_ *testing.T, text []byte) {
-		var p Program
+		var p scalar.Program
 		if json.Unmarshal(text, &p) != nil {
 			return
 		}
-		if r, err := NewRunner(&p); err == nil && p.Params == 1 && len(p.Results) > 0 {
+		if r, err := scalar.NewRunner(&p); err == nil && p.Params == 1 && len(p.Results) > 0 {
 			_ = r.Run(0, make([]float64, 2), [][]float64{{1, -1}}, nil)
 		}
 	})
