@@ -57,7 +57,7 @@ var areaTotal = total{"area_mm2", "the design's estimated silicon", func(p *Prof
 // time, so that the clocks may differ. A nil profile counts as an empty one.
 func Diff(before, after *Profile) *Difference {
 	before, after = cmp.Or(before, &Profile{}), cmp.Or(after, &Profile{})
-	d := &Difference{FormatVersion: profileVersion, Before: before.label(), After: after.label(), Ops: []Change{}}
+	d := &Difference{FormatVersion: summaryVersion, Before: before.label(), After: after.label(), Ops: []Change{}}
 	d.BeforeType, d.AfterType = before.ComputeType, after.ComputeType
 	compared := slices.DeleteFunc(slices.Clone(totals), func(t total) bool {
 		return t.key == "dram_bytes" && (before.DRAMUnknown || after.DRAMUnknown)

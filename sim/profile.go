@@ -7,8 +7,8 @@ import (
 	"npulab/npu/timing"
 )
 
-// profileVersion is the format_version of the profiles made here.
-const profileVersion = 3
+// ProfileVersion is the format_version of the profiles made here.
+const ProfileVersion = 3
 
 // Profile is the simulated cost of one run. No figure in it is measured.
 type Profile struct {

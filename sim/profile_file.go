@@ -104,8 +104,8 @@ func parseProfile(text string) (*Profile, error) {
 	switch err := json.Unmarshal(data, &header); {
 	case err != nil:
 		return nil, describeJSON(text, err)
-	case header.Version != nil && *header.Version > profileVersion:
-		return nil, version.CheckFormat("the profile", *header.Version, profileVersion)
+	case header.Version != nil && *header.Version > ProfileVersion:
+		return nil, version.CheckFormat("the profile", *header.Version, ProfileVersion)
 	case header.Version == nil || *header.Version < 1 || header.Cycles == nil:
 		return nil, errNotProfile
 	case header.Refusal != "":
@@ -121,7 +121,7 @@ func parseProfile(text string) (*Profile, error) {
 	if p.DRAMUnknown = string(header.DRAM) == "null"; p.FormatVersion == 1 {
 		p.upgrade()
 	}
-	p.FormatVersion = profileVersion // Version 2 differs only in its graph, which graphfile migrates.
+	p.FormatVersion = ProfileVersion // Version 2 differs only in its graph, which graphfile migrates.
 	err := p.validate()
 	if err == nil && saved.Graph != nil {
 		p.Graph, err = saved.Graph.Decode(nil)

@@ -10,6 +10,9 @@ import (
 	"npulab/npu/devices"
 )
 
+// summaryVersion is the format_version of a [Ranking] and of a [Difference].
+const summaryVersion = 2
+
 // Ranking is a profile's operators, the costliest first.
 type Ranking struct {
 	FormatVersion int    `json:"format_version"`
@@ -59,7 +62,7 @@ func (p *Profile) Top(n int) *Ranking {
 		ops = append(ops, c)
 	}
 	slices.SortStableFunc(ops, func(a, b OpCost) int { return cmp.Compare(b.Cycles, a.Cycles) })
-	r := &Ranking{profileVersion, p.Model, p.Device, p.ComputeType, p.TotalCycles, len(ops), ops, p.hasCache()}
+	r := &Ranking{summaryVersion, p.Model, p.Device, p.ComputeType, p.TotalCycles, len(ops), ops, p.hasCache()}
 	if n > 0 && n < len(ops) {
 		r.Ops = ops[:n]
 	}

@@ -29,7 +29,7 @@ func newProfile(ctx context.Context, p *program.Program) (*Profile, error) {
 	}
 	levels := memoryLevels(m)
 	profile := &Profile{
-		FormatVersion: profileVersion, Model: p.Name, Device: m.Name, ClockMHz: m.ClockMHz, Validation: p.Device.Validated(),
+		FormatVersion: ProfileVersion, Model: p.Name, Device: m.Name, ClockMHz: m.ClockMHz, Validation: p.Device.Validated(),
 		TotalCycles: int64(timed.Total), LatencyMS: float64(timed.Total) / m.ClockMHz / 1e3,
 		GlobalBytesPerCycle: m.GlobalBandwidth(), DRAMBytesPerCycle: levels[0].BytesPerCycle, Levels: levels,
 		ComputeType: computeType(p, timed), Area: p.Device.Area(),
