@@ -9,7 +9,6 @@ import (
 	"strings"
 
 	"npulab/internal/fileio"
-	"npulab/internal/jsonout"
 	"npulab/internal/version"
 	"npulab/npu/graphfile"
 )
@@ -58,11 +57,11 @@ func (p *Profile) Save(path string) error {
 	if p == nil {
 		return fmt.Errorf("cannot write %s: the profile is nil", path)
 	}
-	text, err := jsonout.Marshal(p)
+	text, err := json.MarshalIndent(p, "", "  ")
 	if err != nil {
 		return fmt.Errorf("cannot write %s: %w", path, err)
 	}
-	return fileio.WriteBytes(path, "profile", text)
+	return fileio.WriteBytes(path, "profile", append(text, '\n'))
 }
 
 // LoadProfile reads and validates a profile that [Profile.Save] or npusim

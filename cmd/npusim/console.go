@@ -2,13 +2,13 @@ package main
 
 import (
 	"context"
+	"encoding/json"
 	"fmt"
 	"io"
 	"os"
 
 	"golang.org/x/term"
 
-	"npulab/internal/jsonout"
 	"npulab/internal/progress"
 )
 
@@ -38,11 +38,11 @@ func (c streams) print(text string) error {
 }
 
 func (c streams) printJSON(v any) error {
-	text, err := jsonout.Marshal(v)
+	text, err := json.MarshalIndent(v, "", "  ")
 	if err != nil {
 		return err
 	}
-	return c.print(string(text))
+	return c.print(string(text) + "\n")
 }
 
 // avoiding moves results to Err if Out is one of the files to be written, as /dev/stdout is.

@@ -3,12 +3,12 @@ package main
 import (
 	"cmp"
 	"context"
+	"encoding/json"
 	"fmt"
 	"strings"
 
 	"github.com/spf13/cobra"
 
-	"npulab/internal/jsonout"
 	"npulab/internal/readable"
 	"npulab/npu"
 	"npulab/npu/models"
@@ -108,11 +108,11 @@ func (r *runJob) write(result *sim.Result) error {
 	if r.Profile == "" {
 		return writeOutputs()
 	}
-	profile, err := jsonout.Marshal(result.Profile)
+	profile, err := json.MarshalIndent(result.Profile, "", "  ")
 	if err != nil {
 		return err
 	}
-	return writeBoth(r.Profile, "profile", profile, r.Out, writeOutputs)
+	return writeBoth(r.Profile, "profile", append(profile, '\n'), r.Out, writeOutputs)
 }
 
 func (r *runJob) summary(d ports, backend program.Backend, result *sim.Result) string {

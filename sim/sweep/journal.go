@@ -16,7 +16,6 @@ import (
 	"strings"
 
 	"npulab/internal/fileio"
-	"npulab/internal/jsonout"
 	"npulab/internal/version"
 	"npulab/npu/compiler"
 	"npulab/npu/graphfile"
@@ -106,11 +105,11 @@ func (m *manifest) setAside(dir string, forShard bool) error {
 }
 
 func (m *manifest) save(path string) error {
-	text, err := jsonout.Marshal(m)
+	text, err := json.MarshalIndent(m, "", "  ")
 	if err != nil {
 		return err
 	}
-	return fileio.WriteBytes(path, manifestFormat, text)
+	return fileio.WriteBytes(path, manifestFormat, append(text, '\n'))
 }
 
 // differences are what gives a sweep another digest.

@@ -10,7 +10,7 @@ import (
 
 // layers lists every package, from the bottom up. A package may import only those of earlier lines.
 var layers = []string{
-	"internal/callsite internal/godoc internal/interpreted internal/jsonout internal/progress internal/protowrite internal/readable internal/simd internal/spell internal/version",
+	"internal/callsite internal/godoc internal/interpreted internal/progress internal/protowrite internal/readable internal/simd internal/spell internal/version",
 	"internal/memory internal/table",
 	"internal/container internal/fileio",
 	"internal/lex internal/strictyaml",
