@@ -28,7 +28,9 @@ func (List[T]) oneOrMany() {}
 // Short is a struct that may also be written as the value of one of its keys.
 type Short interface{ ShortKey() string }
 
-// reader fills Go values, saying in the file's own terms what is wrong.
+// reader fills Go values from the YAML library's nodes, saying in the file's own terms what is wrong.
+// The library's own decoder would silently cut 1.5 to 1, read 010 as 8 and drop an empty item of a list.
+// It also gives no line for a bad size or rate, and cannot say which key was meant.
 type reader struct {
 	*Document
 	advise       func(path, value string) string
@@ -114,7 +116,6 @@ func (r *reader) readScalar(n *yaml.Node, v reflect.Value, path string) error {
 	}
 	err := n.Decode(v.Addr().Interface())
 	var exact float64
-	// The library would cut 1.5 to 1, and read 010 as octal.
 	inexact := v.Kind() == reflect.Int && n.Decode(&exact) == nil && exact != float64(v.Int())
 	octal := v.Kind() != reflect.String && len(n.Value) > 1 && n.Value[0] == '0' && n.Value[1] >= '0' && n.Value[1] <= '9'
 	if err == nil && !inexact && !octal {
