@@ -51,17 +51,17 @@ func read(path string) (string, error) {
 
 // DecodeText is ReadText for bytes in memory.
 func DecodeText(data []byte) (string, error) {
-	text, _, err := transform.String(unicode.BOMOverride(transform.Nop), string(data))
-	if err != nil {
-		return "", err
-	}
-	text = lineEnds.Replace(text)
-	if !utf8.ValidString(text) || strings.Contains(text, "\x00") {
-		for i, line := range strings.Split(text, "\n") {
-			if !utf8.ValidString(line) || strings.Contains(line, "\x00") {
-				return "", fmt.Errorf("line %d is not UTF-8 text; save the file as UTF-8", i+1)
-			}
+	text, number := AsText(data), 0
+	for line := range strings.Lines(text) {
+		if number++; !utf8.ValidString(line) || strings.Contains(line, "\x00") {
+			return "", fmt.Errorf("line %d is not UTF-8 text; save the file as UTF-8", number)
 		}
 	}
 	return text, nil
+}
+
+// AsText is [DecodeText] with no check, for the first bytes of a file that may be binary.
+func AsText(data []byte) string {
+	text, _, _ := transform.Bytes(unicode.BOMOverride(transform.Nop), data) // It replaces what it cannot decode.
+	return lineEnds.Replace(string(text))
 }

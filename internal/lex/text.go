@@ -6,7 +6,6 @@
 package lex
 
 import (
-	"bufio"
 	"fmt"
 	"io"
 	"iter"
@@ -14,9 +13,6 @@ import (
 	"slices"
 	"strconv"
 	"strings"
-
-	"golang.org/x/text/encoding/unicode"
-	"golang.org/x/text/transform"
 
 	"npulab/internal/fileio"
 	"npulab/internal/version"
@@ -147,16 +143,14 @@ func LevelOfFile(path string) string {
 		return ""
 	}
 	defer f.Close()
-	lines := bufio.NewScanner(transform.NewReader(io.LimitReader(f, bufio.MaxScanTokenSize/2), unicode.BOMOverride(transform.Nop)))
-	for lines.Scan() {
-		for text := range strings.SplitSeq(lines.Text(), "\r") {
-			if l := newLine(path, 0, text); !l.AtEnd() {
-				levels := []string{Graph, Module, Program}
-				if i := slices.IndexFunc(levels, l.Word); i >= 0 && !l.Mark(":") {
-					return levels[i]
-				}
-				return ""
+	head, _ := io.ReadAll(io.LimitReader(f, 32<<10)) // The file's reader reports a failure.
+	for text := range strings.SplitSeq(fileio.AsText(head), "\n") {
+		if l := newLine(path, 0, text); !l.AtEnd() {
+			levels := []string{Graph, Module, Program}
+			if i := slices.IndexFunc(levels, l.Word); i >= 0 && !l.Mark(":") {
+				return levels[i]
 			}
+			break
 		}
 	}
 	return ""

@@ -98,8 +98,7 @@ func sniff(head string) (kind, error) {
 			return s.kind, nil
 		}
 	}
-	// Dropping byte order marks and zeros makes UTF-16 read as ASCII too.
-	text := strings.ToLower(strings.TrimLeft(strings.ReplaceAll(strings.ToValidUTF8(head, ""), "\x00", ""), "\ufeff \t\r\n"))
+	text := strings.ToLower(strings.TrimSpace(fileio.AsText([]byte(head))))
 	switch {
 	case head == "":
 		return unknown, errors.New("the file is empty; download or save it again")

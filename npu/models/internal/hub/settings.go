@@ -11,6 +11,8 @@ import (
 	"strconv"
 	"strings"
 	"time"
+
+	"npulab/internal/fileio"
 )
 
 // settings are those of huggingface_hub, from the same environment variables.
@@ -47,7 +49,7 @@ func readSettings() (settings, error) {
 		s.token = strings.TrimSpace(cmp.Or(os.Getenv("HF_TOKEN"), os.Getenv("HUGGING_FACE_HUB_TOKEN")))
 		if s.token == "" {
 			saved, _ := os.ReadFile(cmp.Or(pathIn("HF_TOKEN_PATH"), filepath.Join(home, "token"))) // most users have none
-			s.token = strings.Trim(string(saved), "\ufeff \t\r\n")
+			s.token = strings.TrimSpace(fileio.AsText(saved))
 		}
 	}
 	return s, nil
