@@ -28,19 +28,20 @@ func (r *Routine) deadlock(wait *tile.Stmt) error {
 	return fmt.Errorf("deadlock: %s comes before any set that could release it; %s", r.quote(wait), remedy)
 }
 
-// outside gives the addresses that a reference takes, beside those that it may. Of a buffer it gives the first slot's.
-func (b *bounds) outside(ref *tile.Ref) string {
-	dtype, l := b.routine.Operand(b.call, ref)
+// addressesOf gives the addresses that an access takes, beside those that it may. Of a buffer it gives the first slot's.
+func (p *Program) addressesOf(outside *tile.BoundsError) string {
+	r, ref := p.Routines[outside.Call.Callee], outside.Ref
+	dtype, l := r.Operand(outside.Call, ref)
 	var name, memory string
 	var start, size int
 	if ref.Global {
-		t := &b.tensors[b.call.Args[ref.ID].Tensor]
-		name, memory, start, size = t.Name, cmp.Or(t.Memory, b.machine.GlobalMemory), t.Addr, t.Bytes()
+		t := &p.Tensors[outside.Call.Args[ref.ID].Tensor]
+		name, memory, start, size = t.Name, cmp.Or(t.Memory, p.Device.GlobalMemory), t.Addr, t.Bytes()
 	} else {
-		buffer := &b.routine.Buffers[ref.ID]
+		buffer := &r.Buffers[ref.ID]
 		name, memory, start, size = buffer.Name, buffer.Memory, buffer.Addr, buffer.Bytes()
 	}
-	taken := areaOf(&b.env, ref)
+	taken := areaOf(&outside.Env, ref)
 	last := [...]int{taken.hi[0] - 1, taken.hi[1] - 1, taken.hi[2] - 1}
 	return fmt.Sprintf("%s%s is at %s..%#x, and %s lies at %s..%#x", name, taken.in(len(l.Axes)),
 		address(memory, start+offset(l, taken.lo)*dtype.Bits()/8), start+dtype.Bytes(offset(l, last)+1), name, address(memory, start), start+size)

@@ -1,17 +1,18 @@
 package program
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
+	"slices"
 
 	"npulab/npu/machine"
 	"npulab/npu/tile"
 )
 
-// Check reports the first way in which the program could go wrong on its
-// device: a malformed statement, work that a unit cannot do, an access out of
-// bounds, a deadlock, a race, or a read of memory that does not hold what the
-// reader expects. No timing is involved, so luck cannot hide a fault.
+// Check reports the first way in which the program could go wrong on its device. It runs [tile.Module.Verify], and adds
+// what needs addresses and units: work that a unit cannot do, a deadlock, a race, or a read of memory that does not hold
+// what the reader expects. No timing is involved, so luck cannot hide a fault.
 // Whether the memories are large enough is for [Program.CheckFit].
 func (p *Program) Check() error { return p.check(true) }
 
@@ -23,59 +24,47 @@ func (p *Program) check(shorten bool) error {
 	if err != nil {
 		return err
 	}
-	if err := p.checkOn(m, shorten); err != nil {
+	if i := slices.Index(p.Routines, nil); i >= 0 {
+		return fmt.Errorf("program %q: routine %d is missing", p.Name, i)
+	}
+	err = errors.Unwrap(p.Module().Verify()) // the program's name stands for the module's
+	if outside, ok := errors.AsType[*tile.BoundsError](err); ok {
+		err = fmt.Errorf("%w; %s", err, p.addressesOf(outside))
+	} else if err == nil || errors.Is(err, tile.ErrUnwritten) {
+		// These checks say more of an unwritten read: its addresses, and what wrote the rest.
+		err = cmp.Or(p.checkOn(m, shorten), err)
+	}
+	if err != nil {
 		return fmt.Errorf("program %q: %w", p.Name, err)
 	}
 	return nil
 }
 
+// checkOn takes a program whose statements are well formed and in bounds.
 func (p *Program) checkOn(m *machine.Machine, shorten bool) error {
 	if err := p.checkTensors(); err != nil {
 		return err
 	}
-	for i, r := range p.Routines {
-		if r == nil {
-			return fmt.Errorf("routine %d is missing", i)
-		}
-		err := checkForm(m, r)
-		if err == nil {
-			err = checkPlacement(m, r)
-		}
-		if err != nil {
+	for _, r := range p.Routines {
+		if err := checkPlacement(m, r); err != nil {
 			return fmt.Errorf("routine %s: %w", r.Name, err)
 		}
 	}
 	checked := map[string]bool{}
 	for i := range p.Calls {
 		call := &p.Calls[i]
-		if call.Callee < 0 || call.Callee >= len(p.Routines) || len(call.Sources) == 0 {
-			return fmt.Errorf("call %d names no routine, or no operator", i)
+		if r, key := p.Routines[call.Callee], call.Key(); !checked[key] {
+			checked[key] = true
+			// A race says more about a missing wait than a count does, so it comes first.
+			if err := cmp.Or(checkStreams(m, r, call), checkRaces(m, r, call, shorten), checkBalance(r, r.Body, "the routine")); err != nil {
+				return fmt.Errorf("routine %s, called for %q: %w", r.Name, call.Sources[0].Name, err)
+			}
 		}
-		r, key := p.Routines[call.Callee], call.Key()
-		err := p.checkArgs(r, call)
-		if err == nil && !checked[key] {
-			err = p.checkCall(m, r, call, shorten)
-		}
-		if err != nil {
-			return fmt.Errorf("routine %s, called for %q: %w", r.Name, call.Sources[0].Name, err)
-		}
-		checked[key] = true
 	}
 	if err := p.checkLifetimes(); err != nil {
 		return err
 	}
 	return p.checkCover()
-}
-
-func (p *Program) checkCall(m *machine.Machine, r *Routine, call *tile.Call, shorten bool) error {
-	if err := checkBounds(m, r, call, p.Tensors); err != nil {
-		return err
-	}
-	if err := checkRaces(m, r, call, shorten); err != nil {
-		return err
-	}
-	// Last, because a race says more about a missing wait than a count does.
-	return checkBalance(r, r.Body, "the routine")
 }
 
 // checkBalance requires a body to set each token as often as it waits for it.

@@ -18,28 +18,13 @@ type touched struct {
 
 func touchedBy(r *Routine, call *tile.Call, param int, writes bool) touched {
 	t := touched{routine: r, view: &call.Args[param].Layout}
-	var visit func(body []tile.Stmt, loops []*tile.Loop)
-	visit = func(body []tile.Stmt, loops []*tile.Loop) {
-		for i := range body {
-			s := &body[i]
-			if s.Kind == tile.For {
-				visit(s.Body, append(loops, s.Loop))
-			}
-			if s.Kind != tile.Do {
-				continue
-			}
-			refs := s.Op.In
-			if writes {
-				refs = []tile.Ref{s.Op.Out}
-			}
-			for _, ref := range refs {
-				if ref.Global && ref.ID == param {
-					t.stmt, t.cover = cmp.Or(t.stmt, s), t.sweep(tile.Env{Sizes: call.Sizes}, loops, 0, &ref)
-				}
+	tile.Walk(r.Body, func(s *tile.Stmt, loops []*tile.Loop) {
+		for ref := range s.Op.Refs() {
+			if ref.Global && ref.ID == param && (ref == &s.Op.Out) == writes {
+				t.stmt, t.cover = cmp.Or(t.stmt, s), t.sweep(tile.Env{Sizes: call.Sizes}, loops, 0, ref)
 			}
 		}
-	}
-	visit(r.Body, nil)
+	})
 	return t
 }
 

@@ -13,6 +13,9 @@ import (
 // checkPlacement makes sure that each unit can do its work where the operands
 // lie, and that the iterations of independent loops keep out of each other's way.
 func checkPlacement(m *machine.Machine, r *Routine) error {
+	if err := checkDeclarations(m, r); err != nil {
+		return err
+	}
 	read := map[int]bool{}
 	for op := range r.Ops() {
 		for _, in := range op.In {
@@ -53,7 +56,9 @@ func (p placement) body(body []tile.Stmt) error {
 			inner := p
 			inner.loops = append(slices.Clip(p.loops), s.Loop)
 			if s.Loop.Across != "" {
-				inner.core = p.machine.Group(s.Loop.Across)
+				if inner.core = p.machine.Group(s.Loop.Across); inner.core == nil || !p.mayDistribute(s.Loop, body) {
+					return fmt.Errorf("to go across %q, loop %s must be outermost, or all of the body of a loop that does the same; and the device must have that group", s.Loop.Across, s.Loop.Name)
+				}
 				if split := p.routine.Split; split != "" && p.machine.Group(split).Contains(inner.core) {
 					return fmt.Errorf("loop %s goes across %q, so the routine can be split only over a group inside that, and not over %q", s.Loop.Name, s.Loop.Across, split)
 				}
@@ -62,6 +67,9 @@ func (p placement) body(body []tile.Stmt) error {
 				return err
 			}
 		case tile.Do:
+			if p.machine.Unit(s.Op.Unit) == nil {
+				return fmt.Errorf("%s: the device has no unit %q", p.routine.quote(s), s.Op.Unit)
+			}
 			if err := errors.Join(p.capable(s.Op), p.private(s.Op), p.disjoint(s.Op)); err != nil {
 				return fmt.Errorf("%s: %w", p.routine.quote(s), err)
 			}
@@ -70,7 +78,12 @@ func (p placement) body(body []tile.Stmt) error {
 	return nil
 }
 
-func (p placement) locate(ref tile.Ref) (*machine.Memory, npu.DType) {
+// mayDistribute reports whether a loop of a body may go across a group: alone, or as a further axis of the grid around it.
+func (p placement) mayDistribute(l *tile.Loop, body []tile.Stmt) bool {
+	return len(p.loops) == 0 || len(body) == 1 && p.loops[len(p.loops)-1].Across == l.Across && !l.Bound.UsesLoops()
+}
+
+func (p placement) locate(ref *tile.Ref) (*machine.Memory, npu.DType) {
 	if ref.Global {
 		return p.machine.Home(p.routine.Params[ref.ID].Memory), p.routine.Params[ref.ID].DType
 	}
@@ -82,12 +95,9 @@ func (p placement) capable(op *tile.Op) error {
 	unit := p.machine.Unit(op.Unit)
 	var memories []string // the result's first
 	var types []npu.DType
-	for _, ref := range append([]tile.Ref{op.Out}, op.In...) {
+	for ref := range op.Refs() {
 		memory, dtype := p.locate(ref)
 		memories, types = append(memories, memory.Name), append(types, dtype)
-	}
-	if err := checkTypes(op, types); err != nil {
-		return err
 	}
 	allIn := func(memory string) bool {
 		return !slices.ContainsFunc(memories, func(m string) bool { return m != memory })
@@ -117,37 +127,27 @@ func (p placement) capable(op *tile.Op) error {
 	return nil
 }
 
-// checkTypes takes the result's type, then the operands'.
-func checkTypes(op *tile.Op, types []npu.DType) error {
-	ok := true
-	switch op.Kind {
-	case tile.Map:
-		ok = types[0] == op.Steps[len(op.Steps)-1].DType
-	case tile.Apply:
-		g := npu.NewGraph("")
-		in := make([]*npu.Value, len(op.In))
-		for i := range in {
-			in[i] = g.ShapeOnly("", types[1+i], op.Shapes[1+i]...)
-		}
-		out := g.Apply(op.Operator, op.OperatorAttrs(), in...)
-		ok = out.DType() == types[0] && slices.Equal(out.Shape(), op.Shapes[0])
-	case tile.Rows:
-		gives, err := op.RowsType(types[1:])
-		if ok = gives == types[0]; err != nil {
-			return err
-		}
-	case tile.Reduce:
-		ok = types[0] == types[1] && (len(op.Over) == 0 || types[0] == types[0].Accumulator())
-	case tile.MatMul:
-		sums := npu.DotType(types[1], types[2])
-		if ok = types[0] == sums; op.Group > 0 {
-			ok = sums != 0 && types[0].IsFloat() && types[3] == npu.F32
-		}
+// checkStreams holds a call's products to the most steps that their arrays stream at once.
+func checkStreams(m *machine.Machine, r *Routine, call *tile.Call) error {
+	limited := func(u *machine.Unit) bool { return u.Matrix != nil && u.Matrix.MaxStream > 0 }
+	if !slices.ContainsFunc(m.Units, limited) {
+		return nil
 	}
-	if !ok {
-		return fmt.Errorf("operands of %v do not give %v", types[1:], types[0])
-	}
-	return nil
+	env := tile.Env{Sizes: call.Sizes}
+	return env.Corners(r.Body, func(s *tile.Stmt) error {
+		op, unit := s.Op, m.Unit(s.Op.Unit)
+		if op.Kind != tile.MatMul || !limited(unit) {
+			return nil
+		}
+		left, _ := r.Operand(call, &op.In[0])
+		right, _ := r.Operand(call, &op.In[1])
+		array, _ := unit.ArrayAs(left, right, op.Dataflow)
+		out, in := env.Box(op.Out.Extent, 1), env.Box(op.In[0].Extent, 1)
+		if steps := [3]int{machine.M: out[1], machine.N: out[2], machine.K: in[2]}[array.Streamed]; steps > unit.Matrix.MaxStream {
+			return fmt.Errorf("%s: it streams %d steps, and unit %q takes %d", r.quote(s), steps, unit.Name, unit.Matrix.MaxStream)
+		}
+		return nil
+	})
 }
 
 // private requires cores that share a memory to have a replica each.
@@ -155,7 +155,7 @@ func (p placement) private(op *tile.Op) error {
 	if unit := p.machine.Unit(op.Unit); !p.core.Sees(unit.Group) {
 		return fmt.Errorf("unit %q is outside group %q", unit.Name, p.core.Name)
 	}
-	for _, ref := range append([]tile.Ref{op.Out}, op.In...) {
+	for ref := range op.Refs() {
 		if ref.Global {
 			continue
 		}

@@ -1,7 +1,6 @@
 package program
 
 import (
-	"cmp"
 	"fmt"
 	"slices"
 	"sort"
@@ -23,8 +22,8 @@ func (p *Program) checkTensors() error {
 	var byAddr []*Tensor
 	for i := range p.Tensors {
 		t := &p.Tensors[i]
-		if t.DType.Bits() == 0 || t.Len < 1 || t.Len > 1<<48 || t.Addr < 0 || t.Addr > maxAddress || t.Addr%8 != 0 {
-			return fmt.Errorf("tensor %s needs a type, a length, and an address that is a multiple of 8", t.Name)
+		if t.Addr < 0 || t.Addr > maxAddress || t.Addr%8 != 0 {
+			return fmt.Errorf("tensor %s needs an address that is a multiple of 8", t.Name)
 		}
 		if t.Constant != nil && t.Memory != "" {
 			return fmt.Errorf("constant %s must lie in global memory, not in %s", t.Name, t.Memory)
@@ -43,32 +42,9 @@ func (p *Program) checkTensors() error {
 			furthest = t
 		}
 	}
-	for i, port := range slices.Concat(p.Inputs, p.Outputs) {
-		if !within(port.Tensor, len(p.Tensors)) || port.Shape.Len() < 1 || port.Shape.Len() > p.Tensors[port.Tensor].Len ||
-			p.Tensors[port.Tensor].Memory != "" || i < len(p.Inputs) && p.Tensors[port.Tensor].Constant != nil {
-			return fmt.Errorf("input or output %q has no tensor in global memory that can hold %v", port.Name, port.Shape)
-		}
-	}
-	return nil
-}
-
-func (p *Program) checkArgs(r *Routine, call *tile.Call) error {
-	if len(call.Args) != len(r.Params) || len(call.Sizes) != len(r.Sizes) {
-		return fmt.Errorf("it takes %d views and %d sizes, not %d and %d", len(r.Params), len(r.Sizes), len(call.Args), len(call.Sizes))
-	}
-	for i, arg := range call.Args {
-		if !within(arg.Tensor, len(p.Tensors)) || p.Tensors[arg.Tensor].DType != r.Params[i].DType {
-			return fmt.Errorf("%s needs a tensor of %v", r.Params[i].Name, r.Params[i].DType)
-		}
-		if t := &p.Tensors[arg.Tensor]; t.Memory != r.Params[i].Memory {
-			return fmt.Errorf("%s needs a tensor in %s, and %s is not", r.Params[i].Name, cmp.Or(r.Params[i].Memory, "global memory"), t.Name)
-		}
-		if err := arg.Layout.Validate(); err != nil {
-			return err
-		}
-		t := &p.Tensors[arg.Tensor]
-		if lo, hi := arg.Layout.Span(); lo < 0 || hi > t.Len {
-			return fmt.Errorf("out of bounds: view %v reaches elements %d to %d of %s, which has %d", arg.Layout, lo, hi-1, t.Name, t.Len)
+	for _, port := range slices.Concat(p.Inputs, p.Outputs) {
+		if t := &p.Tensors[port.Tensor]; t.Memory != "" {
+			return fmt.Errorf("input or output %q must lie in global memory, not in %s", port.Name, t.Memory)
 		}
 	}
 	return nil
@@ -168,9 +144,6 @@ func (p *Program) routineUses() (buffers [][]*Tensor, written [][]bool, _ error)
 
 func (p *Program) checkWritable(writer string, args []tile.Arg, i int, buffers []*Tensor) error {
 	t := &p.Tensors[args[i].Tensor]
-	if t.Constant != nil || !args[i].Layout.IsOneToOne() {
-		return fmt.Errorf("%q writes tensor %s, which is a constant, or through a view that repeats or pads", writer, t.Name)
-	}
 	if j := slices.IndexFunc(buffers, t.overlaps); j >= 0 {
 		return fmt.Errorf("race: %q writes tensor %s while it uses %s, which overlaps it", writer, t.describe(), buffers[j].describe())
 	}

@@ -156,7 +156,7 @@ func TestFaultsAreNamed(t *testing.T) {
 		{func(p *program.Program) { dropToken(token(p, "b_tile_free"))(p.Routines[0]) }, []string{"race: `load_filter: b_tile", "no wait after `array:"}},
 		{func(p *program.Program) { p.Routines[0].Tokens[token(p, "a_tile_free")].Initial = 0 }, []string{"deadlock: `load_ifmap: wait a_tile_free`"}},
 		{func(p *program.Program) { op(p, 0).In[0].Origin[1].Const = 1 }, []string{"out of bounds", "on axis 1"}},
-		{func(p *program.Program) { p.Calls[0].Args[0].Layout.Offset = 1 }, []string{"out of bounds", "of x"}},
+		{func(p *program.Program) { p.Calls[0].Args[0].Layout.Offset = 1 }, []string{"out of bounds", "tensor x has"}},
 		{func(p *program.Program) { op(p, 0).Unit = "load_filter" }, []string{`unit "load_filter" cannot do this`}},
 		{func(p *program.Program) { op(p, 3).Out.Origin[1], op(p, 3).Out.Origin[2] = tile.Expr{}, tile.Expr{} }, []string{"may touch the same elements"}},
 		{func(p *program.Program) { op(p, 2).In[0].ID = 9 }, []string{"refers to nothing"}},

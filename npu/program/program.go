@@ -1,32 +1,42 @@
 // Package program is the one form that every device runs, with its checker.
 //
-// # The machine
+// # Queues
 //
-// A program is a list of calls to routines. A routine is a tree of loops whose
-// statements each belong to a unit. A unit's queue is the tree with the other
-// units' statements left out; queues run side by side, each in order, and all
-// drain before the next call starts.
+// A program is a list of calls to routines. A routine is a tree of loops, and each statement in it belongs to one unit
+// of the device, such as a DMA engine or a matrix array. A unit's queue is its instruction stream: the tree with the
+// other units' statements left out. The queues run side by side, each in order, and all drain before the next call starts.
 //
-// Queues order themselves with tokens. A token is a counter with one setter and
-// one waiter. A set adds one once the setter's earlier results have landed; a
-// wait blocks until it can take one.
+// # Semaphores
 //
-// A buffer is a ring of slots at fixed addresses, with a cursor that runs on
-// across loops. Operations use the slot under the cursor, and "next" moves it.
+// Queues are ordered only by counting semaphores, which the text and the code call tokens. Each has one unit that sets
+// it and one that waits for it. A set adds one once the setter's earlier results have landed. A wait blocks until the
+// count is above zero, and takes one.
 //
-// A buffer in global memory is a workspace, by which units with no route between them meet.
+// # Buffers and slots
 //
-// The iterations of the loops that go across a group are assigned to its cores in turn.
-// Each core has its own queues, tokens and cursors. If the routine is split over
-// a group inside the core, each copy of that holds and works on a share of every tile's rows.
+// A buffer holds a tile in one memory. It is a ring of slots at fixed addresses: two slots make a double buffer, in which
+// one unit fills a slot while another reads the other. Operations use the slot under the buffer's cursor, which "next"
+// moves on, and which keeps its place from one loop to the next. A buffer usually has two semaphores: "full", which the
+// writer sets, and "free", which the reader sets and which starts at the number of slots.
 //
-// "behind" cuts a loop's body into stages. Each queue runs the first stage of an iteration, then
-// the second of the iteration before, and so on. A stage sees the cursors as its own iteration moved them.
+// A buffer in global memory is a workspace, through which units with no route between them pass data.
 //
-// The text order must itself be a legal serial run: no wait comes before its
-// set, and each loop body gives back the tokens that it takes. So values and
-// the checker walk the tree, and only timing needs queues. It also means that a
-// missing wait never changes the values; [Program.Check] is what finds it.
+// # Cores
+//
+// The iterations of the loops that go across a group are assigned to its cores in turn. Each core has its own queues,
+// semaphores and cursors. If the routine is split over a group inside the core, each copy of that group holds and works
+// on a share of every tile's rows.
+//
+// # Software pipelining
+//
+// "behind" cuts a loop's body into stages. Each queue runs the first stage of an iteration, then the second stage of the
+// iteration before, and so on. A stage sees the cursors as its own iteration moved them.
+//
+// # Text order
+//
+// The text order must itself be a legal serial run: no wait comes before its set, and each loop body sets a semaphore
+// as often as it waits for it. So values and the checker walk the tree, and only timing needs queues. It also means that
+// a missing wait never changes the values; [Program.Check] is what finds it.
 package program
 
 import (
@@ -98,3 +108,5 @@ func (r *Routine) Operand(call *tile.Call, ref *tile.Ref) (npu.DType, *tile.Layo
 
 // Ops yields the routine's operations in text order.
 func (r *Routine) Ops() iter.Seq[*tile.Op] { return tile.Ops(r.Body) }
+
+func within(i, n int) bool { return i >= 0 && i < n }

@@ -30,7 +30,7 @@ type Stmt struct {
 	Line string `json:"line,omitempty"`
 }
 
-// Token is a counter by which one unit holds back another.
+// Token is a counting semaphore, by which one unit holds back another.
 type Token struct {
 	Name    string `json:"name"`
 	Setter  string `json:"setter"`

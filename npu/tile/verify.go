@@ -1,6 +1,7 @@
 package tile
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"slices"
@@ -8,16 +9,38 @@ import (
 	"npulab/npu"
 )
 
+// ErrUnwritten matches the faults that are reads of what nothing has written. The verifier reports one only if it finds
+// no fault of another kind, so a caller that knows addresses may go on to describe it better.
+var ErrUnwritten = errors.New("a read of what nothing has written")
+
+type unwrittenError struct{ error }
+
+func (unwrittenError) Is(target error) bool { return target == ErrUnwritten }
+
+func unwritten(format string, args ...any) error { return unwrittenError{fmt.Errorf(format, args...)} }
+
+func isFatal(fault error) bool { return fault != nil && !errors.Is(fault, ErrUnwritten) }
+
+// worse returns the earlier of two faults, unless only the later is fatal. Either may be nil.
+func worse(earlier, later error) error {
+	if earlier == nil || isFatal(later) && !isFatal(earlier) {
+		return later
+	}
+	return earlier
+}
+
 // Verify reports the first fault in the kernel that shows without a call or a device: a name that refers to nothing,
 // a wrong rank or type, a statement out of place, or a read of a tile that nothing has written.
 func (k *Kernel) Verify() error {
 	if k == nil {
 		return errors.New("a kernel is nil")
 	}
-	v := verifier{Kernel: k, written: make([]bool, len(k.Tiles))}
-	err := v.declarations()
+	err := k.verifyDeclarations()
 	if err == nil {
-		err = v.body(k.Body, 0)
+		err = k.verifyBody(k.Body, nil, 0)
+	}
+	if err == nil {
+		err = k.verifyReads()
 	}
 	if err != nil {
 		return fmt.Errorf("kernel %s: %w", k.Name, err)
@@ -25,22 +48,17 @@ func (k *Kernel) Verify() error {
 	return nil
 }
 
-type verifier struct {
-	*Kernel
-	written []bool // by tile
-}
-
 func (k *Kernel) blame(s *Stmt, err error) error {
 	return fmt.Errorf("%s: %w", k.Names().Quote(k.Body, s), err)
 }
 
-func (v verifier) declarations() error {
-	for _, p := range v.Params {
+func (k *Kernel) verifyDeclarations() error {
+	for _, p := range k.Params {
 		if p.DType.Bits() == 0 {
 			return fmt.Errorf("parameter %s has no type", p.Name)
 		}
 	}
-	for _, t := range v.Tiles {
+	for _, t := range k.Tiles {
 		if err := t.Layout.Validate(); err != nil {
 			return fmt.Errorf("tile %s: %w", t.Name, err)
 		}
@@ -51,39 +69,44 @@ func (v verifier) declarations() error {
 			return fmt.Errorf("tile %s has more than %d axes, or fewer than no slots", t.Name, MaxRank)
 		}
 	}
-	if len(v.Tokens) > 0 && !v.Manual {
+	if len(k.Tokens) > 0 && !k.Manual {
 		return errors.New("only a manual kernel has tokens")
 	}
 	return nil
 }
 
-func (v verifier) body(body []Stmt, depth int) error {
+func (k *Kernel) verifyBody(body []Stmt, around *Loop, depth int) error {
+	stages := 1
 	for i := range body {
 		s := &body[i]
-		if err := v.stmt(s, depth); err != nil {
-			return v.blame(s, err)
+		err := k.verifyStmt(s, depth)
+		if s.Kind == Behind {
+			if stages++; around == nil || around.Independent || stages > MaxStages {
+				err = fmt.Errorf("it must be in a loop that is not independent, and may cut its body into at most %d stages", MaxStages)
+			}
 		}
-		if err := v.body(s.Body, depth+1); err != nil {
+		if err != nil {
+			return k.blame(s, err)
+		}
+		if err := k.verifyBody(s.Body, s.Loop, depth+1); err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
-func (v verifier) stmt(s *Stmt, depth int) error {
+func (k *Kernel) verifyStmt(s *Stmt, depth int) error {
 	switch {
 	case s.Kind == For && s.Loop != nil:
-		return v.loop(s.Loop, depth)
+		return k.verifyLoop(s.Loop, depth)
 	case len(s.Body) > 0:
 		return errors.New("only a loop has a body")
 	case s.Kind == Do && s.Op != nil:
-		return v.op(s.Op, depth)
-	case s.Kind == Behind && depth == 0:
-		return errors.New("it must be in a loop")
+		return k.verifyOp(s.Op, depth)
 	case s.Kind == Behind:
 		return nil
-	case s.Kind == Next && within(s.ID, len(v.Tiles)), (s.Kind == Set || s.Kind == Wait) && within(s.ID, len(v.Tokens)):
-		if !v.Manual {
+	case s.Kind == Next && within(s.ID, len(k.Tiles)), (s.Kind == Set || s.Kind == Wait) && within(s.ID, len(k.Tokens)):
+		if !k.Manual {
 			return errors.New("the compiler places waits and slots, unless the kernel is manual")
 		}
 		return nil
@@ -91,7 +114,7 @@ func (v verifier) stmt(s *Stmt, depth int) error {
 	return errors.New("the statement is unknown, or refers to nothing")
 }
 
-func (v verifier) loop(l *Loop, depth int) error {
+func (k *Kernel) verifyLoop(l *Loop, depth int) error {
 	switch {
 	case depth >= MaxDepth:
 		return fmt.Errorf("loops nest more than %d deep", MaxDepth)
@@ -100,14 +123,14 @@ func (v verifier) loop(l *Loop, depth int) error {
 	case l.Across != "" && !l.Independent:
 		return errors.New("a loop that goes across cores must be independent")
 	}
-	return v.expr(l.Bound, depth, "a loop's bound")
+	return k.verifyExpr(l.Bound, depth, "a loop's bound")
 }
 
-// expr refuses a loop's index if the expression is a length, which it then names.
-func (v verifier) expr(e Expr, depth int, length string) error {
+// verifyExpr takes what to call the expression if it is a length, which may not use a loop's index.
+func (k *Kernel) verifyExpr(e Expr, depth int, length string) error {
 	for _, t := range e.Terms {
-		count, known := map[VarKind]int{SizeVar: len(v.Sizes), IndexVar: depth, ExtentVar: depth}[t.Kind]
-		if !known || !within(t.ID, count) {
+		isSize, isOfLoop := t.Kind == SizeVar, t.Kind == IndexVar || t.Kind == ExtentVar
+		if !(isSize && within(t.ID, len(k.Sizes)) || isOfLoop && within(t.ID, depth)) {
 			return fmt.Errorf("there is no %s %d here", t.Kind, t.ID)
 		}
 		if t.Kind == IndexVar && length != "" {
@@ -117,36 +140,37 @@ func (v verifier) expr(e Expr, depth int, length string) error {
 	return nil
 }
 
-// ref returns the type of what is referred to.
-func (v verifier) ref(r Ref, depth int) (npu.DType, error) {
+// verifyRef returns the type of what is referred to.
+func (k *Kernel) verifyRef(r *Ref, depth int) (npu.DType, error) {
 	if len(r.Origin) != len(r.Extent) || len(r.Origin) > MaxRank {
 		return 0, fmt.Errorf("a box needs an origin and an extent on each of at most %d axes", MaxRank)
 	}
 	for a := range r.Origin {
-		if err := errors.Join(v.expr(r.Origin[a], depth, ""), v.expr(r.Extent[a], depth, "an extent")); err != nil {
+		if err := cmp.Or(k.verifyExpr(r.Origin[a], depth, ""), k.verifyExpr(r.Extent[a], depth, "an extent")); err != nil {
 			return 0, err
 		}
 	}
 	switch {
-	case r.Global && within(r.ID, len(v.Params)):
-		return v.Params[r.ID].DType, nil
-	case r.Global || !within(r.ID, len(v.Tiles)):
+	case r.Global && within(r.ID, len(k.Params)):
+		return k.Params[r.ID].DType, nil
+	case r.Global || !within(r.ID, len(k.Tiles)):
 		return 0, errors.New("an operand refers to nothing")
 	}
-	t := &v.Tiles[r.ID]
+	t := &k.Tiles[r.ID]
 	if len(t.Layout.Axes) != len(r.Origin) {
 		return 0, fmt.Errorf("tile %s has rank %d, not %d", t.Name, len(t.Layout.Axes), len(r.Origin))
 	}
 	return t.DType, nil
 }
 
-func (v verifier) op(op *Op, depth int) error {
-	types := make([]npu.DType, 1+len(op.In))
-	for i, r := range append([]Ref{op.Out}, op.In...) {
-		var err error
-		if types[i], err = v.ref(r, depth); err != nil {
+func (k *Kernel) verifyOp(op *Op, depth int) error {
+	types := make([]npu.DType, 0, 1+len(op.In))
+	for r := range op.Refs() {
+		dtype, err := k.verifyRef(r, depth)
+		if err != nil {
 			return err
 		}
+		types = append(types, dtype)
 	}
 	switch accumulates := op.Kind == MatMul || op.Kind == Reduce; {
 	case !accumulates && (op.Adds || len(op.Over) > 0):
@@ -154,18 +178,23 @@ func (v verifier) op(op *Op, depth int) error {
 	case slices.ContainsFunc(op.Over, func(d int) bool { return !within(d, depth) }):
 		return errors.New("it accumulates over a loop that is not around it")
 	}
-	if err := v.operands(op, depth, types[0], types[1:]); err != nil {
-		return err
-	}
-	for _, r := range op.reads() {
-		if !r.Global && !v.written[r.ID] {
-			return fmt.Errorf("it reads tile %s, which nothing has written", v.Tiles[r.ID].Name)
+	return k.verifyOperands(op, depth, types[0], types[1:])
+}
+
+// verifyReads requires a write of each tile to come before its reads in the text.
+func (k *Kernel) verifyReads() (err error) {
+	written := make([]bool, len(k.Tiles))
+	Walk(k.Body, func(s *Stmt, _ []*Loop) {
+		for _, r := range s.Op.reads() {
+			if !r.Global && !written[r.ID] && err == nil {
+				err = k.blame(s, unwritten("it reads tile %s, which nothing has written", k.Tiles[r.ID].Name))
+			}
 		}
-	}
-	if !op.Out.Global {
-		v.written[op.Out.ID] = true
-	}
-	return nil
+		if !s.Op.Out.Global {
+			written[s.Op.Out.ID] = true
+		}
+	})
+	return err
 }
 
 // reads returns the boxes that must hold values before the operation.

@@ -1,6 +1,7 @@
 package tile
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"slices"
@@ -10,100 +11,118 @@ import (
 
 type box = [MaxRank]int
 
-// corners walks a call on each loop's first and last iterations, where expressions, being linear, are at their extremes.
-type corners struct {
-	*Kernel
-	call *Call
-	env  Env
-	// filled is how far writes have reached into each tile, on each axis.
-	filled []box
+// Corners visits each operation on the first, the last whole and the last iteration of the loops around it, with env set
+// for those. Expressions are linear, so their extremes lie there. A loop with no iterations is itself visited.
+func (env *Env) Corners(body []Stmt, visit func(*Stmt) error) error {
+	return env.corners(body, 0, visit)
 }
 
-func verifyExtents(k *Kernel, call *Call) error {
-	c := corners{k, call, Env{Sizes: call.Sizes}, make([]box, len(k.Tiles))}
-	return c.body(k.Body, 0)
-}
-
-func (c *corners) body(body []Stmt, depth int) error {
-	for i := range body {
-		s := &body[i]
-		var err error
-		switch s.Kind {
-		case Do:
-			if err = c.op(s.Op); err != nil {
-				err = c.blame(s, err)
+func (env *Env) corners(body []Stmt, depth int, visit func(*Stmt) error) (err error) {
+	for i := 0; i < len(body) && err == nil; i++ {
+		switch s := &body[i]; {
+		case s.Kind == Do || s.Kind == For && env.TripCount(s.Loop) < 1:
+			err = visit(s)
+		case s.Kind == For:
+			for n, last := 0, env.TripCount(s.Loop)-1; n <= last && err == nil; n = max(n+1, last-1) {
+				env.Enter(s.Loop, depth, n)
+				err = env.corners(s.Body, depth+1, visit)
 			}
-		case For:
-			err = c.loop(s, depth)
 		}
-		if err != nil {
-			return err
-		}
-	}
-	return nil
-}
-
-func (c *corners) loop(s *Stmt, depth int) (err error) {
-	last := c.env.TripCount(s.Loop) - 1
-	if last < 0 {
-		return c.blame(s, errors.New("it has no iterations"))
-	}
-	// The last full trip counts too.
-	for iteration := 0; iteration <= last && err == nil; iteration = max(iteration+1, last-1) {
-		c.env.Enter(s.Loop, depth, iteration)
-		err = c.body(s.Body, depth+1)
 	}
 	return err
 }
 
-func (c *corners) op(op *Op) error {
-	var extents []box
-	for _, r := range append([]Ref{op.Out}, op.In...) {
+// BoundsError is an access outside a view or a tile.
+type BoundsError struct {
+	error
+	Call *Call
+	Ref  *Ref
+	Env  Env
+}
+
+// extents verifies one call of a kernel whose form is right.
+type extents struct {
+	*Kernel
+	call *Call
+	env  Env
+	// filled is how far writes have reached into each tile, on each axis.
+	filled    []box
+	unwritten error
+	got, want []box // of the operation in hand: its result, then its operands
+}
+
+func verifyExtents(k *Kernel, call *Call) error {
+	c := &extents{Kernel: k, call: call, env: Env{Sizes: call.Sizes}, filled: make([]box, len(k.Tiles))}
+	err := c.env.Corners(k.Body, func(s *Stmt) error {
+		if s.Kind == For {
+			return c.blame(s, errors.New("it has no iterations"))
+		}
+		if err := c.op(s.Op); err != nil {
+			return c.blame(s, err)
+		}
+		c.follow(s)
+		return nil
+	})
+	return cmp.Or(err, c.unwritten)
+}
+
+func (c *extents) op(op *Op) error {
+	c.got = c.got[:0]
+	for r := range op.Refs() {
 		if err := c.inBounds(r); err != nil {
 			return err
 		}
-		extents = append(extents, c.env.Box(r.Extent, 1))
+		c.got = append(c.got, c.env.Box(r.Extent, 1))
 	}
-	for i, want := range wantedExtents(op, extents) {
-		if got := extents[i]; got != want {
-			r := append([]Ref{op.Out}, op.In...)[i]
-			name, _ := c.operand(r)
-			return fmt.Errorf("extents disagree: it takes %v of %s, where the other operands call for %v", npu.Shape(got[:]), name, npu.Shape(want[:]))
+	c.want = append(c.want[:0], c.got...)
+	wantedExtents(op, c.want)
+	for i, want := range c.want {
+		if c.got[i] != want {
+			name, _ := c.operand(slices.Collect(op.Refs())[i])
+			return fmt.Errorf("extents disagree: it takes %v of %s, where the other operands call for %v", npu.Shape(c.got[i][:]), name, npu.Shape(c.want[i][:]))
 		}
 	}
-	for _, r := range op.reads() {
-		for a, end := range c.reach(r) {
-			if !r.Global && end > c.filled[r.ID][a] {
-				return fmt.Errorf("it reads %d elements into axis %d of tile %s, of which %d are written",
-					end, a-MaxRank+len(r.Origin), c.Tiles[r.ID].Name, c.filled[r.ID][a])
-			}
-		}
-	}
-	c.fill(op.Out)
 	return nil
 }
 
-func (c *corners) operand(r Ref) (string, *Layout) {
+// follow holds an operation's reads to what has been written, and notes its write.
+func (c *extents) follow(s *Stmt) {
+	for _, r := range s.Op.reads() {
+		if r.Global || c.unwritten != nil {
+			continue
+		}
+		for a, end := range c.reach(r) {
+			if end > c.filled[r.ID][a] && c.unwritten == nil {
+				c.unwritten = c.blame(s, unwritten("it reads %d elements into axis %d of tile %s, of which %d are written",
+					end, a-MaxRank+len(r.Origin), c.Tiles[r.ID].Name, c.filled[r.ID][a]))
+			}
+		}
+	}
+	c.fill(s.Op.Out)
+}
+
+func (c *extents) operand(r *Ref) (string, *Layout) {
 	if r.Global {
 		return c.Params[r.ID].Name, &c.call.Args[r.ID].Layout
 	}
 	return c.Tiles[r.ID].Name, &c.Tiles[r.ID].Layout
 }
 
-func (c *corners) inBounds(r Ref) error {
+func (c *extents) inBounds(r *Ref) error {
 	name, l := c.operand(r)
 	if len(r.Origin) != len(l.Axes) {
 		return fmt.Errorf("the view for %s has rank %d, not %d", name, len(l.Axes), len(r.Origin))
 	}
-	for a, size := range l.Shape() {
-		if from, n := c.env.Eval(r.Origin[a]), c.env.Eval(r.Extent[a]); from < 0 || n < 1 || n > size-from {
-			return fmt.Errorf("out of bounds: it takes %d elements from index %d on axis %d of %s, which has %d", n, from, a, name, size)
+	for a := range l.Axes {
+		if from, n, size := c.env.Eval(r.Origin[a]), c.env.Eval(r.Extent[a]), l.Axes[a].Size; from < 0 || n < 1 || n > size-from {
+			err := fmt.Errorf("out of bounds: it takes %d elements from index %d on axis %d of %s, which has %d", n, from, a, name, size)
+			return &BoundsError{err, c.call, r, c.env}
 		}
 	}
 	return nil
 }
 
-func (c *corners) reach(r Ref) box {
+func (c *extents) reach(r Ref) box {
 	end := c.env.Box(r.Origin, 0)
 	for a, extent := range c.env.Box(r.Extent, 1) {
 		end[a] += extent
@@ -111,7 +130,7 @@ func (c *corners) reach(r Ref) box {
 	return end
 }
 
-func (c *corners) fill(r Ref) {
+func (c *extents) fill(r Ref) {
 	if r.Global {
 		return
 	}
@@ -127,34 +146,38 @@ func (c *corners) fill(r Ref) {
 	}
 }
 
-// wantedExtents takes those of the result and the inputs, and returns what they should be.
-func wantedExtents(op *Op, got []box) []box {
-	want, out := slices.Clone(got), got[0]
-	switch op.Kind {
-	case Copy:
-		want[1] = out
-	case Reduce:
-		want[0] = box{got[1][0], got[1][1], 1}
-	case MatMul:
-		batch, m, n, k := out[0], out[1], out[2], got[1][2]
-		want[1], want[2] = box{batch, m, k}, box{batch, k, n}
-		if op.Group > 0 {
-			want[3] = box{batch, (k + op.Group - 1) / op.Group, n}
-		}
-	case Apply:
-		for i, shape := range op.Shapes {
-			want[i] = box{1, 1, shape.Len()}
-		}
-	case Rows:
-		return op.RowsExtents(got)
-	case Map:
-		for i := range want {
-			for a, extent := range got[i] {
-				if extent != 1 {
-					want[i][a] = out[a]
-				}
+// wantedExtents takes those of the result and the operands, and changes them to what they should be.
+func wantedExtents(op *Op, e []box) {
+	// An operand's axis of extent 1 is repeated.
+	broadcast := func(i int, to box) {
+		for a := range to {
+			if i == 0 || e[i][a] != 1 {
+				e[i][a] = to[a]
 			}
 		}
 	}
-	return want
+	switch out := e[0]; op.Kind {
+	case Copy:
+		e[1] = out
+	case Reduce:
+		e[0] = box{e[1][0], e[1][1], 1}
+	case MatMul:
+		batch, m, n, k := out[0], out[1], out[2], e[1][2]
+		e[1], e[2] = box{batch, m, k}, box{batch, k, n}
+		if op.Group > 0 {
+			e[3] = box{batch, (k + op.Group - 1) / op.Group, n}
+		}
+	case Apply:
+		for i, shape := range op.Shapes {
+			e[i] = box{1, 1, shape.Len()}
+		}
+	case Rows:
+		for i, shape := range op.Shapes {
+			broadcast(i, box{1, out[1], shape.Len()})
+		}
+	case Map:
+		for i := range e {
+			broadcast(i, out)
+		}
+	}
 }

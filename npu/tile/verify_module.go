@@ -7,6 +7,7 @@ import (
 
 // Verify reports the first fault in the module that does not depend on a device. To those of [Kernel.Verify] it adds
 // what the calls show: accesses out of bounds, extents that disagree, and reads of what nothing has written.
+// It is the one verifier of statements: a program's checker starts with it.
 func (m *Module) Verify() error {
 	if m == nil {
 		return errors.New("the module is nil")
@@ -34,23 +35,31 @@ func (m *Module) verify() error {
 		}
 		written[port.Tensor] = true
 	}
+	var fault error
 	for _, k := range m.Kernels {
-		if err := k.Verify(); err != nil {
-			return err
+		if fault = worse(fault, k.Verify()); isFatal(fault) {
+			return fault
 		}
 	}
-	if err := m.verifyCalls(written); err != nil {
-		return err
-	}
-	for _, port := range m.Outputs {
-		if !written[port.Tensor] {
-			return fmt.Errorf("output %q is tensor %s, which nothing has written", port.Name, m.Tensors[port.Tensor].Name)
+	walked := map[string]bool{}
+	for i := range m.Calls {
+		call := &m.Calls[i]
+		if !within(call.Callee, len(m.Kernels)) || len(call.Sources) == 0 {
+			return fmt.Errorf("call %d names no kernel, or no operator", i)
+		}
+		if fault = worse(fault, m.verifyCall(call, walked, written)); isFatal(fault) {
+			return fault
 		}
 	}
 	if len(m.Outputs) == 0 {
 		return errors.New("it has no output")
 	}
-	return nil
+	for _, port := range m.Outputs {
+		if !written[port.Tensor] {
+			fault = worse(fault, unwritten("output %q is tensor %s, which nothing has written", port.Name, m.Tensors[port.Tensor].Name))
+		}
+	}
+	return fault
 }
 
 func (m *Module) verifyPorts(kind string, ports []Port) error {
@@ -72,24 +81,18 @@ func (m *Module) verifyPorts(kind string, ports []Port) error {
 	return nil
 }
 
-func (m *Module) verifyCalls(written []bool) error {
-	walked := map[string]bool{}
-	for i := range m.Calls {
-		call := &m.Calls[i]
-		if !within(call.Callee, len(m.Kernels)) || len(call.Sources) == 0 {
-			return fmt.Errorf("call %d names no kernel, or no operator", i)
-		}
-		k, key := m.Kernels[call.Callee], call.Key()
-		err := m.verifyArgs(k, call)
-		if err == nil && !walked[key] {
-			err, walked[key] = verifyExtents(k, call), true
-		}
-		if err == nil {
-			err = m.verifyFlow(k, call, written)
-		}
-		if err != nil {
-			return fmt.Errorf("kernel %s, called for %q: %w", k.Name, call.Sources[0].Name, err)
-		}
+// verifyCall walks the loops only once for all calls that do the same work.
+func (m *Module) verifyCall(call *Call, walked map[string]bool, written []bool) error {
+	k, key := m.Kernels[call.Callee], call.Key()
+	err := m.verifyArgs(k, call)
+	if err == nil && !walked[key] {
+		err, walked[key] = verifyExtents(k, call), true
+	}
+	if !isFatal(err) {
+		err = worse(err, m.verifyFlow(k, call, written))
+	}
+	if err != nil {
+		return fmt.Errorf("kernel %s, called for %q: %w", k.Name, call.Sources[0].Name, err)
 	}
 	return nil
 }
@@ -127,11 +130,11 @@ func (p Param) Accepts(t Tensor, view Layout) error {
 }
 
 // verifyFlow follows a call's reads and writes of whole tensors.
-func (m *Module) verifyFlow(k *Kernel, call *Call, written []bool) error {
+func (m *Module) verifyFlow(k *Kernel, call *Call, written []bool) (fault error) {
 	for op := range Ops(k.Body) {
 		for _, r := range op.reads() {
 			if r.Global && !written[call.Args[r.ID].Tensor] {
-				return fmt.Errorf("it reads tensor %s, which nothing has written", m.Tensors[call.Args[r.ID].Tensor].Name)
+				fault = worse(fault, unwritten("it reads tensor %s, which nothing has written", m.Tensors[call.Args[r.ID].Tensor].Name))
 			}
 		}
 		if op.Out.Global {
@@ -142,5 +145,5 @@ func (m *Module) verifyFlow(k *Kernel, call *Call, written []bool) error {
 			written[arg.Tensor] = true
 		}
 	}
-	return nil
+	return fault
 }

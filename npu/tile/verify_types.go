@@ -9,14 +9,14 @@ import (
 	"npulab/npu"
 )
 
-// operands checks that an operation has what its kind takes, and gives the type of its result.
-func (v verifier) operands(op *Op, depth int, out npu.DType, in []npu.DType) error {
+// verifyOperands checks that an operation has what its kind takes, and gives the type of its result.
+func (k *Kernel) verifyOperands(op *Op, depth int, out npu.DType, in []npu.DType) error {
 	gives, err := out, error(nil)
 	switch op.Kind {
 	case Copy:
 		err = takes("a copy", 1, len(in))
 	case Map:
-		gives, err = v.steps(op, depth)
+		gives, err = k.verifySteps(op, depth)
 	case MatMul:
 		if gives, err = productType(op, in); op.Group > 0 && out.IsFloat() && out.Bits() < 32 {
 			gives = out // on a unit that sums stepwise
@@ -26,7 +26,7 @@ func (v verifier) operands(op *Op, depth int, out npu.DType, in []npu.DType) err
 	case Apply:
 		gives, err = appliedType(op, in)
 	case Rows:
-		gives, err = op.RowsType(in)
+		gives, err = rowsType(op, in)
 	default:
 		err = fmt.Errorf("%q is no kind of operation", op.Kind)
 	}
@@ -56,7 +56,7 @@ func operator(name string, kind npu.Kind, called string) (*npu.Op, error) {
 	return nil, fmt.Errorf("%q is not %s%s", name, called, spell.Hint(name, names))
 }
 
-func (v verifier) steps(op *Op, depth int) (npu.DType, error) {
+func (k *Kernel) verifySteps(op *Op, depth int) (npu.DType, error) {
 	if len(op.Steps) == 0 {
 		return 0, errors.New("a map needs a step")
 	}
@@ -64,19 +64,19 @@ func (v verifier) steps(op *Op, depth int) (npu.DType, error) {
 		if s.DType.Bits() == 0 || slices.ContainsFunc(s.Args, func(arg int) bool { return !within(arg, len(op.In)+i) }) {
 			return 0, fmt.Errorf("step %d has no type, or uses what does not come before it", i)
 		}
-		if err := v.step(&s, len(op.Out.Extent), depth); err != nil {
+		if err := k.verifyStep(&s, len(op.Out.Extent), depth); err != nil {
 			return 0, err
 		}
 	}
 	return op.Steps[len(op.Steps)-1].DType, nil
 }
 
-func (v verifier) step(s *Step, rank, depth int) error {
+func (k *Kernel) verifyStep(s *Step, rank, depth int) error {
 	switch {
 	case s.Position != nil && (s.Op != "" || !within(s.Position.Axis, rank)):
 		return fmt.Errorf("a position has no operator, and one of the result's %d axes, counted from 0", rank)
 	case s.Position != nil:
-		return errors.Join(takes("a position", 0, len(s.Args)), v.expr(s.Position.Origin, depth, ""))
+		return errors.Join(takes("a position", 0, len(s.Args)), k.verifyExpr(s.Position.Origin, depth, ""))
 	case s.Op == "":
 		return takes("a number", 0, len(s.Args))
 	}
@@ -116,6 +116,25 @@ func appliedType(op *Op, in []npu.DType) (npu.DType, error) {
 		return 0, errors.New("it needs the shape of its result, and then that of each operand")
 	}
 	return infer(op.Operator, op.OperatorAttrs(), in, op.Shapes[1:], &op.Shapes[0])
+}
+
+func rowsType(op *Op, in []npu.DType) (npu.DType, error) {
+	rows, err := operator(op.Operator, npu.KindRows, "a kernel of whole rows")
+	if err != nil {
+		return 0, err
+	}
+	if len(in) == 0 || len(op.Shapes) != 1+len(in) {
+		return 0, errors.New("it needs the shape of a row of its result, and then of each operand")
+	}
+	if _, err := rows.Kernel.OutputRows(op.Shapes[1:]); err != nil {
+		return 0, err
+	}
+	for i, o := range rows.Kernel.In {
+		if o.DType != 0 && o.DType != in[i] { // a graph would cast it
+			return 0, errors.New("its operands must be " + rows.Kernel.Signature())
+		}
+	}
+	return infer(op.Operator, nil, in, op.Shapes[1:], &op.Shapes[0])
 }
 
 // infer asks the graph's rules, so that the levels cannot disagree.

@@ -400,9 +400,11 @@ var project = map[string][]symbol{
 	},
 	"npulab/npu/tile": {
 		{"Arg", (*npulab_npu_tile_.Arg)(nil)},
+		{"BoundsError", (*npulab_npu_tile_.BoundsError)(nil)},
 		{"Call", (*npulab_npu_tile_.Call)(nil)},
 		{"Constant", (*npulab_npu_tile_.Constant)(nil)},
 		{"Env", (*npulab_npu_tile_.Env)(nil)},
+		{"ErrUnwritten", &npulab_npu_tile_.ErrUnwritten},
 		{"Expr", (*npulab_npu_tile_.Expr)(nil)},
 		{"Grid", npulab_npu_tile_.Grid},
 		{"Kernel", (*npulab_npu_tile_.Kernel)(nil)},
