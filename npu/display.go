@@ -28,9 +28,9 @@ func (t *Tensor) table() table.Table {
 		}
 		return strconv.Itoa(i)
 	}
-	out := table.Table{Title: fmt.Sprintf("%v%v", t.dtype, t.shape), Columns: []table.Column{table.Right("")}}
+	out := table.New(fmt.Sprintf("%v%v", t.dtype, t.shape), ">")
 	for _, j := range columns {
-		out.Columns = append(out.Columns, table.Right(label(j)))
+		out.Columns = append(out.Columns, ">"+label(j))
 	}
 	for _, i := range rows {
 		cells := []string{label(i)}
@@ -51,9 +51,7 @@ func (g *Graph) MIMEBundle() (map[string][]byte, error) {
 	if g == nil {
 		return nil, nil
 	}
-	nodes := table.Table{Title: "graph " + g.name, Columns: []table.Column{
-		table.Left("name"), table.Left("operator"), table.Left("type"), table.Left("from"),
-	}}
+	nodes := table.New("graph "+g.name, "name", "operator", "type", "from")
 	for _, v := range g.nodes {
 		var from []string
 		for _, in := range v.inputs {

@@ -119,7 +119,7 @@ func (d *Debugger) tables() []table.Table {
 	for _, t := range d.iterations() {
 		where.Add("loop "+t.loop.Name, fmt.Sprintf("iteration %d of 0 to %d: indices %d to %d", t.number, t.of-1, t.first, t.first+t.count-1))
 	}
-	buffers := table.Table{Title: "Buffers", Columns: []table.Column{table.Left("name"), table.Left("type"), table.Left("memory"), table.Right("address"), table.Left("slot")}}
+	buffers := table.New("Buffers", "name", "type", "memory", ">address", "slot")
 	names := d.names()
 	for id, b := range d.routine.Buffers {
 		buffers.Add(names.Tiles[id], fmt.Sprintf("%v%v", b.DType, npu.Shape(b.Layout.Shape())), b.Memory,

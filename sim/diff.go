@@ -106,8 +106,7 @@ func (d *Difference) MIMEBundle() (map[string][]byte, error) { return table.Bund
 
 func (d *Difference) tables() []table.Table {
 	d = cmp.Or(d, &Difference{})
-	columns := []table.Column{table.Left(""), table.Right("before"), table.Right("after"), table.Right("change")}
-	sums := table.Table{Title: fmt.Sprintf("From %s to %s (simulated, not measured)", d.Before, d.After), Columns: append(slices.Clone(columns), table.Left("what it is"))}
+	sums := table.New(fmt.Sprintf("From %s to %s (simulated, not measured)", d.Before, d.After), "", ">before", ">after", ">change", "what it is")
 	meanings := map[string]string{areaTotal.key: areaTotal.meaning}
 	for _, t := range totals {
 		meanings[t.key] = t.meaning
@@ -121,10 +120,8 @@ func (d *Difference) tables() []table.Table {
 	if len(d.Ops) == 0 {
 		return []table.Table{sums, {Title: "No operator's time changed."}}
 	}
-	ops := table.Table{
-		Title: "Operators whose time changed", Columns: columns,
-		Note: "They are matched by name. One that is new or gone may have been fused into another.",
-	}
+	ops := table.New("Operators whose time changed", "", ">before", ">after", ">change")
+	ops.Note = "They are matched by name. One that is new or gone may have been fused into another."
 	if len(d.Ops) > shownOps {
 		ops.Title = fmt.Sprintf("Operators: the %d largest of %d changes", shownOps, len(d.Ops))
 	}

@@ -20,24 +20,10 @@ const (
 )
 
 // String gives the totals, and tables of the operators, units, memories, energy and area.
-func (p *Profile) String() string {
-	text := table.Text(p.tables()...)
-	if p != nil {
-		text += "\n\n" + p.Area.String()
-	}
-	return text
-}
+func (p *Profile) String() string { return table.Text(p.tables()...) }
 
 // MIMEBundle gives the tables of [Profile.String] as HTML, for notebooks.
-func (p *Profile) MIMEBundle() (map[string][]byte, error) {
-	bundle := table.Bundle(p.tables()...)
-	if p == nil {
-		return bundle, nil
-	}
-	area, err := p.Area.MIMEBundle()
-	bundle["text/html"] = append(bundle["text/html"], area["text/html"]...)
-	return bundle, err
-}
+func (p *Profile) MIMEBundle() (map[string][]byte, error) { return table.Bundle(p.tables()...), nil }
 
 func (p *Profile) tables() []table.Table {
 	if p == nil {
@@ -49,7 +35,9 @@ func (p *Profile) tables() []table.Table {
 	if p.Why != nil {
 		tables = append(tables, p.Why.tables()...)
 	}
-	return slices.DeleteFunc(tables, func(t table.Table) bool { return len(t.Rows) == 0 })
+	tables = slices.DeleteFunc(tables, func(t table.Table) bool { return len(t.Rows) == 0 })
+	tables[len(tables)-1].Next = p.Area
+	return tables
 }
 
 func (p *Profile) timeShare(cycles int64) string {
@@ -57,10 +45,8 @@ func (p *Profile) timeShare(cycles int64) string {
 }
 
 func (p *Profile) opTable() table.Table {
-	t := table.Table{Title: "Operators", Columns: []table.Column{
-		table.Right("#"), table.Left("name"), table.Left("type"), table.Right("cycles"), table.Right("time"),
-		table.Right("MACs"), table.Right("DRAM"), table.Right("global"), table.Right("energy"), table.Left("bound"), table.Left("units"),
-	}, Note: "bound: whether arithmetic (compute) or traffic (memory) takes longer; latency if neither fills half of the time."}
+	t := table.New("Operators", ">#", "name", "type", ">cycles", ">time", ">MACs", ">DRAM", ">global", ">energy", "bound", "units")
+	t.Note = "bound: whether arithmetic (compute) or traffic (memory) takes longer; latency if neither fills half of the time."
 	rows := p.opRows()
 	if len(rows) > shownOps {
 		slices.SortStableFunc(rows, func(a, b opRow) int { return cmp.Compare(b.Cycles, a.Cycles) })
@@ -84,12 +70,12 @@ func (p *Profile) opTable() table.Table {
 			readable.SI(float64(op.MACs), ""), devices.Size(op.DRAMBytes).String(), devices.Size(op.Bytes).String(), joules(op.EnergyMJ), op.Bound, strings.Join(op.Units, ", "))
 	}
 	if p.DRAMUnknown {
-		t.Drop("DRAM")
+		t.Drop(">DRAM")
 	}
 	if p.hasCache() {
 		t.Note += " global: its traffic with cache hits included."
 	} else {
-		t.Drop("global")
+		t.Drop(">global")
 	}
 	return t
 }
@@ -116,7 +102,7 @@ func (p *Profile) hostTable() table.Table {
 	}
 	slices.SortStableFunc(groups, func(a, b *group) int { return cmp.Compare(b.cycles, a.cycles) })
 
-	t := table.Table{Title: "On the host, wholly or in part", Columns: []table.Column{table.Left("operators"), table.Right("host time"), table.Left("why")}}
+	t := table.New("On the host, wholly or in part", "operators", ">host time", "why")
 	if len(groups) > shownReasons {
 		t.Note = fmt.Sprintf("Not shown: %s. Each operator's HostReason has its own.", readable.Plural(int64(len(groups)-shownReasons), "cheaper reason"))
 		groups = groups[:shownReasons]
@@ -132,9 +118,8 @@ func (p *Profile) hostTable() table.Table {
 }
 
 func (p *Profile) unitTable() table.Table {
-	t := table.Table{Title: "Units", Columns: []table.Column{
-		table.Left("name"), table.Left("kind"), table.Right("busy"), table.Right("stalled"), table.Right("of all MACs"), table.Right("of its peak"),
-	}, Note: "busy, stalled: shares of the run spent working, and waiting for another unit. of its peak: its MACs over the most it could do."}
+	t := table.New("Units", "name", "kind", ">busy", ">stalled", ">of all MACs", ">of its peak")
+	t.Note = "busy, stalled: shares of the run spent working, and waiting for another unit. of its peak: its MACs over the most it could do."
 	for _, u := range p.Units {
 		name, ofAll, ofPeak := readable.Name(u.Name, nameLength), "", ""
 		if u.Copies > 1 {
@@ -150,7 +135,7 @@ func (p *Profile) unitTable() table.Table {
 }
 
 func (p *Profile) memoryTable() table.Table {
-	t := table.Table{Title: "Memories", Columns: []table.Column{table.Left("name"), table.Right("peak"), table.Right("capacity"), table.Right("used"), table.Left("")}}
+	t := table.New("Memories", "name", ">peak", ">capacity", ">used", "")
 	t.Note = "peak: the end of the highest address in use, in one copy."
 	for _, m := range p.Memories {
 		verdict := ""

@@ -68,7 +68,7 @@ func (p *Profile) addTraffic(t *table.Table) {
 }
 
 func (p *Profile) splitTable() table.Table {
-	t := table.Table{Title: "Kernel and overhead", Columns: []table.Column{table.Left("part"), table.Right("cycles"), table.Right("time"), table.Left("what it is")}}
+	t := table.New("Kernel and overhead", "part", ">cycles", ">time", "what it is")
 	if p.Time == (TimeSplit{}) {
 		return t
 	}
@@ -84,11 +84,8 @@ func (p *Profile) splitTable() table.Table {
 
 func (p *Profile) footprintTable() table.Table {
 	f := p.Footprint
-	t := table.Table{
-		Title:   fmt.Sprintf("Memory by class, against the %v on chip", devices.Size(f.OnChipBytes)),
-		Columns: []table.Column{table.Left("class"), table.Right("size"), table.Right("of the chip's"), table.Left("what it is")},
-		Note:    "All of it could stay on chip.",
-	}
+	t := table.New(fmt.Sprintf("Memory by class, against the %v on chip", devices.Size(f.OnChipBytes)), "class", ">size", ">of the chip's", "what it is")
+	t.Note = "All of it could stay on chip."
 	if f == (Footprint{}) {
 		return t
 	}
@@ -107,13 +104,8 @@ func (p *Profile) footprintTable() table.Table {
 }
 
 func (p *Profile) energyTable() table.Table {
-	t := table.Table{
-		Title: "Energy",
-		Columns: []table.Column{
-			table.Left("part"), table.Right("work"), table.Right("each"), table.Right("dynamic"), table.Right("static"), table.Right("share"),
-		},
-		Note: "dynamic: work times the energy of each. static: idle power times latency. The device's file gives the source of each figure.",
-	}
+	t := table.New("Energy", "part", ">work", ">each", ">dynamic", ">static", ">share")
+	t.Note = "dynamic: work times the energy of each. static: idle power times latency. The device's file gives the source of each figure."
 	for _, e := range p.Energy {
 		work, each, dynamic, static := "", "", "", ""
 		if e.DynamicMJ > 0 {

@@ -29,7 +29,7 @@ func addOverflows(layers []Overflow, source npu.Source, count int64) []Overflow 
 }
 
 func overflowTable(layers []Overflow) table.Table {
-	t := table.Table{Title: "Accumulator overflows", Columns: []table.Column{table.Left("layer"), table.Left("type"), table.Right("additions")}}
+	t := table.New("Accumulator overflows", "layer", "type", ">additions")
 	for _, o := range layers {
 		t.Add(o.Name, o.Type, readable.Count(o.Count))
 	}

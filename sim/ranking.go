@@ -113,13 +113,8 @@ func (r *Ranking) tables() []table.Table {
 	if r == nil {
 		r = &Ranking{}
 	}
-	t := table.Table{
-		Title: fmt.Sprintf("%s on %s%s: the %d costliest of %s (simulated, not measured)", r.Model, r.Device, readable.In(r.ComputeType), len(r.Ops), readable.Plural(int64(r.Operators), "operator")),
-		Columns: []table.Column{
-			table.Left("operator"), table.Left("type"), table.Right("cycles"), table.Right("share"),
-			table.Right("bandwidth"), table.Right("with hits"), table.Right("memory"), table.Right("energy"), table.Right("area"),
-		},
-	}
+	t := table.New(fmt.Sprintf("%s on %s%s: the %d costliest of %s (simulated, not measured)", r.Model, r.Device, readable.In(r.ComputeType), len(r.Ops), readable.Plural(int64(r.Operators), "operator")),
+		"operator", "type", ">cycles", ">share", ">bandwidth", ">with hits", ">memory", ">energy", ">area")
 	for _, op := range r.Ops {
 		area := "-"
 		if op.AreaMM2 > 0 {
@@ -141,7 +136,7 @@ func (r *Ranking) tables() []table.Table {
 		{"area", "of the units and memories that it uses, and shares with others"},
 	}
 	if !r.cached {
-		t.Drop("with hits")
+		t.Drop(">with hits")
 		key = slices.Delete(key, 2, 3)
 	}
 	return []table.Table{t, {Rows: key}}

@@ -28,7 +28,7 @@ func addKernelCosts(costs []string, instruction *tile.Op) []string {
 
 // kernelTable has a row for each cost, however many operators share it.
 func (p *Profile) kernelTable() table.Table {
-	t := table.Table{Title: "Custom kernels", Columns: []table.Column{table.Left("first in"), table.Left("cost")}}
+	t := table.New("Custom kernels", "first in", "cost")
 	seen := map[string]bool{}
 	for _, op := range p.Ops {
 		for _, cost := range op.KernelCosts {

@@ -26,7 +26,7 @@ func (r *Reasons) tables() []table.Table {
 	if r == nil {
 		return []table.Table{{Title: "no reasons; sim.Why gives them"}}
 	}
-	columns := []table.Column{table.Left("unit"), table.Right("cycles"), table.Right("time"), table.Left("spent")}
+	columns := []string{"unit", ">cycles", ">time", "spent"}
 	path := table.Table{Title: fmt.Sprintf("Critical path of %s on %s: %s cycles (simulated)", r.Model, r.Device, readable.Count(r.TotalCycles)), Columns: columns}
 	r.addShares(&path, r.CriticalPath, 2*shownShares, "")
 	units := table.Table{Title: "Each unit's time", Columns: columns}
@@ -82,10 +82,7 @@ func (s Share) describe() string {
 }
 
 func (r *Reasons) lineTable() table.Table {
-	t := table.Table{Title: "Cycles by line", Columns: []table.Column{
-		table.Left("operator"), table.Left("line"), table.Right("critical"), table.Right("time"),
-		table.Right("busy"), table.Right("stalled"), table.Left("units"), table.Left("chief instruction"),
-	}}
+	t := table.New("Cycles by line", "operator", "line", ">critical", ">time", ">busy", ">stalled", "units", "chief instruction")
 	for _, l := range r.Lines[:min(len(r.Lines), shownLines)] {
 		t.Add(readable.Name(l.Operator, nameLength), l.Line, readable.Count(l.Critical), readable.Percent(float64(l.Critical), float64(r.TotalCycles)),
 			readable.Count(l.Busy), readable.Count(l.Stalled), strings.Join(l.Units, " "), readable.Name(withoutBoxes(l.Instruction), instructionLength))

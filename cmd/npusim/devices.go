@@ -49,7 +49,7 @@ func (d *devicesJob) run(_ context.Context, console streams) error {
 	case d.Name != "":
 		return d.show(console)
 	}
-	list := table.Table{Columns: []table.Column{table.Left("board"), table.Right("clock"), table.Left("description")}}
+	list := table.New("", "board", ">clock", "description")
 	var documents []map[string]any
 	for _, name := range devices.Names() {
 		device, err := devices.Get(name)

@@ -15,23 +15,37 @@ import (
 // Table is rows of plain text, which may be a user's: both forms escape it.
 type Table struct {
 	Title string
-	// Columns is nil for a list of properties, whose rows each start with their name.
-	Columns []Column
+	// Columns are the headings. One that starts with ">" is over figures, which line up on the right.
+	// It is nil for a list of properties, whose rows each start with their name.
+	Columns []string
 	Rows    [][]string
 	Note    string
+	// Details follow in HTML alone, each collapsed to its summary.
+	Details []Detail
+	// Next is another value's tables, to follow this one.
+	Next Shown
 }
 
-// Column is a heading and the alignment of the cells under it.
-type Column struct {
-	Heading string
-	Right   bool
+// Detail is a text that a reader may open.
+type Detail struct{ Summary, Text string }
+
+// Shown is what every value that displays as tables has: a String that calls [Text] and a MIMEBundle that calls [Bundle], on the same tables.
+type Shown interface {
+	fmt.Stringer
+	MIMEBundle() (map[string][]byte, error)
 }
+
+// New returns a table with no rows.
+func New(title string, columns ...string) Table { return Table{Title: title, Columns: columns} }
+
+// Column is a heading.
+type Column = string
 
 // Left is a column of words.
-func Left(heading string) Column { return Column{Heading: heading} }
+func Left(heading string) Column { return heading }
 
 // Right is a column of figures.
-func Right(heading string) Column { return Column{Heading: heading, Right: true} }
+func Right(heading string) Column { return ">" + heading }
 
 // Add appends a row.
 func (t *Table) Add(cells ...string) { t.Rows = append(t.Rows, cells) }
@@ -39,9 +53,9 @@ func (t *Table) Add(cells ...string) { t.Rows = append(t.Rows, cells) }
 // MostRows is what [Table.Shorten] keeps.
 const MostRows = 100
 
-// Drop removes the column that has the heading.
-func (t *Table) Drop(heading string) {
-	i := slices.IndexFunc(t.Columns, func(c Column) bool { return c.Heading == heading })
+// Drop removes one of the columns.
+func (t *Table) Drop(column string) {
+	i := slices.Index(t.Columns, column)
 	t.Columns = slices.Delete(t.Columns, i, i+1)
 	for row := range t.Rows {
 		t.Rows[row] = slices.Delete(t.Rows[row], i, i+1)
@@ -55,7 +69,9 @@ func (t *Table) Shorten(things, remedy string) {
 	}
 }
 
-func (t *Table) right(column int) bool { return column < len(t.Columns) && t.Columns[column].Right }
+func (t *Table) right(column int) bool {
+	return column < len(t.Columns) && strings.HasPrefix(t.Columns[column], ">")
+}
 
 // grid returns the headings, if there are any, and then the rows, all printable.
 func (t *Table) grid() [][]string {
@@ -63,7 +79,7 @@ func (t *Table) grid() [][]string {
 	if t.Columns != nil {
 		grid = append(grid, nil)
 		for _, c := range t.Columns {
-			grid[0] = append(grid[0], readable.Line(c.Heading))
+			grid[0] = append(grid[0], readable.Line(strings.TrimPrefix(c, ">")))
 		}
 	}
 	for _, row := range t.Rows {
@@ -81,6 +97,9 @@ func Text(tables ...Table) string {
 	var blocks []string
 	for _, t := range tables {
 		blocks = append(blocks, strings.Join(t.lines(), "\n"))
+		if t.Next != nil {
+			blocks = append(blocks, t.Next.String())
+		}
 	}
 	return strings.Join(blocks, "\n\n")
 }
@@ -151,7 +170,15 @@ func (t *Table) appendHTML(page []byte) []byte {
 	if t.Note != "" {
 		page = fmt.Appendf(page, "<p style=\"margin:0 0 .4em\"><i>%s</i></p>\n", html.EscapeString(readable.Line(t.Note)))
 	}
-	return append(page, "</div>\n"...)
+	page = append(page, "</div>\n"...)
+	for _, d := range t.Details {
+		page = fmt.Appendf(page, "<details><summary>%s</summary><pre>%s</pre></details>\n", html.EscapeString(d.Summary), html.EscapeString(d.Text))
+	}
+	if t.Next != nil {
+		next, _ := t.Next.MIMEBundle() // Writing tables cannot fail.
+		page = append(page, next["text/html"]...)
+	}
+	return page
 }
 
 // longestUnbroken keeps a name such as pccx-v002 on one line of an HTML table, so that sentences wrap instead.

@@ -10,7 +10,7 @@ import (
 )
 
 func TestText(t *testing.T) {
-	sizes := Table{Title: "Sizes", Columns: []Column{Left("name"), Right("n"), Left("why")}, Note: "And more."}
+	sizes := Table{Title: "Sizes", Columns: []string{"name", ">n", "why"}, Note: "And more."}
 	sizes.Add("卷积层", "1,000", "")
 	sizes.Add("a\tb", "7", "odd")
 	var plain Table
@@ -29,7 +29,7 @@ key  value`
 
 func TestHTMLKeepsTextAsText(t *testing.T) {
 	const odd = `<script>alert("&")</script>`
-	page := Bundle(Table{Title: odd, Columns: []Column{Left(odd)}, Rows: [][]string{{odd}}, Note: odd})["text/html"]
+	page := Bundle(Table{Title: odd, Columns: []string{odd}, Rows: [][]string{{odd}}, Note: odd})["text/html"]
 	var texts []string
 	for decoder := xml.NewDecoder(strings.NewReader(string(page))); ; {
 		token, err := decoder.Token()

@@ -51,7 +51,7 @@ func Carriers(g *npu.Graph) (*CarrierReport, error) {
 }
 
 func (r *CarrierReport) table() table.Table {
-	t := table.Table{Title: "Carriers", Columns: []table.Column{table.Left("node"), table.Left("kernel"), table.Left("carrier"), table.Left("verdict")}}
+	t := table.New("Carriers", "node", "kernel", "carrier", "verdict")
 	for _, n := range r.Nodes {
 		if n.Carrier != "" {
 			t.Add(n.Node, n.Kernel, n.Carrier, "chosen")

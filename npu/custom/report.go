@@ -69,10 +69,7 @@ func elementText(inputs [][]float64, i int) string {
 }
 
 func (r *Report) table() table.Table {
-	t := table.Table{
-		Title:   fmt.Sprintf("kernel %s against its reference", r.Kernel),
-		Columns: []table.Column{table.Left("inputs"), table.Right("results"), table.Right("max ULPs"), table.Right("max abs"), table.Right("NaN or Inf differ"), table.Left("worst")},
-	}
+	t := table.New(fmt.Sprintf("kernel %s against its reference", r.Kernel), "inputs", ">results", ">max ULPs", ">max abs", ">NaN or Inf differ", "worst")
 	for _, c := range r.Cases {
 		t.Add(c.Name, fmt.Sprint(c.Elements), fmt.Sprintf("%.3g", c.MaxULPs), fmt.Sprintf("%.3g", c.MaxAbs), fmt.Sprint(c.Mismatches), c.Worst)
 	}

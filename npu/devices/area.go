@@ -155,17 +155,15 @@ func (a *Area) table() table.Table {
 	if a == nil {
 		return table.Table{Title: "Area: unknown, since the device has no chip"}
 	}
-	t := table.Table{
-		Title: "Area (estimated, not synthesized)", Columns: []table.Column{table.Left("part")},
-		Note: "Each part is its multipliers, lanes or memory blocks times the device's figure for one. mm² weighs the resources into one figure.",
-	}
+	t := table.New("Area (estimated, not synthesized)", "part")
+	t.Note = "Each part is its multipliers, lanes or memory blocks times the device's figure for one. mm² weighs the resources into one figure."
 	var shown []int
 	for i, amount := range a.Used.plus(a.Limits).Amounts() {
 		if amount > 0 && resourceKeys[i] != "mm2" {
-			shown, t.Columns = append(shown, i), append(t.Columns, table.Right(resourceKeys[i]))
+			shown, t.Columns = append(shown, i), append(t.Columns, ">"+resourceKeys[i])
 		}
 	}
-	t.Columns = append(t.Columns, table.Right("mm²"))
+	t.Columns = append(t.Columns, ">mm²")
 	add := func(name string, r Resources, mm2 float64) {
 		cells := []string{name}
 		for _, i := range shown {

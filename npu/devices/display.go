@@ -14,10 +14,9 @@ func (d *Device) MIMEBundle() (map[string][]byte, error) {
 	if err := d.Validate(); err != nil {
 		return table.Bundle(table.Table{Title: err.Error()}), nil
 	}
-	memories := table.Table{Title: fmt.Sprintf("%s at %g MHz", d.Name, d.ClockMHz), Columns: []table.Column{
-		table.Left("memory"), table.Right("copies"), table.Right("size"), table.Right("bandwidth"), table.Right("latency"),
-	}}
-	units := table.Table{Note: d.Description, Columns: []table.Column{table.Left("unit"), table.Right("copies"), table.Left("does")}}
+	memories := table.New(fmt.Sprintf("%s at %g MHz", d.Name, d.ClockMHz), "memory", ">copies", ">size", ">bandwidth", ">latency")
+	units := table.New("", "unit", ">copies", "does")
+	units.Note = d.Description
 	var add func(g *Group, copies int)
 	add = func(g *Group, copies int) {
 		for _, name := range sorted(g.Memories) {

@@ -2,21 +2,18 @@ package program
 
 import (
 	"fmt"
-	"html"
 	"strings"
 
 	"npulab/internal/readable"
 	"npulab/internal/table"
 )
 
-// MIMEBundle gives a notebook a table of the program's calls, and each routine's text, folded.
+// MIMEBundle gives a notebook a table of the program's calls, and each routine's text, collapsed.
 func (p *Program) MIMEBundle() (map[string][]byte, error) {
 	if err := p.Check(); err != nil {
 		return table.Bundle(table.Table{Title: err.Error()}), nil
 	}
-	calls := table.Table{Title: fmt.Sprintf("program %s on %s", p.Name, p.Device.Name), Columns: []table.Column{
-		table.Left("operator"), table.Left("routine"), table.Left("sizes"),
-	}}
+	calls := table.New(fmt.Sprintf("program %s on %s", p.Name, p.Device.Name), "operator", "routine", "sizes")
 	for _, call := range p.Calls {
 		r := p.Routines[call.Callee]
 		var sizes []string
@@ -26,10 +23,8 @@ func (p *Program) MIMEBundle() (map[string][]byte, error) {
 		calls.Add(readable.Name(call.Sources[0].Name, 40), r.Name, strings.Join(sizes, " "))
 	}
 	calls.Shorten("calls", "fmt.Println")
-	bundle := table.Bundle(calls)
 	for _, r := range p.Routines[:min(len(p.Routines), table.MostRows)] {
-		bundle["text/html"] = fmt.Appendf(bundle["text/html"], "<details><summary>%s</summary><pre>%s</pre></details>\n",
-			html.EscapeString(r.Heading()), html.EscapeString(r.String()))
+		calls.Details = append(calls.Details, table.Detail{Summary: r.Heading(), Text: r.String()})
 	}
-	return bundle, nil
+	return table.Bundle(calls), nil
 }

@@ -70,10 +70,8 @@ func bitsText(bits int) string {
 }
 
 func (p *Plan) table() table.Table {
-	t := table.Table{
-		Title:   fmt.Sprintf("%s: %s, %.2f bits a weight with scales", p.settings.recipe(), readable.SI(float64(p.Bytes()), "B"), p.BitsPerWeight()),
-		Columns: []table.Column{table.Left("layer"), table.Right("weights"), table.Right("bits"), table.Right("a scale for each"), table.Right("bytes")},
-	}
+	t := table.New(fmt.Sprintf("%s: %s, %.2f bits a weight with scales", p.settings.recipe(), readable.SI(float64(p.Bytes()), "B"), p.BitsPerWeight()),
+		"layer", ">weights", ">bits", ">a scale for each", ">bytes")
 	for _, w := range p.weights {
 		l, scales := w.layer(), "channel"
 		switch {

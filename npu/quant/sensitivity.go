@@ -204,12 +204,8 @@ func (p *Plan) moves(alone map[choice]energies) (moves []choice) {
 }
 
 func (r *Report) table() table.Table {
-	t := table.Table{
-		Title: fmt.Sprintf("%s in %s: %.1f dB on %s. Each layer alone, the worst first", r.Model, r.Recipe, r.SQNR, readable.Plural(int64(r.Samples), "sample")),
-		Columns: []table.Column{
-			table.Left("layer"), table.Right("bits"), table.Right("bytes"), table.Right("SQNR dB"), table.Right("in 8 bits"), table.Right("share of error"),
-		},
-	}
+	t := table.New(fmt.Sprintf("%s in %s: %.1f dB on %s. Each layer alone, the worst first", r.Model, r.Recipe, r.SQNR, readable.Plural(int64(r.Samples), "sample")),
+		"layer", ">bits", ">bytes", ">SQNR dB", ">in 8 bits", ">share of error")
 	noise := func(e Effect) float64 { return math.Pow(10, -e.SQNR/10) }
 	total := 0.0
 	for _, e := range r.Layers {

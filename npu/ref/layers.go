@@ -106,12 +106,7 @@ func results(g *npu.Graph) (sources []npu.Source, nodes map[npu.Source][]*npu.Va
 }
 
 func (r *LayerReport) tables() []table.Table {
-	layers := table.Table{
-		Title: fmt.Sprintf("No layer falls below %g dB", r.minSQNR),
-		Columns: []table.Column{
-			table.Left("layer"), table.Left("type"), table.Left("shape"), table.Right("max abs error"), table.Right("cosine"), table.Right("SQNR dB"), table.Left(""),
-		},
-	}
+	layers := table.New(fmt.Sprintf("No layer falls below %g dB", r.minSQNR), "layer", "type", "shape", ">max abs error", ">cosine", ">SQNR dB", "")
 	for i, l := range r.Layers {
 		c, note := l.Comparison, l.Comparison.Problem
 		if &r.Layers[i] == r.First {

@@ -88,11 +88,11 @@ func (s *spread) record(f fault) {
 }
 
 func (s *spread) tables() []table.Table {
-	worst := table.Table{Title: "Largest errors", Columns: []table.Column{table.Left("at"), table.Right("got"), table.Right("want"), table.Right("error")}}
+	worst := table.New("Largest errors", "at", ">got", ">want", ">error")
 	for _, f := range s.worst {
 		worst.Add(fmt.Sprint(unravel(f.index, s.shape)), fmt.Sprintf("%.8g", f.got), fmt.Sprintf("%.8g", f.want), fmt.Sprintf("%.3g", f.got-f.want))
 	}
-	sizes := table.Table{Title: "Errors by size", Columns: []table.Column{table.Left("up to"), table.Right("elements"), table.Left("")}}
+	sizes := table.New("Errors by size", "up to", ">elements", "")
 	row := func(label string, n int) {
 		if n > 0 {
 			sizes.Add(label, fmt.Sprint(n), strings.Repeat("█", (n*barWidth+s.shape.Len()-1)/s.shape.Len()))
@@ -105,7 +105,7 @@ func (s *spread) tables() []table.Table {
 	if len(s.hottest) < 2 { // the largest errors have said it
 		return []table.Table{worst, sizes}
 	}
-	axes := table.Table{Title: "Squared error by axis", Columns: []table.Column{table.Right("axis"), table.Right("worst index"), table.Right("its share"), table.Right("if even")}}
+	axes := table.New("Squared error by axis", ">axis", ">worst index", ">its share", ">if even")
 	for _, h := range s.hottest {
 		axes.Add(fmt.Sprint(h.axis), fmt.Sprint(h.index), fmt.Sprintf("%.3g%%", 100*h.share), fmt.Sprintf("%.3g%%", 100/float64(s.shape[h.axis])))
 	}

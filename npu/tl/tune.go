@@ -167,9 +167,9 @@ func (t *tuner) time(op *Op, d *devices.Device, like []*npu.Value) (int64, error
 func (t *Tuning) table() table.Table {
 	result := table.Table{Title: fmt.Sprintf("Best on %s: %v (simulated)", t.Device, t.Best)}
 	for _, name := range t.Blocks {
-		result.Columns = append(result.Columns, table.Right(name))
+		result.Columns = append(result.Columns, ">"+name)
 	}
-	result.Columns = append(result.Columns, table.Right("cycles"), table.Right("against the best"), table.Left("refused"))
+	result.Columns = append(result.Columns, ">cycles", ">against the best", "refused")
 	for _, c := range t.Candidates {
 		var row []string
 		for _, size := range c.Sizes {

@@ -112,13 +112,11 @@ func (p *Point) time(value float64) string {
 }
 
 func (r *Report) tables() []table.Table {
-	points := table.Table{
-		Title:   fmt.Sprintf("%s against %s: median error %.1f%%", r.DeviceName, readable.Plural(int64(len(r.Points)), "measured time"), r.MedianErrorPercent),
-		Columns: []table.Column{table.Left("measurement"), table.Right("measured"), table.Right("simulated"), table.Right("error")},
-		Note:    "error = simulated / measured - 1",
-	}
+	points := table.New(fmt.Sprintf("%s against %s: median error %.1f%%", r.DeviceName, readable.Plural(int64(len(r.Points)), "measured time"), r.MedianErrorPercent),
+		"measurement", ">measured", ">simulated", ">error")
+	points.Note = "error = simulated / measured - 1"
 	if r.MedianLeftOutPercent != nil {
-		points.Columns = append(points.Columns, table.Right("left out"))
+		points.Columns = append(points.Columns, ">left out")
 		points.Note += "; left out = the error of a fit that did not see that measurement"
 	}
 	for _, p := range r.Points {
@@ -131,7 +129,7 @@ func (r *Report) tables() []table.Table {
 	if r.Parameters == nil {
 		return []table.Table{points}
 	}
-	fitted := table.Table{Title: r.claim(), Columns: []table.Column{table.Left("parameter"), table.Right("start"), table.Right("fitted"), table.Left("")}}
+	fitted := table.New(r.claim(), "parameter", ">start", ">fitted", "")
 	for _, p := range r.Parameters {
 		fitted.Add(p.Path, p.Start, p.Fitted, map[bool]string{true: "at the end of its range"}[p.AtLimit])
 	}

@@ -115,10 +115,7 @@ func (r *Report) verdict() string {
 }
 
 func (r *Report) phaseTable() table.Table {
-	t := table.Table{Title: "Phases", Columns: []table.Column{
-		table.Left(""), table.Right("time"), table.Right("tokens/s"), table.Right("DRAM a token"),
-		table.Right("attention"), table.Right("host busy"), table.Left("weights on"), table.Left("attention on"),
-	}}
+	t := table.New("Phases", "", ">time", ">tokens/s", ">DRAM a token", ">attention", ">host busy", "weights on", "attention on")
 	for i, p := range []Phase{r.Prefill, r.Decode} {
 		t.Add([]string{"prefill", "decode"}[i], duration(p.MS), readable.Number(p.TokensPerS()), devices.Size(p.perToken(p.DRAMBytes)).String(),
 			readable.Percent(p.AttentionMS, p.MS), readable.Percent(p.HostMS, p.MS), strings.Join(p.LinearUnits, ", "), strings.Join(p.AttentionUnits, ", "))
@@ -154,9 +151,7 @@ func (c *Curve) table() table.Table {
 	if c == nil {
 		return table.Table{Title: "no curve; llm.Sweep makes one"}
 	}
-	t := table.Table{Title: "Decoding " + c.Setup.String() + simulated, Columns: []table.Column{
-		table.Right("context"), table.Right("tokens/s"), table.Right("energy a token"), table.Right("KV cache"), table.Left("fits"),
-	}}
+	t := table.New("Decoding "+c.Setup.String()+simulated, ">context", ">tokens/s", ">energy a token", ">KV cache", "fits")
 	for _, p := range c.Points {
 		fits := "yes"
 		if p.OverBytes > 0 {

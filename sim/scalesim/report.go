@@ -120,10 +120,7 @@ func asPython(cell any) string {
 }
 
 func (r *Report) table() table.Table {
-	t := table.Table{Columns: []table.Column{
-		table.Right("id"), table.Left("layer"), table.Right("cycles"), table.Right("stalls"),
-		table.Right("utilization"), table.Right("mapping"), table.Right("SRAM reads"), table.Right("DRAM words"),
-	}}
+	t := table.New("", ">id", "layer", ">cycles", ">stalls", ">utilization", ">mapping", ">SRAM reads", ">DRAM words")
 	var cycles, stalls int64
 	for id, row := range r.Rows {
 		cycles, stalls = cycles+row.TotalCycles, stalls+row.StallCycles

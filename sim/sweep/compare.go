@@ -78,10 +78,8 @@ func (c *Comparison) tables() []table.Table {
 	if c == nil || len(c.Rows) == 0 {
 		return []table.Table{{Title: "no designs; sweep.Compare makes a comparison"}}
 	}
-	t := table.Table{Title: c.Rows[0].Model + " (simulated, not measured)", Columns: []table.Column{
-		table.Left("board"), table.Left("type"), table.Right("cycles"), table.Right("latency"), table.Right("energy"), table.Right("DRAM"),
-		table.Right("DSP"), table.Right("BRAM"), table.Right("LUT"), table.Left("all on chip"), table.Left("fits"),
-	}}
+	t := table.New(c.Rows[0].Model+" (simulated, not measured)",
+		"board", "type", ">cycles", ">latency", ">energy", ">DRAM", ">DSP", ">BRAM", ">LUT", "all on chip", "fits")
 	for _, r := range c.Rows {
 		p := r.Profile
 		if p == nil {

@@ -181,7 +181,7 @@ func (r *Results) MIMEBundle() (map[string][]byte, error) { return table.Bundle(
 
 func (r *Results) tables() []table.Table {
 	r = cmp.Or(r, &Results{})
-	failures := table.Table{Columns: []table.Column{table.Right("point"), table.Left("design"), table.Left("why")}}
+	failures := table.New("", ">point", "design", "why")
 	infeasible := 0
 	for _, p := range r.Points {
 		if !p.Fits {
@@ -208,18 +208,16 @@ func (r *Results) frontTable() table.Table {
 	if len(front) == 0 {
 		return table.Table{Title: fmt.Sprintf("%s: no design fits among %s", r.Model, points)}
 	}
-	t := table.Table{
-		Title:   fmt.Sprintf("%s: a Pareto front of %d among %s (simulated, not measured)", r.Model, len(front), points),
-		Columns: []table.Column{table.Right("point"), table.Left("board"), table.Right("array"), table.Left("quant"), table.Left("type")},
-		Note:    "No other design is as good in " + readable.List(r.RankedBy) + ". Areas are estimates.",
-	}
+	t := table.New(fmt.Sprintf("%s: a Pareto front of %d among %s (simulated, not measured)", r.Model, len(front), points),
+		">point", "board", ">array", "quant", "type")
+	t.Note = "No other design is as good in " + readable.List(r.RankedBy) + ". Areas are estimates."
 	usual := []string{"latency", "area", "power", "energy"}
 	others := slices.DeleteFunc(slices.Clone(r.RankedBy), func(o string) bool { return o == "accuracy" || slices.Contains(usual, o) })
 	for _, heading := range slices.Concat(r.Fields, usual, others) {
-		t.Columns = append(t.Columns, table.Right(heading))
+		t.Columns = append(t.Columns, ">"+heading)
 	}
 	if r.AccuracyIs != "" {
-		t.Columns, t.Note = append(t.Columns, table.Right("accuracy")), t.Note+" accuracy: "+r.AccuracyIs+"."
+		t.Columns, t.Note = append(t.Columns, ">accuracy"), t.Note+" accuracy: "+r.AccuracyIs+"."
 	}
 	shown := min(len(front), shownPoints)
 	if shown < len(front) {

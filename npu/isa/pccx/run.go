@@ -52,11 +52,9 @@ type Result struct {
 }
 
 func (r *Result) table() table.Table {
-	t := table.Table{
-		Title: fmt.Sprintf("%s and %s in %s simulated cycles (%s)", readable.Plural(int64(r.Instructions), "instruction"),
-			readable.Plural(int64(r.HostCalls), "host call"), readable.Count(r.Cycles), readable.SI(r.LatencyMS/1e3, "s")),
-		Columns: []table.Column{table.Left("unit"), table.Right("busy cycles"), table.Right("share")},
-	}
+	t := table.New(fmt.Sprintf("%s and %s in %s simulated cycles (%s)", readable.Plural(int64(r.Instructions), "instruction"),
+		readable.Plural(int64(r.HostCalls), "host call"), readable.Count(r.Cycles), readable.SI(r.LatencyMS/1e3, "s")),
+		"unit", ">busy cycles", ">share")
 	for _, name := range slices.Sorted(maps.Keys(r.BusyCycles)) {
 		t.Add(name, readable.Count(r.BusyCycles[name]), readable.Percent(float64(r.BusyCycles[name]), float64(r.Cycles)))
 	}
