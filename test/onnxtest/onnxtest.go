@@ -13,7 +13,6 @@ import (
 
 	"google.golang.org/protobuf/encoding/protowire"
 
-	"npulab/internal/protowrite"
 	"npulab/npu"
 	"npulab/npu/ref"
 )
@@ -102,14 +101,14 @@ func (m Model) Bytes() []byte {
 		m.Opset = 18
 	}
 	const irVersion = 8
-	opset := message{}.Ints(2, m.Opset)
-	model := message{}.Ints(1, irVersion).Bytes(7, m.graph()).Bytes(8, opset)
+	opset := message{}.ints(2, m.Opset)
+	model := message{}.ints(1, irVersion).bytes(7, m.graph()).bytes(8, opset)
 	for _, f := range m.Functions {
-		function := withAttributes(message{}.Text(1, f.Name).Text(4, f.In...).Text(5, f.Out...).Bytes(9, opset).Text(10, "local"), 11, f.Defaults)
+		function := withAttributes(message{}.text(1, f.Name).text(4, f.In...).text(5, f.Out...).bytes(9, opset).text(10, "local"), 11, f.Defaults)
 		for _, n := range f.Nodes {
-			function = function.Bytes(7, n.encode())
+			function = function.bytes(7, n.encode())
 		}
-		model = model.Bytes(25, function)
+		model = model.bytes(25, function)
 	}
 	return model
 }
@@ -117,47 +116,47 @@ func (m Model) Bytes() []byte {
 func (m Model) graph() message {
 	var graph message
 	for _, n := range m.Nodes {
-		graph = graph.Bytes(1, n.encode())
+		graph = graph.bytes(1, n.encode())
 	}
-	graph = graph.Text(2, "test")
+	graph = graph.text(2, "test")
 	for _, w := range m.Weights {
-		graph = graph.Bytes(5, w.encode())
+		graph = graph.bytes(5, w.encode())
 	}
 	for _, v := range m.Inputs {
-		graph = graph.Bytes(11, v.encode())
+		graph = graph.bytes(11, v.encode())
 	}
 	for _, v := range m.Outputs {
-		graph = graph.Bytes(12, v.encode())
+		graph = graph.bytes(12, v.encode())
 	}
 	return graph
 }
 
 func (n Node) encode() message {
-	return withAttributes(message{}.Text(1, n.In...).Text(2, n.Out...).Text(3, n.Name).Text(4, n.Op).Text(7, n.Domain), 5, n.Attrs)
+	return withAttributes(message{}.text(1, n.In...).text(2, n.Out...).text(3, n.Name).text(4, n.Op).text(7, n.Domain), 5, n.Attrs)
 }
 
 func withAttributes(m message, field protowire.Number, attrs map[string]any) message {
 	for _, name := range slices.Sorted(maps.Keys(attrs)) {
-		a := message{}.Text(1, name)
+		a := message{}.text(1, name)
 		switch v := attrs[name].(type) {
 		case float64:
-			a = protowire.AppendFixed32(protowire.AppendTag(a.Ints(20, 1), 2, protowire.Fixed32Type), math.Float32bits(float32(v)))
+			a = protowire.AppendFixed32(protowire.AppendTag(a.ints(20, 1), 2, protowire.Fixed32Type), math.Float32bits(float32(v)))
 		case int:
-			a = a.Ints(20, 2).Ints(3, v)
+			a = a.ints(20, 2).ints(3, v)
 		case string:
-			a = a.Ints(20, 3).Text(4, v)
+			a = a.ints(20, 3).text(4, v)
 		case *npu.Tensor:
-			a = a.Ints(20, 4).Bytes(5, Weight{Tensor: v}.encode())
+			a = a.ints(20, 4).bytes(5, Weight{Tensor: v}.encode())
 		case []int:
-			a = a.Ints(20, 7).Ints(8, v...)
+			a = a.ints(20, 7).ints(8, v...)
 		case Model:
-			a = a.Ints(20, 5).Bytes(6, v.graph())
+			a = a.ints(20, 5).bytes(6, v.graph())
 		case Reference:
-			a = a.Text(21, string(v))
+			a = a.text(21, string(v))
 		default:
 			panic(fmt.Sprintf("onnxtest: attribute %s has type %T", name, v))
 		}
-		m = m.Bytes(field, a)
+		m = m.bytes(field, a)
 	}
 	return m
 }
@@ -168,28 +167,46 @@ func (w Weight) encode() message {
 	if w.Dims == nil {
 		w.Dims = w.Tensor.Shape()
 	}
-	m := message{}.Ints(1, w.Dims...).Ints(2, dataTypes[w.Tensor.DType()]).Text(8, w.Name)
+	m := message{}.ints(1, w.Dims...).ints(2, dataTypes[w.Tensor.DType()]).text(8, w.Name)
 	if w.External == nil {
-		return m.Bytes(9, w.Tensor.Bytes())
+		return m.bytes(9, w.Tensor.Bytes())
 	}
 	for _, key := range slices.Sorted(maps.Keys(w.External)) {
-		m = m.Bytes(13, message{}.Text(1, key).Text(2, w.External[key]))
+		m = m.bytes(13, message{}.text(1, key).text(2, w.External[key]))
 	}
-	return m.Ints(14, 1)
+	return m.ints(14, 1)
 }
 
 func (v Value) encode() message {
 	var shape message
 	for _, d := range v.Dims {
 		if symbol, ok := d.(string); ok {
-			shape = shape.Bytes(1, message{}.Text(2, symbol))
+			shape = shape.bytes(1, message{}.text(2, symbol))
 		} else {
-			shape = shape.Bytes(1, message{}.Ints(1, d.(int)))
+			shape = shape.bytes(1, message{}.ints(1, d.(int)))
 		}
 	}
-	tensorType := message{}.Ints(1, dataTypes[npu.F32]).Bytes(2, shape)
-	return message{}.Text(1, v.Name).Bytes(2, message{}.Bytes(1, tensorType))
+	tensorType := message{}.ints(1, dataTypes[npu.F32]).bytes(2, shape)
+	return message{}.text(1, v.Name).bytes(2, message{}.bytes(1, tensorType))
 }
 
-// message is protobuf, whose fields go by their numbers in onnx.proto.
-type message = protowrite.Message
+// message is protobuf, whose fields go by their numbers in onnx.proto. Its methods append a field, once for each value.
+type message []byte
+
+func (m message) ints(field protowire.Number, values ...int) message {
+	for _, v := range values {
+		m = protowire.AppendVarint(protowire.AppendTag(m, field, protowire.VarintType), uint64(v))
+	}
+	return m
+}
+
+func (m message) bytes(field protowire.Number, value []byte) message {
+	return protowire.AppendBytes(protowire.AppendTag(m, field, protowire.BytesType), value)
+}
+
+func (m message) text(field protowire.Number, values ...string) message {
+	for _, v := range values {
+		m = m.bytes(field, []byte(v))
+	}
+	return m
+}

@@ -9,13 +9,36 @@ import (
 	"strings"
 
 	"npulab/internal/spell"
+	"npulab/npu/models/internal/onnxpb"
 )
+
+type input struct {
+	name               string
+	*onnxpb.TensorType // nil if it is no tensor
+	dims               []dimension
+}
+
+// dimension is open if its size is negative.
+type dimension struct {
+	size   int
+	symbol string
+}
+
+func inputOf(v *onnxpb.ValueInfo) input {
+	t := v.GetType().GetTensorType()
+	return input{v.Name, t, mapped(t.GetShape().GetDim(), func(d *onnxpb.Dimension) dimension {
+		if d.DimParam == "?" { // Paddle's mark for any size
+			d.DimParam = ""
+		}
+		return dimension{int(*cmp.Or(d.DimValue, new(int64(-1)))), d.DimParam}
+	})}
+}
 
 // declareInputs gives each open size a value: the caller's, or the one that its
 // symbol has elsewhere, or 1 if it is a batch size.
-func (b *builder) declareInputs(inputs []valueInfo, shapes map[string][]int) {
+func (b *builder) declareInputs(inputs []input, shapes map[string][]int) {
 	for _, in := range inputs {
-		if !in.isTensor || in.name == "" {
+		if in.TensorType == nil || in.name == "" {
 			refuse("the input %q is not a named tensor; sequences, maps and optionals are not supported", in.name)
 		}
 	}
@@ -25,7 +48,7 @@ func (b *builder) declareInputs(inputs []valueInfo, shapes map[string][]int) {
 		if !ok {
 			shape = in.resolve(known)
 		}
-		b.values[in.name] = valid(b.graph.Input(in.name, dtypeOf(in.dataType, fmt.Sprintf("the input %q", in.name)), shape...))
+		b.values[in.name] = valid(b.graph.Input(in.name, dtypeOf(in.ElemType, fmt.Sprintf("the input %q", in.name)), shape...))
 	}
 }
 
@@ -40,7 +63,7 @@ func (s symbols) bind(symbol string, size int) {
 }
 
 // bindSymbols takes shapes that are named for an input, and sizes that are named for a symbol.
-func bindSymbols(inputs []valueInfo, shapes map[string][]int) symbols {
+func bindSymbols(inputs []input, shapes map[string][]int) symbols {
 	known, isInput, isSymbol := symbols{}, map[string]bool{}, map[string]bool{}
 	for _, in := range inputs {
 		isInput[in.name] = true
@@ -51,7 +74,7 @@ func bindSymbols(inputs []valueInfo, shapes map[string][]int) symbols {
 				}
 			}
 		}
-		if shape, ok := shapes[in.name]; ok && in.hasShape {
+		if shape, ok := shapes[in.name]; ok && in.Shape != nil {
 			if !slices.EqualFunc(in.dims, shape, func(d dimension, size int) bool { return d.size <= 0 || d.size == size }) {
 				refuse("the input %q has shape %s in the model, which the given shape [%s] does not fit", in.name, in.shapeText(), join(shape, "x"))
 			}
@@ -107,8 +130,8 @@ func (s symbols) sizeOf(d dimension, input string) (sum int) {
 	return sum
 }
 
-func (in valueInfo) resolve(known symbols) []int {
-	if !in.hasShape {
+func (in input) resolve(known symbols) []int {
+	if in.Shape == nil {
 		in.refuseOpen("no shape", []int{1, 3, 224, 224})
 	}
 	const exampleSize = 224
@@ -133,12 +156,12 @@ func (in valueInfo) resolve(known symbols) []int {
 	return shape
 }
 
-func (in valueInfo) refuseOpen(what string, example []int) {
+func (in input) refuseOpen(what string, example []int) {
 	refuse("the input %q has %s; set its sizes, as in --shape %s=%s or models.Shape(%q, %s)",
 		in.name, what, printable(in.name), join(example, "x"), in.name, join(example, ", "))
 }
 
-func (in valueInfo) shapeText() string {
+func (in input) shapeText() string {
 	var dims []string
 	for _, d := range in.dims {
 		if d.size >= 0 {

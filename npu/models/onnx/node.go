@@ -7,6 +7,7 @@ import (
 	"slices"
 
 	"npulab/npu"
+	"npulab/npu/models/internal/onnxpb"
 )
 
 // node is an importer's view of an ONNX node. It notes what is read, so that
@@ -24,12 +25,11 @@ type importer func(n *node) *npu.Value
 
 func (b *builder) importNode(proto *nodeProto) {
 	n := &node{b, proto, map[string]*attribute{}, map[int]bool{}, false}
-	for _, message := range proto.attributes {
-		a := parseAttribute(message)
+	for _, a := range proto.attributes {
 		if n.unread[a.name] != nil {
 			refuse("the attribute %q is given twice", a.name)
 		}
-		n.unread[a.name] = a
+		n.unread[a.name] = &a
 	}
 	if !slices.ContainsFunc(proto.outputs, func(name string) bool { return name != "" }) {
 		refuse("it has no output")
@@ -173,10 +173,15 @@ func (n *node) movedInts(name string, opset, i int) []int {
 	return nil
 }
 
+var attributeTypeNames = map[onnxpb.Attribute_Type]string{
+	onnxpb.Attribute_FLOAT: "a float", onnxpb.Attribute_INT: "an integer", onnxpb.Attribute_STRING: "a string", onnxpb.Attribute_TENSOR: "a tensor",
+	onnxpb.Attribute_FLOATS: "a list of floats", onnxpb.Attribute_INTS: "a list of integers", onnxpb.Attribute_STRINGS: "a list of strings",
+}
+
 // attribute returns nil if the node has none of that name. Each can be read once.
-func (n *node) attribute(name string, kind attributeType) *attribute {
+func (n *node) attribute(name string, kind onnxpb.Attribute_Type) *attribute {
 	a := n.unread[name]
-	if a != nil && a.kind != kind {
+	if a != nil && a.Type != kind {
 		refuse("the attribute %q must be %s", name, attributeTypeNames[kind])
 	}
 	delete(n.unread, name)
@@ -184,22 +189,22 @@ func (n *node) attribute(name string, kind attributeType) *attribute {
 }
 
 func (n *node) int(name string, fallback int) int {
-	if a := n.attribute(name, intType); a != nil {
-		return a.int
+	if a := n.attribute(name, onnxpb.Attribute_INT); a != nil {
+		return int(a.GetI())
 	}
 	return fallback
 }
 
 func (n *node) float(name string, fallback float64) float64 {
-	if a := n.attribute(name, floatType); a != nil {
-		return a.float
+	if a := n.attribute(name, onnxpb.Attribute_FLOAT); a != nil {
+		return float64(a.GetF())
 	}
 	return fallback
 }
 
 func (n *node) ints(name string) []int {
-	if a := n.attribute(name, intsType); a != nil {
-		return a.ints
+	if a := n.attribute(name, onnxpb.Attribute_INTS); a != nil {
+		return numbers[int](a.Ints)
 	}
 	return nil
 }
@@ -216,14 +221,14 @@ func (n *node) dtype(name string, fallback npu.DType) npu.DType {
 
 // choice reads a string attribute that must be one of the choices. The first is the default.
 func (n *node) choice(name string, choices ...string) string {
-	a := n.attribute(name, stringType)
+	a := n.attribute(name, onnxpb.Attribute_STRING)
 	if a == nil {
 		return choices[0]
 	}
-	if !slices.Contains(choices, a.text) {
-		refuse("the attribute %s=%q is not supported, only %q", name, a.text, choices)
+	if !slices.Contains(choices, a.GetS()) {
+		refuse("the attribute %s=%q is not supported, only %q", name, a.GetS(), choices)
 	}
-	return a.text
+	return a.GetS()
 }
 
 // only refuses any value of an integer attribute but its default.

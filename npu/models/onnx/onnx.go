@@ -26,7 +26,7 @@ type Options struct {
 func Decode(data []byte, options Options) (g *npu.Graph, err error) {
 	b := &builder{
 		graph:       npu.NewGraph(options.Name),
-		weights:     map[string]*tensorProto{},
+		weights:     map[string]*weight{},
 		tensors:     map[string]*npu.Tensor{},
 		values:      map[string]*npu.Value{},
 		read:        map[string]bool{},
@@ -48,7 +48,9 @@ func Decode(data []byte, options Options) (g *npu.Graph, err error) {
 			panic(r)
 		}
 	}()
-	b.build(parseModel(data), options.Shapes)
+	main, functions := parseModel(data)
+	b.opset, b.functions = main.opset, withoutKernels(functions)
+	b.build(main, options.Shapes)
 	// Rewriting drops what folded shapes and unused results leave behind.
 	return b.graph.Rewrite(func(*npu.Value, []*npu.Value) *npu.Value { return nil })
 }
@@ -62,14 +64,14 @@ func Operators() []string { return slices.Sorted(maps.Keys(importers)) }
 type builder struct {
 	graph   *npu.Graph
 	opset   int
-	weights map[string]*tensorProto
+	weights map[string]*weight
 	tensors map[string]*npu.Tensor
 	values  map[string]*npu.Value
 	read    map[string]bool // by a node, or as an output
 	current *nodeProto
 
 	external  *externalData
-	functions map[functionID]*functionProto
+	functions map[functionID]*body
 	scope     *scope
 	taken     map[string]bool // the names of all scopes
 
@@ -80,17 +82,16 @@ type builder struct {
 	paid            map[*npu.Value]bool
 }
 
-func (b *builder) build(m *modelProto, shapes map[string][]int) {
-	b.opset, b.functions = m.opset, withoutKernels(m.functions)
-	b.checkInlinedSize(&m.graphProto)
-	b.checkOperators(&m.graphProto, m.opset)
+func (b *builder) build(m *body, shapes map[string][]int) {
+	b.checkInlinedSize(m)
+	b.checkOperators(m, m.opset)
 	if len(m.outputs) == 0 {
 		refuse("the model has no outputs")
 	}
 	main := &scope{names: map[string]string{}}
-	b.declareWeights(main, &m.graphProto)
+	b.declareWeights(main, m)
 	// Before IR version 4, weights are listed among the inputs.
-	inputs := slices.DeleteFunc(slices.Clone(m.inputs), func(in valueInfo) bool { return b.weights[in.name] != nil })
+	inputs := slices.DeleteFunc(mapped(m.inputs, inputOf), func(in input) bool { return b.weights[in.name] != nil })
 	if len(inputs) > maxInputs || len(m.outputs) > maxOutputs {
 		refuse("the model has %d inputs and %d outputs, and the limits are %d and %d", len(inputs), len(m.outputs), maxInputs, maxOutputs)
 	}
@@ -98,9 +99,9 @@ func (b *builder) build(m *modelProto, shapes map[string][]int) {
 	for _, in := range inputs {
 		b.declare(main, in.name)
 	}
-	b.importBody(main, &m.graphProto, func(int) bool { return true })
+	b.importBody(main, m, func(int) bool { return true })
 	for _, out := range m.outputs {
-		b.graph.Output(out.name, b.value(out.name))
+		b.graph.Output(out.Name, b.value(out.Name))
 	}
 }
 

@@ -41,7 +41,7 @@ func TestNodesInAnyOrderKeepTheirSources(t *testing.T) {
 	var sources []string
 	for _, v := range want.Nodes() {
 		if len(v.Inputs()) > 0 {
-			sources = append(sources, fmt.Sprint(v.Source()))
+			sources = append(sources, fmt.Sprintf("{%s %s}", v.Source().Name, v.Source().Type))
 		}
 	}
 	if got := strings.Join(slices.Compact(sources), " "); got != "{fc1 Gemm} {a Relu} {fc2 MatMul}" {

@@ -1,6 +1,9 @@
 package onnx
 
-import "npulab/npu"
+import (
+	"npulab/npu"
+	"npulab/npu/models/internal/onnxpb"
+)
 
 func square(x *npu.Value) *npu.Value { return npu.Mul(x, x) }
 
@@ -131,8 +134,8 @@ func clip(n *node) *npu.Value {
 			if n.has(1 + i) {
 				x = bound.apply(x, n.in(1+i))
 			}
-		} else if a := n.attribute(bound.name, floatType); a != nil {
-			x = bound.apply(x, scalar(x, a.float))
+		} else if a := n.attribute(bound.name, onnxpb.Attribute_FLOAT); a != nil {
+			x = bound.apply(x, scalar(x, float64(a.GetF())))
 		}
 	}
 	return x

@@ -5,10 +5,8 @@ import (
 
 	"npulab/internal/spell"
 	"npulab/npu"
+	"npulab/npu/models/internal/onnxpb"
 )
-
-// kernelDomain is that of the nodes whose type is the name of a user's kernel.
-const kernelDomain = "npulab"
 
 // kernelImporter returns nil if no kernel has the name.
 func kernelImporter(name string) importer {
@@ -31,9 +29,9 @@ func kernelImporter(name string) importer {
 }
 
 // withoutKernels lets a registered kernel take the place of the model's own function of that name.
-func withoutKernels(functions map[functionID]*functionProto) map[functionID]*functionProto {
-	maps.DeleteFunc(functions, func(id functionID, _ *functionProto) bool {
-		return id.domain == kernelDomain && npu.LookupKernel(id.name) != nil
+func withoutKernels(functions map[functionID]*body) map[functionID]*body {
+	maps.DeleteFunc(functions, func(id functionID, _ *body) bool {
+		return id.domain == onnxpb.KernelDomain && npu.LookupKernel(id.name) != nil
 	})
 	return functions
 }

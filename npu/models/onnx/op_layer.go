@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"npulab/npu"
+	"npulab/npu/models/internal/onnxpb"
 )
 
 // scaledGemm keeps a product that alpha is to scale in float32, since only the result need fit in 16 bits.
@@ -61,11 +62,11 @@ func (n *node) kernelOf(w *npu.Value) []int {
 }
 
 func einsum(n *node) *npu.Value {
-	equation := n.attribute("equation", stringType)
+	equation := n.attribute("equation", onnxpb.Attribute_STRING)
 	if equation == nil {
 		refuse("it has no equation")
 	}
-	return npu.Einsum(equation.text, tabulate(max(1, len(n.proto.inputs)), n.in)...)
+	return npu.Einsum(equation.GetS(), tabulate(max(1, len(n.proto.inputs)), n.in)...)
 }
 
 func maxPool(n *node) *npu.Value {

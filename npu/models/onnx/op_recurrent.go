@@ -5,6 +5,7 @@ import (
 	"strings"
 
 	"npulab/npu"
+	"npulab/npu/models/internal/onnxpb"
 )
 
 func gru(n *node) *npu.Value {
@@ -24,8 +25,8 @@ func lstm(n *node) *npu.Value {
 func recurrent(n *node, activations []string, run func(*npu.Value, npu.Recurrent) (states, cell *npu.Value)) *npu.Value {
 	direction, batchFirst := n.choice("direction", "forward", "reverse", "bidirectional"), n.flag("layout")
 	directions := 1 + oneIf(direction == "bidirectional")
-	if a := n.attribute("activations", stringsType); a != nil && !slices.EqualFunc(a.texts, slices.Repeat(activations, directions), strings.EqualFold) {
-		refuse("the activations %q are not supported, only %q", a.texts, activations)
+	if a := n.attribute("activations", onnxpb.Attribute_STRINGS); a != nil && !slices.EqualFunc(a.Strings, slices.Repeat(activations, directions), strings.EqualFold) {
+		refuse("the activations %q are not supported, only %q", a.Strings, activations)
 	}
 	// relaid goes between the model's layout and the one that has the batch second.
 	relaid := func(v *npu.Value) *npu.Value {

@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"npulab/npu"
+	"npulab/npu/models/internal/onnxpb"
 )
 
 // resizer holds Resize's attributes. Each axis is resized by itself, as a weighted sum of a few picks.
@@ -69,8 +70,8 @@ func upsample(n *node) *npu.Value {
 	var scales []float64
 	if n.opset >= 9 {
 		scales = n.constant(1)
-	} else if a := n.attribute("scales", floatsType); a != nil {
-		scales = a.floats
+	} else if a := n.attribute("scales", onnxpb.Attribute_FLOATS); a != nil {
+		scales = numbers[float64](a.Floats)
 	}
 	x := n.in(0)
 	return r.resize(n, x, byScales(x.Shape(), axesFrom(0, len(x.Shape())), scales))

@@ -5,23 +5,24 @@ import (
 	"slices"
 
 	"npulab/npu"
+	"npulab/npu/models/internal/onnxpb"
 )
 
 func constant(n *node) *npu.Value {
-	if a := n.attribute("value", tensorType); a != nil {
-		return n.define((&tensorProto{n.proto.outputs[0], a.tensor}).decode(n.external), nil)
+	if a := n.attribute("value", onnxpb.Attribute_TENSOR); a != nil {
+		return n.define(weight{n.proto.outputs[0], a.T.GetDataType(), a.tensor}.decode(n.external), nil)
 	}
-	if a := n.attribute("value_float", floatType); a != nil {
-		return n.define(npu.FromValues(npu.F32, []float64{a.float}))
+	if a := n.attribute("value_float", onnxpb.Attribute_FLOAT); a != nil {
+		return n.define(npu.FromValues(npu.F32, []float64{float64(a.GetF())}))
 	}
-	if a := n.attribute("value_floats", floatsType); a != nil {
-		return n.define(npu.FromValues(npu.F32, a.floats, len(a.floats)))
+	if a := n.attribute("value_floats", onnxpb.Attribute_FLOATS); a != nil {
+		return n.define(npu.FromValues(npu.F32, numbers[float64](a.Floats), len(a.Floats)))
 	}
-	if a := n.attribute("value_int", intType); a != nil {
-		return n.define(int64s([]int{a.int}))
+	if a := n.attribute("value_int", onnxpb.Attribute_INT); a != nil {
+		return n.define(int64s([]int{int(a.GetI())}))
 	}
-	if a := n.attribute("value_ints", intsType); a != nil {
-		return n.define(int64s(a.ints, len(a.ints)))
+	if a := n.attribute("value_ints", onnxpb.Attribute_INTS); a != nil {
+		return n.define(int64s(numbers[int](a.Ints), len(a.Ints)))
 	}
 	if len(n.unread) == 0 {
 		refuse("it has no value")
@@ -32,8 +33,8 @@ func constant(n *node) *npu.Value {
 // constantOfShape broadcasts one element, so that loading allocates nothing for a large shape.
 func constantOfShape(n *node) *npu.Value {
 	shape, fill, dtype := n.constantInts(0), make([]byte, 4), npu.F32
-	if a := n.attribute("value", tensorType); a != nil {
-		t := (&tensorProto{"value", a.tensor}).decode(n.external)
+	if a := n.attribute("value", onnxpb.Attribute_TENSOR); a != nil {
+		t := weight{"value", a.T.GetDataType(), a.tensor}.decode(n.external)
 		if t.Len() != 1 {
 			refuse(`the attribute "value" must hold one element, not %d`, t.Len())
 		}

@@ -9,7 +9,7 @@ import (
 // sortNodes puts each node after those that it reads, and otherwise keeps the
 // file's order. It checks that every name is defined once. Own names are
 // the graph's inputs and weights; given ones include those of the graphs around it.
-func sortNodes(m *graphProto, own, given func(name string) bool) []*nodeProto {
+func sortNodes(m *body, own, given func(name string) bool) []*nodeProto {
 	producers := map[string]*nodeProto{}
 	for _, n := range m.nodes {
 		for _, name := range n.outputs {
@@ -23,8 +23,8 @@ func sortNodes(m *graphProto, own, given func(name string) bool) []*nodeProto {
 		}
 	}
 	for _, out := range m.outputs {
-		if producers[out.name] == nil && !given(out.name) {
-			refuse("no node computes the output %q", out.name)
+		if producers[out.Name] == nil && !given(out.Name) {
+			refuse("no node computes the output %q", out.Name)
 		}
 	}
 

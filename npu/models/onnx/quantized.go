@@ -6,6 +6,7 @@ import (
 
 	"npulab/internal/memory"
 	"npulab/npu"
+	"npulab/npu/models/internal/onnxpb"
 )
 
 // quantized stands for the real numbers (values - zero) * scale.
@@ -31,8 +32,8 @@ func shiftOf(dtype npu.DType) float64 {
 // signedInput returns input i in signed form, and what was taken from it.
 func (n *node) signedInput(i int) (values *npu.Value, shift float64) {
 	name := n.inputName(i)
-	if w := n.weights[name]; w != nil && w.dataType() == uint4Type {
-		return valid(n.graph.Const(name, signedNibbles(w.retyped(int4Type).decode(n.external)))), 8
+	if w := n.weights[name]; w != nil && w.dataType == onnxpb.DataType_UINT4 { // There is no DType for it.
+		return valid(n.graph.Const(name, signedNibbles(weight{w.name, onnxpb.DataType_INT4, w.stored}.decode(n.external)))), 8
 	}
 	x := n.in(i)
 	switch {

@@ -4,6 +4,8 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+
+	"google.golang.org/protobuf/proto"
 )
 
 // This file writes the bodies of functions, and the branches that Ifs take, into the one graph.
@@ -11,9 +13,9 @@ import (
 // scope gives the names within a body their meaning.
 type scope struct {
 	outer      *scope
-	prefix     string            // of its nodes' names
-	names      map[string]string // to the builder's; "" for an argument that is left out
-	attributes map[string][]byte // of the call
+	prefix     string               // of its nodes' names
+	names      map[string]string    // to the builder's; "" for an argument that is left out
+	attributes map[string]attribute // of the call
 }
 
 func (s *scope) resolve(name string) string {
@@ -42,7 +44,7 @@ func (b *builder) declare(s *scope, local string) string {
 }
 
 // declareWeights comes before [builder.importBody].
-func (b *builder) declareWeights(s *scope, g *graphProto) {
+func (b *builder) declareWeights(s *scope, g *body) {
 	for _, w := range g.initializers {
 		if _, ok := s.names[w.name]; ok {
 			refuse("two weights are named %q", w.name)
@@ -52,7 +54,7 @@ func (b *builder) declareWeights(s *scope, g *graphProto) {
 }
 
 // importBody imports g's nodes. Its results are those of its outputs that are wanted.
-func (b *builder) importBody(s *scope, g *graphProto, wanted func(output int) bool) {
+func (b *builder) importBody(s *scope, g *body, wanted func(output int) bool) {
 	// A branch may reuse a name that a graph around it defines later, so only its own names are taken.
 	own := func(name string) bool { _, ok := s.names[name]; return ok }
 	nodes := sortNodes(g, own, s.sees)
@@ -70,7 +72,7 @@ func (b *builder) importBody(s *scope, g *graphProto, wanted func(output int) bo
 	}
 	for i, out := range g.outputs {
 		if wanted(i) {
-			b.read[s.resolve(out.name)] = true
+			b.read[s.resolve(out.Name)] = true
 		}
 	}
 	delete(b.read, "")
@@ -99,47 +101,47 @@ func (s *scope) instantiate(n *nodeProto) *nodeProto {
 			}
 		}
 	}
-	for _, message := range n.attributes {
-		if name, reference := attributeNames(message); reference == "" {
-			c.attributes = append(c.attributes, message)
-		} else if given := s.attributes[reference]; given != nil {
-			c.attributes = append(c.attributes, renameAttribute(given, name))
+	for _, a := range n.attributes {
+		if a.RefAttrName == "" {
+			c.attributes = append(c.attributes, a)
+		} else if given, ok := s.attributes[a.RefAttrName]; ok {
+			given.name = a.name
+			c.attributes = append(c.attributes, given)
 		}
 	}
 	return &c
 }
 
 // inline imports a body in the place of a node.
-func (b *builder) inline(n *nodeProto, s *scope, body *graphProto) {
-	if len(n.outputs) > len(body.outputs) {
-		refuse("it has %d outputs, but its body gives %d", len(n.outputs), len(body.outputs))
+func (b *builder) inline(n *nodeProto, s *scope, g *body) {
+	if len(n.outputs) > len(g.outputs) {
+		refuse("it has %d outputs, but its body gives %d", len(n.outputs), len(g.outputs))
 	}
 	wanted := func(i int) bool { return i < len(n.outputs) && b.read[n.outputs[i]] }
-	b.importBody(s, body, wanted)
+	b.importBody(s, g, wanted)
 	for i, name := range n.outputs {
 		if wanted(i) {
-			b.importNode(&nodeProto{name: n.name, opType: "Identity", inputs: []string{s.resolve(body.outputs[i].name)}, outputs: []string{name}})
+			b.importNode(&nodeProto{name: n.name, opType: "Identity", inputs: []string{s.resolve(g.outputs[i].Name)}, outputs: []string{name}})
 		}
 	}
 }
 
-func (b *builder) call(n *nodeProto, f *functionProto) {
+func (b *builder) call(n *nodeProto, f *body) {
 	if len(n.inputs) > len(f.inputs) {
 		refuse("it has %d inputs, but the function takes %d", len(n.inputs), len(f.inputs))
 	}
-	s := &scope{prefix: shortName(n.name) + "/", names: map[string]string{}, attributes: map[string][]byte{}}
+	s := &scope{prefix: shortName(n.name) + "/", names: map[string]string{}, attributes: map[string]attribute{}}
 	for i, in := range f.inputs {
-		if s.names[in.name] = ""; i < len(n.inputs) {
-			s.names[in.name] = n.inputs[i]
+		if s.names[in.Name] = ""; i < len(n.inputs) {
+			s.names[in.Name] = n.inputs[i]
 		}
 	}
-	for _, message := range slices.Concat(f.defaults, n.attributes) {
-		name, _ := attributeNames(message)
-		s.attributes[name] = message
+	for _, a := range slices.Concat(f.defaults, n.attributes) {
+		s.attributes[a.name] = a
 	}
 	outer := b.opset
 	b.opset = f.opset
-	b.inline(n, s, &f.graphProto)
+	b.inline(n, s, f)
 	b.opset = outer
 }
 
@@ -172,8 +174,8 @@ func (b *builder) takeBranch(proto *nodeProto) {
 	s := &scope{outer: b.scope, prefix: b.scope.prefix, names: map[string]string{}, attributes: b.scope.attributes}
 	b.declareWeights(s, branch)
 	for _, in := range branch.inputs {
-		if _, isWeight := s.names[in.name]; !isWeight {
-			refuse("its %s has the input %q, but a branch takes none", which, in.name)
+		if _, isWeight := s.names[in.Name]; !isWeight {
+			refuse("its %s has the input %q, but a branch takes none", which, in.Name)
 		}
 	}
 	b.inline(proto, s, branch)
@@ -188,19 +190,19 @@ func (n *nodeProto) entries() int {
 	for _, name := range slices.Concat(n.inputs, n.outputs) {
 		count += 1 + len(name)/64
 	}
-	for _, message := range n.attributes {
-		count += 1 + len(message)/1024
+	for _, a := range n.attributes {
+		count += 1 + (proto.Size(a.Attribute)+len(a.tensor.message))/1024
 	}
 	return count
 }
 
 // checkInlinedSize counts before anything is inlined, since functions that each
 // call the next twice make a huge graph of a small file.
-func (b *builder) checkInlinedSize(main *graphProto) {
+func (b *builder) checkInlinedSize(main *body) {
 	type measure struct{ entries, depth int }
-	known := map[*graphProto]measure{}
-	var visit func(g *graphProto, depth int) measure
-	visit = func(g *graphProto, depth int) measure {
+	known := map[*body]measure{}
+	var visit func(g *body, depth int) measure
+	visit = func(g *body, depth int) measure {
 		m, seen := known[g]
 		if depth+m.depth > maxDepth {
 			refuse("functions and branches are nested over %d deep, or a function calls itself", maxDepth)
@@ -213,14 +215,14 @@ func (b *builder) checkInlinedSize(main *graphProto) {
 			m.entries += n.entries()
 			bodies := slices.Collect(maps.Values(n.subgraphs))
 			if f := b.functions[n.functionID()]; f != nil {
-				bodies = append(bodies, &f.graphProto)
+				bodies = append(bodies, f)
 			}
-			for _, body := range bodies {
-				inner := visit(body, depth+1)
+			for _, nested := range bodies {
+				inner := visit(nested, depth+1)
 				m.entries, m.depth = m.entries+inner.entries, max(m.depth, inner.depth+1)
 			}
-			if m.entries > 4*maxEntries {
-				refuse("with its functions inlined, the model is over the limit of %d nodes, operands and attributes", 4*maxEntries)
+			if m.entries > maxEntries {
+				refuse("with its functions inlined, the model is over the limit of %d nodes, operands and attributes", maxEntries)
 			}
 		}
 		known[g] = m

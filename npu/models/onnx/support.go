@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"npulab/npu"
+	"npulab/npu/models/internal/onnxpb"
 )
 
 // importerOf returns nil for an operator that is not supported.
@@ -16,7 +17,7 @@ func importerOf(n *nodeProto) importer {
 		return importers[n.opType]
 	case n.domain == "com.microsoft":
 		return microsoftImporters[n.opType]
-	case n.domain == kernelDomain:
+	case n.domain == onnxpb.KernelDomain:
 		return kernelImporter(n.opType)
 	}
 	return nil
@@ -24,14 +25,14 @@ func importerOf(n *nodeProto) importer {
 
 // checkOperators lists all that are missing, so that one look tells how far the
 // model is from loading. Those in a branch count only once it is taken.
-func (b *builder) checkOperators(g *graphProto, opset int) {
+func (b *builder) checkOperators(g *body, opset int) {
 	if len(b.unsupported(g, opset, false)) == 0 {
 		return
 	}
 	users := b.unsupported(g, opset, true)
 	var list []string
 	for _, op := range slices.Sorted(maps.Keys(users)) {
-		if name, ok := strings.CutPrefix(op, kernelDomain+"."); ok {
+		if name, ok := strings.CutPrefix(op, onnxpb.KernelDomain+"."); ok {
 			refuseMissingKernel(name, users[op][0])
 		}
 		entry := fmt.Sprintf("%s (node %q", printable(op), users[op][0])
@@ -44,10 +45,10 @@ func (b *builder) checkOperators(g *graphProto, opset int) {
 }
 
 // unsupported returns the names of the nodes that cannot be imported, by operator.
-func (b *builder) unsupported(g *graphProto, opset int, inBranches bool) map[string][]string {
-	users, seen := map[string][]string{}, map[*graphProto]bool{}
-	var visit func(g *graphProto, opset int)
-	visit = func(g *graphProto, opset int) {
+func (b *builder) unsupported(g *body, opset int, inBranches bool) map[string][]string {
+	users, seen := map[string][]string{}, map[*body]bool{}
+	var visit func(g *body, opset int)
+	visit = func(g *body, opset int) {
 		if seen[g] {
 			return
 		}
@@ -55,7 +56,7 @@ func (b *builder) unsupported(g *graphProto, opset int, inBranches bool) map[str
 		for _, n := range g.nodes {
 			switch f := b.functions[n.functionID()]; {
 			case f != nil:
-				visit(&f.graphProto, f.opset)
+				visit(f, f.opset)
 			case !isDefaultDomain(n.domain):
 				if importerOf(n) == nil {
 					users[n.domain+"."+n.opType] = append(users[n.domain+"."+n.opType], n.name)

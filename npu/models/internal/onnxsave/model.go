@@ -1,7 +1,6 @@
 package onnxsave
 
 import (
-	"cmp"
 	"io"
 	"maps"
 	"math"
@@ -10,13 +9,12 @@ import (
 	"strconv"
 
 	"google.golang.org/protobuf/encoding/protowire"
+	"google.golang.org/protobuf/proto"
 
 	"npulab/internal/fileio"
-	"npulab/internal/protowrite"
 	"npulab/npu"
+	"npulab/npu/models/internal/onnxpb"
 )
-
-// This file writes the messages of onnx.proto, by their field numbers there.
 
 const (
 	// Opset 21 is the first with 4-bit integers and scales for blocks.
@@ -28,15 +26,8 @@ const (
 	minExternalBytes = 1 << 10
 )
 
-// dataTypes is TensorProto.DataType.
-var dataTypes = map[npu.DType]int{
-	npu.F32: 1, npu.U8: 2, npu.I8: 3, npu.U16: 4, npu.I16: 5, npu.I32: 6, npu.I64: 7, npu.Bool: 9,
-	npu.F16: 10, npu.F64: 11, npu.U32: 12, npu.U64: 13, npu.BF16: 16, npu.I4: 22,
-}
-
 type model struct {
-	name    string
-	graph   message // all but the weights, which are never copied
+	graph   *onnxpb.Graph // all but the weights
 	weights []weight
 
 	hasKernels bool
@@ -51,50 +42,52 @@ type weight struct {
 type attrs map[string]any
 
 // node adds one that is named after its last result.
-func (m *model) node(op string, a attrs, in []tensor, results ...string) {
-	var n message
+func (m *model) node(op string, a attrs, in []tensor, results ...string) *onnxpb.Node {
+	n := &onnxpb.Node{Name: results[len(results)-1], OpType: op, Output: results}
 	for _, x := range in {
-		n = n.Text(1, x.name)
+		n.Input = append(n.Input, x.name)
 	}
-	for _, name := range results {
-		n = n.Text(2, name)
-	}
-	n = n.Text(3, results[len(results)-1]).Text(4, op)
 	for _, name := range slices.Sorted(maps.Keys(a)) {
-		attribute := message{}.Text(1, name)
+		attribute := &onnxpb.Attribute{Name: name}
 		switch v := a[name].(type) {
 		case float64:
-			attribute = protowire.AppendFixed32(protowire.AppendTag(attribute.Ints(20, 1), 2, protowire.Fixed32Type), math.Float32bits(float32(v)))
+			attribute.Type, attribute.F = onnxpb.Attribute_FLOAT, new(float32(v))
 		case int:
-			attribute = attribute.Ints(20, 2).Ints(3, v)
+			attribute.Type, attribute.I = onnxpb.Attribute_INT, new(int64(v))
 		case string:
-			attribute = attribute.Ints(20, 3).Text(4, v)
+			attribute.Type, attribute.S = onnxpb.Attribute_STRING, &v
 		case []int:
-			attribute = attribute.Ints(20, 7).Ints(8, v...)
+			attribute.Type, attribute.Ints = onnxpb.Attribute_INTS, int64s(v)
 		}
-		n = n.Bytes(5, attribute)
+		n.Attribute = append(n.Attribute, attribute)
 	}
-	m.graph = m.graph.Bytes(1, n)
+	m.graph.Node = append(m.graph.Node, n)
+	return n
+}
+
+func int64s(values []int) (wide []int64) {
+	for _, v := range values {
+		wide = append(wide, int64(v))
+	}
+	return wide
 }
 
 func (m *model) input(name string, v *npu.Value) tensor {
-	m.graph = m.graph.Bytes(11, valueInfo(name, v))
+	m.graph.Input = append(m.graph.Input, valueInfo(name, v))
 	return tensor{name, v.DType()}
 }
-
-func (m *model) output(name string, v *npu.Value) { m.graph = m.graph.Bytes(12, valueInfo(name, v)) }
 
 func (m *model) weight(name string, t *npu.Tensor) tensor {
 	m.weights = append(m.weights, weight{name, t})
 	return tensor{name, t.DType()}
 }
 
-func valueInfo(name string, v *npu.Value) message {
-	var shape message
+func valueInfo(name string, v *npu.Value) *onnxpb.ValueInfo {
+	t := &onnxpb.TensorType{ElemType: onnxpb.DataTypes[v.DType()], Shape: &onnxpb.TensorType_Shape{}}
 	for _, size := range v.Shape() {
-		shape = shape.Bytes(1, message{}.Ints(1, size))
+		t.Shape.Dim = append(t.Shape.Dim, &onnxpb.Dimension{DimValue: new(int64(size))})
 	}
-	return message{}.Text(1, name).Bytes(2, message{}.Bytes(1, message{}.Ints(1, dataTypes[v.DType()]).Bytes(2, shape)))
+	return &onnxpb.ValueInfo{Name: name, Type: &onnxpb.ValueInfo_Type{TensorType: t}}
 }
 
 // save writes the weights' file while the model's is still a temporary one, so
@@ -115,33 +108,35 @@ func (m *model) save(path string, limit int) error {
 
 // encode puts large weights in a data file, if it is given that file's name.
 func (m *model) encode(location string) (file, data pieces) {
-	graph, offset := pieces{m.graph, message{}.Text(2, cmp.Or(m.name, "graph"))}, 0
+	graph, offset := marshal(m.graph), 0
 	for _, w := range m.weights {
-		head, content := message{}.Ints(1, w.Shape()...).Ints(2, dataTypes[w.DType()]).Text(8, w.name), w.Bytes()
+		t, content := &onnxpb.Tensor{Name: w.name, DataType: onnxpb.DataTypes[w.DType()], Dims: int64s(w.Shape())}, w.Bytes()
 		if location == "" || len(content) < minExternalBytes {
-			graph = append(graph, append(pieces{head}, pieces{content}.asField(9)...).asField(5)...)
+			graph = append(graph, append(marshal(t), pieces{content}.asField(onnxpb.RawData)...).asField(onnxpb.GraphInitializer)...)
 			continue
 		}
-		for _, entry := range [][2]string{{"location", location}, {"offset", strconv.Itoa(offset)}, {"length", strconv.Itoa(len(content))}} {
-			head = head.Bytes(13, message{}.Text(1, entry[0]).Text(2, entry[1]))
-		}
-		const page = 4096 // runtimes map the file
+		t.DataLocation = true
+		t.ExternalData = []*onnxpb.Entry{{Key: "location", Value: location}, {Key: "offset", Value: strconv.Itoa(offset)}, {Key: "length", Value: strconv.Itoa(len(content))}}
+		const page = 4096 // Runtimes map the file.
 		padding := -len(content) & (page - 1)
-		graph, data = append(graph, message{}.Bytes(5, head.Ints(14, 1))), append(data, content, make([]byte, padding))
+		graph, data = append(graph, marshal(t).asField(onnxpb.GraphInitializer)...), append(data, content, make([]byte, padding))
 		offset += len(content) + padding
 	}
-	head, tail := message{}.Ints(1, irVersion).Text(2, "npulab"), message{}.Bytes(8, message{}.Text(1, "").Ints(2, opset))
+	// Fields go in the order of their numbers, as other writers have them.
+	head, tail := &onnxpb.Model{IrVersion: irVersion, ProducerName: "npulab"}, &onnxpb.Model{OpsetImport: []*onnxpb.OperatorSet{{Domain: new(""), Version: opset}}}
 	if m.hasKernels {
-		tail = tail.Bytes(8, message{}.Text(1, kernelDomain).Ints(2, 1))
+		tail.OpsetImport = append(tail.OpsetImport, &onnxpb.OperatorSet{Domain: new(onnxpb.KernelDomain), Version: 1})
 	}
-	return slices.Concat(pieces{head}, graph.asField(7), pieces{tail}), data
+	return slices.Concat(marshal(head), graph.asField(onnxpb.ModelGraph), marshal(tail)), data
 }
 
-// message is protobuf, whose fields go by their numbers in onnx.proto.
-type message = protowrite.Message
-
-// pieces are bytes that follow each other in a file, but not in memory.
+// pieces are bytes that follow each other in a file, but not in memory. So weights are never copied.
 type pieces [][]byte
+
+func marshal(message proto.Message) pieces {
+	encoded, _ := proto.Marshal(message) // It fails only for required fields and checked text, and the schema has neither.
+	return pieces{encoded}
+}
 
 func (p pieces) size() (n int) {
 	for _, piece := range p {

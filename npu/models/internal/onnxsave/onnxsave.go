@@ -6,11 +6,13 @@
 package onnxsave
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 
 	"npulab/npu"
 	"npulab/npu/models/internal/expand"
+	"npulab/npu/models/internal/onnxpb"
 )
 
 // tensor is a value of the ONNX graph. Its type may be wider than that of the value that it stands for.
@@ -42,7 +44,7 @@ func convert(g *npu.Graph) (*model, error) {
 	if err != nil {
 		return nil, err
 	}
-	w := &writer{model{name: g.Name()}, map[string]bool{}, map[string]int{}, map[tensor]tensor{}, map[string]tensor{}, ""}
+	w := &writer{model{graph: &onnxpb.Graph{Name: cmp.Or(g.Name(), "graph")}}, map[string]bool{}, map[string]int{}, map[tensor]tensor{}, map[string]tensor{}, ""}
 	tensors := map[*npu.Value]tensor{}
 	for _, in := range g.Inputs() {
 		tensors[in], w.taken[in.Name()] = w.input(in.Name(), in), true
@@ -64,7 +66,7 @@ func convert(g *npu.Graph) (*model, error) {
 		if y := w.as(tensors[out.Value], out.Value.DType()); y.name != out.Name {
 			w.node("Identity", nil, []tensor{y}, out.Name)
 		}
-		w.output(out.Name, out.Value)
+		w.graph.Output = append(w.graph.Output, valueInfo(out.Name, out.Value))
 	}
 	return &w.model, nil
 }
@@ -177,7 +179,7 @@ func (w *writer) cast(x tensor, dtype npu.DType) tensor {
 	if x.dtype == dtype {
 		return x
 	}
-	return w.emit("Cast", dtype, attrs{"to": dataTypes[dtype]}, x)
+	return w.emit("Cast", dtype, attrs{"to": int(onnxpb.DataTypes[dtype])}, x)
 }
 
 // literal stores each small constant once.

@@ -1,18 +1,15 @@
 package onnxsave
 
-// kernelDomain is that of the nodes whose type is the name of a user's kernel.
-const kernelDomain = "npulab"
+import (
+	"npulab/npu"
+	"npulab/npu/models/internal/onnxpb"
+)
 
 // kernel writes a node that gives one of the kernel's outputs. The file does not hold the code.
 func (n *node) kernel() tensor {
 	op, y := n.Op(), tensor{n.fresh(n.stem), n.DType()}
-	var node message
-	for i, x := range n.operands {
-		node = node.Text(1, n.as(x, n.Inputs()[i].DType()).name)
-	}
-	for range op.Output {
-		node = node.Text(2, "")
-	}
-	n.graph, n.hasKernels = n.graph.Bytes(1, node.Text(2, y.name).Text(3, y.name).Text(4, op.Type()).Text(7, kernelDomain)), true
+	in := n.all(func(dtype npu.DType) npu.DType { return dtype })
+	n.writer.node(op.Type(), nil, in, append(make([]string, op.Output), y.name)...).Domain = onnxpb.KernelDomain
+	n.hasKernels = true
 	return y
 }
