@@ -199,7 +199,7 @@ func pool(op string, x *Value, kernel []int, window Window) *Value {
 	return apply(op, attrs, x)
 }
 
-func (w Window) fold(x *Value, kernel []int, fill float64, reduce func(*Value, ...int) *Value) *Value {
+func (w Window) pool(x *Value, kernel []int, fill float64, reduce func(*Value, ...int) *Value) *Value {
 	unfolded := w.unfold(x, kernel, fill)
 	shape := slices.Concat(x.shape[:2], outputSizes(unfolded))
 	return Reshape(reduce(unfolded, everyOther(3, len(kernel))...), shape...)
@@ -217,7 +217,7 @@ func expandMaxPool(in []*Value, attrs Attrs) (*Value, error) {
 	} else if !in[0].dtype.IsFloat() {
 		return nil, fmt.Errorf("it takes floats or i8, not %v; use Cast first", in[0].dtype)
 	}
-	return window.fold(in[0], kernel, lowest, ReduceMax), nil
+	return window.pool(in[0], kernel, lowest, ReduceMax), nil
 }
 
 func expandAveragePool(in []*Value, attrs Attrs) (*Value, error) {
@@ -227,7 +227,7 @@ func expandAveragePool(in []*Value, attrs Attrs) (*Value, error) {
 		return nil, err
 	}
 	if window.CountPads || slices.Max(window.Pads) == 0 {
-		return window.fold(x, kernel, 0, ReduceMean), nil
+		return window.pool(x, kernel, 0, ReduceMean), nil
 	}
 	// Pooling ones counts the elements that each window really covers.
 	wide := Cast(x, x.dtype.Accumulator())
@@ -236,5 +236,5 @@ func expandAveragePool(in []*Value, attrs Attrs) (*Value, error) {
 		grow[a] = x.shape[a] - 1
 	}
 	ones := Pad(withRank(x.graph.Scalar(wide.dtype, 1), len(x.shape)), 1, grow...)
-	return Cast(Div(window.fold(wide, kernel, 0, ReduceSum), window.fold(ones, kernel, 0, ReduceSum)), x.dtype), nil
+	return Cast(Div(window.pool(wide, kernel, 0, ReduceSum), window.pool(ones, kernel, 0, ReduceSum)), x.dtype), nil
 }

@@ -97,11 +97,14 @@ func (t *Tensor) Float64s() []float64 {
 // Float32s returns a copy of the elements.
 func (t *Tensor) Float32s() []float32 {
 	values := memory.Must[float32](t.Len())
-	t.eachChunk(func(first int, chunk []float64) {
+	buffer := make([]float64, min(len(values), 1024))
+	for first := 0; first < len(values); first += len(buffer) {
+		chunk := buffer[:min(len(buffer), len(values)-first)]
+		t.dtype.Decode(chunk, t.data, first)
 		for i, v := range chunk {
 			values[first+i] = float32(v)
 		}
-	})
+	}
 	return values
 }
 
@@ -123,13 +126,4 @@ func (t *Tensor) Cast(dtype DType) (*Tensor, error) {
 		dtype.Store(out.data, first, chunk)
 	}
 	return out, nil
-}
-
-func (t *Tensor) eachChunk(visit func(first int, chunk []float64)) {
-	buffer := make([]float64, 1024)
-	for first, n := 0, t.Len(); first < n; first += len(buffer) {
-		chunk := buffer[:min(len(buffer), n-first)]
-		t.dtype.Decode(chunk, t.data, first)
-		visit(first, chunk)
-	}
 }

@@ -49,9 +49,8 @@ var totals = []total{
 	{"dram_bytes", "the part of that which no cache holds", func(p *Profile) float64 { return float64(p.DRAMBytes) }},
 	{"weight_bytes", "constants as stored", func(p *Profile) float64 { return float64(p.Footprint.WeightBytes) }},
 	{"energy_mj", "static power included", func(p *Profile) float64 { return p.EnergyMJ }},
+	{"area_mm2", "the design's estimated silicon", func(p *Profile) float64 { return p.Area.MM2 }},
 }
-
-var areaTotal = total{"area_mm2", "the design's estimated silicon", func(p *Profile) float64 { return p.Area.MM2 }}
 
 // Diff compares two profiles. Operators are matched by name and compared in
 // time, so that the clocks may differ. A nil profile counts as an empty one.
@@ -59,14 +58,11 @@ func Diff(before, after *Profile) *Difference {
 	before, after = cmp.Or(before, &Profile{}), cmp.Or(after, &Profile{})
 	d := &Difference{FormatVersion: summaryVersion, Before: before.label(), After: after.label(), Ops: []Change{}}
 	d.BeforeType, d.AfterType = before.ComputeType, after.ComputeType
-	compared := slices.DeleteFunc(slices.Clone(totals), func(t total) bool {
-		return t.key == "dram_bytes" && (before.DRAMUnknown || after.DRAMUnknown)
-	})
-	if before.Area != nil && after.Area != nil {
-		compared = append(compared, areaTotal)
-	}
-	for _, t := range compared {
-		d.Totals = append(d.Totals, Change{t.key, t.of(before), t.of(after)})
+	unknown := map[string]bool{"dram_bytes": before.DRAMUnknown || after.DRAMUnknown, "area_mm2": before.Area == nil || after.Area == nil}
+	for _, t := range totals {
+		if !unknown[t.key] {
+			d.Totals = append(d.Totals, Change{t.key, t.of(before), t.of(after)})
+		}
 	}
 	index := map[string]int{}
 	for _, op := range before.opRows() {
@@ -107,7 +103,7 @@ func (d *Difference) MIMEBundle() (map[string][]byte, error) { return table.Bund
 func (d *Difference) tables() []table.Table {
 	d = cmp.Or(d, &Difference{})
 	sums := table.New(fmt.Sprintf("From %s to %s (simulated, not measured)", d.Before, d.After), "", ">before", ">after", ">change", "what it is")
-	meanings := map[string]string{areaTotal.key: areaTotal.meaning}
+	meanings := map[string]string{}
 	for _, t := range totals {
 		meanings[t.key] = t.meaning
 	}

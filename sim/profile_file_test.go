@@ -4,10 +4,8 @@ import (
 	"bytes"
 	"encoding/json"
 	"fmt"
-	"math/rand/v2"
 	"path/filepath"
 	"reflect"
-	"slices"
 	"strings"
 	"testing"
 
@@ -80,7 +78,7 @@ func TestBadProfilesAreRefused(t *testing.T) {
 	repeat := func(first, end int, times int64, period timing.Cycles) timing.Entry {
 		return timing.Entry{Repeat: &timing.Repeat{First: first, End: end, Times: times, Period: period}}
 	}
-	doublings := []timing.Entry{span}
+	doublings := []timing.Entry{{}}
 	for i := range 80 {
 		doublings = append(doublings, repeat(0, i+1, 1, 1))
 	}
@@ -100,12 +98,13 @@ func TestBadProfilesAreRefused(t *testing.T) {
 		{edited(func(p *Profile) { p.Ops[0].Bound = "luck" }), "unknown bound"},
 		{edited(func(p *Profile) { p.Units[0].BusyCycles = -1 }), "negative"},
 		{edited(func(p *Profile) { p.Units = p.Units[1:] }), "lanes are not the units"},
-		{withEntries(timing.Entry{Span: timing.Span{Lane: 99}}), "lane that does not exist"},
+		{withEntries(timing.Entry{Span: timing.Span{Lane: 99}}), "entry 0 is in lane 99"},
 		{withEntries(timing.Entry{Span: timing.Span{Stalled: true, Awaited: -1}}), "lane that does not exist"},
-		{withEntries(timing.Entry{Span: timing.Span{Start: 5, End: 4}}), "does not lie between"},
+		{withEntries(timing.Entry{Span: timing.Span{Start: 5, End: 4}}), "runs from cycle 5 to 4"},
 		{withEntries(span, repeat(0, 2, 1, 10)), "do not come before it"},
 		{withEntries(span, repeat(-1, 1, 1, 10)), "do not come before it"},
-		{withEntries(span, repeat(0, 1, 1<<62, 4)), "past total_cycles"},
+		{withEntries(span, repeat(0, 1, 1<<62, 4)), "repeats 10 cycles of a lane every 4"},
+		{withEntries(span, repeat(0, 1, 1<<62, 10)), "past the end of the run"},
 		{withEntries(span, repeat(0, 0, 1<<62, 0)), "more spans than"},
 		{withEntries(doublings...), "more spans than"},
 	} {
@@ -116,22 +115,6 @@ func TestBadProfilesAreRefused(t *testing.T) {
 	}
 	if _, err := LoadProfile(filepath.Join(t.TempDir(), "absent.json")); err == nil || strings.Contains(err.Error(), "not an npulab") {
 		t.Errorf("got %v", err)
-	}
-}
-
-func TestMaxTreeAgainstAScan(t *testing.T) {
-	random := rand.New(rand.NewPCG(1, 2))
-	for n := range 40 {
-		tree, values := make(maxTree, 2*n), []timing.Cycles{}
-		for end := 1; end <= n; end++ {
-			values = append(values, timing.Cycles(random.IntN(1000)))
-			tree.set(end-1, values[end-1])
-			first := random.IntN(end)
-			last := first + random.IntN(end-first)
-			if got, want := tree.max(first, last+1), slices.Max(values[first:last+1]); got != want {
-				t.Fatalf("%v[%d:%d]: got %d, want %d", values, first, last+1, got, want)
-			}
-		}
 	}
 }
 

@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"npulab/npu/timing"
+	"npulab/npu/timing/occupancy"
 )
 
 // validate checks what tables and plots rely on, in a profile from a file.
@@ -45,56 +46,24 @@ func (p *Profile) validate() error {
 
 // validateTimeline expands no repeat, so its cost follows the file's size.
 func validateTimeline(t *timing.Timeline, total timing.Cycles) error {
-	isLane := func(lane int) bool { return lane >= 0 && lane < len(t.Lanes) }
-	ends := make(maxTree, 2*len(t.Entries))
-	// spans[i] counts what the first i entries stand for. A lane has at most one
-	// span a cycle, or two if it also has empty ones.
+	if _, err := occupancy.Index(t, total); err != nil {
+		return err
+	}
+	// The index passes over empty spans, but a trace writes them all out. spans[i] counts what the
+	// first i entries stand for. A lane has at most one span a cycle, or two if it also has empty ones.
 	spans := make([]float64, len(t.Entries)+1)
 	mostSpans := 2*float64(len(t.Lanes))*float64(total) + float64(len(t.Entries))
 	for i, e := range t.Entries {
-		end, count := e.End, 1.0
-		switch r := e.Repeat; {
-		case !isLane(e.Lane) || !isLane(e.Awaited):
+		count := 1.0
+		if min(e.Lane, e.Awaited) < 0 || max(e.Lane, e.Awaited) >= len(t.Lanes) {
 			return fmt.Errorf("timeline entry %d names a lane that does not exist", i)
-		case e.Start < 0 || e.End < e.Start || e.End > total:
-			return fmt.Errorf("timeline entry %d does not lie between cycle 0 and total_cycles", i)
-		case r == nil:
-		case r.First < 0 || r.End < r.First || r.End > i:
-			return fmt.Errorf("timeline entry %d repeats entries that do not come before it", i)
-		default:
-			end = ends.max(r.First, r.End)
-			if r.Times < 1 || r.Period < 0 || r.Period > (total-end)/timing.Cycles(r.Times) {
-				return fmt.Errorf("timeline entry %d repeats no times, or past total_cycles", i)
-			}
-			end += timing.Cycles(r.Times) * r.Period
+		}
+		if r := e.Repeat; r != nil {
 			count = float64(r.Times) * max(spans[r.End]-spans[r.First], 1)
 		}
-		ends.set(i, end)
-		if spans[i+1] = spans[i] + count; spans[i+1] > mostSpans {
-			return fmt.Errorf("timeline entry %d stands for more spans than the run has cycles", i)
+		if spans[i+1] = spans[i] + count; count < 1 || spans[i+1] > mostSpans {
+			return fmt.Errorf("timeline entry %d stands for no span, or for more spans than the run has cycles", i)
 		}
 	}
 	return nil
-}
-
-// maxTree is a segment tree: its second half holds values that are set once, none negative.
-type maxTree []timing.Cycles
-
-func (t maxTree) set(i int, v timing.Cycles) {
-	for i += len(t) / 2; i > 0; i /= 2 {
-		t[i] = max(t[i], v)
-	}
-}
-
-// max returns the largest of the values from first up to end.
-func (t maxTree) max(first, end int) (most timing.Cycles) {
-	for lo, hi := first+len(t)/2, end+len(t)/2; lo < hi; lo, hi = (lo+1)/2, hi/2 {
-		if lo%2 == 1 {
-			most = max(most, t[lo])
-		}
-		if hi%2 == 1 {
-			most = max(most, t[hi-1])
-		}
-	}
-	return most
 }

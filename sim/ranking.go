@@ -48,9 +48,7 @@ type OpCost struct {
 
 // Top returns the n costliest operators, or all of them if n is not positive.
 func (p *Profile) Top(n int) *Ranking {
-	if p == nil {
-		p = &Profile{}
-	}
+	p = cmp.Or(p, &Profile{})
 	ops := []OpCost{}
 	for _, op := range p.opRows() {
 		c := OpCost{Name: op.Name, Type: op.Type, Cycles: op.Cycles, Bytes: op.Bytes, BufferBytes: op.BufferBytes, EnergyMJ: op.EnergyMJ, AreaMM2: op.AreaMM2}
@@ -93,12 +91,7 @@ func (p *Profile) opRows() (rows []opRow) {
 		r.DRAMBytes += op.DRAMBytes
 		r.EnergyMJ, r.HostReason = r.EnergyMJ+op.EnergyMJ, cmp.Or(r.HostReason, op.HostReason)
 		r.BufferBytes, r.AreaMM2 = max(r.BufferBytes, op.BufferBytes), max(r.AreaMM2, op.AreaMM2)
-		for _, unit := range op.Units {
-			r.Units = addNew(r.Units, unit)
-		}
-		for _, name := range op.Fused {
-			r.Fused = addNew(r.Fused, name)
-		}
+		r.Units, r.Fused = addNew(r.Units, op.Units...), addNew(r.Fused, op.Fused...)
 	}
 	return rows
 }
@@ -110,9 +103,7 @@ func (r *Ranking) String() string { return table.Text(r.tables()...) }
 func (r *Ranking) MIMEBundle() (map[string][]byte, error) { return table.Bundle(r.tables()...), nil }
 
 func (r *Ranking) tables() []table.Table {
-	if r == nil {
-		r = &Ranking{}
-	}
+	r = cmp.Or(r, &Ranking{})
 	t := table.New(fmt.Sprintf("%s on %s%s: the %d costliest of %s (simulated, not measured)", r.Model, r.Device, readable.In(r.ComputeType), len(r.Ops), readable.Plural(int64(r.Operators), "operator")),
 		"operator", "type", ">cycles", ">share", ">bandwidth", ">with hits", ">memory", ">energy", ">area")
 	for _, op := range r.Ops {

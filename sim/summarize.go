@@ -1,6 +1,7 @@
 package sim
 
 import (
+	"cmp"
 	"context"
 	"maps"
 	"slices"
@@ -123,11 +124,14 @@ func (s *summary) split(call *timing.CallResult) (kernel, host timing.Cycles) {
 	return min(kernel, call.Cycles-host), host
 }
 
-func addNew(list []string, item string) []string {
-	if slices.Contains(list, item) {
-		return list
+// addNew appends the items that the list lacks.
+func addNew(list []string, items ...string) []string {
+	for _, item := range items {
+		if !slices.Contains(list, item) {
+			list = append(list, item)
+		}
 	}
-	return append(list, item)
+	return list
 }
 
 func (s *summary) opProfile(calls []tile.Call, timed []*timing.CallResult) OpProfile {
@@ -149,15 +153,9 @@ func (s *summary) opProfile(calls []tile.Call, timed []*timing.CallResult) OpPro
 		for _, source := range call.Sources[1:] {
 			op.Fused = addNew(op.Fused, source.Name)
 		}
-		for _, unit := range s.needs[call.Callee].computing {
-			op.Units = addNew(op.Units, unit)
-		}
-		for _, cost := range s.needs[call.Callee].kernelCosts {
-			op.KernelCosts = addNew(op.KernelCosts, cost)
-		}
-		for _, item := range call.Lacking {
-			lacking = addNew(lacking, item)
-		}
+		op.Units = addNew(op.Units, s.needs[call.Callee].computing...)
+		op.KernelCosts = addNew(op.KernelCosts, s.needs[call.Callee].kernelCosts...)
+		lacking = addNew(lacking, call.Lacking...)
 	}
 	if len(lacking) > 0 {
 		op.HostReason = "the device lacks " + strings.Join(lacking, ", ")
@@ -206,8 +204,5 @@ func peakMACs(u *machine.Unit, p *program.Program) float64 {
 			}
 		}
 	}
-	if used == 0 {
-		used = offered
-	}
-	return float64(used * u.Group.Copies)
+	return float64(cmp.Or(used, offered) * u.Group.Copies)
 }

@@ -2,6 +2,7 @@ package sim
 
 import (
 	"cmp"
+	"maps"
 	"slices"
 
 	"npulab/npu/program"
@@ -117,9 +118,7 @@ func (t *reasonTally) add(r *program.Routine, call *tile.Call, a timing.Account)
 	t.critical[share] += int64(a.Critical)
 	t.spent[share] += int64(a.Spent)
 	line.Critical += int64(a.Critical)
-	if !slices.Contains(line.Units, share.Unit) {
-		line.Units = append(line.Units, share.Unit)
-	}
+	line.Units = addNew(line.Units, share.Unit)
 	weight := [2]timing.Cycles{a.Critical, a.Spent}
 	if a.Stmt.Kind != tile.Do {
 		weight = [2]timing.Cycles{}
@@ -144,11 +143,7 @@ func (t *reasonTally) reasons(p *program.Program, timed *timing.Result) *Reasons
 			r.Units = append(r.Units, largestFirst(own)...)
 		}
 	}
-	var lines []*lineTally
-	for _, line := range t.lines {
-		lines = append(lines, line)
-	}
-	slices.SortFunc(lines, func(a, b *lineTally) int {
+	lines := slices.SortedFunc(maps.Values(t.lines), func(a, b *lineTally) int {
 		return cmp.Or(cmp.Compare(b.Critical, a.Critical), cmp.Compare(b.Busy, a.Busy), a.first-b.first)
 	})
 	for _, line := range lines {

@@ -15,9 +15,9 @@ import (
 	"npulab/sim"
 )
 
-// sample is a profile of a launch and then ops operators, each a loop of trips
+// sample is a profile of a launch and then ops operators, each a loop of iterations
 // in which the array waits for a load. Every fourth has no MACs.
-func sample(ops int, trips int64) *sim.Profile {
+func sample(ops int, iterations int64) *sim.Profile {
 	random := rand.New(rand.NewPCG(1, 2))
 	p := &sim.Profile{
 		Model: "net", Device: "board", ClockMHz: 400, Fits: true, DRAMBytesPerCycle: 40, TotalCycles: 400,
@@ -32,7 +32,7 @@ func sample(ops int, trips int64) *sim.Profile {
 	}
 	for i := range ops {
 		start, period := timing.Cycles(p.TotalCycles), timing.Cycles(100+random.IntN(900))
-		op := sim.OpProfile{Name: fmt.Sprintf("layer%d/conv", i), Type: "Conv", Cycles: int64(period) * trips, Bound: bounds[i%3].name}
+		op := sim.OpProfile{Name: fmt.Sprintf("layer%d/conv", i), Type: "Conv", Cycles: int64(period) * iterations, Bound: bounds[i%3].name}
 		first := len(p.Timeline.Entries)
 		spans := []timing.Span{{Lane: 3, Start: start, End: start + period}}
 		if op.Bytes = int64(float64(op.Cycles) * 40 * math.Pow(30, -random.Float64())); i%4 == 3 {
@@ -45,7 +45,7 @@ func sample(ops int, trips int64) *sim.Profile {
 		for _, s := range spans {
 			p.Timeline.Entries = append(p.Timeline.Entries, timing.Entry{Span: s})
 		}
-		p.Timeline.Entries = append(p.Timeline.Entries, timing.Entry{Repeat: &timing.Repeat{First: first, End: first + len(spans), Times: trips - 1, Period: period}})
+		p.Timeline.Entries = append(p.Timeline.Entries, timing.Entry{Repeat: &timing.Repeat{First: first, End: first + len(spans), Times: iterations - 1, Period: period}})
 		p.Ops, p.TotalCycles, p.MACs = append(p.Ops, op), p.TotalCycles+op.Cycles, p.MACs+op.MACs
 	}
 	return p

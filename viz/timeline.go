@@ -18,7 +18,7 @@ const (
 	lanePitch  vg.Length = 20
 	// shareWidth is that of each column of figures to the right of the lanes.
 	shareWidth vg.Length = 35
-	// finestPeriod is in pixels. A loop that turns faster is drawn as its average.
+	// finestPeriod is in pixels. A loop with shorter iterations is drawn as its average.
 	finestPeriod = 4
 )
 

@@ -92,9 +92,9 @@ func TestTimelineNames(t *testing.T) {
 }
 
 func BenchmarkTimeline(b *testing.B) {
-	for _, trips := range []int64{1e3, 1e12} {
-		b.Run(fmt.Sprint(trips, " trips"), func(b *testing.B) {
-			p := sample(30, trips)
+	for _, iterations := range []int64{1e3, 1e12} {
+		b.Run(fmt.Sprint(iterations, " iterations"), func(b *testing.B) {
+			p := sample(30, iterations)
 			for b.Loop() {
 				must(Timeline(p).MIMEBundle())
 			}

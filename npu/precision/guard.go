@@ -131,7 +131,7 @@ func (g *Guard) Watch(op string, result npu.DType, varies func(operand int) bool
 			w.Operands, w.calibration = 2, c.strictest(w.calibration)
 		}
 	}
-	if pole := Pole(op); pole >= 0 && g.narrowest != 0 && result.IsFloat() && varies(pole) {
+	if pole := poleOperand(op); pole >= 0 && g.narrowest != 0 && result.IsFloat() && varies(pole) {
 		w.Operands = npu.LookupOp(op).Arity()
 	}
 	if !w.Result && w.Operands == 0 {
@@ -220,7 +220,7 @@ func faultIn(source npu.Source, what, cure string) error {
 func blamed(g *npu.Graph, v *npu.Value) npu.Source {
 	source, reached := v.Source(), map[*npu.Value]bool{v: true}
 	for _, next := range g.Nodes() {
-		if source.Type != ConvertType && source.Type != QuantizeType {
+		if source.Type != convertType && source.Type != quantizeType {
 			break
 		}
 		for _, in := range next.Inputs() {

@@ -6,8 +6,8 @@ import (
 	"npulab/npu"
 )
 
-// ConvertType is the type under which a profile shows a conversion between two of the model's operators.
-const ConvertType = "Convert"
+// convertType is the type under which a profile shows a conversion between two of the model's operators.
+const convertType = "Convert"
 
 // Convert returns g with its floats in the given type, but for the [Sensitive] ones. Its inputs keep their types.
 func Convert(g *npu.Graph, to npu.DType) (*npu.Graph, error) {
@@ -88,7 +88,7 @@ func (n *narrower) widenInside(in []*npu.Value) {
 }
 
 func (n *narrower) isWidened(x *npu.Value) bool {
-	return x.Op().Name == "Cast" && x.Source().Type == ConvertType && x.Inputs()[0].DType() == n.to
+	return x.Op().Name == "Cast" && x.Source().Type == convertType && x.Inputs()[0].DType() == n.to
 }
 
 func (n *narrower) narrow(x *npu.Value, constant bool) *npu.Value {
@@ -103,5 +103,5 @@ func (n *narrower) narrow(x *npu.Value, constant bool) *npu.Value {
 
 // converting makes a cast that profiles show as an operator of its own.
 func converting(x *npu.Value, to npu.DType, name string, cast func() *npu.Value) *npu.Value {
-	return x.Graph().Within(npu.Source{Name: name + ".to_" + to.String(), Type: ConvertType}, cast)
+	return x.Graph().Within(npu.Source{Name: name + ".to_" + to.String(), Type: convertType}, cast)
 }

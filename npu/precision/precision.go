@@ -22,14 +22,14 @@ const (
 	ByOption Cause = "by_option" // a quantization recipe, --dtype or the type of a KV cache
 )
 
-// QuantizeType is the type under which a profile shows the operator that [Quantizer] returns.
-const QuantizeType = "Quantize"
+// quantizeType is the type under which a profile shows the operator that [Quantizer] returns.
+const quantizeType = "Quantize"
 
 const quantizerSuffix = "/quantize"
 
 // Quantizer returns the operator with which a recipe prepares a layer's input.
 func Quantizer(layer string) npu.Source {
-	return npu.Source{Name: layer + quantizerSuffix, Type: QuantizeType}
+	return npu.Source{Name: layer + quantizerSuffix, Type: quantizeType}
 }
 
 // quantizedLayer undoes [Quantizer]. A graph's text keeps only a source's name and type, so it must go by those.

@@ -33,7 +33,7 @@ func checkQuantizedLayers(g *npu.Graph, run func(*npu.Graph) (npu.Feed, error)) 
 	}
 	nodes, quantized := probed.Nodes(), map[npu.Source]bool{}
 	for _, v := range nodes {
-		quantized[v.Source()] = quantized[v.Source()] || isQuantizedProduct(v) || v.Source().Type == QuantizeType
+		quantized[v.Source()] = quantized[v.Source()] || isQuantizedProduct(v) || v.Source().Type == quantizeType
 	}
 	nodes = slices.DeleteFunc(nodes, func(v *npu.Value) bool { return !quantized[v.Source()] || len(v.Inputs()) == 0 })
 

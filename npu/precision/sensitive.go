@@ -151,8 +151,8 @@ func operand(v *npu.Value, i int) *npu.Value {
 	return v
 }
 
-// Pole returns the operand near whose zero an operator's result grows without bound, or -1.
-func Pole(op string) int {
+// poleOperand returns the operand near whose zero an operator's result grows without bound, or -1.
+func poleOperand(op string) int {
 	switch op {
 	case "Reciprocal", "Log", "Pow":
 		return 0
@@ -173,7 +173,7 @@ func (a *analysis) traceOperands(v *npu.Value) {
 		a.trace(x, n)
 	}
 	n, needy := needs[name]
-	switch pole, toInteger := Pole(name), name == "Cast" && !v.DType().IsFloat() && v.DType() != npu.Bool; {
+	switch pole, toInteger := poleOperand(name), name == "Cast" && !v.DType().IsFloat() && v.DType() != npu.Bool; {
 	case needy:
 		require(in[0], n)
 	case toInteger && v.DType().Bits() <= 8:

@@ -10,7 +10,7 @@ import (
 const (
 	// LongestSum is the most terms of a float ReduceSum, which adds them a block at a time.
 	LongestSum = 64 * npu.SumBlock
-	// longestProduct is the most terms of a Dot of float32. One of 16-bit operands has digits to spare, and takes four times as many.
+	// longestProduct is the most terms of a Dot of float32. With 16-bit operands the float32 sum has spare digits, so it may have four times as many.
 	longestProduct = 1 << 14
 	// productPart is the length of the parts of a longer Dot.
 	productPart = 1 << 12

@@ -55,7 +55,7 @@ func (w *Watch) See(result, x, y []float32) {
 	case w.op == "Cast":
 		s.peak = simd.AbsMax(x)
 	case w.Operands > 0 && (w.op != "Pow" || y[0] < 1):
-		for _, v := range [][]float32{x, y}[Pole(w.op)] {
+		for _, v := range [][]float32{x, y}[poleOperand(w.op)] {
 			if size := max(v, -v); size < w.leastPole || size > math.MaxFloat32 {
 				s.nearPole = true
 				break

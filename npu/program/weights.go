@@ -3,7 +3,6 @@ package program
 import (
 	"context"
 	"errors"
-	"slices"
 
 	"npulab/internal/lex"
 	"npulab/npu"
@@ -14,7 +13,7 @@ var ErrNoWeights = errors.New("the model's weights have shapes but no values, so
 
 // Weights returns the program's constants by their names in its text: flat, and packed as its calls read them.
 func (p *Program) Weights(ctx context.Context) (npu.Feed, error) {
-	if p.Graph != nil && slices.ContainsFunc(p.Graph.Nodes(), func(v *npu.Value) bool { return v.Op().Kind == npu.KindConst && v.Data() == nil }) {
+	if p.Graph != nil && p.Graph.ShapesOnly() {
 		return nil, ErrNoWeights
 	}
 	weights, taken := npu.Feed{}, lex.Namer{}

@@ -45,7 +45,7 @@ func (s *settings) newInput(site []layer) *input {
 	}
 	in := &input{channels: site[0].layout().channels(), smoothed: s.smooth || s.awq, static: s.ranging != dynamic}
 	// A final norm can leave a few channels hundreds of times the rest, which 8
-	// bits would erase. Beside a head's own cost, rotating them is nothing.
+	// bits would erase. Rotating them costs little next to the head's product.
 	if s.hadamard || site[0].embedding && s.scheme != W4A16 {
 		in.rotation = maxRotation
 		for _, l := range site {
@@ -113,7 +113,7 @@ func (s *settings) balance(in *input, members []member, stats *statistics) {
 	}
 }
 
-// searchBalance is AWQ. It starts from the divisors in hand, and tries powers of
+// searchBalance is AWQ. It starts from the present divisors, and tries powers of
 // the inputs' strength, with and without the weights', on a part of each layer.
 func (s *settings) searchBalance(in *input, members []member, inputEnergy, weightEnergy []float32) {
 	const steps = 8

@@ -65,7 +65,7 @@ func (l layout) scaleShape(group int) npu.Shape {
 // strip is some columns of one matrix of a stack.
 type strip struct{ matrix, first, n int }
 
-// stripWidth keeps the floats in hand few, whatever the size of the layer.
+// stripWidth bounds how many weights are held as floats at once, whatever the size of the layer.
 const stripWidth = 128
 
 func (l layout) strips() (all []strip) {

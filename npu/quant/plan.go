@@ -36,6 +36,14 @@ func Prepare(g *npu.Graph, scheme Scheme, opts ...Option) (_ *Plan, err error) {
 	return p, nil
 }
 
+// Scheme returns the scheme that the plan was prepared with. A nil plan has none.
+func (p *Plan) Scheme() Scheme {
+	if p == nil {
+		return None
+	}
+	return p.settings.scheme
+}
+
 // prepare also returns the calibration samples. With both set, 4-bit layers get an 8-bit form too.
 func (s *settings) prepare(g *npu.Graph, both bool) (*Plan, []npu.Feed, error) {
 	if err := errors.Join(g.Err(), s.check()); err != nil {

@@ -21,9 +21,6 @@ func Quantize(g *npu.Graph, scheme Scheme, opts ...Option) (*npu.Graph, error) {
 	if err != nil {
 		return nil, err
 	}
-	if scheme == None {
-		return g, nil
-	}
 	return p.Apply(g)
 }
 

@@ -143,8 +143,8 @@ func (t *trials) eachAlone() (map[choice]energies, error) {
 	return alone, err
 }
 
-// widen makes the fewest moves, of those in order of merit, that meet the
-// budget. Errors do not simply add, so it measures, halving the range each time.
+// widen gives more bits to the fewest layers that meet the error budget, taking them in the order
+// of [Plan.moves]. Layers' errors do not simply add, so it runs the model in a binary search.
 func (s *settings) widen(p *Plan, g *npu.Graph, samples []npu.Feed) error {
 	t := s.newTrials(p, g, samples)
 	alone, err := t.eachAlone()

@@ -216,7 +216,7 @@ func sites(layers []layer) [][]layer {
 		for _, thing := range shared {
 			if j, ok := first[thing]; ok {
 				a, b := leader(i), leader(j)
-				parent[min(a, b)] = max(a, b) // a site's turn comes with its last layer
+				parent[min(a, b)] = max(a, b) // so that sites are in the order of their last layers
 			} else {
 				first[thing] = i
 			}

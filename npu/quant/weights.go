@@ -38,7 +38,7 @@ func integers(bits int) npu.DType {
 }
 
 // newWeights decides all about a layer's weights that needs no values. With
-// both set, it provides for 8 bits beside the width in use.
+// both set, a 4-bit layer gets an 8-bit form too.
 func (s *settings) newWeights(l layer, in *input, both bool) *weights {
 	w := &weights{
 		name: l.name(), stored: l.root.Name(), at: l.layout(), input: in, forms: map[int]*form{},

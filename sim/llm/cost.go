@@ -56,9 +56,7 @@ func (d *driver) newCost(step models.Step, p *program.Program, profile *sim.Prof
 }
 
 func union(list []string, more ...string) []string {
-	list = append(list, more...)
-	slices.Sort(list)
-	return slices.Compact(list)
+	return slices.Compact(slices.Sorted(slices.Values(append(list, more...))))
 }
 
 // share is a compiled step, and how many of a phase's steps it stands for.

@@ -93,7 +93,7 @@ func (c *Comparison) tables() []table.Table {
 		if !p.Fits {
 			fits = "no: " + whyNot(p)
 		}
-		t.Add(r.String(), p.ComputeType, readable.Count(p.TotalCycles), readable.Number(p.LatencyMS)+" ms", ifKnown(p.EnergyMJ, "mJ"), devices.Size(p.DRAMBytes).String(),
+		t.Add(r.String(), p.ComputeType, readable.Count(p.TotalCycles), readable.Number(p.LatencyMS)+" ms", figureText(p.EnergyMJ, p.EnergyMJ != 0, "mJ"), devices.Size(p.DRAMBytes).String(),
 			share(area.Used.DSP, area.Limits.DSP), share(area.Used.BRAM, area.Limits.BRAM), share(area.Used.LUT, area.Limits.LUT), onChip, fits)
 	}
 	return []table.Table{t, {Rows: [][]string{

@@ -211,9 +211,9 @@ func (r *Results) frontTable() table.Table {
 	t := table.New(fmt.Sprintf("%s: a Pareto front of %d among %s (simulated, not measured)", r.Model, len(front), points),
 		">point", "board", ">array", "quant", "type")
 	t.Note = "No other design is as good in " + readable.List(r.RankedBy) + ". Areas are estimates."
-	usual := []string{"latency", "area", "power", "energy"}
-	others := slices.DeleteFunc(slices.Clone(r.RankedBy), func(o string) bool { return o == "accuracy" || slices.Contains(usual, o) })
-	for _, heading := range slices.Concat(r.Fields, usual, others) {
+	objectives := []string{"latency", "area", "power", "energy"}
+	objectives = append(objectives, slices.DeleteFunc(slices.Clone(r.RankedBy), func(o string) bool { return o == "accuracy" || slices.Contains(objectives, o) })...)
+	for _, heading := range slices.Concat(r.Fields, objectives) {
 		t.Columns = append(t.Columns, ">"+heading)
 	}
 	if r.AccuracyIs != "" {
@@ -228,11 +228,10 @@ func (r *Results) frontTable() table.Table {
 		if p.Systolic > 0 {
 			array = fmt.Sprintf("%d×%[1]d", p.Systolic)
 		}
-		cells := slices.Concat([]string{strconv.Itoa(p.Index), p.Board, array, p.Quant, cmp.Or(p.ComputeType, "unknown")}, p.Values, []string{
-			readable.Number(p.LatencyMS) + " ms", areaText(p.AreaMM2), ifKnown(p.PowerW, "W"), ifKnown(p.EnergyMJ, "mJ"),
-		})
-		for _, objective := range others {
-			cells = append(cells, countText(p.Figure(objective)))
+		cells := append([]string{strconv.Itoa(p.Index), p.Board, array, p.Quant, cmp.Or(p.ComputeType, "unknown")}, p.Values...)
+		for _, objective := range objectives {
+			value, known := p.Figure(objective)
+			cells = append(cells, figureText(value, known, units[objective]))
 		}
 		if p.Accuracy != nil {
 			cells = append(cells, fmt.Sprintf("%.2f%%", 100**p.Accuracy))
@@ -242,24 +241,15 @@ func (r *Results) frontTable() table.Table {
 	return t
 }
 
-// ifKnown writes an energy or a power, which is 0 only on a device that gives no figures for it.
-func ifKnown(v float64, unit string) string {
-	if v == 0 {
+// units are those of the objectives that are not counts.
+var units = map[string]string{"latency": "ms", "area": "mm²", "power": "W", "energy": "mJ"}
+
+func figureText(v float64, known bool, unit string) string {
+	switch {
+	case !known:
 		return "unknown"
+	case unit == "":
+		return readable.Count(int64(math.Ceil(v)))
 	}
 	return readable.Number(v) + " " + unit
-}
-
-func countText(v float64, known bool) string {
-	if !known {
-		return "unknown"
-	}
-	return readable.Count(int64(math.Ceil(v)))
-}
-
-func areaText(mm2 *float64) string {
-	if mm2 == nil {
-		return "unknown"
-	}
-	return readable.Number(*mm2) + " mm²"
 }

@@ -61,19 +61,19 @@ def zoom_pan_and_hover(page):
     page.keyboard.type("+" * 27)
     start, end = shown(page)
     assert 3700 < end - start < 3750
-    trip = start - (start - 400) % 1000 + 1000
+    iteration = start - (start - 400) % 1000 + 1000
     for offset, y, words, coloured in [
         (150, LOAD, "<b>load: busy for 300 cycles (750 ns)", True),
         (650, LOAD, "<b>load: idle", False),
         (
             150,
             ARRAY,
-            f"waits for <b>load for 300 cycles (750 ns), from cycle {trip:,}",
+            f"waits for <b>load for 300 cycles (750 ns), from cycle {iteration:,}",
             False,
         ),
-        (650, ARRAY, f"busy for 700 cycles (1.75 µs), from cycle {trip + 300:,}", True),
+        (650, ARRAY, f"busy for 700 cycles (1.75 µs), from cycle {iteration + 300:,}", True),
     ]:
-        x = point_at(page, (trip + offset - start) / (end - start), y)
+        x = point_at(page, (iteration + offset - start) / (end - start), y)
         expect(tip).to_contain_text(words)
         pixel = page.locator("canvas").evaluate(
             "(c, [x, y]) => [...c.getContext('2d').getImageData(x, y, 1, 1).data]",

@@ -30,15 +30,15 @@ func C(ctx context.Context, source sandbox.Source, s Settings, names ...string) 
 	}
 	kernels := make([]*npu.Kernel, len(names))
 	for i, name := range names {
-		if kernels[i], err = Wasm(ctx, name, built, s); err != nil {
+		if kernels[i], err = fromWasm(ctx, name, built, s); err != nil {
 			return nil, err
 		}
 	}
 	return kernels, nil
 }
 
-// Wasm returns a kernel of code that is built already.
-func Wasm(ctx context.Context, name string, built *sandbox.Code, s Settings) (*npu.Kernel, error) {
+// fromWasm returns a kernel of code that is built already.
+func fromWasm(ctx context.Context, name string, built *sandbox.Code, s Settings) (*npu.Kernel, error) {
 	f, err := built.Function(name)
 	if err != nil {
 		return nil, blame(name, err)

@@ -1,4 +1,4 @@
-// Queries on lanes whose repeats stay folded. Package occupancy explains the method.
+// Queries on lanes whose repeats are never written out. Package occupancy explains the method.
 const BUSY = 0, STALLED = 1, REPEAT = 2, AVERAGE = 3;
 
 async function unpack(text) {
