@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"math"
 	"strings"
-	"unsafe"
 
 	"github.com/x448/float16"
 
@@ -193,7 +192,7 @@ func (t DType) Round(v float64) float64 {
 func (t DType) Decode(dst []float64, src []byte, first int) {
 	switch t {
 	case F32:
-		simd.ToFloat64(dst, float32sOf(src[4*first:4*(first+len(dst))]))
+		simd.ToFloat64(dst, simd.As[float32](src[4*first:4*(first+len(dst))]))
 	case I8:
 		for i, b := range src[first : first+len(dst)] {
 			dst[i] = float64(int8(b))
@@ -209,18 +208,13 @@ func (t DType) Decode(dst []float64, src []byte, first int) {
 // Encode rounds src to t and stores it in dst, starting at element first.
 func (t DType) Encode(dst []byte, first int, src []float64) {
 	if t == F32 {
-		simd.ToFloat32(float32sOf(dst[4*first:4*(first+len(src))]), src)
+		simd.ToFloat32(simd.As[float32](dst[4*first:4*(first+len(src))]), src)
 		return
 	}
 	f := t.format()
 	for i, v := range src {
 		storeBits(dst, first+i, f.bits, f.toBits(v))
 	}
-}
-
-// float32sOf is right on little-endian machines, as all that npulab runs on are.
-func float32sOf(data []byte) []float32 {
-	return unsafe.Slice((*float32)(unsafe.Pointer(unsafe.SliceData(data))), len(data)/4)
 }
 
 func loadBits(src []byte, i, bits int) uint64 {

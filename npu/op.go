@@ -65,6 +65,15 @@ type Op struct {
 	Kernel *Kernel
 	Output int
 
+	// fast gives the bits of an element-wise operator in float32, for results that are floats unless fastGivesIntegers.
+	// A function that is smooth over a range gets a polynomial for it.
+	fast              float32Form
+	fastGivesIntegers bool
+	smooth            [2]float64
+	// These reduce a whole row. They stand in for Binary, and so define the order of a sum.
+	reduceFloat32s func(total float32, row []float32) float32
+	reduceFloat64s func(total float64, row []float64) float64
+
 	inputs, optional int   // operands in all, and how many of the last may be left out
 	needs, allows    Attrs // the attributes that it must have, and those that it may
 	saturates        bool
@@ -89,6 +98,9 @@ func register(kind Kind, ops ...*Op) {
 			op.inputs = op.Arity()
 			if op.shape == nil {
 				op.shape = op.elementwiseShape
+			}
+			if lo, hi := op.smooth[0], op.smooth[1]; lo < hi {
+				op.fast = polynomial(op.Unary, lo, hi)
 			}
 		case KindReduce:
 			op.Class, op.inputs, op.needs, op.shape = Simple, 1, Attrs{"axes": aList}, reduceShape

@@ -3,34 +3,36 @@ package npu
 import (
 	"fmt"
 	"math"
+
+	"npulab/internal/simd"
 )
 
 func init() { register(KindElementwise, elementwiseOps...) }
 
 var elementwiseOps = []*Op{
-	{Name: "Add", Class: Simple, Binary: func(x, y float64) float64 { return x + y }, Integer: plus},
-	{Name: "Sub", Class: Simple, Binary: func(x, y float64) float64 { return x - y }, Integer: func(x, y int64) int64 { return x - y }},
-	{Name: "Mul", Class: Simple, Binary: func(x, y float64) float64 { return x * y }, Integer: times},
-	{Name: "Div", Class: Division, Binary: func(x, y float64) float64 { return x / y }, Integer: quotient[int64], Unsigned: quotient[uint64]},
-	{Name: "Max", Class: Simple, Binary: func(x, y float64) float64 { return max(x, y) }, Integer: larger[int64], Unsigned: larger[uint64]},
-	{Name: "Min", Class: Simple, Binary: func(x, y float64) float64 { return min(x, y) }, Integer: smaller[int64], Unsigned: smaller[uint64]},
-	{Name: "Pow", Class: Transcendental, Binary: math.Pow, Integer: power[int64], Unsigned: power[uint64]},
+	{Name: "Add", Class: Simple, Binary: func(x, y float64) float64 { return x + y }, Integer: plus, fast: pairwise(simd.Add)},
+	{Name: "Sub", Class: Simple, Binary: func(x, y float64) float64 { return x - y }, Integer: func(x, y int64) int64 { return x - y }, fast: pairwise(simd.Sub)},
+	{Name: "Mul", Class: Simple, Binary: func(x, y float64) float64 { return x * y }, Integer: times, fast: pairwise(simd.Mul)},
+	{Name: "Div", Class: Division, Binary: func(x, y float64) float64 { return x / y }, Integer: quotient[int64], Unsigned: quotient[uint64], fast: pairwise(simd.Div)},
+	{Name: "Max", Class: Simple, Binary: func(x, y float64) float64 { return max(x, y) }, Integer: larger[int64], Unsigned: larger[uint64], fast: pairwise(simd.Max)},
+	{Name: "Min", Class: Simple, Binary: func(x, y float64) float64 { return min(x, y) }, Integer: smaller[int64], Unsigned: smaller[uint64], fast: pairwise(simd.Min)},
+	{Name: "Pow", Class: Transcendental, Binary: math.Pow, Integer: power[int64], Unsigned: power[uint64], fast: fastSquare},
 	{Name: "Neg", Class: Simple, Unary: func(x float64) float64 { return -x }, Integer: func(x, _ int64) int64 { return -x }},
 	{Name: "Abs", Class: Simple, Unary: math.Abs, Integer: magnitude[int64], Unsigned: magnitude[uint64]},
-	{Name: "Relu", Class: Simple, Unary: func(x float64) float64 { return max(x, 0) }, Integer: positivePart[int64], Unsigned: positivePart[uint64]},
+	{Name: "Relu", Class: Simple, Unary: func(x float64) float64 { return max(x, 0) }, Integer: positivePart[int64], Unsigned: positivePart[uint64], fast: fastReLU},
 	{Name: "Reciprocal", Class: Division, floatOnly: true, Unary: func(x float64) float64 { return 1 / x }},
 	{Name: "Sqrt", Class: Division, floatOnly: true, Unary: math.Sqrt},
-	{Name: "Exp", Class: Transcendental, floatOnly: true, Unary: exponential},
+	{Name: "Exp", Class: Transcendental, floatOnly: true, Unary: exponential, smooth: [2]float64{-28, 4}},
 	{Name: "Log", Class: Transcendental, floatOnly: true, Unary: logarithm},
 	{Name: "Sin", Class: Transcendental, floatOnly: true, Unary: math.Sin},
 	{Name: "Cos", Class: Transcendental, floatOnly: true, Unary: math.Cos},
-	{Name: "Tanh", Class: Transcendental, floatOnly: true, Unary: math.Tanh},
-	{Name: "Erf", Class: Transcendental, floatOnly: true, Unary: math.Erf},
-	{Name: "Sigmoid", Class: Transcendental, floatOnly: true, Unary: func(x float64) float64 { return 1 / (1 + math.Exp(-x)) }},
-	{Name: "Gelu", Class: Transcendental, floatOnly: true, Unary: func(x float64) float64 { return x / 2 * math.Erfc(-x/math.Sqrt2) }},
-	{Name: "Cast", needs: Attrs{"to": aType}, allows: imposed, Class: Simple, Unary: func(x float64) float64 { return x }, result: func(a Attrs) DType { return a.DType("to") }, Integer: same},
-	{Name: "Saturate", needs: Attrs{"to": aType}, allows: imposed, Class: Simple, floatOnly: true, saturates: true, Unary: func(x float64) float64 { return x }, shape: saturateShape},
-	{Name: "Quantize", allows: Attrs{"calibrated_peak": aFloat}, Class: Division, floatOnly: true, Binary: quantize, result: func(Attrs) DType { return I8 }},
+	{Name: "Tanh", Class: Transcendental, floatOnly: true, Unary: math.Tanh, smooth: [2]float64{-8, 8}},
+	{Name: "Erf", Class: Transcendental, floatOnly: true, Unary: math.Erf, smooth: [2]float64{-8, 8}},
+	{Name: "Sigmoid", Class: Transcendental, floatOnly: true, Unary: func(x float64) float64 { return 1 / (1 + math.Exp(-x)) }, smooth: [2]float64{-16, 16}},
+	{Name: "Gelu", Class: Transcendental, floatOnly: true, Unary: func(x float64) float64 { return x / 2 * math.Erfc(-x/math.Sqrt2) }, smooth: [2]float64{-8, 8}},
+	{Name: "Cast", needs: Attrs{"to": aType}, allows: imposed, Class: Simple, Unary: func(x float64) float64 { return x }, result: func(a Attrs) DType { return a.DType("to") }, Integer: same, fast: fastCast},
+	{Name: "Saturate", needs: Attrs{"to": aType}, allows: imposed, Class: Simple, floatOnly: true, saturates: true, Unary: func(x float64) float64 { return x }, shape: saturateShape, fast: fastCast},
+	{Name: "Quantize", allows: Attrs{"calibrated_peak": aFloat}, Class: Division, floatOnly: true, Binary: quantize, result: func(Attrs) DType { return I8 }, fast: fastQuantize, fastGivesIntegers: true},
 }
 
 // imposed marks a rounding that is not the model's own. A run fails if one of those spoils its outputs.

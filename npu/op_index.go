@@ -55,7 +55,7 @@ func scatterND(out *Tensor, in []*Tensor, attrs Attrs) error {
 		for i := range n {
 			out.dtype.Load(pair[:1], out.data, addressed+i)
 			out.dtype.Load(pair[1:], updates.data, listed+i)
-			combine.Apply(pair[:1], out.dtype, out.dtype, pair[:1], pair[1:], nil)
+			combine.applyWords(pair[:1], out.dtype, out.dtype, pair[:1], pair[1:], nil)
 			out.dtype.Store(out.data, addressed+i, pair[:1])
 		}
 	})

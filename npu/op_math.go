@@ -6,8 +6,8 @@ func init() { register(KindElementwise, mathOps...) }
 
 // Those with no function below are reached with [Graph.Apply].
 var mathOps = []*Op{
-	{Name: "Silu", Class: Transcendental, floatOnly: true, Unary: func(x float64) float64 { return x / (1 + math.Exp(-x)) }},
-	{Name: "GeluTanh", Class: Transcendental, floatOnly: true, Unary: geluTanh},
+	{Name: "Silu", Class: Transcendental, floatOnly: true, Unary: func(x float64) float64 { return x / (1 + math.Exp(-x)) }, smooth: [2]float64{-16, 16}},
+	{Name: "GeluTanh", Class: Transcendental, floatOnly: true, Unary: geluTanh, smooth: [2]float64{-4, 4}},
 	{Name: "Softplus", Class: Transcendental, floatOnly: true, Unary: func(x float64) float64 { return max(x, 0) + math.Log1p(math.Exp(-math.Abs(x))) }},
 	{Name: "Log1p", Class: Transcendental, floatOnly: true, Unary: math.Log1p},
 	{Name: "Expm1", Class: Transcendental, floatOnly: true, Unary: math.Expm1},

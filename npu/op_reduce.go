@@ -14,12 +14,14 @@ const SumBlock = simd.SumBlock
 func init() { register(KindReduce, reduceOps...) }
 
 var reduceOps = []*Op{
-	{Name: "ReduceSum", Binary: func(sum, x float64) float64 { return sum + x }, Integer: plus},
+	{Name: "ReduceSum", Binary: func(sum, x float64) float64 { return sum + x }, Integer: plus, reduceFloat32s: simd.Sum[float32], reduceFloat64s: simd.Sum[float64]},
 	{Name: "ReduceProd", Identity: 1, Binary: func(product, x float64) float64 { return product * x }, Integer: times},
-	{Name: "ReduceMax", AnyOrder: true, Identity: math.Inf(-1), Binary: func(most, x float64) float64 { return max(most, x) }, Integer: larger[int64], Unsigned: larger[uint64]},
-	{Name: "ReduceMin", AnyOrder: true, Identity: math.Inf(1), Binary: func(least, x float64) float64 { return min(least, x) }, Integer: smaller[int64], Unsigned: smaller[uint64]},
-	{Name: "ReduceAbsMax", AnyOrder: true, floatOnly: true, Binary: func(most, x float64) float64 { return max(most, math.Abs(x)) }},
+	{Name: "ReduceMax", AnyOrder: true, Identity: math.Inf(-1), Binary: func(most, x float64) float64 { return max(most, x) }, Integer: larger[int64], Unsigned: larger[uint64], reduceFloat32s: simd.Max.Extreme},
+	{Name: "ReduceMin", AnyOrder: true, Identity: math.Inf(1), Binary: func(least, x float64) float64 { return min(least, x) }, Integer: smaller[int64], Unsigned: smaller[uint64], reduceFloat32s: simd.Min.Extreme},
+	{Name: "ReduceAbsMax", AnyOrder: true, floatOnly: true, Binary: func(most, x float64) float64 { return max(most, math.Abs(x)) }, reduceFloat32s: absMax},
 }
+
+func absMax(most float32, row []float32) float32 { return max(most, simd.AbsMax(row)) }
 
 func reduceShape(in []*Value, attrs Attrs) (DType, Shape, error) {
 	shape, axes := in[0].Shape(), attrs.Ints("axes")

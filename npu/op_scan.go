@@ -87,7 +87,7 @@ func scan(operator string) func(*Tensor, []*Tensor, Attrs) error {
 		mapLanes(out, in[0], attrs.Int("axis"), func(result, lane []Word) {
 			result[0] = lane[0]
 			for i := 1; i < len(lane); i++ {
-				op.Apply(result[i:i+1], running, running, result[i-1:], lane[i:], nil)
+				op.applyWords(result[i:i+1], running, running, result[i-1:], lane[i:], nil)
 			}
 		})
 		return nil

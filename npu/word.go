@@ -8,7 +8,7 @@ import (
 )
 
 // Word holds one element of any type exactly: a float as the bits of a float64, and an integer extended to 64 bits.
-// Back ends apply operators to words.
+// Operators are defined on words.
 type Word uint64
 
 func floatWord(v float64) Word { return Word(math.Float64bits(v)) }
@@ -99,99 +99,4 @@ func (t DType) Convert(dst, src []Word, from DType) {
 			dst[i] = t.Word(from.Float64(w))
 		}
 	}
-}
-
-// Apply sets each element of dst, of type to, to an element-wise operator of the same elements of x, y and z.
-// Its last operand has type from, and those that it does not take may be nil. dst may be an operand.
-// Floats are worked in float64 and rounded once. Integers are exact, and wrap.
-func (op *Op) Apply(dst []Word, to, from DType, x, y, z []Word) {
-	switch {
-	case op.Ternary != nil: // it only selects
-		for i := range dst {
-			if x[i] != 0 {
-				dst[i] = y[i]
-			} else {
-				dst[i] = z[i]
-			}
-		}
-	case op.saturates:
-		for i, v := range Float64sOf(x[:len(dst)]) {
-			if !math.IsInf(v, 0) {
-				v = max(-to.Largest(), min(v, to.Largest()))
-			}
-			dst[i] = to.Word(v)
-		}
-	case from.IsFloat() && op.Binary != nil:
-		xs, ys := Float64sOf(x), Float64sOf(y)
-		for i := range dst {
-			dst[i] = to.Word(op.Binary(xs[i], ys[i]))
-		}
-	case from.IsFloat():
-		for i, v := range Float64sOf(x[:len(dst)]) {
-			dst[i] = to.Word(op.Unary(v))
-		}
-	case to.IsFloat():
-		to.Convert(dst, x[:len(dst)], from)
-	default:
-		if op.Binary == nil {
-			y = x
-		}
-		exact := op.IntegerForm(from)
-		for i := range dst {
-			dst[i] = to.wrap(uint64(exact(int64(x[i]), int64(y[i]))))
-		}
-	}
-}
-
-// IntegerForm returns the operator's function for an integer type, on the bits of words. A unary one ignores y.
-func (op *Op) IntegerForm(t DType) func(x, y int64) int64 {
-	if t == U64 && op.Unsigned != nil {
-		return func(x, y int64) int64 { return int64(op.Unsigned(uint64(x), uint64(y))) }
-	}
-	return op.Integer
-}
-
-// Start returns what a reduction of elements of t starts from.
-func (op *Op) Start(t DType) Word {
-	if t.IsFloat() || !math.IsInf(op.Identity, 0) {
-		return t.Word(op.Identity)
-	}
-	var least uint64
-	if t.format().signed {
-		least = 1 << (t.Bits() - 1)
-	}
-	if op.Identity > 0 {
-		return t.wrap(least - 1)
-	}
-	return t.wrap(least)
-}
-
-// Reduce carries a reduction over more elements of t. The running value has t's [DType.Accumulator] type.
-// A sum keeps its order only if each row but the last is a multiple of [SumBlock] long.
-func (op *Op) Reduce(t DType, running Word, row []Word) Word {
-	t = t.Accumulator()
-	if !t.IsFloat() {
-		exact := op.IntegerForm(t)
-		for _, x := range row {
-			running = t.wrap(uint64(exact(int64(running), int64(x))))
-		}
-		return running
-	}
-	value, xs := t.Float64(running), Float64sOf(row)
-	switch {
-	case op.Name != "ReduceSum":
-		for _, x := range xs {
-			value = t.Round(op.Binary(value, x))
-		}
-	case t == F64:
-		value = simd.Sum(value, xs)
-	default:
-		var block [SumBlock]float32
-		for ; len(xs) > 0; xs = xs[min(len(xs), SumBlock):] {
-			narrow := block[:min(len(xs), SumBlock)]
-			simd.ToFloat32(narrow, xs)
-			value = float64(simd.Sum(float32(value), narrow))
-		}
-	}
-	return floatWord(value)
 }

@@ -3,37 +3,41 @@ package sim
 import (
 	"cmp"
 	"context"
+	"slices"
 
 	"npulab/internal/memory"
 	"npulab/internal/simd"
 	"npulab/npu"
 	"npulab/npu/layout"
 	"npulab/npu/precision"
-	"npulab/npu/quick"
 	"npulab/npu/tile"
 )
 
 // pieceElements bounds the working space of an operation, which on the host covers a whole tensor.
 const pieceElements = 1 << 13
 
+// shortcuts is off only in tests, which hold the fast ways to the plain ones.
+var shortcuts = true
+
 // executor gives operations their meaning. It keeps its working space between them.
 type executor struct {
-	in      []layout.Region
-	copier  layout.Copier
-	dense   [4]denseScratch
-	numbers [][]npu.Word
-	packed  []byte
-	simd    simd.Scratch
-	ruled   ruledScratch
-	// positions has an entry for each step of the Map in hand.
-	positions []axisIndices
+	in     []layout.Region
+	env    tile.Env
+	copier layout.Copier
+	dense  [4]denseScratch
+	packed []byte
+	simd   simd.Scratch
+	ruled  ruledScratch
+	// values has a piece of each input and step of the operation in hand, and spaces has room for them.
+	values []npu.Elements
+	spaces []*denseScratch
+	words  []npu.Word
+	floats [][]float64 // the operands of a user's kernel
+	// operators has, for each Map so far, the operator of each step.
+	operators map[*tile.Op][]*npu.Op
 	// watching has an entry for each step of the operation in hand, or is nil.
 	watching []*precision.Watch
-
-	// The float32 forms of Maps, their operands, and space for those.
-	floatMaps   map[*tile.Op][]quick.Step
-	floats      [][]float32
-	floatSpaces []*denseScratch
+	seen     [3][simd.Chunk]float32
 }
 
 // denseScratch is row-major space for an operand that cannot be used where it lies.
@@ -65,15 +69,9 @@ func (e *executor) execute(ctx context.Context, op *tile.Op, out layout.Region, 
 	case tile.Copy:
 		e.copier.Copy(&out, &e.in[0])
 	case tile.Map:
-		if steps := e.floatSteps(op); steps != nil && shortcuts {
-			return e.mapFloats(ctx, op, steps, out)
-		}
-		return e.mapSteps(ctx, op.Steps, out)
+		return e.mapSteps(ctx, op, out)
 	case tile.Reduce:
-		if quick.Folds[op.Operator] != nil && quick.Holds(e.in[0].DType) && out.DType.Accumulator() == npu.F32 && shortcuts {
-			return e.reduceFloats(ctx, npu.LookupOp(op.Operator), out, fresh)
-		}
-		return e.reduce(ctx, npu.LookupOp(op.Operator), out, fresh)
+		return e.reduce(ctx, lookUp(op.Operator), out, fresh)
 	case tile.Apply:
 		return e.apply(op, out)
 	case tile.Rows:
@@ -117,92 +115,99 @@ func (p piece) of(r layout.Region) layout.Region {
 	return r
 }
 
-// space returns working space number i, for the elements of an extent.
-func (e *executor) space(i int, extent [3]int) []npu.Word {
-	for len(e.numbers) <= i {
-		e.numbers = append(e.numbers, nil)
+// space makes value number i room for the elements of an extent, and returns that room as a region.
+func (e *executor) space(i int, dtype npu.DType, extent [3]int) layout.Region {
+	for len(e.spaces) <= i {
+		e.spaces, e.values = append(e.spaces, new(denseScratch)), append(e.values, npu.Elements{})
 	}
-	n := extent[0] * extent[1] * extent[2]
-	e.numbers[i] = memory.Resize(e.numbers[i], n)
-	return e.numbers[i]
+	r := e.spaces[i].region(dtype.Working(), extent)
+	e.values[i] = npu.Elements{DType: dtype, Data: r.Data[:r.DType.Bytes(r.Len())]}
+	return r
 }
 
-// read decodes a region, repeated to fill an extent, into working space i.
-func (e *executor) read(i int, from layout.Region, extent [3]int) []npu.Word {
-	dense, numbers := e.dense[0].region(from.DType, extent), e.space(i, extent)
-	e.copier.Copy(&dense, &from)
-	from.DType.Load(numbers, dense.Data, 0)
-	return numbers
+// read makes value number i the elements of a region, repeated to fill an extent. It leaves them in place if it can.
+func (e *executor) read(i int, from layout.Region, extent [3]int) npu.Elements {
+	dense := e.space(i, from.DType, extent)
+	if start, ok := from.Contiguous(); ok && from.DType == dense.DType && from.Extent == extent {
+		e.values[i].Data = from.Data[from.DType.Bytes(start):][:len(e.values[i].Data)]
+	} else {
+		e.copier.Copy(&dense, &from)
+	}
+	return e.values[i]
 }
 
-func (e *executor) write(to layout.Region, numbers []npu.Word) {
-	dense := e.dense[0].region(to.DType, to.Extent)
-	to.DType.Store(dense.Data, 0, numbers)
-	e.copier.Copy(&to, &dense)
+func lookUp(operator string) *npu.Op {
+	op := npu.LookupOp(operator)
+	if op != nil && !shortcuts {
+		return op.Plain()
+	}
+	return op
 }
 
-func (e *executor) mapSteps(ctx context.Context, steps []tile.Step, out layout.Region) error {
-	var fault error // of a user's kernel
-	stopped := eachPiece(ctx, out.Extent, pieceElements, func(p piece) {
-		for i, in := range e.in {
-			e.read(i, p.of(in), p.extent)
+func (e *executor) operatorsOf(op *tile.Op) []*npu.Op {
+	operators := e.operators[op]
+	if operators == nil {
+		for _, step := range op.Steps {
+			operators = append(operators, lookUp(step.Op))
 		}
-		var result []npu.Word
-		for i, step := range steps {
-			result = e.space(len(e.in)+i, p.extent)
-			switch op := npu.LookupOp(step.Op); {
+		e.operators[op] = operators
+	}
+	return operators
+}
+
+func (e *executor) mapSteps(ctx context.Context, op *tile.Op, out layout.Region) error {
+	operators, limit := e.operatorsOf(op), simd.Chunk
+	if slices.ContainsFunc(operators, func(op *npu.Op) bool { return op != nil && op.Kernel != nil }) {
+		limit = pieceElements // a call of a user's kernel costs more than a miss in the cache
+	}
+	var fault error // of a user's kernel
+	stopped := eachPiece(ctx, out.Extent, limit, func(p piece) {
+		for i := range e.in {
+			e.read(i, p.of(e.in[i]), p.extent)
+		}
+		var dense layout.Region
+		for i, operator := range operators {
+			step := &op.Steps[i]
+			dense = e.space(len(e.in)+i, step.DType, p.extent)
+			switch result := e.values[len(e.in)+i]; {
 			case fault != nil:
 				return
 			case step.Position != nil:
-				e.positions[i].fill(result, step, p)
-			case op != nil && op.Kernel != nil:
-				fault = e.kernelStep(ctx, op, result, steps, i)
+				e.fillPositions(result, tile.MaxRank-len(op.Out.Extent)+step.Position.Axis, e.env.Eval(step.Position.Origin), p)
+			case operator != nil && operator.Kernel != nil:
+				fault = e.runKernel(ctx, operator, result, step.Args, nil)
 			default:
-				step.Apply(result, e.operandType(steps, step), e.numbers)
-				e.watchWords(steps, i)
+				step.Apply(operator, result, e.values)
+				e.watchStep(i, result, step.Args)
 			}
 		}
-		e.write(p.of(out), result)
+		to := p.of(out)
+		e.copier.Copy(&to, &dense)
 	})
 	return cmp.Or(fault, stopped)
 }
 
-// typeOf returns the type of an input or a step of the Map in hand.
-func (e *executor) typeOf(steps []tile.Step, arg int) npu.DType {
-	if arg < len(e.in) {
-		return e.in[arg].DType
+// fillPositions gives each element of a piece its index along an axis, counted from first.
+func (e *executor) fillPositions(result npu.Elements, axis, first int, p piece) {
+	words, run := resized(&e.words, result.Len()), npu.Shape(p.extent[axis+1:]).Len()
+	for i := range words {
+		words[i] = result.DType.Word(float64(first + p.origin[axis] + i/run%p.extent[axis]))
 	}
-	return steps[arg-len(e.in)].DType
-}
-
-// operandType returns the type of a step's last operand, if it has any.
-func (e *executor) operandType(steps []tile.Step, step tile.Step) npu.DType {
-	if len(step.Args) == 0 {
-		return 0
-	}
-	return e.typeOf(steps, step.Args[len(step.Args)-1])
+	result.SetWords(0, words)
 }
 
 func (e *executor) reduce(ctx context.Context, op *npu.Op, out layout.Region, fresh bool) error {
-	in := e.in[0]
-	var running []npu.Word
-	return eachPiece(ctx, in.Extent, pieceElements, func(p piece) {
-		rows := p.of(out)
-		switch {
-		case p.origin[2] > 0: // a long row carries on
-		case fresh:
-			running = e.space(1, rows.Extent)
-			for i := range running {
-				running[i] = op.Start(in.DType)
+	var totals layout.Region
+	return eachPiece(ctx, e.in[0].Extent, pieceElements, func(p piece) {
+		to, starts := p.of(out), p.origin[2] == 0 // else a long row carries on
+		if starts {
+			if totals = e.space(1, out.DType, to.Extent); !fresh {
+				e.copier.Copy(&totals, &to)
 			}
-		default:
-			running = e.read(1, rows, rows.Extent)
 		}
-		numbers := e.read(0, p.of(in), p.extent)
-		for row, value := range running {
-			running[row] = op.Reduce(in.DType, value, numbers[row*p.extent[2]:][:p.extent[2]])
-		}
-		e.write(rows, running)
+		rows := e.read(0, p.of(e.in[0]), p.extent)
+		op.Reduce(e.values[1], rows, starts && fresh)
+		e.copier.Copy(&to, &totals)
 	})
 }
 

@@ -6,7 +6,6 @@ import (
 	"npulab/internal/simd"
 	"npulab/npu"
 	"npulab/npu/layout"
-	"npulab/npu/quick"
 )
 
 // pieceMACs is about a hundredth of a second of work, between looks for an interrupt.
@@ -59,13 +58,13 @@ func (e *executor) matMul(ctx context.Context, group int, out layout.Region, fre
 			}
 			switch {
 			case left == npu.F32 && weights.Bits != 0:
-				simd.MatMulMixed(quick.As[float32](c.data), c.stride, quick.As[float32](a.data), a.stride, m, weights, quick.As[float32](right.data), right.stride, group)
+				simd.MatMulMixed(simd.As[float32](c.data), c.stride, simd.As[float32](a.data), a.stride, m, weights, simd.As[float32](right.data), right.stride, group)
 			case left == npu.F32:
-				simd.MatMulF32(quick.As[float32](c.data), c.stride, quick.As[float32](a.data), a.stride, quick.As[float32](right.data), right.stride, m, n, k)
+				simd.MatMulF32(simd.As[float32](c.data), c.stride, simd.As[float32](a.data), a.stride, simd.As[float32](right.data), right.stride, m, n, k)
 			case group > 0:
-				simd.MatMulScaled(quick.As[float32](c.data), c.stride, quick.As[int8](a.data), a.stride, m, weights, quick.As[float32](right.data), right.stride, group, &e.simd)
+				simd.MatMulScaled(simd.As[float32](c.data), c.stride, simd.As[int8](a.data), a.stride, m, weights, simd.As[float32](right.data), right.stride, group, &e.simd)
 			default:
-				simd.MatMulInt(quick.As[int32](c.data), c.stride, quick.As[int8](a.data), a.stride, m, weights, &e.simd)
+				simd.MatMulInt(simd.As[int32](c.data), c.stride, simd.As[int8](a.data), a.stride, m, weights, &e.simd)
 			}
 			if !inPlace {
 				result := e.dense[3].region(out.DType, sums.Extent)
@@ -84,7 +83,7 @@ func (e *executor) weights(r layout.Region) simd.Weights {
 	w, ok := r.Weights(0)
 	if !ok {
 		plain, _ := e.matrix(r, npu.I8, &e.dense[1])
-		w = simd.Pack(e.packed, r.DType.Bits(), r.Extent[1], r.Extent[2], quick.As[int8](plain.data), plain.stride)
+		w = simd.Pack(e.packed, r.DType.Bits(), r.Extent[1], r.Extent[2], simd.As[int8](plain.data), plain.stride)
 		e.packed = w.Data
 	}
 	return w

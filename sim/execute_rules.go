@@ -9,7 +9,6 @@ import (
 	"npulab/npu"
 	"npulab/npu/arithmetic"
 	"npulab/npu/layout"
-	"npulab/npu/quick"
 	"npulab/npu/tile"
 )
 
@@ -84,16 +83,21 @@ func (w *worker) product(op *tile.Op, out layout.Region) error {
 // roundSums rounds finished sums where they lie, so that the copy that converts them is exact.
 func (e *executor) roundSums(ctx context.Context, rules arithmetic.Rules, out layout.Region) error {
 	return eachPiece(ctx, out.Extent, pieceElements, func(p piece) {
-		sums := e.read(0, p.of(out), p.extent)
-		for i, sum := range sums {
-			if out.DType == npu.I32 {
-				sums[i] = npu.Word(rules.RoundInteger(int32(sum)))
-			} else {
-				sums[i] = npu.F32.Word(float64(rules.Round(float32(out.DType.Float64(sum)))))
-			}
+		to, sums := p.of(out), e.space(0, out.DType, p.extent)
+		e.copier.Copy(&sums, &to)
+		if data := e.values[0].Data; out.DType == npu.I32 {
+			update(simd.As[int32](data), rules.RoundInteger)
+		} else {
+			update(simd.As[float32](data), rules.Round)
 		}
-		e.write(p.of(out), sums)
+		e.copier.Copy(&to, &sums)
 	})
+}
+
+func update[T any](values []T, f func(T) T) {
+	for i, v := range values {
+		values[i] = f(v)
+	}
 }
 
 // within returns rows and columns of one matrix of a region.
@@ -126,12 +130,12 @@ func (e *executor) ruledMatMul(ctx context.Context, rules arithmetic.Rules, grou
 			clear(c.data[4*i*c.stride:][:4*n])
 		}
 		if group == 0 {
-			e.narrowSums(rules, quick.As[int32](c.data), c.stride, quick.As[int8](a.data), a.stride, m, within(e.in[1], b, 0, k, 0, n))
+			e.narrowSums(rules, simd.As[int32](c.data), c.stride, simd.As[int8](a.data), a.stride, m, within(e.in[1], b, 0, k, 0, n))
 		}
 		for lo := 0; group > 0 && lo < k; lo += group {
 			scaled := e.scaledSums(rules, matrix{a.data[left.Bytes(lo):], a.stride}, m, within(e.in[1], b, lo, min(group, k-lo), 0, n), within(e.in[2], b, lo/group, 1, 0, n))
 			for i := range m {
-				rules.AddGroup(quick.As[float32](c.data)[i*c.stride:], scaled[i*n:][:n], e.ruled.rowScales[i])
+				rules.AddGroup(simd.As[float32](c.data)[i*c.stride:], scaled[i*n:][:n], e.ruled.rowScales[i])
 			}
 		}
 		if !inPlace {
@@ -146,7 +150,7 @@ func (e *executor) scaledSums(rules arithmetic.Rules, a matrix, m int, weights, 
 	k, n, s := weights.Extent[1], weights.Extent[2], &e.ruled
 	scaled, rowScales := resized(&s.scaled, m*n), resized(&s.rowScales, m)
 	clear(scaled)
-	steps, stride := quick.As[int8](a.data), a.stride
+	steps, stride := simd.As[int8](a.data), a.stride
 	switch {
 	case !rules.Quantizes:
 		simd.Fill(rowScales, 1)
@@ -155,22 +159,22 @@ func (e *executor) scaledSums(rules arithmetic.Rules, a matrix, m int, weights, 
 	default:
 		steps, stride = resized(&s.steps, m*k), k
 		for i := range rowScales {
-			rowScales[i] = arithmetic.Quantize(steps[i*k:], quick.As[float32](a.data)[i*a.stride:][:k])
+			rowScales[i] = arithmetic.Quantize(steps[i*k:], simd.As[float32](a.data)[i*a.stride:][:k])
 		}
 	}
 	row, _ := e.matrix(scales, npu.F32, &e.dense[0])
-	factors := quick.As[float32](row.data)[:n]
+	factors := simd.As[float32](row.data)[:n]
 	switch {
 	case weights.DType.IsFloat(): // widened from integers
 		b, _ := e.matrix(weights, npu.F32, &e.dense[1])
 		sums := resized(&s.sums, m*n)
 		clear(sums)
-		simd.MatMulF32(sums, n, quick.As[float32](a.data), a.stride, quick.As[float32](b.data), b.stride, m, n, k)
+		simd.MatMulF32(sums, n, simd.As[float32](a.data), a.stride, simd.As[float32](b.data), b.stride, m, n, k)
 		for i := range m {
 			simd.AddProduct.Apply(scaled[i*n:][:n], sums[i*n:], factors)
 		}
 	case e.in[0].DType.IsFloat() && !rules.Quantizes:
-		simd.MatMulMixed(scaled, n, quick.As[float32](a.data), a.stride, m, e.weights(weights), factors, n, k)
+		simd.MatMulMixed(scaled, n, simd.As[float32](a.data), a.stride, m, e.weights(weights), factors, n, k)
 	case rules.Bits == 0:
 		simd.MatMulScaled(scaled, n, steps, stride, m, e.weights(weights), factors, n, k, &e.simd)
 	default:
@@ -210,7 +214,7 @@ func (e *executor) narrowSums(rules arithmetic.Rules, c []int32, ldc int, a []in
 	for _, i := range risky {
 		sums := c[i*ldc:][:n]
 		for p, x := range a[i*lda:][:k] {
-			for j, weight := range quick.As[int8](plain.data)[p*plain.stride:][:n] {
+			for j, weight := range simd.As[int8](plain.data)[p*plain.stride:][:n] {
 				var overflowed bool
 				if sums[j], overflowed = rules.Accumulate(sums[j], int32(x)*int32(weight)); overflowed {
 					e.ruled.overflows++

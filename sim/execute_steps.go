@@ -3,8 +3,8 @@ package sim
 import (
 	"bytes"
 
+	"npulab/internal/simd"
 	"npulab/npu/arithmetic"
-	"npulab/npu/quick"
 )
 
 // recentGroups remembers quantized groups of activations, since a product of
@@ -22,7 +22,7 @@ func (r *recentGroups) quantize(number int, floats []byte) (steps []int8, scale 
 	g := &r[number%len(r)]
 	if !shortcuts || !bytes.Equal(g.floats, floats) {
 		g.floats = append(g.floats[:0], floats...)
-		g.scale = arithmetic.Quantize(resized(&g.steps, len(floats)/4), quick.As[float32](floats))
+		g.scale = arithmetic.Quantize(resized(&g.steps, len(floats)/4), simd.As[float32](floats))
 	}
 	return g.steps, g.scale
 }

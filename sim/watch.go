@@ -4,10 +4,10 @@ import (
 	"cmp"
 	"context"
 
+	"npulab/internal/simd"
 	"npulab/npu"
 	"npulab/npu/layout"
 	"npulab/npu/precision"
-	"npulab/npu/quick"
 	"npulab/npu/ref"
 	"npulab/npu/tile"
 )
@@ -73,27 +73,23 @@ func (e *executor) watchResult(ctx context.Context, out layout.Region) error {
 	if !watch.Result {
 		out = e.in[0]
 	}
-	return eachPiece(ctx, out.Extent, quick.Chunk, func(p piece) {
-		values := e.readFloats(0, p.of(out), p.extent)
+	return eachPiece(ctx, out.Extent, simd.Chunk, func(p piece) {
+		values := e.read(0, p.of(out), p.extent).Float32s(e.seen[0][:])
 		watch.See(values, values, nil)
 	})
 }
 
-// watchWords shows step i of a Map to its watch, if it has one.
-func (e *executor) watchWords(steps []tile.Step, i int) {
+// watchStep shows step i of a Map to its watch, if it has one.
+func (e *executor) watchStep(i int, result npu.Elements, args []int) {
 	if e.watching == nil || e.watching[i] == nil {
 		return
 	}
-	values := append([]int{len(e.in) + i}, steps[i].Args[:e.watching[i].Operands]...)
-	for lo, n := 0, len(e.numbers[values[0]]); lo < n; lo += quick.Chunk {
-		var seen [3][]float32
-		for j, arg := range values {
-			e.floatSpace(j, [3]int{1, 1, min(quick.Chunk, n-lo)})
-			seen[j] = e.floats[j]
-			for k := range seen[j] {
-				seen[j][k] = float32(e.typeOf(steps, arg).Float64(e.numbers[arg][lo+k]))
-			}
+	for lo, n := 0, result.Len(); lo < n; lo += simd.Chunk {
+		var operands [2][]float32
+		hi := min(lo+simd.Chunk, n)
+		for j, arg := range args[:e.watching[i].Operands] {
+			operands[j] = e.values[arg].Slice(lo, hi).Float32s(e.seen[j][:])
 		}
-		e.watching[i].See(seen[0], seen[1], seen[2])
+		e.watching[i].See(result.Slice(lo, hi).Float32s(e.seen[2][:]), operands[0], operands[1])
 	}
 }

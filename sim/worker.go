@@ -4,6 +4,7 @@ import (
 	"context"
 	"slices"
 
+	"npulab/npu"
 	"npulab/npu/layout"
 	"npulab/npu/machine"
 	"npulab/npu/tile"
@@ -21,7 +22,6 @@ type worker struct {
 	storage [][]byte
 	cursors []int
 	aliases []layout.Region // by slot
-	env     tile.Env
 	loops   [tile.MaxDepth]*tile.Loop
 	core    int
 
@@ -47,7 +47,7 @@ func (w *worker) enter(ctx context.Context, global *globalMemory, c *preparedCal
 	w.ctx, w.global, w.call, w.routine, w.env, w.core = ctx, global, c, r, tile.Env{Sizes: c.Sizes}, 0
 	w.storage, w.cursors, w.aliases = w.storage[:0], cleared(w.cursors, len(r.buffers)), cleared(w.aliases, r.slots)
 	if w.memories == nil {
-		w.memories = map[string][]byte{}
+		w.memories, w.operators = map[string][]byte{}, map[*tile.Op][]*npu.Op{}
 	}
 	for i := range r.buffers {
 		if b := &r.buffers[i]; b.shares*b.End() > len(w.memories[b.Memory]) {

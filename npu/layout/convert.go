@@ -4,8 +4,8 @@ import (
 	"encoding/binary"
 	"slices"
 
+	"npulab/internal/simd"
 	"npulab/npu"
-	"npulab/npu/quick"
 )
 
 // convert copies n consecutive elements that cannot move as bytes.
@@ -13,14 +13,14 @@ func (c *Copier) convert(to int, src []byte, from, n int) {
 	dst, dstType, srcType := c.dst.Data, c.dst.DType, c.src.DType
 	switch {
 	case dstType == npu.F32:
-		quick.Load(quick.As[float32](dst)[to:to+n], srcType, src, from)
+		srcType.LoadFloat32s(simd.As[float32](dst)[to:to+n], src, from)
 	case srcType == npu.F32:
-		quick.Store(dst, dstType, to, quick.As[float32](src)[from:from+n])
+		dstType.StoreFloat32s(dst, to, simd.As[float32](src)[from:from+n])
 	case srcType == npu.I4 && dstType == npu.I4 && (to|from|n)&1 == 0:
 		copy(dst[to/2:(to+n)/2], src[from/2:(from+n)/2])
 	case srcType == npu.I4 && dstType == npu.I4:
 		for i := range n {
-			setNibble(dst, to+i, quick.Nibble(src, from+i))
+			setNibble(dst, to+i, simd.Nibble(src, from+i))
 		}
 	case srcType == npu.I4 && dstType == npu.I8:
 		unpackNibbles(dst[to:to+n], src, from)
@@ -42,7 +42,7 @@ func unpackNibbles(dst []byte, src []byte, first int) {
 		binary.LittleEndian.PutUint64(dst[i:], x|x&0x0808080808080808*0x1e) // which spreads the signs
 	}
 	for ; i < len(dst); i++ {
-		dst[i] = byte(quick.Nibble(src, first+i))
+		dst[i] = byte(simd.Nibble(src, first+i))
 	}
 }
 

@@ -1,8 +1,8 @@
 package layout
 
 import (
+	"npulab/internal/simd"
 	"npulab/npu"
-	"npulab/npu/quick"
 )
 
 // stretch is consecutive indices of an axis that are evenly spaced in storage.
@@ -163,7 +163,7 @@ func (c *Copier) move(to, toStride int, src []byte, from, fromStride, n int) {
 		}
 	case width == 0 && c.src.DType == npu.I4 && c.dst.DType == npu.I4:
 		for i := range n {
-			setNibble(dst, to+i*toStride, quick.Nibble(src, from+i*fromStride))
+			setNibble(dst, to+i*toStride, simd.Nibble(src, from+i*fromStride))
 		}
 	case width == 1:
 		for i := range n {

@@ -5,7 +5,6 @@ import (
 
 	"npulab/internal/simd"
 	"npulab/npu"
-	"npulab/npu/quick"
 )
 
 const blockBytes = 4 * simd.PanelWidth
@@ -96,14 +95,14 @@ func PackPanels(dst []byte, l Layout, dtype npu.DType, weights []byte) {
 			first, width := b*k*n+column, min(stripWidth, n-column)
 			to := dst[b*len(dst)/batch+column/simd.PanelWidth*panelBytes:]
 			if dtype != npu.I4 {
-				simd.Pack(to, dtype.Bits(), k, width, quick.As[int8](weights)[first:], n)
+				simd.Pack(to, dtype.Bits(), k, width, simd.As[int8](weights)[first:], n)
 				continue
 			}
 			unpacked = slices.Grow(unpacked[:0], k*width)[:k*width]
 			for row := range k {
 				unpackNibbles(unpacked[row*width:][:width], weights, first+row*n)
 			}
-			simd.Pack(to, dtype.Bits(), k, width, quick.As[int8](unpacked), width)
+			simd.Pack(to, dtype.Bits(), k, width, simd.As[int8](unpacked), width)
 		}
 	})
 }

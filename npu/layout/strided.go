@@ -1,6 +1,6 @@
 package layout
 
-import "npulab/npu/quick"
+import "npulab/internal/simd"
 
 // Strides returns where the box starts and its step along each axis, which is 0 for an axis of
 // extent 1. It reports whether the box is that simple: with no padding, and one digit to an axis.
@@ -75,7 +75,7 @@ func (c *Copier) gatherHalves(to int, src []byte, from, stride, n int) {
 	if len(c.row) < 2*n {
 		c.row = make([]byte, 2*n)
 	}
-	row, halves := quick.As[uint16](c.row)[:n], quick.As[uint16](src)
+	row, halves := simd.As[uint16](c.row)[:n], simd.As[uint16](src)
 	for i := range row {
 		row[i] = halves[from+i*stride]
 	}

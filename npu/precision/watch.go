@@ -7,7 +7,6 @@ import (
 
 	"npulab/internal/simd"
 	"npulab/npu"
-	"npulab/npu/quick"
 )
 
 // Watch sees the values of one node in a run, a part at a time, from any goroutine.
@@ -46,7 +45,7 @@ type sighting struct {
 	saturated       int64
 }
 
-// See takes the same elements of the result and of the operands, as far as the watch needs them. There may be up to [quick.Chunk].
+// See takes the same elements of the result and of the operands, as far as the watch needs them. There may be up to [simd.Chunk].
 func (w *Watch) See(result, x, y []float32) {
 	s := sighting{seen: int64(max(len(result), len(x)))}
 	switch {
@@ -71,7 +70,7 @@ func (w *Watch) See(result, x, y []float32) {
 }
 
 func (s *sighting) quantize(x, scale []float32, limit float64) {
-	var space [quick.Chunk]float32
+	var space [simd.Chunk]float32
 	steps := space[:len(x)]
 	simd.Div.Apply(steps, x, scale)
 	if s.peak = simd.AbsMax(steps); float64(s.peak) <= limit+1 {
@@ -116,10 +115,10 @@ func within(peak float64, t npu.DType) bool { return peak >= smallestNormal(t) &
 // peakOf returns a tensor's largest magnitude as a float32, or NaN if it has one.
 func peakOf(t *npu.Tensor) float64 {
 	var peak float32
-	var space [quick.Chunk]float32
+	var space [simd.Chunk]float32
 	for first, n := 0, t.Len(); first < n; first += len(space) {
 		part := space[:min(len(space), n-first)]
-		quick.Load(part, t.DType(), t.Bytes(), first)
+		t.DType().LoadFloat32s(part, t.Bytes(), first)
 		peak = max(peak, simd.AbsMax(part))
 	}
 	return float64(peak)

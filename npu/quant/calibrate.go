@@ -6,9 +6,9 @@ import (
 	"slices"
 
 	"npulab/internal/memory"
+	"npulab/internal/simd"
 	"npulab/npu"
 	"npulab/npu/quant/internal/solve"
-	"npulab/npu/quick"
 )
 
 // maxHessian is the most inputs that a layer may have for the methods that need their products: 4 GiB of them.
@@ -51,7 +51,7 @@ func (l layer) patches(x *npu.Value) *npu.Value {
 }
 
 // float32s returns the storage of an F32 tensor.
-func float32s(t *npu.Tensor) []float32 { return quick.As[float32](t.Bytes()) }
+func float32s(t *npu.Tensor) []float32 { return simd.As[float32](t.Bytes()) }
 
 // distinctBy keeps the first layer for each key.
 func distinctBy[K comparable](layers []layer, key func(layer) K) []layer {

@@ -7,7 +7,7 @@ import (
 	"npulab/npu"
 )
 
-// operation is a function of two elements. If it has no form for integers, they are worked as F64.
+// operation is a function of two elements.
 type operation struct {
 	*npu.Op
 	onBools npu.DType // the type that two Bools are worked in; 0 if they are refused
@@ -19,7 +19,7 @@ var (
 	addition       = operation{npu.LookupOp("Add"), npu.Bool}
 	subtraction    = operation{npu.LookupOp("Sub"), 0}
 	multiplication = operation{npu.LookupOp("Mul"), npu.Bool}
-	division       = operation{&npu.Op{Name: "Div", Binary: npu.LookupOp("Div").Binary}, npu.F64}
+	division       = operation{npu.LookupOp("Div"), npu.F64}
 	maximum        = operation{npu.LookupOp("Max"), npu.Bool}
 	minimum        = operation{npu.LookupOp("Min"), npu.Bool}
 	floorDivision  = operation{&npu.Op{Binary: floorDivide, Integer: floorQuotient, Unsigned: npu.LookupOp("Div").Unsigned}, npu.I8}
@@ -69,12 +69,7 @@ func (c call) broadcasting(dtype npu.DType, operands []*npu.Tensor, function fun
 
 // apply gives dtype by [npu.Op.Apply].
 func (c call) apply(op *npu.Op, dtype npu.DType, operands ...*npu.Tensor) *npu.Tensor {
-	return c.broadcasting(dtype, operands, func(in []strided) chunkFunction {
-		if quick := float32Function(op, dtype, in); quick != nil {
-			return quick
-		}
-		return scalarFunction(op, dtype, in)
-	})
+	return c.broadcasting(dtype, operands, func(in []strided) chunkFunction { return operatorFunction(op, dtype, in) })
 }
 
 // inIntegers applies f exactly, and wraps the result to dtype.
@@ -95,7 +90,7 @@ func (c call) arithmetic(op operation, x, y any) *npu.Tensor {
 		c.fail("it does not take bools; use NotEqual or Not, or AsType first")
 	case dtype == npu.Bool:
 		dtype = op.onBools
-	case !dtype.IsFloat() && op.Integer == nil:
+	case !dtype.IsFloat() && op == division:
 		dtype = npu.F64
 	}
 	return c.apply(op.Op, dtype, c.convert(x, in[0], dtype), c.convert(y, in[1], dtype))

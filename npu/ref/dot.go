@@ -81,7 +81,7 @@ func (e *evaluator) widen(x strided) (strided, error) {
 	wide, err := e.allocate(npu.F32, npu.Shape{extent}, order)
 	if err == nil {
 		in := []strided{flat}
-		e.eachChunk(wide, order, stage{in: in, dtype: npu.F32, cost: 1, apply: float32Function(npu.LookupOp("Cast"), npu.F32, in)})
+		e.eachChunk(wide, order, stage{in: in, dtype: npu.F32, cost: 1, apply: operatorFunction(npu.LookupOp("Cast"), npu.F32, in)})
 	}
 	wide.axes = x.axes
 	return wide, err

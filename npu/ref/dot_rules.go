@@ -44,7 +44,7 @@ func (e *evaluator) ruledDot(s *step, a strided, rules arithmetic.Rules) (stride
 	var overflowed atomic.Bool
 	e.eachTile(p, floats(b.store.data), func(w *workspace, t tile) {
 		width := padded(t.width)
-		results, row := make([]float32, len(t.rows)*width), npu.Float64sOf(w.words[0][:t.width])
+		results, row := make([]float32, len(t.rows)*width), npu.Float64sOf(w.words[:t.width])
 		for g := range groups {
 			sums := t.groupSums(w, g*group, min(g*group+group, p.k), integers, rules, &overflowed)
 			if scales == nil {

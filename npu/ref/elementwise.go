@@ -3,7 +3,6 @@ package ref
 import (
 	"npulab/internal/simd"
 	"npulab/npu"
-	"npulab/npu/quick"
 )
 
 // chunk is how many elements are worked on at a time.
@@ -40,11 +39,10 @@ func (e *evaluator) elementwise(s *step) (strided, error) {
 				return in[j], err
 			}
 		}
-		stages[i] = stage{in: in, dtype: link.DType(), cost: 1, apply: float32Function(link.Op(), link.DType(), in)}
-		if stages[i].apply == nil {
-			stages[i].cost, stages[i].apply = 8, scalarFunction(link.Op(), link.DType(), in)
+		stages[i] = stage{in: in, dtype: link.DType(), cost: 1, apply: e.watched(link, operatorFunction(link.Op(), link.DType(), in))}
+		if link.DType().Working() != npu.F32 {
+			stages[i].cost = 8
 		}
-		stages[i].apply = e.watched(link, stages[i].apply)
 		for j := range in {
 			if in[j].store != nil {
 				in[j] = in[j].broadcast(s.shape)
@@ -113,16 +111,34 @@ func (s *stage) walkIn(order []int, n int) {
 	}
 }
 
-// scalarFunction is the definition of an element-wise operator.
-func scalarFunction(op *npu.Op, result npu.DType, in []strided) chunkFunction {
+// operatorFunction applies an element-wise operator.
+func operatorFunction(op *npu.Op, result npu.DType, in []strided) chunkFunction {
 	return func(dst []byte, operands [3][]byte, w *workspace) {
-		xs := w.words[0][:len(dst)/held(result).Bytes(1)]
+		n := len(dst) / held(result).Bytes(1)
+		var xs [3]npu.Elements
 		for i, x := range in {
-			held(x.dtype).Load(w.words[i][:len(xs)], operands[i], 0)
+			xs[i] = w.elements(i, x.dtype, operands[i], n)
 		}
-		op.Apply(xs, result, in[len(in)-1].dtype, xs, w.words[1][:], w.words[2][:])
-		held(result).Store(dst, 0, xs)
+		w.produce(result, dst, n, func(y npu.Elements) { op.Apply(y, xs[:len(in)]...) })
 	}
+}
+
+// elements returns n stored elements as operators take them: where they lie, or else in space number i.
+func (w *workspace) elements(i int, dtype npu.DType, data []byte, n int) npu.Elements {
+	if dtype.Working() == dtype {
+		return npu.Elements{DType: dtype, Data: data[:dtype.Bytes(n)]}
+	}
+	return npu.Elements{DType: dtype, Data: simd.Bytes(w.float32s(i, dtype, data, n))}
+}
+
+// produce has an operator fill n elements, and leaves them stored in dst.
+func (w *workspace) produce(dtype npu.DType, dst []byte, n int, fill func(npu.Elements)) {
+	if dtype.Working() == dtype {
+		fill(npu.Elements{DType: dtype, Data: dst[:dtype.Bytes(n)]})
+		return
+	}
+	fill(npu.Elements{DType: dtype, Data: simd.Bytes(w.floats[3][:n])})
+	held(dtype).StoreFloat32s(dst, 0, w.floats[3][:n])
 }
 
 // encode rounds values to dtype, and stores them as a strided tensor holds them.
@@ -135,36 +151,11 @@ func encode(dtype npu.DType, dst []byte, values []float64) {
 	held(dtype).Encode(dst, 0, values)
 }
 
-// float32Function returns a quicker way to the bits of [scalarFunction], or nil.
-func float32Function(op *npu.Op, result npu.DType, in []strided) chunkFunction {
-	from := in[len(in)-1].dtype
-	step := quick.NewStep(op, result, from)
-	if step == nil {
-		return nil
-	}
-	if op.Name == "Pow" && from == npu.F32 && in[1].store != nil && in[1].shape().Len() == 1 && floats(in[1].store.data)[in[1].offset] == 2 {
-		step = func(result, x, _, _ []float32) { simd.Mul.Apply(result, x, x) }
-	}
-	return func(dst []byte, operands [3][]byte, w *workspace) {
-		n := len(dst) / held(result).Bytes(1)
-		var xs [3][]float32
-		for i, x := range in {
-			xs[i] = w.float32s(i, x.dtype, operands[i], n)
-		}
-		if result == npu.F32 {
-			step(floats(dst), xs[0], xs[1], xs[2])
-			return
-		}
-		step(w.floats[3][:n], xs[0], xs[1], xs[2])
-		quick.Store(dst, held(result), 0, w.floats[3][:n])
-	}
-}
-
 // float32s returns n elements as float32: where they lie, or else in space number i.
 func (w *workspace) float32s(i int, dtype npu.DType, data []byte, n int) []float32 {
 	if dtype == npu.F32 {
 		return floats(data)[:n]
 	}
-	quick.Load(w.floats[i][:n], held(dtype), data, 0)
+	held(dtype).LoadFloat32s(w.floats[i][:n], data, 0)
 	return w.floats[i][:n]
 }

@@ -219,7 +219,7 @@ func errNoRule(v *npu.Value) error {
 type workspace struct {
 	sums   [rowsPerBlock * simd.MaxPanel]float32
 	exact  [rowsPerBlock * simd.MaxPanel]int32
-	words  [3][chunk]npu.Word
+	words  [chunk]npu.Word
 	floats [simd.SumLanes][chunk]float32
 	raw    [3 * maxChain][2 * 8 * chunk]byte
 	passed [2][8 * chunk]byte

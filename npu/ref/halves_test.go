@@ -5,8 +5,8 @@ import (
 	"math/rand/v2"
 	"testing"
 
+	"npulab/internal/simd"
 	"npulab/npu"
-	"npulab/npu/quick"
 )
 
 // The first operand takes every 16-bit value.
@@ -17,11 +17,11 @@ func TestQuickHalvesGiveTheDefinitionsValues(t *testing.T) {
 		in := []strided{{dtype: from}, {dtype: from}}[:op.Arity()]
 		for first := 0; first < 1<<16; first += chunk {
 			x, y := make([]byte, from.Bytes(chunk)), make([]byte, from.Bytes(chunk))
-			for i := range quick.As[uint16](x) {
-				quick.As[uint16](x)[i], quick.As[uint16](y)[i] = uint16(first+i), uint16(random.Uint32())
+			for i := range simd.As[uint16](x) {
+				simd.As[uint16](x)[i], simd.As[uint16](y)[i] = uint16(first+i), uint16(random.Uint32())
 			}
 			var values [2][chunk]float64
-			for i, f := range []chunkFunction{float32Function(op, to, in), scalarFunction(op, to, in)} {
+			for i, f := range []chunkFunction{operatorFunction(op, to, in), operatorFunction(op.Plain(), to, in)} {
 				out := make([]byte, to.Bytes(chunk))
 				f(out, [3][]byte{x, y}, w)
 				to.Decode(values[i][:], out, 0)

@@ -8,8 +8,8 @@ import (
 	"testing"
 	"time"
 
+	"npulab/internal/simd"
 	"npulab/npu"
-	"npulab/npu/quick"
 )
 
 var everyFloat = flag.Bool("everyfloat", false, "try the quick functions on every float32 from 2^-27 to 32, which takes minutes")
@@ -20,13 +20,14 @@ func TestCurvesKeepTheDefinedBits(t *testing.T) {
 		first, end, stride = uint64(math.Float32bits(0x1p-27)), uint64(math.Float32bits(32)), 1
 	}
 	xs, ys := make([]float32, chunk), make([]float32, chunk)
-	for name, curve := range quick.Curves {
-		define := npu.LookupOp(name).Unary
+	for _, name := range []string{"Exp", "Sigmoid", "Tanh", "Erf", "Gelu", "GeluTanh", "Silu"} {
+		op := npu.LookupOp(name)
+		define := op.Unary
 		for bits := first; bits < end; {
 			for i := 0; i < len(xs); i, bits = i+2, bits+stride {
 				xs[i], xs[i+1] = math.Float32frombits(uint32(bits)), -math.Float32frombits(uint32(bits))
 			}
-			curve.Apply(ys, xs)
+			op.Apply(npu.Elements{DType: npu.F32, Data: simd.Bytes(ys)}, npu.Elements{DType: npu.F32, Data: simd.Bytes(xs)})
 			for i, x := range xs {
 				if want := float32(define(float64(x))); math.Float32bits(ys[i]) != math.Float32bits(want) && !(ys[i] != ys[i] && want != want) {
 					t.Fatalf("%s(%v) = %v, want %v", name, x, ys[i], want)

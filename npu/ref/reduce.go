@@ -5,7 +5,6 @@ import (
 
 	"npulab/internal/simd"
 	"npulab/npu"
-	"npulab/npu/quick"
 )
 
 func (e *evaluator) reduce(s *step, x strided) (strided, error) {
@@ -35,23 +34,17 @@ type reduction struct {
 
 // along works out results one at a time.
 func (r reduction) along(w *workspace, lo, hi int) {
-	dtype, length, fold := r.x.dtype, count(r.terms), quick.Folds[r.op.Name]
-	for i := lo; i < hi; i++ {
-		result, row := r.op.Start(dtype), r.x
-		row.offset += locate(r.results, i)
-		for done := 0; done < length; done += chunk {
-			n := min(chunk, length-done)
-			part := row.read(r.terms, done, done+n, w.raw[0][:])
-			if fold != nil && dtype.Accumulator() == npu.F32 {
-				result = npu.F32.Word(float64(fold(float32(dtype.Float64(result)), w.float32s(0, dtype, part, n))))
-			} else {
-				held(dtype).Load(w.words[0][:n], part, 0)
-				result = r.op.Reduce(dtype, result, w.words[0][:n])
+	dtype, length := r.x.dtype, count(r.terms)
+	w.produce(dtype, r.out.store.data[lo*r.out.width():], hi-lo, func(totals npu.Elements) {
+		for i := range hi - lo {
+			row := r.x
+			row.offset += locate(r.results, lo+i)
+			for done := 0; done < length; done += chunk {
+				n := min(chunk, length-done)
+				r.op.Reduce(totals.Slice(i, i+1), w.elements(0, dtype, row.read(r.terms, done, done+n, w.raw[0][:]), n), done == 0)
 			}
 		}
-		w.words[0][0] = result
-		held(dtype).Store(r.out.store.data, i, w.words[0][:1])
-	}
+	})
 }
 
 // across has many F32 results take their next term at once, in the order of [simd.Sum].

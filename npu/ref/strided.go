@@ -5,8 +5,8 @@ import (
 	"slices"
 
 	"npulab/internal/memory"
+	"npulab/internal/simd"
 	"npulab/npu"
-	"npulab/npu/quick"
 )
 
 // run is one loop over elements, with the distance between them.
@@ -156,4 +156,4 @@ func (x strided) read(nest []run, lo, hi int, scratch []byte) []byte {
 }
 
 // floats is the memory of F32 elements.
-func floats(data []byte) []float32 { return quick.As[float32](data) }
+func floats(data []byte) []float32 { return simd.As[float32](data) }

@@ -97,21 +97,17 @@ type Step struct {
 	Position *Position `json:"position,omitempty"`
 }
 
-// Apply fills result with a number, or with a built-in operator of the operands that Args number.
-// The last of those has type from.
-func (s Step) Apply(result []npu.Word, from npu.DType, operands [][]npu.Word) {
-	if s.Op == "" {
-		number := s.DType.Word(float64(s.Value))
-		for i := range result {
-			result[i] = number
-		}
+// Apply fills result with the step's number if it has no operator, or else with op of the operands that Args number.
+func (s *Step) Apply(op *npu.Op, result npu.Elements, operands []npu.Elements) {
+	if op == nil {
+		result.Fill(s.DType.Word(float64(s.Value)))
 		return
 	}
-	var in [3][]npu.Word
+	var in [3]npu.Elements
 	for i, arg := range s.Args {
 		in[i] = operands[arg]
 	}
-	npu.LookupOp(s.Op).Apply(result, s.DType, from, in[0], in[1], in[2])
+	op.Apply(result, in[:len(s.Args)]...)
 }
 
 // Position is Origin plus an element's index along an axis of the result.

@@ -10,11 +10,11 @@ import (
 	"strings"
 
 	"npulab/internal/progress"
+	"npulab/internal/simd"
 	"npulab/npu"
 	"npulab/npu/devices"
 	"npulab/npu/models"
 	"npulab/npu/models/tokenizer"
-	"npulab/npu/quick"
 )
 
 // Generate continues a prompt by up to newTokens tokens, each the likeliest. A stop token is the last.
@@ -151,7 +151,7 @@ func (g *generation) report(promptTokens int) (*Report, error) {
 // row returns one token's logits, where they lie.
 func row(logits *npu.Tensor, i int) []float32 {
 	vocabulary := logits.Shape()[2]
-	return quick.As[float32](logits.Bytes())[i*vocabulary:][:vocabulary]
+	return simd.As[float32](logits.Bytes())[i*vocabulary:][:vocabulary]
 }
 
 var errNaN = errors.New("the logits hold NaN or an infinity: the weights are damaged, or a value is too large for its type; " +

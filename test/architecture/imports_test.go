@@ -17,7 +17,7 @@ var layers = []string{
 
 	"npu/internal/blocks npu/internal/lists",
 	"npu",
-	"npu/arithmetic npu/devices npu/internal/carrier npu/internal/graphtext npu/quick",
+	"npu/arithmetic npu/devices npu/internal/carrier npu/internal/graphtext",
 	"npu/layout npu/precision",
 	"npu/ref npu/tile",
 	"npu/internal/sandbox npu/internal/scalar npu/internal/traced",

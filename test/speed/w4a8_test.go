@@ -10,7 +10,6 @@ import (
 	"npulab/npu/compiler"
 	"npulab/npu/devices"
 	"npulab/npu/models"
-	"npulab/npu/quick"
 	"npulab/npu/ref"
 	"npulab/sim"
 	"npulab/test/onnxtest"
@@ -34,7 +33,7 @@ func BenchmarkW4A8BesideONNXRuntime(b *testing.B) {
 				outputs := npu.Feed{}
 				c.race(b, func() npu.Feed {
 					for _, l := range layers {
-						outputs[l.name] = l.apply(quick.As[float32](x.Bytes()))
+						outputs[l.name] = l.apply(simd.As[float32](x.Bytes()))
 					}
 					return outputs
 				})
@@ -90,7 +89,7 @@ func addLayer(model *onnxtest.Model, index, rows int) *layer {
 }
 
 func (l *layer) apply(x []float32) *npu.Tensor {
-	rows, y := len(l.rowScales), quick.As[float32](l.y.Bytes())
+	rows, y := len(l.rowScales), simd.As[float32](l.y.Bytes())
 	simd.For(rows, side, func(_, lo, hi int) {
 		var steps [side]float32
 		for i := lo; i < hi; i++ {

@@ -33,13 +33,17 @@ func float32s(values []npu.Word, dtype npu.DType) []float32 {
 	return narrow
 }
 
+// elementsOf returns words as operators take them.
+func elementsOf(dtype npu.DType, values []npu.Word) npu.Elements {
+	e := npu.Elements{DType: dtype, Data: make([]byte, dtype.Working().Bytes(len(values)))}
+	e.SetWords(0, values)
+	return e
+}
+
 func reduce(out, in block, op *npu.Op, fresh bool) {
-	for row, value := range out.values {
-		if fresh {
-			value = op.Start(in.dtype)
-		}
-		out.values[row] = op.Reduce(in.dtype, value, in.values[row*in.shape[2]:][:in.shape[2]])
-	}
+	totals := elementsOf(out.dtype, out.values)
+	op.Reduce(totals, elementsOf(in.dtype, in.values), fresh)
+	totals.Words(out.values, 0)
 }
 
 // generate returns the elements of a shape, by their indices.
@@ -64,25 +68,22 @@ func (b block) broadcast(shape [3]int) []npu.Word {
 	})
 }
 
-func (m *interpreter) evaluate(steps []tile.Step, in []block, shape [3]int) (result block) {
-	var operands [][]npu.Word
-	var types []npu.DType
+func (m *interpreter) evaluate(steps []tile.Step, in []block, shape [3]int) block {
+	var operands []npu.Elements
 	for _, b := range in {
-		operands, types = append(operands, b.broadcast(shape)), append(types, b.dtype)
+		operands = append(operands, elementsOf(b.dtype, b.broadcast(shape)))
 	}
+	out := newBlock(steps[len(steps)-1].DType, shape)
 	for _, step := range steps {
-		result = newBlock(step.DType, shape)
-		var from npu.DType
-		for _, arg := range step.Args {
-			from = types[arg]
-		}
+		result := elementsOf(step.DType, out.values)
 		if p := step.Position; p != nil {
 			first := m.env.Eval(p.Origin)
-			result.values = generate(shape, func(at [3]int) npu.Word { return step.DType.Word(float64(first + at[p.Axis])) })
+			result.SetWords(0, generate(shape, func(at [3]int) npu.Word { return step.DType.Word(float64(first + at[p.Axis])) }))
 		} else {
-			step.Apply(result.values, from, operands)
+			step.Apply(npu.LookupOp(step.Op), result, operands)
 		}
-		operands, types = append(operands, result.values), append(types, step.DType)
+		operands = append(operands, result)
 	}
-	return result
+	operands[len(operands)-1].Words(out.values, 0)
+	return out
 }

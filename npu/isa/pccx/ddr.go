@@ -123,12 +123,3 @@ func (d *ddr) scatter(v view, dtype npu.DType, data []byte, extent []int) {
 	to, from := d.region(v), layout.Whole(data, dtype, layout.Dense(extent...))
 	d.copier.Copy(&to, &from)
 }
-
-func decodeFloats(dtype npu.DType, data []byte, n int) []float32 {
-	wide, floats := make([]float64, n), make([]float32, n)
-	dtype.Decode(wide, data, 0)
-	for i, x := range wide {
-		floats[i] = float32(x)
-	}
-	return floats
-}

@@ -2,10 +2,9 @@ package pccx
 
 import (
 	"context"
-	"encoding/binary"
 	"errors"
 	"fmt"
-	"math"
+	"slices"
 
 	"npulab/internal/memory"
 	"npulab/internal/progress"
@@ -165,18 +164,12 @@ func (p *processor) mark(r rows, dtype npu.DType) {
 // floats reads BF16 values, from an element of the L2 on.
 func (p *processor) floats(first, n int) []float32 {
 	values := make([]float32, n)
-	for i := range values {
-		values[i] = math.Float32frombits(uint32(binary.LittleEndian.Uint16(p.l2Bytes[2*(first+i):])) << 16)
-	}
+	npu.BF16.LoadFloat32s(values, p.l2Bytes, first)
 	return values
 }
 
 func (p *processor) setFloats(first int, values []float32) {
-	wide := make([]float64, len(values))
-	for i, x := range values {
-		wide[i] = float64(x)
-	}
-	npu.BF16.Encode(p.l2Bytes, first, wide)
+	npu.BF16.StoreFloat32s(p.l2Bytes, first, values)
 }
 
 // operators are the SFU's functions, by code, in the registry.
@@ -227,27 +220,21 @@ func (p *processor) operands(src, dst rows, adds bool) error {
 	return p.inside(dst)
 }
 
-// evaluate is the SFU's float32 arithmetic, in place.
+// evaluate is the SFU's float32 arithmetic. An operator of two operands finds its scalar before the vector.
 func evaluate(op *npu.Op, x []float32, subtracts bool, emax float32) []float32 {
-	var scalar float32
-	if op.Kind == npu.KindElementwise && op.Binary != nil {
-		scalar, x = x[0], x[1:]
+	elements := func(x []float32) npu.Elements { return npu.Elements{DType: npu.F32, Data: simd.Bytes(x)} }
+	var scalar []npu.Elements
+	if op.Kind == npu.KindElementwise && op.Arity() == 2 {
+		scalar, x = append(scalar, elements(slices.Repeat(x[:1], len(x)-1))), x[1:]
 	}
-	for i, v := range x {
-		if subtracts {
-			v -= emax
-		}
-		switch {
-		case op.Kind == npu.KindReduce:
-			x[i] = v
-		case op.Binary != nil:
-			x[i] = float32(op.Binary(float64(v), float64(scalar)))
-		default:
-			x[i] = float32(op.Unary(float64(v)))
-		}
+	for i := 0; subtracts && i < len(x); i++ {
+		x[i] -= emax
 	}
+	y := make([]float32, len(x))
 	if op.Kind == npu.KindReduce {
-		return []float32{simd.Sum(0, x)}
+		op.Reduce(elements(y[:1]), elements(x), true)
+		return y[:1]
 	}
-	return x
+	op.Apply(elements(y), slices.Insert(scalar, 0, elements(x))...)
+	return y
 }

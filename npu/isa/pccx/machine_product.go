@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"math"
 
+	"npulab/internal/simd"
 	"npulab/npu"
 	"npulab/npu/arithmetic"
 )
@@ -134,7 +135,7 @@ func (p *processor) multiply(x product, a, y [][]float32) {
 	scales := make([]float32, x.n)
 	given := []float32{1}
 	if x.scales != nil {
-		given = decodeFloats(npu.F32, p.gather(*x.scales, npu.F32), x.scales.len())
+		given = simd.As[float32](p.gather(*x.scales, npu.F32))
 	}
 	for j := range scales {
 		scales[j] = given[j%len(given)]

@@ -46,6 +46,7 @@ var project = map[string][]symbol{
 		{"Dot", npulab_npu_.Dot},
 		{"DotType", npulab_npu_.DotType},
 		{"Einsum", npulab_npu_.Einsum},
+		{"Elements", (*npulab_npu_.Elements)(nil)},
 		{"Equal", npulab_npu_.Equal},
 		{"Erf", npulab_npu_.Erf},
 		{"Exp", npulab_npu_.Exp},
