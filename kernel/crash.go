@@ -28,8 +28,8 @@ type running struct {
 	Count  int
 }
 
-// entrust has the monitor answer r if the process dies before answered is called.
-func (k *kernel) entrust(r *request, count int) (answered func()) {
+// delegateReply has the crash monitor answer r if the process dies before answered is called.
+func (k *kernel) delegateReply(r *request, count int) (answered func()) {
 	monitor.Send(note{Subscribed: true}, k.iopub.Conns()...)
 	monitor.Send(note{Running: &running{r.Prefix, r.Header, count}}, r.from.Conn())
 	return func() { monitor.Send(note{Answered: true}) }

@@ -34,12 +34,12 @@ type executeContent struct {
 func trueByDefault(flag *bool) bool { return flag == nil || *flag }
 
 func (k *kernel) execute(ctx context.Context, r *request, c executeContent) {
-	if r.doomed {
+	if r.aborted {
 		k.reply(r, object{"status": "aborted", "execution_count": k.shell.Count()})
 		return
 	}
 	payload := []object{}
-	if k.shell.IsFarewell(c.Code) { // a console then leaves; a notebook does nothing
+	if k.shell.IsExitCommand(c.Code) { // a console then leaves; a notebook does nothing
 		payload = append(payload, object{"source": "ask_exit", "keepkernel": false})
 		k.reply(r, object{"execution_count": k.shell.Count(), "payload": payload, "user_expressions": object{}})
 		return
@@ -70,14 +70,14 @@ func (k *kernel) execute(ctx context.Context, r *request, c executeContent) {
 		k.publish(r, "execute_input", object{"code": c.Code, "execution_count": count})
 	}
 
-	defer k.entrust(r, count)()
-	before := k.speaker.Load()
+	defer k.delegateReply(r, count)()
+	before := k.outputParent.Load()
 	r.muted = c.Silent
 	if c.Silent {
 		k.capture.Flush() // what an earlier cell's goroutines wrote is still to be shown
-		defer k.speaker.Store(before)
+		defer k.outputParent.Store(before)
 	}
-	k.speaker.Store(r)
+	k.outputParent.Store(r)
 	failure := k.run(ctx, cell)
 
 	if len(pages) > 0 { // as one, since JupyterLab shows only the first
@@ -93,7 +93,7 @@ func (k *kernel) execute(ctx context.Context, r *request, c executeContent) {
 	}
 	k.capture.Flush()
 	if failure != nil && !c.Silent && trueByDefault(c.StopOnError) {
-		k.doomQueued()
+		k.abortQueued()
 	}
 	reply["execution_count"], reply["payload"], reply["user_expressions"] = count, payload, expressions
 	k.reply(r, reply)
@@ -120,16 +120,16 @@ func (k *kernel) evaluate(ctx context.Context, expression string) object {
 	return object{"status": "ok", "data": value.JSON(), "metadata": object{}}
 }
 
-// doomQueued moves the requests behind a failed cell to the backlog. It runs
+// abortQueued moves the requests behind a failed cell to the backlog. It runs
 // before that cell's reply, so that none sent in answer to the reply is among them.
-func (k *kernel) doomQueued() {
+func (k *kernel) abortQueued() {
 	quiet := time.NewTimer(burstGap)
 	defer quiet.Stop()
 	for size := 0; size < maxBacklog; {
 		select {
 		case m := <-k.requests.Incoming():
 			if r := k.verify(k.requests, m); r != nil {
-				r.doomed = true
+				r.aborted = true
 				k.backlog = append(k.backlog, r)
 				size += 256 + len(r.Header) + len(r.Content)
 				if r.Type == "execute_request" {

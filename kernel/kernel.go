@@ -34,8 +34,8 @@ type kernel struct {
 	requests, control, input *transport.Router
 	iopub                    *transport.Publisher
 
-	backlog []*request              // read ahead after a failed cell
-	speaker atomic.Pointer[request] // the request that output belongs to
+	backlog      []*request              // read ahead after a failed cell
+	outputParent atomic.Pointer[request] // the request that output belongs to
 
 	mu         sync.Mutex
 	cancelCell context.CancelFunc
@@ -44,10 +44,10 @@ type kernel struct {
 // request is a verified message, and the way to answer it.
 type request struct {
 	*jupyter.Message
-	socket *transport.Router
-	from   transport.Route
-	muted  bool // its output is not published
-	doomed bool // queued behind a failed cell
+	socket  *transport.Router
+	from    transport.Route
+	muted   bool // its output is not published
+	aborted bool // queued behind a failed cell
 }
 
 // Serve runs a kernel on the sockets that a connection file names. It returns

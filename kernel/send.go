@@ -23,7 +23,7 @@ func (k *kernel) reply(r *request, content object) {
 func (k *kernel) refuse(r *request, name, reason string) {
 	k.log.Printf("dropped a message of type %.40q: %s", r.Type, reason)
 	if strings.HasSuffix(r.Type, "_request") {
-		k.reply(r, errorContent(&output.Error{Name: name, Value: reason, Traceback: []string{name + ": " + reason}}))
+		k.reply(r, errorContent(output.NewError(name, reason)))
 	}
 }
 
@@ -48,15 +48,15 @@ func (k *kernel) publishStatus(parent *request, state string) {
 // publishOutput credits an event to the latest cell, even if a goroutine of an
 // earlier one made it.
 func (k *kernel) publishOutput(e output.Event) {
-	speaker := k.speaker.Load()
-	if speaker == nil || speaker.muted {
+	parent := k.outputParent.Load()
+	if parent == nil || parent.muted {
 		return
 	}
 	content := e.Fields()
 	if e.ID != "" {
 		content["transient"] = object{"display_id": e.ID}
 	}
-	k.publish(speaker, string(e.Kind), content)
+	k.publish(parent, string(e.Kind), content)
 }
 
 // welcome tells a new subscriber that it will miss nothing from now on.

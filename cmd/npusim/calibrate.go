@@ -3,7 +3,6 @@ package main
 import (
 	"context"
 	"errors"
-	"fmt"
 
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
@@ -38,13 +37,6 @@ func (m *measurements) load(source string) (*devices.Device, []calibrate.Measure
 	}
 	measured, err := calibrate.Read(m.File)
 	return d, measured, err
-}
-
-func (m *measurements) print(console streams, report *calibrate.Report) error {
-	if m.JSON {
-		return console.printJSON(report)
-	}
-	return console.print(fmt.Sprintln(report))
 }
 
 type calibrateJob struct {
@@ -91,7 +83,7 @@ func (c *calibrateJob) run(ctx context.Context, console streams) error {
 	if err != nil {
 		return err
 	}
-	return c.print(console.avoiding(c.Out), report)
+	return console.avoiding(c.Out).report(report, "", c.JSON)
 }
 
 type lockJob struct {
@@ -129,5 +121,5 @@ func (l *lockJob) run(ctx context.Context, console streams) error {
 	if report == nil {
 		return err
 	}
-	return errors.Join(l.print(console, report), err)
+	return errors.Join(console.report(report, "", l.JSON), err)
 }

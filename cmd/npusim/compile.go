@@ -11,6 +11,7 @@ import (
 
 	"npulab/internal/readable"
 	"npulab/internal/spell"
+	"npulab/npu/compiler"
 	"npulab/npu/devices"
 	"npulab/npu/program"
 )
@@ -84,7 +85,7 @@ func (c *compileJob) run(ctx context.Context, console streams) error {
 	return console.print(fmt.Sprintf("wrote %s: %s%s, for %s\n", c.Out, d.model, scheme, readable.Line(target)) + d.inputs + d.outputs)
 }
 
-func (c *compileJob) build(ctx context.Context, backend program.Backend) (*program.Artifact, error) {
+func (c *compileJob) build(ctx context.Context, backend program.Backend, more ...compiler.Option) (*program.Artifact, error) {
 	if c.Board == "" {
 		g, err := c.load(ctx)
 		return &program.Artifact{Backend: backend, Graph: g}, err
@@ -93,7 +94,7 @@ func (c *compileJob) build(ctx context.Context, backend program.Backend) (*progr
 	if err != nil {
 		return nil, err
 	}
-	p, err := c.compileOn(ctx, device, c.compilerOptions(ctx))
+	p, err := c.compileOn(ctx, device, c.compilerOptions(ctx, more...))
 	if err != nil {
 		return nil, err
 	}

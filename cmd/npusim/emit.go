@@ -59,24 +59,16 @@ func (c *compileJob) emit(ctx context.Context, console streams) error {
 type weigher = func(context.Context) (npu.Feed, error)
 
 func (c *compileJob) levelText(ctx context.Context, level string) (string, weigher, error) {
-	if c.Board == "" {
-		g, err := c.load(ctx)
-		return g.String(), graphWeigher(g), err
-	}
-	board, err := devices.Get(c.Board)
-	if err != nil {
-		return "", nil, err
-	}
-	p, err := c.compileOn(ctx, board, c.compilerOptions(ctx, compiler.AllowOverflow()))
+	a, err := c.build(ctx, program.NPUSim, compiler.AllowOverflow())
 	switch {
 	case err != nil:
 		return "", nil, err
 	case level == "program":
-		return p.String(), p.Weights, nil
-	case level == "tiles" && p.Tiles != nil:
-		return p.Tiles.String(), p.Weights, nil
-	case level == "graph" && p.Graph != nil:
-		return p.Graph.String(), graphWeigher(p.Graph), nil
+		return a.Program.String(), a.Program.Weights, nil
+	case level == "tiles" && a.Program.Tiles != nil:
+		return a.Program.Tiles.String(), a.Program.Weights, nil
+	case level == "graph" && a.Graph != nil:
+		return a.Graph.String(), graphWeigher(a.Graph), nil
 	}
 	return "", nil, fmt.Errorf("%s is below the level of the %s, and the compiler only goes down", c.Spec, level)
 }

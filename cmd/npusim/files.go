@@ -9,6 +9,7 @@ import (
 	"os"
 	"os/signal"
 	"path/filepath"
+	"slices"
 	"strings"
 	"syscall"
 
@@ -21,6 +22,12 @@ var errInterrupted = errors.New("interrupted")
 // file is a path, and the flag that gave it. An empty path is a flag not given.
 type file struct{ flag, path string }
 
+var plotEndings = []string{".png", ".svg", ".pdf"}
+
+func endsIn(path string, endings ...string) bool {
+	return slices.Contains(endings, strings.ToLower(filepath.Ext(path)))
+}
+
 // claimOutputs refuses, before any long work, outputs that cannot be written, or that would
 // replace each other. One that is also an input is refused as soon as that is opened.
 func claimOutputs(outputs ...file) error {
@@ -30,7 +37,7 @@ func claimOutputs(outputs ...file) error {
 			continue // a pipe or a device, which is not replaced, and must be opened only once
 		}
 		for _, other := range outputs[:i] {
-			if other.path != "" && sameFile(out.path, other.path) {
+			if fileio.Same(out.path, other.path) {
 				return fmt.Errorf("%s %s is the same file as %s %s, and would replace it; give another name", out.flag, out.path, other.flag, other.path)
 			}
 		}
@@ -43,22 +50,6 @@ func claimOutputs(outputs ...file) error {
 		}
 	}
 	return nil
-}
-
-// sameFile sees through links, and compares files that do not exist yet by folder and name.
-func sameFile(a, b string) bool {
-	infoA, errA := os.Stat(a)
-	infoB, errB := os.Stat(b)
-	if errA == nil || errB == nil {
-		return errA == nil && errB == nil && os.SameFile(infoA, infoB)
-	}
-	// Many disks ignore letter case.
-	if !strings.EqualFold(filepath.Base(a), filepath.Base(b)) {
-		return false
-	}
-	infoA, errA = os.Stat(filepath.Dir(a))
-	infoB, errB = os.Stat(filepath.Dir(b))
-	return errA == nil && errB == nil && os.SameFile(infoA, infoB)
 }
 
 // writing runs write with Ctrl-C turned into the end of its context, so that it

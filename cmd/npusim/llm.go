@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"io"
 	"os"
-	"path/filepath"
 	"runtime/debug"
 	"slices"
 	"strconv"
@@ -15,11 +14,11 @@ import (
 	"github.com/spf13/cobra"
 
 	"npulab/internal/fileio"
-	"npulab/internal/spell"
 	"npulab/npu"
 	"npulab/npu/compiler"
 	"npulab/npu/devices"
 	"npulab/npu/models"
+	"npulab/npu/program"
 	"npulab/npu/quant"
 	"npulab/sim/llm"
 	"npulab/viz"
@@ -50,6 +49,7 @@ type llmJob struct {
 	Plot     string
 	JSON     bool
 
+	backend   program.Backend
 	cacheType npu.DType
 }
 
@@ -166,16 +166,15 @@ func (l *llmJob) run(ctx context.Context, console streams) error {
 }
 
 func (l *llmJob) checkUsage() (err error) {
-	backends := []string{"npu_sim", "cpu_ref"}
-	l.Backend = strings.ToLower(cmp.Or(l.Backend, "npu_sim"))
 	if l.cacheType, err = parseType("--kv-cache", l.KVCache, npu.F32, npu.F16, npu.BF16, npu.I8, npu.I4); err != nil {
+		return err
+	}
+	if l.backend, err = parseBackend(cmp.Or(l.Backend, "npu_sim")); err != nil {
 		return err
 	}
 	hasText, sweeps := l.Prompt != "" || l.Perplexity != "", l.Plot != "" || len(l.Contexts) > 0
 	switch {
-	case !slices.Contains(backends, l.Backend):
-		return usagef("--backend: unknown back end %q%s", l.Backend, spell.HintOrList(l.Backend, backends))
-	case l.Board == "" && (l.Backend != "cpu_ref" || !hasText || sweeps):
+	case l.Board == "" && (l.backend != program.CPURef || !hasText || sweeps):
 		return usagef("give --board (built in: %s); only --backend cpu_ref, on a text, needs none", strings.Join(devices.Names(), ", "))
 	case l.Board == "" && len(l.Set) > 0:
 		return usagef("--set needs --board")
@@ -189,7 +188,7 @@ func (l *llmJob) checkUsage() (err error) {
 		return usagef("--sinks needs --window")
 	case len(l.Contexts) > 0 && slices.Min(l.Contexts) < 1:
 		return usagef("--contexts must each be 1 or more")
-	case l.Plot != "" && !slices.Contains([]string{".png", ".svg", ".pdf"}, strings.ToLower(filepath.Ext(l.Plot))):
+	case l.Plot != "" && !endsIn(l.Plot, plotEndings...):
 		return usagef("--plot %s: the name must end in .png, .svg or .pdf", l.Plot)
 	}
 	return l.parse()
@@ -271,7 +270,7 @@ func (l *llmJob) llmOptions(ctx context.Context, m *models.LanguageModel) ([]llm
 	if l.AllowOverflow {
 		opts = append(opts, llm.AllowOverflow())
 	}
-	if l.Backend == "cpu_ref" {
+	if l.backend == program.CPURef {
 		opts = append(opts, llm.OnCPURef())
 	}
 	if l.Calib == "" {

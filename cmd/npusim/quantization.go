@@ -5,7 +5,6 @@ import (
 	"context"
 	"fmt"
 	"maps"
-	"path/filepath"
 	"slices"
 	"strconv"
 	"strings"
@@ -206,9 +205,7 @@ func (q *quantization) calibrated(ctx context.Context, spec string, g *npu.Graph
 	return append(q.quantOptions(ctx), quant.Calibrate(feeds...)), err
 }
 
-func isText(path string) bool {
-	return slices.Contains([]string{".txt", ".md", ".raw"}, strings.ToLower(filepath.Ext(path)))
-}
+func isText(path string) bool { return endsIn(path, ".txt", ".md", ".raw") }
 
 // samples reads --calib: arrays, or a text that is cut to the length of g's input.
 func (q *quantization) samples(ctx context.Context, spec string, g *npu.Graph) ([]npu.Feed, error) {

@@ -4,7 +4,6 @@ import (
 	"context"
 	"fmt"
 	"math"
-	"path/filepath"
 	"slices"
 	"strconv"
 	"strings"
@@ -127,17 +126,14 @@ func (q *quantizeJob) checkUsage() (err error) {
 	if q.classes, err = parseClassAxis(q.ClassAxis, "--eval", q.Eval); err != nil {
 		return err
 	}
-	endsIn := func(path string, endings ...string) bool {
-		return path == "" || slices.Contains(endings, strings.ToLower(filepath.Ext(path)))
-	}
 	switch q.Sensitivity = q.Sensitivity || q.Plot != ""; {
 	case q.scheme == quant.None:
 		return usagef("give --quant w8a8, w4a8 or w4a16")
 	case q.Sensitivity && q.Calib == "":
 		return usagef("--sensitivity and --plot need sample inputs, from --calib")
-	case !endsIn(q.Out, ".onnx"):
+	case q.Out != "" && !endsIn(q.Out, ".onnx"):
 		return usagef("--out %s: end the name in .onnx; for an artifact, use 'npusim compile'", q.Out)
-	case !endsIn(q.Plot, ".png", ".svg", ".pdf"):
+	case q.Plot != "" && !endsIn(q.Plot, plotEndings...):
 		return usagef("--plot %s: end the name in .png, .svg or .pdf", q.Plot)
 	}
 	return nil

@@ -43,9 +43,9 @@ func (b Bundle) JSON() map[string]any {
 	forms := make(map[string]any, len(b))
 	for mime, data := range b {
 		switch {
-		case IsJSON(mime) && json.Valid(data):
+		case isJSON(mime) && json.Valid(data):
 			forms[mime] = json.RawMessage(data)
-		case IsText(mime) || IsJSON(mime) && utf8.Valid(data):
+		case IsText(mime) || isJSON(mime) && utf8.Valid(data):
 			forms[mime] = string(data)
 		default:
 			forms[mime] = base64.StdEncoding.EncodeToString(data)
@@ -54,8 +54,8 @@ func (b Bundle) JSON() map[string]any {
 	return forms
 }
 
-// IsJSON reports whether data of this MIME type is JSON.
-func IsJSON(mime string) bool {
+// isJSON reports whether data of this MIME type is JSON.
+func isJSON(mime string) bool {
 	return mime == "application/json" || strings.HasSuffix(mime, "+json")
 }
 
@@ -71,11 +71,16 @@ type Error struct {
 	ExitCode    int      // what the cell passed to os.Exit, if that ended it
 }
 
+// NewError returns an Error whose traceback has its message, and then the given lines.
+func NewError(name, value string, lines ...string) *Error {
+	return &Error{Name: name, Value: value, Traceback: append([]string{name + ": " + value}, lines...)}
+}
+
 func (e *Error) Error() string { return e.Name + ": " + e.Value }
 
 // Crashed is the failure of a cell whose process died.
 func Crashed(cause string) *Error {
-	return &Error{Name: "Crash", Value: cause, Traceback: []string{"Crash: " + cause, "The session has ended, and its variables are gone."}}
+	return NewError("Crash", cause, "The session has ended, and its variables are gone.")
 }
 
 // Event is one thing to show.

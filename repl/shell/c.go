@@ -23,7 +23,7 @@ func registerC(ctx context.Context, c call) (output.Bundle, error) {
 		c.printf("%v\n", k)
 		// %export writes out the journal, which is all Go.
 		asGo := fmt.Sprintf("_ = must(custom.RegisterC(%q, %q))", k.Name, c.body)
-		*c.shell.parts.Journal = append(*c.shell.parts.Journal, &check.Entry{Text: check.Text{Code: asGo, Name: c.Name, Line: c.Line + 1}})
+		c.shell.session.Journal = append(c.shell.session.Journal, &check.Entry{Text: check.Text{Code: asGo, Name: c.Name, Line: c.Line + 1}})
 	}
 	return nil, nil
 }

@@ -47,7 +47,7 @@ func Completeness(code string) (state string, depth int) {
 func (s *Shell) Complete(code string, cursor int) (from int, candidates []assist.Candidate) {
 	parts := syntax.Split(code[:cursor])
 	if len(parts) == 0 || strings.HasSuffix(code[:cursor], "\n") {
-		return assist.Complete(s.parts.Scope, code, cursor)
+		return assist.Complete(s.session.Scope, code, cursor)
 	}
 	last := parts[len(parts)-1]
 	word := last.Text[strings.LastIndexAny(last.Text, " \t\n")+1:]
@@ -56,10 +56,10 @@ func (s *Shell) Complete(code string, cursor int) (from int, candidates []assist
 	case word == last.Name && strings.HasPrefix(word, "%") && last.Body == "":
 		return cursor - len(word), assist.Words(magicNames(), word, "magic")
 	case last.Name == "%help":
-		from, candidates = assist.Complete(s.parts.Scope, word, len(word))
+		from, candidates = assist.Complete(s.session.Scope, word, len(word))
 		return cursor - len(word) + from, candidates
 	case !syntax.TimesCode(last.Name):
 		return cursor - len(word), assist.Files(word)
 	}
-	return assist.Complete(s.parts.Scope, code, cursor)
+	return assist.Complete(s.session.Scope, code, cursor)
 }

@@ -7,13 +7,13 @@ import (
 	"sync"
 
 	"npulab/internal/progress"
+	"npulab/repl/internal/session"
 	"npulab/repl/output"
 )
 
 // frontend serves the functions with which one cell talks to its user.
 type frontend struct {
 	cell      Cell
-	bundle    func(value any) (map[string][]byte, error)
 	arguments []string
 	shown     sync.Map // the ids that this cell has displayed
 	bar       string   // the id of the progress bar
@@ -25,7 +25,7 @@ func (f *frontend) UpdateDisplay(id string, value any) error {
 	if id == "" {
 		return errors.New("updateDisplay needs an id")
 	}
-	data, err := f.bundle(value)
+	data, err := session.BundleOf(value)
 	if err != nil {
 		return err
 	}

@@ -66,5 +66,5 @@ func (s *Shell) Inspect(code string, cursor int, source bool) string {
 			return fmt.Sprintf("%s\n\n%s\n", m.usage(), m.summary)
 		}
 	}
-	return assist.Inspect(s.parts.Scope, code, cursor, source)
+	return assist.Inspect(s.session.Scope, code, cursor, source)
 }

@@ -10,9 +10,8 @@ import (
 	"strings"
 	"time"
 
-	"npulab/repl"
 	"npulab/repl/internal/cell/machine"
-	"npulab/repl/output"
+	"npulab/repl/internal/session"
 )
 
 // stopwatchID is a display id that marks the time, and shows nothing. Marks made
@@ -44,15 +43,12 @@ func (s *Shell) looper(ctx context.Context, c Cell) (func(loops int) (time.Durat
 	repeat := func(loops int) (time.Duration, error) {
 		watch, head := stopwatch{s.frontend, make(chan time.Time, 2)}, fmt.Sprintf("%sfor range %d { ", mark, loops)
 		start := time.Now()
-		_, err := s.runAside(machine.WithFrontend(ctx, watch), repl.Cell{
-			Code: head + body + "\n}; " + mark, Name: c.Name, Line: c.Line + 1,
-			Display: func(b repl.Bundle) { c.Emit(output.Event{Kind: output.Display, Data: output.Bundle(b)}) },
-		})
+		_, err := s.runAside(machine.WithFrontend(ctx, watch), c.with(head+body+"\n}; "+mark))
 		end := time.Now()
 		if len(watch.marks) == 2 {
 			start, end = <-watch.marks, <-watch.marks
 		}
-		if failure, ok := errors.AsType[*repl.Error](err); ok {
+		if failure, ok := errors.AsType[*session.Error](err); ok {
 			hideHead(failure, head, fmt.Sprintf("%s:%d:", c.Name, c.Line+1))
 		}
 		return end.Sub(start), err
@@ -84,7 +80,7 @@ func discardLast(code string) string {
 }
 
 // hideHead takes the loop's head, which starts the line at place, out of an error.
-func hideHead(failure *repl.Error, head, place string) {
+func hideHead(failure *session.Error, head, place string) {
 	unshift := func(text string) string {
 		var column int
 		if rest, ok := strings.CutPrefix(text, place); ok {

@@ -156,7 +156,7 @@ func loadFile(ctx context.Context, c call) (result output.Bundle, err error) {
 	inner.Name, inner.Replace = c.path(), nil
 	for _, cell := range syntax.Cells(script) {
 		if result != nil {
-			c.Emit(output.Event{Kind: output.Display, Data: result})
+			c.display(result)
 		}
 		inner.Code, inner.Line = cell.Text, cell.Line
 		if result, err = c.shell.run(ctx, inner); err != nil {

@@ -20,20 +20,20 @@ import (
 
 // definition returns what a cell has defined under the name, or nil.
 func (s *Shell) definition(name string) types.Object {
-	if obj := s.parts.Scope.Lookup(name); obj != nil && obj.Pkg() != nil && obj.Pkg().Path() == "main" {
+	if obj := s.session.Scope.Lookup(name); obj != nil && obj.Pkg() != nil && obj.Pkg().Path() == "main" {
 		return obj
 	}
 	return nil
 }
 
-// IsFarewell reports whether code is one of IPython's words for leaving.
-func (s *Shell) IsFarewell(code string) bool {
+// IsExitCommand reports whether code is one of IPython's words for leaving.
+func (s *Shell) IsExitCommand(code string) bool {
 	word := strings.TrimSuffix(strings.TrimSpace(code), "()")
 	return (word == "exit" || word == "quit") && s.definition(word) == nil
 }
 
 func (s *Shell) definedNames() (names []string) {
-	for _, name := range s.parts.Scope.Names() {
+	for _, name := range s.session.Scope.Names() {
 		if s.definition(name) != nil {
 			names = append(names, name)
 		}
@@ -50,7 +50,7 @@ func (s *Shell) isNegation(operand string) bool {
 	if _, err := parser.ParseExpr(operand); err != nil {
 		return false
 	}
-	if d := s.parts.Scope.Draft("!"+operand, 0); d != nil && len(d.Path) > 0 {
+	if d := s.session.Scope.Draft("!"+operand, 0); d != nil && len(d.Path) > 0 {
 		negation, ok := d.Path[len(d.Path)-1].(*ast.UnaryExpr)
 		return ok && d.Info.Types[negation].IsValue()
 	}
@@ -71,7 +71,7 @@ func who(_ context.Context, c call) (output.Bundle, error) {
 
 func exportSession(_ context.Context, c call) (output.Bundle, error) {
 	force := c.cutFlag("-f")
-	program, problem := export.Program(*c.shell.parts.Journal)
+	program, problem := export.Program(c.shell.session.Journal)
 	if program == nil {
 		return nil, problem
 	}

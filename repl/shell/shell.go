@@ -11,10 +11,10 @@ import (
 	"strings"
 
 	"npulab/internal/progress"
-	"npulab/repl"
 	"npulab/repl/history"
-	"npulab/repl/internal/cell/access"
+	"npulab/repl/internal/cell/check"
 	"npulab/repl/internal/cell/machine"
+	"npulab/repl/internal/session"
 	"npulab/repl/internal/syntax"
 	"npulab/repl/output"
 )
@@ -29,8 +29,7 @@ const (
 type Shell struct {
 	Arguments []string // for flag.Parse in cells
 
-	session *repl.Session
-	parts   access.Parts
+	session *session.Session
 	history *history.History
 	count   int
 
@@ -45,9 +44,9 @@ func New(past *history.History) (*Shell, error) {
 }
 
 func (s *Shell) newSession() error {
-	session, err := repl.NewSession()
+	fresh, err := session.New()
 	if err == nil {
-		s.session, s.parts = session, access.Of(session)
+		s.session = fresh
 	}
 	return err
 }
@@ -78,7 +77,7 @@ func (s *Shell) Execute(ctx context.Context, c Cell) *output.Error {
 		s.history.Add(s.count, c.Code)
 	}
 	c.Name = cmp.Or(c.Name, fmt.Sprint("cell", s.count))
-	f := &frontend{cell: c, bundle: s.parts.Bundle, arguments: s.Arguments}
+	f := &frontend{cell: c, arguments: s.Arguments}
 	s.frontend = f
 	result, err := s.run(progress.With(machine.WithFrontend(ctx, f), f.showProgress), c)
 	if err != nil {
@@ -97,20 +96,19 @@ func (s *Shell) Execute(ctx context.Context, c Cell) *output.Error {
 
 // Evaluate returns the value of an expression, without counting or showing anything.
 func (s *Shell) Evaluate(ctx context.Context, expression string) (output.Bundle, *output.Error) {
-	value, err := s.runAside(ctx, repl.Cell{Code: expression, Name: "expression"})
+	value, err := s.runAside(ctx, session.Cell{Code: expression, Name: "expression"})
 	if err != nil {
 		return nil, describe(err)
 	}
 	if value == nil {
 		return output.Text(""), nil
 	}
-	return output.Bundle(value), nil
+	return value, nil
 }
 
 // runAside runs code that %export leaves out.
-func (s *Shell) runAside(ctx context.Context, c repl.Cell) (repl.Bundle, error) {
-	journal := s.parts.Journal
-	defer func(before int) { *journal = (*journal)[:before] }(len(*journal))
+func (s *Shell) runAside(ctx context.Context, c session.Cell) (output.Bundle, error) {
+	defer func(before check.Journal) { s.session.Journal = before }(s.session.Journal)
 	return s.session.Run(ctx, c)
 }
 
@@ -118,7 +116,7 @@ func (s *Shell) runAside(ctx context.Context, c repl.Cell) (repl.Bundle, error) 
 func (s *Shell) run(ctx context.Context, c Cell) (result output.Bundle, err error) {
 	defer func() {
 		if fault := recover(); fault != nil { // a fault of ours must not cost the user the session
-			err = &repl.Error{Kind: "InternalError", Message: fmt.Sprint(fault), Traceback: strings.Split(string(debug.Stack()), "\n")}
+			err = &session.Error{Kind: "InternalError", Message: fmt.Sprint(fault), Traceback: strings.Split(string(debug.Stack()), "\n")}
 		}
 	}()
 	for _, part := range syntax.Split(strings.ReplaceAll(c.Code, "\r\n", "\n")) {
@@ -126,7 +124,7 @@ func (s *Shell) run(ctx context.Context, c Cell) (result output.Bundle, err erro
 			continue
 		}
 		if result != nil {
-			c.Emit(output.Event{Kind: output.Display, Data: result})
+			c.display(result)
 		}
 		if ctx.Err() != nil {
 			return nil, ctx.Err()
@@ -145,42 +143,36 @@ func (s *Shell) run(ctx context.Context, c Cell) (result output.Bundle, err erro
 
 func (s *Shell) runPart(ctx context.Context, c Cell, part syntax.Part) (output.Bundle, error) {
 	if part.Kind == syntax.Code || part.Kind == syntax.Command && s.isNegation(part.Args) {
-		c.Code = part.Text
-		return s.runGo(ctx, c)
+		return s.session.Run(ctx, c.with(part.Text))
 	}
 	result, err := s.runMagic(ctx, c, part)
-	if _, located := errors.AsType[*repl.Error](err); err == nil || located || ctx.Err() != nil {
+	if _, located := errors.AsType[*session.Error](err); err == nil || located || ctx.Err() != nil {
 		return result, cmp.Or(err, ctx.Err())
 	}
 	kind := "MagicError"
 	if part.Kind == syntax.Command {
 		kind = "CommandError"
 	}
-	return nil, &repl.Error{Kind: kind, Message: fmt.Sprintf("%s:%d: %v", c.Name, c.Line+1, err)}
+	return nil, &session.Error{Kind: kind, Message: fmt.Sprintf("%s:%d: %v", c.Name, c.Line+1, err)}
 }
 
-func (s *Shell) runGo(ctx context.Context, c Cell) (output.Bundle, error) {
-	result, err := s.session.Run(ctx, repl.Cell{
-		Code: c.Code, Name: c.Name, Line: c.Line + 1,
-		Display: func(b repl.Bundle) { c.Emit(output.Event{Kind: output.Display, Data: output.Bundle(b)}) },
-	})
-	return output.Bundle(result), err
+// with returns the cell that a session runs for some code in c's place.
+func (c Cell) with(code string) session.Cell {
+	return session.Cell{Code: code, Name: c.Name, Line: c.Line + 1, Display: c.display}
 }
+
+func (c Cell) display(b output.Bundle) { c.Emit(output.Event{Kind: output.Display, Data: b}) }
 
 func describe(err error) *output.Error {
-	cause, ok := errors.AsType[*repl.Error](err)
+	cause, ok := errors.AsType[*session.Error](err)
 	switch {
 	case ok:
 	case errors.Is(err, context.Canceled):
-		cause = &repl.Error{Kind: Interrupt, Message: "interrupted"}
+		cause = &session.Error{Kind: Interrupt, Message: "interrupted"}
 	default:
-		cause = &repl.Error{Kind: "Error", Message: err.Error()}
+		cause = &session.Error{Kind: "Error", Message: err.Error()}
 	}
-	failure := &output.Error{
-		Name:      cause.Kind,
-		Value:     cause.Message,
-		Traceback: append([]string{cause.Kind + ": " + cause.Message}, cause.Traceback...),
-	}
+	failure := output.NewError(cause.Kind, cause.Message, cause.Traceback...)
 	if cause.Kind == Exit {
 		_, _ = fmt.Sscanf(cause.Message, "exit status %d", &failure.ExitCode)
 	}

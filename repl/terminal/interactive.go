@@ -42,7 +42,7 @@ func RunInteractive(ctx context.Context, p *Printer) error {
 		switch {
 		case errors.Is(err, readline.ErrInterrupt):
 			continue
-		case errors.Is(err, io.EOF), err == nil && sh.IsFarewell(code):
+		case errors.Is(err, io.EOF), err == nil && sh.IsExitCommand(code):
 			return nil
 		case err != nil:
 			return err

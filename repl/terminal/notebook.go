@@ -47,7 +47,7 @@ func RunNotebook(ctx context.Context, p *Printer, job NotebookJob) error {
 	}
 	whole := results{job.Path, job.Out, job.HTML}
 	partial := whole
-	if sameFile(job.Out, job.Path) {
+	if fileio.Same(job.Out, job.Path) {
 		partial.Out = partialName(job.Path)
 	}
 	if early := partial.rewritable(); early.Out+early.HTML != "" {
@@ -68,7 +68,7 @@ func RunNotebook(ctx context.Context, p *Printer, job NotebookJob) error {
 	defer stop()
 	streams, err := capture.Start(func(e output.Event) {
 		run.Record(e)
-		p.Show(e)
+		p.show(e)
 	})
 	if err != nil {
 		return err
@@ -130,7 +130,7 @@ func partialName(path string) string {
 
 // resolve makes the paths absolute, and finds before a long run what would fail after it.
 func (job *NotebookJob) resolve() error {
-	if sameFile(job.HTML, job.Path) || sameFile(job.HTML, job.Out) {
+	if fileio.Same(job.HTML, job.Path) || fileio.Same(job.HTML, job.Out) {
 		return fmt.Errorf("--html %s would overwrite a notebook; give another file", job.HTML)
 	}
 	for _, path := range []*string{&job.Path, &job.Out, &job.HTML} {
@@ -149,18 +149,4 @@ func (job *NotebookJob) resolve() error {
 		}
 	}
 	return cmp.Or(fileio.CheckEarlier(job.Out, ".ipynb", `"cells"`), fileio.CheckEarlier(job.HTML, ".html", "<html"))
-}
-
-func sameFile(a, b string) bool {
-	if a == "" || b == "" {
-		return false
-	}
-	infoA, errA := os.Stat(a)
-	infoB, errB := os.Stat(b)
-	if errA == nil && errB == nil {
-		return os.SameFile(infoA, infoB)
-	}
-	a, _ = filepath.Abs(a)
-	b, _ = filepath.Abs(b)
-	return a == b
 }

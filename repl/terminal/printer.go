@@ -93,8 +93,8 @@ func (p *Printer) status() error {
 	return p.failed
 }
 
-// Show prints an event. It is safe for concurrent use.
-func (p *Printer) Show(e output.Event) {
+// show prints an event. It is safe for concurrent use.
+func (p *Printer) show(e output.Event) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	if p.barUp {

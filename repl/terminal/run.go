@@ -41,7 +41,7 @@ func (p *Printer) execute(ctx context.Context, sh *shell.Shell, c shell.Cell) *o
 	c.Counted, c.Input = true, p.input
 	c.Emit = func(e output.Event) {
 		if e.Kind != output.Failure || e.Error.Name != shell.Exit { // here, an exit does exit
-			p.Show(e)
+			p.show(e)
 		}
 	}
 	return sh.Execute(ctx, c)
@@ -139,7 +139,7 @@ func RunPiped(ctx context.Context, p *Printer) error {
 		if state, depth = shell.Completeness(strings.TrimSuffix(cell.Code, "\n")); more && state == shell.Incomplete {
 			continue
 		}
-		if sh.IsFarewell(cell.Code) {
+		if sh.IsExitCommand(cell.Code) {
 			break
 		}
 		if failure := p.execute(ctx, sh, cell); failure != nil {

@@ -137,9 +137,6 @@ func (s *socket) currentPeers() []*peer {
 	return s.peers
 }
 
-// Addr returns the address that the socket listens on.
-func (s *socket) Addr() net.Addr { return s.listener.Addr() }
-
 // Close gives the peers until the deadline to read what is queued for them,
 // and disconnects them. Call it once.
 func (s *socket) Close(deadline time.Time) {

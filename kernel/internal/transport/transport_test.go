@@ -98,7 +98,7 @@ func expect(t *testing.T, conn *zmq4.Conn, frames ...string) {
 
 func TestOversizedMessageIsDroppedAndTheNextArrives(t *testing.T) {
 	at, logged := testEndpoint()
-	conn := dial(t, echoRouter(t, at).Addr(), zmq4.Dealer, "")
+	conn := dial(t, echoRouter(t, at).listener.Addr(), zmq4.Dealer, "")
 	half := strings.Repeat("x", 500)
 	send(t, conn, half, half, "one byte too many", "")
 	send(t, conn, half, "", half)
@@ -108,7 +108,7 @@ func TestOversizedMessageIsDroppedAndTheNextArrives(t *testing.T) {
 
 func TestBadPeersDoNotDisturbGoodOnes(t *testing.T) {
 	at, logged := testEndpoint()
-	addr := echoRouter(t, at).Addr()
+	addr := echoRouter(t, at).listener.Addr()
 	dialRaw(t, addr) // stays silent
 	good := dial(t, addr, zmq4.Dealer, "")
 
@@ -132,7 +132,7 @@ func TestBadPeersDoNotDisturbGoodOnes(t *testing.T) {
 
 func TestPingGetsItsContextBack(t *testing.T) {
 	at, _ := testEndpoint()
-	conn := dial(t, echoRouter(t, at).Addr(), zmq4.Dealer, "")
+	conn := dial(t, echoRouter(t, at).listener.Addr(), zmq4.Dealer, "")
 	if err := conn.SendCmd(zmq4.CmdPing, []byte("\x00\x01abc")); err != nil {
 		t.Fatal(err)
 	}
@@ -143,7 +143,7 @@ func TestPingGetsItsContextBack(t *testing.T) {
 
 func TestPeersWithOneIdentityGetTheirOwnReplies(t *testing.T) {
 	at, _ := testEndpoint()
-	addr := echoRouter(t, at).Addr()
+	addr := echoRouter(t, at).listener.Addr()
 	first, second := dial(t, addr, zmq4.Dealer, "same"), dial(t, addr, zmq4.Dealer, "same")
 	send(t, first, "1")
 	expect(t, first, "1")
@@ -160,7 +160,7 @@ func TestStalledSubscriberIsDroppedAndTheOtherLosesNothing(t *testing.T) {
 		t.Fatal(err)
 	}
 	defer pub.Close(time.Now())
-	stalled, healthy := dial(t, pub.Addr(), zmq4.Sub, ""), dial(t, pub.Addr(), zmq4.Sub, "")
+	stalled, healthy := dial(t, pub.listener.Addr(), zmq4.Sub, ""), dial(t, pub.listener.Addr(), zmq4.Sub, "")
 	for _, conn := range []*zmq4.Conn{stalled, healthy} {
 		send(t, conn, "\x01out")
 		expect(t, conn, "welcome out")
@@ -190,7 +190,7 @@ func TestLeftOverSocketFileIsReplacedButALiveOneIsNot(t *testing.T) {
 	killed.SetUnlinkOnClose(false)
 	killed.Close()
 
-	addr := echoRouter(t, at).Addr()
+	addr := echoRouter(t, at).listener.Addr()
 	if _, err := ListenRouter(at); err == nil {
 		t.Error("a second socket took the address of a live one")
 	}

@@ -20,8 +20,7 @@ type checker struct {
 	cell     *parsed
 	unit     *Unit
 	declared map[string]bool // at package level, by this cell
-	sources  map[ast.Decl]*parsed
-	kept     []string // types that it declares as they already are
+	kept     []string        // types that it declares as they already are
 	late     []*lateMethod
 	top      topLevel
 	problems Problems
@@ -34,7 +33,7 @@ func (s *Scope) Check(text Text) (unit *Unit, err error) {
 	if err != nil {
 		return nil, err
 	}
-	c := &checker{Scope: s, cell: cell, unit: &Unit{WholeFile: cell.body == nil}, sources: map[ast.Decl]*parsed{}}
+	c := &checker{Scope: s, cell: cell, unit: &Unit{WholeFile: cell.body == nil}}
 	defer func() {
 		if r := recover(); r != nil {
 			c.unit.Abandon()
@@ -116,8 +115,12 @@ func declNames(decl ast.Decl) (names []*ast.Ident) {
 	return names
 }
 
+// declaredNames has a method as Type.Method.
 func declaredNames(file *ast.File) map[string]bool {
 	names := map[string]bool{}
+	for _, fn := range methodsIn(file) {
+		names[receiverName(fn)+"."+fn.Name.Name] = true
+	}
 	for _, decl := range file.Decls {
 		for _, id := range declNames(decl) {
 			names[id.Name] = true

@@ -87,15 +87,6 @@ func (s *Scope) Comment(pos token.Pos) string {
 	return code[CommentStart(code, offset) : strings.LastIndexByte(code[:offset], '\n')+1]
 }
 
-// Origin returns the cell that holds pos, and the offset of pos in it.
-func (s *Scope) Origin(pos token.Pos) (code string, offset int) {
-	file := s.library.Fset.File(pos)
-	if origin, ok := s.origins.Load(file); ok {
-		return origin.(*parsed).Code, origin.(*parsed).offset(file, pos)
-	}
-	return "", 0
-}
-
 // CommentStart returns the start of the // lines directly above the line that
 // holds offset, or of that line if there are none.
 func CommentStart(code string, offset int) int {

@@ -129,26 +129,21 @@ func setMethods(t *types.Named, methods []*types.Func) {
 // reopenGenericTypes handles a method of an earlier generic type by declaring
 // the type again in this cell, with its other methods.
 func (c *checker) reopenGenericTypes() error {
-	declared, own := declaredNames(c.cell.decls), map[string]bool{}
-	methods := methodsIn(c.cell.decls)
-	for _, fn := range methods {
-		own[receiverName(fn)+"."+fn.Name.Name] = true
-	}
-	for _, fn := range methods {
+	declared := declaredNames(c.cell.decls)
+	for _, fn := range methodsIn(c.cell.decls) {
 		name := receiverName(fn)
 		if obj, ok := c.names[name].(*types.TypeName); !ok || declared[name] || !isGeneric(obj) || c.records[name] == nil {
 			continue
 		}
-		declared[name] = true
 		for _, key := range append([]string{name}, c.methodRecords(name)...) {
-			if own[key] {
+			if declared[key] {
 				continue
 			}
+			declared[key] = true
 			again, err := c.parse(c.records[key].source)
 			if err != nil {
 				return err
 			}
-			c.sources[again.decls.Decls[0]] = again
 			c.cell.decls.Decls = append(c.cell.decls.Decls, again.decls.Decls[0])
 		}
 	}

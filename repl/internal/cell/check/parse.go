@@ -28,19 +28,6 @@ type parsed struct {
 
 func (p *parsed) entry() *ast.FuncDecl { return p.body.Decls[0].(*ast.FuncDecl) }
 
-// offset returns the index in Code of a position in one of the cell's files.
-func (p *parsed) offset(file *token.File, pos token.Pos) int {
-	header := file.Offset(file.LineStart(min(2, file.LineCount())))
-	return max(0, min(file.Offset(pos)-header, len(p.Code)))
-}
-
-// excerpt returns the source of a declaration, after prefix.
-func (p *parsed) excerpt(fset *token.FileSet, prefix string, n ast.Node) Text {
-	file := fset.File(n.Pos())
-	start, end := p.offset(file, n.Pos()), p.offset(file, n.End())
-	return Text{Code: prefix + p.Code[start:end], Name: p.Name, Line: p.Line + strings.Count(p.Code[:start], "\n")}
-}
-
 // A chunk is the text up to a semicolon outside any bracket, with the comments after it.
 type chunk struct {
 	start, end int
@@ -171,7 +158,7 @@ func (s *Scope) parseFile(p *parsed, source string) (*ast.File, Problems) {
 	tree, err := parser.ParseFile(fset, p.Name, source, parser.SkipObjectResolution)
 	file := fset.File(tree.FileStart)
 	file.AddLineColumnInfo(strings.IndexByte(source, '\n')+1, p.Name, p.Line, 1)
-	s.origins.Store(file, &parsed{Text: p.Text}) // without the trees, which can then be freed
+	s.origins.Store(file, p.Text)
 	var list scanner.ErrorList
 	if errors.As(err, &list) {
 		offset := min(list[0].Pos.Offset, strings.IndexByte(source, '\n')+1+len(strings.TrimRight(p.Code, " \t\r\n")))

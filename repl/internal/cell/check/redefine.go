@@ -21,12 +21,7 @@ type record struct {
 
 // declarations calls f with the key and the syntax of each declaration that gets a record.
 func (c *checker) declarations(f func(key string, kind token.Token, n ast.Node, source Text)) {
-	fset := c.library.Fset
 	for _, decl := range c.cell.decls.Decls {
-		from := c.cell
-		if earlier := c.sources[decl]; earlier != nil {
-			from = earlier
-		}
 		switch decl := decl.(type) {
 		case *ast.FuncDecl:
 			key := strings.TrimPrefix(receiverName(decl)+"."+decl.Name.Name, ".")
@@ -34,16 +29,16 @@ func (c *checker) declarations(f func(key string, kind token.Token, n ast.Node, 
 				key = late.typeName + "." + late.name.Name
 			}
 			if key != "init" && key != "main" && decl.Name.Name != "_" {
-				f(key, token.FUNC, decl, from.excerpt(fset, "", decl))
+				f(key, token.FUNC, decl, c.excerpt("", decl))
 			}
 		case *ast.GenDecl:
 			for _, spec := range decl.Specs {
 				for _, id := range specNames(spec) {
 					switch decl.Tok {
 					case token.TYPE:
-						f(id.Name, token.TYPE, spec, from.excerpt(fset, "type ", spec))
+						f(id.Name, token.TYPE, spec, c.excerpt("type ", spec))
 					case token.CONST:
-						f(id.Name, token.CONST, decl, from.excerpt(fset, "", decl))
+						f(id.Name, token.CONST, decl, c.excerpt("", decl))
 					}
 				}
 			}
@@ -170,14 +165,11 @@ func (s *Scope) stillMeans(name string, old types.Object) bool {
 // has word for word. Running a cell again then leaves earlier values and
 // functions of its types fit to use with new ones.
 func (c *checker) keepUnchangedTypes() {
-	declared, unchanged, methods := declaredNames(c.cell.decls), map[string]*record{}, map[string]bool{}
-	for _, fn := range methodsIn(c.cell.decls) {
-		methods[receiverName(fn)+"."+fn.Name.Name] = true
-	}
+	declared, unchanged := declaredNames(c.cell.decls), map[string]*record{}
 	c.declarations(func(name string, kind token.Token, _ ast.Node, source Text) {
 		r := c.records[name]
 		if r != nil && kind != token.FUNC && r.source.Code == source.Code && c.names[name] != nil && !isGeneric(c.names[name]) &&
-			!slices.ContainsFunc(r.methods, func(m string) bool { return !methods[name+"."+m] }) {
+			!slices.ContainsFunc(r.methods, func(m string) bool { return !declared[name+"."+m] }) {
 			unchanged[name] = r
 		}
 	})
@@ -185,7 +177,7 @@ func (c *checker) keepUnchangedTypes() {
 		before = len(unchanged)
 		for name, r := range unchanged {
 			for used, obj := range r.uses {
-				if !c.stillMeans(used, obj) || declared[used] && unchanged[used] == nil || c.importsAnother(used) {
+				if !c.stillMeans(used, obj) || declared[used] && !strings.Contains(used, ".") && unchanged[used] == nil || c.importsAnother(used) {
 					delete(unchanged, name)
 				}
 			}

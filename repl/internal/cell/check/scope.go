@@ -24,7 +24,7 @@ type Scope struct {
 	imports map[string]string       // paths by name; these outlive a variable that hides them
 	unset   map[string]types.Object // variables whose declaration a failed cell did not reach
 	records map[string]*record      // by name, or Type.Method
-	origins sync.Map                // *token.File to *parsed; read when a goroutine fails
+	origins sync.Map                // *token.File to Text; read when a goroutine fails
 
 	literals map[string]*record      // by the variable that holds them
 	changed  map[string]types.Object // what names meant before the latest cell, if older code cannot follow

@@ -7,7 +7,6 @@ import (
 	"go/types"
 	"maps"
 	"slices"
-	"strings"
 
 	"npulab/repl/internal/cell/rtype"
 )
@@ -80,16 +79,6 @@ func holds(t types.Type, match func(types.Type) bool, seen map[types.Type]bool) 
 	}
 	seen[t] = true
 	return match(t) || slices.ContainsFunc(rtype.Parts(t.Underlying()), func(part types.Type) bool { return holds(part, match, seen) })
-}
-
-func (s *Scope) place(pos token.Pos) Text {
-	file := s.library.Fset.File(pos)
-	origin, ok := s.origins.Load(file)
-	if !ok {
-		return Text{}
-	}
-	cell := origin.(*parsed)
-	return Text{Name: cell.Name, Line: cell.Line + strings.Count(cell.Code[:cell.offset(file, pos)], "\n")}
 }
 
 // dropMethods forgets the methods of a type that u replaces. Those from other

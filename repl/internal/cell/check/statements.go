@@ -8,6 +8,8 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+
+	"npulab/repl/internal/cell/rtype"
 )
 
 // topLevel is what the checker knows of a cell's own statements.
@@ -203,10 +205,7 @@ func (c *checker) checkedCall(name string, arg ast.Expr) ast.Expr {
 func (c *checker) showResults(s *ast.ExprStmt, last bool) {
 	results := []types.Type{c.unit.Info.TypeOf(s.X)}
 	if tuple, ok := results[0].(*types.Tuple); ok {
-		results = nil
-		for v := range tuple.Variables() {
-			results = append(results, v.Type())
-		}
+		results = rtype.Parts(tuple)
 	}
 	mayBeRich := func(t types.Type) bool {
 		method, _, _ := types.LookupFieldOrMethod(t, false, nil, "MIMEBundle")

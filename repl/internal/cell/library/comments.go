@@ -26,8 +26,7 @@ func readComments(importPath string) (c godoc.Comments) {
 	if stub, ok := stubs()[importPath]; ok {
 		c, _ = godoc.Read(func(string) ([]byte, error) { return stub, nil }, importPath)
 	} else if importPath == "prelude" {
-		names, _ := fs.Glob(shims, preludeFiles)
-		c, _ = godoc.Read(shims.ReadFile, names...)
+		c, _ = godoc.Read(shims.ReadFile, preludeFile)
 	} else if data, err := fs.ReadFile(standardFiles(), importPath+".json"); err == nil {
 		_ = json.Unmarshal(data, &c)
 	}

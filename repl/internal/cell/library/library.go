@@ -36,7 +36,7 @@ var (
 	shims embed.FS
 )
 
-const preludeFiles = "shims/prelude/*.go"
+const preludeFile = "shims/prelude/prelude.go"
 
 // standardFiles has the export data and the comments of the standard library
 // and gonum, and the source of the generic packages.
@@ -194,7 +194,7 @@ func (l *Library) Source(pkg *types.Package) *Source { return l.sources[pkg] }
 // Prelude returns the package of must, display and the functions that the
 // session calls on a cell's behalf.
 func (l *Library) Prelude() (*types.Package, error) {
-	return l.importSource("prelude", shims, preludeFiles)
+	return l.importSource("prelude", shims, preludeFile)
 }
 
 // Shim returns the stand-in for a generic function of a compiled package, or

@@ -68,6 +68,8 @@ func restorePrivateFields(obj *types.TypeName) {
 	if compiled == nil {
 		return
 	}
+	opaque.Lock()
+	defer opaque.Unlock()
 	declared := slices.Collect(stub.Fields())
 	var fields []*types.Var
 	var tags []string
@@ -75,47 +77,56 @@ func restorePrivateFields(obj *types.TypeName) {
 		if i := slices.IndexFunc(declared, func(v *types.Var) bool { return v.Name() == f.Name }); i >= 0 && f.Name != "_" {
 			fields = append(fields, declared[i])
 		} else {
-			fields = append(fields, types.NewField(0, types.NewPackage(f.PkgPath, obj.Pkg().Name()), f.Name, opaque(f.Type), false))
+			fields = append(fields, types.NewField(0, types.NewPackage(f.PkgPath, obj.Pkg().Name()), f.Name, opaqueType(f.Type), false))
 		}
 		tags = append(tags, string(f.Tag))
 	}
 	obj.Type().(*types.Named).SetUnderlying(types.NewStruct(fields, tags))
 }
 
-var (
-	opaquePackage = types.NewPackage("private", "private")
-	opaqueTypes   sync.Map // by reflect.Type
-	opaqueOrigins sync.Map // reflect.Type, by *types.TypeName
-)
-
-// opaque returns a named type that stands for t, and has only its layout.
-func opaque(t reflect.Type) types.Type {
-	named, ok := opaqueTypes.Load(t)
-	if !ok {
-		obj := types.NewTypeName(0, opaquePackage, t.String(), nil)
-		opaqueOrigins.Store(obj, t)
-		named, _ = opaqueTypes.LoadOrStore(t, types.NewNamed(obj, layoutOf(t), nil))
-	}
-	return named.(types.Type)
+// opaque has the types of private fields. A cell cannot name them, so each is
+// a named type with the structure of the compiled one, and with no methods.
+var opaque = struct {
+	sync.Mutex
+	types    map[reflect.Type]types.Type
+	compiled map[*types.TypeName]reflect.Type
+}{
+	types:    map[reflect.Type]types.Type{reflect.TypeFor[error](): types.Universe.Lookup("error").Type()},
+	compiled: map[*types.TypeName]reflect.Type{},
 }
 
-// layoutOf returns a type that is as large and as comparable as t.
-func layoutOf(t reflect.Type) types.Type {
+var opaquePackage = types.NewPackage("private", "private")
+
+// opaqueType must be called with the lock held.
+func opaqueType(t reflect.Type) types.Type {
+	if opaque.types[t] == nil {
+		named := types.NewNamed(types.NewTypeName(0, opaquePackage, t.String(), nil), nil, nil)
+		opaque.types[t], opaque.compiled[named.Obj()] = named, t // first, since t may refer to itself
+		named.SetUnderlying(structureOf(t))
+	}
+	return opaque.types[t]
+}
+
+func structureOf(t reflect.Type) types.Type {
 	switch t.Kind() {
 	case reflect.Struct:
 		var fields []*types.Var
 		for f := range t.Fields() {
-			fields = append(fields, types.NewField(0, opaquePackage, "_", layoutOf(f.Type), false))
+			fields = append(fields, types.NewField(0, opaquePackage, "_", opaqueType(f.Type), false))
 		}
 		return types.NewStruct(fields, nil)
 	case reflect.Array:
-		return types.NewArray(layoutOf(t.Elem()), int64(t.Len()))
+		return types.NewArray(opaqueType(t.Elem()), int64(t.Len()))
 	case reflect.Slice:
-		return types.NewSlice(types.Typ[types.Byte])
-	case reflect.Map, reflect.Func:
-		return types.NewSignatureType(nil, nil, nil, nil, nil, false)
-	case reflect.Pointer, reflect.Chan, reflect.UnsafePointer:
+		return types.NewSlice(opaqueType(t.Elem()))
+	case reflect.Map:
+		return types.NewMap(opaqueType(t.Key()), opaqueType(t.Elem()))
+	case reflect.Pointer, reflect.Chan:
+		return types.NewPointer(opaqueType(t.Elem()))
+	case reflect.UnsafePointer:
 		return types.Typ[types.UnsafePointer]
+	case reflect.Func:
+		return types.NewSignatureType(nil, nil, nil, nil, nil, false)
 	case reflect.Interface:
 		return types.Universe.Lookup("any").Type().Underlying()
 	}

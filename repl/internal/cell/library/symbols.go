@@ -59,8 +59,10 @@ func Type(name *types.TypeName) reflect.Type {
 	if name.Pkg() == nil {
 		return reflect.TypeFor[error]()
 	}
-	if t, ok := opaqueOrigins.Load(name); ok {
-		return t.(reflect.Type)
+	if name.Pkg() == opaquePackage {
+		opaque.Lock()
+		defer opaque.Unlock()
+		return opaque.compiled[name]
 	}
 	return lookupType(name, Paths())
 }

@@ -53,7 +53,7 @@ func (p *plan) markUses(v ssa.Value, live map[*ssa.BasicBlock]bool) {
 			continue
 		}
 		markLive(use.Block(), live)
-		if user, ok := use.(ssa.Value); ok && (p.folded[user] || p.inlined[user]) {
+		if user, ok := use.(ssa.Value); ok && (p.elided[user] || p.inlined[user]) {
 			p.markUses(user, live) // its text has v's variable in it
 		}
 	}

@@ -34,7 +34,7 @@ type function struct {
 
 	exprs   map[ssa.Value]expr
 	tuples  map[ssa.Value][]expr
-	places  map[ssa.Value]expr               // what a folded address points at
+	places  map[ssa.Value]expr               // what an elided address points at
 	lengths map[ssa.Value]expr               // of the slices that were measured in advance
 	checked map[[2]ssa.Value]*ssa.BasicBlock // where an index was checked against a slice
 
@@ -201,7 +201,7 @@ func (f *function) spill(e expr) expr {
 	return v
 }
 
-// variable keeps a constant from yaegi, whose folding knows no overflow,
+// variable keeps a constant from yaegi, whose constant folding knows no overflow,
 // division by zero or rounding.
 func (f *function) variable(e expr) expr {
 	if e.constant {

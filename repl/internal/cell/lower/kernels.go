@@ -43,8 +43,7 @@ func holdsFloats(t types.Type) bool {
 	if slice, ok := t.Underlying().(*types.Slice); ok {
 		t = slice.Elem()
 	}
-	basic, ok := t.Underlying().(*types.Basic)
-	return ok && basic.Info()&types.IsFloat != 0
+	return isBasic(t, types.IsFloat)
 }
 
 // scalarSource resolves names now, since a later cell may hide them.

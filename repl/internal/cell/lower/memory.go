@@ -18,7 +18,7 @@ var anySlice = reflect.TypeFor[[]byte]()
 // place returns the variable that an address points at. Evaluating it panics
 // if the address is nil.
 func (f *function) place(address ssa.Value) expr {
-	if !f.plan.folded[address] {
+	if !f.plan.elided[address] {
 		f.count(f.erased(pointee(address)), 1) // yaegi has room for the value of each *p
 	}
 	if place, ok := f.places[address]; ok {
@@ -58,7 +58,7 @@ func (f *function) store(instr *ssa.Store) {
 
 func (f *function) alloc(v *ssa.Alloc) {
 	t := f.erased(pointee(v))
-	if f.plan.folded[v] {
+	if f.plan.elided[v] {
 		if f.places[v] = f.newLocal(t); v.Block().Index != 0 { // the entry runs once
 			f.emit("%s = %s", f.places[v], f.constant(reflect.Zero(t)))
 		}
@@ -76,7 +76,7 @@ func (f *function) alloc(v *ssa.Alloc) {
 
 // defineAddress records that v is the address of place.
 func (f *function) defineAddress(v ssa.Value, place expr) {
-	if f.plan.folded[v] {
+	if f.plan.elided[v] {
 		f.places[v] = place
 		return
 	}

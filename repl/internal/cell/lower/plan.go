@@ -11,13 +11,13 @@ import (
 // A plan says which values need no variable. It changes only the speed: each
 // assignment that yaegi is spared is a step, and each variable an allocation.
 type plan struct {
-	folded  map[ssa.Value]bool // addresses that are only followed, never kept
+	elided  map[ssa.Value]bool // addresses that are only followed, never kept
 	inlined map[ssa.Value]bool // values that are computed where their one use is
 	results map[ssa.Value]int  // the named results that a recovered panic returns
 }
 
 func makePlan(fn *ssa.Function) *plan {
-	p := &plan{folded: map[ssa.Value]bool{}, inlined: map[ssa.Value]bool{}, results: map[ssa.Value]int{}}
+	p := &plan{elided: map[ssa.Value]bool{}, inlined: map[ssa.Value]bool{}, results: map[ssa.Value]int{}}
 	if fn.Recover != nil {
 		for i, result := range fn.Recover.Instrs[len(fn.Recover.Instrs)-1].(*ssa.Return).Results {
 			if load, ok := result.(*ssa.UnOp); ok {
@@ -26,7 +26,7 @@ func makePlan(fn *ssa.Function) *plan {
 		}
 	}
 	for _, b := range fn.Blocks {
-		p.foldAddresses(b)
+		p.elideAddresses(b)
 	}
 	for _, b := range fn.Blocks {
 		p.inlineValues(b)
@@ -34,14 +34,14 @@ func makePlan(fn *ssa.Function) *plan {
 	return p
 }
 
-func (p *plan) foldAddresses(b *ssa.BasicBlock) {
+func (p *plan) elideAddresses(b *ssa.BasicBlock) {
 	for _, instr := range b.Instrs {
 		switch v := instr.(type) {
 		case *ssa.FieldAddr, *ssa.IndexAddr:
-			p.folded[v.(ssa.Value)] = onlyFollowed(v.(ssa.Value))
+			p.elided[v.(ssa.Value)] = onlyFollowed(v.(ssa.Value))
 		case *ssa.Alloc:
 			_, isResult := p.results[v]
-			p.folded[v] = !isResult && staysLocal(v)
+			p.elided[v] = !isResult && staysLocal(v)
 		}
 	}
 }
@@ -127,10 +127,10 @@ func canInline(instr ssa.Instruction) bool {
 func (p *plan) neverNil(address ssa.Value) bool {
 	switch v := address.(type) {
 	case *ssa.FieldAddr:
-		return !p.folded[v] || p.neverNil(v.X)
+		return !p.elided[v] || p.neverNil(v.X)
 	case *ssa.IndexAddr:
 		_, isSlice := v.X.Type().Underlying().(*types.Slice)
-		return !p.folded[v] || isSlice || p.neverNil(v.X)
+		return !p.elided[v] || isSlice || p.neverNil(v.X)
 	case *ssa.Alloc, *ssa.Global:
 		return true
 	}

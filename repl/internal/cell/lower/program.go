@@ -77,7 +77,10 @@ func (p *Program) Add(ctx context.Context, u *check.Unit) (entries []*machine.Fu
 		}
 		p.job = job{}
 	}()
-	pkg := p.build(u)
+	if u.Extended != nil {
+		p.ssa.MethodSets = typeutil.MethodSetCache{}
+	}
+	pkg := p.buildSource(&u.Source)
 	publish := p.rebuildTypes(u)
 	bodies := p.place(u)
 	starts := []*machine.Slot{}
@@ -246,14 +249,7 @@ func (p *Program) explain(reason any) error {
 	return check.Problems{{Pos: p.job.pos, Message: message}}
 }
 
-// build makes the SSA form of a cell.
-func (p *Program) build(u *check.Unit) *ssa.Package {
-	if u.Extended != nil {
-		p.ssa.MethodSets = typeutil.MethodSetCache{}
-	}
-	return p.buildSource(&u.Source)
-}
-
+// buildSource makes the SSA form of a package, and of those that it uses.
 func (p *Program) buildSource(source *library.Source) *ssa.Package {
 	pkg := p.ssa.CreatePackage(source.Package, source.Files, source.Info, false)
 	for _, obj := range source.Info.Uses {

@@ -112,10 +112,7 @@ func sameBits(a, b any) bool {
 
 // unwind runs the deferred calls of a frame that has panicked.
 func (fr *frame) unwind() []reflect.Value {
-	for len(fr.defers) > 0 {
-		fr.try(fr.nextDefer())
-	}
-	fr.passPanicOn()
+	fr.runDefers()
 	results := make([]reflect.Value, fr.function.Type.NumOut())
 	for i := range results {
 		results[i] = reflect.Zero(fr.function.Type.Out(i))
@@ -126,7 +123,11 @@ func (fr *frame) unwind() []reflect.Value {
 	return results
 }
 
-func (fr *frame) passPanicOn() {
+// runDefers passes on a panic that none of the deferred calls recovers from.
+func (fr *frame) runDefers() {
+	for len(fr.defers) > 0 {
+		fr.try(fr.nextDefer())
+	}
 	if p := fr.panic; p != nil && !p.recovered {
 		fr.g.passing = p
 		panic(p.value)
@@ -141,10 +142,7 @@ func (fr *frame) leave() {
 	}
 	defer fr.leave()
 	fr.panic = nil
-	for len(fr.defers) > 0 {
-		fr.try(fr.nextDefer())
-	}
-	fr.passPanicOn()
+	fr.runDefers()
 }
 
 func (fr *frame) nextDefer() func() {

@@ -74,8 +74,12 @@ func (g *goroutine) abort() {
 	runtime.Goexit()
 }
 
-// failAndAbort ends the run with a failure at the current line.
-func (g *goroutine) failAndAbort(kind, message string) {
+// failHere ends the run with a failure at the current line.
+func failHere(kind, message string) {
+	g := current()
+	if g == nil { // Compiled code was given a replacement, and has called it on a goroutine of its own.
+		runtime.Goexit()
+	}
 	g.run.fail(&Failure{Kind: kind, Message: message, Stack: g.stack()})
 	g.abort()
 }

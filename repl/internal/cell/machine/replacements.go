@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"log"
 	"reflect"
-	"runtime"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -82,23 +81,15 @@ func Check(err error) {
 // end fails the cell where Go would end the process. Like Go, it runs no
 // deferred calls.
 func end(kind, message string) {
-	g := current()
-	if g == nil { // compiled code was handed the function, and called it on a goroutine of its own
-		runtime.Goexit()
+	if g := current(); g != nil {
+		g.skipDefer = true
 	}
-	g.skipDefer = true
-	g.failAndAbort(kind, message)
+	failHere(kind, message)
 }
 
 // crash fails the cell where Go would end the process with a fatal error. Deferred
 // calls run, since later cells may need the locks that they release.
-func crash(message string) {
-	g := current()
-	if g == nil {
-		runtime.Goexit()
-	}
-	g.failAndAbort(KindPanic, message)
-}
+func crash(message string) { failHere(KindPanic, message) }
 
 func exit(status int) { end(KindExit, fmt.Sprintf("exit status %d", status)) }
 

@@ -3,6 +3,7 @@ package rtype
 import (
 	"go/types"
 	"reflect"
+	"slices"
 	"sync"
 	"sync/atomic"
 
@@ -63,18 +64,8 @@ func (b *Builder) mentioning(target types.Type) (list []types.Type) {
 }
 
 func reaches(t, target types.Type, seen *typeutil.Map) bool {
-	if types.Identical(t, target) {
-		return true
-	}
-	if seen.Set(t, true) != nil {
-		return false
-	}
-	for _, part := range Parts(t) {
-		if reaches(part, target, seen) {
-			return true
-		}
-	}
-	return false
+	return types.Identical(t, target) ||
+		seen.Set(t, true) == nil && slices.ContainsFunc(Parts(t), func(part types.Type) bool { return reaches(part, target, seen) })
 }
 
 // Parts returns the types that t is directly made of.
@@ -101,10 +92,10 @@ func Parts(t types.Type) (list []types.Type) {
 			list = append(list, m.Type())
 		}
 	case *types.Signature:
-		for _, tuple := range []*types.Tuple{t.Params(), t.Results()} {
-			for v := range tuple.Variables() {
-				list = append(list, v.Type())
-			}
+		return append(Parts(t.Params()), Parts(t.Results())...)
+	case *types.Tuple:
+		for v := range t.Variables() {
+			list = append(list, v.Type())
 		}
 	}
 	return list

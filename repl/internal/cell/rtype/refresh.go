@@ -7,9 +7,8 @@ import (
 
 // Refresh gives their latest types to the values in interfaces that can be
 // reached from the variables, so that compiled code sees new methods on them.
-// It looks inside cells' own data and the standard containers.
-// Maps are left alone unless withMaps is
-// set, since they must not be in use.
+// It looks inside cells' own data and the standard containers. Maps are left
+// alone unless withMaps is set, since they must not be in use.
 func Refresh(variables []reflect.Value, withMaps bool) {
 	r := refresher{withMaps: withMaps, seen: map[visit]bool{}}
 	for _, v := range variables {

@@ -22,6 +22,19 @@ func _check(err error) {}
 // display shows each value as a cell shows its last expression.
 func display(values ...any) {}
 
+// updateDisplay shows a value under an id. Later calls with that id replace it
+// in place, where the front end can.
+func updateDisplay(id string, value any) {}
+
+// clearOutput erases what the cell has shown so far, where the front end can.
+func clearOutput() {}
+
+// input asks the user for a line.
+func input(prompt string) string { return "" }
+
+// inputPassword is input that does not show what is typed.
+func inputPassword(prompt string) string { return "" }
+
 // _result takes a cell's last expression.
 func _result(values ...any) {}
 

@@ -1,4 +1,4 @@
-package repl
+package session
 
 import (
 	"fmt"
@@ -7,19 +7,16 @@ import (
 	"strings"
 
 	"npulab/repl/internal/cell/machine"
+	"npulab/repl/output"
 )
-
-// A Bundle holds the forms of one displayed value: raw bytes by MIME type.
-// It always has text/plain.
-type Bundle map[string][]byte
 
 type richValue interface {
 	MIMEBundle() (map[string][]byte, error)
 }
 
-// bundleOf returns the forms of a value, or the text of a call's several results.
-func bundleOf(values ...any) (Bundle, error) {
-	bundle := Bundle{}
+// BundleOf returns the forms of a value, or the text of a call's several results.
+func BundleOf(values ...any) (output.Bundle, error) {
+	bundle := output.Bundle{}
 	if len(values) == 1 {
 		if rich, ok := asRich(values[0]); ok {
 			forms, err := rich.MIMEBundle()

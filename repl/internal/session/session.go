@@ -1,5 +1,6 @@
-// Package repl runs cells of Go in a session that keeps what they define.
-package repl
+// Package session takes each cell through checking, lowering and running.
+// Package repl gives it to other programs, and package shell to the front ends.
+package session
 
 import (
 	"context"
@@ -15,30 +16,32 @@ import (
 	"npulab/repl/internal/cell/lower"
 	"npulab/repl/internal/cell/machine"
 	"npulab/repl/internal/cell/rtype"
+	"npulab/repl/output"
 )
 
 // A Cell is a piece of source text to run.
 type Cell struct {
 	Code    string
-	Name    string       // in errors: "cell3" or a file name; by default cellN
-	Line    int          // the line of that file on which Code starts; 0 means 1
-	Display func(Bundle) // receives what the cell displays as it runs; may be nil
+	Name    string              // in errors: "cell3" or a file name; by default cellN
+	Line    int                 // the line of that file on which Code starts; 0 means 1
+	Display func(output.Bundle) // receives what the cell displays as it runs; may be nil
 }
 
-// A Session runs cells one after another. They write to os.Stdout and
-// os.Stderr, and read os.Stdin.
+// A Session runs cells one after another.
 type Session struct {
+	// These two may be used between cells.
+	Scope   *check.Scope
+	Journal check.Journal
+
 	mu      sync.Mutex // held while a cell runs
 	cells   int
 	library *library.Library
-	scope   *check.Scope
-	journal check.Journal
 	program *lower.Program
 	machine *machine.Machine
 }
 
-// NewSession returns a session in which no cell has run.
-func NewSession() (*Session, error) {
+// New returns a session in which no cell has run.
+func New() (*Session, error) {
 	if err := rtype.Verify(); err != nil {
 		return nil, err
 	}
@@ -46,15 +49,13 @@ func NewSession() (*Session, error) {
 	s.machine.Report, s.machine.Files = s.reportLateFailure, s.library.Fset
 	s.program = lower.NewProgram(s.library, s.machine)
 	var err error
-	if s.scope, err = check.NewScope(s.library); err != nil {
-		return nil, err
-	}
-	return s, nil
+	s.Scope, err = check.NewScope(s.library)
+	return s, err
 }
 
 // Run runs a cell and returns its last expression, or nil if it has none.
 // Cancelling ctx interrupts it. A failure is an [*Error].
-func (s *Session) Run(ctx context.Context, c Cell) (Bundle, error) {
+func (s *Session) Run(ctx context.Context, c Cell) (output.Bundle, error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.cells++; c.Name == "" {
@@ -68,7 +69,7 @@ func (s *Session) Run(ctx context.Context, c Cell) (Bundle, error) {
 	}
 	host := &cellHost{display: c.Display}
 	failure := s.machine.Run(ctx, host, entries)
-	s.program.Forget(s.scope.DefineVariables(unit, int(host.declared.Load()))...)
+	s.program.Forget(s.Scope.DefineVariables(unit, int(host.declared.Load()))...)
 	s.noteStale()
 	unit.Ran(int(host.declared.Load()), failure != nil)
 	result := host.close()
@@ -85,7 +86,7 @@ func (s *Session) prepare(ctx context.Context, text check.Text) (*check.Unit, []
 		return unit, entries, err
 	}
 	// The cell may itself have copied a generic function before that was renewed.
-	s.program.Forget(s.scope.DefineVariables(unit, 0)...)
+	s.program.Forget(s.Scope.DefineVariables(unit, 0)...)
 	if unit, entries, err = s.compile(ctx, text); err == nil {
 		s.renewOutdated(unit, map[string]int{})
 	}
@@ -94,7 +95,7 @@ func (s *Session) prepare(ctx context.Context, text check.Text) (*check.Unit, []
 
 // compile checks and lowers a cell, and defines its names if it succeeds.
 func (s *Session) compile(ctx context.Context, text check.Text) (*check.Unit, []*machine.Function, error) {
-	unit, err := s.scope.Check(text)
+	unit, err := s.Scope.Check(text)
 	if err != nil {
 		return nil, nil, err
 	}
@@ -102,8 +103,8 @@ func (s *Session) compile(ctx context.Context, text check.Text) (*check.Unit, []
 	if err != nil {
 		return nil, nil, err
 	}
-	s.program.Forget(s.scope.Define(unit)...)
-	s.journal.Add(unit, text)
+	s.program.Forget(s.Scope.Define(unit)...)
+	s.Journal.Add(unit, text)
 	return unit, entries, nil
 }
 
@@ -114,7 +115,7 @@ const maxRenewals = 4
 // generic function that the unit replaces had been copied. It reports whether
 // any of them is generic.
 func (s *Session) renewOutdated(unit *check.Unit, renewals map[string]int) (generic bool) {
-	for _, o := range s.scope.Outdated(unit) {
+	for _, o := range s.Scope.Outdated(unit) {
 		if renewals[o.Name]++; renewals[o.Name] > maxRenewals {
 			continue
 		}
@@ -134,7 +135,7 @@ const maxNamed = 5
 
 // noteStale says which definitions go on using what a cell has replaced.
 func (s *Session) noteStale() {
-	for list := s.scope.Stale(); len(list) > 0; {
+	for list := s.Scope.Stale(); len(list) > 0; {
 		kept := list[0].Keeps
 		var users []string
 		for ; len(list) > 0 && list[0].Keeps == kept; list = list[1:] {
@@ -159,15 +160,15 @@ type cellHost struct {
 	declared atomic.Int64
 
 	mu      sync.Mutex
-	display func(Bundle)
-	result  Bundle
+	display func(output.Bundle)
+	result  output.Bundle
 }
 
 func (h *cellHost) Declared(statements int) { h.declared.Store(int64(statements)) }
 
 func (h *cellHost) Display(values []any) error {
 	for _, v := range values {
-		bundle, err := bundleOf(v)
+		bundle, err := BundleOf(v)
 		if err != nil {
 			return err
 		}
@@ -176,7 +177,7 @@ func (h *cellHost) Display(values []any) error {
 	return nil
 }
 
-func (h *cellHost) send(bundle Bundle) {
+func (h *cellHost) send(bundle output.Bundle) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	if h.display != nil {
@@ -185,7 +186,7 @@ func (h *cellHost) send(bundle Bundle) {
 }
 
 func (h *cellHost) Result(values []any) error {
-	bundle, err := bundleOf(values...)
+	bundle, err := BundleOf(values...)
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	h.result = bundle
@@ -193,7 +194,7 @@ func (h *cellHost) Result(values []any) error {
 }
 
 // close returns the result, and cuts off goroutines that the cell leaves behind.
-func (h *cellHost) close() Bundle {
+func (h *cellHost) close() output.Bundle {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	h.display = nil

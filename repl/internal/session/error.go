@@ -1,4 +1,4 @@
-package repl
+package session
 
 import (
 	"fmt"
@@ -25,7 +25,7 @@ func (e *Error) Error() string { return e.Kind + ": " + e.Message }
 func (s *Session) compileError(problems check.Problems) *Error {
 	var lines []string
 	for _, p := range problems {
-		message := strings.TrimPrefix(s.scope.Position(p.Pos)+": "+p.Message, ": ")
+		message := strings.TrimPrefix(s.Scope.Position(p.Pos)+": "+p.Message, ": ")
 		lines = append(lines, strings.Split(message, "\n")...)
 		lines = append(lines, s.quote(p.Pos, true)...)
 	}
@@ -35,7 +35,7 @@ func (s *Session) compileError(problems check.Problems) *Error {
 // quote returns the line that holds pos, and perhaps a caret below it.
 func (s *Session) quote(pos token.Pos, caret bool) []string {
 	const indent, blanks = "    ", " \t"
-	line, before := s.scope.Line(pos)
+	line, before := s.Scope.Line(pos)
 	if strings.TrimSpace(line) == "" {
 		return nil
 	}
