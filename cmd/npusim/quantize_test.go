@@ -94,7 +94,7 @@ func TestADetectorIsScoredWithoutClasses(t *testing.T) {
 	write(t, "det.yaml", []byte("format_version: 1\nseed: 1\ninputs: {name: x, shape: [1, 3, 8, 8]}\nlayers: [{type: conv2d, channels: 5, kernel: 1}]"))
 	writeArrays(t, "det.npz", npu.Feed{"x": ref.Randn(1, 10, 3, 8, 8)})
 	const quantize, sweep = "quantize --spec det.yaml --quant w8a8 --eval det.npz", "sweep --spec det.yaml --boards systolic --quant w8a8,w4a8 --out out"
-	contains(t, succeed(t, quantize+" --json"), `"samples":10`, `"agreement":null`, `"cosine":0.99`)
+	contains(t, succeed(t, quantize+" --json"), `"samples": 10`, `"agreement": null`, `"cosine": 0.99`)
 	contains(t, succeed(t, quantize+" --class-axis 1"), "10 samples", "640 positions")
 	contains(t, succeed(t, sweep+" --data det.npz --rank-by accuracy"), "a Pareto front of 1", "w8a8", "cosine")
 	contains(t, succeed(t, "sweep merge out --rank-by dram,cycles"), "as good in dram and cycles")
