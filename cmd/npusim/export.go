@@ -10,12 +10,15 @@ import (
 
 	"npulab/internal/readable"
 	"npulab/npu/custom"
+	"npulab/npu/devices"
 	"npulab/npu/models"
 )
 
+const carriersBoard, carriersUsage = "npu3720", "take the carriers from `BOARD`, a name or a YAML file"
+
 type exportJob struct {
 	model
-	Out string
+	Out, Board string
 }
 
 func exportCommand() *cobra.Command {
@@ -29,6 +32,7 @@ a custom kernel becomes its carrier, a stock operator that computes something el
   npusim export --spec net.yaml --kernel gelu=gelu.c --out net.xml`,
 	})
 	modelFlags(flags, &job.model)
+	flags.StringVar(&job.Board, "board", carriersBoard, carriersUsage)
 	flags.StringVarP(&job.Out, "out", "o", "", "write `FILE`, which ends in .xml or .onnx")
 	return finish(cmd, "spec", "out")
 }
@@ -47,17 +51,21 @@ func (e *exportJob) run(ctx context.Context, console streams) error {
 	if err := claimOutputs(file{"--out", e.Out}, file{"the weights' file", weights}); err != nil {
 		return err
 	}
+	d, err := devices.Get(e.Board)
+	if err != nil {
+		return err
+	}
 	g, err := e.load(ctx)
 	if err != nil {
 		return err
 	}
-	if err := writing(ctx, func(context.Context) error { return models.Save(e.Out, g) }); err != nil {
+	if err := writing(ctx, func(context.Context) error { return models.Save(e.Out, g, models.CarriersOf(d)) }); err != nil {
 		return err
 	}
 	if weights == "" {
 		return console.print(fmt.Sprintf("wrote %s\n", e.Out))
 	}
-	report, err := custom.Carriers(g)
+	report, err := custom.Carriers(g, d)
 	if err != nil {
 		return err
 	}
@@ -71,7 +79,8 @@ func (e *exportJob) run(ctx context.Context, console streams) error {
 
 type carriersJob struct {
 	model
-	JSON bool
+	Board string
+	JSON  bool
 }
 
 func carriersCommand() *cobra.Command {
@@ -79,11 +88,12 @@ func carriersCommand() *cobra.Command {
 	cmd, flags := newCommand(&job, &cobra.Command{
 		Use:   "carriers --spec MODEL --kernel NAME=FILE.c",
 		Short: "Show which stock operator carries each custom kernel",
-		Long: `Show the stock operator whose place each custom kernel takes, on npu3720 and in
+		Long: `Show the stock operator whose place each custom kernel takes, on a board and in
 OpenVINO IR, and why each of the others was refused.`,
 		Example: "  npusim carriers --spec net.yaml --kernel gelu=gelu.c",
 	})
 	modelFlags(flags, &job.model)
+	flags.StringVar(&job.Board, "board", carriersBoard, carriersUsage)
 	flags.BoolVar(&job.JSON, "json", false, "print JSON")
 	return finish(cmd, "spec")
 }
@@ -93,11 +103,15 @@ func (c *carriersJob) run(ctx context.Context, console streams) error {
 	if err := c.parse(); err != nil {
 		return err
 	}
+	d, err := devices.Get(c.Board)
+	if err != nil {
+		return err
+	}
 	g, err := c.load(ctx)
 	if err != nil {
 		return err
 	}
-	report, err := custom.Carriers(g)
+	report, err := custom.Carriers(g, d)
 	if err != nil {
 		return err
 	}

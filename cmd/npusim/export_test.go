@@ -1,6 +1,9 @@
 package main
 
-import "testing"
+import (
+	"strings"
+	"testing"
+)
 
 func TestExportAndCarriers(t *testing.T) {
 	t.Chdir(t.TempDir())
@@ -13,6 +16,11 @@ func TestExportAndCarriers(t *testing.T) {
 	if files := folder(); files["net.xml"] == "" || files["net.bin"] == "" {
 		t.Error("the IR is not there")
 	}
+	write(t, "mine.yaml", []byte(strings.Replace(succeed(t, "devices npu3720"), "Abs, op: Abs, in: [f32]", "Exp, op: Exp, in: [f32]", 1)))
+	contains(t, succeed(t, "carriers --board mine.yaml"+model), "Exp(f32 -> f32)")
+	contains(t, succeed(t, "export --board mine.yaml --out mine.xml"+model), "its carrier Exp(f32 -> f32)")
+	contains(t, folder()["mine.xml"], `type="Exp"`)
+	fail(t, statusFailed, "carriers --board systolic"+model, "no `prebuilt` unit")
 	fail(t, statusUsage, "export --out net.blob"+model, ".xml")
 	fail(t, statusFailed, "export --out absent/net.xml"+model, "does not exist")
 }

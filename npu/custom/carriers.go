@@ -1,11 +1,14 @@
 package custom
 
 import (
+	"cmp"
+	"errors"
 	"maps"
 	"slices"
 
 	"npulab/internal/table"
 	"npulab/npu"
+	"npulab/npu/devices"
 	"npulab/npu/internal/carrier"
 )
 
@@ -24,10 +27,17 @@ type Carried struct {
 	Refused map[string]string `json:"refused"`
 }
 
-// Carriers reports the carrier of each kernel that g's outputs need. A kernel has
-// its carrier's layout, chunks and waits on a prebuilt unit, such as npu3720's
-// SHAVE, and is written as its carrier in OpenVINO IR. See docs/npu3720.md.
-func Carriers(g *npu.Graph) (*CarrierReport, error) {
+// Carriers reports the carrier of each kernel that g's outputs need, on a device, or on npu3720
+// if none is given. A kernel has its carrier's layout, chunks and waits on a prebuilt unit, such as
+// npu3720's SHAVE, and is written as its carrier in OpenVINO IR. See docs/npu3720.md.
+func Carriers(g *npu.Graph, device ...*devices.Device) (*CarrierReport, error) {
+	if len(device) > 1 {
+		return nil, errors.New("give Carriers at most one device")
+	}
+	carriers, err := carrier.Of(cmp.Or(device...))
+	if err != nil {
+		return nil, err
+	}
 	live, err := g.Rewrite(func(*npu.Value, []*npu.Value) *npu.Value { return nil })
 	if err != nil {
 		return nil, err
@@ -38,12 +48,12 @@ func Carriers(g *npu.Graph) (*CarrierReport, error) {
 			continue
 		}
 		entry := Carried{Node: v.Source().Name, Kernel: v.Op().Type(), Refused: map[string]string{}}
-		chosen, refused := carrier.Choose(v)
+		chosen, refused := carrier.Choose(carriers, v)
 		if chosen != nil {
-			entry.Carrier = chosen.String()
+			entry.Carrier = carrier.Describe(chosen)
 		}
 		for _, refusal := range refused {
-			entry.Refused[refusal.Carrier.String()] = refusal.Reason
+			entry.Refused[refusal.Carrier] = refusal.Reason
 		}
 		r.Nodes = append(r.Nodes, entry)
 	}

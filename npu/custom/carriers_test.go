@@ -16,6 +16,7 @@ import (
 	"npulab/npu/quant"
 	"npulab/npu/ref"
 	"npulab/npu/tile"
+	"npulab/sim"
 	"npulab/test/testenv"
 )
 
@@ -153,6 +154,38 @@ func TestTheDPUFinishesProductsInWideTypes(t *testing.T) {
 		last := r.Profile.Ops[len(r.Profile.Ops)-1]
 		if c := ref.Compare(r.Outputs["y"], must(ref.Run(g, feed))["y"]); !(c.SQNR > least && c.SQNR < 80) || !slices.Contains(last.Units, "ppe") {
 			t.Errorf("%v:\n%v\n%v", scheme, c, r.Profile)
+		}
+	}
+}
+
+func TestACarriersOperandsMayDifferInType(t *testing.T) {
+	d, g := npu3720(), npu.NewGraph("g")
+	if err := d.Set("units.shave.vector.carriers", "[{name: Multiply, op: Mul, in: [f16, f32], out: f32}]"); err != nil {
+		t.Fatal(err)
+	}
+	scale := must(custom.Register("mixed", func(x, y float32) float32 { return x * y }, custom.Signature("f16, f32 -> f32"), custom.Cost(1)))
+	g.Output("y", scale.Apply(g.Input("a", npu.F16, 4, 64), g.Input("b", npu.F32, 4, 64)))
+	if got := must(custom.Carriers(g, d)).Nodes[0].Carrier; got != "Multiply(f16, f32 -> f32)" {
+		t.Errorf("the carrier is %q", got)
+	}
+	must(compiler.Compile(g, d))
+}
+
+func TestPostProcessingEndsAtTheDevicesLimit(t *testing.T) {
+	g := npu.NewGraph("g")
+	y := npu.MatMul(g.Input("x", npu.F16, 16, 16), g.Input("w", npu.F16, 16, 16))
+	for range 40 {
+		y = npu.Max(npu.ReLU(y), y)
+	}
+	g.Output("y", y)
+	for limit, want := range map[string]bool{"8": true, "100": false, "0": false} {
+		d := npu3720()
+		if err := d.Set("units.ppe.vector.max_post_steps", limit); err != nil {
+			t.Fatal(err)
+		}
+		ops := must(sim.Time(must(compiler.Compile(g, d)))).Ops
+		if got := slices.Contains(ops[len(ops)-1].Units, "shave"); got != want {
+			t.Errorf("with a limit of %s, the last operator runs on %v", limit, ops[len(ops)-1].Units)
 		}
 	}
 }

@@ -15,8 +15,8 @@ import (
 	"npulab/npu"
 )
 
-// formatVersion is the newest device format that this package reads.
-const formatVersion = 1
+// formatVersion 2 added a vector unit's MaxPostSteps and Carriers.
+const formatVersion = 2
 
 // Device is an accelerator with its host. Its fields may be edited; the
 // compiler validates it and works on a copy.
@@ -229,11 +229,26 @@ type Vector struct {
 	SIMT *SIMT `yaml:"simt,omitempty,flow"`
 	// PostProcessing keeps the unit to the operators that follow a product.
 	PostProcessing bool `yaml:"post_processing,omitempty"`
-	// Prebuilt says that the unit runs a vendor's kernels, one for each operator of the model. A user's takes a carrier's place.
+	// MaxPostSteps limits how many operators, reshapes included, it follows the sums through. Zero is no limit.
+	MaxPostSteps int `yaml:"max_post_steps,omitempty"`
+	// Prebuilt says that the unit runs a vendor's kernels, one for each operator of the model.
 	Prebuilt bool `yaml:"prebuilt,omitempty"`
+	// Carriers are the prebuilt kernels whose place a user's kernel can take. It takes that of the first that suits it.
+	Carriers []Carrier `yaml:"carriers,omitempty"`
 	// Programmable says that the unit runs users' kernels. Without such a unit they go to the host.
 	Programmable bool         `yaml:"programmable,omitempty"`
 	KernelRates  *KernelRates `yaml:"kernel_rates,omitempty,flow"`
+}
+
+// Carrier is a stock operator on certain types. A user's kernel of those types gets its layout, chunks and waits.
+type Carrier struct {
+	// Name is the operator's in OpenVINO IR.
+	Name string `yaml:"name"`
+	// Op is the element-wise operator of ours that does like work, on the one operand or on each pair in turn.
+	Op string `yaml:"op"`
+	// In has the type of each operand.
+	In  []npu.DType `yaml:"in,flow"`
+	Out npu.DType   `yaml:"out"`
 }
 
 // KernelRates replace a vector unit's own figures for users' kernels. One that is left out stays.

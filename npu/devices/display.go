@@ -17,8 +17,7 @@ func (d *Device) MIMEBundle() (map[string][]byte, error) {
 	memories := table.New(fmt.Sprintf("%s at %g MHz", d.Name, d.ClockMHz), "memory", ">copies", ">size", ">bandwidth", ">latency")
 	units := table.New("", "unit", ">copies", "does")
 	units.Note = d.Description
-	var add func(g *Group, copies int)
-	add = func(g *Group, copies int) {
+	d.eachGroup(func(g *Group, copies int) {
 		for _, name := range sorted(g.Memories) {
 			m := g.Memories[name]
 			memories.Add(name, strconv.Itoa(copies), m.Size.String(), m.Bandwidth.describe(), strconv.Itoa(m.Latency))
@@ -26,11 +25,7 @@ func (d *Device) MIMEBundle() (map[string][]byte, error) {
 		for _, name := range sorted(g.Units) {
 			units.Add(name, strconv.Itoa(copies), g.Units[name].describe())
 		}
-		for _, name := range sorted(g.Groups) {
-			add(g.Groups[name], copies*g.Groups[name].Count)
-		}
-	}
-	add(&Group{Count: 1, Memories: d.Memories, Units: d.Units, Groups: d.Groups}, 1)
+	})
 	return table.Bundle(memories, units), nil
 }
 

@@ -13,7 +13,7 @@ func TestTheManualCoversTheFormat(t *testing.T) {
 		t.Fatal(err)
 	}
 	manual := string(text)
-	for _, part := range []any{Device{}, Group{}, Memory{}, Unit{}, Route{}, Matrix{}, MatrixType{}, Vector{}, Host{}, Cache{}, Fractal{}, SIMT{}, KernelRates{}} {
+	for _, part := range []any{Device{}, Group{}, Memory{}, Unit{}, Route{}, Matrix{}, MatrixType{}, Vector{}, Host{}, Cache{}, Fractal{}, SIMT{}, KernelRates{}, Carrier{}} {
 		keys := Names()
 		for field := range reflect.TypeOf(part).Fields() {
 			key, _, _ := strings.Cut(field.Tag.Get("yaml"), ",")

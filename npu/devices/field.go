@@ -98,7 +98,12 @@ func (d *Device) eachGroup(visit func(g *Group, copies int)) {
 			}
 		}
 	}
-	walk(&Group{Count: 1, Memories: d.Memories, Units: d.Units, Groups: d.Groups}, 1)
+	walk(d.top(), 1)
+}
+
+// top is what the device declares outside all groups.
+func (d *Device) top() *Group {
+	return &Group{Count: 1, Memories: d.Memories, Units: d.Units, Groups: d.Groups}
 }
 
 func descend(f field, path string, keys []string) ([]field, error) {

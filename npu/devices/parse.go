@@ -17,7 +17,7 @@ var deviceFormat = strictyaml.Format{
 	Advise:  adviseClock,
 }
 
-// Parse reads and validates a device file. Errors name file and line.
+// Parse reads and validates a device file, of this format or an earlier one. Errors name file and line.
 func Parse(file string, text []byte) (*Device, error) {
 	d := &Device{}
 	document, err := deviceFormat.Decode(file, text, d)
@@ -27,6 +27,7 @@ func Parse(file string, text []byte) (*Device, error) {
 	if err != nil {
 		return nil, err
 	}
+	d.migrate()
 	return d, nil
 }
 

@@ -45,7 +45,7 @@ type validator struct {
 
 func (d *Device) validate() error {
 	v := &validator{device: d, memories: map[string]string{}, units: map[string]string{}, groups: map[string]string{}}
-	v.require(d.FormatVersion == formatVersion, "format_version", "is missing or wrong; write `format_version: %d`", formatVersion)
+	v.require(d.FormatVersion >= 1 && d.FormatVersion <= formatVersion, "format_version", "is missing or wrong; write `format_version: %d`", formatVersion)
 	v.require(d.Name != "", "name", "is missing")
 	v.positive(d.ClockMHz, "clock_mhz")
 	v.optional(float64(d.LaunchCycles), "launch_cycles")
@@ -54,7 +54,7 @@ func (d *Device) validate() error {
 	v.optional(float64(d.TokensPerPair), "tokens_per_pair")
 	v.optional(d.StaticWatts, "static_watts")
 	v.require(d.StockType == 0 || d.StockType.IsFloat() && d.StockType.Bits() == 16, "stock_type", "must be f16 or bf16")
-	top := &Group{Count: 1, Memories: d.Memories, Units: d.Units, Groups: d.Groups}
+	top := d.top()
 	v.declare(top, "", 1)
 	v.memory(d.GlobalMemory, "global_memory", "")
 	v.require(v.memories[d.GlobalMemory] == "", "global_memory", "must be declared outside all groups")

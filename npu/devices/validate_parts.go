@@ -2,7 +2,12 @@ package devices
 
 import (
 	"slices"
+	"strconv"
 	"strings"
+
+	"npulab/internal/readable"
+	"npulab/internal/spell"
+	"npulab/npu"
 )
 
 func (v *validator) cache(c *Cache, path string, global bool) {
@@ -44,8 +49,24 @@ func (v *validator) vector(u *Vector, path, group string) {
 			v.costs(r.Cycles, path+".kernel_rates.cycles")
 		}
 	}
+	v.optional(float64(u.MaxPostSteps), path+".max_post_steps")
+	v.require(u.MaxPostSteps == 0 || v.device.FormatVersion > 1, path+".max_post_steps", "needs `format_version: 2`")
+	v.require(u.Carriers == nil || v.device.FormatVersion > 1, path+".carriers", "needs `format_version: 2`")
+	for i, c := range u.Carriers {
+		v.carrier(c, path+".carriers."+strconv.Itoa(i))
+	}
 	if u.SIMT != nil {
 		v.rate(u.SIMT.Rate, path+".simt.rate")
 		v.require(u.SIMT.Line > 0 && u.SIMT.Line <= 1<<16, path+".simt.line", "must be from 1 byte to 64KiB")
+	}
+}
+
+func (v *validator) carrier(c Carrier, path string) {
+	v.require(c.Name != "", path+".name", "is missing; give the operator's name in OpenVINO IR, such as Abs")
+	v.require(len(c.In) > 0 && !slices.Contains(c.In, 0), path+".in", "must list the type of each operand, as in [f16, f16]")
+	v.require(c.Out != 0, path+".out", "is missing")
+	op, operands := npu.LookupOp(c.Op), min(len(c.In), 2)
+	if v.require(op != nil && op.Kind == npu.KindElementwise, path+".op", "%q is no element-wise operator%s", c.Op, spell.Hint(c.Op, costKeys())) {
+		v.require(op.Arity() == operands, path+".op", "%s must take %s, to suit `in`", c.Op, readable.Plural(int64(operands), "operand"))
 	}
 }

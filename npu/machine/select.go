@@ -1,6 +1,8 @@
 package machine
 
 import (
+	"cmp"
+	"math"
 	"slices"
 
 	"npulab/npu"
@@ -40,7 +42,7 @@ func fastestFor(m *Machine, op *npu.Op, node *npu.Value, types []npu.DType) *Uni
 		if u.Vector == nil || !u.Computes(op, types...) || node != nil && !takesShapes(u, node) {
 			continue
 		}
-		if u.Vector.PostProcessing && !followsProduct(u, node, maxPostSteps) {
+		if u.Vector.PostProcessing && !followsProduct(u, node) {
 			continue
 		}
 		cycles, _ := u.Costs().Of(op)
@@ -85,16 +87,28 @@ func (m *Machine) Storable(memory *Memory) bool {
 // IsPrebuilt reports whether the unit runs a vendor's library of kernels, one for each operator.
 func (u *Unit) IsPrebuilt() bool { return u.Vector != nil && u.Vector.Prebuilt }
 
-// maxPostSteps is how far from its product a post-processing unit follows the sums.
-const maxPostSteps = 8
-
-// followsProduct reports whether a node is made from a product's sums by a few steps that the unit has.
-func followsProduct(u *Unit, v *npu.Value, steps int) bool {
-	return v != nil && steps > 0 && slices.ContainsFunc(v.Inputs(), func(in *npu.Value) bool {
-		op := in.Op()
-		passes := op.Name == "Reshape" || op.Name == "Transpose" || op.Kind == npu.KindElementwise && u.Computes(op, TypesOf(in)...)
-		return in.Shape().Len() == v.Shape().Len() && (op.Kind == npu.KindDot || passes && followsProduct(u, in, steps-1))
-	})
+// followsProduct reports whether a node is made from a product's sums by operators that the unit has, and few enough.
+func followsProduct(u *Unit, v *npu.Value) bool {
+	if v == nil {
+		return false
+	}
+	reached := []*npu.Value{v}
+	for steps := 0; len(reached) > 0 && steps < cmp.Or(u.Vector.MaxPostSteps, math.MaxInt); steps++ {
+		var earlier []*npu.Value
+		for _, user := range reached {
+			for _, in := range user.Inputs() {
+				switch op := in.Op(); {
+				case in.Shape().Len() != v.Shape().Len() || slices.Contains(earlier, in):
+				case op.Kind == npu.KindDot:
+					return true
+				case op.Name == "Reshape" || op.Name == "Transpose" || op.Kind == npu.KindElementwise && u.Computes(op, TypesOf(in)...):
+					earlier = append(earlier, in)
+				}
+			}
+		}
+		reached = earlier
+	}
+	return false
 }
 
 // KernelUnit returns the unit that is fastest at a user's kernel, or else the host.

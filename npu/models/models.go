@@ -14,11 +14,12 @@ import (
 	"npulab/internal/lex"
 	"npulab/internal/memory"
 	"npulab/npu"
+	"npulab/npu/devices"
 	"npulab/npu/models/internal/zoo"
 	"npulab/npu/models/onnx"
 )
 
-// Option is a setting of [Load].
+// Option is a setting of [Load] or [Save].
 type Option func(*settings)
 
 type settings struct {
@@ -26,6 +27,8 @@ type settings struct {
 	shapes  map[string][]int
 	dtype   npu.DType
 	forText bool
+
+	carriersOf *devices.Device
 }
 
 func newSettings(opts []Option) settings {

@@ -7,6 +7,7 @@ import (
 
 	"npulab/internal/memory"
 	"npulab/npu"
+	"npulab/npu/devices"
 	"npulab/npu/models/internal/onnxsave"
 	"npulab/npu/models/internal/openvino"
 )
@@ -16,17 +17,20 @@ import (
 //
 // If path ends in .xml it writes OpenVINO IR, with the weights in a .bin file of
 // the same name, and each custom kernel as its carrier; see docs/npu3720.md.
-func Save(path string, g *npu.Graph) (err error) {
+func Save(path string, g *npu.Graph, opts ...Option) (err error) {
 	defer memory.BeginGuard().End(&err)
 	if path == "" {
 		return errNoName
 	}
 	extension := filepath.Ext(path)
 	if strings.EqualFold(extension, ".xml") {
-		return openvino.Save(path, g)
+		return openvino.Save(path, g, newSettings(opts).carriersOf)
 	}
 	if extension != "" && !strings.EqualFold(extension, ".onnx") {
 		return fmt.Errorf("cannot write %s: end the name in .onnx, or in .xml for OpenVINO IR", path)
 	}
 	return onnxsave.Save(path, g)
 }
+
+// CarriersOf makes [Save] take the carriers for OpenVINO IR from a device other than npu3720.
+func CarriersOf(d *devices.Device) Option { return func(s *settings) { s.carriersOf = d } }

@@ -59,7 +59,7 @@ func (c *Config) device(words [3]int, lead int) *devices.Device {
 		Rate: devices.Rate{Bytes: 1}, MACsPerCycle: 1, OpsPerCycle: 1, Cycles: devices.Costs{"simple": 1, "division": 1, "transcendental": 1},
 	}
 	d := &devices.Device{
-		FormatVersion: 1, Name: "scalesim", ClockMHz: 1000, GlobalMemory: "dram",
+		FormatVersion: 2, Name: "scalesim", ClockMHz: 1000, GlobalMemory: "dram",
 		Memories: map[string]*devices.Memory{"dram": {Size: 1 << 56}},
 		Units:    map[string]*devices.Unit{"array": {Matrix: array, Latency: c.skew()}, "host": {Host: idleHost}},
 	}

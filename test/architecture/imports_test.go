@@ -17,8 +17,8 @@ var layers = []string{
 
 	"npu/internal/blocks npu/internal/lists",
 	"npu",
-	"npu/arithmetic npu/devices npu/internal/carrier npu/internal/graphtext",
-	"npu/layout npu/precision",
+	"npu/arithmetic npu/devices npu/internal/graphtext",
+	"npu/internal/carrier npu/layout npu/precision",
 	"npu/ref npu/tile",
 	"npu/internal/sandbox npu/internal/scalar npu/internal/traced",
 	"npu/internal/translate npu/internal/usercode",

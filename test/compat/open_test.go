@@ -125,6 +125,14 @@ func TestTheRunsOfVersion1AreChecked(t *testing.T) {
 	}
 }
 
+// Version 1 of the device format implied a unit's carriers and the depth of its post-processing.
+func TestTheDeviceInAnOldArtifactIsMigrated(t *testing.T) {
+	got, want := must(program.Load("testdata/0.1/f16.npu")).Device, must(devices.Get("testdata/0.2/v2-npu3720.device.yaml"))
+	if got.FormatVersion != want.FormatVersion || got.Digest() != want.Digest() {
+		t.Errorf("got\n%v\nwant\n%v", got, want)
+	}
+}
+
 // A sweep resumes only if the digest of its model stays the same.
 func TestTheFingerprintOfAGraphIsKept(t *testing.T) {
 	const path = "testdata/0.1/w8a8.profile.json"

@@ -101,6 +101,8 @@ func writeAll() {
 		}
 	}
 
+	writeText("npu3720.device.yaml", must(devices.Get("npu3720")).String()) // It alone has carriers.
+
 	outputs := must(sim.Run(must(compiler.Compile(g, must(devices.Get(textBoard)))), feed)).Outputs
 	for _, level := range []string{"graph", "tiles", "program"} {
 		out := level + ".ir"

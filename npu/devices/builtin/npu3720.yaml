@@ -7,7 +7,7 @@
 # [sourced 1] https://github.com/hsfzxjy/npunlock
 # [sourced 2] https://github.com/openvinotoolkit/npu_compiler (NPU37XX)
 # [sourced 3] https://github.com/intel/npu-nn-cost-model (VPU 2.7)
-format_version: 1
+format_version: 2
 name: npu3720
 description: Intel NPU3720, two tiles of a DPU and two ACT-SHAVE cores
 validation:
@@ -77,6 +77,7 @@ groups:
           memory: cmx
           lanes: 64                   # [sourced 3] the DPU's post-processing
           post_processing: true       # [sourced 2]
+          max_post_steps: 8           # [assumed] enough for scales, a bias, an activation and a conversion
           types: [f16, f32, i32, i8]  # [assumed] sums stay wide until they are scaled
           cycles: {Add: 1, Sub: 1, Mul: 1, Max: 1, Min: 1, Relu: 1, Cast: 1, Quantize: 1}  # [assumed]
     groups:
@@ -92,6 +93,13 @@ groups:
               types: [f16, f32, i32, i8, bool]  # [assumed] stock kernels may be wider inside
               converts: [bf16, u8, i4, i64]  # [assumed]
               prebuilt: true          # [sourced 1]
+              carriers:
+                - {name: Abs, op: Abs, in: [f16], out: f16}  # [sourced 1]
+                - {name: Abs, op: Abs, in: [f32], out: f32}  # [sourced 1]
+                - {name: Convert, op: Cast, in: [f32], out: f16}  # [sourced 1]
+                - {name: Convert, op: Cast, in: [f16], out: f32}  # [sourced 1]
+                - {name: Maximum, op: Max, in: [f16, f16], out: f16}  # [sourced 1]
+                - {name: FakeQuantize, op: Max, in: [f16, f16, f16, f16, f16], out: f16}  # [sourced 1] that it is tiled as a chain of Max is assumed
               cycles: {simple: 3.56, Sigmoid: 3.56, Tanh: 3.56, Silu: 5.93, Gelu: 17.8, GeluTanh: 17.8, Exp: 3.56, division: 10.7, transcendental: 17.8}  # [derived] from 3, at 3, 1.8 and 0.6 elements a cycle; Cast and the last three [assumed]
               programmable: true      # [sourced 1]
               kernel_rates:

@@ -1,65 +1,75 @@
 // Package carrier chooses the stock operator whose place a user's kernel takes,
-// in a stack that knows only its own operators. The list and the rules are
-// those of npunlock (https://github.com/hsfzxjy/npunlock).
+// in a stack that knows only its own operators. The device lists them. The rules
+// are those of npunlock (https://github.com/hsfzxjy/npunlock).
 package carrier
 
 import (
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 
 	"npulab/npu"
+	"npulab/npu/devices"
 )
 
-// Carrier is a stock operator on certain types.
-type Carrier struct {
-	// Type is its name in OpenVINO.
-	Type string
-	// Op is the operator of ours that does like work, on one input or on each pair.
-	Op     string
-	Inputs int
-	In     npu.DType
-	Out    npu.DType
+// defaultDevice has the carriers of reports and exports that name no device.
+const defaultDevice = "npu3720"
+
+// Of returns the carriers of a device, or of the default one if that is nil.
+func Of(d *devices.Device) (_ []devices.Carrier, err error) {
+	if d == nil {
+		d, err = devices.Get(defaultDevice)
+	} else if err = d.Validate(); err == nil {
+		d, err = devices.Parse(d.Name, []byte(d.String())) // That migrates one of an earlier format.
+	}
+	if err != nil {
+		return nil, err
+	}
+	carriers := within(&devices.Group{Units: d.Units, Groups: d.Groups})
+	if len(carriers) == 0 {
+		return nil, fmt.Errorf("device %q has no `prebuilt` unit with `carriers`; `npusim devices %s` shows one", d.Name, defaultDevice)
+	}
+	return carriers, nil
 }
 
-var carriers = []Carrier{
-	{"Abs", "Abs", 1, npu.F16, npu.F16},
-	{"Abs", "Abs", 1, npu.F32, npu.F32},
-	{"Convert", "Cast", 1, npu.F32, npu.F16},
-	{"Convert", "Cast", 1, npu.F16, npu.F32},
-	{"Maximum", "Max", 2, npu.F16, npu.F16},
-	{"FakeQuantize", "Max", 5, npu.F16, npu.F16},
+func within(g *devices.Group) (carriers []devices.Carrier) {
+	for _, name := range slices.Sorted(maps.Keys(g.Units)) {
+		if v := g.Units[name].Vector; v != nil && v.Prebuilt {
+			carriers = append(carriers, v.Carriers...)
+		}
+	}
+	for _, name := range slices.Sorted(maps.Keys(g.Groups)) {
+		carriers = append(carriers, within(g.Groups[name])...)
+	}
+	return carriers
 }
 
-func (c Carrier) inputTypes() []npu.DType { return slices.Repeat([]npu.DType{c.In}, c.Inputs) }
-
-func (c Carrier) String() string {
-	return fmt.Sprintf("%s(%s)", c.Type, signature(c.inputTypes(), c.Out))
+// Describe writes a carrier as "Abs(f32 -> f32)".
+func Describe(c *devices.Carrier) string {
+	return fmt.Sprintf("%s(%s)", c.Name, signature(c.In, c.Out))
 }
 
 func signature(in []npu.DType, out npu.DType) string {
-	return strings.ReplaceAll(strings.Trim(fmt.Sprintf("%v", in), "[]"), " ", ", ") + " -> " + out.String()
+	return strings.ReplaceAll(strings.Trim(fmt.Sprint(in), "[]"), " ", ", ") + " -> " + out.String()
 }
 
 // Refusal says why a carrier does not suit a node.
-type Refusal struct {
-	Carrier Carrier
-	Reason  string
-}
+type Refusal struct{ Carrier, Reason string }
 
-// Choose returns the carrier of a kernel's node, or nil, and why each other one was refused.
-func Choose(v *npu.Value) (chosen *Carrier, refused []Refusal) {
+// Choose returns the first carrier that suits a kernel's node, or nil, and the reasons of those that do not.
+func Choose(carriers []devices.Carrier, v *npu.Value) (chosen *devices.Carrier, refused []Refusal) {
 	for _, c := range carriers {
-		if reason := c.objection(v); reason != "" {
-			refused = append(refused, Refusal{c, reason})
-		} else {
+		if reason := objection(c, v); reason != "" {
+			refused = append(refused, Refusal{Describe(&c), reason})
+		} else if chosen == nil {
 			chosen = &c
 		}
 	}
 	return chosen, refused
 }
 
-func (c Carrier) objection(v *npu.Value) string {
+func objection(c devices.Carrier, v *npu.Value) string {
 	k, in := v.Op().Kernel, v.Inputs()
 	var types []npu.DType
 	for _, x := range in {
@@ -70,9 +80,9 @@ func (c Carrier) objection(v *npu.Value) string {
 		return "the kernel needs whole rows or tiles, which a carrier's chunks may cut"
 	case len(k.Out) != 1:
 		return fmt.Sprintf("the kernel has %d outputs, and a carrier has one", len(k.Out))
-	case len(in) != c.Inputs:
+	case len(in) != len(c.In):
 		return fmt.Sprintf("the kernel's number of inputs is %d", len(in))
-	case !slices.Equal(types, c.inputTypes()) || v.DType() != c.Out:
+	case !slices.Equal(types, c.In) || v.DType() != c.Out:
 		return "the kernel's types are " + signature(types, v.DType())
 	}
 	for i, x := range in {
@@ -83,7 +93,7 @@ func (c Carrier) objection(v *npu.Value) string {
 	return ""
 }
 
-// Summary gives each reason once, after the carriers that it refuses.
+// Summary is for a node that all carriers refuse. It gives each reason once, after the carriers that have it.
 func Summary(refused []Refusal) (lines []string) {
 	var reasons []string
 	names := map[string][]string{}
@@ -91,11 +101,11 @@ func Summary(refused []Refusal) (lines []string) {
 		if names[r.Reason] == nil {
 			reasons = append(reasons, r.Reason)
 		}
-		names[r.Reason] = append(names[r.Reason], r.Carrier.String())
+		names[r.Reason] = append(names[r.Reason], r.Carrier)
 	}
 	for _, reason := range reasons {
 		which := strings.Join(names[reason], ", ")
-		if len(names[reason]) == len(carriers) {
+		if len(names[reason]) == len(refused) {
 			which = "all"
 		}
 		lines = append(lines, which+": "+reason)

@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"npulab/npu"
+	"npulab/npu/devices"
 	"npulab/npu/internal/carrier"
 	"npulab/npu/machine"
 	"npulab/npu/tile"
@@ -15,8 +16,8 @@ func (t *tiler) carrierChunks(v *npu.Value, p vectorProblem, unit *machine.Unit)
 	if v.Op().Kernel == nil || !unit.IsPrebuilt() {
 		return nil, nil
 	}
-	c, _ := carrier.Choose(v)
-	if c == nil || !unit.Computes(npu.LookupOp(c.Op), c.In, c.Out) {
+	c, _ := carrier.Choose(unit.Vector.Carriers, v)
+	if c == nil || !unit.Computes(npu.LookupOp(c.Op), append([]npu.DType{c.Out}, c.In...)...) {
 		return nil, nil
 	}
 	p.op.Steps = carrierSteps(c, p.op.Steps, len(p.in))
@@ -25,13 +26,13 @@ func (t *tiler) carrierChunks(v *npu.Value, p vectorProblem, unit *machine.Unit)
 		stock, err = t.searcher.Improve(stock, nil)
 	}
 	if err != nil {
-		return nil, fmt.Errorf("its carrier %v: %w", c, err)
+		return nil, fmt.Errorf("its carrier %s: %w", carrier.Describe(c), err)
 	}
 	return stock.Steps(), nil
 }
 
 // carrierSteps puts the carrier in the place of the last step, which is the kernel's.
-func carrierSteps(c *carrier.Carrier, steps []tile.Step, inputs int) []tile.Step {
+func carrierSteps(c *devices.Carrier, steps []tile.Step, inputs int) []tile.Step {
 	last := len(steps) - 1
 	args := steps[last].Args
 	first := min(len(args), 2)

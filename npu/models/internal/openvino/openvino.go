@@ -13,6 +13,7 @@ import (
 	"strings"
 
 	"npulab/npu"
+	"npulab/npu/devices"
 	"npulab/npu/internal/carrier"
 	"npulab/npu/models/internal/expand"
 )
@@ -30,26 +31,32 @@ type attrs map[string]any
 
 type writer struct {
 	net
-	offset int             // of the next weight
-	taken  map[string]bool // layers' names
-	source npu.Source      // of the layers that are added now
+	carriers []devices.Carrier
+	offset   int             // of the next weight
+	taken    map[string]bool // layers' names
+	source   npu.Source      // of the layers that are added now
 }
 
 // Save writes g to path, and its weights beside it, with the extension .bin.
-func Save(path string, g *npu.Graph) error {
-	n, err := convert(g)
+// The carriers are those of d, which may be nil; see [carrier.Of].
+func Save(path string, g *npu.Graph, d *devices.Device) error {
+	n, err := convert(g, d)
 	if err != nil {
 		return fmt.Errorf("cannot write %s: %w", path, err)
 	}
 	return n.save(path)
 }
 
-func convert(g *npu.Graph) (*net, error) {
-	g, err := g.Rewrite(func(*npu.Value, []*npu.Value) *npu.Value { return nil }) // drops what no output needs
+func convert(g *npu.Graph, d *devices.Device) (*net, error) {
+	carriers, err := carrier.Of(d)
 	if err != nil {
 		return nil, err
 	}
-	w := &writer{net: net{Name: g.Name(), Version: irVersion}, taken: map[string]bool{}}
+	g, err = g.Rewrite(func(*npu.Value, []*npu.Value) *npu.Value { return nil }) // drops what no output needs
+	if err != nil {
+		return nil, err
+	}
+	w := &writer{net: net{Name: g.Name(), Version: irVersion}, carriers: carriers, taken: map[string]bool{}}
 	tensors, ports := map[*npu.Value]tensor{}, map[string]bool{}
 	name := func(t tensor, name string) error {
 		if name == "" {
@@ -183,12 +190,12 @@ func (w *writer) wrapped(x tensor, dtype npu.DType) tensor {
 }
 
 func (n *node) carrier() (tensor, error) {
-	c, refused := carrier.Choose(n.Value)
+	c, refused := carrier.Choose(n.carriers, n.Value)
 	if c == nil {
 		return tensor{}, fmt.Errorf("no carrier can take the place of kernel %s:\n  %s", n.Op().Type(), strings.Join(carrier.Summary(refused), "\n  "))
 	}
-	y := n.like(c.Type, map[string]attrs{"Convert": {"destination_type": c.Out}, "FakeQuantize": {"levels": 256}}[c.Type], n.in...)
-	if c.In == npu.F32 && c.Out == npu.F32 { // or else Intel's compiler wraps it in conversions
+	y := n.like(c.Name, map[string]attrs{"Convert": {"destination_type": c.Out}, "FakeQuantize": {"levels": 256}}[c.Name], n.in...)
+	if c.In[0] == npu.F32 && c.Out == npu.F32 { // or else Intel's compiler wraps it in conversions
 		y.layer.Marks = &markList{[]*element{attrs{"name": "DisablePrecisionConversion", "version": 0, "value": "dynamic:f16"}.element()}}
 	}
 	return y, nil

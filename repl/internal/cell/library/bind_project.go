@@ -181,6 +181,7 @@ var project = map[string][]symbol{
 		{"AreaPart", (*npulab_npu_devices_.AreaPart)(nil)},
 		{"Block", (*npulab_npu_devices_.Block)(nil)},
 		{"Cache", (*npulab_npu_devices_.Cache)(nil)},
+		{"Carrier", (*npulab_npu_devices_.Carrier)(nil)},
 		{"Chip", (*npulab_npu_devices_.Chip)(nil)},
 		{"Costs", (*npulab_npu_devices_.Costs)(nil)},
 		{"Dataflow", (*npulab_npu_devices_.Dataflow)(nil)},
@@ -225,6 +226,7 @@ var project = map[string][]symbol{
 	},
 	"npulab/npu/models": {
 		{"Cache", (*npulab_npu_models_.Cache)(nil)},
+		{"CarriersOf", npulab_npu_models_.CarriersOf},
 		{"DType", npulab_npu_models_.DType},
 		{"Download", npulab_npu_models_.Download},
 		{"ForText", npulab_npu_models_.ForText},

@@ -1,0 +1,50 @@
+package devices
+
+import (
+	"os"
+	"reflect"
+	"regexp"
+	"strings"
+	"testing"
+)
+
+func TestVersion1GetsWhatItImplied(t *testing.T) {
+	kept, err := os.ReadFile("../../test/compat/testdata/0.2/v2-npu3720.device.yaml")
+	if err != nil {
+		t.Fatal(err)
+	}
+	want, err := Parse("kept", kept)
+	if err != nil {
+		t.Fatal(err)
+	}
+	old := regexp.MustCompile(`(?m)^ *(max_post_steps:|carriers:|- name:|op:|in:|out:).*\n`).ReplaceAllString(string(kept), "")
+	old = strings.Replace(old, "format_version: 2", "format_version: 1", 1)
+	if got, err := Parse("old", []byte(old)); err != nil || !reflect.DeepEqual(got, want) {
+		t.Errorf("got %v\n%v", err, got)
+	}
+	// This is the digest that version 1 gave these figures.
+	for digest, holds := range map[string]bool{"d5a18136751a": true, "0123456789ab": false} {
+		d, err := Parse("old", []byte(strings.Replace(old, "validation:\n", "validation:\n  digest: "+digest+"\n", 1)))
+		if err != nil || (d.Validated() == want.Validation.Summary) != holds {
+			t.Errorf("with the digest %s: %v\n%v", digest, err, d)
+		}
+	}
+}
+
+func TestFaultsOfCarriersAndPostProcessing(t *testing.T) {
+	good := source(t, "npu3720")
+	for _, c := range []struct{ old, faulty, want string }{
+		{"format_version: 2", "format_version: 1", "max_post_steps: needs `format_version: 2`"},
+		{"max_post_steps: 8", "max_post_steps: -1", "max_post_steps: must be between 0"},
+		{"name: Abs, ", "", "carriers.0.name: is missing"},
+		{"op: Abs", "op: Asb", `carriers.0.op: "Asb" is no element-wise operator; did you mean "Abs"?`},
+		{"op: Abs", "op: Add", "carriers.0.op: Add must take 1 operand"},
+		{"op: Max", "op: Abs", "carriers.4.op: Abs must take 2 operands"},
+		{"in: [f16]", "in: []", "carriers.0.in: must list the type"},
+		{", out: f16", "", "carriers.0.out: is missing"},
+	} {
+		if _, err := Parse("my.yaml", []byte(strings.Replace(good, c.old, c.faulty, 1))); err == nil || !strings.Contains(err.Error(), c.want) {
+			t.Errorf("%s: error = %v, want %q", c.faulty, err, c.want)
+		}
+	}
+}
