@@ -1,6 +1,9 @@
 package npu
 
-import "slices"
+import (
+	"errors"
+	"slices"
+)
 
 // Value is a node of a graph, and the tensor that it computes.
 type Value struct {
@@ -53,7 +56,7 @@ func (v *Value) Named(name string) *Value {
 	case alone:
 		v.source = renamed
 	}
-	if fault, ok := g.err.(*nodeError); ok && fault.source == old {
+	if fault, ok := errors.AsType[*nodeError](g.err); ok && fault.source == old {
 		g.err = &nodeError{v.source, fault.err}
 	}
 	return v
