@@ -143,3 +143,15 @@ func TestLayersFollowTheFolders(t *testing.T) {
 		reached = max(reached, rank)
 	}
 }
+
+func TestNoTestsAreEmbedded(t *testing.T) {
+	listed, err := exec.Command("go", "list", "-deps", "-f", `{{join .EmbedFiles "\n"}}`, "npulab/cmd/...").Output()
+	if err != nil {
+		t.Fatal(err)
+	}
+	for name := range strings.FieldsSeq(string(listed)) {
+		if strings.HasSuffix(name, "_test.go") || strings.Contains(name, "testdata/") {
+			t.Errorf("a command embeds %s", name)
+		}
+	}
+}

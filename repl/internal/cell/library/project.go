@@ -84,23 +84,23 @@ func restorePrivateFields(obj *types.TypeName) {
 	obj.Type().(*types.Named).SetUnderlying(types.NewStruct(fields, tags))
 }
 
+var errorName = types.Universe.Lookup("error").(*types.TypeName)
+
 // opaque has the types of private fields. A cell cannot name them, so each is
-// a named type with the structure of the compiled one, and with no methods.
+// a named type of no package, with the structure of the compiled one and no methods.
 var opaque = struct {
 	sync.Mutex
 	types    map[reflect.Type]types.Type
 	compiled map[*types.TypeName]reflect.Type
 }{
-	types:    map[reflect.Type]types.Type{reflect.TypeFor[error](): types.Universe.Lookup("error").Type()},
-	compiled: map[*types.TypeName]reflect.Type{},
+	types:    map[reflect.Type]types.Type{reflect.TypeFor[error](): errorName.Type()},
+	compiled: map[*types.TypeName]reflect.Type{errorName: reflect.TypeFor[error]()},
 }
-
-var opaquePackage = types.NewPackage("private", "private")
 
 // opaqueType must be called with the lock held.
 func opaqueType(t reflect.Type) types.Type {
 	if opaque.types[t] == nil {
-		named := types.NewNamed(types.NewTypeName(0, opaquePackage, t.String(), nil), nil, nil)
+		named := types.NewNamed(types.NewTypeName(0, nil, t.String(), nil), nil, nil)
 		opaque.types[t], opaque.compiled[named.Obj()] = named, t // first, since t may refer to itself
 		named.SetUnderlying(structureOf(t))
 	}
@@ -112,7 +112,7 @@ func structureOf(t reflect.Type) types.Type {
 	case reflect.Struct:
 		var fields []*types.Var
 		for f := range t.Fields() {
-			fields = append(fields, types.NewField(0, opaquePackage, "_", opaqueType(f.Type), false))
+			fields = append(fields, types.NewField(0, nil, "_", opaqueType(f.Type), false))
 		}
 		return types.NewStruct(fields, nil)
 	case reflect.Array:

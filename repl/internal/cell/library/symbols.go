@@ -57,9 +57,6 @@ func WithContext(importPath string, fn reflect.Value, ctx func() context.Context
 // Type returns the compiled type of that name, or nil.
 func Type(name *types.TypeName) reflect.Type {
 	if name.Pkg() == nil {
-		return reflect.TypeFor[error]()
-	}
-	if name.Pkg() == opaquePackage {
 		opaque.Lock()
 		defer opaque.Unlock()
 		return opaque.compiled[name]
