@@ -86,33 +86,3 @@ func toFloat32Vectors(dst []float32, src []float64) int {
 	}
 	return n
 }
-
-//go:noescape
-func fillAVX2(dst *float32, n int, bits uint32)
-
-//go:noescape
-func absMaxAVX2(lanes *[8]uint32, src *float32, n int)
-
-//go:noescape
-func narrowToBytesAVX2(dst *int8, src *float32, n int)
-
-//go:noescape
-func widenF16AVX2(dst *float32, src *uint16, n int)
-
-//go:noescape
-func widenBF16AVX2(dst *float32, src *uint16, n int)
-
-//go:noescape
-func narrowF16AVX2(dst *uint16, src *float32, n int)
-
-//go:noescape
-func narrowBF16AVX2(dst *uint16, src *float32, n int)
-
-//go:noescape
-func roundToStepsAVX2(dst, src *float32, n int)
-
-//go:noescape
-func toFloat64AVX2(dst *float64, src *float32, n int)
-
-//go:noescape
-func toFloat32AVX2(dst *float32, src *float64, n int)

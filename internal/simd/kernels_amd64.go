@@ -4,7 +4,7 @@ package simd
 
 import "unsafe"
 
-//go:generate go run -C gen . ../kernels_amd64.s
+//go:generate go run -C gen . ../kernels_amd64.s ../stubs_amd64.go
 
 // tile is the argument of a kernel. The kernel works on as many of the rows as
 // it has registers for, and returns their number. Strides are in bytes.
@@ -33,38 +33,3 @@ func (t *tile) setStrip(m, remaining int) {
 	}
 	t.lastPanelMask = 0xffff >> (-t.cols & (PanelWidth - 1))
 }
-
-// The kernels for packed weights read whole blocks' worth of a. Their multiply
-// instructions want one side unsigned, so they add 2^(bits-1) to each weight
-// and rely on bias to take that out again. The exception is tileW8AVX2, which
-// has no bias and takes a from widen.
-
-//go:noescape
-func tileW4VNNI(t *tile) int
-
-//go:noescape
-func tileW8VNNI(t *tile) int
-
-//go:noescape
-func tileW4AVX2(t *tile) int
-
-//go:noescape
-func tileW8AVX2(t *tile) int
-
-//go:noescape
-func tileF32AVX512(t *tile) int
-
-//go:noescape
-func tileF32AVX2(t *tile) int
-
-// groupSums sets dst[g*m+i] to factor times the sum of group g of row i of the
-// m x k matrix a. Both k and group are multiples of 4, and factor fits 16 bits.
-//
-//go:noescape
-func groupSums(dst *int32, a *int8, lda, m, k, group int, factor int32)
-
-// widen converts n values, a multiple of 4, storing each four in the order
-// 0, 2, 1, 3.
-//
-//go:noescape
-func widen(dst *int16, src *int8, n int)

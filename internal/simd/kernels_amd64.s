@@ -23,7 +23,7 @@ DATA edgeMask<>+112(SB)/8, $0x0000000000000000
 DATA edgeMask<>+120(SB)/8, $0x0000000000000000
 GLOBL edgeMask<>(SB), RODATA|NOPTR, $128
 
-// func tileW4VNNI(t *struct{}) int
+// func tileW4VNNI(t *tile) int
 // Requires: AVX, AVX512F, AVX512VNNI, CMOV, MMX+
 TEXT ·tileW4VNNI(SB), NOSPLIT, $0-16
 	MOVQ t+0(FP), AX
@@ -1989,7 +1989,7 @@ r1c1_done:
 	VZEROUPPER
 	RET
 
-// func tileW8VNNI(t *struct{}) int
+// func tileW8VNNI(t *tile) int
 // Requires: AVX, AVX512F, AVX512VNNI, CMOV, MMX+
 TEXT ·tileW8VNNI(SB), NOSPLIT, $0-16
 	MOVQ t+0(FP), AX
@@ -3659,7 +3659,7 @@ r1c1_done:
 	VZEROUPPER
 	RET
 
-// func tileW4AVX2(t *struct{}) int
+// func tileW4AVX2(t *tile) int
 // Requires: AVX, AVX2, CMOV, MMX+
 TEXT ·tileW4AVX2(SB), NOSPLIT, $288-16
 	MOVQ t+0(FP), AX
@@ -4892,7 +4892,7 @@ r1c1_done:
 	VZEROUPPER
 	RET
 
-// func tileW8AVX2(t *struct{}) int
+// func tileW8AVX2(t *tile) int
 // Requires: AVX, AVX2, CMOV, MMX+
 TEXT ·tileW8AVX2(SB), NOSPLIT, $0-16
 	MOVQ t+0(FP), AX
@@ -5848,7 +5848,7 @@ r1c1_done:
 	VZEROUPPER
 	RET
 
-// func tileF32AVX512(t *struct{}) int
+// func tileF32AVX512(t *tile) int
 // Requires: AVX, AVX512F
 TEXT ·tileF32AVX512(SB), NOSPLIT, $0-16
 	MOVQ t+0(FP), AX
@@ -6540,7 +6540,7 @@ r1c1_step:
 	VZEROUPPER
 	RET
 
-// func tileF32AVX2(t *struct{}) int
+// func tileF32AVX2(t *tile) int
 // Requires: AVX, FMA3
 TEXT ·tileF32AVX2(SB), NOSPLIT, $0-16
 	MOVQ t+0(FP), AX
@@ -7123,7 +7123,7 @@ block:
 	VZEROUPPER
 	RET
 
-// func panel1x16AVX512(t *struct{})
+// func panel1x16AVX512(t *panelTile)
 // Requires: AVX, AVX512F, MMX+
 TEXT ·panel1x16AVX512(SB), NOSPLIT, $0-8
 	MOVQ    t+0(FP), AX
@@ -7153,7 +7153,7 @@ loop:
 	VZEROUPPER
 	RET
 
-// func panel1x32AVX512(t *struct{})
+// func panel1x32AVX512(t *panelTile)
 // Requires: AVX, AVX512F, MMX+
 TEXT ·panel1x32AVX512(SB), NOSPLIT, $0-8
 	MOVQ    t+0(FP), AX
@@ -7187,7 +7187,7 @@ loop:
 	VZEROUPPER
 	RET
 
-// func panel1x48AVX512(t *struct{})
+// func panel1x48AVX512(t *panelTile)
 // Requires: AVX, AVX512F, MMX+
 TEXT ·panel1x48AVX512(SB), NOSPLIT, $0-8
 	MOVQ    t+0(FP), AX
@@ -7225,7 +7225,7 @@ loop:
 	VZEROUPPER
 	RET
 
-// func panel1x64AVX512(t *struct{})
+// func panel1x64AVX512(t *panelTile)
 // Requires: AVX, AVX512F, MMX+
 TEXT ·panel1x64AVX512(SB), NOSPLIT, $0-8
 	MOVQ    t+0(FP), AX
@@ -7267,7 +7267,7 @@ loop:
 	VZEROUPPER
 	RET
 
-// func panel1x16AVX2(t *struct{})
+// func panel1x16AVX2(t *panelTile)
 // Requires: AVX, FMA3, MMX+
 TEXT ·panel1x16AVX2(SB), NOSPLIT, $0-8
 	MOVQ    t+0(FP), AX
@@ -7301,7 +7301,7 @@ loop:
 	VZEROUPPER
 	RET
 
-// func panel6x16AVX512(t *struct{})
+// func panel6x16AVX512(t *panelTile)
 // Requires: AVX, AVX512F, MMX+
 TEXT ·panel6x16AVX512(SB), NOSPLIT, $0-8
 	MOVQ    t+0(FP), AX
@@ -7366,7 +7366,7 @@ loop:
 	VZEROUPPER
 	RET
 
-// func panel6x32AVX512(t *struct{})
+// func panel6x32AVX512(t *panelTile)
 // Requires: AVX, AVX512F, MMX+
 TEXT ·panel6x32AVX512(SB), NOSPLIT, $0-8
 	MOVQ    t+0(FP), AX
@@ -7450,7 +7450,7 @@ loop:
 	VZEROUPPER
 	RET
 
-// func panel6x48AVX512(t *struct{})
+// func panel6x48AVX512(t *panelTile)
 // Requires: AVX, AVX512F, MMX+
 TEXT ·panel6x48AVX512(SB), NOSPLIT, $0-8
 	MOVQ    t+0(FP), AX
@@ -7553,7 +7553,7 @@ loop:
 	VZEROUPPER
 	RET
 
-// func panel6x64AVX512(t *struct{})
+// func panel6x64AVX512(t *panelTile)
 // Requires: AVX, AVX512F, MMX+
 TEXT ·panel6x64AVX512(SB), NOSPLIT, $0-8
 	MOVQ    t+0(FP), AX
@@ -7675,7 +7675,7 @@ loop:
 	VZEROUPPER
 	RET
 
-// func panel6x16AVX2(t *struct{})
+// func panel6x16AVX2(t *panelTile)
 // Requires: AVX, FMA3, MMX+
 TEXT ·panel6x16AVX2(SB), NOSPLIT, $0-8
 	MOVQ    t+0(FP), AX
@@ -7759,7 +7759,7 @@ loop:
 	VZEROUPPER
 	RET
 
-// func panel4x64AVX512(t *struct{})
+// func panel4x64AVX512(t *panelTile)
 // Requires: AVX, AVX512F, MMX+
 TEXT ·panel4x64AVX512(SB), NOSPLIT, $0-8
 	MOVQ    t+0(FP), AX

@@ -14,13 +14,3 @@ func widenPanel(dst []float32, blocks []byte, bits int) {
 		widenPanel8AVX2(&dst[0], &blocks[0], count)
 	}
 }
-
-// widenPanel4AVX2 is widenPanelTwin for one or more blocks of 4-bit weights.
-//
-//go:noescape
-func widenPanel4AVX2(dst *float32, blocks *byte, count int)
-
-// widenPanel8AVX2 is the same for 8-bit weights.
-//
-//go:noescape
-func widenPanel8AVX2(dst *float32, blocks *byte, count int)

@@ -96,38 +96,3 @@ func (t *panelTile) run(rows, width int) {
 		panel4x64AVX512(t)
 	}
 }
-
-// The kernels are named for their rows and columns.
-
-//go:noescape
-func panel1x16AVX2(t *panelTile)
-
-//go:noescape
-func panel6x16AVX2(t *panelTile)
-
-//go:noescape
-func panel1x16AVX512(t *panelTile)
-
-//go:noescape
-func panel1x32AVX512(t *panelTile)
-
-//go:noescape
-func panel1x48AVX512(t *panelTile)
-
-//go:noescape
-func panel1x64AVX512(t *panelTile)
-
-//go:noescape
-func panel6x16AVX512(t *panelTile)
-
-//go:noescape
-func panel6x32AVX512(t *panelTile)
-
-//go:noescape
-func panel6x48AVX512(t *panelTile)
-
-//go:noescape
-func panel6x64AVX512(t *panelTile)
-
-//go:noescape
-func panel4x64AVX512(t *panelTile)

@@ -40,38 +40,3 @@ func (c *Curve) applyVectors(dst, x []float32) int {
 	}
 	return n
 }
-
-// The kernels of [Curve] evaluate the pieces at table, and set a bit of sure for
-// each result that stands. They are named for what n is a multiple of.
-
-//go:noescape
-func curve8AVX512(dst, src *float32, n int, table *float64, sure *uint8)
-
-//go:noescape
-func curve32AVX512(dst, src *float32, n int, table *float64, sure *uint8)
-
-// The kernels of [Binary] take a positive multiple of 8 elements.
-
-//go:noescape
-func addAVX2(dst, x, y *float32, n int)
-
-//go:noescape
-func subAVX2(dst, x, y *float32, n int)
-
-//go:noescape
-func mulAVX2(dst, x, y *float32, n int)
-
-//go:noescape
-func divAVX2(dst, x, y *float32, n int)
-
-//go:noescape
-func maxAVX2(dst, x, y *float32, n int)
-
-//go:noescape
-func minAVX2(dst, x, y *float32, n int)
-
-//go:noescape
-func addProductAVX2(dst, x, y *float32, n int)
-
-//go:noescape
-func mulAddAVX2(dst, x, y *float32, n int)

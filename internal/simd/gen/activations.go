@@ -1,12 +1,9 @@
 package main
 
 import (
-	"github.com/mmcloughlin/avo/attr"
 	op "github.com/mmcloughlin/avo/operand"
 	"github.com/mmcloughlin/avo/reg"
 )
-
-func param(name string) reg.Register { return asm.Load(asm.Param(name), asm.GP64()) }
 
 // whileLeft repeats body, moving src on, while n has a step of bytes left.
 func whileLeft(name string, src, n reg.Register, step int, body func()) {
@@ -20,12 +17,12 @@ func whileLeft(name string, src, n reg.Register, step int, body func()) {
 	asm.JGE(op.LabelRef(name))
 }
 
+// groupSums sets dst[g*m+i] to factor times the sum of group g of row i of the m x k
+// matrix a. Both k and group are multiples of 4, and factor fits 16 bits.
 func groupSums() {
-	asm.Function("groupSums")
-	asm.Attributes(attr.NOSPLIT)
-	asm.SignatureExpr("func(dst *int32, a *int8, lda, m, k, group int, factor int32)")
-	out, row, rows := param("dst"), param("a"), param("m")
-	lda, k, group := param("lda"), param("k"), param("group")
+	function("groupSums", "func(dst *int32, a *int8, lda, m, k, group int, factor int32)")
+	out, row, rows := parameter("dst"), parameter("a"), parameter("m")
+	lda, k, group := parameter("lda"), parameter("k"), parameter("group")
 	dstStride := asm.GP64()
 	asm.MOVQ(rows, dstStride)
 	asm.SHLQ(op.U8(2), dstStride)
@@ -72,12 +69,11 @@ func groupSums() {
 	asm.RET()
 }
 
+// widen converts n values, a multiple of 4, and stores each four in the order 0, 2, 1, 3.
 func widen() {
 	const evenThenOdd = op.U8(0b11_01_10_00)
-	asm.Function("widen")
-	asm.Attributes(attr.NOSPLIT)
-	asm.SignatureExpr("func(dst *int16, src *int8, n int)")
-	dst, src, n := param("dst"), param("src"), param("n")
+	function("widen", "func(dst *int16, src *int8, n int)")
+	dst, src, n := parameter("dst"), parameter("src"), parameter("n")
 	whileLeft("wide", src, n, 16, func() {
 		asm.VPMOVSXBW(op.Mem{Base: src}, reg.Y0)
 		asm.VPSHUFLW(evenThenOdd, reg.Y0, reg.Y0)

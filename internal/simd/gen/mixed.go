@@ -3,17 +3,16 @@ package main
 import (
 	"fmt"
 
-	"github.com/mmcloughlin/avo/attr"
 	op "github.com/mmcloughlin/avo/operand"
 )
 
 // widenPanel turns blocks of packed weights into rows of floats.
+//
+// The kernel equals widenPanelTwin, for one or more blocks.
 func widenPanel(bits int) {
 	const rowBytes, blockBytes, vectorBytes = 256, 64, 32
-	asm.Function(fmt.Sprintf("widenPanel%dAVX2", bits))
-	asm.Attributes(attr.NOSPLIT)
-	asm.SignatureExpr("func(dst *float32, blocks *byte, count int)")
-	dst, blocks, count := asm.Load(asm.Param("dst"), asm.GP64()), asm.Load(asm.Param("blocks"), asm.GP64()), asm.Load(asm.Param("count"), asm.GP64())
+	function(fmt.Sprintf("widenPanel%dAVX2", bits), "func(dst *float32, blocks *byte, count int)")
+	dst, blocks, count := parameter("dst"), parameter("blocks"), parameter("count")
 	lanes, x := asm.YMM(), asm.YMM()
 	asm.Label("block")
 	for half := 0; half < blockBytes; half += vectorBytes {

@@ -19,6 +19,9 @@ type quantTile struct {
 // loop, which leaves the exact sums over that many blocks in the accumulators.
 type dotter func(*quantTile) func(blocks reg.Register)
 
+// quantKernel is for packed weights, and reads whole blocks' worth of a. The multiply instructions want one side
+// unsigned, so it adds 2^(bits-1) to each weight and relies on bias to take that out again. The exception is
+// tileW8AVX2, which has no bias and takes a from widen.
 func quantKernel(name string, shapes []shape, setUp dotter) {
 	kernel(name, shapes, func(base *tile) {
 		t := &quantTile{base, base.cursor("a", base.rows), base.cursor("b", base.panels), base.loadArg("bias")}

@@ -74,10 +74,8 @@ type tile struct {
 // kernel generates a function that runs the first shape that fits its argument
 // and returns that shape's rows.
 func kernel(name string, shapes []shape, body func(*tile)) {
-	asm.Function(name)
-	asm.Attributes(attr.NOSPLIT)
-	asm.SignatureExpr("func(t *struct{}) int")
-	args := asm.Load(asm.Param("t"), asm.GP64())
+	function(name, "func(t *tile) int")
+	args := parameter("t")
 	frame := sync.OnceValue(func() op.Mem { return asm.AllocLocal(frameBytes) })
 	for i, s := range shapes {
 		t := &tile{shape: s, args: args, frame: frame}

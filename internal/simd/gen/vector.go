@@ -3,18 +3,9 @@ package main
 import (
 	"fmt"
 
-	"github.com/mmcloughlin/avo/attr"
 	op "github.com/mmcloughlin/avo/operand"
 	"github.com/mmcloughlin/avo/reg"
 )
-
-func function(name, signature string) {
-	asm.Function(name)
-	asm.Attributes(attr.NOSPLIT)
-	asm.SignatureExpr(signature)
-}
-
-func parameter(name string) reg.Register { return asm.Load(asm.Param(name), asm.GP64()) }
 
 // repeat runs body for i = 0, step, ... while i < n, and at least once.
 func repeat(n reg.Register, step uint8, body func(i reg.Register)) {
@@ -38,7 +29,7 @@ func panelKernel(rows, vectors, size int) {
 	if size == 32 {
 		vector, suffix = asm.YMM, "AVX2"
 	}
-	function(fmt.Sprintf("panel%dx%d%s", rows, vectors*size/4, suffix), "func(t *struct{})")
+	function(fmt.Sprintf("panel%dx%d%s", rows, vectors*size/4, suffix), "func(t *panelTile)")
 	t, sums := parameter("t"), make([][]reg.VecVirtual, rows)
 	field := func(name string, index int) op.Mem {
 		return op.Mem{Symbol: op.Symbol{Name: "panelTile_" + name}, Base: t, Disp: 8 * index}
@@ -88,6 +79,8 @@ func panelKernel(rows, vectors, size int) {
 }
 
 // binaryKernel applies combine, which leaves its result in x, to 8 floats at a time.
+//
+// The kernel takes a positive multiple of 8 elements.
 func binaryKernel(name string, combine func(x, y reg.Register, dst op.Mem)) {
 	function(name, "func(dst, x, y *float32, n int)")
 	dst, xs, ys := parameter("dst"), parameter("x"), parameter("y")
@@ -117,6 +110,9 @@ func extreme(pick, join func(...op.Op)) func(x, y reg.Register, _ op.Mem) {
 
 // curveKernel reads the fields of simd's pieces, by their offsets. It works on
 // several vectors at once, since each one's terms wait on one another.
+//
+// The kernel evaluates the pieces at table, and sets a bit of sure for each result that stands.
+// It is named for what n is a multiple of.
 func curveKernel(vectors int) {
 	const terms, row = 14, 128
 	function(fmt.Sprintf("curve%dAVX512", 8*vectors), "func(dst, src *float32, n int, table *float64, sure *uint8)")
