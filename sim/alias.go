@@ -5,9 +5,9 @@ import (
 	"npulab/npu/tile"
 )
 
-// Moving weights into a tile would cost more than multiplying by them. So a copy to the
-// start of a slot, from bytes that the call does not change, is put off: the slot is an
-// alias of its source. The copy is made before anything could tell the difference.
+// Copies into tiles are lazy, since moving weights would cost the host more than multiplying by them. If a copy goes to
+// the start of a slot, from bytes that the call does not change, the slot becomes an alias of its source. The copy is
+// made after all before anything could tell the difference.
 
 // aliasOf returns the source of a buffer's current slot. Its Layout is nil if there is none.
 func (w *worker) aliasOf(buffer int) *layout.Region {

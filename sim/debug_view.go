@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"slices"
 
-	"npulab/internal/memory"
 	"npulab/internal/spell"
 	"npulab/internal/table"
 	"npulab/npu"
@@ -61,16 +60,7 @@ func (d *Debugger) Outputs() (npu.Feed, error) {
 	if !d.Done() {
 		return nil, errors.New("the run has not ended; call Finish, or look at a parameter with Buffer")
 	}
-	outputs := npu.Feed{}
-	for _, port := range d.program.Outputs {
-		dtype := d.program.Tensors[port.Tensor].DType
-		t, err := npu.FromBytes(dtype, memory.Clone(d.tensors[port.Tensor][:dtype.Bytes(port.Shape.Len())]), port.Shape...)
-		if err != nil {
-			return nil, err
-		}
-		outputs[port.Name] = t
-	}
-	return outputs, nil
+	return outputsOf(d.program, d.tensors)
 }
 
 func (d *Debugger) names() tile.Names {

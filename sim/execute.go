@@ -215,7 +215,7 @@ func (e *executor) apply(op *tile.Op, out layout.Region) error {
 	in := make([]*npu.Tensor, len(e.in))
 	for i, region := range e.in {
 		data := region.Data // a large table is read where it lies
-		if start, _, ok := region.Rows(0); !ok || start != 0 {
+		if start, _, ok := region.Rows(); !ok || start != 0 {
 			dense := new(denseScratch).region(region.DType, region.Extent)
 			e.copier.Copy(&dense, &region)
 			data = dense.Data

@@ -19,7 +19,7 @@ type matrix struct {
 
 // matrix returns a region of one matrix as the given type: in place if it can, else as a copy in scratch.
 func (e *executor) matrix(r layout.Region, dtype npu.DType, scratch *denseScratch) (m matrix, inPlace bool) {
-	if start, stride, ok := r.Rows(0); ok && r.DType == dtype {
+	if start, stride, ok := r.Rows(); ok && r.DType == dtype {
 		return matrix{r.Data[dtype.Bytes(start):], stride}, true
 	}
 	dense := scratch.region(dtype, r.Extent)
@@ -30,10 +30,6 @@ func (e *executor) matrix(r layout.Region, dtype npu.DType, scratch *denseScratc
 func (e *executor) matMul(ctx context.Context, group int, out layout.Region, fresh bool) error {
 	k, n := e.in[0].Extent[2], out.Extent[2]
 	for b := range out.Extent[0] {
-		one := func(r layout.Region) layout.Region {
-			r.Origin[0], r.Extent[0] = r.Origin[0]+b, 1
-			return r
-		}
 		var weights simd.Weights
 		var right matrix // float weights, or the scales of integer ones
 		left := npu.I8
@@ -41,17 +37,14 @@ func (e *executor) matMul(ctx context.Context, group int, out layout.Region, fre
 			left = npu.F32
 		}
 		if e.in[1].DType.IsFloat() {
-			right, _ = e.matrix(one(e.in[1]), npu.F32, &e.dense[1])
-		} else if weights = e.weights(one(e.in[1])); group > 0 {
-			right, _ = e.matrix(one(e.in[2]), npu.F32, &e.dense[1])
+			right, _ = e.matrix(within(e.in[1], b, 0, k, 0, n), npu.F32, &e.dense[1])
+		} else if weights = e.weights(within(e.in[1], b, 0, k, 0, n)); group > 0 {
+			right, _ = e.matrix(within(e.in[2], b, 0, e.in[2].Extent[1], 0, n), npu.F32, &e.dense[1])
 		}
 		err := eachPiece(ctx, [3]int{1, out.Extent[1], 1}, pieceMACs/(k*n), func(p piece) {
-			rows := func(r layout.Region) layout.Region {
-				r.Origin[1], r.Extent[1] = r.Origin[1]+p.origin[1], p.extent[1]
-				return one(r)
-			}
-			sums, m := rows(out), p.extent[1]
-			a, _ := e.matrix(rows(e.in[0]), left, &e.dense[2])
+			m := p.extent[1]
+			sums := within(out, b, p.origin[1], m, 0, n)
+			a, _ := e.matrix(within(e.in[0], b, p.origin[1], m, 0, k), left, &e.dense[2])
 			c, inPlace := e.matrix(sums, out.DType, &e.dense[3])
 			for i := 0; fresh && i < m; i++ {
 				clear(c.data[4*i*c.stride:][:4*n])

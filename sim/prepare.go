@@ -54,12 +54,7 @@ func prepareCalls(p *program.Program) ([]preparedCall, error) {
 }
 
 func prepareRoutine(m *machine.Machine, r *program.Routine) *preparedRoutine {
-	prepared := &preparedRoutine{Routine: r, machine: m, shared: sharedLoop(r), writes: make([]bool, len(r.Params))}
-	for op := range r.Ops() {
-		if op.Out.Global {
-			prepared.writes[op.Out.ID] = true
-		}
-	}
+	prepared := &preparedRoutine{Routine: r, machine: m, shared: sharedLoop(r), writes: r.WrittenParams()}
 	for i := range r.Buffers {
 		b, alone := &r.Buffers[i], true
 		for j, other := range r.Buffers {

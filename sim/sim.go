@@ -64,19 +64,11 @@ func (r *Result) String() string {
 // The outputs have the same bits as those of ref.Run on p.Graph, with any number of threads.
 // It fails where that does: if an accumulator, a float type or a calibrated scale cannot hold what the outputs depend on.
 func Run(p *program.Program, feed npu.Feed, opts ...Option) (*Result, error) {
-	profile, err := Time(p, opts...)
+	s, err := NewSession(p, opts...)
 	if err != nil {
 		return nil, err
 	}
-	if err := p.CheckFit(); err != nil {
-		return nil, err
-	}
-	result, err := newRunner(p).run(newSettings(opts), feed)
-	if err != nil {
-		return nil, err
-	}
-	result.Profile = profile
-	return result, nil
+	return s.Run(feed, opts...)
 }
 
 // Time checks a program and gives its profile. It needs no inputs and no weights,

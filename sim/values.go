@@ -79,7 +79,7 @@ func (r *runner) run(s settings, feed npu.Feed) (_ *Result, err error) {
 		result.Overflows = addOverflows(result.Overflows, source, overflows)
 		task.Add(1)
 	}
-	if result.Outputs, err = r.outputs(); err != nil {
+	if result.Outputs, err = outputsOf(p, r.global.tensors); err != nil {
 		return nil, err
 	}
 	// Only the graph knows which roundings were imposed, so cpu_ref decides whether the run is spoilt.
@@ -91,11 +91,12 @@ func (r *runner) run(s settings, feed npu.Feed) (_ *Result, err error) {
 	return result, nil
 }
 
-func (r *runner) outputs() (_ npu.Feed, err error) {
+// outputsOf copies the outputs from the bytes of each tensor.
+func outputsOf(p *program.Program, tensors [][]byte) (_ npu.Feed, err error) {
 	outputs := npu.Feed{}
-	for _, port := range r.program.Outputs {
-		dtype, n := r.program.Tensors[port.Tensor].DType, port.Shape.Len()
-		data := memory.Clone(r.global.tensors[port.Tensor][:dtype.Bytes(n)])
+	for _, port := range p.Outputs {
+		dtype, n := p.Tensors[port.Tensor].DType, port.Shape.Len()
+		data := memory.Clone(tensors[port.Tensor][:dtype.Bytes(n)])
 		if spare := 8*len(data) - n*dtype.Bits(); spare > 0 {
 			data[len(data)-1] &= 0xff >> spare // what an earlier tensor left there
 		}

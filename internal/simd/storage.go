@@ -6,14 +6,14 @@ import "unsafe"
 const Chunk = 1 << 11
 
 // As reads storage as numbers. Addresses are aligned, and the supported machines are little-endian.
-func As[T int8 | uint16 | int32 | float32 | float64](data []byte) []T {
+func As[T int8 | uint16 | int32 | int64 | float32 | float64](data []byte) []T {
 	var element T
 	return unsafe.Slice((*T)(unsafe.Pointer(unsafe.SliceData(data))), len(data)/int(unsafe.Sizeof(element)))
 }
 
 // Bytes returns the storage of x.
-func Bytes(x []float32) []byte {
-	return unsafe.Slice((*byte)(unsafe.Pointer(unsafe.SliceData(x))), 4*len(x))
+func Bytes[T ~uint64 | float32](x []T) []byte {
+	return unsafe.Slice((*byte)(unsafe.Pointer(unsafe.SliceData(x))), len(x)*int(unsafe.Sizeof(x[0])))
 }
 
 // Nibble returns element i of packed 4-bit integers.

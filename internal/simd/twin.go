@@ -76,7 +76,7 @@ func matMulF32Twin(c []float32, ldc int, a []float32, lda int, b []float32, ldb,
 	for i := range m {
 		out, x := c[i*ldc:][:n], a[i*lda:][:k]
 		p := 0
-		for ; p+4 <= k; p += 4 { // four rows of b for each iteration through out
+		for ; p+4 <= k; p += 4 { // four rows of b for each pass over out
 			x0, x1, x2, x3 := x[p], x[p+1], x[p+2], x[p+3]
 			b0, b1, b2, b3 := b[p*ldb:][:n], b[(p+1)*ldb:][:n], b[(p+2)*ldb:][:n], b[(p+3)*ldb:][:n]
 			for j, sum := range out {

@@ -157,10 +157,6 @@ func (c *Copier) move(to, toStride int, src []byte, from, fromStride, n int) {
 		c.repeat(to, src, from, n)
 	case toStride == 1 && width == 0 && c.src.DType.Bits() == 16:
 		c.gatherHalves(to, src, from, fromStride, n)
-	case width == 2:
-		for i := range n {
-			*(*[2]byte)(dst[2*(to+i*toStride):]) = [2]byte(src[2*(from+i*fromStride):])
-		}
 	case width == 0 && c.src.DType == npu.I4 && c.dst.DType == npu.I4:
 		for i := range n {
 			setNibble(dst, to+i*toStride, simd.Nibble(src, from+i*fromStride))

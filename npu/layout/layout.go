@@ -2,7 +2,7 @@
 //
 // An axis is a mixed-radix number whose digits each have a stride. That one
 // form covers row-major and blocked storage, transposes, broadcasts and sliding
-// windows, so a convolution's patches are a matrix that is never stored.
+// windows, so a convolution's im2col matrix is never stored.
 package layout
 
 import (

@@ -25,23 +25,12 @@ func Whole(data []byte, dtype npu.DType, l Layout) Region {
 // Len returns the number of elements in the box.
 func (r *Region) Len() int { return r.Extent[0] * r.Extent[1] * r.Extent[2] }
 
-// Rows returns where matrix b of the box starts and how far apart its rows are,
+// Rows returns where the box's first matrix starts and how far apart its rows are,
 // in elements, if each row is contiguous and the rows are evenly spaced.
-func (r *Region) Rows(b int) (start, stride int, ok bool) {
-	var strides [3]int
-	for a, axis := range r.Layout.Axes {
-		if len(axis.Digits) > 1 {
-			return 0, 0, false
-		}
-		for _, d := range axis.Digits {
-			strides[a] = d.Stride
-		}
-	}
-	if r.Extent[1] == 1 {
+func (r *Region) Rows() (start, stride int, ok bool) {
+	start, strides, ok := r.Strides()
+	if stride = strides[1]; r.Extent[1] == 1 {
 		stride = r.Extent[2]
-	} else {
-		stride = strides[1]
 	}
-	start = r.Layout.Offset + (r.Origin[0]+b)*strides[0] + r.Origin[1]*strides[1] + r.Origin[2]*strides[2]
-	return start, stride, len(r.Layout.Guards) == 0 && (strides[2] == 1 || r.Extent[2] == 1) && stride >= r.Extent[2]
+	return start, stride, ok && (strides[2] == 1 || r.Extent[2] == 1) && stride >= r.Extent[2]
 }

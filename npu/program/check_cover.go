@@ -44,7 +44,7 @@ func (p *Program) checkCover() error {
 	for i := range p.Calls {
 		call := &p.Calls[i]
 		r := p.Routines[call.Callee]
-		for param, writes := range r.writtenParams() {
+		for param, writes := range r.WrittenParams() {
 			id := call.Args[param].Tensor
 			switch {
 			case writes && !whole[id]:

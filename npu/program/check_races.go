@@ -9,7 +9,7 @@ import (
 )
 
 // races walks a routine in text order with a vector clock for each unit. A
-// token carries its setter's clock to its waiter; two accesses to the same
+// semaphore carries its setter's clock to its waiter; two accesses to the same
 // bytes, one of them a write, race unless the later unit's clock has seen the earlier.
 // A unit's own accesses are in order, but even it must wait to read a result that has yet to land.
 type races struct {
@@ -72,7 +72,7 @@ func checkRaces(m *machine.Machine, r *Routine, call *tile.Call, shorten bool) e
 }
 
 // shortIterations gives enough iterations to go round every ring of slots and to use up
-// every token's head start, and the period after which all cursors are back.
+// every semaphore's initial count, and the period after which all cursors are back.
 // That this finds what a full walk finds is tested, not proved.
 func shortIterations(r *Routine) (least, period int) {
 	period = 1

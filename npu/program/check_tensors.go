@@ -137,7 +137,7 @@ func (p *Program) routineUses() (buffers [][]*Tensor, written [][]bool, _ error)
 				spaces = append(spaces, space)
 			}
 		}
-		buffers, written = append(buffers, spaces), append(written, r.writtenParams())
+		buffers, written = append(buffers, spaces), append(written, r.WrittenParams())
 	}
 	return buffers, written, nil
 }
@@ -153,14 +153,4 @@ func (p *Program) checkWritable(writer string, args []tile.Arg, i int, buffers [
 		}
 	}
 	return nil
-}
-
-func (r *Routine) writtenParams() []bool {
-	written := make([]bool, len(r.Params))
-	for op := range r.Ops() {
-		if op.Out.Global {
-			written[op.Out.ID] = true
-		}
-	}
-	return written
 }

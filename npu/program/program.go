@@ -106,6 +106,17 @@ func (r *Routine) Operand(call *tile.Call, ref *tile.Ref) (npu.DType, *tile.Layo
 	return r.Buffers[ref.ID].DType, &r.Buffers[ref.ID].Layout
 }
 
+// WrittenParams reports for each parameter whether the routine writes it.
+func (r *Routine) WrittenParams() []bool {
+	written := make([]bool, len(r.Params))
+	for op := range r.Ops() {
+		if op.Out.Global {
+			written[op.Out.ID] = true
+		}
+	}
+	return written
+}
+
 // Ops yields the routine's operations in text order.
 func (r *Routine) Ops() iter.Seq[*tile.Op] { return tile.Ops(r.Body) }
 

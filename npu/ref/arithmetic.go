@@ -50,8 +50,8 @@ func floorDivide(x, y float64) float64 {
 	return math.Copysign(quotient, x/y)
 }
 
-// broadcasting makes a tensor from the same elements of operands that broadcast together.
-func (c call) broadcasting(dtype npu.DType, operands []*npu.Tensor, function func(in []strided) chunkFunction) *npu.Tensor {
+// apply makes a tensor of dtype from the same elements of operands that broadcast together.
+func (c call) apply(op *npu.Op, dtype npu.DType, operands ...*npu.Tensor) *npu.Tensor {
 	var shape npu.Shape
 	for _, t := range operands {
 		shape = c.broadcastShapes(shape, t.Shape())
@@ -63,24 +63,8 @@ func (c call) broadcasting(dtype npu.DType, operands []*npu.Tensor, function fun
 	for i, t := range operands {
 		in[i] = over(t).broadcast(shape)
 	}
-	newEvaluator(nil).eachChunk(over(out), ascending(len(shape)), stage{in: in, dtype: out.DType(), cost: 5, apply: function(in)})
+	newEvaluator(nil).eachChunk(over(out), ascending(len(shape)), stage{in: in, dtype: out.DType(), cost: 5, apply: operatorFunction(op, dtype, in)})
 	return out
-}
-
-// apply gives dtype by [npu.Op.Apply].
-func (c call) apply(op *npu.Op, dtype npu.DType, operands ...*npu.Tensor) *npu.Tensor {
-	return c.broadcasting(dtype, operands, func(in []strided) chunkFunction { return operatorFunction(op, dtype, in) })
-}
-
-// inIntegers applies f exactly, and wraps the result to dtype.
-func (c call) inIntegers(f func(x, y int64) int64, dtype npu.DType, x, y *npu.Tensor) *npu.Tensor {
-	return c.broadcasting(dtype, []*npu.Tensor{x, y}, func([]strided) chunkFunction {
-		return func(dst []byte, in [3][]byte, _ *workspace) {
-			for i := range len(dst) / dtype.Bytes(1) {
-				putInteger(dtype, dst, i, f(integerAt(held(x.DType()), in[0], i), integerAt(held(y.DType()), in[1], i)))
-			}
-		}
-	})
 }
 
 func (c call) arithmetic(op operation, x, y any) *npu.Tensor {
@@ -148,13 +132,16 @@ func truth(b bool) float64 {
 // comparison compares integers exactly, whatever their types.
 func (c call) comparison(x, y any, holds func(x, y float64) bool) *npu.Tensor {
 	in, dtype := c.operands(x, y)
-	if a, b := in[0].DType(), in[1].DType(); !a.IsFloat() && !b.IsFloat() {
-		return c.inIntegers(func(x, y int64) int64 {
-			order := cmp.Or(cmp.Compare(truth(a == npu.U64 && x < 0), truth(b == npu.U64 && y < 0)), cmp.Compare(x, y))
-			return int64(truth(holds(float64(order), 0)))
-		}, npu.Bool, in[0], in[1])
+	a, b := in[0].DType(), in[1].DType()
+	op := scalar(func(x, y float64) float64 { return truth(holds(x, y)) })
+	if a.IsFloat() || b.IsFloat() {
+		return c.apply(op, npu.Bool, c.cast(in[0], dtype), c.cast(in[1], dtype))
 	}
-	return c.apply(scalar(func(x, y float64) float64 { return truth(holds(x, y)) }), npu.Bool, c.cast(in[0], dtype), c.cast(in[1], dtype))
+	op.Integer = func(x, y int64) int64 {
+		order := cmp.Or(cmp.Compare(truth(a == npu.U64 && x < 0), truth(b == npu.U64 && y < 0)), cmp.Compare(x, y))
+		return int64(truth(holds(float64(order), 0)))
+	}
+	return c.apply(op, npu.Bool, in...)
 }
 
 // Equal returns the mask x == y.
@@ -208,12 +195,5 @@ func Not(x any) *npu.Tensor { return Equal(call("Not").array(x), 0) }
 func Where(condition, x, y any) *npu.Tensor {
 	const c call = "Where"
 	in, dtype := c.operands(x, y)
-	width := dtype.Bytes(1)
-	return c.broadcasting(dtype, []*npu.Tensor{c.mask(condition), c.convert(x, in[0], dtype), c.convert(y, in[1], dtype)}, func([]strided) chunkFunction {
-		return func(dst []byte, in [3][]byte, _ *workspace) {
-			for i, holds := range in[0] {
-				copy(dst[i*width:][:width], in[2-min(holds, 1)][i*width:])
-			}
-		}
-	})
+	return c.apply(npu.LookupOp("Where"), dtype, c.mask(condition), c.convert(x, in[0], dtype), c.convert(y, in[1], dtype))
 }

@@ -1,7 +1,6 @@
 package ref
 
 import (
-	"encoding/binary"
 	"fmt"
 	"math"
 	"reflect"
@@ -9,6 +8,7 @@ import (
 
 	"gonum.org/v1/gonum/mat"
 
+	"npulab/internal/simd"
 	"npulab/npu"
 )
 
@@ -140,7 +140,7 @@ func (c call) fromMatrix(m mat.Matrix) *npu.Tensor {
 	}
 	t := c.zeros(npu.F64, shape)
 	for i := range t.Len() {
-		binary.LittleEndian.PutUint64(t.Bytes()[8*i:], math.Float64bits(m.At(i/columns, i%columns)))
+		simd.As[float64](t.Bytes())[i] = m.At(i/columns, i%columns)
 	}
 	return t
 }

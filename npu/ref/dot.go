@@ -12,7 +12,7 @@ import (
 const rowsPerBlock = 96
 
 // product is a stack of [m, k] by [k, n] products. The left operand is read
-// where it lies, so the patches of a convolution are never stored.
+// where it lies, so a convolution's im2col matrix is never stored.
 type product struct {
 	a             strided
 	matrices      []run // of a, broadcast to the whole stack
@@ -45,27 +45,63 @@ func (e *evaluator) dot(s *step) (strided, error) {
 	if err != nil {
 		return a, err
 	}
-	if rules := arithmetic.OfDot(s.Value); rules != (arithmetic.Rules{}) {
-		return e.ruledDot(s, a, rules)
-	}
-	if !a.dtype.IsFloat() {
-		return e.integerDot(s, a)
-	}
+	integers := !a.dtype.IsFloat()
 	if a, err = e.widen(a); err != nil {
 		return a, err
 	}
-	p := newProduct(s.shape, a, s.in[1].shape)
-	if len(s.in) == 3 {
-		return e.scaledFloatDot(s, p)
-	}
-	if p.n == 1 && len(p.shape) > 2 && a.step(0) == 1 && len(a.axes[0]) == 1 && p.shapeB.Len() == p.shape[0]*p.k && p.shapeB[0] > 1 {
+	p, rules := newProduct(s.shape, a, s.in[1].shape), arithmetic.OfDot(s.Value)
+	plain := rules == arithmetic.Rules{} && len(s.in) == 2
+	if plain && !integers && p.n == 1 && len(p.shape) > 2 && a.step(0) == 1 && len(a.axes[0]) == 1 && p.shapeB.Len() == p.shape[0]*p.k && p.shapeB[0] > 1 {
 		return e.depthwiseDot(s, p)
 	}
-	b, err := e.remembered(s, 1, "panels", e.packPanels)
-	if err != nil {
-		return b, err
+	d, err := e.newPanelDot(s, p)
+	switch {
+	case err != nil:
+	case rules != arithmetic.Rules{}:
+		err = e.ruledDot(d, rules, integers)
+	case !plain:
+		e.eachTile(d, func(w *workspace, t tile) { d.addScaledGroups(w, t, integers) })
+	case integers:
+		e.eachTile(d, func(w *workspace, t tile) { storeTile(d, t, t.exactSums(w, 0, d.k)) })
+	default:
+		e.eachTile(d, d.floatTile)
 	}
-	return e.floatDot(p, floats(b.store.data))
+	return d.out, err
+}
+
+// panelDot is a product whose right operand is packed in panels, with its result.
+type panelDot struct {
+	product
+	panels []float32
+	// scales is row-major, with a row for each group of terms. Without it all terms are one group.
+	scales        []float32
+	group, groups int
+	out           strided
+}
+
+func (e *evaluator) newPanelDot(s *step, p product) (*panelDot, error) {
+	d := &panelDot{product: p, group: p.k, groups: 1}
+	if len(s.in) == 3 {
+		scales, err := e.remembered(s, 2, "row-major", func(x strided) (strided, error) { return e.arrange(x, ascending(len(x.axes))) })
+		if err != nil {
+			return d, err
+		}
+		d.scales, d.group = floats(scales.store.data), min(s.attrs.Int("group"), p.k)
+		d.groups = (p.k + d.group - 1) / d.group
+	}
+	b, err := e.remembered(s, 1, "panels", e.packPanels)
+	if err == nil {
+		d.panels = floats(b.store.data)
+		d.out, err = e.allocate(s.DType(), p.shape, ascending(len(p.shape)))
+	}
+	return d, err
+}
+
+// terms returns the range of terms in a group.
+func (d *panelDot) terms(group int) (lo, hi int) { return group * d.group, min((group+1)*d.group, d.k) }
+
+func (d *panelDot) scalesOf(t tile, group int) []float32 {
+	return d.scales[(t.indexB*d.groups+group)*d.n+t.first:]
 }
 
 // widen converts the memory under x to F32.
@@ -140,7 +176,31 @@ func (t *tile) multiply(w *workspace, lo, hi int) []float32 {
 	return sums
 }
 
-func (e *evaluator) eachTile(p product, b []float32, visit func(w *workspace, t tile)) {
+// exactTerms is how many products of two int8 values float32 sums exactly: 1024 * 128 * 128 is 2^24.
+const exactTerms = 1024
+
+// exactSums is multiply for integers. It works in float32, a stretch short enough to be exact at
+// a time, and so shares nothing with the simulator's integer kernels, which it checks.
+func (t *tile) exactSums(w *workspace, lo, hi int) []int32 {
+	exact := w.exact[:len(t.rows)*padded(t.width)]
+	clear(exact)
+	for k := lo; k < hi; k += exactTerms {
+		for i, sum := range t.multiply(w, k, min(k+exactTerms, hi)) {
+			exact[i] += int32(sum)
+		}
+	}
+	return exact
+}
+
+// rounded converts exact sums.
+func (w *workspace) rounded(exact []int32) []float32 {
+	for i, sum := range exact {
+		w.sums[i] = float32(sum)
+	}
+	return w.sums[:len(exact)]
+}
+
+func (e *evaluator) eachTile(p *panelDot, visit func(w *workspace, t tile)) {
 	panels, bands := (p.n+simd.MaxPanel-1)/simd.MaxPanel, (p.m+rowsPerBlock-1)/rowsPerBlock
 	cost := min(p.m+4, rowsPerBlock) * p.k * padded(min(p.n, simd.MaxPanel)) / 64
 	e.blocks(p.stack()*panels*bands, 1, cost, func(w *workspace, item, _ int) {
@@ -152,70 +212,45 @@ func (e *evaluator) eachTile(p product, b []float32, visit func(w *workspace, t 
 		top, first := band*rowsPerBlock, panel*simd.MaxPanel
 		offsetA, indexB := p.matrix(matrix)
 		visit(w, tile{
-			a: floats(p.a.store.data)[offsetA:], panel: b[(indexB*padded(p.n)+first)*p.k:],
+			a: floats(p.a.store.data)[offsetA:], panel: p.panels[(indexB*padded(p.n)+first)*p.k:],
 			rows: p.rows[top:min(top+rowsPerBlock, p.m)], columns: p.columns,
 			first: first, width: min(simd.MaxPanel, p.n-first), offsetC: (matrix*p.m+top)*p.n + first, indexB: indexB,
 		})
 	})
 }
 
-func (e *evaluator) floatDot(p product, b []float32) (strided, error) {
-	out, err := e.allocate(npu.F32, p.shape, ascending(len(p.shape)))
-	if err != nil {
-		return out, err
+func (d *panelDot) floatTile(w *workspace, t tile) {
+	if t.width == padded(t.width) {
+		simd.MatMulPanel(floats(d.out.store.data)[t.offsetC:], d.n, t.a, t.rows, t.columns, t.panel, t.width)
+	} else {
+		storeTile(d, t, t.multiply(w, 0, d.k))
 	}
-	e.eachTile(p, b, func(w *workspace, t tile) {
-		c := floats(out.store.data)[t.offsetC:]
-		if t.width == padded(t.width) {
-			simd.MatMulPanel(c, p.n, t.a, t.rows, t.columns, t.panel, t.width)
-			return
+}
+
+// storeTile copies sums in padded rows to the result.
+func storeTile[T float32 | int32](d *panelDot, t tile, sums []T) {
+	for i := range t.rows {
+		copy(simd.As[T](d.out.store.data)[t.offsetC+i*d.n:][:t.width], sums[i*padded(t.width):])
+	}
+}
+
+// addScaledGroups multiplies by integer weights that have scales.
+func (d *panelDot) addScaledGroups(w *workspace, t tile, integers bool) {
+	for g := range d.groups {
+		var sums []float32
+		if lo, hi := d.terms(g); integers && hi-lo > exactTerms {
+			sums = w.rounded(t.exactSums(w, lo, hi))
+		} else {
+			sums = t.multiply(w, lo, hi)
 		}
-		sums := t.multiply(w, 0, p.k)
 		for i := range t.rows {
-			copy(c[i*p.n:][:t.width], sums[i*padded(t.width):])
-		}
-	})
-	return out, nil
-}
-
-// groupScales returns the scales of a product's weights, row-major.
-func (e *evaluator) groupScales(s *step) ([]float32, error) {
-	x, err := e.remembered(s, 2, "row-major", func(x strided) (strided, error) { return e.arrange(x, ascending(len(x.axes))) })
-	if err != nil {
-		return nil, err
-	}
-	return floats(x.store.data), nil
-}
-
-// scaledFloatDot multiplies floats by integer weights that have scales.
-func (e *evaluator) scaledFloatDot(s *step, p product) (strided, error) {
-	scales, err := e.groupScales(s)
-	if err != nil {
-		return strided{}, err
-	}
-	b, err := e.remembered(s, 1, "panels", e.packPanels)
-	if err != nil {
-		return b, err
-	}
-	out, err := e.allocate(npu.F32, p.shape, ascending(len(p.shape)))
-	if err != nil {
-		return out, err
-	}
-	group := s.attrs.Int("group")
-	groups := (p.k + group - 1) / group
-	e.eachTile(p, floats(b.store.data), func(w *workspace, t tile) {
-		for g := range groups {
-			sums := t.multiply(w, g*group, min(g*group+group, p.k))
-			for i := range t.rows {
-				row := floats(out.store.data)[t.offsetC+i*p.n:][:t.width]
-				if g == 0 {
-					clear(row)
-				}
-				simd.AddProduct.Apply(row, sums[i*padded(t.width):], scales[(t.indexB*groups+g)*p.n+t.first:])
+			row := floats(d.out.store.data)[t.offsetC+i*d.n:][:t.width]
+			if g == 0 {
+				clear(row)
 			}
+			simd.AddProduct.Apply(row, sums[i*padded(t.width):], d.scalesOf(t, g))
 		}
-	})
-	return out, nil
+	}
 }
 
 // depthwiseDot is for products with one column, whose first axis is the

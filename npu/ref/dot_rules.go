@@ -11,67 +11,47 @@ import (
 )
 
 // ruledDot is a product as some matrix unit works it out, in a program's graph.
-func (e *evaluator) ruledDot(s *step, a strided, rules arithmetic.Rules) (strided, error) {
-	integers := rules.Quantizes || !a.dtype.IsFloat()
-	a, err := e.widen(a)
-	if err != nil {
-		return a, err
-	}
-	p := newProduct(s.shape, a, s.in[1].shape)
-	var scales, rowScales []float32
-	group := p.k
-	if len(s.in) == 3 {
-		if scales, err = e.groupScales(s); err != nil {
-			return strided{}, err
-		}
-		group = min(s.attrs.Int("group"), p.k)
-	}
+func (e *evaluator) ruledDot(d *panelDot, rules arithmetic.Rules, integers bool) error {
+	var rowScales []float32
 	if rules.Quantizes {
-		if a, rowScales, err = e.quantizeRows(p, group); err != nil {
-			return a, err
+		a, scales, err := e.quantizeRows(d)
+		if err != nil {
+			return err
 		}
-		p = newProduct(s.shape, a, s.in[1].shape)
+		d.product, rowScales, integers = newProduct(d.shape, a, d.shapeB), scales, true
 	}
-	b, err := e.remembered(s, 1, "panels", e.packPanels)
-	if err != nil {
-		return b, err
-	}
-	out, err := e.allocate(s.DType(), p.shape, ascending(len(p.shape)))
-	if err != nil {
-		return out, err
-	}
-	groups := (p.k + group - 1) / group
 	var overflowed atomic.Bool
-	e.eachTile(p, floats(b.store.data), func(w *workspace, t tile) {
+	e.eachTile(d, func(w *workspace, t tile) {
 		width := padded(t.width)
 		results, row := make([]float32, len(t.rows)*width), npu.Float64sOf(w.words[:t.width])
-		for g := range groups {
-			sums := t.groupSums(w, g*group, min(g*group+group, p.k), integers, rules, &overflowed)
-			if scales == nil {
+		for g := range d.groups {
+			lo, hi := d.terms(g)
+			sums := t.groupSums(w, lo, hi, integers, rules, &overflowed)
+			if d.scales == nil {
 				copy(results, sums)
 				break
 			}
 			for i := range t.rows {
 				var scaled [simd.MaxPanel]float32
-				simd.AddProduct.Apply(scaled[:t.width], sums[i*width:], scales[(t.indexB*groups+g)*p.n+t.first:])
+				simd.AddProduct.Apply(scaled[:t.width], sums[i*width:], d.scalesOf(t, g))
 				rowScale := float32(1)
 				if rules.Quantizes {
-					rowScale = rowScales[(t.offsetC/p.n+i)*groups+g]
+					rowScale = rowScales[(t.offsetC/d.n+i)*d.groups+g]
 				}
 				rules.AddGroup(results[i*width:], scaled[:t.width], rowScale)
 			}
 		}
 		for i := range t.rows {
 			for j := range row {
-				row[j] = finished(rules, out.dtype, w.exact[i*width+j], results[i*width+j])
+				row[j] = finished(rules, d.out.dtype, w.exact[i*width+j], results[i*width+j])
 			}
-			out.dtype.Encode(out.store.data, t.offsetC+i*p.n, row)
+			d.out.dtype.Encode(d.out.store.data, t.offsetC+i*d.n, row)
 		}
 	})
 	if overflowed.Load() && !e.unchecked {
-		return out, precision.ErrAccumulator
+		return precision.ErrAccumulator
 	}
-	return out, nil
+	return nil
 }
 
 func finished(rules arithmetic.Rules, dtype npu.DType, exact int32, sum float32) float64 {
@@ -91,15 +71,13 @@ func (t *tile) groupSums(w *workspace, lo, hi int, integers bool, rules arithmet
 	if !integers {
 		return t.multiply(w, lo, hi)
 	}
+	if rules.Bits == 0 {
+		return w.rounded(t.exactSums(w, lo, hi))
+	}
 	width := padded(t.width)
 	exact := w.exact[:len(t.rows)*width]
 	clear(exact)
-	for k := lo; rules.Bits == 0 && k < hi; k += exactTerms {
-		for i, sum := range t.multiply(w, k, min(k+exactTerms, hi)) {
-			exact[i] += int32(sum)
-		}
-	}
-	for k := lo; rules.Bits != 0 && k < hi; k++ {
+	for k := lo; k < hi; k++ {
 		for i, row := range t.rows {
 			x, sums := t.a[row+t.columns[k]], exact[i*width:][:t.width]
 			for j, weight := range t.panel[k*width:][:t.width] {
@@ -110,21 +88,17 @@ func (t *tile) groupSums(w *workspace, lo, hi int, integers bool, rules arithmet
 			}
 		}
 	}
-	for i, sum := range exact {
-		w.sums[i] = float32(sum)
-	}
-	return w.sums[:len(exact)]
+	return w.rounded(exact)
 }
 
 // quantizeRows returns a product's left operand as whole numbers, with a scale for each group of each row.
-func (e *evaluator) quantizeRows(p product, group int) (strided, []float32, error) {
+func (e *evaluator) quantizeRows(p *panelDot) (strided, []float32, error) {
 	last := len(p.shape) - 1
 	out, err := e.allocate(npu.F32, append(p.shape[:last:last], p.k), ascending(len(p.shape)))
 	if err != nil {
 		return out, nil, err
 	}
-	groups := (p.k + group - 1) / group
-	scales := memory.Must[float32](p.stack() * p.m * groups)
+	scales := memory.Must[float32](p.stack() * p.m * p.groups)
 	e.blocks(p.stack()*p.m, 16, 4*p.k, func(_ *workspace, lo, hi int) {
 		steps := make([]int8, p.k)
 		for i := lo; i < hi; i++ {
@@ -133,8 +107,9 @@ func (e *evaluator) quantizeRows(p product, group int) (strided, []float32, erro
 			for k, column := range p.columns {
 				row[k] = from[column]
 			}
-			for g := range groups {
-				scales[i*groups+g] = arithmetic.Quantize(steps[g*group:], row[g*group:min(g*group+group, p.k)])
+			for g := range p.groups {
+				first, end := p.terms(g)
+				scales[i*p.groups+g] = arithmetic.Quantize(steps[first:], row[first:end])
 			}
 			for k, step := range steps {
 				row[k] = float32(step)

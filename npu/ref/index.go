@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"npulab/internal/memory"
+	"npulab/internal/simd"
 	"npulab/npu"
 )
 
@@ -195,8 +196,8 @@ func (c call) selection(shape npu.Shape, index []any) (s selection) {
 	}
 	if picked != nil {
 		table := memory.Must[int](picked.Len())
-		for i := range table {
-			table[i] = int(integerAt(npu.I64, picked.Bytes(), i))
+		for i, offset := range simd.As[int64](picked.Bytes()) {
+			table[i] = int(offset)
 		}
 		s.shape, s.tables = slices.Insert(s.shape, place, picked.Shape()...), slices.Insert(s.tables, place, table)
 	}

@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"npulab/internal/memory"
+	"npulab/internal/simd"
 	"npulab/npu"
 )
 
@@ -67,13 +68,15 @@ func (l lanes) reduceFloats(dtype npu.DType, reduce func(row []float64) float64)
 
 func (l lanes) reduceIntegers(dtype npu.DType, identity int64, op operation) *npu.Tensor {
 	out, combine := l.zeros(dtype, l.reduced), op.IntegerForm(l.DType())
+	row := memory.Must[npu.Word](l.length)
 	for i := range l.count {
 		result := identity
-		for j := range l.length {
-			if v := integerAt(l.DType(), l.Bytes(), i*l.length+j); j == 0 {
-				result = v
+		l.DType().Load(row, l.Bytes(), i*l.length)
+		for j, v := range row {
+			if j == 0 {
+				result = int64(v)
 			} else {
-				result = combine(result, v)
+				result = combine(result, int64(v))
 			}
 		}
 		putInteger(dtype, out.Bytes(), i, result)
@@ -247,22 +250,21 @@ func CumSum(x any, axis int) *npu.Tensor {
 	l := call("CumSum").along(x, axis)
 	out := l.zeros(sumType(l.DType()), l.Shape())
 	if l.DType().IsFloat() {
-		sums := l.Float64s()
-		for i := range sums {
-			if i%l.length > 0 {
-				sums[i] += sums[i-1]
-			}
-		}
-		out.DType().Encode(out.Bytes(), 0, sums)
-		return l.restored(out)
-	}
-	for i, v := range integers(l.Tensor) {
-		if i%l.length > 0 {
-			v += integerAt(npu.I64, out.Bytes(), i-1)
-		}
-		putInteger(npu.I64, out.Bytes(), i, v)
+		out.DType().Encode(out.Bytes(), 0, runningSums(l.Float64s(), l.length))
+	} else {
+		copy(simd.As[int64](out.Bytes()), runningSums(integers(l.Tensor), l.length))
 	}
 	return l.restored(out)
+}
+
+// runningSums works in place, on rows of the given length.
+func runningSums[T float64 | int64](values []T, length int) []T {
+	for i := range values {
+		if i%length > 0 {
+			values[i] += values[i-1]
+		}
+	}
+	return values
 }
 
 // sorted returns the flat indices of the elements, with each row in rising order.

@@ -1,9 +1,8 @@
 package ref
 
 import (
-	"encoding/binary"
-
 	"npulab/internal/memory"
+	"npulab/internal/simd"
 	"npulab/npu"
 )
 
@@ -15,42 +14,19 @@ func AsType(x any, dtype npu.DType) *npu.Tensor {
 
 func (c call) cast(t *npu.Tensor, dtype npu.DType) *npu.Tensor { return c.checked(t.Cast(dtype)) }
 
-// integerAt returns an element of an integer type or Bool. U64 comes as its bits.
-func integerAt(dtype npu.DType, data []byte, i int) int64 {
-	switch dtype {
-	case npu.Bool:
-		return int64(min(data[i], 1))
-	case npu.I8:
-		return int64(int8(data[i]))
-	case npu.U8:
-		return int64(data[i])
-	case npu.I16:
-		return int64(int16(binary.LittleEndian.Uint16(data[2*i:])))
-	case npu.U16:
-		return int64(binary.LittleEndian.Uint16(data[2*i:]))
-	case npu.I32:
-		return int64(int32(binary.LittleEndian.Uint32(data[4*i:])))
-	case npu.U32:
-		return int64(binary.LittleEndian.Uint32(data[4*i:]))
-	}
-	return int64(binary.LittleEndian.Uint64(data[8*i:]))
-}
-
+// putInteger stores an element of an integer type or Bool.
 func putInteger(dtype npu.DType, data []byte, i int, v int64) {
 	if dtype == npu.Bool && v != 0 {
 		v = 1
 	}
-	for b, width := 0, dtype.Bytes(1); b < width; b++ {
-		data[i*width+b] = byte(v >> (8 * b))
-	}
+	dtype.Store(data, i, []npu.Word{npu.Word(v)})
 }
 
+// integers returns the elements of an integer type or Bool. U64 comes as its bits.
 func integers(t *npu.Tensor) []int64 {
-	values, data := memory.Must[int64](t.Len()), signedBytes(t)
-	for i := range values {
-		values[i] = integerAt(held(t.DType()), data, i)
-	}
-	return values
+	words := memory.Must[npu.Word](t.Len())
+	t.DType().Load(words, t.Bytes(), 0)
+	return simd.As[int64](simd.Bytes(words))
 }
 
 func unsigned(dtype npu.DType) bool {

@@ -14,8 +14,8 @@ func Grid(s *Stmt) (loops []*Loop, body []Stmt) {
 	}
 }
 
-// MaxStages is how many parts a loop's body may be cut into.
-const MaxStages = 5
+// maxStages is how many stages a software pipeline may have.
+const maxStages = 5
 
 // Stages cuts a loop's body at its Behind statements.
 func Stages(body []Stmt) (stages [][]Stmt) {

@@ -15,7 +15,7 @@ const (
 	Set  StmtKind = "set"  // adds one to token ID
 	Wait StmtKind = "wait" // takes one from token ID
 	Next StmtKind = "next" // moves tile ID's cursor to its next slot
-	// Behind holds the rest of a loop's body back by one more iteration: it runs after the part before it, of the next iteration.
+	// Behind starts the next stage of a software pipeline: the rest of the loop's body runs one more iteration late.
 	Behind StmtKind = "behind"
 )
 

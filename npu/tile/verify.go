@@ -81,8 +81,8 @@ func (k *Kernel) verifyBody(body []Stmt, around *Loop, depth int) error {
 		s := &body[i]
 		err := k.verifyStmt(s, depth)
 		if s.Kind == Behind {
-			if stages++; around == nil || around.Independent || stages > MaxStages {
-				err = fmt.Errorf("it must be in a loop that is not independent, and may cut its body into at most %d stages", MaxStages)
+			if stages++; around == nil || around.Independent || stages > maxStages {
+				err = fmt.Errorf("it must be in a loop that is not independent, and may cut its body into at most %d stages", maxStages)
 			}
 		}
 		if err != nil {

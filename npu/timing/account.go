@@ -19,7 +19,7 @@ const (
 	Bandwidth Cause = "bandwidth"
 	// Contention is time behind other units' traffic to a memory.
 	Contention Cause = "contention"
-	// Blocked is time at a wait whose token has not been set yet.
+	// Blocked is time at a wait whose semaphore has not been set yet.
 	Blocked Cause = "token"
 	// Latency is time while a result, or the set that follows it, is on its way.
 	Latency Cause = "latency"
@@ -52,7 +52,7 @@ func (t *Timer) Accounts(ctx context.Context, p *program.Program) (*Result, [][]
 	return result, accounts, nil
 }
 
-// accountant watches an engine. Beside each of the engine's times it keeps the path that leads to it.
+// accountant does critical-path analysis. Beside each time that the engine holds, it keeps the chain of causes that leads to it.
 type accountant struct {
 	e     *engine
 	ids   map[Account]int // by an account with no time in it
@@ -100,7 +100,7 @@ func (a *accountant) spend(q *queue, cause Cause, link int, cycles Cycles) {
 	}
 }
 
-// execute comes before the engine's, and follows its rule.
+// execute accounts for an operation. It runs just before [engine.execute], and must claim links in the same way.
 func (a *accountant) execute(q *queue, p *price) {
 	now, lane := a.e.now, &a.lanes[q.lane]
 	free, own := slices.Clone(a.e.links), make([]Cycles, len(a.e.links))

@@ -7,9 +7,9 @@ import (
 	"npulab/npu/tile"
 )
 
-// A cache with state would end all skipping, so misses follow from the text. The
-// first touch of each byte in a call misses. So does a byte that a loop reads
-// again, if more than the cache holds has gone by since its last iteration.
+// Misses are worked out from the program's text, by reuse distance: with a simulated cache no state would repeat, and
+// the timer could skip nothing. The first touch of each byte in a call misses. So does a byte that a loop reads again,
+// if one iteration of that loop touches more than the cache holds.
 
 // reuse is one operand of a copy, with the loops around it.
 type reuse struct {

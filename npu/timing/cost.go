@@ -4,7 +4,6 @@ import (
 	"errors"
 	"math"
 
-	"npulab/npu"
 	"npulab/npu/devices"
 	"npulab/npu/machine"
 	"npulab/npu/tile"
@@ -137,83 +136,4 @@ func (s *site) matMulCost(c *cost, op *tile.Op) {
 	b, _ := s.routine.Operand(s.call, &op.In[1])
 	array, _ := c.unit.ArrayAs(a, b, op.Dataflow)
 	c.compute = Cycles(out[0] * array.Cycles([3]int{machine.M: out[1], machine.N: out[2], machine.K: k}, op.Group))
-}
-
-func (s *site) vectorCost(c *cost, op *tile.Op) {
-	box := s.extent(c, &op.Out)
-	elements, perElement := box[0]*box[1]*box[2], 0.0
-	if operator := npu.LookupOp(op.Operator); operator != nil && operator.Sparse {
-		c.accesses[1] = c.accesses[0]
-	} else if operator != nil {
-		box = s.extent(c, &op.In[0])
-		elements = max(elements, box[0]*box[1]*box[2])
-	}
-	charge := func(name string) {
-		if name != "" {
-			cycles, operations := c.elementCost(npu.LookupOp(name))
-			perElement, c.ops = perElement+cycles, c.ops+int(ceilCycles(operations*float64(elements)))
-		}
-	}
-	charge(op.Operator)
-	for _, step := range op.Steps {
-		if charge(step.Op); step.Position != nil {
-			charge("Add")
-		}
-	}
-	switch vector := c.unit.Vector; {
-	case vector == nil:
-		c.compute = ceilCycles(float64(elements) * perElement / c.unit.Host.OpsPerCycle)
-	case op.Kind == tile.Apply:
-		s.gatherCost(c, op)
-	default:
-		perElement = max(perElement, s.fullOperands(c, elements, op)*vector.AccessCycles)
-		if perElement == 0 {
-			perElement, _ = vector.Cycles.Of(npu.LookupOp("Cast")) // a fill still has to be written
-		}
-		c.compute = ceilCycles(float64(ceilDiv(elements, s.lanes(vector, op)))*perElement) + furtherStartups(c.unit, op, box)
-	}
-}
-
-// fullOperands counts the operands, the result too, that are not repeated or reduced.
-func (s *site) fullOperands(c *cost, elements int, op *tile.Op) (count float64) {
-	if c.unit.Vector.AccessCycles == 0 {
-		return 0
-	}
-	for i := -1; i < len(op.In); i++ {
-		ref := &op.Out
-		if i >= 0 {
-			ref = &op.In[i]
-		}
-		if box := s.extent(c, ref); box[0]*box[1]*box[2] == elements {
-			count++
-		}
-	}
-	return count
-}
-
-// lanes returns how many elements of an operation's widest type the unit takes at once.
-func (s *site) lanes(vector *devices.Vector, op *tile.Op) int {
-	if vector.LaneBits == 0 {
-		return vector.Lanes
-	}
-	dtype, _ := s.routine.Operand(s.call, &op.Out)
-	widest := dtype.Bits()
-	for i := range op.In {
-		dtype, _ = s.routine.Operand(s.call, &op.In[i])
-		widest = max(widest, dtype.Bits())
-	}
-	for _, step := range op.Steps {
-		widest = max(widest, step.DType.Bits())
-	}
-	return max(vector.Lanes*vector.LaneBits/widest, 1)
-}
-
-// gatherCost shares the rows that a gather reads and writes among all copies of the unit.
-func (s *site) gatherCost(c *cost, op *tile.Op) {
-	simt, rows := c.unit.Vector.SIMT, op.Shapes[len(op.Shapes)-1].Len()
-	lines := ceilDiv(ceilDiv(c.accesses[0].bytes, rows), int(simt.Line))
-	c.accesses[1].billed = rows * lines * int(simt.Line)
-	moved := c.accesses[0].billed + c.accesses[1].billed
-	c.transfer = ceilCycles(float64(moved) / simt.Rate.PerCycle(s.machine.ClockMHz) / float64(min(c.unit.Group.Copies, rows*lines)))
-	c.latency += Cycles(s.machine.Global.Latency) // the indices come before the rows
 }

@@ -17,10 +17,10 @@ type Estimate struct {
 	Busy Cycles
 }
 
-// Estimate needs no tokens in the routine.
+// Estimate works on a routine that has no semaphores yet.
 func (t *Timer) Estimate(r *program.Routine, call *tile.Call) Estimate {
 	w := t.load(r, call)
-	// The first iteration goes through all units in turn. The rest follow at the rate of what is tightest.
+	// The first iteration goes through all units in turn. The rest follow at the rate of the bottleneck.
 	pipeline, busy, rest := 0.0, 0.0, float64(w.bound())-slices.Max(w.firstTile)
 	for unit, cycles := range w.firstTile {
 		pipeline, rest = pipeline+cycles+w.latencies[unit], max(rest, w.held[unit]-cycles)

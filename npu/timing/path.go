@@ -59,8 +59,8 @@ func (a *accountant) snapshot() *accountSnapshot {
 	return s
 }
 
-// jump repeats the period since a snapshot. In each period a slot's path grows out of the same
-// slot, by the same cycles. So its growth over many is a walk from slot to slot, which soon cycles.
+// jump extends the paths over skipped periods. In every period, each path continues one particular path of the period
+// before, and adds the same cycles to it. So its growth over many periods follows that map backwards, which soon cycles.
 func (a *accountant) jump(since *accountSnapshot, times int) {
 	for id, spent := range a.spent {
 		if id < len(since.spent) {

@@ -13,7 +13,7 @@ type queue struct {
 	pc   int
 
 	open []*loop // the loops that it is inside
-	// These are by position in open. In a loop of several stages, iteration is that of the first, and runs past iterations.
+	// These are by position in open. In a software pipeline, iteration is that of the first stage, and counts on while the others drain.
 	iteration, iterations, stage [tile.MaxDepth]int
 
 	free    Cycles // when the unit can take its next instruction

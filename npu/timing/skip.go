@@ -12,18 +12,18 @@ import (
 // is not settling, and keys cost more than steps, so looking pauses for a while.
 const longestPeriod = 128
 
-// loop is a loop of the routine being timed, or a grid of them that counts as one.
+// loop is a loop of the routine being timed. Nested loops that are distributed over cores together, a grid, count as one.
 type loop struct {
 	grid []*tile.Loop
 	// depth counts the routine's loops around it, and level counts a grid of those as one.
 	depth, level int
-	lag          int // of its last stage
+	lag          int // how many iterations its last pipeline stage runs behind its first
 	// leader is the first queue that has work in the loop. The state is looked at when it starts an iteration.
 	leader *queue
 	history
 }
 
-// history covers one run of a loop.
+// history holds the states seen in one run of a loop.
 type history struct {
 	seen           map[string]*snapshot
 	pause, backoff int

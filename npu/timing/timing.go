@@ -1,9 +1,8 @@
 // Package timing reads a program for its cycles. It never looks at data.
 //
-// Time is an integer. At each instant the queues run, in a fixed order, until
-// all block. A unit is free again before its result's latency has passed. A
-// memory's bandwidth is one integer, the time when it is next free, and is
-// granted in order of simulated time.
+// It is a discrete-event simulation in whole cycles. At each instant the units' queues run, in a fixed order, until all
+// block. Units are pipelined: one is free again before its result's latency has passed. A memory's shared bandwidth is
+// a link, whose only state is the time when it is next free; it is granted in order of simulated time.
 //
 // When a loop's state repeats, the timer jumps over its steady iterations. That is
 // exact: the fully stepped run gives the same cycles and the same timeline.
@@ -59,7 +58,7 @@ type Result struct {
 type CallResult struct {
 	Cycles Cycles
 	// Busy and Stalled are for one copy of each unit, in the order of [Timeline.Lanes].
-	// A unit is stalled while it waits for a token.
+	// A unit is stalled while it waits for a semaphore.
 	Busy, Stalled []Cycles
 	Work          Work
 }

@@ -191,7 +191,7 @@ func (l *lowering) expression(op *tile.Op, root *node) {
 	}
 }
 
-// position counts along an axis on which the result is no longer than the indices.
+// position picks the axis for an Arange. A single index is broadcast, so it must count along an axis where the result has length 1.
 func (l *lowering) position(n, root *node) *tile.Position {
 	axis := n.axis
 	if root.shape[axis] != n.shape[axis] {

@@ -92,7 +92,7 @@ func (k *Kernel) Buffer(name, memory string, slots int, dtype npu.DType, sizes .
 	checkType(dtype)
 	s := k.shapeOf(sizes)
 	buffer := tile.Tile{Name: name, DType: dtype, Layout: layout.Dense(s.largest()...), Memory: memory, Slots: slots}
-	// A declaration in a loop is met on each pass.
+	// Tracing runs a loop's body three times, so a declaration in one is met again.
 	id := slices.IndexFunc(k.buffers, func(t tile.Tile) bool { return t.Name == name })
 	if id < 0 {
 		id, k.buffers = len(k.buffers), append(k.buffers, buffer)
@@ -111,13 +111,13 @@ func (t *Tensor) Next() {
 	t.k.signal(tile.Next, t.buffer)
 }
 
-// Token is a counter by which one unit of a manual kernel holds back another.
+// Token is a counting semaphore, by which one unit of a manual kernel holds back another.
 type Token struct {
 	k  *Kernel
 	id int
 }
 
-// Token declares a counter that the setter adds to, and that the waiter takes from.
+// Token declares a semaphore that the setter adds to, and that the waiter takes from.
 func (k *Kernel) Token(name, setter, waiter string, initial int) *Token {
 	k.needManual("k.Token")
 	checkName("a token", name)

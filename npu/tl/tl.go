@@ -51,7 +51,7 @@ func define(op *Op) *Op {
 	}
 	var err error
 	if op.kernel, err = register(k); err != nil {
-		return define(op) // two digests have met
+		return define(op) // another kernel has the same digest
 	}
 	return op
 }

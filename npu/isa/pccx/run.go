@@ -137,12 +137,7 @@ func programEnd(p *program.Program) (end int) {
 }
 
 func (p *processor) loadProgram(ctx context.Context, feed npu.Feed) error {
-	ports := npu.NewGraph(p.program.Name)
-	for _, port := range p.program.Inputs {
-		ports.Input(port.Name, p.program.Tensors[port.Tensor].DType, port.Shape...)
-	}
-	ports.Output("", ports.Scalar(npu.F32, 0))
-	feed, err := ports.Bind(feed)
+	feed, err := p.program.Bind(feed)
 	if err != nil {
 		return err
 	}

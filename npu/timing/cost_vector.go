@@ -1,0 +1,126 @@
+package timing
+
+import (
+	"slices"
+
+	"npulab/npu"
+	"npulab/npu/devices"
+	"npulab/npu/machine"
+	"npulab/npu/tile"
+)
+
+func (s *site) vectorCost(c *cost, op *tile.Op) {
+	box := s.extent(c, &op.Out)
+	elements, perElement := box[0]*box[1]*box[2], 0.0
+	if operator := npu.LookupOp(op.Operator); operator != nil && operator.Sparse {
+		c.accesses[1] = c.accesses[0]
+	} else if operator != nil {
+		box = s.extent(c, &op.In[0])
+		elements = max(elements, box[0]*box[1]*box[2])
+	}
+	charge := func(name string) {
+		if name != "" {
+			cycles, operations := c.elementCost(npu.LookupOp(name))
+			perElement, c.ops = perElement+cycles, c.ops+int(ceilCycles(operations*float64(elements)))
+		}
+	}
+	charge(op.Operator)
+	for _, step := range op.Steps {
+		if charge(step.Op); step.Position != nil {
+			charge("Add")
+		}
+	}
+	switch vector := c.unit.Vector; {
+	case vector == nil:
+		c.compute = ceilCycles(float64(elements) * perElement / c.unit.Host.OpsPerCycle)
+	case op.Kind == tile.Apply:
+		s.gatherCost(c, op)
+	default:
+		perElement = max(perElement, s.fullOperands(c, elements, op)*vector.AccessCycles)
+		if perElement == 0 {
+			perElement, _ = vector.Cycles.Of(npu.LookupOp("Cast")) // a fill still has to be written
+		}
+		c.compute = ceilCycles(float64(ceilDiv(elements, s.lanes(vector, op)))*perElement) + furtherStartups(c.unit, op, box)
+	}
+}
+
+// fullOperands counts the operands, the result too, that are not repeated or reduced.
+func (s *site) fullOperands(c *cost, elements int, op *tile.Op) (count float64) {
+	if c.unit.Vector.AccessCycles == 0 {
+		return 0
+	}
+	for ref := range op.Refs() {
+		if box := s.extent(c, ref); box[0]*box[1]*box[2] == elements {
+			count++
+		}
+	}
+	return count
+}
+
+// lanes returns how many elements of an operation's widest type the unit takes at once.
+func (s *site) lanes(vector *devices.Vector, op *tile.Op) int {
+	if vector.LaneBits == 0 {
+		return vector.Lanes
+	}
+	widest := 0
+	for ref := range op.Refs() {
+		dtype, _ := s.routine.Operand(s.call, ref)
+		widest = max(widest, dtype.Bits())
+	}
+	for _, step := range op.Steps {
+		widest = max(widest, step.DType.Bits())
+	}
+	return max(vector.Lanes*vector.LaneBits/widest, 1)
+}
+
+// gatherCost shares the rows that a gather reads and writes among all copies of the unit.
+func (s *site) gatherCost(c *cost, op *tile.Op) {
+	simt, rows := c.unit.Vector.SIMT, op.Shapes[len(op.Shapes)-1].Len()
+	lines := ceilDiv(ceilDiv(c.accesses[0].bytes, rows), int(simt.Line))
+	c.accesses[1].billed = rows * lines * int(simt.Line)
+	moved := c.accesses[0].billed + c.accesses[1].billed
+	c.transfer = ceilCycles(float64(moved) / simt.Rate.PerCycle(s.machine.ClockMHz) / float64(min(c.unit.Group.Copies, rows*lines)))
+	c.latency += Cycles(s.machine.Global.Latency) // the indices come before the rows
+}
+
+// furtherStartups is what an operation costs a vector unit for needing more than one instruction.
+func furtherStartups(u *machine.Unit, op *tile.Op, box [tile.MaxRank]int) Cycles {
+	vector := u.Vector
+	if vector.MaxElements == 0 {
+		return 0
+	}
+	rows, instructions := box[0]*box[1], 0
+	if op.Kind == tile.Reduce {
+		instructions = rows * ceilDiv(box[2], vector.MaxElements)
+	}
+	for _, step := range op.Steps {
+		if slices.Contains(vector.RowScalar, step.Op) {
+			instructions += rows * ceilDiv(box[2], vector.MaxElements)
+		} else if step.Op != "" {
+			instructions += ceilDiv(rows*box[2], vector.MaxElements)
+		}
+	}
+	return Cycles(max(instructions-1, 0)) * Cycles(u.Startup)
+}
+
+// rowsCost spreads the work of a user's kernel on whole rows evenly over the unit's lanes.
+func (s *site) rowsCost(c *cost, op *tile.Op) {
+	rows := float64(s.extent(c, &op.Out)[1])
+	cycles, operations, _ := c.unit.KernelCost(npu.LookupOp(op.Operator).Kernel, op.Shapes[1:])
+	c.ops = int(ceilCycles(rows * operations))
+	if vector := c.unit.Vector; vector != nil {
+		c.compute = ceilCycles(rows * cycles / float64(s.lanes(vector, op)))
+	} else {
+		c.compute = ceilCycles(rows * cycles / c.unit.Host.OpsPerCycle)
+	}
+}
+
+// elementCost returns the cycles of a lane, and the operations, that an operator spends on an element.
+func (c *cost) elementCost(op *npu.Op) (cycles, operations float64) {
+	if op.Kernel != nil && op.Kind == npu.KindElementwise {
+		cycles, operations, _ = c.unit.KernelCost(op.Kernel, nil)
+		return cycles, operations
+	}
+	cycles, _ = c.unit.Costs().Of(op)
+	return cycles, 1
+}
