@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"encoding/json"
 	"fmt"
-	"io"
 	"os"
 	"path/filepath"
 	"regexp"
@@ -87,15 +86,10 @@ func userDataDir() (string, error) {
 }
 
 func copyProgram(from, to string) error {
-	source, err := os.Open(from)
-	if err != nil {
-		return err
+	program, err := os.ReadFile(from)
+	if err == nil {
+		err = fileio.WriteBytesAtomic(to, program)
 	}
-	defer source.Close()
-	err = fileio.WriteAtomic(to, func(w io.Writer) error {
-		_, err := io.Copy(w, source)
-		return err
-	})
 	if err != nil {
 		return err
 	}

@@ -1,7 +1,6 @@
 package terminal
 
 import (
-	"errors"
 	"strings"
 	"unicode/utf8"
 
@@ -39,7 +38,11 @@ func newEditor(sh *shell.Shell, past *history.History, out screen) *editor {
 	} {
 		_ = e.Config.Set(name, value) // cannot fail
 	}
-	e.History.Add("history", newRecall(past))
+	recall := readline.NewInMemoryHistory() // The shell does the storing.
+	for _, entry := range past.Search("*", true) {
+		_, _ = recall.Write(strings.TrimRight(entry.Code, "\n"))
+	}
+	e.History.Add("history", recall)
 	e.Prompt.Primary(func() string { return out.paint(green, prompt(sh)) })
 	e.Prompt.Secondary(func() string { return "" })
 	e.AcceptMultiline = isFinished
@@ -170,30 +173,4 @@ func (e *editor) menu(code []rune, cursor int) readline.Completions {
 	menu := readline.CompleteRaw(values)
 	menu.PREFIX = last
 	return menu
-}
-
-// recall is the history as the library browses it. The shell does the storing.
-type recall struct{ cells []string }
-
-func newRecall(past *history.History) *recall {
-	r := &recall{}
-	for _, entry := range past.Search("*", true) {
-		r.cells = append(r.cells, strings.TrimRight(entry.Code, "\n"))
-	}
-	return r
-}
-
-func (r *recall) Len() int  { return len(r.cells) }
-func (r *recall) Dump() any { return r.cells }
-
-func (r *recall) Write(cell string) (int, error) {
-	r.cells = append(r.cells, cell)
-	return len(r.cells), nil
-}
-
-func (r *recall) GetLine(i int) (string, error) {
-	if i < 0 || i >= len(r.cells) {
-		return "", errors.New("no such cell in the history")
-	}
-	return r.cells[i], nil
 }
