@@ -38,15 +38,6 @@ type Shown interface {
 // New returns a table with no rows.
 func New(title string, columns ...string) Table { return Table{Title: title, Columns: columns} }
 
-// Column is a heading.
-type Column = string
-
-// Left is a column of words.
-func Left(heading string) Column { return heading }
-
-// Right is a column of figures.
-func Right(heading string) Column { return ">" + heading }
-
 // Add appends a row.
 func (t *Table) Add(cells ...string) { t.Rows = append(t.Rows, cells) }
 

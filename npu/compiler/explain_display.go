@@ -12,7 +12,7 @@ func (e *Explanation) tables() (tables []table.Table) {
 	for _, k := range e.Kernels {
 		mappings := table.Table{
 			Title:   fmt.Sprintf("%s, in routine %s", e.Operator, k.Routine),
-			Columns: []table.Column{table.Left(""), table.Left("mapping"), table.Left("across cores"), table.Right("cycles"), table.Right("bound")},
+			Columns: []string{"", "mapping", "across cores", ">cycles", ">bound"},
 			Note:    "Simulated, for the kernel alone. The bound is the time of the busiest unit or link.",
 		}
 		for i, c := range k.Candidates {
@@ -26,7 +26,7 @@ func (e *Explanation) tables() (tables []table.Table) {
 			mappings.Columns, mappings.Note = nil, "The compiler has no choice of tiles here."
 		}
 		accesses := table.Table{
-			Columns: []table.Column{table.Left("operand"), table.Left("memory"), table.Right("bytes read"), table.Right("bytes written")},
+			Columns: []string{"operand", "memory", ">bytes read", ">bytes written"},
 			Note:    "As instructions name them, over all cores. An array's own rereading between its passes over a tile is left out.",
 		}
 		for _, a := range k.Accesses {

@@ -24,7 +24,7 @@ func Passes() (list PassList) {
 }
 
 func (list PassList) table() table.Table {
-	t := table.Table{Title: "passes, in order", Columns: []table.Column{table.Left("pass"), table.Left("level"), table.Left("optional"), table.Left("does")}}
+	t := table.New("passes, in order", "pass", "level", "optional", "does")
 	for _, p := range list {
 		t.Add(p.Name, p.Level, map[bool]string{false: "yes", true: "no"}[p.Required], p.Does)
 	}

@@ -73,10 +73,7 @@ func timeCompiled(g *npu.Graph, d *devices.Device, opts []Option) (c *compilatio
 }
 
 func (a *Ablation) table() table.Table {
-	t := table.Table{
-		Title:   fmt.Sprintf("%s on %s: %s with all passes (simulated, not measured)", a.Model, a.Device, readable.Plural(a.Cycles, "cycle")),
-		Columns: []table.Column{table.Left("pass"), table.Right("cycles without"), table.Right("saved"), table.Left("speed-up")},
-	}
+	t := table.New(fmt.Sprintf("%s on %s: %s with all passes (simulated, not measured)", a.Model, a.Device, readable.Plural(a.Cycles, "cycle")), "pass", ">cycles without", ">saved", "speed-up")
 	for _, s := range a.Passes {
 		if without := a.Cycles + s.Saved; s.Refusal == "" {
 			t.Add(s.Pass, readable.Count(without), readable.Count(s.Saved), fmt.Sprintf("%.2f×", float64(max(without, 1))/float64(max(a.Cycles, 1))))

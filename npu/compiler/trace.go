@@ -103,7 +103,7 @@ func (h *History) diff(i int) Listing {
 func (h *History) table() (t table.Table, diffs []Listing) {
 	t = table.Table{
 		Title:   "the IR after each pass",
-		Columns: []table.Column{table.Left("pass"), table.Left("level"), table.Right("lines"), table.Right("change"), table.Left("does")},
+		Columns: []string{"pass", "level", ">lines", ">change", "does"},
 		Note:    "After(pass) gives the text, and Diff(pass) the change.",
 	}
 	for i, s := range h.stages {
