@@ -29,6 +29,7 @@ type Graph struct {
 	err     error
 
 	inputNames, outputNames map[string]bool
+	portRoles               map[string]Role
 	// compounds are the sources that [compound] made up, and that [Value.Named] may rename.
 	compounds map[Source]bool
 }
@@ -47,16 +48,6 @@ type Source struct {
 	// Role stays with the operator when it is renamed or rewritten. Most have none.
 	Role Role `json:",omitempty"`
 }
-
-// Role says what an operator, an input or an output is for, where reports class costs by that.
-type Role string
-
-// The roles in a language model's step.
-const (
-	Attention   Role = "attention"    // an operator whose work grows with the context
-	KVCache     Role = "kv_cache"     // an input or output that holds keys and values
-	IdleExperts Role = "idle_experts" // an output that keeps in memory the experts that no token uses
-)
 
 // NewGraph returns an empty graph.
 func NewGraph(name string) *Graph {

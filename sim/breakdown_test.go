@@ -13,6 +13,7 @@ import (
 	"npulab/npu/compiler"
 	"npulab/npu/devices"
 	"npulab/npu/models"
+	"npulab/npu/program"
 	"npulab/npu/quant"
 	"npulab/npu/ref"
 	"npulab/sim"
@@ -91,6 +92,16 @@ func TestFootprint(t *testing.T) {
 	past := g.Input("past_key_values.0.key", npu.F32, 100, 8)
 	g.Output("y", npu.MatMul(past, g.Input("q", npu.F32, 8, 1)))
 	if f := profileOn(g, "systolic").Footprint; f.KVCacheBytes != 3200 || f.ActivationBytes != 4*108 {
+		t.Errorf("got %+v", f)
+	}
+	// A role outranks a name, and survives saving.
+	g.SetPortRole("past_key_values.0.key", "")
+	g.SetPortRole("q", npu.KVCache)
+	path := filepath.Join(t.TempDir(), "decoder.npu")
+	if err := must(compiler.Compile(g, editedBoard("systolic"))).Save(path); err != nil {
+		t.Fatal(err)
+	}
+	if f := must(sim.Time(must(program.Load(path)))).Footprint; f.KVCacheBytes != 32 {
 		t.Errorf("got %+v", f)
 	}
 }

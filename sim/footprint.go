@@ -1,9 +1,9 @@
 package sim
 
 import (
-	"regexp"
 	"slices"
 
+	"npulab/npu"
 	"npulab/npu/devices"
 	"npulab/npu/machine"
 	"npulab/npu/program"
@@ -62,10 +62,6 @@ func (s *summary) areaUsed(area *devices.Area, calls []tile.Call) (mm2 float64) 
 	return mm2
 }
 
-// cacheName matches the inputs and outputs of a KV cache, as our language models and Hugging Face's exports name them.
-// An ONNX file or an IR text says nothing else about a port. Package llm has the model, and asks that for roles.
-var cacheName = regexp.MustCompile(`^(past|past_key_values|present|new|cache)[._]\d+[._](\w+[._])?(key|value)`)
-
 // demand is what a model holds while a call runs.
 type demand struct {
 	weights     int64 // of this call and all before it
@@ -85,10 +81,10 @@ func (s *summary) demands() (byCall []demand, cacheBytes int64) {
 	}
 	isCache := make([]bool, len(p.Tensors))
 	for _, port := range p.Inputs {
-		first[port.Tensor], isCache[port.Tensor] = 0, cacheName.MatchString(port.Name)
+		first[port.Tensor], isCache[port.Tensor] = 0, p.Model.PortRole(port.Name) == npu.KVCache
 	}
 	for _, port := range p.Outputs {
-		last[port.Tensor], isCache[port.Tensor] = len(p.Calls)-1, isCache[port.Tensor] || cacheName.MatchString(port.Name)
+		last[port.Tensor], isCache[port.Tensor] = len(p.Calls)-1, isCache[port.Tensor] || p.Model.PortRole(port.Name) == npu.KVCache
 	}
 	changes := make([]demand, len(p.Calls)+2)
 	for id, t := range p.Tensors {

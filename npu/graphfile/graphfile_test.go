@@ -91,7 +91,7 @@ func TestShapesOnlyKeepsScalars(t *testing.T) {
 }
 
 // nodeListOf gives the graph as a profile of version 2 has it.
-func nodeListOf(g *npu.Graph) []byte { return must(json.Marshal(graphfile.Fingerprint(g))) }
+func nodeListOf(g *npu.Graph) []byte { return must(json.Marshal(graphfile.NodeList(g))) }
 
 func TestNodeListsAreMigrated(t *testing.T) {
 	for _, g := range forms() {

@@ -48,9 +48,6 @@ func (m *LanguageModel) HasWeights() bool { return m.model.HasWeights() }
 // Windows returns the sizes of the model's own sliding windows.
 func (m *LanguageModel) Windows() []int { return m.model.Windows() }
 
-// PortRoles says, by name, which inputs and outputs of the steps' graphs hold the KV cache or idle experts.
-func (m *LanguageModel) PortRoles() map[string]npu.Role { return m.model.PortRoles() }
-
 // StopTokens returns the ids that end a text.
 func (m *LanguageModel) StopTokens() []int { return m.model.StopTokens() }
 

@@ -22,8 +22,8 @@ type cost struct {
 	attention map[string]bool
 }
 
-func (d *driver) newCost(step models.Step, p *program.Program, profile *sim.Profile) *cost {
-	c, roles := &cost{step: step, profile: profile, attention: map[string]bool{}}, d.model.PortRoles()
+func newCost(step models.Step, p *program.Program, profile *sim.Profile) *cost {
+	c := &cost{step: step, profile: profile, attention: map[string]bool{}}
 	for _, t := range p.Tensors {
 		if t.Constant != nil {
 			c.weights += int64(t.Bytes())
@@ -31,7 +31,7 @@ func (d *driver) newCost(step models.Step, p *program.Program, profile *sim.Prof
 	}
 	for _, port := range slices.Concat(p.Inputs, p.Outputs) {
 		size := int64(p.Tensors[port.Tensor].DType.Bytes(port.Shape.Len()))
-		switch roles[port.Name] {
+		switch p.Model.PortRole(port.Name) {
 		case npu.KVCache:
 			c.cache += size
 		case npu.IdleExperts:

@@ -141,7 +141,7 @@ func (d *driver) load(step models.Step) (*runnable, error) {
 	if err != nil {
 		return nil, err
 	}
-	r := &runnable{step: step, cost: d.newCost(step, p, session.Profile())}
+	r := &runnable{step: step, cost: newCost(step, p, session.Profile())}
 	if d.onCPURef || p.CheckFit() != nil { // the simulator has no room for it, and cpu_ref gives the same bits
 		r.run = onCPURef(p.Graph)
 		return r, nil

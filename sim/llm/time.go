@@ -106,7 +106,7 @@ func (d *driver) timeStep(step models.Step) (*cost, error) {
 	if err != nil {
 		return nil, err
 	}
-	return d.newCost(step, p, profile), nil
+	return newCost(step, p, profile), nil
 }
 
 // Curve is the speed of decoding against the length of the context. Plot it with viz.TokenRate.

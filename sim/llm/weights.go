@@ -56,5 +56,8 @@ func withoutMatrices(g *npu.Graph) (*npu.Graph, error) {
 	for _, o := range g.Outputs() {
 		out.Output(o.Name, copies[o.Value])
 	}
+	for name, role := range g.PortRoles() {
+		out.SetPortRole(name, role)
+	}
 	return out, out.Err()
 }

@@ -130,7 +130,11 @@ func (j *job) digest(r Results, scores []*float64) (string, error) {
 		parts = append(parts, d.String())
 	}
 	for _, g := range j.graphs {
-		parts = append(parts, graphfile.Fingerprint(g))
+		shapes, err := graphfile.Encode(g, nil)
+		if err != nil {
+			return "", err
+		}
+		parts = append(parts, shapes)
 	}
 	hash := sha256.New()
 	err := json.NewEncoder(hash).Encode(parts)

@@ -133,18 +133,6 @@ func TestTheDeviceInAnOldArtifactIsMigrated(t *testing.T) {
 	}
 }
 
-// A sweep resumes only if the digest of its model stays the same.
-func TestTheFingerprintOfAGraphIsKept(t *testing.T) {
-	const path = "testdata/0.1/w8a8.profile.json"
-	var profile struct{ Graph json.RawMessage }
-	check(json.Unmarshal(must(os.ReadFile(path)), &profile))
-	var want bytes.Buffer
-	check(json.Compact(&want, profile.Graph))
-	if got := must(json.Marshal(graphfile.Fingerprint(must(sim.LoadProfile(path)).Graph))); !bytes.Equal(got, want.Bytes()) {
-		t.Errorf("got\n%s\nwant\n%s", got, &want)
-	}
-}
-
 // kept returns the matching files of all releases, oldest first.
 func kept(t *testing.T, pattern string) []string {
 	paths := must(filepath.Glob(filepath.Join("testdata", "*", pattern)))

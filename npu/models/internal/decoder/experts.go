@@ -41,7 +41,9 @@ func (b *builder) mixture(i int, x *npu.Value) *npu.Value {
 			switch groupName := fmt.Sprintf("%s.experts.%d-%d", name, first, first+group.experts-1); {
 			case group.experts == 0:
 			case group.rows == 0:
-				b.g.Output(idleExpertsName(i), b.g.ShapeOnly(groupName, b.dtype, group.experts, 3, b.hidden, e.inner))
+				idle := layerName(i, "mlp.idle_experts")
+				b.g.SetPortRole(idle, npu.IdleExperts)
+				b.g.Output(idle, b.g.ShapeOnly(groupName, b.dtype, group.experts, 3, b.hidden, e.inner))
 			default:
 				rows := npu.Reshape(npu.Slice(dispatched, 0, row, group.experts*group.rows, 1), group.experts, group.rows, b.hidden)
 				results = append(results, npu.Reshape(b.expertGroup(groupName, rows, group.experts), -1, b.hidden))

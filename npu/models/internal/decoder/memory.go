@@ -1,6 +1,7 @@
 package decoder
 
 import (
+	"fmt"
 	"math"
 	"math/bits"
 
@@ -17,6 +18,9 @@ type operand struct{ values, scales *npu.Value }
 // slots, then the step's own. They are never joined, which would copy the whole cache at each step.
 // Keys are [batch, kvHeads, 1, headSize, tokens], values [..., tokens, headSize], and scales [..., 1, tokens].
 type keyValues struct{ keys, values []operand }
+
+func pastName(layer int, part string) string { return fmt.Sprintf("past.%d.%s", layer, part) }
+func newName(layer int, part string) string  { return fmt.Sprintf("new.%d.%s", layer, part) }
 
 // leftType is the type of what multiplies the cache.
 func (s Step) leftType() npu.DType {
@@ -113,11 +117,13 @@ func (b *builder) operands(i int, p part, x *npu.Value) []operand {
 
 func (b *builder) keep(i int, p part, x *npu.Value) {
 	if b.keepsCache {
+		b.g.SetPortRole(newName(i, p.name), npu.KVCache)
 		b.kept = append(b.kept, npu.Output{Name: newName(i, p.name), Value: x})
 	}
 }
 
 func (b *builder) past(i int, p part, slots int) *npu.Value {
+	b.g.SetPortRole(pastName(i, p.name), npu.KVCache)
 	return b.g.Input(pastName(i, p.name), p.dtype(b.Step), p.shape(b.config, b.Batch, slots)...)
 }
 

@@ -1,0 +1,52 @@
+package npu
+
+import (
+	"maps"
+	"regexp"
+)
+
+// Role says what an operator, an input or an output is for, where reports class costs by that.
+type Role string
+
+// The roles in a language model's step.
+const (
+	Attention   Role = "attention"    // an operator whose work grows with the context
+	KVCache     Role = "kv_cache"     // an input or output that holds keys and values
+	IdleExperts Role = "idle_experts" // an output that keeps in memory the experts that no token uses
+)
+
+// SetPortRole says what the input or the output of that name is for.
+func (g *Graph) SetPortRole(name string, role Role) {
+	g.mutex.Lock()
+	defer g.mutex.Unlock()
+	if g.portRoles == nil {
+		g.portRoles = map[string]Role{}
+	}
+	g.portRoles[name] = role
+}
+
+// PortRoles returns the roles that have been set, by the names of their inputs and outputs.
+func (g *Graph) PortRoles() map[string]Role {
+	g.mutex.Lock()
+	defer g.mutex.Unlock()
+	return maps.Clone(g.portRoles)
+}
+
+// PortRole returns the role of an input or an output. ONNX files and IR texts cannot state one,
+// so a port that has none counts as a KV cache if it has a customary name for that. g may be nil.
+func (g *Graph) PortRole(name string) Role {
+	if g != nil {
+		g.mutex.Lock()
+		defer g.mutex.Unlock()
+		if role, ok := g.portRoles[name]; ok {
+			return role
+		}
+	}
+	if customaryCacheName.MatchString(name) {
+		return KVCache
+	}
+	return ""
+}
+
+// customaryCacheName matches the names in Hugging Face's exports, and in ours.
+var customaryCacheName = regexp.MustCompile(`^(past|past_key_values|present|new|cache)[._]\d+[._](\w+[._])?(key|value)`)
