@@ -3,7 +3,9 @@ package graphfile_test
 import (
 	"bytes"
 	"encoding/json"
+	"errors"
 	"math"
+	"os"
 	"strings"
 	"testing"
 
@@ -97,6 +99,20 @@ func TestNodeListsAreMigrated(t *testing.T) {
 	for _, g := range forms() {
 		if got, want := shapesOf(must(decode(nodeListOf(g), nil))), shapesOf(g); !bytes.Equal(got, want) {
 			t.Errorf("got\n%s\nwant\n%s", got, want)
+		}
+	}
+}
+
+func TestKeptNodeListsLoseNothing(t *testing.T) {
+	for _, name := range []string{"float", "w8a8"} {
+		var profile struct{ Graph json.RawMessage }
+		var want bytes.Buffer
+		file := must(os.ReadFile("../../test/compat/testdata/0.1/" + name + ".profile.json"))
+		if err := errors.Join(json.Unmarshal(file, &profile), json.Compact(&want, profile.Graph)); err != nil {
+			t.Fatal(err)
+		}
+		if got := nodeListOf(must(decode(profile.Graph, nil))); !bytes.Equal(got, want.Bytes()) {
+			t.Errorf("got\n%s\nwant\n%s", got, &want)
 		}
 	}
 }

@@ -17,7 +17,6 @@ import (
 	"npulab/npu"
 	"npulab/npu/compiler"
 	"npulab/npu/devices"
-	"npulab/npu/graphfile"
 	"npulab/npu/isa/pccx"
 	"npulab/npu/models"
 	"npulab/npu/program"
@@ -60,11 +59,14 @@ var formats = map[string]func(t *testing.T, name string){
 		profile, again := must(sim.LoadProfile(name)), filepath.Join(t.TempDir(), name)
 		check(profile.Save(again))
 		was, is := must(os.ReadFile(name)), must(os.ReadFile(again))
-		if bytes.Contains(was, []byte(`"nodes"`)) { // Up to version 2 the graph is a list of nodes, which must survive as text.
+		if bytes.Contains(was, []byte(`"nodes"`)) { // Up to version 2 the graph is a list of nodes. Package graphfile tests that it survives as text.
 			var fields map[string]any
-			check(json.Unmarshal(is, &fields))
-			fields["graph"] = graphfile.Fingerprint(must(sim.LoadProfile(again)).Graph)
-			is = must(json.Marshal(fields))
+			check(json.Unmarshal(was, &fields))
+			delete(fields, "graph")
+			was = must(json.Marshal(fields))
+		}
+		if saved := must(sim.LoadProfile(again)); saved.Graph.String() != profile.Graph.String() {
+			t.Errorf("its graph is saved as\n%v\nand was\n%v", saved.Graph, profile.Graph)
 		}
 		keepsAll(t, json.Unmarshal, was, is)
 		if retimed := must(sim.Time(must(compiler.Compile(profile.Graph, must(devices.Get(textBoard)))))); retimed.MACs != profile.MACs {
