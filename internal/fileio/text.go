@@ -4,7 +4,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"io/fs"
 	"strings"
 	"unicode/utf8"
 
@@ -20,11 +19,8 @@ var lineEnds = strings.NewReplacer("\r\n", "\n", "\r", "\n")
 // be UTF-8, with or without a byte order mark, or UTF-16 with one.
 func ReadText(path string) (string, error) {
 	text, err := read(path)
-	if pathErr, ok := errors.AsType[*fs.PathError](err); ok {
-		err = pathErr.Err
-	}
 	if err != nil {
-		return "", fmt.Errorf("cannot read %s: %w", path, err)
+		return "", fmt.Errorf("cannot read %s: %w", path, Cause(err))
 	}
 	return text, nil
 }

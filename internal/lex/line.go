@@ -8,6 +8,8 @@ import (
 	"strings"
 	"unicode"
 
+	"npulab/internal/abort"
+
 	"npulab/internal/readable"
 	"npulab/internal/spell"
 )
@@ -54,7 +56,7 @@ func (l *Line) Failf(format string, args ...any) {
 	if l.number > 0 {
 		err = fmt.Errorf("%s: %w", l.Where(), err)
 	}
-	panic(fault{err})
+	abort.With(err)
 }
 
 // Check ends the parse if err is not nil.

@@ -14,6 +14,8 @@ import (
 	"strconv"
 	"strings"
 
+	"npulab/internal/abort"
+
 	"npulab/internal/fileio"
 	"npulab/internal/version"
 )
@@ -43,8 +45,6 @@ type Text struct {
 	lines []*Line
 }
 
-type fault struct{ error }
-
 // Parse reads a text's heading, and calls read for the rest. Its error starts with the file and the line.
 func Parse(file, source string, read func(*Text)) (err error) {
 	if source, err = fileio.DecodeText([]byte(source)); err != nil {
@@ -59,7 +59,7 @@ func Parse(file, source string, read func(*Text)) (err error) {
 	if len(t.lines) == 0 {
 		return fmt.Errorf("%s: the text is empty", file)
 	}
-	defer catch(&err)
+	defer abort.Catch(&err)
 	t.heading()
 	read(t)
 	return nil
@@ -90,7 +90,7 @@ func (t *Text) heading() {
 
 // Failf ends the parse, for a fault that is in no one line.
 func (t *Text) Failf(format string, args ...any) {
-	panic(fault{fmt.Errorf("%s: %w", t.File, fmt.Errorf(format, args...))})
+	abort.Withf("%s: %w", t.File, fmt.Errorf(format, args...))
 }
 
 func (t *Text) take() *Line {
@@ -158,19 +158,9 @@ func LevelOfFile(path string) string {
 
 // Fragment is [Parse] for a part of a line, which read must use up.
 func Fragment(text string, read func(*Line)) (err error) {
-	defer catch(&err)
+	defer abort.Catch(&err)
 	l := newLine("", 0, text)
 	read(l)
 	l.End()
 	return nil
-}
-
-func catch(err *error) {
-	switch r := recover().(type) {
-	case nil:
-	case fault:
-		*err = r.error
-	default:
-		panic(r)
-	}
 }

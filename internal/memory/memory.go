@@ -79,7 +79,7 @@ func Make[T any](n int) (s []T, err error) {
 	return s, err
 }
 
-// Must is [Make] for code that returns no error. It panics with the [*Error], which package guard recovers.
+// Must is [Make] for code that returns no error. It panics with the [*Error], which a [Guard] recovers.
 func Must[T any](n int) []T {
 	s, err := Make[T](n)
 	if err != nil {

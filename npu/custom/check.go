@@ -25,7 +25,7 @@ func As(dtype npu.DType) Option { return func(s *settings) { s.dtype = dtype } }
 // float64; or a function that builds a graph, such as [npu.GELU], which is
 // evaluated in F64. A fault of either is an error.
 func Check(name string, reference any, opts ...Option) (*Report, error) {
-	k, err := Get(name)
+	k, err := lookup(name)
 	if err != nil {
 		return nil, err
 	}

@@ -136,8 +136,8 @@ func register(k *npu.Kernel, err error) (*npu.Kernel, error) {
 	return npu.RegisterKernel(k)
 }
 
-// Get returns the kernel that is registered under a name.
-func Get(name string) (*npu.Kernel, error) {
+// lookup returns the kernel that is registered under a name.
+func lookup(name string) (*npu.Kernel, error) {
 	if k := npu.LookupKernel(name); k != nil {
 		return k, nil
 	}

@@ -120,7 +120,7 @@ func twins() (*npu.Graph, npu.Feed) {
 	both("branch", custom.Apply("gelu_erf", x), npu.GELU(x))
 	both("chain", custom.Apply("gelu_erf", custom.Apply("scale_mixed", custom.Apply("add16", x, a), gain)),
 		npu.GELU(npu.Mul(npu.Cast(npu.Add(npu.Cast(x, npu.F16), a), npu.F32), gain)))
-	normed := must(custom.Get("rmsnorm")).ApplyAll(npu.Transpose(x, 1, 0, 2), gain)
+	normed := npu.LookupKernel("rmsnorm").ApplyAll(npu.Transpose(x, 1, 0, 2), gain)
 	both("rmsnorm", normed[0], npu.RMSNorm(npu.Transpose(x, 1, 0, 2), gain, 1e-6))
 	both("rms", normed[1], npu.Transpose(npu.Sqrt(npu.ReduceMean(npu.Mul(x, x), -1)), 1, 0, 2))
 	both("plane", custom.Apply("transposed", npu.Slice(x, 2, 1, 9, 1)), npu.Transpose(npu.Slice(x, 2, 1, 9, 1), 0, 2, 1))

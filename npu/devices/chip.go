@@ -106,24 +106,12 @@ func (m *Memory) PJ() float64 {
 	return m.PJPerByte * math.Sqrt(float64(m.Size)/float64(m.PJAtSize))
 }
 
-func (v *validator) resources(r Resources, path string) {
-	for i, amount := range r.Amounts() {
-		if !(amount >= 0 && amount <= maxFigure) {
-			v.optional(amount, path+"."+resourceKeys[i])
-		}
-	}
-}
-
 // chip checks all that the area model reads.
 func (v *validator) chip() {
 	c := v.device.Chip
 	if c != nil {
-		v.resources(c.Limits, "chip.limits")
-		v.resources(c.Control, "chip.control")
-		v.resources(c.MM2Each, "chip.mm2_each")
-		v.resources(c.WattsEach, "chip.watts_each")
 		v.require(c.MM2Each.MM2 == 0, "chip.mm2_each.mm2", "a square millimetre always counts as one; remove this")
-		if c.PortRate.Bytes != 0 || c.Limits.AXIRead+c.Limits.AXIWrite > 0 {
+		if c.Limits.AXIRead+c.Limits.AXIWrite > 0 {
 			v.rate(c.PortRate, "chip.port_rate")
 		}
 	}
@@ -131,9 +119,7 @@ func (v *validator) chip() {
 	v.device.eachGroup(func(g *Group, _ int) {
 		for _, name := range sorted(g.Units) {
 			if area := g.Units[name].Area; area != (Resources{}) {
-				path := join(v.units[name], "units."+name+".area")
-				v.require(c != nil, path, needsChip)
-				v.resources(area, path)
+				v.require(c != nil, join(v.units[name], "units."+name+".area"), needsChip)
 			}
 		}
 		for _, name := range sorted(g.Memories) {
@@ -143,10 +129,6 @@ func (v *validator) chip() {
 				v.require(c != nil, path+".block", needsChip)
 				v.require(b.Size > 0, path+".block.size", "is missing or zero")
 				v.require(b.Area != Resources{}, path+".block.area", "is missing; write it as {bram: 1} or {mm2: 0.02}")
-				v.resources(b.Area, path+".block.area")
-				if b.Rate.Bytes != 0 {
-					v.rate(b.Rate, path+".block.rate")
-				}
 			}
 		}
 	})

@@ -29,11 +29,11 @@ type Device struct {
 	ClockMHz   float64     `yaml:"clock_mhz"`
 	// LaunchCycles is paid once for each run of a program.
 	LaunchCycles int `yaml:"launch_cycles,omitempty"`
-	// CallCycles is paid for each call of a routine: the cores meet, and are handed their next kernel.
+	// CallCycles is paid for each call of a routine: the cores synchronize, and are given their next kernel.
 	CallCycles int `yaml:"call_cycles,omitempty"`
 	// TokenLatency is the time that a signal takes from one unit to another.
 	TokenLatency int `yaml:"token_latency,omitempty"`
-	// TokensPerPair limits a routine's tokens from one unit to another of its group. Zero is no limit.
+	// TokensPerPair limits a routine's semaphores (tokens) from one unit to another of its group. Zero is no limit.
 	TokensPerPair int     `yaml:"tokens_per_pair,omitempty"`
 	StaticWatts   float64 `yaml:"static_watts,omitempty"`
 	// GlobalMemory names the memory that holds weights, inputs and outputs.
@@ -146,8 +146,8 @@ func (f *Dataflow) UnmarshalText(text []byte) error {
 	return nil
 }
 
-// Matrix is an array of multipliers. A product is cut into folds that fit the
-// array, and each fold costs load + stream + fill cycles.
+// Matrix is an array of multipliers. A product is cut into parts that fit the
+// array, which SCALE-Sim calls folds. Each costs load + stream + fill cycles.
 type Matrix struct {
 	Rows     int      `yaml:"rows"`
 	Cols     int      `yaml:"cols"`

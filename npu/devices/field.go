@@ -3,6 +3,7 @@ package devices
 import (
 	"errors"
 	"fmt"
+	"maps"
 	"reflect"
 	"slices"
 	"strconv"
@@ -75,12 +76,8 @@ func (d *Device) find(path string) ([]field, error) {
 	if kind := strings.ToLower(keys[0]); len(keys) > 2 && (kind == "units" || kind == "memories") {
 		all := &Group{Memories: map[string]*Memory{}, Units: map[string]*Unit{}}
 		d.eachGroup(func(g *Group, _ int) {
-			for name, m := range g.Memories {
-				all.Memories[name] = m
-			}
-			for name, u := range g.Units {
-				all.Units[name] = u
-			}
+			maps.Copy(all.Memories, g.Memories)
+			maps.Copy(all.Units, g.Units)
 		})
 		root = reflect.ValueOf(all).Elem()
 	}

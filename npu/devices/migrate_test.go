@@ -37,9 +37,9 @@ func TestFaultsOfCarriersAndPostProcessing(t *testing.T) {
 		{"format_version: 2", "format_version: 1", "max_post_steps: needs `format_version: 2`"},
 		{"max_post_steps: 8", "max_post_steps: -1", "max_post_steps: must be between 0"},
 		{"name: Abs, ", "", "carriers.0.name: is missing"},
-		{"op: Abs", "op: Asb", `carriers.0.op: "Asb" is no element-wise operator; did you mean "Abs"?`},
-		{"op: Abs", "op: Add", "carriers.0.op: Add must take 1 operand"},
-		{"op: Max", "op: Abs", "carriers.4.op: Abs must take 2 operands"},
+		{"op: Abs", "op: Asb", `carriers.0.op: "Asb" is no element-wise operator of one operand; did you mean "Abs"?`},
+		{"op: Abs", "op: Add", `carriers.0.op: "Add" is no element-wise operator of one operand`},
+		{"op: Max", "op: Abs", `carriers.4.op: "Abs" is no element-wise operator of two operands`},
 		{"in: [f16]", "in: []", "carriers.0.in: must list the type"},
 		{", out: f16", "", "carriers.0.out: is missing"},
 	} {

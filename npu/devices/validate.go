@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"reflect"
 	"slices"
 	"strconv"
 	"strings"
@@ -48,11 +49,6 @@ func (d *Device) validate() error {
 	v.require(d.FormatVersion >= 1 && d.FormatVersion <= formatVersion, "format_version", "is missing or wrong; write `format_version: %d`", formatVersion)
 	v.require(d.Name != "", "name", "is missing")
 	v.positive(d.ClockMHz, "clock_mhz")
-	v.optional(float64(d.LaunchCycles), "launch_cycles")
-	v.optional(float64(d.TokenLatency), "token_latency")
-	v.optional(float64(d.CallCycles), "call_cycles")
-	v.optional(float64(d.TokensPerPair), "tokens_per_pair")
-	v.optional(d.StaticWatts, "static_watts")
 	v.require(d.StockType == 0 || d.StockType.IsFloat() && d.StockType.Bits() == 16, "stock_type", "must be f16 or bf16")
 	top := d.top()
 	v.declare(top, "", 1)
@@ -66,6 +62,7 @@ func (d *Device) validate() error {
 	eachUnit(top, "", v.reachable)
 	v.attached(top)
 	v.chip()
+	eachFigure("", reflect.ValueOf(d), v.inRange)
 	return v.err
 }
 
@@ -98,8 +95,19 @@ func (v *validator) positive(x float64, path string) {
 	v.require(x >= minFigure && x <= maxFigure, path, "must be between %g and %g, not %g", minFigure, maxFigure, x)
 }
 
-func (v *validator) optional(x float64, path string) {
-	v.require(x >= 0 && x <= maxFigure, path, "must be between 0 and %g, not %g", maxFigure, x)
+// inRange is the rule for every number and rate that is set, so a new field needs no check of its own.
+func (v *validator) inRange(path string, figure reflect.Value) {
+	const message = "must be between 0 and %g, not %g"
+	switch x := figure.Interface().(type) {
+	case int:
+		v.require(x >= 0 && x <= maxFigure, path, message, maxFigure, float64(x))
+	case float64:
+		v.require(x >= 0 && x <= maxFigure, path, message, maxFigure, x)
+	case Rate:
+		if x.Bytes != 0 {
+			v.rate(x, path)
+		}
+	}
 }
 
 func (v *validator) rate(r Rate, path string) {
@@ -123,13 +131,8 @@ func (v *validator) declare(g *Group, group string, copies int) {
 			return
 		}
 		v.require(m.Size > 0, path+".size", "is missing or zero")
-		if m.Bandwidth.Bytes != 0 {
-			v.rate(m.Bandwidth, path+".bandwidth")
-		}
-		v.optional(float64(m.Latency), path+".latency")
 		v.require(m.Burst >= 0 && m.Burst <= 1<<16, path+".burst", "must be at most 64KiB")
 		v.require(m.Align >= 0 && m.Align <= 1<<20 && m.Align&(m.Align-1) == 0, path+".align", "must be a power of two, at most 1MiB")
-		v.optional(m.PJPerByte, path+".pj_per_byte")
 		v.cache(m.Cache, path+".cache", name == v.device.GlobalMemory)
 		v.fractal(m.Fractal, path+".fractal", name == v.device.GlobalMemory)
 	}
@@ -140,8 +143,6 @@ func (v *validator) declare(g *Group, group string, copies int) {
 		sub, path := g.Groups[name], join(group, "groups."+name)
 		if v.claim(v.groups, name, path, group, sub != nil) &&
 			v.require(sub.Count > 0 && sub.Count <= maxCopies/copies, path+".count", "must be from 1 to %d", maxCopies/copies) {
-			v.optional(float64(sub.TokenLatency), path+".token_latency")
-			v.optional(float64(sub.Tokens), path+".tokens")
 			v.declare(sub, path, copies*sub.Count)
 		}
 	}
@@ -158,9 +159,6 @@ func (v *validator) memory(name, path, group string) {
 }
 
 func (v *validator) unit(u *Unit, path, group string) {
-	v.optional(float64(u.Startup), path+".startup")
-	v.optional(float64(u.Latency), path+".latency")
-	v.optional(u.PJPerOp, path+".pj_per_op")
 	accelerates := len(u.Copy) > 0 || u.Matrix != nil || u.Vector != nil
 	v.require(accelerates != (u.Host != nil), path, "needs either `host`, or any of `copy`, `matrix` and `vector`")
 	for i, route := range u.Copy {
@@ -168,7 +166,6 @@ func (v *validator) unit(u *Unit, path, group string) {
 		v.memory(route.From, path+".from", group)
 		v.memory(route.To, path+".to", group)
 		v.rate(route.Rate, path+".rate")
-		v.optional(route.RowCycles, path+".row_cycles")
 		v.routes = append(v.routes, ownedRoute{route, group})
 	}
 	if u.Matrix != nil {
@@ -201,14 +198,6 @@ func (v *validator) matrix(m *Matrix, path, group string) {
 	v.require(m.Cols > 0 && m.Cols <= 1<<16, path+".cols", "must be from 1 to 65536")
 	v.require(slices.Contains([]Dataflow{WeightStationary, InputStationary, OutputStationary}, m.Dataflow),
 		path+".dataflow", "must be ws, is or os, not %q", m.Dataflow)
-	if m.LoadCycles != nil {
-		v.optional(float64(*m.LoadCycles), path+".load_cycles")
-	}
-	if m.FillCycles != nil {
-		v.optional(float64(*m.FillCycles), path+".fill_cycles")
-	}
-	v.optional(float64(m.StreamWidth), path+".stream_width")
-	v.optional(float64(m.MaxStream), path+".max_stream")
 	v.sums(m, path)
 	v.local(m.A, path+".a", group)
 	v.local(m.B, path+".b", group)

@@ -4,10 +4,6 @@ import (
 	"slices"
 	"strconv"
 	"strings"
-
-	"npulab/internal/readable"
-	"npulab/internal/spell"
-	"npulab/npu"
 )
 
 func (v *validator) cache(c *Cache, path string, global bool) {
@@ -16,10 +12,6 @@ func (v *validator) cache(c *Cache, path string, global bool) {
 	}
 	v.require(global, path, "only the global memory can have a cache")
 	v.require(c.Size > 0, path+".size", "is missing or zero")
-	v.optional(c.PJPerByte, path+".pj_per_byte")
-	if c.Bandwidth.Bytes != 0 {
-		v.rate(c.Bandwidth, path+".bandwidth")
-	}
 }
 
 func (v *validator) fractal(f *Fractal, path string, global bool) {
@@ -40,16 +32,13 @@ func (v *validator) vector(u *Vector, path, group string) {
 	v.costs(u.Cycles, path+".cycles")
 	v.instructions(u, path)
 	v.require(slices.Contains([]int{0, 8, 16, 32, 64}, u.LaneBits), path+".lane_bits", "must be 8, 16, 32 or 64")
-	v.optional(u.AccessCycles, path+".access_cycles")
 	if r := u.KernelRates; r != nil {
 		v.require(u.Programmable, path+".kernel_rates", "needs `programmable: true`")
-		v.optional(float64(r.Lanes), path+".kernel_rates.lanes")
 		v.require(!slices.Contains(r.Types, 0), path+".kernel_rates.types", "must list types, as in [f32, f16]")
 		if r.Cycles != nil {
 			v.costs(r.Cycles, path+".kernel_rates.cycles")
 		}
 	}
-	v.optional(float64(u.MaxPostSteps), path+".max_post_steps")
 	v.require(u.MaxPostSteps == 0 || v.device.FormatVersion > 1, path+".max_post_steps", "needs `format_version: 2`")
 	v.require(u.Carriers == nil || v.device.FormatVersion > 1, path+".carriers", "needs `format_version: 2`")
 	for i, c := range u.Carriers {
@@ -65,8 +54,5 @@ func (v *validator) carrier(c Carrier, path string) {
 	v.require(c.Name != "", path+".name", "is missing; give the operator's name in OpenVINO IR, such as Abs")
 	v.require(len(c.In) > 0 && !slices.Contains(c.In, 0), path+".in", "must list the type of each operand, as in [f16, f16]")
 	v.require(c.Out != 0, path+".out", "is missing")
-	op, operands := npu.LookupOp(c.Op), min(len(c.In), 2)
-	if v.require(op != nil && op.Kind == npu.KindElementwise, path+".op", "%q is no element-wise operator%s", c.Op, spell.Hint(c.Op, costKeys())) {
-		v.require(op.Arity() == operands, path+".op", "%s must take %s, to suit `in`", c.Op, readable.Plural(int64(operands), "operand"))
-	}
+	v.elementwise(c.Op, min(len(c.In), 2), path+".op")
 }

@@ -13,9 +13,6 @@ var roundings = []string{"nearest_even", "nearest_away", "toward_zero"}
 
 // sums checks the fields that make a matrix unit depart from exact sums.
 func (v *validator) sums(m *Matrix, path string) {
-	v.optional(float64(m.MaxGroup), path+".max_group")
-	v.optional(float64(m.GroupCycles), path+".group_cycles")
-	v.optional(float64(m.DrainWidth), path+".drain_width")
 	v.require(m.AccumulatorBits == 0 || m.AccumulatorBits >= 8 && m.AccumulatorBits <= 64, path+".accumulator_bits", "must be from 8 to 64, not %d", m.AccumulatorBits)
 	if rounding := strings.ToLower(m.Rounding); rounding != "" {
 		v.require(slices.Contains(roundings, rounding), path+".rounding", "there is no mode %q%s", m.Rounding, spell.HintOrList(rounding, roundings))
@@ -34,10 +31,23 @@ func (v *validator) sums(m *Matrix, path string) {
 func (v *validator) instructions(u *Vector, path string) {
 	v.require(u.MaxElements == 0 || u.MaxElements >= 2 && u.MaxElements <= maxFigure, path+".max_elements", "must be from 2 to %g", maxFigure)
 	for _, name := range u.RowScalar {
-		op := npu.LookupOp(name)
-		if v.require(op != nil && op.Kind == npu.KindElementwise && op.Binary != nil, path+".row_scalar", "%q is no element-wise operator of two operands%s", name, spell.Hint(name, costKeys())) {
+		if op := v.elementwise(name, 2, path+".row_scalar"); op != nil {
 			_, has := u.Cycles.Of(op)
 			v.require(has, path+".row_scalar", "%s has no cost in `cycles`", name)
 		}
 	}
+}
+
+// elementwise returns the named operator, if it is element-wise and has so many operands.
+func (v *validator) elementwise(name string, operands int, path string) *npu.Op {
+	op := npu.LookupOp(name)
+	if op != nil && op.Kind == npu.KindElementwise && op.Arity() == operands {
+		return op
+	}
+	hint := ""
+	if op == nil {
+		hint = spell.Hint(name, costKeys())
+	}
+	v.fail(path, "%q is no element-wise operator of %s%s", name, []string{"no operands", "one operand", "two operands"}[operands], hint)
+	return nil
 }

@@ -41,23 +41,30 @@ func (d *Device) Validated() string {
 func (d *Device) Digest() string {
 	figures := *d
 	figures.FormatVersion, figures.Name, figures.Description, figures.Validation = 0, "", "", nil
-	lines := appendFigures(nil, "", reflect.ValueOf(figures))
+	var lines []string
+	eachFigure("", reflect.ValueOf(figures), func(path string, v reflect.Value) { lines = append(lines, fmt.Sprintf("%s=%#v", path, v)) })
 	slices.Sort(lines)
 	return fmt.Sprintf("%.6x", sha256.Sum256([]byte(strings.Join(lines, "\n"))))
 }
 
-// appendFigures leaves out unset fields, so that a digest outlives additions to the format.
-func appendFigures(lines []string, path string, v reflect.Value) []string {
+// eachFigure leaves out unset fields, so that a digest outlives additions to the format.
+func eachFigure(path string, v reflect.Value, visit func(path string, v reflect.Value)) {
 	if v.IsZero() {
-		return lines
+		return
 	}
-	v = reflect.Indirect(v)
-	names, fields := children(v)
-	if len(names) == 0 && v.Kind() != reflect.Map && v.Kind() != reflect.Slice {
-		return append(lines, fmt.Sprintf("%s=%#v", path, v))
+	switch v = reflect.Indirect(v); {
+	case v.Kind() == reflect.Struct && v.Type() != reflect.TypeFor[Rate]():
+		for i := range v.NumField() {
+			if !v.Field(i).IsZero() { // Most are unset, and to look up a key is slow.
+				eachFigure(join(path, yamlKey(v.Type().Field(i))), v.Field(i), visit)
+			}
+		}
+	case v.Kind() == reflect.Map || v.Kind() == reflect.Slice:
+		names, fields := children(v)
+		for i, name := range names {
+			eachFigure(join(path, name), fields[i].value, visit)
+		}
+	default:
+		visit(path, v)
 	}
-	for i, name := range names {
-		lines = appendFigures(lines, join(path, name), fields[i].value)
-	}
-	return lines
 }

@@ -38,7 +38,7 @@ func localPath(ctx context.Context, path string, checks hub.Checks) (string, err
 	return hub.Download(ctx, name, checks)
 }
 
-func checkConfig(path string) error { return decoder.CheckRunnable(path, screen) }
+func checkConfig(path string) error { return decoder.CheckRunnable(path, checkDownloaded) }
 
 // checks try the loaders on a model's small files and headers.
 func (s settings) checks(onlyLanguage bool) hub.Checks {
@@ -48,11 +48,11 @@ func (s settings) checks(onlyLanguage bool) hub.Checks {
 
 func (s settings) checkFolder(path string, shards []string, peek hub.Peek) error {
 	if peek != nil {
-		return decoder.CheckFolder(path, screen, shards, func(shard string) (map[string]safetensors.Tensor, error) {
+		return decoder.CheckFolder(path, checkDownloaded, shards, func(shard string) (map[string]safetensors.Tensor, error) {
 			return parseHead(peek, shard, safetensors.Describe, safetensors.ErrShortHeader)
 		})
 	}
-	if err := decoder.CheckFolder(path, screen, shards, nil); err != nil || !s.forText {
+	if err := decoder.CheckFolder(path, checkDownloaded, shards, nil); err != nil || !s.forText {
 		return err
 	}
 	if _, err := os.Stat(filepath.Join(path, "tokenizer.json")); err != nil {

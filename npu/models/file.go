@@ -102,8 +102,8 @@ func sniff(head string) (kind, error) {
 	switch {
 	case head == "":
 		return unknown, errors.New("the file is empty; download or save it again")
-	case strings.HasPrefix(text, "version https://git-lfs"):
-		return unknown, errors.New("it is a Git LFS pointer, not the file itself; fetch that with git lfs pull")
+	case fileio.IsLFSPointer([]byte(text)):
+		return unknown, fileio.ErrLFSPointer
 	case strings.HasPrefix(text, "<") && strings.Contains(text, "html"):
 		return unknown, errors.New("it is an HTML page, as a failed download leaves; download the raw file again")
 	}
@@ -132,8 +132,5 @@ func inFile(path string, err error) error {
 	if located, ok := errors.AsType[*strictyaml.Error](err); ok && located.File == path {
 		return err
 	}
-	if pathErr, ok := errors.AsType[*fs.PathError](err); ok {
-		err = pathErr.Err
-	}
-	return fmt.Errorf("%s: %w", path, err)
+	return fmt.Errorf("%s: %w", path, fileio.Cause(err))
 }

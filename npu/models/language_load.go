@@ -84,15 +84,15 @@ func loadLanguageModel(path string, s settings) (*LanguageModel, error) {
 }
 
 func loadFolder(path string) (*LanguageModel, error) {
-	model, err := decoder.FromFolder(folderName(path), path, screen)
+	model, err := decoder.FromFolder(folderName(path), path, checkDownloaded)
 	if err != nil {
 		return nil, err
 	}
 	return &LanguageModel{model, tokenizerIn(path)}, nil
 }
 
-// screen refuses what a failed download leaves in a file's place.
-func screen(path string) error {
+// checkDownloaded refuses what a failed download leaves in a file's place.
+func checkDownloaded(path string) error {
 	f, err := open(path)
 	if err != nil {
 		return err

@@ -13,7 +13,7 @@ import (
 	"npulab/internal/fileio"
 )
 
-// A job may read only some of a model's files, but to replace any of them would spoil the model.
+// All of a model's files count as inputs, even those that a job does not read, so that no result overwrites one.
 
 // noteExternalData counts as inputs all the files that an ONNX model names, also those
 // of unused weights and of branches that are not taken, which the reader never decodes.

@@ -100,7 +100,7 @@ func (s study) check(t *testing.T, m manual) {
 		report = s.refit(d, measured)
 		t.Log(report)
 	} else {
-		report = must(Compare(d, measured))
+		report = must(compare(d, measured))
 	}
 	for _, p := range s.fit {
 		path, _, _ := strings.Cut(p[0], "=")
@@ -108,7 +108,7 @@ func (s study) check(t *testing.T, m manual) {
 	}
 	points := report.Points
 	if s.unseen != "" {
-		points = slices.Concat(points, must(Compare(report.Device, must(Read(root+"examples/measured/"+s.unseen+".csv")))).Points)
+		points = slices.Concat(points, must(compare(report.Device, must(Read(root+"examples/measured/"+s.unseen+".csv")))).Points)
 	}
 	for _, p := range points {
 		m.set(t, p.Name, 1, p.time(p.Measured), p.time(p.Simulated), fmt.Sprintf("%+.1f%%", p.ErrorPercent))

@@ -89,7 +89,7 @@ func (b *bench) with(values []float64) (*devices.Device, error) {
 	return d, nil
 }
 
-// variant returns the part on which a point was measured.
+// variant returns the device as it was set up for one measurement.
 func (b *bench) variant(point int, values []float64) (*devices.Device, error) {
 	d, err := b.with(values)
 	if err != nil {
@@ -155,7 +155,7 @@ func (b *bench) compile(point int, values []float64) (*program.Program, error) {
 	if err != nil {
 		return nil, err
 	}
-	// Every fit comes back to the start, and none to another's later values.
+	// Every leave-one-out fit begins at the start values, so only those programs are used again.
 	start := fmt.Sprint(b.start())
 	maps.DeleteFunc(b.programs, func(old trial, _ *program.Program) bool { return old.point == point && old.compiled != start })
 	b.programs[key] = p

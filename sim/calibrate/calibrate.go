@@ -14,7 +14,7 @@ import (
 	"npulab/npu/devices"
 )
 
-// Option changes how [Fit], [Compare] and [Lock] work.
+// Option changes how [Fit] and [Lock] work.
 type Option func(*settings)
 
 type settings struct {
@@ -36,8 +36,8 @@ func newSettings(opts []Option) settings {
 	return s
 }
 
-// Compare simulates each measurement on the device as it is.
-func Compare(d *devices.Device, measured []Measurement, opts ...Option) (*Report, error) {
+// compare simulates each measurement on the device as it is.
+func compare(d *devices.Device, measured []Measurement, opts ...Option) (*Report, error) {
 	b, err := newBench(newSettings(opts).ctx, d, measured, nil)
 	if err != nil {
 		return nil, err
@@ -45,16 +45,16 @@ func Compare(d *devices.Device, measured []Measurement, opts ...Option) (*Report
 	return b.report(nil)
 }
 
-// ErrDrift is what the error of [Lock] wraps when a simulated time is too far from the measured one.
-var ErrDrift = errors.New("the device has drifted from its measurements")
+// errDrift is what the error of [Lock] wraps when a simulated time is too far from the measured one.
+var errDrift = errors.New("the device has drifted from its measurements")
 
-// Lock is [Compare], but fails if any error is past the [Tolerance]. It then returns the report too.
+// Lock simulates each measurement, and fails if any error is past the [Tolerance]. It then returns the report too.
 func Lock(d *devices.Device, measured []Measurement, opts ...Option) (*Report, error) {
 	tolerance := newSettings(opts).tolerance
 	if !(tolerance > 0) {
 		return nil, fmt.Errorf("the tolerance must be a positive percentage, not %g", tolerance)
 	}
-	r, err := Compare(d, measured, opts...)
+	r, err := compare(d, measured, opts...)
 	if err != nil {
 		return nil, err
 	}
@@ -65,7 +65,7 @@ func Lock(d *devices.Device, measured []Measurement, opts ...Option) (*Report, e
 		}
 	}
 	if drifted != nil {
-		return r, fmt.Errorf("%w, past ±%g%%: %s", ErrDrift, tolerance, strings.Join(drifted, ", "))
+		return r, fmt.Errorf("%w, past ±%g%%: %s", errDrift, tolerance, strings.Join(drifted, ", "))
 	}
 	return r, nil
 }
@@ -92,7 +92,7 @@ func Fit(d *devices.Device, measured []Measurement, parameters []string, opts ..
 	}
 	task := progress.Start(ctx, "fit", 1+len(measured))
 	defer task.Done()
-	if err := b.gauge(); err != nil {
+	if err := b.scaleParameters(); err != nil {
 		return nil, err
 	}
 	values, err := b.fit(b.allBut(-1))

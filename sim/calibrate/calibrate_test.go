@@ -80,7 +80,7 @@ func TestFitLeavesZeroAndTheEndOfARange(t *testing.T) {
 	measured := []Measurement{{Model: "matmul type=i8 m=512 k=512 n=512"}, {Model: "matmul type=i8 m=8 k=4096 n=4096"}, {Model: "matmul type=i8 m=256 k=256 n=256"}}
 	for i := range measured {
 		measured[i].Cycles, measured[i].Set = 1, map[string]string{"launch_cycles": "300000", "memories.ddr.bandwidth": "0.4GB/s"}
-		measured[i].Cycles, measured[i].Set = must(Compare(d, measured[i:i+1])).Points[0].Simulated, nil
+		measured[i].Cycles, measured[i].Set = must(compare(d, measured[i:i+1])).Points[0].Simulated, nil
 	}
 	if report := must(Fit(d, measured, []string{"launch_cycles", "memories.ddr.bandwidth=0.1GB/s..1.6GB/s"})); report.MedianErrorPercent > 1 {
 		t.Error(report)
@@ -110,7 +110,7 @@ func TestLock(t *testing.T) {
 		}
 		measured[1].Seconds /= factor
 		report, err := Lock(newBoard(), measured)
-		if errors.Is(err, ErrDrift) != drifts || math.Abs(report.Points[1].ErrorPercent-100*(factor-1)) > 1e-9 {
+		if errors.Is(err, errDrift) != drifts || math.Abs(report.Points[1].ErrorPercent-100*(factor-1)) > 1e-9 {
 			t.Errorf("at %v times the measurement: %v\n%v", factor, err, report)
 		}
 	}
@@ -158,7 +158,7 @@ func TestFitRefuses(t *testing.T) {
 	if _, err := Fit(newBoard(), measured, []string{"launch_cycles"}, WithContext(ctx)); !errors.Is(err, context.Canceled) {
 		t.Errorf("after a cancel: %v", err)
 	}
-	if _, err := Compare(newBoard(), []Measurement{{Model: measured[0].Model}}); err == nil {
+	if _, err := compare(newBoard(), []Measurement{{Model: measured[0].Model}}); err == nil {
 		t.Error("a measurement with no time was accepted")
 	}
 }

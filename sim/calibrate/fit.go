@@ -12,9 +12,9 @@ const (
 	maxCompiles = 3 // of each point in a fit, after that for the start
 	maxSteps    = 6 // between two compiles
 	maxHalvings = 3 // of a step that does not help
-	// pull draws each parameter to its start, to settle what the measurements leave open.
+	// regularization pulls each parameter to its start, to settle what the measurements leave open.
 	// Moving one by a factor of e weighs as much as an error of 1% on one point.
-	pull = 1e-4
+	regularization = 1e-4
 	// A step must save this share of the loss, and as much as an error of 1% on one point.
 	enoughShare, enough = 0.02, 1e-4
 )
@@ -37,7 +37,7 @@ func (b *bench) fit(points []int) ([]float64, error) {
 	return best, err
 }
 
-// descend takes Gauss-Newton steps: it solves a linear model of the times, and keeps the step if the engine agrees.
+// descend takes Gauss-Newton steps: it solves a linear model of the times, and keeps the step if the simulated times improve too.
 func (b *bench) descend(points []int, compiled []float64) ([]float64, error) {
 	values := compiled
 	for range maxSteps {
@@ -105,7 +105,7 @@ func (b *bench) lossOf(ratios, values []float64) (loss float64) {
 		loss += math.Pow(math.Log(max(ratio, 1e-9)), 2)
 	}
 	for i, p := range b.parameters {
-		loss += pull * math.Pow(p.position(values[i])-p.position(p.start), 2)
+		loss += regularization * math.Pow(p.position(values[i])-p.position(p.start), 2)
 	}
 	return loss
 }
@@ -149,9 +149,9 @@ func (b *bench) linearize(points []int, compiled, values []float64) (*linear, er
 	return l, nil
 }
 
-// gauge refuses a parameter that has no effect. It sets the scale of each time to what adds a
-// twentieth to some simulated time, so that the measurements themselves play no part in it.
-func (b *bench) gauge() error {
+// scaleParameters refuses a parameter that has no effect. It sets the scale of each time to what adds
+// 5% to some simulated time, so that the measurements themselves play no part in it.
+func (b *bench) scaleParameters() error {
 	model, err := b.linearize(b.allBut(-1), b.start(), b.start())
 	if err != nil {
 		return err

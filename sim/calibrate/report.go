@@ -90,7 +90,7 @@ func median(values []float64) float64 {
 	return (values[(len(values)-1)/2] + values[len(values)/2]) / 2
 }
 
-// claim is what a fit lets the device say of itself.
+// claim is the summary for the fitted device's validation.
 func (r *Report) claim() string {
 	claim := fmt.Sprintf("%s calibrated on %s", readable.Plural(int64(len(r.Parameters)), "parameter"), readable.Plural(int64(len(r.Points)), "measured time"))
 	if r.MedianLeftOutPercent == nil {

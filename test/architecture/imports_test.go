@@ -10,7 +10,7 @@ import (
 
 // layers lists every package, from the bottom up. A package may import only those of earlier lines.
 var layers = []string{
-	"internal/callsite internal/godoc internal/interpreted internal/progress internal/readable internal/simd internal/spell internal/version",
+	"internal/abort internal/callsite internal/godoc internal/interpreted internal/progress internal/readable internal/simd internal/spell internal/version",
 	"internal/memory internal/table",
 	"internal/container internal/fileio",
 	"internal/lex internal/strictyaml",
@@ -26,7 +26,7 @@ var layers = []string{
 	"npu/quant/internal/solve",
 	"npu/quant",
 	"npu/models/internal/onnxpb",
-	"npu/models/npy npu/models/onnx npu/models/tokenizer npu/models/internal/cheap npu/models/internal/expand npu/models/internal/hub npu/models/internal/safetensors",
+	"npu/models/npy npu/models/onnx npu/models/tokenizer npu/models/internal/expand npu/models/internal/hub npu/models/internal/safetensors",
 	"npu/internal/textfile npu/models/internal/gguf npu/models/internal/onnxsave npu/models/internal/openvino npu/models/internal/spec",
 	"npu/models/internal/decoder",
 	"npu/models/internal/zoo",

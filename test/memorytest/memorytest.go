@@ -1,4 +1,4 @@
-// Package memorytest runs tests in a process that has little memory.
+// Package memorytest tests how much memory a call takes, and what it does with little.
 package memorytest
 
 import (
@@ -31,4 +31,19 @@ func Limit(t *testing.T, bytes int) bool {
 		t.Errorf("with %d bytes: %v\n%.3000s", bytes, err, output)
 	}
 	return false
+}
+
+// RefusesCheaply requires parse to fail with the given words, having allocated under 200 MB in all.
+func RefusesCheaply(t *testing.T, words string, parse func() error) {
+	t.Helper()
+	var before, after runtime.MemStats
+	runtime.ReadMemStats(&before)
+	err := parse()
+	runtime.ReadMemStats(&after)
+	if err == nil || !strings.Contains(err.Error(), words) {
+		t.Errorf("the error is %.300v; want one with %q", err, words)
+	}
+	if allocated := after.TotalAlloc - before.TotalAlloc; allocated > 200e6 {
+		t.Errorf("%q: %d MB were allocated", words, allocated/1e6)
+	}
 }

@@ -1,6 +1,8 @@
 package sandbox
 
-// maxPrepaid is the most instructions of a function that its callers pay for.
+import "npulab/internal/abort"
+
+// maxPrepaid is the length of the longest function whose instructions are charged to the budget by its callers.
 const maxPrepaid = 2000
 
 // prepaid returns, for each function, a bound on the instructions of one call, or
@@ -43,7 +45,7 @@ func loopWeights(code []instruction, prepaid []int) (map[int]int, int) {
 	weights, enclosing := map[int]int{}, []int{-1}
 	for i, in := range code {
 		if len(enclosing) == 0 {
-			refuse("its WebAssembly has code after a function's end")
+			abort.Withf("its WebAssembly has code after a function's end")
 		}
 		loop := enclosing[len(enclosing)-1]
 		switch weights[loop]++; {

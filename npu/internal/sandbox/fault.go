@@ -64,9 +64,9 @@ func (in *instance) place(address int, isStore bool) string {
 	}
 	for i, o := range in.operands {
 		offset, width := address-in.addresses[i], o.DType.Bytes(1)
-		element := (offset+moat)/width - moat/width // rounded down
+		element := (offset+redZone)/width - redZone/width // rounded down
 		switch {
-		case offset < -moat/2 || offset >= o.bytes()+moat/2:
+		case offset < -redZone/2 || offset >= o.bytes()+redZone/2:
 		case offset < 0 || offset+width > o.bytes():
 			return fmt.Sprintf("element %d of %s, which has %d", element, in.operandName(i), o.Shape.Len())
 		case isStore && !o.Output:

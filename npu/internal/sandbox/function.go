@@ -150,7 +150,7 @@ func (f *Function) variant(key variantKey) (*variant, error) {
 	return f.variants[key], nil
 }
 
-// with lends an instance that has room for operands of so many bytes. If counts
+// with calls use on an idle instance that has room for operands of so many bytes. If counts
 // is not nil, the operations that it executes are added there.
 func (f *Function) with(operands int, counts map[string]float64, use func(*instance) error) error {
 	if counts != nil && f.plain != nil {

@@ -16,11 +16,11 @@ import (
 const (
 	// budget is the instructions that one call may take: about a second.
 	budget = 1 << 31
-	// nullZone is forbidden, from address 0 up. The stack ends on it.
+	// nullZone is the bytes from address 0 up that may not be accessed. The stack grows down towards it.
 	nullZone   = 1 << 16
 	stackBytes = 512 << 10
-	// moat is forbidden, on both sides of each operand.
-	moat = 1 << 12
+	// redZone is the bytes on each side of an operand that may not be accessed.
+	redZone = 1 << 12
 )
 
 // instance is a function with a memory of its own.
@@ -106,9 +106,9 @@ var Types = []npu.DType{npu.F32, npu.F16, npu.F64, npu.I32, npu.I8, npu.U8}
 
 // Rows calls the function on each row of its operands, of which the inputs come first.
 func (f *Function) Rows(ctx context.Context, rows int, operands []Operand, counts map[string]float64) error {
-	size := 2 * moat
+	size := 2 * redZone
 	for i := range operands {
-		size += operands[i].bytes() + 2*moat // which has room for its record too
+		size += operands[i].bytes() + 2*redZone // which has room for its record too
 	}
 	return f.with(size, counts, func(in *instance) error {
 		in.arrange(operands)
@@ -132,9 +132,9 @@ func (in *instance) arrange(operands []Operand) {
 	inputs := slices.IndexFunc(operands, func(o Operand) bool { return o.Output })
 	words, dims := []int{inputs, len(operands) - inputs}, []int{}
 	firstDim := in.base + 4*(callWords+tensorWords*len(operands))
-	in.operands, in.addresses, in.end = operands, in.addresses[:0], in.base+moat*len(operands)
+	in.operands, in.addresses, in.end = operands, in.addresses[:0], in.base+redZone*len(operands)
 	for _, o := range operands {
-		address := (in.end + moat + 15) &^ 15
+		address := (in.end + redZone + 15) &^ 15
 		words = append(words, address, slices.Index(Types, o.DType), len(o.Shape), firstDim+4*len(dims), o.Shape.Len())
 		dims, in.addresses, in.end = append(dims, o.Shape...), append(in.addresses, address), address+o.bytes()
 		fill(in.permissions[address:in.end], readable)

@@ -1,6 +1,10 @@
 package sandbox
 
-import "encoding/binary"
+import (
+	"encoding/binary"
+
+	"npulab/internal/abort"
+)
 
 // The opcodes that are named here. Arithmetic goes by ranges.
 const (
@@ -140,7 +144,7 @@ func (r *reader) operands(in *instruction) {
 	case opF64Const:
 		r.take(8)
 	case opMemorySize, opMemoryGrow:
-		refuse("it uses the heap, and a kernel has none; use a local array in place of malloc")
+		abort.Withf("it uses the heap, and a kernel has none; use a local array in place of malloc")
 	case opExtended:
 		switch in.operand = r.number(); {
 		case in.operand == memoryCopy:
@@ -148,10 +152,10 @@ func (r *reader) operands(in *instruction) {
 		case in.operand == memoryFill:
 			r.take(1)
 		case in.operand > lastSaturating:
-			refuse("it uses the WebAssembly instruction 0xfc %d, which the sandbox cannot check", in.operand)
+			abort.Withf("it uses the WebAssembly instruction 0xfc %d, which the sandbox cannot check", in.operand)
 		}
 	default:
-		refuse("it uses the WebAssembly instruction %#x, which the sandbox cannot check", in.op)
+		abort.Withf("it uses the WebAssembly instruction %#x, which the sandbox cannot check", in.op)
 	}
 }
 

@@ -11,8 +11,9 @@ import (
 	"bytes"
 	"encoding/binary"
 	"errors"
-	"fmt"
 	"slices"
+
+	"npulab/internal/abort"
 )
 
 // The sections of a module.
@@ -47,21 +48,6 @@ const (
 	f64 = 0x7c
 )
 
-// refusal is the panic by which reading and rewriting give up.
-type refusal struct{ error }
-
-func refuse(format string, args ...any) { panic(refusal{fmt.Errorf(format, args...)}) }
-
-func catch(err *error) {
-	if fault := recover(); fault != nil {
-		r, ok := fault.(refusal)
-		if !ok {
-			panic(fault)
-		}
-		*err = r.error
-	}
-}
-
 type reader struct {
 	data []byte
 	at   int
@@ -71,7 +57,7 @@ func (r *reader) more() bool { return r.at < len(r.data) }
 
 func (r *reader) take(n int) []byte {
 	if n > len(r.data)-r.at {
-		refuse("its WebAssembly is cut short")
+		abort.Withf("its WebAssembly is cut short")
 	}
 	r.at += n
 	return r.data[r.at-n : r.at]
@@ -82,7 +68,7 @@ func (r *reader) byte() byte { return r.take(1)[0] }
 func (r *reader) number() int {
 	v, n := binary.Uvarint(r.data[r.at:])
 	if n <= 0 || v >= 1<<32 {
-		refuse("its WebAssembly has a bad number")
+		abort.Withf("its WebAssembly has a bad number")
 	}
 	r.at += n
 	return int(v)
@@ -145,7 +131,7 @@ type module struct {
 }
 
 func parse(wasm []byte) (m *module, err error) {
-	defer catch(&err)
+	defer abort.Catch(&err)
 	if !bytes.HasPrefix(wasm, []byte(preamble)) {
 		return nil, errors.New("its code is not WebAssembly")
 	}
@@ -156,7 +142,7 @@ func parse(wasm []byte) (m *module, err error) {
 			name := section.vector()
 			m.custom[string(name)] = section.data[section.at:]
 		case id == startSection || id > dataCountSection:
-			refuse("its WebAssembly has a section of kind %d, which a kernel cannot", id)
+			abort.Withf("its WebAssembly has a section of kind %d, which a kernel cannot", id)
 		default:
 			m.sections[id] = section.data
 		}
@@ -172,7 +158,7 @@ func (m *module) section(id int) *reader { return &reader{data: m.sections[id]} 
 func (m *module) readDeclarations() {
 	r := m.section(importSection)
 	r.each(func() {
-		refuse("it calls the system, but a kernel cannot print, read files or exit; to stop with a message, use npu_fail from <npulab.h>")
+		abort.Withf("it calls the system, but a kernel cannot print, read files or exit; to stop with a message, use npu_fail from <npulab.h>")
 	})
 	r = m.section(typeSection)
 	r.each(func() {
@@ -183,7 +169,7 @@ func (m *module) readDeclarations() {
 	r.each(func() {
 		bounded := r.byte()&1 != 0
 		if m.pages = r.number(); m.pages > maxPages {
-			refuse("its global variables take %d MiB, over the limit of %d MiB", m.pages/16, maxPages/16)
+			abort.Withf("its global variables take %d MiB, over the limit of %d MiB", m.pages/16, maxPages/16)
 		} else if bounded {
 			r.number()
 		}
@@ -193,7 +179,7 @@ func (m *module) readDeclarations() {
 		r.byte()
 		bounded := r.byte()&1 != 0
 		if r.number() > 1<<16 {
-			refuse("its table of functions is too long")
+			abort.Withf("its table of functions is too long")
 		} else if bounded {
 			r.number()
 		}
@@ -216,7 +202,7 @@ func (r *reader) constant() int64 {
 	if op, v, end := r.byte(), r.signed(), r.byte(); op == opI32Const && end == opEnd {
 		return v
 	}
-	refuse("its WebAssembly has an initializer that is not a 32-bit constant")
+	abort.Withf("its WebAssembly has an initializer that is not a 32-bit constant")
 	return 0
 }
 
@@ -228,7 +214,7 @@ func (m *module) readCode() {
 		}
 		f := function{typ: types.number(), body: code.vector()}
 		if f.offset = code.at - len(f.body); f.typ >= len(m.types) {
-			refuse("its WebAssembly has a function of no type")
+			abort.Withf("its WebAssembly has a function of no type")
 		}
 		m.functions = append(m.functions, f)
 	})
@@ -248,11 +234,11 @@ func (m *module) readData() {
 	r := m.section(dataSection)
 	r.each(func() {
 		if r.number() != 0 {
-			refuse("its WebAssembly has data with no address")
+			abort.Withf("its WebAssembly has data with no address")
 		}
 		s := segment{int(r.constant()), r.vector()}
 		if s.address < 0 || s.address+len(s.data) > m.pages*pageSize {
-			refuse("its WebAssembly has data outside its memory")
+			abort.Withf("its WebAssembly has data outside its memory")
 		}
 		m.data = append(m.data, s)
 	})

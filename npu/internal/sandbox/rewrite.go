@@ -5,6 +5,8 @@ import (
 	"slices"
 	"sort"
 	"strings"
+
+	"npulab/internal/abort"
 )
 
 // Permissions, in the upper half of memory. An output becomes readable as it is written.
@@ -55,7 +57,7 @@ type rewriter struct {
 
 // rewrite returns the checked module, which exports the entry as "run", and the names of its counters.
 func (f *Function) rewrite(half int, counting bool) (wasm []byte, counters []string, err error) {
-	defer catch(&err)
+	defer abort.Catch(&err)
 	m, entry := f.module, f.entry
 	copied := *m
 	r := &rewriter{module: &copied, lines: f.lines, half: half, counting: counting, checked: f.plain != nil, own: len(m.functions)}
@@ -121,7 +123,7 @@ func (r *rewriter) function(index int, code []instruction) []byte {
 	for range groups {
 		n, typ := in.number(), in.byte()
 		if b.number(n).bytes(typ); b.scratch+n > maxLocals || typ < f64 {
-			refuse("its WebAssembly has too many local variables, or some that are not numbers")
+			abort.Withf("its WebAssembly has too many local variables, or some that are not numbers")
 		}
 		b.scratch += n
 	}
@@ -171,7 +173,7 @@ func (b *body) instruction(in instruction, line int) {
 	case in.op >= opLocalGet && in.op <= opLocalTee && in.operand >= b.scratch,
 		(in.op == opGlobalGet || in.op == opGlobalSet) && in.operand >= len(b.globals),
 		in.op == opCall && in.operand >= b.own:
-		refuse("its WebAssembly refers to something that it does not have")
+		abort.Withf("its WebAssembly refers to something that it does not have")
 	case in.isAccess():
 		b.access(in)
 	case in.op == opCall && in.operand == b.fail:

@@ -28,8 +28,8 @@ func (b *builder) spend(cost int) {
 	b.spent += int64(cost)
 }
 
-// payFor spends on the nodes and tables behind v that are new. One ONNX node
-// can overdraw the budget only by what the limits of its own operator allow.
+// payFor charges the budget for the new nodes and constants that v depends on. They are
+// made first, so one ONNX node can exceed the budget, but only within its operator's own limits.
 func (b *builder) payFor(v *npu.Value) {
 	if b.paid[v] {
 		return

@@ -2,6 +2,7 @@ package onnx
 
 import (
 	"errors"
+	"io"
 	"io/fs"
 	"os"
 	"path/filepath"
@@ -92,10 +93,8 @@ func (e *externalData) open(owner, location string) *dataFile {
 	delete(e.files, path)
 	if errors.Is(err, fs.ErrNotExist) {
 		err = errors.New("there is no such file; keep it beside the model")
-	} else if pathErr, ok := errors.AsType[*fs.PathError](err); ok {
-		err = pathErr.Err
 	}
-	refuse("%s is in the external file %.200q: %w", owner, location, err)
+	refuse("%s is in the external file %.200q: %w", owner, location, fileio.Cause(err))
 	return nil
 }
 
@@ -111,11 +110,10 @@ func openDataFile(path string) (*dataFile, error) {
 	if err != nil {
 		return nil, err
 	}
-	const pointer = "version https://git-lfs"
-	head := make([]byte, len(pointer))
-	if n, _ := f.ReadAt(head, 0); string(head[:n]) == pointer {
+	head, _ := io.ReadAll(io.NewSectionReader(f, 0, 64)) // A failure shows when a weight is read.
+	if fileio.IsLFSPointer(head) {
 		f.Close()
-		return nil, errors.New("it is a Git LFS pointer, not the file itself; fetch that with git lfs pull")
+		return nil, fileio.ErrLFSPointer
 	}
 	return &dataFile{File: f, size: info.Size()}, nil
 }

@@ -8,7 +8,7 @@ import (
 	"npulab/npu/ref"
 )
 
-// This file computes shape arithmetic while the model loads.
+// This file does constant folding of shape arithmetic while the model loads.
 
 // maxFolded bounds the tensors that are computed while loading. Shapes and axes are far smaller.
 const maxFolded = 1 << 12
@@ -33,7 +33,7 @@ func (b *builder) fold(v *npu.Value) *npu.Tensor {
 	return check(ref.Eval(v))
 }
 
-// foldable pays for what it looks at, and for computing that if it will be.
+// foldable charges the budget for the nodes that it visits, and for evaluating them if v can be folded.
 func (b *builder) foldable(v *npu.Value) bool {
 	const maxAncestors = 256
 	seen, work := map[*npu.Value]bool{}, 0

@@ -6,6 +6,8 @@ import (
 	"maps"
 	"slices"
 
+	"npulab/internal/abort"
+
 	"npulab/npu"
 	"npulab/npu/models/internal/onnxpb"
 )
@@ -75,7 +77,7 @@ type graphFault struct{ error }
 // valid refuses a value whose operands did not fit. Call it before relying on a shape.
 func valid(v *npu.Value) *npu.Value {
 	if v.DType() == 0 {
-		panic(refusal{graphFault{errors.Unwrap(v.Graph().Err())}})
+		abort.With(graphFault{errors.Unwrap(v.Graph().Err())})
 	}
 	return v
 }

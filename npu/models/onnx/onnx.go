@@ -11,6 +11,8 @@ import (
 	"slices"
 	"strings"
 
+	"npulab/internal/abort"
+
 	"npulab/internal/memory"
 	"npulab/npu"
 )
@@ -39,15 +41,8 @@ func Decode(data []byte, options Options) (g *npu.Graph, err error) {
 	}
 	defer b.external.close()
 	defer memory.BeginGuard().End(&err)
-	defer func() {
-		switch r := recover().(type) {
-		case nil:
-		case refusal:
-			g, err = nil, b.locate(r.error)
-		default:
-			panic(r)
-		}
-	}()
+	defer func() { err = b.locate(err) }()
+	defer abort.Catch(&err)
 	main, functions := parseModel(data)
 	b.opset, b.functions = main.opset, withoutKernels(functions)
 	b.build(main, options.Shapes)
@@ -107,7 +102,7 @@ func (b *builder) build(m *body, shapes map[string][]int) {
 
 // locate adds the node that was being imported to an error that does not name it.
 func (b *builder) locate(err error) error {
-	if _, located := err.(graphFault); located || b.current == nil { //nolint:errorlint // it is never wrapped
+	if _, located := err.(graphFault); located || err == nil || b.current == nil { //nolint:errorlint // it is never wrapped
 		return err
 	}
 	return fmt.Errorf("node %q (%s): %w", b.current.name, b.current.opType, err)

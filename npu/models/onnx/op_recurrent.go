@@ -28,20 +28,20 @@ func recurrent(n *node, activations []string, run func(*npu.Value, npu.Recurrent
 	if a := n.attribute("activations", onnxpb.Attribute_STRINGS); a != nil && !slices.EqualFunc(a.Strings, slices.Repeat(activations, directions), strings.EqualFold) {
 		refuse("the activations %q are not supported, only %q", a.Strings, activations)
 	}
-	// relaid goes between the model's layout and the one that has the batch second.
-	relaid := func(v *npu.Value) *npu.Value {
+	// swapLayout goes between the model's layout and the one that has the batch second.
+	swapLayout := func(v *npu.Value) *npu.Value {
 		if batchFirst && v != nil {
 			return valid(npu.Transpose(v, 1, 0, 2))
 		}
 		return v
 	}
-	x := relaid(n.in(0))
+	x := swapLayout(n.in(0))
 	var all, last, cells []*npu.Value
 	for d := range directions {
 		part := func(v *npu.Value) *npu.Value { return directionOf(v, d, directions) }
-		layer := npu.Recurrent{W: part(n.in(1)), R: part(n.in(2)), Bias: part(n.optional(3)), State: part(relaid(n.optional(5)))}
+		layer := npu.Recurrent{W: part(n.in(1)), R: part(n.in(2)), Bias: part(n.optional(3)), State: part(swapLayout(n.optional(5)))}
 		if n.proto.opType == "LSTM" {
-			layer.Cell, layer.Peepholes = part(relaid(n.optional(6))), part(n.optional(7))
+			layer.Cell, layer.Peepholes = part(swapLayout(n.optional(6))), part(n.optional(7))
 		}
 		layer.Reverse = d == 1 || direction == "reverse"
 		states, cell := run(x, layer)
@@ -56,9 +56,9 @@ func recurrent(n *node, activations []string, run func(*npu.Value, npu.Recurrent
 	if n.has(4) && slices.ContainsFunc(n.constantInts(4), func(length int) bool { return length != x.Shape()[0] }) {
 		refuse("sequence_lens other than the full %d steps are not supported", x.Shape()[0])
 	}
-	n.output(1, relaid(concatenate(0, last)))
+	n.output(1, swapLayout(concatenate(0, last)))
 	if cells != nil {
-		n.output(2, relaid(concatenate(0, cells)))
+		n.output(2, swapLayout(concatenate(0, cells)))
 	}
 	if batchFirst {
 		return npu.Transpose(concatenate(1, all), 2, 0, 1, 3)

@@ -10,8 +10,8 @@ import (
 type reducer func(x *npu.Value, axes ...int) *npu.Value
 
 // reduction is after(reduce(before(x))); either function may be nil. The axes
-// are an attribute before the opset axesAsInput. Reducing nothing gives ofNothing.
-func reduction(axesAsInput int, before func(*npu.Value) *npu.Value, reduce reducer, ofNothing float64, after func(*npu.Value) *npu.Value) importer {
+// are an attribute before the opset axesAsInput. Reducing nothing gives emptyResult.
+func reduction(axesAsInput int, before func(*npu.Value) *npu.Value, reduce reducer, emptyResult float64, after func(*npu.Value) *npu.Value) importer {
 	return func(n *node) *npu.Value {
 		dtype, shape := n.describe(0)
 		axes := resolveAxes(n.movedInts("axes", axesAsInput, 1), len(shape))
@@ -30,7 +30,7 @@ func reduction(axesAsInput int, before func(*npu.Value) *npu.Value, reduce reduc
 		case isEmpty(shape):
 			return n.defineEmpty(0, dtype, shape)
 		case empty:
-			x = npu.Broadcast(n.graph.Scalar(dtype, nearestOf(dtype, ofNothing)), shape...)
+			x = npu.Broadcast(n.graph.Scalar(dtype, nearestOf(dtype, emptyResult)), shape...)
 		case before != nil:
 			x = before(widened(n.in(0)))
 		default:

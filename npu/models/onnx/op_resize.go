@@ -8,7 +8,7 @@ import (
 	"npulab/npu/models/internal/onnxpb"
 )
 
-// resizer holds Resize's attributes. Each axis is resized by itself, as a weighted sum of a few picks.
+// resizer holds Resize's attributes. Each axis is resized by itself, as a weighted sum of a few gathers.
 type resizer struct {
 	mode, mapping, rounding   string
 	cubicA, outside           float64
@@ -121,7 +121,7 @@ func (r resizer) resize(n *node, x *npu.Value, stretches []stretch) *npu.Value {
 			refuse("it leaves nothing of axis %d; empty tensors are not supported", s.axis)
 		}
 		if s.scale != 1 || s.regionStart != 0 || s.regionEnd != 1 {
-			n.spend(16 * min(s.to, maxListed)) // its tables may end as a few views
+			n.spend(16 * min(s.to, maxListed)) // Its tables take memory now, even if only a few views remain of them.
 			x = r.resizeAxis(valid(x), s)
 		}
 	}

@@ -166,7 +166,7 @@ func pad(n *node) *npu.Value {
 			if count == 0 {
 				return nil
 			}
-			n.spend(8 * count) // the table may end as a few views
+			n.spend(8 * count) // The table takes memory now, even if only a few views remain of it.
 			return []*npu.Value{take(x, a, tabulate(count, func(i int) int { return paddedIndex(mode, first+i, size) }))}
 		}
 		if max(before, after) == maxListed {

@@ -1,12 +1,13 @@
 package onnx
 
-import "fmt"
+import (
+	"fmt"
 
-// refusal unwinds from deep in the file or in an importer to [Decode], which
-// returns its error. Nothing else is recovered.
-type refusal struct{ error }
+	"npulab/internal/abort"
+)
 
-func refuse(format string, args ...any) { panic(refusal{fmt.Errorf(format, args...)}) }
+// refuse unwinds from deep in the file or in an importer to [Decode], which returns its error.
+func refuse(format string, args ...any) { abort.Withf(format, args...) }
 
 func refuseDamaged(format string, args ...any) {
 	refuse("the file is damaged: %s; download or export it again", fmt.Sprintf(format, args...))

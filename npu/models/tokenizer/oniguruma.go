@@ -9,31 +9,30 @@ import (
 	"strings"
 	"unicode"
 	"unicode/utf8"
+
+	"npulab/internal/abort"
 )
 
 // A tokenizer.json has Oniguruma's expressions, and regexp2 reads those of .NET. The same text
 // often means different things in the two, so each construct is rewritten, or else refused.
 type translator struct {
 	rest string
-	err  error
 	// caseless is the option i, and dotAll the option m.
 	caseless, dotAll bool
 	previous         rune // the last literal
 	depth            int
 }
 
-func fromOniguruma(expression string) (string, error) {
+func fromOniguruma(expression string) (translated string, err error) {
+	defer abort.Catch(&err)
 	t := &translator{rest: expression}
-	translated := t.alternatives()
-	if t.rest != "" {
-		t.refuse("a ) with no (")
+	if translated = t.alternatives(); t.rest != "" {
+		refuse("a ) with no (")
 	}
-	return translated, t.err
+	return translated, nil
 }
 
-func (t *translator) refuse(what string) {
-	t.err, t.rest = cmp.Or(t.err, fmt.Errorf("it has %s", what)), ""
-}
+func refuse(what string) { abort.Withf("it has %s", what) }
 
 func (t *translator) take(prefix string) (ok bool) {
 	t.rest, ok = strings.CutPrefix(t.rest, prefix)
@@ -52,7 +51,7 @@ func (t *translator) match(syntax *regexp.Regexp) []string {
 // nest counts a group or a class, and returns the function that ends it.
 func (t *translator) nest() func() {
 	if t.depth++; t.depth > maxSteps {
-		t.refuse("brackets nested too deeply")
+		refuse("brackets nested too deeply")
 	}
 	caseless, dotAll := t.caseless, t.dotAll
 	return func() { t.depth, t.caseless, t.dotAll = t.depth-1, caseless, dotAll }
@@ -87,7 +86,7 @@ func (t *translator) repeated(atom string) string {
 			return atom
 		}
 		if n == maxSteps {
-			t.refuse("too many quantifiers in a row")
+			refuse("too many quantifiers in a row")
 		}
 		if n > 0 {
 			atom = "(?:" + atom + ")"
@@ -113,14 +112,13 @@ var atoms = map[string]string{
 func (t *translator) atom() string {
 	for spelling, translated := range atoms {
 		if t.take(spelling) {
-			t.needCase(strings.Contains(translated, "[") && t.caseless)
+			refuseCaseFolding(strings.Contains(translated, "[") && t.caseless)
 			return translated
 		}
 	}
 	switch {
 	case repeatSyntax.MatchString(t.rest):
-		t.refuse("a quantifier with nothing to repeat")
-		return ""
+		refuse("a quantifier with nothing to repeat")
 	case t.rest[0] == '(':
 		return t.group()
 	case t.take("["):
@@ -136,15 +134,15 @@ func (t *translator) atom() string {
 	}
 	r := t.literal()
 	pair := strings.ToLower(string([]rune{t.previous, r}))
-	t.needCase(t.caseless && slices.Contains([]string{"ss", "st", "ff", "fi", "fl"}, pair))
+	refuseCaseFolding(t.caseless && slices.Contains([]string{"ss", "st", "ff", "fi", "fl"}, pair))
 	t.previous = r
 	return set{members: t.span(r, r)}.String()
 }
 
-// needCase refuses the option i where Oniguruma would fold one letter into several, as ß into ss.
-func (t *translator) needCase(folds bool) {
-	if folds {
-		t.refuse("the option i on letters beyond ASCII, or on those of a ligature")
+// refuseCaseFolding refuses the option i where Oniguruma might match one letter with several, as ß with ss.
+func refuseCaseFolding(applies bool) {
+	if applies {
+		refuse("the option i on letters beyond ASCII, or on those of a ligature")
 	}
 }
 
@@ -152,7 +150,7 @@ func (t *translator) group() string {
 	defer t.nest()()
 	head := t.match(groupSyntax)
 	if head[0] == "(" && (strings.HasPrefix(t.rest, "?") || strings.HasPrefix(t.rest, "*")) {
-		t.refuse(fmt.Sprintf("the group (%.2s", t.rest))
+		refuse(fmt.Sprintf("the group (%.2s", t.rest))
 	}
 	for letter, option := range map[string]*bool{"i": &t.caseless, "m": &t.dotAll} {
 		*option = (*option || strings.Contains(head[2], letter)) && !strings.Contains(head[3], letter)
@@ -160,7 +158,7 @@ func (t *translator) group() string {
 	inside := t.alternatives()
 	// A lone option's group runs to the end of the one around it.
 	if head[4] != ")" && !t.take(")") {
-		t.refuse("a ( with no )")
+		refuse("a ( with no )")
 	}
 	return "(?" + cmp.Or(head[1], ":") + inside + ")"
 }
@@ -201,10 +199,10 @@ func (t *translator) class() set {
 	s := t.union(t.take("]"))
 	for t.take("&&") {
 		s = set{others: []string{"(?:(?=" + s.String() + ")" + t.union(false).String() + ")"}}
-		t.needCase(t.caseless)
+		refuseCaseFolding(t.caseless)
 	}
 	if !t.take("]") {
-		t.refuse("a [ with no ]")
+		refuse("a [ with no ]")
 	}
 	return s.complementIf(negated)
 }
@@ -221,26 +219,26 @@ func (t *translator) union(withBracket bool) (s set) {
 			part, isSet = t.posix(posix[2]).complementIf(posix[1] != ""), true
 		} else if !isSet && t.take("[") {
 			part, isSet = t.class(), true
-			t.needCase(t.caseless)
+			refuseCaseFolding(t.caseless)
 		}
 		if !isSet {
 			first := t.literal()
 			last := first
 			if isRange() && t.take("-") {
 				if strings.HasPrefix(t.rest, "[") || strings.HasPrefix(t.rest, "&&") {
-					t.refuse("a range with no last character")
+					refuse("a range with no last character")
 				}
 				last = t.literal()
 			}
 			part.members = t.span(first, last)
 		}
 		if isRange() || withBracket && part.members == t.span('-', '-') {
-			t.refuse("a - that follows a range or a class")
+			refuse("a - that follows a range or a class")
 		}
 		s.members, s.others = s.members+part.members, append(s.others, part.others...)
 	}
 	if s.members == "" && s.others == nil {
-		t.refuse("an empty class")
+		refuse("an empty class")
 	}
 	return s
 }
@@ -249,7 +247,7 @@ func (t *translator) union(withBracket bool) (s set) {
 func (t *translator) span(first, last rune) string {
 	spell := func(r rune) string { return fmt.Sprintf(`\x{%X}`, r) }
 	members := spell(first) + "-" + spell(last)
-	t.needCase(t.caseless && last >= utf8.RuneSelf)
+	refuseCaseFolding(t.caseless && last >= utf8.RuneSelf)
 	for r := first; t.caseless && r <= min(last, unicode.MaxASCII); r++ {
 		for other := unicode.SimpleFold(r); other != r; other = unicode.SimpleFold(other) {
 			members += spell(other)
@@ -266,9 +264,9 @@ var posixClasses = map[string]string{
 
 func (t *translator) posix(name string) set {
 	if posixClasses[name] == "" {
-		t.refuse("the class [:" + name + ":]")
+		refuse("the class [:" + name + ":]")
 	}
-	t.needCase(t.caseless && name != "space" && name != "digit")
+	refuseCaseFolding(t.caseless && name != "space" && name != "digit")
 	return set{members: posixClasses[name]}
 }
 
@@ -287,9 +285,9 @@ func (t *translator) namedSet() (set, bool) {
 	}
 	// C and Cn hold the characters that are not yet assigned, on which the libraries' tables differ.
 	if name := property[3]; unicode.Categories[name] == nil && unicode.Scripts[name] == nil || name == "C" || name == "Cn" {
-		t.refuse("the property " + property[0])
+		refuse("the property " + property[0])
 	}
-	t.needCase(t.caseless)
+	refuseCaseFolding(t.caseless)
 	return set{members: `\p{` + property[3] + `}`}.complementIf((property[1] == "P") != (property[2] != "")), true
 }
 
@@ -305,11 +303,11 @@ func (t *translator) literal() rune {
 	t.rest = t.rest[size:]
 	switch {
 	case size == 0:
-		t.refuse("an unfinished escape or range")
+		refuse("an unfinished escape or range")
 	case escaped && controls[r] != 0:
 		return controls[r]
 	case escaped && r < utf8.RuneSelf && (unicode.IsLetter(r) || unicode.IsDigit(r)):
-		t.refuse(`the escape \` + string(r))
+		refuse(`the escape \` + string(r))
 	}
 	return r
 }

@@ -11,6 +11,8 @@ import (
 	"slices"
 	"strings"
 
+	"npulab/internal/abort"
+
 	"npulab/internal/fileio"
 )
 
@@ -20,8 +22,6 @@ const (
 	maxSteps     = 64 // of a Sequence
 	maxGrowth    = 1 << 12
 )
-
-var errTooLarge = fmt.Errorf("it is over the limit of %d MiB for a tokenizer", maxFileBytes>>20)
 
 // Load reads a tokenizer.json, as the tokenizers package does. Given a folder, it reads
 // the one in it as transformers does, with the settings of tokenizer_config.json.
@@ -46,21 +46,9 @@ func Load(path string) (_ *Tokenizer, err error) {
 
 func read(path string) (string, error) {
 	if info, err := os.Stat(path); err == nil && info.Size() > maxFileBytes {
-		return "", fmt.Errorf("%s: %w", path, errTooLarge)
+		return "", fmt.Errorf("%s: it is over the limit of %d MiB for a tokenizer", path, maxFileBytes>>20)
 	}
 	return fileio.ReadText(path)
-}
-
-// Parse reads the content of a tokenizer.json. A part that is not supported is refused by name.
-func Parse(data []byte) (*Tokenizer, error) {
-	if len(data) > maxFileBytes {
-		return nil, errTooLarge
-	}
-	text, err := fileio.DecodeText(data)
-	if err != nil {
-		return nil, err
-	}
-	return parse(text, config{})
 }
 
 type file struct {
@@ -154,7 +142,7 @@ func (p *pair) UnmarshalJSON(data []byte) error {
 }
 
 func parse(text string, c config) (_ *Tokenizer, err error) {
-	defer catchStuck(&err) // added tokens are normalized
+	defer abort.Catch(&err) // added tokens are normalized
 	var f file
 	if err := json.Unmarshal([]byte(text), &f); err != nil {
 		return nil, explainJSON(text, err)
@@ -198,8 +186,8 @@ func parse(text string, c config) (_ *Tokenizer, err error) {
 
 func explainJSON(text string, err error) error {
 	line := func(offset int64) int { return 1 + strings.Count(text[:max(offset-1, 0)], "\n") }
-	if strings.HasPrefix(text, "version https://git-lfs") {
-		return errors.New("it is a Git LFS pointer, not the file itself; fetch that with git lfs pull")
+	if fileio.IsLFSPointer([]byte(text)) {
+		return fileio.ErrLFSPointer
 	}
 	if e, ok := errors.AsType[*json.SyntaxError](err); ok {
 		return fmt.Errorf("line %d is not JSON: %w; download or save the file again", line(e.Offset), err)

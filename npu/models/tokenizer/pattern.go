@@ -7,6 +7,8 @@ import (
 	"time"
 	"unicode/utf8"
 
+	"npulab/internal/abort"
+
 	"github.com/dlclark/regexp2/v2"
 )
 
@@ -20,20 +22,6 @@ const maxPatternBytes = 1 << 14
 
 // matchTimeout ends an expression that backtracks for ever.
 var matchTimeout = 10 * time.Second
-
-// stuckError is the panic of a finder that has run out of time.
-type stuckError struct{ error }
-
-// catchStuck is deferred, and turns that panic into an error.
-func catchStuck(err *error) {
-	switch fault := recover().(type) {
-	case nil:
-	case stuckError:
-		*err = fault.error
-	default:
-		panic(fault)
-	}
-}
 
 func (p pattern) compile() (finder, error) {
 	expression := p.Regex
@@ -54,8 +42,8 @@ func (p pattern) compile() (finder, error) {
 	re.MatchTimeout = matchTimeout
 	return func(text string) [][]int {
 		matches, err := re.FindAllStringIndex(text, -1)
-		if err != nil { // its words quote the whole text
-			panic(stuckError{fmt.Errorf("the tokenizer's pattern %q backtracks for over %v on this text", expression, matchTimeout)})
+		if err != nil { // Its own words would quote the whole text.
+			abort.Withf("the tokenizer's pattern %q backtracks for over %v on this text", expression, matchTimeout)
 		}
 		return matches
 	}, nil

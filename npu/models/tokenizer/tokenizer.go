@@ -9,6 +9,8 @@ import (
 	"slices"
 	"strings"
 
+	"npulab/internal/abort"
+
 	"golang.org/x/text/encoding/unicode"
 )
 
@@ -56,7 +58,7 @@ func (t *Tokenizer) Encode(text string) []int {
 
 // TryEncode is [Tokenizer.Encode], with an error if one of the file's patterns backtracks on the text for 10 seconds.
 func (t *Tokenizer) TryEncode(text string) (ids []int, err error) {
-	defer catchStuck(&err)
+	defer abort.Catch(&err)
 	return t.Encode(text), nil
 }
 
@@ -70,12 +72,6 @@ func (t *Tokenizer) Decode(ids []int) string {
 		}
 	}
 	return strings.Join(t.decode(tokens), "")
-}
-
-// ID returns the id of a token as the vocabulary spells it, such as "<|im_end|>".
-func (t *Tokenizer) ID(token string) (id int, ok bool) {
-	id, ok = t.ids[token]
-	return id, ok
 }
 
 // Len returns one more than the largest id.

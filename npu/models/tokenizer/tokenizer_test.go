@@ -9,13 +9,14 @@ import (
 	"unicode/utf8"
 
 	"npulab/npu/models/tokenizer"
+	"npulab/test/onnxtest"
 )
 
 var small = string(must(os.ReadFile("testdata/small.json")))
 
 func TestSmall(t *testing.T) {
 	for _, text := range []string{small, "\ufeff" + strings.ReplaceAll(small, "\n", "\r\n")} {
-		tok := must(tokenizer.Parse([]byte(text)))
+		tok := must(tokenizer.Load(onnxtest.WriteFile(t, "tokenizer.json", []byte(text))))
 		ids := tok.Encode("ab aa<s>e\u0301\xff")
 		if want := []int{1, 9, 8, 5, 1, 2, 3, 0}; !slices.Equal(ids, want) {
 			t.Errorf("Encode = %v, want %v", ids, want)
@@ -23,8 +24,8 @@ func TestSmall(t *testing.T) {
 		if got, want := tok.Decode(append(ids, -1, 99, 2)), "<s> ab aa<s>é<unk>\ufffd"; got != want {
 			t.Errorf("Decode = %q, want %q", got, want)
 		}
-		if id, ok := tok.ID("ab"); id != 7 || !ok || tok.Len() != 10 {
-			t.Errorf("ID = %d, %v; Len = %d", id, ok, tok.Len())
+		if token := tok.Decode([]int{7}); token != "ab" || tok.Len() != 10 {
+			t.Errorf("token 7 is %q; Len = %d", token, tok.Len())
 		}
 	}
 }
@@ -102,7 +103,7 @@ func FuzzParse(f *testing.F) {
 	f.Add(strings.NewReplacer(`"BPE"`, `"WordPiece"`, `"NFC"`, `"BertNormalizer"`, `"Metaspace"`, `"ByteLevel"`).Replace(small), "A b\xff")
 	f.Add(strings.Replace(small, `"Metaspace"`, `"Split", "pattern": {"Regex": "a*|\\s+(?!\\S)"}`, 1), "ba  é")
 	f.Fuzz(func(t *testing.T, file, text string) {
-		tok, err := tokenizer.Parse([]byte(file))
+		tok, err := tokenizer.Load(onnxtest.WriteFile(t, "tokenizer.json", []byte(file)))
 		if err != nil {
 			return
 		}

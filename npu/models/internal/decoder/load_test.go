@@ -7,7 +7,7 @@ import (
 	"testing"
 
 	"npulab/npu"
-	"npulab/npu/models/internal/cheap"
+	"npulab/test/memorytest"
 )
 
 func TestConfigRefusals(t *testing.T) {
@@ -39,7 +39,7 @@ func TestConfigRefusals(t *testing.T) {
 		"num_experts_per_tok":                small("mixtral", `, "num_local_experts": 1`),
 		"no earlier layer":                   small("gemma3n_text", `, "num_kv_shared_layers": 2`),
 	} {
-		cheap.Refuses(t, words, func() error { return errorOf(FromConfig("m", config)) })
+		memorytest.RefusesCheaply(t, words, func() error { return errorOf(FromConfig("m", config)) })
 	}
 }
 
@@ -108,7 +108,7 @@ func TestFolderRefusals(t *testing.T) {
 	} {
 		files := map[string][]byte{"config.json": config, weightsFile: whole}
 		maps.Copy(files, changes)
-		cheap.Refuses(t, words, func() error { return errorOf(loadFiles(t, files)) })
+		memorytest.RefusesCheaply(t, words, func() error { return errorOf(loadFiles(t, files)) })
 	}
 }
 

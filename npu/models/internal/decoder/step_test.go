@@ -10,10 +10,10 @@ import (
 	"npulab/npu"
 	"npulab/npu/compiler"
 	"npulab/npu/devices"
-	"npulab/npu/models/internal/cheap"
 	"npulab/npu/quant"
 	"npulab/npu/ref"
 	"npulab/sim"
+	"npulab/test/memorytest"
 )
 
 var sequences = [][]int{{3, 1, 41, 5, 9, 26, 5, 35, 8, 49}, {27, 18, 2, 8, 18, 28, 45, 9, 0, 4}}
@@ -151,7 +151,7 @@ func TestMisuse(t *testing.T) {
 		`"new.1.value" must be`:               cache.Append(outputs),
 		"have no keys":                        cache.Append(nil),
 	} {
-		cheap.Refuses(t, words, func() error { return err })
+		memorytest.RefusesCheaply(t, words, func() error { return err })
 	}
 	if cache.Len() != 3 {
 		t.Errorf("after the errors the cache has %d tokens, want 3", cache.Len())

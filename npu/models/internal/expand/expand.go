@@ -7,12 +7,21 @@ import (
 	"npulab/npu"
 )
 
-// Alone returns a graph of one node in primitives. Its inputs are the node's operands, in order, and its one output is the result.
-func Alone(v *npu.Value) (*npu.Graph, error) {
-	alone, in := npu.NewGraph(""), v.Inputs()
+// Inline writes a composite node as primitives, and returns its result. T is a value of the exporter's own.
+// addNodes is given the primitives' graph and its inputs, and fills in the other values.
+func Inline[T any](v *npu.Value, operands []T, addNodes func(*npu.Graph, map[*npu.Value]T) error) (result T, err error) {
+	g, in := npu.NewGraph(""), v.Inputs()
 	for i, operand := range in {
-		in[i] = alone.Input(fmt.Sprint(i), operand.DType(), operand.Shape()...)
+		in[i] = g.Input(fmt.Sprint(i), operand.DType(), operand.Shape()...)
 	}
-	alone.Output("y", alone.Apply(v.Op().Name, v.Attrs(), in...))
-	return alone.Primitives()
+	g.Output("y", g.Apply(v.Op().Name, v.Attrs(), in...))
+	if g, err = g.Primitives(); err != nil {
+		return result, err
+	}
+	values := map[*npu.Value]T{}
+	for i, input := range g.Inputs() {
+		values[input] = operands[i]
+	}
+	err = addNodes(g, values)
+	return values[g.Outputs()[0].Value], err
 }

@@ -11,6 +11,8 @@ import (
 	"slices"
 	"strings"
 
+	"npulab/internal/abort"
+
 	"npulab/npu"
 	"npulab/npu/internal/blocks"
 )
@@ -65,13 +67,13 @@ func Parse(data []byte) (*File, error) { return ParseHead(data, int64(len(data))
 var ErrShortHeader = errors.New("it ends inside its header; download it again")
 
 // ParseHead is [Parse] for the first bytes of a file of the given size. Tensors beyond them have no Data.
-func ParseHead(data []byte, size int64) (*File, error) {
+func ParseHead(data []byte, size int64) (_ *File, err error) {
+	defer abort.Catch(&err)
 	if !bytes.HasPrefix(data, []byte("GGUF")) {
 		return nil, errors.New("it is not a GGUF file")
 	}
 	r := &reader{data: data, at: 4}
 	switch version := uint32(r.uint(4)); {
-	case r.err != nil:
 	case bits.ReverseBytes32(version) == 3:
 		return nil, errors.New("it is big-endian; convert it with gguf-convert-endian")
 	case version != 2 && version != 3:
@@ -79,19 +81,16 @@ func ParseHead(data []byte, size int64) (*File, error) {
 	}
 	tensors, keys := r.count(8, maxEntries, "tensors"), r.count(8, maxEntries, "metadata keys")
 	f := &File{Metadata: map[string]Value{}, Tensors: map[string]Tensor{}}
-	for i := 0; i < keys && r.err == nil; i++ {
+	for range keys {
 		key := r.name()
 		if _, twice := f.Metadata[key]; twice {
-			r.fail("the key %q is listed twice", key)
+			return nil, fmt.Errorf("the key %q is listed twice", key)
 		}
 		f.Metadata[key] = r.value()
 	}
 	var entries []entry
-	for i := 0; i < tensors && r.err == nil; i++ {
+	for range tensors {
 		entries = append(entries, r.entry())
-	}
-	if r.err != nil {
-		return nil, r.err
 	}
 	start, err := f.bodyStart(r.at)
 	if err != nil {

@@ -13,10 +13,10 @@ import (
 
 	"npulab/npu"
 	"npulab/npu/internal/blocks"
-	"npulab/npu/models/internal/cheap"
 	"npulab/npu/models/internal/decoder"
 	"npulab/npu/models/internal/gguf"
 	"npulab/npu/ref"
+	"npulab/test/memorytest"
 	"npulab/test/testenv"
 )
 
@@ -113,7 +113,7 @@ func TestRefusals(t *testing.T) {
 		"not whole Q4_K blocks":      file(1, 0, "w", 1, uint64(32), 12, zero),
 		"type IQ4_XS is not support": file(1, 0, "w", 1, uint64(256), 23, zero),
 	} {
-		cheap.Refuses(t, words, func() error { _, err := gguf.Parse(data); return err })
+		memorytest.RefusesCheaply(t, words, func() error { _, err := gguf.Parse(data); return err })
 	}
 }
 
@@ -160,7 +160,7 @@ func TestSettingsAreRefusedByName(t *testing.T) {
 		"llama.block_count":              `"blk.1.attn_norm.weight" is missing`,
 		"split.count":                    "one of 8 parts",
 	} {
-		cheap.Refuses(t, words, func() error { return load(llama(map[string]int{key: 8})) })
+		memorytest.RefusesCheaply(t, words, func() error { return load(llama(map[string]int{key: 8})) })
 	}
 }
 

@@ -2,7 +2,8 @@ package gguf
 
 import (
 	"encoding/binary"
-	"fmt"
+
+	"npulab/internal/abort"
 
 	"npulab/npu"
 )
@@ -61,27 +62,17 @@ func (v Value) Strings() []string {
 	return list
 }
 
-// reader walks a header. After a fault it gives zeros.
+// reader walks a header. It aborts at a fault.
 type reader struct {
 	data []byte
 	at   int
-	err  error
-}
-
-func (r *reader) fail(format string, args ...any) {
-	if r.err == nil {
-		r.err = fmt.Errorf(format, args...)
-	}
 }
 
 func (r *reader) take(n int) []byte {
 	if r.at+n > maxHeaderBytes {
-		r.fail("its header is over the limit of %d MiB", maxHeaderBytes>>20)
+		abort.Withf("its header is over the limit of %d MiB", maxHeaderBytes>>20)
 	} else if r.at+n > len(r.data) {
-		r.fail("%w", ErrShortHeader)
-	}
-	if r.err != nil {
-		return nil
+		abort.With(ErrShortHeader)
 	}
 	r.at += n
 	return r.data[r.at-n : r.at]
@@ -96,8 +87,7 @@ func (r *reader) uint(width int) uint64 {
 func (r *reader) count(width, limit int, what string) int {
 	n := r.uint(width)
 	if n > uint64(limit) {
-		r.fail("it claims %d %s, over the limit of %d", n, what, limit)
-		return 0
+		abort.Withf("it claims %d %s, over the limit of %d", n, what, limit)
 	}
 	return int(n)
 }
@@ -116,13 +106,13 @@ func (r *reader) value() Value {
 	case isNumber:
 		r.take(dtype.Bytes(v.count))
 	case v.kind == kindString:
-		for i := 0; i < v.count && r.err == nil; i++ {
+		for range v.count {
 			r.text()
 		}
 	case v.kind == kindList:
-		r.fail("lists of lists are not supported in metadata")
+		abort.Withf("lists of lists are not supported in metadata")
 	default:
-		r.fail("its metadata has a value of the unknown type %d", v.kind)
+		abort.Withf("its metadata has a value of the unknown type %d", v.kind)
 	}
 	v.data = r.data[start:r.at]
 	return v

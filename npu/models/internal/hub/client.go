@@ -49,7 +49,7 @@ func (s settings) request(ctx context.Context, method, path, span string) (*http
 	}}
 	response, err := client.Do(r)
 	if e, ok := errors.AsType[*url.Error](err); ok { // its address may hold a signature
-		return nil, passingError{error: fmt.Errorf("cannot reach %s: %w", s.endpoint.Host, cmp.Or(context.Cause(ctx), e.Err))}
+		return nil, transientError{error: fmt.Errorf("cannot reach %s: %w", s.endpoint.Host, cmp.Or(context.Cause(ctx), e.Err))}
 	}
 	if err == nil && response.StatusCode >= http.StatusBadRequest {
 		response.Body.Close()
@@ -70,7 +70,7 @@ func (s settings) refusal(r *http.Response) error {
 		if wait > 0 {
 			when = fmt.Sprint("in ", wait.Round(time.Second))
 		}
-		return passingError{fmt.Errorf("%s; try again %s", answer, when), wait}
+		return transientError{fmt.Errorf("%s; try again %s", answer, when), wait}
 	case code == "GatedRepo":
 		return fmt.Errorf("%s: the model is gated; accept its terms on its page, and %s", answer, advice)
 	case code == "RevisionNotFound":
@@ -93,7 +93,7 @@ func (s settings) list(ctx context.Context, n reference) (commit string, files [
 		Siblings []struct{ RFilename string }
 	}
 	if json.NewDecoder(io.LimitReader(response.Body, maxListingBytes)).Decode(&listing) != nil || !hashPattern.MatchString(listing.SHA) {
-		return "", nil, passingError{error: fmt.Errorf("%s does not answer as a model hub does; check HF_ENDPOINT and any proxy", s.endpoint.Host)}
+		return "", nil, transientError{error: fmt.Errorf("%s does not answer as a model hub does; check HF_ENDPOINT and any proxy", s.endpoint.Host)}
 	}
 	for _, sibling := range listing.Siblings {
 		if isLocal(sibling.RFilename) {

@@ -95,7 +95,7 @@ func (r *repository) download(ctx context.Context, root *os.Root, blob string, f
 		return r.inCache(err)
 	}
 	if !intact {
-		damaged := passingError{error: errors.New("what came does not have the checksum that the Hub gives; try again later")}
+		damaged := transientError{error: errors.New("what came does not have the checksum that the Hub gives; try again later")}
 		return cmp.Or(r.inCache(root.Remove(partial)), error(damaged))
 	}
 	return r.inCache(root.Rename(partial, blob))
@@ -139,7 +139,7 @@ func (r *repository) stream(ctx context.Context, f remoteFile, offset, end int64
 			return err
 		}
 		if offset += int64(n); err != nil && offset < end {
-			return passingError{error: fmt.Errorf("the download stopped at byte %d of %d: %w; load it again to resume", offset, f.size, cmp.Or(context.Cause(ctx), err))}
+			return transientError{error: fmt.Errorf("the download stopped at byte %d of %d: %w; load it again to resume", offset, f.size, cmp.Or(context.Cause(ctx), err))}
 		}
 	}
 	return nil

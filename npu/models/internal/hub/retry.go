@@ -18,13 +18,13 @@ const (
 	longestWait = 10 * time.Minute
 )
 
-// passingError is a fault of the network or the server, which may be gone at the next try.
-type passingError struct {
+// transientError is a fault of the network or the server, which may be gone at the next try.
+type transientError struct {
 	error
 	wait time.Duration // that the server asked for
 }
 
-func (e passingError) Unwrap() error { return e.error }
+func (e transientError) Unwrap() error { return e.error }
 
 // spentLimit matches the Hub's RateLimit header once no requests remain, with the seconds until some do.
 var spentLimit = regexp.MustCompile(`;\s*r\s*=\s*0\s*;\s*t\s*=\s*(\d+)`)
@@ -46,14 +46,14 @@ func askedWait(r *http.Response) time.Duration {
 	return time.Duration(seconds) * time.Second
 }
 
-// retry calls try again after a passing fault, each time after a longer pause, to which it adds
+// retry calls try again after a transient fault, each time after a longer pause, to which it adds
 // the wait that the server asks for. Its own error is final: no outer retry repeats it.
 func retry(ctx context.Context, try func() error) error {
 	for i := 0; ; i++ {
 		err := try()
-		fault, isPassing := errors.AsType[passingError](err)
+		fault, isTransient := errors.AsType[transientError](err)
 		switch {
-		case !isPassing:
+		case !isTransient:
 			return err
 		case ctx.Err() != nil:
 			return ctx.Err()

@@ -91,7 +91,7 @@ func valueInfo(name string, v *npu.Value) *onnxpb.ValueInfo {
 }
 
 // save writes the weights' file while the model's is still a temporary one, so
-// that a failure in either all but surely leaves both as they were.
+// that a failure in either almost always leaves both as they were.
 func (m *model) save(path string, limit int) error {
 	whole, _ := m.encode("")
 	if whole.size() <= limit {

@@ -13,6 +13,7 @@ import (
 	"npulab/npu"
 	"npulab/npu/models/internal/expand"
 	"npulab/npu/models/internal/onnxpb"
+	"npulab/npu/ref"
 )
 
 // tensor is a value of the ONNX graph. Its type may be wider than that of the value that it stands for.
@@ -126,16 +127,7 @@ func (n *node) export() (tensor, error) {
 	if op.Kind != npu.KindComposite {
 		return tensor{}, fmt.Errorf("node %q (%s): the operator %s has no form in ONNX", n.Source().Name, n.Source().Type, op.Name)
 	}
-	expansion, err := expand.Alone(n.Value)
-	if err != nil {
-		return tensor{}, err
-	}
-	tensors := map[*npu.Value]tensor{}
-	for i, v := range expansion.Inputs() {
-		tensors[v] = n.operands[i]
-	}
-	err = n.addNodes(expansion, tensors, false)
-	return tensors[expansion.Outputs()[0].Value], err
+	return expand.Inline(n.Value, n.operands, func(g *npu.Graph, tensors map[*npu.Value]tensor) error { return n.addNodes(g, tensors, false) })
 }
 
 // fresh returns a name that nothing else has.
@@ -196,14 +188,7 @@ func (w *writer) scalar(dtype npu.DType, value float64) tensor {
 	return w.literal(t)
 }
 
-func (w *writer) ints(values ...int) tensor {
-	wide := make([]float64, len(values))
-	for i, v := range values {
-		wide[i] = float64(v)
-	}
-	t, _ := npu.FromValues(npu.I64, wide, len(wide))
-	return w.literal(t)
-}
+func (w *writer) ints(values ...int) tensor { return w.literal(ref.Array(values)) }
 
 func (w *writer) reshape(x tensor, shape ...int) tensor {
 	return w.apply("Reshape", nil, x, w.ints(shape...))

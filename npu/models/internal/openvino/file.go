@@ -77,7 +77,7 @@ func precision(t npu.DType) string {
 }
 
 // save writes the weights' file while the XML is still a temporary one, so that
-// a failure in either all but surely leaves both as they were.
+// a failure in either almost always leaves both as they were.
 func (n *net) save(path string) error {
 	text, err := xml.MarshalIndent(n, "", "\t")
 	if err != nil {

@@ -16,6 +16,7 @@ import (
 	"npulab/npu/devices"
 	"npulab/npu/internal/carrier"
 	"npulab/npu/models/internal/expand"
+	"npulab/npu/ref"
 )
 
 // tensor is the result of a layer.
@@ -138,16 +139,9 @@ func (n *node) export() (tensor, error) {
 	if op.Kind != npu.KindComposite {
 		return tensor{}, fmt.Errorf("the operator %s on %v cannot be written as OpenVINO IR; save the model as .onnx, which OpenVINO also reads", op.Name, n.in[0].dtype)
 	}
-	expansion, err := expand.Alone(n.Value)
-	if err != nil {
-		return tensor{}, err
-	}
-	tensors := map[*npu.Value]tensor{}
-	for i, v := range expansion.Inputs() {
-		tensors[v] = n.in[i]
-	}
-	err = n.addNodes(expansion, tensors, false)
-	return tensors[expansion.Outputs()[0].Value], errors.Unwrap(err) // the caller names the node
+	return expand.Inline(n.Value, n.in, func(g *npu.Graph, tensors map[*npu.Value]tensor) error {
+		return errors.Unwrap(n.addNodes(g, tensors, false)) // The caller names the node.
+	})
 }
 
 // isNarrow reports whether OpenVINO saturates a type where we wrap, or for booleans has no arithmetic.
@@ -261,14 +255,7 @@ func (w *writer) scalar(dtype npu.DType, value float64) tensor {
 	return w.constant(t)
 }
 
-func (w *writer) ints(values ...int) tensor {
-	wide := make([]float64, len(values))
-	for i, v := range values {
-		wide[i] = float64(v)
-	}
-	t, _ := npu.FromValues(npu.I64, wide, len(wide))
-	return w.constant(t)
-}
+func (w *writer) ints(values ...int) tensor { return w.constant(ref.Array(values)) }
 
 func (w *writer) as(x tensor, dtype npu.DType) tensor {
 	if x.dtype == dtype {

@@ -9,8 +9,8 @@ import (
 	"testing"
 
 	"npulab/npu"
-	"npulab/npu/models/internal/cheap"
 	"npulab/npu/models/internal/safetensors"
+	"npulab/test/memorytest"
 	"npulab/test/testenv"
 )
 
@@ -74,7 +74,7 @@ func TestRefusals(t *testing.T) {
 		"1 bytes belong to no":       of(5, a),
 		`"F8_E4M3" is not supported`: of(4, entry("a", "F8_E4M3", "4", "0,4")),
 	} {
-		cheap.Refuses(t, words, func() error { _, err := safetensors.Parse(data); return err })
+		memorytest.RefusesCheaply(t, words, func() error { _, err := safetensors.Parse(data); return err })
 	}
 }
 

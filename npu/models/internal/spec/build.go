@@ -9,6 +9,8 @@ import (
 	"strconv"
 	"strings"
 
+	"npulab/internal/abort"
+
 	"npulab/internal/spell"
 	"npulab/internal/strictyaml"
 	"npulab/npu"
@@ -25,7 +27,7 @@ type builder struct {
 	layers   int
 }
 
-// site is a layer as it is being built. It keeps the first fault, so that a
+// site is a layer as it is being built. A fault aborts the build, so that a
 // type's function can be written as a formula.
 type site struct {
 	*builder
@@ -35,29 +37,22 @@ type site struct {
 	scopes []string // the full names of the blocks around it, outermost first
 	x      *npu.Value
 	taken  []string // the names of its weights
-	err    error
 }
 
-func (s *spec) build(document *strictyaml.Document, weights source) (*npu.Graph, error) {
+func (s *spec) build(document *strictyaml.Document, weights source) (_ *npu.Graph, err error) {
+	defer abort.Catch(&err)
 	b := &builder{Graph: npu.NewGraph(s.Name), document: document, weights: weights, values: map[string]*npu.Value{}}
 	for i, in := range s.Inputs {
 		if b.values[in.Name] = b.Input(in.Name, in.DType, in.Shape...); b.values[in.Name].DType() == 0 {
 			return nil, at(join("inputs", strconv.Itoa(i)), "%v", b.fault())
 		}
 	}
-	y, err := b.chain(s.Layers, "layers", []string{""}, b.Inputs()[0])
-	if err != nil {
-		return nil, err
-	}
+	y := b.chain(s.Layers, "layers", []string{""}, b.Inputs()[0])
 	if len(s.Outputs) == 0 {
 		b.Output("output", y)
 	}
 	for _, name := range s.Outputs {
-		v, err := b.find(name, []string{""})
-		if err != nil {
-			return nil, at("outputs", "%v", err)
-		}
-		b.Output(name, v)
+		b.Output(name, b.find(name, []string{""}, "outputs"))
 	}
 	if err := b.Err(); err != nil {
 		return nil, err
@@ -71,39 +66,36 @@ func (b *builder) fault() error {
 	return cmp.Or(errors.Unwrap(node), node, b.Err())
 }
 
-// find looks for a name in the innermost block first.
-func (b *builder) find(name string, scopes []string) (*npu.Value, error) {
+// find looks for a name in the innermost block first. The file gives the name at path.
+func (b *builder) find(name string, scopes []string, path string) *npu.Value {
 	for _, scope := range slices.Backward(scopes) {
 		if v := b.values[join(scope, name)]; v != nil {
-			return v, nil
+			return v
 		}
 	}
 	var names []string
 	for _, full := range slices.Sorted(maps.Keys(b.values)) {
 		names = append(names, strings.TrimPrefix(full, scopes[len(scopes)-1]+"."))
 	}
-	return nil, fmt.Errorf("no input or earlier layer is named %q%s", name, spell.Hint(name, names))
+	abort.With(at(path, "no input or earlier layer is named %q%s", name, spell.Hint(name, names)))
+	return nil
 }
 
 // chain feeds each layer of a list to the next.
-func (b *builder) chain(layers []layer, path string, scopes []string, x *npu.Value) (*npu.Value, error) {
+func (b *builder) chain(layers []layer, path string, scopes []string, x *npu.Value) *npu.Value {
 	if len(layers) == 0 {
-		return nil, at(path, "is missing or empty; list layers like `- {type: linear, features: 10}`")
+		abort.With(at(path, "is missing or empty; list layers like `- {type: linear, features: 10}`"))
 	}
 	for i := range layers {
 		s := &site{builder: b, layer: &layers[i], path: join(path, strconv.Itoa(i)), scopes: scopes, x: x}
-		if x = s.build(path[strings.LastIndexByte(path, '.')+1:], i); s.err != nil {
-			return nil, s.err
-		}
+		x = s.build(path[strings.LastIndexByte(path, '.')+1:], i)
 	}
-	return x, nil
+	return x
 }
 
 func (s *site) build(list string, index int) *npu.Value {
 	t := s.checkType()
-	if s.spend(1); s.err != nil {
-		return nil
-	}
+	s.spend(1)
 	automatic := fmt.Sprintf("%s_%d", t.name, index)
 	if list == "shortcut" {
 		automatic = "shortcut." + automatic
@@ -112,42 +104,33 @@ func (s *site) build(list string, index int) *npu.Value {
 	if s.From != "" {
 		s.x = s.operand("from", s.From)
 	}
-	if s.err != nil || !s.checkInput(t) {
-		return nil
-	}
-	y := s.Within(npu.Source{Name: s.name, Type: t.name}, func() *npu.Value {
-		y := t.build(s)
-		if s.err != nil || t.nests {
-			return y
+	s.checkInput(t)
+	y := s.valid(s.Within(npu.Source{Name: s.name, Type: t.name}, func() *npu.Value {
+		if t.nests {
+			return t.build(s)
 		}
-		return s.activate(y)
-	})
-	if s.err != nil || !s.valid(y) {
-		return nil
-	}
+		return s.activate(t.build(s))
+	}))
 	if err := s.weights.finish(s.name, s.taken); err != nil {
-		return s.fail("", "%v", err)
+		s.fail("", "%v", err)
 	}
 	if s.values[s.name] != nil {
-		return s.fail("name", "the name %q is already in use", s.name)
+		s.fail("name", "the name %q is already in use", s.name)
 	}
 	s.values[s.name] = y
 	return y
 }
 
-// fail notes a fault of one of the layer's keys, or with "" of the layer.
-func (s *site) fail(key, format string, args ...any) *npu.Value {
-	if s.err == nil {
-		s.err = at(strings.TrimSuffix(join(s.path, key), "."), format, args...)
-	}
-	return s.x
+// fail aborts the build, for a fault of one of the layer's keys, or with "" of the layer.
+func (s *site) fail(key, format string, args ...any) {
+	abort.With(at(strings.TrimSuffix(join(s.path, key), "."), format, args...))
 }
 
-func (s *site) valid(y *npu.Value) bool {
+func (s *site) valid(y *npu.Value) *npu.Value {
 	if y.DType() == 0 {
 		s.fail("", "%s gets %v: %v", s.name, s.x.Shape(), s.fault())
 	}
-	return s.err == nil
+	return y
 }
 
 func (s *site) spend(layers int) {
@@ -156,23 +139,16 @@ func (s *site) spend(layers int) {
 	}
 }
 
-func (s *site) operand(key, name string) *npu.Value {
-	v, err := s.find(name, s.scopes)
-	if err != nil {
-		return s.fail(key, "%v", err)
-	}
-	return v
-}
+func (s *site) operand(key, name string) *npu.Value { return s.find(name, s.scopes, join(s.path, key)) }
 
 // checkInput also casts the input to F32, the type of the weights.
-func (s *site) checkInput(t layerType) bool {
+func (s *site) checkInput(t layerType) {
 	shape := s.x.Shape()
 	if want := strings.Count(t.input, ",") + 1; t.input != "" && len(shape) != want && (len(shape) < want || !strings.HasSuffix(t.input, "...")) {
 		s.fail("", "%s takes [%s], but gets %v; put a reshape before it", t.name, t.input, shape)
 	} else if !t.anyDType {
 		s.x = npu.Cast(s.x, npu.F32)
 	}
-	return s.err == nil
 }
 
 // size returns that of an axis of the input; -1 is the last.

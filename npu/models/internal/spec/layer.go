@@ -114,10 +114,11 @@ func (s *site) activate(y *npu.Value) *npu.Value {
 	if f := activations[plain(s.Activation)]; f != nil {
 		return f(y)
 	}
-	if k := npu.LookupKernel(s.Activation); k != nil {
-		return k.Apply(y)
+	k := npu.LookupKernel(s.Activation)
+	if k == nil {
+		s.fail("activation", "unknown activation %q%s", s.Activation, spell.SlipOrList(s.Activation, slices.Sorted(maps.Keys(activations))))
 	}
-	return s.fail("activation", "unknown activation %q%s", s.Activation, spell.SlipOrList(s.Activation, slices.Sorted(maps.Keys(activations))))
+	return k.Apply(y)
 }
 
 // plain lets LayerNorm and layer_norm be one name.
@@ -141,7 +142,6 @@ func (s *site) checkType() layerType {
 			s.fail("type", "%s is a kernel; write {type: custom, op: %[1]s}", s.Type)
 		}
 		s.fail("type", "unknown layer type %q%s", s.Type, spell.HintOrList(s.Type, names))
-		return layerType{}
 	}
 	t, given := layerTypes[i], s.document.Keys(s.path)
 	allowed := slices.Concat(strings.Fields(t.needs), strings.Fields(t.may), commonKeys)

@@ -10,7 +10,7 @@ import (
 func linear(s *site) *npu.Value { return s.linear("", s.x, s.size(-1), s.Features) }
 
 func (s *site) linear(prefix string, x *npu.Value, inputs, outputs int) *npu.Value {
-	w := s.load(prefix+"weight", forSum(inputs), outputs, inputs)
+	w := s.load(prefix+"weight", byFanIn(inputs), outputs, inputs)
 	return s.affine(prefix, x, w, s.loadBias(prefix+"bias", outputs), inputs, outputs)
 }
 
@@ -36,14 +36,11 @@ func (s *site) epsilon() float64 {
 // batchNorm folds its four arrays into a scale and a shift for each channel.
 func batchNorm(s *site) *npu.Value {
 	if len(s.x.Shape()) < 2 {
-		return s.fail("", "batch_norm takes [batch, channels, ...], but gets %v", s.x.Shape())
+		s.fail("", "batch_norm takes [batch, channels, ...], but gets %v", s.x.Shape())
 	}
 	n, epsilon := s.size(1), s.epsilon()
 	scale, shift := s.load("weight", nearOne, n), s.load("bias", nearZero, n)
 	mean, variance := s.load("running_mean", nearZero, n), s.load("running_var", nearOne, n)
-	if s.err != nil {
-		return nil
-	}
 	for c := range scale {
 		scale[c] = float32(float64(scale[c]) / math.Sqrt(float64(variance[c])+epsilon))
 		shift[c] -= float32(mean[c] * scale[c])

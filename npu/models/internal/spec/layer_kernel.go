@@ -9,7 +9,7 @@ import (
 func userKernel(s *site) *npu.Value {
 	k := npu.LookupKernel(s.Op)
 	if k == nil {
-		return s.fail("op", "there is no kernel %q: give it with --kernel %[1]s=FILE.c, or register it first with %%%%c or package custom%s", s.Op, spell.Hint(s.Op, npu.KernelNames()))
+		s.fail("op", "there is no kernel %q: give it with --kernel %[1]s=FILE.c, or register it first with %%%%c or package custom%s", s.Op, spell.Hint(s.Op, npu.KernelNames()))
 	}
 	s.spend(len(s.With) + len(s.Weights))
 	in := []*npu.Value{s.x}
@@ -22,9 +22,6 @@ func userKernel(s *site) *npu.Value {
 			from = nearZero
 		}
 		in = append(in, s.weight(name, from, s.size(-1)))
-	}
-	if s.err != nil {
-		return nil
 	}
 	return k.Apply(in...)
 }

@@ -18,28 +18,24 @@ func lstm(s *site) *npu.Value {
 
 // recurrent gets, for each of npu's gates, its place among PyTorch's.
 func (s *site) recurrent(run func(*npu.Value, npu.Recurrent) *npu.Value, order ...int) *npu.Value {
-	if s.spend(s.size(1)); s.err != nil {
-		return nil
-	}
-	gates, from := len(order), forSum(s.Features)
+	s.spend(s.size(1))
+	gates, from := len(order), byFanIn(s.Features)
 	rows := gates * s.Features
 	matrix := func(part string, columns int) *npu.Value {
 		return s.constant(part, pick(s.load(part, from, rows, columns), gates, order...), rows, columns)
 	}
 	layer := npu.Recurrent{W: matrix("weight_ih_l0", s.size(2)), R: matrix("weight_hh_l0", s.Features), LinearBeforeReset: gates == 3}
 	biases := append(pick(s.loadBias("bias_ih_l0", rows), gates, order...), pick(s.loadBias("bias_hh_l0", rows), gates, order...)...)
-	if layer.Bias = s.bias("bias", biases, 2*rows); s.err != nil {
-		return nil
-	}
+	layer.Bias = s.bias("bias", biases, 2*rows)
 	return npu.Transpose(run(npu.Transpose(s.x, 1, 0, 2), layer), 1, 0, 2)
 }
 
 func attention(s *site) *npu.Value {
 	batch, steps, n := s.size(0), s.size(1), s.size(2)
 	if n%s.Heads != 0 {
-		return s.fail("heads", "%d features do not divide into %d heads", n, s.Heads)
+		s.fail("heads", "%d features do not divide into %d heads", n, s.Heads)
 	}
-	w, bias := s.load("in_proj_weight", forSum(n), 3*n, n), s.loadBias("in_proj_bias", 3*n)
+	w, bias := s.load("in_proj_weight", byFanIn(n), 3*n, n), s.loadBias("in_proj_bias", 3*n)
 	project := func(i int, prefix string, axes ...int) *npu.Value {
 		y := s.affine(prefix, s.x, pick(w, 3, i), pick(bias, 3, i), n, n)
 		return npu.Transpose(npu.Reshape(y, batch, steps, s.Heads, -1), axes...)
@@ -58,7 +54,7 @@ const maxCausalSteps = 1 << 13
 // hideLaterSteps compares positions, so that no square mask need be stored.
 func (s *site) hideLaterSteps(scores *npu.Value, steps int) *npu.Value {
 	if steps > maxCausalSteps {
-		return s.fail("causal", "%d steps are over the limit of %d", steps, maxCausalSteps)
+		s.fail("causal", "%d steps are over the limit of %d", steps, maxCausalSteps)
 	}
 	counting := make([]float64, steps)
 	for i := range counting {
@@ -71,7 +67,7 @@ func (s *site) hideLaterSteps(scores *npu.Value, steps int) *npu.Value {
 
 func embedding(s *site) *npu.Value {
 	if s.x.DType().IsFloat() {
-		return s.fail("", "embedding takes whole numbers; give its input `dtype: i64`")
+		s.fail("", "embedding takes whole numbers; give its input `dtype: i64`")
 	}
 	return npu.Gather(s.weight("weight", unit, s.Entries, s.Features), s.x, 0)
 }
@@ -80,7 +76,7 @@ func positions(s *site) *npu.Value {
 	steps := s.size(1)
 	entries := cmp.Or(s.Entries, steps)
 	if steps > entries {
-		return s.fail("entries", "the input has %d steps, but there are only %d positions", steps, entries)
+		s.fail("entries", "the input has %d steps, but there are only %d positions", steps, entries)
 	}
 	return npu.Add(s.x, npu.Slice(s.weight("weight", nearZero, entries, s.size(2)), 0, 0, steps, 1))
 }

@@ -22,7 +22,6 @@ func (s *site) without(key string, axes ...int) npu.Shape {
 	rank := len(shape)
 	if len(axes) == 0 || slices.Min(axes) <= -rank || slices.Max(axes) >= rank || slices.Contains(axes, 0) {
 		s.fail(key, "must be among the axes after the batch in %v: from 1 to %d, or negative to count from the end", shape, rank-1)
-		return shape
 	}
 	for _, a := range axes {
 		shape[(a+rank)%rank] = 0
@@ -36,12 +35,9 @@ func mean(s *site) *npu.Value {
 
 func selectIndex(s *site) *npu.Value {
 	shape := s.without("axis", s.axis(0))
-	if s.err != nil {
-		return nil
-	}
 	n := s.size(s.axis(0))
 	if s.Index < -n || s.Index >= n {
-		return s.fail("index", "must be from %d to %d", -n, n-1)
+		s.fail("index", "must be from %d to %d", -n, n-1)
 	}
 	return npu.Reshape(npu.Slice(s.x, s.axis(0), (s.Index+n)%n, 1, 1), shape...)
 }
@@ -53,9 +49,7 @@ func (s *site) operands() []*npu.Value {
 	}
 	values := []*npu.Value{s.x}
 	for _, name := range s.With {
-		if s.err == nil {
-			values = append(values, npu.Cast(s.operand("with", name), npu.F32))
-		}
+		values = append(values, npu.Cast(s.operand("with", name), npu.F32))
 	}
 	return values
 }
@@ -83,33 +77,27 @@ func residual(s *site) *npu.Value {
 			skip = s.nested(s.Shortcut, "shortcut", scopes)
 		}
 		if !slices.Equal(y.Shape(), skip.Shape()) {
-			return s.fail("", "its layers give %v, which cannot be added to %v; give it a shortcut that makes the same shape", y.Shape(), skip.Shape())
+			s.fail("", "its layers give %v, which cannot be added to %v; give it a shortcut that makes the same shape", y.Shape(), skip.Shape())
 		}
 		return npu.Add(y, skip)
 	})
 }
 
 func (s *site) nested(layers []layer, key string, scopes []string) *npu.Value {
-	y, err := s.chain(layers, join(s.path, key), scopes, s.x)
-	s.err = cmp.Or(s.err, err)
-	return cmp.Or(y, s.x)
+	return s.chain(layers, join(s.path, key), scopes, s.x)
 }
 
 // repeat runs body on the input, again and again. With the key repeat, the
-// rounds are named NAME.0, NAME.1 and so on.
+// iterations are named NAME.0, NAME.1 and so on.
 func (s *site) repeat(body func(scopes []string) *npu.Value) *npu.Value {
-	for round := range max(s.Repeat, 1) {
+	for iteration := range max(s.Repeat, 1) {
 		scope := s.name
 		if s.Repeat > 0 {
-			scope = join(scope, strconv.Itoa(round))
+			scope = join(scope, strconv.Itoa(iteration))
 		}
-		y := s.Within(npu.Source{Name: scope, Type: plain(s.Type)}, func() *npu.Value {
+		s.x = s.valid(s.Within(npu.Source{Name: scope, Type: plain(s.Type)}, func() *npu.Value {
 			return s.activate(body(append(slices.Clip(s.scopes), scope)))
-		})
-		if !s.valid(y) {
-			break
-		}
-		s.x = y
+		}))
 	}
 	return s.x
 }

@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"npulab/npu"
+	"npulab/npu/internal/lists"
 )
 
 func conv(s *site) *npu.Value { return s.convolve(s.Channels, cmp.Or(s.Groups, 1)) }
@@ -18,12 +19,9 @@ func (s *site) convolve(outputs, groups int) *npu.Value {
 	if s.size(1)%groups != 0 || outputs%groups != 0 {
 		s.fail("", "%d input and %d output channels do not both divide into %d groups", s.size(1), outputs, groups)
 	}
-	if s.err != nil {
-		return nil
-	}
 	window.Groups = groups
 	filter := append(npu.Shape{s.size(1) / groups}, kernel...)
-	w := s.weight("weight", forSum(filter.Len()), append([]int{outputs}, filter...)...)
+	w := s.weight("weight", byFanIn(filter.Len()), append([]int{outputs}, filter...)...)
 	return npu.Conv(s.x, w, s.bias("bias", s.loadBias("bias", outputs), outputs), window)
 }
 
@@ -36,11 +34,7 @@ func pool(op func(*npu.Value, []int, npu.Window) *npu.Value) func(*site) *npu.Va
 }
 
 func globalAveragePool(s *site) *npu.Value {
-	var axes []int
-	for a := 2; a < len(s.x.Shape()); a++ {
-		axes = append(axes, a)
-	}
-	return npu.ReduceMean(s.x, axes...)
+	return npu.ReduceMean(s.x, lists.Indices(s.x.Shape())[2:]...)
 }
 
 func (s *site) window(defaultStride []int) (kernel []int, w npu.Window) {

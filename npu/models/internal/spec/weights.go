@@ -21,8 +21,8 @@ type spread struct{ mean, deviation float32 }
 
 var nearZero, nearOne, unit = spread{0, 0.05}, spread{1, 0.05}, spread{0, 1}
 
-// forSum keeps the variance of a weighted sum of so many terms.
-func forSum(terms int) spread { return spread{0, float32(1 / math.Sqrt(float64(terms)))} }
+// byFanIn is LeCun's initialization, which keeps the variance of a weighted sum of so many terms.
+func byFanIn(terms int) spread { return spread{0, float32(1 / math.Sqrt(float64(terms)))} }
 
 type source interface {
 	// get returns a weight's elements, which the caller may change, or nil if it has none.
@@ -111,7 +111,7 @@ func (s *site) constant(part string, values []float32, shape ...int) *npu.Value 
 	}
 	t, err := npu.FromFloat32s(values, shape...)
 	if err != nil {
-		return s.fail("", "%v", err)
+		s.fail("", "%v", err)
 	}
 	return s.Const(join(s.name, part), t)
 }

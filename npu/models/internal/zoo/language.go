@@ -6,7 +6,6 @@ import (
 	"slices"
 
 	"npulab/internal/spell"
-	"npulab/npu"
 	"npulab/npu/models/internal/decoder"
 )
 
@@ -22,28 +21,12 @@ var languageModels = map[string]string{
 }
 
 // HasLanguageModel reports whether [LanguageModel] knows the name.
-func HasLanguageModel(name string) bool {
-	return slices.ContainsFunc(slices.Collect(maps.Keys(languageModels)), func(known string) bool { return plain(known) == plain(name) })
-}
+func HasLanguageModel(name string) bool { return languageModels[find(name)] != "" }
 
-func init() {
-	for name := range languageModels {
-		register(name, func(name string, shapes map[string][]int) (*npu.Graph, error) {
-			m, err := LanguageModel(name)
-			if err != nil {
-				return nil, err
-			}
-			return m.Plain(shapes)
-		})
-	}
-}
-
-// LanguageModel returns a language model, whose name is matched as by [Build].
+// LanguageModel returns a language model of shapes only.
 func LanguageModel(name string) (*decoder.Model, error) {
-	for known, config := range languageModels {
-		if plain(known) == plain(name) {
-			return decoder.FromConfig(known, []byte(config))
-		}
+	if !HasLanguageModel(name) {
+		return nil, fmt.Errorf("the zoo has no such language model%s", spell.SlipOrList(name, slices.Sorted(maps.Keys(languageModels))))
 	}
-	return nil, fmt.Errorf("the zoo has no such language model%s", spell.SlipOrList(name, slices.Sorted(maps.Keys(languageModels))))
+	return decoder.FromConfig(find(name), []byte(languageModels[find(name)]))
 }

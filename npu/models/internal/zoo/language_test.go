@@ -13,7 +13,11 @@ func TestLanguageModelCounts(t *testing.T) {
 		"llama3-70b":  {70_553_706_496, 70_553_706_496 - 128256*8192 - 161*8192 + 80*2*8192},
 		"gemma3n-e4b": {gemmaMatrices + gemmaAltUp + gemmaGains + 262144*8960, gemmaMatrices + gemmaAltUp + 35*(2048*4+4*4*2048+2*2048)},
 	} {
-		g, err := Build(name, map[string][]int{"input_ids": {1, 1}})
+		m, err := LanguageModel(name)
+		if err != nil {
+			t.Fatal(err)
+		}
+		g, err := m.Plain(map[string][]int{"input_ids": {1, 1}})
 		if err != nil {
 			t.Fatal(err)
 		}

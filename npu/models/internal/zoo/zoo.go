@@ -2,6 +2,7 @@
 package zoo
 
 import (
+	"embed"
 	"fmt"
 	"maps"
 	"slices"
@@ -9,33 +10,46 @@ import (
 
 	"npulab/internal/spell"
 	"npulab/npu"
+	"npulab/npu/models/internal/spec"
 )
 
-// builder makes a shapes-only graph of the given name. The shapes are those that
-// the user gave, by input.
-type builder func(name string, shapes map[string][]int) (*npu.Graph, error)
+// specs are in the format that users write.
+//
+//go:embed specs/*.yaml
+var specs embed.FS
 
-var builders = map[string]builder{}
-
-// register adds a model under a lower-case name. It is called from init.
-func register(name string, build builder) { builders[name] = build }
-
-// Names returns the models' names, sorted.
-func Names() []string { return slices.Sorted(maps.Keys(builders)) }
-
-// Build returns a model's graph. Letter case and punctuation in its name do not matter.
-func Build(name string, shapes map[string][]int) (*npu.Graph, error) {
-	for known, build := range builders {
-		if plain(known) == plain(name) {
-			return build(known, shapes)
-		}
+// names returns those of all models, sorted.
+func names() []string {
+	all := slices.Collect(maps.Keys(languageModels))
+	files, _ := specs.ReadDir("specs")
+	for _, file := range files {
+		all = append(all, strings.TrimSuffix(file.Name(), ".yaml"))
 	}
-	return nil, fmt.Errorf("the zoo has no such model%s", spell.SlipOrList(name, Names()))
+	slices.Sort(all)
+	return all
 }
 
-// Has reports whether [Build] knows the name.
-func Has(name string) bool {
-	return slices.ContainsFunc(Names(), func(known string) bool { return plain(known) == plain(name) })
+// find returns a model's name as the zoo spells it, or "". Letter case and punctuation do not matter.
+func find(name string) string {
+	for _, known := range names() {
+		if plain(known) == plain(name) {
+			return known
+		}
+	}
+	return ""
+}
+
+// Has reports whether the zoo has a model of either kind.
+func Has(name string) bool { return find(name) != "" }
+
+// Build returns the graph of a model that is not a language model. The shapes are those that the user gave, by input.
+func Build(name string, shapes map[string][]int) (*npu.Graph, error) {
+	known := find(name)
+	text, err := specs.ReadFile("specs/" + known + ".yaml")
+	if err != nil {
+		return nil, fmt.Errorf("the zoo has no such model%s", spell.SlipOrList(name, names()))
+	}
+	return spec.Parse(known+".yaml", text, spec.Options{Name: known, Shapes: shapes})
 }
 
 func plain(name string) string {

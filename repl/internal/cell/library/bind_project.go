@@ -165,7 +165,6 @@ var project = map[string][]symbol{
 		{"Case", (*npulab_npu_custom_.Case)(nil)},
 		{"Check", npulab_npu_custom_.Check},
 		{"Cost", npulab_npu_custom_.Cost},
-		{"Get", npulab_npu_custom_.Get},
 		{"Option", (*npulab_npu_custom_.Option)(nil)},
 		{"Register", npulab_npu_custom_.Register},
 		{"RegisterC", npulab_npu_custom_.RegisterC},
@@ -257,7 +256,6 @@ var project = map[string][]symbol{
 	"npulab/npu/models/tokenizer": {
 		{"Load", npulab_npu_models_tokenizer_.Load},
 		{"New", npulab_npu_models_tokenizer_.New},
-		{"Parse", npulab_npu_models_tokenizer_.Parse},
 		{"Tokenizer", (*npulab_npu_models_tokenizer_.Tokenizer)(nil)},
 		{"Vocabulary", (*npulab_npu_models_tokenizer_.Vocabulary)(nil)},
 	},
@@ -507,8 +505,6 @@ var project = map[string][]symbol{
 		{"WithContext", npulab_sim_.WithContext},
 	},
 	"npulab/sim/calibrate": {
-		{"Compare", npulab_sim_calibrate_.Compare},
-		{"ErrDrift", &npulab_sim_calibrate_.ErrDrift},
 		{"Fit", npulab_sim_calibrate_.Fit},
 		{"Lock", npulab_sim_calibrate_.Lock},
 		{"Measurement", (*npulab_sim_calibrate_.Measurement)(nil)},
