@@ -84,7 +84,7 @@ func isRedone(later []pass) bool { return len(later) > 0 && later[0].redoesPrevi
 
 // runFrom runs the pipeline from one of its passes on.
 func (c *compilation) runFrom(first int) (*program.Program, error) {
-	// A user's pass may be the cause of a later fault. One on kernels acts from the start, through the search.
+	// A later fault may be due to a user's pass. A kernel pass is suspect from the start, since the search runs it early.
 	suspect := ""
 	if i := slices.IndexFunc(c.pipeline, func(p pass) bool { return p.kernel.Foreign && !p.off }); i >= 0 {
 		suspect = c.pipeline[i].name

@@ -87,7 +87,8 @@ func operatorNames(calls []tile.Call) (names []string) {
 	return slices.Compact(names)
 }
 
-// accesses counts a call's traffic. What copies join is one operand, named for its parameter or else its first buffer.
+// accesses counts a call's traffic. Buffers that are copied into each other count as one operand,
+// which is named after its parameter or else its first buffer.
 func (c *compilation) accesses(r *program.Routine, call *tile.Call) (list []Access) {
 	params, buffers := c.searcher.Timer.Traffic(r, call)
 	var all []Access

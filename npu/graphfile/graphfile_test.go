@@ -104,10 +104,10 @@ func TestNodeListsAreMigrated(t *testing.T) {
 }
 
 func TestKeptNodeListsLoseNothing(t *testing.T) {
-	for _, name := range []string{"float", "w8a8"} {
+	for _, name := range []string{"0.1/w8a8", "0.2/w8a8"} {
 		var profile struct{ Graph json.RawMessage }
 		var want bytes.Buffer
-		file := must(os.ReadFile("../../test/compat/testdata/0.1/" + name + ".profile.json"))
+		file := must(os.ReadFile("../../test/compat/testdata/" + name + ".profile.json"))
 		if err := errors.Join(json.Unmarshal(file, &profile), json.Compact(&want, profile.Graph)); err != nil {
 			t.Fatal(err)
 		}

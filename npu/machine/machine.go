@@ -1,5 +1,5 @@
-// Package machine is a device laid flat for the compiler, the checker and the
-// timer: numbered memories and units, and what each unit can do.
+// Package machine is a device as the compiler, the checker and the timer see it: flat
+// lists of memories and units, the routes between them, and what each unit can do.
 package machine
 
 import (

@@ -47,7 +47,7 @@ func (u *Unit) Rules(a, b npu.DType) (r arithmetic.Rules) {
 	return r
 }
 
-// Scales reports whether the unit has a pair that it always works out in groups with scales.
+// Scales reports whether the unit applies scales by itself, for some pair of operand types.
 func (u *Unit) Scales() bool {
 	return u.Matrix != nil && slices.ContainsFunc(u.Matrix.Types, func(t devices.MatrixType) bool { return t.Stepwise || t.Input != 0 })
 }

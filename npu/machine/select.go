@@ -37,16 +37,29 @@ func fastestFor(m *Machine, op *npu.Op, node *npu.Value, types []npu.DType) *Uni
 	if op.Kernel != nil {
 		return m.KernelUnit(op.Kernel, nil, types)
 	}
+	return m.fastestVector(func(u *Unit) (float64, bool) {
+		cycles, _ := u.Costs().Of(op)
+		return cycles, u.Computes(op, types...) && (node == nil || takesShapes(u, node)) && (!u.Vector.PostProcessing || followsProduct(u, node))
+	})
+}
+
+// KernelUnit returns the unit that is fastest at a user's kernel, or else the host.
+func (m *Machine) KernelUnit(k *npu.Kernel, rows []npu.Shape, types []npu.DType) *Unit {
+	return m.fastestVector(func(u *Unit) (float64, bool) {
+		cycles, _, _ := u.KernelCost(k, rows)
+		return cycles, u.RunsKernel(k, rows, types...)
+	})
+}
+
+// fastestVector returns the vector unit with the highest throughput among those that can do the work, or else the host.
+func (m *Machine) fastestVector(cost func(*Unit) (cycles float64, able bool)) *Unit {
 	best, bestRate := m.Host, 0.0
 	for _, u := range m.Units {
-		if u.Vector == nil || !u.Computes(op, types...) || node != nil && !takesShapes(u, node) {
+		if u.Vector == nil {
 			continue
 		}
-		if u.Vector.PostProcessing && !followsProduct(u, node) {
-			continue
-		}
-		cycles, _ := u.Costs().Of(op)
-		if rate := float64(u.Vector.Lanes*u.Group.Copies) / cycles; rate > bestRate {
+		cycles, able := cost(u)
+		if rate := float64(u.Vector.Lanes*u.Group.Copies) / cycles; able && rate > bestRate {
 			best, bestRate = u, rate
 		}
 	}
@@ -109,21 +122,6 @@ func followsProduct(u *Unit, v *npu.Value) bool {
 		reached = earlier
 	}
 	return false
-}
-
-// KernelUnit returns the unit that is fastest at a user's kernel, or else the host.
-func (m *Machine) KernelUnit(k *npu.Kernel, rows []npu.Shape, types []npu.DType) *Unit {
-	best, bestRate := m.Host, 0.0
-	for _, u := range m.Units {
-		if u.Vector == nil || !u.RunsKernel(k, rows, types...) {
-			continue
-		}
-		cycles, _, _ := u.KernelCost(k, rows)
-		if rate := float64(u.Vector.Lanes*u.Group.Copies) / cycles; rate > bestRate {
-			best, bestRate = u, rate
-		}
-	}
-	return best
 }
 
 // SoftmaxUnit returns the vector unit that has all of an online softmax, or nil.

@@ -7,7 +7,7 @@ import (
 	"npulab/npu/tile"
 )
 
-// MaxInitial is the largest count at which a token may start.
+// MaxInitial is the largest count at which a semaphore may start.
 const MaxInitial = 8
 
 // boundary returns the innermost group that holds just one of two units, or nil if they are of one group.
@@ -21,7 +21,7 @@ func boundary(a, b *Unit) *Group {
 	return a.Group
 }
 
-// SignalLatency is a token's time from its setter to its waiter.
+// SignalLatency is the time from one unit's setting a semaphore until another sees it.
 func (m *Machine) SignalLatency(setter, waiter *Unit) int {
 	if setter == waiter {
 		return 0
@@ -44,7 +44,7 @@ type channel struct {
 	boundary       *Group
 }
 
-// channelOf returns the flags that a token draws on, and their number, which is 0 if there is no limit.
+// channelOf returns the flags that a semaphore needs one of, and their number, which is 0 if there is no limit.
 func (m *Machine) channelOf(t tile.Token) (channel, int) {
 	if t.Setter == t.Waiter {
 		return channel{}, 0
@@ -55,7 +55,7 @@ func (m *Machine) channelOf(t tile.Token) (channel, int) {
 	return channel{setter: t.Setter, waiter: t.Waiter}, m.TokensPerPair
 }
 
-// Competing returns the tokens that draw on the first set of flags to run out, or nil if none does.
+// Competing returns the semaphores that need the first set of flags to run out, or nil if none does.
 func (m *Machine) Competing(tokens []tile.Token) []tile.Token {
 	used := map[channel]int{}
 	for _, t := range tokens {
@@ -73,7 +73,7 @@ func (m *Machine) Competing(tokens []tile.Token) []tile.Token {
 	return nil
 }
 
-// CheckTokens refuses more tokens than the device has flags for. A unit's waits for itself need none.
+// CheckTokens refuses more semaphores than the device has flags for. A unit's waits for itself need none.
 func (m *Machine) CheckTokens(tokens []tile.Token) error {
 	competing := m.Competing(tokens)
 	if competing == nil {

@@ -27,7 +27,7 @@ func CountOps(body []tile.Stmt, kind tile.OpKind) (count int) {
 }
 
 func mergeMaps(m *machine.Machine, k *tile.Kernel, body []tile.Stmt) []tile.Stmt {
-	// Going backwards, all readers of a tile have become one by the time that its writer is met.
+	// Walk backwards, so that a tile's readers have been merged before its writer is reached.
 	for i, s := range slices.Backward(body) {
 		if s.Kind == tile.For {
 			body[i].Body = mergeMaps(m, k, s.Body)

@@ -12,11 +12,11 @@ import (
 
 // residence says where a tile's value is kept.
 type residence struct {
-	// home holds the value after each write. Readers elsewhere get a mirror of it.
+	// home is the memory that has the tile's value after each write. A unit that reads another memory gets a copy there.
 	home *machine.Memory
 	// demands are the memories in which units read it.
 	demands []*machine.Memory
-	// load is its only writer, if that is a copy from a parameter. Each demand then gets a load of its own.
+	// load is its only writer, if that is a copy from a parameter. Each memory of demands is then loaded directly.
 	load *tile.Stmt
 	// box is its first access, and varies marks the axes on which another differs.
 	box     *tile.Ref
@@ -42,7 +42,7 @@ func demand(m *machine.Machine, op *tile.Op, position int) *machine.Memory {
 	}
 }
 
-// residences anchors each tile where a unit writes it, or else where one reads it.
+// residences chooses each tile's home: the memory in which a unit writes it, or else one in which a unit reads it.
 func residences(m *machine.Machine, k *tile.Kernel) ([]residence, error) {
 	all := make([]residence, len(k.Tiles))
 	tile.Walk(k.Body, func(s *tile.Stmt, _ []*tile.Loop) {
@@ -67,7 +67,7 @@ func residences(m *machine.Machine, k *tile.Kernel) ([]residence, error) {
 			case memory == nil && s.Op.In[0].Global:
 				r.writers, r.load = r.writers+1, s
 			default:
-				// A vector unit's memory wins over an accumulator, which little can be moved into.
+				// Prefer a vector unit's memory to an accumulator, since few devices can copy into one.
 				if r.writers++; memory != nil && (r.home == nil || s.Op.Kind != tile.MatMul) {
 					r.home = memory
 				}

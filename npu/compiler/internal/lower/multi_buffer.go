@@ -5,10 +5,10 @@ import (
 	"slices"
 )
 
-// relaySlots is for a buffer that only passes tiles on. More of those in flight hide a memory's latency.
+// relaySlots is the depth of a buffer that only copies read and write. More transfers in flight hide global memory's latency.
 const relaySlots = 4
 
-// MultiBuffer double-buffers each buffer by which units meet in a loop, for as long as
+// MultiBuffer double-buffers each tile that passes between units in a loop, for as long as
 // its memory has room. Those that are filled most often, and then the smallest, go first.
 func MultiBuffer(k *Kernel) error {
 	if k.assignAddresses() {

@@ -8,7 +8,8 @@ import (
 	"npulab/npu/tile"
 )
 
-// edge makes the waiter's part of statement to wait for the setter's part of statement from, distance iterations earlier.
+// edge is a dependence in a loop's body: unit waiter may not run the statement numbered "to"
+// until unit setter has finished the one numbered "from", distance iterations earlier.
 type edge struct {
 	from, to, distance int
 	setter, waiter     int
@@ -37,7 +38,7 @@ func stagesOf(body []tile.Stmt) []int {
 	return stages
 }
 
-// lane numbers a unit's statements of each stage apart, since only those run in text order.
+// lane identifies one unit's statements in one stage of a software pipeline. Those run in text order.
 func (o *order) lane(unit, statement int) int { return o.stages[statement]*o.units + unit }
 
 func (o *order) span(e edge) int { return e.distance*o.size + e.to - e.from }

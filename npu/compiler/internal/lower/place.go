@@ -17,7 +17,7 @@ type placer struct {
 	kernel     *tile.Kernel
 	routine    *program.Routine
 	residences []residence
-	// core finds the routes, and cores is the group that the loops around go across.
+	// core is the group whose routes the kernel can use, and cores the one that the enclosing loops are distributed over.
 	core, cores *machine.Group
 	replicas    []replica
 	// shared is as sharedSums gives it.
@@ -95,7 +95,8 @@ func (p *placer) body(body []tile.Stmt, depth int) []tile.Stmt {
 	return out
 }
 
-// finished appends the operations of a statement at a depth that write away from their tile's home, and are complete after it.
+// finished appends the operations in a statement whose results must be moved to their tile's home right after it.
+// For a sum, that is after the loop that it accumulates over.
 func (p *placer) finished(list, statement []tile.Stmt, depth int) []tile.Stmt {
 	tile.Walk(statement, func(s *tile.Stmt, inner []*tile.Loop) {
 		op := s.Op
@@ -127,7 +128,7 @@ func (p *placer) bringHome(out []tile.Stmt, s *tile.Stmt, depth int) []tile.Stmt
 	return out
 }
 
-// loop moves before a loop what it needs and does not change, and forgets the mirrors of what it does change.
+// loop hoists the copies of loop-invariant tiles, and marks as stale the copies of tiles that the loop writes.
 func (p *placer) loop(out []tile.Stmt, s *tile.Stmt, depth int) []tile.Stmt {
 	written := make([]bool, len(p.kernel.Tiles))
 	for op := range tile.Ops(s.Body) {

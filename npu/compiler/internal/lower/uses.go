@@ -14,7 +14,7 @@ type use struct {
 	// first and last are its accesses in text order, and depth is that of its scope.
 	first, last path
 	depth       int
-	// local says that each run of the scope writes it afresh, so that runs can take slots in turn.
+	// local says that no value is carried from one iteration of the scope to the next, so the buffer can be double-buffered.
 	local bool
 	// lag is how many stages of its scope lie between its first access and its last.
 	lag int
@@ -24,7 +24,7 @@ type use struct {
 	computes bool
 
 	seen bool
-	// outermost is the least depth of a loop that carries it, by a sum or by moving within it.
+	// outermost is the depth of the outermost loop that accumulates into the buffer, or indexes it.
 	outermost int
 }
 

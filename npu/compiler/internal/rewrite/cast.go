@@ -91,7 +91,7 @@ func (k *caster) vectorOp(old *npu.Value, in []*npu.Value) *npu.Value {
 		return nil
 	}
 	for _, t := range floatTypes {
-		// To scale rows is cheap anywhere, and not worth the casts unless the unit has the rows already.
+		// Scaling rows is cheap even on the host, so casts are worth it only if this unit has just computed those rows.
 		if u := m.NodeUnit(old, t); u != m.Host && (!u.ByRowScalar(old) || madeOn(m, u, in[machine.ScaledRows(old)])) && !k.spoils(old, t) {
 			for i, operand := range old.Inputs() {
 				in[i] = impose(in[i], t, k.constant[operand])

@@ -46,7 +46,7 @@ func arrayTypes(m *machine.Machine, a, b npu.DType) (_, _ npu.DType, unit *machi
 	return 0, 0, nil
 }
 
-// dot writes a product as the unit that gets it works it out, or else as the host does.
+// dot gives a product the operand types and the rounding of the matrix unit that will run it, or else of the host.
 func (k *caster) dot(old *npu.Value, in []*npu.Value) *npu.Value {
 	g, group, was := in[0].Graph(), old.Attrs().Int("group"), old.Inputs()
 	a, b, unit := arrayTypes(k.Machine, in[0].DType(), in[1].DType())
@@ -87,7 +87,7 @@ func inGroups(in []*npu.Value, group, limit int) ([]*npu.Value, int) {
 	}
 	parts := layout.CeilDiv(k, limit)
 	if group < k {
-		// Equal parts, and of whole 16-byte words of activations if that can be.
+		// Split each group into equal parts, if possible of whole 16-byte words of activations.
 		unit := 1
 		if group%8 == 0 && limit >= 8 {
 			unit = 8
@@ -103,7 +103,7 @@ func inGroups(in []*npu.Value, group, limit int) ([]*npu.Value, int) {
 	return in, limit
 }
 
-// timesOne reports whether a Mul only applies the scale of activations that have none.
+// timesOne reports whether a Mul multiplies a product by 1, which stands in for the scale of float activations.
 func timesOne(mul *npu.Value) bool {
 	in := mul.Inputs()
 	one := beneathViews(in[1]).Data()

@@ -31,7 +31,7 @@ func Expand(g *Graph) error {
 
 func (o *Options) keepsF32(source npu.Source) bool { return o.KeepsF32 != nil && o.KeepsF32(source) }
 
-// plainAttention writes online attention as what it stands for, so that its block is chosen for this device.
+// plainAttention turns online attention back into softmax and a product, so that its block is chosen anew for this device.
 func plainAttention(g *npu.Graph) (*npu.Graph, error) {
 	if !slices.ContainsFunc(g.Nodes(), func(v *npu.Value) bool { return v.Op().Name == OnlineAttention }) {
 		return g, nil

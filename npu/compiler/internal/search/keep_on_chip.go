@@ -72,7 +72,7 @@ func (s *Searcher) KeepOnChip(module *tile.Module, later *lower.Pipeline) error 
 	return s.Context.Err()
 }
 
-// keepingMemories lists those that all cores share, and that a unit can both fill from and empty to the chip.
+// keepingMemories lists the memories that all cores share, and that have routes both from and to other on-chip memories.
 func keepingMemories(m *machine.Machine) (memories []*machine.Memory) {
 	for _, memory := range m.Memories {
 		in, out := false, false

@@ -13,7 +13,7 @@ type problem struct {
 	spaces []Space
 	// solved has the best plan under each pin.
 	solved map[string]*Plan
-	// started has the search of each space, as far as finding its start took it.
+	// started has the search that found each space's starting point. Its templates are used again.
 	started []*search
 }
 

@@ -48,7 +48,7 @@ func (s *Space) structureOf(steps []int, packed *layout.Layout) (key structure) 
 	return key
 }
 
-// newTemplate takes over a lowered plan. It returns nil for one whose statements depend on what fits.
+// newTemplate takes over a lowered plan. It returns nil for a kernel that may be software-pipelined, since that depends on what fits.
 func newTemplate(p *Plan, choices []Choice) *template {
 	t, r := &template{Plan: p}, p.lowered
 	t.boxes = make([]sizedBox, len(r.Buffers))
