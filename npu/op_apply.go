@@ -11,7 +11,7 @@ import (
 // only in how they gather the elements. An operator is defined on words, and may have a float32 form with the same bits.
 
 // wordsAtOnce is how many words fit comfortably on the stack, for each operand.
-const wordsAtOnce = 64
+const wordsAtOnce = 128
 
 // Apply sets each element of dst to an element-wise operator of the same elements of its operands, none of which may
 // overlap dst. Floats are worked in float64 and rounded once. Integers are exact, and wrap.
@@ -59,25 +59,22 @@ func (op *Op) applyFloat32s(dst Elements, in []Elements) bool {
 
 // applyWords is the definition of Apply. The last operand has type from, and dst may be an operand.
 func (op *Op) applyWords(dst []Word, to, from DType, x, y, z []Word) {
+	results, xs, ys := Float64sOf(dst), Float64sOf(x[:len(dst)]), Float64sOf(y)
 	switch {
 	case op.Ternary != nil: // it only selects
 		choose(dst, x, y, z)
-	case op.saturates:
-		for i, v := range Float64sOf(x[:len(dst)]) {
-			if !math.IsInf(v, 0) {
-				v = max(-to.Largest(), min(v, to.Largest()))
-			}
-			dst[i] = to.Word(v)
-		}
 	case from.IsFloat() && op.Binary != nil:
-		xs, ys := Float64sOf(x), Float64sOf(y)
-		for i := range dst {
-			dst[i] = to.Word(op.Binary(xs[i], ys[i]))
+		for i, v := range xs {
+			results[i] = op.Binary(v, ys[i])
 		}
+		to.Convert(dst, dst, F64)
 	case from.IsFloat():
-		for i, v := range Float64sOf(x[:len(dst)]) {
-			dst[i] = to.Word(op.Unary(v))
+		for i, v := range xs {
+			if results[i] = op.Unary(v); op.saturates && !math.IsInf(v, 0) {
+				results[i] = max(-to.Largest(), min(v, to.Largest()))
+			}
 		}
+		to.Convert(dst, dst, F64)
 	case to.IsFloat():
 		to.Convert(dst, x[:len(dst)], from)
 	default:

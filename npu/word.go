@@ -79,12 +79,16 @@ func (t DType) Convert(dst, src []Word, from DType) {
 		for i, w := range src {
 			dst[i] = t.wrap(uint64(w))
 		}
-	case from.IsFloat() && t == F32:
+	case from.IsFloat() && t == F32 && len(src) > 1:
 		var narrow [256]float32
 		for lo := 0; lo < len(src); lo += len(narrow) {
 			n := min(len(narrow), len(src)-lo)
 			simd.ToFloat32(narrow[:n], Float64sOf(src[lo:]))
 			simd.ToFloat64(Float64sOf(dst[lo:lo+n]), narrow[:])
+		}
+	case from.IsFloat():
+		for i, v := range Float64sOf(src) {
+			dst[i] = t.Word(v)
 		}
 	case from == I64 && t.Accumulator() == F32: // by way of float64 it would round twice
 		for i, w := range src {

@@ -3,6 +3,7 @@ package simd
 import (
 	"encoding/binary"
 	"fmt"
+	"slices"
 )
 
 // PanelWidth is the number of columns in a panel of [Weights].
@@ -126,9 +127,4 @@ func checkBits(bits int) {
 func ceilDiv(a, b int) int { return (a + b - 1) / b }
 
 // resize returns n elements with arbitrary values, in s if they fit.
-func resize[T any](s []T, n int) []T {
-	if cap(s) < n {
-		return make([]T, n)
-	}
-	return s[:n]
-}
+func resize[T any](s []T, n int) []T { return slices.Grow(s[:0], n)[:n] }

@@ -7,6 +7,7 @@ import (
 	"cmp"
 	"math"
 
+	"npulab/internal/simd"
 	"npulab/npu"
 )
 
@@ -114,12 +115,8 @@ func (r Rules) Accumulate(sum, product int32) (int32, bool) {
 // largest magnitude over 127. It rounds to nearest even, and NaN becomes 0.
 func Quantize(q []int8, x []float32) (scale float32) {
 	const smallestNormal, rounder = 0x1p-126, 3 << 22
-	var peak uint32 // magnitudes order as their bits do, with NaN on top
-	for _, v := range x {
-		peak = max(peak, math.Float32bits(v)&^(1<<31))
-	}
-	scale = max(math.Float32frombits(peak)/127, smallestNormal)
-	if peak >= 0x7f800000 {
+	peak := simd.AbsMax(x)
+	if scale = max(peak/127, smallestNormal); !(peak <= math.MaxFloat32) {
 		clear(q[:len(x)])
 		return scale
 	}

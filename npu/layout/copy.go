@@ -162,20 +162,20 @@ func (c *Copier) move(to, toStride int, src []byte, from, fromStride, n int) {
 			setNibble(dst, to+i*toStride, simd.Nibble(src, from+i*fromStride))
 		}
 	case width == 1:
-		for i := range n {
-			dst[to+i*toStride] = src[from+i*fromStride]
-		}
+		moveStrided(dst, to, toStride, src, from, fromStride, n)
 	case width == 2:
-		for i := range n {
-			*(*[2]byte)(dst[2*(to+i*toStride):]) = [2]byte(src[2*(from+i*fromStride):])
-		}
+		moveStrided(simd.As[uint16](dst), to, toStride, simd.As[uint16](src), from, fromStride, n)
 	case width == 4:
-		for i := range n {
-			*(*[4]byte)(dst[4*(to+i*toStride):]) = [4]byte(src[4*(from+i*fromStride):])
-		}
+		moveStrided(simd.As[int32](dst), to, toStride, simd.As[int32](src), from, fromStride, n)
 	default:
 		for i := range n {
 			c.move(to+i*toStride, 1, src, from+i*fromStride, 1, 1)
 		}
+	}
+}
+
+func moveStrided[T any](dst []T, to, toStride int, src []T, from, fromStride, n int) {
+	for i := range n {
+		dst[to+i*toStride] = src[from+i*fromStride]
 	}
 }

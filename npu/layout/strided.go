@@ -1,6 +1,10 @@
 package layout
 
-import "npulab/internal/simd"
+import (
+	"slices"
+
+	"npulab/internal/simd"
+)
 
 // Strides returns where the box starts and its step along each axis, which is 0 for an axis of
 // extent 1. It reports whether the box is that simple: with no padding, and one digit to an axis.
@@ -72,12 +76,7 @@ func (c *Copier) repeat(to int, src []byte, from, n int) {
 
 // gatherHalves converts n evenly spaced 16-bit elements, by way of a row of them.
 func (c *Copier) gatherHalves(to int, src []byte, from, stride, n int) {
-	if len(c.row) < 2*n {
-		c.row = make([]byte, 2*n)
-	}
-	row, halves := simd.As[uint16](c.row)[:n], simd.As[uint16](src)
-	for i := range row {
-		row[i] = halves[from+i*stride]
-	}
+	c.row = slices.Grow(c.row[:0], 2*n)[:2*n]
+	moveStrided(simd.As[uint16](c.row), 0, 1, simd.As[uint16](src), from, stride, n)
 	c.convert(to, c.row, 0, n)
 }

@@ -215,11 +215,11 @@ func decodeArtifact(blobs [][]byte) (*Artifact, error) {
 
 func (p *Program) restoreConstants(constants []storedConstant, blobs [][]byte) error {
 	for _, c := range constants {
-		if !within(c.Tensor, len(p.Tensors)) {
+		if c.Tensor < 0 || c.Tensor >= len(p.Tensors) {
 			return fmt.Errorf("a constant is tensor %d, which does not exist", c.Tensor)
 		}
 		t := &p.Tensors[c.Tensor]
-		if c.Blob != nil && (!within(*c.Blob, len(blobs)) || len(blobs[*c.Blob]) != t.Bytes()) {
+		if c.Blob != nil && (*c.Blob < 0 || *c.Blob >= len(blobs) || len(blobs[*c.Blob]) != t.Bytes()) {
 			return fmt.Errorf("the %d bytes of constant %s are not in the file", t.Bytes(), t.Name)
 		}
 		t.Constant = tile.NewConstant(func(context.Context) ([]byte, error) {

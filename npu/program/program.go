@@ -119,5 +119,3 @@ func (r *Routine) WrittenParams() []bool {
 
 // Ops yields the routine's operations in text order.
 func (r *Routine) Ops() iter.Seq[*tile.Op] { return tile.Ops(r.Body) }
-
-func within(i, n int) bool { return i >= 0 && i < n }

@@ -89,22 +89,19 @@ func copyRun(dst, src []byte, width, first, stride int) {
 			copy(dst[done:], dst[:done])
 		}
 	case width == 1:
-		for i := range dst {
-			dst[i] = src[first+i*stride]
-		}
+		gather(dst, src, first, stride)
 	case width == 2:
-		for i := range len(dst) / 2 {
-			*(*[2]byte)(dst[2*i:]) = [2]byte(src[2*(first+i*stride):])
-		}
+		gather(simd.As[uint16](dst), simd.As[uint16](src), first, stride)
 	case width == 4:
-		to, from := floats(dst), floats(src)
-		for i := range to {
-			to[i] = from[first+i*stride]
-		}
+		gather(floats(dst), floats(src), first, stride)
 	default:
-		for i := range len(dst) / 8 {
-			*(*[8]byte)(dst[8*i:]) = [8]byte(src[8*(first+i*stride):])
-		}
+		gather(simd.As[int64](dst), simd.As[int64](src), first, stride)
+	}
+}
+
+func gather[T any](dst, src []T, first, stride int) {
+	for i := range dst {
+		dst[i] = src[first+i*stride]
 	}
 }
 

@@ -18,7 +18,7 @@ func Randn(seed int, shape ...int) *npu.Tensor {
 	// keeps it from being fused with a sum.
 	source := seeded(seed)
 	uniform := func() float64 { return float64(int64(source.Uint64())>>11) / (1 << 52) }
-	for rest := t.Bytes(); len(rest) > 0; {
+	for rest := floats(t.Bytes()); len(rest) > 0; {
 		// Marsaglia's polar method.
 		x, y := uniform(), uniform()
 		s := float64(x*x) + float64(y*y)
@@ -26,12 +26,7 @@ func Randn(seed int, shape ...int) *npu.Tensor {
 			continue
 		}
 		scale := math.Sqrt(-2 * portableLog(s) / s)
-		for _, v := range [2]float64{x, y} {
-			if len(rest) > 0 {
-				binary.LittleEndian.PutUint32(rest, math.Float32bits(float32(v*scale)))
-				rest = rest[4:]
-			}
-		}
+		rest = rest[copy(rest, []float32{float32(x * scale), float32(y * scale)}):]
 	}
 	return t
 }

@@ -66,7 +66,11 @@ func (l lanes) reduceFloats(dtype npu.DType, reduce func(row []float64) float64)
 	return out
 }
 
-func (l lanes) reduceIntegers(dtype npu.DType, identity int64, op operation) *npu.Tensor {
+// reduce takes a function for rows of floats, and an operator with its identity for integers.
+func (l lanes) reduce(dtype npu.DType, floats func(row []float64) float64, identity int64, op operation) *npu.Tensor {
+	if dtype.IsFloat() {
+		return l.reduceFloats(dtype, floats)
+	}
 	out, combine := l.zeros(dtype, l.reduced), op.IntegerForm(l.DType())
 	row := memory.Must[npu.Word](l.length)
 	for i := range l.count {
@@ -120,25 +124,21 @@ func variance(xs []float64) float64 {
 // pairwise in float64 and rounded once; integers give I64, or U64 if unsigned.
 func Sum(x any, axes ...int) *npu.Tensor {
 	l := call("Sum").lanes(x, axes)
-	if l.DType().IsFloat() {
-		return l.reduceFloats(l.DType(), pairwiseSum)
-	}
-	return l.reduceIntegers(sumType(l.DType()), 0, addition)
+	return l.reduce(sumType(l.DType()), pairwiseSum, 0, addition)
 }
 
 // Prod multiplies over the axes, with the types of [Sum].
 func Prod(x any, axes ...int) *npu.Tensor {
 	l := call("Prod").lanes(x, axes)
-	if !l.DType().IsFloat() {
-		return l.reduceIntegers(sumType(l.DType()), 1, multiplication)
+	return l.reduce(sumType(l.DType()), productOf, 1, multiplication)
+}
+
+func productOf(xs []float64) float64 {
+	product := 1.0
+	for _, x := range xs {
+		product *= x
 	}
-	return l.reduceFloats(l.DType(), func(row []float64) float64 {
-		product := 1.0
-		for _, x := range row {
-			product *= x
-		}
-		return product
-	})
+	return product
 }
 
 // Mean averages over the axes. Integers give F64.
@@ -162,31 +162,25 @@ func Std(x any, axes ...int) *npu.Tensor {
 // Max returns the largest element along the axes, or NaN if there is one.
 func Max(x any, axes ...int) *npu.Tensor {
 	l := call("Max").lanes(x, axes).nonEmpty()
-	if l.DType().IsFloat() {
-		return l.reduceFloats(l.DType(), slices.Max)
-	}
-	return l.reduceIntegers(l.DType(), 0, maximum)
+	return l.reduce(l.DType(), slices.Max, 0, maximum)
 }
 
 // Min returns the smallest element along the axes, or NaN if there is one.
 func Min(x any, axes ...int) *npu.Tensor {
 	l := call("Min").lanes(x, axes).nonEmpty()
-	if l.DType().IsFloat() {
-		return l.reduceFloats(l.DType(), slices.Min)
-	}
-	return l.reduceIntegers(l.DType(), 0, minimum)
+	return l.reduce(l.DType(), slices.Min, 0, minimum)
 }
 
 // All reports whether no element along the axes is zero.
 func All(x any, axes ...int) *npu.Tensor {
 	const c call = "All"
-	return c.lanes(c.mask(x), axes).reduceIntegers(npu.Bool, 1, minimum)
+	return c.lanes(c.mask(x), axes).reduce(npu.Bool, nil, 1, minimum)
 }
 
 // Any reports whether some element along the axes is not zero.
 func Any(x any, axes ...int) *npu.Tensor {
 	const c call = "Any"
-	return c.lanes(c.mask(x), axes).reduceIntegers(npu.Bool, 0, maximum)
+	return c.lanes(c.mask(x), axes).reduce(npu.Bool, nil, 0, maximum)
 }
 
 // ordering compares two elements by their flat indices. With nanHigh NaN is above all numbers, and otherwise below.

@@ -129,8 +129,11 @@ func (k *Kernel) verifyLoop(l *Loop, depth int) error {
 // verifyExpr takes what to call the expression if it is a length, which may not use a loop's index.
 func (k *Kernel) verifyExpr(e Expr, depth int, length string) error {
 	for _, t := range e.Terms {
-		isSize, isOfLoop := t.Kind == SizeVar, t.Kind == IndexVar || t.Kind == ExtentVar
-		if !(isSize && within(t.ID, len(k.Sizes)) || isOfLoop && within(t.ID, depth)) {
+		count := depth
+		if t.Kind == SizeVar {
+			count = len(k.Sizes)
+		}
+		if !within(t.ID, count) || t.Kind != SizeVar && t.Kind != IndexVar && t.Kind != ExtentVar {
 			return fmt.Errorf("there is no %s %d here", t.Kind, t.ID)
 		}
 		if t.Kind == IndexVar && length != "" {

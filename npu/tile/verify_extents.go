@@ -88,11 +88,8 @@ func (c *extents) op(op *Op) error {
 // follow holds an operation's reads to what has been written, and notes its write.
 func (c *extents) follow(s *Stmt) {
 	for _, r := range s.Op.reads() {
-		if r.Global || c.unwritten != nil {
-			continue
-		}
 		for a, end := range c.reach(r) {
-			if end > c.filled[r.ID][a] && c.unwritten == nil {
+			if !r.Global && end > c.filled[r.ID][a] && c.unwritten == nil {
 				c.unwritten = c.blame(s, unwritten("it reads %d elements into axis %d of tile %s, of which %d are written",
 					end, a-MaxRank+len(r.Origin), c.Tiles[r.ID].Name, c.filled[r.ID][a]))
 			}

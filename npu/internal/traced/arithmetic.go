@@ -26,11 +26,7 @@ func multiply(sums, a, b block) {
 }
 
 func float32s(values []npu.Word, dtype npu.DType) []float32 {
-	narrow := make([]float32, len(values))
-	for i, v := range values {
-		narrow[i] = float32(dtype.Float64(v))
-	}
-	return narrow
+	return elementsOf(dtype, values).Float32s(make([]float32, len(values)))
 }
 
 // elementsOf returns words as operators take them.
