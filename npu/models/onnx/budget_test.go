@@ -73,3 +73,16 @@ func TestAConstantThatIsLargeInsideIsNotFolded(t *testing.T) {
 		t.Errorf("%d bytes were allocated for %v", bytes, y)
 	}
 }
+
+func TestWeightsAreNotCopied(t *testing.T) {
+	m := repeated(1, "Add", nil, "one", "large")
+	m.Weights = append(m.Weights, onnxtest.Weight{Name: "large", Tensor: ref.Ones(8 << 20)})
+	data := m.Bytes()
+	var before, after runtime.MemStats
+	runtime.ReadMemStats(&before)
+	_, err := onnx.Decode(data, onnx.Options{})
+	runtime.ReadMemStats(&after)
+	if bytes := after.TotalAlloc - before.TotalAlloc; err != nil || bytes > 4<<20 {
+		t.Errorf("%d bytes were allocated for a file of %d: %v", bytes, len(data), err)
+	}
+}

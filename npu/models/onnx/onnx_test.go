@@ -126,9 +126,12 @@ func TestRefusals(t *testing.T) {
 		"\x08\x08\x3a\x02\x0a\x05\x42\x02\x10\x12":  "damaged: a field claims 5 bytes",
 		"\x08\x08\x38\x01":                          "damaged: field 7 has protobuf wire type 0",
 		"\x08\x08\x00\x00":                          "damaged: it is not valid protobuf",
+
+		"\x08\x08\x3a\x07\x0a\x05\x2a\x03\x42\x01\x80": "damaged: a list ends within a number",
+		strings.Repeat("\x42\x00", 5<<20):              "over the limit of 4194304 nodes, weights",
 	} {
 		if _, err := onnx.Decode([]byte(data), onnx.Options{}); err == nil || !strings.Contains(err.Error(), want) {
-			t.Errorf("%q: error = %v, want %s", data, err, want)
+			t.Errorf("%.40q: error = %v, want %s", data, err, want)
 		}
 	}
 }
