@@ -51,7 +51,7 @@ func Describe(c *devices.Carrier) string {
 }
 
 func signature(in []npu.DType, out npu.DType) string {
-	return strings.ReplaceAll(strings.Trim(fmt.Sprint(in), "[]"), " ", ", ") + " -> " + out.String()
+	return strings.ReplaceAll(strings.Trim(fmt.Sprintf("%v", in), "[]"), " ", ", ") + " -> " + out.String()
 }
 
 // Refusal says why a carrier does not suit a node.
