@@ -8,6 +8,7 @@ import (
 	"log"
 	"os"
 	"os/signal"
+	"strconv"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -37,8 +38,7 @@ type kernel struct {
 	backlog      []*request              // read ahead after a failed cell
 	outputParent atomic.Pointer[request] // the request that output belongs to
 
-	mu         sync.Mutex
-	cancelCell context.CancelFunc
+	cancelCell atomic.Pointer[context.CancelFunc] // of the latest cell
 }
 
 // request is a verified message, and the way to answer it.
@@ -88,14 +88,11 @@ func Serve(ctx context.Context, connectionFile string) error {
 	var serving sync.WaitGroup
 	serving.Go(func() { k.serve(ctx, k.requests, shellHandlers) })
 	serving.Go(func() { k.serve(ctx, k.control, controlHandlers) })
-	orphaned := watchParent(ctx)
+	go k.watchParent(ctx)
 	for ctx.Err() == nil {
 		select {
 		case <-interrupts:
 			k.interruptCell()
-		case <-orphaned:
-			k.log.Print("exiting: the process that started this kernel is gone")
-			k.quit()
 		case <-ctx.Done():
 		}
 	}
@@ -110,6 +107,22 @@ func Serve(ctx context.Context, connectionFile string) error {
 	case <-time.After(exitGrace):
 	}
 	return nil
+}
+
+// watchParent ends the kernel when the Jupyter that started it is gone. Jupyter names
+// itself in JPY_PARENT_PID, and leaves that unset for a kernel that is meant to outlive it.
+func (k *kernel) watchParent(ctx context.Context) {
+	parent, err := strconv.Atoi(os.Getenv("JPY_PARENT_PID"))
+	if err != nil || parent <= 0 {
+		return
+	}
+	for alive := aliveCheck(parent); alive(); time.Sleep(500 * time.Millisecond) {
+		if ctx.Err() != nil {
+			return
+		}
+	}
+	k.log.Print("exiting: the process that started this kernel is gone")
+	k.quit()
 }
 
 // listen binds the five sockets. Call closeAll even if it fails.
@@ -179,9 +192,7 @@ func (k *kernel) dispatch(ctx context.Context, r *request, handle handler) {
 		var cancel context.CancelFunc
 		ctx, cancel = context.WithCancel(ctx)
 		defer cancel()
-		k.mu.Lock()
-		k.cancelCell = cancel
-		k.mu.Unlock()
+		k.cancelCell.Store(&cancel)
 	}
 	k.publishStatus(r, "busy")
 	defer k.publishStatus(r, "idle")
@@ -198,10 +209,8 @@ func (k *kernel) dispatch(ctx context.Context, r *request, handle handler) {
 }
 
 func (k *kernel) interruptCell() {
-	k.mu.Lock()
-	defer k.mu.Unlock()
-	if k.cancelCell != nil {
-		k.cancelCell()
+	if cancel := k.cancelCell.Load(); cancel != nil {
+		(*cancel)()
 	}
 }
 

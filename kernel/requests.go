@@ -74,16 +74,11 @@ type cursorContent struct {
 }
 
 func (c cursorContent) byteOffset() int {
-	if c.Cursor != nil {
-		left := *c.Cursor
-		for offset := range c.Code {
-			if left <= 0 {
-				return offset
-			}
-			left--
-		}
+	runes := []rune(c.Code)
+	if c.Cursor == nil || *c.Cursor > len(runes) {
+		return len(c.Code)
 	}
-	return len(c.Code)
+	return len(string(runes[:max(0, *c.Cursor)])) // decoding JSON leaves only valid UTF-8
 }
 
 func (k *kernel) complete(_ context.Context, r *request, c cursorContent) {

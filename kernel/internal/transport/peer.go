@@ -2,12 +2,12 @@ package transport
 
 import (
 	"bufio"
+	"bytes"
 	"errors"
 	"fmt"
 	"io"
 	"net"
 	"sync"
-	"sync/atomic"
 	"time"
 
 	"github.com/go-zeromq/zmq4"
@@ -17,16 +17,15 @@ import (
 // peer is one connection, and the queue of what it has yet to read.
 type peer struct {
 	socket   *socket
-	guard    *guard
-	wire     *zmq4.Conn
+	conn     net.Conn
 	identity string
 	topics   []string // guarded by the Publisher
 
-	mu      sync.Mutex
-	changed sync.Cond
-	queue   []zmq4.Msg
-	unsent  int // bytes queued or being written
-	closed  bool
+	mu       sync.Mutex
+	changed  sync.Cond
+	queue    []byte    // encoded messages, with the part that is being written
+	progress time.Time // when the peer last read, or had nothing to read
+	closed   bool
 }
 
 func greet(conn net.Conn, s *socket) (p *peer, err error) {
@@ -35,61 +34,86 @@ func greet(conn net.Conn, s *socket) (p *peer, err error) {
 			err = fmt.Errorf("malformed handshake: %v", r)
 		}
 	}()
-	p = &peer{socket: s, guard: newGuard(conn)}
-	p.changed.L = &p.mu
 	_ = conn.SetDeadline(time.Now().Add(s.Limits.Handshake)) // if it fails, so does the handshake
-	if p.wire, err = zmq4.Open(p.guard, null.Security(), s.kind, nil, true, nil); err != nil {
+	wire, err := zmq4.Open(&handshake{conn, io.LimitReader(conn, greetingBytes)}, null.Security(), s.kind, nil, true, nil)
+	if err != nil {
 		return nil, err
 	}
 	_ = conn.SetDeadline(time.Time{})
-	p.identity = p.wire.Peer.Meta["Identity"]
-	p.guard.limit = s.Limits.MessageBytes
-	p.guard.buffered = bufio.NewWriterSize(&p.guard.meter, 32<<10)
-	p.guard.ping = func(context []byte) {
-		p.send(zmq4.Msg{Type: zmq4.CmdMsg, Frames: [][]byte{context}})
-	}
+	p = &peer{socket: s, conn: conn, identity: wire.Peer.Meta["Identity"]}
+	p.changed.L = &p.mu
 	return p, nil
 }
 
 func (p *peer) readAll() error {
+	in, limit := bufio.NewReader(p.conn), int64(p.socket.Limits.MessageBytes)
 	for {
-		msg, err := p.wire.RecvMsg()
-		if err != nil {
+		frames, size, err := p.readMessage(in, limit)
+		switch {
+		case err != nil:
 			return err
+		case size > limit:
+			p.socket.Log.Printf("%s: dropped a message of more than %d bytes", p.socket.Address, limit)
+		default:
+			p.socket.receive(p, frames)
 		}
-		if p.guard.oversized {
-			p.guard.oversized = false
-			p.socket.Log.Printf("%s: dropped a message of more than %d bytes", p.socket.Address, p.guard.limit)
+	}
+}
+
+// readMessage skips the frames past the limit, which keeps the connection and the
+// requests behind this one. It answers the pings that it meets.
+func (p *peer) readMessage(in io.Reader, limit int64) (frames [][]byte, total int64, err error) {
+	for {
+		flags, size, err := readHeader(in)
+		if err != nil {
+			return nil, 0, err
+		}
+		if flags != flagCommand && len(frames) == maxFrames {
+			return nil, 0, errors.New("too many frames in one message")
+		}
+		var body []byte
+		if flags == flagCommand || total+size <= limit {
+			body = make([]byte, size)
+			_, err = io.ReadFull(in, body)
+		} else {
+			_, err = io.CopyN(io.Discard, in, size)
+		}
+		if err != nil {
+			return nil, 0, err
+		}
+		if flags == flagCommand {
+			p.answerPing(body)
 			continue
 		}
-		p.socket.receive(p, msg.Frames)
+		frames, total = append(frames, body), total+size
+		if flags != flagMore {
+			return frames, total, nil
+		}
+	}
+}
+
+func (p *peer) answerPing(command []byte) {
+	const timeToLiveBytes = 2
+	if rest, ok := bytes.CutPrefix(command, []byte("\x04PING")); ok && len(rest) >= timeToLiveBytes {
+		p.send(appendFrame(nil, flagCommand, append([]byte("\x04PONG"), rest[timeToLiveBytes:]...)))
 	}
 }
 
 func isHangUp(err error) bool {
 	_, isNet := errors.AsType[*net.OpError](err)
-	return isNet || errors.Is(err, io.EOF) || errors.Is(err, zmq4.ErrClosedConn)
+	return isNet || errors.Is(err, io.EOF)
 }
 
-// footprint estimates the memory that a queued message takes.
-func footprint(msg zmq4.Msg) int {
-	size := 64
-	for _, frame := range msg.Frames {
-		size += 24 + cap(frame)
-	}
-	return size
-}
-
-// send queues a message, and reports false if the peer is gone.
-func (p *peer) send(msg zmq4.Msg) bool {
+// send queues an encoded message, and reports false if the peer is gone.
+func (p *peer) send(message []byte) bool {
 	limits := p.socket.Limits
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	for !p.closed && p.unsent >= limits.QueueBytes {
-		giveUp := p.guard.meter.lastProgress().Add(limits.Stall)
+	for !p.closed && len(p.queue) >= limits.QueueBytes {
+		giveUp := p.progress.Add(limits.Stall)
 		if time.Now().After(giveUp) {
 			p.socket.Log.Printf("%s: disconnected a client that is %d bytes behind and has stopped reading",
-				p.socket.Address, p.unsent)
+				p.socket.Address, len(p.queue))
 			p.closeLocked()
 			break
 		}
@@ -98,11 +122,10 @@ func (p *peer) send(msg zmq4.Msg) bool {
 	if p.closed {
 		return false
 	}
-	if p.unsent == 0 {
-		p.guard.meter.mark()
+	if len(p.queue) == 0 {
+		p.progress = time.Now()
 	}
-	p.queue = append(p.queue, msg)
-	p.unsent += footprint(msg)
+	p.queue = append(p.queue, message...)
 	p.changed.Broadcast()
 	return true
 }
@@ -126,39 +149,26 @@ func (p *peer) writeQueued() {
 			p.changed.Wait()
 			continue
 		}
-		msg, last := p.queue[0], len(p.queue) == 1
-		p.queue[0] = zmq4.Msg{}
-		p.queue = p.queue[1:]
-
+		piece := p.queue[:min(len(p.queue), 64<<10)] // so that a slow reader of one large message shows progress
 		p.mu.Unlock()
-		err := p.write(msg, last)
+		_, err := p.conn.Write(piece)
 		p.mu.Lock()
-
-		p.unsent -= footprint(msg)
-		p.changed.Broadcast()
-		if err != nil {
+		if err != nil || p.closed {
 			p.closeLocked()
+			return
 		}
+		p.queue, p.progress = p.queue[len(piece):], time.Now()
+		if len(p.queue) == 0 {
+			p.queue = nil // frees the memory of a burst
+		}
+		p.changed.Broadcast()
 	}
-}
-
-func (p *peer) write(msg zmq4.Msg, flush bool) error {
-	var err error
-	if msg.Type == zmq4.CmdMsg {
-		err = p.wire.SendCmd(zmq4.CmdPong, msg.Frames[0])
-	} else {
-		err = p.wire.SendMsg(msg)
-	}
-	if err == nil && flush {
-		err = p.guard.buffered.Flush()
-	}
-	return err
 }
 
 func (p *peer) drain(deadline time.Time) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	for !p.closed && p.unsent > 0 && time.Now().Before(deadline) {
+	for !p.closed && len(p.queue) > 0 && time.Now().Before(deadline) {
 		p.waitUntil(deadline)
 	}
 }
@@ -171,29 +181,9 @@ func (p *peer) close() {
 
 func (p *peer) closeLocked() {
 	p.closed, p.queue = true, nil
-	if conn, ok := p.guard.Conn.(interface{ CloseWrite() error }); ok {
+	if conn, ok := p.conn.(interface{ CloseWrite() error }); ok {
 		_ = conn.CloseWrite() // another process may have the connection too
 	}
-	p.guard.Close()
+	p.conn.Close()
 	p.changed.Broadcast()
-}
-
-// meter is a writer that knows when its reader last took something.
-type meter struct {
-	to   io.Writer
-	last atomic.Pointer[time.Time]
-}
-
-func (m *meter) mark()                   { m.last.Store(new(time.Now())) }
-func (m *meter) lastProgress() time.Time { return *m.last.Load() }
-
-func (m *meter) Write(data []byte) (written int, err error) {
-	const piece = 64 << 10 // so that a slow reader of one large message shows progress
-	for written < len(data) && err == nil {
-		var n int
-		n, err = m.to.Write(data[written:min(written+piece, len(data))])
-		written += n
-		m.mark()
-	}
-	return written, err
 }

@@ -4,6 +4,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"syscall"
 
 	"github.com/go-zeromq/zmq4"
 )
@@ -39,13 +40,13 @@ func (pub *Publisher) subscribe(p *peer, frames [][]byte) {
 	p.topics = slices.DeleteFunc(p.topics, func(t string) bool { return t == topic })
 	if on && len(p.topics) < maxTopics {
 		p.topics = append(p.topics, topic)
-		p.send(zmq4.NewMsgFrom(pub.welcome(topic)...))
+		p.send(Encode(pub.welcome(topic)))
 	}
 }
 
 // Publish queues frames for those who subscribed to a prefix of the first one.
 func (pub *Publisher) Publish(frames [][]byte) {
-	msg, subject := zmq4.NewMsgFrom(frames...), string(frames[0])
+	msg, subject := Encode(frames), string(frames[0])
 	pub.order.Lock()
 	defer pub.order.Unlock()
 	for _, p := range pub.currentPeers() {
@@ -53,4 +54,12 @@ func (pub *Publisher) Publish(frames [][]byte) {
 			p.send(msg)
 		}
 	}
+}
+
+// Conns returns the connections of the subscribers.
+func (pub *Publisher) Conns() (conns []syscall.Conn) {
+	for _, p := range pub.currentPeers() {
+		conns = append(conns, Route{p}.Conn())
+	}
+	return conns
 }

@@ -2,6 +2,7 @@ package transport
 
 import (
 	"slices"
+	"syscall"
 
 	"github.com/go-zeromq/zmq4"
 )
@@ -14,6 +15,9 @@ type Router struct {
 
 // Route is the way back to the sender of a message.
 type Route struct{ peer *peer }
+
+// Conn returns the connection that the route came from.
+func (r Route) Conn() syscall.Conn { return r.peer.conn.(syscall.Conn) }
 
 // Message is what a Router received.
 type Message struct {
@@ -39,7 +43,7 @@ func (r *Router) Incoming() <-chan Message { return r.incoming }
 // gone, or was to another socket, they go to the newest one with its identity.
 // Send reports whether there was one.
 func (r *Router) Send(to Route, frames [][]byte) bool {
-	msg := zmq4.NewMsgFrom(frames...)
+	msg := Encode(frames)
 	if to.peer.socket == &r.socket && to.peer.send(msg) {
 		return true
 	}
