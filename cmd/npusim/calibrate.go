@@ -30,15 +30,6 @@ func measuredFlags(flags *pflag.FlagSet, m *measurements) {
 	flags.BoolVar(&m.JSON, "json", false, "print JSON")
 }
 
-func (m *measurements) load(source string) (*devices.Device, []calibrate.Measurement, error) {
-	d, err := devices.Parse(m.Board, []byte(source))
-	if err != nil {
-		return nil, nil, err
-	}
-	measured, err := calibrate.Read(m.File)
-	return d, measured, err
-}
-
 type calibrateJob struct {
 	measurements
 	Parameters []string
@@ -72,7 +63,11 @@ func (c *calibrateJob) run(ctx context.Context, console streams) error {
 	if err := claimOutputs(file{"--out", c.Out}); err != nil {
 		return err
 	}
-	d, measured, err := c.load(source)
+	d, err := devices.Parse(c.Board, []byte(source))
+	if err != nil {
+		return err
+	}
+	measured, err := calibrate.Read(c.File)
 	if err != nil {
 		return err
 	}
@@ -109,11 +104,11 @@ func (l *lockJob) run(ctx context.Context, console streams) error {
 	if !(l.Tolerance > 0) {
 		return usagef("--tolerance must be a positive percentage, such as 10")
 	}
-	source, err := devices.Source(l.Board)
+	d, err := devices.Get(l.Board)
 	if err != nil {
 		return err
 	}
-	d, measured, err := l.load(source)
+	measured, err := calibrate.Read(l.File)
 	if err != nil {
 		return err
 	}

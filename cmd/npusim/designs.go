@@ -2,6 +2,7 @@ package main
 
 import (
 	"fmt"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -29,10 +30,8 @@ func (e *boardEdits) space(boards ...string) (sweep.Space, error) {
 	for _, text := range e.Set {
 		path, list, _ := strings.Cut(text, "=")
 		field := sweep.Field{Path: strings.TrimSpace(path), Values: splitValues(list)}
-		for _, part := range append([]string{field.Path}, field.Values...) {
-			if part == "" {
-				return space, usagef("--set %q: write a field's path and its values, as in --set memories.weights.size=128KiB,256KiB", text)
-			}
+		if field.Path == "" || slices.Contains(field.Values, "") {
+			return space, usagef("--set %q: write a field's path and its values, as in --set memories.weights.size=128KiB,256KiB", text)
 		}
 		space.Set = append(space.Set, field)
 	}

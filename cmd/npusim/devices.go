@@ -50,17 +50,13 @@ func (d *devicesJob) run(_ context.Context, console streams) error {
 		return d.show(console)
 	}
 	list := table.New("", "board", ">clock", "description")
-	var documents []map[string]any
+	var documents []document
 	for _, name := range devices.Names() {
 		device, err := devices.Get(name)
 		if err != nil {
 			return err
 		}
-		fields, err := document(device)
-		if err != nil {
-			return err
-		}
-		documents = append(documents, fields)
+		documents = append(documents, document{device})
 		list.Add(device.Name, fmt.Sprintf("%g MHz", device.ClockMHz), device.Description)
 	}
 	if d.JSON {
@@ -78,18 +74,19 @@ func (d *devicesJob) show(console streams) error {
 	if err != nil {
 		return err
 	}
-	if !d.JSON {
-		return console.print(text)
+	if d.JSON {
+		return console.printJSON(document{device})
 	}
-	fields, err := document(device)
-	if err != nil {
-		return err
-	}
-	return console.printJSON(fields)
+	return console.print(text)
 }
 
-// document returns the fields of the device's file, so that its JSON is a device file too.
-func document(d *devices.Device) (fields map[string]any, err error) {
-	err = yaml.Unmarshal([]byte(d.String()), &fields)
-	return fields, err
+// document has the fields of the device's file, so that its JSON is a device file too.
+type document struct{ device *devices.Device }
+
+func (d document) MarshalJSON() ([]byte, error) {
+	var fields map[string]any
+	if err := yaml.Unmarshal([]byte(d.device.String()), &fields); err != nil {
+		return nil, err
+	}
+	return json.Marshal(fields)
 }

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"slices"
 	"strconv"
@@ -27,7 +28,6 @@ type model struct {
 	// Kernels are each NAME=FILE.c.
 	Kernels []string
 
-	kernels []kernelFile
 	options []models.Option
 }
 
@@ -44,11 +44,8 @@ func dtypeFlag(flags *pflag.FlagSet, m *model) {
 }
 
 // parse finds the faults of usage. It comes before the other methods.
-func (m *model) parse() (err error) {
-	if err := m.parseQuant(); err != nil {
-		return err
-	}
-	if m.kernels, err = parseKernels(m.Kernels); err != nil {
+func (m *model) parse() error {
+	if err := cmp.Or(m.parseQuant(), m.checkKernels()); err != nil {
 		return err
 	}
 	dtype, err := parseType("--dtype", m.DType, npu.F32, npu.F16, npu.BF16)
@@ -105,7 +102,7 @@ func parseShape(text string) (name string, dims []int, ok bool) {
 }
 
 func (m *model) loadFloat(ctx context.Context) (*npu.Graph, error) {
-	if err := registerKernels(ctx, m.kernels); err != nil {
+	if err := m.registerKernels(ctx); err != nil {
 		return nil, err
 	}
 	return models.Load(m.Spec, append(m.options, models.WithContext(ctx))...)
@@ -116,30 +113,33 @@ func (m *model) load(ctx context.Context) (*npu.Graph, error) {
 	if err != nil {
 		return nil, err
 	}
-	return m.quantize(ctx, m.Spec, g)
+	opts, err := m.calibrated(ctx, m.Spec, g)
+	if err != nil {
+		return nil, err
+	}
+	g, err = quant.Quantize(g, m.scheme, opts...)
+	return g, m.blameData(err)
 }
 
-// kernelFile is one --kernel.
-type kernelFile struct{ name, path string }
-
-func parseKernels(flags []string) (kernels []kernelFile, err error) {
+func (m *model) checkKernels() error {
 	seen := map[string]bool{}
-	for _, text := range flags {
+	for _, text := range m.Kernels {
 		name, path, _ := strings.Cut(text, "=")
 		switch {
 		case name == "" || path == "":
-			return nil, usagef("--kernel %q: write the kernel's name and its file, as in --kernel gelu=gelu.c", text)
+			return usagef("--kernel %q: write the kernel's name and its file, as in --kernel gelu=gelu.c", text)
 		case seen[name]:
-			return nil, usagef("--kernel is given twice for %q", name)
+			return usagef("--kernel is given twice for %q", name)
 		}
-		seen[name], kernels = true, append(kernels, kernelFile{name, path})
+		seen[name] = true
 	}
-	return kernels, nil
+	return nil
 }
 
-func registerKernels(ctx context.Context, kernels []kernelFile) error {
-	for _, k := range kernels {
-		if _, err := custom.RegisterFile(k.name, k.path, custom.WithContext(ctx)); err != nil {
+func (m *model) registerKernels(ctx context.Context) error {
+	for _, text := range m.Kernels {
+		name, path, _ := strings.Cut(text, "=")
+		if _, err := custom.RegisterFile(name, path, custom.WithContext(ctx)); err != nil {
 			return err
 		}
 	}
@@ -164,7 +164,7 @@ func (m *model) compileOn(ctx context.Context, board *devices.Device, opts []com
 	if m.scheme != quant.None || len(m.Shapes) > 0 || m.DType != "" {
 		return nil, usagef("--dtype, --quant and --shape need a graph, and %s is below that level; give them when the text is emitted", m.Spec)
 	}
-	if err := registerKernels(ctx, m.kernels); err != nil {
+	if err := m.registerKernels(ctx); err != nil {
 		return nil, err
 	}
 	return compiler.CompileFile(m.Spec, board, opts...)

@@ -59,9 +59,15 @@ func (c *pccxJob) run(ctx context.Context, console streams) error {
 	if err := claimOutputs(file{"--out", c.Out}); err != nil {
 		return err
 	}
-	p, err := c.program()
-	if err != nil {
-		return err
+	var p *program.Program
+	if c.Artifact != "" {
+		artifact, err := program.LoadArtifact(c.Artifact)
+		if err != nil {
+			return err
+		}
+		if p = artifact.Program; p == nil {
+			return fmt.Errorf("%s was compiled with no board; compile it again with --board pccx-v002", c.Artifact)
+		}
 	}
 	listing, err := c.listing(ctx, p)
 	if err != nil {
@@ -78,20 +84,6 @@ func (c *pccxJob) run(ctx context.Context, console streams) error {
 		return err
 	}
 	return console.avoiding(c.Out).print(fmt.Sprintf("wrote %s: %s\n", c.Out, readable.Plural(int64(len(listing.Words())), "instruction")))
-}
-
-func (c *pccxJob) program() (*program.Program, error) {
-	if c.Artifact == "" {
-		return nil, nil
-	}
-	artifact, err := program.LoadArtifact(c.Artifact)
-	if err != nil {
-		return nil, err
-	}
-	if artifact.Program == nil {
-		return nil, fmt.Errorf("%s was compiled with no board; compile it again with --board pccx-v002", c.Artifact)
-	}
-	return artifact.Program, nil
 }
 
 func (c *pccxJob) listing(ctx context.Context, p *program.Program) (*pccx.Listing, error) {

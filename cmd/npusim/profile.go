@@ -238,18 +238,16 @@ func (p *profileJob) aboutCompilation(ctx context.Context, console streams) erro
 	if err != nil {
 		return err
 	}
+	var result fmt.Stringer
 	if p.Explain != "" {
-		explained, err := compiler.Explain(g, board, p.Explain, p.compilerOptions(ctx)...)
-		if err != nil {
-			return err
-		}
-		return console.report(explained, "", p.JSON)
+		result, err = compiler.Explain(g, board, p.Explain, p.compilerOptions(ctx)...)
+	} else {
+		result, err = compiler.Savings(g, board, p.compilerOptions(ctx)...)
 	}
-	saved, err := compiler.Savings(g, board, p.compilerOptions(ctx)...)
 	if err != nil {
 		return err
 	}
-	return console.report(saved, "", p.JSON)
+	return console.report(result, "", p.JSON)
 }
 
 // saveRooflines writes a plot for each board that took the model, and returns a line about each.

@@ -238,16 +238,6 @@ func (q *quantization) samples(ctx context.Context, spec string, g *npu.Graph) (
 	return []npu.Feed{{"input_ids": all}}, err
 }
 
-// quantize applies the flags to g, the graph of the model at spec.
-func (q *quantization) quantize(ctx context.Context, spec string, g *npu.Graph) (*npu.Graph, error) {
-	opts, err := q.calibrated(ctx, spec, g)
-	if err != nil {
-		return nil, err
-	}
-	g, err = quant.Quantize(g, q.scheme, opts...)
-	return g, q.blameData(err)
-}
-
 func (q *quantization) blameData(err error) error {
 	if err != nil && q.Calib != "" {
 		return fmt.Errorf("quantizing with %s: %w", q.Calib, err)

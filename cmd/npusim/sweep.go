@@ -7,14 +7,12 @@ import (
 	"os"
 	"path/filepath"
 	"runtime/debug"
-	"slices"
 	"strconv"
 	"strings"
 
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
-	"npulab/npu"
 	"npulab/npu/models"
 	"npulab/npu/quant"
 	"npulab/sim/sweep"
@@ -91,15 +89,22 @@ func (s *sweepJob) run(ctx context.Context, console streams) error {
 	if err != nil {
 		return err
 	}
-	more, err := s.readData(ctx, g)
+	recipe, err := s.calibrated(ctx, s.Spec, g)
 	if err != nil {
 		return err
+	}
+	if s.Data != "" {
+		data, err := models.ReadArrays(s.Data)
+		if err != nil {
+			return err
+		}
+		opts = append(opts, sweep.Accuracy(data, s.classes))
 	}
 	// A point makes much garbage and keeps little, so collecting less often trades a few hundred megabytes for time.
 	if os.Getenv("GOGC") == "" {
 		defer debug.SetGCPercent(debug.SetGCPercent(1000))
 	}
-	results, err := sweep.Run(g, space, slices.Concat(opts, more, []sweep.Option{sweep.KeepIn(s.Out), sweep.WithContext(ctx)})...)
+	results, err := sweep.Run(g, space, append(opts, sweep.QuantizeWith(recipe...), sweep.KeepIn(s.Out), sweep.WithContext(ctx))...)
 	if err != nil {
 		return err
 	}
@@ -159,17 +164,6 @@ func checkObjectives(names []string, scored bool) error {
 		return usagef("--rank-by: %w", err)
 	}
 	return nil
-}
-
-// readData returns the options that hold --calib and --data.
-func (s *sweepJob) readData(ctx context.Context, g *npu.Graph) ([]sweep.Option, error) {
-	recipe, err := s.calibrated(ctx, s.Spec, g)
-	opts := []sweep.Option{sweep.QuantizeWith(recipe...)}
-	if err != nil || s.Data == "" {
-		return opts, err
-	}
-	data, err := models.ReadArrays(s.Data)
-	return append(opts, sweep.Accuracy(data, s.classes)), err
 }
 
 type mergeJob struct {
