@@ -94,7 +94,7 @@ func run(ctx context.Context, arguments []string) error {
 			return usageError{fmt.Errorf("--%s needs a notebook (.ipynb)", name)}
 		}
 	}
-	// A slip here, or an unset variable, would cost a file or the results of a long run.
+	// A wrong name would overwrite a file, and an unset variable would lose the results of a long run.
 	for name, wrong := range map[string][]string{"out": {".go", ".html", ".htm"}, "html": {".go", ".ipynb"}} {
 		path := flags.Lookup(name).Value.String()
 		if flags.Changed(name) && (path == "" || slices.Contains(wrong, strings.ToLower(filepath.Ext(path)))) {

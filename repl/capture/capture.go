@@ -162,7 +162,7 @@ func (c *Capture) pump(p *pipe) {
 	}
 }
 
-// forward adds data to the batch, but for an end that begins a character, a marker or both.
+// forward adds data to the batch. It holds back a tail that may be an incomplete character or marker.
 func (c *Capture) forward(p *pipe, data []byte) (rest []byte) {
 	end := len(data)
 	for n := min(end, len(c.marker)); n > 0; n-- {

@@ -18,7 +18,7 @@ import (
 // maxDumpBytes holds the failing goroutine's stack, which Go writes first.
 const maxDumpBytes = 64 << 10
 
-// serve is the monitor's life.
+// serve runs in the monitor, until the process stops it or dies.
 func serve(note func([]byte, []net.Conn), died func(Crash)) {
 	signal.Ignore(syscall.SIGPIPE, syscall.SIGHUP, syscall.SIGINT, syscall.SIGTERM) // it ends with the process
 	conn, err := connOf(3)
@@ -41,7 +41,7 @@ func serve(note func([]byte, []net.Conn), died func(Crash)) {
 			return
 		case kind == kindStop:
 			<-relayed
-			_, _ = os.Stderr.Write(text.dump) // it only looked like one
+			_, _ = os.Stderr.Write(text.dump) // The process lives, so this text only looked like a crash dump.
 			return
 		case kind == kindDivert && len(descriptors) == 1:
 			text.divert(os.NewFile(uintptr(descriptors[0]), "standard error"))

@@ -74,7 +74,7 @@ func launch(role string) (stop func(), err error) {
 		_ = command.Wait()
 		setMonitor(nil)
 		_ = unix.Dup2(int(saved.Fd()), 2)
-		_, _ = io.Copy(saved, textIn) // what it did not get to
+		_, _ = io.Copy(saved, textIn) // Pass on the text that the monitor had not read.
 		textIn.Close()
 		ours.Close()
 	}()

@@ -63,25 +63,20 @@ func (nb *Notebook) WriteHTML(w io.Writer, path string) error {
 			}
 		}
 	}
-	page, err := template.New("page").Parse(pageSource)
-	if err != nil {
-		return err
-	}
+	page := template.Must(template.New("page").Parse(pageSource))
 	title, _ := lookup(nb.fields, "metadata", "title").(string)
 	name := strings.TrimSuffix(filepath.Base(path), filepath.Ext(path))
 	return page.Execute(w, object{"Title": cmp.Or(title, name), "Blocks": blocks, "Scripts": viz.ScriptSource()})
 }
 
 func highlight(code string) template.HTML {
-	var markup strings.Builder
-	for class, piece := range syntax.Classify(code) {
-		piece = template.HTMLEscapeString(piece)
-		if class != syntax.Plain {
-			piece = fmt.Sprintf(`<span class="%s">%s</span>`, class, piece)
+	markup := syntax.Highlight(code, func(class syntax.Class, piece string) string {
+		if class == syntax.Plain {
+			return template.HTMLEscapeString(piece)
 		}
-		markup.WriteString(piece)
-	}
-	return template.HTML("<pre>" + markup.String() + "</pre>")
+		return fmt.Sprintf(`<span class="%s">%s</span>`, class, template.HTMLEscapeString(piece))
+	})
+	return template.HTML("<pre>" + markup + "</pre>")
 }
 
 func outputBlock(entry any) block {

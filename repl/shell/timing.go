@@ -3,11 +3,12 @@ package shell
 import (
 	"context"
 	"fmt"
-	"math"
 	"regexp"
 	"strconv"
 	"strings"
 	"time"
+
+	"gonum.org/v1/gonum/stat"
 
 	"npulab/internal/progress"
 	"npulab/repl/output"
@@ -75,19 +76,17 @@ func timeMany(ctx context.Context, c call) (output.Bundle, error) {
 			loops = try
 		}
 	}
-	var sum, sumOfSquares float64
+	var times []float64
 	for range runs {
 		elapsed, err := repeat(loops)
 		if err != nil {
 			return nil, err
 		}
-		each := elapsed.Seconds() / float64(loops)
-		sum, sumOfSquares = sum+each, sumOfSquares+each*each
+		times = append(times, elapsed.Seconds()/float64(loops))
 		task.Add(1)
 	}
 	task.Done()
-	mean := sum / float64(runs)
-	deviation := math.Sqrt(max(0, sumOfSquares/float64(runs)-mean*mean))
+	mean, deviation := stat.PopMeanStdDev(times, nil)
 	c.printf("%s ± %s per loop (mean ± std. dev. of %s, %s each)\n",
 		formatSeconds(mean), formatSeconds(deviation), plural(runs, "run"), plural(loops, "loop"))
 	return nil, nil

@@ -33,7 +33,7 @@ func (w *witness) Note(n note, _ []net.Conn) {
 }
 
 func (w *witness) Died(crash crashmonitor.Crash) {
-	if crash.Dump != "" { // of a signal, the shell tells
+	if crash.Dump != "" { // The user's shell reports a death by a signal.
 		fmt.Fprintln(os.Stderr, "npurepl: the session has crashed:", crash.Cause())
 	}
 	if os.Getenv("GOTRACEBACK") != "" {

@@ -76,15 +76,13 @@ func isFinished(code []rune) bool {
 }
 
 func (e *editor) highlight(code []rune) string {
-	var painted strings.Builder
-	for class, piece := range syntax.Classify(string(code)) {
+	return syntax.Highlight(string(code), func(class syntax.Class, piece string) string {
 		lines := strings.Split(piece, "\n") // the library draws line by line
 		for i, line := range lines {
 			lines[i] = e.out.paint(classColours[class], line)
 		}
-		painted.WriteString(strings.Join(lines, "\n"))
-	}
-	return painted.String()
+		return strings.Join(lines, "\n")
+	})
 }
 
 func (e *editor) beforeCursor() string { return string((*e.Line())[:e.Cursor().Pos()]) }

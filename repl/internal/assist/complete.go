@@ -102,7 +102,7 @@ func offerSelections(scope *check.Scope, info *types.Info, operand ast.Expr, off
 func members(t types.Type) (list []types.Object) {
 	seen := map[*types.Struct]bool{}
 	for queue := []types.Type{t}; len(queue) > 0; queue = queue[1:] {
-		if fields, ok := pointee(queue[0]).Underlying().(*types.Struct); ok && !seen[fields] {
+		if fields, ok := check.Pointee(queue[0]).Underlying().(*types.Struct); ok && !seen[fields] {
 			seen[fields] = true
 			for field := range fields.Fields() {
 				if list = append(list, field); field.Embedded() {
@@ -117,17 +117,10 @@ func members(t types.Type) (list []types.Object) {
 	return list
 }
 
-func pointee(t types.Type) types.Type {
-	if pointer, ok := t.Underlying().(*types.Pointer); ok {
-		return pointer.Elem()
-	}
-	return t
-}
-
 // offerInScope offers the innermost meaning of a name first.
 func offerInScope(scope *check.Scope, d *check.Draft, typed string, offer func(types.Object)) {
 	if literal, ok := nodeAbove(d, 1).(*ast.CompositeLit); ok && d.Info.TypeOf(literal) != nil {
-		if fields, ok := pointee(d.Info.TypeOf(literal)).Underlying().(*types.Struct); ok {
+		if fields, ok := check.Pointee(d.Info.TypeOf(literal)).Underlying().(*types.Struct); ok {
 			for field := range fields.Fields() {
 				offer(field)
 			}

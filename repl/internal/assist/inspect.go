@@ -53,7 +53,7 @@ func explain(scope *check.Scope, obj types.Object, owner types.Type, source bool
 		sections = []string{heading(obj), comment(scope, obj, nil), listing(members(obj.Type()))}
 	case *types.Var:
 		sections = []string{heading(obj), comment(scope, obj, owner)}
-		if named, ok := types.Unalias(pointee(obj.Type())).(*types.Named); ok {
+		if named := check.NamedOf(obj.Type()); named != nil {
 			sections = append(sections, comment(scope, named.Obj(), nil))
 		}
 		sections = append(sections, listing(members(obj.Type())))
@@ -124,13 +124,13 @@ func key(obj types.Object, owner types.Type) string {
 	}
 	_, path, _ := types.LookupFieldOrMethod(owner, true, obj.Pkg(), obj.Name())
 	for ; len(path) > 1; path = path[1:] { // through embedded structs
-		owner = pointee(owner).Underlying().(*types.Struct).Field(path[0]).Type()
+		owner = check.Pointee(owner).Underlying().(*types.Struct).Field(path[0]).Type()
 	}
 	return typeName(owner) + "." + obj.Name()
 }
 
 func typeName(t types.Type) string {
-	if named, ok := types.Unalias(pointee(t)).(*types.Named); ok {
+	if named := check.NamedOf(t); named != nil {
 		return named.Obj().Name()
 	}
 	return ""

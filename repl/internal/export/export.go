@@ -77,11 +77,11 @@ func Program(journal check.Journal) ([]byte, error) {
 }
 
 func newCell(unit *check.Unit, entry *check.Entry) *cell {
-	c := &cell{Unit: unit, statements: unit.Statements(), decls: unit.Files[len(unit.Files)-1].Decls}
+	c := &cell{Unit: unit, statements: unit.Statements, decls: unit.Files[len(unit.Files)-1].Decls}
 	if entry.Failed {
 		end := 0
 		for steps := 0; steps < entry.Steps; end++ {
-			if unit.DeclaredBy(c.statements[end]) != nil {
+			if unit.DeclaredBy[c.statements[end]] != nil {
 				steps++
 			}
 		}

@@ -13,7 +13,7 @@ import (
 	"golang.org/x/tools/go/ast/astutil"
 )
 
-// finish mends what cells allow and Go does not, and checks the result. If Go
+// finish fixes what cells allow and Go does not, and checks the result. If Go
 // would still refuse the program, it is returned together with the reason.
 func (e *exporter) finish(source string) ([]byte, error) {
 	if file, problems := e.typeCheck(source); file != nil {
@@ -21,7 +21,7 @@ func (e *exporter) finish(source string) ([]byte, error) {
 		for _, p := range problems {
 			path, _ := astutil.PathEnclosingInterval(file, p.Pos, p.Pos+1)
 			offset := func(pos token.Pos) int { return int(pos - file.FileStart) }
-			if strings.Contains(p.Msg, "imported") && strings.HasSuffix(p.Msg, "not used") { // by a method that was replaced
+			if strings.Contains(p.Msg, "imported") && strings.HasSuffix(p.Msg, "not used") { // Only a method that was replaced used it.
 				edits = append(edits, edit{offset(path[1].Pos()), offset(path[1].End()), ""})
 			} else if name, ok := path[0].(*ast.Ident); ok && strings.Contains(p.Msg, "declared and not used") {
 				at, before, after := placeForUse(path)

@@ -6,9 +6,6 @@ import (
 	"go/ast"
 	"go/parser"
 	"go/token"
-	"maps"
-	"slices"
-	"strings"
 	"sync"
 )
 
@@ -46,15 +43,6 @@ var allHelpers = sync.OnceValue(func() (list []helper) {
 	return list
 })
 
-// helperNames lists the package-level names that the helpers need.
-func helperNames() []string {
-	names := slices.Collect(maps.Keys(helperImports))
-	for _, h := range allHelpers() {
-		names = append(names, h.name)
-	}
-	return names
-}
-
 // useHelper adds the stand-in for a function of the prelude, and returns its name.
 func (e *exporter) useHelper(name string) string {
 	name = cmp.Or(helperFor[name], name)
@@ -70,14 +58,4 @@ func (e *exporter) useHelper(name string) string {
 		}
 	}
 	return name
-}
-
-func (e *exporter) helperSource() string {
-	var source strings.Builder
-	for _, h := range allHelpers() {
-		if e.helpers[h.name] {
-			source.WriteString("\n" + h.source + "\n")
-		}
-	}
-	return source.String()
 }

@@ -72,10 +72,7 @@ func (c *cell) methodKey(fn *ast.FuncDecl) (methodKey, bool) {
 
 // typeName returns the name of T or *T, or nil.
 func typeName(t types.Type) types.Object {
-	if pointer, ok := t.(*types.Pointer); ok {
-		t = pointer.Elem()
-	}
-	if named, ok := t.(interface{ Obj() *types.TypeName }); ok {
+	if named, ok := check.Pointee(t).(interface{ Obj() *types.TypeName }); ok {
 		return named.Obj()
 	}
 	return nil
@@ -92,7 +89,7 @@ func (e *exporter) placeVariables() {
 		eachUse(c, c.decls, hoist)
 		for _, s := range c.statements {
 			if c.needsOwnFunction() {
-				eachUse(c, c.DeclaredBy(s), hoist)
+				eachUse(c, c.DeclaredBy[s], hoist)
 			}
 		}
 	}
@@ -103,7 +100,7 @@ func (e *exporter) placeVariables() {
 		for _, c := range e.cells {
 			for _, s := range c.statements {
 				var fresh, old []*slot
-				eachUse(c, c.DeclaredBy(s), func(_ *ast.Ident, obj types.Object) {
+				eachUse(c, c.DeclaredBy[s], func(_ *ast.Ident, obj types.Object) {
 					if slot := e.slots[obj]; slot.hoisted || slot.inMain || seen[slot] {
 						old = append(old, slot)
 					} else {
@@ -141,8 +138,11 @@ func (c *cell) needsOwnFunction() (needs bool) {
 // and then to the last slot that wants each.
 func (e *exporter) nameSlots() {
 	written := map[string]bool{}
-	for _, name := range helperNames() {
+	for name := range helperImports {
 		e.taken[name] = true
+	}
+	for _, h := range allHelpers() {
+		e.taken[h.name] = true
 	}
 	note := func(id *ast.Ident, obj types.Object) {
 		written[id.Name] = true

@@ -161,7 +161,7 @@ func (e *exporter) writeGroup(c *cell, group *ast.GenDecl) {
 
 func (e *exporter) statement(c *cell, s ast.Stmt) string {
 	declares := false
-	eachUse(c, c.DeclaredBy(s), func(_ *ast.Ident, obj types.Object) {
+	eachUse(c, c.DeclaredBy[s], func(_ *ast.Ident, obj types.Object) {
 		slot := e.slots[obj]
 		declares, slot.inMain = declares || !slot.hoisted && !slot.inMain, true
 	})
@@ -182,7 +182,7 @@ func (e *exporter) statement(c *cell, s ast.Stmt) string {
 			return e.commented(call.Args[0], e.useHelper(show)+"("+shown+")")
 		}
 	case *ast.AssignStmt:
-		if c.DeclaredBy(s) != nil && !declares {
+		if c.DeclaredBy[s] != nil && !declares {
 			return e.commented(s, list(s.Lhs)+" = "+list(s.Rhs))
 		}
 	case *ast.DeclStmt:
@@ -191,7 +191,7 @@ func (e *exporter) statement(c *cell, s ast.Stmt) string {
 			break
 		}
 		spec := group.Specs[0].(*ast.ValueSpec)
-		if declares || c.DeclaredBy(s) == nil {
+		if declares || c.DeclaredBy[s] == nil {
 			return e.commented(s, "var "+e.text(c, spec, spec.Pos()))
 		}
 		var names []ast.Expr
@@ -214,12 +214,16 @@ func (e *exporter) assemble() string {
 			fmt.Fprintf(&variables, "%s %s\n", s.name, e.typeText(s.objects[0].Type()))
 		}
 	}
-	helpers := e.helperSource()
 	fmt.Fprintf(&program, "%s\npackage main\n\n%s", Header, e.importSource())
 	if variables.Len() > 0 {
 		fmt.Fprintf(&program, "\nvar (\n%s)\n", &variables)
 	}
-	fmt.Fprintf(&program, "%s\nfunc main() {\n%s}\n%s", &e.declarations, strings.TrimPrefix(e.main.String(), "\n"), helpers)
+	fmt.Fprintf(&program, "%s\nfunc main() {\n%s}\n", &e.declarations, strings.TrimPrefix(e.main.String(), "\n"))
+	for _, h := range allHelpers() {
+		if e.helpers[h.name] {
+			program.WriteString("\n" + h.source + "\n")
+		}
+	}
 	return program.String()
 }
 

@@ -36,11 +36,6 @@ func BundleOf(values ...any) (output.Bundle, error) {
 	return bundle, nil
 }
 
-func isNilPointer(value any) bool {
-	v := reflect.ValueOf(value)
-	return v.Kind() == reflect.Pointer && v.IsNil()
-}
-
 // A longer slice is shown by its ends.
 const (
 	maxElements = 1000

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"cmp"
 	"fmt"
+	"reflect"
 	"strings"
 
 	"gonum.org/v1/gonum/mat"
@@ -15,7 +16,7 @@ import (
 
 // asRich returns the value, or for gonum's types a stand-in, if it has rich forms.
 func asRich(value any) (richValue, bool) {
-	if isNilPointer(value) {
+	if v := reflect.ValueOf(value); v.Kind() == reflect.Pointer && v.IsNil() {
 		return nil, false
 	}
 	switch value := value.(type) {

@@ -108,7 +108,7 @@ func (s *Session) compile(ctx context.Context, text check.Text) (*check.Unit, []
 	return unit, entries, nil
 }
 
-// maxRenewals ends the round of generic functions that call one another.
+// maxRenewals keeps generic functions that call one another from being recompiled for ever.
 const maxRenewals = 4
 
 // renewOutdated compiles again the functions into which a constant or a

@@ -47,16 +47,12 @@ func TestCells(t *testing.T) {
 	}
 }
 
-func FuzzClassify(f *testing.F) {
+func FuzzHighlight(f *testing.F) {
 	f.Add("x := `a\r\nb` // é\n%time 1.5\n/* open")
 	f.Add("\ufeff'\xff\n\"a\x00 /*\n*/ #\n%%x\n")
 	f.Fuzz(func(t *testing.T, cell string) {
-		var joined strings.Builder
-		for _, piece := range Classify(cell) {
-			joined.WriteString(piece)
-		}
-		if joined.String() != cell {
-			t.Errorf("%q became %q", cell, &joined)
+		if joined := Highlight(cell, func(_ Class, piece string) string { return piece }); joined != cell {
+			t.Errorf("%q became %q", cell, joined)
 		}
 		for _, part := range Cells(cell) {
 			if !strings.Contains(WithoutShebang(cell), part.Text) {

@@ -5,7 +5,6 @@ package syntax
 import (
 	"go/scanner"
 	"go/token"
-	"iter"
 	"slices"
 	"strings"
 	"unicode/utf8"
@@ -122,30 +121,24 @@ const (
 	Magic   Class = "magic"
 )
 
-// Classify cuts a cell into pieces which, joined, give the cell again.
-func Classify(cell string) iter.Seq2[Class, string] {
-	return func(yield func(Class, string) bool) {
-		for _, part := range Split(cell) {
-			if part.Kind != Code {
-				if !yield(Magic, part.Text) {
-					return
-				}
-				continue
-			}
-			done := 0
-			for _, t := range Tokens(part.Text) {
-				if class := classOf(t.Kind); class != Plain {
-					if !yield(Plain, part.Text[done:t.Start]) || !yield(class, part.Text[t.Start:t.End]) {
-						return
-					}
-					done = t.End
-				}
-			}
-			if !yield(Plain, part.Text[done:]) {
-				return
+// Highlight cuts a cell into pieces, and joins what paint makes of each.
+func Highlight(cell string, paint func(Class, string) string) string {
+	var painted strings.Builder
+	for _, part := range Split(cell) {
+		if part.Kind != Code {
+			painted.WriteString(paint(Magic, part.Text))
+			continue
+		}
+		done := 0
+		for _, t := range Tokens(part.Text) {
+			if class := classOf(t.Kind); class != Plain {
+				painted.WriteString(paint(Plain, part.Text[done:t.Start]) + paint(class, part.Text[t.Start:t.End]))
+				done = t.End
 			}
 		}
+		painted.WriteString(paint(Plain, part.Text[done:]))
 	}
+	return painted.String()
 }
 
 func classOf(kind token.Token) Class {

@@ -133,18 +133,16 @@ func declaredNames(file *ast.File) map[string]bool {
 func (c *checker) typeCheck() {
 	u := c.unit
 	u.Package, u.Info, u.Files = types.NewPackage("main", "main"), library.NewInfo(), []*ast.File{c.cell.decls}
-	c.problems, u.Extended = nil, nil
-	// Bodies are checked in order, after all signatures. The first one adds the
-	// late methods, and the statements then declare variables for the others.
-	u.Files = append([]*ast.File{hookFile()}, u.Files...)
 	if c.cell.body != nil {
-		u.Files = []*ast.File{u.Files[0], c.cell.body, c.cell.decls}
+		u.Files = []*ast.File{c.cell.body, c.cell.decls}
 	}
+	c.problems, u.Extended = nil, nil
 	c.insertMentioned()
 	hooks := newHooks(u.Package, types.SizesFor("gc", runtime.GOARCH), c.addLateMethods, c.publishVariables)
 	config := types.Config{GoVersion: "go1.26", Sizes: hooks, Error: c.note}
-	_ = types.NewChecker(&config, c.library.Fset, u.Package, u.Info).Files(u.Files)
-	u.Files = u.Files[1:]
+	// Bodies are checked in order, after all signatures. The first one adds the
+	// late methods, and the statements then declare variables for the others.
+	_ = types.NewChecker(&config, c.library.Fset, u.Package, u.Info).Files(append([]*ast.File{hookFile()}, u.Files...))
 }
 
 // insertMentioned puts into the cell's package the earlier objects whose names
@@ -204,8 +202,7 @@ func (c *checker) packageNamed(name string) *types.Package {
 
 // note records an error, unless it is about something that cells allow.
 func (c *checker) note(err error) {
-	var e types.Error
-	errors.As(err, &e)
+	e, _ := errors.AsType[types.Error](err)
 	switch {
 	case e.Soft && strings.Contains(e.Msg, "declared and not used") && !strings.HasPrefix(e.Msg, "label"):
 	case strings.HasSuffix(e.Msg, "is not used") && c.top.isCall(e.Pos):

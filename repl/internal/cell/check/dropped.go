@@ -4,6 +4,7 @@ import (
 	"go/ast"
 	"go/token"
 	"go/types"
+	"slices"
 	"strings"
 
 	"golang.org/x/tools/go/types/typeutil"
@@ -46,12 +47,8 @@ func (c *checker) mayFail(call *ast.CallExpr) bool {
 	if !ok {
 		return true
 	}
-	for _, prefix := range errorIsNoFailure {
-		if strings.HasPrefix(fn.FullName(), prefix) {
-			return false
-		}
-	}
-	return fn.Name() != "Unwrap"
+	hasPrefix := func(prefix string) bool { return strings.HasPrefix(fn.FullName(), prefix) }
+	return fn.Name() != "Unwrap" && !slices.ContainsFunc(errorIsNoFailure, hasPrefix)
 }
 
 var errorType = types.Universe.Lookup("error").Type()

@@ -55,10 +55,7 @@ func (c *checker) explain(problems Problems) Problems {
 // wasReplaced reports whether the cell touches a type of that name other than
 // the one that the name now means.
 func (c *checker) wasReplaced(name string) bool {
-	now := c.unit.Package.Scope().Lookup(name)
-	if now == nil {
-		now = c.names[name]
-	}
+	now := cmp.Or(c.unit.Package.Scope().Lookup(name), c.names[name])
 	for _, tv := range c.unit.Info.Types {
 		if mentionsOther(tv.Type, name, now) {
 			return true

@@ -28,19 +28,12 @@ func (u *Unit) Ran(steps int, failed bool) {
 	*u.entry = Entry{Text: u.entry.Text, Steps: steps, Failed: failed}
 }
 
-// Statements returns the cell's own statements, one for each var spec, with
-// the calls that show their values.
-func (u *Unit) Statements() []ast.Stmt { return u.statements }
-
-// DeclaredBy returns the names on the left of one of the Statements, if it is a declaration.
-func (u *Unit) DeclaredBy(s ast.Stmt) []*ast.Ident { return u.declaredBy[s] }
-
 // keepStatements notes them before they are rewritten as assignments.
 func (c *checker) keepStatements() {
-	c.unit.statements, c.unit.declaredBy = c.top.statements, map[ast.Stmt][]*ast.Ident{}
+	c.unit.Statements, c.unit.DeclaredBy = c.top.statements, map[ast.Stmt][]*ast.Ident{}
 	for _, s := range c.top.statements {
 		if c.variables(s) != nil {
-			c.unit.declaredBy[s] = declaredBy(s)
+			c.unit.DeclaredBy[s] = declaredBy(s)
 		}
 	}
 }

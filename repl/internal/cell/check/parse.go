@@ -159,8 +159,7 @@ func (s *Scope) parseFile(p *parsed, source string) (*ast.File, Problems) {
 	file := fset.File(tree.FileStart)
 	file.AddLineColumnInfo(strings.IndexByte(source, '\n')+1, p.Name, p.Line, 1)
 	s.origins.Store(file, p.Text)
-	var list scanner.ErrorList
-	if errors.As(err, &list) {
+	if list, ok := errors.AsType[scanner.ErrorList](err); ok {
 		offset := min(list[0].Pos.Offset, strings.IndexByte(source, '\n')+1+len(strings.TrimRight(p.Code, " \t\r\n")))
 		message := list[0].Msg
 		if before, _, found := strings.Cut(message, ", found "); found && offset < list[0].Pos.Offset {

@@ -102,13 +102,10 @@ var promoted = types.NewLabel(token.NoPos, nil, "promoted")
 func overriders(selection *types.Selection) (keys []string) {
 	t, path := selection.Recv(), selection.Index()
 	for _, i := range path[:len(path)-1] {
-		if pointer, ok := t.Underlying().(*types.Pointer); ok {
-			t = pointer.Elem()
-		}
-		if named, ok := types.Unalias(t).(*types.Named); ok && inCell(named.Obj()) {
+		if named := NamedOf(t); named != nil && inCell(named.Obj()) {
 			keys = append(keys, named.Obj().Name()+"."+selection.Obj().Name())
 		}
-		fields, ok := t.Underlying().(*types.Struct)
+		fields, ok := Pointee(t).Underlying().(*types.Struct)
 		if !ok {
 			break
 		}

@@ -72,10 +72,7 @@ func (c *checker) nameFields(literal *ast.CompositeLit) bool {
 	if t == nil || len(literal.Elts) == 0 {
 		return false
 	}
-	if pointer, ok := t.Underlying().(*types.Pointer); ok {
-		t = pointer.Elem()
-	}
-	fields, ok := t.Underlying().(*types.Struct)
+	fields, ok := Pointee(t).Underlying().(*types.Struct)
 	if !ok || fields.NumFields() != len(literal.Elts) || !inCell(fields.Field(0)) || fields.Field(0).Pkg() == c.unit.Package {
 		return false
 	}

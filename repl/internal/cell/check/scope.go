@@ -89,15 +89,15 @@ type Unit struct {
 	WholeFile   bool           // its variables start at zero, as a program's do
 	// Dropped has, by opening parenthesis, the calls that fail the cell if their error is not nil.
 	Dropped map[token.Pos]bool
+	// Statements are the cell's own, one for each var spec, with the calls that show their values.
+	Statements []ast.Stmt
+	DeclaredBy map[ast.Stmt][]*ast.Ident // the names on the left of those that are declarations
 
 	imports  map[string]types.Object // what its import declarations bind
 	records  map[string]*record
 	literals map[string]*record
 	undo     []func()
-
-	entry      *Entry
-	statements []ast.Stmt
-	declaredBy map[ast.Stmt][]*ast.Ident
+	entry    *Entry
 }
 
 // A Definition is an object that a cell adds to the session.
@@ -183,6 +183,20 @@ func (s *Scope) bind(u *Unit, obj types.Object, hidden []types.Object) []types.O
 	delete(s.unset, name)
 	delete(s.records, name)
 	return hidden
+}
+
+// Pointee returns what t points at, or t itself if it is not a pointer.
+func Pointee(t types.Type) types.Type {
+	if pointer, ok := t.Underlying().(*types.Pointer); ok {
+		return pointer.Elem()
+	}
+	return t
+}
+
+// NamedOf returns T for the named type T and for *T, and otherwise nil.
+func NamedOf(t types.Type) *types.Named {
+	named, _ := types.Unalias(Pointee(t)).(*types.Named)
+	return named
 }
 
 func isMethod(obj types.Object) bool {

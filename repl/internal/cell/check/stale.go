@@ -105,12 +105,7 @@ func receiverOf(obj types.Object) *types.Named {
 	if !isMethod(obj) {
 		return nil
 	}
-	t := types.Unalias(obj.(*types.Func).Signature().Recv().Type())
-	if pointer, ok := t.(*types.Pointer); ok {
-		t = types.Unalias(pointer.Elem())
-	}
-	named, _ := t.(*types.Named)
-	return named
+	return NamedOf(obj.(*types.Func).Signature().Recv().Type())
 }
 
 // recordLiterals notes the names in the function literals that the cell
@@ -167,5 +162,5 @@ func (c *checker) recordLiteralsIn(assignment ast.Node, left ast.Expr) {
 
 func mayBeFunc(t types.Type) bool {
 	_, isFunc := t.Underlying().(*types.Signature)
-	return isFunc || types.IsInterface(t) && t != types.Universe.Lookup("error").Type()
+	return isFunc || types.IsInterface(t) && t != errorType
 }

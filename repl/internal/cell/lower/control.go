@@ -55,14 +55,12 @@ func (f *function) writeBlock(b *ssa.BasicBlock) {
 			f.keepLength(v)
 		}
 	}
-	for len(f.failures) > open {
-		last := len(f.failures) - 1
-		fail := f.failures[last]
-		f.failures = f.failures[:last]
+	for _, fail := range slices.Backward(f.failures[open:]) {
 		f.nesting--
 		f.emit("}")
 		fail()
 	}
+	f.failures = f.failures[:open]
 }
 
 // require goes on only if the condition holds, and otherwise calls an

@@ -16,7 +16,7 @@ type expr struct {
 	constant   bool
 	precedence int // of its outermost operator, or 0 if it has none
 
-	// For x op y: the text of x, and of "op= y" if yaegi has that form right.
+	// For x op y: the text of x, and of "op= y" if yaegi computes that form correctly.
 	left, update string
 }
 

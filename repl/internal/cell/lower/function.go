@@ -28,7 +28,7 @@ type function struct {
 	body       strings.Builder
 	symbols    map[string]reflect.Value
 	typeNames  map[reflect.Type]string
-	locals     []local
+	locals     []expr
 	frame      int // the bytes of the large values that yaegi makes room for at each call
 	firstFresh int // how many locals there were before this instruction
 
@@ -48,11 +48,6 @@ type function struct {
 	sites  []token.Pos
 	pos    token.Pos // of the instruction being lowered
 	marked token.Pos // what *at is known to stand for
-}
-
-type local struct {
-	name string
-	typ  reflect.Type
 }
 
 // passes rewrite a function's SSA form before it is written out.
@@ -138,7 +133,7 @@ func (f *function) text(signature reflect.Type) string {
 	}
 	text.WriteString(") {\n")
 	for _, v := range f.locals {
-		fmt.Fprintf(&text, "var %s %s\n", v.name, f.typeName(v.typ))
+		fmt.Fprintf(&text, "var %s %s\n", v, f.typeName(v.typ))
 	}
 	return text.String() + f.body.String() + "}\n"
 }
@@ -181,10 +176,10 @@ func (f *function) typeName(t reflect.Type) string {
 }
 
 func (f *function) newLocal(t reflect.Type) expr {
-	v := local{"v" + strconv.Itoa(len(f.locals)), t}
+	v := expr{text: "v" + strconv.Itoa(len(f.locals)), typ: t}
 	f.locals = append(f.locals, v)
 	f.count(t, 2) // the variable, and the value on its way there
-	return expr{text: v.name, typ: t}
+	return v
 }
 
 // count adds values to the frame, if they are large.

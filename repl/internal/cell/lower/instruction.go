@@ -130,7 +130,7 @@ func (f *function) define(v ssa.Value, results ...expr) {
 
 // justAssigned reports whether e was made for the current instruction.
 func (f *function) justAssigned(e expr) bool {
-	return len(f.locals) > f.firstFresh && f.locals[len(f.locals)-1].name == e.text
+	return len(f.locals) > f.firstFresh && f.locals[len(f.locals)-1].text == e.text
 }
 
 func (f *function) value(v ssa.Value) expr {

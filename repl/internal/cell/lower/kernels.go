@@ -1,13 +1,8 @@
 package lower
 
 import (
-	"context"
-	"errors"
-	"fmt"
-	"go/token"
 	"go/types"
 	"reflect"
-	"slices"
 	"unsafe"
 
 	"golang.org/x/tools/go/ssa"
@@ -26,7 +21,7 @@ func (p *Program) offerAsKernel(fn *ssa.Function, lowered *machine.Function) {
 	if params := fn.Signature.Params(); params.Len() == 0 || !holdsFloats(params.At(0).Type()) {
 		return
 	}
-	isolate := isolator{p.machine, p.library.Fset}.run
+	isolate := p.machine.Isolate // not p itself, since a kernel outlives its session
 	lowered.Made = func(value rtype.Word, captured []reflect.Value) {
 		f := &interpreted.Func{Source: lowered.Source, Isolate: isolate}
 		if lowered.Source != nil {
@@ -73,26 +68,4 @@ func (p *Program) scalarSource(fn *ssa.Function) *interpreted.Source {
 		}
 	}
 	return source
-}
-
-// isolator holds little, since a kernel outlives its session.
-type isolator struct {
-	machine *machine.Machine
-	fset    *token.FileSet
-}
-
-func (p isolator) run(ctx context.Context, body func()) error {
-	failure := p.machine.Isolate(ctx, body)
-	if failure == nil {
-		return nil
-	}
-	message := failure.Message
-	if failure.Kind == machine.KindPanic {
-		message = "panic: " + message
-	}
-	if i := slices.IndexFunc(failure.Stack, func(s machine.Site) bool { return s.Pos.IsValid() }); i >= 0 {
-		at := p.fset.Position(failure.Stack[i].Pos)
-		return fmt.Errorf("%s:%d: %s", at.Filename, at.Line, message)
-	}
-	return errors.New(message)
 }

@@ -77,5 +77,5 @@ func projectCall(t reflect.Type, changesReceiver bool) func(args values, call fu
 	}
 }
 
-// isDevice tells the one value behind a pointer whose maps cells edit as a matter of course.
+// isDevice reports whether t is *devices.Device, the only pointer whose maps cells often edit.
 func isDevice(t reflect.Type) bool { return t.String() == "*devices.Device" }

@@ -8,6 +8,7 @@ package machine
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"go/token"
 	"os"
@@ -15,6 +16,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"npulab/internal/callsite"
 	"npulab/internal/memory"
 )
 
@@ -103,6 +105,50 @@ func (m *Machine) Run(ctx context.Context, host Host, functions []*Function) *Fa
 		r.fail(&Failure{Kind: KindInterrupt, Message: "interrupted"})
 	}
 	return r.end(finished)
+}
+
+// Isolate runs body, which calls functions of cells, apart from the cell that is
+// running: its failure is returned, and fails nothing else. If ctx ends first,
+// the failure is an interrupt, with the place that body had reached.
+func (m *Machine) Isolate(ctx context.Context, body func()) error {
+	r := m.newRun(ctx, idleHost{})
+	finished := r.start(body)
+	select {
+	case <-finished:
+	case <-ctx.Done():
+		r.fail(&Failure{Kind: KindInterrupt, Message: context.Cause(ctx).Error()})
+	}
+	failure := r.end(finished)
+	if failure == nil {
+		return nil
+	}
+	message := failure.Message
+	if failure.Kind == KindPanic {
+		message = "panic: " + message
+	}
+	if line := m.firstLine(failure.Stack); line != "" {
+		message = line + ": " + message
+	}
+	return errors.New(message)
+}
+
+// firstLine returns the innermost known place of a traceback as file:line, or "".
+func (m *Machine) firstLine(stack []Site) string {
+	for _, site := range stack {
+		if p := m.Files.Position(site.Pos); p.IsValid() {
+			return fmt.Sprintf("%s:%d", p.Filename, p.Line)
+		}
+	}
+	return ""
+}
+
+func init() {
+	callsite.InCell = func() string {
+		if g := current(); g != nil {
+			return g.run.machine.firstLine(g.stack())
+		}
+		return ""
+	}
 }
 
 // start runs body on a goroutine of the run. The channel closes when it returns.

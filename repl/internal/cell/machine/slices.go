@@ -69,9 +69,9 @@ func MakeSlice(t reflect.Type) reflect.Value {
 		length, capacity := args[0].Int(), args[1].Int()
 		switch {
 		case !fits(length):
-			panic(runtimeError("runtime error: makeslice: len out of range"))
+			panic(runtimeErrorf("makeslice: len out of range"))
 		case !fits(capacity) || capacity < length:
-			panic(runtimeError("runtime error: makeslice: cap out of range"))
+			panic(runtimeErrorf("makeslice: cap out of range"))
 		}
 		return values{allocate(int(capacity*size), func() reflect.Value { return reflect.MakeSlice(t, int(length), int(capacity)) })}
 	})

@@ -21,7 +21,7 @@ var (
 // type made from it. They take over when the returned function is called,
 // which must be after [Builder.Link].
 func (b *Builder) Rebuild(t *types.Named) (publish func()) {
-	stale := b.mentioning(t)
+	stale := slices.DeleteFunc(b.built.Keys(), func(built types.Type) bool { return !reaches(built, t, new(typeutil.Map)) })
 	old := make([]reflect.Type, len(stale))
 	for i, t := range stale {
 		old[i] = b.built.At(t).(reflect.Type)
@@ -53,16 +53,7 @@ func Latest(t reflect.Type) reflect.Type {
 	return t
 }
 
-// mentioning lists the built types from which target can be reached.
-func (b *Builder) mentioning(target types.Type) (list []types.Type) {
-	for _, t := range b.built.Keys() {
-		if reaches(t, target, new(typeutil.Map)) {
-			list = append(list, t)
-		}
-	}
-	return list
-}
-
+// reaches reports whether t is target, or is made from it.
 func reaches(t, target types.Type, seen *typeutil.Map) bool {
 	return types.Identical(t, target) ||
 		seen.Set(t, true) == nil && slices.ContainsFunc(Parts(t), func(part types.Type) bool { return reaches(part, target, seen) })

@@ -14,8 +14,6 @@ import (
 	"strings"
 
 	"golang.org/x/tools/go/packages"
-
-	"npulab/internal/godoc"
 )
 
 func main() {
@@ -36,8 +34,4 @@ func load(mode packages.LoadMode, paths []string) ([]*packages.Package, error) {
 	}
 	slices.SortFunc(loaded, func(a, b *packages.Package) int { return strings.Compare(a.PkgPath, b.PkgPath) })
 	return loaded, nil
-}
-
-func readComments(pkg *packages.Package) (godoc.Comments, error) {
-	return godoc.Read(os.ReadFile, pkg.GoFiles...)
 }

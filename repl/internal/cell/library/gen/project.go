@@ -43,7 +43,7 @@ func writeProject() error {
 	for _, pkg := range reached {
 		w := stubWriter{api: a, path: pkg.PkgPath, imports: map[string]bool{}}
 		if strings.HasPrefix(pkg.PkgPath, "npulab/") {
-			if w.comments, err = readComments(pkg); err != nil {
+			if w.comments, err = godoc.Read(os.ReadFile, pkg.GoFiles...); err != nil {
 				return err
 			}
 		}

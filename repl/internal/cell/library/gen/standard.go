@@ -27,6 +27,7 @@ import (
 	"golang.org/x/tools/go/packages"
 
 	"npulab/internal/fileio"
+	"npulab/internal/godoc"
 )
 
 // generic packages are embedded as source.
@@ -110,7 +111,7 @@ func (files archive) addSources() error {
 		return err
 	}
 	for _, pkg := range loaded {
-		comments, err := readComments(pkg)
+		comments, err := godoc.Read(os.ReadFile, pkg.GoFiles...)
 		if err != nil {
 			return err
 		}
