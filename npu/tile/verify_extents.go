@@ -88,14 +88,26 @@ func (c *extents) op(op *Op) error {
 // follow holds an operation's reads to what has been written, and notes its write.
 func (c *extents) follow(s *Stmt) {
 	for _, r := range s.Op.reads() {
-		for a, end := range c.reach(r) {
-			if !r.Global && end > c.filled[r.ID][a] && c.unwritten == nil {
+		for a := 0; !r.Global && c.unwritten == nil && a < len(r.Origin); a++ {
+			if end := c.end(&r, a); end > c.filled[r.ID][a] {
 				c.unwritten = c.blame(s, unwritten("it reads %d elements into axis %d of tile %s, of which %d are written",
-					end, a-MaxRank+len(r.Origin), c.Tiles[r.ID].Name, c.filled[r.ID][a]))
+					end, a, c.Tiles[r.ID].Name, c.filled[r.ID][a]))
 			}
 		}
 	}
-	c.fill(s.Op.Out)
+	out := &s.Op.Out
+	for a := 0; !out.Global && a < len(out.Origin); a++ {
+		end := c.end(out, a)
+		// The walk skips iterations, so a write that moves with a loop counts for its whole axis.
+		if slices.ContainsFunc(out.Origin[a].Terms, func(t Term) bool { return t.Kind == IndexVar }) {
+			end = c.Tiles[out.ID].Layout.Axes[a].Size
+		}
+		c.filled[out.ID][a] = max(c.filled[out.ID][a], end)
+	}
+}
+
+func (c *extents) end(r *Ref, axis int) int {
+	return c.env.Eval(r.Origin[axis]) + c.env.Eval(r.Extent[axis])
 }
 
 func (c *extents) operand(r *Ref) (string, *Layout) {
@@ -117,30 +129,6 @@ func (c *extents) inBounds(r *Ref) error {
 		}
 	}
 	return nil
-}
-
-func (c *extents) reach(r Ref) box {
-	end := c.env.Box(r.Origin, 0)
-	for a, extent := range c.env.Box(r.Extent, 1) {
-		end[a] += extent
-	}
-	return end
-}
-
-func (c *extents) fill(r Ref) {
-	if r.Global {
-		return
-	}
-	end := c.reach(r)
-	for a, origin := range r.Origin {
-		// The walk skips iterations, so a write that moves with a loop counts for its whole axis.
-		if slices.ContainsFunc(origin.Terms, func(t Term) bool { return t.Kind == IndexVar }) {
-			end[MaxRank-len(r.Origin)+a] = c.Tiles[r.ID].Layout.Axes[a].Size
-		}
-	}
-	for a := range end {
-		c.filled[r.ID][a] = max(c.filled[r.ID][a], end[a])
-	}
 }
 
 // wantedExtents takes those of the result and the operands, and changes them to what they should be.
