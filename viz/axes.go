@@ -1,6 +1,7 @@
 package viz
 
 import (
+	"cmp"
 	"fmt"
 	"math"
 	"slices"
@@ -8,7 +9,6 @@ import (
 
 	"gonum.org/v1/plot"
 	"gonum.org/v1/plot/vg"
-	"gonum.org/v1/plot/vg/draw"
 
 	"npulab/internal/readable"
 )
@@ -28,11 +28,6 @@ type axis struct {
 
 func (a axis) at(v float64) vg.Length {
 	return a.from + (a.to-a.from)*vg.Length(a.scale.Normalize(a.min, a.max, v))
-}
-
-// linearAxis runs from 0.
-func linearAxis(title string, end float64, from, to vg.Length) axis {
-	return rangeAxis(title, 0, end, from, to)
 }
 
 // rangeAxis has ticks at multiples of 1, 2 or 5 times a power of ten.
@@ -87,6 +82,57 @@ func logAxis(title string, low, high float64, label func(float64) string, from, 
 	return a
 }
 
+// extent is the range of some positive values.
+type extent struct{ low, high float64 }
+
+func (e *extent) include(v float64) {
+	if v > 0 && !math.IsInf(v, 0) {
+		e.low, e.high = min(cmp.Or(e.low, v), v), max(e.high, v)
+	}
+}
+
+// tightLogAxis suits values that may span less than a power of ten.
+func tightLogAxis(title string, e extent, from, to vg.Length) axis {
+	if e.low == 0 {
+		e = extent{1, 10}
+	}
+	pad := max(1.05, math.Pow(e.high/e.low, 0.1))
+	low, high := e.low/pad, e.high*pad
+	if high/low >= leastLogRatio {
+		return logAxis(title, low, high, readable.Number, from, to)
+	}
+	a := axis{title: title, min: low, max: high, scale: plot.LogScale{}, from: from, to: to}
+	add := func(v float64) {
+		if v >= low && v <= high {
+			a.ticks = append(a.ticks, plot.Tick{Value: v, Label: readable.Number(v)})
+		}
+	}
+	if high/low < 4 {
+		step := rangeAxis("", 0, high-low, from, to).ticks[1].Value
+		for i := math.Ceil(low / step); i*step <= high; i++ {
+			add(i * step)
+		}
+		return a
+	}
+	for power := int(math.Floor(math.Log10(low))); math.Pow10(power) <= high; power++ {
+		for _, digit := range []float64{1, 2, 3, 5} {
+			add(digit * math.Pow10(power))
+		}
+	}
+	return a
+}
+
+// doublingAxis is a log axis with its ticks at powers of two.
+func doublingAxis(title string, e extent, from, to vg.Length) axis {
+	const mostTicks = 12
+	first, last := int(math.Floor(math.Log2(e.low))), int(math.Ceil(math.Log2(e.high)))
+	a := axis{title: title, min: math.Ldexp(0.85, first), max: math.Ldexp(1.15, last), scale: plot.LogScale{}, from: from, to: to}
+	for power := first; power <= last; power += (last-first)/mostTicks + 1 {
+		a.ticks = append(a.ticks, plot.Tick{Value: math.Ldexp(1, power), Label: fmt.Sprintf("%.0f", math.Ldexp(1, power))})
+	}
+	return a
+}
+
 func shortNumber(v float64) string {
 	if v < 1000 {
 		return readable.Number(v)
@@ -130,6 +176,12 @@ func (s sheet) leftAxis(a axis, x vg.Length) {
 	s.writeTurned(bodyText, pt(margin+3, (a.from+a.to)/2), centred, math.Pi/2, a.title)
 }
 
+// axes draws both, along the frame's bottom and left sides.
+func (s sheet) axes(x, y axis) {
+	s.bottomAxis(x, y.from)
+	s.leftAxis(y, x.from)
+}
+
 // grid draws a line across the frame for each labelled tick.
 func (s sheet) grid(x, y axis) {
 	var lines vg.Path
@@ -144,9 +196,4 @@ func (s sheet) grid(x, y axis) {
 		}
 	}
 	s.stroke(rule, pixel, lines)
-}
-
-// within is the part of the sheet in a rectangle, for clipping.
-func (s sheet) within(r vg.Rectangle) *draw.Canvas {
-	return &draw.Canvas{Canvas: s.Canvas.Canvas, Rectangle: r}
 }

@@ -27,11 +27,8 @@ func Bars(title, axisTitle string, labels []string, series ...Series) *Plot {
 	if err != nil {
 		return failed("bar chart", err)
 	}
-	c := &barChart{title: title, labels: slices.Clone(labels), series: series, keys: seriesKeys(series)}
-	var names vg.Length
-	for _, label := range labels {
-		names = max(names, bodyText.width(bodyText.fit(label, barNameWidth)))
-	}
+	c := &barChart{labels: slices.Clone(labels), series: series, keys: seriesKeys(series)}
+	names := widest(bodyText, barNameWidth, labels, func(label string) string { return label })
 	low, high := min(0, slices.Min(figures)), max(0, slices.Max(figures))
 	if low == high {
 		high = 1
@@ -40,7 +37,7 @@ func Bars(title, axisTitle string, labels []string, series ...Series) *Plot {
 	c.bottom = axisHeight + keyHeight*vg.Length(min(len(c.keys), 1)) + margin/2
 	c.top = c.bottom + c.groupHeight()*vg.Length(len(labels))
 	return &Plot{
-		caption: readable.Line(title + ": " + axisTitle), height: c.top + titleHeight, paint: c.paint,
+		heading: heading{title: title}, caption: readable.Line(title + ": " + axisTitle), height: c.top + titleHeight, paint: c.paint,
 		text: func() string { return seriesText("", c.labels, c.series) },
 	}
 }
@@ -48,7 +45,6 @@ func Bars(title, axisTitle string, labels []string, series ...Series) *Plot {
 const barNameWidth vg.Length = 170
 
 type barChart struct {
-	title       string
 	labels      []string
 	series      []Series
 	keys        []key
@@ -59,7 +55,6 @@ type barChart struct {
 func (c *barChart) groupHeight() vg.Length { return barPitch*vg.Length(len(c.series)) + groupGap }
 
 func (c *barChart) paint(s sheet) {
-	s.header(c.title, "")
 	s.grid(c.x, axis{from: c.bottom, to: c.top})
 	zero := snap(c.x.at(0))
 	for i, label := range c.labels {

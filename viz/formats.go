@@ -127,3 +127,6 @@ func (c outlinedText) FillString(face font.Face, at vg.Point, text string) {
 		c.Fill(path)
 	}
 }
+
+// ScriptSource is the script-src of a Content-Security-Policy that allows only the zoomable timeline's script.
+func ScriptSource() string { return zoom.ScriptSource() }

@@ -35,13 +35,13 @@ func Graph(g *npu.Graph) *Plot {
 		return failed("graph", err)
 	}
 	d := newDiagram(g)
-	return &Plot{caption: d.title + ": " + d.subtitle, height: d.height(), paint: d.paint, text: d.text}
+	return d.plot(d.height(), d.paint, d.text)
 }
 
 type diagram struct {
-	title, subtitle string
-	nodes           []node
-	tracks          int
+	heading
+	nodes  []node
+	tracks int
 }
 
 // node is a row. Its result runs down its track, to the row lastUse.
@@ -54,7 +54,7 @@ type node struct {
 }
 
 func newDiagram(g *npu.Graph) *diagram {
-	d := &diagram{title: "Graph of " + readable.Name(g.Name(), 60)}
+	d := &diagram{heading: heading{title: "Graph of " + readable.Name(g.Name(), 60)}}
 	rows, counted := map[*npu.Value]int{}, map[*npu.Value]bool{}
 	var weights int64
 	for i, v := range rowOrder(g) {
@@ -160,7 +160,6 @@ func (d *diagram) height() vg.Length {
 
 func (d *diagram) paint(s sheet) {
 	const resultWidth, weightsWidth vg.Length = 115, 45
-	s.header(d.title, d.subtitle)
 	pitch, top := min(trackWidth, tracksWidth/vg.Length(d.tracks)), s.Max.Y-headerHeight-keyHeight
 	at := func(track, row int) vg.Point {
 		return pt(hairline(margin+pitch*(vg.Length(track)+0.5)), top-nodePitch*(vg.Length(row)+0.5))

@@ -28,13 +28,13 @@ func Histogram(arrays npu.Feed) *Plot {
 	if err != nil {
 		return failed("histogram", err)
 	}
-	return &Plot{caption: h.title + ": " + h.subtitle, height: h.y.to + headerHeight, paint: h.paint, text: h.text}
+	return h.plot(h.y.to+headerHeight, h.paint, h.text)
 }
 
 type histogram struct {
-	title, subtitle string
-	series          []spread
-	x, y            axis
+	heading
+	series []spread
+	x, y   axis
 }
 
 // spread describes an array's finite values.
@@ -73,7 +73,7 @@ func newHistogram(arrays npu.Feed) (*histogram, error) {
 		return nil, fmt.Errorf(`there are %d arrays; give from 1 to %d, as in npu.Feed{"weights": w}`, len(arrays), len(palette))
 	}
 	names := slices.Sorted(maps.Keys(arrays))
-	h := &histogram{title: "Histogram of " + readable.Name(strings.Join(names, ", "), 70)}
+	h := &histogram{heading: heading{title: "Histogram of " + readable.Name(strings.Join(names, ", "), 70)}}
 	low, high, whole := math.Inf(1), math.Inf(-1), true
 	for _, name := range names {
 		if arrays[name] == nil {
@@ -119,7 +119,6 @@ func (h *histogram) outline(counts []int64) []vg.Point {
 }
 
 func (h *histogram) paint(s sheet) {
-	s.header(h.title, h.subtitle)
 	s.grid(h.x, h.y)
 	for i, series := range h.series {
 		glaze := palette[i]
@@ -131,8 +130,7 @@ func (h *histogram) paint(s sheet) {
 		y := margin/2 + keyHeight*(vg.Length(len(h.series)-i)-0.5)
 		s.legend(pt(h.x.from, y), []key{swatch(noteText.fit(series.name, 170), palette[i]), {meaning: series.summary()}})
 	}
-	s.bottomAxis(h.x, h.y.from)
-	s.leftAxis(h.y, h.x.from)
+	s.axes(h.x, h.y)
 }
 
 func (h *histogram) text() string {

@@ -7,6 +7,8 @@ import (
 	"image/color"
 	"maps"
 	"slices"
+
+	"npulab/internal/simd"
 )
 
 const (
@@ -18,21 +20,15 @@ const (
 
 // indexed redraws an opaque picture in at most 256 colours, which makes its PNG file a third of the size.
 func indexed(picture *image.RGBA) *image.Paletted {
-	pixelAt := func(i int) uint32 { return binary.BigEndian.Uint32(picture.Pix[4*i:]) >> 8 }
+	pixels := simd.As[int32](picture.Pix)
+	hexAt := func(i int) uint32 { return binary.BigEndian.Uint32(picture.Pix[4*i:]) >> 8 }
 	out := image.NewPaletted(picture.Bounds(), color.Palette{paper})
-	eachRun := func(visit func(hex uint32, run []uint8)) {
-		for first, end := 0, 0; first < len(out.Pix); first = end {
-			hex := pixelAt(first)
-			for end < len(out.Pix) && pixelAt(end) == hex {
-				end++
-			}
-			visit(hex, out.Pix[first:end])
-		}
-	}
-	areas := map[uint32]int{}
-	eachRun(func(hex uint32, run []uint8) { areas[hex] += len(run) })
 	for _, c := range palette {
 		out.Palette = append(out.Palette, c)
+	}
+	areas := map[uint32]int{}
+	for first, end := range runs(pixels) {
+		areas[hexAt(first)] += end - first
 	}
 	indexes := map[uint32]uint8{}
 	for _, hex := range slices.SortedFunc(maps.Keys(areas), func(a, b uint32) int { return cmp.Or(areas[b]-areas[a], cmp.Compare(a, b)) }) {
@@ -43,12 +39,12 @@ func indexed(picture *image.RGBA) *image.Paletted {
 		}
 		indexes[hex] = uint8(i)
 	}
-	eachRun(func(hex uint32, run []uint8) {
-		index := indexes[hex]
-		for i := range run {
-			run[i] = index
+	for first, end := range runs(pixels) {
+		index := indexes[hexAt(first)]
+		for i := first; i < end; i++ {
+			out.Pix[i] = index
 		}
-	})
+	}
 	return out
 }
 

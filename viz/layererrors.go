@@ -29,19 +29,19 @@ func LayerErrors(r *ref.LayerReport) *Plot {
 		return failed("plot of errors", errors.New("the report has no layers; ref.CompareLayers makes one"))
 	}
 	e := newErrorTrace(r.Layers)
-	return &Plot{caption: e.title + ": " + e.subtitle, height: e.y.to + e.ops.height() + headerHeight, paint: e.paint, text: e.text}
+	return e.plot(e.y.to+e.ops.height()+headerHeight, e.paint, e.text)
 }
 
 type errorTrace struct {
-	title, subtitle string
-	layers          []operator
-	sqnr            []float64 // +Inf where a layer is exact, and -Inf where it is not finite
-	x, y            axis
-	ops             opStrip
+	heading
+	layers []operator
+	sqnr   []float64 // +Inf where a layer is exact, and -Inf where it is not finite
+	x, y   axis
+	ops    opStrip
 }
 
 func newErrorTrace(layers []ref.Layer) *errorTrace {
-	e := &errorTrace{title: "Error by layer"}
+	e := &errorTrace{heading: heading{title: "Error by layer"}}
 	var ops []sim.OpProfile
 	low, high := 0.0, 10.0
 	for i, l := range layers {
@@ -87,13 +87,11 @@ func (e *errorTrace) drops() (layers []int) {
 
 func (e *errorTrace) paint(s sheet) {
 	const inset vg.Length = 5
-	s.header(e.title, e.subtitle)
 	s.grid(e.x, e.y)
 	e.ops.paint(s)
 	e.ops.paintBorders(s)
-	s.bottomAxis(e.x, e.y.from)
-	s.leftAxis(e.y, e.x.from)
-	room := space{bounds: vg.Rectangle{Min: pt(e.x.from, e.y.from), Max: pt(e.x.to, e.y.to)}}
+	s.axes(e.x, e.y)
+	room := space{frame: vg.Rectangle{Min: pt(e.x.from, e.y.from), Max: pt(e.x.to, e.y.to)}}
 	radius := max(1, min(3, (e.x.to-e.x.from)/vg.Length(3*len(e.sqnr))))
 	var line []vg.Point
 	for i, sqnr := range e.sqnr {
@@ -109,13 +107,13 @@ func (e *errorTrace) paint(s sheet) {
 	}
 	for _, i := range e.drops() {
 		s.fill(vermilion, circle(line[i], 3.5))
-		if l, ok := room.label(e.layers[i].label(longestName)+", "+decibels(e.sqnr[i]), disc{line[i], 3.5}); ok {
-			l.paint(s)
-		}
+		placed := len(room.labels)
+		room.label(e.layers[i].label(longestName)+", "+decibels(e.sqnr[i]), disc{line[i], 3.5})
+		s.labels(room.labels[placed:]...)
 	}
 	s.legend(pt(e.x.from, margin), []key{
 		dot("a layer's result, with the error of those before it", blue, 3), dot("the steepest falls", vermilion, 3.5),
-		{"off the scale: exact, or all error", 6, func(s sheet, in vg.Rectangle) { s.ratePoint(in.Min.Add(in.Max).Scale(0.5), blue, false) }},
+		{"off the scale: exact, or all error", 6, func(s sheet, in vg.Rectangle) { s.ratePoint(middle(in), blue, false) }},
 	})
 }
 

@@ -32,15 +32,15 @@ func Lines(title, xTitle, yTitle string, x []float64, series ...Series) *Plot {
 	if err != nil {
 		return failed("line chart", err)
 	}
-	c := &lineChart{title: title, at: slices.Clone(x), series: series, keys: seriesKeys(series)}
+	c := &lineChart{at: slices.Clone(x), series: series, keys: seriesKeys(series)}
 	bottom := axisHeight + keyHeight*vg.Length(min(len(c.keys), 1)) + margin/2
 	c.x = fittedAxis(bodyText.fit(xTitle, 400), x, margin+48, figureWidth-2*margin)
 	if slices.Min(figures) > 0 && slices.Max(figures) <= logRatio*slices.Min(figures) {
-		c.y = linearAxis(bodyText.fit(yTitle, 190), 1.06*slices.Max(figures), bottom, linesHeight-titleHeight)
+		c.y = rangeAxis(bodyText.fit(yTitle, 190), 0, 1.06*slices.Max(figures), bottom, linesHeight-titleHeight)
 	} else {
 		c.y = fittedAxis(bodyText.fit(yTitle, 190), figures, bottom, linesHeight-titleHeight)
 	}
-	return &Plot{caption: readable.Line(title + ": " + yTitle + " against " + xTitle), height: linesHeight, paint: c.paint, text: c.text}
+	return &Plot{heading: heading{title: title}, caption: readable.Line(title + ": " + yTitle + " against " + xTitle), height: linesHeight, paint: c.paint, text: c.text}
 }
 
 // fittedAxis covers values, with a little to spare.
@@ -61,7 +61,6 @@ func fittedAxis(title string, values []float64, from, to vg.Length) axis {
 }
 
 type lineChart struct {
-	title  string
 	at     []float64
 	series []Series
 	keys   []key
@@ -69,10 +68,8 @@ type lineChart struct {
 }
 
 func (c *lineChart) paint(s sheet) {
-	s.header(c.title, "")
 	s.grid(c.x, c.y)
-	s.bottomAxis(c.x, c.y.from)
-	s.leftAxis(c.y, c.x.from)
+	s.axes(c.x, c.y)
 	for i, series := range c.series {
 		var line vg.Path
 		for j, v := range series.Values {

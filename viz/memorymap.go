@@ -31,15 +31,15 @@ func MemoryMap(p *program.Program) *Plot {
 	if err != nil {
 		return failed("memory map", err)
 	}
-	return &Plot{caption: m.title + ": " + m.subtitle, height: m.frame.Max.Y + m.ops.height() + headerHeight, paint: m.paint, text: m.text}
+	return m.plot(m.frame.Max.Y+m.ops.height()+headerHeight, m.paint, m.text)
 }
 
 type memoryMap struct {
-	title, subtitle string
-	frame           vg.Rectangle
-	calls           axis
-	ops             opStrip
-	memories        []memoryPanel
+	heading
+	frame    vg.Rectangle
+	calls    axis
+	ops      opStrip
+	memories []memoryPanel
 }
 
 func newMemoryMap(p *program.Program) (*memoryMap, error) {
@@ -53,10 +53,10 @@ func newMemoryMap(p *program.Program) (*memoryMap, error) {
 	if err != nil {
 		return nil, err
 	}
-	m := &memoryMap{
+	m := &memoryMap{heading: heading{
 		title:    fmt.Sprintf("Memory map of %s on %s", readable.Name(p.Name, 40), readable.Name(p.Device.Name, 30)),
 		subtitle: readable.Plural(int64(len(p.Calls)), "call") + "; each panel is one copy of its memory, without the addresses of weights",
-	}
+	}}
 	blocks, weights := memoryBlocks(p)
 	for _, u := range usage {
 		if u.PeakBytes > 0 {
@@ -68,7 +68,7 @@ func newMemoryMap(p *program.Program) (*memoryMap, error) {
 	}
 	m.frame.Min = pt(margin+48, axisHeight+keyHeight+margin/2+4)
 	m.frame.Max = pt(figureWidth-margin-36, m.frame.Min.Y+memoryPitch*vg.Length(len(m.memories)))
-	m.calls = wholeTicks(linearAxis("calls, in the order in which they run", float64(max(len(p.Calls), 1)), m.frame.Min.X, m.frame.Max.X))
+	m.calls = wholeTicks(rangeAxis("calls, in the order in which they run", 0, float64(max(len(p.Calls), 1)), m.frame.Min.X, m.frame.Max.X))
 	var ops []sim.OpProfile
 	for i, call := range p.Calls {
 		if source := call.Sources[0]; i == 0 || source != p.Calls[i-1].Sources[0] {
@@ -100,7 +100,6 @@ func (p memoryPanel) summary() string {
 }
 
 func (m *memoryMap) paint(s sheet) {
-	s.header(m.title, m.subtitle)
 	m.ops.paint(s)
 	m.ops.paintBorders(s)
 	for i, p := range m.memories {
@@ -145,9 +144,7 @@ func (p memoryPanel) paint(s sheet, area vg.Rectangle, calls axis) {
 			}
 		}
 	}
-	for _, l := range labels {
-		l.paint(s)
-	}
+	s.labels(labels...)
 	if capacity := int(p.CapacityBytes - p.weightBytes); capacity >= 0 && capacity < p.top {
 		s.stroke(vermilion, 1, polyline(pt(area.Min.X, y(capacity)), pt(area.Max.X, y(capacity))), 3, 2)
 		s.write(smallText, pt(area.Max.X+3, y(capacity)), flushLeft, "capacity")

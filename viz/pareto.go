@@ -9,7 +9,6 @@ import (
 	"slices"
 	"strings"
 
-	"gonum.org/v1/plot"
 	"gonum.org/v1/plot/vg"
 
 	"npulab/internal/readable"
@@ -32,23 +31,23 @@ func Pareto(r *sweep.Results) *Plot {
 	if r == nil {
 		return failed("Pareto front", errors.New("the results are nil; sweep.Run makes them"))
 	}
-	p := newPareto(r)
-	return &Plot{caption: p.title + ": " + p.subtitle, height: p.height, paint: p.paint, text: func() string { return p.table }}
+	p, table := newPareto(r), r.String()
+	return p.plot(p.height, p.paint, func() string { return table })
 }
 
 type pareto struct {
-	title, subtitle, table string
-	boards                 []string
-	across                 string // an objective
-	x                      axis
-	height                 vg.Length
-	panels                 []panel
+	heading
+	boards []string
+	across string // an objective
+	x      axis
+	height vg.Length
+	panels []panel
 }
 
 type panel struct {
-	y      axis
-	marks  []designMark // the front last, so that it lies on top
-	labels []label
+	y       axis
+	designs []designMark // the front last, so that it lies on top
+	space
 }
 
 type designMark struct {
@@ -81,7 +80,7 @@ func objectiveAxis(objective string, points []sweep.Point, from, to vg.Length) a
 	}
 	a := tightLogAxis(title, values, from, to)
 	if zero {
-		a = linearAxis(title, 1.1*cmp.Or(values.high, 1), from, to)
+		a = rangeAxis(title, 0, 1.1*cmp.Or(values.high, 1), from, to)
 	}
 	for i, tick := range a.ticks {
 		if values.high >= 1e4 && tick.Label != "" {
@@ -96,7 +95,7 @@ func newPareto(r *sweep.Results) *pareto {
 	if len(ranked) == 0 {
 		ranked = sweep.Objectives()[:3]
 	}
-	p := &pareto{title: readable.Line(r.Model+": Pareto front of "+readable.List(ranked)) + " (simulated)", subtitle: paretoSubtitle(r, ranked), table: r.String(), across: ranked[0]}
+	p := &pareto{heading: heading{readable.Line(r.Model+": Pareto front of "+readable.List(ranked)) + " (simulated)", paretoSubtitle(r, ranked)}, across: ranked[0]}
 	up := ranked[1:]
 	if len(up) == 0 { // One objective needs a second axis all the same.
 		up = slices.DeleteFunc([]string{"latency", "area"}, func(o string) bool { return o == p.across })[:1]
@@ -153,37 +152,6 @@ func paretoSubtitle(r *sweep.Results, ranked []string) string {
 	return strings.Join(parts, "; ")
 }
 
-// tightLogAxis suits values that may span less than a power of ten.
-func tightLogAxis(title string, e extent, from, to vg.Length) axis {
-	if e.low == 0 {
-		e = extent{1, 10}
-	}
-	pad := max(1.05, math.Pow(e.high/e.low, 0.1))
-	low, high := e.low/pad, e.high*pad
-	if high/low >= leastLogRatio {
-		return logAxis(title, low, high, readable.Number, from, to)
-	}
-	a := axis{title: title, min: low, max: high, scale: plot.LogScale{}, from: from, to: to}
-	add := func(v float64) {
-		if v >= low && v <= high {
-			a.ticks = append(a.ticks, plot.Tick{Value: v, Label: readable.Number(v)})
-		}
-	}
-	if high/low < 4 {
-		step := linearAxis("", high-low, from, to).ticks[1].Value
-		for i := math.Ceil(low / step); i*step <= high; i++ {
-			add(i * step)
-		}
-		return a
-	}
-	for power := int(math.Floor(math.Log10(low))); math.Pow10(power) <= high; power++ {
-		for _, digit := range []float64{1, 2, 3, 5} {
-			add(digit * math.Pow10(power))
-		}
-	}
-	return a
-}
-
 func (p *pareto) colorOf(board string) color.NRGBA {
 	if i := slices.Index(p.boards, board); i >= 0 && i < len(palette) {
 		return palette[i]
@@ -192,7 +160,7 @@ func (p *pareto) colorOf(board string) color.NRGBA {
 }
 
 func (p *pareto) addPanel(objective string, points, front []sweep.Point, from, to vg.Length) {
-	pane := panel{y: objectiveAxis(objective, points, from, to)}
+	pane := panel{y: objectiveAxis(objective, points, from, to), space: space{frame: vg.Rectangle{Min: pt(p.x.from, from), Max: pt(p.x.to, to)}}}
 	unknown := func(d sweep.Point) bool {
 		_, hasX := designFigure(d, p.across)
 		_, hasY := designFigure(d, objective)
@@ -203,7 +171,6 @@ func (p *pareto) addPanel(objective string, points, front []sweep.Point, from, t
 		y, _ := designFigure(d, objective)
 		return pt(snap(p.x.at(x)), snap(pane.y.at(y)))
 	}
-	room := space{bounds: vg.Rectangle{Min: pt(p.x.from, from), Max: pt(p.x.to, to)}}
 	drawn := map[designMark]bool{} // a large sweep has many points to a pixel
 	for _, onFront := range []bool{false, true} {
 		for _, d := range points {
@@ -211,9 +178,9 @@ func (p *pareto) addPanel(objective string, points, front []sweep.Point, from, t
 				continue
 			}
 			if m := (designMark{place(d), p.colorOf(d.Board), d.Fits, d.Pareto}); !drawn[m] {
-				drawn[m], pane.marks = true, append(pane.marks, m)
-				if room.take(square(m.at, otherRadius)); onFront {
-					room.marks = append(room.marks, disc{m.at, frontRadius})
+				drawn[m], pane.designs = true, append(pane.designs, m)
+				if pane.take(square(m.at, otherRadius)); onFront {
+					pane.marks = append(pane.marks, disc{m.at, frontRadius})
 				}
 			}
 		}
@@ -223,9 +190,7 @@ func (p *pareto) addPanel(objective string, points, front []sweep.Point, from, t
 	for i := range named {
 		d := front[i*(len(front)-1)/max(named-1, 1)]
 		name := strings.TrimSpace(fmt.Sprintf("#%d%s", d.Index, strings.TrimPrefix(d.String(), d.Board)))
-		if l, ok := room.label(labelText.fit(name, 130), disc{place(d), frontRadius}); ok {
-			pane.labels = append(pane.labels, l)
-		}
+		pane.label(labelText.fit(name, 130), disc{place(d), frontRadius})
 	}
 	p.panels = append(p.panels, pane)
 }
@@ -244,17 +209,14 @@ func (m designMark) paint(s sheet) {
 }
 
 func (p *pareto) paint(s sheet) {
-	s.header(p.title, p.subtitle)
 	for _, pane := range p.panels {
 		s.grid(p.x, pane.y)
 		s.leftAxis(pane.y, p.x.from)
-		for _, m := range pane.marks {
+		for _, m := range pane.designs {
 			m.paint(s)
 		}
-		for _, l := range pane.labels {
-			l.paint(s)
-		}
-		if len(pane.marks) == 0 {
+		s.labels(pane.labels...)
+		if len(pane.designs) == 0 {
 			s.write(noteText, pt((p.x.from+p.x.to)/2, (pane.y.from+pane.y.to)/2), centred, "no design has this figure")
 		}
 	}
@@ -268,9 +230,7 @@ func (p *pareto) paint(s sheet) {
 		boards = append(boards, swatch("others", neutral))
 	}
 	kind := func(meaning string, fits, pareto bool) key {
-		return key{meaning, 12, func(s sheet, in vg.Rectangle) {
-			designMark{in.Min.Add(in.Max).Scale(0.5), neutral, fits, pareto}.paint(s)
-		}}
+		return key{meaning, 12, func(s sheet, in vg.Rectangle) { designMark{middle(in), neutral, fits, pareto}.paint(s) }}
 	}
 	s.legend(pt(p.x.from, margin+keyHeight), boards)
 	s.legend(pt(p.x.from, margin), []key{kind("on the front; # is its point number in the CSV", true, true), kind("beaten by another", true, false), kind("does not fit", false, false)})

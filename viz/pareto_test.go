@@ -18,8 +18,8 @@ func TestPareto(t *testing.T) {
 	unknown.AreaMM2 = nil
 	r := &sweep.Results{Model: "<net>", Total: 5, Points: []sweep.Point{point(1, "a", 1, 100, true), point(2, "a", 100, 1, true), point(3, "b", 10, 10, true), unknown, {}}}
 	p := newPareto(r)
-	marks := p.panels[0].marks
-	if len(marks) != 3 || len(p.panels[1].marks) != 4 || distance(marks[0].at.Add(marks[1].at).Scale(0.5), marks[2].at) > 2*pixel ||
+	marks := p.panels[0].designs
+	if len(marks) != 3 || len(p.panels[1].designs) != 4 || distance(marks[0].at.Add(marks[1].at).Scale(0.5), marks[2].at) > 2*pixel ||
 		marks[0].at.X >= marks[1].at.X || marks[0].at.Y <= marks[1].at.Y || marks[0].color == marks[2].color {
 		t.Errorf("the marks are %v", marks)
 	}

@@ -21,12 +21,21 @@ import (
 
 // Plot is a picture, or the reason why there is none. It does not change once made.
 type Plot struct {
+	heading
 	caption string
 	height  vg.Length
 	paint   func(sheet)
 	text    func() string  // the picture in characters
 	zoom    *zoom.Timeline // the picture for a browser, if it has such a form
 	err     error
+}
+
+// heading is what a plot says above its picture.
+type heading struct{ title, subtitle string }
+
+// plot returns the Plot whose picture paint draws under the heading.
+func (h heading) plot(height vg.Length, paint func(sheet), text func() string) *Plot {
+	return &Plot{heading: h, caption: h.title + ": " + h.subtitle, height: height, paint: paint, text: text}
 }
 
 func failed(what string, err error) *Plot {
@@ -86,5 +95,7 @@ func (p *Plot) Save(path string) error {
 func (p *Plot) drawOn(c vg.Canvas) {
 	s := sheet{draw.NewCanvas(c, figureWidth, p.height)}
 	s.fill(paper, s.Path())
+	s.write(titleText, pt(margin, p.height-18), flushLeft, titleText.fit(p.title, figureWidth-2*margin))
+	s.write(noteText, pt(margin, p.height-33), flushLeft, noteText.fit(p.subtitle, figureWidth-2*margin))
 	p.paint(s)
 }

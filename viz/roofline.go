@@ -23,43 +23,39 @@ func Roofline(profiles ...*sim.Profile) *Plot {
 		if err != nil {
 			return failed("roofline", err)
 		}
-		return &Plot{caption: o.title + ": " + o.subtitle, height: o.y.to + headerHeight, paint: o.paint, text: o.text}
+		return o.plot(o.y.to+headerHeight, o.paint, o.text)
 	}
 	r, err := newRoofline(profiles[0])
 	if err != nil {
 		return failed("roofline", err)
 	}
-	return &Plot{caption: r.title + ": " + r.subtitle, height: rooflineHeight, paint: r.paint, text: r.text}
+	return r.plot(rooflineHeight, r.paint, r.text)
 }
 
 type roofline struct {
-	title, subtitle string
-	frame           vg.Rectangle
-	x, y            axis // MACs a byte, and MACs a second
-	roof            roof
-	points          []point // the largest first
-	labels          []label
+	heading
+	space
+	x, y   axis // MACs a byte, and MACs a second
+	roof   roof
+	points []point // the largest first
 }
 
 func newRoofline(p *sim.Profile) (*roofline, error) {
 	if err := checkProfile(p); err != nil {
 		return nil, err
 	}
-	r := &roofline{title: title("roofline", p), subtitle: rooflineSubtitle(p), roof: newRoof(p), points: newPoints(p)}
+	r := &roofline{heading: heading{title("roofline", p), rooflineSubtitle(p)}, roof: newRoof(p), points: newPoints(p)}
 	r.frame = vg.Rectangle{
 		Min: pt(margin+40, axisHeight+keyHeight+margin/2+4),
 		Max: pt(snap(figureWidth-margin-r.roof.nameWidth()), rooflineHeight-headerHeight),
 	}
 	r.x, r.y = rooflineAxes([]roof{r.roof}, r.points, r.frame)
-	room := space{bounds: r.frame}
-	r.roof.place(r.x, r.y, &room)
-	for i := range r.points {
-		r.points[i].place(r.x, r.y, &room)
-	}
+	r.roof.place(r.x, r.y, &r.space)
+	r.placePoints(r.x, r.y, r.points)
 	for i := range r.roof.slopes {
-		r.roof.slopes[i].placeName(&room)
+		r.roof.slopes[i].placeName(&r.space)
 	}
-	r.labels = labelPoints(r.points, &room)
+	r.labelPoints(r.points)
 	return r, nil
 }
 
@@ -81,18 +77,6 @@ func rooflineSubtitle(p *sim.Profile) string {
 		text += fmt.Sprintf("; work without MACs takes %s of the time", readable.Percent(float64(without), float64(p.TotalCycles)))
 	}
 	return text + caveat(p)
-}
-
-// extent is the range of some positive values.
-type extent struct{ low, high float64 }
-
-func (e *extent) include(v float64) {
-	if v > 0 && !math.IsInf(v, 0) {
-		if e.low == 0 || v < e.low {
-			e.low = v
-		}
-		e.high = max(e.high, v)
-	}
 }
 
 // padded leaves a share of a log axis free at each end, for the points' size and their labels.
@@ -131,17 +115,11 @@ func rooflineAxes(roofs []roof, points []point, frame vg.Rectangle) (across, up 
 }
 
 func (r *roofline) paint(s sheet) {
-	s.header(r.title, r.subtitle)
 	r.roof.paintArea(s, r.frame)
 	s.grid(r.x, r.y)
 	r.roof.paintLines(s, r.frame)
-	s.bottomAxis(r.x, r.frame.Min.Y)
-	s.leftAxis(r.y, r.frame.Min.X)
-	for _, p := range r.points {
-		p.paint(s)
-	}
-	for _, l := range r.labels {
-		l.paint(s)
-	}
+	s.axes(r.x, r.y)
+	s.points(r.points)
+	s.labels(r.labels...)
 	s.legend(pt(r.frame.Min.X, margin), pointKeys(r.points))
 }

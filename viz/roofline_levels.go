@@ -1,6 +1,7 @@
 package viz
 
 import (
+	"cmp"
 	"math"
 	"slices"
 
@@ -49,9 +50,7 @@ func newSlopes(p *sim.Profile) (slopes []slope) {
 			slopes[i].memories += ", " + level.Name
 		}
 	}
-	if slopes[0].memories == "" {
-		slopes[0].memories = "global memory"
-	}
+	slopes[0].memories = cmp.Or(slopes[0].memories, "global memory")
 	return slopes[:min(len(slopes), mostSlopes)]
 }
 
@@ -72,7 +71,7 @@ func (l *slope) placeName(room *space) {
 	along := run.Scale(1 / distance(l.line[0], l.line[1]))
 	half := along.Scale(bodyText.width(l.name()) / 2)
 	blocked := func(r vg.Rectangle) bool { return !room.free(r) }
-	unreadable := func(r vg.Rectangle) bool { return room.crossesText(r) || !contains(room.bounds, r) }
+	unreadable := func(r vg.Rectangle) bool { return room.crossesText(r) || !contains(room.frame, r) }
 	for _, refuses := range []func(vg.Rectangle) bool{blocked, unreadable} {
 		for _, side := range []vg.Length{7.5, -7.5} {
 			for _, share := range []vg.Length{0.5, 0.35, 0.65, 0.2, 0.8} {

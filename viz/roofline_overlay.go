@@ -14,23 +14,24 @@ import (
 
 // overlay is several rooflines on one pair of axes. Each keeps only its outermost roof.
 type overlay struct {
-	title, subtitle string
-	layers          []overlaid
-	x, y            axis
-	labels          []label
+	heading
+	layers []overlaid
+	x, y   axis
+	texts  []string
+	space
 }
 
 type overlaid struct {
-	name, summary, text string
-	roof                roof
-	points              []point
+	name, summary string
+	roof          roof
+	points        []point
 }
 
 func newOverlay(profiles []*sim.Profile) (*overlay, error) {
 	if len(profiles) == 0 || len(profiles) > len(palette) {
 		return nil, fmt.Errorf("there are %d profiles; give from 1 to %d", len(profiles), len(palette))
 	}
-	o := &overlay{title: "Simulated rooflines"}
+	o := &overlay{heading: heading{title: "Simulated rooflines"}}
 	var roofs []roof
 	var points []point
 	var models, devices []string
@@ -39,7 +40,8 @@ func newOverlay(profiles []*sim.Profile) (*overlay, error) {
 		if err != nil {
 			return nil, fmt.Errorf("profile %d: %w", i+1, err)
 		}
-		l := overlaid{name: readable.Name(p.Model, 30) + " on " + readable.Name(p.Device, 24) + readable.In(p.ComputeType), text: alone.text(), roof: newRoof(p), points: newPoints(p)}
+		l := overlaid{name: readable.Name(p.Model, 30) + " on " + readable.Name(p.Device, 24) + readable.In(p.ComputeType), roof: newRoof(p), points: newPoints(p)}
+		o.texts = append(o.texts, l.name+"\n"+alone.text())
 		l.keepOutermost(duration(p))
 		if !p.Fits {
 			l.summary += "; does not fit"
@@ -54,9 +56,9 @@ func newOverlay(profiles []*sim.Profile) (*overlay, error) {
 		o.title += " of " + readable.Name(models[0], 40)
 	}
 	keys := keyHeight * vg.Length(len(profiles))
-	frame := vg.Rectangle{Min: pt(margin+40, axisHeight+keys+margin/2+4), Max: pt(figureWidth-margin, rooflineHeight+keys-headerHeight)}
-	o.x, o.y = rooflineAxes(roofs, points, frame)
-	o.place(&space{bounds: frame})
+	o.frame = vg.Rectangle{Min: pt(margin+40, axisHeight+keys+margin/2+4), Max: pt(figureWidth-margin, rooflineHeight+keys-headerHeight)}
+	o.x, o.y = rooflineAxes(roofs, points, o.frame)
+	o.place()
 	return o, nil
 }
 
@@ -73,32 +75,25 @@ func (l *overlaid) keepOutermost(time string) {
 }
 
 // place names each roof, which tells them apart without colour, and then each profile's largest points.
-func (o *overlay) place(room *space) {
+func (o *overlay) place() {
 	for i := range o.layers {
-		l := &o.layers[i]
-		l.roof.place(o.x, o.y, room)
-		for j := range l.points {
-			l.points[j].place(o.x, o.y, room)
-		}
+		o.layers[i].roof.place(o.x, o.y, &o.space)
+		o.placePoints(o.x, o.y, o.layers[i].points)
 	}
 	for _, l := range o.layers {
 		if n := len(l.roof.outline); n > 0 {
 			name := labelText.fit(l.name, 150)
-			if placed, ok := room.label(name, disc{l.roof.outline[n-1].Sub(pt(labelText.width(name)/2+4, 0)), 0}); ok {
-				o.labels = append(o.labels, placed)
-			}
+			o.label(name, disc{l.roof.outline[n-1].Sub(pt(labelText.width(name)/2+4, 0)), 0})
 		}
 	}
 	for _, l := range o.layers {
-		o.labels = append(o.labels, labelPoints(l.points[:min(len(l.points), 8/len(o.layers))], room)...)
+		o.labelPoints(l.points[:min(len(l.points), 8/len(o.layers))])
 	}
 }
 
 func (o *overlay) paint(s sheet) {
-	s.header(o.title, o.subtitle)
 	s.grid(o.x, o.y)
-	s.bottomAxis(o.x, o.y.from)
-	s.leftAxis(o.y, o.x.from)
+	s.axes(o.x, o.y)
 	var points []point
 	for i, l := range o.layers {
 		// Each is thinner than the last, so that roofs that coincide all show.
@@ -108,19 +103,9 @@ func (o *overlay) paint(s sheet) {
 		points = append(points, l.points...)
 	}
 	slices.SortStableFunc(points, func(a, b point) int { return cmp.Compare(b.share, a.share) })
-	for _, p := range points {
-		p.paint(s)
-	}
-	for _, l := range o.labels {
-		l.paint(s)
-	}
+	s.points(points)
+	s.labels(o.labels...)
 	s.legend(pt(o.x.to-90, margin), []key{dot("10% of its time", tint(neutral, 0.6), radius(0.1))})
 }
 
-func (o *overlay) text() string {
-	var parts []string
-	for _, l := range o.layers {
-		parts = append(parts, l.name+"\n"+l.text)
-	}
-	return strings.Join(parts, "\n")
-}
+func (o *overlay) text() string { return strings.Join(o.texts, "\n") }

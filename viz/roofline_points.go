@@ -74,10 +74,13 @@ func boundColor(bound string) color.NRGBA {
 
 func radius(share float64) vg.Length { return max(leastRadius, fullRadius*vg.Length(math.Sqrt(share))) }
 
-func (p *point) place(x, y axis, room *space) {
-	p.radius = radius(p.share)
-	p.centre = pt(min(x.at(min(p.intensity, x.max)), x.to-p.radius), y.at(p.speed))
-	room.marks = append(room.marks, p.disc)
+func (s *space) placePoints(x, y axis, points []point) {
+	for i := range points {
+		p := &points[i]
+		p.radius = radius(p.share)
+		p.centre = pt(min(x.at(min(p.intensity, x.max)), x.to-p.radius), y.at(p.speed))
+		s.marks = append(s.marks, p.disc)
+	}
 }
 
 func (p *point) text() string {
@@ -92,21 +95,20 @@ func (p *point) text() string {
 }
 
 // labelPoints names the largest points, where there is room.
-func labelPoints(points []point, room *space) (labels []label) {
+func (s *space) labelPoints(points []point) {
 	for _, p := range points[:min(len(points), mostLabels)] {
-		if l, ok := room.label(p.text(), p.disc); ok {
-			labels = append(labels, l)
-		}
+		s.label(p.text(), p.disc)
 	}
-	return labels
 }
 
-func (p *point) paint(s sheet) {
-	outline := circle(p.centre, p.radius)
-	s.fill(p.color, outline)
-	s.stroke(paper, pixel, outline)
-	if p.radius > 5 { // a large point may reach over the roof, but its centre does not
-		s.fill(paper, circle(p.centre, 0.9))
+func (s sheet) points(points []point) {
+	for _, p := range points {
+		outline := circle(p.centre, p.radius)
+		s.fill(p.color, outline)
+		s.stroke(paper, pixel, outline)
+		if p.radius > 5 { // a large point may reach over the roof, but its centre does not
+			s.fill(paper, circle(p.centre, 0.9))
+		}
 	}
 }
 

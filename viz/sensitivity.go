@@ -29,33 +29,26 @@ func Sensitivity(r *quant.Report) *Plot {
 	}
 	ranked := slices.SortedStableFunc(slices.Values(r.Layers), func(a, b quant.Effect) int { return cmp.Compare(a.SQNR, b.SQNR) })
 	kept := ranked[:min(len(ranked), mostEffects)]
-	p := sensitivityPlot{
-		title:    "Sensitivity of " + readable.Name(r.Model, 40) + " to quantization",
-		subtitle: fmt.Sprintf("%s, on %s", r.Recipe, readable.Plural(int64(r.Samples), "sample")),
-		together: r.SQNR,
-	}
+	p := sensitivityPlot{together: r.SQNR}
+	h := heading{"Sensitivity of " + readable.Name(r.Model, 40) + " to quantization", fmt.Sprintf("%s, on %s", r.Recipe, readable.Plural(int64(r.Samples), "sample"))}
 	for _, e := range r.Layers {
 		if len(p.effects) < mostEffects && slices.Contains(kept, e) {
 			p.effects = append(p.effects, e)
 		}
 	}
 	if len(kept) < len(ranked) {
-		p.subtitle += fmt.Sprintf("; the %d most sensitive of %d layers", len(kept), len(ranked))
+		h.subtitle += fmt.Sprintf("; the %d most sensitive of %d layers", len(kept), len(ranked))
 	}
-	return &Plot{
-		caption: fmt.Sprintf("%s: the worst layer is %s, at %.1f dB", p.title, readable.Name(ranked[0].Name, 60), ranked[0].SQNR),
-		height:  headerHeight + keyHeight + effectHeight*vg.Length(len(p.effects)) + axisHeight + 6,
-		paint:   p.paint,
-		text:    p.text,
-	}
+	plot := h.plot(headerHeight+keyHeight+effectHeight*vg.Length(len(p.effects))+axisHeight+6, p.paint, p.text)
+	plot.caption = fmt.Sprintf("%s: the worst layer is %s, at %.1f dB", h.title, readable.Name(ranked[0].Name, 60), ranked[0].SQNR)
+	return plot
 }
 
 const effectHeight vg.Length = 12
 
 type sensitivityPlot struct {
-	title, subtitle string
-	effects         []quant.Effect
-	together        float64
+	effects  []quant.Effect
+	together float64
 }
 
 // errorPercent is the error's size against the outputs', within what a log axis can show.
@@ -71,11 +64,7 @@ func (p sensitivityPlot) span() (low, high float64) {
 
 func (p sensitivityPlot) paint(s sheet) {
 	const nameWidth, figureRoom vg.Length = 190, 42
-	s.header(p.title, p.subtitle)
-	var names vg.Length
-	for _, e := range p.effects {
-		names = max(names, labelText.width(labelText.fit(e.Name, nameWidth)))
-	}
+	names := widest(labelText, nameWidth, p.effects, func(e quant.Effect) string { return e.Name })
 	left, top := snap(margin+names+6), s.Max.Y-headerHeight-keyHeight
 	low, high := p.span()
 	x := logAxis("RMS error of the model's outputs, with only that layer quantized", low, high,
@@ -96,7 +85,6 @@ func (p sensitivityPlot) paint(s sheet) {
 	at := x.at(errorPercent(p.together))
 	s.stroke(ink, 1, polyline(pt(at, axisHeight), pt(at, top)), 3, 2)
 	s.bottomAxis(x, axisHeight)
-	middle := func(in vg.Rectangle) vg.Point { return in.Min.Add(in.Max).Scale(0.5) }
 	s.legend(pt(margin, top+keyHeight), []key{
 		dot("4-bit weights", orange, 3.5), dot("8-bit weights", blue, 2.5),
 		{fmt.Sprintf("all layers together: %.1f dB", p.together), 14, func(s sheet, in vg.Rectangle) {

@@ -17,6 +17,8 @@ func box(x, y, width, height vg.Length) vg.Rectangle {
 	return vg.Rectangle{Min: pt(x, y), Max: pt(x+width, y+height)}
 }
 
+func middle(r vg.Rectangle) vg.Point { return r.Min.Add(r.Max).Scale(0.5) }
+
 func snap(v vg.Length) vg.Length { return vg.Length(math.Round(float64(v/pixel))) * pixel }
 
 func polyline(points ...vg.Point) (path vg.Path) {
@@ -91,11 +93,6 @@ func (s sheet) writeTurned(st style, at vg.Point, align vg.Length, radians float
 	s.write(st, vg.Point{}, align, line)
 }
 
-func (s sheet) header(title, subtitle string) {
-	s.write(titleText, pt(margin, s.Max.Y-18), flushLeft, titleText.fit(title, figureWidth-2*margin))
-	s.write(noteText, pt(margin, s.Max.Y-33), flushLeft, noteText.fit(subtitle, figureWidth-2*margin))
-}
-
 // key is an entry of a legend: a mark, which is drawn in a box of the given width, and its meaning.
 type key struct {
 	meaning string
@@ -108,7 +105,7 @@ func swatch(meaning string, c color.Color) key {
 }
 
 func dot(meaning string, c color.Color, radius vg.Length) key {
-	return key{meaning, 2 * radius, func(s sheet, in vg.Rectangle) { s.fill(c, circle(in.Min.Add(in.Max).Scale(0.5), radius)) }}
+	return key{meaning, 2 * radius, func(s sheet, in vg.Rectangle) { s.fill(c, circle(middle(in), radius)) }}
 }
 
 // legend draws a row of keys, starting at a point.

@@ -7,12 +7,13 @@ import (
 	"gonum.org/v1/plot/vg"
 )
 
-// space keeps labels inside its bounds, and off each other and whatever else has taken room.
+// space keeps labels inside its frame, and off each other and whatever else has taken room.
 type space struct {
-	bounds vg.Rectangle
-	taken  []vg.Rectangle
-	text   []vg.Rectangle // the part of taken that even a leader may not cross
-	marks  []disc
+	frame   vg.Rectangle
+	labels  []label
+	taken   []vg.Rectangle
+	written []vg.Rectangle // the part of taken that even a leader may not cross
+	marks   []disc
 }
 
 func overlap(a, b vg.Rectangle) bool {
@@ -24,7 +25,7 @@ func contains(outer, inner vg.Rectangle) bool {
 }
 
 func (s *space) free(r vg.Rectangle) bool {
-	return contains(s.bounds, r) &&
+	return contains(s.frame, r) &&
 		!slices.ContainsFunc(s.taken, func(t vg.Rectangle) bool { return overlap(r, t) }) &&
 		!slices.ContainsFunc(s.marks, func(d disc) bool { return d.gapTo(r) < 0.5 })
 }
@@ -47,11 +48,11 @@ func (d disc) gapTo(r vg.Rectangle) vg.Length {
 
 func (s *space) takeForText(r ...vg.Rectangle) {
 	s.take(r...)
-	s.text = append(s.text, r...)
+	s.written = append(s.written, r...)
 }
 
 func (s *space) crossesText(r vg.Rectangle) bool {
-	return slices.ContainsFunc(s.text, func(t vg.Rectangle) bool { return overlap(r, t) })
+	return slices.ContainsFunc(s.written, func(t vg.Rectangle) bool { return overlap(r, t) })
 }
 
 func square(centre vg.Point, half vg.Length) vg.Rectangle {
@@ -82,9 +83,9 @@ type label struct {
 // bearings are the directions in which a label is tried, in degrees, best first.
 var bearings = []float64{0, 180, 270, 90, 315, 225, 45, 135, 340, 200, 20, 160, 295, 245, 65, 115}
 
-// label takes room for text as near as it can to a mark. A leader never crosses
+// label puts text as near as it can to a mark, or nowhere if there is no room. A leader never crosses
 // text, and a place that could be taken for another mark's is the last resort.
-func (s *space) label(text string, mark disc) (label, bool) {
+func (s *space) label(text string, mark disc) {
 	size := pt(labelText.width(text)+2, labelText.size+2)
 	for _, lastResort := range []bool{false, true} {
 		for _, gap := range []vg.Length{1.5, 9, 16, 25, 36, 50} {
@@ -93,12 +94,12 @@ func (s *space) label(text string, mark disc) (label, bool) {
 				if s.free(l.box) && !slices.ContainsFunc(l.leaderTrail(), s.crossesText) && (lastResort || !s.misleads(l, mark)) {
 					l.text = text
 					s.takeForText(append(l.leaderTrail(), l.box)...)
-					return l, true
+					s.labels = append(s.labels, l)
+					return
 				}
 			}
 		}
 	}
-	return label{}, false
 }
 
 // beside is a label whose side or corner that faces a mark is a gap away from it.
@@ -133,7 +134,9 @@ func (s *space) misleads(l label, own disc) bool {
 	})
 }
 
-func (l label) paint(s sheet) {
-	s.stroke(neutral, pixel, polyline(l.leader...))
-	s.write(labelText, pt(l.box.Min.X+1, (l.box.Min.Y+l.box.Max.Y)/2), flushLeft, l.text)
+func (s sheet) labels(labels ...label) {
+	for _, l := range labels {
+		s.stroke(neutral, pixel, polyline(l.leader...))
+		s.write(labelText, pt(l.box.Min.X+1, (l.box.Min.Y+l.box.Max.Y)/2), flushLeft, l.text)
+	}
 }

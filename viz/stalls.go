@@ -40,12 +40,12 @@ func Stalls(r *sim.Reasons) *Plot {
 	if err != nil {
 		return failed("stall breakdown", err)
 	}
-	return &Plot{caption: b.title + ": " + b.subtitle, height: b.top() + headerHeight, paint: b.paint, text: b.text}
+	return b.plot(b.top()+headerHeight, b.paint, b.text)
 }
 
 type breakdown struct {
-	title, subtitle string
-	bars            []bar // the critical path first
+	heading
+	bars []bar // the critical path first
 }
 
 type bar struct {
@@ -71,11 +71,10 @@ func newBreakdown(r *sim.Reasons) (*breakdown, error) {
 	if r == nil || r.TotalCycles <= 0 {
 		return nil, errors.New("there is no time to explain; sim.Why gives the reasons for a program")
 	}
-	b := &breakdown{
+	b := &breakdown{bars: []bar{{name: "critical path"}}, heading: heading{
 		title:    fmt.Sprintf("Simulated stalls of %s on %s", readable.Name(r.Model, 40), readable.Name(r.Device, 30)),
 		subtitle: readable.Plural(r.TotalCycles, "cycle") + "; only a saving on the critical path shortens the run",
-		bars:     []bar{{name: "critical path"}},
-	}
+	}}
 	for i, s := range slices.Concat(r.CriticalPath, r.Units) {
 		part := barPart{slices.IndexFunc(causes, func(c cause) bool { return c.name == s.Cause }), s.On, float64(s.Cycles) / float64(r.TotalCycles)}
 		if part.cause < 0 || part.share < 0 || part.share > 1 {
@@ -105,12 +104,8 @@ func (b *breakdown) top() vg.Length {
 }
 
 func (b *breakdown) paint(s sheet) {
-	s.header(b.title, b.subtitle)
-	var names vg.Length
-	for _, row := range b.bars {
-		names = max(names, bodyText.width(bodyText.fit(row.name, 90)))
-	}
-	x := linearAxis("share of the run (%); a part names the unit or the memory that it is due to", 100, snap(margin+names+6), figureWidth-margin-4)
+	names := widest(bodyText, 90, b.bars, func(row bar) string { return row.name })
+	x := rangeAxis("share of the run (%); a part names the unit or the memory that it is due to", 0, 100, snap(margin+names+6), figureWidth-margin-4)
 	y, used := b.top()-laneHeight, map[int]bool{}
 	for i, row := range b.bars {
 		s.write(bodyText, pt(x.from-6, y+laneHeight/2), flushRight, bodyText.fit(row.name, 90))
@@ -145,7 +140,7 @@ func (p barPart) paint(s sheet, in vg.Rectangle) {
 	}
 	for _, text := range []string{strings.TrimSpace(st.fit(p.who, 90) + " " + share), share} {
 		if st.width(text)+4 <= in.Size().X {
-			s.write(st, in.Min.Add(in.Max).Scale(0.5), centred, text)
+			s.write(st, middle(in), centred, text)
 			return
 		}
 	}

@@ -64,15 +64,13 @@ var (
 // fonts is our own, so that a program's changes to gonum's defaults do not reach these plots.
 var fonts = font.NewCache(liberation.Collection())
 
-func (s style) font() font.Font {
+func (s style) face() font.Face {
 	f := font.Font{Typeface: "Liberation", Variant: "Sans", Size: s.size}
 	if s.bold {
 		f.Weight = xfont.WeightBold
 	}
-	return f
+	return fonts.Lookup(f, s.size)
 }
-
-func (s style) face() font.Face { return fonts.Lookup(s.font(), s.size) }
 
 func (s style) width(line string) vg.Length {
 	face := s.face()
@@ -87,4 +85,12 @@ func (s style) fit(line string, width vg.Length) string {
 		}
 	}
 	return readable.Name(line, 1)
+}
+
+// widest is the room that the names of some rows take, each fitted to a limit.
+func widest[T any](s style, limit vg.Length, rows []T, name func(T) string) (width vg.Length) {
+	for _, row := range rows {
+		width = max(width, s.width(s.fit(name(row), limit)))
+	}
+	return width
 }

@@ -11,6 +11,7 @@ import (
 	"npulab/npu/timing"
 	"npulab/npu/timing/occupancy"
 	"npulab/sim"
+	"npulab/viz/internal/zoom"
 )
 
 const (
@@ -32,23 +33,19 @@ func Timeline(p *sim.Profile) *Plot {
 	if err != nil {
 		return failed("timeline", err)
 	}
-	return &Plot{
-		caption: t.title + ": " + t.subtitle,
-		height:  t.frame.Max.Y + t.ops.height() + headerHeight,
-		paint:   t.paint,
-		text:    t.text,
-		zoom:    t.zoomable(p),
-	}
+	plot := t.plot(t.frame.Max.Y+t.ops.height()+headerHeight, t.paint, t.text)
+	plot.zoom = t.zoomable(p)
+	return plot
 }
 
 type timeline struct {
-	title, subtitle string
-	frame           vg.Rectangle // around the lanes
-	time            axis
-	lanes           []lane
-	indexes         []occupancy.Lane
-	ops             opStrip
-	colors          []color.NRGBA // of the operator at each pixel
+	heading
+	frame   vg.Rectangle // around the lanes
+	time    axis
+	lanes   []lane
+	indexes []occupancy.Lane
+	ops     opStrip
+	colors  []color.NRGBA // of the operator at each pixel
 }
 
 type lane struct {
@@ -68,11 +65,10 @@ func newTimeline(p *sim.Profile) (*timeline, error) {
 	if err != nil {
 		return nil, inconsistent("%w", err)
 	}
-	t := &timeline{
+	t := &timeline{indexes: indexes, heading: heading{
 		title:    title("timeline", p),
 		subtitle: fmt.Sprintf("%s at %g MHz, or %s%s", readable.Plural(p.TotalCycles, "cycle"), p.ClockMHz, duration(p), caveat(p)),
-		indexes:  indexes,
-	}
+	}}
 	cycles := float64(max(p.TotalCycles, 1))
 	var left vg.Length
 	for i, u := range p.Units {
@@ -100,12 +96,11 @@ func newTimeline(p *sim.Profile) (*timeline, error) {
 		}
 	}
 	prefix, scale := readable.Prefix(min(cycles/hertz(p), 1))
-	t.time = linearAxis("time ("+prefix+"s)", cycles/hertz(p)/scale, t.frame.Min.X, t.frame.Max.X)
+	t.time = rangeAxis("time ("+prefix+"s)", 0, cycles/hertz(p)/scale, t.frame.Min.X, t.frame.Max.X)
 	return t, nil
 }
 
 func (t *timeline) paint(s sheet) {
-	s.header(t.title, t.subtitle)
 	t.ops.paint(s)
 	busyX, stalledX := t.frame.Max.X+shareWidth, t.frame.Max.X+2*shareWidth
 	s.write(noteText, pt(busyX, t.frame.Max.Y+4), flushRight, "busy")
@@ -123,4 +118,26 @@ func (t *timeline) paint(s sheet) {
 	t.ops.paintBorders(s)
 	s.bottomAxis(t.time, t.frame.Min.Y-4)
 	s.legend(pt(t.frame.Min.X, margin), slices.Concat(t.ops.keys, []key{{"stalled on another unit", 12, paintStall}, swatch("idle", idleColor)}))
+}
+
+// zoomable is the timeline for a browser, in the picture's colours.
+func (t *timeline) zoomable(p *sim.Profile) *zoom.Timeline {
+	z := &zoom.Timeline{Title: t.title, Subtitle: t.subtitle, Hertz: hertz(p), Cycles: p.TotalCycles, Ops: []zoom.Op{}}
+	for _, l := range t.lanes {
+		z.Lanes = append(z.Lanes, zoom.Lane{Name: l.name, Kind: l.kind})
+	}
+	for _, g := range t.ops.segments {
+		op := p.Ops[g.index]
+		detail := fmt.Sprintf("%s, %s-bound", readable.Name(op.Type, 40), readable.Name(op.Bound, 10))
+		if op.MACs > 0 {
+			detail += ", " + readable.SI(float64(op.MACs), "MAC")
+		}
+		if op.Bytes > 0 {
+			detail += ", " + readable.SI(float64(op.Bytes), "B") + " of traffic"
+		}
+		color := fmt.Sprintf("#%02x%02x%02x", g.color.R, g.color.G, g.color.B)
+		z.Ops = append(z.Ops, zoom.Op{Name: readable.Name(op.Name, 120), Detail: detail, Color: color, Cycles: op.Cycles})
+	}
+	z.Pack(&p.Timeline, t.indexes)
+	return z
 }

@@ -7,6 +7,7 @@ import (
 	"slices"
 
 	"gonum.org/v1/plot/vg"
+	"gonum.org/v1/plot/vg/draw"
 
 	"npulab/npu/timing/occupancy"
 )
@@ -36,11 +37,11 @@ func paintLane(s sheet, area vg.Rectangle, columns []occupancy.Use, colors []col
 	}
 }
 
-// runs yields the start and end of each run of one colour.
-func runs(colors []color.NRGBA) iter.Seq2[int, int] {
+// runs yields the start and end of each run of equal items.
+func runs[T comparable](items []T) iter.Seq2[int, int] {
 	return func(yield func(int, int) bool) {
-		for first, end := 0, 0; first < len(colors); first = end {
-			for end < len(colors) && colors[end] == colors[first] {
+		for first, end := 0, 0; first < len(items); first = end {
+			for end < len(items) && items[end] == items[first] {
 				end++
 			}
 			if !yield(first, end) {
@@ -127,7 +128,7 @@ func paintStall(s sheet, area vg.Rectangle) {
 	low, high, lean := area.Min.Y, area.Max.Y, area.Size().Y
 	for x := area.Min.X - lean; x < area.Max.X; x += pitch {
 		corners := []vg.Point{pt(x, low), pt(x+stripe, low), pt(x+stripe+lean, high), pt(x+lean, high)}
-		stripes = append(stripes, polygon(s.within(area).ClipPolygonX(corners)...)...)
+		stripes = append(stripes, polygon((&draw.Canvas{Rectangle: area}).ClipPolygonX(corners)...)...)
 	}
 	s.fill(tint(muted, 0.75), stripes)
 }

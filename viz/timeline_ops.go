@@ -115,7 +115,7 @@ func (o *opStrip) colorByType() {
 
 // levelNames writes names in one row, each over the middle of its segment. It stops at the first that has no room.
 func levelNames(segments []segment, frame vg.Rectangle) (names []opName) {
-	row := space{bounds: box(margin, 0, frame.Max.X+8-margin, labelText.size)}
+	row := space{frame: box(margin, 0, frame.Max.X+8-margin, labelText.size)}
 	for _, g := range segments {
 		text := g.label(max(min(g.width()-8, 200), longestName))
 		width := labelText.width(text)

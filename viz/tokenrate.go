@@ -4,11 +4,9 @@ import (
 	"errors"
 	"fmt"
 	"image/color"
-	"math"
 	"slices"
 	"strings"
 
-	"gonum.org/v1/plot"
 	"gonum.org/v1/plot/vg"
 
 	"npulab/internal/readable"
@@ -24,20 +22,20 @@ func TokenRate(curves ...*llm.Curve) *Plot {
 	if err != nil {
 		return failed("token rate", err)
 	}
-	return &Plot{caption: r.title + ": " + r.subtitle, height: tokenRateHeight + r.keysHeight(), paint: r.paint, text: r.text}
+	return r.plot(tokenRateHeight+r.keysHeight(), r.paint, r.text)
 }
 
 type tokenRate struct {
-	title, subtitle string
-	curves          []llm.Curve
-	x, y            axis
+	heading
+	curves []llm.Curve
+	x, y   axis
 }
 
 func newTokenRate(curves []*llm.Curve) (*tokenRate, error) {
 	if len(curves) == 0 || len(curves) > len(palette) {
 		return nil, fmt.Errorf("there are %d curves; give from 1 to %d", len(curves), len(palette))
 	}
-	r := &tokenRate{title: "Simulated decoding speed"}
+	r := &tokenRate{heading: heading{title: "Simulated decoding speed"}}
 	var contexts, rates extent
 	for _, c := range curves {
 		if c == nil || len(c.Points) == 0 {
@@ -63,30 +61,17 @@ func newTokenRate(curves []*llm.Curve) (*tokenRate, error) {
 	const rateTitle = "tokens per second"
 	bottom, top := axisHeight+r.keysHeight()+margin/2, tokenRateHeight+r.keysHeight()-headerHeight
 	r.x = doublingAxis("context (tokens)", contexts, margin+40, figureWidth-2*margin)
-	if r.y = linearAxis(rateTitle, 1.08*rates.high, bottom, top); rates.high > logRatio*rates.low {
+	if r.y = rangeAxis(rateTitle, 0, 1.08*rates.high, bottom, top); rates.high > logRatio*rates.low {
 		r.y = logAxis(rateTitle, rates.low/1.5, rates.high*1.5, readable.Number, bottom, top)
 	}
 	return r, nil
 }
 
-// doublingAxis is a log axis with its ticks at powers of two.
-func doublingAxis(title string, e extent, from, to vg.Length) axis {
-	const mostTicks = 12
-	first, last := int(math.Floor(math.Log2(e.low))), int(math.Ceil(math.Log2(e.high)))
-	a := axis{title: title, min: math.Ldexp(0.85, first), max: math.Ldexp(1.15, last), scale: plot.LogScale{}, from: from, to: to}
-	for power := first; power <= last; power += (last-first)/mostTicks + 1 {
-		a.ticks = append(a.ticks, plot.Tick{Value: math.Ldexp(1, power), Label: fmt.Sprintf("%.0f", math.Ldexp(1, power))})
-	}
-	return a
-}
-
 func (r *tokenRate) keysHeight() vg.Length { return keyHeight * vg.Length(len(r.curves)) }
 
 func (r *tokenRate) paint(s sheet) {
-	s.header(r.title, r.subtitle)
 	s.grid(r.x, r.y)
-	s.bottomAxis(r.x, r.y.from)
-	s.leftAxis(r.y, r.x.from)
+	s.axes(r.x, r.y)
 	for i, c := range r.curves {
 		var line []vg.Point
 		for _, p := range c.Points {
