@@ -1,6 +1,7 @@
 package npu
 
 import (
+	"cmp"
 	"fmt"
 	"maps"
 	"reflect"
@@ -54,12 +55,7 @@ func (op *Op) Attributes() Attrs {
 	return all
 }
 
-func (op *Op) declared(key string) any {
-	if zero, ok := op.needs[key]; ok {
-		return zero
-	}
-	return op.allows[key]
-}
+func (op *Op) declared(key string) any { return cmp.Or(op.needs[key], op.allows[key]) }
 
 // conformed returns a value as the type of zero, or nil. It converts only what has one meaning.
 func conformed(value, zero any) any {

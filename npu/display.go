@@ -7,6 +7,7 @@ import (
 
 	"npulab/internal/readable"
 	"npulab/internal/table"
+	"npulab/npu/internal/lists"
 )
 
 // MIMEBundle gives what a cell shows: the type and the shape, and then the
@@ -53,11 +54,7 @@ func (g *Graph) MIMEBundle() (map[string][]byte, error) {
 	}
 	nodes := table.New("graph "+g.name, "name", "operator", "type", "from")
 	for _, v := range g.nodes {
-		var from []string
-		for _, in := range v.inputs {
-			from = append(from, shortName(in))
-		}
-		nodes.Add(shortName(v), v.op.Name, fmt.Sprintf("%v%v", v.dtype, v.shape), strings.Join(from, ", "))
+		nodes.Add(shortName(v), v.op.Name, fmt.Sprintf("%v%v", v.dtype, v.shape), strings.Join(lists.Map(v.inputs, shortName), ", "))
 	}
 	nodes.Shorten("nodes", "fmt.Println")
 	for _, o := range g.outputs {

@@ -106,12 +106,7 @@ func uint64Bits(v float64) uint64 {
 	return integerBits(v)
 }
 
-func boolBits(v float64) uint64 {
-	if v != 0 {
-		return 1
-	}
-	return 0
-}
+func boolBits(v float64) uint64 { return uint64(truth(v != 0)) }
 
 func bfloat16Bits(v float64) uint64 {
 	b := math.Float32bits(float32(v))

@@ -251,10 +251,8 @@ func (g *Graph) leaveSource(outer *Source) (left *Source) {
 
 func (g *Graph) leaf(op *Op, name string, dtype DType, shape Shape) *Value {
 	v := g.add(op, name, nil, nil)
-	if _, err := tensorBytes(dtype, shape); err != nil {
-		return g.fail(v, err)
-	}
-	if err := shape.check(1); err != nil {
+	_, err := tensorBytes(dtype, shape)
+	if err = cmp.Or(err, shape.check(1)); err != nil {
 		return g.fail(v, err)
 	}
 	v.dtype, v.shape = dtype, slices.Clone(shape)

@@ -5,6 +5,8 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+
+	"npulab/npu/internal/lists"
 )
 
 // Kernel is a user's code as an operator. Package custom makes them. Do not
@@ -84,11 +86,7 @@ func (w Work) String() string {
 	if w.Declared > 0 {
 		return fmt.Sprintf("declared: %.6g cycles", w.Declared)
 	}
-	counts := make([]string, len(w.Counted))
-	for i, c := range w.Counted {
-		counts[i] = fmt.Sprintf("%.4g %s", c.Times, c.Name)
-	}
-	return "counted: " + strings.Join(counts, " + ")
+	return "counted: " + strings.Join(lists.Map(w.Counted, func(c Count) string { return fmt.Sprintf("%.4g %s", c.Times, c.Name) }), " + ")
 }
 
 // Elementwise reports whether each result depends only on the same element of each input.
@@ -99,13 +97,7 @@ func (k *Kernel) Elementwise() bool {
 
 // Signature gives the form "f32[n], f32[n] -> f32[n]".
 func (k *Kernel) Signature() string {
-	list := func(operands []Operand) string {
-		texts := make([]string, len(operands))
-		for i, o := range operands {
-			texts[i] = o.String()
-		}
-		return strings.Join(texts, ", ")
-	}
+	list := func(operands []Operand) string { return strings.Join(lists.Map(operands, Operand.String), ", ") }
 	return list(k.In) + " -> " + list(k.Out)
 }
 

@@ -5,6 +5,8 @@ import (
 	"fmt"
 	"slices"
 	"strconv"
+
+	"npulab/npu/internal/lists"
 )
 
 // maxRowElements bounds what a kernel is handed at once.
@@ -45,12 +47,7 @@ func (k *Kernel) OutputRows(rows []Shape) ([]Shape, error) {
 			sizes[axis] = rows[i][a]
 		}
 	}
-	out := make([]Shape, len(k.Out))
-	for i, o := range k.Out {
-		for _, axis := range o.Axes {
-			out[i] = append(out[i], size(axis))
-		}
-	}
+	out := lists.Map(k.Out, func(o Operand) Shape { return lists.Map(o.Axes, size) })
 	for _, row := range slices.Concat(rows, out) {
 		if row.check(1) != nil || row.Len() > maxRowElements {
 			return nil, fmt.Errorf("a kernel's row must have from 1 to %d elements, and %v does not", maxRowElements, row)

@@ -1,9 +1,7 @@
 package npu
 
 import (
-	"encoding/binary"
 	"fmt"
-	"math"
 
 	"npulab/internal/simd"
 	"npulab/npu/internal/blocks"
@@ -33,12 +31,8 @@ func decodeBlocksShape(in []*Value, attrs Attrs) (DType, Shape, error) {
 func decodeBlocks(out *Tensor, in []*Tensor, attrs Attrs) error {
 	format := blocks.Formats[attrs.Int("format")]
 	simd.For(len(in[0].data)/format.Bytes, 2*format.Elements, func(_, lo, hi int) {
-		values := make([]float32, format.Elements)
 		for b := lo; b < hi; b++ {
-			format.Decode(values, in[0].data[b*format.Bytes:])
-			for i, v := range values {
-				binary.LittleEndian.PutUint32(out.data[4*(b*format.Elements+i):], math.Float32bits(v))
-			}
+			format.Decode(simd.As[float32](out.data)[b*format.Elements:], in[0].data[b*format.Bytes:])
 		}
 	})
 	return nil

@@ -5,6 +5,8 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+
+	"npulab/npu/internal/lists"
 )
 
 // Einsum is NumPy's einsum, as in Einsum("bij,bjk->bik", a, b). Operands are
@@ -203,9 +205,5 @@ func contract(a, b labelled, needed []rune, sizes map[rune]int) labelled {
 		y = ReduceSum(y, -1)
 	}
 	labels := slices.Concat(batch, rows, columns)
-	shape := make([]int, len(labels))
-	for i, label := range labels {
-		shape[i] = sizes[label]
-	}
-	return labelled{Reshape(y, shape...), labels}
+	return labelled{Reshape(y, lists.Map(labels, func(label rune) int { return sizes[label] })...), labels}
 }

@@ -8,17 +8,15 @@ import (
 
 func init() {
 	register(KindDot, &Op{Name: "Dot", allows: dotAttributes, inputs: 3, optional: 1, shape: unitDotShape})
-	register(KindComposite, matMulOps...)
+	register(KindComposite,
+		&Op{Name: "MatMul", inputs: 2, expand: expandMatMul},
+		&Op{Name: "QMatMul", allows: Attrs{"group": anInt}, inputs: 4, expand: expandQMatMul},
+	)
 }
 
 var dotAttributes = Attrs{
 	"group": anInt, "accumulator_bits": anInt, "saturates": anInt, "quantizes": anInt,
 	"result": aType, "stepwise": anInt, "nearest_away": anInt, "toward_zero": anInt,
-}
-
-var matMulOps = []*Op{
-	{Name: "MatMul", inputs: 2, expand: expandMatMul},
-	{Name: "QMatMul", allows: Attrs{"group": anInt}, inputs: 4, expand: expandQMatMul},
 }
 
 // Dot is the primitive behind every matrix product: [..., M, K] times

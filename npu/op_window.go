@@ -1,10 +1,13 @@
 package npu
 
 import (
+	"cmp"
 	"fmt"
 	"maps"
 	"math"
 	"slices"
+
+	"npulab/npu/internal/lists"
 )
 
 func init() { register(KindComposite, windowOps...) }
@@ -70,9 +73,7 @@ func (w Window) complete(input Shape, kernel []int) (Window, error) {
 	if len(w.Strides) != n || len(w.Dilations) != n || len(w.Pads) != 2*n {
 		return w, fmt.Errorf("%d spatial axes need %d strides, %d dilations and %d pads, not %v, %v and %v", n, n, n, 2*n, w.Strides, w.Dilations, w.Pads)
 	}
-	if w.Groups == 0 {
-		w.Groups = 1
-	}
+	w.Groups = cmp.Or(w.Groups, 1)
 	return w, nil
 }
 
@@ -90,11 +91,7 @@ func (w Window) unfold(x *Value, kernel []int, fill float64) *Value {
 
 // everyOther returns first, first+2, ..., n numbers in all.
 func everyOther(first, n int) []int {
-	axes := make([]int, n)
-	for i := range axes {
-		axes[i] = first + 2*i
-	}
-	return axes
+	return lists.Map(lists.Range(0, n), func(i int) int { return first + 2*i })
 }
 
 func outputSizes(unfolded *Value) []int {
@@ -117,11 +114,7 @@ func expandConv(in []*Value, attrs Attrs) (*Value, error) {
 	if len(w.shape) < 3 {
 		return nil, fmt.Errorf("the weights must be [outputs, channels, kernel...], not %v", w.shape)
 	}
-	channelsLast := []int{0}
-	for a := 2; a < len(w.shape); a++ {
-		channelsLast = append(channelsLast, a)
-	}
-	w = Transpose(w, append(channelsLast, 1)...)
+	w = Transpose(w, slices.Concat([]int{0}, lists.Range(2, len(w.shape)), []int{1})...)
 	return convolve(x, w, in[2:], attrs.Window(), MatMul)
 }
 

@@ -5,6 +5,8 @@ import (
 	"maps"
 	"slices"
 	"strings"
+
+	"npulab/npu/internal/lists"
 )
 
 // NumPy's default print options.
@@ -55,14 +57,11 @@ func (t *Tensor) described() string {
 
 // String gives each tensor's name, type, shape and values.
 func (f Feed) String() string {
-	var parts []string
-	for _, name := range slices.Sorted(maps.Keys(f)) {
-		parts = append(parts, fmt.Sprintf("%q: %s", name, f[name].described()))
-	}
-	if parts == nil {
+	if len(f) == 0 {
 		return "<no tensors>"
 	}
-	return strings.Join(parts, "\n")
+	line := func(name string) string { return fmt.Sprintf("%q: %s", name, f[name].described()) }
+	return strings.Join(lists.Map(slices.Sorted(maps.Keys(f)), line), "\n")
 }
 
 // gap stands for the indices that are left out.
@@ -99,14 +98,8 @@ func (t *Tensor) words(indices []int) []string {
 	if t.dtype.IsFloat() {
 		words = formatFloats(t.dtype, values)
 	}
-	width := 0
-	for _, word := range words {
-		width = max(width, len(word))
-	}
-	for i, word := range words {
-		words[i] = fmt.Sprintf("%*s", width, word)
-	}
-	return words
+	width := slices.Max(lists.Map(words, func(word string) int { return len(word) }))
+	return lists.Map(words, func(word string) string { return fmt.Sprintf("%*s", width, word) })
 }
 
 type printer struct {

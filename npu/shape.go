@@ -5,6 +5,8 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+
+	"npulab/npu/internal/lists"
 )
 
 // Shape is the size of each axis, outermost first. A scalar has none.
@@ -27,13 +29,7 @@ func (s Shape) Len() int {
 }
 
 // String gives the form "[1x3x224x224]".
-func (s Shape) String() string {
-	dims := make([]string, len(s))
-	for i, d := range s {
-		dims[i] = strconv.Itoa(d)
-	}
-	return "[" + strings.Join(dims, "x") + "]"
-}
+func (s Shape) String() string { return "[" + strings.Join(lists.Map(s, strconv.Itoa), "x") + "]" }
 
 // check accepts shapes within the limits whose sizes are all at least least.
 func (s Shape) check(least int) error {

@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"npulab/internal/lex"
+	"npulab/npu/internal/lists"
 )
 
 // String prints the graph, a node a line, as text that the compiler reads back.
@@ -31,10 +32,7 @@ func (g *Graph) String() string {
 
 // String prints the node as a line of its graph.
 func (v *Value) String() string {
-	var args []string
-	for _, in := range v.inputs {
-		args = append(args, in.reference())
-	}
+	args := lists.Map(v.inputs, (*Value).reference)
 	for _, key := range slices.Sorted(maps.Keys(v.attrs)) {
 		args = append(args, lex.Quote(key)+"="+attrText(v.attrs[key]))
 	}

@@ -1,9 +1,11 @@
 package simd
 
 import (
+	"context"
 	"runtime"
 	"runtime/debug"
 	"sync"
+	"sync/atomic"
 )
 
 // minShare is the least work, in nanoseconds, that pays for waking a thread.
@@ -68,4 +70,15 @@ func split(n, workers int, body func(worker, lo, hi int)) {
 			runtime.Goexit()
 		}
 	}
+}
+
+// Each calls body for 0 to n-1 on all cores, until ctx ends. cost is an item's
+// rough time in nanoseconds. Items are handed out one by one, so they need not be equal.
+func Each(ctx context.Context, n, cost int, body func(i int)) {
+	var next atomic.Int64
+	For(n, cost, func(_, _, _ int) {
+		for i := int(next.Add(1)) - 1; i < n && ctx.Err() == nil; i = int(next.Add(1)) - 1 {
+			body(i)
+		}
+	})
 }

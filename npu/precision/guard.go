@@ -86,7 +86,7 @@ func hasUnfitWeights(g *npu.Graph, evaluate func(*npu.Value) (*npu.Tensor, error
 			continue
 		}
 		x := v.Inputs()[0]
-		for x.Op().Name == "Reshape" || x.Op().Name == "Transpose" || x.Op().Name == "Broadcast" {
+		for is(x, "Reshape", "Transpose", "Broadcast") {
 			x = x.Inputs()[0]
 		}
 		weights, err := evaluate(x)
@@ -131,7 +131,7 @@ func (g *Guard) Watch(op string, result npu.DType, varies func(operand int) bool
 			w.Operands, w.calibration = 2, c.strictest(w.calibration)
 		}
 	}
-	if pole := poleOperand(op); pole >= 0 && g.narrowest != 0 && result.IsFloat() && varies(pole) {
+	if pole, ok := poles[op]; ok && g.narrowest != 0 && result.IsFloat() && varies(pole) {
 		w.Operands = npu.LookupOp(op).Arity()
 	}
 	if !w.Result && w.Operands == 0 {

@@ -8,6 +8,7 @@ package precision
 
 import (
 	"math"
+	"slices"
 	"strings"
 
 	"npulab/npu"
@@ -40,11 +41,9 @@ func quantizedLayer(source npu.Source) (layer string, ok bool) {
 
 // CauseOf returns what imposed a node's rounding, or "".
 func CauseOf(v *npu.Value) Cause {
-	if name := v.Op().Name; name == "Cast" || name == "Saturate" {
-		for _, cause := range []Cause{ByDevice, ByOption} {
-			if v.Attrs().Int(string(cause)) != 0 {
-				return cause
-			}
+	for _, cause := range []Cause{ByDevice, ByOption} {
+		if is(v, "Cast", "Saturate") && v.Attrs().Int(string(cause)) != 0 {
+			return cause
 		}
 	}
 	return ""
@@ -87,11 +86,7 @@ func Constants(g *npu.Graph) map[*npu.Value]bool {
 	nodes := g.Nodes()
 	constant := make(map[*npu.Value]bool, len(nodes))
 	for _, v := range nodes {
-		known := v.Op().Kind != npu.KindInput
-		for _, in := range v.Inputs() {
-			known = known && constant[in]
-		}
-		constant[v] = known
+		constant[v] = v.Op().Kind != npu.KindInput && !slices.ContainsFunc(v.Inputs(), func(in *npu.Value) bool { return !constant[in] })
 	}
 	return constant
 }
@@ -106,12 +101,11 @@ func smallestNormal(t npu.DType) float64 {
 
 func isHalf(t npu.DType) bool { return t == npu.F16 || t == npu.BF16 }
 
+// is reports whether v's operator has one of the names.
+func is(v *npu.Value, names ...string) bool { return slices.Contains(names, v.Op().Name) }
+
 func isProduct(v *npu.Value) bool {
-	switch v.Op().Name {
-	case "Dot", "MatMul", "QMatMul", "Conv", "QConv", "OnlineAttention":
-		return true
-	}
-	return false
+	return is(v, "Dot", "MatMul", "QMatMul", "Conv", "QConv", "OnlineAttention")
 }
 
 func onlyMoves(v *npu.Value) bool {

@@ -33,7 +33,7 @@ func Sensitive(g *npu.Graph, t npu.DType, keep func(npu.Source) bool) map[*npu.V
 		switch name := v.Op().Name; {
 		case name == "Cast" && !in[0].DType().IsFloat():
 			integral[v] = Narrows(in[0].DType(), t)
-		case keepsIntegers[name], onlyMoves(v), name == "Mul" && !slices.ContainsFunc(in, fraction):
+		case is(v, keepsIntegers...), onlyMoves(v), name == "Mul" && !slices.ContainsFunc(in, fraction):
 			integral[v] = anyOf(integral)
 		}
 		extreme[v] = chosen || a.spreads(v) || (tiny || anyOf(extreme)) && !a.restores(v, extreme)
@@ -69,19 +69,11 @@ type trace struct {
 	need
 }
 
-func set(names ...string) map[string]bool {
-	members := map[string]bool{}
-	for _, name := range names {
-		members[name] = true
-	}
-	return members
-}
-
 var (
 	needs         = map[string]need{"Sin": angle, "Cos": angle, "Tan": angle, "Floor": whole, "Ceil": whole, "Mod": whole, "FMod": whole, "Round": steps}
-	keepsIntegers = set("Add", "Sub", "Neg", "Abs", "Relu", "Min", "Max", "Where", "Cast", "ReduceSum", "ReduceMin", "ReduceMax", "MaxPool")
-	bounded       = set("Sigmoid", "Tanh", "Erf", "Sin", "Cos", "Atan", "Sign", "Log", "Log1p", "Softmax", "LayerNorm", "RMSNorm")
-	masks         = set("Add", "Sub", "Where")
+	keepsIntegers = []string{"Add", "Sub", "Neg", "Abs", "Relu", "Min", "Max", "Where", "Cast", "ReduceSum", "ReduceMin", "ReduceMax", "MaxPool"}
+	bounded       = []string{"Sigmoid", "Tanh", "Erf", "Sin", "Cos", "Atan", "Sign", "Log", "Log1p", "Softmax", "LayerNorm", "RMSNorm"}
+	masks         = []string{"Add", "Sub", "Where"}
 )
 
 func (a *analysis) tooLarge(number float64) bool {
@@ -129,7 +121,7 @@ func (a *analysis) restores(v *npu.Value, extreme map[*npu.Value]bool) bool {
 	case "Mul":
 		return scales(in[0], in[1]) || scales(in[1], in[0])
 	}
-	return bounded[v.Op().Name] || isProduct(v) || isShiftedExp(v) || !v.DType().IsFloat()
+	return is(v, bounded...) || isProduct(v) || isShiftedExp(v) || !v.DType().IsFloat()
 }
 
 // isShifted reports whether v is x - max(x), as in a softmax that is written out.
@@ -151,16 +143,8 @@ func operand(v *npu.Value, i int) *npu.Value {
 	return v
 }
 
-// poleOperand returns the operand near whose zero an operator's result grows without bound, or -1.
-func poleOperand(op string) int {
-	switch op {
-	case "Reciprocal", "Log", "Pow":
-		return 0
-	case "Div":
-		return 1
-	}
-	return -1
-}
+// poles gives the operand near whose zero an operator's result grows without bound.
+var poles = map[string]int{"Reciprocal": 0, "Log": 0, "Pow": 0, "Div": 1}
 
 // traceOperands marks a node as wide if it has a [need], and also the chain that computes the operand.
 func (a *analysis) traceOperands(v *npu.Value) {
@@ -173,7 +157,8 @@ func (a *analysis) traceOperands(v *npu.Value) {
 		a.trace(x, n)
 	}
 	n, needy := needs[name]
-	switch pole, toInteger := poleOperand(name), name == "Cast" && !v.DType().IsFloat() && v.DType() != npu.Bool; {
+	pole, hasPole := poles[name]
+	switch toInteger := name == "Cast" && !v.DType().IsFloat() && v.DType() != npu.Bool; {
 	case needy:
 		require(in[0], n)
 	case toInteger && v.DType().Bits() <= 8:
@@ -189,7 +174,7 @@ func (a *analysis) traceOperands(v *npu.Value) {
 		for onlyMoves(scores) || scores.Op().Name == "Cast" {
 			scores = scores.Inputs()[0]
 		}
-		for i := 0; masks[scores.Op().Name] && i < len(in); i++ {
+		for i := 0; is(scores, masks...) && i < len(in); i++ {
 			require(in[i], reach)
 		}
 	case a.to != npu.F16:
@@ -201,7 +186,7 @@ func (a *analysis) traceOperands(v *npu.Value) {
 		if exponent, _ := numberOf(in[1]); exponent < 1 {
 			require(in[0], reach)
 		}
-	case pole >= 0:
+	case hasPole:
 		if x := operand(v, pole); !a.constant[x] && (x.Op().Name != "ReduceSum" || !isShiftedExp(operand(x, 0))) {
 			require(in[pole], reach)
 		}

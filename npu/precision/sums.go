@@ -4,6 +4,7 @@ import (
 	"slices"
 
 	"npulab/npu"
+	"npulab/npu/internal/lists"
 )
 
 // A running total loses digits with every addition, so no one operator may make too many.
@@ -97,10 +98,7 @@ func product(a, b *npu.Value, multiply func(a, b *npu.Value) *npu.Value) *npu.Va
 	rows := len(a.Shape()) - 2
 	left, leftRest := cut(a, rows+1, productPart)
 	right, rightRest := cut(b, rows, productPart)
-	perm := make([]int, rows+3)
-	for i := range perm {
-		perm[i] = i
-	}
+	perm := lists.Range(0, rows+3)
 	perm[rows], perm[rows+1] = rows+1, rows
 	total := sum(multiply(npu.Transpose(left, perm...), right), []int{rows})
 	total = npu.Reshape(total, slices.Delete(total.Shape(), rows, rows+1)...)

@@ -3,6 +3,7 @@ package precision
 import (
 	"cmp"
 	"math"
+	"slices"
 	"sync"
 
 	"npulab/internal/simd"
@@ -54,7 +55,7 @@ func (w *Watch) See(result, x, y []float32) {
 	case w.op == "Cast":
 		s.peak = simd.AbsMax(x)
 	case w.Operands > 0 && (w.op != "Pow" || y[0] < 1):
-		for _, v := range [][]float32{x, y}[poleOperand(w.op)] {
+		for _, v := range [][]float32{x, y}[poles[w.op]] {
 			if size := max(v, -v); size < w.leastPole || size > math.MaxFloat32 {
 				s.nearPole = true
 				break
@@ -97,11 +98,11 @@ func (w *Watch) spoilt(slack float64) bool {
 func (w *Watch) vanished() bool { return w.ofInput && w.peak > 0 && w.peak < 2 }
 
 // keepsZeros has the operators for which a result of all zeros is exact, and no sign of underflow.
-var keepsZeros = set("Cast", "Add", "Sub", "Neg", "Abs", "Relu", "Min", "Max", "Where", "ReduceSum", "ReduceMin", "ReduceMax", "ReduceAbsMax")
+var keepsZeros = []string{"Cast", "Add", "Sub", "Neg", "Abs", "Relu", "Min", "Max", "Where", "ReduceSum", "ReduceMin", "ReduceMax", "ReduceAbsMax"}
 
 // Suspicious reports whether the run needs checking.
 func (w *Watch) Suspicious() bool {
-	outside := w.halves && w.seen > 0 && !within(float64(w.peak), npu.F16) && (w.peak != 0 || !keepsZeros[w.op])
+	outside := w.halves && w.seen > 0 && !within(float64(w.peak), npu.F16) && (w.peak != 0 || !slices.Contains(keepsZeros, w.op))
 	// Back ends add up the energy in different orders, so one that is near the limit counts.
 	return outside || w.nearPole || w.spoilt(0.99) || w.vanished()
 }

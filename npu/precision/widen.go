@@ -24,7 +24,7 @@ func widen(g *npu.Graph, lifted func(npu.DType) bool, drop func(v *npu.Value, wi
 		}
 		matchTypes(in, was)
 		switch {
-		case !slices.Contains([]string{"Cast", "Saturate", "Quantize", "Dot"}, op.Name):
+		case !is(old, "Cast", "Saturate", "Quantize", "Dot"):
 		case op.Name == "Dot":
 			if result := attrs.DType("result"); result != 0 {
 				widened[old.Source()], attrs = true, npu.Attrs{"group": attrs.Int("group")}

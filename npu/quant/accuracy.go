@@ -2,6 +2,7 @@ package quant
 
 import (
 	"cmp"
+	"context"
 	"errors"
 	"fmt"
 	"maps"
@@ -12,6 +13,7 @@ import (
 	"npulab/internal/readable"
 	"npulab/internal/table"
 	"npulab/npu"
+	"npulab/npu/internal/lists"
 	"npulab/npu/ref"
 )
 
@@ -57,10 +59,7 @@ func Accuracy(quantized, float *npu.Graph, data npu.Feed, opts ...Option) (*Scor
 	}
 	set := dataSet{float, runs, batchSize(float)}
 	s := &Score{Samples: set.total(set.batch)}
-	var meters []*outputMeter
-	for _, output := range float.Outputs() {
-		meters = append(meters, newOutputMeter(output.Name, output.Value, set.batch))
-	}
+	meters := lists.Map(float.Outputs(), func(o npu.Output) *outputMeter { return newOutputMeter(o.Name, o.Value, set.batch) })
 	task := progress.Start(ctx, "accuracy", len(runs))
 	defer task.Done()
 	var answers *judge
@@ -73,10 +72,7 @@ func Accuracy(quantized, float *npu.Graph, data npu.Feed, opts ...Option) (*Scor
 		if err != nil {
 			return nil, err
 		}
-		got, err := ref.Run(quantized, run.feed, ref.WithContext(ctx), ref.AllowOverflow()) // the damage is what this measures
-		if err == nil {
-			err = sameOutputs(got, want)
-		}
+		got, err := runQuantized(ctx, quantized, run.feed, want)
 		if err != nil {
 			return nil, err
 		}
@@ -213,19 +209,21 @@ func (s *Score) MIMEBundle() (map[string][]byte, error) { return table.Bundle(s.
 // energies are sums of squares: of float outputs, and of their errors.
 type energies struct{ signal, noise float64 }
 
-func sameOutputs(got, want npu.Feed) error {
+// runQuantized allows overflow, since the damage is what is measured. The outputs must have the shapes of want.
+func runQuantized(ctx context.Context, g *npu.Graph, feed, want npu.Feed) (npu.Feed, error) {
+	got, err := ref.Run(g, feed, ref.WithContext(ctx), ref.AllowOverflow())
+	if err != nil {
+		return nil, err
+	}
 	for _, name := range slices.Sorted(maps.Keys(want)) {
 		if got[name] == nil || !slices.Equal(got[name].Shape(), want[name].Shape()) {
-			return fmt.Errorf("the quantized graph has no output %q of shape %v; compare two forms of one model", name, want[name].Shape())
+			return nil, fmt.Errorf("the quantized graph has no output %q of shape %v; compare two forms of one model", name, want[name].Shape())
 		}
 	}
-	return nil
+	return got, nil
 }
 
-func (e *energies) add(got, want npu.Feed) error {
-	if err := sameOutputs(got, want); err != nil {
-		return err
-	}
+func (e *energies) add(got, want npu.Feed) {
 	for _, name := range slices.Sorted(maps.Keys(want)) {
 		if want[name].DType().IsFloat() {
 			values := got[name].Float32s()
@@ -234,7 +232,6 @@ func (e *energies) add(got, want npu.Feed) error {
 			}
 		}
 	}
-	return nil
 }
 
 func (e *energies) addPair(got, want float64) {

@@ -5,6 +5,7 @@ import (
 	"slices"
 	"sync"
 
+	"npulab/internal/simd"
 	"npulab/npu"
 	"npulab/npu/quant/internal/solve"
 )
@@ -84,6 +85,7 @@ func (l layout) spread(byChannel []float32, matrix int) []float32 {
 type member struct {
 	*weights
 	floats
+	first    layer // the first that uses them
 	hessians []solve.Matrix
 }
 
@@ -139,7 +141,7 @@ func (s *settings) searchBalance(in *input, members []member, inputEnergy, weigh
 		for j := stride / 2; j < len(strips); j += stride {
 			at := strips[j]
 			w := m.read(at)
-			solve.Each(s.ctx, len(trials), m.k*m.k*at.n/32, func(i int) {
+			simd.Each(s.ctx, len(trials), m.k*m.k*at.n/32, func(i int) {
 				t := (&input{smooth: trials[i], rotation: in.rotation}).transform(m.at, at.matrix)
 				costs[i] += float64(stride) * solve.Cost(m.hessian(at.matrix), t.Restore(grid.Miss(t.Weights(w.Clone()))))
 			})

@@ -6,6 +6,7 @@ import (
 
 	"npulab/internal/readable"
 	"npulab/internal/table"
+	"npulab/npu/internal/lists"
 )
 
 // Layer says how a plan stores the weights of a layer or a table.
@@ -29,11 +30,7 @@ func (w *weights) layer() Layer {
 
 // Layers lists the plan's weights, each once.
 func (p *Plan) Layers() []Layer {
-	layers := []Layer{}
-	for _, w := range p.weights {
-		layers = append(layers, w.layer())
-	}
-	return layers
+	return append([]Layer{}, lists.Map(p.weights, (*weights).layer)...)
 }
 
 // Bytes is the size of all the layers and tables, with their scales.

@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"npulab/npu"
+	"npulab/npu/internal/lists"
 	"npulab/npu/quant/internal/solve"
 	"npulab/npu/ref"
 )
@@ -118,13 +119,8 @@ func (f floats) read(at strip) solve.Matrix {
 	if f.outputsFirst {
 		m.Rows, m.Cols, first, step = at.n, f.k, (at.matrix*f.n+at.first)*f.k, f.k
 	}
-	wide := make([]float64, m.Cols)
 	for r := range m.Rows {
-		f.tensor.DType().Decode(wide, f.tensor.Bytes(), first+r*step)
-		row := m.Row(r)
-		for j, v := range wide {
-			row[j] = float32(v)
-		}
+		f.tensor.DType().LoadFloat32s(m.Row(r), f.tensor.Bytes(), first+r*step)
 	}
 	if f.outputsFirst {
 		return m.Transposed()
@@ -136,7 +132,7 @@ func (f floats) read(at strip) solve.Matrix {
 func channelsLast(x *npu.Value, r role) *npu.Value {
 	switch r {
 	case ofConv:
-		return npu.Transpose(x, append(append([]int{0}, axesFrom(2, len(x.Shape()))...), 1)...)
+		return npu.Transpose(x, slices.Concat([]int{0}, lists.Range(2, len(x.Shape())), []int{1})...)
 	case rightOfMatMul:
 		return swapLastAxes(x)
 	}
@@ -146,7 +142,7 @@ func channelsLast(x *npu.Value, r role) *npu.Value {
 // channelsBack undoes [channelsLast].
 func channelsBack(x *npu.Value, r role) *npu.Value {
 	if last := len(x.Shape()) - 1; r == ofConv {
-		return npu.Transpose(x, append([]int{0, last}, axesFrom(1, last)...)...)
+		return npu.Transpose(x, append([]int{0, last}, lists.Range(1, last)...)...)
 	}
 	return channelsLast(x, r)
 }
@@ -157,14 +153,5 @@ func swapLastAxes(x *npu.Value) *npu.Value {
 		return x
 	}
 	rank := len(x.Shape())
-	return npu.Transpose(x, append(axesFrom(0, rank-2), rank-1, rank-2)...)
-}
-
-// axesFrom returns first, first+1, ..., end-1.
-func axesFrom(first, end int) []int {
-	var axes []int
-	for a := first; a < end; a++ {
-		axes = append(axes, a)
-	}
-	return axes
+	return npu.Transpose(x, append(lists.Range(0, rank-2), rank-1, rank-2)...)
 }

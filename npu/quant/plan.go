@@ -10,6 +10,7 @@ import (
 	"npulab/internal/progress"
 	"npulab/internal/spell"
 	"npulab/npu"
+	"npulab/npu/internal/lists"
 	"npulab/npu/quant/internal/solve"
 )
 
@@ -82,10 +83,7 @@ func (s *settings) prepare(g *npu.Graph, both bool) (*Plan, []npu.Feed, error) {
 }
 
 func (s *settings) checkPatterns(layers []layer) error {
-	var names []string
-	for _, l := range distinctBy(slices.Concat(products(layers), layers), byKey) {
-		names = append(names, l.name())
-	}
+	names := lists.Map(distinctBy(slices.Concat(products(layers), layers), byKey), layer.name)
 	for _, o := range s.overrides {
 		if !slices.ContainsFunc(names, o.matches) {
 			return fmt.Errorf("no layer's name matches %q%s", o.pattern, spell.HintOrList(o.pattern, names[:min(len(names), 8)]))
@@ -107,9 +105,8 @@ func (s *settings) prepareSite(p *Plan, all []layer, w *walk, both bool) error {
 	}
 	in := s.newInput(site)
 	var members []member
-	var firsts []layer
 	for _, l := range distinctBy(slices.Concat(site, all), byKey) { // a head comes before its table
-		m := member{weights: s.newWeights(l, in, both)}
+		m := member{weights: s.newWeights(l, in, both), first: l}
 		p.weights, p.byKey[l.key] = append(p.weights, m.weights), m.weights
 		if l.shapesOnly || m.bits == 0 {
 			continue
@@ -121,7 +118,7 @@ func (s *settings) prepareSite(p *Plan, all []layer, w *walk, both bool) error {
 		if err != nil {
 			return layerError(l.node, fmt.Errorf("its weights %q: %w", m.stored, err))
 		}
-		members, firsts = append(members, m), append(firsts, l)
+		members = append(members, m)
 	}
 	if len(members) == 0 {
 		return nil
@@ -129,21 +126,21 @@ func (s *settings) prepareSite(p *Plan, all []layer, w *walk, both bool) error {
 	var stats *statistics
 	if w != nil && len(site) > 0 {
 		var err error
-		if stats, err = s.calibrateSite(w, site, in, members, firsts); err != nil {
+		if stats, err = s.calibrateSite(w, site, in, members); err != nil {
 			return err
 		}
 	}
-	return s.roundSite(members, firsts, stats)
+	return s.roundSite(members, stats)
 }
 
 // calibrateSite completes a site's input, and gives the members their Hessians.
-func (s *settings) calibrateSite(w *walk, site []layer, in *input, members []member, firsts []layer) (stats *statistics, err error) {
+func (s *settings) calibrateSite(w *walk, site []layer, in *input, members []member) (stats *statistics, err error) {
 	if s.clip || s.smooth || s.awq || s.gptq {
 		if stats, err = s.measure(w, site); err != nil {
 			return nil, err
 		}
-		for i, l := range firsts {
-			members[i].hessians = stats.hessians[l.patchKey()]
+		for i, m := range members {
+			members[i].hessians = stats.hessians[m.first.patchKey()]
 		}
 	}
 	if in.smoothed {
@@ -156,20 +153,20 @@ func (s *settings) calibrateSite(w *walk, site []layer, in *input, members []mem
 	return stats, err
 }
 
-func (s *settings) roundSite(members []member, firsts []layer, stats *statistics) error {
+func (s *settings) roundSite(members []member, stats *statistics) error {
 	factors := map[string][]*solve.Factor{}
-	for i, m := range members {
-		key := firsts[i].patchKey()
+	for _, m := range members {
+		key := m.first.patchKey()
 		for matrix := len(factors[key]); s.gptq && matrix < len(m.hessians); matrix++ {
 			f, err := solve.NewFactor(s.ctx, m.input.transform(m.at, matrix).Hessian(m.hessians[matrix]))
 			if err != nil {
-				return layerError(firsts[i].node, err)
+				return layerError(m.first.node, err)
 			}
 			factors[key] = append(factors[key], f)
 		}
 		for bits := range m.forms {
 			if err := s.round(m, bits, factors[key], stats); err != nil {
-				return layerError(firsts[i].node, err)
+				return layerError(m.first.node, err)
 			}
 		}
 		memory.ReleaseMapped(m.tensor.Bytes())

@@ -4,6 +4,7 @@ import (
 	"fmt"
 
 	"npulab/npu"
+	"npulab/npu/internal/lists"
 	"npulab/npu/precision"
 	"npulab/npu/quant/internal/solve"
 )
@@ -95,11 +96,6 @@ func (r *rewriter) constant(name string, t *npu.Tensor, dtype npu.DType, shape .
 	return r.g.Const(name, t)
 }
 
-func (r *rewriter) floats(name string, values []float32, shape ...int) *npu.Value {
-	t, _ := npu.FromFloat32s(values, shape...) // nil if there are no values
-	return r.constant(name, t, npu.F32, shape...)
-}
-
 func (r *rewriter) declare(w *weights, bits int) quantized {
 	f, dtype := w.forms[bits], integers(bits)
 	if q, ok := r.weights[f]; ok {
@@ -148,7 +144,7 @@ func (r *rewriter) activation(l layer, x *npu.Value, in *input) quantized {
 func summedAxes(r role, rank int) []int {
 	switch {
 	case r == ofConv:
-		return axesFrom(1, rank)
+		return lists.Range(1, rank)
 	case r == rightOfMatMul && rank > 1:
 		return []int{rank - 2}
 	}
@@ -178,7 +174,8 @@ func (r *rewriter) smooth(x *npu.Value, in *input, name string) *npu.Value {
 		return x
 	}
 	if r.factors[in] == nil {
-		r.factors[in] = r.floats(name+"/smoothing", solve.Reciprocals(in.smooth), in.channels)
+		t, _ := npu.FromFloat32s(solve.Reciprocals(in.smooth), in.channels) // nil if there are no values
+		r.factors[in] = r.constant(name+"/smoothing", t, npu.F32, in.channels)
 	}
 	return npu.Mul(x, r.factors[in])
 }

@@ -2,6 +2,7 @@ package quant
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 
 	"npulab/internal/spell"
@@ -20,34 +21,25 @@ const (
 
 const defaultGroup = 128
 
-var schemes = [...]struct {
-	name string
-	bits int
-}{
-	None:  {name: "none"},
-	W8A8:  {"w8a8", 8},
-	W4A8:  {"w4a8", 4},
-	W4A16: {"w4a16", 4},
-}
+var (
+	schemeNames = []string{None: "none", W8A8: "w8a8", W4A8: "w4a8", W4A16: "w4a16"}
+	weightBits  = []int{W8A8: 8, W4A8: 4, W4A16: 4}
+)
 
 // ParseScheme returns the scheme of the given name, such as "w4a8", in any letter case.
 func ParseScheme(name string) (Scheme, error) {
-	var names []string
-	for s, scheme := range schemes {
-		if strings.EqualFold(name, scheme.name) {
-			return Scheme(s), nil
-		}
-		names = append(names, scheme.name)
+	if i := slices.IndexFunc(schemeNames, func(known string) bool { return strings.EqualFold(name, known) }); i >= 0 {
+		return Scheme(i), nil
 	}
-	return None, fmt.Errorf("unknown quantization scheme %q%s", name, spell.HintOrList(name, names))
+	return None, fmt.Errorf("unknown quantization scheme %q%s", name, spell.HintOrList(name, schemeNames))
 }
 
-func (s Scheme) valid() bool { return s >= 0 && int(s) < len(schemes) }
+func (s Scheme) valid() bool { return s >= 0 && int(s) < len(schemeNames) }
 
 // String returns the name that [ParseScheme] takes.
 func (s Scheme) String() string {
 	if !s.valid() {
 		return fmt.Sprintf("Scheme(%d)", int(s))
 	}
-	return schemes[s].name
+	return schemeNames[s]
 }

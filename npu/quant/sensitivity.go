@@ -109,13 +109,11 @@ func (t *trials) run(ways ...func(*weights) int) ([]energies, error) {
 			return nil, err
 		}
 		for i, q := range graphs {
-			got, err := ref.Run(q, feed, ref.WithContext(t.ctx), ref.AllowOverflow())
-			if err == nil {
-				err = errs[i].add(got, want)
-			}
+			got, err := runQuantized(t.ctx, q, feed, want)
 			if err != nil {
 				return nil, err
 			}
+			errs[i].add(got, want)
 			task.Add(1)
 		}
 	}

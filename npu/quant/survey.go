@@ -7,6 +7,7 @@ import (
 	"slices"
 
 	"npulab/npu"
+	"npulab/npu/internal/lists"
 	"npulab/npu/precision"
 )
 
@@ -73,7 +74,7 @@ func origins(g *npu.Graph) map[*npu.Value]origin {
 
 // survey lists the layers that g's outputs need, in order.
 func survey(g *npu.Graph) []layer {
-	from, needed := origins(g), neededBy(g, outputValues(g))
+	from, needed := origins(g), neededBy(g, lists.Map(g.Outputs(), func(o npu.Output) *npu.Value { return o.Value }))
 	exact := precision.ExactProducts(g)
 	var layers []layer
 	gathered, readsIntegers := map[*npu.Value]bool{}, map[*npu.Value]bool{}
@@ -168,13 +169,6 @@ func fingerprint(v *npu.Value, seen map[*npu.Value]string) string {
 	sum := sha256.Sum256([]byte(text))
 	seen[v] = string(sum[:])
 	return seen[v]
-}
-
-func outputValues(g *npu.Graph) (values []*npu.Value) {
-	for _, o := range g.Outputs() {
-		values = append(values, o.Value)
-	}
-	return values
 }
 
 // neededBy returns the values and all that they are computed from.

@@ -7,6 +7,7 @@ import (
 	"strconv"
 
 	"npulab/npu"
+	"npulab/npu/internal/lists"
 	"npulab/npu/ref"
 )
 
@@ -38,9 +39,7 @@ func newWalk(ctx context.Context, g *npu.Graph, layers []layer, samples []npu.Fe
 		}
 	}
 	for _, in := range g.Inputs() {
-		for _, feed := range samples {
-			w.held[in] = append(w.held[in], feed[in.Name()])
-		}
+		w.held[in] = lists.Map(samples, func(feed npu.Feed) *npu.Tensor { return feed[in.Name()] })
 	}
 	return w
 }
@@ -69,10 +68,7 @@ func (w *walk) copyInto(s *stage, v *npu.Value) *npu.Value {
 	case v.Op().Kind == npu.KindConst:
 		s.copies[v] = s.ShapeOnly(v.Name(), v.DType(), v.Shape()...)
 	default:
-		in := v.Inputs()
-		for i := range in {
-			in[i] = w.copyInto(s, in[i])
-		}
+		in := lists.Map(v.Inputs(), func(x *npu.Value) *npu.Value { return w.copyInto(s, x) })
 		s.copies[v] = s.Within(v.Source(), func() *npu.Value { return s.Apply(v.Op().Name, v.Attrs(), in...) })
 		if w.from[v].varies {
 			s.run = append(s.run, v)

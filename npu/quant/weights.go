@@ -7,6 +7,7 @@ import (
 	"sync"
 
 	"npulab/internal/memory"
+	"npulab/internal/simd"
 	"npulab/npu"
 	"npulab/npu/quant/internal/solve"
 )
@@ -42,7 +43,7 @@ func integers(bits int) npu.DType {
 func (s *settings) newWeights(l layer, in *input, both bool) *weights {
 	w := &weights{
 		name: l.name(), stored: l.root.Name(), at: l.layout(), input: in, forms: map[int]*form{},
-		bits: schemes[s.scheme].bits, floatBits: l.weights.DType().Bits(), embedding: l.embedding,
+		bits: weightBits[s.scheme], floatBits: l.weights.DType().Bits(), embedding: l.embedding,
 	}
 	if l.embedding {
 		w.bits = s.embeddingBits
@@ -97,7 +98,7 @@ func (w *weights) bytes(bits int) int64 {
 // eachStrip visits the member's weights on all cores.
 func (s *settings) eachStrip(m member, visit func(at strip, w solve.Matrix)) {
 	strips := m.strips()
-	solve.Each(s.ctx, len(strips), 10*m.k*strips[0].n, func(i int) { visit(strips[i], m.read(strips[i])) })
+	simd.Each(s.ctx, len(strips), 10*m.k*strips[0].n, func(i int) { visit(strips[i], m.read(strips[i])) })
 }
 
 // checkFinite reads the bits alone, which is much faster than decoding.

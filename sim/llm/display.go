@@ -15,11 +15,7 @@ import (
 
 // String describes the setup in a line.
 func (s Setup) String() string {
-	parts := []string{s.Model + " on cpu_ref"}
-	if s.Device != "" {
-		parts[0] = s.Model + " on " + s.Device
-	}
-	parts = append(parts, s.DType.String())
+	parts := []string{s.Model + " on " + cmp.Or(s.Device, "cpu_ref"), s.DType.String()}
 	if s.Quant != "none" && s.Quant != "" {
 		parts = append(parts, s.Quant)
 	}

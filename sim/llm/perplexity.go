@@ -42,7 +42,8 @@ func Perplexity(m *models.LanguageModel, device *devices.Device, text string, op
 	if err != nil {
 		return nil, err
 	}
-	r, err := d.load(d.windowStep(windows))
+	d.step.Batch, d.step.Tokens = 1, len(windows[0])
+	r, err := d.load(d.step)
 	if err != nil {
 		return nil, err
 	}
@@ -98,10 +99,6 @@ func Calibration(m *models.LanguageModel, text string, opts ...Option) (*npu.Gra
 	return g, feeds, err
 }
 
-func (d *driver) windowTokens() int {
-	return cmp.Or(d.textWindow, max(min(DefaultTextWindow, d.model.Context()), 2))
-}
-
 // cut returns the windows of a text that are wanted. Each has two tokens or more.
 func (d *driver) cut(text string) ([][]int, error) {
 	ids, err := d.encode(text)
@@ -111,17 +108,11 @@ func (d *driver) cut(text string) ([][]int, error) {
 	if len(ids) < 2 {
 		return nil, fmt.Errorf("the text has %s, and nothing can be predicted from fewer than two", readable.Plural(int64(len(ids)), "token"))
 	}
-	windows := slices.Collect(slices.Chunk(ids, d.windowTokens()))
+	windows := slices.Collect(slices.Chunk(ids, cmp.Or(d.textWindow, max(min(DefaultTextWindow, d.model.Context()), 2))))
 	if len(windows[len(windows)-1]) < 2 {
 		windows = windows[:len(windows)-1]
 	}
 	return windows[:min(cmp.Or(d.mostWindows, len(windows)), len(windows))], nil
-}
-
-func (d *driver) windowStep(windows [][]int) models.Step {
-	step := d.step
-	step.Batch, step.Tokens = 1, len(windows[0])
-	return step
 }
 
 // leastLogit is how far below the largest a logit is taken to be at most. Such a token adds under 1e-13 to a sum of 1 or more.

@@ -28,10 +28,6 @@ func Time(m *models.LanguageModel, device *devices.Device, promptTokens, newToke
 	case min(promptTokens, newTokens) < 1 || max(promptTokens, newTokens, promptTokens+newTokens) > mostTokens:
 		return nil, fmt.Errorf("cannot time %d prompt tokens and %d new ones; give at least one of each, and at most %d in all", promptTokens, newTokens, mostTokens)
 	}
-	return d.timeSequence(promptTokens, newTokens)
-}
-
-func (d *driver) timeSequence(promptTokens, newTokens int) (*Report, error) {
 	chunk := min(cmp.Or(d.chunk, promptTokens), promptTokens)
 	shares := d.sample(chunk, 0, promptTokens/chunk)
 	if rest := promptTokens % chunk; rest > 0 {
@@ -64,15 +60,9 @@ func (d *driver) sample(tokens, firstPast, n int) []share {
 	slices.Sort(picked)
 	picked = slices.Compact(picked)
 
-	shares := make([]share, len(picked))
+	shares, around := make([]share, len(picked)), slices.Concat([]int{-1}, picked, []int{n})
 	for i, at := range picked {
-		before, after := at-1, at+1
-		if i > 0 {
-			before = picked[i-1]
-		}
-		if i+1 < len(picked) {
-			after = picked[i+1]
-		}
+		before, after := around[i], around[i+2]
 		shares[i] = share{&cost{step: d.stepOf(tokens, firstPast+at*tokens)}, float64(after-before) / 2}
 	}
 	return shares
@@ -88,13 +78,11 @@ func (d *driver) timeAll(shares []share) error {
 	defer task.Done()
 	const nanosecondsToCompile = 1e7
 	errs := make([]error, len(shares))
-	simd.For(len(shares), nanosecondsToCompile, func(_, lo, hi int) {
-		for i := lo; i < hi; i++ {
-			shares[i].cost, errs[i] = d.timeStep(shares[i].step)
-			task.Add(1)
-		}
+	simd.Each(d.ctx, len(shares), nanosecondsToCompile, func(i int) {
+		shares[i].cost, errs[i] = d.timeStep(shares[i].step)
+		task.Add(1)
 	})
-	return cmp.Or(errs...)
+	return cmp.Or(append(errs, d.ctx.Err())...)
 }
 
 func (d *driver) timeStep(step models.Step) (*cost, error) {

@@ -1,6 +1,7 @@
 package sweep
 
 import (
+	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -28,9 +29,7 @@ func Merge(dirs ...string) (*Results, error) {
 		if err != nil {
 			return nil, err
 		}
-		if whole == nil {
-			whole = m
-		}
+		whole = cmp.Or(whole, m)
 		if m.ID != whole.ID {
 			return nil, fmt.Errorf("%s and %s are of different sweeps: one has %s; run all shards alike", dirs[0], dir, differences)
 		}

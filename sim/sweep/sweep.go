@@ -4,6 +4,7 @@
 package sweep
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -11,8 +12,6 @@ import (
 	"slices"
 	"strconv"
 	"strings"
-	"sync"
-	"sync/atomic"
 
 	"npulab/internal/progress"
 	"npulab/internal/simd"
@@ -115,27 +114,20 @@ func (j *job) time(c choice) (*devices.Device, *sim.Profile, error) {
 	return d, profile, err
 }
 
-// each calls visit for 0 up to n on all cores, until one fails. Items differ in cost, so they are handed out one by one.
+// each calls visit for 0 up to n on all cores, until one fails.
 func (j *job) each(n, alreadyDone int, visit func(i int) error) error {
 	task := progress.Start(j.ctx, "sweep", alreadyDone+n)
 	defer task.Done()
 	task.Add(alreadyDone)
-	var next atomic.Int64
-	var failure error
-	var once sync.Once
-	simd.For(min(n, simd.Workers()), math.MaxInt32, func(_, _, _ int) {
-		for i := int(next.Add(1)) - 1; i < n && j.ctx.Err() == nil; i = int(next.Add(1)) - 1 {
-			if err := visit(i); err != nil {
-				once.Do(func() { failure = err })
-				next.Store(int64(n))
-			}
-			task.Add(1)
+	ctx, stop := context.WithCancelCause(j.ctx)
+	defer stop(nil)
+	simd.Each(ctx, n, math.MaxInt32, func(i int) {
+		if err := visit(i); err != nil {
+			stop(err)
 		}
+		task.Add(1)
 	})
-	if failure != nil {
-		return failure
-	}
-	return j.ctx.Err()
+	return cmp.Or(j.ctx.Err(), context.Cause(ctx))
 }
 
 // Run times g on every design of the space, on all cores. A design that does not

@@ -22,3 +22,21 @@ func Indices[T any](items []T) []int {
 	}
 	return indices
 }
+
+// Map returns f of each item, or nil for none.
+func Map[T, U any](items []T, f func(T) U) []U {
+	results := slices.Grow([]U(nil), len(items))
+	for _, item := range items {
+		results = append(results, f(item))
+	}
+	return results
+}
+
+// Range returns first, first+1 and so on, up to end-1.
+func Range(first, end int) []int {
+	var numbers []int
+	for n := first; n < end; n++ {
+		numbers = append(numbers, n)
+	}
+	return numbers
+}

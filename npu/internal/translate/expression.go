@@ -13,6 +13,7 @@ import (
 
 	"golang.org/x/tools/go/ssa"
 
+	"npulab/npu/internal/lists"
 	"npulab/npu/internal/scalar"
 )
 
@@ -60,13 +61,10 @@ func (f *frame) value(v ssa.Value) int {
 	switch {
 	case !isConstant:
 		return f.values[v][0]
-	case c.Value == nil:
+	case c.Value == nil || c.Value.Kind() == constant.Bool && !constant.BoolVal(c.Value):
 		return f.constant(0)
 	case c.Value.Kind() == constant.Bool:
-		if constant.BoolVal(c.Value) {
-			return f.constant(1)
-		}
-		return f.constant(0)
+		return f.constant(1)
 	case k == kind{"float", 32}:
 		x, _ := constant.Float32Val(c.Value)
 		return f.constant(math.Float64bits(float64(x)))
@@ -200,11 +198,7 @@ func (f *frame) callOf(call *ssa.CallCommon) []int {
 	}
 	callee, where := f.callee(call), f.where
 	defer func() { f.where = where }()
-	var args []int
-	for _, arg := range call.Args {
-		args = append(args, f.value(arg))
-	}
-	return f.call(callee, args, call.Signature().Results().Len())
+	return f.call(callee, lists.Map(call.Args, f.value), call.Signature().Results().Len())
 }
 
 func (f *frame) callee(call *ssa.CallCommon) target {

@@ -11,6 +11,7 @@ import (
 	"golang.org/x/tools/go/ssa"
 
 	"npulab/internal/interpreted"
+	"npulab/npu/internal/lists"
 	"npulab/npu/internal/scalar"
 )
 
@@ -22,10 +23,7 @@ func Func(fn any) (*scalar.Program, error) {
 	if !ok {
 		return nil, errors.New("it is compiled code, whose source is not at hand")
 	}
-	var narrow []bool
-	for in := range t.Ins() {
-		narrow = append(narrow, in.Kind() == reflect.Float32)
-	}
+	narrow := lists.Map(slices.Collect(t.Ins()), func(in reflect.Type) bool { return in.Kind() == reflect.Float32 })
 	return translate(target, narrow, t.NumOut())
 }
 
@@ -41,8 +39,7 @@ func targetOf(value unsafe.Pointer) (target, bool) {
 		return target{}, false
 	}
 	if f := interpreted.Find(value); f != nil {
-		source := f.Source
-		return target{source: source, captured: f.Captured}, source != nil
+		return target{source: f.Source, captured: f.Captured}, f.Source != nil
 	}
 	name, ok := scalar.MathNames[*(*uintptr)(value)]
 	return target{math: name}, ok

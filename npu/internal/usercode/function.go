@@ -8,6 +8,7 @@ import (
 	"slices"
 	"unsafe"
 
+	"npulab/internal/simd"
 	"npulab/npu"
 	"npulab/npu/internal/scalar"
 )
@@ -37,6 +38,9 @@ func isFloat(t reflect.Type) bool { return t.Kind() == reflect.Float32 || t.Kind
 
 func newFunction(fn Function) (*function, error) {
 	f := &function{Value: reflect.ValueOf(fn.Value), guard: guard{isolate: fn.Isolate}}
+	if f.isolate == nil {
+		f.isolate = isolateCompiled
+	}
 	if f.Kind() == reflect.Func && !f.IsNil() && !f.Type().IsVariadic() {
 		t := f.Type()
 		scalars := 0
@@ -146,14 +150,10 @@ func floatsOf(v reflect.Value) floatSlice {
 
 func (s floatSlice) set(values []float64) {
 	copy(s.wide, values)
-	for i := range s.narrow {
-		s.narrow[i] = float32(values[i])
-	}
+	simd.ToFloat32(s.narrow, values)
 }
 
 func (s floatSlice) get(values []float64) {
 	copy(values, s.wide)
-	for i, v := range s.narrow {
-		values[i] = float64(v)
-	}
+	simd.ToFloat64(values[:len(s.narrow)], s.narrow)
 }

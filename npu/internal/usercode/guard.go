@@ -10,6 +10,8 @@ import (
 	"strings"
 	"sync"
 	"time"
+
+	"npulab/npu/internal/lists"
 )
 
 // A call of a function that runs as it is may take timeLimit, and timePerElement more.
@@ -49,23 +51,14 @@ func (g *guard) guarded(call func(*batch) error) code {
 func (g *guard) run(ctx context.Context, b *batch, call func(*batch) error) error {
 	// A call that is given up on may go on writing, so it gets a batch of its own.
 	own := *b
-	own.out, own.in = make([]float64, len(b.out)), make([][]float64, len(b.in))
-	for i := range b.in {
-		own.in[i] = slices.Clone(b.in[i])
-	}
+	own.out, own.in = make([]float64, len(b.out)), lists.Map(b.in, slices.Clone)
 	limit := timeLimit + timePerElement*time.Duration(b.rows*longest(b.inShape, b.outShape))
 	limited, cancel := context.WithTimeout(ctx, limit)
 	defer cancel()
 	slow := fmt.Errorf("it was stopped after %v in one call; %w", limit.Round(time.Second), errTooSlow)
 
 	result := make(chan error, 1)
-	body := func() { result <- call(&own) }
-	var err error
-	if g.isolate != nil {
-		err = g.isolate(limited, body)
-	} else {
-		err = isolateCompiled(limited, body)
-	}
+	err := g.isolate(limited, func() { result <- call(&own) })
 	switch {
 	case ctx.Err() != nil:
 		return ctx.Err()

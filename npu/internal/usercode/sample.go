@@ -11,6 +11,7 @@ import (
 	"slices"
 
 	"npulab/npu"
+	"npulab/npu/internal/lists"
 )
 
 // sampleSize is how many elements a kernel is tried and counted on. It is odd, to have a tail.
@@ -81,13 +82,11 @@ func (k *kernel) try(ctx context.Context) error {
 	for output := range k.Out {
 		whole, parts := make([]float64, s.rows), make([]float64, s.rows)
 		for _, span := range [][2]int{{0, s.rows}, {0, 300}, {300, s.rows}} {
-			in, out := make([][]float64, len(s.in)), parts[span[0]:span[1]]
+			out := parts[span[0]:span[1]]
 			if len(out) == s.rows {
 				out = whole
 			}
-			for i := range in {
-				in[i] = s.in[i][span[0]:span[1]]
-			}
+			in := lists.Map(s.in, func(values []float64) []float64 { return values[span[0]:span[1]] })
 			if err := k.evaluate(ctx, output, out, in, nil, nil); err != nil {
 				return err
 			}
@@ -103,10 +102,7 @@ func (k *kernel) try(ctx context.Context) error {
 func (k *kernel) work(rows []npu.Shape) (npu.Work, error) {
 	k.mu.Lock()
 	defer k.mu.Unlock()
-	key := ""
-	if rows != nil {
-		key = fmt.Sprint(rows)
-	}
+	key := fmt.Sprint(rows)
 	work, known := k.costs[key]
 	if !known {
 		var err error

@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	"npulab/npu"
+	"npulab/npu/internal/lists"
 )
 
 // Limits of a signature.
@@ -32,7 +33,7 @@ func parseSignature(text string) (in, out []npu.Operand, err error) {
 	}
 	for _, o := range out {
 		for _, axis := range o.Axes {
-			if isName(axis) && !slices.Contains(axisNames(in), axis) {
+			if !isNumber(axis) && !slices.Contains(axisNames(in), axis) {
 				err = fmt.Errorf("no input gives the size of %s", axis)
 			}
 		}
@@ -70,18 +71,14 @@ func parseOperands(text string) (operands []npu.Operand, err error) {
 	return operands, nil
 }
 
-func isName(axis string) bool { _, err := strconv.Atoi(axis); return err != nil }
+func isNumber(axis string) bool { _, err := strconv.Atoi(axis); return err == nil }
 
 // axisNames lists the named axes in order of appearance.
 func axisNames(operands []npu.Operand) (names []string) {
 	for _, o := range operands {
-		for _, axis := range o.Axes {
-			if isName(axis) && !slices.Contains(names, axis) {
-				names = append(names, axis)
-			}
-		}
+		names = append(names, o.Axes...)
 	}
-	return names
+	return lists.Distinct(slices.DeleteFunc(names, isNumber))
 }
 
 // RowsOf returns the shapes of the inputs' rows when the named axes have the given sizes, in turn.

@@ -12,6 +12,7 @@ import (
 
 	"npulab/internal/spell"
 	"npulab/npu"
+	"npulab/npu/internal/lists"
 	"npulab/npu/precision"
 	"npulab/npu/ref"
 )
@@ -43,13 +44,8 @@ func (m *Model) HasWeights() bool { return m.weights != nil }
 
 // Windows returns the sizes of the layers' sliding windows, each once.
 func (m *Model) Windows() []int {
-	var windows []int
-	for _, l := range m.layers {
-		if l.window > 0 && !slices.Contains(windows, l.window) {
-			windows = append(windows, l.window)
-		}
-	}
-	return windows
+	windows := lists.Distinct(lists.Map(m.layers, func(l layer) int { return l.window }))
+	return slices.DeleteFunc(windows, func(window int) bool { return window == 0 })
 }
 
 // StopTokens returns the ids that end a text.
@@ -287,13 +283,9 @@ func (b *builder) constant(name string, dtype npu.DType, values []float64) *npu.
 	return b.g.Const(name, t)
 }
 
-// count returns n integers from first on.
-func (b *builder) count(first, n int) *npu.Value {
-	values := make([]float64, n)
-	for i := range values {
-		values[i] = float64(first + i)
-	}
-	return b.constant("", npu.I64, values)
+// count returns the integers from 0 to n-1.
+func (b *builder) count(n int) *npu.Value {
+	return b.constant("", npu.I64, lists.Map(lists.Range(0, n), func(i int) float64 { return float64(i) }))
 }
 
 // width returns the size of the last axis, or 1 if x is faulty.

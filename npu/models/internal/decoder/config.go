@@ -11,6 +11,7 @@ import (
 
 	"npulab/internal/spell"
 	"npulab/npu"
+	"npulab/npu/internal/lists"
 )
 
 // Limits on a config, far above any real model's.
@@ -219,9 +220,5 @@ func stopTokens(s settings) []int {
 	if !isList && s.has("eos_token_id") {
 		list = []any{s.fields["eos_token_id"]}
 	}
-	var ids []int
-	for _, id := range list {
-		ids = append(ids, s.over(object{"eos_token_id": id}).count("eos_token_id", -1, maxSize))
-	}
-	return ids
+	return lists.Map(list, func(id any) int { return s.over(object{"eos_token_id": id}).count("eos_token_id", -1, maxSize) })
 }

@@ -130,14 +130,6 @@ func (f folder) design() (*config, error) {
 	return c, nil
 }
 
-func (f folder) config() (*config, error) {
-	c, err := f.design()
-	if err != nil {
-		return nil, err
-	}
-	return c, f.readStopTokens(c)
-}
-
 type folder struct {
 	path   string
 	screen func(path string) error
@@ -188,22 +180,21 @@ func decodeObject(data []byte, limit int) (object, error) {
 	return parseObject([]byte(text))
 }
 
-// readStopTokens prefers generation_config.json's, as transformers does.
-func (f folder) readStopTokens(c *config) error {
+// config is design with the stop tokens of generation_config.json, which transformers prefers.
+func (f folder) config() (*config, error) {
 	const name = "generation_config.json"
-	if !f.has(name) {
-		return nil
+	c, err := f.design()
+	if err != nil || !f.has(name) {
+		return c, err
 	}
 	fields, err := f.object(name, MaxConfigBytes)
 	if err != nil {
-		return err
+		return nil, err
 	}
-	if stop := stopTokens(settings{fields, &err}); err != nil {
-		return fmt.Errorf("%s: %w", name, err)
-	} else if stop != nil {
+	if stop := stopTokens(settings{fields, &err}); stop != nil {
 		c.stop = stop
 	}
-	return nil
+	return c, inFile(name, err)
 }
 
 // shards returns the names of the weight files.

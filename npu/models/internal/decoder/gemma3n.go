@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"npulab/npu"
+	"npulab/npu/internal/lists"
 )
 
 // streams describes what Gemma 3n adds: several residual streams (AltUp), a
@@ -83,10 +84,7 @@ func (b *builder) streamLayers(x *npu.Value) *npu.Value {
 	for i := range b.layers {
 		all = b.streamLayer(i, all, npu.Reshape(npu.Slice(inputs, 1, i, 1, 1), -1, b.streams.layerWidth))
 	}
-	each := make([]*npu.Value, b.streams.count)
-	for j := range each {
-		each[j] = b.stream(all, j)
-	}
+	each := lists.Map(lists.Range(0, b.streams.count), func(j int) *npu.Value { return b.stream(all, j) })
 	return b.within("altup_mean", "ReduceMean", func() *npu.Value {
 		return npu.Reshape(npu.ReduceMean(b.projectStreams("altup_unembed_projections", each), 1), -1, b.hidden)
 	})

@@ -6,6 +6,7 @@ import (
 	"math/bits"
 
 	"npulab/npu"
+	"npulab/npu/internal/lists"
 	"npulab/npu/precision"
 )
 
@@ -109,10 +110,7 @@ func (b *builder) operands(i int, p part, x *npu.Value) []operand {
 		}
 		all = []operand{past, all[0]}
 	}
-	for j, o := range all {
-		all[j] = operand{sharedByGroup(o.values), sharedByGroup(o.scales)}
-	}
-	return all
+	return lists.Map(all, func(o operand) operand { return operand{sharedByGroup(o.values), sharedByGroup(o.scales)} })
 }
 
 func (b *builder) keep(i int, p part, x *npu.Value) {

@@ -74,7 +74,7 @@ func (b *builder) mask(r reach) *npu.Value {
 		return b.masks[r]
 	}
 	b.masks[r] = b.within(r.named("mask"), "Mask", func() *npu.Value {
-		key := b.count(0, b.Tokens)
+		key := b.count(b.Tokens)
 		if b.Past > 0 { // the sequences of a batch are in step
 			key = npu.Reshape(npu.Slice(b.positionIDs, 0, 0, 1, 1), b.Tokens)
 		}

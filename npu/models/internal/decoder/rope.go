@@ -165,7 +165,7 @@ func (b *builder) rotation(r *rope) rotation {
 		return npu.Reshape(b.atPositions(b.rounded(times(wave(angles), r.magnitude))), -1, b.Tokens, 1, r.size/2)
 	}
 	b.within(r.name, "RoPE", func() *npu.Value {
-		positions := npu.Reshape(npu.Cast(b.count(0, length), npu.F32), length, 1)
+		positions := npu.Reshape(npu.Cast(b.count(length), npu.F32), length, 1)
 		angles := npu.Mul(positions, b.constant(r.name+".frequencies", npu.F32, frequencies))
 		b.rotations[r] = rotation{table(npu.Cos, angles), table(npu.Sin, angles)}
 		return nil

@@ -1,6 +1,10 @@
 package solve
 
-import "math"
+import (
+	"math"
+
+	"npulab/npu/layout"
+)
 
 // SmallestScale, the least normal float32, keeps a group of zeros from being divided by zero.
 const SmallestScale = 0x1p-126
@@ -40,7 +44,7 @@ func nearest(v, bottom, top float32) float32 {
 
 // Scales returns [groups, outputs]. A search weighs each row's error by its importance, if that is not nil.
 func (g Grid) Scales(w Matrix, importance []float32) Matrix {
-	scales := New(ceilDiv(w.Rows, g.Group), w.Cols)
+	scales := New(layout.CeilDiv(w.Rows, g.Group), w.Cols)
 	for i := range scales.Rows {
 		top, end, own := i*g.Group, min(i*g.Group+g.Group, w.Rows), scales.Row(i)
 		for r := top; r < end; r++ {

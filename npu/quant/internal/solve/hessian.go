@@ -7,6 +7,8 @@ import (
 	"slices"
 
 	"npulab/internal/simd"
+	"npulab/npu/internal/lists"
+	"npulab/npu/layout"
 )
 
 const (
@@ -19,7 +21,7 @@ const (
 // AddGram adds xᵀx to the upper triangle of h. [Complete] fills in the rest.
 func AddGram(ctx context.Context, h, x Matrix) {
 	k := h.Cols
-	Each(ctx, ceilDiv(k, band), min(band, k)*k*x.Rows/64, func(b int) {
+	simd.Each(ctx, layout.CeilDiv(k, band), min(band, k)*k*x.Rows/64, func(b int) {
 		top := b * band
 		left := x.transposedColumns(top, min(band, k-top))
 		simd.MatMulF32(h.Data[top*k+top:], k, left.Data, x.Rows, x.Data[top:], k, left.Rows, k-top, x.Rows)
@@ -73,10 +75,7 @@ type Factor struct {
 // NewFactor factors h, with more damping if float32 needs it.
 func NewFactor(ctx context.Context, h Matrix) (*Factor, error) {
 	diagonal := h.Diagonal()
-	f := &Factor{make([]int, h.Rows), New(h.Rows, h.Rows)}
-	for i := range f.order {
-		f.order[i] = i
-	}
+	f := &Factor{lists.Indices(diagonal), New(h.Rows, h.Rows)}
 	slices.SortStableFunc(f.order, func(a, b int) int { return int(math.Float32bits(diagonal[a])) - int(math.Float32bits(diagonal[b])) })
 	for _, extra := range []float32{0, 1e-5, 1e-3, 1e-1} {
 		for i, from := range f.order {
@@ -104,7 +103,7 @@ func cholesky(ctx context.Context, u Matrix) bool {
 		for i := range above.Data {
 			above.Data[i] = -above.Data[i]
 		}
-		Each(ctx, ceilDiv(k-top, strip), n*top*strip/32, func(s int) {
+		simd.Each(ctx, layout.CeilDiv(k-top, strip), n*top*strip/32, func(s int) {
 			first := top + s*strip
 			simd.MatMulF32(u.Data[top*k+first:], k, above.Data, top, u.Data[first:], k, n, min(strip, k-first), top)
 		})

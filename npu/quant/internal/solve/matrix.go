@@ -6,11 +6,7 @@
 package solve
 
 import (
-	"context"
-	"sync/atomic"
-
 	"npulab/internal/memory"
-	"npulab/internal/simd"
 )
 
 // Matrix is dense and row-major.
@@ -63,16 +59,3 @@ func (m Matrix) ScaleRows(factors []float32) {
 		}
 	}
 }
-
-// Each calls body for 0 to n-1 on all cores, until ctx ends. cost is an item's
-// rough time in nanoseconds; items need not be equal.
-func Each(ctx context.Context, n, cost int, body func(i int)) {
-	var next atomic.Int64
-	simd.For(n, cost, func(_, _, _ int) {
-		for i := int(next.Add(1)) - 1; i < n && ctx.Err() == nil; i = int(next.Add(1)) - 1 {
-			body(i)
-		}
-	})
-}
-
-func ceilDiv(a, b int) int { return (a + b - 1) / b }

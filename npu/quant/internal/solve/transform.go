@@ -5,6 +5,7 @@ import (
 	"math/rand/v2"
 
 	"npulab/internal/simd"
+	"npulab/npu/internal/lists"
 )
 
 // Hadamard returns an orthogonal matrix whose entries are all ±1/√n, for n a
@@ -69,11 +70,7 @@ func (t Transform) rotate(m Matrix) Matrix {
 
 // Reciprocals returns 1/v for each value.
 func Reciprocals(values []float32) []float32 {
-	var out []float32
-	for _, v := range values {
-		out = append(out, 1/v)
-	}
-	return out
+	return lists.Map(values, func(v float32) float32 { return 1 / v })
 }
 
 // Balance returns inputs^alpha / weights^beta for each channel, scaled to a geometric mean of 1.
@@ -86,9 +83,5 @@ func Balance(inputs, weights []float32, alpha, beta float64) []float32 {
 		logs[i] = alpha*math.Log(max(float64(inputs[i]), leastInput)) - beta*math.Log(max(float64(weights[i]), leastWeight))
 		mean += logs[i] / float64(len(logs))
 	}
-	factors := make([]float32, len(logs))
-	for i, l := range logs {
-		factors[i] = float32(math.Exp(l - mean))
-	}
-	return factors
+	return lists.Map(logs, func(l float64) float32 { return float32(math.Exp(l - mean)) })
 }
