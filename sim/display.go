@@ -117,6 +117,22 @@ func (p *Profile) hostTable() table.Table {
 	return t
 }
 
+// kernelTable has a row for each cost, however many operators share it.
+func (p *Profile) kernelTable() table.Table {
+	t := table.New("Custom kernels", "first in", "cost")
+	seen := map[string]bool{}
+	for _, op := range p.Ops {
+		for _, cost := range op.KernelCosts {
+			if !seen[cost] {
+				seen[cost] = true
+				t.Add(readable.Name(op.Name, nameLength), cost)
+			}
+		}
+	}
+	t.Shorten("kernels", "Each operator's KernelCosts")
+	return t
+}
+
 func (p *Profile) unitTable() table.Table {
 	t := table.New("Units", "name", "kind", ">busy", ">stalled", ">of all MACs", ">of its peak")
 	t.Note = "busy, stalled: shares of the run spent working, and waiting for another unit. of its peak: its MACs over the most it could do."

@@ -111,12 +111,11 @@ func parseProfile(text string) (*Profile, error) {
 		return nil, fmt.Errorf("it has no figures, since the board refused the model: %s", header.Refusal)
 	}
 
-	var fields profileFields
-	saved := savedProfile{profileFields: &fields}
+	p := &Profile{}
+	saved := savedProfile{profileFields: (*profileFields)(p)}
 	if err := json.Unmarshal(data, &saved); err != nil {
 		return nil, describeJSON(text, err)
 	}
-	p := (*Profile)(&fields)
 	if p.DRAMUnknown = string(header.DRAM) == "null"; p.FormatVersion == 1 {
 		p.upgrade()
 	}

@@ -3,6 +3,7 @@ package sim
 import (
 	"cmp"
 	"context"
+	"fmt"
 	"maps"
 	"slices"
 	"strings"
@@ -205,4 +206,21 @@ func peakMACs(u *machine.Unit, p *program.Program) float64 {
 		}
 	}
 	return float64(cmp.Or(used, offered) * u.Group.Copies)
+}
+
+// addKernelCosts says where the cycles of each user's kernel in an instruction come from.
+func addKernelCosts(costs []string, instruction *tile.Op) []string {
+	add := func(name string, rows []npu.Shape, per string) {
+		if op := npu.LookupOp(name); op != nil && op.Kernel != nil && op.Kernel.Work != nil {
+			work, _ := op.Kernel.Work(rows) // the checker has refused a kernel with no cost
+			costs = addNew(costs, fmt.Sprintf("%s (%s), %v %s", op.Kernel.Name, op.Kernel.Form, work, per))
+		}
+	}
+	if instruction.Kind == tile.Rows {
+		add(instruction.Operator, instruction.Shapes[1:], "a row")
+	}
+	for _, step := range instruction.Steps {
+		add(step.Op, nil, "an element")
+	}
+	return costs
 }

@@ -32,7 +32,7 @@ type Reasons struct {
 type Share struct {
 	Unit  string `json:"unit,omitempty"`
 	Cause string `json:"cause"`
-	// On is the memory, or the unit that is waited for, and Token is what that unit sets.
+	// On is the memory, or the unit that is waited for, and Token is the semaphore that it sets.
 	On     string `json:"on,omitempty"`
 	Token  string `json:"token,omitempty"`
 	Cycles int64  `json:"cycles"`
@@ -104,9 +104,10 @@ func (t *reasonTally) add(r *program.Routine, call *tile.Call, a timing.Account)
 		t.lines[key] = &lineTally{LineCycles: LineCycles{Routine: r.Name, Operator: call.Sources[0].Name, Line: key.line}, first: at.number}
 	}
 	line, share := t.lines[key], Share{Cause: string(a.Cause), On: a.Memory}
+	var weight [2]timing.Cycles
 	switch a.Stmt.Kind {
 	case tile.Do:
-		share.Unit = a.Stmt.Op.Unit
+		share.Unit, weight = a.Stmt.Op.Unit, [2]timing.Cycles{a.Critical, a.Spent}
 		line.Busy += int64(a.Spent)
 	case tile.Set:
 		share.Unit = r.Tokens[a.Stmt.ID].Setter
@@ -119,10 +120,6 @@ func (t *reasonTally) add(r *program.Routine, call *tile.Call, a timing.Account)
 	t.spent[share] += int64(a.Spent)
 	line.Critical += int64(a.Critical)
 	line.Units = addNew(line.Units, share.Unit)
-	weight := [2]timing.Cycles{a.Critical, a.Spent}
-	if a.Stmt.Kind != tile.Do {
-		weight = [2]timing.Cycles{}
-	}
 	if line.Instruction == "" || slices.Compare(weight[:], line.heaviest[:]) > 0 {
 		line.Instruction, line.heaviest = at.text, weight
 	}
