@@ -23,7 +23,8 @@ type peer struct {
 
 	mu       sync.Mutex
 	changed  sync.Cond
-	queue    []byte    // encoded messages, with the part that is being written
+	queue    [][]byte  // encoded messages, which subscribers share
+	unsent   int       // bytes queued or being written
 	progress time.Time // when the peer last read, or had nothing to read
 	closed   bool
 }
@@ -109,11 +110,11 @@ func (p *peer) send(message []byte) bool {
 	limits := p.socket.Limits
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	for !p.closed && len(p.queue) >= limits.QueueBytes {
+	for !p.closed && p.unsent >= limits.QueueBytes {
 		giveUp := p.progress.Add(limits.Stall)
 		if time.Now().After(giveUp) {
 			p.socket.Log.Printf("%s: disconnected a client that is %d bytes behind and has stopped reading",
-				p.socket.Address, len(p.queue))
+				p.socket.Address, p.unsent)
 			p.closeLocked()
 			break
 		}
@@ -122,10 +123,11 @@ func (p *peer) send(message []byte) bool {
 	if p.closed {
 		return false
 	}
-	if len(p.queue) == 0 {
+	if p.unsent == 0 {
 		p.progress = time.Now()
 	}
-	p.queue = append(p.queue, message...)
+	p.queue = append(p.queue, message)
+	p.unsent += len(message)
 	p.changed.Broadcast()
 	return true
 }
@@ -142,6 +144,7 @@ func (p *peer) waitUntil(deadline time.Time) {
 }
 
 func (p *peer) writeQueued() {
+	out := bufio.NewWriterSize(p.conn, 32<<10)
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	for !p.closed {
@@ -149,26 +152,31 @@ func (p *peer) writeQueued() {
 			p.changed.Wait()
 			continue
 		}
-		piece := p.queue[:min(len(p.queue), 64<<10)] // so that a slow reader of one large message shows progress
+		piece := p.queue[0][:min(len(p.queue[0]), 64<<10)] // so that a slow reader of one large message shows progress
+		if p.queue[0] = p.queue[0][len(piece):]; len(p.queue[0]) == 0 {
+			p.queue[0], p.queue = nil, p.queue[1:]
+		}
+		last := len(p.queue) == 0
+
 		p.mu.Unlock()
-		_, err := p.conn.Write(piece)
+		_, err := out.Write(piece)
+		if err == nil && last {
+			err = out.Flush()
+		}
 		p.mu.Lock()
-		if err != nil || p.closed {
-			p.closeLocked()
-			return
-		}
-		p.queue, p.progress = p.queue[len(piece):], time.Now()
-		if len(p.queue) == 0 {
-			p.queue = nil // frees the memory of a burst
-		}
+
+		p.unsent, p.progress = p.unsent-len(piece), time.Now()
 		p.changed.Broadcast()
+		if err != nil {
+			p.closeLocked()
+		}
 	}
 }
 
 func (p *peer) drain(deadline time.Time) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	for !p.closed && len(p.queue) > 0 && time.Now().Before(deadline) {
+	for !p.closed && p.unsent > 0 && time.Now().Before(deadline) {
 		p.waitUntil(deadline)
 	}
 }
