@@ -39,6 +39,10 @@ func (op *Op) applyFloat32s(dst Elements, in []Elements) bool {
 	if op.fast == nil || dst.DType.Working() != F32 || dst.DType.IsFloat() == op.fastGivesIntegers {
 		return false
 	}
+	half, isHalf := dst.DType.half()
+	if dst.DType.IsFloat() && dst.DType != F32 && !isHalf { // no SIMD code rounds to it
+		return false
+	}
 	result := simd.As[float32](dst.Data)
 	var operands [3][]float32
 	for i, x := range in {
@@ -51,7 +55,7 @@ func (op *Op) applyFloat32s(dst Elements, in []Elements) bool {
 	if op.saturates && !(simd.AbsMax(operands[0]) <= float32(dst.DType.Largest())) || !op.fast(result, operands[0], operands[1], operands[2]) {
 		return false
 	}
-	if half, ok := dst.DType.half(); ok {
+	if isHalf {
 		half.Round(result)
 	}
 	return true

@@ -2,6 +2,7 @@
 package architecture
 
 import (
+	"os"
 	"os/exec"
 	"slices"
 	"strings"
@@ -152,6 +153,18 @@ func TestNoTestsAreEmbedded(t *testing.T) {
 	for name := range strings.FieldsSeq(string(listed)) {
 		if strings.HasSuffix(name, "_test.go") || strings.Contains(name, "testdata/") {
 			t.Errorf("a command embeds %s", name)
+		}
+	}
+}
+
+func TestTheManualNamesEveryPackage(t *testing.T) {
+	page, err := os.ReadFile("../../docs/architecture.md")
+	if err != nil {
+		t.Fatal(err)
+	}
+	for dir := range strings.FieldsSeq(strings.Join(layers, " ")) {
+		if !strings.Contains(string(page), "`"+dir+"`") {
+			t.Errorf("docs/architecture.md does not name %s", dir)
 		}
 	}
 }
