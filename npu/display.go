@@ -5,9 +5,9 @@ import (
 	"strconv"
 	"strings"
 
+	"npulab/internal/lists"
 	"npulab/internal/readable"
 	"npulab/internal/table"
-	"npulab/npu/internal/lists"
 )
 
 // MIMEBundle gives what a cell shows: the type and the shape, and then the

@@ -6,7 +6,7 @@ import (
 	"slices"
 	"strings"
 
-	"npulab/npu/internal/lists"
+	"npulab/internal/lists"
 )
 
 // Kernel is a user's code as an operator. Package custom makes them. Do not

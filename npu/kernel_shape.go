@@ -6,7 +6,7 @@ import (
 	"slices"
 	"strconv"
 
-	"npulab/npu/internal/lists"
+	"npulab/internal/lists"
 )
 
 // maxRowElements bounds what a kernel is handed at once.

@@ -6,7 +6,7 @@ import (
 	"slices"
 	"strings"
 
-	"npulab/npu/internal/lists"
+	"npulab/internal/lists"
 )
 
 // Einsum is NumPy's einsum, as in Einsum("bij,bjk->bik", a, b). Operands are

@@ -7,7 +7,7 @@ import (
 	"math"
 	"slices"
 
-	"npulab/npu/internal/lists"
+	"npulab/internal/lists"
 )
 
 func init() { register(KindComposite, windowOps...) }

@@ -6,7 +6,7 @@ import (
 	"slices"
 	"strings"
 
-	"npulab/npu/internal/lists"
+	"npulab/internal/lists"
 )
 
 // NumPy's default print options.

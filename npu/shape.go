@@ -6,7 +6,7 @@ import (
 	"strconv"
 	"strings"
 
-	"npulab/npu/internal/lists"
+	"npulab/internal/lists"
 )
 
 // Shape is the size of each axis, outermost first. A scalar has none.

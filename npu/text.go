@@ -7,7 +7,7 @@ import (
 	"strings"
 
 	"npulab/internal/lex"
-	"npulab/npu/internal/lists"
+	"npulab/internal/lists"
 )
 
 // String prints the graph, a node a line, as text that the compiler reads back.

@@ -5,10 +5,10 @@ import (
 	"slices"
 	"strings"
 
+	"npulab/internal/lists"
 	"npulab/internal/spell"
 	"npulab/npu"
 	"npulab/npu/devices"
-	"npulab/npu/internal/lists"
 	"npulab/npu/program"
 	"npulab/npu/tile"
 )

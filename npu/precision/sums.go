@@ -3,8 +3,8 @@ package precision
 import (
 	"slices"
 
+	"npulab/internal/lists"
 	"npulab/npu"
-	"npulab/npu/internal/lists"
 )
 
 // A running total loses digits with every addition, so no one operator may make too many.

@@ -9,11 +9,11 @@ import (
 	"math"
 	"slices"
 
+	"npulab/internal/lists"
 	"npulab/internal/progress"
 	"npulab/internal/readable"
 	"npulab/internal/table"
 	"npulab/npu"
-	"npulab/npu/internal/lists"
 	"npulab/npu/ref"
 )
 

@@ -4,9 +4,9 @@ import (
 	"fmt"
 	"strings"
 
+	"npulab/internal/lists"
 	"npulab/internal/readable"
 	"npulab/internal/table"
-	"npulab/npu/internal/lists"
 )
 
 // Layer says how a plan stores the weights of a layer or a table.

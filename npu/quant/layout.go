@@ -4,8 +4,8 @@ import (
 	"context"
 	"slices"
 
+	"npulab/internal/lists"
 	"npulab/npu"
-	"npulab/npu/internal/lists"
 	"npulab/npu/quant/internal/solve"
 	"npulab/npu/ref"
 )

@@ -6,11 +6,11 @@ import (
 	"fmt"
 	"slices"
 
+	"npulab/internal/lists"
 	"npulab/internal/memory"
 	"npulab/internal/progress"
 	"npulab/internal/spell"
 	"npulab/npu"
-	"npulab/npu/internal/lists"
 	"npulab/npu/quant/internal/solve"
 )
 

@@ -3,8 +3,8 @@ package quant
 import (
 	"fmt"
 
+	"npulab/internal/lists"
 	"npulab/npu"
-	"npulab/npu/internal/lists"
 	"npulab/npu/precision"
 	"npulab/npu/quant/internal/solve"
 )

@@ -6,8 +6,8 @@ import (
 	"hash/crc32"
 	"slices"
 
+	"npulab/internal/lists"
 	"npulab/npu"
-	"npulab/npu/internal/lists"
 	"npulab/npu/precision"
 )
 

@@ -6,8 +6,8 @@ import (
 	"slices"
 	"strconv"
 
+	"npulab/internal/lists"
 	"npulab/npu"
-	"npulab/npu/internal/lists"
 	"npulab/npu/ref"
 )
 

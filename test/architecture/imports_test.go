@@ -11,12 +11,12 @@ import (
 
 // layers lists every package, from the bottom up. A package may import only those of earlier lines.
 var layers = []string{
-	"internal/abort internal/callsite internal/godoc internal/interpreted internal/progress internal/readable internal/simd internal/spell internal/version",
+	"internal/abort internal/callsite internal/godoc internal/interpreted internal/lists internal/progress internal/readable internal/simd internal/spell internal/version",
 	"internal/memory internal/table",
 	"internal/container internal/fileio",
 	"internal/lex internal/strictyaml",
 
-	"npu/internal/blocks npu/internal/lists",
+	"npu/internal/blocks",
 	"npu",
 	"npu/arithmetic npu/devices npu/internal/graphtext",
 	"npu/internal/carrier npu/layout npu/precision",

@@ -13,7 +13,7 @@ import (
 
 	"golang.org/x/tools/go/ssa"
 
-	"npulab/npu/internal/lists"
+	"npulab/internal/lists"
 	"npulab/npu/internal/scalar"
 )
 

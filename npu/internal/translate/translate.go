@@ -11,7 +11,7 @@ import (
 	"golang.org/x/tools/go/ssa"
 
 	"npulab/internal/interpreted"
-	"npulab/npu/internal/lists"
+	"npulab/internal/lists"
 	"npulab/npu/internal/scalar"
 )
 

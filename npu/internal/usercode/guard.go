@@ -11,7 +11,7 @@ import (
 	"sync"
 	"time"
 
-	"npulab/npu/internal/lists"
+	"npulab/internal/lists"
 )
 
 // A call of a function that runs as it is may take timeLimit, and timePerElement more.

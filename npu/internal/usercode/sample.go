@@ -10,8 +10,8 @@ import (
 	"math/rand/v2"
 	"slices"
 
+	"npulab/internal/lists"
 	"npulab/npu"
-	"npulab/npu/internal/lists"
 )
 
 // sampleSize is how many elements a kernel is tried and counted on. It is odd, to have a tail.

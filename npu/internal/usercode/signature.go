@@ -8,8 +8,8 @@ import (
 	"strconv"
 	"strings"
 
+	"npulab/internal/lists"
 	"npulab/npu"
-	"npulab/npu/internal/lists"
 )
 
 // Limits of a signature.

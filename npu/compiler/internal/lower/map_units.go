@@ -5,9 +5,9 @@ import (
 	"fmt"
 	"strings"
 
+	"npulab/internal/lists"
 	"npulab/internal/spell"
 	"npulab/npu"
-	"npulab/npu/internal/lists"
 	"npulab/npu/machine"
 	"npulab/npu/tile"
 )

@@ -4,7 +4,7 @@ import (
 	"fmt"
 	"slices"
 
-	"npulab/npu/internal/lists"
+	"npulab/internal/lists"
 	"npulab/npu/layout"
 	"npulab/npu/tile"
 )

@@ -7,8 +7,8 @@ import (
 	"strconv"
 	"strings"
 
+	"npulab/internal/lists"
 	"npulab/npu"
-	"npulab/npu/internal/lists"
 	"npulab/npu/machine"
 	"npulab/npu/precision"
 )

@@ -3,8 +3,8 @@ package rewrite
 import (
 	"slices"
 
+	"npulab/internal/lists"
 	"npulab/npu"
-	"npulab/npu/internal/lists"
 	"npulab/npu/machine"
 )
 

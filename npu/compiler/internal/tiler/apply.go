@@ -3,8 +3,8 @@ package tiler
 import (
 	"fmt"
 
+	"npulab/internal/lists"
 	"npulab/npu"
-	"npulab/npu/internal/lists"
 	"npulab/npu/tile"
 )
 

@@ -3,8 +3,8 @@ package tiler
 import (
 	"slices"
 
+	"npulab/internal/lists"
 	"npulab/npu"
-	"npulab/npu/internal/lists"
 	"npulab/npu/machine"
 	"npulab/npu/tile"
 )

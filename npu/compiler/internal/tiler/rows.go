@@ -4,9 +4,9 @@ import (
 	"fmt"
 	"slices"
 
+	"npulab/internal/lists"
 	"npulab/npu"
 	"npulab/npu/compiler/internal/search"
-	"npulab/npu/internal/lists"
 	"npulab/npu/machine"
 	"npulab/npu/tile"
 )

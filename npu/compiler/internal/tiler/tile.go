@@ -7,10 +7,10 @@ import (
 	"fmt"
 	"slices"
 
+	"npulab/internal/lists"
 	"npulab/npu"
 	"npulab/npu/compiler/internal/rewrite"
 	"npulab/npu/compiler/internal/search"
-	"npulab/npu/internal/lists"
 	"npulab/npu/internal/traced"
 	"npulab/npu/machine"
 	"npulab/npu/tile"

@@ -4,8 +4,8 @@ import (
 	"fmt"
 	"slices"
 
+	"npulab/internal/lists"
 	"npulab/npu"
-	"npulab/npu/internal/lists"
 	"npulab/npu/layout"
 	"npulab/npu/tile"
 )

@@ -10,9 +10,9 @@ import (
 	"math"
 	"slices"
 
+	"npulab/internal/lists"
 	"npulab/internal/spell"
 	"npulab/npu"
-	"npulab/npu/internal/lists"
 	"npulab/npu/precision"
 	"npulab/npu/ref"
 )

@@ -9,9 +9,9 @@ import (
 	"slices"
 	"strings"
 
+	"npulab/internal/lists"
 	"npulab/internal/spell"
 	"npulab/npu"
-	"npulab/npu/internal/lists"
 )
 
 // Limits on a config, far above any real model's.

@@ -5,8 +5,8 @@ import (
 	"math"
 	"slices"
 
+	"npulab/internal/lists"
 	"npulab/npu"
-	"npulab/npu/internal/lists"
 )
 
 // streams describes what Gemma 3n adds: several residual streams (AltUp), a

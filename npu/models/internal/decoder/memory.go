@@ -5,8 +5,8 @@ import (
 	"math"
 	"math/bits"
 
+	"npulab/internal/lists"
 	"npulab/npu"
-	"npulab/npu/internal/lists"
 	"npulab/npu/precision"
 )
 

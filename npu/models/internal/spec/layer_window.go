@@ -6,8 +6,8 @@ import (
 	"strconv"
 	"strings"
 
+	"npulab/internal/lists"
 	"npulab/npu"
-	"npulab/npu/internal/lists"
 )
 
 func conv(s *site) *npu.Value { return s.convolve(s.Channels, cmp.Or(s.Groups, 1)) }

@@ -6,8 +6,8 @@ import (
 	"math"
 	"slices"
 
+	"npulab/internal/lists"
 	"npulab/internal/simd"
-	"npulab/npu/internal/lists"
 	"npulab/npu/layout"
 )
 

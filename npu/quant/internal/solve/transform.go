@@ -4,8 +4,8 @@ import (
 	"math"
 	"math/rand/v2"
 
+	"npulab/internal/lists"
 	"npulab/internal/simd"
-	"npulab/npu/internal/lists"
 )
 
 // Hadamard returns an orthogonal matrix whose entries are all ±1/√n, for n a
