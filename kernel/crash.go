@@ -71,10 +71,10 @@ func (w *witness) Died(crash crashmonitor.Crash) {
 	}
 	parent := &jupyter.Message{Header: w.latest.Header}
 	tell := func(conns []net.Conn, prefix [][]byte, kind string, content object) {
-		message := transport.Encode(w.codec.Encode(prefix, kind, parent, content))
+		frames := w.codec.Encode(prefix, kind, parent, content)
 		for _, conn := range conns {
 			_ = conn.SetWriteDeadline(time.Now().Add(exitGrace)) // a client that is gone needs no reason
-			_, _ = conn.Write(message)
+			_ = transport.WriteMessage(conn, frames)
 		}
 	}
 	failure := output.Crashed(crash.Cause())

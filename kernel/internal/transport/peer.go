@@ -2,12 +2,12 @@ package transport
 
 import (
 	"bufio"
-	"bytes"
 	"errors"
 	"fmt"
 	"io"
 	"net"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/go-zeromq/zmq4"
@@ -17,16 +17,16 @@ import (
 // peer is one connection, and the queue of what it has yet to read.
 type peer struct {
 	socket   *socket
-	conn     net.Conn
+	guard    *guard
+	wire     *zmq4.Conn
 	identity string
 	topics   []string // guarded by the Publisher
 
-	mu       sync.Mutex
-	changed  sync.Cond
-	queue    [][]byte  // encoded messages, which subscribers share
-	unsent   int       // bytes queued or being written
-	progress time.Time // when the peer last read, or had nothing to read
-	closed   bool
+	mu      sync.Mutex
+	changed sync.Cond
+	queue   []zmq4.Msg
+	unsent  int // bytes queued or being written
+	closed  bool
 }
 
 func greet(conn net.Conn, s *socket) (p *peer, err error) {
@@ -35,83 +35,58 @@ func greet(conn net.Conn, s *socket) (p *peer, err error) {
 			err = fmt.Errorf("malformed handshake: %v", r)
 		}
 	}()
+	p = &peer{socket: s, guard: newGuard(conn)}
+	p.changed.L = &p.mu
 	_ = conn.SetDeadline(time.Now().Add(s.Limits.Handshake)) // if it fails, so does the handshake
-	wire, err := zmq4.Open(&handshake{conn, io.LimitReader(conn, greetingBytes)}, null.Security(), s.kind, nil, true, nil)
-	if err != nil {
+	if p.wire, err = zmq4.Open(p.guard, null.Security(), s.kind, nil, true, nil); err != nil {
 		return nil, err
 	}
 	_ = conn.SetDeadline(time.Time{})
-	p = &peer{socket: s, conn: conn, identity: wire.Peer.Meta["Identity"]}
-	p.changed.L = &p.mu
+	p.identity = p.wire.Peer.Meta["Identity"]
+	p.guard.limit = s.Limits.MessageBytes
+	p.guard.buffered = bufio.NewWriterSize(&p.guard.meter, 32<<10)
+	p.guard.ping = func(context []byte) {
+		p.send(zmq4.Msg{Type: zmq4.CmdMsg, Frames: [][]byte{context}})
+	}
 	return p, nil
 }
 
 func (p *peer) readAll() error {
-	in, limit := bufio.NewReader(p.conn), int64(p.socket.Limits.MessageBytes)
 	for {
-		frames, size, err := p.readMessage(in, limit)
-		switch {
-		case err != nil:
+		msg, err := p.wire.RecvMsg()
+		if err != nil {
 			return err
-		case size > limit:
-			p.socket.Log.Printf("%s: dropped a message of more than %d bytes", p.socket.Address, limit)
-		default:
-			p.socket.receive(p, frames)
 		}
-	}
-}
-
-// readMessage skips the frames past the limit, which keeps the connection and the
-// requests behind this one. It answers the pings that it meets.
-func (p *peer) readMessage(in io.Reader, limit int64) (frames [][]byte, total int64, err error) {
-	for {
-		flags, size, err := readHeader(in)
-		if err != nil {
-			return nil, 0, err
-		}
-		if flags != flagCommand && len(frames) == maxFrames {
-			return nil, 0, errors.New("too many frames in one message")
-		}
-		var body []byte
-		if flags == flagCommand || total+size <= limit {
-			body = make([]byte, size)
-			_, err = io.ReadFull(in, body)
-		} else {
-			_, err = io.CopyN(io.Discard, in, size)
-		}
-		if err != nil {
-			return nil, 0, err
-		}
-		if flags == flagCommand {
-			p.answerPing(body)
+		if p.guard.oversized {
+			p.guard.oversized = false
+			p.socket.Log.Printf("%s: dropped a message of more than %d bytes", p.socket.Address, p.guard.limit)
 			continue
 		}
-		frames, total = append(frames, body), total+size
-		if flags != flagMore {
-			return frames, total, nil
-		}
-	}
-}
-
-func (p *peer) answerPing(command []byte) {
-	const timeToLiveBytes = 2
-	if rest, ok := bytes.CutPrefix(command, []byte("\x04PING")); ok && len(rest) >= timeToLiveBytes {
-		p.send(appendFrame(nil, flagCommand, append([]byte("\x04PONG"), rest[timeToLiveBytes:]...)))
+		p.socket.receive(p, msg.Frames)
 	}
 }
 
 func isHangUp(err error) bool {
 	_, isNet := errors.AsType[*net.OpError](err)
-	return isNet || errors.Is(err, io.EOF)
+	return isNet || errors.Is(err, io.EOF) || errors.Is(err, zmq4.ErrClosedConn)
 }
 
-// send queues an encoded message, and reports false if the peer is gone.
-func (p *peer) send(message []byte) bool {
+// footprint estimates the memory that a queued message takes.
+func footprint(msg zmq4.Msg) int {
+	size := 64
+	for _, frame := range msg.Frames {
+		size += 24 + cap(frame)
+	}
+	return size
+}
+
+// send queues a message, and reports false if the peer is gone.
+func (p *peer) send(msg zmq4.Msg) bool {
 	limits := p.socket.Limits
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	for !p.closed && p.unsent >= limits.QueueBytes {
-		giveUp := p.progress.Add(limits.Stall)
+		giveUp := p.guard.meter.lastProgress().Add(limits.Stall)
 		if time.Now().After(giveUp) {
 			p.socket.Log.Printf("%s: disconnected a client that is %d bytes behind and has stopped reading",
 				p.socket.Address, p.unsent)
@@ -124,10 +99,10 @@ func (p *peer) send(message []byte) bool {
 		return false
 	}
 	if p.unsent == 0 {
-		p.progress = time.Now()
+		p.guard.meter.mark()
 	}
-	p.queue = append(p.queue, message)
-	p.unsent += len(message)
+	p.queue = append(p.queue, msg)
+	p.unsent += footprint(msg)
 	p.changed.Broadcast()
 	return true
 }
@@ -144,7 +119,6 @@ func (p *peer) waitUntil(deadline time.Time) {
 }
 
 func (p *peer) writeQueued() {
-	out := bufio.NewWriterSize(p.conn, 32<<10)
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	for !p.closed {
@@ -152,25 +126,33 @@ func (p *peer) writeQueued() {
 			p.changed.Wait()
 			continue
 		}
-		piece := p.queue[0][:min(len(p.queue[0]), 64<<10)] // so that a slow reader of one large message shows progress
-		if p.queue[0] = p.queue[0][len(piece):]; len(p.queue[0]) == 0 {
-			p.queue[0], p.queue = nil, p.queue[1:]
-		}
-		last := len(p.queue) == 0
+		msg, last := p.queue[0], len(p.queue) == 1
+		p.queue[0] = zmq4.Msg{}
+		p.queue = p.queue[1:]
 
 		p.mu.Unlock()
-		_, err := out.Write(piece)
-		if err == nil && last {
-			err = out.Flush()
-		}
+		err := p.write(msg, last)
 		p.mu.Lock()
 
-		p.unsent, p.progress = p.unsent-len(piece), time.Now()
+		p.unsent -= footprint(msg)
 		p.changed.Broadcast()
 		if err != nil {
 			p.closeLocked()
 		}
 	}
+}
+
+func (p *peer) write(msg zmq4.Msg, flush bool) error {
+	var err error
+	if msg.Type == zmq4.CmdMsg {
+		err = p.wire.SendCmd(zmq4.CmdPong, msg.Frames[0])
+	} else {
+		err = p.wire.SendMsg(msg)
+	}
+	if err == nil && flush {
+		err = p.guard.buffered.Flush()
+	}
+	return err
 }
 
 func (p *peer) drain(deadline time.Time) {
@@ -189,9 +171,29 @@ func (p *peer) close() {
 
 func (p *peer) closeLocked() {
 	p.closed, p.queue = true, nil
-	if conn, ok := p.conn.(interface{ CloseWrite() error }); ok {
+	if conn, ok := p.guard.Conn.(interface{ CloseWrite() error }); ok {
 		_ = conn.CloseWrite() // another process may have the connection too
 	}
-	p.conn.Close()
+	p.guard.Close()
 	p.changed.Broadcast()
+}
+
+// meter is a writer that knows when its reader last took something.
+type meter struct {
+	to   io.Writer
+	last atomic.Pointer[time.Time]
+}
+
+func (m *meter) mark()                   { m.last.Store(new(time.Now())) }
+func (m *meter) lastProgress() time.Time { return *m.last.Load() }
+
+func (m *meter) Write(data []byte) (written int, err error) {
+	const piece = 64 << 10 // so that a slow reader of one large message shows progress
+	for written < len(data) && err == nil {
+		var n int
+		n, err = m.to.Write(data[written:min(written+piece, len(data))])
+		written += n
+		m.mark()
+	}
+	return written, err
 }

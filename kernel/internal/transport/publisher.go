@@ -4,7 +4,6 @@ import (
 	"slices"
 	"strings"
 	"sync"
-	"syscall"
 
 	"github.com/go-zeromq/zmq4"
 )
@@ -40,13 +39,13 @@ func (pub *Publisher) subscribe(p *peer, frames [][]byte) {
 	p.topics = slices.DeleteFunc(p.topics, func(t string) bool { return t == topic })
 	if on && len(p.topics) < maxTopics {
 		p.topics = append(p.topics, topic)
-		p.send(Encode(pub.welcome(topic)))
+		p.send(zmq4.NewMsgFrom(pub.welcome(topic)...))
 	}
 }
 
 // Publish queues frames for those who subscribed to a prefix of the first one.
 func (pub *Publisher) Publish(frames [][]byte) {
-	msg, subject := Encode(frames), string(frames[0])
+	msg, subject := zmq4.NewMsgFrom(frames...), string(frames[0])
 	pub.order.Lock()
 	defer pub.order.Unlock()
 	for _, p := range pub.currentPeers() {
@@ -54,12 +53,4 @@ func (pub *Publisher) Publish(frames [][]byte) {
 			p.send(msg)
 		}
 	}
-}
-
-// Conns returns the connections of the subscribers.
-func (pub *Publisher) Conns() (conns []syscall.Conn) {
-	for _, p := range pub.currentPeers() {
-		conns = append(conns, Route{p}.Conn())
-	}
-	return conns
 }

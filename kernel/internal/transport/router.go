@@ -2,7 +2,6 @@ package transport
 
 import (
 	"slices"
-	"syscall"
 
 	"github.com/go-zeromq/zmq4"
 )
@@ -15,9 +14,6 @@ type Router struct {
 
 // Route is the way back to the sender of a message.
 type Route struct{ peer *peer }
-
-// Conn returns the connection that the route came from.
-func (r Route) Conn() syscall.Conn { return r.peer.conn.(syscall.Conn) }
 
 // Message is what a Router received.
 type Message struct {
@@ -43,7 +39,7 @@ func (r *Router) Incoming() <-chan Message { return r.incoming }
 // gone, or was to another socket, they go to the newest one with its identity.
 // Send reports whether there was one.
 func (r *Router) Send(to Route, frames [][]byte) bool {
-	msg := Encode(frames)
+	msg := zmq4.NewMsgFrom(frames...)
 	if to.peer.socket == &r.socket && to.peer.send(msg) {
 		return true
 	}

@@ -1,6 +1,6 @@
 // Package transport provides the ZeroMQ sockets that a kernel binds.
 //
-// zmq4 does the handshake, but its own sockets queue without bound, let
+// zmq4 speaks the wire protocol, but its own sockets queue without bound, let
 // one stalled peer hold up the others, and allocate whatever size a frame
 // declares. Here each connection has its own goroutines and a bounded queue.
 // A sender waits while a queue is full, so a slow peer loses nothing, and a
