@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 
+	"npulab/internal/lists"
 	"npulab/internal/memory"
 	"npulab/internal/spell"
 	"npulab/npu"
@@ -31,12 +32,7 @@ func plainName(pass string) string {
 	return strings.ReplaceAll(strings.ToLower(strings.TrimSpace(pass)), "_", "-")
 }
 
-func passNames(list []pass) (names []string) {
-	for _, p := range list {
-		names = append(names, p.name)
-	}
-	return names
-}
+func passNames(list []pass) []string { return lists.Map(list, func(p pass) string { return p.name }) }
 
 func findPass(names []string, name string) (int, error) {
 	i := slices.Index(names, plainName(name))

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"slices"
 
+	"npulab/internal/lists"
 	"npulab/internal/spell"
 	"npulab/npu"
 )
@@ -28,10 +29,7 @@ func (c *compilation) selectKeptF32() error {
 	if c.keptF32 == nil {
 		return nil
 	}
-	var names []string
-	for _, v := range c.Model.Nodes() {
-		names = append(names, v.Source().Name)
-	}
+	names := lists.Map(c.Model.Nodes(), func(v *npu.Value) string { return v.Source().Name })
 	for _, p := range c.keptF32 {
 		if !slices.ContainsFunc(names, p.matches) {
 			return fmt.Errorf("no operator's name matches %q, which was to be kept in float32%s", p.text, spell.Hint(p.text, names))

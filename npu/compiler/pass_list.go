@@ -1,6 +1,9 @@
 package compiler
 
-import "npulab/internal/table"
+import (
+	"npulab/internal/lists"
+	"npulab/internal/table"
+)
 
 // Pass describes one step of a compilation.
 type Pass struct {
@@ -16,11 +19,8 @@ type Pass struct {
 type PassList []Pass
 
 // Passes returns the compiler's own passes.
-func Passes() (list PassList) {
-	for _, p := range passes {
-		list = append(list, Pass{p.name, p.level.String(), p.required, p.does})
-	}
-	return list
+func Passes() PassList {
+	return lists.Map(passes, func(p pass) Pass { return Pass{p.name, p.level.String(), p.required, p.does} })
 }
 
 func (list PassList) table() table.Table {

@@ -7,6 +7,7 @@ import (
 
 	"github.com/aymanbagabas/go-udiff"
 
+	"npulab/internal/lists"
 	"npulab/internal/readable"
 	"npulab/internal/table"
 	"npulab/npu"
@@ -64,11 +65,7 @@ func (c *compilation) text() (level, string) {
 }
 
 func (h *History) find(name string) (int, error) {
-	var names []string
-	for _, s := range h.stages {
-		names = append(names, s.name)
-	}
-	return findPass(names, name)
+	return findPass(lists.Map(h.stages, func(s stage) string { return s.name }), name)
 }
 
 // After returns the IR that a pass leaves. "start" names the model.

@@ -2,9 +2,11 @@ package machine
 
 import (
 	"cmp"
+	"fmt"
 	"slices"
 	"strings"
 
+	"npulab/internal/lists"
 	"npulab/npu"
 	"npulab/npu/arithmetic"
 	"npulab/npu/devices"
@@ -71,4 +73,14 @@ func hasRowScalar(op *tile.Op, s tile.Step) bool {
 		return len(extent) == 0 || extent[len(extent)-1].Equal(tile.Expr{Const: 1})
 	}
 	return same(s.Args[1]) || s.Op == "Mul" && same(s.Args[0])
+}
+
+// OperandPairs names, for messages, the operand types that the matrix units take, as in "i8 by i4".
+func (m *Machine) OperandPairs() (pairs []string) {
+	for _, u := range m.Units {
+		if u.Matrix != nil {
+			pairs = append(pairs, lists.Map(u.Matrix.Types, func(t devices.MatrixType) string { return fmt.Sprintf("%v by %v", t.A, t.B) })...)
+		}
+	}
+	return lists.Distinct(pairs)
 }

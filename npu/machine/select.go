@@ -5,6 +5,7 @@ import (
 	"math"
 	"slices"
 
+	"npulab/internal/lists"
 	"npulab/npu"
 )
 
@@ -68,11 +69,7 @@ func (m *Machine) fastestVector(cost func(*Unit) (cycles float64, able bool)) *U
 
 // TypesOf returns the types of a node's operands, then its own.
 func TypesOf(v *npu.Value) []npu.DType {
-	var types []npu.DType
-	for _, in := range v.Inputs() {
-		types = append(types, in.DType())
-	}
-	return append(types, v.DType())
+	return lists.Map(append(v.Inputs(), v), (*npu.Value).DType)
 }
 
 // StagingMemory returns the largest memory through which a tensor can be copied, or nil.

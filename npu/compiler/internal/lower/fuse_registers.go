@@ -119,30 +119,14 @@ func inline(writer, reader *tile.Op) bool {
 }
 
 func dropUnusedTiles(k *tile.Kernel) {
-	used := make([]bool, len(k.Tiles))
-	for op := range tile.Ops(k.Body) {
-		for ref := range op.Refs() {
-			if !ref.Global {
-				used[ref.ID] = true
-			}
-		}
-	}
-	if !slices.Contains(used, false) {
-		return
-	}
-	renumbered, kept := make([]int, len(k.Tiles)), []tile.Tile{}
-	for id, t := range k.Tiles {
-		if renumbered[id] = len(kept); used[id] {
-			kept = append(kept, t)
-		}
-	}
+	var uses []*int
 	for op := range tile.Ops(k.Body) {
 		op.In = slices.Clone(op.In)
 		for ref := range op.Refs() {
 			if !ref.Global {
-				ref.ID = renumbered[ref.ID]
+				uses = append(uses, &ref.ID)
 			}
 		}
 	}
-	k.Tiles = kept
+	k.Tiles = keepUsed(k.Tiles, uses)
 }

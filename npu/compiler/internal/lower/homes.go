@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"slices"
 
+	"npulab/internal/lists"
 	"npulab/internal/spell"
 	"npulab/npu/machine"
 	"npulab/npu/tile"
@@ -114,10 +115,7 @@ func (r *residence) settle(m *machine.Machine, t *tile.Tile) error {
 	switch {
 	case t.Memory != "":
 		if r.home = m.Memory(t.Memory); r.home == nil {
-			var names []string
-			for _, memory := range m.Memories {
-				names = append(names, memory.Name)
-			}
+			names := lists.Map(m.Memories, func(memory *machine.Memory) string { return memory.Name })
 			return fmt.Errorf("tile %s is pinned to %q, and device %q has no such memory%s", t.Name, t.Memory, m.Name, spell.HintOrList(t.Memory, names))
 		}
 	case r.home != nil && r.filled && r.home != m.Global && !m.Loadable(r.home):

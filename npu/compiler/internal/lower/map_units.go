@@ -30,25 +30,19 @@ func atLine(s *tile.Stmt, err error) error {
 }
 
 func operandTypes(k *tile.Kernel, op *tile.Op) []npu.DType {
-	types := make([]npu.DType, len(op.In))
-	for i, in := range op.In {
+	return lists.Map(op.In, func(in tile.Ref) npu.DType {
 		if in.Global {
-			types[i] = k.Params[in.ID].DType
-		} else {
-			types[i] = k.Tiles[in.ID].DType
+			return k.Params[in.ID].DType
 		}
-	}
-	return types
+		return k.Tiles[in.ID].DType
+	})
 }
 
 func mapUnit(m *machine.Machine, k *tile.Kernel, op *tile.Op) (err error) {
 	unit := m.Unit(op.Unit)
 	switch {
 	case op.Unit != "" && unit == nil:
-		var names []string
-		for _, u := range m.Units {
-			names = append(names, u.Name)
-		}
+		names := lists.Map(m.Units, func(u *machine.Unit) string { return u.Name })
 		return fmt.Errorf("device %q has no unit %q%s", m.Name, op.Unit, spell.HintOrList(op.Unit, names))
 	case unit != nil && unit.Host == nil && op.Kind != tile.Copy && (op.Kind == tile.MatMul && unit.Matrix == nil || op.Kind != tile.MatMul && unit.Vector == nil):
 		return fmt.Errorf("unit %q cannot do a %s", op.Unit, op.Kind)
@@ -74,14 +68,7 @@ func fastestArray(m *machine.Machine, k *tile.Kernel, op *tile.Op) (best *machin
 		size = [3]int{machine.M: left[len(left)-2], machine.N: left[len(left)-1], machine.K: depth[len(depth)-1]}
 	}
 	least := 0
-	var offered []string
 	for _, u := range m.Units {
-		if u.Matrix == nil {
-			continue
-		}
-		for _, t := range u.Matrix.Types {
-			offered = append(offered, fmt.Sprintf("%v by %v", t.A, t.B))
-		}
 		array, ok := u.ArrayAs(types[0], types[1], op.Dataflow)
 		if !ok || u.Matrix.MaxStream > 0 && size[array.Streamed] > u.Matrix.MaxStream {
 			continue
@@ -92,7 +79,7 @@ func fastestArray(m *machine.Machine, k *tile.Kernel, op *tile.Op) (best *machin
 	}
 	if best == nil {
 		return nil, fmt.Errorf("no matrix unit of %s multiplies these tiles of %v by %v; it takes %s",
-			m.Name, types[0], types[1], cmp.Or(strings.Join(lists.Distinct(offered), ", "), "none"))
+			m.Name, types[0], types[1], cmp.Or(strings.Join(m.OperandPairs(), ", "), "none"))
 	}
 	return best, nil
 }

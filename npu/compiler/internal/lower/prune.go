@@ -1,6 +1,11 @@
 package lower
 
-import "npulab/npu/tile"
+import (
+	"slices"
+
+	"npulab/internal/lists"
+	"npulab/npu/tile"
+)
 
 // DropUnusedTensors removes those that no call or port names, so that they take no memory.
 func DropUnusedTensors(m *tile.Module) {
@@ -15,20 +20,16 @@ func DropUnusedTensors(m *tile.Module) {
 			uses = append(uses, &call.Args[i].Tensor)
 		}
 	}
-	// Calls that a user has copied share their Args, so each is read before any is changed.
-	old, used := make([]int, len(uses)), make([]bool, len(m.Tensors))
+	m.Tensors = keepUsed(m.Tensors, uses)
+}
+
+// keepUsed returns the items whose numbers are in use, and renumbers the uses.
+func keepUsed[T any](items []T, uses []*int) []T {
+	// Calls that a user has copied share their Args, so each use is read before any is changed.
+	old := lists.Map(uses, func(id *int) int { return *id })
+	used := slices.Compact(slices.Sorted(slices.Values(old)))
 	for i, id := range uses {
-		old[i], used[*id] = *id, true
+		*id, _ = slices.BinarySearch(used, old[i])
 	}
-	var kept []tile.Tensor
-	place := make([]int, len(m.Tensors))
-	for id, t := range m.Tensors {
-		if place[id] = len(kept); used[id] {
-			kept = append(kept, t)
-		}
-	}
-	for i, id := range uses {
-		*id = place[old[i]]
-	}
-	m.Tensors = kept
+	return lists.Map(used, func(id int) T { return items[id] })
 }

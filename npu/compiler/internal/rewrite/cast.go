@@ -118,14 +118,7 @@ func refuseIdleArray(g *Graph, constant map[*npu.Value]bool) error {
 			unsuited = v
 		}
 	}
-	var pairs []string
-	for _, u := range g.Machine.Units {
-		if u.Matrix != nil {
-			for _, t := range u.Matrix.Types {
-				pairs = append(pairs, fmt.Sprintf("%v by %v", t.A, t.B))
-			}
-		}
-	}
+	pairs := g.Machine.OperandPairs()
 	if unsuited == nil || len(pairs) == 0 {
 		return nil
 	}
@@ -140,7 +133,7 @@ func refuseIdleArray(g *Graph, constant map[*npu.Value]bool) error {
 	slices.Sort(pairs)
 	types := machine.TypesOf(unsuited)
 	return fmt.Errorf("%s multiplies only %s, but node %q multiplies %v by %v; %s",
-		g.Machine.Name, strings.Join(slices.Compact(pairs), " and "), unsuited.Source().Name, types[0], types[1], remedy)
+		g.Machine.Name, strings.Join(pairs, " and "), unsuited.Source().Name, types[0], types[1], remedy)
 }
 
 // refuseUncosted refuses a user's kernel that has no declared cost, and cannot be counted.

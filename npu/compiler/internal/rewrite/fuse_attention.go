@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"slices"
 
+	"npulab/internal/lists"
 	"npulab/npu"
 	"npulab/npu/machine"
 )
@@ -29,7 +30,7 @@ func FuseAttention(g *Graph) error {
 			return nil
 		}
 		var block int
-		if block, fault = g.KeyBlock(m.isolate(old, path), sourcesOf(old, path)); block == 0 {
+		if block, fault = g.KeyBlock(m.isolate(old, path), lists.Map(append([]*npu.Value{old}, path...), (*npu.Value).Source)); block == 0 {
 			return nil
 		}
 		return in[1].Graph().ApplyNamed(old.Name(), OnlineAttention, npu.Attrs{"block": block}, m.rebuild(path), in[1])
@@ -157,14 +158,6 @@ func (m *attentionMatcher) rebuild(path []*npu.Value) *npu.Value {
 		})
 	}
 	return scores
-}
-
-func sourcesOf(mix *npu.Value, path []*npu.Value) []npu.Source {
-	sources := []npu.Source{mix.Source()}
-	for _, v := range path {
-		sources = append(sources, v.Source())
-	}
-	return sources
 }
 
 // isolate returns a graph of nothing but an attention like this one, on dense inputs.

@@ -4,6 +4,7 @@ import (
 	"slices"
 	"strings"
 
+	"npulab/internal/lists"
 	"npulab/npu"
 	"npulab/npu/compiler/internal/search"
 	"npulab/npu/layout"
@@ -39,13 +40,7 @@ func along(l layout.Layout, axes ...*axis) []span {
 }
 
 // spans returns one for all of each axis.
-func spans(axes ...*axis) []span {
-	all := make([]span, len(axes))
-	for i, a := range axes {
-		all[i].axis = a
-	}
-	return all
-}
+func spans(axes ...*axis) []span { return lists.Map(axes, func(a *axis) span { return span{axis: a} }) }
 
 func (s span) looped() bool { return s.axis != nil && s.depth >= 0 }
 
@@ -87,11 +82,7 @@ type operand struct {
 
 // describe gives a key that is equal for like operands.
 func describe(operands []operand) string {
-	var b strings.Builder
-	for _, o := range operands {
-		b.WriteString(o.name + o.dtype.String() + o.String())
-	}
-	return b.String()
+	return strings.Join(lists.Map(operands, func(o operand) string { return o.name + o.dtype.String() + o.String() }), "")
 }
 
 // nest builds a kernel that is one chain of loops.
@@ -185,6 +176,29 @@ func (n *nest) do(depth int, op *tile.Op) {
 
 func (n *nest) copy(depth int, to, from tile.Ref) {
 	n.do(depth, &tile.Op{Kind: tile.Copy, Out: to, In: []tile.Ref{from}})
+}
+
+// compute finishes a kernel of one operation, whose operands cover the given spans. The host works on them where they lie.
+func (n *nest) compute(op tile.Op, in []operand, inSpans [][]span, out operand, outSpans []span, onHost bool) *search.Plan {
+	read := n.load
+	if onHost {
+		read = n.param
+	}
+	for i, o := range in {
+		op.In = append(op.In, read(o, inSpans[i]))
+	}
+	switch {
+	case onHost:
+		op.Out = n.param(out, outSpans)
+		n.do(0, &op)
+	case op.Kind == tile.Copy:
+		n.copy(n.depthOf(outSpans), n.param(out, outSpans), op.In[0])
+	default:
+		op.Out = n.tile("y", out.dtype, outSpans)
+		n.do(len(n.loops), &op)
+		n.copy(n.depthOf(outSpans), n.param(out, outSpans), op.Out)
+	}
+	return n.finish()
 }
 
 // over returns the loop of a reduced axis, if it has one.

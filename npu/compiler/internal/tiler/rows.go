@@ -76,21 +76,5 @@ func (p *rowsProblem) build(step, distributed int, onHost bool) *search.Plan {
 		}
 		spans[i] = along(o.Layout, rows, axes[at])
 	}
-	n := newNest(string(tile.Rows), axes, axes, distributed)
-	op, out, read := p.op, p.operands[0], n.load
-	if onHost {
-		read = n.param
-	}
-	for i, in := range p.operands[1:] {
-		op.In = append(op.In, read(in, spans[1+i]))
-	}
-	if onHost {
-		op.Out = n.param(out, spans[0])
-		n.do(0, &op)
-		return n.finish()
-	}
-	op.Out = n.tile("y", out.dtype, spans[0])
-	n.do(len(n.loops), &op)
-	n.copy(len(n.loops), n.param(out, spans[0]), op.Out)
-	return n.finish()
+	return newNest(string(tile.Rows), axes, axes, distributed).compute(p.op, p.operands[1:], spans[1:], p.operands[0], spans[0], onHost)
 }

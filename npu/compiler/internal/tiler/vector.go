@@ -200,29 +200,9 @@ func (p *vectorProblem) build(steps []int, onHost bool) *search.Plan {
 	last := axes[len(axes)-1]
 	last.reduced = p.op.Kind == tile.Reduce
 	n := newNest(string(p.op.Kind), axes, axes, steps[len(axes)])
-	op, inner, out := p.op, len(n.loops), along(p.out.Layout, axes...)
-	if onHost {
-		for _, in := range p.in {
-			op.In = append(op.In, n.param(in, along(in.Layout, axes...)))
-		}
-		op.Out = n.param(p.out, out)
-		n.do(0, &op)
-		return n.finish()
+	op, spansOf := p.op, func(o operand) []span { return along(o.Layout, axes...) }
+	if last.reduced {
+		op.Over = over(last)
 	}
-	for _, in := range p.in {
-		op.In = append(op.In, n.load(in, along(in.Layout, axes...)))
-	}
-	var result tile.Ref
-	if op.Kind == tile.Copy {
-		result = op.In[0]
-	} else {
-		result = n.tile("y", p.out.dtype, out)
-		op.Out = result
-		if last.reduced {
-			op.Over = over(last)
-		}
-		n.do(inner, &op)
-	}
-	n.copy(n.depthOf(out), n.param(p.out, out), result)
-	return n.finish()
+	return n.compute(op, p.in, lists.Map(p.in, spansOf), p.out, spansOf(p.out), onHost)
 }
