@@ -1,5 +1,5 @@
-// Package abort lets a parser stop at its first fault from any depth, so that
-// its functions can return values alone. Its entry point defers [Catch].
+// Package abort lets a parser or a search stop at its first fault from any depth, so
+// that its functions can return values alone. Its entry point defers [Catch].
 package abort
 
 import "fmt"
@@ -12,6 +12,19 @@ func With(err error) { panic(fault{err}) }
 // Withf is [With] for a new error.
 func Withf(format string, args ...any) { With(fmt.Errorf(format, args...)) }
 
+// Check calls [With] unless err is nil.
+func Check(err error) {
+	if err != nil {
+		With(err)
+	}
+}
+
+// Must is [Check] for the results of a call.
+func Must[T any](v T, err error) T {
+	Check(err)
+	return v
+}
+
 // Catch sets *err if [With] was called. Other panics go on.
 func Catch(err *error) {
 	switch r := recover().(type) {
@@ -21,4 +34,11 @@ func Catch(err *error) {
 	default:
 		panic(r)
 	}
+}
+
+// Try returns the error with which work aborts, or nil.
+func Try(work func()) (err error) {
+	defer Catch(&err)
+	work()
+	return nil
 }

@@ -18,6 +18,7 @@ import (
 	"io"
 	"slices"
 
+	"npulab/internal/fileio"
 	"npulab/internal/memory"
 	"npulab/internal/version"
 )
@@ -141,8 +142,8 @@ func checkPrelude(prelude []byte, newestVersion uint32) (int64, error) {
 	switch {
 	case len(prelude) == 0:
 		return 0, errors.New("the file is empty; make an artifact with npusim compile")
-	case bytes.HasPrefix(prelude, []byte("version https://git-lfs")):
-		return 0, errors.New("it is a Git LFS pointer, not the file itself; fetch that with git lfs pull")
+	case fileio.IsLFSPointer(prelude):
+		return 0, fileio.ErrLFSPointer
 	case !bytes.HasPrefix([]byte(magic), prelude[:min(len(prelude), len(magic))]):
 		return 0, errors.New("it is not an npulab artifact; make one with npusim compile")
 	case len(prelude) < preludeSize:

@@ -53,11 +53,18 @@ func WriteAtomic(path string, fill func(io.Writer) error) error {
 }
 
 // WriteBytesAtomic is WriteAtomic for content that is already in memory.
-func WriteBytesAtomic(path string, data []byte) error {
-	return WriteAtomic(path, func(w io.Writer) error {
-		_, err := w.Write(data)
-		return err
-	})
+func WriteBytesAtomic(path string, data []byte) error { return WriteAtomic(path, Bytes(data)) }
+
+// Bytes returns a function that writes the pieces one after another.
+func Bytes(pieces ...[]byte) func(io.Writer) error {
+	return func(w io.Writer) error {
+		for _, piece := range pieces {
+			if _, err := w.Write(piece); err != nil {
+				return err
+			}
+		}
+		return nil
+	}
 }
 
 func fillAndClose(f *os.File, fill func(io.Writer) error, link func() error) error {
@@ -86,4 +93,14 @@ func describe(path string, err error) error {
 		return fmt.Errorf("cannot write %s: the folder %s does not exist", path, filepath.Dir(path))
 	}
 	return fmt.Errorf("cannot write %s: %w", path, Cause(err))
+}
+
+// RemoveOnExit returns a function that removes path and all below it. If the process ends before
+// that is called, a shell does it instead, except on Windows.
+func RemoveOnExit(path string) (remove func()) {
+	dismiss := startJanitor(path)
+	return func() {
+		os.RemoveAll(path)
+		dismiss()
+	}
 }

@@ -205,10 +205,7 @@ func Write(path string, format Format, fill func(io.Writer) error) error {
 
 // WriteBytes is [Write] for content that is already in memory.
 func WriteBytes(path string, format Format, data []byte) error {
-	return Write(path, format, func(w io.Writer) error {
-		_, err := w.Write(data)
-		return err
-	})
+	return Write(path, format, Bytes(data))
 }
 
 // holds reports whether the file has just what fill writes.

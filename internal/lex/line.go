@@ -9,7 +9,6 @@ import (
 	"unicode"
 
 	"npulab/internal/abort"
-
 	"npulab/internal/readable"
 	"npulab/internal/spell"
 )

@@ -15,7 +15,6 @@ import (
 	"strings"
 
 	"npulab/internal/abort"
-
 	"npulab/internal/fileio"
 	"npulab/internal/version"
 )

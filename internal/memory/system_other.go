@@ -17,3 +17,6 @@ func system() (physical, addresses int64, addressLimit string) {
 func largestGap() int64 { return 0 }
 
 func markUsed(unsafe.Pointer, int) {}
+
+// ReleaseMapped leaves it to the system to take back the pages of a mapped file.
+func ReleaseMapped([]byte) {}

@@ -108,3 +108,9 @@ func distance(a, b []rune) int {
 	}
 	return row[len(b)]
 }
+
+// Glob returns a test for the names that match a pattern, in which * stands for any text, slashes too.
+func Glob(pattern string) func(name string) bool {
+	expression := strings.ReplaceAll(regexp.QuoteMeta(strings.ToValidUTF8(pattern, "?")), `\*`, ".*")
+	return regexp.MustCompile("(?s)^" + expression + "$").MatchString
+}

@@ -2,7 +2,6 @@ package strictyaml
 
 import (
 	"encoding"
-	"errors"
 	"reflect"
 	"regexp"
 	"slices"
@@ -11,6 +10,7 @@ import (
 
 	"go.yaml.in/yaml/v3"
 
+	"npulab/internal/abort"
 	"npulab/internal/spell"
 )
 
@@ -30,7 +30,7 @@ type Short interface{ ShortKey() string }
 
 // reader fills Go values from the YAML library's nodes, saying in the file's own terms what is wrong.
 // The library's own decoder would silently cut 1.5 to 1, read 010 as 8 and drop an empty item of a list.
-// It also gives no line for a bad size or rate, and cannot say which key was meant.
+// It also gives no line for a bad size or rate, and cannot say which key was meant. A fault aborts the reading.
 type reader struct {
 	*Document
 	advise       func(path, value string) string
@@ -38,22 +38,22 @@ type reader struct {
 }
 
 // enter counts a node, and follows it if it is an alias. The caller lowers depth again.
-func (r *reader) enter(n *yaml.Node) (*yaml.Node, error) {
+func (r *reader) enter(n *yaml.Node) *yaml.Node {
 	r.nodes++
 	if r.depth++; r.nodes > maxNodes || r.depth > maxDepth {
-		return nil, errors.New("its aliases expand without end, or it holds more than 100,000 values or 128 levels")
+		abort.Withf("its aliases expand without end, or it holds more than 100,000 values or 128 levels")
 	}
 	if n.Kind == yaml.AliasNode {
-		return n.Alias, nil
+		return n.Alias
 	}
-	return n, nil
+	return n
 }
 
-func (r *reader) read(n *yaml.Node, v reflect.Value, path string) error {
-	n, err := r.enter(n)
+func (r *reader) read(n *yaml.Node, v reflect.Value, path string) {
+	n = r.enter(n)
 	defer func() { r.depth-- }()
-	if v.SetZero(); err != nil || n.Tag == "!!null" {
-		return err
+	if v.SetZero(); n.Tag == "!!null" {
+		return
 	}
 	if v.Kind() == reflect.Pointer {
 		v.Set(reflect.New(v.Type().Elem()))
@@ -62,16 +62,17 @@ func (r *reader) read(n *yaml.Node, v reflect.Value, path string) error {
 	switch target := v.Addr().Interface().(type) {
 	case encoding.TextUnmarshaler:
 		if n.Kind != yaml.ScalarNode {
-			return At(path, "expected a single value")
+			abort.With(At(path, "expected a single value"))
 		}
 		if err := target.UnmarshalText([]byte(n.Value)); err != nil {
-			return At(path, "%v", err)
+			abort.With(At(path, "%v", err))
 		}
-		return nil
+		return
 	case interface{ oneOrMany() }:
 		if n.Kind != yaml.SequenceNode {
 			v.Set(reflect.MakeSlice(v.Type(), 1, 1))
-			return r.read(n, v.Index(0), path)
+			r.read(n, v.Index(0), path)
+			return
 		}
 	case Short:
 		if n.Kind == yaml.ScalarNode {
@@ -85,45 +86,43 @@ func (r *reader) read(n *yaml.Node, v reflect.Value, path string) error {
 		fallthrough
 	case reflect.Struct:
 		delete(r.keys, path)
-		return r.readMapping(n, v, path)
+		r.readMapping(n, v, path)
 	case reflect.Slice:
-		return r.readList(n, v, path)
+		r.readList(n, v, path)
+	default:
+		r.readScalar(n, v, path)
 	}
-	return r.readScalar(n, v, path)
 }
 
-func (r *reader) readList(n *yaml.Node, v reflect.Value, path string) error {
+func (r *reader) readList(n *yaml.Node, v reflect.Value, path string) {
 	if n.Kind != yaml.SequenceNode {
-		return At(path, "expected a list, as in [a, b]")
+		abort.With(At(path, "expected a list, as in [a, b]"))
 	}
 	v.Set(reflect.MakeSlice(v.Type(), len(n.Content), len(n.Content)))
 	for i, item := range n.Content {
 		itemPath := Join(path, strconv.Itoa(i))
 		r.lines[itemPath] = item.Line
-		if err := r.read(item, v.Index(i), itemPath); err != nil {
-			return err
-		}
+		r.read(item, v.Index(i), itemPath)
 	}
-	return nil
 }
 
 var numberWithUnit = regexp.MustCompile(`^[0-9.]+ ?\pL[\pL/]*$`)
 
-func (r *reader) readScalar(n *yaml.Node, v reflect.Value, path string) error {
+func (r *reader) readScalar(n *yaml.Node, v reflect.Value, path string) {
 	want := map[reflect.Kind]string{reflect.Int: "a whole number", reflect.Float64: "a number", reflect.Bool: "true or false", reflect.String: "text"}[v.Kind()]
 	if n.Kind != yaml.ScalarNode {
-		return At(path, "expected %s, not several values", want)
+		abort.With(At(path, "expected %s, not several values", want))
 	}
 	err := n.Decode(v.Addr().Interface())
 	var exact float64
 	inexact := v.Kind() == reflect.Int && n.Decode(&exact) == nil && exact != float64(v.Int())
 	octal := v.Kind() != reflect.String && len(n.Value) > 1 && n.Value[0] == '0' && n.Value[1] >= '0' && n.Value[1] <= '9'
 	if err == nil && !inexact && !octal {
-		return nil
+		return
 	}
 	if r.advise != nil {
 		if advice := r.advise(path, n.Value); advice != "" {
-			return At(path, "expected %s, not %q; %s", want, n.Value, advice)
+			abort.With(At(path, "expected %s, not %q; %s", want, n.Value, advice))
 		}
 	}
 	switch isNumber := v.CanInt() || v.CanFloat(); {
@@ -134,18 +133,16 @@ func (r *reader) readScalar(n *yaml.Node, v reflect.Value, path string) error {
 	case n.Style&(yaml.SingleQuotedStyle|yaml.DoubleQuotedStyle) != 0:
 		want += ", with no quotes"
 	}
-	return At(path, "expected %s, not %q", want, n.Value)
+	abort.With(At(path, "expected %s, not %q", want, n.Value))
 }
 
-func (r *reader) readMapping(n *yaml.Node, v reflect.Value, path string) error {
+func (r *reader) readMapping(n *yaml.Node, v reflect.Value, path string) {
 	if n.Kind != yaml.MappingNode {
-		return At(path, "expected keys with values, as in `key: value`")
+		abort.With(At(path, "expected keys with values, as in `key: value`"))
 	}
 	for pair := range slices.Chunk(n.Content, 2) {
 		if pair[0].Tag == "!!merge" {
-			if err := r.merge(pair[1], v, path); err != nil {
-				return err
-			}
+			r.merge(pair[1], v, path)
 		}
 	}
 	seen := map[string]int{}
@@ -164,43 +161,35 @@ func (r *reader) readMapping(n *yaml.Node, v reflect.Value, path string) error {
 		keyPath := Join(path, name)
 		r.lines[keyPath] = line
 		if key.Kind != yaml.ScalarNode {
-			return At(path, "a key must be a name")
+			abort.With(At(path, "a key must be a name"))
 		}
 		if first, twice := seen[name]; twice {
-			return At(keyPath, "it is already set on line %d", first)
+			abort.With(At(keyPath, "it is already set on line %d", first))
 		}
 		seen[name], r.keys[path] = line, append(r.keys[path], name)
-		if err := r.readEntry(name, pair[1], v, keyPath); err != nil {
-			return err
-		}
+		r.readEntry(name, pair[1], v, keyPath)
 	}
-	return nil
 }
 
 // merge reads the value of a << key. Of several mappings, the first prevails.
-func (r *reader) merge(n *yaml.Node, v reflect.Value, path string) error {
-	n, err := r.enter(n)
+func (r *reader) merge(n *yaml.Node, v reflect.Value, path string) {
+	n = r.enter(n)
 	defer func() { r.depth-- }()
-	if err != nil {
-		return err
-	}
 	if n.Kind != yaml.SequenceNode {
-		return r.readMapping(n, v, path)
+		r.readMapping(n, v, path)
+		return
 	}
 	for _, item := range slices.Backward(n.Content) {
-		if err := r.merge(item, v, path); err != nil {
-			return err
-		}
+		r.merge(item, v, path)
 	}
-	return nil
 }
 
-func (r *reader) readEntry(key string, n *yaml.Node, v reflect.Value, path string) error {
+func (r *reader) readEntry(key string, n *yaml.Node, v reflect.Value, path string) {
 	if v.Kind() == reflect.Map {
 		element := reflect.New(v.Type().Elem()).Elem()
-		err := r.read(n, element, path)
+		r.read(n, element, path)
 		v.SetMapIndex(reflect.ValueOf(key).Convert(v.Type().Key()), element)
-		return err
+		return
 	}
 	var known []string
 	for field, value := range v.Fields() {
@@ -209,9 +198,10 @@ func (r *reader) readEntry(key string, n *yaml.Node, v reflect.Value, path strin
 			continue
 		}
 		if name == key {
-			return r.read(n, value, path)
+			r.read(n, value, path)
+			return
 		}
 		known = append(known, name)
 	}
-	return At(path, "unknown key%s", spell.HintOrList(key, known))
+	abort.With(At(path, "unknown key%s", spell.HintOrList(key, known)))
 }

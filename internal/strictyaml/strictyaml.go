@@ -14,6 +14,7 @@ import (
 
 	"go.yaml.in/yaml/v3"
 
+	"npulab/internal/abort"
 	"npulab/internal/fileio"
 	"npulab/internal/version"
 )
@@ -92,17 +93,18 @@ func (d *Document) Locate(err error) error {
 }
 
 // Decode fills the struct that into points to, by its yaml tags.
-func (f Format) Decode(file string, text []byte, into any) (*Document, error) {
+func (f Format) Decode(file string, text []byte, into any) (d *Document, err error) {
 	root, line, err := f.parse(text)
 	if err != nil {
 		return nil, &Error{file, line, err}
 	}
-	d := &Document{file, map[string]int{"": root.Line}, map[string][]string{}}
-	if err = f.checkVersion(root); err == nil {
-		r := reader{Document: d, advise: f.Advise}
-		err = r.read(root, reflect.ValueOf(into).Elem(), "")
-	}
-	return d, d.Locate(err)
+	d = &Document{file, map[string]int{"": root.Line}, map[string][]string{}}
+	defer func() { err = d.Locate(err) }()
+	defer abort.Catch(&err)
+	abort.Check(f.checkVersion(root))
+	r := reader{Document: d, advise: f.Advise}
+	r.read(root, reflect.ValueOf(into).Elem(), "")
+	return d, nil
 }
 
 func (f Format) parse(data []byte) (root *yaml.Node, line int, err error) {

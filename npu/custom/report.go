@@ -5,6 +5,7 @@ import (
 	"math"
 	"strings"
 
+	"npulab/internal/lists"
 	"npulab/internal/table"
 	"npulab/npu"
 )
@@ -61,11 +62,7 @@ func ulps(dtype npu.DType, got, want float64) float64 {
 }
 
 func elementText(inputs [][]float64, i int) string {
-	texts := make([]string, len(inputs))
-	for j, values := range inputs {
-		texts[j] = fmt.Sprintf("%.9g", values[i])
-	}
-	return strings.Join(texts, ", ")
+	return strings.Join(lists.Map(inputs, func(values []float64) string { return fmt.Sprintf("%.9g", values[i]) }), ", ")
 }
 
 func (r *Report) table() table.Table {

@@ -6,6 +6,7 @@ import (
 	"strconv"
 	"strings"
 
+	"npulab/internal/lists"
 	"npulab/internal/table"
 )
 
@@ -43,10 +44,7 @@ func (u *Unit) describe() string {
 		parts = append(parts, fmt.Sprintf("copies %s to %s at %s", r.From, r.To, r.Rate.describe()))
 	}
 	if m := u.Matrix; m != nil {
-		var types []string
-		for _, t := range m.Types {
-			types = append(types, fmt.Sprintf("%v×%v", t.A, t.B))
-		}
+		types := lists.Map(m.Types, func(t MatrixType) string { return fmt.Sprintf("%v×%v", t.A, t.B) })
 		parts = append(parts, fmt.Sprintf("multiplies %s on a %d×%d %s array", strings.Join(types, ", "), m.Rows, m.Cols, m.Dataflow))
 	}
 	if v := u.Vector; v != nil {

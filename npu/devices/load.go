@@ -11,6 +11,7 @@ import (
 	"strings"
 
 	"npulab/internal/fileio"
+	"npulab/internal/lists"
 	"npulab/internal/spell"
 )
 
@@ -20,11 +21,7 @@ var builtin embed.FS
 // Names returns the names of the built-in devices.
 func Names() []string {
 	entries, _ := builtin.ReadDir("builtin")
-	var names []string
-	for _, e := range entries {
-		names = append(names, strings.TrimSuffix(e.Name(), ".yaml"))
-	}
-	return names
+	return lists.Map(entries, func(e fs.DirEntry) string { return strings.TrimSuffix(e.Name(), ".yaml") })
 }
 
 // Get returns a fresh copy of a built-in device, named in any letter case, or

@@ -11,6 +11,7 @@ import (
 	"strings"
 
 	"npulab/internal/fileio"
+	"npulab/internal/lists"
 	"npulab/internal/spell"
 	"npulab/internal/strictyaml"
 )
@@ -112,11 +113,7 @@ func sniff(head string) (kind, error) {
 
 func namesIn(folder string) []string {
 	entries, _ := os.ReadDir(folder) // they serve only for hints
-	var names []string
-	for _, entry := range entries {
-		names = append(names, entry.Name())
-	}
-	return names
+	return lists.Map(entries, os.DirEntry.Name)
 }
 
 var errNoName = errors.New("the file name is empty")

@@ -11,7 +11,6 @@ import (
 
 	"npulab/npu"
 	"npulab/npu/models"
-	"npulab/npu/models/internal/zoo"
 	"npulab/npu/ref"
 	"npulab/test/testenv"
 )
@@ -47,8 +46,14 @@ func TestLanguageModelsAgreeWithTransformers(t *testing.T) {
 			}
 			for _, tokens := range []int{1, 3, 100} {
 				g := orFatal(models.Load(c.Path, models.Shape("input_ids", 1, tokens)))(t)
-				if counts := orFatal(zoo.Count(g))(t); counts.Parameters != c.Parameters {
-					t.Errorf("%d tokens: %d parameters, want %d", tokens, counts.Parameters, c.Parameters)
+				var parameters int64
+				for _, v := range orFatal(g.Primitives())(t).Nodes() {
+					if v.Op().Kind == npu.KindConst && v.Data() == nil {
+						parameters += int64(v.Shape().Len())
+					}
+				}
+				if parameters != c.Parameters {
+					t.Errorf("%d tokens: %d parameters, want %d", tokens, parameters, c.Parameters)
 				}
 			}
 		})

@@ -2,11 +2,12 @@ package calibrate
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"maps"
 	"slices"
 
+	"npulab/internal/abort"
+	"npulab/internal/lists"
 	"npulab/npu"
 	"npulab/npu/compiler"
 	"npulab/npu/devices"
@@ -15,6 +16,7 @@ import (
 )
 
 // bench simulates the measurements for trial values of the parameters, and remembers what it found.
+// A fault aborts the whole fit.
 type bench struct {
 	ctx        context.Context
 	device     *devices.Device
@@ -32,132 +34,79 @@ type trial struct {
 	compiled, timed string
 }
 
-func newBench(ctx context.Context, d *devices.Device, measured []Measurement, parameters []string) (*bench, error) {
-	if err := d.Validate(); err != nil {
-		return nil, err
-	}
+func newBench(ctx context.Context, d *devices.Device, measured []Measurement, parameters []string) *bench {
+	abort.Check(d.Validate())
 	if len(measured) == 0 {
-		return nil, errors.New("there are no measurements")
+		abort.Withf("there are no measurements")
 	}
 	b := &bench{ctx: ctx, device: d, measured: measured, programs: map[trial]*program.Program{}, known: map[trial]float64{}}
 	for i, text := range parameters {
-		p, err := newParameter(d, text)
-		if err != nil {
-			return nil, err
-		}
+		p := newParameter(d, text)
 		if slices.ContainsFunc(b.parameters[:i], func(other *parameter) bool { return other.path == p.path }) {
-			return nil, fmt.Errorf("%s is named twice", p.path)
+			abort.Withf("%s is named twice", p.path)
 		}
 		b.parameters = append(b.parameters, p)
 	}
 	for i, m := range measured {
-		g, err := m.graph(ctx)
-		if err == nil {
-			_, err = b.variant(i, b.start())
-		}
-		if err != nil {
-			return nil, m.blame(err)
-		}
-		b.graphs = append(b.graphs, g)
+		m.blameFor(func() {
+			b.graphs = append(b.graphs, m.graph(ctx))
+			b.variant(i, b.start()) // That checks its settings.
+		})
 	}
-	return b, nil
+	return b
 }
 
-func (b *bench) start() (values []float64) {
-	for _, p := range b.parameters {
-		values = append(values, p.start)
-	}
-	return values
+func (b *bench) start() []float64 {
+	return lists.Map(b.parameters, func(p *parameter) float64 { return p.start })
 }
 
-func (b *bench) allBut(left int) (points []int) {
-	for i := range b.measured {
-		if i != left {
-			points = append(points, i)
-		}
-	}
-	return points
-}
-
-func (b *bench) with(values []float64) (*devices.Device, error) {
+func (b *bench) with(values []float64) *devices.Device {
 	d := b.device.Clone()
 	for i, p := range b.parameters {
-		if err := d.Set(p.path, p.format(values[i])); err != nil {
-			return nil, err
-		}
+		abort.Check(d.Set(p.path, p.format(values[i])))
 	}
-	return d, nil
+	return d
 }
 
 // variant returns the device as it was set up for one measurement.
-func (b *bench) variant(point int, values []float64) (*devices.Device, error) {
-	d, err := b.with(values)
-	if err != nil {
-		return nil, err
-	}
-	set := b.measured[point].Set
+func (b *bench) variant(point int, values []float64) *devices.Device {
+	d, set := b.with(values), b.measured[point].Set
 	for _, path := range slices.Sorted(maps.Keys(set)) {
-		if err := d.Set(path, set[path]); err != nil {
-			return nil, err
-		}
+		abort.Check(d.Set(path, set[path]))
 	}
-	return d, d.Validate()
+	abort.Check(d.Validate())
+	return d
 }
 
 // ratios returns simulated over measured time. Programs compiled for one set of
 // values are timed with another, which costs far less than compiling again.
-func (b *bench) ratios(points []int, compiled, timed []float64) ([]float64, error) {
-	ratios := make([]float64, len(points))
-	for i, point := range points {
+func (b *bench) ratios(points []int, compiled, timed []float64) []float64 {
+	return lists.Map(points, func(point int) float64 {
 		key := trial{point, fmt.Sprint(compiled), fmt.Sprint(timed)}
 		if _, ok := b.known[key]; !ok {
-			ratio, err := b.ratio(point, compiled, timed)
-			if err != nil {
-				return nil, b.measured[point].blame(err)
-			}
-			b.known[key] = ratio
+			b.measured[point].blameFor(func() { b.known[key] = b.ratio(point, compiled, timed) })
 		}
-		ratios[i] = b.known[key]
-	}
-	return ratios, nil
+		return b.known[key]
+	})
 }
 
-func (b *bench) ratio(point int, compiled, timed []float64) (float64, error) {
-	p, err := b.compile(point, compiled)
-	if err != nil {
-		return 0, err
-	}
-	retimed := *p
-	if retimed.Device, err = b.variant(point, timed); err != nil {
-		return 0, err
-	}
-	timer, err := timing.NewTimer(retimed.Device)
-	if err != nil {
-		return 0, err
-	}
-	result, err := timer.Program(b.ctx, &retimed)
-	if err != nil {
-		return 0, err
-	}
-	return float64(result.Total) / b.measured[point].cycles(retimed.Device.ClockMHz), nil
+func (b *bench) ratio(point int, compiled, timed []float64) float64 {
+	retimed := *b.compile(point, compiled)
+	retimed.Device = b.variant(point, timed)
+	timer := abort.Must(timing.NewTimer(retimed.Device))
+	result := abort.Must(timer.Program(b.ctx, &retimed))
+	return float64(result.Total) / b.measured[point].cycles(retimed.Device.ClockMHz)
 }
 
-func (b *bench) compile(point int, values []float64) (*program.Program, error) {
+func (b *bench) compile(point int, values []float64) *program.Program {
 	key := trial{point: point, compiled: fmt.Sprint(values)}
 	if p := b.programs[key]; p != nil {
-		return p, nil
+		return p
 	}
-	d, err := b.variant(point, values)
-	if err != nil {
-		return nil, err
-	}
-	p, err := compiler.Compile(b.graphs[point], d, compiler.WithContext(b.ctx))
-	if err != nil {
-		return nil, err
-	}
+	p := abort.Must(compiler.Compile(b.graphs[point], b.variant(point, values), compiler.WithContext(b.ctx)))
 	// Every leave-one-out fit begins at the start values, so only those programs are used again.
 	start := fmt.Sprint(b.start())
 	maps.DeleteFunc(b.programs, func(old trial, _ *program.Program) bool { return old.point == point && old.compiled != start })
 	b.programs[key] = p
-	return p, nil
+	return p
 }

@@ -8,8 +8,11 @@ import (
 	"errors"
 	"fmt"
 	"math"
+	"slices"
 	"strings"
 
+	"npulab/internal/abort"
+	"npulab/internal/lists"
 	"npulab/internal/progress"
 	"npulab/npu/devices"
 )
@@ -37,12 +40,9 @@ func newSettings(opts []Option) settings {
 }
 
 // compare simulates each measurement on the device as it is.
-func compare(d *devices.Device, measured []Measurement, opts ...Option) (*Report, error) {
-	b, err := newBench(newSettings(opts).ctx, d, measured, nil)
-	if err != nil {
-		return nil, err
-	}
-	return b.report(nil)
+func compare(d *devices.Device, measured []Measurement, opts ...Option) (_ *Report, err error) {
+	defer abort.Catch(&err)
+	return newBench(newSettings(opts).ctx, d, measured, nil).report(nil), nil
 }
 
 // errDrift is what the error of [Lock] wraps when a simulated time is too far from the measured one.
@@ -78,48 +78,31 @@ func Lock(d *devices.Device, measured []Measurement, opts ...Option) (*Report, e
 //
 // If there are more measurements than parameters, the fit is redone without each
 // measurement in turn, from the same start, to see how well it predicts that one.
-func Fit(d *devices.Device, measured []Measurement, parameters []string, opts ...Option) (*Report, error) {
+func Fit(d *devices.Device, measured []Measurement, parameters []string, opts ...Option) (_ *Report, err error) {
+	defer abort.Catch(&err)
 	if len(parameters) == 0 {
 		return nil, errors.New("name at least one parameter to fit, such as call_cycles")
 	}
 	ctx := newSettings(opts).ctx
-	b, err := newBench(ctx, d, measured, parameters)
-	if err != nil {
-		return nil, err
-	}
+	b := newBench(ctx, d, measured, parameters)
 	if len(parameters) > len(measured) {
 		return nil, fmt.Errorf("%d parameters cannot be told apart by %d measured times; fit fewer, or measure more", len(parameters), len(measured))
 	}
 	task := progress.Start(ctx, "fit", 1+len(measured))
 	defer task.Done()
-	if err := b.scaleParameters(); err != nil {
-		return nil, err
-	}
-	values, err := b.fit(b.allBut(-1))
-	if err != nil {
-		return nil, err
-	}
-	r, err := b.report(values)
-	for i := 0; err == nil && i < len(measured) && len(measured) > len(parameters); i++ {
+	b.scaleParameters()
+	r := b.report(b.fit(lists.Indices(measured)))
+	for i := 0; i < len(measured) && len(measured) > len(parameters); i++ {
 		task.Add(1)
-		r.Points[i].LeftOutPercent, err = b.leaveOut(i)
-	}
-	if err != nil {
-		return nil, err
+		r.Points[i].LeftOutPercent = new(b.leaveOut(i))
 	}
 	r.summarize()
 	r.Device.Validation = &devices.Validation{Summary: r.claim(), Digest: r.Device.Digest()}
 	return r, nil
 }
 
-func (b *bench) leaveOut(i int) (*float64, error) {
-	values, err := b.fit(b.allBut(i))
-	if err != nil {
-		return nil, err
-	}
-	ratios, err := b.ratios([]int{i}, values, values)
-	if err != nil {
-		return nil, err
-	}
-	return new(100 * (ratios[0] - 1)), nil
+// leaveOut returns the error on a point, in percent, of a fit to all the others.
+func (b *bench) leaveOut(point int) float64 {
+	values := b.fit(slices.Delete(lists.Indices(b.measured), point, point+1))
+	return 100 * (b.ratios([]int{point}, values, values)[0] - 1)
 }

@@ -1,9 +1,11 @@
 package calibrate
 
 import (
-	"fmt"
 	"math"
 	"slices"
+
+	"npulab/internal/abort"
+	"npulab/internal/lists"
 
 	"gonum.org/v1/gonum/optimize"
 )
@@ -20,42 +22,35 @@ const (
 )
 
 // fit alternates between compiling for the values so far, and finding the best values for those programs.
-func (b *bench) fit(points []int) ([]float64, error) {
+func (b *bench) fit(points []int) []float64 {
 	best := b.start()
-	least, err := b.loss(points, best, best)
-	for round := 0; err == nil && round < maxCompiles; round++ {
-		var next []float64
-		if next, err = b.descend(points, best); err != nil {
-			break
-		}
-		var loss float64
-		if loss, err = b.loss(points, next, next); loss >= least {
+	least := b.loss(points, best, best)
+	for range maxCompiles {
+		next := b.descend(points, best)
+		loss := b.loss(points, next, next)
+		if loss >= least {
 			break
 		}
 		best, least = next, loss
 	}
-	return best, err
+	return best
 }
 
 // descend takes Gauss-Newton steps: it solves a linear model of the times, and keeps the step if the simulated times improve too.
-func (b *bench) descend(points []int, compiled []float64) ([]float64, error) {
+func (b *bench) descend(points []int, compiled []float64) []float64 {
 	values := compiled
 	for range maxSteps {
-		model, err := b.linearize(points, compiled, values)
-		if err != nil {
-			return nil, err
-		}
-		next, err := b.step(points, compiled, model)
+		next := b.step(points, compiled, b.linearize(points, compiled, values))
 		if next == nil {
-			return values, err
+			break
 		}
 		values = next
 	}
-	return values, nil
+	return values
 }
 
 // step returns better values, or nil if it finds none.
-func (b *bench) step(points []int, compiled []float64, model *linear) ([]float64, error) {
+func (b *bench) step(points []int, compiled []float64, model *linear) []float64 {
 	from := make([]float64, len(b.parameters))
 	for i, p := range b.parameters {
 		from[i] = p.position(model.values[i])
@@ -71,7 +66,7 @@ func (b *bench) step(points []int, compiled []float64, model *linear) ([]float64
 	settings := &optimize.Settings{FuncEvaluations: 5000, Converger: &optimize.FunctionConverge{Absolute: 1e-12, Iterations: 100}}
 	found, err := optimize.Minimize(optimize.Problem{Func: predicted}, from, settings, &optimize.NelderMead{SimplexSize: 0.5})
 	if err != nil {
-		return nil, fmt.Errorf("the fit failed: %w", err)
+		abort.Withf("the fit failed: %w", err)
 	}
 	goal := (1-enoughShare)*b.lossOf(model.ratios, model.values) - enough
 	for halvings := 0; halvings <= maxHalvings && found.F < goal; halvings++ {
@@ -80,11 +75,11 @@ func (b *bench) step(points []int, compiled []float64, model *linear) ([]float64
 			next[i] = p.round(next[i])
 			found.X[i] = (from[i] + p.position(next[i])) / 2
 		}
-		if loss, err := b.loss(points, compiled, next); err != nil || loss < goal {
-			return next, err
+		if b.loss(points, compiled, next) < goal {
+			return next
 		}
 	}
-	return nil, nil
+	return nil
 }
 
 func (b *bench) at(positions []float64) []float64 {
@@ -95,9 +90,8 @@ func (b *bench) at(positions []float64) []float64 {
 	return values
 }
 
-func (b *bench) loss(points []int, compiled, values []float64) (float64, error) {
-	ratios, err := b.ratios(points, compiled, values)
-	return b.lossOf(ratios, values), err
+func (b *bench) loss(points []int, compiled, values []float64) float64 {
+	return b.lossOf(b.ratios(points, compiled, values), values)
 }
 
 func (b *bench) lossOf(ratios, values []float64) (loss float64) {
@@ -126,39 +120,30 @@ func (l *linear) ratiosAt(parameters []*parameter, values []float64) []float64 {
 	return ratios
 }
 
-func (b *bench) linearize(points []int, compiled, values []float64) (*linear, error) {
-	ratios, err := b.ratios(points, compiled, values)
-	if err != nil {
-		return nil, err
-	}
+func (b *bench) linearize(points []int, compiled, values []float64) *linear {
+	ratios := b.ratios(points, compiled, values)
 	l := &linear{values, ratios, make([][]float64, len(values))}
 	for i, p := range b.parameters {
 		// A small change may hide behind other work, so larger ones follow.
 		for factor := 1.2; factor < 400 && l.slopes[i] == nil; factor *= 4 {
 			trial := slices.Clone(values)
 			trial[i] = p.slower(values[i], factor)
-			moved, err := b.ratios(points, compiled, trial)
-			if err != nil {
-				return nil, err
-			}
+			moved := b.ratios(points, compiled, trial)
 			for point := 0; point < len(points) && !slices.Equal(moved, ratios); point++ {
 				l.slopes[i] = append(l.slopes[i], (moved[point]-ratios[point])/(p.cost(trial[i])-p.cost(values[i])))
 			}
 		}
 	}
-	return l, nil
+	return l
 }
 
 // scaleParameters refuses a parameter that has no effect. It sets the scale of each time to what adds
 // 5% to some simulated time, so that the measurements themselves play no part in it.
-func (b *bench) scaleParameters() error {
-	model, err := b.linearize(b.allBut(-1), b.start(), b.start())
-	if err != nil {
-		return err
-	}
+func (b *bench) scaleParameters() {
+	model := b.linearize(lists.Indices(b.measured), b.start(), b.start())
 	for i, p := range b.parameters {
 		if model.slopes[i] == nil {
-			return fmt.Errorf("%s moves none of the simulated times, so these measurements cannot fit it", p.path)
+			abort.Withf("%s moves none of the simulated times, so these measurements cannot fit it", p.path)
 		}
 		steepest := 0.0
 		for point, slope := range model.slopes[i] {
@@ -168,5 +153,4 @@ func (b *bench) scaleParameters() error {
 			p.offset = max(p.offset, 0.05/steepest)
 		}
 	}
-	return nil
 }

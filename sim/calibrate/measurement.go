@@ -3,12 +3,12 @@ package calibrate
 import (
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"math"
 	"slices"
 	"strings"
 
+	"npulab/internal/abort"
 	"npulab/npu"
 	"npulab/npu/models"
 	"npulab/npu/quant"
@@ -43,35 +43,38 @@ func (m *Measurement) name() string {
 	return cmp.Or(m.Name, m.Model)
 }
 
-func (m *Measurement) blame(err error) error {
-	return fmt.Errorf("%smeasurement %q: %w", m.place, m.name(), err)
+// blameFor names the measurement in the error with which work aborts.
+func (m *Measurement) blameFor(work func()) {
+	if err := abort.Try(work); err != nil {
+		abort.Withf("%smeasurement %q: %w", m.place, m.name(), err)
+	}
 }
 
 func (m *Measurement) cycles(clockMHz float64) float64 { return m.Cycles + m.Seconds*clockMHz*1e6 }
 
-func (m *Measurement) graph(ctx context.Context) (g *npu.Graph, err error) {
+func (m *Measurement) graph(ctx context.Context) (g *npu.Graph) {
 	if time := m.Cycles + m.Seconds; min(m.Cycles, m.Seconds) != 0 || !(time > 0) || math.IsInf(time, 0) {
-		return nil, errors.New("it needs a positive time, in either Cycles or Seconds")
+		abort.Withf("it needs a positive time, in either Cycles or Seconds")
 	}
 	switch g = m.Graph; {
 	case g != nil:
 	case isWorkload(m.Model):
-		g, err = Workload(m.Model)
+		g = abort.Must(Workload(m.Model))
 	default:
 		opts := []models.Option{models.WithContext(ctx)}
 		for name, dims := range m.Shapes {
 			opts = append(opts, models.Shape(name, dims...))
 		}
-		g, err = models.Load(m.Model, opts...)
+		g = abort.Must(models.Load(m.Model, opts...))
 	}
-	if err != nil || m.Quant == quant.None {
-		return g, err
+	if m.Quant == quant.None {
+		return g
 	}
-	return m.quantize(ctx, g)
+	return abort.Must(m.quantize(ctx, g))
 }
 
 // quantize takes static scales from random inputs. Any would do, since cycles do not depend on values.
-func (m *Measurement) quantize(ctx context.Context, g *npu.Graph) (_ *npu.Graph, err error) {
+func (m *Measurement) quantize(ctx context.Context, g *npu.Graph) (*npu.Graph, error) {
 	opts := []quant.Option{quant.WithContext(ctx)}
 	switch strings.ToLower(m.Activations) {
 	case "", "dynamic":
@@ -86,12 +89,9 @@ func (m *Measurement) quantize(ctx context.Context, g *npu.Graph) (_ *npu.Graph,
 		sample := npu.Feed{}
 		for _, in := range g.Inputs() {
 			if in.DType().IsFloat() {
-				sample[in.Name()], err = ref.Randn(1, in.Shape()...).Cast(in.DType())
+				sample[in.Name()] = abort.Must(ref.Randn(1, in.Shape()...).Cast(in.DType()))
 			} else {
-				sample[in.Name()], err = npu.Zeros(in.DType(), in.Shape()...)
-			}
-			if err != nil {
-				return nil, err
+				sample[in.Name()] = abort.Must(npu.Zeros(in.DType(), in.Shape()...))
 			}
 		}
 		opts = append(opts, quant.Calibrate(sample))

@@ -7,6 +7,7 @@ import (
 	"strconv"
 	"strings"
 
+	"npulab/internal/abort"
 	"npulab/npu/devices"
 )
 
@@ -31,14 +32,13 @@ var (
 // reach is how far from its start a parameter may go, as a factor, unless it has a range.
 const reach = 100
 
-func newParameter(d *devices.Device, text string) (*parameter, error) {
+func newParameter(d *devices.Device, text string) *parameter {
 	path, limits, ranged := strings.Cut(text, "=")
 	path = strings.TrimSpace(path)
 	p := &parameter{path: path, isRate: ratePath.MatchString(path)}
 	var err error
-	if p.start, p.unit, err = p.read(d); err != nil {
-		return nil, err
-	}
+	p.start, p.unit, err = p.read(d)
+	abort.Check(err)
 	p.isWhole = d.Clone().Set(path, "1.5"+p.unit) != nil
 	if !p.isRate {
 		p.offset = map[bool]float64{true: 1, false: 0.1}[p.isWhole]
@@ -50,7 +50,7 @@ func newParameter(d *devices.Device, text string) (*parameter, error) {
 		p.low = p.start / reach // an operator with no cost is one that the unit lacks
 	}
 	if !ranged {
-		return p, nil
+		return p
 	}
 	low, high, _ := strings.Cut(limits, "..")
 	for limit, text := range map[*float64]string{&p.low: low, &p.high: high} {
@@ -60,14 +60,14 @@ func newParameter(d *devices.Device, text string) (*parameter, error) {
 			*limit, unit, err = p.read(trial)
 		}
 		if err != nil || unit != p.unit {
-			return nil, fmt.Errorf("%s: write its range in the file's unit, as in %[1]s=%s..%s", path, p.format(p.round(p.start/2)), p.format(max(p.start*2, 100)))
+			abort.Withf("%s: write its range in the file's unit, as in %[1]s=%s..%s", path, p.format(p.round(p.start/2)), p.format(max(p.start*2, 100)))
 		}
 	}
 	if p.low >= p.high {
-		return nil, fmt.Errorf("%s: its range must run from low to high", path)
+		abort.Withf("%s: its range must run from low to high", path)
 	}
 	p.start = min(max(p.start, p.low), p.high)
-	return p, nil
+	return p
 }
 
 func (p *parameter) read(d *devices.Device) (value float64, unit string, err error) {

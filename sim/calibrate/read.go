@@ -1,6 +1,7 @@
 package calibrate
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"maps"
@@ -125,9 +126,7 @@ func readRow(row csvrows.Row, columns map[string]int, width int) (m Measurement,
 	if m.Name, m.Model = cell("name"), cell("model"); m.Model == "" {
 		return m, errors.New("its model is empty")
 	}
-	if m.Name == "" {
-		m.Name = m.Model
-	}
+	m.Name = cmp.Or(m.Name, m.Model)
 	if text := cell("quant"); text != "" {
 		if m.Quant, err = quant.ParseScheme(text); err != nil {
 			return m, err

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strconv"
 
+	"npulab/internal/lists"
 	"npulab/internal/readable"
 	"npulab/internal/table"
 	"npulab/npu/devices"
@@ -48,15 +49,8 @@ type Point struct {
 	LeftOutPercent *float64 `json:"leave_one_out_percent,omitempty"`
 }
 
-func (b *bench) report(values []float64) (*Report, error) {
-	d, err := b.with(values)
-	if err != nil {
-		return nil, err
-	}
-	ratios, err := b.ratios(b.allBut(-1), values, values)
-	if err != nil {
-		return nil, err
-	}
+func (b *bench) report(values []float64) *Report {
+	d, ratios := b.with(values), b.ratios(lists.Indices(b.measured), values, values)
 	r := &Report{FormatVersion: reportVersion, Device: d, DeviceName: d.Name}
 	for i, p := range b.parameters {
 		atLimit := values[i] <= p.round(p.low) || values[i] >= p.round(p.high)
@@ -70,7 +64,7 @@ func (b *bench) report(values []float64) (*Report, error) {
 		r.Points = append(r.Points, p)
 	}
 	r.summarize()
-	return r, nil
+	return r
 }
 
 func (r *Report) summarize() {

@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strings"
 
+	"npulab/internal/abort"
 	"npulab/internal/spell"
 	"npulab/npu"
 	"npulab/sim/internal/csvrows"
@@ -41,16 +42,14 @@ func isWorkload(model string) bool {
 // The type defaults to f32, and out=TYPE gives the result another. A convolution is padded by half its
 // kernel, and has channels last, as accelerators keep them. Attention has no mask;
 // kv_heads defaults to heads, and queries to length.
-func Workload(text string) (*npu.Graph, error) {
+func Workload(text string) (_ *npu.Graph, err error) {
+	defer abort.Catch(&err)
 	kind, rest, _ := strings.Cut(strings.Join(strings.Fields(strings.ToLower(text)), " "), " ")
 	w, ok := workloads[kind]
 	if !ok {
 		return nil, fmt.Errorf("there is no workload %q%s", kind, spell.HintOrList(kind, slices.Sorted(maps.Keys(workloads))))
 	}
-	words, err := pairs(rest)
-	if err != nil {
-		return nil, err
-	}
+	words := abort.Must(pairs(rest))
 	sizes, keys := map[string]int{}, slices.Concat(w.required, w.optional, []string{"type", "out"})
 	for _, key := range slices.Sorted(maps.Keys(words)) {
 		if !slices.Contains(keys, key) {
@@ -66,18 +65,13 @@ func Workload(text string) (*npu.Graph, error) {
 	if heads, kv := max(sizes["heads"], 1), sizes["kv_heads"]; kv > 0 && heads%kv != 0 {
 		return nil, fmt.Errorf("heads must be a multiple of kv_heads, and %d is not of %d", heads, kv)
 	}
-	dtype, err := npu.ParseDType(cmp.Or(words["type"], "f32"))
-	if err != nil {
-		return nil, err
-	}
+	dtype := abort.Must(npu.ParseDType(cmp.Or(words["type"], "f32")))
 	out := dtype
 	if !dtype.IsFloat() {
 		out = npu.I32
 	}
 	if words["out"] != "" {
-		if out, err = npu.ParseDType(words["out"]); err != nil {
-			return nil, err
-		}
+		out = abort.Must(npu.ParseDType(words["out"]))
 	}
 	g := npu.NewGraph(kind)
 	y := w.build(g, dtype, sizes)
@@ -85,9 +79,7 @@ func Workload(text string) (*npu.Graph, error) {
 		y = npu.Cast(y, out)
 	}
 	g.Output("y", y)
-	if err := g.Err(); err != nil {
-		return nil, err
-	}
+	abort.Check(g.Err())
 	return g, nil
 }
 

@@ -13,7 +13,8 @@ import (
 var layers = []string{
 	"internal/abort internal/callsite internal/godoc internal/interpreted internal/lists internal/progress internal/readable internal/simd internal/spell internal/version",
 	"internal/memory internal/table",
-	"internal/container internal/fileio",
+	"internal/fileio",
+	"internal/container",
 	"internal/lex internal/strictyaml",
 
 	"npu/internal/blocks",
@@ -26,8 +27,8 @@ var layers = []string{
 	"npu/custom npu/graphfile",
 	"npu/quant/internal/solve",
 	"npu/quant",
-	"npu/models/internal/onnxpb",
-	"npu/models/npy npu/models/onnx npu/models/tokenizer npu/models/internal/expand npu/models/internal/hub npu/models/internal/safetensors",
+	"npu/models/internal/expand npu/models/internal/onnxpb",
+	"npu/models/npy npu/models/onnx npu/models/tokenizer npu/models/internal/hub npu/models/internal/safetensors",
 	"npu/internal/textfile npu/models/internal/gguf npu/models/internal/onnxsave npu/models/internal/openvino npu/models/internal/spec",
 	"npu/models/internal/decoder",
 	"npu/models/internal/zoo",

@@ -57,8 +57,8 @@ func (c *Code) Kernels() ([]string, error) {
 
 func (m *module) kernels() []string {
 	return slices.DeleteFunc(slices.Sorted(maps.Keys(m.exportedFuncs)), func(name string) bool {
-		i, ok := m.exported(name)
-		if !ok {
+		i := m.exportedFuncs[name]
+		if i >= len(m.functions) {
 			return true
 		}
 		t := m.types[m.functions[i].typ]

@@ -244,12 +244,6 @@ func (m *module) readData() {
 	})
 }
 
-// exported returns the function that a name exports.
-func (m *module) exported(name string) (index int, ok bool) {
-	index, ok = m.exportedFuncs[name]
-	return index, ok && index < len(m.functions)
-}
-
 // text returns the string that an exported global points at.
 func (m *module) text(name string) (text string, ok bool) {
 	i, ok := m.exportedGlobals[name]

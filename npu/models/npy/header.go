@@ -9,6 +9,7 @@ import (
 	"strconv"
 	"strings"
 
+	"npulab/internal/abort"
 	"npulab/npu"
 )
 
@@ -35,37 +36,39 @@ type header struct {
 	size      int64 // of the header itself, in bytes
 }
 
-func readHeader(r io.Reader) (header, error) {
+func readHeader(r io.Reader) header {
 	var start [len(magic) + 2]byte
 	n, err := io.ReadFull(r, start[:])
 	if !strings.HasPrefix(magic, string(start[:min(n, len(magic))])) {
-		return header{}, errors.New("it is not a NumPy array; save one with numpy.save")
+		abort.Withf("it is not a NumPy array; save one with numpy.save")
 	}
 	if err != nil {
-		return header{}, readError(err)
+		abort.With(readError(err))
 	}
 	var length [4]byte
 	width := len(length)
 	switch major, minor := start[len(magic)], start[len(magic)+1]; {
 	case major < 1 || major > 3 || minor != 0:
-		return header{}, fmt.Errorf(".npy version %d.%d is not supported, only 1.0 to 3.0", major, minor)
+		abort.Withf(".npy version %d.%d is not supported, only 1.0 to 3.0", major, minor)
 	case major == 1:
 		width = 2
 	}
-	if _, err := io.ReadFull(r, length[:width]); err != nil {
-		return header{}, readError(err)
-	}
+	readFull(r, length[:width])
 	size := binary.LittleEndian.Uint32(length[:])
 	if size > maxHeaderBytes {
-		return header{}, fmt.Errorf("the header claims %d bytes for itself, over the limit of %d", size, maxHeaderBytes)
+		abort.Withf("the header claims %d bytes for itself, over the limit of %d", size, maxHeaderBytes)
 	}
 	text := make([]byte, size)
-	if _, err := io.ReadFull(r, text); err != nil {
-		return header{}, readError(err)
-	}
-	h, err := parseHeader(string(text))
+	readFull(r, text)
+	h := parseHeader(string(text))
 	h.size = int64(len(start) + width + len(text))
-	return h, err
+	return h
+}
+
+func readFull(r io.Reader, into []byte) {
+	if _, err := io.ReadFull(r, into); err != nil {
+		abort.With(readError(err))
+	}
 }
 
 func readError(err error) error {
@@ -83,15 +86,15 @@ var (
 	number       = regexp.MustCompile(`\d+`)
 )
 
-func parseHeader(text string) (header, error) {
+func parseHeader(text string) header {
 	text = strings.TrimSpace(text)
 	text = text[:min(len(text), maxDictBytes)]
 	descr, fortran, shape := descrEntry.FindStringSubmatch(text), fortranEntry.FindStringSubmatch(text), shapeEntry.FindStringSubmatch(text)
 	if descr != nil && descr[1] == "[" {
-		return header{}, errors.New("structured arrays are not supported; save each field as an array of its own")
+		abort.Withf("structured arrays are not supported; save each field as an array of its own")
 	}
 	if descr == nil || fortran == nil || shape == nil {
-		return header{}, fmt.Errorf("the header is damaged: %.80q lacks a valid descr, fortran_order or shape", text)
+		abort.Withf("the header is damaged: %.80q lacks a valid descr, fortran_order or shape", text)
 	}
 	h := header{bigEndian: descr[2] == ">", fortran: fortran[1] == "True"}
 	for dtype, code := range typeCodes {
@@ -101,18 +104,18 @@ func parseHeader(text string) (header, error) {
 	}
 	switch {
 	case strings.HasPrefix(descr[3], "O"):
-		return header{}, errors.New("it holds pickled Python objects, which are never read; save a plain array, as in a.astype(numpy.float32)")
+		abort.Withf("it holds pickled Python objects, which are never read; save a plain array, as in a.astype(numpy.float32)")
 	case h.dtype == 0:
-		return header{}, fmt.Errorf("the NumPy type %.20q is not supported; convert it, as in a.astype(numpy.float32)", descr[2]+descr[3])
+		abort.Withf("the NumPy type %.20q is not supported; convert it, as in a.astype(numpy.float32)", descr[2]+descr[3])
 	}
 	for _, digits := range number.FindAllString(shape[1], -1) {
 		size, err := strconv.Atoi(digits)
 		if err != nil {
-			return header{}, fmt.Errorf("the header claims a size of %.40s, which is too large", digits)
+			abort.Withf("the header claims a size of %.40s, which is too large", digits)
 		}
 		h.shape = append(h.shape, size)
 	}
-	return h, nil
+	return h
 }
 
 // encodeHeader gives version 1.0, padded as NumPy pads it.

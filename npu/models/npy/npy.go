@@ -12,17 +12,17 @@ import (
 	"io"
 	"slices"
 
+	"npulab/internal/abort"
+	"npulab/internal/fileio"
 	"npulab/npu"
 	"npulab/npu/ref"
 )
 
 // Read reads one array from r, which holds size bytes. A header that claims
 // more than that is refused before anything is allocated.
-func Read(r io.Reader, size int64) (*npu.Tensor, error) {
-	h, err := readHeader(r)
-	if err != nil {
-		return nil, err
-	}
+func Read(r io.Reader, size int64) (_ *npu.Tensor, err error) {
+	defer abort.Catch(&err)
+	h := readHeader(r)
 	claimed := float64(h.dtype.Bytes(1)) // a float, since the product may overflow
 	for _, n := range h.shape {
 		claimed *= float64(n)
@@ -33,13 +33,8 @@ func Read(r io.Reader, size int64) (*npu.Tensor, error) {
 	if h.fortran {
 		slices.Reverse(h.shape)
 	}
-	t, err := npu.Zeros(h.dtype, h.shape...)
-	if err != nil {
-		return nil, err
-	}
-	if _, err := io.ReadFull(r, t.Bytes()); err != nil {
-		return nil, readError(err)
-	}
+	t := abort.Must(npu.Zeros(h.dtype, h.shape...))
+	readFull(r, t.Bytes())
 	if h.bigEndian {
 		for element := range slices.Chunk(t.Bytes(), h.dtype.Bytes(1)) {
 			slices.Reverse(element)
@@ -66,9 +61,5 @@ func Write(w io.Writer, t *npu.Tensor) error {
 	if err != nil {
 		return err
 	}
-	if _, err := w.Write(encodeHeader(t.DType(), t.Shape())); err != nil {
-		return err
-	}
-	_, err = w.Write(t.Bytes())
-	return err
+	return fileio.Bytes(encodeHeader(t.DType(), t.Shape()), t.Bytes())(w)
 }

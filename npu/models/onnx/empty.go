@@ -3,6 +3,7 @@ package onnx
 import (
 	"slices"
 
+	"npulab/internal/abort"
 	"npulab/npu"
 )
 
@@ -29,7 +30,7 @@ func isEmpty(shape []int) bool { return slices.Contains(shape, 0) }
 // defineEmpty makes result i an empty tensor.
 func (n *node) defineEmpty(i int, dtype npu.DType, shape []int) *npu.Value {
 	if n.wants(i) {
-		n.tensors[n.proto.outputs[i]] = check(npu.FromBytes(dtype, nil, shape...))
+		n.tensors[n.proto.outputs[i]] = abort.Must(npu.FromBytes(dtype, nil, shape...))
 	}
 	return nil
 }

@@ -4,7 +4,9 @@ import (
 	"encoding/binary"
 	"slices"
 
+	"npulab/internal/abort"
 	"npulab/npu"
+	"npulab/npu/models/internal/expand"
 	"npulab/npu/ref"
 )
 
@@ -30,7 +32,7 @@ func (b *builder) fold(v *npu.Value) *npu.Tensor {
 	if op := v.Op(); op.Class == npu.Division && !v.DType().IsFloat() && op.Integer != nil && slices.Contains(b.fold(v.Inputs()[1]).Float64s(), 0) {
 		refuse("it divides an integer by zero")
 	}
-	return check(ref.Eval(v))
+	return abort.Must(ref.Eval(v))
 }
 
 // foldable charges the budget for the nodes that it visits, and for evaluating them if v can be folded.
@@ -58,16 +60,7 @@ func (b *builder) foldable(v *npu.Value) bool {
 // expansion returns the primitives of a composite, which may be far larger than
 // its operands and its result: a pool can pad by a million, and stride by as much.
 func expansion(v *npu.Value) []*npu.Value {
-	g, in := npu.NewGraph(""), v.Inputs()
-	for i, x := range in {
-		in[i] = g.ShapeOnly("", x.DType(), x.Shape()...)
-	}
-	g.Output("", g.Apply(v.Op().Name, v.Attrs(), in...))
-	g, err := g.Primitives()
-	if err != nil {
-		refuse("%w", err)
-	}
-	return g.Nodes()
+	return abort.Must(expand.Primitives(v, (*npu.Graph).ShapeOnly)).Nodes()
 }
 
 func oneIf(holds bool) int {
@@ -99,11 +92,4 @@ func int64s(values []int, shape ...int) (*npu.Tensor, error) {
 		data = binary.LittleEndian.AppendUint64(data, uint64(v))
 	}
 	return npu.FromBytes(npu.I64, data, shape...)
-}
-
-func check(t *npu.Tensor, err error) *npu.Tensor {
-	if err != nil {
-		refuse("%w", err)
-	}
-	return t
 }

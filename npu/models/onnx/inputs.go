@@ -8,6 +8,7 @@ import (
 	"strconv"
 	"strings"
 
+	"npulab/internal/lists"
 	"npulab/internal/spell"
 	"npulab/npu/models/internal/onnxpb"
 )
@@ -26,7 +27,7 @@ type dimension struct {
 
 func inputOf(v *onnxpb.ValueInfo) input {
 	t := v.GetType().GetTensorType()
-	return input{v.Name, t, mapped(t.GetShape().GetDim(), func(d *onnxpb.Dimension) dimension {
+	return input{v.Name, t, lists.Map(t.GetShape().GetDim(), func(d *onnxpb.Dimension) dimension {
 		if d.DimParam == "?" { // Paddle's mark for any size
 			d.DimParam = ""
 		}

@@ -5,6 +5,7 @@ import (
 	"maps"
 	"slices"
 
+	"npulab/internal/lists"
 	"npulab/npu/models/internal/onnxpb"
 )
 
@@ -61,8 +62,8 @@ func parseModel(data []byte) (main *body, functions map[functionID]*body) {
 	functions = map[functionID]*body{}
 	for _, f := range m.Functions {
 		functions[functionID{f.Domain, f.Name, f.Overload}] = &body{
-			nodes: mapped(f.Node, o.node), inputs: mapped(f.Input, named), outputs: mapped(f.Output, named),
-			opset: defaultOpset(f.OpsetImport), defaults: mapped(f.AttributeProto, o.attribute),
+			nodes: lists.Map(f.Node, o.node), inputs: lists.Map(f.Input, named), outputs: lists.Map(f.Output, named),
+			opset: defaultOpset(f.OpsetImport), defaults: lists.Map(f.AttributeProto, o.attribute),
 		}
 	}
 	main = o.body(m.Graph)
@@ -84,7 +85,7 @@ func (o *outliner) body(g *onnxpb.Graph) *body {
 		refuse("sparse weights are not supported; export the model with dense ones")
 	}
 	stored := func(t *onnxpb.Tensor) *weight { return &weight{t.Name, t.DataType, o.tensors[*t.Index]} }
-	return &body{nodes: mapped(g.Node, o.node), initializers: mapped(g.Initializer, stored), inputs: g.Input, outputs: g.Output}
+	return &body{nodes: lists.Map(g.Node, o.node), initializers: lists.Map(g.Initializer, stored), inputs: g.Input, outputs: g.Output}
 }
 
 func (o *outliner) node(n *onnxpb.Node) *nodeProto {
@@ -94,7 +95,7 @@ func (o *outliner) node(n *onnxpb.Node) *nodeProto {
 			subgraphs[a.Name] = o.body(a.G)
 		}
 	}
-	return &nodeProto{cmp.Or(n.Name, cmp.Or(n.Output...)), n.OpType, n.Domain, n.Overload, n.Input, n.Output, mapped(n.Attribute, o.attribute), subgraphs}
+	return &nodeProto{cmp.Or(n.Name, cmp.Or(n.Output...)), n.OpType, n.Domain, n.Overload, n.Input, n.Output, lists.Map(n.Attribute, o.attribute), subgraphs}
 }
 
 func (o *outliner) attribute(a *onnxpb.Attribute) attribute {
@@ -104,19 +105,12 @@ func (o *outliner) attribute(a *onnxpb.Attribute) attribute {
 	return attribute{a, a.Name, o.tensors[*a.T.Index]}
 }
 
-func mapped[T, U any](list []T, f func(T) U) (results []U) {
-	for _, item := range list {
-		results = append(results, f(item))
-	}
-	return results
-}
-
 // numbers converts a shape, or an attribute's list.
 func numbers[U int | float64, T int64 | float32](list []T) []U {
 	if len(list) > maxEntries/4 {
 		refuse("a shape or an attribute is over the limit of %d numbers", maxEntries/4)
 	}
-	return mapped(list, func(v T) U { return U(v) })
+	return lists.Map(list, func(v T) U { return U(v) })
 }
 
 // reads returns a node's inputs, and the names that its subgraphs take from around them.
@@ -136,8 +130,8 @@ func (g *body) freeNames() map[string]bool {
 		return g.free
 	}
 	g.free = map[string]bool{}
-	used, own := mapped(g.outputs, (*onnxpb.ValueInfo).GetName), mapped(g.inputs, (*onnxpb.ValueInfo).GetName)
-	own = append(own, mapped(g.initializers, func(w *weight) string { return w.name })...)
+	used, own := lists.Map(g.outputs, (*onnxpb.ValueInfo).GetName), lists.Map(g.inputs, (*onnxpb.ValueInfo).GetName)
+	own = append(own, lists.Map(g.initializers, func(w *weight) string { return w.name })...)
 	for _, n := range g.nodes {
 		used, own = append(used, n.reads()...), append(own, n.outputs...)
 	}

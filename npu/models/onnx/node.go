@@ -7,7 +7,6 @@ import (
 	"slices"
 
 	"npulab/internal/abort"
-
 	"npulab/npu"
 	"npulab/npu/models/internal/onnxpb"
 )
@@ -84,7 +83,7 @@ func valid(v *npu.Value) *npu.Value {
 
 // define makes a tensor the node's result.
 func (n *node) define(t *npu.Tensor, err error) *npu.Value {
-	n.tensors[n.proto.outputs[0]] = check(t, err)
+	n.tensors[n.proto.outputs[0]] = abort.Must(t, err)
 	n.spend(len(t.Bytes()))
 	return nil
 }
@@ -211,6 +210,13 @@ func (n *node) ints(name string) []int {
 	return nil
 }
 
+func (n *node) intsOr(name string, fallback []int) []int {
+	if values := n.ints(name); values != nil {
+		return values
+	}
+	return fallback
+}
+
 func (n *node) flag(name string) bool { return n.int(name, 0) != 0 }
 
 // dtype reads an attribute that names an element type.
@@ -286,12 +292,3 @@ func alongAxis(vector, x *npu.Value, axis int) *npu.Value {
 }
 
 func ones(n int) []int { return slices.Repeat([]int{1}, n) }
-
-// axesFrom returns first, first+1, ..., end-1.
-func axesFrom(first, end int) []int {
-	var axes []int
-	for a := first; a < end; a++ {
-		axes = append(axes, a)
-	}
-	return axes
-}

@@ -12,7 +12,7 @@ import (
 	"strings"
 
 	"npulab/internal/abort"
-
+	"npulab/internal/lists"
 	"npulab/internal/memory"
 	"npulab/npu"
 )
@@ -86,7 +86,7 @@ func (b *builder) build(m *body, shapes map[string][]int) {
 	main := &scope{names: map[string]string{}}
 	b.declareWeights(main, m)
 	// Before IR version 4, weights are listed among the inputs.
-	inputs := slices.DeleteFunc(mapped(m.inputs, inputOf), func(in input) bool { return b.weights[in.name] != nil })
+	inputs := slices.DeleteFunc(lists.Map(m.inputs, inputOf), func(in input) bool { return b.weights[in.name] != nil })
 	if len(inputs) > maxInputs || len(m.outputs) > maxOutputs {
 		refuse("the model has %d inputs and %d outputs, and the limits are %d and %d", len(inputs), len(m.outputs), maxInputs, maxOutputs)
 	}
@@ -130,4 +130,15 @@ func (b *builder) value(name string) *npu.Value {
 		b.paid[b.values[name]] = true
 	}
 	return b.values[name]
+}
+
+// refuse unwinds from deep in the file or in an importer to [Decode], which returns its error.
+func refuse(format string, args ...any) { abort.Withf(format, args...) }
+
+func refuseDamaged(format string, args ...any) {
+	refuse("the file is damaged: %s; download or export it again", fmt.Sprintf(format, args...))
+}
+
+func refuseTruncated(format string, args ...any) {
+	refuse("the file is truncated: %s; download or export it again", fmt.Sprintf(format, args...))
 }

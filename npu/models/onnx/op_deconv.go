@@ -21,10 +21,7 @@ func convTranspose(n *node) *npu.Value {
 	y := valid(npu.Conv(x, filters, nil, npu.Window{Pads: slices.Concat(reach, reach), Groups: groups}))
 	y = interleave(y, window.Strides)
 
-	extra, sizes := n.ints("output_padding"), n.ints("output_shape")
-	if extra == nil {
-		extra = make([]int, rank)
-	}
+	extra, sizes := n.intsOr("output_padding", make([]int, rank)), n.ints("output_shape")
 	if len(sizes) == rank+2 {
 		sizes = sizes[2:]
 	}

@@ -1,6 +1,8 @@
 package onnx
 
 import (
+	"slices"
+
 	"npulab/npu"
 	"npulab/npu/models/internal/onnxpb"
 )
@@ -159,12 +161,8 @@ func castTo(n *node, dtype npu.DType) *npu.Value {
 func dropout(n *node) *npu.Value {
 	n.irrelevant("ratio", "seed")
 	n.has(1) // the ratio, since opset 12
-	if n.has(2) {
-		for _, training := range n.constant(2) {
-			if training != 0 {
-				refuse("training_mode is not supported; export the model for inference")
-			}
-		}
+	if n.has(2) && slices.ContainsFunc(n.constant(2), func(training float64) bool { return training != 0 }) {
+		refuse("training_mode is not supported; export the model for inference")
 	}
 	kept := npu.Bool
 	if n.opset < 10 {

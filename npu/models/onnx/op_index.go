@@ -132,7 +132,7 @@ func argBest(largest bool) importer {
 			y = best(x, axis, 1, largest)
 		}
 		if n.int("keepdims", 1) == 0 {
-			return dropAxes(y, []int{axis})
+			return npu.Reshape(y, without(y.Shape(), []int{axis})...)
 		}
 		return y
 	}

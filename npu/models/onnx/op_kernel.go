@@ -15,10 +15,7 @@ func kernelImporter(name string) importer {
 		return nil
 	}
 	return func(n *node) *npu.Value {
-		in := make([]*npu.Value, len(n.proto.inputs))
-		for i := range in {
-			in[i] = n.in(i)
-		}
+		in := tabulate(len(n.proto.inputs), n.in)
 		for i, op := range k.Ops() {
 			if n.wants(i) {
 				n.output(i, n.graph.Apply(op.Name, nil, in...))

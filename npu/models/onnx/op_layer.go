@@ -4,6 +4,7 @@ import (
 	"math"
 	"slices"
 
+	"npulab/internal/lists"
 	"npulab/npu"
 	"npulab/npu/models/internal/onnxpb"
 )
@@ -25,7 +26,7 @@ func gemm(n *node, alpha float64) *npu.Value {
 			refuse("its input %d must be a matrix, not %v", i+1, x.Shape())
 		}
 		if n.flag(transposed) && rank > 1 {
-			return npu.Transpose(x, append(axesFrom(0, rank-2), rank-1, rank-2)...)
+			return npu.Transpose(x, append(lists.Range(0, rank-2), rank-1, rank-2)...)
 		}
 		return x
 	}
@@ -118,19 +119,16 @@ func lpPool(n *node) *npu.Value {
 // statedWindow reads strides, dilations and pads, and fills in their defaults.
 func (n *node) statedWindow(x *npu.Value, kernel []int) (w npu.Window, autoPad string) {
 	rank := len(spatialAxes(x))
-	check := func(name string, values []int, count, least int) []int {
+	checked := func(name string, values []int, count, least int) []int {
 		if len(values) != count || slices.Min(values) < least || slices.Max(values) > math.MaxInt32 {
 			refuse("for the input %v, %s must be %d sizes of at least %d, not %v", x.Shape(), name, count, least, values)
 		}
 		return values
 	}
 	list := func(name string, count, fallback int) []int {
-		if values := n.ints(name); values != nil {
-			return check(name, values, count, fallback)
-		}
-		return slices.Repeat([]int{fallback}, count)
+		return checked(name, n.intsOr(name, slices.Repeat([]int{fallback}, count)), count, fallback)
 	}
-	check("kernel_shape", kernel, rank, 1)
+	checked("kernel_shape", kernel, rank, 1)
 	w = npu.Window{Strides: list("strides", rank, 1), Dilations: list("dilations", rank, 1), Pads: list("pads", 2*rank, 0)}
 	autoPad = n.choice("auto_pad", "NOTSET", "VALID", "SAME_UPPER", "SAME_LOWER")
 	if autoPad != "NOTSET" && slices.Max(w.Pads) > 0 {

@@ -3,6 +3,7 @@ package onnx
 import (
 	"slices"
 
+	"npulab/internal/abort"
 	"npulab/npu"
 )
 
@@ -158,10 +159,7 @@ func (n *node) unpacked(i, bits, rows, stored, length int) *npu.Value {
 	if bits == 8 {
 		dtype = npu.I8
 	}
-	t, err := npu.Zeros(dtype, rows, length)
-	if err != nil {
-		refuse("%w", err)
-	}
+	t := abort.Must(npu.Zeros(dtype, rows, length))
 	data, row := packed.Bytes(), make([]float64, length)
 	for r := range rows {
 		for j := range row {

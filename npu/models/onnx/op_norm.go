@@ -1,6 +1,9 @@
 package onnx
 
-import "npulab/npu"
+import (
+	"npulab/internal/lists"
+	"npulab/npu"
+)
 
 func batchNormalization(n *node) *npu.Value {
 	n.only("spatial", 1)
@@ -23,7 +26,7 @@ func layerNormalization(n *node) *npu.Value {
 	x, epsilon := n.in(0), n.float("epsilon", 1e-5)
 	axis := resolveAxis(n.int("axis", -1), len(x.Shape()))
 	if n.wants(1) || n.wants(2) {
-		wide, axes := npu.Cast(x, npu.F32), axesFrom(axis, len(x.Shape()))
+		wide, axes := npu.Cast(x, npu.F32), lists.Range(axis, len(x.Shape()))
 		mean := npu.ReduceMean(wide, axes...)
 		variance := npu.ReduceMean(square(npu.Sub(wide, mean)), axes...)
 		n.output(1, mean)
@@ -32,11 +35,7 @@ func layerNormalization(n *node) *npu.Value {
 	if axis == len(x.Shape())-1 {
 		return npu.LayerNorm(x, n.in(1), n.optional(2), epsilon)
 	}
-	y := npu.Mul(standardize(x, axis, epsilon), n.in(1))
-	if n.has(2) {
-		y = npu.Add(y, n.in(2))
-	}
-	return y
+	return n.plusOptional(npu.Mul(standardize(x, axis, epsilon), n.in(1)), 2)
 }
 
 func instanceNormalization(n *node) *npu.Value {
@@ -75,11 +74,8 @@ func groupNormalization(n *node) *npu.Value {
 }
 
 func meanVarianceNormalization(n *node) *npu.Value {
-	x, axes := widened(n.in(0)), n.ints("axes")
-	if axes == nil {
-		axes = []int{0, 2, 3}
-	}
-	axes = resolveAxes(axes, len(x.Shape()))
+	x := widened(n.in(0))
+	axes := resolveAxes(n.intsOr("axes", []int{0, 2, 3}), len(x.Shape()))
 	centred := npu.Sub(x, npu.ReduceMean(x, axes...))
 	deviation := npu.Sqrt(npu.ReduceMean(square(centred), axes...))
 	return npu.Cast(npu.Div(centred, npu.Add(deviation, scalar(x, n.float("epsilon", 1e-9)))), n.in(0).DType())

@@ -4,6 +4,7 @@ import (
 	"math"
 	"slices"
 
+	"npulab/internal/lists"
 	"npulab/npu"
 )
 
@@ -16,7 +17,7 @@ func reduction(axesAsInput int, before func(*npu.Value) *npu.Value, reduce reduc
 		dtype, shape := n.describe(0)
 		axes := resolveAxes(n.movedInts("axes", axesAsInput, 1), len(shape))
 		if !n.flag("noop_with_empty_axes") && len(axes) == 0 {
-			axes = axesFrom(0, len(shape))
+			axes = lists.Indices(shape)
 		}
 		empty := isEmpty(shape)
 		for _, a := range axes {
@@ -116,7 +117,7 @@ func spatialAxes(x *npu.Value) []int {
 	if len(x.Shape()) < 3 {
 		refuse("its input must be [batch, channels, spatial...], not %v", x.Shape())
 	}
-	return axesFrom(2, len(x.Shape()))
+	return lists.Range(2, len(x.Shape()))
 }
 
 func globalPool(reduce reducer) importer {

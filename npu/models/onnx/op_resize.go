@@ -4,6 +4,8 @@ import (
 	"math"
 	"slices"
 
+	"npulab/internal/abort"
+	"npulab/internal/lists"
 	"npulab/npu"
 	"npulab/npu/models/internal/onnxpb"
 )
@@ -34,11 +36,8 @@ func resize(n *node) *npu.Value {
 		cubicA:   n.float("cubic_coeff_a", -0.75), outside: n.float("extrapolation_value", 0),
 		antialias: n.flag("antialias"), excludeOutside: n.flag("exclude_outside"),
 	}
-	x, axes := n.in(0), n.ints("axes")
-	if axes == nil {
-		axes = axesFrom(0, len(x.Shape()))
-	}
-	axes = resolveAxes(axes, len(x.Shape()))
+	x := n.in(0)
+	axes := resolveAxes(n.intsOr("axes", lists.Indices(x.Shape())), len(x.Shape()))
 	policy := n.choice("keep_aspect_ratio_policy", "stretch", "not_larger", "not_smaller")
 	var stretches []stretch
 	switch hasScales, hasSizes := n.has(2) && !isEmpty(n.shape(2)), n.has(3) && !isEmpty(n.shape(3)); {
@@ -74,7 +73,7 @@ func upsample(n *node) *npu.Value {
 		scales = numbers[float64](a.Floats)
 	}
 	x := n.in(0)
-	return r.resize(n, x, byScales(x.Shape(), axesFrom(0, len(x.Shape())), scales))
+	return r.resize(n, x, byScales(x.Shape(), lists.Indices(x.Shape()), scales))
 }
 
 func byScales(shape npu.Shape, axes []int, scales []float64) []stretch {
@@ -131,7 +130,7 @@ func (r resizer) resize(n *node, x *npu.Value, stretches []stretch) *npu.Value {
 func (r resizer) resizeAxis(x *npu.Value, s stretch) *npu.Value {
 	sources := tabulate(s.to, func(i int) float64 { return r.source(s, float64(i)) })
 	perPlace := func(dtype npu.DType, f func(i int) float64) *npu.Value {
-		return x.Graph().Const("", check(npu.FromValues(dtype, tabulate(s.to, f), append([]int{s.to}, ones(len(x.Shape())-1-s.axis)...)...)))
+		return x.Graph().Const("", abort.Must(npu.FromValues(dtype, tabulate(s.to, f), append([]int{s.to}, ones(len(x.Shape())-1-s.axis)...)...)))
 	}
 	if r.mode == "nearest" {
 		x = take(x, s.axis, tabulate(s.to, func(i int) int { return s.clamp(r.nearest(s, sources[i])) }))

@@ -3,6 +3,7 @@ package onnx
 import (
 	"slices"
 
+	"npulab/internal/lists"
 	"npulab/npu"
 )
 
@@ -55,5 +56,5 @@ func gridSample(n *node) *npu.Value {
 	y := addAll(tabulate(len(corners), func(i int) *npu.Value {
 		return npu.Mul(apply("GatherND", nil, pixels, concatenate(last, corners[i].coordinates)), corners[i].weight)
 	}))
-	return npu.Cast(npu.Transpose(y, append([]int{0, last}, axesFrom(1, last)...)...), x.DType())
+	return npu.Cast(npu.Transpose(y, append([]int{0, last}, lists.Range(1, last)...)...), x.DType())
 }

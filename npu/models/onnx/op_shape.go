@@ -4,6 +4,7 @@ import (
 	"math"
 	"slices"
 
+	"npulab/internal/abort"
 	"npulab/npu"
 	"npulab/npu/models/internal/onnxpb"
 )
@@ -43,7 +44,7 @@ func constantOfShape(n *node) *npu.Value {
 	if isEmpty(shape) {
 		return n.defineEmpty(0, dtype, shape)
 	}
-	return npu.Broadcast(n.graph.Const("", check(npu.FromBytes(dtype, fill))), shape...)
+	return npu.Broadcast(n.graph.Const("", abort.Must(npu.FromBytes(dtype, fill))), shape...)
 }
 
 func rangeOf(n *node) *npu.Value {
@@ -110,10 +111,6 @@ func squeeze(n *node) *npu.Value {
 		}
 	}
 	return n.reshaped(without(shape, axes))
-}
-
-func dropAxes(x *npu.Value, axes []int) *npu.Value {
-	return npu.Reshape(x, without(x.Shape(), axes)...)
 }
 
 func without(shape npu.Shape, axes []int) (kept []int) {

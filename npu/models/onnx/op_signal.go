@@ -3,6 +3,7 @@ package onnx
 import (
 	"math"
 
+	"npulab/internal/lists"
 	"npulab/npu"
 )
 
@@ -54,7 +55,7 @@ func dft(n *node) *npu.Value {
 	if n.has(1) {
 		x = padAxis(x, axis, 0, max(n.integer(1), 0)-x.Shape()[axis])
 	}
-	swap := axesFrom(0, rank)
+	swap := lists.Range(0, rank)
 	swap[axis], swap[rank-2] = rank-2, axis
 	return npu.Transpose(spectrum(npu.Transpose(x, swap...), n.flag("onesided")), swap...)
 }

@@ -3,6 +3,7 @@ package onnx
 import (
 	"slices"
 
+	"npulab/internal/lists"
 	"npulab/npu"
 )
 
@@ -14,7 +15,7 @@ func sliceOp(n *node) *npu.Value {
 		steps = n.constantInts(4)
 	}
 	if axes == nil {
-		axes = axesFrom(0, len(starts))
+		axes = lists.Indices(starts)
 	}
 	if len(ends) != len(starts) || len(axes) != len(starts) || len(steps) != len(starts) || slices.Contains(steps, 0) {
 		refuse("its starts %v, ends %v, axes %v and steps %v must be equally long, and no step 0", starts, ends, axes, steps)
@@ -102,8 +103,8 @@ func concat(n *node) *npu.Value {
 	return concatenate(axis, parts)
 }
 
-// expand broadcasts both ways: a size of 1 in the given shape keeps the input's.
-func expand(n *node) *npu.Value {
+// expandOp broadcasts both ways: a size of 1 in the given shape keeps the input's.
+func expandOp(n *node) *npu.Value {
 	dtype, old := n.describe(0)
 	shape := n.constantInts(1)
 	shape = append(ones(max(0, len(old)-len(shape))), shape...)
@@ -145,7 +146,7 @@ func pad(n *node) *npu.Value {
 		value = n.exactNumber(2)
 	}
 	rank := len(x.Shape())
-	axes := axesFrom(0, rank)
+	axes := lists.Range(0, rank)
 	if n.has(3) {
 		axes = resolveAxes(n.constantInts(3), rank)
 	}
@@ -219,10 +220,8 @@ func padAxis(x *npu.Value, axis, before, after int) *npu.Value {
 }
 
 func centerCropPad(n *node) *npu.Value {
-	x, sizes, axes := n.in(0), n.constantInts(1), n.ints("axes")
-	if axes == nil {
-		axes = axesFrom(0, len(x.Shape()))
-	}
+	x, sizes := n.in(0), n.constantInts(1)
+	axes := n.intsOr("axes", lists.Indices(x.Shape()))
 	if len(sizes) != len(axes) {
 		refuse("its shape %v must have a size for each of the axes %v", sizes, axes)
 	}

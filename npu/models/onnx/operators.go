@@ -54,7 +54,7 @@ var importers = map[string]importer{
 	"Equal":                     sameName,
 	"Erf":                       sameName,
 	"Exp":                       sameName,
-	"Expand":                    expand,
+	"Expand":                    expandOp,
 	"Expm1":                     sameName,
 	"EyeLike":                   eyeLike,
 	"Flatten":                   flatten,

@@ -3,7 +3,10 @@ package onnx
 import (
 	"fmt"
 	"slices"
+	"strconv"
 	"strings"
+
+	"npulab/internal/lists"
 )
 
 // sortNodes puts each node after those that it reads, and otherwise keeps the
@@ -56,10 +59,7 @@ func sortNodes(m *body, own, given func(name string) bool) []*nodeProto {
 // refuseCycle takes nodes of which each reads the next, and the last the first.
 func refuseCycle(cycle []*nodeProto) {
 	const shown = 8
-	var names []string
-	for _, n := range cycle[:min(len(cycle), shown)] {
-		names = append(names, fmt.Sprintf("%q", n.name))
-	}
+	names := lists.Map(cycle[:min(len(cycle), shown)], func(n *nodeProto) string { return strconv.Quote(n.name) })
 	if len(cycle) > shown {
 		names = append(names, fmt.Sprintf("(%d more)", len(cycle)-shown))
 	}

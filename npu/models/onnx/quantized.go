@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"slices"
 
+	"npulab/internal/lists"
 	"npulab/internal/memory"
 	"npulab/npu"
 	"npulab/npu/models/internal/onnxpb"
@@ -224,7 +225,7 @@ func (b *builder) integersBehind(v *npu.Value) (quantized, bool) {
 	switch {
 	case ok && op == "Transpose":
 		return q.transposed(v.Attrs().Ints("perm")...), true
-	case !ok || !q.uniformAlong(axesFrom(0, q.rank())...):
+	case !ok || !q.uniformAlong(lists.Range(0, q.rank())...):
 		return quantized{}, false
 	}
 	q.block = 0

@@ -3,6 +3,7 @@ package onnx
 import (
 	"slices"
 
+	"npulab/internal/lists"
 	"npulab/npu"
 )
 
@@ -125,7 +126,7 @@ func (b *builder) convolve(input, weights, bias *npu.Value, window npu.Window) *
 // in blocks as a row for each filter, then given their axes, channels last, and transposed.
 func (b *builder) blockedFilters(weights *npu.Value) (quantized, bool) {
 	last := len(weights.Shape()) - 1
-	if weights.Op().Name != "Transpose" || !slices.Equal(weights.Attrs().Ints("perm"), append([]int{0, last}, axesFrom(1, last)...)) {
+	if weights.Op().Name != "Transpose" || !slices.Equal(weights.Attrs().Ints("perm"), append([]int{0, last}, lists.Range(1, last)...)) {
 		return quantized{}, false
 	}
 	filters := weights.Inputs()[0]
@@ -143,7 +144,7 @@ func (b *builder) blockedFilters(weights *npu.Value) (quantized, bool) {
 }
 
 func convolvable(x, w quantized) bool {
-	return x.block == 0 && w.block == 0 && x.uniformAlong(axesFrom(0, x.rank())...) && w.uniformAlong(axesFrom(1, w.rank())...)
+	return x.block == 0 && w.block == 0 && x.uniformAlong(lists.Range(0, x.rank())...) && w.uniformAlong(lists.Range(1, w.rank())...)
 }
 
 // byOutput moves a value for each filter to the axis of the result's channels.
@@ -182,7 +183,7 @@ func integerConv(x, w quantized, window npu.Window) *npu.Value {
 		input = npu.Pad(input, zero, slices.Concat([]int{0, 0}, window.Pads[:half], []int{0, 0}, window.Pads[half:])...)
 		window.Pads = nil
 	}
-	return npu.Sub(filter(input), npu.Mul(byOutput(npu.ReduceSum(w.centred(), axesFrom(1, w.rank())...)), x.zero))
+	return npu.Sub(filter(input), npu.Mul(byOutput(npu.ReduceSum(w.centred(), lists.Range(1, w.rank())...)), x.zero))
 }
 
 // scalarBehind returns the value of a one-element constant, however it was reshaped.

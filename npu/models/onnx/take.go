@@ -3,6 +3,7 @@ package onnx
 import (
 	"slices"
 
+	"npulab/internal/abort"
 	"npulab/internal/memory"
 	"npulab/npu"
 )
@@ -25,7 +26,7 @@ func tabulate[T any](count int, f func(i int) T) []T {
 // positions returns the I64 constant 0, 1, ..., size-1, followed by axes of size 1.
 func positions(g *npu.Graph, size, trailingAxes int) *npu.Value {
 	list := tabulate(size, func(i int) int { return i })
-	return g.Const("", check(int64s(list, append([]int{size}, ones(trailingAxes)...)...)))
+	return g.Const("", abort.Must(int64s(list, append([]int{size}, ones(trailingAxes)...)...)))
 }
 
 // take picks known places, all in range, along an axis. It uses views where it
@@ -42,7 +43,7 @@ func take(x *npu.Value, axis int, indices []int) *npu.Value {
 			}
 		}
 	}
-	return npu.Gather(x, x.Graph().Const("", check(int64s(indices, len(indices)))), axis)
+	return npu.Gather(x, x.Graph().Const("", abort.Must(int64s(indices, len(indices)))), axis)
 }
 
 // splitIntoRuns cuts a list where it stops rising evenly.

@@ -4,6 +4,8 @@ import (
 	"container/heap"
 	"fmt"
 	"unicode/utf8"
+
+	"npulab/internal/abort"
 )
 
 const none = -1
@@ -21,16 +23,15 @@ type bpe struct {
 
 type merge struct{ rank, id int }
 
-func (b *bpe) addMerge(left, right string, rank int) error {
+func (b *bpe) addMerge(left, right string, rank int) {
 	var ids [3]int
 	for i, token := range []string{left, right, left + right} {
 		var ok bool
 		if ids[i], ok = b.vocabulary[token]; !ok {
-			return fmt.Errorf("merge %d needs the token %q, which is not in the vocabulary", rank+1, token)
+			abort.Withf("merge %d needs the token %q, which is not in the vocabulary", rank+1, token)
 		}
 	}
 	b.merges[[2]int{ids[0], ids[1]}] = merge{rank, ids[2]}
-	return nil
 }
 
 func (b *bpe) encode(ids []int, word string) []int {

@@ -3,12 +3,13 @@ package tokenizer
 import (
 	"encoding/json"
 	"errors"
-	"fmt"
 	"io/fs"
 	"maps"
 	"path/filepath"
 	"slices"
 	"strings"
+
+	"npulab/internal/abort"
 )
 
 // config is what transformers reads beside a tokenizer.json, and lets overrule it.
@@ -37,7 +38,7 @@ func (n *tokenName) UnmarshalJSON(data []byte) error {
 	return json.Unmarshal(data, &n.Content)
 }
 
-func readConfig(folder string) (c config, err error) {
+func readConfig(folder string) (c config) {
 	var model struct {
 		Class string `json:"tokenizer_class"`
 		Type  string `json:"model_type"`
@@ -48,20 +49,18 @@ func readConfig(folder string) (c config, err error) {
 		if errors.Is(err, fs.ErrNotExist) {
 			continue
 		}
-		if err != nil {
-			return c, err
-		}
+		abort.Check(err)
 		if err := json.Unmarshal([]byte(text), into); err != nil {
-			return c, fmt.Errorf("%s: %w", path, explainJSON(text, err))
+			abort.Withf("%s: %w", path, explainJSON(text, err))
 		}
 	}
 	if c.ModelType = model.Type; c.Class == "" {
 		c.Class = model.Class
 	}
 	if c.SplitSpecial {
-		return c, fmt.Errorf("%s: %w", filepath.Join(folder, "tokenizer_config.json"), unsupported("setting", "split_special_tokens"))
+		abort.Withf("%s: %w", filepath.Join(folder, "tokenizer_config.json"), unsupported("setting", "split_special_tokens"))
 	}
-	return c, nil
+	return c
 }
 
 // keepTheFile lists the families whose tokenizer.json transformers takes as it is, even if their config names LlamaTokenizer.

@@ -4,39 +4,41 @@ import (
 	"encoding/hex"
 	"strings"
 	"unicode/utf8"
+
+	"npulab/internal/abort"
+	"npulab/internal/lists"
 )
 
 // decoder turns tokens into parts of the text. It may overwrite its argument.
 type decoder func(tokens []string) []string
 
-func newDecoder(s *step) (decoder, error) {
+func newDecoder(s *step) decoder {
 	switch s.Type {
 	case "Sequence":
-		all, err := each(s.Decoders, newDecoder)
-		return decodeAll(all...), err
+		return decodeAll(lists.Map(sequence(s.Decoders), newDecoder)...)
 	case "ByteLevel":
-		return decodeByteLevel, nil
+		return decodeByteLevel
 	case "ByteFallback":
-		return decodeByteTokens, nil
+		return decodeByteTokens
 	case "Fuse":
-		return fuse(""), nil
+		return fuse("")
 	case "Strip":
-		return eachToken(strip(s.Content, s.Start, s.Stop)), nil
+		return eachToken(strip(s.Content, s.Start, s.Stop))
 	case "Replace":
-		replacer, err := newReplacer(s)
-		return eachToken(replacer), err
+		return eachToken(newReplacer(s))
 	case "Metaspace":
-		scheme, err := s.prependScheme()
+		scheme := s.prependScheme()
 		return func(tokens []string) []string {
 			if len(tokens) > 0 && scheme != "never" {
 				tokens[0] = strings.ReplaceAll(tokens[0], s.Replacement, "")
 			}
 			return eachToken(replace(s.Replacement, " "))(tokens)
-		}, err
+		}
 	case "WordPiece":
-		return decodeWordPieces(s.Prefix, orTrue(s.Cleanup)), nil
+		return decodeWordPieces(s.Prefix, orTrue(s.Cleanup))
 	}
-	return nil, unsupported("decoder", s.Type)
+	abort.With(unsupported("decoder", s.Type))
+	return nil
 }
 
 func decodeAll(all ...decoder) decoder {

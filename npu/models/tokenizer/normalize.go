@@ -4,30 +4,32 @@ import (
 	"strings"
 	"unicode"
 
+	"npulab/internal/abort"
+	"npulab/internal/lists"
+
 	"golang.org/x/text/unicode/norm"
 )
 
 type normalizer func(text string) string
 
-func newNormalizer(s *step) (normalizer, error) {
+func newNormalizer(s *step) normalizer {
 	switch s.Type {
 	case "Sequence":
-		all, err := each(s.Normalizers, newNormalizer)
-		return normalizeAll(all...), err
+		return normalizeAll(lists.Map(sequence(s.Normalizers), newNormalizer)...)
 	case "NFC":
-		return unicodeForm(norm.NFC), nil
+		return unicodeForm(norm.NFC)
 	case "NFD":
-		return unicodeForm(norm.NFD), nil
+		return unicodeForm(norm.NFD)
 	case "NFKC":
-		return unicodeForm(norm.NFKC), nil
+		return unicodeForm(norm.NFKC)
 	case "NFKD":
-		return unicodeForm(norm.NFKD), nil
+		return unicodeForm(norm.NFKD)
 	case "Lowercase":
-		return lowercase, nil
+		return lowercase
 	case "StripAccents":
-		return without(unicode.M), nil
+		return without(unicode.M)
 	case "Prepend":
-		return prepend(s.Prepend), nil
+		return prepend(s.Prepend)
 	case "Replace":
 		return newReplacer(s)
 	case "Strip":
@@ -39,11 +41,12 @@ func newNormalizer(s *step) (normalizer, error) {
 				text = strings.TrimRightFunc(text, unicode.IsSpace)
 			}
 			return text
-		}, nil
+		}
 	case "BertNormalizer":
-		return bertNormalizer(s), nil
+		return bertNormalizer(s)
 	}
-	return nil, unsupported("normalizer", s.Type)
+	abort.With(unsupported("normalizer", s.Type))
+	return nil
 }
 
 func normalizeAll(all ...normalizer) normalizer {
@@ -92,8 +95,8 @@ func replace(old, with string) normalizer {
 	return func(text string) string { return strings.ReplaceAll(text, old, with) }
 }
 
-func newReplacer(s *step) (normalizer, error) {
-	find, err := s.Pattern.compile()
+func newReplacer(s *step) normalizer {
+	find := s.Pattern.compile()
 	return func(text string) string {
 		var b strings.Builder
 		for _, part := range cover(text, find) {
@@ -104,7 +107,7 @@ func newReplacer(s *step) (normalizer, error) {
 			}
 		}
 		return b.String()
-	}, err
+	}
 }
 
 func bertNormalizer(s *step) normalizer {

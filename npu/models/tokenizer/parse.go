@@ -12,7 +12,6 @@ import (
 	"strings"
 
 	"npulab/internal/abort"
-
 	"npulab/internal/fileio"
 )
 
@@ -26,18 +25,12 @@ const (
 // Load reads a tokenizer.json, as the tokenizers package does. Given a folder, it reads
 // the one in it as transformers does, with the settings of tokenizer_config.json.
 func Load(path string) (_ *Tokenizer, err error) {
+	defer abort.Catch(&err)
 	var c config
-	if info, statErr := os.Stat(path); statErr == nil && info.IsDir() {
-		if c, err = readConfig(path); err != nil {
-			return nil, err
-		}
-		path = filepath.Join(path, "tokenizer.json")
+	if info, err := os.Stat(path); err == nil && info.IsDir() {
+		c, path = readConfig(path), filepath.Join(path, "tokenizer.json")
 	}
-	text, err := read(path)
-	if err != nil {
-		return nil, err
-	}
-	t, err := parse(text, c)
+	t, err := parse(abort.Must(read(path)), c)
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", path, err)
 	}
@@ -142,7 +135,7 @@ func (p *pair) UnmarshalJSON(data []byte) error {
 }
 
 func parse(text string, c config) (_ *Tokenizer, err error) {
-	defer abort.Catch(&err) // added tokens are normalized
+	defer abort.Catch(&err)
 	var f file
 	if err := json.Unmarshal([]byte(text), &f); err != nil {
 		return nil, explainJSON(text, err)
@@ -158,28 +151,23 @@ func parse(text string, c config) (_ *Tokenizer, err error) {
 		return nil, fmt.Errorf("its replacements could make a text over %d times longer", maxGrowth)
 	}
 	t := newTokenizer()
-	err = t.setModel(f.Model)
-	if err == nil && f.Normalizer != nil {
-		t.normalize, err = newNormalizer(f.Normalizer)
+	t.setModel(f.Model)
+	if f.Normalizer != nil {
+		t.normalize = newNormalizer(f.Normalizer)
 	}
-	if err == nil && f.PreTokenizer != nil {
-		t.split, err = newSplitter(f.PreTokenizer)
+	if f.PreTokenizer != nil {
+		t.split = newSplitter(f.PreTokenizer)
 	}
-	if t.decode = fuse(" "); err == nil && f.Decoder != nil {
-		t.decode, err = newDecoder(f.Decoder)
-	}
-	if err != nil {
-		return nil, err
+	if f.Decoder != nil {
+		t.decode = newDecoder(f.Decoder)
 	}
 	for _, token := range f.AddedTokens {
-		if err := checkID(token.Content, token.ID); err != nil {
-			return nil, err
-		}
+		checkID(token.Content, token.ID)
 		t.add(token)
 	}
 	c.addSpecial(t, &f)
-	if err := t.addPostProcessor(f.PostProcessor); err != nil {
-		return nil, err
+	if f.PostProcessor != nil {
+		t.addPostProcessor(f.PostProcessor)
 	}
 	return t, nil
 }
@@ -198,7 +186,7 @@ func explainJSON(text string, err error) error {
 	return err
 }
 
-func (t *Tokenizer) setModel(m *model) error {
+func (t *Tokenizer) setModel(m *model) {
 	switch {
 	case m.Type != "":
 	case m.Merges != nil: // the oldest files name no type
@@ -209,16 +197,14 @@ func (t *Tokenizer) setModel(m *model) error {
 		m.Type = "Unigram"
 	}
 	if m.Type != "BPE" && m.Type != "WordPiece" {
-		return fmt.Errorf("%w; only BPE and WordPiece are", unsupported("model", m.Type))
+		abort.Withf("%w; only BPE and WordPiece are", unsupported("model", m.Type))
 	}
 	var vocabulary map[string]int
 	if json.Unmarshal(m.Vocab, &vocabulary) != nil || len(vocabulary) == 0 {
-		return errors.New("model.vocab must map each token to a whole number")
+		abort.Withf("model.vocab must map each token to a whole number")
 	}
 	for _, token := range slices.Sorted(maps.Keys(vocabulary)) { // so that a shared id always decodes alike
-		if err := checkID(token, vocabulary[token]); err != nil {
-			return err
-		}
+		checkID(token, vocabulary[token])
 		t.define(token, vocabulary[token])
 	}
 	unknown := none
@@ -229,42 +215,37 @@ func (t *Tokenizer) setModel(m *model) error {
 	}
 	switch {
 	case m.Type == "WordPiece" && unknown == none:
-		return errors.New("model.unk_token must be a token of the vocabulary")
+		abort.Withf("model.unk_token must be a token of the vocabulary")
 	case m.Type == "WordPiece":
 		t.model = (&wordPiece{vocabulary, unknown, m.Prefix, cmp.Or(m.MaxCharacters, 100)}).encode
-		return nil
+		return
 	case m.Dropout != 0:
-		return unsupported("BPE setting", "dropout")
+		abort.With(unsupported("BPE setting", "dropout"))
 	case m.Prefix != "":
-		return unsupported("BPE setting", "continuing_subword_prefix")
+		abort.With(unsupported("BPE setting", "continuing_subword_prefix"))
 	case m.Suffix != "":
-		return unsupported("BPE setting", "end_of_word_suffix")
+		abort.With(unsupported("BPE setting", "end_of_word_suffix"))
 	}
 	b := &bpe{vocabulary, make(map[[2]int]merge, len(m.Merges)), unknown, m.FuseUnk, m.ByteFallback, m.IgnoreMerges}
 	for rank, p := range m.Merges {
-		if err := b.addMerge(p[0], p[1], rank); err != nil {
-			return err
-		}
+		b.addMerge(p[0], p[1], rank)
 	}
 	t.model = b.encode
-	return nil
 }
 
-func (t *Tokenizer) addPostProcessor(s *step) error {
-	if s == nil {
-		return nil
-	}
+func (t *Tokenizer) addPostProcessor(s *step) {
 	var before, after []int
 	switch s.Type {
 	case "ByteLevel": // it changes only offsets
 	case "Sequence":
-		_, err := each(s.Processors, func(s *step) (any, error) { return nil, t.addPostProcessor(s) })
-		return err
+		for _, inner := range sequence(s.Processors) {
+			t.addPostProcessor(inner)
+		}
 	case "BertProcessing", "RobertaProcessing":
 		first, hasFirst := s.Cls[1].(float64)
 		last, hasLast := s.Sep[1].(float64)
 		if !hasFirst || !hasLast {
-			return fmt.Errorf("%s needs cls and sep, each a token and its id", s.Type)
+			abort.Withf("%s needs cls and sep, each a token and its id", s.Type)
 		}
 		before, after = []int{int(first)}, []int{int(last)}
 	case "TemplateProcessing":
@@ -276,52 +257,43 @@ func (t *Tokenizer) addPostProcessor(s *step) error {
 			}
 			special, ok := s.SpecialTokens[item.SpecialToken.ID]
 			if !ok {
-				return fmt.Errorf("the post-processor's template has %q, which its special_tokens lack", item.SpecialToken.ID)
+				abort.Withf("the post-processor's template has %q, which its special_tokens lack", item.SpecialToken.ID)
 			}
 			if *side = append(*side, special.IDs...); len(*side) > maxSteps {
-				return fmt.Errorf("the post-processor's template adds more than %d tokens", maxSteps)
+				abort.Withf("the post-processor's template adds more than %d tokens", maxSteps)
 			}
 		}
 		if texts != 1 {
-			return fmt.Errorf("the post-processor's template must hold the text once, not %d times", texts)
+			abort.Withf("the post-processor's template must hold the text once, not %d times", texts)
 		}
 	default:
-		return unsupported("post-processor", s.Type)
+		abort.With(unsupported("post-processor", s.Type))
 	}
-	return t.surround(before, after)
+	t.surround(before, after)
 }
 
 // surround puts ids around every text, outside those that are already there.
-func (t *Tokenizer) surround(before, after []int) error {
+func (t *Tokenizer) surround(before, after []int) {
 	for _, id := range slices.Concat(before, after) {
 		if _, ok := t.tokens[id]; !ok {
-			return fmt.Errorf("the id %d is to be added to every text, but no token has it", id)
+			abort.Withf("the id %d is to be added to every text, but no token has it", id)
 		}
 	}
 	t.before, t.after = slices.Concat(before, t.before), slices.Concat(t.after, after)
-	return nil
 }
 
-func checkID(token string, id int) error {
+func checkID(token string, id int) {
 	if id < 0 || id > maxID {
-		return fmt.Errorf("the token %q has the id %d; ids are from 0 to %d", token, id, maxID)
+		abort.Withf("the token %q has the id %d; ids are from 0 to %d", token, id, maxID)
 	}
-	return nil
 }
 
-// each builds the steps of a Sequence.
-func each[T any](steps []*step, build func(*step) (T, error)) ([]T, error) {
+// sequence checks the steps of a Sequence.
+func sequence(steps []*step) []*step {
 	if len(steps) > maxSteps || slices.Contains(steps, nil) {
-		return nil, fmt.Errorf("a Sequence holds at most %d steps, and no null", maxSteps)
+		abort.Withf("a Sequence holds at most %d steps, and no null", maxSteps)
 	}
-	built := make([]T, len(steps))
-	for i, s := range steps {
-		var err error
-		if built[i], err = build(s); err != nil {
-			return nil, err
-		}
-	}
-	return built, nil
+	return steps
 }
 
 func orTrue(setting *bool) bool { return setting == nil || *setting }

@@ -1,15 +1,13 @@
 package tokenizer
 
 import (
-	"errors"
-	"fmt"
 	"regexp"
 	"time"
 	"unicode/utf8"
 
-	"npulab/internal/abort"
-
 	"github.com/dlclark/regexp2/v2"
+
+	"npulab/internal/abort"
 )
 
 // finder returns the start and the end of each match, in bytes.
@@ -23,13 +21,13 @@ const maxPatternBytes = 1 << 14
 // matchTimeout ends an expression that backtracks for ever.
 var matchTimeout = 10 * time.Second
 
-func (p pattern) compile() (finder, error) {
+func (p pattern) compile() finder {
 	expression := p.Regex
 	if expression == "" {
 		expression = regexp.QuoteMeta(p.String)
 	}
 	if expression == "" || len(expression) > maxPatternBytes {
-		return nil, errors.New("a pattern needs a String or a Regex, of at most 16 KiB")
+		abort.Withf("a pattern needs a String or a Regex, of at most 16 KiB")
 	}
 	translated, err := fromOniguruma(expression)
 	var re *regexp2.Regexp
@@ -37,7 +35,7 @@ func (p pattern) compile() (finder, error) {
 		re, err = regexp2.Compile(translated, regexp2.OptionMaxBacktrackingStackSize(-1))
 	}
 	if err != nil {
-		return nil, fmt.Errorf("the pattern %q is not supported: %w", expression, err)
+		abort.Withf("the pattern %q is not supported: %w", expression, err)
 	}
 	re.MatchTimeout = matchTimeout
 	return func(text string) [][]int {
@@ -46,16 +44,12 @@ func (p pattern) compile() (finder, error) {
 			abort.Withf("the tokenizer's pattern %q backtracks for over %v on this text", expression, matchTimeout)
 		}
 		return matches
-	}, nil
+	}
 }
 
-// mustFind compiles one of this package's own expressions.
-func mustFind(expression string) finder {
-	find, err := pattern{Regex: expression}.compile()
-	if err != nil {
-		panic(err)
-	}
-	return find
+// splitByRegex makes a word of each match, and of each gap between two.
+func splitByRegex(expression string) splitter {
+	return splitAt(pattern{Regex: expression}.compile(), isolated, false)
 }
 
 // characters matches each character of a class by itself.

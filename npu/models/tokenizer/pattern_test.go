@@ -10,15 +10,13 @@ import (
 	"time"
 	"unicode"
 
+	"npulab/internal/abort"
 	"npulab/test/testenv"
 )
 
-func marked(expression, text string) (string, error) {
-	replacer, err := newReplacer(&step{Pattern: pattern{Regex: expression}, Content: "·"})
-	if err != nil {
-		return "", err
-	}
-	return replacer(text), nil
+func marked(expression, text string) (_ string, err error) {
+	defer abort.Catch(&err)
+	return newReplacer(&step{Pattern: pattern{Regex: expression}, Content: "·"})(text), nil
 }
 
 func TestOnigurumaSyntax(t *testing.T) {
@@ -37,7 +35,7 @@ func TestAStuckPatternIsAnError(t *testing.T) {
 	defer func(was time.Duration) { matchTimeout = was }(matchTimeout)
 	matchTimeout = time.Millisecond
 	tok := newTokenizer()
-	tok.split = splitAt(mustFind(`(a|aa)+(?=b)`), isolated, false)
+	tok.split = splitByRegex(`(a|aa)+(?=b)`)
 	if _, err := tok.TryEncode(strings.Repeat("a", 100)); err == nil || !strings.Contains(err.Error(), "backtracks") {
 		t.Errorf("the error is %v", err)
 	}

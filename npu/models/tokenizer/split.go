@@ -2,10 +2,13 @@ package tokenizer
 
 import (
 	"cmp"
-	"errors"
+	"slices"
 	"strings"
 	"unicode"
 	"unicode/utf8"
+
+	"npulab/internal/abort"
+	"npulab/internal/lists"
 )
 
 // splitter is a pre-tokenizer: it cuts text into words, none of them empty.
@@ -14,39 +17,38 @@ type splitter func(piece) []piece
 // gpt2Words is the expression of GPT-2's encoder, which ByteLevel has built in.
 const gpt2Words = `'s|'t|'re|'ve|'m|'ll|'d| ?\p{L}+| ?\p{N}+| ?[^\s\p{L}\p{N}]+|\s+(?!\S)|\s+`
 
-func newSplitter(s *step) (splitter, error) {
+func newSplitter(s *step) splitter {
 	spaces := splitAt(characters(unicode.IsSpace), removed, false)
 	switch s.Type {
 	case "Sequence":
-		all, err := each(s.Pretokenizers, newSplitter)
-		return splitAll(all...), err
+		return splitAll(lists.Map(sequence(s.Pretokenizers), newSplitter)...)
 	case "ByteLevel":
-		return byteLevel(orTrue(s.AddPrefixSpace), orTrue(s.UseRegex)), nil
+		return byteLevel(orTrue(s.AddPrefixSpace), orTrue(s.UseRegex))
 	case "Metaspace":
 		return metaspace(s)
 	case "Digits":
 		if s.IndividualDigits {
-			return eachDigit, nil
+			return eachDigit
 		}
-		return splitAt(characters(unicode.IsNumber), contiguous, false), nil
+		return splitAt(characters(unicode.IsNumber), contiguous, false)
 	case "WhitespaceSplit":
-		return spaces, nil
+		return spaces
 	case "Whitespace":
-		return splitAll(spaces, splitAt(characters(isWordCharacter), contiguous, false)), nil
+		return splitAll(spaces, splitAt(characters(isWordCharacter), contiguous, false))
 	case "BertPreTokenizer":
-		return splitAll(spaces, splitAt(characters(isPunctuation), isolated, false)), nil
+		return splitAll(spaces, splitAt(characters(isPunctuation), isolated, false))
 	case "Split", "Punctuation":
 		how, ok := behaviors[cmp.Or(s.Behavior, "Isolated")]
 		if !ok {
-			return nil, unsupported("split behavior", s.Behavior)
+			abort.With(unsupported("split behavior", s.Behavior))
 		}
 		if s.Type == "Punctuation" {
-			return splitAt(characters(isPunctuation), how, false), nil
+			return splitAt(characters(isPunctuation), how, false)
 		}
-		find, err := s.Pattern.compile()
-		return splitAt(find, how, s.Invert), err
+		return splitAt(s.Pattern.compile(), how, s.Invert)
 	}
-	return nil, unsupported("pre-tokenizer", s.Type)
+	abort.With(unsupported("pre-tokenizer", s.Type))
+	return nil
 }
 
 var eachDigit = splitAt(characters(unicode.IsNumber), isolated, false)
@@ -112,7 +114,7 @@ func splitAt(find finder, how behavior, invert bool) splitter {
 func byteLevel(addSpace, splitWords bool) splitter {
 	split := splitAll()
 	if splitWords {
-		split = splitAt(mustFind(gpt2Words), isolated, false)
+		split = splitByRegex(gpt2Words)
 	}
 	return func(p piece) []piece {
 		if addSpace && !strings.HasPrefix(p.text, " ") {
@@ -148,8 +150,8 @@ var byteCharacters, characterBytes = func() (characters [256]rune, bytes map[run
 }()
 
 // metaspace marks spaces as SentencePiece does.
-func metaspace(s *step) (splitter, error) {
-	scheme, err := s.prependScheme()
+func metaspace(s *step) splitter {
+	scheme := s.prependScheme()
 	mark, _ := utf8.DecodeRuneInString(s.Replacement)
 	split := splitAll()
 	if orTrue(s.Split) {
@@ -161,20 +163,20 @@ func metaspace(s *step) (splitter, error) {
 			p.text = s.Replacement + p.text
 		}
 		return split(p)
-	}, err
+	}
 }
 
 // prependScheme checks a Metaspace, and says which pieces get a leading space.
-func (s *step) prependScheme() (string, error) {
+func (s *step) prependScheme() string {
 	if utf8.RuneCountInString(s.Replacement) != 1 {
-		return "", errors.New("the replacement of a Metaspace must be one character")
+		abort.Withf("the replacement of a Metaspace must be one character")
 	}
 	if !orTrue(s.AddPrefixSpace) { // older files have only this
-		return "never", nil
+		return "never"
 	}
-	switch scheme := cmp.Or(s.PrependScheme, "always"); scheme {
-	case "always", "first", "never":
-		return scheme, nil
+	scheme := cmp.Or(s.PrependScheme, "always")
+	if !slices.Contains([]string{"always", "first", "never"}, scheme) {
+		abort.With(unsupported("prepend_scheme", scheme))
 	}
-	return "", unsupported("prepend_scheme", s.PrependScheme)
+	return scheme
 }

@@ -9,9 +9,9 @@ import (
 	"slices"
 	"strings"
 
-	"npulab/internal/abort"
-
 	"golang.org/x/text/encoding/unicode"
+
+	"npulab/internal/abort"
 )
 
 // Tokenizer is safe for concurrent use.
@@ -78,7 +78,7 @@ func (t *Tokenizer) Decode(ids []int) string {
 func (t *Tokenizer) Len() int { return t.size }
 
 func newTokenizer() *Tokenizer {
-	return &Tokenizer{ids: map[string]int{}, tokens: map[int]string{}, normalize: normalizeAll(), split: splitAll()}
+	return &Tokenizer{ids: map[string]int{}, tokens: map[int]string{}, normalize: normalizeAll(), split: splitAll(), decode: fuse(" ")}
 }
 
 func (t *Tokenizer) define(token string, id int) {

@@ -2,11 +2,12 @@ package tokenizer
 
 import (
 	"cmp"
-	"errors"
 	"fmt"
 	"slices"
 	"strings"
 
+	"npulab/internal/abort"
+	"npulab/internal/lists"
 	"npulab/internal/spell"
 )
 
@@ -34,7 +35,8 @@ const (
 )
 
 // New returns the tokenizer of a GGUF file.
-func New(v Vocabulary) (*Tokenizer, error) {
+func New(v Vocabulary) (_ *Tokenizer, err error) {
+	defer abort.Catch(&err)
 	if v.Types == nil {
 		v.Types = slices.Repeat([]int{normalToken}, len(v.Tokens))
 	}
@@ -47,17 +49,13 @@ func New(v Vocabulary) (*Tokenizer, error) {
 	}
 	b := &bpe{vocabulary: t.ids, merges: map[[2]int]merge{}, unknown: none}
 	t.model = b.encode
-	var err error
 	switch v.Model {
 	case "gpt2":
-		err = t.setByteLevel(v, b)
+		t.setByteLevel(v, b)
 	case "llama":
-		err = t.setSentencePiece(v, b)
+		t.setSentencePiece(v, b)
 	default:
-		err = fmt.Errorf("%w; only gpt2 and llama are", unsupported("tokenizer model", v.Model))
-	}
-	if err != nil {
-		return nil, err
+		return nil, fmt.Errorf("%w; only gpt2 and llama are", unsupported("tokenizer model", v.Model))
 	}
 	for id, kind := range v.Types {
 		if kind == unknownToken || kind == controlToken || kind == userDefinedToken {
@@ -65,9 +63,7 @@ func New(v Vocabulary) (*Tokenizer, error) {
 			t.add(addedToken{ID: id, Content: t.tokens[id], stripsASCII: strips})
 		}
 	}
-	if err := t.surround(v.Before, v.After); err != nil {
-		return nil, err
-	}
+	t.surround(v.Before, v.After)
 	return t, nil
 }
 
@@ -115,32 +111,23 @@ func (v Vocabulary) BeginsByDefault() bool {
 	return v.Model == "llama" || rule.begins
 }
 
-func (t *Tokenizer) setByteLevel(v Vocabulary, b *bpe) error {
-	rule, err := v.wordRule()
-	if err != nil {
-		return err
-	}
-	var steps []splitter
-	for _, expression := range rule.expressions {
-		steps = append(steps, splitAt(mustFind(expression), isolated, false))
-	}
+func (t *Tokenizer) setByteLevel(v Vocabulary, b *bpe) {
+	rule := abort.Must(v.wordRule())
+	steps := lists.Map(rule.expressions, splitByRegex)
 	t.split, t.decode, b.wholeWords = splitAll(append(steps, byteLevel(false, false))...), decodeByteLevel, rule.wholeWords
 	for rank, joined := range slices.Backward(v.Merges) { // of two that are the same, the first counts
 		left, right, _ := strings.Cut(joined, " ")
-		if err := b.addMerge(left, right, rank); err != nil {
-			return err
-		}
+		b.addMerge(left, right, rank)
 	}
-	return nil
 }
 
 // maxPieceBytes is far over SentencePiece's default of 16 characters.
 const maxPieceBytes = 1024
 
 // setSentencePiece ranks every way to join two tokens by the score of the result.
-func (t *Tokenizer) setSentencePiece(v Vocabulary, b *bpe) error {
+func (t *Tokenizer) setSentencePiece(v Vocabulary, b *bpe) {
 	if len(v.Scores) != len(v.Tokens) {
-		return errors.New("a SentencePiece vocabulary needs a score for each token")
+		abort.Withf("a SentencePiece vocabulary needs a score for each token")
 	}
 	descending := func(a, b float32) int { return cmp.Compare(b, a) }
 	scores := slices.SortedFunc(slices.Values(v.Scores), descending)
@@ -163,5 +150,4 @@ func (t *Tokenizer) setSentencePiece(v Vocabulary, b *bpe) error {
 		t.normalize = normalizeAll(prepend(" "), t.normalize)
 		t.decode = decodeAll(t.decode, eachToken(strip(" ", 1, 0)))
 	}
-	return nil
 }

@@ -12,7 +12,6 @@ import (
 	"strings"
 
 	"npulab/internal/abort"
-
 	"npulab/npu"
 	"npulab/npu/internal/blocks"
 )
@@ -92,10 +91,7 @@ func ParseHead(data []byte, size int64) (_ *File, err error) {
 	for range tensors {
 		entries = append(entries, r.entry())
 	}
-	start, err := f.bodyStart(r.at)
-	if err != nil {
-		return nil, err
-	}
+	start := f.bodyStart(r.at)
 	for _, e := range entries {
 		if _, twice := f.Tensors[e.name]; twice {
 			return nil, fmt.Errorf("tensor %q is listed twice", e.name)
@@ -108,15 +104,15 @@ func ParseHead(data []byte, size int64) (_ *File, err error) {
 }
 
 // bodyStart returns the byte that tensors' offsets count from.
-func (f *File) bodyStart(headerEnd int) (int, error) {
+func (f *File) bodyStart(headerEnd int) int {
 	alignment := 32
 	if v, ok := f.Metadata["general.alignment"]; ok {
 		number, _ := v.Scalar().(float64)
 		if alignment = int(min(number, 1<<30)); alignment < 1 || alignment&(alignment-1) != 0 {
-			return 0, errors.New("general.alignment must be a power of two")
+			abort.Withf("general.alignment must be a power of two")
 		}
 	}
-	return (headerEnd + alignment - 1) / alignment * alignment, nil
+	return (headerEnd + alignment - 1) / alignment * alignment
 }
 
 func (r *reader) entry() entry {

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 
+	"npulab/internal/lists"
 	"npulab/npu/models/tokenizer"
 )
 
@@ -28,9 +29,7 @@ func (f *File) Tokenizer() (*tokenizer.Tokenizer, error) {
 	v.AddSpacePrefix = get("add_space_prefix").Scalar() != false
 	name, _ := f.Metadata["general.name"].Scalar().(string) // no key says it, so llama.cpp goes by the name
 	v.StripsAfter = strings.Contains(strings.ToLower(name), "phi-3") || strings.Contains(strings.ToLower(name), "phi3")
-	for _, kind := range get("token_type").Numbers() {
-		v.Types = append(v.Types, int(kind))
-	}
+	v.Types = lists.Map(get("token_type").Numbers(), func(kind float64) int { return int(kind) })
 	if v.Types == nil {
 		v.Types = slices.Repeat([]int{normalToken}, len(v.Tokens))
 	}
@@ -39,9 +38,7 @@ func (f *File) Tokenizer() (*tokenizer.Tokenizer, error) {
 			v.Types[id] = controlToken // whatever the file says
 		}
 	}
-	for _, score := range get("scores").Numbers() {
-		v.Scores = append(v.Scores, float32(score))
-	}
+	v.Scores = lists.Map(get("scores").Numbers(), func(score float64) float32 { return float32(score) })
 	for token, side := range map[string]*[]int{"bos": &v.Before, "eos": &v.After} {
 		add := get("add_" + token + "_token").Scalar()
 		if add != true && (add != nil || token == "eos" || !v.BeginsByDefault()) {

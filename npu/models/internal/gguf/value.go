@@ -4,7 +4,6 @@ import (
 	"encoding/binary"
 
 	"npulab/internal/abort"
-
 	"npulab/npu"
 )
 

@@ -11,6 +11,7 @@ import (
 	"slices"
 	"strings"
 
+	"npulab/internal/lists"
 	"npulab/internal/spell"
 )
 
@@ -145,11 +146,8 @@ func (r *repository) fetchFolder(ctx context.Context, folder string, checks Chec
 }
 
 func (r *repository) fetchLanguageModel(ctx context.Context, folder string, checks Checks) error {
-	in := func(names ...string) (paths []string) {
-		for _, name := range names {
-			paths = append(paths, path.Join(folder, name))
-		}
-		return paths
+	in := func(names ...string) []string {
+		return lists.Map(names, func(name string) string { return path.Join(folder, name) })
 	}
 	small := slices.DeleteFunc(in("generation_config.json", "tokenizer.json", "tokenizer_config.json"), func(name string) bool { return !r.has(name) })
 	if err := r.fetch(ctx, nil, small...); err != nil {

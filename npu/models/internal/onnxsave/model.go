@@ -12,6 +12,7 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	"npulab/internal/fileio"
+	"npulab/internal/lists"
 	"npulab/npu"
 	"npulab/npu/models/internal/onnxpb"
 )
@@ -43,10 +44,7 @@ type attrs map[string]any
 
 // node adds one that is named after its last result.
 func (m *model) node(op string, a attrs, in []tensor, results ...string) *onnxpb.Node {
-	n := &onnxpb.Node{Name: results[len(results)-1], OpType: op, Output: results}
-	for _, x := range in {
-		n.Input = append(n.Input, x.name)
-	}
+	n := &onnxpb.Node{Name: results[len(results)-1], OpType: op, Input: lists.Map(in, func(x tensor) string { return x.name }), Output: results}
 	for _, name := range slices.Sorted(maps.Keys(a)) {
 		attribute := &onnxpb.Attribute{Name: name}
 		switch v := a[name].(type) {
@@ -65,12 +63,7 @@ func (m *model) node(op string, a attrs, in []tensor, results ...string) *onnxpb
 	return n
 }
 
-func int64s(values []int) (wide []int64) {
-	for _, v := range values {
-		wide = append(wide, int64(v))
-	}
-	return wide
-}
+func int64s(values []int) []int64 { return lists.Map(values, func(v int) int64 { return int64(v) }) }
 
 func (m *model) input(name string, v *npu.Value) tensor {
 	m.graph.Input = append(m.graph.Input, valueInfo(name, v))
@@ -95,14 +88,14 @@ func valueInfo(name string, v *npu.Value) *onnxpb.ValueInfo {
 func (m *model) save(path string, limit int) error {
 	whole, _ := m.encode("")
 	if whole.size() <= limit {
-		return fileio.Write(path, "ONNX", whole.write)
+		return fileio.Write(path, "ONNX", fileio.Bytes(whole...))
 	}
 	lean, data := m.encode(filepath.Base(path) + ".data")
 	return fileio.Write(path, "ONNX", func(w io.Writer) error {
-		if err := lean.write(w); err != nil {
+		if err := fileio.Bytes(lean...)(w); err != nil {
 			return err
 		}
-		return fileio.Write(path+".data", "ONNX weights", data.write)
+		return fileio.Write(path+".data", "ONNX weights", fileio.Bytes(data...))
 	})
 }
 
@@ -147,13 +140,4 @@ func (p pieces) size() (n int) {
 
 func (p pieces) asField(field protowire.Number) pieces {
 	return append(pieces{protowire.AppendVarint(protowire.AppendTag(nil, field, protowire.BytesType), uint64(p.size()))}, p...)
-}
-
-func (p pieces) write(w io.Writer) error {
-	for _, piece := range p {
-		if _, err := w.Write(piece); err != nil {
-			return err
-		}
-	}
-	return nil
 }

@@ -10,6 +10,7 @@ import (
 	"errors"
 	"fmt"
 
+	"npulab/internal/lists"
 	"npulab/npu"
 	"npulab/npu/models/internal/expand"
 	"npulab/npu/models/internal/onnxpb"
@@ -59,7 +60,7 @@ func convert(g *npu.Graph) (*model, error) {
 	if w.taken[""] {
 		return nil, errors.New("an input or an output has no name, which ONNX does not allow; give it one")
 	}
-	if err := w.addNodes(g, tensors, true); err != nil {
+	if err := expand.Walk(g, tensors, w.write); err != nil {
 		return nil, err
 	}
 	for _, out := range g.Outputs() {
@@ -72,34 +73,6 @@ func convert(g *npu.Graph) (*model, error) {
 	return &w.model, nil
 }
 
-// addNodes fills in tensors, which holds g's inputs. An expansion's nodes are not outermost, and keep their composite's name.
-func (w *writer) addNodes(g *npu.Graph, tensors map[*npu.Value]tensor, outermost bool) error {
-	for _, v := range g.Nodes() {
-		if outermost {
-			w.stem = v.Source().Name
-		}
-		switch kind := v.Op().Kind; {
-		case kind == npu.KindInput:
-		case kind != npu.KindConst:
-			n := &node{writer: w, Value: v}
-			for _, in := range v.Inputs() {
-				n.operands = append(n.operands, tensors[in])
-			}
-			var err error
-			if tensors[v], err = n.export(); err != nil {
-				return err
-			}
-		case v.Data() == nil:
-			tensors[v] = w.input(w.fresh(v.Name()), v)
-		case len(v.Shape()) == 0:
-			tensors[v] = w.literal(v.Data())
-		default:
-			tensors[v] = w.weight(w.fresh(v.Name()), v.Data())
-		}
-	}
-	return nil
-}
-
 // node is an exporter's view of the operator that it writes.
 type node struct {
 	*writer
@@ -110,24 +83,36 @@ type node struct {
 // exporter returns the node's result, in any type that holds it, or declines with the zero value.
 type exporter func(n *node) tensor
 
-func (n *node) export() (tensor, error) {
-	op := n.Op()
-	if op.Kernel != nil {
+// write is the [expand.Writer].
+func (w *writer) write(v *npu.Value, source npu.Source, operands []tensor) (tensor, error) {
+	w.stem = source.Name
+	n, op := &node{w, v, operands}, v.Op()
+	switch {
+	case op.Kernel != nil:
 		return n.kernel(), nil
-	}
-	if export := exporters[op.Name]; export != nil {
-		switch y := export(n); {
+	case op.Kind == npu.KindConst:
+		return w.constant(v), nil
+	case exporters[op.Name] != nil:
+		switch y := exporters[op.Name](n); {
 		case y == tensor{}:
 		case op.Kind == npu.KindView || op.Kind == npu.KindConcat:
 			return y, nil
 		default:
-			return n.as(y, n.DType()), nil // it rounds as the operator does
+			return w.as(y, v.DType()), nil // it rounds as the operator does
 		}
 	}
-	if op.Kind != npu.KindComposite {
-		return tensor{}, fmt.Errorf("node %q (%s): the operator %s has no form in ONNX", n.Source().Name, n.Source().Type, op.Name)
+	return tensor{}, fmt.Errorf("the operator %s has no form in ONNX", op.Name)
+}
+
+// constant makes an input of a weight that has no values.
+func (w *writer) constant(v *npu.Value) tensor {
+	switch {
+	case v.Data() == nil:
+		return w.input(w.fresh(v.Name()), v)
+	case len(v.Shape()) == 0:
+		return w.literal(v.Data())
 	}
-	return expand.Inline(n.Value, n.operands, func(g *npu.Graph, tensors map[*npu.Value]tensor) error { return n.addNodes(g, tensors, false) })
+	return w.weight(w.fresh(v.Name()), v.Data())
 }
 
 // fresh returns a name that nothing else has.
@@ -229,11 +214,16 @@ func (n *node) in(i int, widen func(npu.DType) npu.DType) tensor {
 }
 
 func (n *node) all(widen func(npu.DType) npu.DType) []tensor {
-	in := make([]tensor, len(n.operands))
-	for i, v := range n.Inputs() {
-		in[i] = n.as(n.operands[i], widen(v.DType()))
-	}
-	return in
+	return lists.Map(lists.Indices(n.operands), func(i int) tensor { return n.in(i, widen) })
 }
 
 func (n *node) shapeOf(i int) npu.Shape { return n.Inputs()[i].Shape() }
+
+// kernel writes a node that gives one of the kernel's outputs. The file does not hold the code.
+func (n *node) kernel() tensor {
+	op, y := n.Op(), tensor{n.fresh(n.stem), n.DType()}
+	in := n.all(func(dtype npu.DType) npu.DType { return dtype })
+	n.writer.node(op.Type(), nil, in, append(make([]string, op.Output), y.name)...).Domain = onnxpb.KernelDomain
+	n.hasKernels = true
+	return y
+}

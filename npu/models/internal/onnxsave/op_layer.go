@@ -3,6 +3,7 @@ package onnxsave
 import (
 	"slices"
 
+	"npulab/internal/lists"
 	"npulab/npu"
 )
 
@@ -83,10 +84,7 @@ func qConv(n *node) tensor {
 		return tensor{}
 	}
 	x, w, wScale, shape := n.operands[0], n.in(2, portable), n.operands[3], n.shapeOf(2)
-	perm := []int{0, len(shape) - 1}
-	for a := 1; a < len(shape)-1; a++ {
-		perm = append(perm, a)
-	}
+	perm := append([]int{0, len(shape) - 1}, lists.Range(1, len(shape)-1)...)
 	channelsFirst := func(w tensor) tensor { return n.apply("Transpose", attrs{"perm": perm}, w) }
 	var y tensor
 	if n.shapeOf(3)[1] == 1 {

@@ -92,15 +92,6 @@ func (n *net) save(path string) error {
 				return err
 			}
 		}
-		return fileio.Write(strings.TrimSuffix(path, filepath.Ext(path))+".bin", "OpenVINO IR weights", n.writeWeights)
+		return fileio.Write(strings.TrimSuffix(path, filepath.Ext(path))+".bin", "OpenVINO IR weights", fileio.Bytes(n.weights...))
 	})
-}
-
-func (n *net) writeWeights(w io.Writer) error {
-	for _, data := range n.weights {
-		if _, err := w.Write(data); err != nil {
-			return err
-		}
-	}
-	return nil
 }

@@ -6,12 +6,13 @@ package openvino
 
 import (
 	"encoding/xml"
-	"errors"
 	"fmt"
 	"maps"
 	"slices"
 	"strings"
 
+	"npulab/internal/abort"
+	"npulab/internal/lists"
 	"npulab/npu"
 	"npulab/npu/devices"
 	"npulab/npu/internal/carrier"
@@ -35,7 +36,7 @@ type writer struct {
 	carriers []devices.Carrier
 	offset   int             // of the next weight
 	taken    map[string]bool // layers' names
-	source   npu.Source      // of the layers that are added now
+	stem     string          // of the names that are given now
 }
 
 // Save writes g to path, and its weights beside it, with the extension .bin.
@@ -48,73 +49,38 @@ func Save(path string, g *npu.Graph, d *devices.Device) error {
 	return n.save(path)
 }
 
-func convert(g *npu.Graph, d *devices.Device) (*net, error) {
-	carriers, err := carrier.Of(d)
-	if err != nil {
-		return nil, err
-	}
-	g, err = g.Rewrite(func(*npu.Value, []*npu.Value) *npu.Value { return nil }) // drops what no output needs
-	if err != nil {
-		return nil, err
-	}
-	w := &writer{net: net{Name: g.Name(), Version: irVersion}, carriers: carriers, taken: map[string]bool{}}
+func convert(g *npu.Graph, d *devices.Device) (_ *net, err error) {
+	defer abort.Catch(&err)
+	w := &writer{carriers: abort.Must(carrier.Of(d)), taken: map[string]bool{}}
+	g = abort.Must(g.Rewrite(func(*npu.Value, []*npu.Value) *npu.Value { return nil })) // drops what no output needs
+	w.net = net{Name: g.Name(), Version: irVersion}
 	tensors, ports := map[*npu.Value]tensor{}, map[string]bool{}
-	name := func(t tensor, name string) error {
+	name := func(t tensor, name string) {
 		if name == "" {
-			return errors.New("an input or an output has no name; give it one")
+			abort.Withf("an input or an output has no name; give it one")
 		}
 		if ports[name] {
-			return fmt.Errorf("two inputs or outputs are both named %q, which OpenVINO does not allow; rename one", name)
+			abort.Withf("two inputs or outputs are both named %q, which OpenVINO does not allow; rename one", name)
 		}
 		ports[name], t.port().Names = true, strings.ReplaceAll(name, ",", `\,`)
-		return nil
 	}
 	for _, v := range g.Nodes() {
 		if v.Op().Kind == npu.KindInput || v.Op().Kind == npu.KindConst && v.Data() == nil {
-			w.source.Name = v.Name()
+			w.stem = v.Name()
 			tensors[v] = w.add("Parameter", attrs{"element_type": v.DType(), "shape": v.Shape()}, v.DType(), v.Shape())
-			if err := name(tensors[v], v.Name()); err != nil {
-				return nil, err
-			}
+			name(tensors[v], v.Name())
 		}
 	}
-	if err := w.addNodes(g, tensors, true); err != nil {
-		return nil, err
-	}
+	abort.Check(expand.Walk(g, tensors, w.write))
 	for _, out := range g.Outputs() {
 		y := tensors[out.Value]
-		if w.source.Name = out.Name; y.port().Names != "" {
+		if w.stem = out.Name; y.port().Names != "" {
 			y = w.reshape(y, y.shape...) // so that each name has a tensor of its own
 		}
-		if err := name(y, out.Name); err != nil {
-			return nil, err
-		}
+		name(y, out.Name)
 		w.add("Result", nil, y.dtype, y.shape, y).layer.Out = nil
 	}
 	return &w.net, nil
-}
-
-// addNodes fills in tensors, which holds g's inputs. An expansion's nodes are not outermost, and keep their composite's name.
-func (w *writer) addNodes(g *npu.Graph, tensors map[*npu.Value]tensor, outermost bool) (err error) {
-	for _, v := range g.Nodes() {
-		if outermost {
-			w.source = v.Source()
-		}
-		switch {
-		case tensors[v].layer != nil:
-		case v.Op().Kind == npu.KindConst:
-			tensors[v] = w.constant(v.Data())
-		default:
-			n := &node{writer: w, Value: v, dtype: v.DType()}
-			for _, in := range v.Inputs() {
-				n.in = append(n.in, tensors[in])
-			}
-			if tensors[v], err = n.export(); err != nil {
-				return fmt.Errorf("node %q (%s): %w", w.source.Name, w.source.Type, err)
-			}
-		}
-	}
-	return nil
 }
 
 // node is an exporter's view of the operator that it writes.
@@ -126,22 +92,21 @@ type node struct {
 	dtype npu.DType
 }
 
-func (n *node) export() (tensor, error) {
-	op := n.Op()
-	if op.Kernel != nil {
+// write is the [expand.Writer].
+func (w *writer) write(v *npu.Value, source npu.Source, operands []tensor) (tensor, error) {
+	w.stem = source.Name
+	n, op := &node{w, v, operands, v.DType()}, v.Op()
+	switch {
+	case op.Kernel != nil:
 		return n.carrier()
-	}
-	if export := exporters[op.Name]; export != nil {
-		if y := n.widened(export); y.layer != nil {
-			return n.as(y, n.DType()), nil
+	case op.Kind == npu.KindConst:
+		return w.constant(v.Data()), nil
+	case exporters[op.Name] != nil:
+		if y := n.widened(exporters[op.Name]); y.layer != nil {
+			return w.as(y, v.DType()), nil
 		}
 	}
-	if op.Kind != npu.KindComposite {
-		return tensor{}, fmt.Errorf("the operator %s on %v cannot be written as OpenVINO IR; save the model as .onnx, which OpenVINO also reads", op.Name, n.in[0].dtype)
-	}
-	return expand.Inline(n.Value, n.in, func(g *npu.Graph, tensors map[*npu.Value]tensor) error {
-		return errors.Unwrap(n.addNodes(g, tensors, false)) // The caller names the node.
-	})
+	return tensor{}, fmt.Errorf("the operator %s on %v cannot be written as OpenVINO IR; save the model as .onnx, which OpenVINO also reads", op.Name, operands[0].dtype)
 }
 
 // isNarrow reports whether OpenVINO saturates a type where we wrap, or for booleans has no arithmetic.
@@ -158,9 +123,7 @@ func (n *node) widened(export exporter) tensor {
 	if slices.Contains([]string{"Equal", "Less", "LessOrEqual"}, op.Name) {
 		wide.dtype = npu.Bool
 	}
-	for _, x := range n.in {
-		wide.in = append(wide.in, n.as(x, npu.I32))
-	}
+	wide.in = lists.Map(n.in, func(x tensor) tensor { return n.as(x, npu.I32) })
 	y := export(&wide)
 	if y.layer == nil {
 		return y
@@ -221,7 +184,7 @@ func list(values []int) string {
 
 // add adds a layer whose result has the given type and shape.
 func (w *writer) add(kind string, a attrs, dtype npu.DType, shape npu.Shape, in ...tensor) tensor {
-	l := &layer{ID: len(w.Layers), Name: w.source.Name, Type: kind, Version: fmt.Sprint("opset", max(opsets[kind], 1)), Data: a.element()}
+	l := &layer{ID: len(w.Layers), Name: w.stem, Type: kind, Version: fmt.Sprint("opset", max(opsets[kind], 1)), Data: a.element()}
 	for l.Name == "" || w.taken[l.Name] {
 		l.Name += fmt.Sprintf("/%s_%d", kind, l.ID)
 	}

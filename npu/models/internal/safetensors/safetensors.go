@@ -12,6 +12,7 @@ import (
 	"maps"
 	"slices"
 
+	"npulab/internal/abort"
 	"npulab/npu"
 )
 
@@ -107,23 +108,16 @@ func Describe(head []byte, size int64) (map[string]Tensor, error) {
 }
 
 // parseHeader decodes an entry at a time, so that a limit stops it early.
-func parseHeader(header []byte) ([]entry, error) {
+func parseHeader(header []byte) (entries []entry, err error) {
+	defer abort.Catch(&err)
 	decoder := json.NewDecoder(bytes.NewReader(header))
-	if _, err := decoder.Token(); err != nil {
-		return nil, err
-	}
-	var entries []entry
+	abort.Must(decoder.Token())
 	for count := 0; decoder.More(); count++ {
-		key, err := decoder.Token()
-		if err != nil {
-			return nil, err
-		}
 		var e entry
-		e.name, _ = key.(string)
+		e.name, _ = abort.Must(decoder.Token()).(string)
 		var raw json.RawMessage
-		switch err := decoder.Decode(&raw); {
-		case err != nil:
-			return nil, err
+		abort.Check(decoder.Decode(&raw))
+		switch {
 		case count > maxTensors:
 			return nil, fmt.Errorf("it is over the limit of %d tensors", maxTensors)
 		case e.name == "__metadata__":
@@ -133,6 +127,6 @@ func parseHeader(header []byte) ([]entry, error) {
 		}
 		entries = append(entries, e)
 	}
-	_, err := decoder.Token()
+	_, err = decoder.Token()
 	return entries, err
 }

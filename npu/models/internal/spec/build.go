@@ -10,7 +10,6 @@ import (
 	"strings"
 
 	"npulab/internal/abort"
-
 	"npulab/internal/spell"
 	"npulab/internal/strictyaml"
 	"npulab/npu"
@@ -39,12 +38,11 @@ type site struct {
 	taken  []string // the names of its weights
 }
 
-func (s *spec) build(document *strictyaml.Document, weights source) (_ *npu.Graph, err error) {
-	defer abort.Catch(&err)
+func (s *spec) build(document *strictyaml.Document, weights source) *npu.Graph {
 	b := &builder{Graph: npu.NewGraph(s.Name), document: document, weights: weights, values: map[string]*npu.Value{}}
 	for i, in := range s.Inputs {
 		if b.values[in.Name] = b.Input(in.Name, in.DType, in.Shape...); b.values[in.Name].DType() == 0 {
-			return nil, at(join("inputs", strconv.Itoa(i)), "%v", b.fault())
+			abort.With(at(join("inputs", strconv.Itoa(i)), "%v", b.fault()))
 		}
 	}
 	y := b.chain(s.Layers, "layers", []string{""}, b.Inputs()[0])
@@ -54,10 +52,8 @@ func (s *spec) build(document *strictyaml.Document, weights source) (_ *npu.Grap
 	for _, name := range s.Outputs {
 		b.Output(name, b.find(name, []string{""}, "outputs"))
 	}
-	if err := b.Err(); err != nil {
-		return nil, err
-	}
-	return b.Graph, nil
+	abort.Check(b.Err())
+	return b.Graph
 }
 
 // fault returns the graph's error without the names of the graph and the node.
@@ -111,8 +107,8 @@ func (s *site) build(list string, index int) *npu.Value {
 		}
 		return s.activate(t.build(s))
 	}))
-	if err := s.weights.finish(s.name, s.taken); err != nil {
-		s.fail("", "%v", err)
+	if file, ok := s.weights.(*stored); ok {
+		file.checkAllUsed(s)
 	}
 	if s.values[s.name] != nil {
 		s.fail("name", "the name %q is already in use", s.name)

@@ -5,6 +5,7 @@ import (
 	"slices"
 	"strings"
 
+	"npulab/internal/lists"
 	"npulab/internal/spell"
 	"npulab/internal/strictyaml"
 	"npulab/npu"
@@ -131,10 +132,7 @@ const maxSize = 1 << 24
 func (s *site) checkType() layerType {
 	i := slices.IndexFunc(layerTypes, func(t layerType) bool { return plain(t.name) == plain(s.Type) })
 	if i < 0 {
-		var names []string
-		for _, t := range layerTypes {
-			names = append(names, t.name)
-		}
+		names := lists.Map(layerTypes, func(t layerType) string { return t.name })
 		if s.Type == "" {
 			s.fail("", "the layer has no type; add one of %s", strings.Join(names, ", "))
 		}

@@ -4,7 +4,9 @@ import (
 	"cmp"
 	"math"
 
+	"npulab/internal/lists"
 	"npulab/npu"
+	"npulab/npu/ref"
 )
 
 func gru(s *site) *npu.Value { return s.recurrent(npu.GRU, 1, 0, 2) }
@@ -56,12 +58,7 @@ func (s *site) hideLaterSteps(scores *npu.Value, steps int) *npu.Value {
 	if steps > maxCausalSteps {
 		s.fail("causal", "%d steps are over the limit of %d", steps, maxCausalSteps)
 	}
-	counting := make([]float64, steps)
-	for i := range counting {
-		counting[i] = float64(i)
-	}
-	t, _ := npu.FromValues(npu.I32, counting, steps) // Const reports a nil one
-	position := s.Const(join(s.name, "position"), t)
+	position := s.Const(join(s.name, "position"), ref.AsType(ref.Array(lists.Range(0, steps)), npu.I32))
 	return npu.Where(s.Apply("LessOrEqual", nil, position, npu.Reshape(position, steps, 1)), scores, scalar(scores, math.Inf(-1)))
 }
 

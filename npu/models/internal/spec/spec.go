@@ -4,11 +4,12 @@ package spec
 
 import (
 	"cmp"
-	"fmt"
 	"maps"
 	"slices"
 	"strconv"
 
+	"npulab/internal/abort"
+	"npulab/internal/lists"
 	"npulab/internal/spell"
 	"npulab/internal/strictyaml"
 	"npulab/npu"
@@ -57,69 +58,60 @@ func Parse(file string, text []byte, options Options) (*npu.Graph, error) {
 	return g, document.Locate(err)
 }
 
-func (s *spec) graph(document *strictyaml.Document, options Options) (*npu.Graph, error) {
+func (s *spec) graph(document *strictyaml.Document, options Options) (_ *npu.Graph, err error) {
+	defer abort.Catch(&err)
 	s.Name = cmp.Or(s.Name, options.Name)
-	if err := s.check(); err != nil {
-		return nil, err
-	}
-	if err := s.reshapeInputs(options.Shapes); err != nil {
-		return nil, err
-	}
+	s.check()
+	s.reshapeInputs(options.Shapes)
 	// A first pass with no values finds most faults before anything large is made.
 	sizes := &shapesOnly{}
-	g, err := s.build(document, sizes)
+	g := s.build(document, sizes)
 	switch {
-	case err != nil:
-		return nil, err
 	case s.Seed != nil && sizes.elements > maxSeeded:
 		return nil, at("seed", "%.0f weights are over the limit of %d for a seed; remove it, and the model can still be timed", sizes.elements, maxSeeded)
 	case s.Seed != nil:
-		return s.build(document, seeded(*s.Seed))
+		return s.build(document, seeded(*s.Seed)), nil
 	case s.Weights != "":
 		arrays, err := options.ReadArrays(s.Weights)
 		if err != nil {
 			return nil, at("weights", "%v", err)
 		}
-		return s.build(document, &stored{s.Weights, arrays})
+		return s.build(document, &stored{s.Weights, arrays}), nil
 	}
 	return g, nil
 }
 
-func (s *spec) check() error {
+func (s *spec) check() {
 	switch {
 	case s.FormatVersion != formatVersion:
-		return at("format_version", "is missing or wrong; write `format_version: %d`", formatVersion)
+		abort.With(at("format_version", "is missing or wrong; write `format_version: %d`", formatVersion))
 	case s.Weights != "" && s.Seed != nil:
-		return at("seed", "give weights or a seed, not both")
+		abort.With(at("seed", "give weights or a seed, not both"))
 	case len(s.Inputs) == 0:
-		return at("inputs", "is missing; write one like `inputs: {name: image, shape: [1, 3, 224, 224]}`")
+		abort.With(at("inputs", "is missing; write one like `inputs: {name: image, shape: [1, 3, 224, 224]}`"))
 	}
 	for i := range s.Inputs {
 		in, path := &s.Inputs[i], join("inputs", strconv.Itoa(i))
 		in.Name, in.DType = cmp.Or(in.Name, "input"), cmp.Or(in.DType, npu.F32)
 		if len(in.Shape) < 2 || slices.Min(in.Shape) < 1 {
-			return at(path, "its shape needs the batch size and at least one more size, all positive, as in `shape: [1, 64]`")
+			abort.With(at(path, "its shape needs the batch size and at least one more size, all positive, as in `shape: [1, 64]`"))
 		}
 	}
-	return nil
 }
 
 // reshapeInputs gives a new shape to the inputs that are named, and to the
 // others that the spec gives the same shape.
-func (s *spec) reshapeInputs(shapes map[string][]int) error {
+func (s *spec) reshapeInputs(shapes map[string][]int) {
 	declared := slices.Clone(s.Inputs)
-	var names []string
-	for _, in := range declared {
-		names = append(names, in.Name)
-	}
+	names := lists.Map(declared, func(in input) string { return in.Name })
 	for _, name := range slices.Sorted(maps.Keys(shapes)) {
 		named, shape := slices.Index(names, name), shapes[name]
 		if named < 0 {
-			return fmt.Errorf("a shape is given for %q, which is not an input%s", name, spell.HintOrList(name, names))
+			abort.Withf("a shape is given for %q, which is not an input%s", name, spell.HintOrList(name, names))
 		}
 		old := declared[named].Shape
 		if len(shape) != len(old) || slices.Min(shape) < 1 {
-			return fmt.Errorf("the input %q needs %d positive sizes, like %v, not %v", name, len(old), npu.Shape(old), npu.Shape(shape))
+			abort.Withf("the input %q needs %d positive sizes, like %v, not %v", name, len(old), npu.Shape(old), npu.Shape(shape))
 		}
 		for i, in := range declared {
 			if i == named || shapes[in.Name] == nil && slices.Equal(in.Shape, old) {
@@ -127,5 +119,4 @@ func (s *spec) reshapeInputs(shapes map[string][]int) error {
 			}
 		}
 	}
-	return nil
 }

@@ -25,35 +25,29 @@ var nearZero, nearOne, unit = spread{0, 0.05}, spread{1, 0.05}, spread{0, 1}
 func byFanIn(terms int) spread { return spread{0, float32(1 / math.Sqrt(float64(terms)))} }
 
 type source interface {
-	// get returns a weight's elements, which the caller may change, or nil if it has none.
-	get(name string, from spread, shape npu.Shape) ([]float32, error)
-	// finish is told all the weights that a layer took.
-	finish(layer string, taken []string) error
+	// get returns the elements of one of a layer's weights, which the caller may change, or nil if it has none.
+	get(layer *site, name string, from spread, shape npu.Shape) []float32
 }
 
 type shapesOnly struct{ elements float64 }
 
-func (s *shapesOnly) get(_ string, _ spread, shape npu.Shape) ([]float32, error) {
+func (s *shapesOnly) get(_ *site, _ string, _ spread, shape npu.Shape) []float32 {
 	s.elements += float64(shape.Len())
-	return nil, nil
+	return nil
 }
-
-func (*shapesOnly) finish(string, []string) error { return nil }
 
 // seeded draws each weight by its name, so it stays as other layers come and go.
 type seeded int
 
-func (seed seeded) get(name string, from spread, shape npu.Shape) ([]float32, error) {
+func (seed seeded) get(_ *site, name string, from spread, shape npu.Shape) []float32 {
 	h := fnv.New64a()
 	fmt.Fprint(h, int(seed), " ", name)
 	values := ref.Randn(int(h.Sum64()), shape...).Float32s()
 	for i, v := range values {
 		values[i] = from.mean + float32(from.deviation*v) // the conversion forbids a fused multiply-add
 	}
-	return values, nil
+	return values
 }
-
-func (seeded) finish(string, []string) error { return nil }
 
 type stored struct {
 	file   string
@@ -62,47 +56,43 @@ type stored struct {
 
 func (s *stored) names() []string { return slices.Sorted(maps.Keys(s.arrays)) }
 
-func (s *stored) get(name string, _ spread, shape npu.Shape) ([]float32, error) {
+func (s *stored) get(layer *site, name string, _ spread, shape npu.Shape) []float32 {
 	t := s.arrays[name]
 	if t == nil {
 		hint := spell.Hint(name, s.names())
 		if hint == "" {
 			hint = fmt.Sprintf("; name the layer after its arrays, such as %q", s.names()[:min(len(s.arrays), 4)])
 		}
-		return nil, fmt.Errorf("%s has no array %q, of shape %v%s", s.file, name, shape, hint)
+		layer.fail("", "%s has no array %q, of shape %v%s", s.file, name, shape, hint)
 	}
 	if !slices.Equal(withoutOnes(t.Shape()), withoutOnes(shape)) {
-		return nil, fmt.Errorf("the array %q in %s has shape %v, but the layer needs %v, in PyTorch's order", name, s.file, t.Shape(), shape)
+		layer.fail("", "the array %q in %s has shape %v, but the layer needs %v, in PyTorch's order", name, s.file, t.Shape(), shape)
 	}
-	return t.Float32s(), nil
+	return t.Float32s()
 }
 
 func withoutOnes(shape npu.Shape) npu.Shape {
 	return slices.DeleteFunc(slices.Clone(shape), func(size int) bool { return size == 1 })
 }
 
-// finish refuses an array that a layer ignores, such as a bias that is switched off.
-func (s *stored) finish(layer string, taken []string) error {
-	if len(taken) == 0 {
-		return nil
+// checkAllUsed refuses an array that a layer ignores, such as a bias that is switched off.
+func (s *stored) checkAllUsed(layer *site) {
+	if len(layer.taken) == 0 {
+		return
 	}
 	for _, name := range s.names() {
-		part, ofLayer := strings.CutPrefix(name, layer+".")
-		if ofLayer && !strings.Contains(part, ".") && part != "num_batches_tracked" && !slices.Contains(taken, name) {
-			return fmt.Errorf("%s has the array %q, which the layer would not use; change the layer, or remove the array", s.file, name)
+		part, ofLayer := strings.CutPrefix(name, layer.name+".")
+		if ofLayer && !strings.Contains(part, ".") && part != "num_batches_tracked" && !slices.Contains(layer.taken, name) {
+			layer.fail("", "%s has the array %q, which the layer would not use; change the layer, or remove the array", s.file, name)
 		}
 	}
-	return nil
 }
 
 // load returns the elements of one of the layer's weights, or nil if it has none.
 func (s *site) load(part string, from spread, shape ...int) []float32 {
 	name := join(s.name, part)
-	values, err := s.weights.get(name, from, shape)
-	if s.taken = append(s.taken, name); err != nil {
-		s.fail("", "%v", err)
-	}
-	return values
+	s.taken = append(s.taken, name)
+	return s.weights.get(s, name, from, shape)
 }
 
 func (s *site) constant(part string, values []float32, shape ...int) *npu.Value {
