@@ -193,15 +193,20 @@ func (r *reader) readEntry(key string, n *yaml.Node, v reflect.Value, path strin
 	}
 	var known []string
 	for field, value := range v.Fields() {
-		name, _, _ := strings.Cut(field.Tag.Get("yaml"), ",")
-		if name == "" {
-			continue
-		}
-		if name == key {
+		switch name := Key(field); name {
+		case "":
+		case key:
 			r.read(n, value, path)
 			return
+		default:
+			known = append(known, name)
 		}
-		known = append(known, name)
 	}
 	abort.With(At(path, "unknown key%s", spell.HintOrList(key, known)))
+}
+
+// Key returns the name that a file gives a struct's field, or "" if it has none.
+func Key(field reflect.StructField) string {
+	name, _, _ := strings.Cut(field.Tag.Get("yaml"), ",")
+	return name
 }

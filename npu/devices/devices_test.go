@@ -6,6 +6,8 @@ import (
 	"strconv"
 	"strings"
 	"testing"
+
+	"npulab/internal/strictyaml"
 )
 
 func source(t testing.TB, name string) string {
@@ -82,13 +84,13 @@ func TestFaultsNameTheirLine(t *testing.T) {
 
 func TestWholeFileFaults(t *testing.T) {
 	for text, want := range map[string]string{
-		"":                                     "is empty",
-		"format_version: 3\nflux: 1":           "upgrade npulab",
-		"groups: &g {a: {groups: *g}}":         "aliases expand",
-		"name: a\n---\nname: b":                "second YAML document",
-		"- 1":                                  "expected keys",
-		strings.Repeat("#", maxFileBytes+1):    "at most 1 MiB",
-		"format_version: 1\nname: x\nunits: {": "my.yaml:3: this is not valid YAML",
+		"":                             "is empty",
+		"format_version: 3\nflux: 1":   "upgrade npulab",
+		"groups: &g {a: {groups: *g}}": "aliases expand",
+		"name: a\n---\nname: b":        "second YAML document",
+		"- 1":                          "expected keys",
+		strings.Repeat("#", strictyaml.MaxBytes+1): "at most 1 MiB",
+		"format_version: 1\nname: x\nunits: {":     "my.yaml:3: this is not valid YAML",
 	} {
 		if _, err := Parse("my.yaml", []byte(text)); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("%.30q: error = %v, want %q", text, err, want)

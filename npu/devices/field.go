@@ -11,6 +11,7 @@ import (
 
 	"go.yaml.in/yaml/v3"
 
+	"npulab/internal/lists"
 	"npulab/internal/spell"
 	"npulab/internal/strictyaml"
 )
@@ -147,7 +148,7 @@ func children(v reflect.Value) (names []string, fields []field) {
 	switch v.Kind() {
 	case reflect.Struct:
 		for f, value := range v.Fields() {
-			if name := yamlKey(f); name != "" {
+			if name := strictyaml.Key(f); name != "" {
 				names, fields = append(names, name), append(fields, field{value, value.Set})
 			}
 		}
@@ -156,13 +157,9 @@ func children(v reflect.Value) (names []string, fields []field) {
 			names, fields = append(names, strconv.Itoa(i)), append(fields, field{v.Index(i), v.Index(i).Set})
 		}
 	case reflect.Map:
-		for _, key := range v.MapKeys() {
-			names = append(names, key.String())
-		}
+		names = lists.Map(v.MapKeys(), reflect.Value.String)
 		slices.Sort(names)
-		for _, name := range names {
-			fields = append(fields, mapEntry(v, name))
-		}
+		fields = lists.Map(names, func(name string) field { return mapEntry(v, name) })
 	}
 	return names, fields
 }
@@ -174,11 +171,6 @@ func mapEntry(m reflect.Value, name string) field {
 		value.Set(present)
 	}
 	return field{value, func(v reflect.Value) { m.SetMapIndex(key, v) }}
-}
-
-func yamlKey(f reflect.StructField) string {
-	name, _, _ := strings.Cut(f.Tag.Get("yaml"), ",")
-	return strings.TrimPrefix(name, "-")
 }
 
 // Clone returns a copy that shares nothing with d.

@@ -13,6 +13,7 @@ import (
 	"npulab/internal/fileio"
 	"npulab/internal/lists"
 	"npulab/internal/spell"
+	"npulab/internal/strictyaml"
 )
 
 //go:embed builtin/*.yaml
@@ -50,7 +51,7 @@ func Source(nameOrPath string) (string, error) {
 		return "", fmt.Errorf("cannot read the device file: %w", err)
 	}
 	defer f.Close()
-	text, err := io.ReadAll(io.LimitReader(f, maxFileBytes+1))
+	text, err := io.ReadAll(io.LimitReader(f, strictyaml.MaxBytes+1))
 	if err != nil {
 		return "", fmt.Errorf("cannot read the device file: %w", err)
 	}

@@ -8,8 +8,6 @@ import (
 	"npulab/internal/strictyaml"
 )
 
-const maxFileBytes = strictyaml.MaxBytes
-
 var deviceFormat = strictyaml.Format{
 	Holds:   "device",
 	Version: formatVersion,

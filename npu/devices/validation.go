@@ -6,6 +6,8 @@ import (
 	"reflect"
 	"slices"
 	"strings"
+
+	"npulab/internal/strictyaml"
 )
 
 // Validation says how far a device's figures have been held against measurements.
@@ -56,7 +58,7 @@ func eachFigure(path string, v reflect.Value, visit func(path string, v reflect.
 	case v.Kind() == reflect.Struct && v.Type() != reflect.TypeFor[Rate]():
 		for i := range v.NumField() {
 			if !v.Field(i).IsZero() { // Most are unset, and to look up a key is slow.
-				eachFigure(join(path, yamlKey(v.Type().Field(i))), v.Field(i), visit)
+				eachFigure(join(path, strictyaml.Key(v.Type().Field(i))), v.Field(i), visit)
 			}
 		}
 	case v.Kind() == reflect.Map || v.Kind() == reflect.Slice:

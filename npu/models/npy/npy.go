@@ -46,20 +46,18 @@ func Read(r io.Reader, size int64) (_ *npu.Tensor, err error) {
 	return t, nil
 }
 
+// widerTypes stand in for those that NumPy lacks.
+var widerTypes = map[npu.DType]npu.DType{npu.BF16: npu.F32, npu.I4: npu.I8}
+
 // Write writes t as a .npy file.
-func Write(w io.Writer, t *npu.Tensor) error {
+func Write(w io.Writer, t *npu.Tensor) (err error) {
 	if t == nil || t.DType() == 0 {
 		return errors.New("the tensor is nil")
 	}
-	var err error
-	switch t.DType() {
-	case npu.BF16:
-		t, err = t.Cast(npu.F32)
-	case npu.I4:
-		t, err = t.Cast(npu.I8)
-	}
-	if err != nil {
-		return err
+	if wider, ok := widerTypes[t.DType()]; ok {
+		if t, err = t.Cast(wider); err != nil {
+			return err
+		}
 	}
 	return fileio.Bytes(encodeHeader(t.DType(), t.Shape()), t.Bytes())(w)
 }

@@ -163,14 +163,12 @@ func (in input) refuseOpen(what string, example []int) {
 }
 
 func (in input) shapeText() string {
-	var dims []string
-	for _, d := range in.dims {
+	dims := lists.Map(in.dims, func(d dimension) string {
 		if d.size >= 0 {
-			dims = append(dims, strconv.Itoa(d.size))
-		} else {
-			dims = append(dims, cmp.Or(printable(d.symbol), "?"))
+			return strconv.Itoa(d.size)
 		}
-	}
+		return cmp.Or(printable(d.symbol), "?")
+	})
 	return "[" + strings.Join(dims, " x ") + "]"
 }
 

@@ -15,7 +15,7 @@ type decoder func(tokens []string) []string
 func newDecoder(s *step) decoder {
 	switch s.Type {
 	case "Sequence":
-		return decodeAll(lists.Map(sequence(s.Decoders), newDecoder)...)
+		return chain(lists.Map(sequence(s.Decoders), newDecoder)...)
 	case "ByteLevel":
 		return decodeByteLevel
 	case "ByteFallback":
@@ -39,15 +39,6 @@ func newDecoder(s *step) decoder {
 	}
 	abort.With(unsupported("decoder", s.Type))
 	return nil
-}
-
-func decodeAll(all ...decoder) decoder {
-	return func(tokens []string) []string {
-		for _, decode := range all {
-			tokens = decode(tokens)
-		}
-		return tokens
-	}
 }
 
 func eachToken(change normalizer) decoder {
@@ -131,6 +122,6 @@ func decodeWordPieces(prefix string, cleanup bool) decoder {
 				tokens[i] = " " + tokens[i]
 			}
 		}
-		return eachToken(normalizeAll(tidy...))(tokens)
+		return eachToken(chain(tidy...))(tokens)
 	}
 }

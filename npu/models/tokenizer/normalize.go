@@ -15,15 +15,9 @@ type normalizer func(text string) string
 func newNormalizer(s *step) normalizer {
 	switch s.Type {
 	case "Sequence":
-		return normalizeAll(lists.Map(sequence(s.Normalizers), newNormalizer)...)
-	case "NFC":
-		return unicodeForm(norm.NFC)
-	case "NFD":
-		return unicodeForm(norm.NFD)
-	case "NFKC":
-		return unicodeForm(norm.NFKC)
-	case "NFKD":
-		return unicodeForm(norm.NFKD)
+		return chain(lists.Map(sequence(s.Normalizers), newNormalizer)...)
+	case "NFC", "NFD", "NFKC", "NFKD":
+		return unicodeForm(unicodeForms[s.Type])
 	case "Lowercase":
 		return lowercase
 	case "StripAccents":
@@ -49,14 +43,17 @@ func newNormalizer(s *step) normalizer {
 	return nil
 }
 
-func normalizeAll(all ...normalizer) normalizer {
-	return func(text string) string {
-		for _, normalize := range all {
-			text = normalize(text)
+// chain returns the normalizer or the decoder that applies each step in turn.
+func chain[F ~func(T) T, T any](steps ...F) F {
+	return func(x T) T {
+		for _, step := range steps {
+			x = step(x)
 		}
-		return text
+		return x
 	}
 }
+
+var unicodeForms = map[string]norm.Form{"NFC": norm.NFC, "NFD": norm.NFD, "NFKC": norm.NFKC, "NFKD": norm.NFKD}
 
 func unicodeForm(form norm.Form) normalizer {
 	return func(text string) string {
@@ -124,7 +121,7 @@ func bertNormalizer(s *step) normalizer {
 	if orTrue(s.Lowercase) {
 		all = append(all, lowercase)
 	}
-	return normalizeAll(all...)
+	return chain(all...)
 }
 
 func cleanText(text string) string {

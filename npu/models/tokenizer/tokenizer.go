@@ -78,7 +78,7 @@ func (t *Tokenizer) Decode(ids []int) string {
 func (t *Tokenizer) Len() int { return t.size }
 
 func newTokenizer() *Tokenizer {
-	return &Tokenizer{ids: map[string]int{}, tokens: map[int]string{}, normalize: normalizeAll(), split: splitAll(), decode: fuse(" ")}
+	return &Tokenizer{ids: map[string]int{}, tokens: map[int]string{}, normalize: chain[normalizer](), split: splitAll(), decode: fuse(" ")}
 }
 
 func (t *Tokenizer) define(token string, id int) {

@@ -145,9 +145,9 @@ func (t *Tokenizer) setSentencePiece(v Vocabulary, b *bpe) {
 	}
 	b.unknown, b.fuseUnknown, b.byteFallback = slices.Index(v.Types, unknownToken), true, true
 	t.normalize = replace(" ", "▁")
-	t.decode = decodeAll(eachToken(replace("▁", " ")), decodeByteTokens, fuse(""))
+	t.decode = chain(eachToken(replace("▁", " ")), decodeByteTokens, fuse(""))
 	if v.AddSpacePrefix {
-		t.normalize = normalizeAll(prepend(" "), t.normalize)
-		t.decode = decodeAll(t.decode, eachToken(strip(" ", 1, 0)))
+		t.normalize = chain(prepend(" "), t.normalize)
+		t.decode = chain(t.decode, eachToken(strip(" ", 1, 0)))
 	}
 }

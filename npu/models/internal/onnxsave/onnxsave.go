@@ -10,6 +10,7 @@ import (
 	"errors"
 	"fmt"
 
+	"npulab/internal/abort"
 	"npulab/internal/lists"
 	"npulab/npu"
 	"npulab/npu/models/internal/expand"
@@ -41,11 +42,9 @@ func Save(path string, g *npu.Graph) error {
 	return m.save(path, maxModelBytes)
 }
 
-func convert(g *npu.Graph) (*model, error) {
-	g, err := unpacked(g)
-	if err != nil {
-		return nil, err
-	}
+func convert(g *npu.Graph) (_ *model, err error) {
+	defer abort.Catch(&err)
+	g = abort.Must(unpacked(g))
 	w := &writer{model{graph: &onnxpb.Graph{Name: cmp.Or(g.Name(), "graph")}}, map[string]bool{}, map[string]int{}, map[tensor]tensor{}, map[string]tensor{}, ""}
 	tensors := map[*npu.Value]tensor{}
 	for _, in := range g.Inputs() {
@@ -60,9 +59,7 @@ func convert(g *npu.Graph) (*model, error) {
 	if w.taken[""] {
 		return nil, errors.New("an input or an output has no name, which ONNX does not allow; give it one")
 	}
-	if err := expand.Walk(g, tensors, w.write); err != nil {
-		return nil, err
-	}
+	abort.Check(expand.Walk(g, tensors, w.write))
 	for _, out := range g.Outputs() {
 		w.stem = out.Name
 		if y := w.as(tensors[out.Value], out.Value.DType()); y.name != out.Name {

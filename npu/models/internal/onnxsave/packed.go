@@ -1,8 +1,7 @@
 package onnxsave
 
 import (
-	"cmp"
-
+	"npulab/internal/abort"
 	"npulab/npu"
 	"npulab/npu/ref"
 )
@@ -12,7 +11,6 @@ const unpackOp = "DecodeBlocks"
 
 // unpacked returns what g's outputs need, with packed weights replaced by their values.
 func unpacked(g *npu.Graph) (*npu.Graph, error) {
-	var failure error
 	type weights struct {
 		packed *npu.Value
 		format int
@@ -21,13 +19,12 @@ func unpacked(g *npu.Graph) (*npu.Graph, error) {
 	decode := func(old, packed *npu.Value) *npu.Value {
 		key := weights{packed, old.Attrs().Int("format")}
 		if values[key] == nil {
-			t, err := ref.Eval(packed.Graph().Apply(unpackOp, old.Attrs(), packed))
-			failure = cmp.Or(failure, err)
+			t := abort.Must(ref.Eval(packed.Graph().Apply(unpackOp, old.Attrs(), packed)))
 			values[key] = packed.Graph().Const(packed.Name(), t)
 		}
 		return values[key]
 	}
-	g, err := g.Rewrite(func(old *npu.Value, in []*npu.Value) *npu.Value {
+	return g.Rewrite(func(old *npu.Value, in []*npu.Value) *npu.Value {
 		if old.Op().Name != unpackOp {
 			return nil
 		}
@@ -38,5 +35,4 @@ func unpacked(g *npu.Graph) (*npu.Graph, error) {
 		}
 		return decode(old, in[0])
 	})
-	return g, cmp.Or(failure, err)
 }
