@@ -30,10 +30,10 @@ func (d *Debugger) Result() (*npu.Tensor, error) {
 // Buffer returns a copy of one of the routine's buffers or parameters, in row-major order whatever its layout.
 // A buffer's slot is the one under its cursor, unless one is given. What nothing has written holds older bytes.
 func (d *Debugger) Buffer(name string, slot ...int) (*npu.Tensor, error) {
-	names := d.names()
 	if d.routine == nil {
 		return nil, errors.New("the program calls no routine, so it has no buffers")
 	}
+	names := d.names()
 	params := make([]string, len(names.Params))
 	for i, p := range names.Params {
 		if params[i] = p.Name; p.Name == name {
@@ -64,9 +64,6 @@ func (d *Debugger) Outputs() (npu.Feed, error) {
 }
 
 func (d *Debugger) names() tile.Names {
-	if len(d.program.Calls) == 0 {
-		return tile.Names{}
-	}
 	return d.program.Module().Kernels[d.program.Calls[d.call].Callee].Names()
 }
 

@@ -5,6 +5,7 @@ import (
 	"context"
 	"slices"
 
+	"npulab/internal/lists"
 	"npulab/internal/memory"
 	"npulab/internal/simd"
 	"npulab/npu"
@@ -59,7 +60,7 @@ func (d *denseScratch) region(dtype npu.DType, extent [3]int) layout.Region {
 		d.axes[a].Size, d.digits[a].Size, d.digits[a].Stride = extent[a], extent[a], stride
 		stride *= extent[a]
 	}
-	size := roundUp8(dtype.Bytes(extent[0] * extent[1] * extent[2]))
+	size := layout.RoundUp(dtype.Bytes(extent[0]*extent[1]*extent[2]), 8)
 	d.data = memory.Resize(d.data, size)
 	return layout.Region{Data: d.data, DType: dtype, Layout: &d.layout, Extent: extent}
 }
@@ -147,9 +148,7 @@ func lookUp(operator string) *npu.Op {
 func (e *executor) operatorsOf(op *tile.Op) []*npu.Op {
 	operators := e.operators[op]
 	if operators == nil {
-		for _, step := range op.Steps {
-			operators = append(operators, lookUp(step.Op))
-		}
+		operators = lists.Map(op.Steps, func(step tile.Step) *npu.Op { return lookUp(step.Op) })
 		e.operators[op] = operators
 	}
 	return operators

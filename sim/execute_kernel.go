@@ -3,6 +3,7 @@ package sim
 import (
 	"context"
 
+	"npulab/internal/lists"
 	"npulab/npu"
 	"npulab/npu/layout"
 	"npulab/npu/tile"
@@ -30,7 +31,7 @@ func (e *executor) rows(ctx context.Context, op *tile.Op, out layout.Region) err
 	for _, shape := range op.Shapes {
 		longest = max(longest, shape.Len())
 	}
-	args := make([]int, len(e.in))
+	args := lists.Indices(e.in)
 	for first, step := 0, max(pieceElements/longest, 1); first < out.Extent[1]; first += step {
 		rowsOf := func(shape npu.Shape) piece {
 			return piece{[3]int{0, first, 0}, [3]int{1, min(step, out.Extent[1]-first), shape.Len()}}
@@ -38,7 +39,6 @@ func (e *executor) rows(ctx context.Context, op *tile.Op, out layout.Region) err
 		for i, region := range e.in {
 			p := rowsOf(op.Shapes[1+i])
 			e.read(i, p.of(region), p.extent)
-			args[i] = i
 		}
 		p := rowsOf(op.Shapes[0])
 		to, result := p.of(out), e.space(len(args), out.DType, p.extent)

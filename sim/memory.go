@@ -8,6 +8,7 @@ import (
 
 	"npulab/internal/memory"
 	"npulab/npu"
+	"npulab/npu/layout"
 	"npulab/npu/program"
 )
 
@@ -94,11 +95,9 @@ func mapGlobalMemory(ctx context.Context, p *program.Program, calls []preparedCa
 
 // allocate refuses what would end the process.
 func allocate(size int) ([]byte, error) {
-	data, err := memory.Make[byte](roundUp8(size))
+	data, err := memory.Make[byte](layout.RoundUp(size, 8))
 	if err != nil {
 		return nil, fmt.Errorf("the simulated memory is too large to hold values (sim.Time needs none): %w", err)
 	}
 	return data, nil
 }
-
-func roundUp8(n int) int { return (n + 7) &^ 7 }

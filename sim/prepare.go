@@ -1,6 +1,7 @@
 package sim
 
 import (
+	"npulab/internal/lists"
 	"npulab/npu/layout"
 	"npulab/npu/machine"
 	"npulab/npu/program"
@@ -42,10 +43,7 @@ func prepareCalls(p *program.Program) ([]preparedCall, error) {
 	if err != nil {
 		return nil, err
 	}
-	routines := make([]*preparedRoutine, len(p.Routines))
-	for i, r := range p.Routines {
-		routines[i] = prepareRoutine(m, r)
-	}
+	routines := lists.Map(p.Routines, func(r *program.Routine) *preparedRoutine { return prepareRoutine(m, r) })
 	calls := make([]preparedCall, len(p.Calls))
 	for i := range p.Calls {
 		calls[i] = prepareCall(&p.Calls[i], routines[p.Calls[i].Callee])

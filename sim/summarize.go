@@ -21,11 +21,7 @@ func newProfile(ctx context.Context, p *program.Program) (*Profile, error) {
 	if err != nil {
 		return nil, err
 	}
-	timer, err := timing.NewTimer(p.Device)
-	if err != nil {
-		return nil, err
-	}
-	timed, err := timer.Program(ctx, p)
+	timed, err := timing.Time(ctx, p)
 	if err != nil {
 		return nil, err
 	}

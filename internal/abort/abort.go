@@ -1,5 +1,5 @@
-// Package abort lets a parser or a search stop at its first fault from any depth, so
-// that its functions can return values alone. Its entry point defers [Catch].
+// Package abort lets a parser, a checker, a search or an interpreter stop at its first fault from any
+// depth, so that its functions can return values alone. Its entry point defers [Catch], or calls [Try].
 package abort
 
 import "fmt"

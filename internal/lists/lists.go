@@ -40,3 +40,12 @@ func Range(first, end int) []int {
 	}
 	return numbers
 }
+
+// Unravel returns the index on each axis of element i of a row-major shape.
+func Unravel(i int, shape []int) []int {
+	index := make([]int, len(shape))
+	for a, size := range slices.Backward(shape) {
+		index[a], i = i%size, i/size
+	}
+	return index
+}

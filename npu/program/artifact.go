@@ -1,6 +1,7 @@
 package program
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -9,6 +10,7 @@ import (
 	"io/fs"
 	"slices"
 
+	"npulab/internal/abort"
 	"npulab/internal/container"
 	"npulab/internal/fileio"
 	"npulab/npu"
@@ -88,52 +90,38 @@ func (a *Artifact) Save(ctx context.Context, path string) error {
 	return fileio.Write(path, "artifact", func(w io.Writer) error { return blobs.Write(ctx, w, artifactVersion, text) })
 }
 
-func (a *Artifact) encode(ctx context.Context, blobs *container.Builder) ([]byte, error) {
-	if err := a.check(); err != nil {
-		return nil, err
-	}
+func (a *Artifact) encode(ctx context.Context, blobs *container.Builder) (_ []byte, err error) {
+	defer abort.Catch(&err)
+	abort.Check(a.check())
 	m, graph := manifest{Backend: a.Backend, Program: a.Program}, a.Graph
-	var err error
 	if p := a.Program; p != nil {
-		m.Device, graph = p.Device.String(), p.Graph
-		if m.Constants, err = p.storeConstants(ctx, blobs); err != nil {
-			return nil, err
-		}
+		m.Device, m.Constants, graph = p.Device.String(), p.storeConstants(ctx, blobs), p.Graph
 		if graph == nil {
 			return json.Marshal(m)
 		}
-		if m.Model, err = graphfile.Encode(p.Model, nil); err != nil {
-			return nil, err
-		}
+		m.Model = abort.Must(graphfile.Encode(p.Model, nil))
 	}
-	if m.Graph, err = graphfile.Encode(graph, blobs.Add); err != nil {
-		return nil, err
-	}
+	m.Graph = abort.Must(graphfile.Encode(graph, blobs.Add))
 	return json.Marshal(m)
 }
 
-func (p *Program) storeConstants(ctx context.Context, blobs *container.Builder) ([]storedConstant, error) {
+func (p *Program) storeConstants(ctx context.Context, blobs *container.Builder) (constants []storedConstant) {
 	_, err := p.Weights(ctx)
 	shapesOnly := errors.Is(err, ErrNoWeights)
-	if err != nil && !shapesOnly {
-		return nil, err
+	if !shapesOnly {
+		abort.Check(err)
 	}
-	var constants []storedConstant
 	for i, t := range p.Tensors {
 		if t.Constant == nil {
 			continue
 		}
 		stored := storedConstant{Tensor: i}
 		if !shapesOnly {
-			data, err := t.Constant.Bytes(ctx)
-			if err != nil {
-				return nil, err
-			}
-			stored.Blob = new(blobs.Add(data))
+			stored.Blob = new(blobs.Add(abort.Must(t.Constant.Bytes(ctx))))
 		}
 		constants = append(constants, stored)
 	}
-	return constants, nil
+	return constants
 }
 
 // LoadArtifact reads an artifact, and runs [Program.Check] and
@@ -185,30 +173,20 @@ func (a *Artifact) upgrade() (err error) {
 	return err
 }
 
-func decodeArtifact(blobs [][]byte) (*Artifact, error) {
+func decodeArtifact(blobs [][]byte) (_ *Artifact, err error) {
+	defer abort.Catch(&err)
 	var m manifest
-	err := json.Unmarshal(blobs[len(blobs)-1], &m)
-	if err != nil {
-		return nil, err
-	}
+	abort.Check(json.Unmarshal(blobs[len(blobs)-1], &m))
 	a := &Artifact{Backend: m.Backend, Program: m.Program}
 	if m.Graph != nil || m.Program == nil {
-		if a.Graph, err = m.Graph.Decode(blobs); err != nil {
-			return nil, err
-		}
+		a.Graph = abort.Must(m.Graph.Decode(blobs))
 	}
 	if p := a.Program; p != nil {
 		if p.Graph = a.Graph; p.Graph != nil {
-			if p.Model, err = m.Model.Decode(nil); err != nil {
-				return nil, err
-			}
+			p.Model = abort.Must(m.Model.Decode(nil))
 		}
-		if p.Device, err = devices.Parse("its device", []byte(m.Device)); err != nil {
-			return nil, err
-		}
-		if err := p.restoreConstants(m.Constants, blobs); err != nil {
-			return nil, err
-		}
+		p.Device = abort.Must(devices.Parse("its device", []byte(m.Device)))
+		abort.Check(p.restoreConstants(m.Constants, blobs))
 	}
 	return a, a.check()
 }
@@ -250,10 +228,7 @@ func (a *Artifact) check() error {
 	if p.Graph == nil {
 		return a.checkWithoutGraph()
 	}
-	if err := p.checkPorts(p.Model); err != nil {
-		return err
-	}
-	return p.checkPorts(p.Graph)
+	return cmp.Or(p.checkPorts(p.Model), p.checkPorts(p.Graph))
 }
 
 // checkPorts requires the program to take and give what the graph does.

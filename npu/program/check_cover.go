@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"slices"
 
+	"npulab/internal/abort"
 	"npulab/npu/tile"
 )
 
@@ -124,16 +125,13 @@ func fillsBuffer(body []tile.Stmt, depth int) bool {
 }
 
 // readsWritten requires a slot's cover to hold what an operation reads.
-func (w *races) readsWritten(s *tile.Stmt, ref *tile.Ref) error {
-	c := w.cell(ref)
+func (w *races) readsWritten(s *tile.Stmt, ref *tile.Ref) {
 	if ref.Global {
-		return nil
+		return
 	}
-	holes := c.filled.holes(areaOf(&w.env, ref))
-	if len(holes) == 0 {
-		return nil
+	c, b := w.cell(ref), &w.routine.Buffers[ref.ID]
+	if holes := c.filled.holes(areaOf(&w.env, ref)); len(holes) > 0 {
+		abort.Withf("%s reads %v, which is written only in part: %s leaves out %s, from address %#x", w.routine.quote(s), c,
+			w.routine.quote(c.write.stmt), holes[0].in(len(ref.Origin)), c.lo+offset(&b.Layout, holes[0].lo)*b.DType.Bits()/8)
 	}
-	b := &w.routine.Buffers[ref.ID]
-	return fmt.Errorf("%s reads %v, which is written only in part: %s leaves out %s, from address %#x", w.routine.quote(s), c,
-		w.routine.quote(c.write.stmt), holes[0].in(len(ref.Origin)), c.lo+offset(&b.Layout, holes[0].lo)*b.DType.Bits()/8)
 }

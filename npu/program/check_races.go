@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"slices"
 
+	"npulab/internal/abort"
 	"npulab/npu/machine"
 	"npulab/npu/tile"
 )
@@ -12,6 +13,7 @@ import (
 // semaphore carries its setter's clock to its waiter; two accesses to the same
 // bytes, one of them a write, race unless the later unit's clock has seen the earlier.
 // A unit's own accesses are in order, but even it must wait to read a result that has yet to land.
+// The walk aborts at its first fault.
 type races struct {
 	machine *machine.Machine
 	routine *Routine
@@ -50,7 +52,8 @@ type access struct {
 
 func unwritten() string { return "nothing has written since the cursor reached it" }
 
-func checkRaces(m *machine.Machine, r *Routine, call *tile.Call, shorten bool) error {
+func checkRaces(m *machine.Machine, r *Routine, call *tile.Call, shorten bool) (err error) {
+	defer abort.Catch(&err)
 	w := &races{machine: m, routine: r, env: tile.Env{Sizes: call.Sizes}, cursors: make([]int, len(r.Buffers)), units: map[*tile.Op]int{}}
 	for op := range r.Ops() {
 		w.units[op] = m.Unit(op.Unit).ID
@@ -65,10 +68,9 @@ func checkRaces(m *machine.Machine, r *Routine, call *tile.Call, shorten bool) e
 	if shorten {
 		w.least, w.period = shortIterations(r)
 	}
-	if err := w.makeCells(); err != nil {
-		return err
-	}
-	return w.body(r.Body, 0)
+	w.makeCells()
+	w.body(r.Body, 0)
+	return nil
 }
 
 // shortIterations gives enough iterations to go round every ring of slots and to use up
@@ -88,7 +90,7 @@ func shortIterations(r *Routine) (least, period int) {
 	return least + 2, period
 }
 
-func (w *races) makeCells() error {
+func (w *races) makeCells() {
 	newCell := func(name string) *cell { return &cell{name: name, reads: make([]access, len(w.clocks))} }
 	for _, p := range w.routine.Params {
 		c := newCell("tensor " + p.Name)
@@ -98,7 +100,7 @@ func (w *races) makeCells() error {
 	for i, b := range w.routine.Buffers {
 		for _, other := range w.routine.Buffers[:i] {
 			if b.Memory == other.Memory && b.Addr < other.End() && other.Addr < b.End() && max(b.Replicas, other.Replicas) > 1 {
-				return fmt.Errorf("race: buffers %s and %s overlap in %s, which several cores share", other.Name, b.Name, b.Memory)
+				abort.Withf("race: buffers %s and %s overlap in %s, which several cores share", other.Name, b.Name, b.Memory)
 			}
 		}
 		var slots []*cell
@@ -117,7 +119,6 @@ func (w *races) makeCells() error {
 			}
 		}
 	}
-	return nil
 }
 
 func (c *cell) String() string {
@@ -127,33 +128,28 @@ func (c *cell) String() string {
 	return fmt.Sprintf("%s (%s+%#x..%#x)", c.name, c.memory.Name, c.lo, c.hi)
 }
 
-func (w *races) body(body []tile.Stmt, depth int) error {
+func (w *races) body(body []tile.Stmt, depth int) {
 	for i := range body {
-		var err error
 		switch s := &body[i]; s.Kind {
 		case tile.For:
-			err = w.loop(s, depth)
+			w.loop(s, depth)
 		case tile.Do:
-			err = w.op(s)
+			w.op(s)
 		case tile.Set:
 			setter := w.machine.Unit(w.routine.Tokens[s.ID].Setter)
 			clock := slices.Clone(w.clocks[setter.ID])
 			clock[setter.ID] = w.issued[setter.ID]
 			w.tokens[s.ID] = append(w.tokens[s.ID], clock)
 		case tile.Wait:
-			err = w.wait(s)
+			w.wait(s)
 		case tile.Next:
 			w.cursors[s.ID] = (w.cursors[s.ID] + 1) % len(w.slots[s.ID])
 			w.slots[s.ID][w.cursors[s.ID]].spoiled = func() string { return unwritten() + " at " + w.routine.quote(s) }
 		}
-		if err != nil {
-			return err
-		}
 	}
-	return nil
 }
 
-func (w *races) loop(s *tile.Stmt, depth int) error {
+func (w *races) loop(s *tile.Stmt, depth int) {
 	iterations := w.env.TripCount(s.Loop)
 	walked := iterations
 	if w.period > 0 && iterations > w.least && !fillsBuffer(s.Body, depth) {
@@ -173,27 +169,27 @@ func (w *races) loop(s *tile.Stmt, depth int) error {
 		}
 	}
 	defer leaveIteration()
-	return tile.RunIterations(s.Body, 0, walked, w.cursors, func(part []tile.Stmt, iteration int) error {
+	abort.Check(tile.RunIterations(s.Body, 0, walked, w.cursors, func(part []tile.Stmt, iteration int) error {
 		leaveIteration()
 		if iteration == walked-1 {
 			iteration = iterations - 1
 		}
 		w.env.Enter(s.Loop, depth, iteration)
-		return w.body(part, depth+1)
-	})
+		w.body(part, depth+1)
+		return nil
+	}))
 }
 
-func (w *races) wait(s *tile.Stmt) error {
+func (w *races) wait(s *tile.Stmt) {
 	sets := w.tokens[s.ID]
 	if len(sets) == 0 {
-		return w.routine.deadlock(s)
+		abort.With(w.routine.deadlock(s))
 	}
 	clock := w.clocks[w.machine.Unit(w.routine.Tokens[s.ID].Waiter).ID]
 	for unit, time := range sets[0] {
 		clock[unit] = max(clock[unit], time)
 	}
 	w.tokens[s.ID] = sets[1:]
-	return nil
 }
 
 func (w *races) cell(ref *tile.Ref) *cell {
@@ -203,60 +199,47 @@ func (w *races) cell(ref *tile.Ref) *cell {
 	return w.slots[ref.ID][w.cursors[ref.ID]]
 }
 
-func (w *races) op(s *tile.Stmt) error {
+func (w *races) op(s *tile.Stmt) {
 	unit := w.units[s.Op]
 	w.issued[unit]++
 	now := access{s, unit, w.issued[unit]}
 	for i := range s.Op.In {
-		if err := w.read(&s.Op.In[i], now); err != nil {
-			return err
-		}
+		w.read(&s.Op.In[i], now)
 	}
 	out := w.cell(&s.Op.Out)
 	if !w.env.Fresh(s.Op) {
-		if err := w.read(&s.Op.Out, now); err != nil {
-			return err
-		}
+		w.read(&s.Op.Out, now)
 	}
 	for i := range s.Op.In {
 		inPlace := s.Op.Kind == tile.Map && s.Op.In[i].Equal(&s.Op.Out)
 		if in := w.cell(&s.Op.In[i]); !inPlace && slices.Contains(out.overlaps, in) {
-			return fmt.Errorf("%s writes %v, which overlaps its operand %v", w.routine.quote(s), out, in)
+			abort.Withf("%s writes %v, which overlaps its operand %v", w.routine.quote(s), out, in)
 		}
 	}
 	w.noteWritten(out, &s.Op.Out)
-	return w.write(out, now)
+	w.write(out, now)
 }
 
-func (w *races) read(ref *tile.Ref, now access) error {
+func (w *races) read(ref *tile.Ref, now access) {
 	c := w.cell(ref)
 	if c.spoiled != nil {
-		return fmt.Errorf("%s reads %v, which %s", w.routine.quote(now.stmt), c, c.spoiled())
+		abort.Withf("%s reads %v, which %s", w.routine.quote(now.stmt), c, c.spoiled())
 	}
-	if err := w.ordered(c.write, "writes", c, now, "reads", c); err != nil {
-		return err
-	}
-	if err := w.readsWritten(now.stmt, ref); err != nil {
-		return err
-	}
+	w.ordered(c.write, "writes", c, now, "reads", c)
+	w.readsWritten(now.stmt, ref)
 	c.reads[now.unit] = now
 	if c.memory != nil && c.memory.FIFO {
 		c.spoiled = consumed
 	}
-	return nil
 }
 
 func consumed() string { return "is in a FIFO and has been read already" }
 
-func (w *races) write(c *cell, now access) error {
+func (w *races) write(c *cell, now access) {
 	for _, other := range c.overlaps {
-		if err := w.ordered(other.write, "writes", other, now, "writes", c); err != nil {
-			return err
-		}
+		w.ordered(other.write, "writes", other, now, "writes", c)
 		for _, read := range other.reads {
-			if err := w.ordered(read, "reads", other, now, "writes", c); err != nil {
-				return err
-			}
+			w.ordered(read, "reads", other, now, "writes", c)
 		}
 		if other != c {
 			other.spoiled = func() string { return fmt.Sprintf("%s has overwritten: it overlaps %v", w.routine.quote(now.stmt), c) }
@@ -267,15 +250,13 @@ func (w *races) write(c *cell, now access) error {
 	}
 	c.write, c.spoiled = now, nil
 	clear(c.reads)
-	return nil
 }
 
-func (w *races) ordered(earlier access, did string, there *cell, now access, does string, here *cell) error {
+func (w *races) ordered(earlier access, did string, there *cell, now access, does string, here *cell) {
 	inQueueOrder := earlier.unit == now.unit &&
 		(does == "writes" || w.instant[now.unit] || earlier.stmt != nil && now.stmt.Op.Continues(earlier.stmt.Op))
-	if inQueueOrder || earlier.time <= w.clocks[now.unit][earlier.unit] {
-		return nil
+	if !inQueueOrder && earlier.time > w.clocks[now.unit][earlier.unit] {
+		abort.Withf("race: %s %s %v, with no wait after %s, which %s %v",
+			w.routine.quote(now.stmt), does, here, w.routine.quote(earlier.stmt), did, there)
 	}
-	return fmt.Errorf("race: %s %s %v, with no wait after %s, which %s %v",
-		w.routine.quote(now.stmt), does, here, w.routine.quote(earlier.stmt), did, there)
 }

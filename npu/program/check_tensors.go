@@ -5,6 +5,7 @@ import (
 	"slices"
 	"sort"
 
+	"npulab/internal/abort"
 	"npulab/npu"
 	"npulab/npu/tile"
 )
@@ -51,7 +52,8 @@ func (p *Program) checkTensors() error {
 }
 
 // checkLifetimes follows the calls, and requires each tensor that is read to still hold its data.
-func (p *Program) checkLifetimes() error {
+func (p *Program) checkLifetimes() (err error) {
+	defer abort.Catch(&err)
 	intact, overwriter := make([]bool, len(p.Tensors)), make([]*Tensor, len(p.Tensors))
 	held := map[string][]int{} // by memory, the intact tensors in the order of their addresses
 	// overwrite returns the place among those where t belongs, which is now clear.
@@ -70,37 +72,29 @@ func (p *Program) checkLifetimes() error {
 		at := overwrite(t)
 		intact[id], held[t.Memory] = true, slices.Insert(held[t.Memory], at, id)
 	}
-	read := func(reader string, id int) error {
+	read := func(reader string, id int) {
 		switch t := &p.Tensors[id]; {
 		case intact[id] || t.Constant != nil:
-			return nil
 		case overwriter[id] != nil:
-			return fmt.Errorf("%q reads tensor %s, which %s overlaps and has overwritten", reader, t.describe(), overwriter[id].describe())
+			abort.Withf("%q reads tensor %s, which %s overlaps and has overwritten", reader, t.describe(), overwriter[id].describe())
 		default:
-			return fmt.Errorf("%q reads tensor %s, which nothing has written", reader, t.describe())
+			abort.Withf("%q reads tensor %s, which nothing has written", reader, t.describe())
 		}
 	}
 	for _, port := range p.Inputs {
 		write(port.Tensor)
 	}
-	buffers, writes, err := p.routineUses()
-	if err != nil {
-		return err
-	}
+	buffers, writes := p.routineUses()
 	for _, call := range p.Calls {
 		written, name := writes[call.Callee], call.Sources[0].Name
 		for _, b := range buffers[call.Callee] {
 			overwrite(b)
 		}
 		for i, arg := range call.Args {
-			var err error
 			if written[i] {
-				err = p.checkWritable(name, call.Args, i, buffers[call.Callee])
+				p.checkWritable(name, call.Args, i, buffers[call.Callee])
 			} else {
-				err = read(name, arg.Tensor)
-			}
-			if err != nil {
-				return err
+				read(name, arg.Tensor)
 			}
 		}
 		for i, arg := range call.Args {
@@ -110,15 +104,13 @@ func (p *Program) checkLifetimes() error {
 		}
 	}
 	for _, port := range p.Outputs {
-		if err := read(port.Name, port.Tensor); err != nil {
-			return err
-		}
+		read(port.Name, port.Tensor)
 	}
 	return nil
 }
 
 // routineUses gives, for each routine, the space of those buffers that share a memory with tensors, and the parameters that it writes.
-func (p *Program) routineUses() (buffers [][]*Tensor, written [][]bool, _ error) {
+func (p *Program) routineUses() (buffers [][]*Tensor, written [][]bool) {
 	shared := map[string]bool{}
 	for _, t := range p.Tensors {
 		shared[t.Memory] = true
@@ -130,7 +122,7 @@ func (p *Program) routineUses() (buffers [][]*Tensor, written [][]bool, _ error)
 			if b.Memory == p.Device.GlobalMemory {
 				space.Memory = ""
 				if i := slices.IndexFunc(p.Tensors, func(t Tensor) bool { return t.Constant != nil && t.overlaps(space) }); i >= 0 {
-					return nil, nil, fmt.Errorf("%s of routine %s overlaps the constant %s", space.describe(), r.Name, p.Tensors[i].describe())
+					abort.Withf("%s of routine %s overlaps the constant %s", space.describe(), r.Name, p.Tensors[i].describe())
 				}
 			}
 			if shared[space.Memory] {
@@ -139,18 +131,17 @@ func (p *Program) routineUses() (buffers [][]*Tensor, written [][]bool, _ error)
 		}
 		buffers, written = append(buffers, spaces), append(written, r.WrittenParams())
 	}
-	return buffers, written, nil
+	return buffers, written
 }
 
-func (p *Program) checkWritable(writer string, args []tile.Arg, i int, buffers []*Tensor) error {
+func (p *Program) checkWritable(writer string, args []tile.Arg, i int, buffers []*Tensor) {
 	t := &p.Tensors[args[i].Tensor]
 	if j := slices.IndexFunc(buffers, t.overlaps); j >= 0 {
-		return fmt.Errorf("race: %q writes tensor %s while it uses %s, which overlaps it", writer, t.describe(), buffers[j].describe())
+		abort.Withf("race: %q writes tensor %s while it uses %s, which overlaps it", writer, t.describe(), buffers[j].describe())
 	}
 	for j, arg := range args {
 		if other := &p.Tensors[arg.Tensor]; j != i && t.overlaps(other) {
-			return fmt.Errorf("race: %q writes tensor %s while it uses %s, which overlaps it", writer, t.describe(), other.describe())
+			abort.Withf("race: %q writes tensor %s while it uses %s, which overlaps it", writer, t.describe(), other.describe())
 		}
 	}
-	return nil
 }

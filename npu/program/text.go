@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"npulab/internal/lex"
+	"npulab/internal/lists"
 	"npulab/npu/tile"
 )
 
@@ -27,21 +28,14 @@ func (p *Program) String() string {
 // Module returns the program without its addresses, as manual kernels. They share its statements.
 func (p *Program) Module() *tile.Module {
 	m := &tile.Module{Name: p.Name, Inputs: p.Inputs, Outputs: p.Outputs, Calls: p.Calls}
-	for _, t := range p.Tensors {
-		m.Tensors = append(m.Tensors, t.Tensor)
-	}
-	for _, r := range p.Routines {
-		m.Kernels = append(m.Kernels, r.asKernel())
-	}
+	m.Tensors = lists.Map(p.Tensors, func(t Tensor) tile.Tensor { return t.Tensor })
+	m.Kernels = lists.Map(p.Routines, (*Routine).asKernel)
 	return m
 }
 
 func (r *Routine) asKernel() *tile.Kernel {
-	k := &tile.Kernel{Signature: r.Signature, Body: r.Body, Manual: true, Tokens: r.Tokens}
-	for _, b := range r.Buffers {
-		k.Tiles = append(k.Tiles, b.Tile)
-	}
-	return k
+	tiles := lists.Map(r.Buffers, func(b Buffer) tile.Tile { return b.Tile })
+	return &tile.Kernel{Signature: r.Signature, Tiles: tiles, Body: r.Body, Manual: true, Tokens: r.Tokens}
 }
 
 func address(memory string, addr int) string { return fmt.Sprintf("%s%+#x", lex.Quote(memory), addr) }

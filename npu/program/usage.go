@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 
+	"npulab/internal/lists"
 	"npulab/npu/devices"
 	"npulab/npu/machine"
 )
@@ -32,11 +33,9 @@ func (p *Program) Usage() ([]Usage, error) {
 			peaks[b.Memory] = max(peaks[b.Memory], b.End())
 		}
 	}
-	var usage []Usage
-	for _, memory := range m.Memories {
-		usage = append(usage, Usage{memory.Name, int64(memory.Size), int64(peaks[memory.Name])})
-	}
-	return usage, nil
+	return lists.Map(m.Memories, func(memory *machine.Memory) Usage {
+		return Usage{memory.Name, int64(memory.Size), int64(peaks[memory.Name])}
+	}), nil
 }
 
 // Footprint returns the bytes of global memory that the tensors span.

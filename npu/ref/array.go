@@ -8,6 +8,7 @@ import (
 
 	"gonum.org/v1/gonum/mat"
 
+	"npulab/internal/abort"
 	"npulab/internal/simd"
 	"npulab/npu"
 )
@@ -35,7 +36,8 @@ func (c call) dense(x strided) *npu.Tensor {
 	if shape := x.shape(); slices.Contains(shape, 0) {
 		return c.zeros(x.dtype, shape)
 	}
-	t, _, err := newEvaluator(nil).tensor(x)
+	var t *npu.Tensor
+	err := abort.Try(func() { t, _ = newEvaluator(nil).tensor(x) })
 	return c.checked(t, err)
 }
 

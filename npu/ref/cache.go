@@ -55,28 +55,25 @@ func (s *step) identify() {
 }
 
 // operand returns an operand of s as it is.
-func (e *evaluator) operand(s *step, i int) (strided, error) {
+func (e *evaluator) operand(s *step, i int) strided {
 	if s.in[i].Op().Kind == npu.KindConst {
 		return e.value(s.in[i])
 	}
-	return e.remembered(s, i, "", func(x strided) (strided, error) { return x, nil })
+	return e.remembered(s, i, "", func(x strided) strided { return x })
 }
 
 // remembered returns an operand of s in the named form, which prepare gives it.
-func (e *evaluator) remembered(s *step, i int, form string, prepare func(strided) (strided, error)) (strided, error) {
+func (e *evaluator) remembered(s *step, i int, form string, prepare func(strided) strided) strided {
 	in := s.in[i]
 	key, worthKeeping := cacheKey{in.recipe, form}, in.weight != nil && !s.constant
 	if worthKeeping {
 		if x, ok := cache.Load(key); ok {
-			return x.(strided), nil
+			return x.(strided)
 		}
 	}
-	x, err := e.value(in)
-	if err == nil {
-		x, err = prepare(x)
-	}
-	if err != nil || !worthKeeping || !x.store.reusable || len(x.store.data) < minCachedBytes || e.ctx.Err() != nil {
-		return x, err
+	x := prepare(e.value(in))
+	if !worthKeeping || !x.store.reusable || len(x.store.data) < minCachedBytes || e.ctx.Err() != nil {
+		return x
 	}
 	if size := int64(len(x.store.data)); cachedBytes.Load()+size <= maxCachedBytes {
 		x.store.reusable = false
@@ -88,5 +85,5 @@ func (e *evaluator) remembered(s *step, i int, form string, prepare func(strided
 			}, key)
 		}
 	}
-	return x, nil
+	return x
 }

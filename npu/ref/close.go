@@ -4,6 +4,7 @@ import (
 	"math"
 	"slices"
 
+	"npulab/internal/lists"
 	"npulab/npu"
 )
 
@@ -33,7 +34,7 @@ func AssertClose(got, want any, tolerances ...float64) {
 	if first := slices.Index(near.Bytes(), 0); first >= 0 {
 		at := func(t *npu.Tensor) *npu.Tensor { return Index(Reshape(t, -1), first) }
 		c.fail("%v of %d elements are not close; the first is %v, which is %v, want %v\n%v",
-			Sum(Not(near)), near.Len(), unravel(first, a.Shape()), at(a), at(b), Compare(a, b))
+			Sum(Not(near)), near.Len(), lists.Unravel(first, a.Shape()), at(a), at(b), Compare(a, b))
 	}
 }
 

@@ -6,6 +6,7 @@ import (
 	"math"
 	"slices"
 
+	"npulab/internal/lists"
 	"npulab/internal/table"
 	"npulab/npu"
 )
@@ -37,7 +38,7 @@ func (c Comparison) Worst() []int {
 	if c.spread == nil {
 		return nil
 	}
-	return unravel(c.spread.worst[0].index, c.spread.shape)
+	return lists.Unravel(c.spread.worst[0].index, c.spread.shape)
 }
 
 // Compare measures got against want. Their types may differ.
@@ -72,13 +73,10 @@ func Compare(got, want *npu.Tensor) Comparison {
 	}
 	if strays > 0 {
 		return incomparable("element %v is %v, want %v; NaN or Inf is on one side only in %d of %d places",
-			unravel(stray.index, got.Shape()), stray.got, stray.want, strays, got.Len())
+			lists.Unravel(stray.index, got.Shape()), stray.got, stray.want, strays, got.Len())
 	}
 	if c.MaxAbs > 0 && !math.IsInf(c.MaxAbs, 0) {
 		c.spread = measureSpread(got, want, c.MaxAbs)
-	}
-	if c.Identical && got.DType().Bits() == 64 && !got.DType().IsFloat() {
-		c.Identical = slices.Equal(got.Bytes(), want.Bytes()) // float64 drops their low bits
 	}
 	switch {
 	case c.MaxAbs == 0:
@@ -123,14 +121,6 @@ func pairs(got, want *npu.Tensor) func(yield func(int, pair) bool) {
 			}
 		}
 	}
-}
-
-func unravel(i int, shape npu.Shape) []int {
-	index := make([]int, len(shape))
-	for a, size := range slices.Backward(shape) {
-		index[a], i = i%size, i/size
-	}
-	return index
 }
 
 func (c Comparison) tables() []table.Table {

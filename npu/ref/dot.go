@@ -40,25 +40,18 @@ func (p *product) matrix(i int) (offsetA, indexB int) {
 }
 
 // dot fetches its own operands, since weights that are packed already need not be worked out.
-func (e *evaluator) dot(s *step) (strided, error) {
-	a, err := e.operand(s, 0)
-	if err != nil {
-		return a, err
-	}
-	integers := !a.dtype.IsFloat()
-	if a, err = e.widen(a); err != nil {
-		return a, err
-	}
+func (e *evaluator) dot(s *step) strided {
+	a := e.widen(e.operand(s, 0))
+	integers := !s.in[0].DType().IsFloat()
 	p, rules := newProduct(s.shape, a, s.in[1].shape), arithmetic.OfDot(s.Value)
 	plain := rules == arithmetic.Rules{} && len(s.in) == 2
 	if plain && !integers && p.n == 1 && len(p.shape) > 2 && a.step(0) == 1 && len(a.axes[0]) == 1 && p.shapeB.Len() == p.shape[0]*p.k && p.shapeB[0] > 1 {
 		return e.depthwiseDot(s, p)
 	}
-	d, err := e.newPanelDot(s, p)
+	d := e.newPanelDot(s, p)
 	switch {
-	case err != nil:
 	case rules != arithmetic.Rules{}:
-		err = e.ruledDot(d, rules, integers)
+		e.ruledDot(d, rules, integers)
 	case !plain:
 		e.eachTile(d, func(w *workspace, t tile) { d.addScaledGroups(w, t, integers) })
 	case integers:
@@ -66,7 +59,7 @@ func (e *evaluator) dot(s *step) (strided, error) {
 	default:
 		e.eachTile(d, d.floatTile)
 	}
-	return d.out, err
+	return d.out
 }
 
 // panelDot is a product whose right operand is packed in panels, with its result.
@@ -79,22 +72,16 @@ type panelDot struct {
 	out           strided
 }
 
-func (e *evaluator) newPanelDot(s *step, p product) (*panelDot, error) {
+func (e *evaluator) newPanelDot(s *step, p product) *panelDot {
 	d := &panelDot{product: p, group: p.k, groups: 1}
 	if len(s.in) == 3 {
-		scales, err := e.remembered(s, 2, "row-major", func(x strided) (strided, error) { return e.arrange(x, ascending(len(x.axes))) })
-		if err != nil {
-			return d, err
-		}
+		scales := e.remembered(s, 2, "row-major", func(x strided) strided { return e.arrange(x, ascending(len(x.axes))) })
 		d.scales, d.group = floats(scales.store.data), min(s.attrs.Int("group"), p.k)
 		d.groups = (p.k + d.group - 1) / d.group
 	}
-	b, err := e.remembered(s, 1, "panels", e.packPanels)
-	if err == nil {
-		d.panels = floats(b.store.data)
-		d.out, err = e.allocate(s.DType(), p.shape, ascending(len(p.shape)))
-	}
-	return d, err
+	d.panels = floats(e.remembered(s, 1, "panels", e.packPanels).store.data)
+	d.out = e.allocate(s.DType(), p.shape, ascending(len(p.shape)))
+	return d
 }
 
 // terms returns the range of terms in a group.
@@ -105,40 +92,31 @@ func (d *panelDot) scalesOf(t tile, group int) []float32 {
 }
 
 // widen converts the memory under x to F32.
-func (e *evaluator) widen(x strided) (strided, error) {
+func (e *evaluator) widen(x strided) strided {
 	if x.dtype == npu.F32 {
-		return x, nil
+		return x
 	}
 	extent := 1
 	for _, r := range slices.Concat(x.axes...) {
 		extent += (r.size - 1) * r.stride
 	}
-	flat, order := strided{x.dtype, x.store, x.offset, [][]run{oneRun(extent, 1)}}, []int{0}
-	wide, err := e.allocate(npu.F32, npu.Shape{extent}, order)
-	if err == nil {
-		in := []strided{flat}
-		e.eachChunk(wide, order, stage{in: in, dtype: npu.F32, cost: 1, apply: operatorFunction(npu.LookupOp("Cast"), npu.F32, in)})
-	}
+	flat, order := []strided{{x.dtype, x.store, x.offset, [][]run{oneRun(extent, 1)}}}, []int{0}
+	wide := e.allocate(npu.F32, npu.Shape{extent}, order)
+	e.eachChunk(wide, order, stage{in: flat, dtype: npu.F32, cost: 1, apply: operatorFunction(npu.LookupOp("Cast"), npu.F32, flat)})
 	wide.axes = x.axes
-	return wide, err
+	return wide
 }
 
 func padded(columns int) int { return (columns + simd.PanelWidth - 1) &^ (simd.PanelWidth - 1) }
 
 // packPanels lays each matrix of b out in F32, as panels of columns one after
 // another. The last panel's rows are padded with zeros.
-func (e *evaluator) packPanels(b strided) (strided, error) {
-	b, err := e.widen(b)
-	if err != nil {
-		return b, err
-	}
+func (e *evaluator) packPanels(b strided) strided {
+	b = e.widen(b)
 	last := len(b.axes) - 1
 	matrices, rows, columns := b.nest(ascending(last-1)), offsets(b.axes[last-1]), offsets(b.axes[last])
 	k, n := len(rows), len(columns)
-	out, err := e.allocate(npu.F32, npu.Shape{count(matrices) * k * padded(n)}, []int{0})
-	if err != nil {
-		return out, err
-	}
+	out := e.allocate(npu.F32, npu.Shape{count(matrices) * k * padded(n)}, []int{0})
 	panels, neighbours := (n+simd.MaxPanel-1)/simd.MaxPanel, len(b.axes[last]) == 1 && b.step(last) == 1
 	e.blocks(count(matrices)*panels, 1, k*min(n, simd.MaxPanel), func(_ *workspace, item, _ int) {
 		matrix, first := item/panels, item%panels*simd.MaxPanel
@@ -156,7 +134,7 @@ func (e *evaluator) packPanels(b strided) (strided, error) {
 			clear(line[len(own):])
 		}
 	})
-	return out, nil
+	return out
 }
 
 // tile is the part of a product where a band of a's rows meets a panel of b.
@@ -255,22 +233,10 @@ func (d *panelDot) addScaledGroups(w *workspace, t tile, integers bool) {
 
 // depthwiseDot is for products with one column, whose first axis is the
 // innermost in a's memory: it works on that whole axis at once.
-func (e *evaluator) depthwiseDot(s *step, p product) (strided, error) {
+func (e *evaluator) depthwiseDot(s *step, p product) strided {
 	order := append(ascending(len(p.shape))[1:], 0)
-	b, err := e.remembered(s, 1, "first axis last", func(b strided) (strided, error) {
-		b, err := e.widen(b)
-		if err != nil {
-			return b, err
-		}
-		return e.arrange(b, order)
-	})
-	if err != nil {
-		return b, err
-	}
-	out, err := e.allocate(npu.F32, p.shape, order)
-	if err != nil {
-		return out, err
-	}
+	b := e.remembered(s, 1, "first axis last", func(b strided) strided { return e.arrange(e.widen(b), order) })
+	out := e.allocate(npu.F32, p.shape, order)
 	channels, pixels := p.shape[0], p.a.nest(order[:len(order)-2])
 	e.blocks(count(pixels), 16, p.k*(8+channels/8), func(_ *workspace, lo, hi int) {
 		for i := lo; i < hi; i++ {
@@ -281,5 +247,5 @@ func (e *evaluator) depthwiseDot(s *step, p product) (strided, error) {
 			}
 		}
 	})
-	return out, nil
+	return out
 }

@@ -3,6 +3,7 @@ package ref
 import (
 	"sync/atomic"
 
+	"npulab/internal/abort"
 	"npulab/internal/memory"
 	"npulab/internal/simd"
 	"npulab/npu"
@@ -11,13 +12,10 @@ import (
 )
 
 // ruledDot is a product as some matrix unit works it out, in a program's graph.
-func (e *evaluator) ruledDot(d *panelDot, rules arithmetic.Rules, integers bool) error {
+func (e *evaluator) ruledDot(d *panelDot, rules arithmetic.Rules, integers bool) {
 	var rowScales []float32
 	if rules.Quantizes {
-		a, scales, err := e.quantizeRows(d)
-		if err != nil {
-			return err
-		}
+		a, scales := e.quantizeRows(d)
 		d.product, rowScales, integers = newProduct(d.shape, a, d.shapeB), scales, true
 	}
 	var overflowed atomic.Bool
@@ -49,9 +47,8 @@ func (e *evaluator) ruledDot(d *panelDot, rules arithmetic.Rules, integers bool)
 		}
 	})
 	if overflowed.Load() && !e.unchecked {
-		return precision.ErrAccumulator
+		abort.With(precision.ErrAccumulator)
 	}
-	return nil
 }
 
 func finished(rules arithmetic.Rules, dtype npu.DType, exact int32, sum float32) float64 {
@@ -92,12 +89,9 @@ func (t *tile) groupSums(w *workspace, lo, hi int, integers bool, rules arithmet
 }
 
 // quantizeRows returns a product's left operand as whole numbers, with a scale for each group of each row.
-func (e *evaluator) quantizeRows(p *panelDot) (strided, []float32, error) {
+func (e *evaluator) quantizeRows(p *panelDot) (strided, []float32) {
 	last := len(p.shape) - 1
-	out, err := e.allocate(npu.F32, append(p.shape[:last:last], p.k), ascending(len(p.shape)))
-	if err != nil {
-		return out, nil, err
-	}
+	out := e.allocate(npu.F32, append(p.shape[:last:last], p.k), ascending(len(p.shape)))
 	scales := memory.Must[float32](p.stack() * p.m * p.groups)
 	e.blocks(p.stack()*p.m, 16, 4*p.k, func(_ *workspace, lo, hi int) {
 		steps := make([]int8, p.k)
@@ -116,5 +110,5 @@ func (e *evaluator) quantizeRows(p *panelDot) (strided, []float32, error) {
 			}
 		}
 	})
-	return out, scales, nil
+	return out, scales
 }

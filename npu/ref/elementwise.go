@@ -26,17 +26,16 @@ type stage struct {
 type chunkFunction func(dst []byte, in [3][]byte, w *workspace)
 
 // elementwise evaluates the chain that ends in s.
-func (e *evaluator) elementwise(s *step) (strided, error) {
+func (e *evaluator) elementwise(s *step) strided {
 	stages := make([]stage, len(s.chain))
 	var stored []strided
 	for i, link := range s.chain {
 		in := make([]strided, len(link.in))
 		for j, operand := range link.in {
-			var err error
 			if operand.passedOn {
 				in[j].dtype = operand.DType()
-			} else if in[j], err = e.operand(link, j); err != nil {
-				return in[j], err
+			} else {
+				in[j] = e.operand(link, j)
 			}
 		}
 		stages[i] = stage{in: in, dtype: link.DType(), cost: 1, apply: e.watched(link, operatorFunction(link.Op(), link.DType(), in))}
@@ -51,11 +50,9 @@ func (e *evaluator) elementwise(s *step) (strided, error) {
 		}
 	}
 	order := leadingOrder(stored)
-	out, err := e.allocate(s.DType(), s.shape, order)
-	if err == nil {
-		e.eachChunk(out, order, stages...)
-	}
-	return out, err
+	out := e.allocate(s.DType(), s.shape, order)
+	e.eachChunk(out, order, stages...)
+	return out
 }
 
 // eachChunk fills out, which is dense in the given order, through stages whose operands have its shape.

@@ -2,11 +2,11 @@ package ref
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"sync"
 	"sync/atomic"
 
+	"npulab/internal/abort"
 	"npulab/internal/memory"
 	"npulab/internal/progress"
 	"npulab/internal/simd"
@@ -14,8 +14,8 @@ import (
 	"npulab/npu/precision"
 )
 
-// evaluator computes primitives. Once ctx ends its loops stop short, and run
-// drops what they leave.
+// evaluator computes primitives, and aborts if one fails. Once ctx ends its
+// loops stop short, and run drops what they leave.
 type evaluator struct {
 	ctx       context.Context
 	minSQNR   float64
@@ -49,58 +49,44 @@ func (e *evaluator) run(p *plan, feed npu.Feed) (_ npu.Feed, err error) {
 		e.spare = map[int][]*storage{}
 	}
 	defer p.spare.Put(e.spare)
-	outputs, err := e.outputs(p)
-	if err == nil {
-		err = e.ctx.Err()
-	}
+	var outputs npu.Feed
+	err = abort.Try(func() { outputs = e.outputs(p) })
 	if err != nil {
 		return nil, fmt.Errorf("graph %q: %w", p.name, err)
 	}
 	return outputs, nil
 }
 
-func (e *evaluator) outputs(p *plan) (npu.Feed, error) {
+func (e *evaluator) outputs(p *plan) npu.Feed {
 	task := progress.Start(e.ctx, "evaluate", len(p.steps))
 	defer task.Done()
 	for _, s := range p.steps {
 		if !s.constant && !s.passedOn { // a constant waits to be asked for, since what is made from it may be cached
-			if _, err := e.value(s); err != nil {
-				return nil, err
-			}
+			e.value(s)
 		}
 		task.Add(1)
 	}
 	outputs := npu.Feed{}
 	for name, s := range p.outputs {
-		x, err := e.value(s)
-		if err != nil {
-			return nil, err
-		}
-		t, store, err := e.tensor(x)
-		if err != nil {
-			return nil, s.blame(err)
-		}
-		outputs[name] = t
-		if store.reusable {
-			store.reusable = false
+		x := e.value(s)
+		s.blame(func() { outputs[name], x.store = e.tensor(x) })
+		if x.store.reusable {
+			x.store.reusable = false
 		}
 	}
-	return outputs, nil
+	abort.Check(e.ctx.Err())
+	return outputs
 }
 
 // value computes a step once, and then lets go of what no later step reads.
-func (e *evaluator) value(s *step) (strided, error) {
-	if x := e.values[s.index]; x.store != nil {
-		return x, nil
+func (e *evaluator) value(s *step) strided {
+	x := e.values[s.index]
+	if x.store != nil {
+		return x
 	}
 	outer := len(e.fresh)
-	x, err := e.compute(s)
-	if err != nil {
-		return x, s.blame(err)
-	}
-	if err := e.ctx.Err(); err != nil {
-		return x, err
-	}
+	s.blame(func() { x = e.compute(s) })
+	abort.Check(e.ctx.Err())
 	if s.chain == nil {
 		e.watchResult(s, x)
 	}
@@ -116,7 +102,7 @@ func (e *evaluator) value(s *step) (strided, error) {
 			e.values[in.index] = strided{}
 		}
 	}
-	return x, nil
+	return x
 }
 
 func (e *evaluator) hold(s *step, x strided) {
@@ -138,28 +124,24 @@ func (e *evaluator) release(store *storage) {
 const maxSpareBytes = 32 << 20
 
 // allocate returns a dense tensor that holds anything, with its axes nested in the given order.
-func (e *evaluator) allocate(dtype npu.DType, shape npu.Shape, order []int) (strided, error) {
+func (e *evaluator) allocate(dtype npu.DType, shape npu.Shape, order []int) strided {
 	size := held(dtype).Bytes(shape.Len())
 	var store *storage
 	if spare := e.spare[size]; len(spare) > 0 {
 		store, e.spare[size] = spare[len(spare)-1], spare[:len(spare)-1]
 	} else {
-		t, err := npu.Zeros(held(dtype), shape...)
-		if err != nil {
-			return strided{}, err
-		}
-		store = &storage{data: t.Bytes(), reusable: true}
+		store = &storage{data: abort.Must(npu.Zeros(held(dtype), shape...)).Bytes(), reusable: true}
 	}
 	store.holders, e.fresh = 1, append(e.fresh, store)
-	return laidOut(dtype, store, shape, order), nil
+	return laidOut(dtype, store, shape, order)
 }
 
-func (e *evaluator) compute(s *step) (strided, error) {
+func (e *evaluator) compute(s *step) strided {
 	switch s.Op().Kind {
 	case npu.KindInput:
-		return over(e.feed[s.Name()]), nil
+		return over(e.feed[s.Name()])
 	case npu.KindConst:
-		return over(s.Data()), nil
+		return over(s.Data())
 	case npu.KindDot:
 		return e.dot(s)
 	}
@@ -168,10 +150,7 @@ func (e *evaluator) compute(s *step) (strided, error) {
 	}
 	in := make([]strided, len(s.in))
 	for i := range in {
-		var err error
-		if in[i], err = e.operand(s, i); err != nil {
-			return in[i], err
-		}
+		in[i] = e.operand(s, i)
 	}
 	if k := s.Op().Kernel; k != nil && k.Run != nil {
 		return e.kernel(s, in)
@@ -186,29 +165,24 @@ func (e *evaluator) compute(s *step) (strided, error) {
 	case npu.KindTensor:
 		return e.tensorFunction(s, in)
 	}
-	return strided{}, errNoRule(s.Value)
+	abort.With(errNoRule(s.Value))
+	return strided{}
 }
 
-func (e *evaluator) tensorFunction(s *step, in []strided) (strided, error) {
-	out, err := npu.Zeros(s.DType(), s.shape...)
-	tensors := make([]*npu.Tensor, len(in))
-	for i := 0; i < len(in) && err == nil; i++ {
+func (e *evaluator) tensorFunction(s *step, in []strided) strided {
+	out, tensors := abort.Must(npu.Zeros(s.DType(), s.shape...)), make([]*npu.Tensor, len(in))
+	for i := range in {
 		if tensors[i] = s.in[i].Data(); tensors[i] == nil {
-			tensors[i], _, err = e.tensor(in[i])
+			tensors[i], _ = e.tensor(in[i])
 		}
 	}
-	switch op := s.Op(); {
-	case err != nil || e.ctx.Err() != nil:
-		err = errors.Join(err, e.ctx.Err())
-	case op.Kernel != nil:
-		err = op.Kernel.Tensors(e.ctx, op.Output, out, tensors, s.attrs)
-	default:
-		err = op.Tensors(out, tensors, s.attrs)
+	abort.Check(e.ctx.Err())
+	if op := s.Op(); op.Kernel != nil {
+		abort.Check(op.Kernel.Tensors(e.ctx, op.Output, out, tensors, s.attrs))
+	} else {
+		abort.Check(op.Tensors(out, tensors, s.attrs))
 	}
-	if err != nil {
-		return strided{}, err
-	}
-	return over(out), nil
+	return over(out)
 }
 
 func errNoRule(v *npu.Value) error {

@@ -4,11 +4,12 @@ import (
 	"slices"
 	"sync/atomic"
 
+	"npulab/internal/abort"
 	"npulab/npu"
 )
 
 // kernel evaluates a user's kernel on blocks of elements, or of whole rows.
-func (e *evaluator) kernel(s *step, in []strided) (strided, error) {
+func (e *evaluator) kernel(s *step, in []strided) strided {
 	k := s.Op().Kernel
 	rows := k.Rows(s.Inputs())
 	leading := s.shape[:len(s.shape)-len(k.Out[s.Op().Output].Axes)]
@@ -22,10 +23,7 @@ func (e *evaluator) kernel(s *step, in []strided) (strided, error) {
 		in[i], lengths[i] = x.broadcast(slices.Concat(leading, row)), row.Len()
 		nests[i] = in[i].nest(ascending(len(leading) + len(row)))
 	}
-	out, err := e.allocate(s.DType(), s.shape, ascending(len(s.shape)))
-	if err != nil {
-		return out, err
-	}
+	out := e.allocate(s.DType(), s.shape, ascending(len(s.shape)))
 	longest := max(outLength, slices.Max(lengths))
 	perCall := max(2*chunk/longest, 1)
 	var failure atomic.Pointer[error]
@@ -46,7 +44,7 @@ func (e *evaluator) kernel(s *step, in []strided) (strided, error) {
 		}
 	})
 	if err := failure.Load(); err != nil {
-		return out, *err
+		abort.With(*err)
 	}
-	return out, nil
+	return out
 }

@@ -7,6 +7,7 @@ import (
 	"slices"
 
 	"npulab/internal/memory"
+	"npulab/internal/readable"
 	"npulab/internal/table"
 	"npulab/npu"
 )
@@ -112,7 +113,7 @@ func (r *LayerReport) tables() []table.Table {
 		if &r.Layers[i] == r.First {
 			note = "<- first to depart"
 		}
-		layers.Add(shortened(l.Source.Name), l.Source.Type, l.Shape.String(), fmt.Sprintf("%.4g", c.MaxAbs), fmt.Sprintf("%.6f", c.Cosine), fmt.Sprintf("%.1f", c.SQNR), note)
+		layers.Add(readable.Name(l.Source.Name, 49), l.Source.Type, l.Shape.String(), fmt.Sprintf("%.4g", c.MaxAbs), fmt.Sprintf("%.6f", c.Cosine), fmt.Sprintf("%.1f", c.SQNR), note)
 	}
 	if len(r.Unmatched) > 0 {
 		layers.Note = fmt.Sprintf("%d operator(s) have no match; the first is %q.", len(r.Unmatched), r.Unmatched[0].Name)
@@ -124,15 +125,6 @@ func (r *LayerReport) tables() []table.Table {
 	details := r.First.Comparison.tables()
 	details[0].Title = "That layer"
 	return append([]table.Table{layers}, details...)
-}
-
-// shortened keeps the ends of a name that would push a table's figures out of sight.
-func shortened(name string) string {
-	const end = 24
-	if runes := []rune(name); len(runes) > 2*end+1 {
-		return string(runes[:end]) + "…" + string(runes[len(runes)-end:])
-	}
-	return name
 }
 
 // String gives a row for each layer, and then the details of the first that departs.

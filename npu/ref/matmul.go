@@ -7,6 +7,8 @@ import (
 
 	"gonum.org/v1/gonum/mat"
 
+	"npulab/internal/abort"
+	"npulab/internal/lists"
 	"npulab/internal/memory"
 	"npulab/npu"
 )
@@ -74,14 +76,11 @@ func replaced(shape npu.Shape, old, size int) npu.Shape {
 }
 
 func (c call) primitive(v *npu.Value, values map[string]*npu.Tensor) *npu.Tensor {
-	var in []*npu.Tensor
-	for _, operand := range v.Inputs() {
-		in = append(in, values[operand.Name()])
-	}
+	in := lists.Map(v.Inputs(), func(operand *npu.Value) *npu.Tensor { return values[operand.Name()] })
 	switch {
 	case v.Op().Kind == npu.KindView:
-		x, err := newEvaluator(nil).view(&step{Value: v, shape: v.Shape(), attrs: v.Attrs()}, over(in[0]))
-		if err != nil {
+		x, view := over(in[0]), &step{Value: v, shape: v.Shape(), attrs: v.Attrs()}
+		if err := abort.Try(func() { x = newEvaluator(nil).view(view, x) }); err != nil {
 			c.fail("%w", err)
 		}
 		return c.dense(x)

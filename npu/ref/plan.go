@@ -8,6 +8,8 @@ import (
 	"sync"
 	"weak"
 
+	"npulab/internal/abort"
+	"npulab/internal/lists"
 	"npulab/npu"
 	"npulab/npu/precision"
 )
@@ -49,10 +51,7 @@ var plans sync.Map // weak.Pointer[npu.Graph] to *plan
 
 // planFor reuses g's last plan if its outputs are the same: nodes never change.
 func planFor(g *npu.Graph) (*plan, error) {
-	var outputs []output
-	for _, o := range g.Outputs() {
-		outputs = append(outputs, output{o.Name, weak.Make(o.Value)})
-	}
+	outputs := lists.Map(g.Outputs(), func(o npu.Output) output { return output{o.Name, weak.Make(o.Value)} })
 	key := weak.Make(g)
 	if last, ok := plans.Load(key); ok && slices.Equal(last.(*plan).madeFor, outputs) {
 		return last.(*plan), nil
@@ -125,10 +124,11 @@ type stepError struct{ error }
 
 func (e stepError) Unwrap() error { return e.error }
 
-// blame names the step in an error, unless that names one of its operands already.
-func (s *step) blame(err error) error {
-	if errors.As(err, new(stepError)) {
-		return err
+// blame does a step's work. If that aborts it names the step in the error, unless that names one of its operands already.
+func (s *step) blame(work func()) {
+	err := abort.Try(work)
+	if err != nil && !errors.As(err, new(stepError)) {
+		err = stepError{fmt.Errorf("node %q (%s): %w", s.Source().Name, s.Source().Type, err)}
 	}
-	return stepError{fmt.Errorf("node %q (%s): %w", s.Source().Name, s.Source().Type, err)}
+	abort.Check(err)
 }

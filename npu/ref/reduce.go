@@ -7,12 +7,9 @@ import (
 	"npulab/npu"
 )
 
-func (e *evaluator) reduce(s *step, x strided) (strided, error) {
+func (e *evaluator) reduce(s *step, x strided) strided {
 	order, reduced := x.order(), slices.Sorted(slices.Values(s.attrs.Ints("axes")))
-	out, err := e.allocate(x.dtype, s.shape, order)
-	if err != nil {
-		return out, err
-	}
+	out := e.allocate(x.dtype, s.shape, order)
 	kept := slices.DeleteFunc(slices.Clone(order), func(a int) bool { return slices.Contains(reduced, a) })
 	r := reduction{s.Op(), x, out, x.nest(kept), x.nest(reduced)}
 	length := count(r.terms)
@@ -21,7 +18,7 @@ func (e *evaluator) reduce(s *step, x strided) (strided, error) {
 	} else {
 		e.blocks(count(r.results), 16, length, r.along)
 	}
-	return out, nil
+	return out
 }
 
 var acrossResults = map[string]simd.Binary{"ReduceSum": simd.Add, "ReduceMax": simd.Max, "ReduceMin": simd.Min}

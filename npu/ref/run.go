@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 
+	"npulab/internal/lists"
 	"npulab/npu"
 )
 
@@ -73,10 +74,7 @@ func copyAncestors(g *npu.Graph, v *npu.Value, copies map[*npu.Value]*npu.Value)
 	if copies[v] != nil {
 		return copies[v]
 	}
-	in := v.Inputs()
-	for i := range in {
-		in[i] = copyAncestors(g, in[i], copies)
-	}
+	in := lists.Map(v.Inputs(), func(operand *npu.Value) *npu.Value { return copyAncestors(g, operand, copies) })
 	copies[v] = g.Within(v.Source(), func() *npu.Value {
 		switch {
 		case v.Data() != nil:

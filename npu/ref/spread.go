@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 
+	"npulab/internal/lists"
 	"npulab/internal/memory"
 	"npulab/internal/table"
 	"npulab/npu"
@@ -90,7 +91,7 @@ func (s *spread) record(f fault) {
 func (s *spread) tables() []table.Table {
 	worst := table.New("Largest errors", "at", ">got", ">want", ">error")
 	for _, f := range s.worst {
-		worst.Add(fmt.Sprint(unravel(f.index, s.shape)), fmt.Sprintf("%.8g", f.got), fmt.Sprintf("%.8g", f.want), fmt.Sprintf("%.3g", f.got-f.want))
+		worst.Add(fmt.Sprint(lists.Unravel(f.index, s.shape)), fmt.Sprintf("%.8g", f.got), fmt.Sprintf("%.8g", f.want), fmt.Sprintf("%.3g", f.got-f.want))
 	}
 	sizes := table.New("Errors by size", "up to", ">elements", "")
 	row := func(label string, n int) {

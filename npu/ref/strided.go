@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"slices"
 
+	"npulab/internal/lists"
 	"npulab/internal/memory"
 	"npulab/internal/simd"
 	"npulab/npu"
@@ -67,13 +68,7 @@ func ascending(n int) []int {
 
 func (x strided) width() int { return held(x.dtype).Bytes(1) }
 
-func (x strided) shape() npu.Shape {
-	shape := make(npu.Shape, len(x.axes))
-	for a, runs := range x.axes {
-		shape[a] = count(runs)
-	}
-	return shape
-}
+func (x strided) shape() npu.Shape { return lists.Map(x.axes, count) }
 
 func count(runs []run) int {
 	n := 1

@@ -3,44 +3,36 @@ package ref
 import (
 	"slices"
 
+	"npulab/internal/abort"
+	"npulab/internal/lists"
 	"npulab/npu"
 )
 
-func (e *evaluator) view(s *step, x strided) (strided, error) {
+func (e *evaluator) view(s *step, x strided) strided {
 	axis := s.attrs.Int("axis")
 	switch s.Op().Name {
 	case "Reshape":
 		return e.reshape(x, s.shape)
 	case "Transpose":
-		return x.transpose(s.attrs.Ints("perm")), nil
+		return x.transpose(s.attrs.Ints("perm"))
 	case "Broadcast":
-		return x.broadcast(s.shape), nil
+		return x.broadcast(s.shape)
 	case "Pad":
 		return e.pad(x, s.shape, s.attrs.Ints("pads"), s.attrs.Float("value"))
 	case "Slice":
-		x, err := e.evenlySpaced(x, axis)
-		if err != nil {
-			return x, err
-		}
-		return x.slice(axis, s.attrs.Int("start"), s.shape[axis], s.attrs.Int("step")), nil
+		return e.evenlySpaced(x, axis).slice(axis, s.attrs.Int("start"), s.shape[axis], s.attrs.Int("step"))
 	case "Unfold":
-		x, err := e.evenlySpaced(x, axis)
-		if err != nil {
-			return x, err
-		}
+		x = e.evenlySpaced(x, axis)
 		windows, window := oneRun(s.shape[axis], x.step(axis)*s.attrs.Int("stride")), oneRun(s.shape[axis+1], x.step(axis)*s.attrs.Int("dilation"))
 		x.axes = slices.Concat(x.axes[:axis], [][]run{windows, window}, x.axes[axis+1:])
-		return x, nil
+		return x
 	}
-	return x, errNoRule(s.Value)
+	abort.With(errNoRule(s.Value))
+	return x
 }
 
 func (x strided) transpose(perm []int) strided {
-	own := x.axes
-	x.axes = make([][]run, len(perm))
-	for i, a := range perm {
-		x.axes[i] = own[a]
-	}
+	x.axes = lists.Map(perm, func(a int) []run { return x.axes[a] })
 	return x
 }
 
@@ -63,15 +55,15 @@ func (x strided) slice(axis, start, size, step int) strided {
 }
 
 // evenlySpaced returns x with at most one run on the axis.
-func (e *evaluator) evenlySpaced(x strided, axis int) (strided, error) {
+func (e *evaluator) evenlySpaced(x strided, axis int) strided {
 	if len(x.axes[axis]) <= 1 {
-		return x, nil
+		return x
 	}
 	return e.arrange(x, x.order())
 }
 
 // reshape distributes x's runs over the new axes. It copies if an axis would end inside a run's step.
-func (e *evaluator) reshape(x strided, shape npu.Shape) (strided, error) {
+func (e *evaluator) reshape(x strided, shape npu.Shape) strided {
 	nest, axes := x.nest(ascending(len(x.axes))), make([][]run, len(shape))
 	for a, size := range shape {
 		for size > 1 {
@@ -82,55 +74,46 @@ func (e *evaluator) reshape(x strided, shape npu.Shape) (strided, error) {
 				nest[0].size /= size
 				axes[a], size = append(axes[a], run{size, nest[0].size * r.stride}), 1
 			default:
-				dense, err := e.arrange(x, ascending(len(x.axes)))
-				return laidOut(x.dtype, dense.store, shape, ascending(len(shape))), err
+				dense := e.arrange(x, ascending(len(x.axes)))
+				return laidOut(x.dtype, dense.store, shape, ascending(len(shape)))
 			}
 		}
 	}
 	x.axes = axes
-	return x, nil
+	return x
 }
 
 // arrange copies x, with its axes nested in the given order.
-func (e *evaluator) arrange(x strided, order []int) (strided, error) {
-	out, err := e.allocate(x.dtype, x.shape(), order)
-	if err == nil {
-		e.copyInto(out, x)
-	}
-	return out, err
+func (e *evaluator) arrange(x strided, order []int) strided {
+	out := e.allocate(x.dtype, x.shape(), order)
+	e.copyInto(out, x)
+	return out
 }
 
 // tensor returns x in row-major order, and the storage under it, which is x's own if nothing moves.
-func (e *evaluator) tensor(x strided) (*npu.Tensor, *storage, error) {
+func (e *evaluator) tensor(x strided) (*npu.Tensor, *storage) {
 	shape, rowMajor := x.shape(), ascending(len(x.axes))
 	size := shape.Len() * x.width()
 	// A small part gets a copy, so that it does not keep the whole alive.
 	if nest := x.nest(rowMajor); len(nest) > 1 || len(nest) == 1 && nest[0].stride != 1 || 2*size < len(x.store.data) {
-		var err error
-		if x, err = e.arrange(x, rowMajor); err != nil {
-			return nil, nil, err
-		}
+		x = e.arrange(x, rowMajor)
 	}
 	data := x.store.data[x.offset*x.width():][:size:size]
 	if x.dtype == npu.I4 {
 		data = packNibbles(data)
 	}
-	t, err := npu.FromBytes(x.dtype, data, shape...)
-	return t, x.store, err
+	return abort.Must(npu.FromBytes(x.dtype, data, shape...)), x.store
 }
 
-func (e *evaluator) concat(shape npu.Shape, axis int, in []strided) (strided, error) {
-	out, err := e.allocate(in[0].dtype, shape, leadingOrder(in))
-	if err != nil {
-		return out, err
-	}
+func (e *evaluator) concat(shape npu.Shape, axis int, in []strided) strided {
+	out := e.allocate(in[0].dtype, shape, leadingOrder(in))
 	first := 0
 	for _, x := range in {
 		size := count(x.axes[axis])
 		e.copyInto(out.slice(axis, first, size, 1), x)
 		first += size
 	}
-	return out, nil
+	return out
 }
 
 // leadingOrder is the order in memory of the largest of operands of one rank.
@@ -152,15 +135,9 @@ func leadingOrder(in []strided) []int {
 	return lead.order()
 }
 
-func (e *evaluator) pad(x strided, shape npu.Shape, pads []int, value float64) (strided, error) {
-	scalar, err := npu.FromValues(x.dtype, []float64{value})
-	if err != nil {
-		return x, err
-	}
-	out, err := e.allocate(x.dtype, shape, x.order())
-	if err != nil {
-		return out, err
-	}
+func (e *evaluator) pad(x strided, shape npu.Shape, pads []int, value float64) strided {
+	scalar := abort.Must(npu.FromValues(x.dtype, []float64{value}))
+	out := e.allocate(x.dtype, shape, x.order())
 	inside, fill := out, over(scalar)
 	for a, size := range x.shape() {
 		for _, border := range [2][2]int{{0, pads[a]}, {pads[a] + size, pads[len(shape)+a]}} {
@@ -172,5 +149,5 @@ func (e *evaluator) pad(x strided, shape npu.Shape, pads []int, value float64) (
 		inside = inside.slice(a, pads[a], size, 1)
 	}
 	e.copyInto(inside, x)
-	return out, nil
+	return out
 }

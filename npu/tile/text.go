@@ -5,6 +5,7 @@ import (
 	"strings"
 
 	"npulab/internal/lex"
+	"npulab/internal/lists"
 	"npulab/npu"
 )
 
@@ -25,7 +26,7 @@ func (m *Module) String() string {
 func (m *Module) Text(heading string, place func(tensor int) string, kernel func(i int, name string) string) string {
 	var b strings.Builder
 	b.WriteString(heading + lex.Format + "\n\n")
-	tensors := mapped(m.Tensors, uniquely(func(t Tensor) string { return t.Name }))
+	tensors := lists.Map(m.Tensors, uniquely(func(t Tensor) string { return t.Name }))
 	for i, t := range m.Tensors {
 		kind := "tensor"
 		if t.Constant != nil {
@@ -35,14 +36,11 @@ func (m *Module) Text(heading string, place func(tensor int) string, kernel func
 	}
 	writePorts(&b, "input", m.Inputs, tensors)
 	writePorts(&b, "output", m.Outputs, tensors)
-	kernels := mapped(m.Kernels, uniquely(func(k *Kernel) string { return k.Name }))
+	kernels := lists.Map(m.Kernels, uniquely(func(k *Kernel) string { return k.Name }))
 	for i, name := range kernels {
 		b.WriteString("\n" + kernel(i, name) + "\n")
 	}
-	callees := make([]Names, len(m.Kernels))
-	for i, k := range m.Kernels {
-		callees[i] = k.Names()
-	}
+	callees := lists.Map(m.Kernels, (*Kernel).Names)
 	for _, c := range m.Calls {
 		b.WriteString("\ncall " + nameAt(kernels, c.Callee))
 		if within(c.Callee, len(callees)) {
@@ -62,8 +60,8 @@ func writeCall(b *strings.Builder, c *Call, callee *Signature, tensors []string)
 	for i, size := range c.Sizes {
 		fmt.Fprintf(b, " %s=%d", variableAt(callee.Sizes, i), size)
 	}
-	b.WriteString(clause("  from ", mapped(c.Sources, func(s npu.Source) string { return lex.Quote(s.Name) + ":" + lex.Quote(s.Type) })))
-	b.WriteString(clause("  lacking ", mapped(c.Lacking, lex.Quote)))
+	b.WriteString(clause("  from ", lists.Map(c.Sources, func(s npu.Source) string { return lex.Quote(s.Name) + ":" + lex.Quote(s.Type) })))
+	b.WriteString(clause("  lacking ", lists.Map(c.Lacking, lex.Quote)))
 	params := callee.paramNames()
 	for i, arg := range c.Args {
 		fmt.Fprintf(b, "\n  %s = %s%v", nameAt(params, i), nameAt(tensors, arg.Tensor), arg.Layout)
@@ -72,12 +70,12 @@ func writeCall(b *strings.Builder, c *Call, callee *Signature, tensors []string)
 
 // Heading returns the form "matmul0(a: i8, b: i4; m, n)".
 func (s *Signature) Heading() string {
-	params := mapped(s.Params, func(p Param) string { return fmt.Sprintf("%s: %v%s", lex.Quote(p.Name), p.DType, in(p.Memory)) })
-	return lex.Quote(s.Name) + "(" + strings.Join(params, ", ") + clause("; ", mapped(s.Sizes, lex.QuoteVariable)) + ")"
+	params := lists.Map(s.Params, func(p Param) string { return fmt.Sprintf("%s: %v%s", lex.Quote(p.Name), p.DType, in(p.Memory)) })
+	return lex.Quote(s.Name) + "(" + strings.Join(params, ", ") + clause("; ", lists.Map(s.Sizes, lex.QuoteVariable)) + ")"
 }
 
 func (s *Signature) paramNames() []string {
-	return mapped(s.Params, func(p Param) string { return p.Name })
+	return lists.Map(s.Params, func(p Param) string { return p.Name })
 }
 
 // String prints the kernel.
@@ -133,11 +131,3 @@ func variableAt(names []string, i int) string {
 }
 
 func within(i, n int) bool { return i >= 0 && i < n }
-
-func mapped[T any](items []T, text func(T) string) []string {
-	texts := make([]string, len(items))
-	for i, item := range items {
-		texts[i] = text(item)
-	}
-	return texts
-}

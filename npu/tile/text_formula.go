@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"npulab/internal/lex"
+	"npulab/internal/lists"
 	"npulab/npu"
 )
 
@@ -107,7 +108,7 @@ func (f *formula) step(s *Step, texts []string) string {
 	case s.Op == "":
 		return fmt.Sprintf("%v(%s)", s.DType, number(s.DType, float64(s.Value)))
 	}
-	args := mapped(s.Args, func(i int) string {
+	args := lists.Map(s.Args, func(i int) string {
 		// A number needs no type where it has its operator's.
 		if at := i - len(f.inputs); at >= 0 && !f.named[i] && f.steps[at].Op == "" && f.steps[at].Position == nil && f.steps[at].DType == s.DType {
 			return number(s.DType, float64(f.steps[at].Value))

@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"npulab/internal/lex"
+	"npulab/internal/lists"
 	"npulab/npu"
 )
 
@@ -22,12 +23,12 @@ type Names struct {
 // Names returns the names that the kernel's text uses: its own, with a suffix where two are alike.
 func (k *Kernel) Names() Names {
 	signature, operands, sizes, tokens := k.Signature, lex.Namer{}, lex.Namer{}, lex.Namer{}
-	signature.Params, signature.Sizes = slices.Clone(k.Params), mapped(k.Sizes, sizes.Unique)
+	signature.Params, signature.Sizes = slices.Clone(k.Params), lists.Map(k.Sizes, sizes.Unique)
 	for i, p := range k.Params {
 		signature.Params[i].Name = operands.Unique(p.Name)
 	}
 	n := Names{Signature: &signature, Tokens: slices.Clone(k.Tokens)}
-	n.Tiles = mapped(k.Tiles, func(t Tile) string { return operands.Unique(t.Name) })
+	n.Tiles = lists.Map(k.Tiles, func(t Tile) string { return operands.Unique(t.Name) })
 	for i, t := range k.Tokens {
 		n.Tokens[i].Name = tokens.Unique(t.Name)
 	}
@@ -121,7 +122,7 @@ func (n Names) Loop(l *Loop) (string, Names) {
 
 // Op returns an operation's text, after its unit's name.
 func (n Names) Op(op *Op) string {
-	in, arrow := mapped(op.In, n.ref), " = "
+	in, arrow := lists.Map(op.In, n.ref), " = "
 	if op.Adds {
 		arrow = " += "
 	}
@@ -136,7 +137,7 @@ func (n Names) Op(op *Op) string {
 	default:
 		text = lex.Quote(op.Operator) + arguments(op, in)
 	}
-	text = n.ref(op.Out) + arrow + text + clause(" over ", mapped(op.Over, func(depth int) string { return variableAt(n.Loops, depth) }))
+	text = n.ref(op.Out) + arrow + text + clause(" over ", lists.Map(op.Over, func(depth int) string { return variableAt(n.Loops, depth) }))
 	if op.Unit != "" {
 		text = lex.Quote(op.Unit) + ": " + text
 	}
@@ -153,12 +154,12 @@ func arguments(op *Op, in []string) string {
 	if op.Dataflow != "" {
 		in = append(in, "dataflow="+lex.Quote(op.Dataflow))
 	}
-	return "(" + strings.Join(in, ", ") + ")" + clause(" shapes ", mapped(op.Shapes, npu.Shape.String))
+	return "(" + strings.Join(in, ", ") + ")" + clause(" shapes ", lists.Map(op.Shapes, npu.Shape.String))
 }
 
 // ref gives each axis as origin+:extent, or as :extent if it starts at 0.
 func (n Names) ref(r Ref) string {
-	axes := mapped(r.Extent, func(e Expr) string { return ":" + n.expr(e) })
+	axes := lists.Map(r.Extent, func(e Expr) string { return ":" + n.expr(e) })
 	for a := range min(len(axes), len(r.Origin)) {
 		if origin := n.expr(r.Origin[a]); origin != "0" {
 			axes[a] = origin + "+" + axes[a]
@@ -172,7 +173,7 @@ func (n Names) ref(r Ref) string {
 }
 
 func (n Names) expr(e Expr) string {
-	parts := mapped(e.Terms, n.term)
+	parts := lists.Map(e.Terms, n.term)
 	if e.Const != 0 || len(parts) == 0 {
 		parts = append(parts, strconv.Itoa(e.Const))
 	}

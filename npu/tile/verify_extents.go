@@ -7,6 +7,7 @@ import (
 	"slices"
 
 	"npulab/npu"
+	"npulab/npu/layout"
 )
 
 type box = [MaxRank]int
@@ -150,7 +151,7 @@ func wantedExtents(op *Op, e []box) {
 		batch, m, n, k := out[0], out[1], out[2], e[1][2]
 		e[1], e[2] = box{batch, m, k}, box{batch, k, n}
 		if op.Group > 0 {
-			e[3] = box{batch, (k + op.Group - 1) / op.Group, n}
+			e[3] = box{batch, layout.CeilDiv(k, op.Group), n}
 		}
 	case Apply:
 		for i, shape := range op.Shapes {

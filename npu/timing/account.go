@@ -4,6 +4,7 @@ import (
 	"context"
 	"slices"
 
+	"npulab/internal/lists"
 	"npulab/npu/program"
 	"npulab/npu/tile"
 )
@@ -45,11 +46,7 @@ func (t *Timer) Accounts(ctx context.Context, p *program.Program) (*Result, [][]
 	if err != nil {
 		return nil, nil, err
 	}
-	accounts := make([][]Account, len(result.Calls))
-	for i, call := range result.Calls {
-		accounts[i] = keeping.accounts[call]
-	}
-	return result, accounts, nil
+	return result, lists.Map(result.Calls, func(call *CallResult) []Account { return keeping.accounts[call] }), nil
 }
 
 // accountant does critical-path analysis. Beside each time that the engine holds, it keeps the chain of causes that leads to it.

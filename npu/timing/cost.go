@@ -5,6 +5,7 @@ import (
 	"math"
 
 	"npulab/npu/devices"
+	"npulab/npu/layout"
 	"npulab/npu/machine"
 	"npulab/npu/tile"
 )
@@ -42,8 +43,6 @@ type memoryAccess struct {
 
 func ceilCycles(x float64) Cycles { return Cycles(min(math.Ceil(x), float64(maxCycles))) }
 
-func ceilDiv(a, b int) int { return (a + b - 1) / b }
-
 func (s *site) access(c *cost, ref *tile.Ref) memoryAccess {
 	a := memoryAccess{memory: s.memoryOf(ref)}
 	dtype, l := s.routine.Operand(s.call, ref)
@@ -57,12 +56,12 @@ func (s *site) access(c *cost, ref *tile.Ref) memoryAccess {
 	a.bytes = dtype.Bytes(elements)
 	a.billed = a.bytes
 	if burst := int(a.memory.Burst); burst > 0 {
-		a.rows = ceilDiv(elements, run)
-		a.billed = a.rows * ceilDiv(dtype.Bytes(run), burst) * burst
+		a.rows = layout.CeilDiv(elements, run)
+		a.billed = a.rows * layout.RoundUp(dtype.Bytes(run), burst)
 	}
 	if a.memory.Fractal != nil {
 		rows, cols := a.memory.FractalBlock(dtype)
-		a.padded = dtype.Bytes(extent[0] * ceilDiv(extent[1], rows) * rows * ceilDiv(extent[2], cols) * cols)
+		a.padded = dtype.Bytes(extent[0] * layout.RoundUp(extent[1], rows) * layout.RoundUp(extent[2], cols))
 	}
 	if ref.Global && s.missed != nil {
 		a.missed = s.missed[ref.ID]
@@ -73,7 +72,7 @@ func (s *site) access(c *cost, ref *tile.Ref) memoryAccess {
 // extent returns one core's share of an operand.
 func (s *site) extent(c *cost, ref *tile.Ref) [tile.MaxRank]int {
 	box := s.env.Box(ref.Extent, 1)
-	box[1] = ceilDiv(box[1], c.shares)
+	box[1] = layout.CeilDiv(box[1], c.shares)
 	return box
 }
 

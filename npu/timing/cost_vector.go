@@ -5,6 +5,7 @@ import (
 
 	"npulab/npu"
 	"npulab/npu/devices"
+	"npulab/npu/layout"
 	"npulab/npu/machine"
 	"npulab/npu/tile"
 )
@@ -40,7 +41,7 @@ func (s *site) vectorCost(c *cost, op *tile.Op) {
 		if perElement == 0 {
 			perElement, _ = vector.Cycles.Of(npu.LookupOp("Cast")) // a fill still has to be written
 		}
-		c.compute = ceilCycles(float64(ceilDiv(elements, s.lanes(vector, op)))*perElement) + furtherStartups(c.unit, op, box)
+		c.compute = ceilCycles(float64(layout.CeilDiv(elements, s.lanes(vector, op)))*perElement) + furtherStartups(c.unit, op, box)
 	}
 }
 
@@ -76,7 +77,7 @@ func (s *site) lanes(vector *devices.Vector, op *tile.Op) int {
 // gatherCost shares the rows that a gather reads and writes among all copies of the unit.
 func (s *site) gatherCost(c *cost, op *tile.Op) {
 	simt, rows := c.unit.Vector.SIMT, op.Shapes[len(op.Shapes)-1].Len()
-	lines := ceilDiv(ceilDiv(c.accesses[0].bytes, rows), int(simt.Line))
+	lines := layout.CeilDiv(layout.CeilDiv(c.accesses[0].bytes, rows), int(simt.Line))
 	c.accesses[1].billed = rows * lines * int(simt.Line)
 	moved := c.accesses[0].billed + c.accesses[1].billed
 	c.transfer = ceilCycles(float64(moved) / simt.Rate.PerCycle(s.machine.ClockMHz) / float64(min(c.unit.Group.Copies, rows*lines)))
@@ -91,13 +92,13 @@ func furtherStartups(u *machine.Unit, op *tile.Op, box [tile.MaxRank]int) Cycles
 	}
 	rows, instructions := box[0]*box[1], 0
 	if op.Kind == tile.Reduce {
-		instructions = rows * ceilDiv(box[2], vector.MaxElements)
+		instructions = rows * layout.CeilDiv(box[2], vector.MaxElements)
 	}
 	for _, step := range op.Steps {
 		if slices.Contains(vector.RowScalar, step.Op) {
-			instructions += rows * ceilDiv(box[2], vector.MaxElements)
+			instructions += rows * layout.CeilDiv(box[2], vector.MaxElements)
 		} else if step.Op != "" {
-			instructions += ceilDiv(rows*box[2], vector.MaxElements)
+			instructions += layout.CeilDiv(rows*box[2], vector.MaxElements)
 		}
 	}
 	return Cycles(max(instructions-1, 0)) * Cycles(u.Startup)

@@ -1,6 +1,7 @@
 package timing
 
 import (
+	"npulab/npu/layout"
 	"npulab/npu/machine"
 	"npulab/npu/program"
 	"npulab/npu/tile"
@@ -44,7 +45,7 @@ func (s *site) waves(grid []*tile.Loop) int {
 	if grid[0].Across == "" {
 		return s.env.TripCount(grid[0])
 	}
-	return ceilDiv(s.iterations(grid), s.machine.Group(grid[0].Across).Copies)
+	return layout.CeilDiv(s.iterations(grid), s.machine.Group(grid[0].Across).Copies)
 }
 
 // enterWave moves into the first or the last wave of a grid. The core with the largest tiles stands for the wave.

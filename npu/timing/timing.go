@@ -15,6 +15,7 @@ package timing
 import (
 	"context"
 
+	"npulab/internal/lists"
 	"npulab/internal/progress"
 	"npulab/npu/devices"
 	"npulab/npu/machine"
@@ -63,13 +64,20 @@ type CallResult struct {
 	Work          Work
 }
 
+// Time times a program on its own device.
+func Time(ctx context.Context, p *program.Program) (*Result, error) {
+	t, err := NewTimer(p.Device)
+	if err != nil {
+		return nil, err
+	}
+	return t.Program(ctx, p)
+}
+
 // Program times all calls of a program.
 func (t *Timer) Program(ctx context.Context, p *program.Program) (*Result, error) {
 	t = &Timer{Stepped: t.Stepped, Footprint: p.Footprint(), machine: t.machine, accounts: t.accounts}
 	result := &Result{Total: Cycles(p.Device.LaunchCycles)}
-	for _, u := range t.machine.Units {
-		result.Timeline.Lanes = append(result.Timeline.Lanes, u.Name)
-	}
+	result.Timeline.Lanes = lists.Map(t.machine.Units, func(u *machine.Unit) string { return u.Name })
 	type firstRun struct {
 		result  *CallResult
 		start   Cycles

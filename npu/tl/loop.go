@@ -13,7 +13,7 @@ type loop struct {
 	closed bool
 }
 
-func (k *Kernel) newLoop(size, block int, names string) *loop {
+func (k *Kernel) newLoop(size, block int) *loop {
 	depth := len(k.programs) + len(k.open)
 	switch {
 	case size < 1 || block < 1:
@@ -21,7 +21,7 @@ func (k *Kernel) newLoop(size, block int, names string) *loop {
 	case depth == tile.MaxDepth:
 		fail("loops nest more than %d deep", tile.MaxDepth)
 	}
-	return &loop{Loop: tile.Loop{Name: names[depth : depth+1], Bound: tile.Expr{Const: size}, Step: min(block, size)}, depth: depth, line: here()}
+	return &loop{Loop: tile.Loop{Name: loopNames[depth : depth+1], Bound: tile.Expr{Const: size}, Step: min(block, size)}, depth: depth, line: here()}
 }
 
 const loopNames = "ijprstuw"
@@ -33,7 +33,7 @@ func (k *Kernel) Program(size, block int) Range {
 	if slices.ContainsFunc(k.nodes, func(n *node) bool { return n.kind == enter }) {
 		fail("k.Program must come before the first k.Loop")
 	}
-	l := k.newLoop(size, block, loopNames)
+	l := k.newLoop(size, block)
 	if block >= size {
 		return Span(0, size)
 	}
@@ -49,7 +49,7 @@ func (k *Kernel) Program(size, block int) Range {
 func (k *Kernel) Loop(size, block int) func(yield func(Range) bool) {
 	line := here()
 	return func(yield func(Range) bool) {
-		l := k.newLoop(size, block, loopNames)
+		l := k.newLoop(size, block)
 		l.line = line
 		start := len(k.nodes)
 		head := k.add(&node{kind: enter, loop: l}).node

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 
+	"npulab/internal/lists"
 	"npulab/npu/internal/traced"
 	"npulab/npu/layout"
 	"npulab/npu/tile"
@@ -184,9 +185,7 @@ func (l *lowering) expression(op *tile.Op, root *node) {
 		if n.kind == position {
 			step.Position = l.position(n, root)
 		}
-		for _, arg := range n.args {
-			step.Args = append(step.Args, slices.Index(operands, arg))
-		}
+		step.Args = lists.Map(n.args, func(arg *node) int { return slices.Index(operands, arg) })
 		op.Steps = append(op.Steps, step)
 	}
 }

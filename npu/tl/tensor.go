@@ -5,6 +5,7 @@ import (
 	"slices"
 	"strings"
 
+	"npulab/internal/lists"
 	"npulab/npu"
 	"npulab/npu/internal/traced"
 	"npulab/npu/layout"
@@ -95,10 +96,7 @@ func (t *Tensor) at(index []any) *access {
 }
 
 func (a *access) String() string {
-	var axes []string
-	for _, r := range a.ranges[tile.MaxRank-a.rank:] {
-		axes = append(axes, r.String())
-	}
+	axes := lists.Map(a.ranges[tile.MaxRank-a.rank:], Range.String)
 	name := a.operand.Name
 	if a.view.Transposed {
 		name += ".T()"

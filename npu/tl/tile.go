@@ -7,6 +7,7 @@ import (
 	"reflect"
 	"slices"
 
+	"npulab/internal/lists"
 	"npulab/internal/spell"
 	"npulab/npu"
 )
@@ -119,10 +120,7 @@ func (k *Kernel) elementwise(name string, args []*node, operands ...any) *Tile {
 // resultType asks the operator's own rule.
 func resultType(name string, attrs npu.Attrs, args []*node) npu.DType {
 	g := npu.NewGraph("")
-	var in []*npu.Value
-	for _, arg := range args {
-		in = append(in, g.ShapeOnly("", arg.dtype, 1, 1))
-	}
+	in := lists.Map(args, func(arg *node) *npu.Value { return g.ShapeOnly("", arg.dtype, 1, 1) })
 	dtype := g.Apply(name, attrs, in...).DType()
 	if dtype == 0 {
 		fail("%s: %v", name, errors.Unwrap(errors.Unwrap(g.Err())))

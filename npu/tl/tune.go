@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strconv"
 
+	"npulab/internal/lists"
 	"npulab/internal/progress"
 	"npulab/internal/readable"
 	"npulab/internal/table"
@@ -153,11 +154,7 @@ func (t *tuner) time(op *Op, d *devices.Device, like []*npu.Value) (int64, error
 	if err != nil {
 		return 0, err
 	}
-	timer, err := timing.NewTimer(d)
-	if err != nil {
-		return 0, err
-	}
-	timed, err := timer.Program(t.ctx, p)
+	timed, err := timing.Time(t.ctx, p)
 	if err != nil {
 		return 0, err
 	}
@@ -166,15 +163,10 @@ func (t *tuner) time(op *Op, d *devices.Device, like []*npu.Value) (int64, error
 
 func (t *Tuning) table() table.Table {
 	result := table.Table{Title: fmt.Sprintf("Best on %s: %v (simulated)", t.Device, t.Best)}
-	for _, name := range t.Blocks {
-		result.Columns = append(result.Columns, ">"+name)
-	}
+	result.Columns = lists.Map(t.Blocks, func(name string) string { return ">" + name })
 	result.Columns = append(result.Columns, ">cycles", ">against the best", "refused")
 	for _, c := range t.Candidates {
-		var row []string
-		for _, size := range c.Sizes {
-			row = append(row, strconv.Itoa(size))
-		}
+		row := lists.Map(c.Sizes, strconv.Itoa)
 		if c.Err != nil {
 			result.Add(append(row, "", "", c.Err.Error())...)
 		} else {

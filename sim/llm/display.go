@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 
+	"npulab/internal/lists"
 	"npulab/internal/readable"
 	"npulab/internal/table"
 	"npulab/npu"
@@ -95,10 +96,7 @@ func overflowText(layers []sim.Overflow) string {
 }
 
 func (r *Report) verdict() string {
-	var over []string
-	for _, s := range r.Shortages {
-		over = append(over, s.String())
-	}
+	over := lists.Map(r.Shortages, sim.Shortage.String)
 	for _, m := range r.Memories {
 		if m.PeakBytes > m.CapacityBytes {
 			over = append(over, fmt.Sprintf("%s needs %v and has %v, so is %v over", m.Name, devices.Size(m.PeakBytes), devices.Size(m.CapacityBytes), devices.Size(m.PeakBytes-m.CapacityBytes)))

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"slices"
 
+	"npulab/internal/lists"
 	"npulab/internal/progress"
 	"npulab/internal/simd"
 	"npulab/npu/devices"
@@ -134,10 +135,7 @@ func Sweep(m *models.LanguageModel, device *devices.Device, contexts []int, opts
 	if len(contexts) > mostContexts || contexts[0] < 1 || contexts[len(contexts)-1] > mostTokens {
 		return nil, fmt.Errorf("cannot time %d contexts of %d to %d tokens; give at most %d, of 1 to %d", len(contexts), contexts[0], contexts[len(contexts)-1], mostContexts, mostTokens)
 	}
-	var shares []share
-	for _, n := range contexts {
-		shares = append(shares, share{&cost{step: d.stepOf(1, n-1)}, 1})
-	}
+	shares := lists.Map(contexts, func(n int) share { return share{&cost{step: d.stepOf(1, n-1)}, 1} })
 	if err := d.timeAll(shares); err != nil {
 		return nil, err
 	}

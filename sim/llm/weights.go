@@ -1,6 +1,7 @@
 package llm
 
 import (
+	"npulab/internal/lists"
 	"npulab/npu"
 	"npulab/npu/models"
 	"npulab/npu/quant"
@@ -37,10 +38,7 @@ func (d *driver) skipWeights() {
 func withoutMatrices(g *npu.Graph) (*npu.Graph, error) {
 	out, copies := npu.NewGraph(g.Name()), map[*npu.Value]*npu.Value{}
 	for _, v := range g.Nodes() {
-		in := v.Inputs()
-		for i := range in {
-			in[i] = copies[in[i]]
-		}
+		in := lists.Map(v.Inputs(), func(operand *npu.Value) *npu.Value { return copies[operand] })
 		copies[v] = out.Within(v.Source(), func() *npu.Value {
 			switch kind := v.Op().Kind; {
 			case kind == npu.KindInput:

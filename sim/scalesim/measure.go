@@ -78,11 +78,7 @@ type window struct{ start, end int64 }
 
 func (s *schedule) run(ctx context.Context, c *Config, words [3]int) (*trace, error) {
 	s.setUp(c, words)
-	timer, err := timing.NewTimer(s.Device)
-	if err != nil {
-		return nil, err
-	}
-	result, err := timer.Program(ctx, s.Program)
+	result, err := timing.Time(ctx, s.Program)
 	if err != nil {
 		return nil, err
 	}

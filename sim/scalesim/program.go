@@ -43,7 +43,7 @@ func schedules(c *Config, l Layer) iter.Seq[*schedule] {
 		length := l.sizes()[mappings[c.Dataflow].loops[2]]
 		shortest := min(c.skew()+1, length)
 		for pieces, most := 1, length/shortest; pieces < 2*most; pieces *= 2 {
-			step := ceilDiv(length, min(pieces, most))
+			step := layout.CeilDiv(length, min(pieces, most))
 			if s := newSchedule(c, l, step); step > shortest && s.fits(c) && !yield(s.build(l)) {
 				return
 			}
@@ -147,7 +147,7 @@ func (s *schedule) declare(l Layer) {
 	m, n, k := s.sizes[machine.M], s.sizes[machine.N], s.sizes[machine.K]
 	parts := 1
 	if s.stationary != ofmap {
-		parts = ceilDiv(k, s.steps[machine.K])
+		parts = layout.CeilDiv(k, s.steps[machine.K])
 	}
 	shapes := [3]npu.Shape{{l.Height, l.Width, l.Channels}, {k, n}, {parts, m, n}}
 	views := [3]layout.Layout{patches(l), layout.Dense(k, n), layout.Dense(parts, m, n)}
@@ -203,7 +203,7 @@ func (s *schedule) setUp(c *Config, words [3]int) {
 	var first [2]int
 	for operand := range first {
 		if operand != ifmap || !s.raw {
-			first[operand] = ceilDiv(s.words(operand, s.depths[operand]), words[operand])
+			first[operand] = layout.CeilDiv(s.words(operand, s.depths[operand]), words[operand])
 		}
 	}
 	quicker, lead := ifmap, first[filter]-first[ifmap]
@@ -220,7 +220,7 @@ func (s *schedule) setUp(c *Config, words [3]int) {
 	s.Device = c.device(words, lead)
 }
 
-func aligned(bytes int) int { return ceilDiv(bytes, 8) * 8 }
+func aligned(bytes int) int { return layout.RoundUp(bytes, 8) }
 
 // patches views the input as a matrix with a window in each row. None of these views can fail on a dense tensor.
 func patches(l Layer) layout.Layout {

@@ -8,7 +8,9 @@ import (
 	"strings"
 
 	"npulab/internal/fileio"
+	"npulab/internal/lists"
 	"npulab/internal/readable"
+	"npulab/npu/layout"
 	"npulab/sim/internal/csvrows"
 )
 
@@ -32,10 +34,8 @@ func GEMM(name string, m, n, k int) Layer { return Layer{name, m, 1, 1, 1, k, n,
 
 // output rounds up, unlike ONNX and PyTorch: the last window may hang over the edge.
 func (l Layer) output() (height, width int) {
-	return ceilDiv(l.Height-l.FilterHeight, l.Stride) + 1, ceilDiv(l.Width-l.FilterWidth, l.Stride) + 1
+	return layout.CeilDiv(l.Height-l.FilterHeight, l.Stride) + 1, layout.CeilDiv(l.Width-l.FilterWidth, l.Stride) + 1
 }
-
-func ceilDiv(a, b int) int { return (a + b - 1) / b }
 
 func (l Layer) validate() error {
 	sizes := []int{l.Height, l.Width, l.FilterHeight, l.FilterWidth, l.Channels, l.Filters, l.Stride}
@@ -154,11 +154,7 @@ func (t *topology) sorted(row csvrows.Row) csvrows.Row {
 	if t.order == nil || len(row.Cells) == 1 {
 		return row
 	}
-	sorted := csvrows.Row{Line: row.Line}
-	for _, at := range t.order {
-		sorted.Cells = append(sorted.Cells, row.Cell(at))
-	}
-	return sorted
+	return csvrows.Row{Line: row.Line, Cells: lists.Map(t.order, row.Cell)}
 }
 
 func (t *topology) add(row csvrows.Row) error {

@@ -12,6 +12,7 @@ import (
 	"strings"
 
 	"npulab/internal/fileio"
+	"npulab/internal/lists"
 	"npulab/internal/readable"
 	"npulab/internal/table"
 	"npulab/npu/devices"
@@ -115,9 +116,7 @@ var countedResources = devices.ResourceNames()[:len(devices.ResourceNames())-1]
 
 func (r *Results) header() []string {
 	header := []string{"point", "board", "systolic", "quant"}
-	for _, path := range r.Fields {
-		header = append(header, asText(path))
-	}
+	header = append(header, lists.Map(r.Fields, asText)...)
 	header = append(header, "fits", "pareto", "latency_ms", "area_mm2", "power_w")
 	if r.AccuracyIs != "" {
 		header = append(header, "accuracy")
@@ -145,9 +144,7 @@ func (r *Results) row(p *Point) []string {
 		}
 	}
 	row := []string{strconv.Itoa(p.Index), asText(p.Board), side, asText(p.Quant)}
-	for _, value := range p.Values {
-		row = append(row, asText(value))
-	}
+	row = append(row, lists.Map(p.Values, asText)...)
 	row = append(row, strconv.FormatBool(p.Fits), strconv.FormatBool(p.Pareto), figure("latency"), figure("area"), figure("power"))
 	if r.AccuracyIs != "" {
 		row = append(row, figure("accuracy"))

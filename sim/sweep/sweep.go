@@ -13,6 +13,7 @@ import (
 	"strconv"
 	"strings"
 
+	"npulab/internal/lists"
 	"npulab/internal/progress"
 	"npulab/internal/simd"
 	"npulab/npu"
@@ -217,9 +218,5 @@ func tidy(v float64) float64 {
 }
 
 func whyNot(p *sim.Profile) string {
-	var reasons []string
-	for _, s := range p.Shortages {
-		reasons = append(reasons, s.String())
-	}
-	return strings.Join(reasons, "; ")
+	return strings.Join(lists.Map(p.Shortages, sim.Shortage.String), "; ")
 }

@@ -4,6 +4,7 @@ import (
 	"slices"
 
 	"npulab/internal/lex"
+	"npulab/internal/lists"
 	"npulab/npu"
 	"npulab/npu/internal/graphtext"
 	"npulab/npu/tile"
@@ -29,11 +30,7 @@ func (r *reader) call(l *lex.Line) {
 	}
 	l.End()
 	sizes.finish(l)
-	var names []string
-	for _, p := range callee.Params {
-		names = append(names, p.Name)
-	}
-	params := newChecklist("parameter", names)
+	params := newChecklist("parameter", lists.Map(callee.Params, func(p tile.Param) string { return p.Name }))
 	for l := range r.text.Under(l) {
 		i := params.tick(l, l.Name("a parameter's name"))
 		l.Need("=")

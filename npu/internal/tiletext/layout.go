@@ -5,6 +5,7 @@ import (
 	"strconv"
 
 	"npulab/internal/lex"
+	"npulab/internal/lists"
 	"npulab/npu/layout"
 )
 
@@ -67,10 +68,7 @@ func readDigit(l *lex.Line, size int) layout.Digit {
 }
 
 func readGuardName(l *lex.Line) int {
-	known := make([]string, layout.MaxGuards)
-	for i := range known {
-		known[i] = "g" + strconv.Itoa(i)
-	}
+	known := lists.Map(lists.Range(0, layout.MaxGuards), func(i int) string { return "g" + strconv.Itoa(i) })
 	return l.Find("guard", l.Variable("a guard such as g0"), known)
 }
 

@@ -6,6 +6,7 @@ package tiletext
 
 import (
 	"npulab/internal/lex"
+	"npulab/internal/lists"
 	"npulab/npu/internal/graphtext"
 	"npulab/npu/machine"
 	"npulab/npu/program"
@@ -46,15 +47,9 @@ func Program(text *lex.Text, m *machine.Machine, weights Weights) *program.Progr
 
 func read(text *lex.Text, m *machine.Machine, weights Weights) *reader {
 	r := &reader{text: text, machine: m, weights: weights, placed: text.Level == lex.Program, Program: program.Program{Name: text.Name}}
-	for _, unit := range m.Units {
-		r.units = append(r.units, unit.Name)
-	}
-	for _, memory := range m.Memories {
-		r.memories = append(r.memories, memory.Name)
-	}
-	for _, group := range m.Groups[1:] {
-		r.groups = append(r.groups, group.Name)
-	}
+	r.units = lists.Map(m.Units, func(u *machine.Unit) string { return u.Name })
+	r.memories = lists.Map(m.Memories, func(memory *machine.Memory) string { return memory.Name })
+	r.groups = lists.Map(m.Groups[1:], func(g *machine.Group) string { return g.Name })
 	for l := range text.Lines() {
 		switch word := l.Keyword("tensor", "const", "input", "output", "call", r.either("kernel", "routine")); word {
 		case "tensor", "const":

@@ -1,6 +1,7 @@
 package traced
 
 import (
+	"npulab/internal/lists"
 	"npulab/internal/simd"
 	"npulab/npu"
 	"npulab/npu/tile"
@@ -65,10 +66,7 @@ func (b block) broadcast(shape [3]int) []npu.Word {
 }
 
 func (m *interpreter) evaluate(steps []tile.Step, in []block, shape [3]int) block {
-	var operands []npu.Elements
-	for _, b := range in {
-		operands = append(operands, elementsOf(b.dtype, b.broadcast(shape)))
-	}
+	operands := lists.Map(in, func(b block) npu.Elements { return elementsOf(b.dtype, b.broadcast(shape)) })
 	out := newBlock(steps[len(steps)-1].DType, shape)
 	for _, step := range steps {
 		result := elementsOf(step.DType, out.values)

@@ -5,6 +5,8 @@ import (
 	"fmt"
 	"slices"
 
+	"npulab/internal/abort"
+	"npulab/internal/lists"
 	"npulab/internal/memory"
 	"npulab/npu"
 	"npulab/npu/tile"
@@ -82,12 +84,10 @@ func (t *Trace) interpret(ctx context.Context, output int, out *npu.Tensor, in [
 		}
 	}()
 	defer memory.BeginGuard().End(&err)
+	defer abort.Catch(&err)
 	var inputs, outputs []*array
 	for _, tensor := range in {
-		values, err := memory.Make[npu.Word](tensor.Len())
-		if err != nil {
-			return err
-		}
+		values := abort.Must(memory.Make[npu.Word](tensor.Len()))
 		tensor.DType().Load(values, tensor.Bytes(), 0)
 		inputs = append(inputs, &array{values: values})
 	}
@@ -118,52 +118,37 @@ func (t *Trace) interpret(ctx context.Context, output int, out *npu.Tensor, in [
 		}
 		m.tiles = append(m.tiles, v)
 	}
-	if err := m.body(t.Kernel.Body, 0); err != nil {
-		return err
-	}
+	m.body(t.Kernel.Body, 0)
 	if at := slices.Index(outputs[output].written, false); at >= 0 {
 		o := t.Outputs[output]
-		return fmt.Errorf("the kernel writes only part of its output %s: nothing stores to element %v", o.Name, unravel(at, o.Shape))
+		return fmt.Errorf("the kernel writes only part of its output %s: nothing stores to element %v", o.Name, lists.Unravel(at, o.Shape))
 	}
 	out.DType().Store(out.Bytes(), 0, outputs[output].values)
 	return nil
 }
 
-func unravel(at int, shape []int) []int {
-	index := make([]int, len(shape))
-	for a, size := range slices.Backward(shape) {
-		index[a], at = at%size, at/size
-	}
-	return index
-}
-
-func (m *interpreter) body(body []tile.Stmt, depth int) error {
-	if err := m.ctx.Err(); err != nil {
-		return err
-	}
+func (m *interpreter) body(body []tile.Stmt, depth int) {
+	abort.Check(m.ctx.Err())
 	for _, s := range body {
 		switch s.Kind {
 		case tile.For:
 			for iteration := range m.env.TripCount(s.Loop) {
 				m.env.Enter(s.Loop, depth, iteration)
-				if err := m.body(s.Body, depth+1); err != nil {
-					return err
-				}
+				m.body(s.Body, depth+1)
 			}
 		case tile.Next:
 			v := m.tiles[s.ID]
 			v.cursor = (v.cursor + 1) % len(v.slots)
 		case tile.Do:
-			if err := m.op(s.Op); err != nil {
-				return fmt.Errorf("%s: %w", s.Line, err)
+			if err := abort.Try(func() { m.op(s.Op) }); err != nil {
+				abort.Withf("%s: %w", s.Line, err)
 			}
 		}
 	}
-	return nil
 }
 
 // locate returns the variable of a reference, and the box in it.
-func (m *interpreter) locate(ref tile.Ref) (v *variable, origin, extent [3]int, err error) {
+func (m *interpreter) locate(ref tile.Ref) (v *variable, origin, extent [3]int) {
 	variables := m.tiles
 	if ref.Global {
 		variables = m.params
@@ -171,10 +156,10 @@ func (m *interpreter) locate(ref tile.Ref) (v *variable, origin, extent [3]int, 
 	v, origin, extent = variables[ref.ID], m.env.Box(ref.Origin, 0), m.env.Box(ref.Extent, 1)
 	for a, size := range v.shape() {
 		if origin[a] < 0 || extent[a] > size-origin[a] {
-			err = fmt.Errorf("out of bounds: %d elements from index %d, on an axis of %d of %s", extent[a], origin[a], size, v.name)
+			abort.Withf("out of bounds: %d elements from index %d, on an axis of %d of %s", extent[a], origin[a], size, v.name)
 		}
 	}
-	return v, origin, extent, err
+	return v, origin, extent
 }
 
 // each visits the places of a box in row-major order.
@@ -190,11 +175,8 @@ func (v *variable) each(origin, extent [3]int, visit func(n, place int)) {
 	}
 }
 
-func (m *interpreter) read(ref tile.Ref) (block, error) {
-	v, origin, extent, err := m.locate(ref)
-	if err != nil {
-		return block{}, err
-	}
+func (m *interpreter) read(ref tile.Ref) block {
+	v, origin, extent := m.locate(ref)
 	from, b := v.slots[v.cursor], newBlock(v.dtype, extent)
 	v.each(origin, extent, func(n, place int) {
 		switch {
@@ -202,27 +184,19 @@ func (m *interpreter) read(ref tile.Ref) (block, error) {
 			b.values[n] = v.dtype.Word(float64(v.view.Fill))
 		case from.written == nil || from.written[place]:
 			b.values[n] = from.values[place]
-		case err == nil:
-			err = fmt.Errorf("element %v of %s, in slot %d, is read before anything writes it", unravel(place, v.stored[:]), v.name, v.cursor)
+		default:
+			abort.Withf("element %v of %s, in slot %d, is read before anything writes it", lists.Unravel(place, v.stored[:]), v.name, v.cursor)
 		}
 	})
-	return b, err
+	return b
 }
 
-func (m *interpreter) op(op *tile.Op) error {
-	v, origin, extent, err := m.locate(op.Out)
-	in := make([]block, len(op.In))
-	for i := 0; i < len(in) && err == nil; i++ {
-		in[i], err = m.read(op.In[i])
-	}
-	if err != nil {
-		return err
-	}
+func (m *interpreter) op(op *tile.Op) {
+	v, origin, extent := m.locate(op.Out)
+	in := lists.Map(op.In, m.read)
 	out, fresh := newBlock(v.dtype, extent), m.env.Fresh(op)
 	if !fresh {
-		if out, err = m.read(op.Out); err != nil {
-			return err
-		}
+		out = m.read(op.Out)
 	}
 	switch op.Kind {
 	case tile.Copy:
@@ -234,10 +208,9 @@ func (m *interpreter) op(op *tile.Op) error {
 	case tile.Map:
 		out = m.evaluate(op.Steps, in, extent)
 	default:
-		return fmt.Errorf("the tile language has no %s", op.Kind)
+		abort.Withf("the tile language has no %s", op.Kind)
 	}
 	to := v.slots[v.cursor]
 	v.dtype.Convert(out.values, out.values, out.dtype)
 	v.each(origin, extent, func(n, place int) { to.values[place], to.written[place] = out.values[n], true })
-	return nil
 }

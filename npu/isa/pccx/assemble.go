@@ -1,13 +1,13 @@
 package pccx
 
 import (
-	"errors"
 	"fmt"
 	"math"
 	"regexp"
 	"strconv"
 	"strings"
 
+	"npulab/internal/abort"
 	"npulab/internal/fileio"
 	"npulab/internal/spell"
 	"npulab/internal/version"
@@ -63,7 +63,8 @@ var (
 )
 
 // parseLine returns nil for a line that adds no step.
-func parseLine(line string) (*step, error) {
+func parseLine(line string) (_ *step, err error) {
+	defer abort.Catch(&err)
 	if line == "" {
 		return nil, nil
 	}
@@ -76,18 +77,15 @@ func parseLine(line string) (*step, error) {
 		word, err := Encode(aroundEqual.ReplaceAllString(line, "="))
 		return &step{word: word}, err
 	}
-	first := strings.Fields(line)[0]
-	directive, rest := strings.ToLower(first), strings.TrimSpace(line[len(first):])
+	first, rest, _ := strings.Cut(line, " ")
+	directive := strings.ToLower(first)
 	switch directive {
 	case ".array":
-		a, err := parseArray(rest)
-		return &step{array: a}, err
+		return &step{array: parseArray(rest)}, nil
 	case ".dma":
-		d, err := parseParts(rest)
-		return &step{dma: d}, err
+		return &step{dma: parseParts(rest)}, nil
 	case ".weights":
-		w, err := parseWeights(rest)
-		return &step{weights: w}, err
+		return &step{weights: parseWeights(rest)}, nil
 	case ".host":
 		index, err := parseInt(rest)
 		return &step{host: &hostCall{index}}, err
@@ -108,84 +106,72 @@ func checkName(name string) error {
 	return nil
 }
 
-func parseArray(text string) (*array, error) {
+func parseArray(text string) *array {
 	m := arrayLine.FindStringSubmatch(text)
 	if m == nil {
-		return nil, errors.New("write an array as in `.array y bf16 4x64`, perhaps followed by `at 0x1000`")
+		abort.Withf("write an array as in `.array y bf16 4x64`, perhaps followed by `at 0x1000`")
 	}
-	a := &array{name: m[1], addr: anywhere}
-	err := checkName(a.name)
-	if err == nil {
-		a.dtype, err = npu.ParseDType(m[2])
+	abort.Check(checkName(m[1]))
+	a := &array{name: m[1], dtype: abort.Must(npu.ParseDType(m[2])), layout: parseShape(m[3]), addr: anywhere}
+	if len(a.layout.Axes) > tile.MaxRank {
+		abort.Withf("an array may have at most %d axes", tile.MaxRank)
 	}
-	if err == nil {
-		a.layout, err = parseShape(m[3])
+	abort.Check(a.layout.Validate())
+	if m[4] != "" {
+		a.addr = abort.Must(parseInt(m[4]))
 	}
-	if err == nil && m[4] != "" {
-		a.addr, err = parseInt(m[4])
-	}
-	return a, err
+	return a
 }
 
-func parseShape(text string) (l layout.Layout, err error) {
+func parseShape(text string) layout.Layout {
 	if text[0] == '[' {
-		l, err = tiletext.Layout(text)
-	} else {
-		var shape []int
-		for _, digits := range strings.Split(strings.ToLower(text), "x") {
-			size, err := strconv.Atoi(strings.TrimSpace(digits))
-			if err != nil || size < 1 || size > math.MaxInt32 {
-				return l, fmt.Errorf("%q is not a shape, such as 4x64", text)
-			}
-			shape = append(shape, size)
+		return abort.Must(tiletext.Layout(text))
+	}
+	var shape []int
+	for digits := range strings.SplitSeq(strings.ToLower(text), "x") {
+		size, err := strconv.Atoi(strings.TrimSpace(digits))
+		if err != nil || size < 1 || size > math.MaxInt32 {
+			abort.Withf("%q is not a shape, such as 4x64", text)
 		}
-		l = layout.Dense(shape...)
+		shape = append(shape, size)
 	}
-	if err == nil && len(l.Axes) > tile.MaxRank {
-		return l, fmt.Errorf("an array may have at most %d axes", tile.MaxRank)
-	}
-	if err == nil {
-		err = l.Validate()
-	}
-	return l, err
+	return layout.Dense(shape...)
 }
 
-func parseParts(text string) (*dma, error) {
+func parseParts(text string) *dma {
 	d := &dma{}
 	for text != "" {
 		m := partText.FindStringSubmatch(text)
 		if m == nil {
-			return nil, fmt.Errorf("%q is not an array, or a box in one such as x[0:2,0:64]", text)
+			abort.Withf("%q is not an array, or a box in one such as x[0:2,0:64]", text)
 		}
 		var err error
 		p := part{name: m[3]}
 		switch text = text[len(m[0]):]; {
 		case m[1] != "":
 			if d.pitch, err = parseInt(m[1]); err != nil || d.pitch > 1<<24 {
-				return nil, fmt.Errorf("the pitch must be a number of elements, up to 2^24, not %q", m[1])
+				abort.Withf("the pitch must be a number of elements, up to 2^24, not %q", m[1])
 			}
 			continue
 		case m[2] != "":
 			if p.number, err = strconv.ParseFloat(m[2], 64); err != nil {
-				err = fmt.Errorf("%q is not a number", m[2])
+				abort.Withf("%q is not a number", m[2])
 			}
 		default:
-			if err = checkName(p.name); err == nil && m[4] != "" {
-				p.box, err = parseBox(m[4])
+			abort.Check(checkName(p.name))
+			if m[4] != "" {
+				p.box = parseBox(m[4])
 			}
-		}
-		if err != nil {
-			return nil, err
 		}
 		d.parts = append(d.parts, p)
 	}
 	if len(d.parts) == 0 {
-		return nil, errors.New("the descriptor names no array")
+		abort.Withf("the descriptor names no array")
 	}
-	return d, nil
+	return d
 }
 
-func parseBox(text string) (box []span, err error) {
+func parseBox(text string) (box []span) {
 	for axis := range strings.SplitSeq(text, ",") {
 		from, to, isRange := strings.Cut(axis, ":")
 		lo, err := parseInt(strings.TrimSpace(from))
@@ -194,24 +180,21 @@ func parseBox(text string) (box []span, err error) {
 			hi, err = parseInt(strings.TrimSpace(to))
 		}
 		if err != nil || hi <= lo {
-			return nil, fmt.Errorf("%q is not an index, or a range such as 0:64", axis)
+			abort.Withf("%q is not an index, or a range such as 0:64", axis)
 		}
 		box = append(box, span{lo, hi})
 	}
-	return box, nil
+	return box
 }
 
-func parseWeights(text string) (*weights, error) {
-	d, err := parseParts(text)
-	if err != nil {
-		return nil, err
-	}
+func parseWeights(text string) *weights {
+	d := parseParts(text)
 	if len(d.parts) > 2 || d.pitch > 0 || d.parts[0].name == "" {
-		return nil, errors.New("write `.weights W` or `.weights W SCALES`, each an array or a box in one")
+		abort.Withf("write `.weights W` or `.weights W SCALES`, each an array or a box in one")
 	}
 	w := &weights{values: d.parts[0]}
 	if len(d.parts) == 2 {
 		w.scales = &d.parts[1]
 	}
-	return w, nil
+	return w
 }

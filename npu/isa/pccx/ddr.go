@@ -1,10 +1,10 @@
 package pccx
 
 import (
-	"fmt"
 	"maps"
 	"slices"
 
+	"npulab/internal/abort"
 	"npulab/internal/spell"
 	"npulab/npu"
 	"npulab/npu/devices"
@@ -15,7 +15,7 @@ import (
 // arrayAlign keeps an array that is placed anywhere on a burst of its own.
 const arrayAlign = 64
 
-// ddr is the host's memory, and the arrays that descriptors name.
+// ddr is the host's memory, and the arrays that descriptors name. Its methods abort on a fault.
 type ddr struct {
 	capacity int
 	data     []byte
@@ -24,38 +24,32 @@ type ddr struct {
 }
 
 // reserve makes the bytes up to end exist.
-func (d *ddr) reserve(end int) error {
+func (d *ddr) reserve(end int) {
 	if end > d.capacity {
-		return fmt.Errorf("it ends at address %#x, past the %v of global memory", end, devices.Size(d.capacity))
+		abort.Withf("it ends at address %#x, past the %v of global memory", end, devices.Size(d.capacity))
 	}
 	if end > cap(d.data) {
-		room, err := npu.Zeros(npu.U8, min(end+end/8, d.capacity))
-		if err != nil {
-			return err
-		}
+		room := abort.Must(npu.Zeros(npu.U8, min(end+end/8, d.capacity)))
 		d.data = append(room.Bytes()[:0], d.data...)
 	}
 	d.data = d.data[:max(end, len(d.data))]
-	return nil
 }
 
 // declare gives a name to an array, and places it if it has no address.
-func (d *ddr) declare(a array) (*array, error) {
+func (d *ddr) declare(a array) *array {
 	lo, hi := a.layout.Span()
 	if lo < 0 {
-		return nil, fmt.Errorf("the layout reaches %d elements before its start", -lo)
+		abort.Withf("the layout reaches %d elements before its start", -lo)
 	}
 	if old := d.arrays[a.name]; a.addr == anywhere && old != nil && old.dtype == a.dtype && old.layout.String() == a.layout.String() {
-		return old, nil
+		return old
 	}
 	if a.addr == anywhere {
-		a.addr = ceilDiv(len(d.data), arrayAlign) * arrayAlign
+		a.addr = layout.RoundUp(len(d.data), arrayAlign)
 	}
-	if err := d.reserve(a.addr + a.dtype.Bytes(hi)); err != nil {
-		return nil, err
-	}
+	d.reserve(a.addr + a.dtype.Bytes(hi))
 	d.arrays[a.name] = &a
-	return &a, nil
+	return &a
 }
 
 // view is a part, with its name looked up.
@@ -65,17 +59,17 @@ type view struct {
 	origin, extent [tile.MaxRank]int
 }
 
-func (d *ddr) resolve(p part) (view, error) {
+func (d *ddr) resolve(p part) view {
 	v := view{number: p.number, extent: [3]int{1, 1, 1}}
 	if p.name == "" {
-		return v, nil
+		return v
 	}
 	if v.array = d.arrays[p.name]; v.array == nil {
-		return v, fmt.Errorf("there is no array %q%s; declare it with .array, or write it with the driver", p.name, spell.Hint(p.name, slices.Sorted(maps.Keys(d.arrays))))
+		abort.Withf("there is no array %q%s; declare it with .array, or write it with the driver", p.name, spell.Hint(p.name, slices.Sorted(maps.Keys(d.arrays))))
 	}
 	shape := v.layout.Shape()
 	if p.box != nil && len(p.box) != len(shape) {
-		return v, fmt.Errorf("%v needs a range for each axis of %v", p, npu.Shape(shape))
+		abort.Withf("%v needs a range for each axis of %v", p, npu.Shape(shape))
 	}
 	for a, size := range shape {
 		s := span{0, size}
@@ -83,12 +77,12 @@ func (d *ddr) resolve(p part) (view, error) {
 			s = p.box[a]
 		}
 		if s.hi > size {
-			return v, fmt.Errorf("%v reaches outside %v", p, npu.Shape(shape))
+			abort.Withf("%v reaches outside %v", p, npu.Shape(shape))
 		}
 		axis := tile.MaxRank - len(shape) + a
 		v.origin[axis], v.extent[axis] = s.lo, s.hi-s.lo
 	}
-	return v, nil
+	return v
 }
 
 func (v view) len() int { return v.extent[0] * v.extent[1] * v.extent[2] }

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 
+	"npulab/internal/abort"
 	"npulab/npu"
 	"npulab/npu/devices"
 	"npulab/npu/layout"
@@ -68,31 +69,26 @@ func (d *Driver) Write(name string, t *npu.Tensor) {
 		return
 	}
 	d.fail(checkName(name))
-	a, err := d.processor.declare(array{name, t.DType(), layout.Dense(t.Shape()...), anywhere})
+	err := abort.Try(func() {
+		a := d.processor.declare(array{name, t.DType(), layout.Dense(t.Shape()...), anywhere})
+		copy(d.processor.data[a.addr:], t.Bytes())
+	})
 	if err != nil {
 		d.fail(fmt.Errorf("array %q: %w", name, err))
-		return
 	}
-	copy(d.processor.data[a.addr:], t.Bytes())
 }
 
 // Read returns a copy of an array as the last Sync left it.
-func (d *Driver) Read(name string) (*npu.Tensor, error) {
-	if err := checkName(name); err != nil {
-		return nil, err
-	}
+func (d *Driver) Read(name string) (_ *npu.Tensor, err error) {
+	defer abort.Catch(&err)
+	abort.Check(checkName(name))
 	if len(d.queue.steps) > 0 || d.err != nil {
 		return nil, errors.New("instructions are still queued; call Sync first")
 	}
-	v, err := d.processor.resolve(part{name: name})
-	if err != nil {
-		return nil, err
-	}
-	t, err := npu.Zeros(v.dtype, v.layout.Shape()...)
-	if err == nil {
-		copy(t.Bytes(), d.processor.gather(v, v.dtype))
-	}
-	return t, err
+	v := d.processor.resolve(part{name: name})
+	t := abort.Must(npu.Zeros(v.dtype, v.layout.Shape()...))
+	copy(t.Bytes(), d.processor.gather(v, v.dtype))
+	return t, nil
 }
 
 // Queue assembles lines of a listing, such as ".dma x", and queues them.

@@ -1,12 +1,12 @@
 package pccx
 
 import (
-	"cmp"
 	"context"
 	"fmt"
 	"slices"
 	"strings"
 
+	"npulab/internal/abort"
 	"npulab/internal/progress"
 	"npulab/npu/layout"
 	"npulab/npu/program"
@@ -16,19 +16,14 @@ import (
 // Emit translates a program for a pccx device into instructions. Its loops are
 // unrolled, each group of scales becomes a product of its own, and what the
 // compiler left to the host becomes a .host line. It needs no weights.
-func Emit(p *program.Program, opts ...Option) (*Listing, error) {
-	if err := runnable(p); err != nil {
-		return nil, err
-	}
-	t, err := newTarget(p.Device)
-	if err != nil {
-		return nil, err
-	}
-	e := &emitter{target: t, ctx: newSettings(opts).ctx, program: p}
+func Emit(p *program.Program, opts ...Option) (_ *Listing, err error) {
+	defer abort.Catch(&err)
+	checkRunnable(p)
+	e := &emitter{target: abort.Must(newTarget(p.Device)), ctx: newSettings(opts).ctx, program: p}
 	task := progress.Start(e.ctx, "emit", len(p.Calls))
 	defer task.Done()
 	for i := range p.Calls {
-		if err := e.emitCall(i); err != nil {
+		if err := abort.Try(func() { e.emitCall(i) }); err != nil {
 			source := p.Calls[i].Sources[0]
 			return nil, fmt.Errorf("cannot write node %q (%s) in pccx instructions: %w", source.Name, source.Type, err)
 		}
@@ -37,13 +32,12 @@ func Emit(p *program.Program, opts ...Option) (*Listing, error) {
 	return &Listing{steps: e.steps}, nil
 }
 
-// emitter walks a program in text order, as the simulator does for values.
+// emitter walks a program in text order, as the simulator does for values. It aborts at what no instruction can do.
 type emitter struct {
 	*target
 	ctx     context.Context
 	program *program.Program
 	steps   []step
-	err     error // the first fault; later steps are then without effect
 
 	tables  [2][][3]int
 	evicted [2]int
@@ -59,26 +53,15 @@ type emitter struct {
 	lastStore int
 }
 
-func (e *emitter) fail(format string, args ...any) {
-	if e.err == nil {
-		e.err = fmt.Errorf(format, args...)
-	}
-}
-
 func (e *emitter) add(s step) {
 	if len(e.steps) >= maxSteps {
-		e.fail("the listing would pass %d lines, since pccx has no loops; emit a smaller model, or fewer tokens", maxSteps)
-		return
+		abort.Withf("the listing would pass %d lines, since pccx has no loops; emit a smaller model, or fewer tokens", maxSteps)
 	}
 	e.steps = append(e.steps, s)
 }
 
 func (e *emitter) issue(op opcode, operands [fields]int) {
-	word, err := instruction{op, operands}.encode()
-	if err != nil {
-		e.fail("%w", err)
-	}
-	e.add(step{word: word})
+	e.add(step{word: abort.Must(instruction{op, operands}.encode())})
 }
 
 // entry returns the place of three values in a table, and sets one if none has them.
@@ -97,7 +80,7 @@ func (e *emitter) entry(bank int, values [3]int) int {
 	return index
 }
 
-func (e *emitter) emitCall(index int) error {
+func (e *emitter) emitCall(index int) {
 	e.call = &e.program.Calls[index]
 	e.routine, e.env, e.names, e.lastStore = e.program.Routines[e.call.Callee], tile.Env{Sizes: e.call.Sizes}, nil, -1
 	about := fmt.Sprintf("%s (%s)", e.call.Sources[0].Name, e.call.Sources[0].Type)
@@ -106,7 +89,7 @@ func (e *emitter) emitCall(index int) error {
 			about += ": no instruction does " + strings.Join(e.call.Lacking, ", ")
 		}
 		e.add(step{host: &hostCall{index}, comment: about})
-		return e.err
+		return
 	}
 	for i, arg := range e.call.Args {
 		name, t := e.routine.Params[i].Name, e.program.Tensors[arg.Tensor]
@@ -114,7 +97,7 @@ func (e *emitter) emitCall(index int) error {
 			name = fmt.Sprint("_", i)
 		}
 		if t.Memory != "" {
-			return fmt.Errorf("it keeps %s in %s between calls, and only descriptors of global memory can address a view", t.Name, t.Memory)
+			abort.Withf("it keeps %s in %s between calls, and only descriptors of global memory can address a view", t.Name, t.Memory)
 		}
 		e.names = append(e.names, name)
 		e.add(step{array: &array{name, t.DType, *layout.Whole(nil, t.DType, arg.Layout).Layout, t.Addr}, comment: t.Name + ", for " + about})
@@ -122,22 +105,21 @@ func (e *emitter) emitCall(index int) error {
 	e.placeBuffers()
 	e.body(e.routine.Body, 0)
 	e.awaitStore(e.lastStore)
-	return e.err
 }
 
 func (e *emitter) body(body []tile.Stmt, depth int) {
-	for i := 0; i < len(body) && e.err == nil; i++ {
+	for i := range body {
 		switch s := &body[i]; s.Kind {
 		case tile.Next:
 			e.cursors[s.ID] = (e.cursors[s.ID] + 1) % len(e.buffers[s.ID].slots)
 		case tile.Do:
 			e.operation(s.Op)
 		case tile.For:
-			e.err = tile.RunIterations(s.Body, 0, e.env.TripCount(s.Loop), e.cursors, func(part []tile.Stmt, iteration int) error {
+			abort.Check(tile.RunIterations(s.Body, 0, e.env.TripCount(s.Loop), e.cursors, func(part []tile.Stmt, iteration int) error {
 				e.env.Enter(s.Loop, depth, iteration)
 				e.body(part, depth+1)
-				return cmp.Or(e.err, e.ctx.Err())
-			})
+				return e.ctx.Err()
+			}))
 		}
 	}
 }
@@ -145,7 +127,7 @@ func (e *emitter) body(body []tile.Stmt, depth int) {
 func (e *emitter) operation(op *tile.Op) {
 	switch {
 	case op.Unit == e.Host.Name:
-		e.fail("it has the host work inside a kernel")
+		abort.Withf("it has the host work inside a kernel")
 	case op.Kind == tile.Copy:
 		e.copy(op)
 	case op.Kind == tile.MatMul:
@@ -155,6 +137,6 @@ func (e *emitter) operation(op *tile.Op) {
 	case op.Kind == tile.Map:
 		e.mapSteps(op)
 	default:
-		e.fail("no instruction does a %s %s; take it from unit %q", op.Kind, op.Operator, op.Unit)
+		abort.Withf("no instruction does a %s %s; take it from unit %q", op.Kind, op.Operator, op.Unit)
 	}
 }

@@ -3,6 +3,7 @@ package pccx
 import (
 	"slices"
 
+	"npulab/internal/abort"
 	"npulab/npu"
 	"npulab/npu/tile"
 )
@@ -13,8 +14,7 @@ const maxRun = maxEntry &^ (wordElements - 1)
 func (e *emitter) matMul(op *tile.Op) {
 	code := slices.IndexFunc(e.engines[:], func(u *engine) bool { return u != nil && u.Name == op.Unit })
 	if code < 0 || op.Group == 0 || e.dtype(op.In[0]) != npu.BF16 || e.dtype(op.In[1]) != npu.I4 || e.dtype(op.Out) != npu.BF16 {
-		e.fail("a product must be of bf16 by i4 with scales, into bf16, on the array or the GEMV cores")
-		return
+		abort.Withf("a product must be of bf16 by i4 with scales, into bf16, on the array or the GEMV cores")
 	}
 	a, y := e.reads(op.In[0]), e.writes(op.Out)
 	w, scales := e.inDDR(e.operand(op.In[1]), 0), e.inDDR(e.operand(op.In[2]), 1)
@@ -22,11 +22,11 @@ func (e *emitter) matMul(op *tile.Op) {
 	for b := range y.extent[0] {
 		for i := 0; i < m; i += maxRun {
 			for j := 0; j < n; j += maxRun {
-				for p := 0; p < k && e.err == nil; p += op.Group {
+				for p := 0; p < k; p += op.Group {
 					size := [3]int{min(maxRun, m-i), min(maxRun, n-j), min(op.Group, k-p)}
 					whole := [3]int{size[0], min(y.rowWords*wordElements, maxEntry), min(a.rowWords*wordElements, maxEntry)}
 					if size[0] > 1 && max(y.rowWords, a.rowWords)*wordElements > maxEntry {
-						e.fail("its tiles have rows of more than %d elements", maxRun)
+						abort.Withf("its tiles have rows of more than %d elements", maxRun)
 					}
 					in := [fields]int{fDest: e.word(y, b, i, j), fSrc: e.word(a, b, i, p), fWScale: 1, fSize: e.entry(1, size), fShape: e.entry(0, whole)}
 					if p > 0 || !e.env.Fresh(op) {
@@ -57,7 +57,7 @@ func eachRow(extent [3]int, visit func(matrix, row int)) {
 func (e *emitter) reduceSum(op *tile.Op) {
 	x, y := e.reads(op.In[0]), e.writes(op.Out)
 	if x.dtype != npu.BF16 || x.extent[2] > e.longestCVO() {
-		e.fail("REDUCE_SUM takes at most %d values of bf16", e.longestCVO())
+		abort.Withf("REDUCE_SUM takes at most %d values of bf16", e.longestCVO())
 	}
 	eachRow(x.extent, func(b, i int) { e.cvo(ReduceSum, e.word(x, b, i, 0), e.word(y, b, i, 0), x.extent[2], 0) })
 }
@@ -83,7 +83,7 @@ func (e *emitter) mapSteps(op *tile.Op) {
 		f := Func(slices.Index(operators, s.Op))
 		switch previous = i; {
 		case len(args) != len(s.Args) || s.DType != npu.BF16 || slices.ContainsFunc(op.In, func(r tile.Ref) bool { return e.dtype(r) != npu.BF16 }):
-			e.fail("the SFU takes one operator on bf16 at a time")
+			abort.Withf("the SFU takes one operator on bf16 at a time")
 		case s.Op == "Mul" && e.varies(args[1]):
 			e.scale(op.Out, args[1], args[0], 0)
 		case s.Op == "Mul":
@@ -93,7 +93,7 @@ func (e *emitter) mapSteps(op *tile.Op) {
 		case f >= 0 && args[0].ref != nil:
 			e.unary(f, e.reads(*args[0].ref), e.writes(op.Out))
 		default:
-			e.fail("the SFU has no %s; take it from unit %q", s.Op, op.Unit)
+			abort.Withf("the SFU has no %s; take it from unit %q", s.Op, op.Unit)
 		}
 	}
 }
@@ -120,7 +120,7 @@ func (o operand) gapless() bool {
 func (e *emitter) unary(f Func, x, y operand) {
 	extent, most := y.extent, max(e.longestCVO()&^(wordElements-1), wordElements)
 	if x.extent[2] != y.extent[2] {
-		e.fail("the SFU cannot repeat an element along a row")
+		abort.Withf("the SFU cannot repeat an element along a row")
 	}
 	if x.extent == y.extent && x.gapless() && y.gapless() { // one run, with the padding of each row but the last
 		extent = [3]int{1, 1, (extent[0]*extent[1]-1)*y.rowWords*wordElements + extent[2]}
@@ -136,8 +136,7 @@ func (e *emitter) unary(f Func, x, y operand) {
 // scale needs its scalar just before the row, which only a descriptor can arrange.
 func (e *emitter) scale(out tile.Ref, row, scalar argument, recip int) {
 	if row.ref == nil || e.varies(scalar) || e.operand(*row.ref).extent[2] != e.operand(out).extent[2] {
-		e.fail("SCALE takes a row, and one number for it")
-		return
+		abort.Withf("SCALE takes a row, and one number for it")
 	}
 	x := e.operand(*row.ref)
 	rows, factor := e.inDDR(x, 0), func(int, int) part { return part{number: scalar.number} }
@@ -158,8 +157,7 @@ func (e *emitter) scale(out tile.Ref, row, scalar argument, recip int) {
 	}
 	most := (min(e.longestCVO(), half*wordElements) - 1) &^ (wordElements - 1)
 	if most < wordElements {
-		e.fail("the L2 or the SFU has no room for SCALE's operands")
-		return
+		abort.Withf("the L2 or the SFU has no room for SCALE's operands")
 	}
 	eachRow(y.extent, func(b, i int) {
 		xb, xi := x.repeated(b, i)

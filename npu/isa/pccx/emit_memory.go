@@ -3,6 +3,7 @@ package pccx
 import (
 	"fmt"
 
+	"npulab/internal/abort"
 	"npulab/npu"
 	"npulab/npu/layout"
 	"npulab/npu/tile"
@@ -62,9 +63,9 @@ func (e *emitter) placeBuffers() {
 		e.free = max(e.free, b.End()/wordBytes)
 		switch {
 		case b.Addr%wordBytes != 0 || b.Pitch%wordBytes != 0 || b.Pitch < placed.words()*wordBytes:
-			e.fail("rows of its tiles start inside words; give memory %q the `align` and the `fractal` of pccx-v002's l2", b.Memory)
+			abort.Withf("rows of its tiles start inside words; give memory %q the `align` and the `fractal` of pccx-v002's l2", b.Memory)
 		case e.free > maxWords:
-			e.fail("its tiles lie past the 2 MiB of memory %q that an address reaches", b.Memory)
+			abort.Withf("its tiles lie past the 2 MiB of memory %q that an address reaches", b.Memory)
 		}
 	}
 }
@@ -85,7 +86,7 @@ func (e *emitter) source(r tile.Ref) source {
 func (e *emitter) word(o operand, matrix, row, column int) int {
 	bits := (o.origin[2] + column) * o.dtype.Bits()
 	if bits%(8*wordBytes) != 0 {
-		e.fail("an operand starts inside a word of the L2; groups of scales must be multiples of %d", wordElements)
+		abort.Withf("an operand starts inside a word of the L2; groups of scales must be multiples of %d", wordElements)
 	}
 	return o.addr + ((o.origin[0]+matrix)*o.shape[1]+o.origin[1]+row)*o.rowWords + bits/(8*wordBytes)
 }
@@ -114,7 +115,7 @@ func (e *emitter) settle(b *buffer, c *contents) {
 func (e *emitter) copy(op *tile.Op) {
 	switch from, to := op.In[0], op.Out; {
 	case e.env.Box(from.Extent, 1) != e.env.Box(to.Extent, 1) || e.dtype(from) != e.dtype(to) || from.Global == to.Global:
-		e.fail("unit %q repeats, converts or moves a tile on chip, and the descriptors of MEMCPY do not", op.Unit)
+		abort.Withf("unit %q repeats, converts or moves a tile on chip, and the descriptors of MEMCPY do not", op.Unit)
 	case to.Global:
 		e.storeTile(e.reads(from), e.source(to))
 	case e.operand(to).origin == [3]int{}:
@@ -123,7 +124,7 @@ func (e *emitter) copy(op *tile.Op) {
 	case e.operand(to).inL2:
 		e.transfer(e.writes(to), e.source(from), HostToL2)
 	default:
-		e.fail("it fills a FIFO in parts")
+		abort.Withf("it fills a FIFO in parts")
 	}
 }
 
@@ -187,7 +188,7 @@ func (e *emitter) inDDR(o operand, place int) source {
 		return s
 	}
 	if !o.inL2 {
-		e.fail("it overwrites weights that are still in a FIFO")
+		abort.Withf("it overwrites weights that are still in a FIFO")
 	}
 	s := source{name: fmt.Sprint("_spill", place), tensor: -1, extent: o.extent}
 	e.add(step{array: &array{s.name, o.dtype, layout.Dense(o.extent[:]...), programEnd(e.program) + place*e.words*wordBytes}})
@@ -198,9 +199,9 @@ func (e *emitter) inDDR(o operand, place int) source {
 
 // awaitStore makes a store synchronous. The interlocks do not see DDR, so whatever reads it back needs that.
 func (e *emitter) awaitStore(step int) {
-	if step >= 0 && e.err == nil {
+	if step >= 0 {
 		in, _ := decode(e.steps[step].word)
 		in.f[fAsync] = 0
-		e.steps[step].word, e.err = in.encode()
+		e.steps[step].word = abort.Must(in.encode())
 	}
 }

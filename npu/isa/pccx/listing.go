@@ -5,6 +5,7 @@ import (
 	"strconv"
 	"strings"
 
+	"npulab/internal/lists"
 	"npulab/internal/readable"
 	"npulab/npu"
 	"npulab/npu/layout"
@@ -159,10 +160,7 @@ func (p part) String() string {
 	if p.box == nil {
 		return p.name
 	}
-	spans := make([]string, len(p.box))
-	for i, s := range p.box {
-		spans[i] = fmt.Sprintf("%d:%d", s.lo, s.hi)
-	}
+	spans := lists.Map(p.box, func(s span) string { return fmt.Sprintf("%d:%d", s.lo, s.hi) })
 	return p.name + "[" + strings.Join(spans, ",") + "]"
 }
 

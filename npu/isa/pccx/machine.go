@@ -2,10 +2,10 @@ package pccx
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"slices"
 
+	"npulab/internal/abort"
 	"npulab/internal/memory"
 	"npulab/internal/progress"
 	"npulab/internal/simd"
@@ -14,7 +14,7 @@ import (
 	"npulab/npu/program"
 )
 
-// processor is the state that instructions change.
+// processor is the state that instructions change. A faulty instruction aborts, and [processor.run] says where.
 type processor struct {
 	*target
 	ddr
@@ -55,7 +55,7 @@ func (p *processor) run(ctx context.Context, l *Listing) (_ *Result, err error) 
 	defer task.Done()
 	result := &Result{}
 	for i := range l.steps {
-		err := p.step(&l.steps[i], result)
+		err := abort.Try(func() { p.step(&l.steps[i], result) })
 		if ctx.Err() != nil {
 			return nil, ctx.Err()
 		}
@@ -70,50 +70,48 @@ func (p *processor) run(ctx context.Context, l *Listing) (_ *Result, err error) 
 	return result, p.schedule.time(ctx, result)
 }
 
-func (p *processor) step(s *step, result *Result) error {
+func (p *processor) step(s *step, result *Result) {
 	switch {
 	case s.array != nil:
-		_, err := p.declare(*s.array)
-		return err
+		p.declare(*s.array)
 	case s.dma != nil:
-		return p.queueTransfer(s.dma)
+		p.queueTransfer(s.dma)
 	case s.weights != nil:
-		return p.queueStream(s.weights)
+		p.queueStream(s.weights)
 	case s.host != nil:
 		result.HostCalls++
-		return p.host(s.host.index)
+		p.host(s.host.index)
+	default:
+		result.Instructions++
+		p.execute(abort.Must(decode(s.word)))
 	}
-	in, err := decode(s.word)
-	if err != nil {
-		return err
-	}
-	result.Instructions++
+}
+
+func (p *processor) execute(in instruction) {
 	switch in.op {
 	case opMEMSET:
 		if bank := in.f[fBank]; bank < len(p.tables) {
 			p.tables[bank][in.f[fIndex]] = [3]int{in.f[fA], in.f[fB], in.f[fC]}
 		}
-		return nil
 	case opMEMCPY:
-		err = p.memcpy(in)
+		p.memcpy(in)
 	case opCVO:
-		err = p.cvo(in)
+		p.cvo(in)
 	default:
-		return p.product(in)
+		p.product(in)
 	}
-	if err == nil && !in.has(fAsync) {
+	if (in.op == opMEMCPY || in.op == opCVO) && !in.has(fAsync) {
 		p.schedule.await()
 	}
-	return err
 }
 
 // entry returns an entry of a shape table that an instruction needs.
-func (p *processor) entry(bank, index int) ([3]int, error) {
+func (p *processor) entry(bank, index int) [3]int {
 	e := p.tables[bank][index]
 	if e[0]*e[1]*e[2] == 0 {
-		return e, fmt.Errorf("entry %d of bank %d is %v; set all three with `MEMSET bank=%d index=%d a=.. b=.. c=..`", index, bank, e, bank, index)
+		abort.Withf("entry %d of bank %d is %v; set all three with `MEMSET bank=%d index=%d a=.. b=.. c=..`", index, bank, e, bank, index)
 	}
-	return e, nil
+	return e
 }
 
 // rows are equal runs of words in the L2.
@@ -121,40 +119,36 @@ type rows struct{ start, count, words, pitch int }
 
 func run(start, words int) rows { return rows{start, 1, words, words} }
 
-func (r rows) each(visit func(row, word int)) {
+// each visits the first word of each row.
+func (r rows) each(visit func(first int)) {
 	for i := range r.count {
-		visit(i, r.start+i*r.pitch)
+		visit(r.start + i*r.pitch)
 	}
 }
 
-func (p *processor) inside(r rows) error {
+func (p *processor) inside(r rows) {
 	if end := r.start + (r.count-1)*r.pitch + r.words; end > p.words {
-		return fmt.Errorf("it reaches word %d, and the L2 ends at word %d", end-1, p.words-1)
+		abort.Withf("it reaches word %d, and the L2 ends at word %d", end-1, p.words-1)
 	}
-	return nil
 }
 
 // readable checks that words were written, and with the given type unless that is zero.
-func (p *processor) readable(r rows, dtype npu.DType) error {
-	if err := p.inside(r); err != nil {
-		return err
-	}
-	for i := range r.count {
-		first := r.start + i*r.pitch
+func (p *processor) readable(r rows, dtype npu.DType) {
+	p.inside(r)
+	r.each(func(first int) {
 		for j, held := range p.holds[first:][:r.words] {
 			switch {
 			case held == 0:
-				return fmt.Errorf("it reads word %d of the L2, which nothing has written", first+j)
+				abort.Withf("it reads word %d of the L2, which nothing has written", first+j)
 			case dtype != 0 && held != dtype:
-				return fmt.Errorf("it reads word %d of the L2 as %v, but that holds %v; cast the array first", first+j, dtype, held)
+				abort.Withf("it reads word %d of the L2 as %v, but that holds %v; cast the array first", first+j, dtype, held)
 			}
 		}
-	}
-	return nil
+	})
 }
 
 func (p *processor) mark(r rows, dtype npu.DType) {
-	r.each(func(_, word int) {
+	r.each(func(word int) {
 		for i := range r.words {
 			p.holds[word+i] = dtype
 		}
@@ -175,7 +169,7 @@ func (p *processor) setFloats(first int, values []float32) {
 // operators are the SFU's functions, by code, in the registry.
 var operators = []string{Exp: "Exp", Sqrt: "Sqrt", GELU: "Gelu", Sin: "Sin", Cos: "Cos", ReduceSum: "ReduceSum", Scale: "Mul", Recip: "Reciprocal"}
 
-func (p *processor) cvo(in instruction) error {
+func (p *processor) cvo(in instruction) {
 	f, length := Func(in.f[fFunc]), in.f[fLength]
 	op, results := npu.LookupOp(operators[f]), length
 	switch {
@@ -188,16 +182,14 @@ func (p *processor) cvo(in instruction) error {
 	}
 	switch {
 	case p.sfu == nil || !p.sfu.Computes(op, npu.BF16):
-		return fmt.Errorf("device %q has no unit for %s on bf16", p.Name, op.Name)
+		abort.Withf("device %q has no unit for %s on bf16", p.Name, op.Name)
 	case length < 1 || results < 1:
-		return errors.New("its length leaves nothing to work on")
+		abort.Withf("its length leaves nothing to work on")
 	case length > p.longestCVO():
-		return fmt.Errorf("the SFU takes at most %d elements for one instruction; split it", p.longestCVO())
+		abort.Withf("the SFU takes at most %d elements for one instruction; split it", p.longestCVO())
 	}
 	src, dst := run(in.f[fSrc], wordsOf(npu.BF16, length)), run(in.f[fDest], wordsOf(npu.BF16, results))
-	if err := p.operands(src, dst, in.has(fAccm)); err != nil {
-		return err
-	}
+	p.operands(src, dst, in.has(fAccm))
 	y := evaluate(op, p.floats(src.start*wordElements, length), in.has(fSubEMax), p.emax)
 	if in.has(fAccm) {
 		for i, old := range p.floats(dst.start*wordElements, results) {
@@ -207,17 +199,14 @@ func (p *processor) cvo(in instruction) error {
 	p.setFloats(dst.start*wordElements, y)
 	p.mark(dst, npu.BF16)
 	p.schedule.vector(op, length, src, dst, in.has(fSubEMax))
-	return nil
 }
 
-func (p *processor) operands(src, dst rows, adds bool) error {
-	if err := p.readable(src, npu.BF16); err != nil {
-		return err
-	}
+func (p *processor) operands(src, dst rows, adds bool) {
+	p.readable(src, npu.BF16)
 	if adds {
-		return p.readable(dst, npu.BF16)
+		p.readable(dst, npu.BF16)
 	}
-	return p.inside(dst)
+	p.inside(dst)
 }
 
 // evaluate is the SFU's float32 arithmetic. An operator of two operands finds its scalar before the vector.

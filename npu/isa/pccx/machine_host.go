@@ -1,10 +1,11 @@
 package pccx
 
 import (
-	"errors"
 	"fmt"
 	"slices"
 
+	"npulab/internal/abort"
+	"npulab/internal/lists"
 	"npulab/npu"
 	"npulab/npu/layout"
 	"npulab/npu/machine"
@@ -21,12 +22,12 @@ func onHost(m *machine.Machine, r *program.Routine) bool {
 }
 
 // host runs a call of the program with cpu_ref, on the bytes in DDR.
-func (p *processor) host(index int) error {
+func (p *processor) host(index int) {
 	if p.program == nil {
-		return errors.New("the host's code is in the compiled program; run this listing with pccx.Run")
+		abort.Withf("the host's code is in the compiled program; run this listing with pccx.Run")
 	}
 	if index >= len(p.program.Calls) || !onHost(p.Machine, p.program.Routines[p.program.Calls[index].Callee]) {
-		return fmt.Errorf("program %q has no call %d for the host; is the listing from another program?", p.program.Name, index)
+		abort.Withf("program %q has no call %d for the host; is the listing from another program?", p.program.Name, index)
 	}
 	call := &p.program.Calls[index]
 	env := tile.Env{Sizes: call.Sizes}
@@ -40,21 +41,14 @@ func (p *processor) host(index int) error {
 		var in []*npu.Value
 		for i, r := range op.In {
 			v := operand(r)
-			t, err := npu.FromBytes(v.dtype, p.gather(v, v.dtype), v.extent[:]...)
-			if err != nil {
-				return err
-			}
+			t := abort.Must(npu.FromBytes(v.dtype, p.gather(v, v.dtype), v.extent[:]...))
 			in = append(in, g.Const(fmt.Sprint("x", i), t))
 		}
-		y, err := ref.Eval(npu.Cast(hostValue(g, op, &env, in, out), out.dtype), ref.WithContext(p.ctx))
-		if err != nil {
-			return err
-		}
+		y := abort.Must(ref.Eval(npu.Cast(hostValue(g, op, &env, in, out), out.dtype), ref.WithContext(p.ctx)))
 		whole := layout.Whole(nil, y.DType(), layout.Dense(y.Shape()...))
 		p.scatter(out, y.DType(), y.Bytes(), whole.Extent[:])
 	}
 	p.schedule.host(call)
-	return nil
 }
 
 // hostValue writes an operation as a graph.
@@ -96,10 +90,7 @@ func stepValue(g *npu.Graph, s tile.Step, env *tile.Env, operands []*npu.Value, 
 	if s.Op == "" {
 		return g.Scalar(s.DType, float64(s.Value))
 	}
-	var args []*npu.Value
-	for _, i := range s.Args {
-		args = append(args, operands[i])
-	}
+	args := lists.Map(s.Args, func(i int) *npu.Value { return operands[i] })
 	if s.Op == "Cast" {
 		return npu.Cast(args[0], s.DType)
 	}

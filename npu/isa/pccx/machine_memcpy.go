@@ -1,9 +1,7 @@
 package pccx
 
 import (
-	"errors"
-	"fmt"
-
+	"npulab/internal/abort"
 	"npulab/npu"
 	"npulab/npu/layout"
 )
@@ -19,68 +17,62 @@ type transfer struct {
 	rows  rows // in the L2, from word 0
 }
 
-func (p *processor) queueTransfer(d *dma) error {
+func (p *processor) queueTransfer(d *dma) {
 	t, elements := transfer{pitch: d.pitch}, 0
 	for i, part := range d.parts {
-		v, err := p.resolve(part)
+		v := p.resolve(part)
 		switch {
-		case err != nil:
-			return err
 		case i > 0 && v.elementType() != t.dtype:
-			return fmt.Errorf("its parts hold %v and %v, and must have one type", t.dtype, v.elementType())
+			abort.Withf("its parts hold %v and %v, and must have one type", t.dtype, v.elementType())
 		case v.len() > 2*len(p.l2Bytes):
-			return fmt.Errorf("%v is larger than the L2", part)
+			abort.Withf("%v is larger than the L2", part)
 		}
 		t.views, t.dtype, elements = append(t.views, v), v.elementType(), elements+v.len()
 	}
 	t.rows = run(0, wordsOf(t.dtype, elements))
 	if columns := t.views[0].extent[2]; d.pitch > 0 {
 		if len(t.views) > 1 || d.pitch < columns || d.pitch*t.dtype.Bits()%(8*wordBytes) != 0 {
-			return fmt.Errorf("a pitch goes with one part, covers its rows of %d, and comes to whole words of %d bytes", columns, wordBytes)
+			abort.Withf("a pitch goes with one part, covers its rows of %d, and comes to whole words of %d bytes", columns, wordBytes)
 		}
 		t.rows = rows{count: elements / columns, words: wordsOf(t.dtype, columns), pitch: wordsOf(t.dtype, d.pitch)}
 	}
 	p.dmas = append(p.dmas, t)
-	return nil
 }
 
-func (p *processor) memcpy(in instruction) error {
-	shape, err := p.entry(0, in.f[fShape])
-	if err != nil {
-		return err
-	}
+func (p *processor) memcpy(in instruction) {
+	shape := p.entry(0, in.f[fShape])
 	elements := shape[0] * shape[1] * shape[2]
-	words := ceilDiv(elements, wordElements)
+	words := layout.CeilDiv(elements, wordElements)
 	switch {
 	case elements >= maxElements:
-		return fmt.Errorf("its shape %v has 2^20 elements or more", shape)
+		abort.Withf("its shape %v has 2^20 elements or more", shape)
 	case in.has(fFrom) && in.has(fTo):
-		return errors.New("it copies from the host to the host; from=1 to=0 loads the L2, and from=0 to=1 stores from it")
+		abort.Withf("it copies from the host to the host; from=1 to=0 loads the L2, and from=0 to=1 stores from it")
 	case !in.has(fFrom) && !in.has(fTo):
-		return p.move(run(in.f[fSrc], words), run(in.f[fDest], words))
+		p.move(run(in.f[fSrc], words), run(in.f[fDest], words))
+		return
 	case len(p.dmas) == 0:
-		return errors.New("no descriptor is left for it; put a .dma line before it")
+		abort.Withf("no descriptor is left for it; put a .dma line before it")
 	}
 	t := p.dmas[0]
 	if p.dmas = p.dmas[1:]; t.rows.count*t.rows.pitch != words {
-		return fmt.Errorf("its shape %v is %d words of 8 BF16 values, but its descriptor is %d words", shape, words, t.rows.count*t.rows.pitch)
+		abort.Withf("its shape %v is %d words of 8 BF16 values, but its descriptor is %d words", shape, words, t.rows.count*t.rows.pitch)
 	}
 	if in.has(fFrom) {
 		t.rows.start = in.f[fDest]
-		return p.loadL2(t)
+		p.loadL2(t)
+	} else {
+		t.rows.start = in.f[fSrc]
+		p.storeL2(t)
 	}
-	t.rows.start = in.f[fSrc]
-	return p.storeL2(t)
 }
 
-func (p *processor) move(from, to rows) error {
-	if err := errors.Join(p.readable(from, 0), p.inside(to)); err != nil {
-		return err
-	}
+func (p *processor) move(from, to rows) {
+	p.readable(from, 0)
+	p.inside(to)
 	copy(p.l2Bytes[to.start*wordBytes:], p.l2Bytes[from.start*wordBytes:][:from.words*wordBytes])
 	copy(p.holds[to.start:], p.holds[from.start:][:from.words])
 	p.schedule.move(from, to)
-	return nil
 }
 
 // eachView visits each view of a transfer, beside its place in the L2.
@@ -95,27 +87,21 @@ func (p *processor) eachView(t transfer, visit func(host, chip *layout.Region)) 
 	}
 }
 
-func (p *processor) loadL2(t transfer) error {
-	if err := p.inside(t.rows); err != nil {
-		return err
-	}
-	t.rows.each(func(_, word int) { clear(p.l2Bytes[(word+t.rows.words-1)*wordBytes:][:wordBytes]) })
+func (p *processor) loadL2(t transfer) {
+	p.inside(t.rows)
+	t.rows.each(func(word int) { clear(p.l2Bytes[(word+t.rows.words-1)*wordBytes:][:wordBytes]) })
 	p.eachView(t, func(host, chip *layout.Region) { p.ddr.copier.Copy(chip, host) })
 	p.mark(t.rows, t.dtype)
 	p.schedule.transfer(t, true)
-	return nil
 }
 
-func (p *processor) storeL2(t transfer) error {
+func (p *processor) storeL2(t transfer) {
 	for _, v := range t.views {
 		if v.array == nil || !v.layout.IsOneToOne() {
-			return errors.New("its descriptor names a number, or an array whose elements overlap, and so cannot be written")
+			abort.Withf("its descriptor names a number, or an array whose elements overlap, and so cannot be written")
 		}
 	}
-	if err := p.readable(t.rows, t.dtype); err != nil {
-		return err
-	}
+	p.readable(t.rows, t.dtype)
 	p.eachView(t, func(host, chip *layout.Region) { p.ddr.copier.Copy(host, chip) })
 	p.schedule.transfer(t, false)
-	return nil
 }

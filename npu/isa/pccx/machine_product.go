@@ -2,13 +2,13 @@ package pccx
 
 import (
 	"cmp"
-	"errors"
-	"fmt"
 	"math"
 
+	"npulab/internal/abort"
 	"npulab/internal/simd"
 	"npulab/npu"
 	"npulab/npu/arithmetic"
+	"npulab/npu/layout"
 )
 
 // stripColumns is how many columns of weights are unpacked at a time.
@@ -20,26 +20,19 @@ type stream struct {
 	scales *view
 }
 
-func (p *processor) queueStream(w *weights) (err error) {
-	var s stream
-	if s.values, err = p.resolve(w.values); err != nil {
-		return err
-	}
+func (p *processor) queueStream(w *weights) {
+	s := stream{values: p.resolve(w.values)}
 	if s.values.dtype != npu.I4 {
-		return fmt.Errorf("weights must be i4, and %s holds %v", s.values.name, s.values.dtype)
+		abort.Withf("weights must be i4, and %s holds %v", s.values.name, s.values.dtype)
 	}
 	if w.scales != nil {
-		scales, err := p.resolve(*w.scales)
-		if err != nil {
-			return err
-		}
+		scales := p.resolve(*w.scales)
 		if n := s.values.extent[2]; !scales.elementType().IsFloat() || scales.len() != n && scales.len() != 1 {
-			return fmt.Errorf("the scales must be one float, or one for each of the %d columns", n)
+			abort.Withf("the scales must be one float, or one for each of the %d columns", n)
 		}
 		s.scales = &scales
 	}
 	p.streams = append(p.streams, s)
-	return nil
 }
 
 // product is a GEMM or a GEMV, with its tables and its descriptor read.
@@ -52,14 +45,9 @@ type product struct {
 	cores               int // at work
 }
 
-func (p *processor) product(in instruction) error {
-	x, err := p.decodeProduct(in)
-	if err != nil {
-		return err
-	}
-	if err := p.operands(x.src, x.dest, in.has(fAccm)); err != nil {
-		return err
-	}
+func (p *processor) product(in instruction) {
+	x := p.decodeProduct(in)
+	p.operands(x.src, x.dest, in.has(fAccm))
 	a, y := make([][]float32, x.m), make([][]float32, x.m)
 	for i := range x.m {
 		a[i], y[i] = p.floats(x.src.start*wordElements+i*x.srcPitch, x.k), make([]float32, x.n)
@@ -80,30 +68,27 @@ func (p *processor) product(in instruction) error {
 	}
 	p.mark(x.dest, npu.BF16)
 	p.schedule.product(x, in.has(fFindEMax))
-	return nil
 }
 
-func (p *processor) decodeProduct(in instruction) (x product, err error) {
-	size, err := p.entry(1, in.f[fSize])
+func (p *processor) decodeProduct(in instruction) (x product) {
+	size := p.entry(1, in.f[fSize])
 	x.engine, x.m, x.n, x.k = p.engines[in.op], size[0], size[1], size[2]
 	switch {
-	case err != nil:
-		return x, err
 	case x.engine == nil:
-		return x, fmt.Errorf("device %q has no unit for it", p.Name)
+		abort.Withf("device %q has no unit for it", p.Name)
 	case in.op == opGEMV && x.m != 1:
-		return x, fmt.Errorf("a GEMV takes one row, and its size (M, N, K) is %v; use GEMM", size)
+		abort.Withf("a GEMV takes one row, and its size (M, N, K) is %v; use GEMM", size)
 	case len(p.streams) == 0:
-		return x, errors.New("no descriptor is left for it; put a .weights line before it")
+		abort.Withf("no descriptor is left for it; put a .weights line before it")
 	}
 	x.stream, p.streams = p.streams[0], p.streams[1:]
 	switch {
 	case x.values.extent != [3]int{1, x.k, x.n}:
-		return x, fmt.Errorf("its size (M, N, K) is %v, so its weights must be K by N, [%d %d], not %v", size, x.k, x.n, x.values.extent[1:])
+		abort.Withf("its size (M, N, K) is %v, so its weights must be K by N, [%d %d], not %v", size, x.k, x.n, x.values.extent[1:])
 	case !in.has(fWScale):
 		x.scales = nil
 	case x.scales == nil:
-		return x, errors.New("it has w_scale, but its descriptor has no scales; write `.weights W SCALES`")
+		abort.Withf("it has w_scale, but its descriptor has no scales; write `.weights W SCALES`")
 	}
 	x.srcPitch, x.destPitch = x.k, x.n
 	if whole := p.tables[0][in.f[fShape]]; whole[0] >= x.m && whole[1] >= x.n && whole[2] >= x.k {
@@ -117,9 +102,9 @@ func (p *processor) decodeProduct(in instruction) (x product, err error) {
 		}
 	}
 	if x.cores == 0 {
-		return x, fmt.Errorf("lanes is a mask of the %d cores, or 0 for all", x.Matrix.Cols)
+		abort.Withf("lanes is a mask of the %d cores, or 0 for all", x.Matrix.Cols)
 	}
-	return x, nil
+	return x
 }
 
 // matrixRows returns the words under a matrix: its rows' own if each starts on a word, or else all from first to last.
@@ -186,7 +171,7 @@ func newStrip(e *engine, weights []byte, k, n int) strip {
 func (s strip) sums(floats []float32, steps []int8) []float32 {
 	sums, exact := make([]float32, s.n), make([]int32, s.n)
 	if s.pairs != nil {
-		packedProduct(exact, steps, s.pairs, make([]int64, ceilDiv(s.n, 2)))
+		packedProduct(exact, steps, s.pairs, make([]int64, layout.CeilDiv(s.n, 2)))
 	}
 	for k := 0; s.pairs == nil && k < len(floats); k++ {
 		for j, w := range s.weights[k*s.n:][:s.n] {

@@ -7,6 +7,7 @@ import (
 	"maps"
 	"slices"
 
+	"npulab/internal/abort"
 	"npulab/internal/readable"
 	"npulab/internal/table"
 	"npulab/npu"
@@ -80,47 +81,30 @@ func (r *Result) MIMEBundle() (map[string][]byte, error) {
 // Run executes a listing that [Emit] made of p, edited or not. The program
 // supplies the device, the weights in DDR, and the code of the host's steps.
 // An unedited listing gives the same bits as sim.Run.
-func Run(l *Listing, p *program.Program, feed npu.Feed, opts ...Option) (*Result, error) {
+func Run(l *Listing, p *program.Program, feed npu.Feed, opts ...Option) (_ *Result, err error) {
+	defer abort.Catch(&err)
 	if l == nil {
 		return nil, errors.New("the listing is nil")
 	}
-	if err := runnable(p); err != nil {
-		return nil, err
-	}
-	m, err := newProcessor(p.Device)
-	if err != nil {
-		return nil, err
-	}
+	checkRunnable(p)
+	m, s := abort.Must(newProcessor(p.Device)), newSettings(opts)
 	m.program = p
-	s := newSettings(opts)
-	ctx := s.ctx
-	if err := m.loadProgram(ctx, feed); err != nil {
-		return nil, err
-	}
+	m.loadProgram(s.ctx, abort.Must(p.Bind(feed)))
 	if p.Graph != nil && !s.unchecked { // it fails if the board's arithmetic cannot hold this input
-		if _, err := ref.Run(p.Graph, feed, ref.WithContext(ctx)); err != nil {
-			return nil, err
-		}
+		abort.Must(ref.Run(p.Graph, feed, ref.WithContext(s.ctx)))
 	}
-	result, err := m.run(ctx, l)
-	if err != nil {
-		return nil, err
-	}
+	result := abort.Must(m.run(s.ctx, l))
 	result.Outputs = npu.Feed{}
 	for _, port := range p.Outputs {
 		v := portView(p, port)
-		if result.Outputs[port.Name], err = npu.FromBytes(v.dtype, m.gather(v, v.dtype), port.Shape...); err != nil {
-			return nil, err
-		}
+		result.Outputs[port.Name] = abort.Must(npu.FromBytes(v.dtype, m.gather(v, v.dtype), port.Shape...))
 	}
 	return result, nil
 }
 
-func runnable(p *program.Program) error {
-	if err := p.Check(); err != nil {
-		return err
-	}
-	return p.CheckFit()
+func checkRunnable(p *program.Program) {
+	abort.Check(p.Check())
+	abort.Check(p.CheckFit())
 }
 
 func portView(p *program.Program, port tile.Port) view {
@@ -133,28 +117,17 @@ func programEnd(p *program.Program) (end int) {
 	for _, t := range p.Tensors {
 		end = max(end, t.Addr+t.Bytes())
 	}
-	return ceilDiv(end, arrayAlign) * arrayAlign
+	return layout.RoundUp(end, arrayAlign)
 }
 
-func (p *processor) loadProgram(ctx context.Context, feed npu.Feed) error {
-	feed, err := p.program.Bind(feed)
-	if err != nil {
-		return err
-	}
-	if err := p.reserve(min(programEnd(p.program), p.capacity)); err != nil {
-		return err
-	}
+func (p *processor) loadProgram(ctx context.Context, feed npu.Feed) {
+	p.reserve(min(programEnd(p.program), p.capacity))
 	for _, t := range p.program.Tensors {
 		if t.Constant != nil {
-			data, err := t.Constant.Bytes(ctx)
-			if err != nil {
-				return err
-			}
-			copy(p.data[t.Addr:], data)
+			copy(p.data[t.Addr:], abort.Must(t.Constant.Bytes(ctx)))
 		}
 	}
 	for _, port := range p.program.Inputs {
 		copy(p.data[p.program.Tensors[port.Tensor].Addr:], feed[port.Name].Bytes())
 	}
-	return nil
 }

@@ -74,7 +74,7 @@ func (s *schedule) touch(u *machine.Unit, r rows, writes bool) {
 		s.read[u.ID] = make([]int32, len(s.written))
 	}
 	next := int32(s.last() + 1)
-	r.each(func(_, first int) {
+	r.each(func(first int) {
 		for word := first; word < first+r.words; word++ {
 			s.need(int(s.written[word]))
 			if !writes {
@@ -141,11 +141,7 @@ func (s *schedule) host(call *tile.Call) {
 
 func (s *schedule) time(ctx context.Context, result *Result) error {
 	s.endRoutine()
-	timer, err := timing.NewTimer(s.Device)
-	if err != nil {
-		return err
-	}
-	timed, err := timer.Program(ctx, &s.timed)
+	timed, err := timing.Time(ctx, &s.timed)
 	if err != nil {
 		return err
 	}

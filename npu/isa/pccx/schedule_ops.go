@@ -100,7 +100,7 @@ func (s *schedule) product(x product, writesEMax bool) {
 	// In weights, which are half a byte each. A GEMV follows its stream more closely.
 	piece := max(int(x.fifo.Size), 1)
 	if x.Matrix.MaxStream == 1 {
-		piece = ceilDiv(piece, 16)
+		piece = layout.CeilDiv(piece, 16)
 	}
 	blockN, blockK := array.Block[machine.N], array.Block[machine.K]
 	depth := min(x.k, max(piece/blockN/blockK, 1)*blockK)
@@ -140,7 +140,7 @@ func (s *schedule) feed(x product, n, k int, drains bool) tile.Op {
 	s.need(s.last())
 	s.queued[x.engine] = append(waiting, queued{bytes, s.last() + 1})
 
-	n = ceilDiv(n*x.Matrix.Cols, x.cores) // idle cores take as long as more columns would
+	n = layout.CeilDiv(n*x.Matrix.Cols, x.cores) // idle cores take as long as more columns would
 	op := tile.Op{Kind: tile.MatMul, Out: s.chip(s.l2, npu.BF16, 1, x.m, n), In: []tile.Ref{s.chip(s.l2, npu.BF16, 1, x.m, k), s.chip(x.fifo, npu.I4, 1, k, n)}}
 	if drains {
 		op.Group, op.In = k, append(op.In, s.chip(x.fifo, npu.F32, 1, 1, n))

@@ -6,6 +6,7 @@ import (
 	"npulab/npu"
 	"npulab/npu/arithmetic"
 	"npulab/npu/devices"
+	"npulab/npu/layout"
 	"npulab/npu/machine"
 )
 
@@ -97,6 +98,6 @@ func (t *target) longestCVO() int {
 	return maxEntry
 }
 
-func ceilDiv(a, b int) int { return (a + b - 1) / b }
-
-func wordsOf(dtype npu.DType, elements int) int { return ceilDiv(dtype.Bytes(elements), wordBytes) }
+func wordsOf(dtype npu.DType, elements int) int {
+	return layout.CeilDiv(dtype.Bytes(elements), wordBytes)
+}

@@ -446,6 +446,7 @@ var project = map[string][]symbol{
 		{"Repeat", (*npulab_npu_timing_.Repeat)(nil)},
 		{"Result", (*npulab_npu_timing_.Result)(nil)},
 		{"Span", (*npulab_npu_timing_.Span)(nil)},
+		{"Time", npulab_npu_timing_.Time},
 		{"Timeline", (*npulab_npu_timing_.Timeline)(nil)},
 		{"Timer", (*npulab_npu_timing_.Timer)(nil)},
 		{"Traffic", (*npulab_npu_timing_.Traffic)(nil)},
