@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"slices"
 
+	"npulab/internal/abort"
 	"npulab/internal/memory"
 	"npulab/npu"
 	"npulab/npu/layout"
@@ -51,7 +52,8 @@ func borrowedInputs(p *program.Program, calls []preparedCall) []bool {
 	return borrowed
 }
 
-func mapGlobalMemory(ctx context.Context, p *program.Program, calls []preparedCall) (*globalMemory, error) {
+// mapGlobalMemory aborts if a constant cannot be made, or if the host lacks the memory.
+func mapGlobalMemory(ctx context.Context, p *program.Program, calls []preparedCall) *globalMemory {
 	tensors := make([][]byte, len(p.Tensors))
 	g := &globalMemory{tensors: tensors, borrowed: borrowedInputs(p, calls)}
 	var activations []int
@@ -62,12 +64,9 @@ func mapGlobalMemory(ctx context.Context, p *program.Program, calls []preparedCa
 			}
 			continue
 		}
-		data, err := t.Constant.Bytes(ctx)
-		if err != nil {
-			return nil, err
-		}
+		data := abort.Must(t.Constant.Bytes(ctx))
 		if len(data) != t.Bytes() {
-			return nil, fmt.Errorf("constant %s has %d bytes, not %d", t.Name, len(data), t.Bytes())
+			abort.Withf("constant %s has %d bytes, not %d", t.Name, len(data), t.Bytes())
 		}
 		tensors[id] = data
 	}
@@ -81,16 +80,13 @@ func mapGlobalMemory(ctx context.Context, p *program.Program, calls []preparedCa
 			t := p.Tensors[activations[count]]
 			end = max(end, t.Addr+t.Bytes())
 		}
-		segment, err := allocate(end - start)
-		if err != nil {
-			return nil, err
-		}
+		segment := abort.Must(allocate(end - start))
 		for _, id := range activations[:count] {
 			tensors[id] = segment[p.Tensors[id].Addr-start:][:p.Tensors[id].Bytes()]
 		}
 		activations, g.segments = activations[count:], append(g.segments, segment)
 	}
-	return g, nil
+	return g
 }
 
 // allocate refuses what would end the process.

@@ -1,11 +1,11 @@
 package tile
 
 import (
-	"cmp"
 	"errors"
 	"fmt"
 	"slices"
 
+	"npulab/internal/abort"
 	"npulab/npu"
 )
 
@@ -79,7 +79,7 @@ func (k *Kernel) verifyBody(body []Stmt, around *Loop, depth int) error {
 	stages := 1
 	for i := range body {
 		s := &body[i]
-		err := k.verifyStmt(s, depth)
+		err := abort.Try(func() { k.verifyStmt(s, depth) })
 		if s.Kind == Behind {
 			if stages++; around == nil || around.Independent || stages > maxStages {
 				err = fmt.Errorf("it must be in a loop that is not independent, and may cut its body into at most %d stages", maxStages)
@@ -95,93 +95,87 @@ func (k *Kernel) verifyBody(body []Stmt, around *Loop, depth int) error {
 	return nil
 }
 
-func (k *Kernel) verifyStmt(s *Stmt, depth int) error {
+// verifyStmt, and all that it calls, aborts at the first fault.
+func (k *Kernel) verifyStmt(s *Stmt, depth int) {
 	switch {
 	case s.Kind == For && s.Loop != nil:
-		return k.verifyLoop(s.Loop, depth)
+		k.verifyLoop(s.Loop, depth)
 	case len(s.Body) > 0:
-		return errors.New("only a loop has a body")
+		abort.Withf("only a loop has a body")
 	case s.Kind == Do && s.Op != nil:
-		return k.verifyOp(s.Op, depth)
+		k.verifyOp(s.Op, depth)
 	case s.Kind == Behind:
-		return nil
 	case s.Kind == Next && within(s.ID, len(k.Tiles)), (s.Kind == Set || s.Kind == Wait) && within(s.ID, len(k.Tokens)):
 		if !k.Manual {
-			return errors.New("the compiler places waits and slots, unless the kernel is manual")
+			abort.Withf("the compiler places waits and slots, unless the kernel is manual")
 		}
-		return nil
+	default:
+		abort.Withf("the statement is unknown, or refers to nothing")
 	}
-	return errors.New("the statement is unknown, or refers to nothing")
 }
 
-func (k *Kernel) verifyLoop(l *Loop, depth int) error {
+func (k *Kernel) verifyLoop(l *Loop, depth int) {
 	switch {
 	case depth >= MaxDepth:
-		return fmt.Errorf("loops nest more than %d deep", MaxDepth)
+		abort.Withf("loops nest more than %d deep", MaxDepth)
 	case l.Step < 1 || l.Step > 1<<56:
-		return errors.New("the step must be from 1 to 2^56")
+		abort.Withf("the step must be from 1 to 2^56")
 	case l.Across != "" && !l.Independent:
-		return errors.New("a loop that goes across cores must be independent")
+		abort.Withf("a loop that goes across cores must be independent")
 	}
-	return k.verifyExpr(l.Bound, depth, "a loop's bound")
+	k.verifyExpr(l.Bound, depth, "a loop's bound")
 }
 
 // verifyExpr takes what to call the expression if it is a length, which may not use a loop's index.
-func (k *Kernel) verifyExpr(e Expr, depth int, length string) error {
+func (k *Kernel) verifyExpr(e Expr, depth int, length string) {
 	for _, t := range e.Terms {
 		count := depth
 		if t.Kind == SizeVar {
 			count = len(k.Sizes)
 		}
 		if !within(t.ID, count) || t.Kind != SizeVar && t.Kind != IndexVar && t.Kind != ExtentVar {
-			return fmt.Errorf("there is no %s %d here", t.Kind, t.ID)
+			abort.Withf("there is no %s %d here", t.Kind, t.ID)
 		}
 		if t.Kind == IndexVar && length != "" {
-			return fmt.Errorf("%s may use sizes, and extents such as |i|, but not a loop's index", length)
+			abort.Withf("%s may use sizes, and extents such as |i|, but not a loop's index", length)
 		}
 	}
-	return nil
 }
 
 // verifyRef returns the type of what is referred to.
-func (k *Kernel) verifyRef(r *Ref, depth int) (npu.DType, error) {
+func (k *Kernel) verifyRef(r *Ref, depth int) npu.DType {
 	if len(r.Origin) != len(r.Extent) || len(r.Origin) > MaxRank {
-		return 0, fmt.Errorf("a box needs an origin and an extent on each of at most %d axes", MaxRank)
+		abort.Withf("a box needs an origin and an extent on each of at most %d axes", MaxRank)
 	}
 	for a := range r.Origin {
-		if err := cmp.Or(k.verifyExpr(r.Origin[a], depth, ""), k.verifyExpr(r.Extent[a], depth, "an extent")); err != nil {
-			return 0, err
-		}
+		k.verifyExpr(r.Origin[a], depth, "")
+		k.verifyExpr(r.Extent[a], depth, "an extent")
 	}
 	switch {
 	case r.Global && within(r.ID, len(k.Params)):
-		return k.Params[r.ID].DType, nil
+		return k.Params[r.ID].DType
 	case r.Global || !within(r.ID, len(k.Tiles)):
-		return 0, errors.New("an operand refers to nothing")
+		abort.Withf("an operand refers to nothing")
 	}
 	t := &k.Tiles[r.ID]
 	if len(t.Layout.Axes) != len(r.Origin) {
-		return 0, fmt.Errorf("tile %s has rank %d, not %d", t.Name, len(t.Layout.Axes), len(r.Origin))
+		abort.Withf("tile %s has rank %d, not %d", t.Name, len(t.Layout.Axes), len(r.Origin))
 	}
-	return t.DType, nil
+	return t.DType
 }
 
-func (k *Kernel) verifyOp(op *Op, depth int) error {
+func (k *Kernel) verifyOp(op *Op, depth int) {
 	types := make([]npu.DType, 0, 1+len(op.In))
 	for r := range op.Refs() {
-		dtype, err := k.verifyRef(r, depth)
-		if err != nil {
-			return err
-		}
-		types = append(types, dtype)
+		types = append(types, k.verifyRef(r, depth))
 	}
 	switch accumulates := op.Kind == MatMul || op.Kind == Reduce; {
 	case !accumulates && (op.Adds || len(op.Over) > 0):
-		return errors.New("only a matmul or a reduction accumulates")
+		abort.Withf("only a matmul or a reduction accumulates")
 	case slices.ContainsFunc(op.Over, func(d int) bool { return !within(d, depth) }):
-		return errors.New("it accumulates over a loop that is not around it")
+		abort.Withf("it accumulates over a loop that is not around it")
 	}
-	return k.verifyOperands(op, depth, types[0], types[1:])
+	k.verifyOperands(op, depth, types[0], types[1:])
 }
 
 // verifyReads requires a write of each tile to come before its reads in the text.

@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strconv"
 
+	"npulab/internal/abort"
 	"npulab/internal/lists"
 	"npulab/internal/progress"
 	"npulab/internal/readable"
@@ -138,10 +139,9 @@ func (t *tuner) with(op *Op, sizes []int) *Op {
 	return op
 }
 
-func (t *tuner) time(op *Op, d *devices.Device, like []*npu.Value) (int64, error) {
-	if _, err := op.trace(like, op.blocks); err != nil {
-		return 0, err
-	}
+func (t *tuner) time(op *Op, d *devices.Device, like []*npu.Value) (_ int64, err error) {
+	defer abort.Catch(&err)
+	abort.Must(op.trace(like, op.blocks))
 	g := npu.NewGraph(op.name)
 	var in []*npu.Value
 	for i, v := range like {
@@ -150,15 +150,8 @@ func (t *tuner) time(op *Op, d *devices.Device, like []*npu.Value) (int64, error
 	for i, v := range op.ApplyAll(in...) {
 		g.Output(fmt.Sprint("y", i), v)
 	}
-	p, err := compiler.Compile(g, d, compiler.WithContext(t.ctx))
-	if err != nil {
-		return 0, err
-	}
-	timed, err := timing.Time(t.ctx, p)
-	if err != nil {
-		return 0, err
-	}
-	return int64(timed.Total), nil
+	p := abort.Must(compiler.Compile(g, d, compiler.WithContext(t.ctx)))
+	return int64(abort.Must(timing.Time(t.ctx, p)).Total), nil
 }
 
 func (t *Tuning) table() table.Table {

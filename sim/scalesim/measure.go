@@ -5,6 +5,7 @@ import (
 	"context"
 	"slices"
 
+	"npulab/internal/abort"
 	"npulab/npu/program"
 	"npulab/npu/tile"
 	"npulab/npu/timing"
@@ -14,7 +15,9 @@ import (
 const firstFill = 10
 
 // simulate runs a layer with ports that never hold the array back, and then with the config's. The difference is the stalls.
-func simulate(ctx context.Context, c *Config, l Layer) (Row, error) {
+func simulate(ctx context.Context, c *Config, l Layer) (_ Row, err error) {
+	defer abort.Catch(&err)
+	abort.Check(l.validate())
 	open, limited := [3]int{unlimited, unlimited, unlimited}, [3]int{}
 	for operand, sram := range c.srams() {
 		limited[operand] = cmp.Or(sram.Bandwidth, unlimited)
@@ -22,14 +25,11 @@ func simulate(ctx context.Context, c *Config, l Layer) (Row, error) {
 	var s *schedule
 	var ideal, best *trace
 	for candidate := range schedules(c, l) {
-		run, err := candidate.run(ctx, c, limited)
-		if ideal == nil && err == nil {
+		run := candidate.run(ctx, c, limited)
+		if ideal == nil {
 			if ideal = run; limited != open {
-				ideal, err = candidate.run(ctx, c, open)
+				ideal = candidate.run(ctx, c, open)
 			}
-		}
-		if err != nil {
-			return Row{}, err
 		}
 		if best == nil || run.cycles < best.cycles {
 			s, best = candidate, run
@@ -52,10 +52,7 @@ func simulate(ctx context.Context, c *Config, l Layer) (Row, error) {
 				open = open || words[operand] < unlimited
 			}
 		}
-		actual, err := s.run(ctx, c, words)
-		if err != nil {
-			return Row{}, err
-		}
+		actual := s.run(ctx, c, words)
 		if !open || actual.cycles <= best.cycles {
 			return s.row(c, actual, ideal), s.Check()
 		}
@@ -76,12 +73,9 @@ type trace struct {
 
 type window struct{ start, end int64 }
 
-func (s *schedule) run(ctx context.Context, c *Config, words [3]int) (*trace, error) {
+func (s *schedule) run(ctx context.Context, c *Config, words [3]int) *trace {
 	s.setUp(c, words)
-	result, err := timing.Time(ctx, s.Program)
-	if err != nil {
-		return nil, err
-	}
+	result := abort.Must(timing.Time(ctx, s.Program))
 	timeline, call := &result.Timeline, result.Calls[len(result.Calls)-1]
 	array, windows := slices.Index(timeline.Lanes, "array"), laneWindows(timeline)
 	t := &trace{lanes: map[string]window{}, busy: int64(call.Busy[array]), macs: call.Work.MACs[array]}
@@ -94,7 +88,7 @@ func (s *schedule) run(ctx context.Context, c *Config, words [3]int) (*trace, er
 		t.lanes[portName(ifmap)] = window{w.start - w.end, 0}
 	}
 	t.cycles = t.lanes["array"].end + int64(c.skew())
-	return t, nil
+	return t
 }
 
 // laneWindows finds when each lane first starts and last ends, without writing the repeats out.

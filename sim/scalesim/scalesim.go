@@ -41,11 +41,8 @@ func Run(c *Config, layers []Layer, opts ...Option) (*Report, error) {
 		sizes.Name = ""
 		row, ok := seen[sizes]
 		if !ok {
-			err := l.validate()
-			if err == nil {
-				row, err = simulate(s.ctx, c, l)
-			}
-			if err != nil {
+			var err error
+			if row, err = simulate(s.ctx, c, l); err != nil {
 				return nil, fmt.Errorf("layer %q: %w", l.Name, err)
 			}
 			seen[sizes] = row

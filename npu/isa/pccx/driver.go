@@ -45,19 +45,11 @@ type Driver struct {
 }
 
 // NewDriver starts a device that has pccx's engines. Later edits to d do not reach it.
-func NewDriver(d *devices.Device) (*Driver, error) {
-	if err := d.Validate(); err != nil {
-		return nil, err
-	}
-	own, err := devices.Parse(d.Name, []byte(d.String()))
-	if err != nil {
-		return nil, err
-	}
-	p, err := newProcessor(own)
-	if err != nil {
-		return nil, err
-	}
-	return &Driver{processor: p}, nil
+func NewDriver(d *devices.Device) (_ *Driver, err error) {
+	defer abort.Catch(&err)
+	abort.Check(d.Validate())
+	own := abort.Must(devices.Parse(d.Name, []byte(d.String())))
+	return &Driver{processor: newProcessor(own)}, nil
 }
 
 func (d *Driver) fail(err error) { d.err = cmp.Or(d.err, err) }

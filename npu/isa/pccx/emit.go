@@ -19,7 +19,7 @@ import (
 func Emit(p *program.Program, opts ...Option) (_ *Listing, err error) {
 	defer abort.Catch(&err)
 	checkRunnable(p)
-	e := &emitter{target: abort.Must(newTarget(p.Device)), ctx: newSettings(opts).ctx, program: p}
+	e := &emitter{target: newTarget(p.Device), ctx: newSettings(opts).ctx, program: p}
 	task := progress.Start(e.ctx, "emit", len(p.Calls))
 	defer task.Done()
 	for i := range p.Calls {

@@ -7,6 +7,8 @@ import (
 	"strconv"
 	"strings"
 
+	"npulab/internal/abort"
+	"npulab/internal/lists"
 	"npulab/internal/spell"
 )
 
@@ -108,7 +110,8 @@ var (
 
 // Encode returns the word of one instruction, such as "GEMV dest=256 findemax shape=1".
 // Letter case is free, and operands that are left out are zero.
-func Encode(text string) (uint64, error) {
+func Encode(text string) (_ uint64, err error) {
+	defer abort.Catch(&err)
 	words := strings.Fields(strings.ReplaceAll(text, ",", " "))
 	if len(words) == 0 {
 		return 0, errors.New("there is no instruction")
@@ -122,9 +125,7 @@ func Encode(text string) (uint64, error) {
 		if i == 0 && in.op == opCVO && !strings.Contains(operand, "=") {
 			operand = "func=" + operand
 		}
-		if err := in.set(operand, given); err != nil {
-			return 0, err
-		}
+		in.set(operand, given)
 	}
 	if in.op == opCVO && !given[fFunc] {
 		return 0, fmt.Errorf("CVO needs a function: %s", strings.Join(funcNames, ", "))
@@ -132,40 +133,39 @@ func Encode(text string) (uint64, error) {
 	return in.encode()
 }
 
-func (in *instruction) set(operand string, given map[field]bool) error {
+func (in *instruction) set(operand string, given map[field]bool) {
 	name, text, hasValue := strings.Cut(operand, "=")
-	s, err := in.slot(strings.ToLower(name))
+	s := in.slot(strings.ToLower(name))
 	switch {
-	case err != nil:
-		return err
 	case given[s.field]:
-		return fmt.Errorf("%s is given twice", s.name)
+		abort.Withf("%s is given twice", s.name)
 	case s.field == fFunc && !isDigit(text):
 		if in.f[fFunc] = slices.Index(funcNames, strings.ToUpper(text)); in.f[fFunc] < 0 {
-			err = fmt.Errorf("unknown function %q%s", text, spell.HintOrList(strings.ToUpper(text), funcNames))
+			abort.Withf("unknown function %q%s", text, spell.HintOrList(strings.ToUpper(text), funcNames))
 		}
 	case hasValue:
-		if in.f[s.field], err = parseInt(text); err != nil {
-			err = fmt.Errorf("%s: %w", s.name, err)
+		value, err := parseInt(text)
+		if err != nil {
+			abort.Withf("%s: %w", s.name, err)
 		}
+		in.f[s.field] = value
 	case s.isFlag():
 		in.f[s.field] = 1
 	default:
-		err = fmt.Errorf("%s needs a value, as in %s=0", s.name, s.name)
+		abort.Withf("%s needs a value, as in %s=0", s.name, s.name)
 	}
 	given[s.field] = true
-	return err
 }
 
-func (in *instruction) slot(name string) (slot, error) {
-	var names []string
-	for _, s := range slots[in.op] {
-		if s.name == name || s.name == spellings[name] || spellings[s.name] == name && name != "" {
-			return s, nil
-		}
-		names = append(names, s.name)
+func (in *instruction) slot(name string) slot {
+	own := slots[in.op]
+	i := slices.IndexFunc(own, func(s slot) bool {
+		return s.name == name || s.name == spellings[name] || spellings[s.name] == name && name != ""
+	})
+	if i < 0 {
+		abort.Withf("%s has no operand %q%s", mnemonics[in.op], name, spell.HintOrList(name, lists.Map(own, func(s slot) string { return s.name })))
 	}
-	return slot{}, fmt.Errorf("%s has no operand %q%s", mnemonics[in.op], name, spell.HintOrList(name, names))
+	return own[i]
 }
 
 func isDigit(text string) bool { return text != "" && text[0] >= '0' && text[0] <= '9' }

@@ -31,15 +31,12 @@ type processor struct {
 	schedule *schedule
 }
 
-func newProcessor(d *devices.Device) (*processor, error) {
-	t, err := newTarget(d)
-	if err != nil {
-		return nil, err
-	}
+func newProcessor(d *devices.Device) *processor {
+	t := newTarget(d)
 	return &processor{
 		target: t, ddr: ddr{capacity: int(t.Global.Size), arrays: map[string]*array{}},
 		l2Bytes: make([]byte, t.words*wordBytes), holds: make([]npu.DType, t.words),
-	}, nil
+	}
 }
 
 // run executes a listing for its values, and then times it.

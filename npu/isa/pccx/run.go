@@ -87,7 +87,7 @@ func Run(l *Listing, p *program.Program, feed npu.Feed, opts ...Option) (_ *Resu
 		return nil, errors.New("the listing is nil")
 	}
 	checkRunnable(p)
-	m, s := abort.Must(newProcessor(p.Device)), newSettings(opts)
+	m, s := newProcessor(p.Device), newSettings(opts)
 	m.program = p
 	m.loadProgram(s.ctx, abort.Must(p.Bind(feed)))
 	if p.Graph != nil && !s.unchecked { // it fails if the board's arithmetic cannot hold this input

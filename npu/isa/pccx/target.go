@@ -1,8 +1,7 @@
 package pccx
 
 import (
-	"fmt"
-
+	"npulab/internal/abort"
 	"npulab/npu"
 	"npulab/npu/arithmetic"
 	"npulab/npu/devices"
@@ -36,18 +35,14 @@ type engine struct {
 	rules arithmetic.Rules
 }
 
-// newTarget finds the parts by what they do, so that an edited device serves as well.
-func newTarget(d *devices.Device) (*target, error) {
-	m, err := machine.New(d)
-	if err != nil {
-		return nil, err
-	}
-	t := &target{Machine: m}
+// newTarget finds the parts by what they do, so that an edited device serves as well. It aborts if one is missing.
+func newTarget(d *devices.Device) *target {
+	t := &target{Machine: abort.Must(machine.New(d))}
 	if lacks := t.findParts(); lacks != "" {
-		return nil, fmt.Errorf("device %q cannot run pccx instructions: it needs %s; use pccx-v002, pccx-v001, or an edited copy of one", d.Name, lacks)
+		abort.Withf("device %q cannot run pccx instructions: it needs %s; use pccx-v002, pccx-v001, or an edited copy of one", d.Name, lacks)
 	}
 	t.words = min(int(t.l2.Size)/wordBytes, maxWords)
-	return t, nil
+	return t
 }
 
 func (t *target) findParts() (lacks string) {
