@@ -4,8 +4,6 @@ import (
 	"context"
 	"fmt"
 
-	"npulab/internal/abort"
-	"npulab/internal/lists"
 	"npulab/internal/memory"
 	"npulab/npu"
 	"npulab/npu/layout"
@@ -30,15 +28,21 @@ type paused struct {
 }
 
 func (s *paused) load(ctx context.Context, feed npu.Feed) (err error) {
-	defer abort.Catch(&err)
 	p := s.program
-	feed = abort.Must(p.Bind(feed))
-	s.tensors = lists.Map(p.Tensors, func(t program.Tensor) []byte {
+	if feed, err = p.Bind(feed); err != nil {
+		return err
+	}
+	s.tensors = make([][]byte, len(p.Tensors))
+	for id, t := range p.Tensors {
 		if t.Constant != nil {
-			return abort.Must(t.Constant.Bytes(ctx))
+			s.tensors[id], err = t.Constant.Bytes(ctx)
+		} else {
+			s.tensors[id], err = allocate(t.Bytes())
 		}
-		return abort.Must(allocate(t.Bytes()))
-	})
+		if err != nil {
+			return err
+		}
+	}
 	for _, port := range p.Inputs {
 		copy(s.tensors[port.Tensor], feed[port.Name].Bytes())
 	}

@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"slices"
 
-	"npulab/internal/abort"
 	"npulab/internal/memory"
 	"npulab/npu"
 	"npulab/npu/layout"
@@ -52,8 +51,7 @@ func borrowedInputs(p *program.Program, calls []preparedCall) []bool {
 	return borrowed
 }
 
-// mapGlobalMemory aborts if a constant cannot be made, or if the host lacks the memory.
-func mapGlobalMemory(ctx context.Context, p *program.Program, calls []preparedCall) *globalMemory {
+func mapGlobalMemory(ctx context.Context, p *program.Program, calls []preparedCall) (*globalMemory, error) {
 	tensors := make([][]byte, len(p.Tensors))
 	g := &globalMemory{tensors: tensors, borrowed: borrowedInputs(p, calls)}
 	var activations []int
@@ -64,9 +62,12 @@ func mapGlobalMemory(ctx context.Context, p *program.Program, calls []preparedCa
 			}
 			continue
 		}
-		data := abort.Must(t.Constant.Bytes(ctx))
+		data, err := t.Constant.Bytes(ctx)
+		if err != nil {
+			return nil, err
+		}
 		if len(data) != t.Bytes() {
-			abort.Withf("constant %s has %d bytes, not %d", t.Name, len(data), t.Bytes())
+			return nil, fmt.Errorf("constant %s has %d bytes, not %d", t.Name, len(data), t.Bytes())
 		}
 		tensors[id] = data
 	}
@@ -80,13 +81,16 @@ func mapGlobalMemory(ctx context.Context, p *program.Program, calls []preparedCa
 			t := p.Tensors[activations[count]]
 			end = max(end, t.Addr+t.Bytes())
 		}
-		segment := abort.Must(allocate(end - start))
+		segment, err := allocate(end - start)
+		if err != nil {
+			return nil, err
+		}
 		for _, id := range activations[:count] {
 			tensors[id] = segment[p.Tensors[id].Addr-start:][:p.Tensors[id].Bytes()]
 		}
 		activations, g.segments = activations[count:], append(g.segments, segment)
 	}
-	return g
+	return g, nil
 }
 
 // allocate refuses what would end the process.

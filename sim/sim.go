@@ -12,6 +12,7 @@ import (
 	"slices"
 	"strings"
 
+	"npulab/internal/lists"
 	"npulab/internal/table"
 	"npulab/npu"
 	"npulab/npu/program"
@@ -32,11 +33,7 @@ func WithContext(ctx context.Context) Option { return func(s *settings) { s.ctx 
 func AllowOverflow() Option { return func(s *settings) { s.unchecked = true } }
 
 func newSettings(opts []Option) settings {
-	s := settings{ctx: context.Background()}
-	for _, opt := range opts {
-		opt(&s)
-	}
-	return s
+	return *lists.Configure(&settings{ctx: context.Background()}, opts)
 }
 
 // Result is what a run gives.

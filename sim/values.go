@@ -5,7 +5,6 @@ import (
 	"context"
 	"fmt"
 
-	"npulab/internal/abort"
 	"npulab/internal/memory"
 	"npulab/internal/progress"
 	"npulab/internal/simd"
@@ -45,14 +44,22 @@ func (r *runner) run(s settings, feed npu.Feed) (_ *Result, err error) {
 		}
 	}()
 	defer memory.BeginGuard().End(&err)
-	defer abort.Catch(&err)
-	feed = abort.Must(r.ports.Bind(feed))
+	if feed, err = r.ports.Bind(feed); err != nil {
+		return nil, err
+	}
 	task := progress.Start(ctx, "simulate", len(p.Calls))
 	defer task.Done()
 	if r.global == nil {
-		r.calls = abort.Must(prepareCalls(p))
-		global := mapGlobalMemory(ctx, p, r.calls)
-		abort.Check(r.prepareWatches(ctx))
+		if r.calls, err = prepareCalls(p); err != nil {
+			return nil, err
+		}
+		global, err := mapGlobalMemory(ctx, p, r.calls)
+		if err == nil {
+			err = r.prepareWatches(ctx)
+		}
+		if err != nil {
+			return nil, err
+		}
 		r.global = global
 	}
 	r.global.start(p, feed)
@@ -72,10 +79,14 @@ func (r *runner) run(s settings, feed npu.Feed) (_ *Result, err error) {
 		result.Overflows = addOverflows(result.Overflows, source, overflows)
 		task.Add(1)
 	}
-	result.Outputs = abort.Must(outputsOf(p, r.global.tensors))
+	if result.Outputs, err = outputsOf(p, r.global.tensors); err != nil {
+		return nil, err
+	}
 	// Only the graph knows which roundings were imposed, so cpu_ref decides whether the run is spoilt.
 	if !s.unchecked && (suspicious || r.ranges.Suspicious(result.Outputs)) {
-		abort.Must(ref.Run(p.Graph, feed, ref.WithContext(ctx)))
+		if _, err := ref.Run(p.Graph, feed, ref.WithContext(ctx)); err != nil {
+			return nil, err
+		}
 	}
 	return result, nil
 }

@@ -1,5 +1,6 @@
 // Package abort lets a parser, a checker, a search or an interpreter stop at its first fault from any
 // depth, so that its functions can return values alone. Its entry point defers [Catch], or calls [Try].
+// No abort crosses an exported function of a library, and code that is only a call or two deep returns its errors.
 package abort
 
 import "fmt"

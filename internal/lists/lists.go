@@ -49,3 +49,13 @@ func Unravel(i int, shape []int) []int {
 	}
 	return index
 }
+
+// Configure applies the options that are not nil to settings, and returns those.
+func Configure[T any, Option ~func(*T)](settings *T, options []Option) *T {
+	for _, option := range options {
+		if option != nil {
+			option(settings)
+		}
+	}
+	return settings
+}

@@ -11,6 +11,7 @@ import (
 	"context"
 	"fmt"
 
+	"npulab/internal/lists"
 	"npulab/npu"
 	"npulab/npu/compiler/internal/lower"
 	"npulab/npu/compiler/internal/rewrite"
@@ -83,13 +84,7 @@ func copyOf(g *npu.Graph) (*npu.Graph, error) {
 }
 
 func configured(opts []Option) *compilation {
-	c := &compilation{searcher: search.Searcher{Context: context.Background()}, off: map[string]bool{}, Program: &program.Program{}}
-	for _, opt := range opts {
-		if opt != nil {
-			opt(c)
-		}
-	}
-	return c
+	return lists.Configure(&compilation{searcher: search.Searcher{Context: context.Background()}, off: map[string]bool{}, Program: &program.Program{}}, opts)
 }
 
 // Fingerprint returns a text that is the same for options that compile alike. It is not complete if they add a pass, since code cannot be compared.

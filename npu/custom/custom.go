@@ -15,6 +15,7 @@ import (
 
 	"npulab/internal/fileio"
 	"npulab/internal/interpreted"
+	"npulab/internal/lists"
 	"npulab/internal/spell"
 	"npulab/npu"
 	"npulab/npu/internal/sandbox"
@@ -32,13 +33,7 @@ type settings struct {
 }
 
 func newSettings(opts []Option) *settings {
-	s := &settings{ctx: context.Background(), dtype: npu.F32}
-	for _, opt := range opts {
-		if opt != nil {
-			opt(s)
-		}
-	}
-	return s
+	return lists.Configure(&settings{ctx: context.Background(), dtype: npu.F32}, opts)
 }
 
 // WithContext stops the work when ctx ends.

@@ -12,6 +12,7 @@ import (
 	"strings"
 
 	"npulab/internal/lex"
+	"npulab/internal/lists"
 	"npulab/internal/memory"
 	"npulab/npu"
 	"npulab/npu/devices"
@@ -32,13 +33,7 @@ type settings struct {
 }
 
 func newSettings(opts []Option) settings {
-	s := settings{ctx: context.Background(), shapes: map[string][]int{}}
-	for _, opt := range opts {
-		if opt != nil {
-			opt(&s)
-		}
-	}
-	return s
+	return *lists.Configure(&settings{ctx: context.Background(), shapes: map[string][]int{}}, opts)
 }
 
 // WithContext stops the work, with the context's error, when ctx ends. A download

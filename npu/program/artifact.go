@@ -1,16 +1,13 @@
 package program
 
 import (
-	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
-	"io/fs"
 	"slices"
 
-	"npulab/internal/abort"
 	"npulab/internal/container"
 	"npulab/internal/fileio"
 	"npulab/npu"
@@ -90,38 +87,52 @@ func (a *Artifact) Save(ctx context.Context, path string) error {
 	return fileio.Write(path, "artifact", func(w io.Writer) error { return blobs.Write(ctx, w, artifactVersion, text) })
 }
 
-func (a *Artifact) encode(ctx context.Context, blobs *container.Builder) (_ []byte, err error) {
-	defer abort.Catch(&err)
-	abort.Check(a.check())
+func (a *Artifact) encode(ctx context.Context, blobs *container.Builder) ([]byte, error) {
+	if err := a.check(); err != nil {
+		return nil, err
+	}
 	m, graph := manifest{Backend: a.Backend, Program: a.Program}, a.Graph
+	var err error
 	if p := a.Program; p != nil {
-		m.Device, m.Constants, graph = p.Device.String(), p.storeConstants(ctx, blobs), p.Graph
+		m.Device, graph = p.Device.String(), p.Graph
+		if m.Constants, err = p.storeConstants(ctx, blobs); err != nil {
+			return nil, err
+		}
 		if graph == nil {
 			return json.Marshal(m)
 		}
-		m.Model = abort.Must(graphfile.Encode(p.Model, nil))
+		if m.Model, err = graphfile.Encode(p.Model, nil); err != nil {
+			return nil, err
+		}
 	}
-	m.Graph = abort.Must(graphfile.Encode(graph, blobs.Add))
+	if m.Graph, err = graphfile.Encode(graph, blobs.Add); err != nil {
+		return nil, err
+	}
 	return json.Marshal(m)
 }
 
-func (p *Program) storeConstants(ctx context.Context, blobs *container.Builder) (constants []storedConstant) {
+func (p *Program) storeConstants(ctx context.Context, blobs *container.Builder) ([]storedConstant, error) {
 	_, err := p.Weights(ctx)
 	shapesOnly := errors.Is(err, ErrNoWeights)
-	if !shapesOnly {
-		abort.Check(err)
+	if err != nil && !shapesOnly {
+		return nil, err
 	}
+	var constants []storedConstant
 	for i, t := range p.Tensors {
 		if t.Constant == nil {
 			continue
 		}
 		stored := storedConstant{Tensor: i}
 		if !shapesOnly {
-			stored.Blob = new(blobs.Add(abort.Must(t.Constant.Bytes(ctx))))
+			data, err := t.Constant.Bytes(ctx)
+			if err != nil {
+				return nil, err
+			}
+			stored.Blob = new(blobs.Add(data))
 		}
 		constants = append(constants, stored)
 	}
-	return constants
+	return constants, nil
 }
 
 // LoadArtifact reads an artifact, and runs [Program.Check] and
@@ -129,11 +140,8 @@ func (p *Program) storeConstants(ctx context.Context, blobs *container.Builder) 
 // its Tiles are nil.
 func LoadArtifact(path string) (*Artifact, error) {
 	a, err := loadArtifact(path)
-	if pathErr, ok := errors.AsType[*fs.PathError](err); ok {
-		err = pathErr.Err
-	}
 	if err != nil {
-		return nil, fmt.Errorf("%s: %w", path, err)
+		return nil, fmt.Errorf("%s: %w", path, fileio.Cause(err))
 	}
 	return a, nil
 }
@@ -173,20 +181,30 @@ func (a *Artifact) upgrade() (err error) {
 	return err
 }
 
-func decodeArtifact(blobs [][]byte) (_ *Artifact, err error) {
-	defer abort.Catch(&err)
+func decodeArtifact(blobs [][]byte) (*Artifact, error) {
 	var m manifest
-	abort.Check(json.Unmarshal(blobs[len(blobs)-1], &m))
+	err := json.Unmarshal(blobs[len(blobs)-1], &m)
+	if err != nil {
+		return nil, err
+	}
 	a := &Artifact{Backend: m.Backend, Program: m.Program}
 	if m.Graph != nil || m.Program == nil {
-		a.Graph = abort.Must(m.Graph.Decode(blobs))
+		if a.Graph, err = m.Graph.Decode(blobs); err != nil {
+			return nil, err
+		}
 	}
 	if p := a.Program; p != nil {
 		if p.Graph = a.Graph; p.Graph != nil {
-			p.Model = abort.Must(m.Model.Decode(nil))
+			if p.Model, err = m.Model.Decode(nil); err != nil {
+				return nil, err
+			}
 		}
-		p.Device = abort.Must(devices.Parse("its device", []byte(m.Device)))
-		abort.Check(p.restoreConstants(m.Constants, blobs))
+		if p.Device, err = devices.Parse("its device", []byte(m.Device)); err != nil {
+			return nil, err
+		}
+		if err := p.restoreConstants(m.Constants, blobs); err != nil {
+			return nil, err
+		}
 	}
 	return a, a.check()
 }
@@ -228,7 +246,10 @@ func (a *Artifact) check() error {
 	if p.Graph == nil {
 		return a.checkWithoutGraph()
 	}
-	return cmp.Or(p.checkPorts(p.Model), p.checkPorts(p.Graph))
+	if err := p.checkPorts(p.Model); err != nil {
+		return err
+	}
+	return p.checkPorts(p.Graph)
 }
 
 // checkPorts requires the program to take and give what the graph does.

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"math"
 
+	"npulab/internal/lists"
 	"npulab/internal/spell"
 	"npulab/npu"
 )
@@ -139,11 +140,7 @@ func WithContext(ctx context.Context) Option {
 
 func newSettings(scheme Scheme, opts []Option) settings {
 	s := settings{ctx: context.Background(), scheme: scheme, embeddingBits: 8}
-	for _, opt := range opts {
-		if opt != nil {
-			opt(&s)
-		}
-	}
+	lists.Configure(&s, opts)
 	if s.ranging == 0 {
 		s.ranging = dynamic
 		if s.integers || s.calibrate && scheme != W4A16 && len(s.methods()) == 0 && !s.mixed {

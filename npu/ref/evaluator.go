@@ -7,6 +7,7 @@ import (
 	"sync/atomic"
 
 	"npulab/internal/abort"
+	"npulab/internal/lists"
 	"npulab/internal/memory"
 	"npulab/internal/progress"
 	"npulab/internal/simd"
@@ -30,13 +31,7 @@ type evaluator struct {
 }
 
 func newEvaluator(opts []Option) *evaluator {
-	e := &evaluator{ctx: context.Background(), minSQNR: 30}
-	for _, opt := range opts {
-		if opt != nil {
-			opt(e)
-		}
-	}
-	return e
+	return lists.Configure(&evaluator{ctx: context.Background(), minSQNR: 30}, opts)
 }
 
 func (e *evaluator) run(p *plan, feed npu.Feed) (_ npu.Feed, err error) {

@@ -8,7 +8,6 @@ import (
 	"slices"
 	"strconv"
 
-	"npulab/internal/abort"
 	"npulab/internal/lists"
 	"npulab/internal/progress"
 	"npulab/internal/readable"
@@ -71,9 +70,7 @@ func Tune(op *Op, d *devices.Device, in []*npu.Value, opts ...Option) (*Tuning, 
 		return nil, errors.New("the kernel to tune is nil")
 	}
 	t := &tuner{ctx: context.Background(), tried: map[string][]int{}}
-	for _, opt := range opts {
-		opt(t)
-	}
+	lists.Configure(t, opts)
 	grid, err := t.grid(op, in)
 	if err != nil {
 		return nil, fmt.Errorf("kernel %s: %w", op.name, err)
@@ -139,9 +136,10 @@ func (t *tuner) with(op *Op, sizes []int) *Op {
 	return op
 }
 
-func (t *tuner) time(op *Op, d *devices.Device, like []*npu.Value) (_ int64, err error) {
-	defer abort.Catch(&err)
-	abort.Must(op.trace(like, op.blocks))
+func (t *tuner) time(op *Op, d *devices.Device, like []*npu.Value) (int64, error) {
+	if _, err := op.trace(like, op.blocks); err != nil {
+		return 0, err
+	}
 	g := npu.NewGraph(op.name)
 	var in []*npu.Value
 	for i, v := range like {
@@ -150,8 +148,15 @@ func (t *tuner) time(op *Op, d *devices.Device, like []*npu.Value) (_ int64, err
 	for i, v := range op.ApplyAll(in...) {
 		g.Output(fmt.Sprint("y", i), v)
 	}
-	p := abort.Must(compiler.Compile(g, d, compiler.WithContext(t.ctx)))
-	return int64(abort.Must(timing.Time(t.ctx, p)).Total), nil
+	p, err := compiler.Compile(g, d, compiler.WithContext(t.ctx))
+	if err != nil {
+		return 0, err
+	}
+	timed, err := timing.Time(t.ctx, p)
+	if err != nil {
+		return 0, err
+	}
+	return int64(timed.Total), nil
 }
 
 func (t *Tuning) table() table.Table {

@@ -100,7 +100,7 @@ func parseObject(text string) (object, error) {
 	lineAt := func(offset int64) int { return 1 + strings.Count(text[:max(0, min(offset-1, int64(len(text))))], "\n") }
 	if syntax, ok := errors.AsType[*json.SyntaxError](err); ok {
 		switch {
-		case strings.HasPrefix(text, "version https://git-lfs"):
+		case fileio.IsLFSPointer([]byte(text)):
 			return nil, errors.New("this is a Git LFS pointer; fetch the notebook with: git lfs pull")
 		case strings.Contains(text, "\n<<<<<<< "):
 			return nil, fmt.Errorf("line %d: not a notebook: resolve its merge conflict first", lineAt(syntax.Offset))

@@ -93,8 +93,7 @@ func (b *bench) ratios(points []int, compiled, timed []float64) []float64 {
 func (b *bench) ratio(point int, compiled, timed []float64) float64 {
 	retimed := *b.compile(point, compiled)
 	retimed.Device = b.variant(point, timed)
-	timer := abort.Must(timing.NewTimer(retimed.Device))
-	result := abort.Must(timer.Program(b.ctx, &retimed))
+	result := abort.Must(timing.Time(b.ctx, &retimed))
 	return float64(result.Total) / b.measured[point].cycles(retimed.Device.ClockMHz)
 }
 

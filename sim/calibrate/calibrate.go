@@ -32,11 +32,7 @@ func WithContext(ctx context.Context) Option { return func(s *settings) { s.ctx 
 func Tolerance(percent float64) Option { return func(s *settings) { s.tolerance = percent } }
 
 func newSettings(opts []Option) settings {
-	s := settings{ctx: context.Background(), tolerance: 10}
-	for _, opt := range opts {
-		opt(&s)
-	}
-	return s
+	return *lists.Configure(&settings{ctx: context.Background(), tolerance: 10}, opts)
 }
 
 // compare simulates each measurement on the device as it is.

@@ -8,7 +8,6 @@ import (
 	"slices"
 	"strings"
 
-	"npulab/internal/abort"
 	"npulab/internal/spell"
 	"npulab/npu"
 	"npulab/sim/internal/csvrows"
@@ -42,14 +41,16 @@ func isWorkload(model string) bool {
 // The type defaults to f32, and out=TYPE gives the result another. A convolution is padded by half its
 // kernel, and has channels last, as accelerators keep them. Attention has no mask;
 // kv_heads defaults to heads, and queries to length.
-func Workload(text string) (_ *npu.Graph, err error) {
-	defer abort.Catch(&err)
+func Workload(text string) (*npu.Graph, error) {
 	kind, rest, _ := strings.Cut(strings.Join(strings.Fields(strings.ToLower(text)), " "), " ")
 	w, ok := workloads[kind]
 	if !ok {
 		return nil, fmt.Errorf("there is no workload %q%s", kind, spell.HintOrList(kind, slices.Sorted(maps.Keys(workloads))))
 	}
-	words := abort.Must(pairs(rest))
+	words, err := pairs(rest)
+	if err != nil {
+		return nil, err
+	}
 	sizes, keys := map[string]int{}, slices.Concat(w.required, w.optional, []string{"type", "out"})
 	for _, key := range slices.Sorted(maps.Keys(words)) {
 		if !slices.Contains(keys, key) {
@@ -65,13 +66,18 @@ func Workload(text string) (_ *npu.Graph, err error) {
 	if heads, kv := max(sizes["heads"], 1), sizes["kv_heads"]; kv > 0 && heads%kv != 0 {
 		return nil, fmt.Errorf("heads must be a multiple of kv_heads, and %d is not of %d", heads, kv)
 	}
-	dtype := abort.Must(npu.ParseDType(cmp.Or(words["type"], "f32")))
+	dtype, err := npu.ParseDType(cmp.Or(words["type"], "f32"))
+	if err != nil {
+		return nil, err
+	}
 	out := dtype
 	if !dtype.IsFloat() {
 		out = npu.I32
 	}
 	if words["out"] != "" {
-		out = abort.Must(npu.ParseDType(words["out"]))
+		if out, err = npu.ParseDType(words["out"]); err != nil {
+			return nil, err
+		}
 	}
 	g := npu.NewGraph(kind)
 	y := w.build(g, dtype, sizes)
@@ -79,7 +85,9 @@ func Workload(text string) (_ *npu.Graph, err error) {
 		y = npu.Cast(y, out)
 	}
 	g.Output("y", y)
-	abort.Check(g.Err())
+	if err := g.Err(); err != nil {
+		return nil, err
+	}
 	return g, nil
 }
 

@@ -8,6 +8,7 @@ import (
 	"slices"
 	"sync"
 
+	"npulab/internal/lists"
 	"npulab/npu"
 	"npulab/npu/compiler"
 	"npulab/npu/devices"
@@ -38,11 +39,7 @@ var errNoDevice = errors.New("there is no device to time the model on; get one f
 
 func newDriver(m *models.LanguageModel, device *devices.Device, opts []Option) (*driver, error) {
 	d := &driver{settings: settings{ctx: context.Background()}, model: m, device: device}
-	for _, opt := range opts {
-		if opt != nil {
-			opt(&d.settings)
-		}
-	}
+	lists.Configure(&d.settings, opts)
 	switch {
 	case m == nil:
 		return nil, errors.New("there is no language model; get one from models.LoadLanguageModel")

@@ -10,6 +10,7 @@ import (
 	"errors"
 	"fmt"
 
+	"npulab/internal/lists"
 	"npulab/internal/progress"
 )
 
@@ -24,9 +25,7 @@ func WithContext(ctx context.Context) Option { return func(s *settings) { s.ctx 
 // Run simulates each layer alone, from a cold start.
 func Run(c *Config, layers []Layer, opts ...Option) (*Report, error) {
 	s := settings{ctx: context.Background()}
-	for _, opt := range opts {
-		opt(&s)
-	}
+	lists.Configure(&s, opts)
 	if err := c.validate(); err != nil {
 		return nil, err
 	}

@@ -72,11 +72,7 @@ type job struct {
 
 func newJob(g *npu.Graph, space Space, opts []Option) (_ *job, err error) {
 	j := &job{settings: settings{ctx: context.Background(), shard: 1, shards: 1}}
-	for _, opt := range opts {
-		if opt != nil {
-			opt(&j.settings)
-		}
-	}
+	lists.Configure(&j.settings, opts)
 	if j.shard < 1 || j.shard > j.shards {
 		return nil, fmt.Errorf("there is no shard %d of %d; shards count from 1", j.shard, j.shards)
 	}

@@ -43,9 +43,13 @@ func (m *Model) In(dtype npu.DType) *Model {
 func (m *Model) HasWeights() bool { return m.weights != nil }
 
 // Windows returns the sizes of the layers' sliding windows, each once.
-func (m *Model) Windows() []int {
-	windows := lists.Distinct(lists.Map(m.layers, func(l layer) int { return l.window }))
-	return slices.DeleteFunc(windows, func(window int) bool { return window == 0 })
+func (m *Model) Windows() (windows []int) {
+	for _, l := range m.layers {
+		if l.window > 0 {
+			windows = append(windows, l.window)
+		}
+	}
+	return lists.Distinct(windows)
 }
 
 // StopTokens returns the ids that end a text.

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"io/fs"
 	"maps"
 	"os"
 	"path/filepath"
@@ -147,10 +146,7 @@ func (f folder) read(name string, use func(path string) error) error {
 	if err == nil {
 		err = use(path)
 	}
-	if pathErr, ok := errors.AsType[*fs.PathError](err); ok {
-		err = pathErr.Err
-	}
-	return inFile(name, err)
+	return inFile(name, fileio.Cause(err))
 }
 
 func (f folder) object(name string, limit int) (fields object, err error) {
