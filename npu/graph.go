@@ -99,7 +99,7 @@ func (g *Graph) addInput(name string, v *Value) (isNew bool) {
 		return false
 	}
 	delete(g.names, v.name)
-	v.name, v.named = name, true // even if another node has it: feeds go by this name
+	v.name = name // even if another node has it: feeds go by this name
 	g.inputs = append(g.inputs, v)
 	include(&g.names, name)
 	include(&g.inputNames, name)
@@ -275,7 +275,7 @@ func (g *Graph) add(op *Op, name string, attrs Attrs, inputs []*Value) *Value {
 
 // setName gives a node a name that no other has. With none given, it makes one up. The mutex must be held.
 func (g *Graph) setName(v *Value, name string) {
-	if v.named = name != ""; !v.named {
+	if name == "" {
 		name = strings.ToLower(v.op.Type()) + "_" + strconv.Itoa(v.index)
 	}
 	for g.names[name] {

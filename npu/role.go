@@ -32,7 +32,7 @@ func (g *Graph) PortRoles() map[string]Role {
 	return maps.Clone(g.portRoles)
 }
 
-// PortRole returns the role of an input or an output. ONNX files and IR texts cannot state one,
+// PortRole returns the role of an input or an output. ONNX files and older texts cannot state one,
 // so a port that has none counts as a KV cache if it has a customary name for that. g may be nil.
 func (g *Graph) PortRole(name string) Role {
 	if g != nil {

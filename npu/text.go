@@ -17,12 +17,12 @@ func (g *Graph) String() string {
 		return "<no graph>"
 	}
 	var b strings.Builder
-	b.WriteString("graph " + lex.Quote(g.name) + lex.Format)
+	b.WriteString("graph " + lex.Quote(g.name) + lex.Format(g.hasRoles()))
 	for _, v := range g.nodes {
 		fmt.Fprintf(&b, "\n  %v", v)
 	}
 	for _, o := range g.outputs {
-		fmt.Fprintf(&b, "\n  output %s = %s", lex.Quote(o.Name), o.Value.reference())
+		fmt.Fprintf(&b, "\n  output %s = %s%s", lex.Quote(o.Name), o.Value.reference(), g.holds(o.Name))
 	}
 	if g.err != nil {
 		fmt.Fprintf(&b, "\n  error: %v", g.err)
@@ -43,7 +43,24 @@ func (v *Value) String() string {
 	if len(v.inputs) > 0 && (v.source.Name != v.name || v.source.Type != v.op.Type()) {
 		line += "  from " + lex.Quote(v.source.Name) + ":" + lex.Quote(v.source.Type)
 	}
+	if v.op == inputOp {
+		line += v.graph.holds(v.name)
+	} else if len(v.inputs) > 0 && v.source.Role != "" {
+		line += " as " + lex.Quote(string(v.source.Role))
+	}
 	return line
+}
+
+// holds ends the line of an input or an output whose role has been set.
+func (g *Graph) holds(port string) string {
+	if role, ok := g.portRoles[port]; ok {
+		return "  holds " + lex.Quote(string(role))
+	}
+	return ""
+}
+
+func (g *Graph) hasRoles() bool {
+	return len(g.portRoles) > 0 || slices.ContainsFunc(g.nodes, func(v *Value) bool { return v.source.Role != "" })
 }
 
 // reference marks a node whose name an input has too.

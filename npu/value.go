@@ -10,7 +10,6 @@ type Value struct {
 	graph  *Graph
 	index  int // among the graph's nodes, or -1 if a rewrite has dropped it
 	name   string
-	named  bool // the name was given, not made up
 	op     *Op
 	attrs  Attrs
 	inputs []*Value
@@ -28,23 +27,23 @@ func (v *Value) Name() string { return v.name }
 
 // Named names a layer for profiles, errors, pins and quantization's patterns, as
 // [Graph.ApplyNamed] does: npu.MatMul(x, w).Named("fc"). A name that is taken gets a suffix.
-// All the nodes of an [Einsum], a [GRU] or an [LSTM] then count as that layer. Inside
-// [Graph.Within] only the node is named, and it stays part of the enclosing operator.
+// All the nodes of an [Einsum], a [GRU] or an [LSTM] then count as that layer. Inside [Graph.Within]
+// or a rule of [Graph.Rewrite], only the node is named, and it stays part of the enclosing operator.
 //
-// A name that was given never changes, since feeds and weights go by theirs. For an input, a weight
-// or a layer that has one, Named returns a view under the new name, which costs nothing.
+// Feeds and weights go by their names, so an input or a constant keeps its own. For one of those,
+// Named returns a view under the new name, which costs nothing.
 func (v *Value) Named(name string) *Value {
 	switch {
-	case v == nil || v.graph == nil || name == "" || v.named && (name == v.name || !v.dtype.valid()):
+	case v == nil || v.graph == nil || name == "" || name == v.name:
 		return v
-	case v.named:
+	case v.op.Kind == KindInput || v.op.Kind == KindConst:
 		return v.graph.ApplyNamed(name, "Reshape", Attrs{"shape": v.shape}, v)
 	}
 	g := v.graph
 	g.mutex.Lock()
 	defer g.mutex.Unlock()
 	old, alone := v.source, g.source == nil && v.source == v.ownSource()
-	delete(g.names, v.name)
+	g.names[v.name] = g.inputNames[v.name] // An input may have the same name.
 	g.setName(v, name)
 	switch renamed := (Source{Name: v.name, Type: old.Type}); {
 	case g.compounds[old]:

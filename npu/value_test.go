@@ -43,17 +43,25 @@ func TestNamedTakesInAllNodesOfALayer(t *testing.T) {
 	}
 }
 
-// Cast and Reshape return their operand if they have nothing to do.
-func TestNamedKeepsGivenNames(t *testing.T) {
+func TestNamedKeepsTheNamesOfInputsAndWeights(t *testing.T) {
 	g := NewGraph("net")
-	x, w := g.Input("x", F32, 4, 4), g.ShapeOnly("w", F32, 4, 4)
-	for i, v := range []*Value{x, w, MatMul(x, w).Named("fc")} {
-		was, name := v.Name(), fmt.Sprint("cast", i)
-		if view := Cast(v, F32).Named(name); v.Name() != was || view.Name() != name || view.Op().Kind != KindView {
+	for i, v := range []*Value{g.Input("x", F32, 4, 4), g.ShapeOnly("w", F32, 4, 4)} {
+		was, name := v.Name(), fmt.Sprint("view", i)
+		if view := v.Named(name); v.Name() != was || view.Name() != name || view.Op().Kind != KindView {
 			t.Errorf("naming %s gave %v and %v", was, v, view)
 		}
 	}
-	if half := g.Scalar(F32, 0.5).Named("half"); half.Name() != "half" || half.Data() == nil {
-		t.Errorf("got %v", half)
+}
+
+func TestNamedRenamesALayer(t *testing.T) {
+	g := NewGraph("net")
+	x := g.Input("x", F32, 4, 4)
+	exp := g.ApplyNamed("y", "Exp", nil, x)
+	g.Input("y", F32, 4)
+	if v := exp.Named("first").Named("second"); v != exp || v.Source().Name != "second" {
+		t.Errorf("got %v", v)
+	}
+	if first, y := Neg(x).Named("first"), Neg(x).Named("y"); first.Name() != "first" || y.Name() == "y" {
+		t.Errorf("the layer's old name is free, and the input's is not, but got %v and %v", first, y)
 	}
 }

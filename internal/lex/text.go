@@ -11,7 +11,6 @@ import (
 	"iter"
 	"os"
 	"slices"
-	"strconv"
 	"strings"
 
 	"npulab/internal/abort"
@@ -19,11 +18,16 @@ import (
 	"npulab/internal/version"
 )
 
-// formatVersion is that of all three forms.
-const formatVersion = 1
+// formatVersion is the newest. Version 2 added roles to a graph's text.
+const formatVersion = 2
 
-// Format ends the first line of a text.
-var Format = ", format " + strconv.Itoa(formatVersion)
+// Format ends the first line of a text. It gives the oldest version that has all that the text uses.
+func Format(hasRoles bool) string {
+	if hasRoles {
+		return ", format 2"
+	}
+	return ", format 1"
+}
 
 // The words that a text can start with.
 const (

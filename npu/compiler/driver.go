@@ -1,7 +1,6 @@
 package compiler
 
 import (
-	"errors"
 	"fmt"
 	"maps"
 	"slices"
@@ -80,17 +79,13 @@ func isRedone(later []pass) bool { return len(later) > 0 && later[0].redoesPrevi
 
 // runFrom runs the pipeline from one of its passes on.
 func (c *compilation) runFrom(first int) (*program.Program, error) {
-	// A later fault may be due to a user's pass. A kernel pass is suspect from the start, since the search runs it early.
-	suspect := ""
-	if i := slices.IndexFunc(c.pipeline, func(p pass) bool { return p.kernel.Foreign && !p.off }); i >= 0 {
-		suspect = c.pipeline[i].name
-	}
+	suspect := "" // the last of the user's passes, which may be the cause of a later fault
 	for i := first; i < len(c.pipeline); i++ {
 		p := c.pipeline[i]
 		c.pending = c.pipeline[i+1:]
 		if !p.off && (c.watch != nil || c.verifyEach || !isRedone(c.pending)) {
 			if err := c.step(p); err != nil {
-				if suspect != "" && !p.foreign && !errors.As(err, new(foreignError)) {
+				if suspect != "" && !p.foreign {
 					err = fmt.Errorf("after your pass %q: %w", suspect, err)
 				}
 				return nil, err
@@ -125,7 +120,7 @@ func (c *compilation) step(p pass) (err error) {
 		return err
 	}
 	if err := c.verify(p.level); err != nil {
-		return fmt.Errorf("the pass %q leaves faulty IR: %w", p.name, err)
+		return faultyIR(p.name, err)
 	}
 	if p.foreign && p.level == tileLevel {
 		c.module.Edited = true

@@ -162,9 +162,17 @@ func TestFaultsNameThePass(t *testing.T) {
 			p.Routines[0].Buffers[0].Slots = 0
 			return nil
 		}),
-		`the pass "mine": it comes too early`:        compiler.KernelPass("mine", "tile", func(*tile.Kernel) error { return nil }),
-		`(Relu): your pass "mine": no luck`:          compiler.KernelPass("mine", "", func(*tile.Kernel) error { return errors.New("no luck") }),
-		`after your pass "mine": internal error`:     compiler.RoutinePass("mine", "", func(r *program.Routine) error { r.Buffers = nil; return nil }),
+		`the pass "mine": it comes too early`: compiler.KernelPass("mine", "tile", func(*tile.Kernel) error { return nil }),
+		`(Relu): your pass "mine": no luck`:   compiler.KernelPass("mine", "", func(*tile.Kernel) error { return errors.New("no luck") }),
+		`"mine" leaves faulty IR: routine`:    compiler.RoutinePass("mine", "", func(r *program.Routine) error { r.Buffers = nil; return nil }),
+		`"Rellu" is not an element-wise operator; did you mean "Relu"`: compiler.KernelPass("mine", "", func(k *tile.Kernel) error {
+			for op := range tile.Ops(k.Body) {
+				for i := range op.Steps {
+					op.Steps[i].Op = "Rellu"
+				}
+			}
+			return nil
+		}),
 		`after your pass "mine": dense does not fit`: compiler.TilePass("mine", "", func(m *tile.Module) error { m.Tensors[0].Len = 1 << 40; return nil }),
 	} {
 		if _, err := compiler.Compile(g, d, option); err == nil || !strings.Contains(err.Error(), want) {

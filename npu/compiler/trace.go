@@ -55,7 +55,7 @@ func Trace(g *npu.Graph, d *devices.Device, opts ...Option) (*History, error) {
 func (c *compilation) text() (level, string) {
 	switch {
 	case c.Routines != nil || c.Outputs != nil:
-		return programLevel, c.Program.String()
+		return programLevel, c.String()
 	case c.Tiles != nil:
 		return tileLevel, c.Tiles.String()
 	case c.graph != nil:

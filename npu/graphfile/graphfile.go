@@ -18,9 +18,8 @@ type Graph struct {
 	Text []string `json:"text,omitempty"`
 	// Weights has an entry for each constant whose line lists no values: the number of its blob, or
 	// nil if it has only a shape. It is empty if the file keeps no weights.
-	Weights   []*int              `json:"weights,omitempty"`
-	Kernels   []kernel            `json:"kernels,omitempty"`
-	PortRoles map[string]npu.Role `json:"port_roles,omitempty"`
+	Weights []*int   `json:"weights,omitempty"`
+	Kernels []kernel `json:"kernels,omitempty"`
 }
 
 // Encode describes g. It hands each weight to store, which returns a number for
@@ -30,7 +29,7 @@ func Encode(g *npu.Graph, store func([]byte) int) (*Graph, error) {
 	if err := g.Err(); err != nil {
 		return nil, err
 	}
-	encoded := &Graph{Text: graphtext.Exact(g), Kernels: kernelsOf(g), PortRoles: g.PortRoles()}
+	encoded := &Graph{Text: graphtext.Exact(g), Kernels: kernelsOf(g)}
 	if store == nil {
 		return encoded, nil
 	}
@@ -64,13 +63,7 @@ func (encoded *Graph) Decode(blobs [][]byte) (g *npu.Graph, err error) {
 		}
 	}
 	err = lex.Parse("its graph", strings.Join(lines, "\n"), func(text *lex.Text) { g = graphtext.Read(text, inOrder(weights, blobs)) })
-	if err != nil {
-		return nil, err
-	}
-	for name, role := range encoded.PortRoles {
-		g.SetPortRole(name, role)
-	}
-	return g, nil
+	return g, err
 }
 
 // inOrder gives each constant that asks the next of the numbered blobs.

@@ -46,7 +46,8 @@ type sighting struct {
 	saturated       int64
 }
 
-// See takes the same elements of the result and of the operands, as far as the watch needs them. There may be up to [simd.Chunk].
+// See records up to [simd.Chunk] elements of the operator's result, and the matching elements of its operands x and y.
+// A slice that this operator's check does not use may be nil.
 func (w *Watch) See(result, x, y []float32) {
 	s := sighting{seen: int64(max(len(result), len(x)))}
 	switch {

@@ -10,6 +10,7 @@ import (
 
 	"npulab/internal/container"
 	"npulab/internal/fileio"
+	"npulab/internal/lists"
 	"npulab/npu"
 	"npulab/npu/devices"
 	"npulab/npu/graphfile"
@@ -195,6 +196,8 @@ func decodeArtifact(blobs [][]byte) (*Artifact, error) {
 	}
 	if p := a.Program; p != nil {
 		if p.Graph = a.Graph; p.Graph != nil {
+			restoreNames(p.Inputs, lists.Map(p.Graph.Inputs(), (*npu.Value).Name))
+			restoreNames(p.Outputs, lists.Map(p.Graph.Outputs(), func(o npu.Output) string { return o.Name }))
 			if p.Model, err = m.Model.Decode(nil); err != nil {
 				return nil, err
 			}
@@ -207,6 +210,15 @@ func decodeArtifact(blobs [][]byte) (*Artifact, error) {
 		}
 	}
 	return a, a.check()
+}
+
+// restoreNames undoes JSON's replacing of bytes that are not UTF-8, which a conversion to runes replaces alike.
+func restoreNames(ports []tile.Port, names []string) {
+	for i, name := range names {
+		if i < len(ports) && ports[i].Name == string([]rune(name)) {
+			ports[i].Name = name
+		}
+	}
 }
 
 func (p *Program) restoreConstants(constants []storedConstant, blobs [][]byte) error {

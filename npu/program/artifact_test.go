@@ -214,3 +214,24 @@ func FuzzLoad(f *testing.F) {
 		}
 	})
 }
+
+// ONNX does not require names to be UTF-8.
+func TestPortsMayHaveAnyBytesInTheirNames(t *testing.T) {
+	g := npu.NewGraph("bytes")
+	g.Output("y\xff", npu.ReLU(g.Input("x\xfe", npu.F32, 4)))
+	path := filepath.Join(t.TempDir(), "bytes.npu")
+	d, _ := devices.Get("systolic")
+	p, err := compiler.Compile(g, d)
+	if err == nil {
+		err = p.Save(path)
+	}
+	if err == nil {
+		p, err = program.Load(path)
+	}
+	if err != nil {
+		t.Fatal(err)
+	}
+	if p.Inputs[0].Name != "x\xfe" || p.Outputs[0].Name != "y\xff" {
+		t.Errorf("got the ports %q and %q", p.Inputs[0].Name, p.Outputs[0].Name)
+	}
+}

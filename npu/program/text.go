@@ -35,7 +35,7 @@ func (p *Program) Module() *tile.Module {
 
 func (r *Routine) asKernel() *tile.Kernel {
 	tiles := lists.Map(r.Buffers, func(b Buffer) tile.Tile { return b.Tile })
-	return &tile.Kernel{Signature: r.Signature, Tiles: tiles, Body: r.Body, Manual: true, Tokens: r.Tokens}
+	return &tile.Kernel{Signature: r.Signature, Tiles: tiles, Body: r.Body, Manual: true, IsRoutine: true, Tokens: r.Tokens}
 }
 
 func address(memory string, addr int) string { return fmt.Sprintf("%s%+#x", lex.Quote(memory), addr) }

@@ -105,6 +105,16 @@ type Kernel struct {
 	// tile's memory and slots, each operation's unit, and all tokens and cursors.
 	Manual bool
 	Tokens []Token
+	// IsRoutine says that this is a view of a program's routine, so that messages use the words of a program's text.
+	IsRoutine bool `json:"-"`
+}
+
+// title names the kernel, or one of its tiles, in a message.
+func (k *Kernel) title(noun, name string) string {
+	if k.IsRoutine {
+		noun = map[string]string{"kernel": "routine", "tile": "buffer"}[noun]
+	}
+	return noun + " " + name
 }
 
 // Tile is on-chip storage for the largest tile of an operand.

@@ -43,7 +43,7 @@ func (k *Kernel) Verify() error {
 		err = k.verifyReads()
 	}
 	if err != nil {
-		return fmt.Errorf("kernel %s: %w", k.Name, err)
+		return fmt.Errorf("%s: %w", k.title("kernel", k.Name), err)
 	}
 	return nil
 }
@@ -60,13 +60,13 @@ func (k *Kernel) verifyDeclarations() error {
 	}
 	for _, t := range k.Tiles {
 		if err := t.Layout.Validate(); err != nil {
-			return fmt.Errorf("tile %s: %w", t.Name, err)
+			return fmt.Errorf("%s: %w", k.title("tile", t.Name), err)
 		}
 		if lo, _ := t.Layout.Span(); t.DType.Bits() == 0 || lo < 0 || !t.Layout.IsOneToOne() {
-			return fmt.Errorf("tile %s: %v%v must give each element a place of its own; look at the strides", t.Name, t.DType, t.Layout)
+			return fmt.Errorf("%s: %v%v must give each element a place of its own; look at the strides", k.title("tile", t.Name), t.DType, t.Layout)
 		}
 		if len(t.Layout.Axes) > MaxRank || t.Slots < 0 {
-			return fmt.Errorf("tile %s has more than %d axes, or fewer than no slots", t.Name, MaxRank)
+			return fmt.Errorf("%s has more than %d axes, or fewer than no slots", k.title("tile", t.Name), MaxRank)
 		}
 	}
 	if len(k.Tokens) > 0 && !k.Manual {
@@ -159,7 +159,7 @@ func (k *Kernel) verifyRef(r *Ref, depth int) npu.DType {
 	}
 	t := &k.Tiles[r.ID]
 	if len(t.Layout.Axes) != len(r.Origin) {
-		abort.Withf("tile %s has rank %d, not %d", t.Name, len(t.Layout.Axes), len(r.Origin))
+		abort.Withf("%s has rank %d, not %d", k.title("tile", t.Name), len(t.Layout.Axes), len(r.Origin))
 	}
 	return t.DType
 }
@@ -184,7 +184,7 @@ func (k *Kernel) verifyReads() (err error) {
 	Walk(k.Body, func(s *Stmt, _ []*Loop) {
 		for _, r := range s.Op.reads() {
 			if !r.Global && !written[r.ID] && err == nil {
-				err = k.blame(s, unwritten("it reads tile %s, which nothing has written", k.Tiles[r.ID].Name))
+				err = k.blame(s, unwritten("it reads %s, which nothing has written", k.title("tile", k.Tiles[r.ID].Name)))
 			}
 		}
 		if !s.Op.Out.Global {

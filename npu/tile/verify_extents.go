@@ -91,8 +91,8 @@ func (c *extents) follow(s *Stmt) {
 	for _, r := range s.Op.reads() {
 		for a := 0; !r.Global && c.unwritten == nil && a < len(r.Origin); a++ {
 			if end := c.end(&r, a); end > c.filled[r.ID][a] {
-				c.unwritten = c.blame(s, unwritten("it reads %d elements into axis %d of tile %s, of which %d are written",
-					end, a, c.Tiles[r.ID].Name, c.filled[r.ID][a]))
+				c.unwritten = c.blame(s, unwritten("it reads %d elements into axis %d of %s, of which %d are written",
+					end, a, c.title("tile", c.Tiles[r.ID].Name), c.filled[r.ID][a]))
 			}
 		}
 	}

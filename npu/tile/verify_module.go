@@ -92,7 +92,7 @@ func (m *Module) verifyCall(call *Call, walked map[string]bool, written []bool) 
 		err = worse(err, m.verifyFlow(k, call, written))
 	}
 	if err != nil {
-		return fmt.Errorf("kernel %s, called for %q: %w", k.Name, call.Sources[0].Name, err)
+		return fmt.Errorf("%s, called for %q: %w", k.title("kernel", k.Name), call.Sources[0].Name, err)
 	}
 	return nil
 }

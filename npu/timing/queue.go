@@ -13,7 +13,8 @@ type queue struct {
 	pc   int
 
 	open []*loop // the loops that it is inside
-	// These are by position in open. In a software pipeline, iteration is that of the first stage, and counts on while the others drain.
+	// For each open loop: the current iteration, the trip count, and the stage of a software pipeline that is running.
+	// The iteration is the first stage's, so it passes the trip count while the later stages finish.
 	iteration, iterations, stage [tile.MaxDepth]int
 
 	free    Cycles // when the unit can take its next instruction

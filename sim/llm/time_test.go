@@ -10,6 +10,7 @@ import (
 	"testing"
 
 	"npulab/npu"
+	"npulab/npu/compiler"
 	"npulab/npu/devices"
 	"npulab/npu/models"
 	"npulab/npu/quant"
@@ -123,9 +124,15 @@ func TestCostsAreClassedByRole(t *testing.T) {
 			return out.Within(source, func() *npu.Value { return out.Apply(old.Op().Name, old.Attrs(), in...) })
 		})
 	}
+	throughText := func(g *npu.Graph) (*npu.Graph, error) {
+		return compiler.ParseGraph(strings.ReplaceAll(g.String(), "past.", "earlier."))
+	}
 	m, d := shapesOf(t, "llama", ""), must(devices.Get("systolic"))
-	want, got := must(Time(m, d, 16, 2)).Decode, must(Time(m, d, 16, 2, Rewrite(rename))).Decode
-	if want.AttentionMS == 0 || got.AttentionMS != want.AttentionMS {
-		t.Errorf("attention takes %v ms after renaming, and took %v", got.AttentionMS, want.AttentionMS)
+	want := must(Time(m, d, 16, 2))
+	for i, rewrite := range []func(*npu.Graph) (*npu.Graph, error){rename, throughText} {
+		got := must(Time(m, d, 16, 2, Rewrite(rewrite)))
+		if want.Decode.AttentionMS == 0 || got.Decode.AttentionMS != want.Decode.AttentionMS || got.KVCacheBytes != want.KVCacheBytes {
+			t.Errorf("rewrite %d: got %v ms of attention and %d bytes of cache, want %v and %d", i, got.Decode.AttentionMS, got.KVCacheBytes, want.Decode.AttentionMS, want.KVCacheBytes)
+		}
 	}
 }

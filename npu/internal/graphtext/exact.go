@@ -10,7 +10,7 @@ import (
 )
 
 // Exact returns the lines of a sound graph's text, with what [npu.Graph.String] spares its readers:
-// roles, the sources of inputs and constants, and the bytes of a scalar that no numeral gives, such as a negative NaN.
+// the sources of inputs and constants, and the bytes of a scalar that no numeral gives, such as a negative NaN.
 func Exact(g *npu.Graph) []string {
 	lines := strings.Split(g.String(), "\n")
 	for i, v := range g.Nodes() {
@@ -25,7 +25,7 @@ func Exact(g *npu.Graph) []string {
 		if len(v.Inputs()) == 0 && (source.Name != v.Name() || source.Type != v.Op().Name) {
 			*line += "  from " + lex.Quote(source.Name) + ":" + lex.Quote(source.Type)
 		}
-		if source.Role != "" {
+		if len(v.Inputs()) == 0 && source.Role != "" {
 			*line += " as " + lex.Quote(string(source.Role))
 		}
 	}

@@ -40,6 +40,7 @@ func Read(text *lex.Text, weights Weights) *npu.Graph {
 		outputs[name] = true
 		l.Need("=")
 		r.graph.Output(name, r.reference(l))
+		r.portRole(l, name)
 	}
 	if len(outputs) == 0 {
 		text.Failf("the graph has no output; add a line such as `output y = NODE`")
@@ -114,6 +115,7 @@ func (r reader) node(l *lex.Line) {
 	switch {
 	case isInput:
 		l.Need(")")
+		r.portRole(l, name)
 		v, nodes = r.attributed(l, name, "Input", func() *npu.Value { return r.graph.Input(name, dtype, shape...) }), r.inputs
 	case isConst:
 		v = r.constant(l, name, dtype, shape)
@@ -143,6 +145,12 @@ func (r reader) apply(l *lex.Line, name string, op *npu.Op) *npu.Value {
 		}
 	})
 	return r.attributed(l, name, op.Type(), func() *npu.Value { return r.graph.ApplyNamed(name, op.Name, attrs, in...) })
+}
+
+func (r reader) portRole(l *lex.Line, port string) {
+	if l.Word("holds") {
+		r.graph.SetPortRole(port, npu.Role(l.Name("a role")))
+	}
 }
 
 // attributed adds a node under the source and the role that end its line, if any do.

@@ -35,7 +35,7 @@ func Module(text *lex.Text, m *machine.Machine, weights Weights) *tile.Module {
 	r := read(text, m, weights)
 	module := r.Module()
 	for i, k := range module.Kernels {
-		k.Manual = r.manual[i]
+		k.Manual, k.IsRoutine = r.manual[i], false
 	}
 	return module
 }

@@ -13,7 +13,8 @@ import (
 	"npulab/npu/internal/scalar"
 )
 
-// Function is a Go function, with what only a cell's has. The caller finds those out, so that loading a kernel links no part of a Go compiler.
+// Function is a Go function, with hooks that work only if it was written in a cell. The caller supplies
+// the hooks, so that a program that only loads kernels does not link go/ssa.
 type Function struct {
 	Value any
 	// Translate may fail, and the function then runs as it is.

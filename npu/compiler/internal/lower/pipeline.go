@@ -118,7 +118,8 @@ func (s *stageScheduler) delayDependents(late []bool) {
 	}
 }
 
-// handOvers finds the first product, the first vector work on its result, a product that needs that, and vector work on its result in turn.
+// handOvers returns the statements at which a dependence chain passes from one kind of unit to the other. In attention
+// these are q·k, the softmax, the product with v, and the vector work on its result.
 func handOvers(touched [][]access) (turns []int) {
 	reached := map[int]int{} // by storage: how many turns its value has been through
 	for i, accesses := range touched {

@@ -16,7 +16,8 @@ import (
 const (
 	// finalists is how many tilings of a search may be timed in full.
 	finalists = 12
-	// closeEnough prunes the finalists. One is timed only if the mean of its estimate and its lower bound beats the best so far by 1/closeEnough.
+	// Timing is slow, so a finalist is skipped unless an optimistic guess at its time, half way between
+	// its estimate and its lower bound, beats the best so far by one part in closeEnough (2%).
 	closeEnough = 50
 )
 
