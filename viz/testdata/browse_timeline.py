@@ -71,7 +71,12 @@ def zoom_pan_and_hover(page):
             f"waits for <b>load for 300 cycles (750 ns), from cycle {iteration:,}",
             False,
         ),
-        (650, ARRAY, f"busy for 700 cycles (1.75 µs), from cycle {iteration + 300:,}", True),
+        (
+            650,
+            ARRAY,
+            f"busy for 700 cycles (1.75 µs), from cycle {iteration + 300:,}",
+            True,
+        ),
     ]:
         x = point_at(page, (iteration + offset - start) / (end - start), y)
         expect(tip).to_contain_text(words)
