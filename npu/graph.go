@@ -224,6 +224,7 @@ func (g *Graph) check(v *Value) *Value {
 // Within attributes the nodes that build adds to one operator of the user's model.
 // Inside an operator of the same type, as when a [Graph.Rewrite] renames one, it inherits the role.
 func (g *Graph) Within(source Source, build func() *Value) *Value {
+	g.checkRole(&source.Role)
 	outer := g.enterSource(&source)
 	defer func() {
 		if g.leaveSource(outer) != &source {

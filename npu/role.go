@@ -1,8 +1,13 @@
 package npu
 
 import (
+	"fmt"
 	"maps"
 	"regexp"
+	"slices"
+	"strings"
+
+	"npulab/internal/spell"
 )
 
 // Role says what an operator, an input or an output is for, where reports class costs by that.
@@ -15,8 +20,26 @@ const (
 	IdleExperts Role = "idle_experts" // an output that keeps in memory the experts that no token uses
 )
 
+// UnmarshalText reads a role in any letter case. It may be empty.
+func (r *Role) UnmarshalText(text []byte) error {
+	name, known := strings.ToLower(string(text)), []string{string(Attention), string(KVCache), string(IdleExperts)}
+	if name != "" && !slices.Contains(known, name) {
+		return fmt.Errorf("unknown role %q%s", text, spell.HintOrList(name, known))
+	}
+	*r = Role(name)
+	return nil
+}
+
+// checkRole fails the graph on an unknown role, which would silently count as none.
+func (g *Graph) checkRole(role *Role) {
+	if err := role.UnmarshalText([]byte(*role)); err != nil {
+		g.setErr(err)
+	}
+}
+
 // SetPortRole says what the input or the output of that name is for.
 func (g *Graph) SetPortRole(name string, role Role) {
+	g.checkRole(&role)
 	g.mutex.Lock()
 	defer g.mutex.Unlock()
 	if g.portRoles == nil {

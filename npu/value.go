@@ -31,7 +31,8 @@ func (v *Value) Name() string { return v.name }
 // or a rule of [Graph.Rewrite], only the node is named, and it stays part of the enclosing operator.
 //
 // Feeds and weights go by their names, so an input or a constant keeps its own. For one of those,
-// Named returns a view under the new name, which costs nothing.
+// Named returns a view under the new name, which costs nothing. A function that has nothing to do, such as
+// a [Cast] to the same type, returns its operand, so Named then renames that.
 func (v *Value) Named(name string) *Value {
 	switch {
 	case v == nil || v.graph == nil || name == "" || name == v.name:

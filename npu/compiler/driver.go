@@ -1,6 +1,7 @@
 package compiler
 
 import (
+	"errors"
 	"fmt"
 	"maps"
 	"slices"
@@ -85,7 +86,7 @@ func (c *compilation) runFrom(first int) (*program.Program, error) {
 		c.pending = c.pipeline[i+1:]
 		if !p.off && (c.watch != nil || c.verifyEach || !isRedone(c.pending)) {
 			if err := c.step(p); err != nil {
-				if suspect != "" && !p.foreign {
+				if suspect != "" && !p.foreign && !errors.As(err, new(foreignError)) {
 					err = fmt.Errorf("after your pass %q: %w", suspect, err)
 				}
 				return nil, err

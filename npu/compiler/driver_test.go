@@ -173,11 +173,22 @@ func TestFaultsNameThePass(t *testing.T) {
 			}
 			return nil
 		}),
-		`after your pass "mine": dense does not fit`: compiler.TilePass("mine", "", func(m *tile.Module) error { m.Tensors[0].Len = 1 << 40; return nil }),
+		`"mine" leaves faulty IR: device "systolic" has no unit "aray"; did you mean "array"`: compiler.RoutinePass("mine", "", func(r *program.Routine) error {
+			for op := range r.Ops() {
+				op.Unit = "aray"
+			}
+			return nil
+		}),
+		`"mine" leaves faulty IR: tile a_tile is pinned to "nope"`: compiler.KernelPass("mine", "", func(k *tile.Kernel) error { k.Tiles[0].Memory = "nope"; return nil }),
+		`after your pass "mine": dense does not fit`:               compiler.TilePass("mine", "", func(m *tile.Module) error { m.Tensors[0].Len = 1 << 40; return nil }),
 	} {
 		if _, err := compiler.Compile(g, d, option); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("error = %v, want %s", err, want)
 		}
+	}
+	failing := compiler.KernelPass("second", "", func(*tile.Kernel) error { return errors.New("no luck") })
+	if _, err := compiler.Compile(g, d, compiler.GraphPass("first", "", absInGraph), failing); err == nil || strings.Contains(err.Error(), "first") {
+		t.Errorf("error = %v, want one that blames only the second pass", err)
 	}
 	p := must(compiler.Compile(g, d))
 	if _, err := compiler.CompileText(p.String(), d, compiler.TilePass("mine", "", absInTiles)); !strings.Contains(fmt.Sprint(err), `"mine" would not run`) {

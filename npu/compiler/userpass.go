@@ -52,8 +52,8 @@ func TilePass(name, after string, run func(*tile.Module) error) Option {
 // that it tries, and so chooses the tiles that are best with it. It runs after the named pass or, if after
 // is empty, before units are chosen for the operations that have none.
 func KernelPass(name, after string, run func(*tile.Kernel) error) Option {
-	edit := lower.Own(func(k *lower.Kernel) *tile.Kernel { return k.Source }, verified(name, run, (*tile.Kernel).Verify))
-	return addPass(pass{name: name, level: tileLevel, kernel: lower.Pass{Run: edit, Manual: true, Foreign: true}}, cmp.Or(after, packPass))
+	edit := func(k *lower.Kernel) error { return lower.EditCopy(k, k.Source, run) }
+	return addKernelPass(name, cmp.Or(after, packPass), tileLevel, edit)
 }
 
 // ProgramPass adds a pass that edits the program in place. It runs after the named
@@ -65,8 +65,22 @@ func ProgramPass(name, after string, run func(*program.Program) error) Option {
 // RoutinePass is [KernelPass] for a routine of the program. If after is empty, it runs when
 // the routine has its buffers and moves, but no addresses or waits yet.
 func RoutinePass(name, after string, run func(*program.Routine) error) Option {
-	edit := lower.Own(func(k *lower.Kernel) *program.Routine { return k.Routine }, verified(name, run, verifyRoutine))
-	return addPass(pass{name: name, level: programLevel, kernel: lower.Pass{Run: edit, Manual: true, Foreign: true}}, cmp.Or(after, pipelinePass))
+	edit := func(k *lower.Kernel) error { return lower.EditCopy(k, k.Routine, run) }
+	return addKernelPass(name, cmp.Or(after, pipelinePass), programLevel, edit)
+}
+
+// addKernelPass verifies each result of the edit, since the search goes on to lower and time it.
+func addKernelPass(name, after string, l level, edit func(*lower.Kernel) error) Option {
+	run := func(k *lower.Kernel) error {
+		if err := guarded(name, edit)(k); err != nil {
+			return err
+		}
+		if err := k.Verify(); err != nil {
+			return faultyIR(plainName(name), err)
+		}
+		return nil
+	}
+	return addPass(pass{name: name, level: l, kernel: lower.Pass{Run: run, Manual: true, Foreign: true}}, after)
 }
 
 func addPass(p pass, after string) Option {
@@ -74,25 +88,13 @@ func addPass(p pass, after string) Option {
 	return func(c *compilation) { c.added = append(c.added, addedPass{p, after}) }
 }
 
-// verified checks each result of a user's function, since the search would go on to lower it.
-func verified[T any](name string, run, verify func(T) error) func(T) error {
-	return func(ir T) error {
-		if err := guarded(name, run)(ir); err != nil {
-			return err
-		}
-		if err := verify(ir); err != nil {
-			return faultyIR(plainName(name), err)
-		}
-		return nil
-	}
-}
+// foreignError is a failure that names the pass which caused it.
+type foreignError struct{ error }
 
-func verifyRoutine(r *program.Routine) error {
-	return (&program.Program{Routines: []*program.Routine{r}}).Module().Kernels[0].Verify()
-}
+func (e foreignError) Unwrap() error { return e.error }
 
 func faultyIR(pass string, err error) error {
-	return fmt.Errorf("the pass %q leaves faulty IR: %w", pass, err)
+	return foreignError{fmt.Errorf("the pass %q leaves faulty IR: %w", pass, err)}
 }
 
 // guarded makes the errors and panics of a user's function name its pass.
@@ -100,11 +102,11 @@ func guarded[T any](name string, run func(T) error) func(T) error {
 	return func(ir T) (err error) {
 		defer func() {
 			if fault := recover(); fault != nil {
-				err = fmt.Errorf("your pass %q panicked: %v", plainName(name), fault)
+				err = foreignError{fmt.Errorf("your pass %q panicked: %v", plainName(name), fault)}
 			}
 		}()
 		if err := run(ir); err != nil {
-			return fmt.Errorf("your pass %q: %w", plainName(name), err)
+			return foreignError{fmt.Errorf("your pass %q: %w", plainName(name), err)}
 		}
 		return nil
 	}

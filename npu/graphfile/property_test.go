@@ -48,7 +48,7 @@ func awkward(r *rand.Rand) *npu.Graph {
 		}
 		switch r.IntN(3) {
 		case 0:
-			g.Output(name(), g.Within(npu.Source{Name: name(), Type: name(), Role: npu.Role(name())}, build))
+			g.Output(name(), g.Within(npu.Source{Name: name(), Type: name(), Role: []npu.Role{"", npu.Attention}[len(name())%2]}, build))
 		default:
 			g.Output(name(), build())
 		}

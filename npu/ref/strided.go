@@ -68,7 +68,7 @@ func ascending(n int) []int {
 
 func (x strided) width() int { return held(x.dtype).Bytes(1) }
 
-func (x strided) shape() npu.Shape { return lists.Map(x.axes, count) }
+func (x strided) shape() npu.Shape { return append(npu.Shape{}, lists.Map(x.axes, count)...) }
 
 func count(runs []run) int {
 	n := 1

@@ -125,7 +125,7 @@ func TestCostsAreClassedByRole(t *testing.T) {
 		})
 	}
 	throughText := func(g *npu.Graph) (*npu.Graph, error) {
-		return compiler.ParseGraph(strings.ReplaceAll(g.String(), "past.", "earlier."))
+		return compiler.ParseGraph(strings.NewReplacer("past.", "earlier.", "as attention", "as Attention").Replace(g.String()))
 	}
 	m, d := shapesOf(t, "llama", ""), must(devices.Get("systolic"))
 	want := must(Time(m, d, 16, 2))

@@ -149,8 +149,13 @@ func (r reader) apply(l *lex.Line, name string, op *npu.Op) *npu.Value {
 
 func (r reader) portRole(l *lex.Line, port string) {
 	if l.Word("holds") {
-		r.graph.SetPortRole(port, npu.Role(l.Name("a role")))
+		r.graph.SetPortRole(port, readRole(l))
 	}
+}
+
+func readRole(l *lex.Line) (role npu.Role) {
+	l.Check(role.UnmarshalText([]byte(l.Name("a role"))))
+	return role
 }
 
 // attributed adds a node under the source and the role that end its line, if any do.
@@ -163,7 +168,7 @@ func (r reader) attributed(l *lex.Line, name, op string, add func() *npu.Value) 
 		source = Source(l)
 	}
 	if l.Word("as") {
-		source.Role = npu.Role(l.Name("a role"))
+		source.Role = readRole(l)
 	}
 	return r.graph.Within(source, add)
 }

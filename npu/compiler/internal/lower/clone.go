@@ -28,19 +28,17 @@ func cloneBody(body []tile.Stmt) []tile.Stmt {
 	return body
 }
 
-// Own wraps a user's edit of a kernel's source or, once it is placed, of its routine. Candidate
-// tilings share parts of their operations, so the edit gets a copy that shares nothing.
-func Own[T tile.Kernel | program.Routine](part func(*Kernel) *T, edit func(*T) error) func(*Kernel) error {
-	return func(k *Kernel) error {
-		encoded, err := json.Marshal(part(k))
-		if err != nil {
-			return err
-		}
-		var unshared T
-		if err := json.Unmarshal(encoded, &unshared); err != nil {
-			return err
-		}
-		*part(k), k.uses = unshared, nil
-		return edit(part(k))
+// EditCopy runs a user's edit on the kernel's source or on its routine. Candidate tilings
+// share parts of their operations, so the part is first replaced by a copy that shares nothing.
+func EditCopy[T tile.Kernel | program.Routine](k *Kernel, part *T, edit func(*T) error) error {
+	encoded, err := json.Marshal(part)
+	if err != nil {
+		return err
 	}
+	var unshared T
+	if err := json.Unmarshal(encoded, &unshared); err != nil {
+		return err
+	}
+	*part, k.uses = unshared, nil
+	return edit(part)
 }

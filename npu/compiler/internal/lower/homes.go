@@ -115,8 +115,7 @@ func (r *residence) settle(m *machine.Machine, t *tile.Tile) error {
 	switch {
 	case t.Memory != "":
 		if r.home = m.Memory(t.Memory); r.home == nil {
-			names := lists.Map(m.Memories, func(memory *machine.Memory) string { return memory.Name })
-			return fmt.Errorf("tile %s is pinned to %q, and device %q has no such memory%s", t.Name, t.Memory, m.Name, spell.HintOrList(t.Memory, names))
+			return unknownMemory(m, t)
 		}
 	case r.home != nil && r.filled && r.home != m.Global && !m.Loadable(r.home):
 		r.home = cmp.Or(m.StagingMemory(), r.home)
@@ -131,6 +130,11 @@ func (r *residence) settle(m *machine.Machine, t *tile.Tile) error {
 		}
 	}
 	return nil
+}
+
+func unknownMemory(m *machine.Machine, t *tile.Tile) error {
+	names := lists.Map(m.Memories, func(memory *machine.Memory) string { return memory.Name })
+	return fmt.Errorf("tile %s is pinned to %q, and device %q has no such memory%s", t.Name, t.Memory, m.Name, spell.HintOrList(t.Memory, names))
 }
 
 // cover returns the part of a tile that a move at the given depth must carry.

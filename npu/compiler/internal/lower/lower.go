@@ -113,3 +113,26 @@ func (k *Kernel) Shortage() string {
 	}
 	return ""
 }
+
+// Verify checks the kernel as far as it has been lowered, and that the device has the units and the memories that it names.
+func (k *Kernel) Verify() error {
+	current := k.Source
+	if k.Routine != nil {
+		current = (&program.Program{Routines: []*program.Routine{k.Routine}}).Module().Kernels[0]
+	}
+	if err := current.Verify(); err != nil {
+		return err
+	}
+	// Before it is placed, a kernel may leave names out.
+	for op := range tile.Ops(current.Body) {
+		if k.Machine.Unit(op.Unit) == nil && (op.Unit != "" || k.Routine != nil) {
+			return unknownUnit(k.Machine, op.Unit)
+		}
+	}
+	for _, t := range current.Tiles {
+		if k.Machine.Memory(t.Memory) == nil && (t.Memory != "" || k.Routine != nil) {
+			return unknownMemory(k.Machine, &t)
+		}
+	}
+	return nil
+}

@@ -38,12 +38,16 @@ func operandTypes(k *tile.Kernel, op *tile.Op) []npu.DType {
 	})
 }
 
+func unknownUnit(m *machine.Machine, name string) error {
+	names := lists.Map(m.Units, func(u *machine.Unit) string { return u.Name })
+	return fmt.Errorf("device %q has no unit %q%s", m.Name, name, spell.HintOrList(name, names))
+}
+
 func mapUnit(m *machine.Machine, k *tile.Kernel, op *tile.Op) (err error) {
 	unit := m.Unit(op.Unit)
 	switch {
 	case op.Unit != "" && unit == nil:
-		names := lists.Map(m.Units, func(u *machine.Unit) string { return u.Name })
-		return fmt.Errorf("device %q has no unit %q%s", m.Name, op.Unit, spell.HintOrList(op.Unit, names))
+		return unknownUnit(m, op.Unit)
 	case unit != nil && unit.Host == nil && op.Kind != tile.Copy && (op.Kind == tile.MatMul && unit.Matrix == nil || op.Kind != tile.MatMul && unit.Vector == nil):
 		return fmt.Errorf("unit %q cannot do a %s", op.Unit, op.Kind)
 	case unit != nil || op.Kind == tile.Copy:
