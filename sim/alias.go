@@ -1,6 +1,8 @@
 package sim
 
 import (
+	"slices"
+
 	"npulab/npu/layout"
 	"npulab/npu/tile"
 )
@@ -9,8 +11,16 @@ import (
 // the start of a slot, from bytes that the call does not change, the slot becomes an alias of its source. The copy is
 // made after all before anything could tell the difference.
 
-// aliasOf returns the source of a buffer's current slot. Its Layout is nil if there is none.
-func (w *worker) aliasOf(buffer int) *layout.Region {
+// alias is the copies into a slot that have been put off.
+type alias struct {
+	// Region is the source of the last. Its Layout is nil if there is none.
+	layout.Region
+	// earlier are those that later ones cover only in part, as a ragged tile does a whole one, oldest first.
+	earlier []layout.Region
+}
+
+// aliasOf returns that of a buffer's current slot.
+func (w *worker) aliasOf(buffer int) *alias {
 	b := &w.routine.buffers[buffer]
 	slot := b.firstSlot + w.cursors[buffer]*b.Replicas
 	if b.Replicas > 1 {
@@ -25,29 +35,36 @@ func (w *worker) alias(buffer int, to, from *layout.Region) bool {
 		return false
 	}
 	if from.Panels {
-		if !from.StartsOnBlock() {
+		if !from.IsWeights() {
 			return false
 		}
-	} else if _, strides, ok := from.Strides(); !ok || to.Panels || strides[2] != 1 && from.Extent[2] > 1 {
+	} else if _, strides, ok := from.Strides(); !ok || strides[2] != 1 && from.Extent[2] > 1 {
 		return false
 	}
-	source := w.aliasOf(buffer)
-	if source.Extent[0] > to.Extent[0] || source.Extent[1] > to.Extent[1] || source.Extent[2] > to.Extent[2] {
-		w.settle(buffer) // part of the earlier copy stays in the slot
+	covered := func(r layout.Region) bool {
+		return r.Extent[0] <= to.Extent[0] && r.Extent[1] <= to.Extent[1] && r.Extent[2] <= to.Extent[2]
 	}
-	*source = *from
+	a := w.aliasOf(buffer)
+	if a.earlier = slices.DeleteFunc(a.earlier, covered); !covered(a.Region) {
+		a.earlier = append(a.earlier, a.Region)
+	}
+	a.Region = *from
 	return true
 }
 
-// settle makes the copy that was put off, if any.
+// settle makes the copies that were put off, if any.
 func (w *worker) settle(buffer int) {
-	if source := w.aliasOf(buffer); source.Layout != nil {
+	a := w.aliasOf(buffer)
+	if a.Layout == nil {
+		return
+	}
+	for _, source := range append(a.earlier, a.Region) {
 		var slot layout.Region
 		w.locateSlot(&slot, buffer, w.cursors[buffer])
 		slot.Extent = source.Extent
-		w.copier.Copy(&slot, source)
-		*source = layout.Region{}
+		w.copier.Copy(&slot, &source)
 	}
+	*a = alias{}
 }
 
 // read sets r to where an operand's values are, and reports whether they stay there until the call ends.
@@ -57,7 +74,7 @@ func (w *worker) read(r *layout.Region, ref *tile.Ref) (steady bool) {
 		return !w.routine.writes[ref.ID] // the checker has seen that those written overlap no others
 	}
 	if source := w.aliasOf(ref.ID); source.Layout != nil {
-		*r = *source
+		*r = source.Region
 		w.box(&r.Origin, ref.Origin, 0)
 		w.box(&r.Extent, ref.Extent, 1)
 		inside := true

@@ -88,3 +88,27 @@ func TestEdgeValuesAgreeWithCPURef(t *testing.T) {
 		agree(t, p, npu.Feed{"x": ref.Reshape(values, len(edges), 1), "y": ref.Reshape(values, 1, len(edges))})
 	}
 }
+
+// The simulator puts off copies into a tile, but a short one must still leave the rest of a longer one in place.
+func TestAShortCopyKeepsTheRestOfATile(t *testing.T) {
+	p := must(compiler.CompileText(`module overlay
+tensor x: f32[12]
+tensor z: f32[4]
+input x = x[12]
+output y = z[4]
+
+kernel overlay(a: f32, y: f32)
+  tile t: f32[4]
+  t[:4] <- a[:4]
+  t[:3] <- a[4+:3]
+  t[:1] <- a[8+:1]
+  y[:4] <- t[:4]
+
+call overlay
+  a = x[12]
+  y = z[4]`, must(devices.Get("systolic"))))
+	x := must(npu.FromFloat32s([]float32{0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11}, 12))
+	if got, want := must(sim.Run(p, npu.Feed{"x": x})).Outputs["y"].Float64s(), []float64{8, 5, 6, 3}; !slices.Equal(got, want) {
+		t.Errorf("got %v, want %v", got, want)
+	}
+}

@@ -21,7 +21,7 @@ type worker struct {
 	// By buffer: its memory, and the slot in use.
 	storage [][]byte
 	cursors []int
-	aliases []layout.Region // by slot
+	aliases []alias // by slot
 	loops   [tile.MaxDepth]*tile.Loop
 	core    int
 

@@ -1,12 +1,14 @@
 package compiler_test
 
 import (
+	"fmt"
 	"slices"
 	"testing"
 
 	"npulab/npu"
 	"npulab/npu/compiler"
 	"npulab/npu/devices"
+	"npulab/npu/models"
 	"npulab/npu/quant"
 	"npulab/sim"
 	"npulab/test/synth"
@@ -114,4 +116,17 @@ func TestLargeProductsKeepTheTightestPartBusy(t *testing.T) {
 func explain(g *npu.Graph, d *devices.Device, opts ...compiler.Option) *compiler.Explanation {
 	first := slices.IndexFunc(g.Nodes(), func(v *npu.Value) bool { return v.Source().Type == "MatMul" || v.Source().Type == "Dot" })
 	return must(compiler.Explain(g, d, g.Nodes()[first].Source().Name, opts...))
+}
+
+// Without bursts, the layout of weights means nothing to a device, so it must not affect the kernels.
+func TestTheHostDoesNotSteerTiles(t *testing.T) {
+	d := must(devices.Get("xc7z020"))
+	d.Memories[d.GlobalMemory].Burst = 0
+	for _, scheme := range []quant.Scheme{quant.W8A8, quant.W4A8} {
+		g := must(quant.Quantize(must(models.Load("zoo:resnet18")), scheme))
+		packed, plain := must(compiler.Compile(g, d)), must(compiler.Compile(g, d, compiler.Without("pack-weights")))
+		if fmt.Sprint(packed.Tiles.Kernels) != fmt.Sprint(plain.Tiles.Kernels) {
+			t.Errorf("%v: packing the weights changes the kernels", scheme)
+		}
+	}
 }

@@ -37,9 +37,6 @@ type Copier struct {
 // Copy fills dst from src, converting the type if it differs. An axis of
 // extent 1 in src is repeated. dst must have no padding.
 func (c *Copier) Copy(dst, src *Region) {
-	if copyPanels(dst, src) {
-		return
-	}
 	c.dst, c.src, c.width = *dst, *src, 0
 	if dst.DType == src.DType {
 		c.width = dst.DType.Bits() / 8

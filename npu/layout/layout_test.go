@@ -71,7 +71,8 @@ func TestRuns(t *testing.T) {
 		{Dense(8, 16).Transpose([]int{1, 0}), []int{5, 4}, 20, 5},
 		{Dense(1, 16).Broadcast([]int{8, 16}), []int{8, 16}, 16, 16},
 		{windows, []int{10, 3}, 30, 10},
-		{Panels(4, 1, 256, 64), []int{1, 128, 32}, 128 * 32, 128 * 16},
+		{Panels(4, 1, 256, 64, 256), []int{1, 128, 32}, 128 * 32, 128 * 16},
+		{Panels(4, 1, 256, 64, 128), []int{1, 128, 32}, 128 * 32, 128 * 32},
 	} {
 		if elements, run := c.layout.Runs(c.extent); elements != c.elements || run != c.run {
 			t.Errorf("%v of %v: %d elements in runs of %d, want %d and %d", c.extent, c.layout, elements, run, c.elements, c.run)
@@ -82,13 +83,13 @@ func TestRuns(t *testing.T) {
 // The digits of Panels must describe the very bytes that the SIMD package packs.
 func TestPanelsAgreeWithPacking(t *testing.T) {
 	r := rand.New(rand.NewPCG(1, 2))
-	for _, dtype := range []npu.DType{npu.I4, npu.I8} {
+	for i, dtype := range []npu.DType{npu.I4, npu.I8, npu.I4, npu.I8} {
 		values := make([]float64, 2*19*37)
 		for i := range values {
 			values[i] = float64(r.IntN(16) - 8)
 		}
 		plain, _ := npu.FromValues(dtype, values, 2, 19, 37)
-		l := Panels(dtype.Bits(), 2, 19, 37)
+		l := Panels(dtype.Bits(), 2, 19, 37, []int{19, 8}[i/2])
 		_, length := l.Span()
 		packed := make([]byte, dtype.Bytes(length))
 		PackPanels(packed, l, dtype, plain.Bytes())

@@ -40,6 +40,8 @@ type Plan struct {
 	Layouts []layout.Layout
 	// Packed is how the weights had best be stored, or nil.
 	Packed *layout.Layout
+	// Packable says that the weights are integers that may be stored in any layout.
+	Packable bool
 
 	text string // the kernel's, once it has been asked for
 

@@ -245,7 +245,7 @@ func (s *search) sized(c *candidate) (*Plan, error) {
 	if s.Packing != nil {
 		packed = s.Packing(c.steps)
 	}
-	key := s.structureOf(c.steps, packed)
+	key := s.structureOf(c.steps)
 	if t := s.templates[key]; t != nil {
 		t.resize(c.steps, packed)
 		err := s.Lowering.Run(lower.Buffers, t.lowered)

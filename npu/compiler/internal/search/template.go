@@ -5,16 +5,12 @@ import (
 
 	"npulab/npu/compiler/internal/lower"
 	"npulab/npu/layout"
-	"npulab/npu/machine"
 	"npulab/npu/tile"
 )
 
 // structure is what decides the statements of a kernel: which axes have a loop, and the choices that are no sizes.
 // Tilings of one structure differ only in their loops' steps and their buffers' sizes.
-type structure struct {
-	choices point
-	panels  bool
-}
+type structure point
 
 // template is a placed kernel that is resized for each tiling of its structure, which is far cheaper than building that anew.
 type template struct {
@@ -32,19 +28,17 @@ type sizedLoop struct {
 type sizedBox struct {
 	extent []tile.Expr
 	around []*tile.Loop
-	panels bool
 	shape  [tile.MaxRank]int
 }
 
-func (s *Space) structureOf(steps []int, packed *layout.Layout) (key structure) {
+func (s *Space) structureOf(steps []int) (key structure) {
 	for i, l := range s.Choices {
 		if !l.isAxis() {
-			key.choices[i] = steps[i]
+			key[i] = steps[i]
 		} else if steps[i] < l.size {
-			key.choices[i] = 1
+			key[i] = 1
 		}
 	}
-	key.panels = packed != nil && (packed.IsPanels(4) || packed.IsPanels(8))
 	return key
 }
 
@@ -61,8 +55,7 @@ func newTemplate(p *Plan, choices []Choice) *template {
 		}
 		for ref := range s.Op.Refs() {
 			if !ref.Global && t.boxes[ref.ID].around == nil {
-				b := &r.Buffers[ref.ID]
-				t.boxes[ref.ID] = sizedBox{extent: ref.Extent, around: append([]*tile.Loop{}, around...), panels: b.Layout.IsPanels(b.DType.Bits())}
+				t.boxes[ref.ID] = sizedBox{extent: ref.Extent, around: append([]*tile.Loop{}, around...)}
 			}
 		}
 	})
@@ -85,15 +78,8 @@ func (t *template) resize(steps []int, packed *layout.Layout) {
 			env.Enter(l, depth, 0)
 		}
 		if shape := env.Box(box.extent, 1); shape != box.shape {
-			box.shape, b.Layout = shape, box.layout(t.lowered.Machine.Memory(b.Memory), b.Tile, shape)
+			box.shape, b.Layout = shape, t.lowered.Machine.Memory(b.Memory).Arrange(b.DType, layout.Dense(shape[tile.MaxRank-len(box.extent):]...))
 		}
 		b.Slots = 1
 	}
-}
-
-func (b *sizedBox) layout(memory *machine.Memory, t tile.Tile, shape [tile.MaxRank]int) layout.Layout {
-	if b.panels && memory.Fractal == nil {
-		return layout.Panels(t.DType.Bits(), shape[0], shape[1], shape[2])
-	}
-	return memory.Arrange(t.DType, layout.Dense(shape[tile.MaxRank-len(b.extent):]...))
 }

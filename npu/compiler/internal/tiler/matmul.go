@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"slices"
 
-	"npulab/internal/simd"
 	"npulab/npu"
 	"npulab/npu/compiler/internal/rewrite"
 	"npulab/npu/compiler/internal/search"
@@ -111,7 +110,7 @@ func (p *matMulProblem) sizes() [4]int {
 func (t *tiler) matMulSpace(p *matMulProblem, u *machine.Unit) search.Space {
 	m, sizes := t.machine, p.sizes()
 	s := search.Space{Unit: u, Build: func(steps []int, dataflow string) *search.Plan { return p.build(steps, m, u, dataflow) }}
-	s.Packing = func(steps []int) *layout.Layout { return p.packing(steps, m, u) }
+	s.Packing = func(steps []int) *layout.Layout { return p.packing(steps, m) }
 	if u.Host != nil {
 		s.Choices = []search.Choice{search.Only("m", sizes[stepM]), search.Only("n", sizes[stepN]), search.Only("k", sizes[stepK]), search.Only("batch", sizes[stepBatch]), search.Only(search.LoopOrder, 0), search.Only("", 0)}
 		return s
@@ -120,13 +119,6 @@ func (t *tiler) matMulSpace(p *matMulProblem, u *machine.Unit) search.Space {
 	granules := array.Block
 	// A short stream wastes the array, so the search starts from a longer one.
 	granules[array.Streamed] *= layout.CeilDiv(32, granules[array.Streamed])
-	if p.suitsPanels(m, u) {
-		for axis, block := range map[int]int{stepN: simd.PanelWidth, stepK: layout.BlockRows(p.b.dtype.Bits())} {
-			if block%granules[axis] == 0 {
-				granules[axis] = block
-			}
-		}
-	}
 	s.Choices = []search.Choice{
 		stepM: search.TileSizes("m", sizes[stepM], granules[stepM], true), stepN: search.TileSizes("n", sizes[stepN], granules[stepN], true),
 		stepK: search.TileSizes("k", sizes[stepK], granules[stepK], true), stepBatch: search.TileSizes("batch", sizes[stepBatch], 1, true),
@@ -142,28 +134,15 @@ func (t *tiler) matMulSpace(p *matMulProblem, u *machine.Unit) search.Space {
 	return s
 }
 
-// suitsPanels reports whether the weights can be stored as SIMD code reads them.
-func (p *matMulProblem) suitsPanels(m *machine.Machine, u *machine.Unit) bool {
-	sizes := p.sizes()
-	return p.packable && !p.right().IsFloat() && (u.Host != nil || m.Memory(u.Matrix.B).Fractal == nil) &&
-		padsLittle(layout.Panels(p.b.dtype.Bits(), 1, sizes[stepK], sizes[stepN]))
-}
-
 // padsLittle reports whether a layout's padding is too small to distort the memory's use.
 func padsLittle(l layout.Layout) bool {
 	_, padded := l.Span()
 	return padded-npu.Shape(l.Shape()).Len() <= padded/16
 }
 
-// packing returns the layout that the weights should be stored in, or nil: panels
-// if tiles of these steps are whole blocks of those, or else the tiles themselves.
-func (p *matMulProblem) packing(steps []int, m *machine.Machine, u *machine.Unit) *layout.Layout {
-	sizes, bits := p.sizes(), p.b.dtype.Bits()
-	aligned := func(axis, block int) bool { return steps[axis] == sizes[axis] || steps[axis]%block == 0 }
-	switch {
-	case p.suitsPanels(m, u) && aligned(stepN, simd.PanelWidth) && aligned(stepK, layout.BlockRows(bits)):
-		return new(layout.Panels(bits, sizes[stepBatch], sizes[stepK], sizes[stepN]))
-	case p.packable && m.Global.Burst > 0 && steps[stepN] < sizes[stepN]:
+// packing returns the layout in which each tile of weights is contiguous, or nil if that would save no bursts.
+func (p *matMulProblem) packing(steps []int, m *machine.Machine) *layout.Layout {
+	if p.packable && m.Global.Burst > 0 && steps[stepN] < p.sizes()[stepN] {
 		if l := layout.Blocked(p.b.Shape(), steps[stepK], steps[stepN], true, false); padsLittle(l) {
 			return &l
 		}
@@ -189,9 +168,7 @@ func (p *matMulProblem) build(steps []int, m *machine.Machine, u *machine.Unit, 
 	}
 	op := &tile.Op{Kind: tile.MatMul, Unit: u.Name, Dataflow: dataflow, Group: p.group, Over: over(depth)}
 	op.In = []tile.Ref{fetch(p.a, spans(batch, rows, depth)), fetch(p.b, spans(batch, depth, cols))}
-	if n.Packed = p.packing(steps, m, u); n.Packed != nil && n.Packed.IsPanels(p.b.dtype.Bits()) && u.Host == nil {
-		n.Kernel.Tiles[op.In[1].ID].Layout = layout.Panels(p.b.dtype.Bits(), batch.step, depth.step, cols.step)
-	}
+	n.Packed, n.Packable = p.packing(steps, m), p.packable && !p.right().IsFloat() && (u.Host != nil || m.Memory(u.Matrix.B).Fractal == nil)
 	op.In[1] = p.widen.apply(n, op.In[1], spans(batch, depth, cols))
 	if p.scales != nil {
 		op.In = append(op.In, fetch(*p.scales, []span{{axis: batch}, {depth, p.group}, {axis: cols}}))
