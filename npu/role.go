@@ -10,7 +10,7 @@ import (
 	"npulab/internal/spell"
 )
 
-// Role says what an operator, an input or an output is for, where reports class costs by that.
+// Role says what an operator, an input or an output is for. Reports group costs by it.
 type Role string
 
 // The roles in a language model's step.

@@ -13,13 +13,14 @@ import (
 
 // alias is the copies into a slot that have been put off.
 type alias struct {
-	// Region is the source of the last. Its Layout is nil if there is none.
+	// Region is the source of the latest copy. Its Layout is nil if there is none.
 	layout.Region
-	// earlier are those that later ones cover only in part, as a ragged tile does a whole one, oldest first.
+	// earlier has, oldest first, the sources of copies that no later one has fully overwritten.
+	// That happens when a short tile at the edge of a tensor follows a full one.
 	earlier []layout.Region
 }
 
-// aliasOf returns that of a buffer's current slot.
+// aliasOf returns the pending copies into a buffer's current slot.
 func (w *worker) aliasOf(buffer int) *alias {
 	b := &w.routine.buffers[buffer]
 	slot := b.firstSlot + w.cursors[buffer]*b.Replicas

@@ -1,4 +1,4 @@
-// Package lists has the functions on short slices that package slices lacks.
+// Package lists has small functions on slices that package slices lacks.
 package lists
 
 import "slices"

@@ -64,7 +64,7 @@ func (c *compilation) arrange() error {
 	return nil
 }
 
-// lowering returns the kernel passes among some of the pipeline, for the search to run.
+// lowering picks from a list of passes those that edit kernels, for the search to run on its candidates.
 func (c *compilation) lowering(list []pass) *lower.Pipeline {
 	lowering := &lower.Pipeline{Target: c.target}
 	for i, p := range list {

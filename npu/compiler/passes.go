@@ -34,14 +34,15 @@ type pass struct {
 	whole func(*compilation) error
 	// announce, if set, tells earlier passes that this one will run.
 	announce func(*compilation)
-	// redoesPrevious says that the pass before need not run, unless someone looks at its result.
+	// redoesPrevious says that this pass discards the result of the one before it. That one
+	// then runs only for [Trace] and [VerifyEach], which look at every pass's result.
 	redoesPrevious bool
 
 	// off and foreign are set in a compilation's own copy of the list. A foreign pass is a user's.
 	off, foreign bool
 }
 
-// passes is the one list of them. Each is in a file of its name.
+// passes lists the compiler's own passes in order. Each is implemented in a file of its name.
 var passes = []pass{
 	{name: "expand", level: graphLevel, required: true, does: "writes composite operators as primitives",
 		whole: expand},

@@ -6,7 +6,7 @@ import "slices"
 // padded and cut into blocks of rows×cols. The blocks, and the elements in one, are row-major unless stated.
 func Blocked(shape []int, rows, cols int, blocksByColumn, elementsByColumn bool) Layout {
 	lead, height, width := shape[:len(shape)-2], shape[len(shape)-2], shape[len(shape)-1]
-	down, across := (height+rows-1)/rows, (width+cols-1)/cols
+	down, across := CeilDiv(height, rows), CeilDiv(width, cols)
 	rowDigits := []Digit{{Size: down, Stride: across * rows * cols}, {Size: rows, Stride: cols}}
 	colDigits := []Digit{{Size: across, Stride: rows * cols}, {Size: cols, Stride: 1}}
 	if blocksByColumn {

@@ -5,6 +5,7 @@ import (
 
 	"npulab/npu"
 	"npulab/npu/devices"
+	"npulab/npu/layout"
 )
 
 // The axes of a product of M×K by K×N.
@@ -81,7 +82,7 @@ func (a Array) Cycles(size [3]int, group int) int {
 	}
 	passes, compute := 1, a.fill
 	for axis, block := range a.Block {
-		if steps := (size[axis] + block - 1) / block; axis == a.Streamed {
+		if steps := layout.CeilDiv(size[axis], block); axis == a.Streamed {
 			compute += steps
 		} else {
 			passes *= steps
@@ -97,7 +98,7 @@ func (a Array) Cycles(size [3]int, group int) int {
 func (a Array) groupCycles(size [3]int) int {
 	cycles := a.Cycles(size, 0)
 	if a.drainWidth > 0 {
-		cycles = max(cycles, (size[M]*size[N]+a.drainWidth-1)/a.drainWidth)
+		cycles = max(cycles, layout.CeilDiv(size[M]*size[N], a.drainWidth))
 	}
 	return a.perGroup + cycles
 }

@@ -43,7 +43,7 @@ func ShareBytes(dtype npu.DType, l *layout.Layout, shares int) int {
 	_, end := l.Span()
 	if rank := len(l.Axes); shares > 1 && rank >= 2 {
 		rows := l.Axes[rank-2].Size
-		end = (end + rows - 1) / rows * ((rows + shares - 1) / shares)
+		end = layout.CeilDiv(end, rows) * layout.CeilDiv(rows, shares)
 	}
 	return dtype.Bytes(end)
 }

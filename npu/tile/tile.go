@@ -109,7 +109,7 @@ type Kernel struct {
 	IsRoutine bool `json:"-"`
 }
 
-// title names the kernel, or one of its tiles, in a message.
+// title names the kernel or one of its tiles for a message, as in "tile a". A program's text calls these a routine and a buffer.
 func (k *Kernel) title(noun, name string) string {
 	if k.IsRoutine {
 		noun = map[string]string{"kernel": "routine", "tile": "buffer"}[noun]

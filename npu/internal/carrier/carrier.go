@@ -9,6 +9,7 @@ import (
 	"slices"
 	"strings"
 
+	"npulab/internal/lists"
 	"npulab/npu"
 	"npulab/npu/devices"
 )
@@ -71,10 +72,7 @@ func Choose(carriers []devices.Carrier, v *npu.Value) (chosen *devices.Carrier, 
 
 func objection(c devices.Carrier, v *npu.Value) string {
 	k, in := v.Op().Kernel, v.Inputs()
-	var types []npu.DType
-	for _, x := range in {
-		types = append(types, x.DType())
-	}
+	types := lists.Map(in, (*npu.Value).DType)
 	switch {
 	case !k.Elementwise():
 		return "the kernel needs whole rows or tiles, which a carrier's chunks may cut"

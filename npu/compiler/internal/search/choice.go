@@ -42,7 +42,7 @@ func TileSizes(name string, size, granule int, finer bool) Choice {
 	c.Start = len(c.Values)
 	for step := granule; step < size; step *= 2 {
 		even := layout.CeilDiv(size, layout.CeilDiv(size, step))
-		c.Values = append(c.Values, layout.CeilDiv(even, granule)*granule)
+		c.Values = append(c.Values, layout.RoundUp(even, granule))
 	}
 	c.Values = slices.Compact(append(c.Values, size))
 	return c

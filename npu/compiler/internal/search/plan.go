@@ -40,8 +40,8 @@ type Plan struct {
 	Layouts []layout.Layout
 	// Packed is how the weights had best be stored, or nil.
 	Packed *layout.Layout
-	// Packable says that the weights are integers that may be stored in any layout.
-	Packable bool
+	// MayUsePanels says that the weights are constant integers, and that the matrix unit needs no layout of its own for them.
+	MayUsePanels bool
 
 	text string // the kernel's, once it has been asked for
 
@@ -58,7 +58,8 @@ func (p *Plan) Fits() bool { return p.fits }
 // Steps returns the value of each choice, for a plan that came from a search.
 func (p *Plan) Steps() []int { return p.steps }
 
-// Estimate returns the likely cycles of a plan that came from a search, with the weights in Packed or, if that is nil, as they are.
+// Estimate returns the likely cycles of a plan that came from a search, with its weights
+// in the given layout, or row-major if that is nil.
 func (p *Plan) Estimate(packed *layout.Layout) timing.Cycles {
 	trial := *p
 	trial.Packed = packed

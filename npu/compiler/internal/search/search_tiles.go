@@ -16,7 +16,10 @@ func (s *Searcher) SearchTiles(m *Module) error {
 		return nil
 	}
 	s.Timer.Footprint = footprint(m.Module)
-	multiplies := multiplyingOperators(m.Module)
+	var multiplies map[string]bool
+	if len(s.Pins) > 0 {
+		multiplies = multiplyingOperators(m.Module)
+	}
 	var kernels KernelSet
 	kept, plans := map[int]int{}, make([]*Plan, len(m.Calls))
 	task := progress.Start(s.Context, "compile", len(m.Calls))
@@ -32,7 +35,7 @@ func (s *Searcher) SearchTiles(m *Module) error {
 			continue
 		}
 		sources := call.Sources
-		if !hasProduct(p.Kernel) { // an operator's pin is for its products, if it has any
+		if multiplies != nil && !hasProduct(p.Kernel) { // an operator's pin is for its products, if it has any
 			sources = slices.DeleteFunc(slices.Clone(sources), func(s npu.Source) bool { return multiplies[s.Name] })
 		}
 		best, err := s.Improve(p, s.PinFor(sources))

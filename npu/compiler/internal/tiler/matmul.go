@@ -118,7 +118,7 @@ func (t *tiler) matMulSpace(p *matMulProblem, u *machine.Unit) search.Space {
 	array, _ := u.Array(p.a.dtype, p.right())
 	granules := array.Block
 	// A short stream wastes the array, so the search starts from a longer one.
-	granules[array.Streamed] *= layout.CeilDiv(32, granules[array.Streamed])
+	granules[array.Streamed] = layout.RoundUp(32, granules[array.Streamed])
 	s.Choices = []search.Choice{
 		stepM: search.TileSizes("m", sizes[stepM], granules[stepM], true), stepN: search.TileSizes("n", sizes[stepN], granules[stepN], true),
 		stepK: search.TileSizes("k", sizes[stepK], granules[stepK], true), stepBatch: search.TileSizes("batch", sizes[stepBatch], 1, true),
@@ -168,7 +168,7 @@ func (p *matMulProblem) build(steps []int, m *machine.Machine, u *machine.Unit, 
 	}
 	op := &tile.Op{Kind: tile.MatMul, Unit: u.Name, Dataflow: dataflow, Group: p.group, Over: over(depth)}
 	op.In = []tile.Ref{fetch(p.a, spans(batch, rows, depth)), fetch(p.b, spans(batch, depth, cols))}
-	n.Packed, n.Packable = p.packing(steps, m), p.packable && !p.right().IsFloat() && (u.Host != nil || m.Memory(u.Matrix.B).Fractal == nil)
+	n.Packed, n.MayUsePanels = p.packing(steps, m), p.packable && !p.right().IsFloat() && (u.Host != nil || m.Memory(u.Matrix.B).Fractal == nil)
 	op.In[1] = p.widen.apply(n, op.In[1], spans(batch, depth, cols))
 	if p.scales != nil {
 		op.In = append(op.In, fetch(*p.scales, []span{{axis: batch}, {depth, p.group}, {axis: cols}}))

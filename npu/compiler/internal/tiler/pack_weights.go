@@ -44,16 +44,19 @@ func PackWeights(m *Module) error {
 
 // storage returns the layout for a plan's weights, or nil to leave them row-major.
 func storage(p *search.Plan) *layout.Layout {
-	if p.Packed == nil && !p.Packable {
+	if p.Packed == nil && !p.MayUsePanels {
 		return nil
 	}
-	best, cycles := p.Packed, p.Estimate(p.Packed)
-	// A second copy of the weights must save a hundredth.
-	if plain := p.Estimate(nil); plain-cycles <= plain/100 {
-		best, cycles = nil, plain
+	var best *layout.Layout
+	cycles := p.Estimate(nil)
+	if p.Packed != nil {
+		// Packing makes a second copy of the weights, so it must save over 1% of the cycles.
+		if packed := p.Estimate(p.Packed); cycles-packed > cycles/100 {
+			best, cycles = p.Packed, packed
+		}
 	}
-	// The simulator multiplies panels in place, many times faster. So the elements of a tile are
-	// put in that order where the device would not notice, as it reads a whole tile at a time.
+	// The simulator is many times faster on weights in SIMD panels, which it need not repack.
+	// So panels are used wherever they cost the device at most 0.1% more cycles.
 	for _, panels := range panelsOf(p) {
 		if padsLittle(panels) && p.Estimate(&panels) <= cycles+cycles/1000 {
 			return &panels
@@ -62,9 +65,10 @@ func storage(p *search.Plan) *layout.Layout {
 	return best
 }
 
-// panelsOf returns the ways to store a plan's weights in panels. There are none unless its tiles happen to be whole blocks of those.
+// panelsOf returns the ways to store a plan's weights in panels: as one band, or with a band for each row of tiles.
+// There are none if a tile would start inside a block of a panel.
 func panelsOf(p *search.Plan) []layout.Layout {
-	if !p.Packable {
+	if !p.MayUsePanels {
 		return nil
 	}
 	shape, bits := p.Layouts[search.WeightsArg].Shape(), p.Kernel.Params[search.WeightsArg].DType.Bits()
