@@ -22,7 +22,7 @@ var dotAttributes = Attrs{
 // Dot is the primitive behind every matrix product: [..., M, K] times
 // [..., K, N], of equal rank, broadcast over the leading axes.
 //
-// Floats of one type give F32. I8 times I8 or I4 gives I32, unless there are
+// Floats of one type give F32. I8 times I8 or I4 gives I32, and I16 times those I64, unless there are
 // scales, F32 [..., ceil(K/group), N]: then each group of K is summed exactly,
 // converted, multiplied by its scale and added in order, which gives F32.
 // Floats times I8 or I4 give F32. Products of floats may have scales too: each
@@ -42,6 +42,8 @@ func DotType(a, b DType) DType {
 	switch {
 	case a == I8 && (b == I8 || b == I4):
 		return I32
+	case a == I16 && (b == I8 || b == I4):
+		return I64
 	case a.IsFloat() && a != F64 && (b == a || b == I8 || b == I4):
 		return F32
 	}
@@ -55,8 +57,8 @@ func unitDotShape(in []*Value, attrs Attrs) (DType, Shape, error) {
 	switch {
 	case err != nil:
 		return 0, nil, err
-	case bits != 0 && (bits < 2 || bits > 32):
-		return 0, nil, fmt.Errorf("the accumulator must have from 2 to 32 bits, not %d", bits)
+	case bits != 0 && (bits < 2 || bits > 64):
+		return 0, nil, fmt.Errorf("the accumulator must have from 2 to 64 bits, not %d", bits)
 	case (result != 0 || stepwise) && (!result.IsFloat() || result == F64):
 		return 0, nil, fmt.Errorf("sums can be rounded to f32, f16 or bf16, not %v", result)
 	case (stepwise || quantizes) && len(in) < 3:
@@ -87,7 +89,7 @@ func dotShape(in []*Value, attrs Attrs) (DType, Shape, error) {
 	case float64(shape[rank-2])*float64(k)*float64(n)*float64(batch.Len()) > maxMACs:
 		return 0, nil, fmt.Errorf("multiplying %v by %v is over the limit of 2^56 MACs", a.shape, b.shape)
 	case sums == 0:
-		return 0, nil, fmt.Errorf("cannot multiply %v by %v; Cast both to one of f32, f16 and bf16, or use i8 or one of those by i8 or i4", a.dtype, b.dtype)
+		return 0, nil, fmt.Errorf("cannot multiply %v by %v; Cast both to one of f32, f16 and bf16, or use i8, i16 or one of those by i8 or i4", a.dtype, b.dtype)
 	case len(in) == 2:
 		return sums, shape, nil
 	}
@@ -102,7 +104,7 @@ func dotShape(in []*Value, attrs Attrs) (DType, Shape, error) {
 	return F32, shape, nil
 }
 
-// MatMul is NumPy's matmul. Floats are summed in float32 and keep their type; integers give I32.
+// MatMul is NumPy's matmul. Floats are summed in float32 and keep their type; I8 gives I32, and I16 gives I64.
 func MatMul(a, b *Value) *Value { return apply("MatMul", nil, a, b) }
 
 func expandMatMul(in []*Value, _ Attrs) (*Value, error) {
@@ -131,7 +133,7 @@ func expandMatMul(in []*Value, _ Attrs) (*Value, error) {
 	return Reshape(y, shape...), nil
 }
 
-// QMatMul multiplies activations x, I8 or floats [..., M, K], by quantized
+// QMatMul multiplies activations x, I8, I16 or floats [..., M, K], by quantized
 // weights w, I8 or I4 [..., K, N], and gives F32.
 //
 // xScale broadcasts against the result; nil is 1, as floats need no scale.

@@ -22,6 +22,7 @@ type ruledScratch struct {
 	steps        []int8
 	rowScales    []float32
 	exact        []int32
+	wide         []int64
 	sums, scaled []float32
 	// overflows counts the additions that left the accumulator's range.
 	overflows int64
@@ -52,12 +53,13 @@ func (w *worker) operation(op *tile.Op, out layout.Region, depth int) (err error
 
 // product runs a MatMul as its unit does.
 func (w *worker) product(op *tile.Op, out layout.Region) error {
-	rules, fresh := w.machine.Unit(op.Unit).Rules(w.in[0].DType, w.in[1].DType), w.env.Fresh(op)
+	a, b := w.in[0].DType, w.in[1].DType
+	rules, fresh := w.machine.Unit(op.Unit).Rules(a, b), w.env.Fresh(op)
 	if rules.Stepwise && (op.Group == 0 || out.DType != rules.Result) { // a kernel that asks for the wide sums
 		rules.Stepwise = false
 	}
-	if !w.in[0].DType.IsFloat() {
-		rules.Bits = cmp.Or(rules.Bits, 32) // on the host
+	if !a.IsFloat() {
+		rules.Bits = cmp.Or(rules.Bits, npu.DotType(a, b).Bits()) // on the host
 	}
 	terms, last := w.in[0].Extent[2], !op.Adds
 	for _, depth := range op.Over {
@@ -65,12 +67,12 @@ func (w *worker) product(op *tile.Op, out layout.Region) error {
 		terms, last = max(terms, l.Step)*w.env.TripCount(l), last && w.env.Index[depth]+l.Step >= w.env.Eval(l.Bound)
 	}
 	if op.Group > 0 {
-		rules = rules.Within(min(op.Group, w.in[0].Extent[2]), w.in[1].DType)
+		rules = rules.Within(min(op.Group, w.in[0].Extent[2]), a, b)
 	} else if !op.Adds {
-		rules = rules.Within(terms, w.in[1].DType)
+		rules = rules.Within(terms, a, b)
 	}
 	var err error
-	if rules.Bits == 0 && !rules.Quantizes && !rules.Stepwise && (op.Group == 0 || !w.in[1].DType.IsFloat()) {
+	if rules.Bits == 0 && !rules.Quantizes && !rules.Stepwise && a != npu.I16 && (op.Group == 0 || !b.IsFloat()) {
 		err = w.execute(w.ctx, op, out, fresh)
 	} else {
 		err = w.ruledMatMul(w.ctx, rules, op.Group, out, fresh)
@@ -86,9 +88,12 @@ func (e *executor) roundSums(ctx context.Context, rules arithmetic.Rules, out la
 	return eachPiece(ctx, out.Extent, pieceElements, func(p piece) {
 		to, sums := p.of(out), e.space(0, out.DType, p.extent)
 		e.copier.Copy(&sums, &to)
-		if data := e.values[0].Data; out.DType == npu.I32 {
-			update(simd.As[int32](data), rules.RoundInteger)
-		} else {
+		switch data := e.values[0].Data; out.DType {
+		case npu.I32:
+			update(simd.As[int32](data), func(sum int32) int32 { return int32(rules.RoundInteger(int64(sum), npu.I32)) })
+		case npu.I64:
+			update(simd.As[int64](data), func(sum int64) int64 { return rules.RoundInteger(sum, npu.I64) })
+		default:
 			update(simd.As[float32](data), rules.Round)
 		}
 		e.copier.Copy(&to, &sums)
@@ -110,8 +115,8 @@ func within(r layout.Region, matrix, row, rows, column, columns int) layout.Regi
 
 func (e *executor) ruledMatMul(ctx context.Context, rules arithmetic.Rules, group int, out layout.Region, fresh bool) error {
 	k, n := e.in[0].Extent[2], out.Extent[2]
-	left, sums := npu.I8, npu.I32
-	if e.in[0].DType.IsFloat() {
+	left, sums := e.in[0].DType, out.DType
+	if left.IsFloat() {
 		left = npu.F32
 	}
 	if group > 0 {
@@ -128,10 +133,12 @@ func (e *executor) ruledMatMul(ctx context.Context, rules arithmetic.Rules, grou
 			c, inPlace = e.matrix(y, sums, &e.dense[3])
 		}
 		for i := 0; fresh && i < m; i++ {
-			clear(c.data[4*i*c.stride:][:4*n])
+			clear(c.data[sums.Bytes(i*c.stride):][:sums.Bytes(n)])
 		}
-		if group == 0 {
-			e.narrowSums(rules, simd.As[int32](c.data), c.stride, simd.As[int8](a.data), a.stride, m, within(e.in[1], b, 0, k, 0, n))
+		if weights := within(e.in[1], b, 0, k, 0, n); group == 0 && left == npu.I16 {
+			integerSums(e, simd.MatMulInt16, rules, simd.As[int64](c.data), c.stride, simd.As[int16](a.data), a.stride, m, weights)
+		} else if group == 0 {
+			integerSums(e, simd.MatMulInt, rules, simd.As[int32](c.data), c.stride, simd.As[int8](a.data), a.stride, m, weights)
 		}
 		for lo := 0; group > 0 && lo < k; lo += group {
 			scaled := e.scaledSums(rules, matrix{a.data[left.Bytes(lo):], a.stride}, m, within(e.in[1], b, lo, min(group, k-lo), 0, n), within(e.in[2], b, lo/group, 1, 0, n))
@@ -176,33 +183,44 @@ func (e *executor) scaledSums(rules arithmetic.Rules, a matrix, m int, weights, 
 		}
 	case e.in[0].DType.IsFloat() && !rules.Quantizes:
 		simd.MatMulMixed(scaled, n, simd.As[float32](a.data), a.stride, m, e.weights(weights), factors, n, k)
+	case e.in[0].DType == npu.I16:
+		clear(resized(&s.wide, m*n))
+		integerSums(e, simd.MatMulInt16, rules, s.wide, n, simd.As[int16](a.data), a.stride, m, weights)
+		addScaled(scaled, s.wide, factors)
 	case rules.Bits == 0:
 		simd.MatMulScaled(scaled, n, steps, stride, m, e.weights(weights), factors, n, k, &e.simd)
 	default:
-		exact := resized(&s.exact, m*n)
-		clear(exact)
-		e.narrowSums(rules, exact, n, steps, stride, m, weights)
-		for i := range m {
-			for j, factor := range factors {
-				scaled[i*n+j] += float32(float32(exact[i*n+j]) * factor)
-			}
-		}
+		clear(resized(&s.exact, m*n))
+		integerSums(e, simd.MatMulInt, rules, s.exact, n, steps, stride, m, weights)
+		addScaled(scaled, s.exact, factors)
 	}
 	return scaled
 }
 
-// narrowSums adds a times the weights to c in a narrow accumulator. Only the
-// rows that might overflow are summed a product at a time.
-func (e *executor) narrowSums(rules arithmetic.Rules, c []int32, ldc int, a []int8, lda, m int, weights layout.Region) {
+// addScaled adds rows of sums, times a factor for each column, to y.
+func addScaled[S int32 | int64](y []float32, sums []S, factors []float32) {
+	for i := 0; i < len(sums); i += len(factors) {
+		for j, factor := range factors {
+			y[i+j] += float32(float32(sums[i+j]) * factor)
+		}
+	}
+}
+
+// exactProduct is [simd.MatMulInt], or its like for other types.
+type exactProduct[S, A any] func(c []S, ldc int, a []A, lda, m int, w simd.Weights, s *simd.Scratch)
+
+// integerSums adds a times the weights to c. Only the rows that might overflow
+// a narrow accumulator are summed a product at a time.
+func integerSums[S int32 | int64, A int8 | int16](e *executor, multiply exactProduct[S, A], rules arithmetic.Rules, c []S, ldc int, a []A, lda, m int, weights layout.Region) {
 	k, n := weights.Extent[1], weights.Extent[2]
 	var risky []int
 	packed, safe := e.weights(weights), 0 // the first row not yet summed
 	for i := 0; i <= m; i++ {
-		if i < m && reach(c[i*ldc:][:n], a[i*lda:][:k], weights.DType) <= rules.Largest() {
+		if i < m && (rules.Bits == 0 || reach(c[i*ldc:][:n], a[i*lda:][:k], weights.DType) <= rules.Largest()) {
 			continue
 		}
 		if i > safe {
-			simd.MatMulInt(c[safe*ldc:], ldc, a[safe*lda:], lda, i-safe, packed, &e.simd)
+			multiply(c[safe*ldc:], ldc, a[safe*lda:], lda, i-safe, packed, &e.simd)
 		}
 		if safe = i + 1; i < m {
 			risky = append(risky, i)
@@ -216,8 +234,8 @@ func (e *executor) narrowSums(rules arithmetic.Rules, c []int32, ldc int, a []in
 		sums := c[i*ldc:][:n]
 		for p, x := range a[i*lda:][:k] {
 			for j, weight := range simd.As[int8](plain.data)[p*plain.stride:][:n] {
-				var overflowed bool
-				if sums[j], overflowed = rules.Accumulate(sums[j], int32(x)*int32(weight)); overflowed {
+				sum, overflowed := rules.Accumulate(int64(sums[j]), int64(x)*int64(weight))
+				if sums[j] = S(sum); overflowed {
 					e.ruled.overflows++
 				}
 			}
@@ -226,7 +244,7 @@ func (e *executor) narrowSums(rules arithmetic.Rules, c []int32, ldc int, a []in
 }
 
 // reach bounds the magnitude of a row's sums while x times any weights is added to them.
-func reach(sums []int32, x []int8, weights npu.DType) int64 {
+func reach[S int32 | int64, A int8 | int16](sums []S, x []A, weights npu.DType) int64 {
 	var start, total int64
 	for _, sum := range sums {
 		start = max(start, int64(sum), -int64(sum))

@@ -20,6 +20,38 @@ func MatMulInt(c []int32, ldc int, a []int8, lda, m int, w Weights, s *Scratch) 
 	matMulInt(c, ldc, a, lda, m, &w, s)
 }
 
+// MatMulInt16 is [MatMulInt] for 16-bit activations, with exact 64-bit sums.
+func MatMulInt16(c []int64, ldc int, a []int16, lda, m int, w Weights, s *Scratch) {
+	// An element is 256*high + low + 128, with both in int8. A row of ones gives the last term.
+	const band, depth = 32, 1 << 16 // so many products of int8 stay in int32
+	for lo := 0; lo < w.K; lo += depth {
+		part := w
+		part.K, part.Data = min(depth, w.K-lo), w.Data[w.blocks(lo)*blockBytes:]
+		k, n, most := part.K, w.N, 2*min(band, m)+1
+		bytes, sums := make([]int8, most*k), make([]int32, most*n)
+		for p := range k {
+			bytes[p] = 1
+		}
+		for top := 0; top < m; top += band {
+			rows := min(band, m-top)
+			for i := range rows {
+				high, low := bytes[(2*i+1)*k:][:k], bytes[(2*i+2)*k:][:k]
+				for p, x := range a[(top+i)*lda+lo:][:k] {
+					high[p], low[p] = int8(x>>8), int8(x^0x80)
+				}
+			}
+			clear(sums)
+			MatMulInt(sums, n, bytes, k, 2*rows+1, part, s)
+			for i := range rows {
+				out, high, low := c[(top+i)*ldc:][:n], sums[(2*i+1)*n:][:n], sums[(2*i+2)*n:][:n]
+				for j, ones := range sums[:n] {
+					out[j] += 256*int64(high[j]) + int64(low[j]) + 128*int64(ones)
+				}
+			}
+		}
+	}
+}
+
 // MatMulScaled multiplies the m x w.K matrix a by w, whose rows have a scale
 // for each column and each run of group rows; the last run may be short. For
 // each group g in order, with sum its exact int32 dot product:

@@ -6,7 +6,7 @@ import "unsafe"
 const Chunk = 1 << 11
 
 // As reads storage as numbers. Addresses are aligned, and the supported machines are little-endian.
-func As[T int8 | uint16 | int32 | int64 | float32 | float64](data []byte) []T {
+func As[T int8 | int16 | uint16 | int32 | int64 | float32 | float64](data []byte) []T {
 	var element T
 	return unsafe.Slice((*T)(unsafe.Pointer(unsafe.SliceData(data))), len(data)/int(unsafe.Sizeof(element)))
 }

@@ -23,7 +23,7 @@ const (
 
 // Rules are a unit's departures. The zero value has none.
 type Rules struct {
-	// Bits is the width of an integer sum, which wraps after each addition unless it Saturates. Zero leaves it at 32.
+	// Bits is the width of an integer sum, which wraps after each addition unless it Saturates. Zero leaves it that of its type.
 	Bits      int
 	Saturates bool
 	// Quantizes makes integers of the activations first: see [Quantize].
@@ -50,16 +50,16 @@ func Of(attrs npu.Attrs) Rules {
 	return r
 }
 
-// OfDot returns the rules of a Dot, with the 32 bits of an integer sum that is long enough to overflow them.
+// OfDot returns the rules of a Dot, with the width of an integer sum that is long enough to overflow its type.
 func OfDot(dot *npu.Value) Rules {
 	in, attrs := dot.Inputs(), dot.Attrs()
 	r, left := Of(attrs), in[0].Shape()
 	if r.Bits != 0 || in[0].DType().IsFloat() {
 		return r
 	}
-	r.Bits = 32
+	r.Bits = npu.DotType(in[0].DType(), in[1].DType()).Bits()
 	terms := left[len(left)-1]
-	return r.Within(min(terms, cmp.Or(attrs.Int("group"), terms)), in[1].DType())
+	return r.Within(min(terms, cmp.Or(attrs.Int("group"), terms)), in[0].DType(), in[1].DType())
 }
 
 // Attrs returns the attributes of a Dot with these rules and the given group size.
@@ -84,13 +84,13 @@ func (r Rules) Attrs(group int) npu.Attrs {
 	return attrs
 }
 
-// Within drops the accumulator's limit if no sum of so many products by such weights can reach it.
-func (r Rules) Within(terms int, weights npu.DType) Rules {
-	activation := int64(128)
-	if r.Quantizes {
-		activation = 127
+// Within drops the accumulator's limit if no sum of so many products of the types can reach it.
+func (r Rules) Within(terms int, activations, weights npu.DType) Rules {
+	activation := int64(127)
+	if !r.Quantizes {
+		activation = 1 << (activations.Bits() - 1)
 	}
-	if r.Bits == 0 || int64(terms) <= r.Largest()/(activation<<(weights.Bits()-1)) {
+	if r.Bits == 0 || r.Bits == 64 || int64(terms) <= r.Largest()/(activation<<(weights.Bits()-1)) {
 		r.Bits, r.Saturates = 0, false
 	}
 	return r
@@ -100,15 +100,15 @@ func (r Rules) Within(terms int, weights npu.DType) Rules {
 func (r Rules) Largest() int64 { return 1<<(r.Bits-1) - 1 }
 
 // Accumulate adds a product to a sum, and reports whether that overflowed.
-func (r Rules) Accumulate(sum, product int32) (int32, bool) {
-	exact, largest := int64(sum)+int64(product), r.Largest()
+func (r Rules) Accumulate(sum, product int64) (int64, bool) {
+	exact, largest := sum+product, r.Largest()
 	switch {
 	case exact <= largest && exact >= -largest-1:
-		return int32(exact), false
+		return exact, false
 	case r.Saturates:
-		return int32(max(min(exact, largest), -largest-1)), true
+		return max(min(exact, largest), -largest-1), true
 	}
-	return int32(exact << (64 - r.Bits) >> (64 - r.Bits)), true
+	return exact << (64 - r.Bits) >> (64 - r.Bits), true
 }
 
 // Quantize sets q to x in steps of the scale that it returns, which is the
@@ -172,10 +172,10 @@ func (r Rules) neighbour(x float64, step int) float64 {
 }
 
 // RoundInteger is Round for a sum that stays an integer until it is cast to
-// Result. One that would leave int32 stays as it is, and the cast rounds it alike.
-func (r Rules) RoundInteger(sum int32) int32 {
-	if rounded := float64(r.Round(float32(sum))); rounded >= math.MinInt32 && rounded <= math.MaxInt32 {
-		return int32(rounded)
+// Result. One that would leave its own type stays as it is, and the cast rounds it alike.
+func (r Rules) RoundInteger(sum int64, own npu.DType) int64 {
+	if rounded := float64(r.Round(float32(sum))); own.Round(rounded) == rounded && !math.IsInf(rounded, 0) {
+		return int64(rounded)
 	}
 	return sum
 }

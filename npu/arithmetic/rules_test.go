@@ -31,7 +31,7 @@ func TestRoundAgreesWithBigFloat(t *testing.T) {
 func TestAccumulateAtTheLimits(t *testing.T) {
 	for _, c := range []struct {
 		rules              Rules
-		sum, product, want int32
+		sum, product, want int64
 		overflows          bool
 	}{
 		{Rules{Bits: 16}, 32766, 1, 32767, false},
@@ -45,7 +45,7 @@ func TestAccumulateAtTheLimits(t *testing.T) {
 		}
 	}
 	// 1,024 products of -8 and -128 come to 2^20, one more than 21 bits hold.
-	if r := (Rules{Bits: 21}); r.Within(1023, npu.I4).Bits != 0 || r.Within(1024, npu.I4).Bits != 21 {
+	if r := (Rules{Bits: 21}); r.Within(1023, npu.I8, npu.I4).Bits != 0 || r.Within(1024, npu.I8, npu.I4).Bits != 21 {
 		t.Error("21 bits should hold 1,023 products, and not 1,024")
 	}
 }

@@ -40,8 +40,8 @@ func (u *Unit) Rules(a, b npu.DType) (r arithmetic.Rules) {
 	}
 	m := u.Matrix
 	r.Quantizes, r.Stepwise = t.A != a, t.Stepwise
-	if t.A == npu.I8 {
-		r.Bits, r.Saturates = min(cmp.Or(m.AccumulatorBits, 32), 32), m.Saturates
+	if sums := npu.DotType(t.A, t.B); !sums.IsFloat() {
+		r.Bits, r.Saturates = min(cmp.Or(m.AccumulatorBits, 64), sums.Bits()), m.Saturates
 	}
 	if rounding := roundings[strings.ToLower(m.Rounding)]; t.Stepwise || rounding != arithmetic.NearestEven && t.Result != 0 && t.Result != npu.F32 {
 		r.Result, r.Rounding = t.Result, rounding

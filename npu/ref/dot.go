@@ -3,6 +3,7 @@ package ref
 import (
 	"slices"
 
+	"npulab/internal/memory"
 	"npulab/internal/simd"
 	"npulab/npu"
 	"npulab/npu/arithmetic"
@@ -49,13 +50,18 @@ func (e *evaluator) dot(s *step) strided {
 		return e.depthwiseDot(s, p)
 	}
 	d := e.newPanelDot(s, p)
+	if s.in[0].DType() == npu.I16 {
+		d.high, d.low = splitBytes(floats(a.store.data))
+	}
 	switch {
 	case rules != arithmetic.Rules{}:
 		e.ruledDot(d, rules, integers)
 	case !plain:
 		e.eachTile(d, func(w *workspace, t tile) { d.addScaledGroups(w, t, integers) })
+	case d.out.dtype == npu.I32:
+		e.eachTile(d, func(w *workspace, t tile) { storeTile[int32](d, t, t.exactSums(w, 0, d.k)) })
 	case integers:
-		e.eachTile(d, func(w *workspace, t tile) { storeTile(d, t, t.exactSums(w, 0, d.k)) })
+		e.eachTile(d, func(w *workspace, t tile) { storeTile[int64](d, t, t.exactSums(w, 0, d.k)) })
 	default:
 		e.eachTile(d, d.floatTile)
 	}
@@ -66,6 +72,8 @@ func (e *evaluator) dot(s *step) strided {
 type panelDot struct {
 	product
 	panels []float32
+	// high and low are the two bytes of each element in the memory of an I16 left operand.
+	high, low []float32
 	// scales is row-major, with a row for each group of terms. Without it all terms are one group.
 	scales        []float32
 	group, groups int
@@ -140,6 +148,7 @@ func (e *evaluator) packPanels(b strided) strided {
 // tile is the part of a product where a band of a's rows meets a panel of b.
 type tile struct {
 	a, panel      []float32
+	high, low     []float32
 	rows, columns []int
 	first, width  int // its columns in the result
 	offsetC       int
@@ -147,31 +156,51 @@ type tile struct {
 }
 
 // multiply returns the sums of terms lo to hi, in padded rows.
-func (t *tile) multiply(w *workspace, lo, hi int) []float32 {
+func (t *tile) multiply(w *workspace, lo, hi int) []float32 { return t.multiplyFrom(t.a, w, lo, hi) }
+
+func (t *tile) multiplyFrom(a []float32, w *workspace, lo, hi int) []float32 {
 	width := padded(t.width)
 	sums := w.sums[:len(t.rows)*width]
-	simd.MatMulPanel(sums, width, t.a, t.rows, t.columns[lo:hi], t.panel[lo*width:], width)
+	simd.MatMulPanel(sums, width, a, t.rows, t.columns[lo:hi], t.panel[lo*width:], width)
 	return sums
 }
 
-// exactTerms is how many products of two int8 values float32 sums exactly: 1024 * 128 * 128 is 2^24.
+// exactTerms is how many products of two values within ±128 float32 sums exactly: 1024 * 128 * 128 is 2^24.
 const exactTerms = 1024
+
+// splitBytes writes each 16-bit integer as 256*high + low, with both within ±128.
+func splitBytes(x []float32) (high, low []float32) {
+	high, low = memory.Must[float32](len(x)), memory.Must[float32](len(x))
+	for i, v := range x {
+		low[i] = float32(int8(int32(v)))
+		high[i] = (v - low[i]) / 256
+	}
+	return high, low
+}
 
 // exactSums is multiply for integers. It works in float32, a stretch short enough to be exact at
 // a time, and so shares nothing with the simulator's integer kernels, which it checks.
-func (t *tile) exactSums(w *workspace, lo, hi int) []int32 {
+func (t *tile) exactSums(w *workspace, lo, hi int) []int64 {
 	exact := w.exact[:len(t.rows)*padded(t.width)]
 	clear(exact)
-	for k := lo; k < hi; k += exactTerms {
-		for i, sum := range t.multiply(w, k, min(k+exactTerms, hi)) {
-			exact[i] += int32(sum)
+	add := func(a []float32, weight int64) {
+		for k := lo; k < hi; k += exactTerms {
+			for i, sum := range t.multiplyFrom(a, w, k, min(k+exactTerms, hi)) {
+				exact[i] += weight * int64(sum)
+			}
 		}
+	}
+	if t.high == nil {
+		add(t.a, 1)
+	} else {
+		add(t.high, 256)
+		add(t.low, 1)
 	}
 	return exact
 }
 
 // rounded converts exact sums.
-func (w *workspace) rounded(exact []int32) []float32 {
+func (w *workspace) rounded(exact []int64) []float32 {
 	for i, sum := range exact {
 		w.sums[i] = float32(sum)
 	}
@@ -189,11 +218,15 @@ func (e *evaluator) eachTile(p *panelDot, visit func(w *workspace, t tile)) {
 		}
 		top, first := band*rowsPerBlock, panel*simd.MaxPanel
 		offsetA, indexB := p.matrix(matrix)
-		visit(w, tile{
+		t := tile{
 			a: floats(p.a.store.data)[offsetA:], panel: p.panels[(indexB*padded(p.n)+first)*p.k:],
 			rows: p.rows[top:min(top+rowsPerBlock, p.m)], columns: p.columns,
 			first: first, width: min(simd.MaxPanel, p.n-first), offsetC: (matrix*p.m+top)*p.n + first, indexB: indexB,
-		})
+		}
+		if p.high != nil {
+			t.high, t.low = p.high[offsetA:], p.low[offsetA:]
+		}
+		visit(w, t)
 	})
 }
 
@@ -201,14 +234,17 @@ func (d *panelDot) floatTile(w *workspace, t tile) {
 	if t.width == padded(t.width) {
 		simd.MatMulPanel(floats(d.out.store.data)[t.offsetC:], d.n, t.a, t.rows, t.columns, t.panel, t.width)
 	} else {
-		storeTile(d, t, t.multiply(w, 0, d.k))
+		storeTile[float32](d, t, t.multiply(w, 0, d.k))
 	}
 }
 
 // storeTile copies sums in padded rows to the result.
-func storeTile[T float32 | int32](d *panelDot, t tile, sums []T) {
+func storeTile[T float32 | int32 | int64, S float32 | int64](d *panelDot, t tile, sums []S) {
 	for i := range t.rows {
-		copy(simd.As[T](d.out.store.data)[t.offsetC+i*d.n:][:t.width], sums[i*padded(t.width):])
+		row := simd.As[T](d.out.store.data)[t.offsetC+i*d.n:][:t.width]
+		for j, sum := range sums[i*padded(t.width):][:len(row)] {
+			row[j] = T(sum)
+		}
 	}
 }
 
@@ -216,7 +252,7 @@ func storeTile[T float32 | int32](d *panelDot, t tile, sums []T) {
 func (d *panelDot) addScaledGroups(w *workspace, t tile, integers bool) {
 	for g := range d.groups {
 		var sums []float32
-		if lo, hi := d.terms(g); integers && hi-lo > exactTerms {
+		if lo, hi := d.terms(g); integers && (hi-lo > exactTerms || t.high != nil) {
 			sums = w.rounded(t.exactSums(w, lo, hi))
 		} else {
 			sums = t.multiply(w, lo, hi)

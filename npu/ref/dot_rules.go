@@ -51,11 +51,11 @@ func (e *evaluator) ruledDot(d *panelDot, rules arithmetic.Rules, integers bool)
 	}
 }
 
-func finished(rules arithmetic.Rules, dtype npu.DType, exact int32, sum float32) float64 {
+func finished(rules arithmetic.Rules, dtype npu.DType, exact int64, sum float32) float64 {
 	switch rounds := rules.Result != 0 && !rules.Stepwise; {
-	case dtype == npu.I32 && rounds:
-		return float64(rules.RoundInteger(exact))
-	case dtype == npu.I32:
+	case !dtype.IsFloat() && rounds:
+		return float64(rules.RoundInteger(exact, dtype))
+	case !dtype.IsFloat():
 		return float64(exact)
 	case rounds:
 		return float64(rules.Round(sum))
@@ -79,7 +79,7 @@ func (t *tile) groupSums(w *workspace, lo, hi int, integers bool, rules arithmet
 			x, sums := t.a[row+t.columns[k]], exact[i*width:][:t.width]
 			for j, weight := range t.panel[k*width:][:t.width] {
 				var left bool
-				if sums[j], left = rules.Accumulate(sums[j], int32(x*weight)); left && !overflowed.Load() {
+				if sums[j], left = rules.Accumulate(sums[j], int64(x*weight)); left && !overflowed.Load() {
 					overflowed.Store(true)
 				}
 			}

@@ -187,7 +187,7 @@ func errNoRule(v *npu.Value) error {
 // workspace is one goroutine's room for a chunk of each operand, or for a tile of a product.
 type workspace struct {
 	sums   [rowsPerBlock * simd.MaxPanel]float32
-	exact  [rowsPerBlock * simd.MaxPanel]int32
+	exact  [rowsPerBlock * simd.MaxPanel]int64
 	words  [chunk]npu.Word
 	floats [simd.SumLanes][chunk]float32
 	raw    [3 * maxChain][2 * 8 * chunk]byte

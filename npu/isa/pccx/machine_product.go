@@ -155,7 +155,7 @@ type strip struct {
 }
 
 func newStrip(e *engine, weights []byte, k, n int) strip {
-	s := strip{rules: e.rules.Within(min(k, cmp.Or(e.Matrix.MaxGroup, k)), npu.I4), weights: weights, n: n}
+	s := strip{rules: e.rules.Within(min(k, cmp.Or(e.Matrix.MaxGroup, k)), npu.I8, npu.I4), weights: weights, n: n}
 	if s.rules.Quantizes && s.rules.Bits == 0 && e.Pair(npu.BF16, npu.I4).ColPacking == 2 {
 		for row := range k {
 			for j := 0; j < n; j += 2 {
@@ -181,7 +181,8 @@ func (s strip) sums(floats []float32, steps []int8) []float32 {
 			case s.rules.Bits == 0:
 				exact[j] += int32(steps[k]) * int32(int8(w))
 			default:
-				exact[j], _ = s.rules.Accumulate(exact[j], int32(steps[k])*int32(int8(w)))
+				sum, _ := s.rules.Accumulate(int64(exact[j]), int64(steps[k])*int64(int8(w)))
+				exact[j] = int32(sum)
 			}
 		}
 	}

@@ -14,6 +14,8 @@ import (
 func arrayTypes(m *machine.Machine, a, b npu.DType) (_, _ npu.DType, unit *machine.Unit) {
 	pairs := [][2]npu.DType{{a, b}}
 	switch {
+	case a == npu.I16:
+		pairs = append(pairs, [2]npu.DType{a, npu.I8})
 	case !a.IsFloat():
 		pairs = append(pairs, [2]npu.DType{npu.I8, npu.I8}, [2]npu.DType{npu.F16, b}, [2]npu.DType{npu.BF16, b}) // each holds an i8 exactly
 	case b.IsFloat():
@@ -67,7 +69,7 @@ func (k *caster) dot(old *npu.Value, in []*npu.Value) *npu.Value {
 	if group > 0 {
 		terms = min(terms, group)
 	}
-	dot := g.Apply("Dot", rules.Within(terms, b).Attrs(group), in...)
+	dot := g.Apply("Dot", rules.Within(terms, a, b).Attrs(group), in...)
 	if result := unit.Pair(a, b).Result; result != 0 {
 		dot = precision.Impose(dot, result, precision.ByDevice, false)
 	}
@@ -111,8 +113,8 @@ func timesOne(mul *npu.Value) bool {
 		(in[0].Op().Kind == npu.KindDot || in[0].Op().Name == "Mul")
 }
 
-// isRoundedSum reports whether a Cast takes an integer product back to I32, after its unit has rounded it.
+// isRoundedSum reports whether a Cast takes an integer product back to its type, after its unit has rounded it.
 func isRoundedSum(v *npu.Value) bool {
 	rounded := v.Inputs()[0]
-	return v.DType() == npu.I32 && rounded.Op().Name == "Cast" && rounded.Inputs()[0].Op().Kind == npu.KindDot && rounded.Inputs()[0].DType() == npu.I32
+	return !v.DType().IsFloat() && rounded.Op().Name == "Cast" && rounded.Inputs()[0].Op().Kind == npu.KindDot && rounded.Inputs()[0].DType() == v.DType()
 }

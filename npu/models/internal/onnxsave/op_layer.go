@@ -21,12 +21,14 @@ func dot(n *node) tensor {
 		return tensor{}
 	case n.Inputs()[1].DType().IsFloat():
 		return n.apply("MatMul", nil, n.all(precise)...)
+	case n.DType() == npu.I64: // MatMulInteger takes only bytes
+		return n.apply("MatMul", nil, n.as(n.operands[0], npu.I64), n.as(n.operands[1], npu.I64))
 	case floats && len(n.operands) == 3:
 		return n.apply("MatMul", nil, n.in(0, precise), n.dequantizeBlocks(n.operands[1], n.operands[2], summed))
 	case floats:
 		return n.apply("MatMul", nil, n.in(0, precise), n.unscaled(n.operands[1]))
 	}
-	if len(n.operands) == 3 && n.shapeOf(2)[summed] > 1 {
+	if len(n.operands) == 3 && (n.shapeOf(2)[summed] > 1 || n.Inputs()[0].DType() == npu.I16) {
 		return n.apply("MatMul", nil, n.unscaled(n.operands[0]), n.dequantizeBlocks(n.operands[1], n.operands[2], summed))
 	}
 	y := n.emit("MatMulInteger", npu.I32, nil, n.operands[0], n.in(1, portable))
@@ -42,6 +44,9 @@ func (n *node) unscaled(x tensor) tensor {
 }
 
 func (n *node) dequantizeBlocks(w, scales tensor, axis int) tensor {
+	if n.Attrs().Int("group") == 0 { // of a convolution, with a scale for each output
+		return n.emit("DequantizeLinear", npu.F32, attrs{"axis": 0}, w, n.reshape(scales, -1))
+	}
 	return n.emit("DequantizeLinear", npu.F32, attrs{"axis": axis, "block_size": n.Attrs().Int("group")}, w, scales)
 }
 
@@ -72,6 +77,9 @@ func conv(n *node) tensor {
 	if n.DType().IsFloat() {
 		return n.apply("Conv", n.convWindow(), n.all(portable)...)
 	}
+	if n.DType() == npu.I64 {
+		return tensor{}
+	}
 	y := n.emit("ConvInteger", npu.I32, n.convWindow(), n.operands[0], n.in(1, portable))
 	if len(n.operands) == 3 {
 		return n.apply("Add", nil, y, n.byChannel(n.operands[2]))
@@ -87,7 +95,7 @@ func qConv(n *node) tensor {
 	perm := append([]int{0, len(shape) - 1}, lists.Range(1, len(shape)-1)...)
 	channelsFirst := func(w tensor) tensor { return n.apply("Transpose", attrs{"perm": perm}, w) }
 	var y tensor
-	if n.shapeOf(3)[1] == 1 {
+	if n.shapeOf(3)[1] == 1 && x.dtype == npu.I8 {
 		y = n.emit("ConvInteger", npu.I32, n.convWindow(), x, channelsFirst(w))
 		y = n.apply("Mul", nil, n.as(y, npu.F32), n.byChannel(wScale))
 	} else {
