@@ -77,6 +77,7 @@ type Op struct {
 	inputs, optional int   // operands in all, and how many of the last may be left out
 	needs, allows    Attrs // the attributes that it must have, and those that it may
 	saturates        bool
+	selects          bool // it gives one of its operands, bit for bit
 	floatOnly        bool
 	result           func(Attrs) DType // of an element-wise operator, if not its operands'
 	shape            func(in []*Value, attrs Attrs) (DType, Shape, error)

@@ -52,8 +52,14 @@ func (op *Op) applyFloat32s(dst Elements, in []Elements) bool {
 		}
 		operands[i] = x.Float32s(result)
 	}
-	if op.saturates && !(simd.AbsMax(operands[0]) <= float32(dst.DType.Largest())) || !op.fast(result, operands[0], operands[1], operands[2]) {
+	overflows := op.saturates && !op.fastGivesIntegers && !(simd.AbsMax(operands[0]) <= float32(dst.DType.Largest()))
+	if overflows || !op.fast(result, operands[0], operands[1], operands[2]) {
 		return false
+	}
+	if op.saturates && op.fastGivesIntegers {
+		least, largest := dst.DType.Range()
+		simd.Max.ApplyScalar(result, result, float32(least))
+		simd.Min.ApplyScalar(result, result, float32(largest))
 	}
 	if isHalf {
 		half.Round(result)
@@ -65,8 +71,14 @@ func (op *Op) applyFloat32s(dst Elements, in []Elements) bool {
 func (op *Op) applyWords(dst []Word, to, from DType, x, y, z []Word) {
 	results, xs, ys := Float64sOf(dst), Float64sOf(x[:len(dst)]), Float64sOf(y)
 	switch {
-	case op.Ternary != nil: // it only selects
+	case op.selects:
 		choose(dst, x, y, z)
+	case from.IsFloat() && op.Ternary != nil: // it quantizes
+		least, largest := to.Range()
+		for i, zero := range Float64sOf(z[:len(dst)]) {
+			results[i] = max(least, min(op.Ternary(xs[i], ys[i], zero), largest))
+		}
+		to.Convert(dst, dst, F64)
 	case from.IsFloat() && op.Binary != nil:
 		for i, v := range xs {
 			results[i] = op.Binary(v, ys[i])
@@ -190,12 +202,8 @@ func fastCast(dst, x, _, _ []float32) bool {
 	return true
 }
 
-var zeros [simd.Chunk]float32
-
 func fastReLU(dst, x, _, _ []float32) bool {
-	for lo := 0; lo < len(dst); lo += len(zeros) {
-		simd.Max.Apply(dst[lo:min(lo+len(zeros), len(dst))], x[lo:], zeros[:])
-	}
+	simd.Max.ApplyScalar(dst, x, 0)
 	return true
 }
 

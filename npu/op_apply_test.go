@@ -51,7 +51,7 @@ func TestFloat32FormsKeepTheDefinedBits(t *testing.T) {
 					attrs["to"] = to
 				}
 				types := []DType{from, from, from}[:op.Arity()]
-				if op.Ternary != nil {
+				if op.selects {
 					types[0] = Bool
 				}
 				var values []*Value

@@ -7,7 +7,7 @@ import (
 )
 
 func init() {
-	register(KindElementwise, &Op{Name: "Where", Class: Simple, Ternary: where, fast: choose[float32], shape: whereShape})
+	register(KindElementwise, &Op{Name: "Where", Class: Simple, Ternary: where, selects: true, fast: choose[float32], shape: whereShape})
 	register(KindConcat, &Op{Name: "Concat", allows: Attrs{"axis": anInt}, inputs: math.MaxInt, optional: math.MaxInt - 1, shape: concatShape})
 	register(KindTensor, &Op{Name: "Gather", allows: Attrs{"axis": anInt}, Class: Simple, Sparse: true, inputs: 2, shape: gatherShape, Tensors: gather})
 }

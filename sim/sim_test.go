@@ -80,6 +80,8 @@ func TestEveryScalarOperatorOnEveryDevice(t *testing.T) {
 				g.Output("y", npu.Cast(x, npu.I4))
 			case op.Name == "Saturate":
 				g.Output("y", g.Apply(op.Name, npu.Attrs{"to": npu.F16}, npu.Mul(x, g.Scalar(npu.F32, 1e5))))
+			case op.Name == "QuantizeLinear":
+				g.Output("y", npu.QuantizeLinear(x, g.Scalar(npu.F32, 0.02), g.Scalar(npu.F32, -9), npu.I8))
 			case op.Unary != nil:
 				g.Output("y", g.Apply(op.Name, nil, x))
 			case op.Binary != nil:

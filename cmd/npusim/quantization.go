@@ -139,7 +139,7 @@ func plain(option func() quant.Option) func(float64) quant.Option {
 
 func parseMethod(text string) (quant.Option, error) {
 	return choose("method", text, map[string]func(float64) quant.Option{
-		"clip": plain(quant.ClipSearch), "smoothquant": quant.SmoothQuant, "awq": plain(quant.AWQ), "gptq": plain(quant.GPTQ), "hadamard": plain(quant.Hadamard),
+		"round": plain(quant.Round), "clip": plain(quant.ClipSearch), "smoothquant": quant.SmoothQuant, "awq": plain(quant.AWQ), "gptq": plain(quant.GPTQ), "hadamard": plain(quant.Hadamard),
 	}, map[string]float64{"smoothquant": 0.5})
 }
 

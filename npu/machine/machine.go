@@ -158,11 +158,11 @@ func (u *Unit) Computes(op *npu.Op, types ...npu.DType) bool {
 		return u.Host != nil
 	}
 	_, ok := u.Vector.Cycles.Of(op)
-	if op.Name == "Quantize" && len(types) > 1 {
+	if op.Quantizes() && len(types) > 1 {
 		ok = ok && slices.Contains(u.Vector.Types, types[0]) // it divides, and then converts
 	}
 	return ok && !slices.ContainsFunc(types, func(t npu.DType) bool {
-		return !slices.Contains(u.Vector.Types, t) && (op.Name != "Cast" && op.Name != "Quantize" || !slices.Contains(u.Vector.Converts, t))
+		return !slices.Contains(u.Vector.Types, t) && (op.Name != "Cast" && !op.Quantizes() || !slices.Contains(u.Vector.Converts, t))
 	})
 }
 

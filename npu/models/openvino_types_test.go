@@ -70,6 +70,10 @@ func (o operands) apply(op *npu.Op) []*npu.Value {
 		return one(npu.Attrs{"to": npu.F16}, npu.Mul(o.x(3, 15), o.Scalar(o.dtype, min(4e4, o.dtype.Largest()/4))))
 	case "Quantize":
 		return one(nil, o.x(3, 15), o.Scalar(npu.F32, 0.015))
+	case "QuantizeLinear":
+		return one(npu.Attrs{"to": npu.I8}, o.x(3, 15), o.Scalar(npu.F32, 0.015), o.Scalar(npu.F32, -7))
+	case "DequantizeLinear":
+		return one(nil, o.x(3, 15), o.Scalar(npu.F32, 0.015), o.Scalar(npu.F32, -7))
 	case "Dot", "MatMul":
 		o.small = o.dtype.Bits() > 8 // OpenVINO's CPU device adds up products in float32.
 		return one(nil, o.x(2, 3, 2), o.x(2, 2, 5))

@@ -20,7 +20,7 @@ const (
 func (g *Guard) diagnose(outputs npu.Feed, watches map[*npu.Value]*Watch, onlyOverflow bool, run func(*npu.Graph) (npu.Feed, error)) error {
 	vanished := func(v *npu.Value) bool { return watches[v] != nil && watches[v].vanished() }
 	own, replacements, err := widen(g.graph, func(npu.DType) bool { return false }, func(v *npu.Value, widened bool) bool {
-		if v.Op().Name == "Quantize" {
+		if v.Op().Quantizes() {
 			return vanished(v)
 		}
 		// An operator that was narrowed as a whole rounds its result with a Cast of its own.

@@ -1,6 +1,7 @@
 package precision
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"math"
@@ -9,8 +10,11 @@ import (
 	"npulab/npu"
 )
 
-// CalibratedPeak is the attribute of a Quantize whose scale was calibrated: the largest magnitude of the calibration data, in steps.
-const CalibratedPeak = "calibrated_peak"
+// These attributes of a quantizing operator say that its scale was calibrated, and how far the data reached, in steps.
+const (
+	CalibratedPeak  = "calibrated_peak"  // above zero
+	CalibratedFloor = "calibrated_floor" // below zero, if that differs; a magnitude
+)
 
 // Guard checks the runs of a graph in which some arithmetic was imposed.
 type Guard struct {
@@ -63,7 +67,7 @@ func imposedRounding(v *npu.Value) (npu.DType, Cause) {
 
 // calibrations finds each Quantize with a calibrated scale, and files it under the model's operator that it is part of.
 func calibrations(g *npu.Graph) map[npu.Source]calibration {
-	isCalibrated := func(v *npu.Value) bool { return v.Op().Name == "Quantize" && v.Attrs().Float(CalibratedPeak) > 0 }
+	isCalibrated := func(v *npu.Value) bool { return v.Op().Quantizes() && v.Attrs().Float(CalibratedPeak) > 0 }
 	if !slices.ContainsFunc(g.Nodes(), isCalibrated) {
 		return nil
 	}
@@ -71,7 +75,8 @@ func calibrations(g *npu.Graph) map[npu.Source]calibration {
 	for _, v := range g.Nodes() {
 		afterLayer[v] = isProduct(v) || v.Op().Kind == npu.KindTensor || slices.ContainsFunc(v.Inputs(), func(in *npu.Value) bool { return afterLayer[in] })
 		if isCalibrated(v) {
-			c := calibration{peakSteps: v.Attrs().Float(CalibratedPeak), ofInput: !afterLayer[v]}
+			peak := v.Attrs().Float(CalibratedPeak)
+			c := calibration{peak, cmp.Or(v.Attrs().Float(CalibratedFloor), peak), !afterLayer[v]}
 			found[v.Source()] = c.strictest(found[v.Source()])
 		}
 	}
@@ -127,7 +132,7 @@ func (g *Guard) Watch(op string, result npu.DType, varies func(operand int) bool
 		w.Result = true
 	}
 	for _, source := range sources {
-		if c, ok := g.calibrated[source]; ok && op == "Quantize" {
+		if c, ok := g.calibrated[source]; ok && op != "" && npu.LookupOp(op).Quantizes() {
 			w.Operands, w.calibration = 2, c.strictest(w.calibration)
 		}
 	}

@@ -178,7 +178,7 @@ func (a *analysis) traceOperands(v *npu.Value) {
 			require(in[i], reach)
 		}
 	case a.to != npu.F16:
-	case name == "Quantize":
+	case v.Op().Quantizes():
 		require(in[1], reach)
 	case name == "Sqrt":
 		require(in[0], reach)

@@ -28,13 +28,13 @@ type Watch struct {
 
 // calibration describes a Quantize whose scale was calibrated.
 type calibration struct {
-	peakSteps float64 // see [CalibratedPeak]
+	peakSteps, floorSteps float64 // see [CalibratedPeak]
 	// ofInput says that no layer comes before it. Only there do tiny values mean that the input is unlike the calibration data.
 	ofInput bool
 }
 
 func (c calibration) strictest(other calibration) calibration {
-	return calibration{min(c.peakSteps, cmp.Or(other.peakSteps, c.peakSteps)), c.ofInput || other.ofInput}
+	return calibration{min(c.peakSteps, cmp.Or(other.peakSteps, c.peakSteps)), min(c.floorSteps, cmp.Or(other.floorSteps, c.floorSteps)), c.ofInput || other.ofInput}
 }
 
 // sighting is what a [Watch] has seen.
@@ -51,8 +51,8 @@ type sighting struct {
 func (w *Watch) See(result, x, y []float32) {
 	s := sighting{seen: int64(max(len(result), len(x)))}
 	switch {
-	case w.op == "Quantize":
-		s.quantize(x, y, w.peakSteps)
+	case w.peakSteps > 0:
+		s.quantize(x, y, w.calibration)
 	case w.op == "Cast":
 		s.peak = simd.AbsMax(x)
 	case w.Operands > 0 && (w.op != "Pow" || y[0] < 1):
@@ -71,17 +71,22 @@ func (w *Watch) See(result, x, y []float32) {
 	w.sighting = sighting{w.seen + s.seen, max(w.peak, s.peak), w.nearPole || s.nearPole, w.energy + s.energy, w.clipped + s.clipped, w.saturated + s.saturated}
 }
 
-func (s *sighting) quantize(x, scale []float32, limit float64) {
+func (s *sighting) quantize(x, scale []float32, c calibration) {
 	var space [simd.Chunk]float32
 	steps := space[:len(x)]
 	simd.Div.Apply(steps, x, scale)
-	if s.peak = simd.AbsMax(steps); float64(s.peak) <= limit+1 {
+	s.peak = simd.AbsMax(steps)
+	if float64(s.peak) <= min(c.peakSteps, c.floorSteps)+1 ||
+		float64(simd.Max.Extreme(0, steps)) <= c.peakSteps+1 && float64(-simd.Min.Extreme(0, steps)) <= c.floorSteps+1 {
 		simd.Mul.Apply(steps, steps, steps)
 		s.energy = float64(simd.Sum(0, steps))
 		return
 	}
 	for _, step := range steps {
-		size := min(math.Abs(float64(step)), math.MaxFloat32)
+		size, limit := min(math.Abs(float64(step)), math.MaxFloat32), c.peakSteps
+		if step < 0 {
+			limit = c.floorSteps
+		}
 		if s.energy += size * size; size > limit+1 {
 			s.clipped, s.saturated = s.clipped+(size-limit)*(size-limit), s.saturated+1
 		}
@@ -92,7 +97,7 @@ func (s *sighting) quantize(x, scale []float32, limit float64) {
 // energy (the sum of squares). Normal data get there at about 2.5 times the calibrated size. slack multiplies the energy limits.
 func (w *Watch) spoilt(slack float64) bool {
 	many := float64(w.saturated) > 0.01*float64(w.seen) && w.clipped > slack*0.05*w.energy
-	return w.op == "Quantize" && (math.IsNaN(float64(w.peak)) || many || w.clipped > slack*0.5*w.energy)
+	return w.peakSteps > 0 && (math.IsNaN(float64(w.peak)) || many || w.clipped > slack*0.5*w.energy)
 }
 
 // vanished reports whether a Quantize of the model's input saw no value as large as two steps.

@@ -24,7 +24,7 @@ func widen(g *npu.Graph, lifted func(npu.DType) bool, drop func(v *npu.Value, wi
 		}
 		matchTypes(in, was)
 		switch {
-		case !is(old, "Cast", "Saturate", "Quantize", "Dot"):
+		case !is(old, "Cast", "Saturate", "Quantize", "QuantizeLinear", "Dot"):
 		case op.Name == "Dot":
 			if result := attrs.DType("result"); result != 0 {
 				widened[old.Source()], attrs = true, npu.Attrs{"group": attrs.Int("group")}
@@ -32,6 +32,8 @@ func widen(g *npu.Graph, lifted func(npu.DType) bool, drop func(v *npu.Value, wi
 		case !drop(old, widened[old.Source()]):
 		case op.Name == "Quantize":
 			return npu.Div(npu.Cast(in[0], npu.F32), npu.Cast(in[1], npu.F32))
+		case op.Name == "QuantizeLinear":
+			return npu.Add(npu.Div(npu.Cast(in[0], npu.F32), npu.Cast(in[1], npu.F32)), npu.Cast(in[2], npu.F32))
 		case in[0].DType() == npu.F64:
 			return in[0]
 		default:

@@ -40,6 +40,7 @@ type settings struct {
 	percentile float64
 	integers   bool
 
+	plain                             bool // see [Round]
 	clip, smooth, awq, gptq, hadamard bool
 	alpha                             float64
 

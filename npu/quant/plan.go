@@ -50,12 +50,13 @@ func (s *settings) prepare(g *npu.Graph, both bool) (*Plan, []npu.Feed, error) {
 	if err := errors.Join(g.Err(), s.check()); err != nil {
 		return nil, nil, err
 	}
+	layers := survey(g)
+	s.chooseRecipe(g, layers)
 	p := &Plan{settings: *s, byKey: map[string]*weights{}}
 	p.settings.ctx, p.settings.feeds, p.settings.calibrate = context.Background(), nil, false
 	if s.scheme == None {
 		return p, nil, nil
 	}
-	layers := survey(g)
 	samples, err := s.calibrationSamples(g)
 	if err != nil {
 		return nil, nil, err

@@ -82,6 +82,9 @@ func (c cases) elementwise(op *npu.Op) *npu.Value {
 		return npu.Cast(c.any(npu.F32, shape...), oneOf(c, npu.F16, npu.I32, npu.Bool))
 	case op.Name == "Saturate":
 		return c.g.Apply(op.Name, npu.Attrs{"to": npu.F16}, c.uniform(npu.F32, -1e5, 1e5, shape...))
+	case op.Name == "QuantizeLinear":
+		zero := npu.Cast(c.uniform(npu.I8, 0, 100, c.collapsed(shape)...), npu.F32)
+		return npu.QuantizeLinear(c.any(npu.F32, shape...), c.uniform(npu.F32, 0.01, 0.1, c.collapsed(shape)...), zero, oneOf(c, npu.I8, npu.U8, npu.I16))
 	case op.Name == "Where":
 		return npu.Where(npu.Cast(c.uniform(npu.I8, 0, 2, c.collapsed(shape)...), npu.Bool), operand(shape), operand(c.collapsed(shape)))
 	case op.Unary != nil:
@@ -179,6 +182,8 @@ func (c cases) make(op *npu.Op) *npu.Value {
 		return c.product(op.Name)
 	case "Conv", "QConv", "MaxPool", "AveragePool":
 		return c.window(op.Name)
+	case "DequantizeLinear":
+		return npu.DequantizeLinear(c.any(npu.I8, shape...), c.scales(c.collapsed(shape)...), c.g.Scalar(npu.F32, float64(c.IntN(3))))
 	case "Softmax":
 		return npu.Softmax(c.any(npu.F32, shape...), oneOf(c, axis, -1))
 	case "OnlineAttention":

@@ -123,6 +123,11 @@ OPS = {op: plain(getattr(np, name)) for op, name in NUMPY_NAMES.items()} | {
     "Quantize": lambda a, x, s: np.clip(
         np.rint(np.float32(x) / np.float32(s)), -127, 127
     ),
+    "QuantizeLinear": lambda a, x, s, z: np.clip(
+        np.rint(np.float32(x) / np.float32(s)) + z,
+        *{"i8": (-128, 127), "u8": (0, 255), "i16": (-32768, 32767)}[a["to"]],
+    ),
+    "DequantizeLinear": lambda a, q, s, z: (np.float32(q) - z) * s,
     "ReduceSum": reduction(np.sum),
     "ReduceMax": reduction(np.max),
     "ReduceMin": reduction(np.min),

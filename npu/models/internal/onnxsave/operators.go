@@ -4,55 +4,56 @@ import "npulab/npu"
 
 // exporters has a row for each primitive, and for the composites that ONNX has too.
 var exporters = map[string]exporter{
-	"AveragePool":  pool,
-	"BitwiseAnd":   bitwise,
-	"BitwiseOr":    bitwise,
-	"BitwiseXor":   bitwise,
-	"Broadcast":    func(n *node) tensor { return n.apply("Expand", nil, n.in(0, portable), n.ints(n.Shape()...)) },
-	"Cast":         func(n *node) tensor { return n.operands[0] },
-	"Ceil":         rounding,
-	"Concat":       func(n *node) tensor { return n.apply("Concat", n.axis(), n.all(portable)...) },
-	"Conv":         conv,
-	"CumProd":      cumProd,
-	"CumSum":       cumSum,
-	"DFT":          dft,
-	"Dot":          dot,
-	"Equal":        comparison,
-	"Expm1":        expm1,
-	"FMod":         func(n *node) tensor { return n.apply("Mod", attrs{"fmod": 1}, n.all(precise)...) },
-	"Floor":        rounding,
-	"Gather":       func(n *node) tensor { return n.apply("Gather", n.axis(), n.in(0, portable), n.indices()) },
-	"GatherND":     func(n *node) tensor { return n.apply("GatherND", nil, n.in(0, portable), n.indices()) },
-	"GeluTanh":     func(n *node) tensor { return n.apply("Gelu", attrs{"approximate": "tanh"}, n.in(0, precise)) },
-	"Gelu":         func(n *node) tensor { return n.apply("Gelu", nil, n.in(0, precise)) },
-	"LayerNorm":    layerNorm,
-	"Less":         comparison,
-	"LessOrEqual":  comparison,
-	"Log1p":        log1p,
-	"MatMul":       matMul,
-	"MaxPool":      pool,
-	"Mod":          flooredMod,
-	"Pad":          pad,
-	"QConv":        qConv,
-	"Quantize":     quantize,
-	"ReduceAbsMax": func(n *node) tensor { return n.reduce("ReduceMax", n.apply("Abs", nil, n.in(0, precise))) },
-	"ReduceMax":    reduction,
-	"ReduceMean":   reduction,
-	"ReduceMin":    reduction,
-	"ReduceProd":   reduction,
-	"ReduceSum":    reduction,
-	"Relu":         relu,
-	"Reshape":      func(n *node) tensor { return n.reshape(n.in(0, portable), n.Shape()...) },
-	"Round":        rounding,
-	"Saturate":     saturate,
-	"ScatterND":    scatterND,
-	"Silu":         silu,
-	"Slice":        slice,
-	"Softmax":      func(n *node) tensor { return n.apply("Softmax", n.axis(), n.in(0, precise)) },
-	"TopK":         topK,
-	"Transpose":    transpose,
-	"Unfold":       unfold,
-	"Where":        where,
+	"AveragePool":    pool,
+	"BitwiseAnd":     bitwise,
+	"BitwiseOr":      bitwise,
+	"BitwiseXor":     bitwise,
+	"Broadcast":      func(n *node) tensor { return n.apply("Expand", nil, n.in(0, portable), n.ints(n.Shape()...)) },
+	"Cast":           func(n *node) tensor { return n.operands[0] },
+	"Ceil":           rounding,
+	"Concat":         func(n *node) tensor { return n.apply("Concat", n.axis(), n.all(portable)...) },
+	"Conv":           conv,
+	"CumProd":        cumProd,
+	"CumSum":         cumSum,
+	"DFT":            dft,
+	"Dot":            dot,
+	"Equal":          comparison,
+	"Expm1":          expm1,
+	"FMod":           func(n *node) tensor { return n.apply("Mod", attrs{"fmod": 1}, n.all(precise)...) },
+	"Floor":          rounding,
+	"Gather":         func(n *node) tensor { return n.apply("Gather", n.axis(), n.in(0, portable), n.indices()) },
+	"GatherND":       func(n *node) tensor { return n.apply("GatherND", nil, n.in(0, portable), n.indices()) },
+	"GeluTanh":       func(n *node) tensor { return n.apply("Gelu", attrs{"approximate": "tanh"}, n.in(0, precise)) },
+	"Gelu":           func(n *node) tensor { return n.apply("Gelu", nil, n.in(0, precise)) },
+	"LayerNorm":      layerNorm,
+	"Less":           comparison,
+	"LessOrEqual":    comparison,
+	"Log1p":          log1p,
+	"MatMul":         matMul,
+	"MaxPool":        pool,
+	"Mod":            flooredMod,
+	"Pad":            pad,
+	"QConv":          qConv,
+	"Quantize":       quantize,
+	"QuantizeLinear": quantizeLinear,
+	"ReduceAbsMax":   func(n *node) tensor { return n.reduce("ReduceMax", n.apply("Abs", nil, n.in(0, precise))) },
+	"ReduceMax":      reduction,
+	"ReduceMean":     reduction,
+	"ReduceMin":      reduction,
+	"ReduceProd":     reduction,
+	"ReduceSum":      reduction,
+	"Relu":           relu,
+	"Reshape":        func(n *node) tensor { return n.reshape(n.in(0, portable), n.Shape()...) },
+	"Round":          rounding,
+	"Saturate":       saturate,
+	"ScatterND":      scatterND,
+	"Silu":           silu,
+	"Slice":          slice,
+	"Softmax":        func(n *node) tensor { return n.apply("Softmax", n.axis(), n.in(0, precise)) },
+	"TopK":           topK,
+	"Transpose":      transpose,
+	"Unfold":         unfold,
+	"Where":          where,
 }
 
 func init() {
@@ -141,6 +142,17 @@ func flooredMod(n *node) tensor {
 func quantize(n *node) tensor {
 	steps := n.apply("Round", nil, n.as(n.apply("Div", nil, n.all(precise)...), npu.F32))
 	return n.apply("Clip", nil, steps, n.scalar(npu.F32, -127), n.scalar(npu.F32, 127))
+}
+
+// quantizeLinear is ONNX's own where that takes the operands: one scale, and 8 bits.
+func quantizeLinear(n *node) tensor {
+	in := n.all(precise)
+	if zero := n.Inputs()[2].Data(); zero != nil && len(n.shapeOf(1))+len(n.shapeOf(2)) == 0 && n.DType().Bits() == 8 && in[0].dtype == npu.F32 {
+		return n.emit("QuantizeLinear", n.DType(), nil, in[0], in[1], n.scalar(n.DType(), zero.Float64s()[0]))
+	}
+	least, largest := n.DType().Range()
+	steps := n.apply("Add", nil, n.apply("Round", nil, n.as(n.apply("Div", nil, in[0], in[1]), npu.F32)), n.as(in[2], npu.F32))
+	return n.apply("Clip", nil, steps, n.scalar(npu.F32, least), n.scalar(npu.F32, largest))
 }
 
 func saturate(n *node) tensor {

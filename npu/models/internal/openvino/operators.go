@@ -30,15 +30,16 @@ var exporters = map[string]exporter{
 	"Gather": func(n *node) tensor {
 		return n.like("Gather", attrs{"batch_dims": 0}, n.in[0], n.in[1], n.ints(n.axis()))
 	},
-	"Gelu":       plain("Gelu", attrs{"approximation_mode": "ERF"}),
-	"GeluTanh":   plain("Gelu", attrs{"approximation_mode": "TANH"}),
-	"LayerNorm":  layerNorm,
-	"MatMul":     onFloats(plain("MatMul", untransposed)),
-	"MaxPool":    onFloats(pool),
-	"Neg":        negate,
-	"Pad":        pad,
-	"Quantize":   quantize,
-	"Reciprocal": func(n *node) tensor { return n.like("Divide", nil, n.scalar(n.DType(), 1), n.in[0]) },
+	"Gelu":           plain("Gelu", attrs{"approximation_mode": "ERF"}),
+	"GeluTanh":       plain("Gelu", attrs{"approximation_mode": "TANH"}),
+	"LayerNorm":      layerNorm,
+	"MatMul":         onFloats(plain("MatMul", untransposed)),
+	"MaxPool":        onFloats(pool),
+	"Neg":            negate,
+	"Pad":            pad,
+	"Quantize":       quantize,
+	"QuantizeLinear": quantize,
+	"Reciprocal":     func(n *node) tensor { return n.like("Divide", nil, n.scalar(n.DType(), 1), n.in[0]) },
 	"ReduceAbsMax": func(n *node) tensor {
 		return n.reduce("ReduceMax", n.add("Abs", nil, n.dtype, n.in[0].shape, n.in[0]))
 	},
@@ -130,7 +131,12 @@ func saturate(n *node) tensor {
 func quantize(n *node) tensor {
 	y := n.add("Divide", nil, npu.F32, n.Shape(), n.as(n.in[0], npu.F32), n.as(n.in[1], npu.F32))
 	y = n.add("Round", attrs{"mode": "half_to_even"}, npu.F32, y.shape, y)
-	return n.add("Clamp", attrs{"min": -127, "max": 127}, npu.F32, y.shape, y)
+	least, largest := -127.0, 127.0
+	if len(n.in) == 3 {
+		y = n.add("Add", nil, npu.F32, n.Shape(), y, n.as(n.in[2], npu.F32))
+		least, largest = n.DType().Range()
+	}
+	return n.add("Clamp", attrs{"min": int(least), "max": int(largest)}, npu.F32, y.shape, y)
 }
 
 func pad(n *node) tensor {
