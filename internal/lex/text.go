@@ -18,12 +18,12 @@ import (
 	"npulab/internal/version"
 )
 
-// formatVersion is the newest. Version 2 added roles to a graph's text.
+// formatVersion is the newest. Version 2 added roles to a graph's text, and tables to a formula.
 const formatVersion = 2
 
 // Format ends the first line of a text. It gives the oldest version that has all that the text uses.
-func Format(hasRoles bool) string {
-	if hasRoles {
+func Format(usesVersion2 bool) string {
+	if usesVersion2 {
 		return ", format 2"
 	}
 	return ", format 1"

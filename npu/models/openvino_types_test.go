@@ -120,7 +120,7 @@ func (o operands) apply(op *npu.Op) []*npu.Value {
 // Other tests have the quantized operators. The rest of these are refused, or are only ever made by the compiler.
 var untried = []string{
 	"QConv", "QMatMul", "OnlineAttention", "DecodeBlocks", "DFT",
-	"BitwiseAnd", "BitwiseOr", "BitwiseXor", "CumProd", "Expm1", "Log1p", "Mod", "FMod", "GatherND", "ScatterND", "TopK",
+	"BitwiseAnd", "BitwiseOr", "BitwiseXor", "CumProd", "Expm1", "Log1p", "Mod", "FMod", "GatherND", "ScatterND", "TopK", "Lookup",
 }
 
 func TestOpenVINOTakesEveryOperatorInEveryType(t *testing.T) {

@@ -39,6 +39,9 @@ func (e *evaluator) elementwise(s *step) strided {
 			}
 		}
 		stages[i] = stage{in: in, dtype: link.DType(), cost: 1, apply: e.watched(link, operatorFunction(link.Op(), link.DType(), in))}
+		if table := link.Attrs().Ints("table"); table != nil {
+			stages[i].apply = lookupFunction(table, link.DType(), in[0].dtype)
+		}
 		if link.DType().Working() != npu.F32 {
 			stages[i].cost = 8
 		}
@@ -117,6 +120,13 @@ func operatorFunction(op *npu.Op, result npu.DType, in []strided) chunkFunction 
 			xs[i] = w.elements(i, x.dtype, operands[i], n)
 		}
 		w.produce(result, dst, n, func(y npu.Elements) { op.Apply(y, xs[:len(in)]...) })
+	}
+}
+
+func lookupFunction(table npu.Table, result, operand npu.DType) chunkFunction {
+	return func(dst []byte, operands [3][]byte, w *workspace) {
+		n := len(dst) / held(result).Bytes(1)
+		w.produce(result, dst, n, func(y npu.Elements) { table.Apply(y, w.elements(0, operand, operands[0], n)) })
 	}
 }
 

@@ -85,6 +85,13 @@ func (c cases) elementwise(op *npu.Op) *npu.Value {
 	case op.Name == "QuantizeLinear":
 		zero := npu.Cast(c.uniform(npu.I8, 0, 100, c.collapsed(shape)...), npu.F32)
 		return npu.QuantizeLinear(c.any(npu.F32, shape...), c.uniform(npu.F32, 0.01, 0.1, c.collapsed(shape)...), zero, oneOf(c, npu.I8, npu.U8, npu.I16))
+	case op.Name == "Lookup":
+		from := oneOf(c, npu.I8, npu.U8, npu.I16)
+		if dtype = oneOf(c, dtype, npu.I8, npu.I32); from == npu.I16 {
+			dtype = npu.I16
+		}
+		least, largest := from.Range()
+		return npu.Lookup(c.uniform(from, least, largest, shape...), c.uniform(dtype, -3e4, 3e4, len(npu.TablePoints(from))).Data())
 	case op.Name == "Where":
 		return npu.Where(npu.Cast(c.uniform(npu.I8, 0, 2, c.collapsed(shape)...), npu.Bool), operand(shape), operand(c.collapsed(shape)))
 	case op.Unary != nil:
@@ -221,6 +228,9 @@ func TestEveryOperatorAgreesWithNumPy(t *testing.T) {
 		for range 20 {
 			v := c.make(op)
 			q := question{Op: op.Name, Attrs: v.Attrs()}
+			if op.Name == "Lookup" {
+				q.Attrs["points"] = npu.TablePoints(v.Inputs()[0].DType())
+			}
 			for _, in := range v.Inputs() {
 				q.Inputs = append(q.Inputs, array{in.Shape(), eval(in).Float64s()})
 			}

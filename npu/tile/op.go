@@ -95,12 +95,30 @@ type Step struct {
 	Value layout.Number `json:"value"`
 	// Position, if set, stands in for Value.
 	Position *Position `json:"position,omitempty"`
+	// Table is that of a Lookup.
+	Table npu.Table `json:"table,omitempty"`
+}
+
+// Attrs returns the attributes that the step's operator would have in a graph.
+func (s *Step) Attrs() npu.Attrs {
+	attrs := npu.Attrs{}
+	if npu.LookupOp(s.Op).Attributes()["to"] != nil {
+		attrs["to"] = s.DType
+	}
+	if s.Table != nil {
+		attrs["table"] = []int(s.Table)
+	}
+	return attrs
 }
 
 // Apply fills result with the step's number if it has no operator, or else with op of the operands that Args number.
 func (s *Step) Apply(op *npu.Op, result npu.Elements, operands []npu.Elements) {
 	if op == nil {
 		result.Fill(s.DType.Word(float64(s.Value)))
+		return
+	}
+	if s.Table != nil {
+		s.Table.Apply(result, operands[s.Args[0]])
 		return
 	}
 	var in [3]npu.Elements

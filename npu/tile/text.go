@@ -25,7 +25,6 @@ func (m *Module) String() string {
 // Text is String for a program too, which has its own heading, places for tensors, and text for a kernel of a given name.
 func (m *Module) Text(heading string, place func(tensor int) string, kernel func(i int, name string) string) string {
 	var b strings.Builder
-	b.WriteString(heading + lex.Format(false) + "\n\n")
 	tensors := lists.Map(m.Tensors, uniquely(func(t Tensor) string { return t.Name }))
 	for i, t := range m.Tensors {
 		kind := "tensor"
@@ -47,7 +46,7 @@ func (m *Module) Text(heading string, place func(tensor int) string, kernel func
 			writeCall(&b, &c, callees[c.Callee].Signature, tensors)
 		}
 	}
-	return b.String()
+	return heading + lex.Format(strings.Contains(b.String(), tableKey)) + "\n\n" + b.String()
 }
 
 func writePorts(b *strings.Builder, kind string, ports []Port, tensors []string) {

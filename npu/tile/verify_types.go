@@ -18,7 +18,7 @@ func (k *Kernel) verifyOperands(op *Op, depth int, out npu.DType, in []npu.DType
 	case Copy:
 		abort.Check(takes("a copy", 1, len(in)))
 	case Map:
-		gives = k.verifySteps(op, depth)
+		gives = k.verifySteps(op, depth, in)
 	case MatMul:
 		if gives = productType(op, in); op.Group > 0 && out.IsFloat() && out.Bits() < 32 {
 			gives = out // on a unit that sums stepwise
@@ -57,15 +57,22 @@ func operator(name string, kind npu.Kind, called string) (*npu.Op, error) {
 	return nil, fmt.Errorf("%q is not %s%s", name, called, spell.Hint(name, names))
 }
 
-func (k *Kernel) verifySteps(op *Op, depth int) npu.DType {
+func (k *Kernel) verifySteps(op *Op, depth int, in []npu.DType) npu.DType {
 	if len(op.Steps) == 0 {
 		abort.Withf("a map needs a step")
 	}
+	types := slices.Clip(in)
 	for i, s := range op.Steps {
 		if s.DType.Bits() == 0 || slices.ContainsFunc(s.Args, func(arg int) bool { return !within(arg, len(op.In)+i) }) {
 			abort.Withf("step %d has no type, or uses what does not come before it", i)
 		}
 		k.verifyStep(&s, len(op.Out.Extent), depth)
+		if s.Op == "Lookup" {
+			abort.Check(s.Table.Check(types[s.Args[0]], s.DType))
+		} else if s.Table != nil {
+			abort.Withf("step %d has a table, but is no Lookup", i)
+		}
+		types = append(types, s.DType)
 	}
 	return op.Steps[len(op.Steps)-1].DType
 }

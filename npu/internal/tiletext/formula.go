@@ -81,7 +81,14 @@ func (s *scope) node(l *lex.Line, outer npu.DType, depth int) *node {
 		return n
 	}
 	n.step.Op = elementwise(l, name[:dot])
-	l.List(")", func() { n.args = append(n.args, s.node(l, dtype, depth+1)) })
+	l.List(")", func() {
+		if ahead := *l; ahead.Word("table") && ahead.Mark("=") {
+			*l = ahead
+			n.step.Table = l.Ints()
+			return
+		}
+		n.args = append(n.args, s.node(l, dtype, depth+1))
+	})
 	return n
 }
 

@@ -94,5 +94,5 @@ func stepValue(g *npu.Graph, s tile.Step, env *tile.Env, operands []*npu.Value, 
 	if s.Op == "Cast" {
 		return npu.Cast(args[0], s.DType)
 	}
-	return g.Apply(s.Op, nil, args...)
+	return g.Apply(s.Op, s.Attrs(), args...)
 }

@@ -105,6 +105,13 @@ NUMPY_NAMES = {
 }  # fmt: skip
 
 
+def lookup(a, x):
+    table = np.array(a["table"], np.int32)
+    if "f" in a["to"]:
+        return table.view(np.float32)[np.searchsorted(a["points"], x)]
+    return np.floor(np.interp(x, a["points"], table) + 0.5)
+
+
 def decode_q8(a, x):
     blocks = x.astype(np.uint8).reshape(-1, 34)
     scales = blocks[:, :2].copy().view(np.float16).astype(float)
@@ -159,6 +166,7 @@ OPS = {op: plain(getattr(np, name)) for op, name in NUMPY_NAMES.items()} | {
     "RMSNorm": lambda a, x, gain=1: (
         gain * x / np.sqrt((x * x).mean(-1, keepdims=True) + a["epsilon"])
     ),
+    "Lookup": lookup,
     "TopK": top_k,
     "DFT": lambda a, x: np.fft.fft(x @ [1, 1j])[..., None].view(float),
     "CumSum": lambda a, x: np.cumsum(x, a["axis"]),

@@ -52,7 +52,7 @@ func (t *tiler) expression(group *rewrite.Group) *expression {
 	for _, v := range e.nodes {
 		step := tile.Step{DType: v.DType(), Value: layout.Number(numbers[v])}
 		if !t.graph.IsConstant(v) {
-			step.Op = v.Op().Name
+			step.Op, step.Table = v.Op().Name, v.Attrs().Ints("table")
 			for _, in := range v.Inputs() {
 				step.Args = append(step.Args, slices.Index(operands, in))
 			}

@@ -29,6 +29,7 @@ var exporters = map[string]exporter{
 	"Less":           comparison,
 	"LessOrEqual":    comparison,
 	"Log1p":          log1p,
+	"Lookup":         lookup,
 	"MatMul":         matMul,
 	"MaxPool":        pool,
 	"Mod":            flooredMod,
