@@ -85,12 +85,12 @@ func (l layout) spread(byChannel []float32, matrix int) []float32 {
 type member struct {
 	*weights
 	floats
-	first    layer // the first that uses them
-	hessians []solve.Matrix
+	first   layer // the first that uses them
+	moments []*solve.Moments
 }
 
-// hessian returns that of a matrix of the stack. Those of a MatMul share one.
-func (m member) hessian(matrix int) solve.Matrix { return m.hessians[matrix%len(m.hessians)] }
+// momentsOf returns those of a matrix of the stack. The matrices of a MatMul share theirs.
+func (m member) momentsOf(matrix int) *solve.Moments { return m.moments[matrix%len(m.moments)] }
 
 // balance sets the divisors that move range from a site's activations into its weights.
 func (s *settings) balance(in *input, members []member, stats *statistics) {
@@ -143,7 +143,7 @@ func (s *settings) searchBalance(in *input, members []member, inputEnergy, weigh
 			w := m.read(at)
 			simd.Each(s.ctx, len(trials), m.k*m.k*at.n/32, func(i int) {
 				t := (&input{smooth: trials[i], rotation: in.rotation}).transform(m.at, at.matrix)
-				costs[i] += float64(stride) * solve.Cost(m.hessian(at.matrix), t.Restore(grid.Miss(t.Weights(w.Clone()))))
+				costs[i] += float64(stride) * solve.Cost(m.momentsOf(at.matrix).Hessian, t.Restore(grid.Miss(t.Weights(w.Clone()))))
 			})
 		}
 	}

@@ -17,8 +17,8 @@ const maxHessian = 1 << 15
 // statistics describe the inputs of a site's layers.
 type statistics struct {
 	peak, energy []float32 // by channel: the largest magnitude, and the sum of squares
-	// hessians are by [layer.patchKey]: one for each group of a Conv, and one for a MatMul.
-	hessians map[string][]solve.Matrix
+	// moments are by [layer.patchKey]: one for each group of a Conv, and one for a MatMul.
+	moments map[string][]*solve.Moments
 }
 
 // patchKey is the same for the layers of a site that multiply the same rows.
@@ -64,70 +64,133 @@ func distinctBy[K comparable](layers []layer, key func(layer) K) []layer {
 
 func byActivation(l layer) operand { return l.activation }
 
+func (s *settings) needsHessians() bool { return s.gptq || s.qronos || s.awq }
+
+// checkHessians refuses a layer whose inputs' products would not fit.
+func (s *settings) checkHessians(l layer) error {
+	k, matrices := l.layout().k, l.stack()
+	switch {
+	case !s.needsHessians():
+		return nil
+	case k > maxHessian:
+		return fmt.Errorf("it sums %d inputs, over the limit of %d for GPTQ, Qronos and AWQ; use the other methods", k, maxHessian)
+	case s.qronos:
+		matrices *= 4 // the factor, and both halves' drift
+	case s.gptq:
+		matrices++ // the factor
+	}
+	if err := memory.Check(memory.Size(matrices, k, k, 4)); err != nil {
+		return fmt.Errorf("GPTQ, Qronos and AWQ need the products of its %d inputs, and the other methods do not: %w", k, err)
+	}
+	return nil
+}
+
 // measure takes the samples through a site's layers.
 func (s *settings) measure(w *walk, site []layer) (*statistics, error) {
 	channels := site[0].layout().channels()
-	stats := &statistics{make([]float32, channels), make([]float32, channels), map[string][]solve.Matrix{}}
+	stats := &statistics{make([]float32, channels), make([]float32, channels), map[string][]*solve.Moments{}}
 	for _, first := range distinctBy(site, byActivation) {
 		var forms []layer
-		if s.gptq || s.awq {
+		if s.needsHessians() || s.bias {
 			forms = distinctBy(slices.DeleteFunc(slices.Clone(site), func(l layer) bool { return l.activation != first.activation }), layer.patchKey)
 		}
-		if i := slices.IndexFunc(forms, func(l layer) bool { return l.layout().k > maxHessian }); i >= 0 {
-			return nil, layerError(forms[i].node, fmt.Errorf("it sums %d inputs, over the limit of %d for GPTQ and AWQ; use the other methods", forms[i].layout().k, maxHessian))
-		}
 		for _, l := range forms {
-			matrices := 1
-			if l.weights.role == ofConv {
-				matrices = l.layout().stack
-			}
-			if s.gptq {
-				matrices++ // for the factor
-			}
-			if err := memory.Check(memory.Size(matrices, l.layout().k, l.layout().k, 4)); err != nil {
-				return nil, layerError(l.node, fmt.Errorf("GPTQ and AWQ need the products of its %d inputs, and the other methods do not: %w", l.layout().k, err))
+			if err := s.checkHessians(l); err != nil {
+				return nil, layerError(l.node, err)
 			}
 		}
-		probe := func(x *npu.Value) []*npu.Value {
-			rows := npu.Reshape(channelsLast(x, first.activation.role), -1, channels)
-			probes := []*npu.Value{npu.ReduceAbsMax(rows, 0), npu.ReduceSum(npu.Mul(rows, rows), 0)}
-			for _, l := range forms {
-				probes = append(probes, l.patches(x))
-			}
-			return probes
-		}
-		err := w.observe(first.activation.Value, probe, func(seen []*npu.Tensor) error {
-			for c, peak := range float32s(seen[0]) {
-				if err := checkPeak(first, peak); err != nil {
-					return err
-				}
-				stats.peak[c], stats.energy[c] = max(stats.peak[c], peak), min(stats.energy[c]+float32s(seen[1])[c], math.MaxFloat32)
-			}
-			for i, l := range forms {
-				s.addPatches(stats, l.patchKey(), seen[2+i])
-			}
-			return nil
-		})
-		if err != nil {
+		if err := s.measureActivation(w, first, forms, stats); err != nil {
 			return nil, err
 		}
 	}
-	for _, stack := range stats.hessians {
-		for _, h := range stack {
-			solve.Complete(h)
+	centred := s.bias && !slices.ContainsFunc(site, func(l layer) bool { return !l.hasOutputAxis() })
+	for _, stack := range stats.moments {
+		for _, m := range stack {
+			m.Complete(centred)
 		}
 	}
 	return stats, nil
 }
 
-func (s *settings) addPatches(stats *statistics, key string, patches *npu.Tensor) {
-	shape := patches.Shape()
-	rows, k := shape[1], shape[2]
-	for i := range shape[0] {
-		if i == len(stats.hessians[key]) {
-			stats.hessians[key] = append(stats.hessians[key], solve.New(k, k))
+// measureActivation adds the first layer's activation to the statistics, with the patches of each of the forms.
+func (s *settings) measureActivation(w *walk, first layer, forms []layer, stats *statistics) error {
+	probe := func(copyOf func(*npu.Value) *npu.Value) []*npu.Value {
+		x := copyOf(first.activation.Value)
+		rows := npu.Reshape(channelsLast(x, first.activation.role), -1, len(stats.peak))
+		probes := []*npu.Value{rows}
+		for _, l := range forms {
+			probes = append(probes, l.patches(x))
 		}
-		solve.AddGram(s.ctx, stats.hessians[key][i], solve.Matrix{Rows: rows, Cols: k, Data: float32s(patches)[i*rows*k:][:rows*k]})
+		if s.qronos && first.skip != nil {
+			probes = append(probes, npu.Reshape(channelsLast(copyOf(first.skip), first.activation.role), 1, -1, first.layout().n))
+		}
+		return probes
+	}
+	return observeAll(w.both(), first.node.Graph().Name(), probe, func(sample int, seen [][]*npu.Tensor) error {
+		exact, actual := seen[0], seen[len(seen)-1]
+		if err := stats.addRows(first, float32s(exact[0])); err != nil {
+			return err
+		}
+		for i, l := range forms {
+			var drift [][2]*npu.Tensor
+			if s.qronos {
+				drift = append(drift, [2]*npu.Tensor{exact[1+i], actual[1+i]})
+				if skip := 1 + len(forms); skip < len(exact) {
+					drift = append(drift, [2]*npu.Tensor{exact[skip], actual[skip]})
+				}
+			}
+			s.addPatches(stats, l.patchKey(), actual[1+i], drift, sample, w.samples)
+		}
+		return nil
+	})
+}
+
+// addRows takes an activation, with its channels last, into the peaks and the energies.
+func (stats *statistics) addRows(l layer, rows []float32) error {
+	channels := len(stats.peak)
+	lowest := make([]float32, channels)
+	for row := range slices.Chunk(rows, channels) {
+		simd.Max.Apply(stats.peak, stats.peak, row)
+		simd.Min.Apply(lowest, lowest, row)
+		simd.AddProduct.Apply(stats.energy, row, row)
+	}
+	for c, low := range lowest {
+		stats.peak[c], stats.energy[c] = max(stats.peak[c], -low), min(stats.energy[c], math.MaxFloat32)
+	}
+	return checkPeak(l, simd.AbsMax(stats.peak))
+}
+
+// matrixOf returns one matrix of a stack of them.
+func matrixOf(stack *npu.Tensor, i int) solve.Matrix {
+	rows, cols := stack.Shape()[1], stack.Shape()[2]
+	return solve.Matrix{Rows: rows, Cols: cols, Data: float32s(stack)[i*rows*cols:][:rows*cols]}
+}
+
+// addPatches adds one sample to the moments. The drift is the differences of its pairs, side by side.
+func (s *settings) addPatches(stats *statistics, key string, patches *npu.Tensor, drift [][2]*npu.Tensor, sample, samples int) {
+	width := 0
+	for _, pair := range drift {
+		width += pair[0].Shape()[2]
+	}
+	lost := solve.New(patches.Shape()[1], width)
+	for i := range patches.Shape()[0] {
+		x, at := matrixOf(patches, i), 0
+		for _, pair := range drift {
+			exact, actual := matrixOf(pair[0], i), matrixOf(pair[1], i)
+			for r := range x.Rows {
+				simd.Sub.Apply(lost.Row(r)[at:at+exact.Cols], exact.Row(r), actual.Row(r))
+			}
+			at += exact.Cols
+		}
+		if i == len(stats.moments[key]) {
+			stats.moments[key] = append(stats.moments[key], solve.NewMoments(x.Cols, width, s.needsHessians()))
+		}
+		if m, half := stats.moments[key][i], x.Rows/2; samples > 1 {
+			m.Add(s.ctx, sample%2, x, lost)
+		} else {
+			m.Add(s.ctx, 0, x.Band(0, half), lost.Band(0, half))
+			m.Add(s.ctx, 1, x.Band(half, x.Rows), lost.Band(half, x.Rows))
+		}
 	}
 }
 

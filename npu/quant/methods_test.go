@@ -53,7 +53,7 @@ func TestEachMethodGainsOnUnseenData(t *testing.T) {
 
 // A wrong basis or layout anywhere would leave no signal at all.
 func TestMethodsComposeOnEveryFormOfLayer(t *testing.T) {
-	methods := []quant.Option{quant.ClipSearch(), quant.SmoothQuant(0.5), quant.AWQ(), quant.GPTQ(), quant.Hadamard(), quant.MSE(), quant.PerTensor()}
+	methods := []quant.Option{quant.ClipSearch(), quant.SmoothQuant(0.5), quant.AWQ(), quant.GPTQ(), quant.Hadamard(), quant.MSE(), quant.PerTensor(), quant.Qronos(), quant.BiasCorrection()}
 	rotatable := []form{
 		{"rotated conv", npu.Shape{2, 16, 5, 4}, npu.Shape{6, 8, 2, 3}, conv(npu.Window{Groups: 2, Pads: []int{1, 0, 0, 1}})},
 		{"rotated left weights", npu.Shape{3, 24, 5}, npu.Shape{3, 7, 24}, weightsFirst},
@@ -63,7 +63,7 @@ func TestMethodsComposeOnEveryFormOfLayer(t *testing.T) {
 		g := npu.NewGraph(f.name)
 		g.Output("y", f.apply(g.Input("x", npu.F32, f.x...), g.Const("w", ref.Randn(1, f.w...))))
 		feed := npu.Feed{"x": ref.Randn(2, f.x...)}
-		for subset := i % 9; subset < 1<<len(methods); subset += 9 {
+		for subset := i % 29; subset < 1<<len(methods); subset += 29 {
 			opts := []quant.Option{quant.Calibrate(feed)}
 			for bit, method := range methods {
 				if subset>>bit&1 == 1 {
@@ -72,7 +72,7 @@ func TestMethodsComposeOnEveryFormOfLayer(t *testing.T) {
 			}
 			for scheme, least := range map[quant.Scheme]float64{quant.W8A8: 30, quant.W4A8: 7} {
 				if got := sqnr(must(quant.Quantize(g, scheme, opts...)), g, feed); !(got > least) {
-					t.Errorf("%s, %v, methods %07b: %.1f dB", f.name, scheme, subset, got)
+					t.Errorf("%s, %v, methods %09b: %.1f dB", f.name, scheme, subset, got)
 				}
 			}
 		}
@@ -162,7 +162,7 @@ func TestBadSettings(t *testing.T) {
 }
 
 func TestMethodsSurviveZeros(t *testing.T) {
-	all := []quant.Option{quant.SmoothQuant(0.5), quant.AWQ(), quant.ClipSearch(), quant.GPTQ()}
+	all := []quant.Option{quant.SmoothQuant(0.5), quant.AWQ(), quant.ClipSearch(), quant.Qronos(), quant.BiasCorrection()}
 	zeros, feed := must(npu.Zeros(npu.F32, 8, 8)), npu.Feed{"x": ref.Randn(2, 8, 8)}
 	g := linear(ref.Randn(1, 8, 8), 8)
 	if got := sqnr(must(quant.Quantize(g, quant.W8A8, append(all, quant.Calibrate(npu.Feed{"x": zeros}))...)), g, feed); !(got > 30) {

@@ -42,6 +42,7 @@ type settings struct {
 
 	plain                             bool // see [Round]
 	clip, smooth, awq, gptq, hadamard bool
+	qronos, bias                      bool
 	alpha                             float64
 
 	mixed   bool
@@ -120,6 +121,10 @@ func AWQ() Option { return func(s *settings) { s.awq = true } }
 // error in the layer's outputs. It needs [Calibrate].
 func GPTQ() Option { return func(s *settings) { s.gptq = true } }
 
+// Qronos is [GPTQ] that also cancels the errors of earlier layers: it fits each layer, with the
+// quantized network's inputs, to the float network's outputs. It needs [Calibrate].
+func Qronos() Option { return func(s *settings) { s.qronos = true } }
+
 // Hadamard rotates each layer's inputs at run time, in blocks of up to 128
 // channels, and its weights to match. That spreads the outliers of both.
 func Hadamard() Option { return func(s *settings) { s.hadamard = true } }
@@ -153,9 +158,9 @@ func newSettings(scheme Scheme, opts []Option) settings {
 
 // methods lists those in use, in the order in which they act.
 func (s *settings) methods() (names []string) {
-	for i, used := range []bool{s.smooth, s.awq, s.hadamard, s.clip, s.gptq} {
+	for i, used := range []bool{s.smooth, s.awq, s.hadamard, s.clip, s.gptq && !s.qronos, s.qronos, s.bias} {
 		if used {
-			names = append(names, [...]string{"SmoothQuant", "AWQ", "Hadamard", "clip search", "GPTQ"}[i])
+			names = append(names, [...]string{"SmoothQuant", "AWQ", "Hadamard", "clip search", "GPTQ", "Qronos", "bias correction"}[i])
 		}
 	}
 	return names
@@ -163,9 +168,9 @@ func (s *settings) methods() (names []string) {
 
 // dataUser names a setting that cannot do without calibration data, if there is one.
 func (s *settings) dataUser() string {
-	for i, used := range []bool{s.smooth, s.awq, s.gptq, s.mixed, s.ranging != dynamic} {
+	for i, used := range []bool{s.smooth, s.awq, s.gptq, s.qronos, s.bias, s.mixed, s.ranging != dynamic} {
 		if used {
-			return [...]string{"SmoothQuant", "AWQ", "GPTQ", "mixed precision", "a static activation scale"}[i]
+			return [...]string{"SmoothQuant", "AWQ", "GPTQ", "Qronos", "bias correction", "mixed precision", "a static activation scale"}[i]
 		}
 	}
 	return ""

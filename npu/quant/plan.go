@@ -69,12 +69,16 @@ func (s *settings) prepare(g *npu.Graph, both bool) (*Plan, []npu.Feed, error) {
 		return nil, nil, err
 	}
 	var w *walk
+	all := sites(layers)
 	if len(samples) > 0 {
-		w = newWalk(s.ctx, g, layers, samples)
+		dropLateSkips(g, all)
+		if w = newWalk(s.ctx, g, slices.Concat(all...), samples); s.qronos {
+			w.addQuantized(p, layers)
+		}
 	}
 	task := progress.Start(s.ctx, "quantize", len(layers))
 	defer task.Done()
-	for _, site := range sites(layers) {
+	for _, site := range all {
 		if err := s.prepareSite(p, site, w, both); err != nil {
 			return nil, nil, err
 		}
@@ -134,14 +138,14 @@ func (s *settings) prepareSite(p *Plan, all []layer, w *walk, both bool) error {
 	return s.roundSite(members, stats)
 }
 
-// calibrateSite completes a site's input, and gives the members their Hessians.
+// calibrateSite completes a site's input, and gives the members their moments.
 func (s *settings) calibrateSite(w *walk, site []layer, in *input, members []member) (stats *statistics, err error) {
-	if s.clip || s.smooth || s.awq || s.gptq {
+	if s.clip || s.smooth || s.bias || s.needsHessians() {
 		if stats, err = s.measure(w, site); err != nil {
 			return nil, err
 		}
 		for i, m := range members {
-			members[i].hessians = stats.hessians[m.first.patchKey()]
+			members[i].moments = stats.moments[m.first.patchKey()]
 		}
 	}
 	if in.smoothed {
@@ -158,8 +162,8 @@ func (s *settings) roundSite(members []member, stats *statistics) error {
 	factors := map[string][]*solve.Factor{}
 	for _, m := range members {
 		key := m.first.patchKey()
-		for matrix := len(factors[key]); s.gptq && matrix < len(m.hessians); matrix++ {
-			f, err := solve.NewFactor(s.ctx, m.input.transform(m.at, matrix).Hessian(m.hessians[matrix]))
+		for matrix := len(factors[key]); (s.gptq || s.qronos) && matrix < len(m.moments); matrix++ {
+			f, err := solve.NewFactor(s.ctx, m.input.transform(m.at, matrix).Hessian(m.moments[matrix].Hessian))
 			if err != nil {
 				return layerError(m.first.node, err)
 			}

@@ -22,6 +22,7 @@ type quantized struct{ values, scales *npu.Value }
 type rewriter struct {
 	g           *npu.Graph
 	halves      bool // activations are F16
+	corrects    bool // see [BiasCorrection]
 	weights     map[*form]quantized
 	activations map[use]quantized
 	factors     map[*input]*npu.Value
@@ -34,30 +35,42 @@ type use struct {
 }
 
 func newRewriter(g *npu.Graph) *rewriter {
-	return &rewriter{g, false, map[*form]quantized{}, map[use]quantized{}, map[*input]*npu.Value{}, map[int]*npu.Value{}}
+	return &rewriter{g: g, weights: map[*form]quantized{}, activations: map[use]quantized{}, factors: map[*input]*npu.Value{}, rotations: map[int]*npu.Value{}}
 }
 
 // rewrite gives each of the plan's layers in g the width that bits chooses.
 func (p *Plan) rewrite(g *npu.Graph, layers []layer, bits func(*weights) int) (*npu.Graph, error) {
+	q, err := g.Rewrite(p.rule(layers, bits))
+	if err != nil || !p.settings.integers {
+		return q, err
+	}
+	return keepIntegers(q)
+}
+
+// A rule returns what replaces a node, given its new operands, or nil to keep it.
+type rule = func(old *npu.Value, in []*npu.Value) *npu.Value
+
+// rule returns the rule that quantizes the layers, for one new graph.
+func (p *Plan) rule(layers []layer, bits func(*weights) int) rule {
 	byNode := make(map[*npu.Value]layer, len(layers))
 	for _, l := range layers {
-		byNode[l.node] = l
+		if byNode[l.node] = l; l.biased != nil && p.settings.bias {
+			byNode[l.biased] = l
+		}
 	}
 	r := newRewriter(nil)
-	r.halves = p.settings.scheme == W4A16
-	q, err := g.Rewrite(func(old *npu.Value, in []*npu.Value) *npu.Value {
+	r.halves, r.corrects = p.settings.scheme == W4A16, p.settings.bias
+	return func(old *npu.Value, in []*npu.Value) *npu.Value {
 		l, isLayer := byNode[old]
 		w := p.byKey[l.key]
 		if !isLayer || w == nil || bits(w) == 0 {
 			return nil
 		}
-		r.g = in[0].Graph()
-		return npu.Reshape(npu.Cast(r.layer(l, in, w, bits(w)), old.DType()), old.Shape()...)
-	})
-	if err != nil || !p.settings.integers {
-		return q, err
+		if r.g = in[0].Graph(); old == l.biased {
+			return r.correctBias(l, in, w, bits(w))
+		}
+		return npu.Cast(r.addCorrection(npu.Reshape(r.layer(l, in, w, bits(w)), old.Shape()...), l, w, bits(w)), old.DType())
 	}
-	return keepIntegers(q)
 }
 
 func (r *rewriter) layer(l layer, in []*npu.Value, w *weights, bits int) *npu.Value {
@@ -71,7 +84,7 @@ func (r *rewriter) layer(l layer, in []*npu.Value, w *weights, bits int) *npu.Va
 			bias = npu.Cast(in[2], npu.F32)
 		}
 		x := r.activation(l, in[0], w.input)
-		return npu.QConv(x.values, x.scales, q.values, q.scales, bias, l.node.Attrs().Window(), group)
+		return npu.QConv(x.values, x.scales, q.values, q.scales, r.corrected(bias, w, bits), l.node.Attrs().Window(), group)
 	case rightOfMatMul:
 		x := r.activation(l, in[0], w.input)
 		return npu.QMatMul(asMatrix(x.values), x.scales, q.values, q.scales, group)

@@ -35,6 +35,8 @@ type layer struct {
 	key string
 	// root is the largest constant that the weights are made from.
 	root *npu.Value
+	// biased is the Add of a constant to the result, and skip is the activation that is added next. Either may be nil.
+	biased, skip *npu.Value
 	// embedding marks a table, or a head that is tied to one.
 	embedding, shapesOnly bool
 }
@@ -105,6 +107,7 @@ func survey(g *npu.Graph) []layer {
 			layers = append(layers, l)
 		}
 	}
+	findAdditions(g, layers, from)
 	// A float table that is read beside an integer one holds its scales.
 	return tie(slices.DeleteFunc(layers, func(l layer) bool { return readsIntegers[l.activation.Value] }), gathered)
 }
@@ -203,16 +206,12 @@ func sites(layers []layer) [][]layer {
 	first := map[any]int{}
 	for i, l := range layers {
 		parent[i] = i
-		shared := []any{l.key, l.activation}
-		if l.activation.role == ofLookup {
-			shared = shared[:1]
-		}
-		for _, thing := range shared {
-			if j, ok := first[thing]; ok {
-				a, b := leader(i), leader(j)
-				parent[min(a, b)] = max(a, b) // so that sites are in the order of their last layers
-			} else {
+		for _, thing := range []any{l.key, l.activation} {
+			if j, ok := first[thing]; !ok {
 				first[thing] = i
+			} else if thing == l.key || l.activation.role != ofLookup {
+				a, b := leader(i), leader(j)
+				parent[min(a, b)] = max(a, b)
 			}
 		}
 	}
@@ -220,5 +219,14 @@ func sites(layers []layer) [][]layer {
 	for i, l := range layers {
 		grouped[leader(i)] = append(grouped[leader(i)], l)
 	}
-	return slices.DeleteFunc(grouped, func(site []layer) bool { return site == nil })
+	// A site comes as soon as all its activations exist, so that the later ones see its errors.
+	due := func(site []layer) (last int) {
+		for _, l := range site {
+			last = max(last, first[l.activation])
+		}
+		return last
+	}
+	grouped = slices.DeleteFunc(grouped, func(site []layer) bool { return site == nil })
+	slices.SortStableFunc(grouped, func(a, b []layer) int { return due(a) - due(b) })
+	return grouped
 }

@@ -29,6 +29,7 @@ type form struct {
 	group          int
 	perTensor      bool
 	values, scales *npu.Tensor
+	bias           []float32 // the correction of each output, or nil
 }
 
 func integers(bits int) npu.DType {
@@ -121,14 +122,25 @@ func (s *settings) round(m member, bits int, factors []*solve.Factor, stats *sta
 		grid.Scale = s.tensorScale(m, grid)
 	}
 	steps, allScales := memory.Must[byte](m.at.shape.Len()), memory.Must[float32](m.at.scaleShape(f.group).Len())
+	if s.bias && m.moments != nil && m.first.hasOutputAxis() {
+		f.bias = make([]float32, m.stack*m.n)
+	}
 	s.eachStrip(m, func(at strip, w solve.Matrix) {
-		w = m.input.transform(m.at, at.matrix).Weights(w)
+		t := m.input.transform(m.at, at.matrix)
 		var q, scales solve.Matrix
-		if factors != nil {
-			q, scales = grid.GPTQ(w, factors[at.matrix%len(factors)])
-		} else {
-			scales = grid.Scales(w, m.importance(stats, at.matrix))
-			q = grid.Round(w, scales)
+		switch {
+		case factors == nil:
+			turned := t.Weights(w.Clone())
+			scales = grid.Scales(turned, m.importance(stats, at.matrix))
+			q = grid.Round(turned, scales)
+		case s.qronos:
+			factor := factors[at.matrix%len(factors)]
+			q, scales = grid.GPTQ(m.momentsOf(at.matrix).Refit(w, at.first, t, factor), factor)
+		default:
+			q, scales = grid.GPTQ(t.Weights(w.Clone()), factors[at.matrix%len(factors)])
+		}
+		if f.bias != nil {
+			copy(f.bias[at.matrix*m.n+at.first:], m.momentsOf(at.matrix).MeanError(w, t.Restore(grid.Values(q, scales)), at.first))
 		}
 		m.at.eachRun(at, scales, func(offset int, run []float32) { copy(allScales[offset:], run) })
 		m.at.eachRun(at, q, func(offset int, run []float32) {

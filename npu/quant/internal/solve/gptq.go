@@ -1,6 +1,5 @@
 package solve
 
-import "npulab/internal/simd"
 
 // GPTQ rounds one input's weights at a time, the strongest input first, and
 // moves the weights that are left so as to cancel the error in the outputs.
@@ -53,25 +52,18 @@ func copyColumn(to, from Matrix, j int) {
 
 // feedBack returns the steps, and the error of each output.
 func (g Grid) feedBack(w, scales Matrix, f *Factor) (steps Matrix, costs []float32) {
-	const rows = 48
-	k, n, bottom, top := w.Rows, w.Cols, g.bottom(), g.Top()
-	steps, costs = New(k, n), make([]float32, n)
-	misses, owed := New(k+1, n), New(rows, n) // by the factor's order; the spare row keeps slices in range
-	for end := k; end > 0; end -= rows {
-		first := max(end-rows, 0)
-		clear(owed.Data)
-		simd.MatMulF32(owed.Data, n, f.u.Data[first*k+end:], k, misses.Data[end*n:], n, end-first, n, k-end)
-		for i := end - 1; i >= first; i-- {
-			r, pivot, due := f.order[i], f.u.Data[i*k+i], owed.Row(i-first)
-			simd.MatMulF32(due, n, f.u.Data[i*k+i+1:], k, misses.Data[(i+1)*n:], n, 1, n, end-i-1)
-			to, miss, own := steps.Row(r), misses.Row(i), scales.Row(r/g.Group)
-			for j, v := range w.Row(r) {
-				to[j] = nearest((v+due[j]/pivot)/own[j], bottom, top)
-				miss[j] = v - to[j]*own[j]
-				left := pivot*miss[j] + due[j]
-				costs[j] += left * left
-			}
+	bottom, top := g.bottom(), g.Top()
+	steps, costs = New(w.Rows, w.Cols), make([]float32, w.Cols)
+	misses := New(w.Rows, w.Cols) // in the factor's order
+	f.upwards(misses, func(i int, due []float32) {
+		r, pivot := f.order[i], f.u.Row(i)[i]
+		to, miss, own := steps.Row(r), misses.Row(i), scales.Row(r/g.Group)
+		for j, v := range w.Row(r) {
+			to[j] = nearest((v+due[j]/pivot)/own[j], bottom, top)
+			miss[j] = v - to[j]*own[j]
+			left := pivot*miss[j] + due[j]
+			costs[j] += left * left
 		}
-	}
+	})
 	return steps, costs
 }

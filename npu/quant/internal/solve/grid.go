@@ -3,6 +3,7 @@ package solve
 import (
 	"math"
 
+"npulab/internal/simd"
 	"npulab/npu/layout"
 )
 
@@ -119,15 +120,19 @@ func (g Grid) Round(w, scales Matrix) Matrix {
 	return steps
 }
 
+// Values returns the weights that the steps stand for.
+func (g Grid) Values(steps, scales Matrix) Matrix {
+	values := New(steps.Rows, steps.Cols)
+	for r := range steps.Rows {
+		simd.Mul.Apply(values.Row(r), steps.Row(r), scales.Row(r/g.Group))
+	}
+	return values
+}
+
 // Miss returns what rounding takes from each weight.
 func (g Grid) Miss(w Matrix) Matrix {
 	scales := g.Scales(w, nil)
-	miss := g.Round(w, scales)
-	for r := range w.Rows {
-		to, own := miss.Row(r), scales.Row(r/g.Group)
-		for j, v := range w.Row(r) {
-			to[j] = v - to[j]*own[j]
-		}
-	}
+	miss := g.Values(g.Round(w, scales), scales)
+	simd.Sub.Apply(miss.Data, w.Data, miss.Data)
 	return miss
 }

@@ -18,19 +18,25 @@ const (
 	damping = 0.01
 )
 
-// AddGram adds xᵀx to the upper triangle of h. [Complete] fills in the rest.
-func AddGram(ctx context.Context, h, x Matrix) {
-	k := h.Cols
-	simd.Each(ctx, layout.CeilDiv(k, band), min(band, k)*k*x.Rows/64, func(b int) {
+// addProducts adds xᵀx to the upper triangle of h, unless that is empty, and xᵀy to cross.
+func addProducts(ctx context.Context, x, h, y, cross Matrix) {
+	k := x.Cols
+	if h.Cols+y.Cols == 0 || x.Rows == 0 {
+		return
+	}
+	simd.Each(ctx, layout.CeilDiv(k, band), min(band, k)*(h.Cols/2+y.Cols)*x.Rows/32, func(b int) {
 		top := b * band
 		left := x.transposedColumns(top, min(band, k-top))
-		simd.MatMulF32(h.Data[top*k+top:], k, left.Data, x.Rows, x.Data[top:], k, left.Rows, k-top, x.Rows)
+		if h.Cols > 0 {
+			simd.MatMulF32(h.Data[top*k+top:], k, left.Data, x.Rows, x.Data[top:], k, left.Rows, k-top, x.Rows)
+		}
+		cross.Band(top, top+left.Rows).addProduct(left, y)
 	})
 }
 
-// Complete mirrors the upper triangle and damps the diagonal, which keeps the
+// complete mirrors the upper triangle and damps the diagonal, which keeps the
 // methods from trusting what a few samples happen to share.
-func Complete(h Matrix) {
+func complete(h Matrix) {
 	k := h.Cols
 	for top := 0; top < k; top += band {
 		for j := top; j < k; j++ {
@@ -58,12 +64,8 @@ func Typical(values []float32) float32 {
 // Cost returns trace(eᵀ·h·e).
 func Cost(h, e Matrix) float64 {
 	product := New(e.Rows, e.Cols)
-	simd.MatMulF32(product.Data, e.Cols, h.Data, h.Cols, e.Data, e.Cols, e.Rows, e.Cols, e.Rows)
-	sum := 0.0
-	for i, v := range product.Data {
-		sum += float64(v) * float64(e.Data[i])
-	}
-	return sum
+	product.addProduct(h, e)
+	return dot(product.Data, e.Data)
 }
 
 // Factor is a Hessian as UᵀU, with its inputs in rising order of energy.

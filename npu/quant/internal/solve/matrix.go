@@ -7,6 +7,7 @@ package solve
 
 import (
 	"npulab/internal/memory"
+"npulab/internal/simd"
 )
 
 // Matrix is dense and row-major.
@@ -20,6 +21,22 @@ func New(rows, cols int) Matrix { return Matrix{rows, cols, memory.Must[float32]
 
 // Row returns row i, which shares the matrix's storage.
 func (m Matrix) Row(i int) []float32 { return m.Data[i*m.Cols:][:m.Cols] }
+
+// Band returns the rows from first up to end, which share the matrix's storage.
+func (m Matrix) Band(first, end int) Matrix {
+	return Matrix{end - first, m.Cols, m.Data[first*m.Cols : end*m.Cols]}
+}
+
+func (m Matrix) addProduct(a, b Matrix) {
+	simd.MatMulF32(m.Data, m.Cols, a.Data, a.Cols, b.Data, b.Cols, m.Rows, m.Cols, a.Cols)
+}
+
+func dot(x, y []float32) (sum float64) {
+	for i, v := range x {
+		sum += float64(v) * float64(y[i])
+	}
+	return sum
+}
 
 // Clone returns a copy.
 func (m Matrix) Clone() Matrix { return Matrix{m.Rows, m.Cols, memory.Clone(m.Data)} }

@@ -27,10 +27,10 @@ func dense(m Matrix) *mat.Dense {
 
 func hessianOf(t *testing.T, x Matrix) Matrix {
 	t.Helper()
-	h := New(x.Cols, x.Cols)
-	AddGram(t.Context(), h, x)
-	Complete(h)
-	return h
+	m := NewMoments(x.Cols, 0, true)
+	m.Add(t.Context(), 0, x, Matrix{})
+	m.Complete(false)
+	return m.Hessian
 }
 
 // The reference is the paper's own form (Frantar et al., 2023, equations 2 and 3), in float64 with gonum's inverse.

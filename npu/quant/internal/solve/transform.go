@@ -52,9 +52,11 @@ func (t Transform) Hessian(h Matrix) Matrix {
 	if t.Smooth == nil && t.Rotation.Rows == 0 {
 		return h
 	}
-	inputs := Transform{Reciprocals(t.Smooth), t.Rotation}
-	return inputs.Weights(inputs.Weights(h.Clone()).Transposed())
+	return t.inputs().Weights(t.inputs().Weights(h.Clone()).Transposed())
 }
+
+// inputs returns the transform that does to a matrix's rows what t does to the inputs.
+func (t Transform) inputs() Transform { return Transform{Reciprocals(t.Smooth), t.Rotation} }
 
 func (t Transform) rotate(m Matrix) Matrix {
 	n := t.Rotation.Rows
