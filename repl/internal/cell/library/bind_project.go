@@ -280,6 +280,7 @@ var project = map[string][]symbol{
 	"npulab/npu/quant": {
 		{"AWQ", npulab_npu_quant_.AWQ},
 		{"Accuracy", npulab_npu_quant_.Accuracy},
+		{"BiasCorrection", npulab_npu_quant_.BiasCorrection},
 		{"Calibrate", npulab_npu_quant_.Calibrate},
 		{"Check", npulab_npu_quant_.Check},
 		{"ClassAxis", npulab_npu_quant_.ClassAxis},
@@ -305,6 +306,7 @@ var project = map[string][]symbol{
 		{"Percentile", npulab_npu_quant_.Percentile},
 		{"Plan", (*npulab_npu_quant_.Plan)(nil)},
 		{"Prepare", npulab_npu_quant_.Prepare},
+		{"Qronos", npulab_npu_quant_.Qronos},
 		{"Quantize", npulab_npu_quant_.Quantize},
 		{"Report", (*npulab_npu_quant_.Report)(nil)},
 		{"Round", npulab_npu_quant_.Round},
