@@ -51,6 +51,8 @@ type Op struct {
 	// Integer is the exact form for integers, if the operator takes them. Unsigned stands in for it on U64, where it differs.
 	Integer  func(x, y int64) int64
 	Unsigned func(x, y uint64) uint64
+	// IntegerTernary defines an operator of three integers.
+	IntegerTernary func(x, y, z int64) int64
 	// AnyOrder marks a reduction whose result does not depend on the order of the elements.
 	AnyOrder bool
 
@@ -70,6 +72,8 @@ type Op struct {
 	fast              float32Form
 	fastGivesIntegers bool
 	smooth            [2]float64
+	// int32s gives the bits of an element-wise operator whose operands and result are all I32.
+	int32s func(dst, x, y, z []int32)
 	// These reduce a whole row. They stand in for Binary, and so define the order of a sum.
 	reduceFloat32s func(total float32, row []float32) float32
 	reduceFloat64s func(total float64, row []float64) float64
@@ -124,7 +128,7 @@ func (op *Op) Arity() int {
 	switch {
 	case op.Kernel != nil:
 		return op.inputs
-	case op.Ternary != nil:
+	case op.Ternary != nil || op.IntegerTernary != nil:
 		return 3
 	case op.Binary != nil:
 		return 2

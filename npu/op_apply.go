@@ -16,7 +16,7 @@ const wordsAtOnce = 128
 // Apply sets each element of dst to an element-wise operator of the same elements of its operands, none of which may
 // overlap dst. Floats are worked in float64 and rounded once. Integers are exact, and wrap.
 func (op *Op) Apply(dst Elements, in ...Elements) {
-	if op.applyFloat32s(dst, in) {
+	if op.applyInt32s(dst, in) || op.applyFloat32s(dst, in) {
 		return
 	}
 	var words [3][wordsAtOnce]Word
@@ -32,6 +32,22 @@ func (op *Op) Apply(dst Elements, in ...Elements) {
 		op.applyWords(result, dst.DType, from, result, words[1][:], words[2][:])
 		dst.SetWords(lo, result)
 	}
+}
+
+// applyInt32s reports whether the operator's int32 form has done the work.
+func (op *Op) applyInt32s(dst Elements, in []Elements) bool {
+	if op.int32s == nil || dst.DType != I32 {
+		return false
+	}
+	var operands [3][]int32
+	for i, x := range in {
+		if x.DType != I32 {
+			return false
+		}
+		operands[i] = simd.As[int32](x.Data)
+	}
+	op.int32s(simd.As[int32](dst.Data), operands[0], operands[1], operands[2])
+	return true
 }
 
 // applyFloat32s reports whether the operator's float32 form has done the work.
@@ -73,6 +89,10 @@ func (op *Op) applyWords(dst []Word, to, from DType, x, y, z []Word) {
 	switch {
 	case op.selects:
 		choose(dst, x, y, z)
+	case op.IntegerTernary != nil:
+		for i := range dst {
+			dst[i] = Word(op.IntegerTernary(int64(x[i]), int64(y[i]), int64(z[i])))
+		}
 	case from.IsFloat() && op.Ternary != nil: // it quantizes
 		least, largest := to.Range()
 		for i, zero := range Float64sOf(z[:len(dst)]) {
@@ -174,10 +194,10 @@ func (op *Op) start(t DType) Word {
 	return t.wrap(least)
 }
 
-// Plain returns the operator without the float32 forms that only make it faster, so that tests can hold those to it.
+// Plain returns the operator without the forms that only make it faster, so that tests can hold those to it.
 func (op *Op) Plain() *Op {
 	plain := *op
-	if plain.fast = nil; op.AnyOrder {
+	if plain.fast, plain.int32s = nil, nil; op.AnyOrder {
 		plain.reduceFloat32s = nil
 	}
 	return &plain

@@ -92,6 +92,14 @@ func (c cases) elementwise(op *npu.Op) *npu.Value {
 		}
 		least, largest := from.Range()
 		return npu.Lookup(c.uniform(from, least, largest, shape...), c.uniform(dtype, -3e4, 3e4, len(npu.TablePoints(from))).Data())
+	case op.IntegerTernary != nil:
+		x := c.uniform(npu.I32, -1<<31, 1<<31, shape...)
+		if op == npu.ShortRounding.Op() {
+			x = oneOf(c, x, c.uniform(npu.I64, -1<<40, 1<<40, shape...))
+		}
+		x = oneOf(c, x, c.any(npu.I32, shape...))
+		multiplier := oneOf(c, c.uniform(npu.I32, -1<<31, 1<<31, c.collapsed(shape)...), c.g.Scalar(npu.I32, 1<<30)) // the second gives ties
+		return c.g.Apply(op.Name, nil, x, multiplier, c.uniform(npu.I32, oneOf(c, -3.0, -40), 4, c.collapsed(shape)...))
 	case op.Name == "Where":
 		return npu.Where(npu.Cast(c.uniform(npu.I8, 0, 2, c.collapsed(shape)...), npu.Bool), operand(shape), operand(c.collapsed(shape)))
 	case op.Unary != nil:

@@ -15,6 +15,7 @@ import (
 	"npulab/internal/lists"
 	"npulab/internal/memory"
 	"npulab/npu"
+	"npulab/npu/affine"
 )
 
 // Options are the settings of [Decode].
@@ -34,7 +35,7 @@ func Decode(data []byte, options Options) (g *npu.Graph, err error) {
 		read:        map[string]bool{},
 		taken:       map[string]bool{},
 		signed:      map[*npu.Value]*npu.Value{},
-		dequantized: map[*npu.Value]quantized{},
+		dequantized: map[*npu.Value]affine.Tensor{},
 		external:    &externalData{options.Folder, map[string]*dataFile{}, map[extent][]byte{}, 0},
 		fileSize:    int64(len(data)),
 		paid:        map[*npu.Value]bool{},
@@ -70,8 +71,8 @@ type builder struct {
 	scope     *scope
 	taken     map[string]bool // the names of all scopes
 
-	signed      map[*npu.Value]*npu.Value // U8 values less 128, as I8
-	dequantized map[*npu.Value]quantized  // what each result of a DequantizeLinear was made of
+	signed      map[*npu.Value]*npu.Value    // U8 values less 128, as I8
+	dequantized map[*npu.Value]affine.Tensor // what each result of a DequantizeLinear was made of
 
 	fileSize, spent int64 // see budget.go
 	paid            map[*npu.Value]bool

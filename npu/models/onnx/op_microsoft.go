@@ -5,6 +5,7 @@ import (
 
 	"npulab/internal/abort"
 	"npulab/npu"
+	"npulab/npu/affine"
 )
 
 // microsoftImporters has a row for each operator of the domain com.microsoft:
@@ -28,7 +29,7 @@ var microsoftImporters = map[string]importer{
 }
 
 // reals dequantizes input i by the scale and the zero point that follow it.
-func (n *node) reals(i int) *npu.Value { return n.operand(i, i+1, i+2, 1).reals() }
+func (n *node) reals(i int) *npu.Value { return n.operand(i, i+1, i+2, 1).Reals() }
 
 // qLinearUnary puts a standard operator, with the node's attributes, between dequantizing and quantizing.
 func qLinearUnary(op string) importer {
@@ -62,36 +63,36 @@ func qLinearConcat(n *node) *npu.Value {
 }
 
 func qGemm(n *node) *npu.Value {
-	matrix := func(i, axis int, transposed string) quantized {
+	matrix := func(i, axis int, transposed string) affine.Tensor {
 		if shape := n.in(i).Shape(); len(shape) != 2 {
 			refuse("its input %d must be a matrix, not %v", i+1, shape)
 		}
 		if n.flag(transposed) {
-			return n.operand(i, i+1, i+2, 1-axis).transposed(1, 0)
+			return n.operand(i, i+1, i+2, 1-axis).Transposed(1, 0)
 		}
 		return n.operand(i, i+1, i+2, axis)
 	}
 	x, w, _ := asMatrices(matrix(0, 0, "transA"), matrix(3, 1, "transB"))
-	sums, scale := integerProduct(x, w), scaled(npu.Mul(x.scale, w.scale), n.float("alpha", 1))
+	sums, scale := integerProduct(x, w), scaled(npu.Mul(x.Scale, w.Scale), n.float("alpha", 1))
 	if n.has(6) {
 		sums = npu.Add(sums, n.in(6))
 	}
 	if !n.has(7) {
-		return rescaled(sums, scale)
+		return affine.Rescaled(sums, scale)
 	}
 	return n.requantize(sums, scale, 7, n.in(0).DType())
 }
 
 func dynamicQuantizeMatMul(n *node) *npu.Value {
 	y, scale, zero := n.quantizeByRange(n.in(0))
-	x := quantized{values: n.signed[y], zero: npu.Cast(n.signed[zero], npu.I32), scale: scale}
-	return n.floatProduct(x.aligned(y, 0), n.operand(1, 2, 3, -1), 4)
+	x := affine.Tensor{Values: n.signed[y], Zero: npu.Cast(n.signed[zero], npu.I32), Scale: scale}
+	return n.floatProduct(aligned(x, y, 0), n.operand(1, 2, 3, -1), 4)
 }
 
 // floatProduct multiplies in integers, scales, and adds the input bias if that is given.
-func (n *node) floatProduct(x, w quantized, bias int) *npu.Value {
+func (n *node) floatProduct(x, w affine.Tensor, bias int) *npu.Value {
 	x, w, shape := asMatrices(x, w)
-	y := npu.Reshape(rescaled(integerProduct(x, w), npu.Mul(x.scale, w.scale)), shape...)
+	y := npu.Reshape(affine.Rescaled(integerProduct(x, w), npu.Mul(x.Scale, w.Scale)), shape...)
 	return n.plusOptional(npu.Cast(y, n.in(2).DType()), bias)
 }
 
@@ -108,19 +109,19 @@ const int8Accuracy = 4
 func matMulNBits(n *node) *npu.Value {
 	n.only("weight_prepacked", 0)
 	x, w := n.in(0), n.packedWeights()
-	integer := n.int("accuracy_level", 0) == int8Accuracy && (w.zero == nil || !w.zero.DType().IsFloat())
+	integer := n.int("accuracy_level", 0) == int8Accuracy && (w.Zero == nil || !w.Zero.DType().IsFloat())
 	if !integer || !x.DType().IsFloat() || len(x.Shape()) == 0 {
-		return n.plusOptional(npu.MatMul(x, npu.Cast(w.reals(), x.DType())), 5)
+		return n.plusOptional(npu.MatMul(x, npu.Cast(w.Reals(), x.DType())), 5)
 	}
 	wide := npu.Cast(x, npu.F32)
 	const smallestScale = 0x1p-126 // a row of zeros must not be divided by 0
 	scale := npu.Max(npu.Div(npu.ReduceAbsMax(wide, -1), scalar(wide, 127)), scalar(wide, smallestScale))
-	rows, w, shape := asMatrices(quantized{values: npu.Quantize(wide, scale), scale: scale}, w)
-	return n.plusOptional(npu.Cast(npu.Reshape(blockedProduct(rows, w), shape...), x.DType()), 5)
+	rows, w, shape := asMatrices(affine.Tensor{Values: npu.Quantize(wide, scale), Scale: scale}, w)
+	return n.plusOptional(npu.Cast(npu.Reshape(affine.BlockedProduct(rows, w), shape...), x.DType()), 5)
 }
 
 // packedWeights reads the weights of a MatMulNBits, which are stored by column, as [K, N].
-func (n *node) packedWeights() quantized {
+func (n *node) packedWeights() affine.Tensor {
 	k, columns, bits, block := n.int("K", 0), n.int("N", 0), n.int("bits", 4), n.int("block_size", 0)
 	if !slices.Contains([]int{2, 4, 8}, bits) {
 		refuse("the attribute bits=%d is not supported, only 2, 4 and 8", bits)
@@ -129,22 +130,22 @@ func (n *node) packedWeights() quantized {
 		refuse("K=%d and N=%d must be positive, and block_size=%d a multiple of 16", k, columns, block)
 	}
 	blocks := (k-1)/block + 1
-	q := quantized{block: block, blockAxis: 1}
-	q.values = n.unpacked(1, bits, columns, blocks*block, k)
-	q.scale = valid(npu.Reshape(npu.Cast(n.in(2), npu.F32), columns, blocks))
+	q := affine.Tensor{Block: block, BlockAxis: 1}
+	q.Values = n.unpacked(1, bits, columns, blocks*block, k)
+	q.Scale = valid(npu.Reshape(npu.Cast(n.in(2), npu.F32), columns, blocks))
 	switch {
 	case !n.has(3):
 	case n.in(3).DType().IsFloat():
 		zero := npu.Reshape(npu.Cast(n.in(3), npu.F32), columns, blocks)
-		q.zero = npu.Sub(zero, scalar(zero, float64(int(1)<<(bits-1))))
+		q.Zero = npu.Sub(zero, scalar(zero, float64(int(1)<<(bits-1))))
 	default:
 		perByte := 8 / bits
 		zero := n.unpacked(3, bits, columns, (blocks+perByte-1)/perByte*perByte, blocks)
 		if slices.ContainsFunc(zero.Data().Float64s(), func(v float64) bool { return v != 0 }) {
-			q.zero = npu.Cast(zero, npu.I32)
+			q.Zero = npu.Cast(zero, npu.I32)
 		}
 	}
-	return q.transposed(1, 0)
+	return q.Transposed(1, 0)
 }
 
 // unpacked reads input i as rows of unsigned numbers of the given width, takes

@@ -1,6 +1,9 @@
 package onnx
 
-import "npulab/npu"
+import (
+	"npulab/npu"
+	"npulab/npu/affine"
+)
 
 func (n *node) blockSize() int {
 	block := n.int("block_size", 0)
@@ -12,9 +15,9 @@ func (n *node) blockSize() int {
 
 func dequantizeLinear(n *node) *npu.Value {
 	x, shift := n.signedInput(0)
-	q := quantized{values: x, zero: n.zeroPoint(2, shift), scale: npu.Cast(n.in(1), npu.F32), block: n.blockSize()}
-	q = q.aligned(x, n.int("axis", 1))
-	y := npu.Cast(q.reals(), n.dtype("output_dtype", n.in(1).DType()))
+	q := affine.Tensor{Values: x, Zero: n.zeroPoint(2, shift), Scale: npu.Cast(n.in(1), npu.F32), Block: n.blockSize()}
+	q = aligned(q, x, n.int("axis", 1))
+	y := npu.Cast(q.Reals(), n.dtype("output_dtype", n.in(1).DType()))
 	if y.DType().IsFloat() {
 		n.dequantized[y] = q
 	}
@@ -22,35 +25,35 @@ func dequantizeLinear(n *node) *npu.Value {
 }
 
 // target reads the scale at input i and the zero point after it, which gives the type, if it is there.
-func (n *node) target(i int, fallback npu.DType) (quantized, npu.DType) {
+func (n *node) target(i int, fallback npu.DType) (affine.Tensor, npu.DType) {
 	dtype := fallback
 	if n.has(i + 1) {
 		dtype = n.in(i + 1).DType()
 	}
-	return quantized{scale: npu.Cast(n.in(i), npu.F32), zero: n.zeroPoint(i+1, shiftOf(dtype))}, dtype
+	return affine.Tensor{Scale: npu.Cast(n.in(i), npu.F32), Zero: n.zeroPoint(i+1, shiftOf(dtype))}, dtype
 }
 
 func quantizeLinear(n *node) *npu.Value {
 	n.irrelevant("saturate") // it is for 8-bit floats
 	x := npu.Cast(n.in(0), npu.F32)
 	q, dtype := n.target(1, n.dtype("output_dtype", npu.U8))
-	q.block = n.blockSize()
-	q = q.aligned(x, n.int("axis", 1))
-	steps := npu.Cast(npu.Div(x, q.spread(q.scale, x.Shape())), n.dtype("precision", npu.F32))
-	if q.zero != nil {
-		q.zero = q.spread(q.zero, x.Shape())
+	q.Block = n.blockSize()
+	q = aligned(q, x, n.int("axis", 1))
+	steps := npu.Cast(npu.Div(x, q.Spread(q.Scale, x.Shape())), n.dtype("precision", npu.F32))
+	if q.Zero != nil {
+		q.Zero = q.Spread(q.Zero, x.Shape())
 	}
-	return n.saturate(npu.Cast(steps, npu.F32), q.zero, dtype)
+	return n.saturate(npu.Cast(steps, npu.F32), q.Zero, dtype)
 }
 
 // requantize gives x times a factor, which may be nil, the scale at input i and the zero point after it.
 func (n *node) requantize(x, factor *npu.Value, i int, fallback npu.DType) *npu.Value {
 	q, dtype := n.target(i, fallback)
-	q = q.aligned(x, -2)
+	q = aligned(q, x, -2)
 	if factor == nil {
-		return n.saturate(npu.Div(x, q.scale), q.zero, dtype)
+		return n.saturate(npu.Div(x, q.Scale), q.Zero, dtype)
 	}
-	return n.saturate(rescaled(x, npu.Div(factor, q.scale)), q.zero, dtype)
+	return n.saturate(affine.Rescaled(x, npu.Div(factor, q.Scale)), q.Zero, dtype)
 }
 
 // quantizeByRange spreads x's range, with 0 in it, over that of U8. It returns those, their scale and their zero point.
@@ -79,19 +82,19 @@ func matMulInteger(n *node) *npu.Value {
 
 func qLinearMatMul(n *node) *npu.Value {
 	x, w, shape := asMatrices(n.operand(0, 1, 2, -2), n.operand(3, 4, 5, -1))
-	return npu.Reshape(n.requantize(integerProduct(x, w), npu.Mul(x.scale, w.scale), 6, n.in(0).DType()), shape...)
+	return npu.Reshape(n.requantize(integerProduct(x, w), npu.Mul(x.Scale, w.Scale), 6, n.in(0).DType()), shape...)
 }
 
 func convInteger(n *node) *npu.Value {
 	x, w := n.operand(0, absent, 2, 1), n.operand(1, absent, 3, 0)
-	return integerConv(x, w, n.convWindow(x.values, w.values))
+	return integerConv(x, w, n.convWindow(x.Values, w.Values))
 }
 
 func qLinearConv(n *node) *npu.Value {
 	x, w := n.operand(0, 1, 2, 1), n.operand(3, 4, 5, 0)
-	sums := integerConv(x, w, n.convWindow(x.values, w.values))
+	sums := integerConv(x, w, n.convWindow(x.Values, w.Values))
 	if n.has(8) {
 		sums = npu.Add(sums, alongAxis(n.in(8), sums, 1))
 	}
-	return n.requantize(sums, npu.Mul(x.scale, byOutput(w.scale)), 6, n.in(0).DType())
+	return n.requantize(sums, npu.Mul(x.Scale, affine.ByOutput(w.Scale)), 6, n.in(0).DType())
 }

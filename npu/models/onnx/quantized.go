@@ -7,22 +7,11 @@ import (
 	"npulab/internal/lists"
 	"npulab/internal/memory"
 	"npulab/npu"
+	"npulab/npu/affine"
 	"npulab/npu/models/internal/onnxpb"
 )
 
-// quantized stands for the real numbers (values - zero) * scale.
-//
-// Matrix units multiply signed integers, so unsigned values of 4 or 8 bits are
-// kept less half their range, and so is their zero point.
-type quantized struct {
-	values *npu.Value
-	zero   *npu.Value // I32, of the values' rank; nil stands for 0
-	scale  *npu.Value // F32, of the same rank; nil for operators that take none
-	// If block is not 0, each zero and scale serves that many places along blockAxis.
-	block, blockAxis int
-}
-
-// shiftOf returns what is taken from a type's values to make them signed.
+// shiftOf returns what is taken from a type's values to make them signed, as matrix units need them.
 func shiftOf(dtype npu.DType) float64 {
 	if dtype == npu.U8 {
 		return 128
@@ -114,29 +103,29 @@ func (b *builder) zeroConstant(values []float64, shape npu.Shape) *npu.Value {
 const absent = -1
 
 // operand reads values, their scale and their zero point. A list of those goes along the axis.
-func (n *node) operand(values, scale, zero, axis int) quantized {
+func (n *node) operand(values, scale, zero, axis int) affine.Tensor {
 	x, shift := n.signedInput(values)
-	q := quantized{values: x, zero: n.zeroPoint(zero, shift)}
+	q := affine.Tensor{Values: x, Zero: n.zeroPoint(zero, shift)}
 	if scale != absent {
-		q.scale = npu.Cast(n.in(scale), npu.F32)
+		q.Scale = npu.Cast(n.in(scale), npu.F32)
 	}
-	return q.aligned(x, axis)
+	return aligned(q, x, axis)
 }
 
 // aligned gives the zero point and the scale x's rank.
-func (q quantized) aligned(x *npu.Value, axis int) quantized {
+func aligned(q affine.Tensor, x *npu.Value, axis int) affine.Tensor {
 	shape := valid(x).Shape()
 	want := slices.Clone(shape)
-	if q.block != 0 {
-		q.blockAxis = resolveAxis(axis, len(shape))
-		want[q.blockAxis] = (shape[q.blockAxis]-1)/q.block + 1
+	if q.Block != 0 {
+		q.BlockAxis = resolveAxis(axis, len(shape))
+		want[q.BlockAxis] = (shape[q.BlockAxis]-1)/q.Block + 1
 	}
-	for _, p := range []**npu.Value{&q.zero, &q.scale} {
+	for _, p := range []**npu.Value{&q.Zero, &q.Scale} {
 		switch v := *p; {
 		case v == nil:
 		case v.Shape().Len() == 1:
 			*p = npu.Reshape(v, ones(len(shape))...)
-		case len(v.Shape()) == 1 && q.block == 0:
+		case len(v.Shape()) == 1 && q.Block == 0:
 			*p = withRank(alongAxis(v, x, axis), len(shape))
 		case len(v.Shape()) != len(shape) || !slices.EqualFunc(v.Shape(), want, func(a, b int) bool { return a == b || a == 1 }):
 			refuse("a scale or zero point of shape %v does not suit values of shape %v", v.Shape(), shape)
@@ -149,87 +138,27 @@ func withRank(x *npu.Value, rank int) *npu.Value {
 	return npu.Reshape(x, append(ones(max(0, rank-len(valid(x).Shape()))), x.Shape()...)...)
 }
 
-// spread makes a zero point or a scale an F32 that broadcasts against the given shape.
-func (q quantized) spread(p *npu.Value, shape npu.Shape) *npu.Value {
-	p = npu.Cast(p, npu.F32)
-	a, sizes := q.blockAxis, p.Shape()
-	if q.block == 0 || sizes[a] == 1 {
-		return p
-	}
-	p = npu.Broadcast(npu.Reshape(p, slices.Insert(p.Shape(), a+1, 1)...), slices.Insert(p.Shape(), a+1, q.block)...)
-	sizes[a] *= q.block
-	if p = npu.Reshape(p, sizes...); sizes[a] > shape[a] {
-		return npu.Slice(p, a, 0, shape[a], 1)
-	}
-	return p
-}
-
-// reals returns the numbers that q stands for, as F32.
-func (q quantized) reals() *npu.Value {
-	y := npu.Cast(q.values, npu.F32)
-	if q.zero != nil {
-		y = npu.Sub(y, q.spread(q.zero, y.Shape()))
-	}
-	return npu.Mul(y, q.spread(q.scale, q.values.Shape()))
-}
-
-// viewed applies one view to the values, and another to the zero point and the scale.
-func (q quantized) viewed(ofValues, ofOthers func(*npu.Value) *npu.Value) quantized {
-	q.values = valid(ofValues(q.values))
-	if q.zero != nil {
-		q.zero = ofOthers(q.zero)
-	}
-	if q.scale != nil {
-		q.scale = ofOthers(q.scale)
-	}
-	return q
-}
-
-func (q quantized) transposed(perm ...int) quantized {
-	transpose := func(v *npu.Value) *npu.Value { return npu.Transpose(v, perm...) }
-	q.blockAxis = slices.Index(perm, q.blockAxis)
-	return q.viewed(transpose, transpose)
-}
-
-// withAxis inserts an axis of size 1.
-func (q quantized) withAxis(a int) quantized {
-	insert := func(v *npu.Value) *npu.Value { return npu.Reshape(v, slices.Insert(v.Shape(), a, 1)...) }
-	if q.blockAxis >= a {
-		q.blockAxis++
-	}
-	return q.viewed(insert, insert)
-}
-
-// uniformAlong reports whether one zero point and scale serve all places on the axes.
-func (q quantized) uniformAlong(axes ...int) bool {
-	return !slices.ContainsFunc(axes, func(a int) bool {
-		return q.zero != nil && q.zero.Shape()[a] > 1 || q.scale != nil && q.scale.Shape()[a] > 1
-	})
-}
-
-func (q quantized) rank() int { return len(q.values.Shape()) }
-
 // narrow reports whether matrix units can take the values.
-func (q quantized) narrow() bool { return q.values.DType() == npu.I8 || q.values.DType() == npu.I4 }
+func narrow(q affine.Tensor) bool { return q.Values.DType() == npu.I8 || q.Values.DType() == npu.I4 }
 
 // integersBehind finds what a DequantizeLinear made v of, looking through views.
-func (b *builder) integersBehind(v *npu.Value) (quantized, bool) {
+func (b *builder) integersBehind(v *npu.Value) (affine.Tensor, bool) {
 	if q, ok := b.dequantized[v]; ok {
-		return q, q.narrow()
+		return q, narrow(q)
 	}
 	op := valid(v).Op().Name
 	if op != "Transpose" && op != "Reshape" {
-		return quantized{}, false
+		return affine.Tensor{}, false
 	}
 	q, ok := b.integersBehind(v.Inputs()[0])
 	switch {
 	case ok && op == "Transpose":
-		return q.transposed(v.Attrs().Ints("perm")...), true
-	case !ok || !q.uniformAlong(lists.Range(0, q.rank())...):
-		return quantized{}, false
+		return q.Transposed(v.Attrs().Ints("perm")...), true
+	case !ok || !q.UniformAlong(lists.Range(0, q.Rank())...):
+		return affine.Tensor{}, false
 	}
-	q.block = 0
-	return q.viewed(
+	q.Block = 0
+	return q.Viewed(
 		func(x *npu.Value) *npu.Value { return npu.Reshape(x, v.Shape()...) },
 		func(p *npu.Value) *npu.Value { return npu.Reshape(p, ones(len(v.Shape()))...) },
 	), true

@@ -118,6 +118,20 @@ def decode_q8(a, x):
     return (scales * blocks[:, 2:].view(np.int8)).reshape(len(x), -1)
 
 
+def half_up(x, bits):
+    return (x + (1 << bits - 1)) >> bits
+
+
+def round_twice(x, m, e):
+    high = half_up(max(-(2**31), min(x << max(e, 0), 2**31 - 1)) * m, 31)
+    return high if e >= 0 else half_up(abs(high), -e) * (1 if high > 0 else -1)
+
+
+def requantize(rule):
+    exact = np.vectorize(lambda *numbers: float(rule(*map(int, numbers))))
+    return lambda a, *operands: np.clip(exact(*operands), -(2**31), 2**31 - 1)
+
+
 OPS = {op: plain(getattr(np, name)) for op, name in NUMPY_NAMES.items()} | {
     "Relu": lambda a, x: np.maximum(x, 0),
     "Erf": plain(erf),
@@ -135,6 +149,11 @@ OPS = {op: plain(getattr(np, name)) for op, name in NUMPY_NAMES.items()} | {
         *{"i8": (-128, 127), "u8": (0, 255), "i16": (-32768, 32767)}[a["to"]],
     ),
     "DequantizeLinear": lambda a, q, s, z: (np.float32(q) - z) * s,
+    "Requantize": requantize(round_twice),
+    "RequantizeSingle": requantize(lambda x, m, e: half_up(x * m, 31 - e)),
+    "RequantizeShort": requantize(
+        lambda x, m, e: half_up(x * min(half_up(m, 16), 32767), 15 - e)
+    ),
     "ReduceSum": reduction(np.sum),
     "ReduceMax": reduction(np.max),
     "ReduceMin": reduction(np.min),
