@@ -10,7 +10,7 @@ import (
 	"npulab/internal/spell"
 )
 
-// Attrs are an operator's settings. A value is an int, a []int, a float64 or a [DType].
+// Attrs are an operator's settings. A value is an int, a []int, a float64, a [DType] or a [Product].
 // Each operator declares its own; see [Op.Attributes]. The getters give the zero value for a key that is absent.
 type Attrs map[string]any
 
@@ -42,8 +42,10 @@ var (
 	aList     = []int(nil)
 	aFloat    = 0.0
 	aType     = DType(0)
+	aProduct  = Product{}
 	typeNames = map[reflect.Type]string{
 		reflect.TypeOf(anInt): "an int", reflect.TypeOf(aList): "a []int", reflect.TypeOf(aFloat): "a float64", reflect.TypeOf(aType): "a type such as npu.F32",
+		reflect.TypeOf(aProduct): "an npu.Product",
 	}
 )
 
@@ -65,6 +67,10 @@ func conformed(value, zero any) any {
 		list, isList = shape, true
 	}
 	switch zero.(type) {
+	case Product:
+		if p, ok := value.(Product); ok {
+			return p.Of() // The operands have the types, and a pass may change them.
+		}
 	case []int:
 		if isInt {
 			return []int{n}

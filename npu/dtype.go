@@ -4,6 +4,7 @@ import (
 	"encoding/binary"
 	"fmt"
 	"math"
+	"slices"
 	"strings"
 
 	"github.com/x448/float16"
@@ -39,35 +40,51 @@ const (
 
 // format says how a type's values are stored. A new type is a new row.
 type format struct {
-	name     string
-	bits     int
-	float    bool
-	signed   bool // of an integer
+	name string
+	// onnx is its name among ONNX's data types.
+	onnx          string
+	bits          int
+	float, signed bool
+	// fraction is how many bits of a float follow its point.
+	fraction int
 	fromBits func(uint64) float64
 	toBits   func(float64) uint64
 }
 
 var formats = [...]format{
 	0: {name: "invalid"},
-	F32: {"f32", 32, true, false,
+	F32: {"f32", "FLOAT", 32, true, true, 23,
 		func(b uint64) float64 { return float64(math.Float32frombits(uint32(b))) },
 		func(v float64) uint64 { return uint64(math.Float32bits(float32(v))) }},
-	F16: {"f16", 16, true, false,
+	F16: {"f16", "FLOAT16", 16, true, true, 10,
 		func(b uint64) float64 { return float64(float16.Frombits(uint16(b)).Float32()) },
 		func(v float64) uint64 { return uint64(float16.Fromfloat32(float32(v)).Bits()) }},
-	BF16: {"bf16", 16, true, false,
+	BF16: {"bf16", "BFLOAT16", 16, true, true, 7,
 		func(b uint64) float64 { return float64(math.Float32frombits(uint32(b) << 16)) }, bfloat16Bits},
-	F64:  {"f64", 64, true, false, math.Float64frombits, math.Float64bits},
-	I4:   {"i4", 4, false, true, signed(4), integerBits},
-	I8:   {"i8", 8, false, true, signed(8), integerBits},
-	U8:   {"u8", 8, false, false, unsigned(8), integerBits},
-	I16:  {"i16", 16, false, true, signed(16), integerBits},
-	U16:  {"u16", 16, false, false, unsigned(16), integerBits},
-	I32:  {"i32", 32, false, true, signed(32), integerBits},
-	U32:  {"u32", 32, false, false, unsigned(32), integerBits},
-	I64:  {"i64", 64, false, true, signed(64), int64Bits},
-	U64:  {"u64", 64, false, false, unsigned(64), uint64Bits},
-	Bool: {"bool", 8, false, false, func(b uint64) float64 { return float64(min(b&0xff, 1)) }, boolBits},
+	F64:  {"f64", "DOUBLE", 64, true, true, 52, math.Float64frombits, math.Float64bits},
+	I4:   {"i4", "INT4", 4, false, true, 0, signed(4), integerBits},
+	I8:   {"i8", "INT8", 8, false, true, 0, signed(8), integerBits},
+	U8:   {"u8", "UINT8", 8, false, false, 0, unsigned(8), integerBits},
+	I16:  {"i16", "INT16", 16, false, true, 0, signed(16), integerBits},
+	U16:  {"u16", "UINT16", 16, false, false, 0, unsigned(16), integerBits},
+	I32:  {"i32", "INT32", 32, false, true, 0, signed(32), integerBits},
+	U32:  {"u32", "UINT32", 32, false, false, 0, unsigned(32), integerBits},
+	I64:  {"i64", "INT64", 64, false, true, 0, signed(64), int64Bits},
+	U64:  {"u64", "UINT64", 64, false, false, 0, unsigned(64), uint64Bits},
+	Bool: {"bool", "BOOL", 8, false, false, 0, func(b uint64) float64 { return float64(min(b&0xff, 1)) }, boolBits},
+}
+
+// DTypes lists the element types.
+func DTypes() (all []DType) {
+	for t := F32; t.valid(); t++ {
+		all = append(all, t)
+	}
+	return all
+}
+
+// Floats lists the types in which a model's activations are computed: the floats of 32 and 16 bits, the most precise first.
+func Floats() []DType {
+	return slices.DeleteFunc(DTypes(), func(t DType) bool { return !t.IsFloat() || t.Bits() < 16 || t.Bits() > 32 })
 }
 
 func signed(bits int) func(uint64) float64 {
@@ -119,7 +136,7 @@ func bfloat16Bits(v float64) uint64 {
 // ParseDType returns the type with the given name, such as "f32", in any letter case.
 func ParseDType(name string) (DType, error) {
 	var names []string
-	for t := F32; t.valid(); t++ {
+	for _, t := range DTypes() {
 		if strings.EqualFold(name, t.String()) {
 			return t, nil
 		}
@@ -139,6 +156,9 @@ func (t DType) format() *format {
 
 // String returns the type's short name, such as "f32".
 func (t DType) String() string { return t.format().name }
+
+// ONNX returns the type's name among ONNX's data types, such as "FLOAT16".
+func (t DType) ONNX() string { return t.format().onnx }
 
 // MarshalText implements [encoding.TextMarshaler].
 func (t DType) MarshalText() ([]byte, error) { return []byte(t.String()), nil }
@@ -162,6 +182,20 @@ func (t DType) IsFloat() bool { return t.format().float }
 func (t DType) Largest() float64 {
 	f := t.format()
 	return f.fromBits(f.toBits(math.Inf(1)) - 1)
+}
+
+// Holds reports whether every finite value of the other type is one of t too.
+func (t DType) Holds(other DType) bool {
+	least, largest := t.Range()
+	otherLeast, otherLargest := other.Range()
+	f, o := t.format(), other.format()
+	switch {
+	case otherLeast < least || otherLargest > largest:
+		return false
+	case o.float:
+		return f.float && f.fraction >= o.fraction && t.Round(o.fromBits(1)) == o.fromBits(1)
+	}
+	return !f.float || max(-otherLeast, otherLargest) <= math.Ldexp(2, f.fraction)
 }
 
 // Accumulator returns the type in which values of t are summed by a reduction.

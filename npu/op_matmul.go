@@ -1,22 +1,18 @@
 package npu
 
 import (
-	"errors"
 	"fmt"
 	"slices"
+
+	"npulab/internal/lists"
 )
 
 func init() {
-	register(KindDot, &Op{Name: "Dot", allows: dotAttributes, inputs: 3, optional: 1, shape: unitDotShape})
+	register(KindDot, &Op{Name: "Dot", allows: Attrs{"product": aProduct}, inputs: 3, optional: 1, shape: dotShape})
 	register(KindComposite,
 		&Op{Name: "MatMul", inputs: 2, expand: expandMatMul},
 		&Op{Name: "QMatMul", allows: Attrs{"group": anInt}, inputs: 4, expand: expandQMatMul},
 	)
-}
-
-var dotAttributes = Attrs{
-	"group": anInt, "accumulator_bits": anInt, "saturates": anInt, "quantizes": anInt,
-	"result": aType, "stepwise": anInt, "nearest_away": anInt, "toward_zero": anInt,
 }
 
 // Dot is the primitive behind every matrix product: [..., M, K] times
@@ -28,49 +24,43 @@ var dotAttributes = Attrs{
 // Floats times I8 or I4 give F32. Products of floats may have scales too: each
 // group is then summed in float32. Without scales, pass nil and 0.
 //
-// In a compiled program's graph, further attributes say how the device's matrix
-// unit departs from this; docs/devices.md defines them.
+// [Product.Dot] takes the whole description, with which a compiler says how a matrix unit departs from this.
 func Dot(a, b, scales *Value, group int) *Value {
 	if scales == nil {
-		return apply("Dot", nil, a, b)
+		return Product{}.Dot(a, b)
 	}
-	return apply("Dot", Attrs{"group": group}, a, b, scales)
+	return Product{Group: group}.Dot(a, b, scales)
 }
 
-// DotType returns the type in which [Dot] sums products of a by b, or zero if it does not take them.
-func DotType(a, b DType) DType {
-	switch {
-	case a == I8 && (b == I8 || b == I4):
-		return I32
-	case a == I16 && (b == I8 || b == I4):
-		return I64
-	case a.IsFloat() && a != F64 && (b == a || b == I8 || b == I4):
-		return F32
+// Dot is [Dot] as described. It takes A, B, and then B's scales if there are any. Their types replace those in p.
+func (p Product) Dot(operands ...*Value) *Value { return apply("Dot", p.Attrs(), operands...) }
+
+// Attrs returns the attributes of a Dot that is so described.
+func (p Product) Attrs() Attrs {
+	if p.Of() == (Product{}) {
+		return nil
 	}
-	return 0
+	return Attrs{"product": p}
 }
 
-// unitDotShape also checks the attributes by which a compiler describes a matrix unit.
-func unitDotShape(in []*Value, attrs Attrs) (DType, Shape, error) {
-	dtype, shape, err := dotShape(in, attrs)
-	bits, result, stepwise, quantizes := attrs.Int("accumulator_bits"), attrs.DType("result"), attrs.Int("stepwise") != 0, attrs.Int("quantizes") != 0
-	switch {
-	case err != nil:
-		return 0, nil, err
-	case bits != 0 && (bits < 2 || bits > 64):
-		return 0, nil, fmt.Errorf("the accumulator must have from 2 to 64 bits, not %d", bits)
-	case (result != 0 || stepwise) && (!result.IsFloat() || result == F64):
-		return 0, nil, fmt.Errorf("sums can be rounded to f32, f16 or bf16, not %v", result)
-	case (stepwise || quantizes) && len(in) < 3:
-		return 0, nil, errors.New("only a product with scales can be stepwise, or quantize its activations")
-	case stepwise:
-		dtype = result
+// Product describes a Dot. For any other node it is zero.
+func (v *Value) Product() Product {
+	if v.op.Kind != KindDot {
+		return Product{}
 	}
-	return dtype, shape, nil
+	return productOf(v.inputs, v.attrs)
+}
+
+func productOf(in []*Value, attrs Attrs) Product {
+	p, _ := attrs["product"].(Product)
+	if len(in) < 3 {
+		p.Group = 0
+	}
+	return p.Of(lists.Map(in, (*Value).DType)...)
 }
 
 func dotShape(in []*Value, attrs Attrs) (DType, Shape, error) {
-	a, b := in[0], in[1]
+	a, b, p := in[0], in[1], productOf(in, attrs)
 	rank := len(a.shape)
 	if rank < 2 || len(b.shape) != rank {
 		return 0, nil, fmt.Errorf("shapes %v and %v must have the same number of axes, two or more", a.shape, b.shape)
@@ -84,24 +74,17 @@ func dotShape(in []*Value, attrs Attrs) (DType, Shape, error) {
 		return 0, nil, fmt.Errorf("cannot multiply %v by %v: the leading %w", a.shape, b.shape, err)
 	}
 	shape := append(batch, m, n)
-	sums := DotType(a.dtype, b.dtype)
-	switch {
-	case float64(shape[rank-2])*float64(k)*float64(n)*float64(batch.Len()) > maxMACs:
+	if float64(m)*float64(k)*float64(n)*float64(batch.Len()) > maxMACs {
 		return 0, nil, fmt.Errorf("multiplying %v by %v is over the limit of 2^56 MACs", a.shape, b.shape)
-	case sums == 0:
-		return 0, nil, fmt.Errorf("cannot multiply %v by %v; Cast both to one of f32, f16 and bf16, or use i8, i16 or one of those by i8 or i4", a.dtype, b.dtype)
-	case len(in) == 2:
-		return sums, shape, nil
 	}
-	group := attrs.Int("group")
-	if !allWithin([]int{group}, 1) {
-		return 0, nil, fmt.Errorf("the group size must be positive, not %d", group)
+	if err := p.Check(); err != nil || len(in) == 2 {
+		return p.Type(), shape, err
 	}
-	want := append(slices.Clone(b.shape[:rank-2]), (k+group-1)/group, n)
+	want := append(slices.Clone(b.shape[:rank-2]), (k+p.Group-1)/p.Group, n)
 	if scales := in[2]; scales.dtype != F32 || !slices.Equal(scales.shape, want) {
-		return 0, nil, fmt.Errorf("weights %v in groups of %d need scales f32%v, not %v%v", b.shape, group, want, scales.dtype, scales.shape)
+		return 0, nil, fmt.Errorf("weights %v in groups of %d need scales f32%v, not %v%v", b.shape, p.Group, want, scales.dtype, scales.shape)
 	}
-	return F32, shape, nil
+	return p.Type(), shape, nil
 }
 
 // MatMul is NumPy's matmul. Floats are summed in float32 and keep their type; I8 gives I32, and I16 gives I64.

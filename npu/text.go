@@ -17,7 +17,7 @@ func (g *Graph) String() string {
 		return "<no graph>"
 	}
 	var b strings.Builder
-	b.WriteString("graph " + lex.Quote(g.name) + lex.Format(g.hasRoles()))
+	b.WriteString("graph " + lex.Quote(g.name) + lex.Format(g.needsFormat2()))
 	for _, v := range g.nodes {
 		fmt.Fprintf(&b, "\n  %v", v)
 	}
@@ -34,7 +34,11 @@ func (g *Graph) String() string {
 func (v *Value) String() string {
 	args := lists.Map(v.inputs, (*Value).reference)
 	for _, key := range slices.Sorted(maps.Keys(v.attrs)) {
-		args = append(args, lex.Quote(key)+"="+attrText(v.attrs[key]))
+		if p, ok := v.attrs[key].(Product); ok {
+			args = append(args, p.arguments()...)
+		} else {
+			args = append(args, lex.Quote(key)+"="+attrText(v.attrs[key]))
+		}
 	}
 	if v.data != nil && v.data.Len() == 1 {
 		args = append(args, v.data.firstElement())
@@ -59,8 +63,8 @@ func (g *Graph) holds(port string) string {
 	return ""
 }
 
-func (g *Graph) hasRoles() bool {
-	return len(g.portRoles) > 0 || slices.ContainsFunc(g.nodes, func(v *Value) bool { return v.source.Role != "" })
+func (g *Graph) needsFormat2() bool {
+	return len(g.portRoles) > 0 || slices.ContainsFunc(g.nodes, func(v *Value) bool { return v.source.Role != "" || v.Product().Rounding != NearestEven })
 }
 
 // reference marks a node whose name an input has too.

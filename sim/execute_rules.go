@@ -2,13 +2,11 @@ package sim
 
 import (
 	"bytes"
-	"cmp"
 	"context"
 
 	"npulab/internal/memory"
 	"npulab/internal/simd"
 	"npulab/npu"
-	"npulab/npu/arithmetic"
 	"npulab/npu/layout"
 	"npulab/npu/tile"
 )
@@ -54,12 +52,9 @@ func (w *worker) operation(op *tile.Op, out layout.Region, depth int) (err error
 // product runs a MatMul as its unit does.
 func (w *worker) product(op *tile.Op, out layout.Region) error {
 	a, b := w.in[0].DType, w.in[1].DType
-	rules, fresh := w.machine.Unit(op.Unit).Rules(a, b), w.env.Fresh(op)
+	rules, fresh := w.machine.Unit(op.Unit).Product(op.Product(a, b)), w.env.Fresh(op)
 	if rules.Stepwise && (op.Group == 0 || out.DType != rules.Result) { // a kernel that asks for the wide sums
 		rules.Stepwise = false
-	}
-	if !a.IsFloat() {
-		rules.Bits = cmp.Or(rules.Bits, npu.DotType(a, b).Bits()) // on the host
 	}
 	terms, last := w.in[0].Extent[2], !op.Adds
 	for _, depth := range op.Over {
@@ -67,9 +62,9 @@ func (w *worker) product(op *tile.Op, out layout.Region) error {
 		terms, last = max(terms, l.Step)*w.env.TripCount(l), last && w.env.Index[depth]+l.Step >= w.env.Eval(l.Bound)
 	}
 	if op.Group > 0 {
-		rules = rules.Within(min(op.Group, w.in[0].Extent[2]), a, b)
+		rules = rules.Within(w.in[0].Extent[2])
 	} else if !op.Adds {
-		rules = rules.Within(terms, a, b)
+		rules = rules.Within(terms)
 	}
 	var err error
 	if rules.Bits == 0 && !rules.Quantizes && !rules.Stepwise && a != npu.I16 && (op.Group == 0 || !b.IsFloat()) {
@@ -77,14 +72,14 @@ func (w *worker) product(op *tile.Op, out layout.Region) error {
 	} else {
 		err = w.ruledMatMul(w.ctx, rules, op.Group, out, fresh)
 	}
-	if err == nil && last && !rules.Stepwise && rules.Rounding != arithmetic.NearestEven {
+	if err == nil && last && !rules.Stepwise && rules.Rounding != npu.NearestEven {
 		err = w.roundSums(w.ctx, rules, out)
 	}
 	return err
 }
 
 // roundSums rounds finished sums where they lie, so that the copy that converts them is exact.
-func (e *executor) roundSums(ctx context.Context, rules arithmetic.Rules, out layout.Region) error {
+func (e *executor) roundSums(ctx context.Context, rules npu.Product, out layout.Region) error {
 	return eachPiece(ctx, out.Extent, pieceElements, func(p piece) {
 		to, sums := p.of(out), e.space(0, out.DType, p.extent)
 		e.copier.Copy(&sums, &to)
@@ -113,11 +108,13 @@ func within(r layout.Region, matrix, row, rows, column, columns int) layout.Regi
 	return r
 }
 
-func (e *executor) ruledMatMul(ctx context.Context, rules arithmetic.Rules, group int, out layout.Region, fresh bool) error {
+func (e *executor) ruledMatMul(ctx context.Context, rules npu.Product, group int, out layout.Region, fresh bool) error {
 	k, n := e.in[0].Extent[2], out.Extent[2]
 	left, sums := e.in[0].DType, out.DType
 	if left.IsFloat() {
 		left = npu.F32
+	} else if left.Bits() < 8 {
+		left = npu.I8
 	}
 	if group > 0 {
 		sums = npu.F32
@@ -154,7 +151,7 @@ func (e *executor) ruledMatMul(ctx context.Context, rules arithmetic.Rules, grou
 }
 
 // scaledSums returns one group's sums for m rows, times the weights' scales, and sets the rows' own scales.
-func (e *executor) scaledSums(rules arithmetic.Rules, a matrix, m int, weights, scales layout.Region) []float32 {
+func (e *executor) scaledSums(rules npu.Product, a matrix, m int, weights, scales layout.Region) []float32 {
 	k, n, s := weights.Extent[1], weights.Extent[2], &e.ruled
 	scaled, rowScales := resized(&s.scaled, m*n), resized(&s.rowScales, m)
 	clear(scaled)
@@ -167,7 +164,7 @@ func (e *executor) scaledSums(rules arithmetic.Rules, a matrix, m int, weights, 
 	default:
 		steps, stride = resized(&s.steps, m*k), k
 		for i := range rowScales {
-			rowScales[i] = arithmetic.Quantize(steps[i*k:], simd.As[float32](a.data)[i*a.stride:][:k])
+			rowScales[i] = simd.Quantize(steps[i*k:], simd.As[float32](a.data)[i*a.stride:][:k])
 		}
 	}
 	row, _ := e.matrix(scales, npu.F32, &e.dense[0])
@@ -211,7 +208,7 @@ type exactProduct[S, A any] func(c []S, ldc int, a []A, lda, m int, w simd.Weigh
 
 // integerSums adds a times the weights to c. Only the rows that might overflow
 // a narrow accumulator are summed a product at a time.
-func integerSums[S int32 | int64, A int8 | int16](e *executor, multiply exactProduct[S, A], rules arithmetic.Rules, c []S, ldc int, a []A, lda, m int, weights layout.Region) {
+func integerSums[S int32 | int64, A int8 | int16](e *executor, multiply exactProduct[S, A], rules npu.Product, c []S, ldc int, a []A, lda, m int, weights layout.Region) {
 	k, n := weights.Extent[1], weights.Extent[2]
 	var risky []int
 	packed, safe := e.weights(weights), 0 // the first row not yet summed
@@ -265,12 +262,12 @@ type quantizedGroup struct {
 	scale  float32
 }
 
-// quantize is [arithmetic.Quantize] of a group's float32 bytes. Its number only says where to look for it.
+// quantize is [simd.Quantize] of a group's float32 bytes. Its number only says where to look for it.
 func (r *recentGroups) quantize(number int, floats []byte) (steps []int8, scale float32) {
 	g := &r[number%len(r)]
 	if !shortcuts || !bytes.Equal(g.floats, floats) {
 		g.floats = append(g.floats[:0], floats...)
-		g.scale = arithmetic.Quantize(resized(&g.steps, len(floats)/4), simd.As[float32](floats))
+		g.scale = simd.Quantize(resized(&g.steps, len(floats)/4), simd.As[float32](floats))
 	}
 	return g.steps, g.scale
 }

@@ -83,7 +83,7 @@ func inFloat64(g *npu.Graph, feed npu.Feed, noise float64, seed int) npu.Feed {
 			step := npu.Div(npu.ReduceAbsMax(a, -1), out.Scalar(npu.F64, 254))
 			a = npu.Add(a, npu.Mul(step, out.Const("", ref.AsType(ref.Randn(seed, a.Shape()...), npu.F64))))
 		}
-		if group := old.Attrs().Int("group"); group > 0 {
+		if group := old.Product().Group; group > 0 {
 			rows := ref.FloorDiv(ref.Arange(b.Shape()[rank-2]), group)
 			b = npu.Mul(b, npu.Gather(in[2], out.Const("", rows), rank-2))
 		}

@@ -18,7 +18,7 @@ import (
 	"npulab/internal/version"
 )
 
-// formatVersion is the newest. Version 2 added roles to a graph's text, and tables to a formula.
+// formatVersion is the newest. Version 2 added roles and `rounding` to a graph's text, and tables to a formula.
 const formatVersion = 2
 
 // Format ends the first line of a text. It gives the oldest version that has all that the text uses.

@@ -185,6 +185,14 @@ type Matrix struct {
 	Types []MatrixType `yaml:"types"`
 }
 
+// RoundingMode reads the field Rounding.
+func (m *Matrix) RoundingMode() (mode npu.Rounding, err error) {
+	if m.Rounding != "" {
+		err = mode.UnmarshalText([]byte(m.Rounding))
+	}
+	return mode, err
+}
+
 // MatrixType is a pair of operand types that an array multiplies.
 type MatrixType struct {
 	A npu.DType `yaml:"a"`

@@ -206,7 +206,7 @@ func (v *validator) matrix(m *Matrix, path, group string) {
 	for i, t := range m.Types {
 		path := path + ".types." + strconv.Itoa(i)
 		v.require(npu.DotType(t.A, t.B) != 0, path, "must be i8 or i16 by i8 or i4, or one of f32, f16 and bf16 by itself, i8 or i4")
-		v.require(t.Result == 0 || t.Result.IsFloat() && t.Result != npu.F64, path+".result", "must be f32, f16 or bf16")
+		v.require(t.Result == 0 || slices.Contains(npu.Floats(), t.Result), path+".result", "must be f32, f16 or bf16")
 		v.packing(t.RowPacking, m.Rows, path+".row_packing")
 		v.packing(t.ColPacking, m.Cols, path+".col_packing")
 	}

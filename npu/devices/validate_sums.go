@@ -3,19 +3,16 @@ package devices
 import (
 	"slices"
 	"strconv"
-	"strings"
 
 	"npulab/internal/spell"
 	"npulab/npu"
 )
 
-var roundings = []string{"nearest_even", "nearest_away", "toward_zero"}
-
 // sums checks the fields that make a matrix unit depart from exact sums.
 func (v *validator) sums(m *Matrix, path string) {
 	v.require(m.AccumulatorBits == 0 || m.AccumulatorBits >= 8 && m.AccumulatorBits <= 64, path+".accumulator_bits", "must be from 8 to 64, not %d", m.AccumulatorBits)
-	if rounding := strings.ToLower(m.Rounding); rounding != "" {
-		v.require(slices.Contains(roundings, rounding), path+".rounding", "there is no mode %q%s", m.Rounding, spell.HintOrList(rounding, roundings))
+	if _, err := m.RoundingMode(); m.Rounding != "" {
+		v.require(err == nil, path+".rounding", "%v", err)
 		v.require(slices.ContainsFunc(m.Types, func(t MatrixType) bool { return t.Result != 0 }), path+".rounding", "has no effect unless a pair in `types` has a `result`")
 	}
 	v.require(m.MaxGroup == 0 || slices.ContainsFunc(m.Types, func(t MatrixType) bool { return t.Stepwise || t.Input != 0 }),

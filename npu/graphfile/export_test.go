@@ -1,6 +1,8 @@
 package graphfile
 
 import (
+	"reflect"
+
 	"npulab/npu"
 	"npulab/npu/layout"
 )
@@ -15,7 +17,21 @@ func NodeList(g *npu.Graph) any {
 			n.Inputs = append(n.Inputs, position[in])
 		}
 		for key, value := range v.Attrs() {
-			n.Attrs[key] = attrOf(value)
+			if key != "product" {
+				n.Attrs[key] = attrOf(value)
+			}
+		}
+		p := v.Product()
+		for key, value := range map[string]any{
+			"group": p.Group, "accumulator_bits": p.Bits, "result": p.Result, "saturates": p.Saturates, "quantizes": p.Quantizes,
+			"stepwise": p.Stepwise, p.Rounding.String(): p.Rounding != npu.NearestEven,
+		} {
+			if value == true {
+				value = 1
+			}
+			if !reflect.ValueOf(value).IsZero() {
+				n.Attrs[key] = attrOf(value)
+			}
 		}
 		if s := (source{v.Source().Name, v.Source().Type}); s != (source{n.Name, n.Op}) {
 			n.Source = &s

@@ -3,6 +3,8 @@ package graphfile
 import (
 	"cmp"
 	"fmt"
+	"maps"
+	"reflect"
 	"strconv"
 	"strings"
 
@@ -105,8 +107,17 @@ func (n *node) attrs() (npu.Attrs, error) {
 			return nil, fmt.Errorf("attribute %q must have one of int, ints, float and dtype", key)
 		}
 	}
-	if op := npu.LookupOp(n.Op); op != nil {
+	switch op := npu.LookupOp(n.Op); {
+	case op == nil:
+	case op.Kind == npu.KindDot:
+		maps.DeleteFunc(attrs, func(key string, value any) bool { return reflect.TypeOf(value) != reflect.TypeOf(dotAttributes[key]) })
+	default:
 		attrs = op.Stored(attrs)
 	}
 	return attrs, nil
+}
+
+// dotAttributes are those that had an effect on a Dot, each with its type. The text's reader makes an [npu.Product] of them.
+var dotAttributes = npu.Attrs{
+	"group": 0, "accumulator_bits": 0, "saturates": 0, "quantizes": 0, "result": npu.F32, "stepwise": 0, "nearest_away": 0, "toward_zero": 0,
 }

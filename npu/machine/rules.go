@@ -4,16 +4,12 @@ import (
 	"cmp"
 	"fmt"
 	"slices"
-	"strings"
 
 	"npulab/internal/lists"
 	"npulab/npu"
-	"npulab/npu/arithmetic"
 	"npulab/npu/devices"
 	"npulab/npu/tile"
 )
-
-var roundings = map[string]arithmetic.Rounding{"nearest_away": arithmetic.NearestAway, "toward_zero": arithmetic.TowardZero}
 
 // Pair returns the entry of a matrix unit's types that takes the operands, or nil.
 func (u *Unit) Pair(a, b npu.DType) *devices.MatrixType {
@@ -32,22 +28,25 @@ func (u *Unit) Pair(a, b npu.DType) *devices.MatrixType {
 	return quantizing
 }
 
-// Rules returns how a unit's products of the types depart from exact sums.
-func (u *Unit) Rules(a, b npu.DType) (r arithmetic.Rules) {
-	t := u.Pair(a, b)
+// Product returns a product as the unit works it out. The host's integer sums are as wide as their type.
+func (u *Unit) Product(p npu.Product) npu.Product {
+	p = p.Exact()
+	t, m := u.Pair(p.A.Type, p.B.Type), u.Matrix
 	if t == nil {
-		return r
+		t, m = &devices.MatrixType{A: p.A.Type}, &devices.Matrix{}
 	}
-	m := u.Matrix
-	r.Quantizes, r.Stepwise = t.A != a, t.Stepwise
-	if sums := npu.DotType(t.A, t.B); !sums.IsFloat() {
-		r.Bits, r.Saturates = min(cmp.Or(m.AccumulatorBits, 64), sums.Bits()), m.Saturates
+	p.Quantizes, p.Stepwise = t.A != p.A.Type, t.Stepwise
+	if sums := p.Sum(); !sums.IsFloat() {
+		p.Bits, p.Saturates = min(cmp.Or(m.AccumulatorBits, 64), sums.Bits()), m.Saturates
 	}
-	if rounding := roundings[strings.ToLower(m.Rounding)]; t.Stepwise || rounding != arithmetic.NearestEven && t.Result != 0 && t.Result != npu.F32 {
-		r.Result, r.Rounding = t.Result, rounding
+	if rounding, _ := m.RoundingMode(); t.Stepwise || rounding != npu.NearestEven && t.Result != 0 && t.Result != npu.F32 {
+		p.Result, p.Rounding = t.Result, rounding
 	}
-	return r
+	return p
 }
+
+// Rules is [Unit.Product] for two operand types alone.
+func (u *Unit) Rules(a, b npu.DType) npu.Product { return u.Product(npu.Product{}.Of(a, b)) }
 
 // Scales reports whether the unit applies scales by itself, for some pair of operand types.
 func (u *Unit) Scales() bool {

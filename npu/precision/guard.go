@@ -59,8 +59,8 @@ func NewGuard(g *npu.Graph, evaluate func(*npu.Value) (*npu.Tensor, error)) (_ *
 
 // imposedRounding returns the type that a node rounds to, and who imposed that. The cause is "" if nobody did.
 func imposedRounding(v *npu.Value) (npu.DType, Cause) {
-	if v.Op().Kind == npu.KindDot && v.Attrs().DType("result") != 0 {
-		return v.Attrs().DType("result"), ByDevice
+	if result := v.Product().Result; result != 0 {
+		return result, ByDevice
 	}
 	return v.DType(), CauseOf(v)
 }

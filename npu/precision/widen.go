@@ -26,8 +26,8 @@ func widen(g *npu.Graph, lifted func(npu.DType) bool, drop func(v *npu.Value, wi
 		switch {
 		case !is(old, "Cast", "Saturate", "Quantize", "QuantizeLinear", "Dot"):
 		case op.Name == "Dot":
-			if result := attrs.DType("result"); result != 0 {
-				widened[old.Source()], attrs = true, npu.Attrs{"group": attrs.Int("group")}
+			if p := old.Product(); p.Result != 0 {
+				widened[old.Source()], attrs = true, p.Exact().Attrs()
 			}
 		case !drop(old, widened[old.Source()]):
 		case op.Name == "Quantize":

@@ -6,7 +6,6 @@ import (
 	"npulab/internal/memory"
 	"npulab/internal/simd"
 	"npulab/npu"
-	"npulab/npu/arithmetic"
 )
 
 // rowsPerBlock is how many rows of a product meet a panel between looks at the context.
@@ -44,8 +43,12 @@ func (p *product) matrix(i int) (offsetA, indexB int) {
 func (e *evaluator) dot(s *step) strided {
 	a := e.widen(e.operand(s, 0))
 	integers := !s.in[0].DType().IsFloat()
-	p, rules := newProduct(s.shape, a, s.in[1].shape), arithmetic.OfDot(s.Value)
-	plain := rules == arithmetic.Rules{} && len(s.in) == 2
+	p, rules := newProduct(s.shape, a, s.in[1].shape), s.Product()
+	if integers && rules.Bits == 0 { // A long sum may overflow its type.
+		rules.Bits = rules.Sum().Bits()
+		rules = rules.Within(p.k)
+	}
+	plain := rules == rules.Exact() && len(s.in) == 2
 	if plain && !integers && p.n == 1 && len(p.shape) > 2 && a.step(0) == 1 && len(a.axes[0]) == 1 && p.shapeB.Len() == p.shape[0]*p.k && p.shapeB[0] > 1 {
 		return e.depthwiseDot(s, p)
 	}
@@ -54,7 +57,7 @@ func (e *evaluator) dot(s *step) strided {
 		d.high, d.low = splitBytes(floats(a.store.data))
 	}
 	switch {
-	case rules != arithmetic.Rules{}:
+	case rules != rules.Exact():
 		e.ruledDot(d, rules, integers)
 	case !plain:
 		e.eachTile(d, func(w *workspace, t tile) { d.addScaledGroups(w, t, integers) })
@@ -84,7 +87,7 @@ func (e *evaluator) newPanelDot(s *step, p product) *panelDot {
 	d := &panelDot{product: p, group: p.k, groups: 1}
 	if len(s.in) == 3 {
 		scales := e.remembered(s, 2, "row-major", func(x strided) strided { return e.arrange(x, ascending(len(x.axes))) })
-		d.scales, d.group = floats(scales.store.data), min(s.attrs.Int("group"), p.k)
+		d.scales, d.group = floats(scales.store.data), min(s.Product().Group, p.k)
 		d.groups = (p.k + d.group - 1) / d.group
 	}
 	d.panels = floats(e.remembered(s, 1, "panels", e.packPanels).store.data)

@@ -7,12 +7,11 @@ import (
 	"npulab/internal/memory"
 	"npulab/internal/simd"
 	"npulab/npu"
-	"npulab/npu/arithmetic"
 	"npulab/npu/precision"
 )
 
 // ruledDot is a product as some matrix unit works it out, in a program's graph.
-func (e *evaluator) ruledDot(d *panelDot, rules arithmetic.Rules, integers bool) {
+func (e *evaluator) ruledDot(d *panelDot, rules npu.Product, integers bool) {
 	var rowScales []float32
 	if rules.Quantizes {
 		a, scales := e.quantizeRows(d)
@@ -51,7 +50,7 @@ func (e *evaluator) ruledDot(d *panelDot, rules arithmetic.Rules, integers bool)
 	}
 }
 
-func finished(rules arithmetic.Rules, dtype npu.DType, exact int64, sum float32) float64 {
+func finished(rules npu.Product, dtype npu.DType, exact int64, sum float32) float64 {
 	switch rounds := rules.Result != 0 && !rules.Stepwise; {
 	case !dtype.IsFloat() && rounds:
 		return float64(rules.RoundInteger(exact, dtype))
@@ -64,7 +63,7 @@ func finished(rules arithmetic.Rules, dtype npu.DType, exact int64, sum float32)
 }
 
 // groupSums is multiply under a unit's rules. It leaves sums of integers in w.exact too.
-func (t *tile) groupSums(w *workspace, lo, hi int, integers bool, rules arithmetic.Rules, overflowed *atomic.Bool) []float32 {
+func (t *tile) groupSums(w *workspace, lo, hi int, integers bool, rules npu.Product, overflowed *atomic.Bool) []float32 {
 	if !integers {
 		return t.multiply(w, lo, hi)
 	}
@@ -103,7 +102,7 @@ func (e *evaluator) quantizeRows(p *panelDot) (strided, []float32) {
 			}
 			for g := range p.groups {
 				first, end := p.terms(g)
-				scales[i*p.groups+g] = arithmetic.Quantize(steps[first:], row[first:end])
+				scales[i*p.groups+g] = simd.Quantize(steps[first:], row[first:end])
 			}
 			for k, step := range steps {
 				row[k] = float32(step)

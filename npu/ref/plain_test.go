@@ -91,7 +91,7 @@ func (p plain) definition(v *npu.Value) func(index []int) float64 {
 			})
 			return sum
 		case op.Kind == npu.KindDot:
-			return plainDot(in, i, shapes[0][len(i)-1], attrs.Int("group"), v.Inputs()[0].DType().IsFloat())
+			return plainDot(in, i, shapes[0][len(i)-1], v.Product().Group, v.Inputs()[0].DType().IsFloat())
 		case op.Ternary != nil:
 			return op.Ternary(in[0](i), in[1](i), in[2](i))
 		case op.Binary != nil:

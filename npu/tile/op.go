@@ -68,6 +68,9 @@ func (op *Op) OperatorAttrs() npu.Attrs {
 	return attrs
 }
 
+// Product describes a MatMul on operands of the given types. Its unit may depart from the exact sums.
+func (op *Op) Product(in ...npu.DType) npu.Product { return npu.Product{Group: op.Group}.Of(in...) }
+
 // Accumulates reports whether the operation may add to what its result holds.
 func (op *Op) Accumulates() bool { return op.Adds || len(op.Over) > 0 }
 

@@ -93,13 +93,10 @@ func (k *Kernel) verifyStep(s *Step, rank, depth int) {
 }
 
 func productType(op *Op, in []npu.DType) npu.DType {
-	var attrs npu.Attrs
-	if len(in) == 3 && op.Group > 0 {
-		attrs = npu.Attrs{"group": 1}
-	} else if len(in) != 2 || op.Group != 0 {
+	if (len(in) != 3 || op.Group <= 0) && (len(in) != 2 || op.Group != 0) {
 		abort.Withf("a matmul takes two operands, or two and scales with a positive group")
 	}
-	return infer("Dot", attrs, in, slices.Repeat([]npu.Shape{{1, 1, 1}}, len(in)), nil)
+	return infer("Dot", op.Product().Attrs(), in, slices.Repeat([]npu.Shape{{1, 1, 1}}, len(in)), nil)
 }
 
 func reductionType(op *Op, in []npu.DType) npu.DType {

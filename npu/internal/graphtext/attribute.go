@@ -1,11 +1,13 @@
 package graphtext
 
 import (
+	"encoding"
 	"maps"
 	"slices"
 	"strconv"
 
 	"npulab/internal/lex"
+	"npulab/internal/lists"
 	"npulab/npu"
 )
 
@@ -29,6 +31,27 @@ func attribute(l *lex.Line, op *npu.Op, key string) any {
 		return DType(l)
 	}
 	return l.Int(key)
+}
+
+// Setting reads the value of one setting of a product.
+func Setting(l *lex.Line, p *npu.Product, key string) {
+	var flag npu.Rounding
+	if flag.UnmarshalText([]byte(key)) == nil { // Format 1 has a flag for each mode.
+		if l.Int(key) != 0 {
+			p.Rounding = flag
+		}
+		return
+	}
+	settings := p.Settings()
+	names := lists.Map(settings, func(s npu.ProductSetting) string { return s.Name })
+	switch field := settings[l.Find("attribute of Dot", key, names)].Field.(type) {
+	case *int:
+		*field = l.Int(key)
+	case *bool:
+		*field = l.Int(key) != 0
+	case encoding.TextUnmarshaler:
+		l.Check(field.UnmarshalText([]byte(l.Name("the value of " + key))))
+	}
 }
 
 // anyAttribute takes the type from the way in which the value is written.

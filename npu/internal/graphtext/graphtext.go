@@ -133,16 +133,23 @@ func (r reader) node(l *lex.Line) {
 
 func (r reader) apply(l *lex.Line, name string, op *npu.Op) *npu.Value {
 	var in []*npu.Value
-	attrs := npu.Attrs{}
+	var product npu.Product
+	attrs, given := npu.Attrs{}, map[string]bool{}
 	l.List(")", func() {
 		key, ok := l.Key()
-		if !ok {
+		switch {
+		case !ok:
 			in = append(in, r.reference(l))
-		} else if attrs[key] != nil {
+			return
+		case given[key]:
 			l.Failf("%s is given twice", key)
-		} else {
+		case op.Kind == npu.KindDot:
+			Setting(l, &product, key)
+			attrs = product.Attrs()
+		default:
 			attrs[key] = attribute(l, op, key)
 		}
+		given[key] = true
 	})
 	return r.attributed(l, name, op.Type(), func() *npu.Value { return r.graph.ApplyNamed(name, op.Name, attrs, in...) })
 }

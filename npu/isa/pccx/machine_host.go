@@ -57,7 +57,7 @@ func hostValue(g *npu.Graph, op *tile.Op, env *tile.Env, in []*npu.Value, out vi
 	case tile.Copy:
 		return in[0]
 	case tile.MatMul:
-		return g.Apply("Dot", npu.Attrs{"group": op.Group}, in...)
+		return op.Product().Dot(in...)
 	case tile.Reduce:
 		return g.Apply(op.Operator, npu.Attrs{"axes": []int{2}}, in...)
 	case tile.Map:

@@ -7,7 +7,6 @@ import (
 	"npulab/internal/abort"
 	"npulab/internal/simd"
 	"npulab/npu"
-	"npulab/npu/arithmetic"
 	"npulab/npu/layout"
 )
 
@@ -127,9 +126,9 @@ func (p *processor) multiply(x product, a, y [][]float32) {
 	}
 	steps, rowScales := make([][]int8, x.m), make([]float32, x.m)
 	for i := range a {
-		if rowScales[i] = 1; x.rules.Quantizes {
+		if rowScales[i] = 1; x.product.Quantizes {
 			steps[i] = make([]int8, x.k)
-			rowScales[i] = arithmetic.Quantize(steps[i], a[i])
+			rowScales[i] = simd.Quantize(steps[i], a[i])
 		}
 	}
 	for first := 0; first < x.n && p.ctx.Err() == nil; first += stripColumns {
@@ -141,22 +140,22 @@ func (p *processor) multiply(x product, a, y [][]float32) {
 			for j, sum := range sums {
 				sums[j] = 0 + float32(sum*scales[first+j]) // the sum makes -0 into 0, as in npu.Dot
 			}
-			x.rules.AddGroup(y[i][first:], sums, rowScales[i])
+			x.product.AddGroup(y[i][first:], sums, rowScales[i])
 		}
 	}
 }
 
 // strip is some columns of weights, as an engine's multipliers hold them.
 type strip struct {
-	rules   arithmetic.Rules
+	product npu.Product
 	weights []byte
 	n       int
 	pairs   []int64 // if two share a DSP
 }
 
 func newStrip(e *engine, weights []byte, k, n int) strip {
-	s := strip{rules: e.rules.Within(min(k, cmp.Or(e.Matrix.MaxGroup, k)), npu.I8, npu.I4), weights: weights, n: n}
-	if s.rules.Quantizes && s.rules.Bits == 0 && e.Pair(npu.BF16, npu.I4).ColPacking == 2 {
+	s := strip{product: e.product.Within(min(k, cmp.Or(e.Matrix.MaxGroup, k))), weights: weights, n: n}
+	if s.product.Quantizes && s.product.Bits == 0 && e.Pair(npu.BF16, npu.I4).ColPacking == 2 {
 		for row := range k {
 			for j := 0; j < n; j += 2 {
 				hi, lo := weights[row*n+j], weights[row*n+min(j+1, n-1)]
@@ -178,10 +177,10 @@ func (s strip) sums(floats []float32, steps []int8) []float32 {
 			switch {
 			case steps == nil:
 				sums[j] += float32(floats[k] * float32(int8(w)))
-			case s.rules.Bits == 0:
+			case s.product.Bits == 0:
 				exact[j] += int32(steps[k]) * int32(int8(w))
 			default:
-				sum, _ := s.rules.Accumulate(int64(exact[j]), int64(steps[k])*int64(int8(w)))
+				sum, _ := s.product.Accumulate(int64(exact[j]), int64(steps[k])*int64(int8(w)))
 				exact[j] = int32(sum)
 			}
 		}

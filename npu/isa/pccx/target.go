@@ -3,7 +3,6 @@ package pccx
 import (
 	"npulab/internal/abort"
 	"npulab/npu"
-	"npulab/npu/arithmetic"
 	"npulab/npu/devices"
 	"npulab/npu/layout"
 	"npulab/npu/machine"
@@ -30,9 +29,9 @@ type target struct {
 // engine is a matrix unit with its stream of weights.
 type engine struct {
 	*machine.Unit
-	port  *machine.Unit
-	fifo  *machine.Memory
-	rules arithmetic.Rules
+	port    *machine.Unit
+	fifo    *machine.Memory
+	product npu.Product
 }
 
 // newTarget finds the parts by what they do, so that an edited device serves as well. It aborts if one is missing.
@@ -47,11 +46,11 @@ func newTarget(d *devices.Device) *target {
 
 func (t *target) findParts() (lacks string) {
 	for _, u := range t.Units {
-		rules := u.Rules(npu.BF16, npu.I4)
-		if !rules.Stepwise || rules.Result != npu.BF16 {
+		product := u.Rules(npu.BF16, npu.I4)
+		if !product.Stepwise || product.Result != npu.BF16 {
 			continue
 		}
-		e := &engine{Unit: u, fifo: t.Memory(u.Matrix.B), rules: rules}
+		e := &engine{Unit: u, fifo: t.Memory(u.Matrix.B), product: product}
 		if t.l2 == nil {
 			t.l2 = t.Memory(u.Matrix.A)
 		}

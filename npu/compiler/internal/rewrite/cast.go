@@ -12,9 +12,6 @@ import (
 	"npulab/npu/precision"
 )
 
-// floatTypes is in order of preference, for an operator that a device has in another type only.
-var floatTypes = []npu.DType{npu.F32, npu.F16, npu.BF16}
-
 // Cast writes into the graph every rounding that the device will do,
 // so that evaluating the graph gives the program's exact values.
 func Cast(g *Graph) error {
@@ -90,7 +87,7 @@ func (k *caster) vectorOp(old *npu.Value, in []*npu.Value) *npu.Value {
 	if slices.ContainsFunc(machine.TypesOf(old), func(t npu.DType) bool { return !t.IsFloat() }) || m.UnitOf(old) != m.Host {
 		return nil
 	}
-	for _, t := range floatTypes {
+	for _, t := range npu.Floats() {
 		// Scaling rows is cheap even on the host, so casts are worth it only if this unit has just computed those rows.
 		if u := m.NodeUnit(old, t); u != m.Host && (!u.ByRowScalar(old) || madeOn(m, u, in[machine.ScaledRows(old)])) && !k.spoils(old, t) {
 			for i, operand := range old.Inputs() {

@@ -4,7 +4,6 @@ import (
 	"slices"
 
 	"npulab/npu"
-	"npulab/npu/arithmetic"
 	"npulab/npu/layout"
 	"npulab/npu/machine"
 	"npulab/npu/precision"
@@ -12,31 +11,7 @@ import (
 
 // arrayTypes returns the operand types nearest to a product's own that some matrix unit takes.
 func arrayTypes(m *machine.Machine, a, b npu.DType) (_, _ npu.DType, unit *machine.Unit) {
-	pairs := [][2]npu.DType{{a, b}}
-	switch {
-	case a == npu.I16:
-		pairs = append(pairs, [2]npu.DType{a, npu.I8})
-	case !a.IsFloat():
-		pairs = append(pairs, [2]npu.DType{npu.I8, npu.I8}, [2]npu.DType{npu.F16, b}, [2]npu.DType{npu.BF16, b}) // each holds an i8 exactly
-	case b.IsFloat():
-		for _, t := range floatTypes {
-			pairs = append(pairs, [2]npu.DType{t, t})
-		}
-	default: // the activations of W4A16 get 16 bits if they can, and the weights are widened if they must
-		narrowFirst := []npu.DType{npu.F16, npu.BF16, npu.F32}
-		if a == npu.BF16 {
-			narrowFirst[0], narrowFirst[1] = npu.BF16, npu.F16
-		}
-		for _, weights := range []npu.DType{b, npu.I8} {
-			for _, t := range narrowFirst {
-				pairs = append(pairs, [2]npu.DType{t, weights})
-			}
-		}
-		for _, t := range narrowFirst {
-			pairs = append(pairs, [2]npu.DType{t, t})
-		}
-	}
-	for _, pair := range pairs {
+	for _, pair := range (npu.Product{}).Of(a, b).Substitutes() {
 		if units, _ := m.MatrixUnits(pair[0], pair[1]); len(units) > 0 {
 			if input := units[0].Pair(pair[0], pair[1]).Input; input != 0 {
 				pair[0] = input
@@ -50,7 +25,7 @@ func arrayTypes(m *machine.Machine, a, b npu.DType) (_, _ npu.DType, unit *machi
 
 // dot gives a product the operand types and the rounding of the matrix unit that will run it, or else of the host.
 func (k *caster) dot(old *npu.Value, in []*npu.Value) *npu.Value {
-	g, group, was := in[0].Graph(), old.Attrs().Int("group"), old.Inputs()
+	g, p, was := in[0].Graph(), old.Product(), old.Inputs()
 	a, b, unit := arrayTypes(k.Machine, in[0].DType(), in[1].DType())
 	if unit != nil && k.spoils(old, a) {
 		if precision.IsOuterProduct(old) {
@@ -59,17 +34,13 @@ func (k *caster) dot(old *npu.Value, in []*npu.Value) *npu.Value {
 		unit = nil
 	}
 	if unit == nil { // with no rules, since the graph may have been another device's
-		return npu.Cast(g.ApplyNamed(old.Name(), "Dot", arithmetic.Rules{}.Attrs(group), in...), old.DType())
+		return npu.Cast(g.ApplyNamed(old.Name(), "Dot", p.Exact().Attrs(), in...), old.DType())
 	}
 	in[0], in[1] = impose(in[0], a, k.constant[was[0]]), impose(in[1], b, k.constant[was[1]])
-	rules, terms := unit.Rules(a, b), in[1].Shape()[len(in[1].Shape())-2]
-	if rules.Stepwise || rules.Quantizes {
-		in, group = inGroups(in, group, unit.Matrix.MaxGroup)
+	if p = unit.Product(p.Of(a, b)); p.Stepwise || p.Quantizes {
+		in, p.Group = inGroups(in, p.Group, unit.Matrix.MaxGroup)
 	}
-	if group > 0 {
-		terms = min(terms, group)
-	}
-	dot := g.Apply("Dot", rules.Within(terms, a, b).Attrs(group), in...)
+	dot := p.Within(in[1].Shape()[len(in[1].Shape())-2]).Dot(in...)
 	if result := unit.Pair(a, b).Result; result != 0 {
 		dot = precision.Impose(dot, result, precision.ByDevice, false)
 	}

@@ -17,7 +17,7 @@ func inDeviceFloats(m *machine.Machine, g *npu.Graph) (*npu.Graph, error) {
 		float = m.Float
 	}
 	own := map[npu.DType]npu.DType{}
-	for _, t := range []npu.DType{npu.F16, npu.BF16} {
+	for _, t := range npu.Floats() {
 		if to := float(t); to != t {
 			own[t] = to
 		}
@@ -65,8 +65,7 @@ func keepsOperandTypes(m *machine.Machine, old *npu.Value, in []*npu.Value) bool
 	case op.Kernel != nil:
 		return true
 	case op.Kind == npu.KindDot:
-		floats := []npu.DType{npu.F16, npu.BF16, npu.F32}
-		return old.Inputs()[1].DType().IsFloat() && !slices.ContainsFunc(floats, m.MultipliesBoth)
+		return old.Inputs()[1].DType().IsFloat() && !slices.ContainsFunc(npu.Floats(), m.MultipliesBoth)
 	case op.Kind == npu.KindElementwise || op.Kind == npu.KindReduce:
 		return false
 	}

@@ -54,7 +54,7 @@ func (t *tiler) matMul(group *rewrite.Group) error {
 	p := &matMulProblem{
 		a: operand{"a", in[0].DType(), left.Broadcast(append(shape[:rank-1:rank-1], in[0].Shape()[rank-1])).Merge(groups...)},
 		b: operand{"b", stored.DType(), weights.Merge(right...)}, widen: widen,
-		group: dot.Attrs().Int("group"), packable: t.graph.IsConstant(in[1]) && t.WillPackWeights,
+		group: dot.Product().Group, packable: t.graph.IsConstant(in[1]) && t.WillPackWeights,
 		sums: dot.DType(), out: operand{"y", v.DType(), t.views[v].Merge(groups...)},
 	}
 	tensors := []int{left.tensor, weights.tensor}

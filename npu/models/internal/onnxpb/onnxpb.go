@@ -17,8 +17,10 @@ const (
 const KernelDomain = "npulab"
 
 // DataTypes gives each element type its number in ONNX.
-var DataTypes = map[npu.DType]DataType{
-	npu.F16: DataType_FLOAT16, npu.BF16: DataType_BFLOAT16, npu.F32: DataType_FLOAT, npu.F64: DataType_DOUBLE,
-	npu.I4: DataType_INT4, npu.I8: DataType_INT8, npu.I16: DataType_INT16, npu.I32: DataType_INT32, npu.I64: DataType_INT64,
-	npu.U8: DataType_UINT8, npu.U16: DataType_UINT16, npu.U32: DataType_UINT32, npu.U64: DataType_UINT64, npu.Bool: DataType_BOOL,
-}
+var DataTypes = func() map[npu.DType]DataType {
+	numbers := map[npu.DType]DataType{}
+	for _, t := range npu.DTypes() {
+		numbers[t] = DataType(DataType_value[t.ONNX()])
+	}
+	return numbers
+}()

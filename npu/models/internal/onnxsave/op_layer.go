@@ -17,19 +17,19 @@ func matMul(n *node) tensor {
 func dot(n *node) tensor {
 	summed := len(n.Shape()) - 2
 	switch floats := n.Inputs()[0].DType().IsFloat(); {
-	case n.Attrs().Int("accumulator_bits") != 0 || n.Inputs()[1].DType().IsFloat() && len(n.operands) == 3:
+	case n.Product().Bits != 0 || n.Inputs()[1].DType().IsFloat() && len(n.operands) == 3:
 		return tensor{}
 	case n.Inputs()[1].DType().IsFloat():
 		return n.apply("MatMul", nil, n.all(precise)...)
 	case n.DType() == npu.I64: // MatMulInteger takes only bytes
 		return n.apply("MatMul", nil, n.as(n.operands[0], npu.I64), n.as(n.operands[1], npu.I64))
 	case floats && len(n.operands) == 3:
-		return n.apply("MatMul", nil, n.in(0, precise), n.dequantizeBlocks(n.operands[1], n.operands[2], summed))
+		return n.apply("MatMul", nil, n.in(0, precise), n.dequantizeBlocks(n.operands[1], n.operands[2], summed, n.Product().Group))
 	case floats:
 		return n.apply("MatMul", nil, n.in(0, precise), n.unscaled(n.operands[1]))
 	}
 	if len(n.operands) == 3 && (n.shapeOf(2)[summed] > 1 || n.Inputs()[0].DType() == npu.I16) {
-		return n.apply("MatMul", nil, n.unscaled(n.operands[0]), n.dequantizeBlocks(n.operands[1], n.operands[2], summed))
+		return n.apply("MatMul", nil, n.unscaled(n.operands[0]), n.dequantizeBlocks(n.operands[1], n.operands[2], summed, n.Product().Group))
 	}
 	y := n.emit("MatMulInteger", npu.I32, nil, n.operands[0], n.in(1, portable))
 	if len(n.operands) == 3 {
@@ -43,11 +43,11 @@ func (n *node) unscaled(x tensor) tensor {
 	return n.emit("DequantizeLinear", npu.F32, nil, x, n.scalar(npu.F32, 1))
 }
 
-func (n *node) dequantizeBlocks(w, scales tensor, axis int) tensor {
-	if n.Attrs().Int("group") == 0 { // of a convolution, with a scale for each output
+func (n *node) dequantizeBlocks(w, scales tensor, axis, group int) tensor {
+	if group == 0 { // of a convolution, with a scale for each output
 		return n.emit("DequantizeLinear", npu.F32, attrs{"axis": 0}, w, n.reshape(scales, -1))
 	}
-	return n.emit("DequantizeLinear", npu.F32, attrs{"axis": axis, "block_size": n.Attrs().Int("group")}, w, scales)
+	return n.emit("DequantizeLinear", npu.F32, attrs{"axis": axis, "block_size": group}, w, scales)
 }
 
 func (n *node) window() attrs {
@@ -99,7 +99,7 @@ func qConv(n *node) tensor {
 		y = n.emit("ConvInteger", npu.I32, n.convWindow(), x, channelsFirst(w))
 		y = n.apply("Mul", nil, n.as(y, npu.F32), n.byChannel(wScale))
 	} else {
-		w = n.reshape(n.dequantizeBlocks(n.reshape(w, shape[0], -1), wScale, 1), shape...)
+		w = n.reshape(n.dequantizeBlocks(n.reshape(w, shape[0], -1), wScale, 1, n.Attrs().Int("group")), shape...)
 		y = n.apply("Conv", n.convWindow(), n.unscaled(x), channelsFirst(w))
 	}
 	y = n.apply("Mul", nil, y, n.leading(n.operands[1], len(shape)))

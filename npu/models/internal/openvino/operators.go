@@ -166,12 +166,12 @@ func unfold(n *node) tensor {
 
 // dot multiplies in float32, which holds sums of integers exactly up to 2^24.
 func dot(n *node) tensor {
-	if attributes := n.Attrs(); len(attributes) > 1 || len(attributes) == 1 && attributes["group"] == nil {
+	if p := n.Product(); p != p.Exact() {
 		return tensor{} // it has a device's own arithmetic
 	}
 	a, b := n.as(n.in[0], npu.F32), n.as(n.in[1], npu.F32)
 	if len(n.in) == 3 {
-		b = n.scaled(b, n.in[2], n.Attrs().Int("group"))
+		b = n.scaled(b, n.in[2], n.Product().Group)
 	}
 	return n.add("MatMul", untransposed, npu.F32, n.Shape(), a, b)
 }
