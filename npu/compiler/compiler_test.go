@@ -94,7 +94,7 @@ func TestTheProgramOwnsItsDeviceAndGraph(t *testing.T) {
 func TestRefusals(t *testing.T) {
 	board := func(name string) *devices.Device { return must(devices.Get(name)) }
 	float := stack(1, 8, 256)
-	w4, w8 := must(quant.Quantize(float, quant.W4A8)), must(quant.Quantize(float, quant.W8A8))
+	w4 := must(quant.Quantize(float, quant.W4A8))
 	tiny, broken, noConversion := board("xc7z020"), board("systolic"), board("pccx-v002")
 	tiny.Memories["weights"].Size = 64
 	broken.Units["array"].Matrix.Rows = 0
@@ -106,9 +106,8 @@ func TestRefusals(t *testing.T) {
 		device *devices.Device
 		want   string
 	}{
-		{float, board("xc7z020"), `multiplies only i8 by i8, but node "matmul_2" multiplies f32 by f32; quantize it with --quant w8a8`},
+		{float, board("xc7z020"), `multiplies only i8 by i4 and i8 by i8, but node "matmul_2" multiplies f32 by f32; quantize it with --quant w8a8`},
 		{float, board("pccx-v002"), "--quant w4a8"},
-		{w8, board("pccx-v002"), "--quant w4a8"},
 		{must(quant.Quantize(stack(3, 1, 16384), quant.W8A8)), board("xc7z020"), `of memory "ddr", which has 512 MiB`},
 		{w4, tiny, `smallest tiles of "matmul_2"`},
 		{w4, noConversion, "converts: true"},

@@ -71,6 +71,7 @@ groups:
           types:
             - {a: f16, b: f16, row_packing: 0.5}  # [sourced 3] half the rate
             - {a: i8, b: i8}          # [sourced 3]
+            - {a: i8, b: i4}          # [assumed] at the same rate; 2 tests convolutions with 4-bit weights on it
       ppe:
         pj_per_op: 0.5                # [assumed]
         vector:

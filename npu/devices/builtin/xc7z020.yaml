@@ -77,7 +77,8 @@ units:
       b: weights
       acc: scratch
       types:
-        - {a: i8, b: i8}        # [assumed] 4-bit weights are stored as bytes
+        - {a: i8, b: i8}        # [assumed]
+        - {a: i8, b: i4}        # [assumed] a weight's sign is extended as it enters the array, which takes only wires
   vector:
     startup: 8                  # [assumed]
     pj_per_op: 9                # [assumed] ten times an ASIC's FP32 add, from 3

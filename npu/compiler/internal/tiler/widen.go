@@ -2,37 +2,48 @@ package tiler
 
 import (
 	"fmt"
+	"slices"
 
 	"npulab/npu"
 	"npulab/npu/machine"
 	"npulab/npu/tile"
 )
 
-// widening turns tiles of integer weights into the floats that a matrix unit takes.
+// widening turns tiles of integer weights into the type that a matrix unit takes.
 type widening struct {
-	unit *machine.Unit
+	unit *machine.Unit // nil if the copy that loads them does it
 	to   npu.DType
 }
 
 // storedWeights returns what a product loads as its right operand. Integer weights that
-// the cast pass made floats stay integers if a vector unit can widen them on their way.
+// the cast pass widened stay as they were if a copy or a vector unit can widen them on their way.
 func (t *tiler) storedWeights(dot *npu.Value) (_ *npu.Value, w widening, lacking []string) {
 	m, a, b := t.machine, dot.Inputs()[0], dot.Inputs()[1]
-	if !t.graph.IsConstant(b) || b.Op().Name != "Cast" || !b.DType().IsFloat() {
+	if !t.graph.IsConstant(b) || b.Op().Name != "Cast" {
 		return b, w, nil
 	}
 	integers := b.Inputs()[0]
-	units, _ := m.MatrixUnits(a.DType(), b.DType())
-	if integers.DType() != npu.I4 && integers.DType() != npu.I8 || len(units) == 0 {
+	from, to := integers.DType(), b.DType()
+	units, _ := m.MatrixUnits(a.DType(), to)
+	if from != npu.I4 && from != npu.I8 || from.Bits() >= to.Bits() || len(units) == 0 {
 		return b, w, nil
 	}
-	vector := m.VectorUnit(b.Op(), integers.DType(), b.DType())
-	for _, u := range units {
-		if !supplies(m, vector, u) {
-			return b, w, []string{fmt.Sprintf("a vector unit to widen %v weights, so the compiler stores them as %v", integers.DType(), b.DType())}
-		}
+	vector := m.VectorUnit(b.Op(), from, to)
+	switch {
+	case !slices.ContainsFunc(units, func(u *machine.Unit) bool { return !loadConverts(m, u) }):
+		return integers, widening{to: to}, nil
+	case !slices.ContainsFunc(units, func(u *machine.Unit) bool { return !supplies(m, vector, u) }):
+		return integers, widening{vector, to}, nil
+	case !to.IsFloat():
+		return b, w, nil
 	}
-	return integers, widening{vector, b.DType()}, nil
+	return b, w, []string{fmt.Sprintf("a vector unit to widen %v weights, so the compiler stores them as %v", from, to)}
+}
+
+// loadConverts reports whether the copy that takes a matrix unit's weights out of global memory can change their type.
+func loadConverts(m *machine.Machine, matrix *machine.Unit) bool {
+	_, ok := m.Path(m.Global, m.Memory(matrix.Matrix.B), matrix.Group, true)
+	return ok
 }
 
 // supplies reports whether a vector unit can pass weights on to a matrix unit of its core.
@@ -48,7 +59,11 @@ func supplies(m *machine.Machine, vector, matrix *machine.Unit) bool {
 
 // apply returns the tile that the matrix unit reads.
 func (w widening) apply(n *nest, loaded tile.Ref, covered []span) tile.Ref {
+	if w.to == 0 {
+		return loaded
+	}
 	if w.unit == nil {
+		n.Kernel.Tiles[loaded.ID].DType = w.to
 		return loaded
 	}
 	wide, depth := n.tile("wide", w.to, covered), n.depthOf(covered)
