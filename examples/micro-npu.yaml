@@ -17,7 +17,8 @@ units:
     vector:
       memory: buffer
       lanes: 8
-      types: [i32, i16, i8]
+      types: [i64, i32, i16, i8]
+      requantization: double
       cycles: {simple: 1}   # sums, products, clamps, requantization and tables; it cannot divide
   cpu:
     startup: 200

@@ -113,6 +113,11 @@ func (op *Op) applyWords(dst []Word, to, from DType, x, y, z []Word) {
 		to.Convert(dst, dst, F64)
 	case to.IsFloat():
 		to.Convert(dst, x[:len(dst)], from)
+	case op.saturates:
+		least, largest := to.Range()
+		for i := range dst {
+			dst[i] = Word(max(int64(least), min(int64(x[i]), int64(largest))))
+		}
 	default:
 		if op.Binary == nil {
 			y = x

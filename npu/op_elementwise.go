@@ -31,17 +31,26 @@ var elementwiseOps = []*Op{
 	{Name: "Sigmoid", Class: Transcendental, floatOnly: true, Unary: func(x float64) float64 { return 1 / (1 + math.Exp(-x)) }, smooth: [2]float64{-16, 16}},
 	{Name: "Gelu", Class: Transcendental, floatOnly: true, Unary: func(x float64) float64 { return x / 2 * math.Erfc(-x/math.Sqrt2) }, smooth: [2]float64{-8, 8}},
 	{Name: "Cast", needs: Attrs{"to": aType}, allows: imposed, Class: Simple, Unary: func(x float64) float64 { return x }, result: func(a Attrs) DType { return a.DType("to") }, Integer: same, fast: fastCast},
-	{Name: "Saturate", needs: Attrs{"to": aType}, allows: imposed, Class: Simple, floatOnly: true, saturates: true, Unary: func(x float64) float64 { return x }, shape: saturateShape, fast: fastCast},
+	{Name: "Saturate", needs: Attrs{"to": aType}, allows: saturateAttributes, Class: Simple, saturates: true, Unary: func(x float64) float64 { return x }, Integer: same, shape: saturateShape, fast: fastCast},
 	{Name: "Quantize", allows: Attrs{"calibrated_peak": aFloat}, Class: Division, floatOnly: true, Binary: quantize, result: func(Attrs) DType { return I8 }, fast: fastQuantize, fastGivesIntegers: true},
 }
 
 // imposed marks a rounding that is not the model's own. A run fails if one of those spoils its outputs.
 var imposed = Attrs{"by_device": anInt, "by_option": anInt}
 
-// Saturate is a Cast between floats that stops a finite value at the largest of its type.
+// saturateAttributes add to those of a Cast what package precision knows of a quantizer that it stands for.
+var saturateAttributes = Attrs{
+	"by_device": anInt, "by_option": anInt, "calibrated_peak": aFloat, "calibrated_floor": aFloat,
+	"calibrated_zero": anInt, "calibrated_least": aFloat, "calibrated_largest": aFloat,
+}
+
+// Saturate is a Cast that stops a finite value at the ends of its type: between floats, or from I32 to narrower integers.
 func saturateShape(in []*Value, attrs Attrs) (DType, Shape, error) {
-	if to := attrs.DType("to"); !to.IsFloat() {
+	switch from, to := in[0].dtype, attrs.DType("to"); {
+	case from.IsFloat() && !to.IsFloat():
 		return 0, nil, fmt.Errorf("it gives floats, not %v", to)
+	case !from.IsFloat() && (from != I32 || !to.valid() || to.IsFloat() || to == Bool || to.Bits() > 16):
+		return 0, nil, fmt.Errorf("it takes floats to floats, or i32 to integers of at most 16 bits, not %v to %v", from, to)
 	}
 	return attrs.DType("to"), in[0].Shape(), nil
 }

@@ -24,14 +24,16 @@ func (r *runner) prepareWatches(ctx context.Context) (err error) {
 	for i := 0; r.ranges != nil && i < len(r.calls); i++ {
 		c := &r.calls[i]
 		c.watches = watches{}
+		saturating := r.ranges.Saturating(c.Sources)
 		for op := range c.routine.Ops() {
-			c.watch(r.ranges, op)
+			saturating = c.watch(r.ranges, op, saturating)
 		}
 	}
 	return err
 }
 
-func (c *preparedCall) watch(ranges *precision.Guard, op *tile.Op) {
+// watch gives an operation its watches. Each Saturate of integers is that of the next of saturating, and it returns the rest.
+func (c *preparedCall) watch(ranges *precision.Guard, op *tile.Op, saturating []npu.Source) []npu.Source {
 	result, _ := c.routine.Operand(c.Call, &op.Out)
 	steps := op.Steps
 	if op.Kind == tile.Copy {
@@ -45,13 +47,18 @@ func (c *preparedCall) watch(ranges *precision.Guard, op *tile.Op) {
 		varies := func(operand int) bool {
 			return step.Args[operand] < len(op.In) || steps[step.Args[operand]-len(op.In)].Op != ""
 		}
-		if w := ranges.Watch(step.Op, step.DType, varies, c.Sources...); w != nil && step.Op != "" {
+		sources := c.Sources
+		if step.Op == "Saturate" && !step.DType.IsFloat() && len(saturating) > 0 {
+			sources, saturating = saturating[:1], saturating[1:]
+		}
+		if w := ranges.Watch(step.Op, step.DType, varies, sources...); w != nil && step.Op != "" {
 			if c.watches[op] == nil {
 				c.watches[op] = make([]*precision.Watch, len(steps))
 			}
 			c.watches[op][i] = w
 		}
 	}
+	return saturating
 }
 
 // take reports whether any watch is suspicious, and resets them all.

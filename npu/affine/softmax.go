@@ -11,7 +11,7 @@ import (
 // Softmax normalizes exp(beta · x) along an axis. TFLite gives I8 in steps of 1/256 from -128, and I16 in steps
 // of 1/32768 from 0; from I8 it also gives I16 in steps of 1/65536 from -32768. Any other format is rescaled from one of those.
 func Softmax(x Fixed, to Format, axis int, beta float64) Fixed {
-	below := npu.Sub(npu.Cast(x.Values, npu.I32), npu.Cast(npu.ReduceMax(x.Values, axis), npu.I32))
+	below := belowLargest(x, axis)
 	if below.DType() == 0 {
 		return Fixed{below, to}
 	}
@@ -21,6 +21,15 @@ func Softmax(x Fixed, to Format, axis int, beta float64) Fixed {
 		return Rescale(own.Saturate(softmax16(below, axis, x.Scale*beta)), to)
 	}
 	return Rescale(own.Saturate(softmax8(below, axis, x.Scale*beta, to.DType.Bits())), to)
+}
+
+// Probabilities is [Softmax] of I8, as I32 with the given bits of fraction, for a result that needs finer steps than TFLite's.
+func Probabilities(x Fixed, axis, fraction int) *npu.Value {
+	return softmax8(belowLargest(x, axis), axis, x.Scale, fraction)
+}
+
+func belowLargest(x Fixed, axis int) *npu.Value {
+	return npu.Sub(npu.Cast(x.Values, npu.I32), npu.Cast(npu.ReduceMax(x.Values, axis), npu.I32))
 }
 
 // softmax8 gives probabilities with the given bits of fraction. The exponentials are Q0.31, and their sum Q12.19.
@@ -62,6 +71,11 @@ func normalizedSum(terms *npu.Value, axis, least, largest int) (sum, excess *npu
 		wide := npu.ReduceSum(npu.Cast(terms, npu.I64), axis)
 		sum, bound = npu.Cast(npu.Min(wide, terms.Graph().Scalar(npu.I64, math.MaxInt32)), npu.I32), math.MaxInt32
 	}
+	return normalized(sum, least, bound)
+}
+
+// normalized is the second half of [normalizedSum], for a sum of at most bound.
+func normalized(sum *npu.Value, least, bound int) (_, excess *npu.Value) {
 	// A number's length is the sum of its bytes' lengths, if each byte below the top one counts as full.
 	lengths := tensorOf(npu.I32, lists.Map(lists.Range(0, 256), func(n int) int { return bits.Len(uint(n)) }))
 	var parts []*npu.Value

@@ -3,6 +3,7 @@ package compiler
 import (
 	"slices"
 
+	"npulab/npu/compiler/internal/fixedpoint"
 	"npulab/npu/compiler/internal/lower"
 	"npulab/npu/compiler/internal/rewrite"
 	"npulab/npu/compiler/internal/tiler"
@@ -44,6 +45,8 @@ type pass struct {
 
 // passes lists the compiler's own passes in order. Each is implemented in a file of its name.
 var passes = []pass{
+	{name: "fixed-point", level: graphLevel, does: "replaces the floats between a quantized model's integers by requantizations and tables",
+		whole: fixedPoint},
 	{name: "expand", level: graphLevel, required: true, does: "writes composite operators as primitives",
 		whole: expand},
 	{name: "fold-constants", level: graphLevel, does: "computes once, on the way into the program, what depends on no input",
@@ -106,12 +109,27 @@ func onGraph(run func(*rewrite.Graph) error) func(*compilation) error {
 
 // The functions below take the compilation from one level to the next.
 
-func expand(c *compilation) error {
-	if err := c.selectKeptF32(); err != nil {
+func fixedPoint(c *compilation) error {
+	if err := c.startRewriting(); err != nil {
 		return err
 	}
-	c.graph = &rewrite.Graph{Graph: c.Model, Options: c.rewriting}
+	return c.graph.Replace(fixedpoint.Lower(c.graph.Graph, c.graph.Machine, c.graph.InF32))
+}
+
+func expand(c *compilation) error {
+	if err := c.startRewriting(); err != nil {
+		return err
+	}
 	return rewrite.Expand(c.graph)
+}
+
+func (c *compilation) startRewriting() error {
+	if c.graph != nil {
+		return nil
+	}
+	err := c.selectKeptF32()
+	c.graph = &rewrite.Graph{Graph: c.Model, Options: c.rewriting}
+	return err
 }
 
 func tileGraph(c *compilation) (err error) {

@@ -235,7 +235,10 @@ type Vector struct {
 	AccessCycles float64 `yaml:"access_cycles,omitempty"`
 	// SIMT lets the unit run gathers as threads, straight on global memory.
 	SIMT *SIMT `yaml:"simt,omitempty,flow"`
-	// PostProcessing keeps the unit to the operators that follow a product.
+	// Requantization says that the unit rescales integers in fixed point, and how it rounds: double, single or short.
+	// Without it, a device does so only if it has no floats, and rounds twice.
+	Requantization npu.Requantization `yaml:"requantization,omitempty"`
+	// PostProcessing keeps the unit to the operators that follow a product. Integers can always follow one, since an array passes them on unchanged.
 	PostProcessing bool `yaml:"post_processing,omitempty"`
 	// MaxPostSteps limits how many operators, reshapes included, it follows the sums through. Zero is no limit.
 	MaxPostSteps int `yaml:"max_post_steps,omitempty"`
@@ -285,6 +288,9 @@ type Host struct {
 // Of returns an operator's cost, and whether it has one.
 func (c Costs) Of(op *npu.Op) (float64, bool) {
 	if cost, ok := c[op.Name]; ok {
+		return cost, true
+	}
+	if cost, ok := c[npu.DoubleRounding.Op().Name]; ok && op.IntegerTernary != nil { // it stands for each rounding
 		return cost, true
 	}
 	cost, ok := c[string(op.Class)]

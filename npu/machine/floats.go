@@ -44,3 +44,18 @@ func (m *Machine) holds(t npu.DType) bool {
 func (m *Machine) MultipliesBoth(t npu.DType) bool {
 	return slices.ContainsFunc(m.Units, func(u *Unit) bool { return u.Pair(t, t) != nil })
 }
+
+// HasFloats reports whether some vector unit computes in a float type.
+func (m *Machine) HasFloats() bool {
+	return slices.ContainsFunc(m.Units, func(u *Unit) bool { return u.Vector != nil && slices.ContainsFunc(u.Vector.Types, npu.DType.IsFloat) })
+}
+
+// Requantization reports whether the device rescales integers in fixed point, and how it then rounds.
+func (m *Machine) Requantization() (_ npu.Requantization, fixed bool) {
+	for _, u := range m.Units {
+		if u.Vector != nil && u.Vector.Requantization != "" {
+			return u.Vector.Requantization, true
+		}
+	}
+	return npu.DoubleRounding, !m.HasFloats() && m.VectorUnit(npu.DoubleRounding.Op(), npu.I32) != m.Host
+}

@@ -40,7 +40,7 @@ func fastestFor(m *Machine, op *npu.Op, node *npu.Value, types []npu.DType) *Uni
 	}
 	return m.fastestVector(func(u *Unit) (float64, bool) {
 		cycles, _ := u.Costs().Of(op)
-		return cycles, u.Computes(op, types...) && (node == nil || takesShapes(u, node)) && (!u.Vector.PostProcessing || followsProduct(u, node))
+		return cycles, u.Computes(op, types...) && (node == nil || takesShapes(u, node)) && (!u.Vector.PostProcessing || passesArray(types) || followsProduct(u, node))
 	})
 }
 
@@ -96,6 +96,17 @@ func (m *Machine) Storable(memory *Memory) bool {
 
 // IsPrebuilt reports whether the unit runs a vendor's library of kernels, one for each operator.
 func (u *Unit) IsPrebuilt() bool { return u.Vector != nil && u.Vector.Prebuilt }
+
+// passesArray reports whether an operator on the types can always be made to follow a product: an array multiplies integers by one exactly.
+func passesArray(types []npu.DType) bool { return !slices.ContainsFunc(types, npu.DType.IsFloat) }
+
+// MostSteps returns how many operators on a type the compiler may join into one instruction of the unit.
+func (u *Unit) MostSteps(t npu.DType) int {
+	if u.Vector != nil && u.Vector.PostProcessing && u.Vector.MaxPostSteps > 0 && !t.IsFloat() {
+		return min(u.Vector.MaxPostSteps, MaxFusedSteps)
+	}
+	return MaxFusedSteps // For floats, followsProduct has counted them.
+}
 
 // followsProduct reports whether a node is made from a product's sums by operators that the unit has, and few enough.
 func followsProduct(u *Unit, v *npu.Value) bool {

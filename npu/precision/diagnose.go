@@ -3,6 +3,7 @@ package precision
 import (
 	"fmt"
 	"math"
+	"slices"
 
 	"npulab/npu"
 )
@@ -26,7 +27,10 @@ func (g *Guard) diagnose(outputs npu.Feed, watches map[*npu.Value]*Watch, onlyOv
 		// An operator that was narrowed as a whole rounds its result with a Cast of its own.
 		return CauseOf(v) != "" || widened && g.imposed[v.DType()]
 	})
-	if err != nil {
+	if at := slices.IndexFunc(g.graph.Nodes(), vanished); err != nil && at >= 0 { // Fixed point cannot go on from floats.
+		v := g.graph.Nodes()[at]
+		return watches[v].fault(g.graph, v)
+	} else if err != nil {
 		return err
 	}
 	want, err := run(own)

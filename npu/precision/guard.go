@@ -16,6 +16,17 @@ const (
 	CalibratedFloor = "calibrated_floor" // below zero, if that differs; a magnitude
 )
 
+// Calibration returns the attributes with which a Saturate of integers is watched in a quantizer's place.
+// Its operand has the zero point added. An activation before the quantizer kept the steps between least and largest.
+func Calibration(quantizer *npu.Value, zero int, least, largest float64) npu.Attrs {
+	attrs := npu.Attrs{}
+	if own := quantizer.Attrs(); own.Float(CalibratedPeak) > 0 {
+		attrs = own
+		attrs["calibrated_zero"], attrs["calibrated_least"], attrs["calibrated_largest"] = zero, max(least, math.MinInt32), min(largest, math.MaxInt32)
+	}
+	return attrs
+}
+
 // Guard checks the runs of a graph in which some arithmetic was imposed.
 type Guard struct {
 	graph *npu.Graph
@@ -25,7 +36,7 @@ type Guard struct {
 	// byOption says that a recipe or --dtype imposed some of those.
 	byOption bool
 	// calibrated has an entry for each of the model's operators that quantizes with a calibrated scale.
-	calibrated map[npu.Source]calibration
+	calibrated map[calibrated]calibration
 	// unfitWeights says that a constant is out of range, so that every run needs checking.
 	unfitWeights bool
 	// quantized says that some product has quantized weights.
@@ -65,22 +76,45 @@ func imposedRounding(v *npu.Value) (npu.DType, Cause) {
 	return v.DType(), CauseOf(v)
 }
 
-// calibrations finds each Quantize with a calibrated scale, and files it under the model's operator that it is part of.
-func calibrations(g *npu.Graph) map[npu.Source]calibration {
-	isCalibrated := func(v *npu.Value) bool { return v.Op().Quantizes() && v.Attrs().Float(CalibratedPeak) > 0 }
+// calibrated is one of the model's operators, and whether its quantizer has become a Saturate.
+type calibrated struct {
+	npu.Source
+	fixed bool
+}
+
+// calibrations finds each quantizer with a calibrated scale, and files it under the model's operator that it is part of.
+func calibrations(g *npu.Graph) map[calibrated]calibration {
+	isCalibrated := func(v *npu.Value) bool {
+		return (v.Op().Quantizes() || is(v, "Saturate")) && v.Attrs().Float(CalibratedPeak) > 0
+	}
 	if !slices.ContainsFunc(g.Nodes(), isCalibrated) {
 		return nil
 	}
-	found, afterLayer := map[npu.Source]calibration{}, map[*npu.Value]bool{}
+	found, afterLayer := map[calibrated]calibration{}, map[*npu.Value]bool{}
 	for _, v := range g.Nodes() {
 		afterLayer[v] = isProduct(v) || v.Op().Kind == npu.KindTensor || slices.ContainsFunc(v.Inputs(), func(in *npu.Value) bool { return afterLayer[in] })
-		if isCalibrated(v) {
-			peak := v.Attrs().Float(CalibratedPeak)
-			c := calibration{peak, cmp.Or(v.Attrs().Float(CalibratedFloor), peak), !afterLayer[v]}
-			found[v.Source()] = c.strictest(found[v.Source()])
+		if !isCalibrated(v) {
+			continue
 		}
+		attrs, key := v.Attrs(), calibrated{v.Source(), is(v, "Saturate")}
+		peak := attrs.Float(CalibratedPeak)
+		c := calibration{
+			peak, cmp.Or(attrs.Float(CalibratedFloor), peak), !afterLayer[v] && !key.fixed,
+			attrs.Int("calibrated_zero"), attrs.Float("calibrated_least"), attrs.Float("calibrated_largest"),
+		}
+		if other, taken := found[key]; !key.fixed {
+			c = c.strictest(other)
+		} else if taken && other != c { // A kernel's steps would not say which is which.
+			c = calibration{}
+		}
+		found[key] = c
 	}
 	return found
+}
+
+// Saturating returns those of the sources that have a watched Saturate of integers.
+func (g *Guard) Saturating(sources []npu.Source) []npu.Source {
+	return slices.DeleteFunc(slices.Clone(sources), func(s npu.Source) bool { return g.calibrated[calibrated{s, true}].peakSteps == 0 })
 }
 
 // hasUnfitWeights reports whether a constant on which f16 was imposed is too large or too small for it.
@@ -132,8 +166,9 @@ func (g *Guard) Watch(op string, result npu.DType, varies func(operand int) bool
 		w.Result = true
 	}
 	for _, source := range sources {
-		if c, ok := g.calibrated[source]; ok && op != "" && npu.LookupOp(op).Quantizes() {
-			w.Operands, w.calibration = 2, c.strictest(w.calibration)
+		fixed := op == "Saturate" && !result.IsFloat()
+		if c := g.calibrated[calibrated{source, fixed}]; c.peakSteps > 0 && (fixed || op != "" && npu.LookupOp(op).Quantizes()) {
+			w.Operands, w.calibration = min(2, npu.LookupOp(op).Arity()), c.strictest(w.calibration)
 		}
 	}
 	if pole, ok := poles[op]; ok && g.narrowest != 0 && result.IsFloat() && varies(pole) {

@@ -31,10 +31,15 @@ type calibration struct {
 	peakSteps, floorSteps float64 // see [CalibratedPeak]
 	// ofInput says that no layer comes before it. Only there do tiny values mean that the input is unlike the calibration data.
 	ofInput bool
+	// A Saturate that stands for a quantizer sees steps with this zero point added, and before any activation has clamped them.
+	zero           int
+	least, largest float64
 }
 
 func (c calibration) strictest(other calibration) calibration {
-	return calibration{min(c.peakSteps, cmp.Or(other.peakSteps, c.peakSteps)), min(c.floorSteps, cmp.Or(other.floorSteps, c.floorSteps)), c.ofInput || other.ofInput}
+	c.peakSteps, c.floorSteps = min(c.peakSteps, cmp.Or(other.peakSteps, c.peakSteps)), min(c.floorSteps, cmp.Or(other.floorSteps, c.floorSteps))
+	c.ofInput = c.ofInput || other.ofInput
+	return c
 }
 
 // sighting is what a [Watch] has seen.
@@ -74,7 +79,13 @@ func (w *Watch) See(result, x, y []float32) {
 func (s *sighting) quantize(x, scale []float32, c calibration) {
 	var space [simd.Chunk]float32
 	steps := space[:len(x)]
-	simd.Div.Apply(steps, x, scale)
+	if c.least < c.largest {
+		simd.Sub.ApplyScalar(steps, x, float32(c.zero))
+		simd.Max.ApplyScalar(steps, steps, float32(c.least))
+		simd.Min.ApplyScalar(steps, steps, float32(c.largest))
+	} else {
+		simd.Div.Apply(steps, x, scale)
+	}
 	s.peak = simd.AbsMax(steps)
 	if float64(s.peak) <= min(c.peakSteps, c.floorSteps)+1 ||
 		float64(simd.Max.Extreme(0, steps)) <= c.peakSteps+1 && float64(-simd.Min.Extreme(0, steps)) <= c.floorSteps+1 {

@@ -80,7 +80,8 @@ groups:
           post_processing: true       # [sourced 2]
           max_post_steps: 8           # [assumed] enough for scales, a bias, an activation and a conversion
           types: [f16, f32, i32, i8]  # [assumed] sums stay wide until they are scaled
-          cycles: {Add: 1, Sub: 1, Mul: 1, Max: 1, Min: 1, Relu: 1, Cast: 1, Quantize: 1}  # [assumed]
+          cycles: {Add: 1, Sub: 1, Mul: 1, Max: 1, Min: 1, Relu: 1, Cast: 1, Quantize: 1, QuantizeLinear: 1, Requantize: 1, Saturate: 1}  # [assumed]
+          requantization: double      # [assumed] the rounding; 2 gives each channel a bias, a multiplier and a shift
     groups:
       act:
         count: 2                      # [sourced 2]

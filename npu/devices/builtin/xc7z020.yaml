@@ -88,6 +88,7 @@ units:
       lanes: 8                  # [assumed] one for each column
       types: [f32, i32, i8, bool]         # [assumed]
       cycles: {simple: 1, division: 4}    # [assumed] it has no exp or erf
+      requantization: double              # [assumed] as TFLite Micro, in the DSPs of each lane
   arm:
     startup: 200                # [assumed] 2 us for an interrupt and cache upkeep
     pj_per_op: 70               # [assumed] an instruction of a small CPU

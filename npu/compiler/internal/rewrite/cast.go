@@ -54,7 +54,7 @@ func (k *caster) spoils(v *npu.Value, t npu.DType) bool {
 		return false
 	}
 	if k.sensitive[t] == nil {
-		k.sensitive[t] = precision.Sensitive(k.graph, t, k.keepsF32)
+		k.sensitive[t] = precision.Sensitive(k.graph, t, k.InF32)
 	}
 	return k.sensitive[t][v]
 }

@@ -15,7 +15,7 @@ func Expand(g *Graph) error {
 		expanded, err = precision.Keep(expanded, g.KeepsF32)
 	}
 	if stock := g.Machine.StockType; err == nil && stock != 0 {
-		expanded, err = precision.Narrow(expanded, stock, precision.ByDevice, g.keepsF32)
+		expanded, err = precision.Narrow(expanded, stock, precision.ByDevice, g.InF32)
 	}
 	if err == nil {
 		expanded, err = scaleOnArray(g.Machine, expanded)
@@ -32,7 +32,8 @@ func Expand(g *Graph) error {
 	return g.Replace(expanded, err)
 }
 
-func (o *Options) keepsF32(source npu.Source) bool { return o.KeepsF32 != nil && o.KeepsF32(source) }
+// InF32 reports whether an operator must stay in float32.
+func (o *Options) InF32(source npu.Source) bool { return o.KeepsF32 != nil && o.KeepsF32(source) }
 
 // plainAttention turns online attention back into softmax and a product, so that its block is chosen anew for this device.
 func plainAttention(g *npu.Graph) (*npu.Graph, error) {

@@ -107,7 +107,7 @@ func (g *Graph) absorbOperands(group *Group, byRoot map[*npu.Value]*Group) {
 			inputs, ok = 1, g.fusion.epilogues && g.reaches(part.Product, in, unit)
 		}
 		inputs += group.inputs - 1
-		fits := inputs <= maxFusedInputs && group.steps+part.steps <= machine.MaxFusedSteps && (group.Product == nil || part.Product == nil)
+		fits := inputs <= maxFusedInputs && group.steps+part.steps <= unit.MostSteps(v.DType()) && (group.Product == nil || part.Product == nil)
 		if !ok || !fits || unit.ByRowScalar(v) || unit.ByRowScalar(in) || !sharesKernel(unit, in, v) {
 			continue
 		}

@@ -42,7 +42,7 @@ func inHalves(m *machine.Machine, g *npu.Graph) (*npu.Graph, error) {
 		if in[0].DType() != npu.I16 && !constant[old.Inputs()[1]] && rows < leastRowsToHalve {
 			return nil
 		}
-		return h.dot(in[0], in[1], append(in, nil)[2], old.Attrs().Int("group"))
+		return h.dot(in[0], in[1], append(in, nil)[2], old.Product().Group)
 	})
 }
 
@@ -51,8 +51,16 @@ func takes(m *machine.Machine, a, b npu.DType) bool {
 	return unit != nil
 }
 
+// halfOf gives the type of an integer's two halves.
+var halfOf = map[npu.DType]npu.DType{npu.I16: npu.I8, npu.I8: npu.I4}
+
+// takesHalves reports whether a matrix unit takes the types, or their halves, or the halves of those.
 func takesHalves(m *machine.Machine, a, b npu.DType) bool {
-	return a == npu.I16 && (takes(m, npu.I8, b) || takesHalves(m, npu.I8, b)) || b == npu.I8 && takes(m, a, npu.I4)
+	return takesHalfWeights(m, a, b) || halfOf[a] != 0 && takesHalves(m, halfOf[a], b)
+}
+
+func takesHalfWeights(m *machine.Machine, a, b npu.DType) bool {
+	return takes(m, a, b) || b == npu.I8 && takes(m, a, npu.I4)
 }
 
 type halver struct {
@@ -66,12 +74,13 @@ func (h *halver) dot(a, b, scales *npu.Value, group int) *npu.Value {
 	switch {
 	case takes(h.machine, a.DType(), b.DType()):
 		return npu.Dot(a, b, scales, group)
-	case a.DType() == npu.I16:
-		x, ones := h.cut(a, npu.I8), onesLike(a, npu.I8, last-1)
+	case !takesHalfWeights(h.machine, a.DType(), b.DType()):
+		half := halfOf[a.DType()]
+		x, ones := h.cut(a, half), onesLike(a, half, last-1)
 		high := h.dot(x[0], b, scales, group)
-		low := npu.Add(h.dot(x[1], b, scales, group), times(h.dot(ones, b, scales, group), 128))
-		if scales != nil {
-			return npu.Add(times(high, 256), low)
+		low := npu.Add(h.dot(x[1], b, scales, group), times(h.dot(ones, b, scales, group), 1<<(half.Bits()-1)))
+		if scales != nil || a.DType() == npu.I8 {
+			return npu.Add(times(high, 1<<half.Bits()), low)
 		}
 		y := npu.Add(times(npu.Cast(high, npu.I64), 256), npu.Cast(low, npu.I64))
 		h.sums[y] = [2]*npu.Value{high, low}
@@ -136,4 +145,6 @@ func shiftedRight(x *npu.Value, n int) *npu.Value {
 
 func plus(x *npu.Value, n int) *npu.Value { return npu.Add(x, x.Graph().Scalar(x.DType(), float64(n))) }
 
-func times(x *npu.Value, n int) *npu.Value { return npu.Mul(x, x.Graph().Scalar(x.DType(), float64(n))) }
+func times(x *npu.Value, n int) *npu.Value {
+	return npu.Mul(x, x.Graph().Scalar(x.DType(), float64(n)))
+}

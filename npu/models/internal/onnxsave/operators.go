@@ -158,7 +158,11 @@ func quantizeLinear(n *node) tensor {
 
 func saturate(n *node) tensor {
 	x := n.in(0, precise)
-	clamped := n.apply("Clip", nil, x, n.scalar(x.dtype, -n.DType().Largest()), n.scalar(x.dtype, n.DType().Largest()))
+	least, largest := n.DType().Range()
+	clamped := n.apply("Clip", nil, x, n.scalar(x.dtype, least), n.scalar(x.dtype, largest))
+	if !x.dtype.IsFloat() {
+		return clamped
+	}
 	return n.emit("Where", x.dtype, nil, n.emit("IsInf", npu.Bool, nil, x), x, clamped)
 }
 

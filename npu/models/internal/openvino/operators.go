@@ -123,9 +123,10 @@ func (n *node) reduce(kind string, x tensor) tensor {
 }
 
 func saturate(n *node) tensor {
-	x, largest := n.as(n.in[0], npu.F32), n.DType().Largest()
+	x := n.as(n.in[0], npu.F32)
+	least, largest := n.DType().Range()
 	finite := n.add("Less", nil, npu.Bool, x.shape, n.add("Abs", nil, npu.F32, x.shape, x), n.scalar(npu.F32, math.Inf(1)))
-	return n.add("Select", nil, npu.F32, x.shape, finite, n.add("Clamp", attrs{"min": -largest, "max": largest}, npu.F32, x.shape, x), x)
+	return n.add("Select", nil, npu.F32, x.shape, finite, n.add("Clamp", attrs{"min": least, "max": largest}, npu.F32, x.shape, x), x)
 }
 
 func quantize(n *node) tensor {
