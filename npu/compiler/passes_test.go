@@ -37,6 +37,9 @@ func workload(name string) *npu.Graph {
 		w := g.ShapeOnly("w", npu.F32, 512, 512)
 		g.Output("y", npu.MatMul(g.Input("x", npu.F32, 64, 512), npu.Div(w, npu.Sqrt(npu.ReduceSum(npu.Mul(w, w), 0)))))
 		return g
+	case name == "a softmax of 9×197 bytes":
+		g, _ := quantizedRegion("softmax", 1)
+		return g
 	case strings.HasPrefix(name, "zoo:"):
 		return must(models.Load(name))
 	}
@@ -45,6 +48,7 @@ func workload(name string) *npu.Graph {
 
 // showcases has, for each optional pass, a workload and a device on which it matters.
 var showcases = map[string][2]string{
+	"fixed-point":      {"a softmax of 9×197 bytes", "xczu7ev"},
 	"fold-constants":   {"a layer with weight normalization", "systolic"},
 	"fuse-attention":   {longAttention, "ascend-a2"},
 	"sink-views":       {"zoo:resnet18", "systolic"},

@@ -65,16 +65,19 @@ func TestWeightsStayInFourBitsWhereAUnitWidensThem(t *testing.T) {
 }
 
 func TestWideOperandsTakeTwoExactPasses(t *testing.T) {
-	nibbles := func() *devices.Device {
+	array := func(a, b npu.DType) *devices.Device {
 		d := microNPU()
-		d.Units["macs"].Matrix.Types[0].B, d.Units["output"].Vector.Converts = npu.I4, []npu.DType{npu.I4}
+		d.Units["macs"].Matrix.Types, d.Units["output"].Vector.Converts = []devices.MatrixType{{A: a, B: b}}, []npu.DType{npu.I4}
 		return d
 	}
 	for _, c := range []struct {
 		activations npu.DType
 		device      *devices.Device
 		passes      int64
-	}{{npu.I8, nibbles(), 2}, {npu.I16, microNPU(), 2}, {npu.I16, nibbles(), 4}} {
+	}{
+		{npu.I8, array(npu.I8, npu.I4), 2}, {npu.I16, array(npu.I8, npu.I8), 2},
+		{npu.I16, array(npu.I8, npu.I4), 4}, {npu.I8, array(npu.I4, npu.I4), 4},
+	} {
 		t.Run(fmt.Sprint(c.activations, " in ", c.passes), func(t *testing.T) {
 			const k = 3000
 			g := npu.NewGraph("wide")

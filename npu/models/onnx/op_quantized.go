@@ -1,6 +1,7 @@
 package onnx
 
 import (
+	"npulab/internal/lists"
 	"npulab/npu"
 	"npulab/npu/affine"
 )
@@ -17,7 +18,11 @@ func dequantizeLinear(n *node) *npu.Value {
 	x, shift := n.signedInput(0)
 	q := affine.Tensor{Values: x, Zero: n.zeroPoint(2, shift), Scale: npu.Cast(n.in(1), npu.F32), Block: n.blockSize()}
 	q = aligned(q, x, n.int("axis", 1))
-	y := npu.Cast(q.Reals(), n.dtype("output_dtype", n.in(1).DType()))
+	reals := q.Reals()
+	if q.UniformAlong(lists.Range(0, q.Rank())...) {
+		reals = npu.DequantizeLinear(q.Values, q.Scale, orScalar(q.Zero, q.Scale, 0))
+	}
+	y := npu.Cast(reals, n.dtype("output_dtype", n.in(1).DType()))
 	if y.DType().IsFloat() {
 		n.dequantized[y] = q
 	}
@@ -39,11 +44,14 @@ func quantizeLinear(n *node) *npu.Value {
 	q, dtype := n.target(1, n.dtype("output_dtype", npu.U8))
 	q.Block = n.blockSize()
 	q = aligned(q, x, n.int("axis", 1))
-	steps := npu.Cast(npu.Div(x, q.Spread(q.Scale, x.Shape())), n.dtype("precision", npu.F32))
+	scale := q.Spread(q.Scale, x.Shape())
+	if precision := n.dtype("precision", npu.F32); precision != npu.F32 {
+		x, scale = npu.Cast(npu.Cast(npu.Div(x, scale), precision), npu.F32), nil
+	}
 	if q.Zero != nil {
 		q.Zero = q.Spread(q.Zero, x.Shape())
 	}
-	return n.saturate(npu.Cast(steps, npu.F32), q.Zero, dtype)
+	return n.saturate(x, scale, q.Zero, dtype)
 }
 
 // requantize gives x times a factor, which may be nil, the scale at input i and the zero point after it.
@@ -51,9 +59,9 @@ func (n *node) requantize(x, factor *npu.Value, i int, fallback npu.DType) *npu.
 	q, dtype := n.target(i, fallback)
 	q = aligned(q, x, -2)
 	if factor == nil {
-		return n.saturate(npu.Div(x, q.Scale), q.Zero, dtype)
+		return n.saturate(x, q.Scale, q.Zero, dtype)
 	}
-	return n.saturate(affine.Rescaled(x, npu.Div(factor, q.Scale)), q.Zero, dtype)
+	return n.saturate(affine.Rescaled(x, npu.Div(factor, q.Scale)), nil, q.Zero, dtype)
 }
 
 // quantizeByRange spreads x's range, with 0 in it, over that of U8. It returns those, their scale and their zero point.
@@ -64,8 +72,8 @@ func (n *node) quantizeByRange(x *npu.Value) (y, scale, zero *npu.Value) {
 	least := npu.Min(npu.Reshape(npu.ReduceMin(x)), scalar(x, 0))
 	width := npu.Sub(npu.ReLU(npu.Reshape(npu.ReduceMax(x))), least)
 	scale = npu.Where(npu.Equal(width, scalar(x, 0)), scalar(x, 1), npu.Div(width, scalar(x, 255)))
-	zero = n.saturate(npu.Neg(npu.Div(least, scale)), scalar(x, -128), npu.U8)
-	return n.saturate(npu.Div(x, scale), n.signed[zero], npu.U8), scale, zero
+	zero = n.saturate(npu.Neg(least), scale, scalar(x, -128), npu.U8)
+	return n.saturate(x, scale, n.signed[zero], npu.U8), scale, zero
 }
 
 func dynamicQuantizeLinear(n *node) *npu.Value {

@@ -164,28 +164,27 @@ func (b *builder) integersBehind(v *npu.Value) (affine.Tensor, bool) {
 	), true
 }
 
-// saturate rounds F32 steps, adds a zero point that is shifted as dtype's values are, and clamps.
-func (b *builder) saturate(steps, zero *npu.Value, dtype npu.DType) *npu.Value {
+// saturate divides F32 by a scale, or by none, rounds, adds a zero point that is shifted as dtype's values are, and clamps.
+func (b *builder) saturate(x, scale, zero *npu.Value, dtype npu.DType) *npu.Value {
 	if dtype.IsFloat() || dtype == npu.Bool || dtype.Bits() > 16 {
 		refuse("it quantizes to integers of 4 to 16 bits, not to %v", dtype)
 	}
-	y := b.graph.Apply("Round", nil, steps)
-	if zero != nil {
-		y = npu.Add(y, npu.Cast(zero, npu.F32))
-	}
-	count := float64(int(1) << dtype.Bits())
-	least := -count / 2
-	if dtype == npu.U16 {
-		least = 0
-	}
-	y = npu.Min(npu.Max(y, scalar(y, least)), scalar(y, least+count-1))
+	scale, zero = orScalar(scale, x, 1), orScalar(zero, x, 0)
 	if dtype != npu.U8 {
-		return npu.Cast(y, dtype)
+		return npu.QuantizeLinear(x, scale, zero, dtype)
 	}
 	// The unsigned form is dropped from the graph unless an operator on plain integers reads it.
-	signed := npu.Cast(y, npu.I8)
+	signed := npu.QuantizeLinear(x, scale, zero, npu.I8)
 	wide := npu.Cast(signed, npu.I32)
 	unsigned := npu.Cast(npu.Add(wide, scalar(wide, 128)), npu.U8)
 	b.signed[unsigned] = signed
 	return unsigned
+}
+
+// orScalar returns p as F32, or for nil a number in the graph of x.
+func orScalar(p, x *npu.Value, number float64) *npu.Value {
+	if p == nil {
+		return scalar(x, number)
+	}
+	return npu.Cast(p, npu.F32)
 }

@@ -25,7 +25,7 @@ func (t *tiler) storedWeights(dot *npu.Value) (_ *npu.Value, w widening, lacking
 	integers := b.Inputs()[0]
 	from, to := integers.DType(), b.DType()
 	units, _ := m.MatrixUnits(a.DType(), to)
-	if from != npu.I4 && from != npu.I8 || from.Bits() >= to.Bits() || len(units) == 0 {
+	if from.Bits() > 8 || from == npu.Bool || from.Bits() >= to.Bits() || len(units) == 0 {
 		return b, w, nil
 	}
 	vector := m.VectorUnit(b.Op(), from, to)
