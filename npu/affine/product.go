@@ -64,6 +64,14 @@ func lessTimes(y, sums, zero *npu.Value) *npu.Value {
 	return npu.Sub(y, npu.Mul(sums, npu.Cast(zero, cmp.Or(sums.DType(), npu.I32))))
 }
 
+// Biased adds a bias to the sums of [Product] or [Conv]. It joins what the zero point takes from them, so the two cost one addition.
+func Biased(sums, bias *npu.Value) *npu.Value {
+	if in := sums.Inputs(); sums.Op().Name == "Sub" && in[1].Shape().Len() == bias.Shape().Len() {
+		return npu.Add(in[0], npu.Sub(bias, in[1]))
+	}
+	return npu.Add(sums, bias)
+}
+
 // BlockedProduct gives the F32 product with weights that have a scale for each block of a column. Its operands are as for [Product].
 func BlockedProduct(x, w Tensor) *npu.Value {
 	shape, last := w.Values.Shape(), w.Rank()-1
@@ -87,9 +95,9 @@ func BlockedProduct(x, w Tensor) *npu.Value {
 	return npu.Mul(y, x.Scale)
 }
 
-// Convolvable reports whether [Conv] takes the operands: x has one scale and zero point, and w at most one for each filter.
+// Convolvable reports whether [Conv] takes the operands: x has at most one scale and zero point for each sample, and w one for each filter.
 func Convolvable(x, w Tensor) bool {
-	return x.Block == 0 && w.Block == 0 && x.UniformAlong(lists.Range(0, x.Rank())...) && w.UniformAlong(lists.Range(1, w.Rank())...)
+	return x.Block == 0 && w.Block == 0 && x.UniformAlong(lists.Range(1, x.Rank())...) && w.UniformAlong(lists.Range(1, w.Rank())...)
 }
 
 // ByOutput moves a value for each filter to the axis of the result's channels.
@@ -147,7 +155,7 @@ func scalarBehind(v *npu.Value) (value float64, known bool) {
 	for v.Op().Kind == npu.KindView {
 		v = v.Inputs()[0]
 	}
-	if v.Data() == nil {
+	if v.Data() == nil || v.Data().Len() > 1 {
 		return 0, false
 	}
 	return v.Data().Float64s()[0], true

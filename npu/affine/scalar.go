@@ -25,8 +25,8 @@ func divideByPowerOfTwo(x, n int) int { return int(math.Round(math.Ldexp(float64
 
 func fraction(x float64) int { return int(math.Round(x * (1 << 31))) }
 
-// Exp returns e^x in Q0.31, as gemmlowp does. x is not positive, and has the given whole bits, at most 5.
-func Exp(x, whole int) int {
+// exp returns e^x in Q0.31, as gemmlowp does. x is not positive, and has the given whole bits, at most 5.
+func exp(x, whole int) int {
 	if x == 0 {
 		return one
 	}
@@ -56,24 +56,24 @@ func twiceInverse(x int) int {
 	return y
 }
 
-// Logistic returns 1/(1+e^-x) in Q0.31, as gemmlowp does, for x in Q4.27.
-func Logistic(x int) int {
+// logistic returns 1/(1+e^-x) in Q0.31, as gemmlowp does, for x in Q4.27.
+func logistic(x int) int {
 	switch {
 	case x < 0:
-		return one - Logistic(-x)
+		return one - logistic(-x)
 	case x == 0:
 		return 1 << 30
 	}
-	return min(2*twiceInverse(Exp(-x, 4)), one)
+	return min(2*twiceInverse(exp(-x, 4)), one)
 }
 
-// Tanh returns the hyperbolic tangent in Q0.31, as gemmlowp does, for x in Q4.27.
-func Tanh(x int) int {
+// tanh returns the hyperbolic tangent in Q0.31, as gemmlowp does, for x in Q4.27.
+func tanh(x int) int {
 	switch {
 	case x < 0:
-		return -Tanh(-x)
+		return -tanh(-x)
 	case x == 0:
 		return 0
 	}
-	return min(4*(twiceInverse(Exp(-x, 5))-1<<29), one)
+	return min(4*(twiceInverse(exp(-x, 5))-1<<29), one)
 }

@@ -40,7 +40,7 @@ func softmax8(below *npu.Value, axis int, scale float64, fraction int) *npu.Valu
 		if difference < -radius {
 			return 0
 		}
-		return Exp(npu.DoubleRounding.Apply(difference, multiplier, shift), 5)
+		return exp(npu.DoubleRounding.Apply(difference, multiplier, shift), 5)
 	})
 	terms := lists.Map(powers, func(power int) int { return divideByPowerOfTwo(power, 12) })
 	index := npu.Cast(plus(below, math.MaxInt8), npu.I8)

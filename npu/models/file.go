@@ -20,11 +20,12 @@ import (
 type kind string
 
 const (
-	unknown    kind = ""
-	onnxModel  kind = "an ONNX model"
-	ggufModel  kind = "a GGUF model"
-	numpyArray kind = "a NumPy array"
-	zipArchive kind = "a zip archive, such as a .npz file or a PyTorch checkpoint"
+	unknown     kind = ""
+	onnxModel   kind = "an ONNX model"
+	tfliteModel kind = "a TensorFlow Lite model"
+	ggufModel   kind = "a GGUF model"
+	numpyArray  kind = "a NumPy array"
+	zipArchive  kind = "a zip archive, such as a .npz file or a PyTorch checkpoint"
 )
 
 var signatures = []struct {
@@ -35,7 +36,7 @@ var signatures = []struct {
 	{0, "\x93NUMPY", numpyArray},
 	{0, "PK", zipArchive},
 	{0, "GGUF", ggufModel},
-	{4, "TFL3", "a TensorFlow Lite model"},
+	{4, "TFL3", tfliteModel},
 	{0, "\x89HDF", "an HDF5 file"},
 	{0, "\x1f\x8b", "a gzip archive"},
 	{0, "\x08", onnxModel}, // the tag of ir_version, which every writer puts first

@@ -16,6 +16,7 @@ import (
 	"npulab/internal/memory"
 	"npulab/npu"
 	"npulab/npu/devices"
+	"npulab/npu/models/internal/tflite"
 	"npulab/npu/models/internal/zoo"
 	"npulab/npu/models/onnx"
 )
@@ -57,7 +58,7 @@ func Shape(name string, dims ...int) Option {
 // maxONNXBytes is the most that a protobuf message can hold.
 const maxONNXBytes = 2 << 30
 
-// Load returns the graph of an ONNX file, a YAML spec, a graph's text, a GGUF file, a Hugging Face
+// Load returns the graph of an ONNX or TFLite file, a YAML spec, a graph's text, a GGUF file, a Hugging Face
 // folder or its config.json, hf:OWNER/NAME or zoo:NAME. A symbolic batch size that
 // [Shape] does not set is 1. The graph is named after the file, or after its
 // folder if the file is model.onnx.
@@ -101,7 +102,7 @@ func load(path string, s settings) (*npu.Graph, error) {
 	return m.model.In(s.dtype).Plain(s.shapes)
 }
 
-// loadFile reads an ONNX file or a spec.
+// loadFile reads an ONNX file, a TFLite file or a spec.
 func loadFile(path string, s settings) (*npu.Graph, error) {
 	if err := checkNotFolder(path); err != nil {
 		return nil, err
@@ -114,12 +115,15 @@ func loadFile(path string, s settings) (*npu.Graph, error) {
 	if isSpec(path) {
 		return loadSpec(path, f, s)
 	}
-	if err := checkONNX(f.kind, f.size); err != nil {
+	if err := checkONNX(f.kind, f.size); err != nil && f.kind != tfliteModel {
 		return nil, err
 	}
 	data := memory.Must[byte](int(f.size))
 	if _, err := f.ReadAt(data, 0); err != nil {
 		return nil, err
+	}
+	if f.kind == tfliteModel {
+		return tflite.Decode(data, modelName(path), s.shapes)
 	}
 	if err := noteExternalData(data, filepath.Dir(path)); err != nil {
 		return nil, err
@@ -130,7 +134,7 @@ func loadFile(path string, s settings) (*npu.Graph, error) {
 func checkONNX(k kind, size int64) error {
 	switch {
 	case k == unknown:
-		return errors.New("it is not an ONNX model; the other kinds are named .yaml, .gguf and config.json")
+		return errors.New("it is not an ONNX model; the other kinds are named .tflite, .yaml, .gguf and config.json")
 	case k != onnxModel:
 		return fmt.Errorf("it is %s, not an ONNX model", k)
 	case size > maxONNXBytes:
@@ -154,7 +158,7 @@ func checkNotFolder(path string) error {
 		return nil
 	}
 	for _, name := range namesIn(path) {
-		if extension := strings.ToLower(filepath.Ext(name)); extension == ".onnx" || extension == ".gguf" || isSpec(name) {
+		if extension := strings.ToLower(filepath.Ext(name)); extension == ".onnx" || extension == ".tflite" || extension == ".gguf" || isSpec(name) {
 			return fmt.Errorf("it is a folder; did you mean the file %q in it?", name)
 		}
 	}

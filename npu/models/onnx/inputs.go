@@ -11,6 +11,7 @@ import (
 	"npulab/internal/lists"
 	"npulab/internal/spell"
 	"npulab/npu/models/internal/onnxpb"
+	"npulab/npu/models/internal/reading"
 )
 
 type input struct {
@@ -77,7 +78,7 @@ func bindSymbols(inputs []input, shapes map[string][]int) symbols {
 		}
 		if shape, ok := shapes[in.name]; ok && in.Shape != nil {
 			if !slices.EqualFunc(in.dims, shape, func(d dimension, size int) bool { return d.size <= 0 || d.size == size }) {
-				refuse("the input %q has shape %s in the model, which the given shape [%s] does not fit", in.name, in.shapeText(), join(shape, "x"))
+				refuse("the input %q has shape %s in the model, which the given shape [%s] does not fit", in.name, in.shapeText(), reading.Join(shape, "x"))
 			}
 			for a, d := range in.dims {
 				known.bind(d.symbol, shape[a])
@@ -91,7 +92,7 @@ func bindSymbols(inputs []input, shapes map[string][]int) symbols {
 			names := slices.Concat(slices.Sorted(maps.Keys(isInput)), slices.Sorted(maps.Keys(isSymbol)))
 			refuse("a shape is given for %q, but the model has no such input%s", name, spell.HintOrList(name, names))
 		case len(shape) != 1 || shape[0] < 1:
-			refuse("%q is a symbolic size, and takes one positive number, not [%s]", name, join(shape, "x"))
+			refuse("%q is a symbolic size, and takes one positive number, not [%s]", name, reading.Join(shape, "x"))
 		default:
 			known.bind(name, shape[0])
 		}
@@ -133,9 +134,8 @@ func (s symbols) sizeOf(d dimension, input string) (sum int) {
 
 func (in input) resolve(known symbols) []int {
 	if in.Shape == nil {
-		in.refuseOpen("no shape", []int{1, 3, 224, 224})
+		reading.RefuseOpen(in.name, "no shape", []int{1, 3, 224, 224})
 	}
-	const exampleSize = 224
 	shape, open := make([]int, len(in.dims)), false
 	for a, d := range in.dims {
 		switch size := known.sizeOf(d, in.name); {
@@ -148,18 +148,13 @@ func (in input) resolve(known symbols) []int {
 		case a == 0:
 			shape[a] = 1
 		default:
-			shape[a], open = exampleSize, true
+			shape[a], open = reading.ExampleSize, true
 		}
 	}
 	if open {
-		in.refuseOpen("the symbolic shape "+in.shapeText(), shape)
+		reading.RefuseOpen(in.name, "the symbolic shape "+in.shapeText(), shape)
 	}
 	return shape
-}
-
-func (in input) refuseOpen(what string, example []int) {
-	refuse("the input %q has %s; set its sizes, as in --shape %s=%s or models.Shape(%q, %s)",
-		in.name, what, printable(in.name), join(example, "x"), in.name, join(example, ", "))
 }
 
 func (in input) shapeText() string {
@@ -170,8 +165,4 @@ func (in input) shapeText() string {
 		return cmp.Or(printable(d.symbol), "?")
 	})
 	return "[" + strings.Join(dims, " x ") + "]"
-}
-
-func join(sizes []int, separator string) string {
-	return strings.ReplaceAll(strings.Trim(fmt.Sprint(sizes), "[]"), " ", separator)
 }

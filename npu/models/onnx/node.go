@@ -1,7 +1,6 @@
 package onnx
 
 import (
-	"errors"
 	"fmt"
 	"maps"
 	"slices"
@@ -9,6 +8,7 @@ import (
 	"npulab/internal/abort"
 	"npulab/npu"
 	"npulab/npu/models/internal/onnxpb"
+	"npulab/npu/models/internal/reading"
 )
 
 // node is an importer's view of an ONNX node. It notes what is read, so that
@@ -35,7 +35,7 @@ func (b *builder) importNode(proto *nodeProto) {
 	if !slices.ContainsFunc(proto.outputs, func(name string) bool { return name != "" }) {
 		refuse("it has no output")
 	}
-	b.afford(nodeCost * len(proto.inputs)) // each may become a node
+	b.budget.Afford(reading.NodeCost * len(proto.inputs)) // each may become a node
 	y := b.graph.Within(npu.Source{Name: proto.name, Type: proto.opType}, func() *npu.Value { return importerOf(proto)(n) })
 	if len(n.unread) > 0 {
 		refuse("the attribute %q is not supported in opset %d", slices.Sorted(maps.Keys(n.unread))[0], b.opset)
@@ -60,7 +60,7 @@ func (n *node) wants(i int) bool { return i < len(n.proto.outputs) && n.proto.ou
 
 // output sets result i, if it is wanted.
 func (n *node) output(i int, v *npu.Value) {
-	if n.payFor(valid(v)); !n.wants(i) {
+	if n.budget.PayFor(valid(v)); !n.wants(i) {
 		return
 	}
 	if t := n.foldShape(v); t != nil {
@@ -70,21 +70,10 @@ func (n *node) output(i int, v *npu.Value) {
 	}
 }
 
-// graphFault is an error of package npu, which names its node.
-type graphFault struct{ error }
-
-// valid refuses a value whose operands did not fit. Call it before relying on a shape.
-func valid(v *npu.Value) *npu.Value {
-	if v.DType() == 0 {
-		abort.With(graphFault{errors.Unwrap(v.Graph().Err())})
-	}
-	return v
-}
-
 // define makes a tensor the node's result.
 func (n *node) define(t *npu.Tensor, err error) *npu.Value {
 	n.tensors[n.proto.outputs[0]] = abort.Must(t, err)
-	n.spend(len(t.Bytes()))
+	n.budget.Spend(len(t.Bytes()))
 	return nil
 }
 
@@ -121,9 +110,9 @@ func (n *node) known(i int) *npu.Tensor {
 	name := n.inputName(i)
 	t := n.tensor(name)
 	if t == nil {
-		t = n.fold(n.values[name])
+		t = n.budget.Fold(n.values[name])
 	}
-	if t == nil || t.Len() > maxFolded {
+	if t == nil || t.Len() > reading.MaxFolded {
 		return nil
 	}
 	return t
@@ -140,7 +129,7 @@ func (n *node) mustKnow(i int) *npu.Tensor {
 // constant returns the values of a small input that must be known while loading.
 func (n *node) constant(i int) []float64 { return n.mustKnow(i).Float64s() }
 
-func (n *node) constantInts(i int) []int { return integers(n.mustKnow(i)) }
+func (n *node) constantInts(i int) []int { return reading.Integers(n.mustKnow(i)) }
 
 // number is [node.constant] for an input of one element.
 func (n *node) number(i int) float64 { return sole(n.constant(i), i) }

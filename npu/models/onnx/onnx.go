@@ -9,13 +9,13 @@ import (
 	"fmt"
 	"maps"
 	"slices"
-	"strings"
 
 	"npulab/internal/abort"
 	"npulab/internal/lists"
 	"npulab/internal/memory"
 	"npulab/npu"
 	"npulab/npu/affine"
+	"npulab/npu/models/internal/reading"
 )
 
 // Options are the settings of [Decode].
@@ -37,9 +37,8 @@ func Decode(data []byte, options Options) (g *npu.Graph, err error) {
 		signed:      map[*npu.Value]*npu.Value{},
 		dequantized: map[*npu.Value]affine.Tensor{},
 		external:    &externalData{options.Folder, map[string]*dataFile{}, map[extent][]byte{}, 0},
-		fileSize:    int64(len(data)),
-		paid:        map[*npu.Value]bool{},
 	}
+	b.budget = reading.NewBudget(func() int64 { return int64(len(data)) + b.external.total })
 	defer b.external.close()
 	defer memory.BeginGuard().End(&err)
 	defer func() { err = b.locate(err) }()
@@ -65,6 +64,7 @@ type builder struct {
 	values  map[string]*npu.Value
 	read    map[string]bool // by a node, or as an output
 	current *nodeProto
+	budget  *reading.Budget
 
 	external  *externalData
 	functions map[functionID]*body
@@ -73,24 +73,16 @@ type builder struct {
 
 	signed      map[*npu.Value]*npu.Value    // U8 values less 128, as I8
 	dequantized map[*npu.Value]affine.Tensor // what each result of a DequantizeLinear was made of
-
-	fileSize, spent int64 // see budget.go
-	paid            map[*npu.Value]bool
 }
 
 func (b *builder) build(m *body, shapes map[string][]int) {
 	b.checkInlinedSize(m)
 	b.checkOperators(m, m.opset)
-	if len(m.outputs) == 0 {
-		refuse("the model has no outputs")
-	}
 	main := &scope{names: map[string]string{}}
 	b.declareWeights(main, m)
 	// Before IR version 4, weights are listed among the inputs.
 	inputs := slices.DeleteFunc(lists.Map(m.inputs, inputOf), func(in input) bool { return b.weights[in.name] != nil })
-	if len(inputs) > maxInputs || len(m.outputs) > maxOutputs {
-		refuse("the model has %d inputs and %d outputs, and the limits are %d and %d", len(inputs), len(m.outputs), maxInputs, maxOutputs)
-	}
+	reading.CheckPorts(len(inputs), len(m.outputs))
 	b.declareInputs(inputs, shapes)
 	for _, in := range inputs {
 		b.declare(main, in.name)
@@ -103,20 +95,20 @@ func (b *builder) build(m *body, shapes map[string][]int) {
 
 // locate adds the node that was being imported to an error that does not name it.
 func (b *builder) locate(err error) error {
-	if _, located := err.(graphFault); located || err == nil || b.current == nil { //nolint:errorlint // it is never wrapped
+	if b.current == nil {
 		return err
 	}
-	return fmt.Errorf("node %q (%s): %w", b.current.name, b.current.opType, err)
+	return reading.Locate(err, npu.Source{Name: b.current.name, Type: b.current.opType})
 }
 
 // printable escapes a name from the file that is shown without quotes.
-func printable(name string) string { return strings.Trim(fmt.Sprintf("%.80q", name), `"`) }
+func printable(name string) string { return reading.Printable(name) }
 
 // tensor returns a weight or the result of a Constant node, or nil for any other name.
 func (b *builder) tensor(name string) *npu.Tensor {
 	if b.tensors[name] == nil && b.weights[name] != nil {
 		b.tensors[name] = b.weights[name].decode(b.external)
-		b.spend(len(b.tensors[name].Bytes()))
+		b.budget.Spend(len(b.tensors[name].Bytes()))
 	}
 	return b.tensors[name]
 }
@@ -127,8 +119,7 @@ func (b *builder) value(name string) *npu.Value {
 		if t.Len() == 0 {
 			refuse("%q is empty, with shape %v; empty tensors are not supported", name, t.Shape())
 		}
-		b.values[name] = b.graph.Const(name, t)
-		b.paid[b.values[name]] = true
+		b.values[name] = b.budget.Exempt(b.graph.Const(name, t))
 	}
 	return b.values[name]
 }
@@ -136,9 +127,11 @@ func (b *builder) value(name string) *npu.Value {
 // refuse unwinds from deep in the file or in an importer to [Decode], which returns its error.
 func refuse(format string, args ...any) { abort.Withf(format, args...) }
 
-func refuseDamaged(format string, args ...any) {
-	refuse("the file is damaged: %s; download or export it again", fmt.Sprintf(format, args...))
-}
+func refuseDamaged(format string, args ...any) { reading.RefuseDamaged(format, args...) }
+
+func valid(v *npu.Value) *npu.Value { return reading.Valid(v) }
+
+func tabulate[T any](count int, f func(i int) T) []T { return reading.Tabulate(count, f) }
 
 func refuseTruncated(format string, args ...any) {
 	refuse("the file is truncated: %s; download or export it again", fmt.Sprintf(format, args...))

@@ -4,6 +4,7 @@ import (
 	"math"
 
 	"npulab/npu"
+	"npulab/npu/models/internal/reading"
 )
 
 // splitHeads gives [batch, heads, sequence, size], from that or from [batch, sequence, heads*size].
@@ -97,7 +98,7 @@ func (n *node) attentionBias(scores *npu.Value, past int) *npu.Value {
 		last := resolveAxis(-1, rank)
 		pads := make([]int, 2*rank)
 		pads[rank+last] = max(0, keys-mask.Shape()[last])
-		bias = padOrCrop(bias, math.Inf(-1), pads)
+		bias = reading.PadOrCrop(bias, math.Inf(-1), pads)
 	}
 	key, firstQuery := positions(n.graph, keys, 0), n.graph.Scalar(npu.I64, float64(past))
 	if n.has(6) {
@@ -141,10 +142,10 @@ func rotaryEmbedding(n *node) *npu.Value {
 		return npu.Reshape(t, t.Shape()[0], 1, -1, half)
 	}
 	cos, sin := table(1), table(2)
-	first, second := slice(x, 3, 0, half, 1), slice(x, 3, half, half, 1)
+	first, second := reading.Slice(x, 3, 0, half, 1), reading.Slice(x, 3, half, half, 1)
 	pairs := []int{shape[0], shape[1], shape[2], 1, half}
 	if interleaved {
-		first, second = slice(x, 3, 0, half, 2), slice(x, 3, 1, half, 2)
+		first, second = reading.Slice(x, 3, 0, half, 2), reading.Slice(x, 3, 1, half, 2)
 		pairs[3], pairs[4] = half, 1
 	}
 	y := npu.Concat(3+oneIf(interleaved),
@@ -152,7 +153,7 @@ func rotaryEmbedding(n *node) *npu.Value {
 		npu.Reshape(npu.Add(npu.Mul(first, sin), npu.Mul(second, cos)), pairs...))
 	y = npu.Reshape(y, shape[0], shape[1], shape[2], rotated)
 	if rotated < shape[3] {
-		y = npu.Concat(3, y, slice(x, 3, rotated, shape[3]-rotated, 1))
+		y = npu.Concat(3, y, reading.Slice(x, 3, rotated, shape[3]-rotated, 1))
 	}
 	return joinHeads(y, n.in(0))
 }

@@ -3,7 +3,9 @@ package onnx
 import (
 	"slices"
 
+	"npulab/internal/abort"
 	"npulab/npu"
+	"npulab/npu/models/internal/reading"
 )
 
 func gather(n *node) *npu.Value {
@@ -17,14 +19,14 @@ func gather(n *node) *npu.Value {
 	if known == nil {
 		return npu.Gather(n.in(0), n.in(1), axis)
 	}
-	indices, size := integers(known), shape[axis]
+	indices, size := reading.Integers(known), shape[axis]
 	for i, index := range indices {
 		if index < -size || index >= size {
 			refuse("index %d is out of range for axis %d of %v", index, axis, shape)
 		}
 		indices[i] = (index + size) % size
 	}
-	return npu.Reshape(take(n.in(0), axis, indices), result...)
+	return npu.Reshape(reading.Take(n.in(0), axis, indices), result...)
 }
 
 // coordinate returns each element's place on one axis of a shape, with a last axis of 1 added.
@@ -39,7 +41,7 @@ func coordinates(x, indices *npu.Value, axis int) *npu.Value {
 		refuse("its indices must be integers with as many axes as %v, not %v%v", x.Shape(), indices.DType(), shape)
 	}
 	axis = resolveAxis(axis, len(shape))
-	return concatenate(len(shape), tabulate(len(shape), func(a int) *npu.Value {
+	return reading.Concat(len(shape), tabulate(len(shape), func(a int) *npu.Value {
 		if a == axis {
 			return npu.Reshape(npu.Cast(indices, npu.I64), append(indices.Shape(), 1)...)
 		}
@@ -60,7 +62,7 @@ func gatherND(n *node) *npu.Value {
 		refuse("the indices %v%v must be integers with more axes than batch_dims=%d", indices.DType(), indices.Shape(), batchAxes)
 	}
 	batch := tabulate(batchAxes, func(a int) *npu.Value { return coordinate(n.graph, indices.Shape()[:last], a) })
-	return apply("GatherND", nil, x, concatenate(last, append(batch, npu.Cast(indices, npu.I64))))
+	return apply("GatherND", nil, x, reading.Concat(last, append(batch, npu.Cast(indices, npu.I64))))
 }
 
 // scatter reads the reduction, whose choices are in the order of the registry's "combine".
@@ -95,7 +97,7 @@ func tensorScatter(n *node) *npu.Value {
 	if circular {
 		at[axis] = apply("Mod", nil, at[axis], scalar(at[axis], float64(cache.Shape()[axis])))
 	}
-	return apply("ScatterND", nil, cache, concatenate(axis+1, at), update)
+	return apply("ScatterND", nil, cache, reading.Concat(axis+1, at), update)
 }
 
 func reverseSequence(n *node) *npu.Value {
@@ -127,7 +129,7 @@ func argBest(largest bool) importer {
 		axis := resolveAxis(n.int("axis", 0), len(x.Shape()))
 		var y *npu.Value
 		if n.flag("select_last_index") {
-			y = npu.Sub(n.graph.Scalar(npu.I64, float64(x.Shape()[axis]-1)), best(flip(x, axis), axis, 1, largest))
+			y = npu.Sub(n.graph.Scalar(npu.I64, float64(x.Shape()[axis]-1)), best(reading.Flip(x, axis), axis, 1, largest))
 		} else {
 			y = best(x, axis, 1, largest)
 		}
@@ -165,15 +167,15 @@ func cumulative(identity float64) importer {
 		rank := len(x.Shape())
 		axis := resolveAxis(n.integer(1), rank)
 		if reverse {
-			x = flip(x, axis)
+			x = reading.Flip(x, axis)
 		}
 		if n.flag("exclusive") {
 			pads := make([]int, 2*rank)
 			pads[axis] = 1
-			x = slice(padOrCrop(x, identity, pads), axis, 0, x.Shape()[axis], 1)
+			x = reading.Slice(reading.PadOrCrop(x, identity, pads), axis, 0, x.Shape()[axis], 1)
 		}
 		if x = apply(n.proto.opType, npu.Attrs{"axis": axis}, x); reverse {
-			return flip(x, axis)
+			return reading.Flip(x, axis)
 		}
 		return x
 	}
@@ -215,5 +217,11 @@ func nonZero(n *node) *npu.Value {
 			found[a], i = append(found[a], i%shape[a]), i/shape[a]
 		}
 	}
-	return n.define(int64s(slices.Concat(found...), len(shape), len(found[0])))
+	return n.define(reading.Int64s(slices.Concat(found...), len(shape), len(found[0])))
+}
+
+// positions returns the I64 constant 0, 1, ..., size-1, followed by axes of size 1.
+func positions(g *npu.Graph, size, trailingAxes int) *npu.Value {
+	list := tabulate(size, func(i int) int { return i })
+	return g.Const("", abort.Must(reading.Int64s(list, append([]int{size}, ones(trailingAxes)...)...)))
 }

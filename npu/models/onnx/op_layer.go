@@ -7,6 +7,7 @@ import (
 	"npulab/internal/lists"
 	"npulab/npu"
 	"npulab/npu/models/internal/onnxpb"
+	"npulab/npu/models/internal/reading"
 )
 
 // scaledGemm keeps a product that alpha is to scale in float32, since only the result need fit in 16 bits.
@@ -145,7 +146,7 @@ func (n *node) window(x *npu.Value, kernel []int) (w npu.Window, autoPad string)
 	rank := len(kernel)
 	for i, size := range x.Shape()[2:] {
 		lastStart := (size - 1) / w.Strides[i] * w.Strides[i]
-		total := max(0, lastStart+span(kernel[i], w.Dilations[i])-size)
+		total := max(0, lastStart+reading.Span(kernel[i], w.Dilations[i])-size)
 		w.Pads[i] = total / 2
 		if autoPad == "SAME_LOWER" {
 			w.Pads[i] = total - total/2
@@ -154,8 +155,6 @@ func (n *node) window(x *npu.Value, kernel []int) (w npu.Window, autoPad string)
 	}
 	return w, autoPad
 }
-
-func span(size, dilation int) int { return (size-1)*dilation + 1 }
 
 // ceilPads returns what to add to the pads so that ceil_mode's last, partial
 // windows fit. A window that would start in the end padding is left out.
@@ -166,7 +165,7 @@ func (n *node) ceilPads(x *npu.Value, kernel []int, w npu.Window, autoPad string
 		return extras
 	}
 	for i, size := range x.Shape()[2:] {
-		stride, room := w.Strides[i], w.Pads[i]+size+w.Pads[rank+i]-span(kernel[i], w.Dilations[i])
+		stride, room := w.Strides[i], w.Pads[i]+size+w.Pads[rank+i]-reading.Span(kernel[i], w.Dilations[i])
 		if lastStart := (room + stride - 1) / stride * stride; room > -stride && lastStart < w.Pads[i]+size {
 			extras[rank+i] = lastStart - room
 		}

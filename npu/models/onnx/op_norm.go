@@ -3,6 +3,7 @@ package onnx
 import (
 	"npulab/internal/lists"
 	"npulab/npu"
+	"npulab/npu/models/internal/reading"
 )
 
 func batchNormalization(n *node) *npu.Value {
@@ -112,7 +113,7 @@ func lrn(n *node) *npu.Value {
 	if len(x.Shape()) < 2 || size < 1 {
 		refuse("it needs an input with channels and a positive size, not %v and %d", x.Shape(), size)
 	}
-	neighbours := npu.Unfold(padAxis(square(x), 1, (size-1)/2, size/2), 1, size, 1, 1)
+	neighbours := npu.Unfold(reading.PadAxis(square(x), 1, (size-1)/2, size/2), 1, size, 1, 1)
 	energy := scaled(npu.Reshape(npu.ReduceMean(neighbours, 2), x.Shape()...), n.float("alpha", 1e-4))
 	divisor := npu.Pow(npu.Add(energy, scalar(x, n.float("bias", 1))), scalar(x, n.float("beta", 0.75)))
 	return npu.Cast(npu.Div(x, divisor), n.in(0).DType())

@@ -6,6 +6,7 @@ import (
 
 	"npulab/npu"
 	"npulab/npu/models/internal/onnxpb"
+	"npulab/npu/models/internal/reading"
 )
 
 func gru(n *node) *npu.Value {
@@ -47,7 +48,7 @@ func recurrent(n *node, activations []string, run func(*npu.Value, npu.Recurrent
 		states, cell := run(x, layer)
 		s := valid(states).Shape()
 		all = append(all, npu.Reshape(states, s[0], 1, s[1], s[2]))
-		last = append(last, slice(states, 0, oneIf(!layer.Reverse)*(s[0]-1), 1, 1))
+		last = append(last, reading.Slice(states, 0, oneIf(!layer.Reverse)*(s[0]-1), 1, 1))
 		if cell != nil {
 			cells = append(cells, npu.Reshape(cell, 1, s[1], s[2]))
 		}
@@ -56,14 +57,14 @@ func recurrent(n *node, activations []string, run func(*npu.Value, npu.Recurrent
 	if n.has(4) && slices.ContainsFunc(n.constantInts(4), func(length int) bool { return length != x.Shape()[0] }) {
 		refuse("sequence_lens other than the full %d steps are not supported", x.Shape()[0])
 	}
-	n.output(1, swapLayout(concatenate(0, last)))
+	n.output(1, swapLayout(reading.Concat(0, last)))
 	if cells != nil {
-		n.output(2, swapLayout(concatenate(0, cells)))
+		n.output(2, swapLayout(reading.Concat(0, cells)))
 	}
 	if batchFirst {
-		return npu.Transpose(concatenate(1, all), 2, 0, 1, 3)
+		return npu.Transpose(reading.Concat(1, all), 2, 0, 1, 3)
 	}
-	return concatenate(1, all)
+	return reading.Concat(1, all)
 }
 
 // directionOf takes one direction's share of an operand, which may be nil.
@@ -74,5 +75,5 @@ func directionOf(v *npu.Value, d, directions int) *npu.Value {
 	if shape := v.Shape(); len(shape) == 0 || shape[0] != directions {
 		refuse("%q must have a first axis of %d, one for each direction, but has shape %v", v.Name(), directions, shape)
 	}
-	return npu.Reshape(slice(v, 0, d, 1, 1), v.Shape()[1:]...)
+	return npu.Reshape(reading.Slice(v, 0, d, 1, 1), v.Shape()[1:]...)
 }

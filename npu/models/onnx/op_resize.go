@@ -8,6 +8,7 @@ import (
 	"npulab/internal/lists"
 	"npulab/npu"
 	"npulab/npu/models/internal/onnxpb"
+	"npulab/npu/models/internal/reading"
 )
 
 // resizer holds Resize's attributes. Each axis is resized by itself, as a weighted sum of a few gathers.
@@ -113,14 +114,14 @@ func (r resizer) resize(n *node, x *npu.Value, stretches []stretch) *npu.Value {
 		x = npu.Cast(x, dtype.Accumulator())
 	}
 	for _, s := range stretches {
-		if !(math.Abs(s.regionStart)+math.Abs(s.regionEnd) < maxListed) {
+		if !(math.Abs(s.regionStart)+math.Abs(s.regionEnd) < reading.MaxListed) {
 			refuse("its roi, from %v to %v, is far outside the input", s.regionStart, s.regionEnd)
 		}
 		if s.to < 1 {
 			refuse("it leaves nothing of axis %d; empty tensors are not supported", s.axis)
 		}
 		if s.scale != 1 || s.regionStart != 0 || s.regionEnd != 1 {
-			n.spend(16 * min(s.to, maxListed)) // Its tables take memory now, even if only a few views remain of them.
+			n.budget.Spend(16 * min(s.to, reading.MaxListed)) // Its tables take memory now, even if only a few views remain of them.
 			x = r.resizeAxis(valid(x), s)
 		}
 	}
@@ -133,11 +134,11 @@ func (r resizer) resizeAxis(x *npu.Value, s stretch) *npu.Value {
 		return x.Graph().Const("", abort.Must(npu.FromValues(dtype, tabulate(s.to, f), append([]int{s.to}, ones(len(x.Shape())-1-s.axis)...)...)))
 	}
 	if r.mode == "nearest" {
-		x = take(x, s.axis, tabulate(s.to, func(i int) int { return s.clamp(r.nearest(s, sources[i])) }))
+		x = reading.Take(x, s.axis, tabulate(s.to, func(i int) int { return s.clamp(r.nearest(s, sources[i])) }))
 	} else {
 		taps := r.taps(s, sources)
 		x = addAll(tabulate(len(taps), func(t int) *npu.Value {
-			return npu.Mul(take(x, s.axis, taps[t].indices), perPlace(x.DType(), func(i int) float64 { return taps[t].weights[i] }))
+			return npu.Mul(reading.Take(x, s.axis, taps[t].indices), perPlace(x.DType(), func(i int) float64 { return taps[t].weights[i] }))
 		}))
 	}
 	if r.mapping != "tf_crop_and_resize" {
@@ -203,7 +204,7 @@ func (r resizer) taps(s stretch, sources []float64) []tap {
 		squeeze = min(s.scale, 1)
 	}
 	reach := math.Ceil(radius / squeeze)
-	if 2*reach > maxTaps || 2*reach*float64(s.to) > maxListed {
+	if 2*reach > maxTaps || 2*reach*float64(s.to) > reading.MaxListed {
 		refuse("resizing axis %d from %d to %d needs too large a filter", s.axis, s.from, s.to)
 	}
 	taps, totals := make([]tap, 2*int(reach)), make([]float64, s.to)

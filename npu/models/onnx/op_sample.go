@@ -5,6 +5,7 @@ import (
 
 	"npulab/internal/lists"
 	"npulab/npu"
+	"npulab/npu/models/internal/reading"
 )
 
 // neighbour is an element near each point of a grid: its coordinates on the axes so far, and its weight.
@@ -30,7 +31,7 @@ func gridSample(n *node) *npu.Value {
 		// The grid runs from -1 to 1 over the image's extent, and lists the last axis first.
 		margin := 0.5 * float64(oneIf(!cornersAligned))
 		extent := size - 1 + 2*margin
-		place := scaled(npu.Add(slice(grid, last, last-a, 1, 1), constant(1)), extent/2)
+		place := scaled(npu.Add(reading.Slice(grid, last, last-a, 1, 1), constant(1)), extent/2)
 		if padding == "reflection" && extent > 0 {
 			place = npu.Sub(constant(extent), npu.Abs(npu.Sub(apply("Mod", nil, place, constant(2*extent)), constant(extent))))
 		}
@@ -54,7 +55,7 @@ func gridSample(n *node) *npu.Value {
 	}
 	pixels := npu.Transpose(widened(x), slices.Concat([]int{0}, spatial, []int{1})...)
 	y := addAll(tabulate(len(corners), func(i int) *npu.Value {
-		return npu.Mul(apply("GatherND", nil, pixels, concatenate(last, corners[i].coordinates)), corners[i].weight)
+		return npu.Mul(apply("GatherND", nil, pixels, reading.Concat(last, corners[i].coordinates)), corners[i].weight)
 	}))
 	return npu.Cast(npu.Transpose(y, append([]int{0, last}, lists.Range(1, last)...)...), x.DType())
 }

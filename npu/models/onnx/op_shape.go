@@ -7,6 +7,7 @@ import (
 	"npulab/internal/abort"
 	"npulab/npu"
 	"npulab/npu/models/internal/onnxpb"
+	"npulab/npu/models/internal/reading"
 )
 
 func constant(n *node) *npu.Value {
@@ -20,10 +21,10 @@ func constant(n *node) *npu.Value {
 		return n.define(npu.FromValues(npu.F32, numbers[float64](a.Floats), len(a.Floats)))
 	}
 	if a := n.attribute("value_int", onnxpb.Attribute_INT); a != nil {
-		return n.define(int64s([]int{int(a.GetI())}))
+		return n.define(reading.Int64s([]int{int(a.GetI())}))
 	}
 	if a := n.attribute("value_ints", onnxpb.Attribute_INTS); a != nil {
-		return n.define(int64s(numbers[int](a.Ints), len(a.Ints)))
+		return n.define(reading.Int64s(numbers[int](a.Ints), len(a.Ints)))
 	}
 	if len(n.unread) == 0 {
 		refuse("it has no value")
@@ -66,10 +67,10 @@ func rangeOf(n *node) *npu.Value {
 func shapeOf(n *node) *npu.Value {
 	shape := n.shape(0)
 	start, count := sliceBounds(n.int("start", 0), n.int("end", len(shape)), 1, len(shape))
-	return n.define(int64s(shape[start:start+count], count))
+	return n.define(reading.Int64s(shape[start:start+count], count))
 }
 
-func sizeOf(n *node) *npu.Value { return n.define(int64s([]int{n.shape(0).Len()})) }
+func sizeOf(n *node) *npu.Value { return n.define(reading.Int64s([]int{n.shape(0).Len()})) }
 
 func identity(n *node) *npu.Value { return n.reshaped(n.shape(0)) }
 
@@ -124,7 +125,7 @@ func without(shape npu.Shape, axes []int) (kept []int) {
 
 func unsqueeze(n *node) *npu.Value {
 	shape, axes := n.shape(0), n.movedInts("axes", 13, 1)
-	if len(axes) == 0 && !n.has(1) || len(axes) > maxFolded {
+	if len(axes) == 0 && !n.has(1) || len(axes) > reading.MaxFolded {
 		refuse("it needs a short list of axes")
 	}
 	for _, a := range slices.Sorted(slices.Values(resolveAxes(axes, len(shape)+len(axes)))) {

@@ -5,6 +5,7 @@ import (
 
 	"npulab/internal/lists"
 	"npulab/npu"
+	"npulab/npu/models/internal/reading"
 )
 
 // spectrum transforms [..., n, 1 or 2], which is real or complex. Of a one-sided
@@ -15,9 +16,9 @@ func spectrum(x *npu.Value, oneSided bool) *npu.Value {
 	if last < 1 || shape[last] > 2 || oneSided && shape[last] == 2 {
 		refuse("the signal %v must end in an axis of 1 if it is real, or of 2 if it is complex and onesided=0", shape)
 	}
-	y := valid(apply("DFT", nil, padAxis(x, last, 0, 2-shape[last])))
+	y := valid(apply("DFT", nil, reading.PadAxis(x, last, 0, 2-shape[last])))
 	if oneSided {
-		return slice(y, last-1, 0, shape[last-1]/2+1, 1)
+		return reading.Slice(y, last-1, 0, shape[last-1]/2+1, 1)
 	}
 	return y
 }
@@ -53,7 +54,7 @@ func dft(n *node) *npu.Value {
 		refuse("its axis cannot be the last, which holds real and imaginary parts")
 	}
 	if n.has(1) {
-		x = padAxis(x, axis, 0, max(n.integer(1), 0)-x.Shape()[axis])
+		x = reading.PadAxis(x, axis, 0, max(n.integer(1), 0)-x.Shape()[axis])
 	}
 	swap := lists.Range(0, rank)
 	swap[axis], swap[rank-2] = rank-2, axis

@@ -5,6 +5,7 @@ import (
 
 	"npulab/internal/lists"
 	"npulab/npu"
+	"npulab/npu/models/internal/reading"
 )
 
 func sliceOp(n *node) *npu.Value {
@@ -29,7 +30,7 @@ func sliceOp(n *node) *npu.Value {
 	}
 	x := n.in(0)
 	for i, a := range axes {
-		x = slice(x, a, starts[i], shape[a], steps[i])
+		x = reading.Slice(x, a, starts[i], shape[a], steps[i])
 	}
 	return x
 }
@@ -69,7 +70,7 @@ func split(n *node) *npu.Value {
 		if shape[axis] = size; isEmpty(shape) {
 			n.defineEmpty(i, dtype, shape)
 		} else if n.wants(i) {
-			n.output(i, slice(n.in(0), axis, start, size, 1))
+			n.output(i, reading.Slice(n.in(0), axis, start, size, 1))
 		}
 		start += size
 	}
@@ -100,7 +101,7 @@ func concat(n *node) *npu.Value {
 	if shape[axis] = total; isEmpty(shape) {
 		return n.defineEmpty(0, dtype, shape)
 	}
-	return concatenate(axis, parts)
+	return reading.Concat(axis, parts)
 }
 
 // expandOp broadcasts both ways: a size of 1 in the given shape keeps the input's.
@@ -129,7 +130,7 @@ func tile(n *node) *npu.Value {
 	}
 	for a, times := range repeats {
 		if shape := valid(x).Shape(); times != 1 {
-			x = valid(repeat(npu.Reshape(x, slices.Insert(x.Shape(), a, 1)...), a, times))
+			x = valid(reading.Repeat(npu.Reshape(x, slices.Insert(x.Shape(), a, 1)...), a, times))
 			shape[a] *= times
 			x = npu.Reshape(x, shape...)
 		}
@@ -158,65 +159,24 @@ func pad(n *node) *npu.Value {
 		pads[a], pads[rank+a] = counts[i], counts[len(axes)+i]
 	}
 	if mode == "constant" {
-		return padOrCrop(x, value, pads)
+		return reading.PadOrCrop(x, value, pads)
 	}
-	x = crop(x, pads)
+	x = reading.Crop(x, pads)
 	for a, size := range x.Shape() {
-		before, after := min(max(pads[a], 0), maxListed), min(max(pads[rank+a], 0), maxListed)
+		before, after := min(max(pads[a], 0), reading.MaxListed), min(max(pads[rank+a], 0), reading.MaxListed)
 		border := func(first, count int) []*npu.Value {
 			if count == 0 {
 				return nil
 			}
-			n.spend(8 * count) // The table takes memory now, even if only a few views remain of it.
-			return []*npu.Value{take(x, a, tabulate(count, func(i int) int { return paddedIndex(mode, first+i, size) }))}
+			n.budget.Spend(8 * count) // The table takes memory now, even if only a few views remain of it.
+			return []*npu.Value{reading.Take(x, a, tabulate(count, func(i int) int { return reading.PaddedIndex(mode, first+i, size) }))}
 		}
-		if max(before, after) == maxListed {
-			refuse("its pads %v must be below %d", counts, maxListed)
+		if max(before, after) == reading.MaxListed {
+			refuse("its pads %v must be below %d", counts, reading.MaxListed)
 		}
-		x = concatenate(a, slices.Concat(border(-before, before), []*npu.Value{x}, border(size, after)))
+		x = reading.Concat(a, slices.Concat(border(-before, before), []*npu.Value{x}, border(size, after)))
 	}
 	return x
-}
-
-// paddedIndex returns the element that stands at a place outside the axis.
-func paddedIndex(mode string, i, size int) int {
-	switch {
-	case mode == "edge" || size == 1:
-		return min(max(i, 0), size-1)
-	case mode == "wrap":
-		return (i%size + size) % size
-	}
-	period := 2 * (size - 1)
-	i = max(i, -i) % period
-	return min(i, period-i)
-}
-
-// crop removes what the negative pads ask for.
-func crop(x *npu.Value, pads []int) *npu.Value {
-	for a, size := range valid(x).Shape() {
-		before, after := -max(min(pads[a], 0), -size), -max(min(pads[len(pads)/2+a], 0), -size)
-		if before+after >= size {
-			refuse("the pads %v leave nothing of %v; empty tensors are not supported", pads, x.Shape())
-		}
-		x = slice(x, a, before, size-before-after, 1)
-	}
-	return x
-}
-
-func padOrCrop(x *npu.Value, value float64, pads []int) *npu.Value {
-	x = crop(x, pads)
-	if !slices.ContainsFunc(pads, func(count int) bool { return count > 0 }) {
-		return x
-	}
-	return valid(npu.Pad(x, value, tabulate(len(pads), func(i int) int { return max(pads[i], 0) })...))
-}
-
-// padAxis pads or crops one axis with zeros.
-func padAxis(x *npu.Value, axis, before, after int) *npu.Value {
-	rank := len(valid(x).Shape())
-	pads := make([]int, 2*rank)
-	pads[axis], pads[rank+axis] = before, after
-	return padOrCrop(x, 0, pads)
 }
 
 func centerCropPad(n *node) *npu.Value {
@@ -227,7 +187,7 @@ func centerCropPad(n *node) *npu.Value {
 	}
 	for i, a := range resolveAxes(axes, len(x.Shape())) {
 		growth := max(sizes[i], 0) - x.Shape()[a]
-		x = padAxis(x, a, growth/2, growth-growth/2)
+		x = reading.PadAxis(x, a, growth/2, growth-growth/2)
 	}
 	return x
 }
