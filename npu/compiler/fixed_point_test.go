@@ -22,6 +22,8 @@ type region struct {
 	*rand.Rand
 	g    *npu.Graph
 	feed npu.Feed
+	// byChannel gives each channel of the result a scale.
+	byChannel bool
 }
 
 func (r *region) number(x float64) *npu.Value { return r.g.Scalar(npu.F32, x) }
@@ -50,7 +52,11 @@ func (r *region) quantize(y *npu.Value) *npu.Value {
 	values := must(ref.Run(r.g, r.feed))["y"].Float64s()
 	least, largest := min(0, 0.9*slices.Min(values)), max(0, 0.9*slices.Max(values))
 	scale := (largest - least) / 255
-	return npu.QuantizeLinear(y, r.number(scale), r.number(math.Round(-128-least/scale)), npu.I8)
+	scales := r.number(scale)
+	if r.byChannel {
+		scales = r.g.Const("", ref.Mul(ref.Add(ref.Rand(1, y.Shape()[1], 1, 1), 0.5), scale))
+	}
+	return npu.QuantizeLinear(y, scales, r.number(math.Round(-128-least/scale)), npu.I8)
 }
 
 var padded = npu.Window{Pads: []int{1, 1, 1, 1}}
@@ -87,6 +93,7 @@ var regions = map[string]func(r *region) *npu.Value{
 	"rms norm": func(r *region) *npu.Value { return npu.RMSNorm(r.reals(9, 96), nil, 0.5) },
 	"convolution": func(r *region) *npu.Value {
 		y := npu.QConv(r.integers(npu.I8, 1, 6, 9, 9), r.number(0.02), r.weights(npu.I8, 12, 3, 3, 3), r.constant(0.01, 12, 1), r.constant(1, 12), npu.Window{Groups: 2}, 0)
+		r.byChannel = r.IntN(2) == 0
 		return npu.Min(npu.ReLU(y), r.number(6))
 	},
 	"convolution with zero points": func(r *region) *npu.Value {
@@ -107,7 +114,7 @@ var regions = map[string]func(r *region) *npu.Value{
 }
 
 func quantizedRegion(name string, seed int) (*npu.Graph, npu.Feed) {
-	r := &region{synth.Rand(seed), npu.NewGraph(name), npu.Feed{}}
+	r := &region{synth.Rand(seed), npu.NewGraph(name), npu.Feed{}, false}
 	r.g.Output("y", r.quantize(regions[name](r)))
 	return r.g, r.feed
 }
@@ -169,7 +176,7 @@ func TestFixedPointBesideFloats(t *testing.T) {
 }
 
 func TestEqualScalesAroundMovesCostNothing(t *testing.T) {
-	r := &region{synth.Rand(1), npu.NewGraph("moves"), npu.Feed{}}
+	r := &region{synth.Rand(1), npu.NewGraph("moves"), npu.Feed{}, false}
 	dequantized := func() *npu.Value {
 		return npu.DequantizeLinear(r.integers(npu.I8, 1, 4, 8, 8), r.number(0.3), r.number(5))
 	}

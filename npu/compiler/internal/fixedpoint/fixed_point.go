@@ -7,6 +7,7 @@ package fixedpoint
 
 import (
 	"cmp"
+	"math"
 	"slices"
 
 	"npulab/npu"
@@ -105,19 +106,19 @@ func (l *lowering) replacement(v node) *npu.Value {
 
 // quantized returns the result of a quantizer without its floats, or nil.
 func (l *lowering) quantized(q node) *npu.Value {
-	to, ok := l.format(q)
+	to, ok := l.target(q)
 	x := q.in[0]
 	if !ok || !slices.Equal(x.Shape(), q.Shape()) {
 		return nil
 	}
 	f := l.form(x)
-	if same, ok := f.fixed(); ok && same.Format == to {
+	if same, ok := f.fixed(); ok && same.Format == to.Format {
 		return npu.Broadcast(same.Values, q.Shape()...)
 	}
 	if table := l.tabulated(q); table != nil {
 		return table
 	}
-	if x.Op().Kind == npu.KindConcat {
+	if x.Op().Kind == npu.KindConcat && to.Scale > 0 {
 		return l.quantizedApart(q)
 	}
 	if f == nil || !l.requantizes || !l.has("Saturate", npu.I32, to.DType) {
@@ -128,7 +129,7 @@ func (l *lowering) quantized(q node) *npu.Value {
 	if steps == nil {
 		return nil
 	}
-	return npu.Broadcast(l.saturated(steps, to.Clamped(f.least, f.largest), precision.Calibration(q.Value, to.Zero, f.least/to.Scale, f.largest/to.Scale)), q.Shape()...)
+	return npu.Broadcast(l.saturated(steps, f, q, to), q.Shape()...)
 }
 
 // quantizedApart quantizes each operand of a Concat by itself.
@@ -147,19 +148,21 @@ func (l *lowering) quantizedApart(q node) *npu.Value {
 	return l.graph.Within(concat.Source(), func() *npu.Value { return l.graph.Apply("Concat", concat.Attrs(), parts...) })
 }
 
-// format returns that of a quantizer's result, if it has one scale and zero point, which are known.
-func (l *lowering) format(q node) (_ affine.Format, ok bool) {
-	in := q.in
-	scale, ok := l.scalar(in[1])
-	to := affine.NewFormat(q.DType(), scale, 0)
-	if len(in) == 2 { // Quantize is symmetric.
-		to.Least = -to.Largest
-	} else if zero, known := l.scalar(in[2]); known && zero == float64(int(zero)) {
-		to.Zero = int(zero)
-	} else {
+// target returns what a quantizer gives, if its scales are known and it has one zero point.
+func (l *lowering) target(q node) (to target, ok bool) {
+	if to.scales, ok = l.numbers(q.in[1]); !ok || to.scales.values == nil {
 		return to, false
 	}
-	return to, ok && scale > 0 && isNarrow(q.DType())
+	scale, _ := to.scales.scalar()
+	to.Format = affine.NewFormat(q.DType(), scale, 0)
+	if len(q.in) == 2 { // Quantize is symmetric.
+		to.Least = -to.Largest
+	} else {
+		zeros, _ := l.numbers(q.in[2])
+		zero, known := zeros.scalar()
+		to.Zero, ok = int(zero), known && zero == math.Round(zero) && math.Abs(zero) <= 1<<16
+	}
+	return to, ok && slices.Min(to.scales.values) > 0 && to.scales.peak() <= math.MaxFloat32 && isNarrow(q.DType())
 }
 
 // has reports whether a vector unit has an operator on the types.

@@ -156,30 +156,36 @@ func isSum(x *npu.Value) bool {
 
 // product describes a layer whose weights have one scale for each output.
 func (l *lowering) product(v *npu.Value) *linear {
-	in := v.Inputs()
-	if !l.requantizes || in[0].DType().IsFloat() || v.Attrs().Int("group") != 0 || !l.isConstant(in[1]) {
+	in, last := v.Inputs(), len(v.Shape())-1
+	if !l.requantizes || in[0].DType().IsFloat() || v.Attrs().Int("group") != 0 {
 		return nil
 	}
-	ofInput, _ := l.numbers(in[1])
+	ofInput, ok := l.numbers(in[1])
+	if !ok {
+		return nil
+	}
 	ofWeights, ok := l.numbers(in[3])
 	bias := single(0)
 	if len(in) > 4 && ok {
 		bias, ok = l.numbers(in[4])
 	}
-	if !ok || ofInput.shape.Len() > 1 {
+	if !ok || len(in[0].Shape()) < 2 || len(in[2].Shape()) < 2 {
+		return nil
+	} else if v.Op().Name == "QMatMul" {
+		return l.integers(npu.MatMul(in[0], in[2]), v.Source()).times(ofWeights).times(ofInput)
+	}
+	// byOutput takes numbers for each output, or for each group of them.
+	byOutput := func(n numbers) numbers {
+		if count, outputs := n.shape.Len(), v.Shape()[1]; count > 1 {
+			n = numbers{npu.Shape{count, 1}, n.values}.times(numbers{npu.Shape{1, outputs / count}, slices.Repeat([]float64{1}, outputs/count)})
+		}
+		return numbers{append(npu.Shape{n.shape.Len()}, ranked(nil, last-1)...), n.values}
+	}
+	if count := ofInput.shape.Len(); count > 1 && (len(ofInput.shape) != last+1 || ofInput.shape[1] != count) {
 		return nil
 	}
-	var sums *npu.Value
-	if last := len(v.Shape()) - 1; v.Op().Name == "QConv" {
-		sums = npu.Conv(in[0], npu.Transpose(in[2], append([]int{0, last}, lists.Range(1, last)...)...), nil, v.Attrs().Window())
-		ofWeights.shape = append(npu.Shape{ofWeights.shape.Len()}, ranked(nil, last-1)...)
-		bias.shape = append(npu.Shape{bias.shape.Len()}, ranked(nil, last-1)...)
-	} else if len(in[0].Shape()) > 1 && len(in[2].Shape()) > 1 {
-		sums = npu.MatMul(in[0], in[2])
-	} else {
-		return nil
-	}
-	return l.integers(sums, v.Source()).times(ofWeights).times(numbers{values: ofInput.values}).plus(bias)
+	sums := npu.Conv(in[0], npu.Transpose(in[2], append([]int{0, last}, lists.Range(1, last)...)...), nil, v.Attrs().Window())
+	return l.integers(sums, v.Source()).times(byOutput(ofWeights)).times(byOutput(ofInput)).plus(byOutput(bias))
 }
 
 func (l *lowering) binary(v *npu.Value) *linear {

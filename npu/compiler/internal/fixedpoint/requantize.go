@@ -2,9 +2,11 @@ package fixedpoint
 
 import (
 	"math"
+	"slices"
 
 	"npulab/npu"
 	"npulab/npu/affine"
+	"npulab/npu/precision"
 )
 
 const (
@@ -16,10 +18,16 @@ const (
 	sumsReach = 1 << 16
 )
 
+// target is what a quantizer gives. Its Scale is 0 if each channel has its own.
+type target struct {
+	affine.Format
+	scales numbers
+}
+
 // steps returns a form's value in a format's steps, with the zero point, as I32. It is nil if I32 has too few digits.
-func (l *lowering) steps(f *linear, to affine.Format) *npu.Value {
-	first, offset := f.terms[0], f.offset.scaled(1/to.Scale).plus(single(float64(to.Zero)))
-	factor := first.scale.scaled(1 / to.Scale)
+func (l *lowering) steps(f *linear, to target) *npu.Value {
+	first, offset := f.terms[0], f.offset.over(to.scales).plus(single(float64(to.Zero)))
+	factor := first.scale.over(to.scales)
 	if len(f.terms) == 1 && !isNarrow(first.integers.DType()) && factor.peak() <= coarsestBias && first.bound <= 1<<30 {
 		room := math.Ldexp(1, min(first.integers.DType().Bits(), 48)-2)
 		if bias := offset.over(factor); offset.values != nil && offset.peak() == 0 {
@@ -30,7 +38,7 @@ func (l *lowering) steps(f *linear, to affine.Format) *npu.Value {
 	}
 	total := offset.peak()
 	for _, t := range f.terms {
-		if peak := t.scale.peak() / to.Scale; t.bound > 0 {
+		if peak := t.scale.over(to.scales).peak(); t.bound > 0 {
 			total += t.bound * peak
 		} else {
 			total += max(peak, sumsReach*math.Ldexp(1, to.DType.Bits()-8))
@@ -43,7 +51,7 @@ func (l *lowering) steps(f *linear, to affine.Format) *npu.Value {
 	unit := math.Ldexp(1, min(sumBits+2-whole, mostFraction))
 	var sum *npu.Value
 	for _, t := range f.terms {
-		if part := l.part(t, t.scale.scaled(unit/to.Scale), unit, to); sum == nil {
+		if part := l.part(t, t.scale.over(to.scales).scaled(unit), unit, to); sum == nil {
 			sum = part
 		} else {
 			sum = npu.Add(sum, part)
@@ -53,7 +61,7 @@ func (l *lowering) steps(f *linear, to affine.Format) *npu.Value {
 }
 
 // part returns a term times a factor, which makes a step of the result so many units.
-func (l *lowering) part(t term, factor numbers, unit float64, to affine.Format) *npu.Value {
+func (l *lowering) part(t term, factor numbers, unit float64, to target) *npu.Value {
 	switch x := t.integers; {
 	case t.bound == 0:
 		limit := sumsReach * math.Ldexp(unit, to.DType.Bits()-8)
@@ -88,15 +96,22 @@ func (l *lowering) scaled(x *npu.Value, factor numbers) *npu.Value {
 	return npu.Requantize(x, multipliers.constant(l.graph, l.named("multiplier"), npu.I32), shifts.constant(l.graph, l.named("shift"), npu.I32), rounding)
 }
 
-// saturated clamps steps to a format, and gives them its type.
-func (l *lowering) saturated(steps *npu.Value, to affine.Format, attrs npu.Attrs) *npu.Value {
-	whole := affine.NewFormat(to.DType, to.Scale, to.Zero)
-	if to.Least > whole.Least {
-		steps = npu.Max(steps, l.number(float64(to.Least)))
+// saturated clamps steps as their form and their quantizer do, and gives them the quantizer's type.
+func (l *lowering) saturated(steps *npu.Value, f *linear, q node, to target) *npu.Value {
+	limits := func(real float64) numbers {
+		return to.scales.each(func(scale float64) float64 {
+			return max(float64(to.Least), min(math.RoundToEven(real/scale)+float64(to.Zero), float64(to.Largest)))
+		})
 	}
-	if to.Largest < whole.Largest {
-		steps = npu.Min(steps, l.number(float64(to.Largest)))
+	least, largest := to.DType.Range()
+	if floor := limits(f.least); slices.Max(floor.values) > least {
+		steps = npu.Max(steps, floor.constant(l.graph, l.named("least"), npu.I32))
 	}
+	if ceiling := limits(f.largest); slices.Min(ceiling.values) < largest {
+		steps = npu.Min(steps, ceiling.constant(l.graph, l.named("largest"), npu.I32))
+	}
+	coarsest := to.scales.peak()
+	attrs := precision.Calibration(q.Value, to.Zero, f.least/coarsest, f.largest/coarsest)
 	attrs["to"] = to.DType
 	return l.graph.Apply("Saturate", attrs, steps)
 }
