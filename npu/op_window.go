@@ -120,7 +120,8 @@ func expandConv(in []*Value, attrs Attrs) (*Value, error) {
 
 // QConv is [Conv] on quantized operands, and gives F32.
 //
-// x is I8, with an xScale of one element or one for each sample of the batch, or floats with nil.
+// x is I8 or I16, or floats with a nil xScale. That has one element, or one for each sample of the
+// batch, or is [batch, groups, outputs' spatial...], where batch, groups or all of the rest may be 1.
 // w is I8 or I4, channels last: [outputs, kernel..., channels/groups]. wScale
 // is [outputs, n], a scale for each run of group weights of an output; with
 // group 0, n is 1.
@@ -137,7 +138,11 @@ func expandQConv(in []*Value, attrs Attrs) (*Value, error) {
 	}
 	return convolve(x, w, in[4:], attrs.Window(), func(patches, filters *Value) *Value {
 		scales := outputsLast(wScale, filters.shape[0])
-		return QMatMul(patches, Reshape(xScale, 1, -1, 1, 1), filters, scales, attrs.Int("group"))
+		byPatch := Reshape(xScale, 1, -1, 1, 1)
+		if shape := xScale.shape; len(shape) == len(x.shape) && shape[1:].Len() > 1 {
+			byPatch = Transpose(Reshape(xScale, shape[0], shape[1], -1, 1), 1, 0, 2, 3)
+		}
+		return QMatMul(patches, byPatch, filters, scales, attrs.Int("group"))
 	})
 }
 

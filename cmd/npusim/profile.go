@@ -73,6 +73,7 @@ that does not fit is timed as if it did, and is marked.`,
 
 // run times the model on each board that was asked for, and prints the result.
 func (p *profileJob) run(ctx context.Context, console streams) error {
+	p.timing = true
 	if err := p.checkUsage(); err != nil {
 		return err
 	}

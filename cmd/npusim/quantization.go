@@ -36,6 +36,8 @@ type quantization struct {
 	MinSQNR       string
 
 	IntegerActivations bool
+	// timing says that the command gives no values.
+	timing bool
 
 	scheme quant.Scheme
 	// recipe is all the options but the data and the context.
@@ -43,19 +45,19 @@ type quantization struct {
 }
 
 func quantFlags(flags *pflag.FlagSet, q *quantization) {
-	flags.StringVar(&q.Quant, "quant", "", "quantize with `SCHEME`: none (the default), w8a8, w4a8 or w4a16")
+	flags.StringVar(&q.Quant, "quant", "", "quantize with `SCHEME`: none (the default), w8a8, w4a8, w4a16 or w8a16")
 	recipeFlags(flags, q)
 }
 
 // recipeFlags are all the flags of quantization but --quant.
 func recipeFlags(flags *pflag.FlagSet, q *quantization) {
-	flags.StringSliceVar(&q.Methods, "method", nil, "improve on rounding with a `LIST` of clip, smoothquant[=0.5], awq, gptq, qronos, bias and hadamard")
+	flags.StringSliceVar(&q.Methods, "method", nil, "in place of the default recipe, round, or a `LIST` of clip, smoothquant[=0.5], awq, gptq, qronos, bias, hadamard, zero-points, equalize and products")
 	flags.StringVar(&q.Calib, "calib", "", "calibrate on the samples in `X.npz`, or a language model on a .txt file")
 	flags.IntVar(&q.CalibTokens, "calib-tokens", defaultCalibTokens, "use the first `N` tokens of that text")
-	flags.StringVar(&q.Group, "group", "", "a weight scale for each `N` weights, or each channel or tensor (default 128 in 4 bits, channel in 8)")
+	flags.StringVar(&q.Group, "group", "", "a weight scale for each `N` weights, or each channel or tensor (by default the recipe chooses)")
 	flags.BoolVar(&q.EvenGroups, "even-groups", false, "give each layer the nearest group size that divides its inputs")
-	flags.StringVar(&q.Activations, "activations", "", "their `SCALES`: dynamic, minmax, percentile[=99.99] or mse (default dynamic; minmax with --calib alone)")
-	flags.BoolVar(&q.IntegerActivations, "integer-activations", false, "with static scales, give skip connections and max pools the integers too")
+	flags.StringVar(&q.Activations, "activations", "", "their `SCALES`: dynamic, minmax, percentile[=99.99] or mse (by default the recipe chooses)")
+	flags.BoolVar(&q.IntegerActivations, "integer-activations", false, "keep all activations between layers as integers with fixed scales")
 	flags.StringVar(&q.EmbeddingBits, "embedding-bits", "", "the `BITS` of embedding tables and a tied head: 8 (the default), 4 or float")
 	flags.StringArrayVar(&q.LayerBits, "layer-bits", nil, "set some layers' width, as `'*.down_proj=8'`; repeat for others")
 	flags.StringVar(&q.MinSQNR, "min-sqnr", "", "widen layers until the outputs' SQNR on --calib is `DB` or more")
@@ -112,7 +114,7 @@ func (q *quantization) parseQuant() (err error) {
 	return nil
 }
 
-func needsScheme(flag string) error { return usagef("%s needs --quant w8a8, w4a8 or w4a16", flag) }
+func needsScheme(flag string) error { return usagef("%s needs --quant, such as w8a8 or w4a8", flag) }
 
 // choose reads NAME or NAME=NUMBER. The names that have a fallback take a number.
 func choose(what, text string, options map[string]func(float64) quant.Option, fallbacks map[string]float64) (quant.Option, error) {
@@ -141,6 +143,7 @@ func parseMethod(text string) (quant.Option, error) {
 	return choose("method", text, map[string]func(float64) quant.Option{
 		"round": plain(quant.Round), "clip": plain(quant.ClipSearch), "smoothquant": quant.SmoothQuant, "awq": plain(quant.AWQ), "gptq": plain(quant.GPTQ), "hadamard": plain(quant.Hadamard),
 		"qronos": plain(quant.Qronos), "bias": plain(quant.BiasCorrection),
+		"zeropoints": plain(quant.ZeroPoints), "equalize": plain(quant.Equalize), "products": plain(quant.ActivationProducts),
 	}, map[string]float64{"smoothquant": 0.5})
 }
 
@@ -194,7 +197,11 @@ func parseBudget(text string) (quant.Option, error) {
 
 // quantOptions returns all the options but the data.
 func (q *quantization) quantOptions(ctx context.Context) []quant.Option {
-	return append(slices.Clone(q.recipe), quant.WithContext(ctx))
+	opts := append(slices.Clone(q.recipe), quant.WithContext(ctx))
+	if q.timing {
+		opts = append(opts, quant.ForTiming())
+	}
+	return opts
 }
 
 // calibrated returns all the options for g, the graph of the model at spec.
@@ -255,6 +262,8 @@ func (q *quantization) requantize(ctx context.Context, g *npu.Graph) (*npu.Graph
 		case op != "QMatMul" && op != "QConv":
 		case in[0].DType().IsFloat():
 			has = quant.W4A16
+		case in[0].DType() == npu.I16:
+			has = quant.W8A16
 		case in[2].DType() == npu.I4:
 			has = quant.W4A8
 		case has == quant.None:

@@ -52,7 +52,7 @@ func branches() *npu.Graph {
 }
 
 func TestSensitivityFindsTheLoudLayer(t *testing.T) {
-	r := must(quant.Sensitivity(branches(), quant.W4A8, quant.Calibrate(npu.Feed{"x": ref.Randn(4, 32, 64)})))
+	r := must(quant.Sensitivity(branches(), quant.W4A8, quant.Round(), quant.Calibrate(npu.Feed{"x": ref.Randn(4, 32, 64)})))
 	a, loud := r.Layers[0], r.Layers[1]
 	if loud.Name != "loud" || math.Abs(a.SQNR-loud.SQNR-20) > 1 || loud.SQNR8 < loud.SQNR+15 || math.Abs(r.SQNR-loud.SQNR) > 0.5 || r.Samples != 2 {
 		t.Errorf("the report is\n%v", r)
@@ -62,7 +62,7 @@ func TestSensitivityFindsTheLoudLayer(t *testing.T) {
 func TestMixedPrecisionWidensOnlyWhatItMust(t *testing.T) {
 	g, feed := branches(), npu.Feed{"x": ref.Randn(4, 16, 64)}
 	for budget, want := range map[float64]string{10: "444", 30: "484", 41: "888", 50: "808", 200: "000"} {
-		plan := must(quant.Prepare(g, quant.W4A8, quant.MixedPrecision(budget), quant.Calibrate(feed)))
+		plan := must(quant.Prepare(g, quant.W4A8, quant.Round(), quant.MixedPrecision(budget), quant.Calibrate(feed)))
 		got := ""
 		for _, l := range plan.Layers() {
 			got += fmt.Sprint(l.Bits)

@@ -30,13 +30,11 @@ var rotations = sync.OnceValue(func() map[int]rotation {
 
 // input is what is done to a site's activations before its layers multiply them.
 type input struct {
-	channels  int
-	smoothed  bool
-	smooth    []float32 // the divisor of each channel; nil in a shapes-only model
-	rotation  int       // the size of a block, or 0
-	static    bool
-	scale     float32 // 0 in a shapes-only model
-	peakSteps float64 // the largest magnitude of the calibration data, over that scale
+	channels int
+	smoothed bool
+	smooth   []float32 // the divisor of each channel; nil in a shapes-only model
+	rotation int       // the size of a block, or 0
+	fixed    *format   // nil for scales that are computed at run time
 }
 
 // newInput decides all about a site's input that needs no data.
@@ -44,7 +42,10 @@ func (s *settings) newInput(site []layer) *input {
 	if len(site) == 0 {
 		return &input{}
 	}
-	in := &input{channels: site[0].layout().channels(), smoothed: s.smooth || s.awq, static: s.ranging != dynamic}
+	in := &input{channels: site[0].layout().channels(), smoothed: s.smooth || s.awq}
+	if s.ranging != dynamic {
+		in.fixed = s.placeholder(site[0].activation.Value, false)
+	}
 	// A final norm can leave a few channels hundreds of times the rest, which 8
 	// bits would erase. Rotating them costs little next to the head's product.
 	if s.hadamard || site[0].embedding && s.scheme != W4A16 {

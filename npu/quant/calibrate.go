@@ -36,10 +36,8 @@ func (l layer) patches(x *npu.Value) *npu.Value {
 		return npu.Reshape(channelsLast(x, l.activation.role), 1, -1, at.k)
 	}
 	window, kernel := l.node.Attrs().Window(), l.weights.Shape()[2:]
-	n, ones := len(kernel), slices.Repeat([]int{1}, len(kernel))
-	if len(window.Pads) > 0 {
-		x = npu.Pad(x, 0, slices.Concat([]int{0, 0}, window.Pads[:n], []int{0, 0}, window.Pads[n:])...)
-	}
+	ones := slices.Repeat([]int{1}, len(kernel))
+	x = padded(x, 0, window)
 	var pixels, taps []int
 	for i, size := range kernel {
 		x = npu.Unfold(x, 2+2*i, size, slices.Concat(window.Strides, ones)[i], slices.Concat(window.Dilations, ones)[i])
@@ -107,6 +105,9 @@ func (s *settings) measure(w *walk, site []layer) (*statistics, error) {
 	for _, stack := range stats.moments {
 		for _, m := range stack {
 			m.Complete(centred)
+			if s.doubt > 0 {
+				m.Doubt(s.doubt)
+			}
 		}
 	}
 	return stats, nil

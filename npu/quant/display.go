@@ -50,9 +50,21 @@ func (p *Plan) BitsPerWeight() float64 {
 	return 8 * float64(p.Bytes()) / float64(max(weights, 1))
 }
 
+// Recipe names the scheme, and all that was done beside rounding.
+func (p *Plan) Recipe() string { return p.settings.recipe() }
+
 // recipe names the scheme and the methods.
 func (s *settings) recipe() string {
 	parts := append([]string{s.scheme.String()}, s.methods()...)
+	if s.synthetic != "" {
+		parts = append(parts, "fitted to "+s.synthetic)
+	}
+	if len(s.small) > 0 {
+		parts = append(parts, "8 bits in "+readable.Plural(int64(len(s.small)), "small layer"))
+	}
+	if s.integers {
+		parts = append(parts, "integer activations")
+	}
 	if s.ranging > dynamic {
 		parts = append(parts, [...]string{minMax: "min-max", percentile: "percentile", leastError: "MSE"}[s.ranging]+" activation scales")
 	}

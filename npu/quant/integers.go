@@ -1,49 +1,111 @@
 package quant
 
-import "npulab/npu"
+import (
+	"cmp"
+	"errors"
 
-// IntegerActivations keeps an activation with a static scale only as integers, as integer-only
-// accelerators do. Its other readers, such as a skip connection, get the rounded values, and a
-// max pool that makes it works on integers. That costs some accuracy and saves most of the traffic.
-// The scales are those of [MinMax], unless an option says otherwise.
+	"npulab/npu"
+	"npulab/npu/precision"
+)
+
+// IntegerActivations keeps every activation between the first layers and the last only as integers with
+// a fixed scale, as integer accelerators do. The compiler can then do without floats there. That costs some
+// accuracy and saves most of the traffic. The scales are those of [MinMax], unless an option says otherwise.
 func IntegerActivations() Option { return func(s *settings) { s.integers = true } }
 
-// keepIntegers rewrites a quantized graph for [IntegerActivations].
-func keepIntegers(g *npu.Graph) (*npu.Graph, error) {
-	// quantizers gives the node that stands for each activation. Inputs and outputs keep their floats.
-	quantizers := map[*npu.Value]*npu.Value{}
-	for _, v := range g.Nodes() {
-		if in := v.Inputs(); v.Op().Name == "Quantize" && isFixedScale(in[1]) && in[0].Op().Kind != npu.KindInput && quantizers[in[0]] == nil {
-			quantizers[in[0]] = v
+// inIntegers adds to a rule the rounding of each stored activation. Its readers get it dequantized, and
+// layers look behind that for the integers. The graph's inputs and outputs keep their floats.
+func (r *rewriter) inIntegers(p *Plan, stored map[*npu.Value]*storage, others rule) rule {
+	formatOf := func(x *npu.Value) *format {
+		switch {
+		case stored[x] == nil:
+			return nil
+		case x.Op().Name == "Softmax" && r.zeroPoints:
+			return probabilities
+		case p.stored == nil:
+			return r.placeholder(x, stored[x].symmetric)
 		}
+		return p.stored[x.Name()]
 	}
-	for _, o := range g.Outputs() {
-		delete(quantizers, o.Value)
+	rounded := map[*npu.Value]*npu.Value{}
+	return func(old *npu.Value, in []*npu.Value) *npu.Value {
+		r.g = in[0].Graph()
+		for i, x := range old.Inputs() {
+			if _, held := r.held[in[i]]; held {
+				continue
+			}
+			if f := formatOf(x); f != nil && rounded[x] == nil {
+				source := x.Source()
+				if x.Op().Kind == npu.KindInput {
+					source = precision.Quantizer(old.Source().Name)
+				}
+				rounded[x] = r.g.Within(source, func() *npu.Value { return r.hold(r.withFixedScale(in[i], f, x.Name()), x.DType()) })
+			}
+			in[i] = cmp.Or(rounded[x], in[i])
+		}
+		if q, held := r.held[in[0]]; held && keepsSteps(old) && (old.Op().Name != "MaxPool" || q.values.DType() == npu.I8) {
+			attrs := old.Attrs()
+			if old.Op().Name == "Pad" {
+				attrs["value"] = r.zeroOf(q).Data().Float64s()[0]
+			}
+			q.values = r.g.ApplyNamed(old.Name(), old.Op().Name, attrs, q.values)
+			return r.hold(q, old.DType())
+		}
+		if f := formatOf(old); f != nil && old.Op().Kind == npu.KindConcat {
+			var q quantized
+			for i, part := range in {
+				q = r.withFixedScale(part, f, old.Name())
+				in[i] = q.values
+			}
+			q.values = r.g.ApplyNamed(old.Name(), "Concat", old.Attrs(), in...)
+			return r.hold(q, old.DType())
+		}
+		return others(old, in)
 	}
-	integers := map[*npu.Value]*npu.Value{}
-	return g.Rewrite(func(old *npu.Value, in []*npu.Value) *npu.Value {
-		q := quantizers[old]
-		if q == nil {
-			return integers[old]
-		}
-		out := in[0].Graph()
-		scale := copyScale(out, q.Inputs()[1])
-		quantize := func(x *npu.Value) *npu.Value { return out.Apply("Quantize", q.Attrs(), x, scale) }
-		if op := old.Op().Name; op == "MaxPool" { // rounding keeps the order, so it may come first
-			integers[q] = out.ApplyNamed(old.Name(), op, old.Attrs(), quantize(in[0]))
-		} else {
-			integers[q] = quantize(out.ApplyNamed(old.Name(), op, old.Attrs(), in...))
-		}
-		return npu.Mul(npu.Cast(integers[q], npu.F32), scale)
-	})
 }
 
-func isFixedScale(v *npu.Value) bool { return v.Op().Kind == npu.KindConst && len(v.Shape()) == 0 }
+// probabilities is the format of an integer softmax.
+var probabilities = &format{scales: []float32{1.0 / 256}, zero: -128}
 
-// copyScale is needed because a skip connection may come before the layer that declares the scale.
-func copyScale(g *npu.Graph, scale *npu.Value) *npu.Value {
-	if scale.Data() == nil {
-		return g.ShapeOnly(scale.Name()+"/kept", npu.F32)
+// hold returns the floats that q stands for.
+func (r *rewriter) hold(q quantized, dtype npu.DType) *npu.Value {
+	x := npu.Cast(npu.DequantizeLinear(q.values, q.scales, r.zeroOf(q)), dtype)
+	r.held[x] = q
+	return x
+}
+
+// The default recipe gives up run-time scales for integers throughout if the outputs
+// keep enoughSQNR, or lose at most affordableLoss, on trialSamples of the calibration data.
+const (
+	enoughSQNR, affordableLoss = 30, 3 // in dB
+	trialSamples               = 32
+)
+
+// tryIntegers gives a plan with run-time scales [IntegerActivations] instead, if the model stands that.
+func (s *settings) tryIntegers(p *Plan, g *npu.Graph, samples []npu.Feed) (err error) {
+	// The trial has samples that the ranges have not seen, so it also shows if there are too few of them.
+	layers, held := survey(g), min(trialSamples, len(samples)/4)
+	if held == 0 {
+		return nil
 	}
-	return g.Scalar(npu.F32, scale.Data().Float64s()[0])
+	integers := *p
+	integers.settings.integers, integers.settings.ranging = true, minMax
+	if integers.stored, err = s.calibrateStored(&integers, g, layers, samples[held:]); errors.Is(err, errNoRange) {
+		return nil
+	} else if err != nil {
+		return err
+	}
+	var sqnr [2]float64
+	for i, plan := range []*Plan{p, &integers} {
+		errs, err := (&trials{s, plan, g, layers, samples[:held]}).run(inUse)
+		if err != nil { // as when no output is a float, so that nothing shows what integers would cost
+			return s.ctx.Err()
+		}
+		sqnr[i] = errs[0].sqnr()
+	}
+	if sqnr[1] >= min(enoughSQNR, sqnr[0]-affordableLoss) {
+		*p = integers
+		p.stored, err = s.calibrateStored(p, g, layers, samples)
+	}
+	return err
 }

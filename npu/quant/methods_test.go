@@ -45,7 +45,7 @@ func TestEachMethodGainsOnUnseenData(t *testing.T) {
 		"Hadamard":          {quant.W8A8, []quant.Option{quant.Hadamard()}, 1},
 		"all":               {quant.W4A16, []quant.Option{quant.AWQ(), quant.Hadamard(), quant.ClipSearch(), quant.GPTQ(), data}, 15},
 	} {
-		if plain, got := score(test.scheme), score(test.scheme, test.opts...); !(got > plain+test.gain) {
+		if plain, got := score(test.scheme, quant.Round()), score(test.scheme, test.opts...); !(got > plain+test.gain) {
 			t.Errorf("%s gives %.1f dB, and rounding %.1f; want a gain of %g", name, got, plain, test.gain)
 		}
 	}
@@ -53,7 +53,8 @@ func TestEachMethodGainsOnUnseenData(t *testing.T) {
 
 // A wrong basis or layout anywhere would leave no signal at all.
 func TestMethodsComposeOnEveryFormOfLayer(t *testing.T) {
-	methods := []quant.Option{quant.ClipSearch(), quant.SmoothQuant(0.5), quant.AWQ(), quant.GPTQ(), quant.Hadamard(), quant.MSE(), quant.PerTensor(), quant.Qronos(), quant.BiasCorrection()}
+	methods := []quant.Option{quant.ClipSearch(), quant.SmoothQuant(0.5), quant.AWQ(), quant.GPTQ(), quant.Hadamard(), quant.MSE(), quant.PerTensor(), quant.Qronos(), quant.BiasCorrection(),
+		quant.ZeroPoints(), quant.Equalize()}
 	rotatable := []form{
 		{"rotated conv", npu.Shape{2, 16, 5, 4}, npu.Shape{6, 8, 2, 3}, conv(npu.Window{Groups: 2, Pads: []int{1, 0, 0, 1}})},
 		{"rotated left weights", npu.Shape{3, 24, 5}, npu.Shape{3, 7, 24}, weightsFirst},
@@ -63,7 +64,7 @@ func TestMethodsComposeOnEveryFormOfLayer(t *testing.T) {
 		g := npu.NewGraph(f.name)
 		g.Output("y", f.apply(g.Input("x", npu.F32, f.x...), g.Const("w", ref.Randn(1, f.w...))))
 		feed := npu.Feed{"x": ref.Randn(2, f.x...)}
-		for subset := i % 29; subset < 1<<len(methods); subset += 29 {
+		for subset := i % 59; subset < 1<<len(methods); subset += 59 {
 			opts := []quant.Option{quant.Calibrate(feed)}
 			for bit, method := range methods {
 				if subset>>bit&1 == 1 {
@@ -72,7 +73,7 @@ func TestMethodsComposeOnEveryFormOfLayer(t *testing.T) {
 			}
 			for scheme, least := range map[quant.Scheme]float64{quant.W8A8: 30, quant.W4A8: 7} {
 				if got := sqnr(must(quant.Quantize(g, scheme, opts...)), g, feed); !(got > least) {
-					t.Errorf("%s, %v, methods %09b: %.1f dB", f.name, scheme, subset, got)
+					t.Errorf("%s, %v, methods %011b: %.1f dB", f.name, scheme, subset, got)
 				}
 			}
 		}
@@ -84,7 +85,7 @@ func TestGPTQSeesAConvolutionsPatches(t *testing.T) {
 	smooth := npu.AveragePool(g.Input("x", npu.F32, 1, 4, 24, 24), []int{9, 9}, npu.Window{})
 	g.Output("y", npu.Conv(smooth, g.Const("w", ref.Randn(1, 16, 2, 3, 4)), nil, npu.Window{Groups: 2, Strides: []int{2, 1}}))
 	unseen := npu.Feed{"x": ref.Randn(2, 1, 4, 24, 24)}
-	plain := sqnr(must(quant.Quantize(g, quant.W4A8)), g, unseen)
+	plain := sqnr(must(quant.Quantize(g, quant.W4A8, quant.Round())), g, unseen)
 	if got := sqnr(must(quant.Quantize(g, quant.W4A8, quant.GPTQ(), quant.Calibrate(npu.Feed{"x": ref.Randn(3, 20, 4, 24, 24)}))), g, unseen); got < plain+3 {
 		t.Errorf("GPTQ gives %.1f dB, and rounding %.1f", got, plain)
 	}
@@ -103,7 +104,7 @@ func TestStaticRanges(t *testing.T) {
 		// The error is 400000·(limit/127)²/12 + (20-limit)², which is least at 6.5.
 		"MSE": {quant.MSE(), 6.2, 6.9},
 	} {
-		limit := 127 * nodesOf(must(quant.Quantize(g, quant.W8A8, data, test.option)), "Quantize")[0].Inputs()[1].Data().Float64s()[0]
+		limit := 127 * nodesOf(must(quant.Quantize(g, quant.W8A8, quant.Round(), data, test.option)), "Quantize")[0].Inputs()[1].Data().Float64s()[0]
 		if limit < test.low || limit > test.high {
 			t.Errorf("%s: the range is ±%g, want %g to %g", name, limit, test.low, test.high)
 		}
@@ -125,7 +126,7 @@ func TestCalibrationResumesWhereItStopped(t *testing.T) {
 	}
 	g.Output("y", npu.MatMul(npu.Tanh(x), tied))
 	feeds := []npu.Feed{{"x": ref.Randn(4, 3, 8)}, {"x": ref.Randn(5, 3, 8)}}
-	scales := nodesOf(must(quant.Quantize(g, quant.W8A8, quant.Calibrate(feeds...))), "Quantize")[1:]
+	scales := nodesOf(must(quant.Quantize(g, quant.W8A8, quant.Round(), quant.Calibrate(feeds...))), "Quantize")[1:]
 	for i, name := range []string{"a", "b", "c"} {
 		peak := 0.0
 		for _, feed := range feeds {

@@ -45,6 +45,10 @@ type settings struct {
 	qronos, bias                      bool
 	alpha                             float64
 
+	zeroPoints, equalize, pairs bool
+	timing                      bool // see [ForTiming]
+	defaults
+
 	mixed   bool
 	minSQNR float64
 
@@ -57,9 +61,8 @@ type override struct {
 	bits    int
 }
 
-// Calibrate gives sample inputs. With no method, they fix the activations'
-// scales as [MinMax] does. With one, they serve the method, and scales stay
-// dynamic unless an option says otherwise.
+// Calibrate gives sample inputs, which serve the default recipe or the methods that are named.
+// With [Round] they fix the activations' scales as [MinMax] does.
 //
 // An array may hold many samples, along the input's leading axis or along a new one before it.
 func Calibrate(feeds ...npu.Feed) Option {
@@ -129,6 +132,21 @@ func Qronos() Option { return func(s *settings) { s.qronos = true } }
 // channels, and its weights to match. That spreads the outliers of both.
 func Hadamard() Option { return func(s *settings) { s.hadamard = true } }
 
+// ZeroPoints lets an activation's range be lopsided, as after a ReLU, so that it uses all its integers.
+// 16-bit activations have none.
+func ZeroPoints() Option { return func(s *settings) { s.zeroPoints = true } }
+
+// Equalize gives a scale to each input channel of a depthwise convolution, which sums no two of
+// them. With [Dynamic] scales, each pixel of a 1×1 convolution gets one too.
+func Equalize() Option { return func(s *settings) { s.equalize = true } }
+
+// ActivationProducts quantizes the products of two 8-bit activations too, such as attention's.
+func ActivationProducts() Option { return func(s *settings) { s.pairs = true } }
+
+// ForTiming says that only cycles are wanted. Without [Calibrate], the weights then become
+// shapes-only, so no method needs data or time, and the graph cannot give values.
+func ForTiming() Option { return func(s *settings) { s.timing = true } }
+
 // MixedPrecision widens the layers that gain most for their bytes, to 8 bits
 // and then to floats, until the outputs' SQNR on the calibration data is at least minSQNR dB.
 func MixedPrecision(minSQNR float64) Option {
@@ -147,9 +165,10 @@ func WithContext(ctx context.Context) Option {
 func newSettings(scheme Scheme, opts []Option) settings {
 	s := settings{ctx: context.Background(), scheme: scheme, embeddingBits: 8}
 	lists.Configure(&s, opts)
+	s.timing, s.openScales = s.timing && !s.calibrate, s.ranging == 0 && !s.integers
 	if s.ranging == 0 {
 		s.ranging = dynamic
-		if s.integers || s.calibrate && scheme != W4A16 && len(s.methods()) == 0 && !s.mixed {
+		if s.integers || s.calibrate && s.plain && integerActivations[scheme] != 0 && len(s.methods()) == 0 && !s.mixed {
 			s.ranging = minMax
 		}
 	}
@@ -158,9 +177,10 @@ func newSettings(scheme Scheme, opts []Option) settings {
 
 // methods lists those in use, in the order in which they act.
 func (s *settings) methods() (names []string) {
-	for i, used := range []bool{s.smooth, s.awq, s.hadamard, s.clip, s.gptq && !s.qronos, s.qronos, s.bias} {
+	for i, used := range []bool{s.smooth, s.awq, s.hadamard, s.clip, s.gptq && !s.qronos, s.qronos, s.bias, s.zeroPoints, s.equalize, s.pairs} {
 		if used {
-			names = append(names, [...]string{"SmoothQuant", "AWQ", "Hadamard", "clip search", "GPTQ", "Qronos", "bias correction"}[i])
+			names = append(names, [...]string{"SmoothQuant", "AWQ", "Hadamard", "clip search", "GPTQ", "Qronos", "bias correction",
+				"zero points", "equalized channels", "activation products"}[i])
 		}
 	}
 	return names
@@ -192,7 +212,7 @@ func (s *settings) check() error {
 	}
 	switch {
 	case !s.scheme.valid():
-		return fmt.Errorf("%v is not a quantization scheme; use quant.W4A8, quant.W8A8 or quant.W4A16", s.scheme)
+		return fmt.Errorf("%v is not a quantization scheme; use one such as quant.W4A8 or quant.W8A8", s.scheme)
 	case s.group < 0 || s.group > math.MaxInt32:
 		return fmt.Errorf("a group size of %d is out of range; give one such as 128, or 0 for a scale per output channel", s.group)
 	case s.perTensor && s.group > 0:
@@ -211,8 +231,8 @@ func (s *settings) check() error {
 		return errors.New("there are no calibration data; give Calibrate at least one feed")
 	case s.integers && s.ranging == dynamic:
 		return errors.New("integer activations need static scales; choose --activations minmax (in Go, quant.MinMax)")
-	case s.scheme == W4A16 && s.ranging != dynamic:
-		return errors.New("w4a16 keeps activations in floats, so they have no scale to fix; choose w4a8")
+	case s.scheme != None && integerActivations[s.scheme] == 0 && (s.ranging != dynamic || s.zeroPoints || s.equalize || s.pairs):
+		return fmt.Errorf("%v keeps activations in floats, so they have no scale to fix; choose w4a8", s.scheme)
 	}
 	return nil
 }

@@ -1,6 +1,7 @@
 package quant
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -20,6 +21,8 @@ type Plan struct {
 	settings settings // without the data
 	weights  []*weights
 	byKey    map[string]*weights
+	// stored has the formats of [IntegerActivations], by the names of their nodes. It is nil in a shapes-only model.
+	stored map[string]*format
 }
 
 // Prepare does the work of [Quantize] on one graph of a model. For shapes-only
@@ -27,14 +30,24 @@ type Plan struct {
 func Prepare(g *npu.Graph, scheme Scheme, opts ...Option) (_ *Plan, err error) {
 	defer memory.BeginGuard().End(&err)
 	s := newSettings(scheme, opts)
-	p, samples, err := s.prepare(g, s.mixed)
-	if err == nil && s.mixed && scheme != None {
+	p, _, err := s.plan(g, s.mixed)
+	return p, err
+}
+
+// plan is [settings.prepare], and then the choices that are made by running the model.
+func (s *settings) plan(g *npu.Graph, both bool) (*Plan, []npu.Feed, error) {
+	p, samples, err := s.prepare(g, both)
+	switch {
+	case err != nil || s.scheme == None:
+	case s.mixed:
 		err = s.widen(p, g, samples)
+	case s.triesIntegers:
+		err = s.tryIntegers(p, g, samples)
 	}
 	if err != nil {
-		return nil, err
+		return nil, nil, err
 	}
-	return p, nil
+	return p, samples, nil
 }
 
 // Scheme returns the scheme that the plan was prepared with. A nil plan has none.
@@ -51,7 +64,12 @@ func (s *settings) prepare(g *npu.Graph, both bool) (*Plan, []npu.Feed, error) {
 		return nil, nil, err
 	}
 	layers := survey(g)
-	s.chooseRecipe(g, layers)
+	for i := range layers {
+		layers[i].shapesOnly = layers[i].shapesOnly || s.timing
+	}
+	if err := s.chooseRecipe(g, layers); err != nil {
+		return nil, nil, err
+	}
 	p := &Plan{settings: *s, byKey: map[string]*weights{}}
 	p.settings.ctx, p.settings.feeds, p.settings.calibrate = context.Background(), nil, false
 	if s.scheme == None {
@@ -72,19 +90,22 @@ func (s *settings) prepare(g *npu.Graph, both bool) (*Plan, []npu.Feed, error) {
 	all := sites(layers)
 	if len(samples) > 0 {
 		dropLateSkips(g, all)
-		if w = newWalk(s.ctx, g, slices.Concat(all...), samples); s.qronos {
+		if w = newWalk(s.ctx, g, slices.Concat(all...), samples[:min(len(samples), cmp.Or(s.mostSamples, len(samples)))]); s.qronos {
 			w.addQuantized(p, layers)
 		}
 	}
 	task := progress.Start(s.ctx, "quantize", len(layers))
 	defer task.Done()
 	for _, site := range all {
-		if err := s.prepareSite(p, site, w, both); err != nil {
+		if err := s.affordable(site).prepareSite(p, site, w, both); err != nil {
 			return nil, nil, err
 		}
 		task.Add(len(site))
 	}
-	return p, samples, nil
+	if s.integers && hasValues {
+		p.stored, err = s.calibrateStored(p, g, layers, samples)
+	}
+	return p, samples, err
 }
 
 func (s *settings) checkPatterns(layers []layer) error {
@@ -151,9 +172,8 @@ func (s *settings) calibrateSite(w *walk, site []layer, in *input, members []mem
 	if in.smoothed {
 		s.balance(in, members, stats)
 	}
-	if in.static {
+	if in.fixed != nil {
 		err = s.calibrateScale(w, site, in)
-		in.static = in.scale > 0
 	}
 	return stats, err
 }

@@ -60,7 +60,7 @@ var forms = []form{
 
 func TestEveryFormOfLayerStaysClose(t *testing.T) {
 	// Rounding normal weights leaves about 6 dB a bit, less what the peak takes.
-	leastSQNR := map[quant.Scheme]float64{quant.W8A8: 33, quant.W4A8: 15}
+	leastSQNR := map[quant.Scheme]float64{quant.W8A8: 33, quant.W4A8: 15, quant.W8A16: 33}
 	for _, f := range forms {
 		for _, dtype := range []npu.DType{npu.F32, npu.F16, npu.BF16} {
 			g := npu.NewGraph(f.name)
@@ -68,7 +68,7 @@ func TestEveryFormOfLayerStaysClose(t *testing.T) {
 			text, feed := g.String(), npu.Feed{"x": ref.Randn(2, f.x...)}
 			want := must(ref.Run(g, feed))["y"]
 			for scheme, least := range leastSQNR {
-				for i, opt := range []quant.Option{nil, quant.Calibrate(feed), quant.GroupSize(8), quant.GroupSize(0)} {
+				for i, opt := range []quant.Option{nil, quant.Calibrate(feed), quant.GroupSize(8), quant.GroupSize(0), quant.Round()} {
 					q := must(quant.Quantize(g, scheme, opt))
 					got := must(ref.Run(q, feed))["y"]
 					layers := len(nodesOf(q, "QMatMul")) + len(nodesOf(q, "QConv"))
@@ -91,8 +91,10 @@ func TestShapesOnlyWeightsGiveTheSameGraph(t *testing.T) {
 		full, bare := npu.NewGraph("g"), npu.NewGraph("g")
 		full.Output("y", f.apply(full.Input("x", npu.F32, f.x...), full.Const("w", ref.Randn(1, f.w...))))
 		bare.Output("y", f.apply(bare.Input("x", npu.F32, f.x...), bare.ShapeOnly("w", npu.F32, f.w...)))
-		if got, want := must(quant.Quantize(bare, quant.W4A8)), must(quant.Quantize(full, quant.W4A8)); text(got) != text(want) {
-			t.Errorf("%s:\n%v\nwant\n%v", f.name, got, want)
+		for _, opt := range []quant.Option{quant.Round(), quant.Dynamic(), quant.ForTiming()} {
+			if got, want := must(quant.Quantize(bare, quant.W4A8, opt)), must(quant.Quantize(full, quant.W4A8, opt)); text(got) != text(want) {
+				t.Errorf("%s:\n%v\nwant\n%v", f.name, got, want)
+			}
 		}
 	}
 }
@@ -114,7 +116,7 @@ func TestRoundingByHand(t *testing.T) {
 		-0.875, 7,
 		0.4, 0.5,
 	}, 5, 2)
-	in := nodesOf(must(quant.Quantize(linear(w, 1), quant.W4A8, quant.GroupSize(3))), "QMatMul")[0].Inputs()
+	in := nodesOf(must(quant.Quantize(linear(w, 1), quant.W4A8, quant.Round(), quant.GroupSize(3))), "QMatMul")[0].Inputs()
 	if got, want := in[2].Data(), []float64{7, 0, -2, 0, 2, 0, -7, 7, 3, 0}; got.DType() != npu.I4 || !slices.Equal(got.Float64s(), want) {
 		t.Errorf("weights = %v, want %v", got, want)
 	}
@@ -144,7 +146,7 @@ func TestEachTokenAndSampleHasItsOwnScale(t *testing.T) {
 	} {
 		g := npu.NewGraph(name)
 		g.Output("y", layer(g.Input("x", npu.F32, 3, 2), g.Const("w", w)))
-		y := must(ref.Run(must(quant.Quantize(g, quant.W8A8)), npu.Feed{"x": f32(values, 3, 2)}))["y"].Float64s()
+		y := must(ref.Run(must(quant.Quantize(g, quant.W8A8, quant.Round())), npu.Feed{"x": f32(values, 3, 2)}))["y"].Float64s()
 		for i, want := range []float64{127 * 128e6, 127 * 128e-6, 0} {
 			if !(math.Abs(y[i]-want) <= 1e-6*want) {
 				t.Errorf("%s: y[%d] = %g, want %g", name, i, y[i], want)
@@ -161,7 +163,7 @@ func TestSharingAndAttribution(t *testing.T) {
 	}
 	scores := layer("scores", layer("q", x, w), layer("k", x, layer("folded", w, w)))
 	g.Output("y", layer("tied", scores, w))
-	q := must(quant.Quantize(g, quant.W8A8))
+	q := must(quant.Quantize(g, quant.W8A8, quant.Round()))
 
 	sources := func(op string) (names []string) {
 		for _, v := range nodesOf(q, op) {
@@ -193,12 +195,12 @@ func TestCalibrationSeesEverySample(t *testing.T) {
 		"a short last batch": {{"x": f32([]float32{1, 2, 3, 4, -254}, 5, 1)}},
 		"a new axis":         {{"x": f32([]float32{1, 2, 3, 254}, 2, 2, 1)}},
 	} {
-		q := must(quant.Quantize(g, quant.W8A8, quant.Calibrate(feeds...)))
+		q := must(quant.Quantize(g, quant.W8A8, quant.Round(), quant.Calibrate(feeds...)))
 		if scale := nodesOf(q, "Quantize")[0].Inputs()[1]; scale.Data() == nil || !slices.Equal(scale.Data().Float64s(), []float64{2}) {
 			t.Errorf("%s: the scale is %v, want 2", name, scale)
 		}
 	}
-	q := must(quant.Quantize(g, quant.W8A8, quant.Calibrate(npu.Feed{"x": must(npu.Zeros(npu.F32, 2, 1))})))
+	q := must(quant.Quantize(g, quant.W8A8, quant.Round(), quant.Calibrate(npu.Feed{"x": must(npu.Zeros(npu.F32, 2, 1))})))
 	if len(nodesOf(q, "ReduceAbsMax")) != 1 {
 		t.Errorf("a scale was fixed from zeros:\n%v", q)
 	}

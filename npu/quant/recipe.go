@@ -1,13 +1,129 @@
 package quant
 
-import "npulab/npu"
+import (
+	"cmp"
+	"slices"
+
+	"npulab/npu"
+)
 
 // Round asks for plain rounding to nearest, with symmetric scales, in place of the default recipe.
 func Round() Option { return func(s *settings) { s.plain = true } }
 
+// defaults are the settings that only the default recipe makes.
+type defaults struct {
+	openScales    bool            // no option says where activations get their scales
+	triesIntegers bool            // see [settings.tryIntegers]
+	small         map[string]bool // the keys of the layers that get 8 bits
+	byChannel     bool            // 4-bit weights have no groups
+	synthetic     string          // the calibration data, if they were made up
+	doubt         float32         // see [solve.Moments.Doubt]
+	mostSamples   int             // that the weights are fitted to, or 0 for all
+	mostInputs    int             // of a layer that GPTQ or Qronos round, or 0 for no limit
+}
+
+const (
+	// A 4-bit layer with fewer weights than smallLayer gets 8 bits, the smallest first, while the model stays within meanBits.
+	smallLayer, meanBits = 1 << 14, 6
+	// widestFit is the most inputs that the default recipe factors: 256 MiB of products, and some seconds.
+	widestFit = 1 << 13
+	// These bound the MACs of fitting weights. With data, that is about a minute on two cores. Without, it is some
+	// seconds for 4 bits, and one or two for 8, in which only the thin layers of small networks gain.
+	budgetWithData, budget4Bits, budget8Bits = 3e12, 2e11, 2e10
+	// fewestSamples is what a fit needs to do better than rounding.
+	fewestSamples = 8
+)
+
 // chooseRecipe fills in what the options leave open. Naming any method, or [Round], turns the default recipe off.
-func (s *settings) chooseRecipe(g *npu.Graph, layers []layer) {
-	if s.plain || len(s.methods()) > 0 {
-		return
+func (s *settings) chooseRecipe(g *npu.Graph, layers []layer) error {
+	isDefault := !s.plain && len(s.methods()) == 0
+	s.zeroPoints = s.zeroPoints && s.scheme != W8A16
+	if !isDefault || s.scheme == None || len(products(layers)) == 0 || isLanguageModel(g) {
+		return nil
 	}
+	shapesOnly := !slices.ContainsFunc(layers, func(l layer) bool { return !l.shapesOnly })
+	layers = products(layers)
+	s.clip, s.mostInputs = true, widestFit
+	if integerActivations[s.scheme] != 0 {
+		s.chooseActivations(g, layers, shapesOnly)
+	}
+	if weightBits[s.scheme] == 4 && !s.mixed {
+		s.widenSmall(layers)
+	}
+	switch cost := fitMACs(layers); {
+	case shapesOnly:
+	case s.calibrate:
+		s.mostSamples = max(fewestSamples, int(budgetWithData/(3*cost)))
+		s.qronos, s.bias = 3*cost*fewestSamples <= 4*budgetWithData, true
+	case s.dataUser() != "":
+	case weightBits[s.scheme] == 4:
+		return s.synthesize(g, layers, int(budget4Bits/cost))
+	default:
+		return s.synthesize(g, layers, int(budget8Bits/cost))
+	}
+	return nil
+}
+
+func (s *settings) chooseActivations(g *npu.Graph, layers []layer, shapesOnly bool) {
+	if s.openScales && shapesOnly {
+		s.integers, s.ranging = true, minMax
+	}
+	s.triesIntegers = s.openScales && s.calibrate && !shapesOnly
+	if s.scheme != W8A16 {
+		s.zeroPoints, s.pairs = true, len(findPairs(g, layers)) > 0
+	}
+	s.equalize = slices.ContainsFunc(layers, layer.isDepthwise)
+	// Groups need floats in the middle of a sum. Transformers, which seldom stand integers throughout, gain enough to keep them.
+	s.byChannel = !s.hasGroup && !s.evenGroups && (s.integers || s.triesIntegers && !s.pairs)
+}
+
+// widenSmall gives 8 bits to layers such as the first and the depthwise ones. They cost few bytes, and each
+// of their outputs has too few weights for the errors to cancel.
+func (s *settings) widenSmall(layers []layer) {
+	all := distinctBy(layers, byKey)
+	slices.SortStableFunc(all, func(a, b layer) int { return cmp.Compare(a.weights.Shape().Len(), b.weights.Shape().Len()) })
+	var spare int64
+	for _, l := range all {
+		w := s.newWeights(l, nil, false)
+		spare += meanBits*int64(w.at.shape.Len())/8 - w.bytes(w.bits)
+	}
+	small := map[string]bool{}
+	for _, l := range all {
+		if w := s.newWeights(l, nil, true); w.bits == 4 && !w.pinned && !w.embedding && w.at.shape.Len() < smallLayer {
+			if spare -= w.bytes(8) - w.bytes(4); spare < 0 {
+				break
+			}
+			small[l.key] = true
+		}
+	}
+	s.small = small
+}
+
+// fitMACs is about what one sample costs GPTQ: the layers themselves, and the products of their inputs.
+func fitMACs(layers []layer) (macs float64) {
+	const copyCost = 100 // MACs that take as long as gathering one element of a patch
+	for _, l := range layers {
+		at := l.layout()
+		inputs := float64(l.node.Shape().Len()/at.n) * float64(at.k)
+		if macs += inputs * float64(at.n); at.k <= widestFit {
+			macs += inputs * (float64(at.k)/2 + copyCost)
+		}
+	}
+	return macs
+}
+
+// affordable returns the settings for one site, without the methods that the default recipe cannot afford there.
+func (s *settings) affordable(site []layer) *settings {
+	if s.mostInputs == 0 || !slices.ContainsFunc(site, func(l layer) bool { return l.layout().k > s.mostInputs }) {
+		return s
+	}
+	cheaper := *s
+	cheaper.gptq, cheaper.qronos = false, false
+	return &cheaper
+}
+
+func isLanguageModel(g *npu.Graph) bool {
+	return slices.ContainsFunc(g.Outputs(), func(o npu.Output) bool {
+		return g.PortRole(o.Name) == npu.KVCache || o.Name == "logits" && len(o.Value.Shape()) == 3
+	})
 }

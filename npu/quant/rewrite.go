@@ -2,49 +2,56 @@ package quant
 
 import (
 	"fmt"
+	"slices"
 
-	"npulab/internal/lists"
 	"npulab/npu"
 	"npulab/npu/precision"
 	"npulab/npu/quant/internal/solve"
 )
 
-const (
-	activationTop = 127
-	// rotationType marks the products that are not layers, though they have weights.
-	rotationType = "Rotate"
-)
+// rotationType marks the products that are not layers, though they have weights.
+const rotationType = "Rotate"
 
-// quantized is a tensor of integers beside its scales. Float activations have no scales.
-type quantized struct{ values, scales *npu.Value }
+// quantized is a tensor of integers that stand for (values - zero) · scales.
+// Float activations have no scales, and symmetric ones no zero.
+type quantized struct{ values, scales, zero *npu.Value }
 
 // rewriter builds one quantized graph, with each constant and each activation in it once.
 type rewriter struct {
+	settings
 	g           *npu.Graph
-	halves      bool // activations are F16
-	corrects    bool // see [BiasCorrection]
 	weights     map[*form]quantized
 	activations map[use]quantized
 	factors     map[*input]*npu.Value
 	rotations   map[int]*npu.Value
+	// held gives the integers behind each float that is stored only as those.
+	held map[*npu.Value]quantized
+	// offsets wait here, by layer, for the Add of their MatMul's bias.
+	offsets map[*npu.Value]*npu.Value
 }
 
-type use struct {
-	operand
-	*input
-}
-
-func newRewriter(g *npu.Graph) *rewriter {
-	return &rewriter{g: g, weights: map[*form]quantized{}, activations: map[use]quantized{}, factors: map[*input]*npu.Value{}, rotations: map[int]*npu.Value{}}
+func newRewriter(s settings, g *npu.Graph) *rewriter {
+	return &rewriter{
+		s, g, map[*form]quantized{}, map[use]quantized{}, map[*input]*npu.Value{}, map[int]*npu.Value{},
+		map[*npu.Value]quantized{}, map[*npu.Value]*npu.Value{},
+	}
 }
 
 // rewrite gives each of the plan's layers in g the width that bits chooses.
 func (p *Plan) rewrite(g *npu.Graph, layers []layer, bits func(*weights) int) (*npu.Graph, error) {
-	q, err := g.Rewrite(p.rule(layers, bits))
-	if err != nil || !p.settings.integers {
-		return q, err
+	r := newRewriter(p.settings, nil)
+	active := p.active(layers, bits)
+	pairs := p.pairs(g, active)
+	rule := r.withPairs(pairs, r.withLayers(p, layers, bits))
+	if p.settings.integers {
+		rule = r.inIntegers(p, findStored(g, active, pairs), rule)
 	}
-	return keepIntegers(q)
+	return g.Rewrite(rule)
+}
+
+// active returns the products with weights that are quantized.
+func (p *Plan) active(layers []layer, bits func(*weights) int) []layer {
+	return slices.DeleteFunc(products(layers), func(l layer) bool { return p.byKey[l.key] == nil || bits(p.byKey[l.key]) == 0 })
 }
 
 // A rule returns what replaces a node, given its new operands, or nil to keep it.
@@ -52,14 +59,16 @@ type rule = func(old *npu.Value, in []*npu.Value) *npu.Value
 
 // rule returns the rule that quantizes the layers, for one new graph.
 func (p *Plan) rule(layers []layer, bits func(*weights) int) rule {
+	return newRewriter(p.settings, nil).withLayers(p, layers, bits)
+}
+
+func (r *rewriter) withLayers(p *Plan, layers []layer, bits func(*weights) int) rule {
 	byNode := make(map[*npu.Value]layer, len(layers))
 	for _, l := range layers {
-		if byNode[l.node] = l; l.biased != nil && p.settings.bias {
+		if byNode[l.node] = l; l.biased != nil {
 			byNode[l.biased] = l
 		}
 	}
-	r := newRewriter(nil)
-	r.halves, r.corrects = p.settings.scheme == W4A16, p.settings.bias
 	return func(old *npu.Value, in []*npu.Value) *npu.Value {
 		l, isLayer := byNode[old]
 		w := p.byKey[l.key]
@@ -67,31 +76,119 @@ func (p *Plan) rule(layers []layer, bits func(*weights) int) rule {
 			return nil
 		}
 		if r.g = in[0].Graph(); old == l.biased {
-			return r.correctBias(l, in, w, bits(w))
+			return r.offsetBias(l, in)
 		}
-		return npu.Cast(r.addCorrection(npu.Reshape(r.layer(l, in, w, bits(w)), old.Shape()...), l, w, bits(w)), old.DType())
+		return npu.Cast(npu.Reshape(r.layer(l, in, w, bits(w)), old.Shape()...), old.DType())
 	}
 }
 
 func (r *rewriter) layer(l layer, in []*npu.Value, w *weights, bits int) *npu.Value {
-	q, group := r.declare(w, bits), w.forms[bits].group
+	q, f := r.declare(w, bits), w.forms[bits]
 	switch l.weights.role {
 	case ofLookup:
-		return r.lookUp(in[1], w, q, group)
+		return r.lookUp(in[1], w, q, f.group)
 	case ofConv:
-		var bias *npu.Value
-		if len(in) > 2 {
-			bias = npu.Cast(in[2], npu.F32)
-		}
-		x := r.activation(l, in[0], w.input)
-		return npu.QConv(x.values, x.scales, q.values, q.scales, r.corrected(bias, w, bits), l.node.Attrs().Window(), group)
+		return r.conv(l, in, w, q, f)
 	case rightOfMatMul:
-		x := r.activation(l, in[0], w.input)
-		return npu.QMatMul(asMatrix(x.values), x.scales, q.values, q.scales, group)
+		return r.matMul(l, r.activation(l, in[0], w.input), w, q, f, func(y *npu.Value) *npu.Value { return y })
 	}
 	// w·x is the transpose of xᵀ·wᵀ.
 	x := r.activation(l, in[1], w.input)
-	return swapLastAxes(npu.QMatMul(asMatrix(swapLastAxes(x.values)), swapLastAxes(x.scales), q.values, q.scales, group))
+	return r.matMul(l, quantized{swapLastAxes(x.values), swapLastAxes(x.scales), swapLastAxes(x.zero)}, w, q, f, swapLastAxes)
+}
+
+// matMul multiplies x by the weights, and turns the product as the layer has it.
+func (r *rewriter) matMul(l layer, x quantized, w *weights, q quantized, f *form, turn func(*npu.Value) *npu.Value) *npu.Value {
+	y := turn(npu.QMatMul(asMatrix(x.values), x.scales, q.values, q.scales, f.group))
+	fixed, varying := r.offset(l, x, w, f, w.at.scaleShape(0))
+	if varying != nil {
+		y = npu.Add(y, turn(varying))
+	}
+	switch {
+	case fixed == nil:
+	case l.biased == nil || len(l.node.Shape()) < 2:
+		y = npu.Add(y, turn(fixed))
+	default:
+		r.offsets[l.node] = turn(fixed)
+	}
+	return y
+}
+
+// offsetBias rebuilds the Add of a MatMul's bias, whose new operands are in.
+func (r *rewriter) offsetBias(l layer, in []*npu.Value) *npu.Value {
+	if r.offsets[l.node] == nil {
+		return nil
+	}
+	at := slices.Index(l.biased.Inputs(), l.node)
+	return npu.Add(in[at], npu.Cast(npu.Add(npu.Cast(in[1-at], npu.F32), r.offsets[l.node]), in[at].DType()))
+}
+
+func (r *rewriter) conv(l layer, in []*npu.Value, w *weights, q quantized, f *form) *npu.Value {
+	x, window := r.activation(l, in[0], w.input), l.node.Attrs().Window()
+	if x.zero != nil { // padding must read as the zero point
+		if isFixed(x.zero) {
+			x.values = padded(x.values, x.zero.Data().Float64s()[0], window)
+		}
+		window.Pads = nil
+	}
+	var bias *npu.Value
+	if len(in) > 2 {
+		bias = npu.Cast(in[2], npu.F32)
+	}
+	// A group's outputs share its input's scale.
+	byGroup := func(v *npu.Value) *npu.Value {
+		if v == nil || len(v.Shape()) == 0 {
+			return v
+		}
+		return npu.Reshape(v, slices.Insert(v.Shape(), 2, 1)...)
+	}
+	shape := append([]int{1, w.at.stack, w.at.n}, slices.Repeat([]int{1}, len(l.node.Shape())-2)...)
+	fixed, varying := r.offset(l, quantized{scales: byGroup(x.scales), zero: byGroup(x.zero)}, w, f, shape)
+	if fixed != nil {
+		bias = plus(bias, npu.Reshape(fixed, -1))
+	}
+	y := npu.QConv(x.values, x.scales, q.values, q.scales, bias, window, f.group)
+	if varying == nil {
+		return y
+	}
+	shape = varying.Shape()
+	return npu.Add(y, npu.Reshape(varying, append([]int{shape[0], -1}, shape[3:]...)...))
+}
+
+func padded(x *npu.Value, fill float64, window npu.Window) *npu.Value {
+	if !slices.ContainsFunc(window.Pads, func(pad int) bool { return pad != 0 }) {
+		return x
+	}
+	n := len(window.Pads) / 2
+	return npu.Pad(x, fill, slices.Concat([]int{0, 0}, window.Pads[:n], []int{0, 0}, window.Pads[n:])...)
+}
+
+// offset returns what the outputs lack beside the product of the integers: the bias correction, and the zero
+// point's part, -zero · scale · Σw. The part that is a constant can join the bias. Either may be nil.
+func (r *rewriter) offset(l layer, x quantized, w *weights, f *form, shape npu.Shape) (fixed, varying *npu.Value) {
+	byOutput := func(name string, values []float32) *npu.Value {
+		t, _ := npu.FromFloat32s(values, shape...) // nil if there are no values
+		return r.constant(w.stored+name, t, npu.F32, shape...)
+	}
+	if r.bias && l.hasOutputAxis() {
+		fixed = byOutput("/correction", f.bias)
+	}
+	if x.zero == nil {
+		return fixed, nil
+	}
+	part := npu.Mul(npu.Neg(npu.Mul(x.zero, x.scales)), byOutput("/sums", f.sums))
+	if isFixed(x.zero) {
+		return plus(fixed, part), nil
+	}
+	return fixed, part
+}
+
+// plus adds b to a, which may be nil.
+func plus(a, b *npu.Value) *npu.Value {
+	if a == nil {
+		return b
+	}
+	return npu.Add(a, b)
 }
 
 func asMatrix(x *npu.Value) *npu.Value {
@@ -122,46 +219,6 @@ func (r *rewriter) declare(w *weights, bits int) quantized {
 	}
 	r.weights[f] = q
 	return q
-}
-
-func (r *rewriter) activation(l layer, x *npu.Value, in *input) quantized {
-	u := use{l.activation, in}
-	if q, ok := r.activations[u]; ok {
-		return q
-	}
-	var q quantized
-	x = r.transform(x, u.role, in, l.name())
-	q.values = r.g.Within(precision.Quantizer(l.name()), func() *npu.Value {
-		if r.halves && x.DType() == npu.BF16 { // it has more range, which the model may need
-			return x
-		} else if r.halves {
-			return precision.Impose(x, npu.F16, precision.ByOption, false)
-		}
-		switch x = npu.Cast(x, npu.F32); {
-		case !in.static:
-			peak := npu.ReduceAbsMax(x, summedAxes(u.role, len(x.Shape()))...)
-			q.scales = npu.Max(npu.Div(peak, r.g.Scalar(npu.F32, activationTop)), r.g.Scalar(npu.F32, solve.SmallestScale))
-		case in.scale > 0:
-			q.scales = r.g.Scalar(npu.F32, float64(in.scale))
-			return r.g.Apply("Quantize", npu.Attrs{precision.CalibratedPeak: in.peakSteps}, x, q.scales)
-		default:
-			q.scales = r.g.ShapeOnly(l.name()+"/input_scale", npu.F32)
-		}
-		return npu.Quantize(x, q.scales)
-	})
-	r.activations[u] = q
-	return q
-}
-
-// summedAxes returns the axes of an activation that its layer sums over, and so that one scale must cover.
-func summedAxes(r role, rank int) []int {
-	switch {
-	case r == ofConv:
-		return lists.Range(1, rank)
-	case r == rightOfMatMul && rank > 1:
-		return []int{rank - 2}
-	}
-	return []int{rank - 1}
 }
 
 // transform takes an activation into the basis of its layer's weights.

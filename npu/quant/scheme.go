@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"npulab/internal/spell"
+	"npulab/npu"
 )
 
 // Scheme says how many bits weights and activations get.
@@ -17,13 +18,16 @@ const (
 	W8A8                // 8-bit weights, with a scale for each output channel, and 8-bit activations
 	W4A8                // 4-bit weights, with a scale for each group of 128, and 8-bit activations
 	W4A16               // the same weights, and float16 activations
+	W8A16               // 8-bit weights, and 16-bit integer activations
 )
 
 const defaultGroup = 128
 
 var (
-	schemeNames = []string{None: "none", W8A8: "w8a8", W4A8: "w4a8", W4A16: "w4a16"}
-	weightBits  = []int{W8A8: 8, W4A8: 4, W4A16: 4}
+	schemeNames = []string{None: "none", W8A8: "w8a8", W4A8: "w4a8", W4A16: "w4a16", W8A16: "w8a16"}
+	weightBits  = []int{W8A8: 8, W4A8: 4, W4A16: 4, W8A16: 8}
+	// integerActivations has the schemes whose activations are integers.
+	integerActivations = map[Scheme]npu.DType{W8A8: npu.I8, W4A8: npu.I8, W8A16: npu.I16}
 )
 
 // ParseScheme returns the scheme of the given name, such as "w4a8", in any letter case.

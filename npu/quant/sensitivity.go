@@ -43,10 +43,7 @@ func Sensitivity(g *npu.Graph, scheme Scheme, opts ...Option) (_ *Report, err er
 	if scheme == None || !s.calibrate {
 		return nil, errors.New("a sensitivity report needs a scheme such as w4a8, and sample inputs from quant.Calibrate")
 	}
-	p, samples, err := s.prepare(g, true)
-	if err == nil && s.mixed {
-		err = s.widen(p, g, samples)
-	}
+	p, samples, err := s.plan(g, true)
 	if err != nil {
 		return nil, err
 	}
@@ -59,7 +56,7 @@ func Sensitivity(g *npu.Graph, scheme Scheme, opts ...Option) (_ *Report, err er
 	if err != nil {
 		return nil, err
 	}
-	r := &Report{Model: g.Name(), Recipe: s.recipe(), Samples: len(t.samples), SQNR: all[0].sqnr(), Plan: p}
+	r := &Report{Model: g.Name(), Recipe: p.settings.recipe(), Samples: len(t.samples), SQNR: all[0].sqnr(), Plan: p}
 	for _, w := range p.weights {
 		if w.bits > 0 {
 			r.Layers = append(r.Layers, Effect{w.layer(), alone[choice{w, w.bits}].sqnr(), alone[choice{w, 8}].sqnr()})

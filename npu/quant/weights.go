@@ -30,6 +30,7 @@ type form struct {
 	perTensor      bool
 	values, scales *npu.Tensor
 	bias           []float32 // the correction of each output, or nil
+	sums           []float32 // of each output's weights, if activations have zero points
 }
 
 func integers(bits int) npu.DType {
@@ -49,6 +50,9 @@ func (s *settings) newWeights(l layer, in *input, both bool) *weights {
 	if l.embedding {
 		w.bits = s.embeddingBits
 	}
+	if s.small[l.key] {
+		w.bits = 8
+	}
 	for _, o := range s.overrides {
 		if o.matches(w.name) {
 			w.bits, w.pinned = o.bits, true
@@ -65,7 +69,7 @@ func (s *settings) newWeights(l layer, in *input, both bool) *weights {
 func (s *settings) groupFor(bits, k int) int {
 	group := s.group
 	switch {
-	case s.perTensor || bits == 8 && (s.scheme != W8A8 || !s.hasGroup):
+	case s.perTensor || bits == 8 && (weightBits[s.scheme] != 8 || !s.hasGroup) || s.byChannel:
 		return 0
 	case !s.hasGroup:
 		group = defaultGroup
@@ -125,6 +129,9 @@ func (s *settings) round(m member, bits int, factors []*solve.Factor, stats *sta
 	if s.bias && m.moments != nil && m.first.hasOutputAxis() {
 		f.bias = make([]float32, m.stack*m.n)
 	}
+	if s.zeroPoints {
+		f.sums = make([]float32, m.stack*m.n)
+	}
 	s.eachStrip(m, func(at strip, w solve.Matrix) {
 		t := m.input.transform(m.at, at.matrix)
 		var q, scales solve.Matrix
@@ -141,6 +148,9 @@ func (s *settings) round(m member, bits int, factors []*solve.Factor, stats *sta
 		}
 		if f.bias != nil {
 			copy(f.bias[at.matrix*m.n+at.first:], m.momentsOf(at.matrix).MeanError(w, t.Restore(grid.Values(q, scales)), at.first))
+		}
+		if f.sums != nil {
+			grid.Values(q, scales).AddRowsTo(f.sums[at.matrix*m.n+at.first:][:at.n])
 		}
 		m.at.eachRun(at, scales, func(offset int, run []float32) { copy(allScales[offset:], run) })
 		m.at.eachRun(at, q, func(offset int, run []float32) {

@@ -5,14 +5,12 @@ import (
 	"context"
 	"fmt"
 	"math"
-	"slices"
 	"strings"
 
 	"npulab/internal/abort"
 	"npulab/npu"
 	"npulab/npu/models"
 	"npulab/npu/quant"
-	"npulab/npu/ref"
 )
 
 // Measurement is the time that a model took on real hardware.
@@ -73,28 +71,12 @@ func (m *Measurement) graph(ctx context.Context) (g *npu.Graph) {
 	return abort.Must(m.quantize(ctx, g))
 }
 
-// quantize takes static scales from random inputs. Any would do, since cycles do not depend on values.
 func (m *Measurement) quantize(ctx context.Context, g *npu.Graph) (*npu.Graph, error) {
-	opts := []quant.Option{quant.WithContext(ctx)}
-	switch strings.ToLower(m.Activations) {
-	case "", "dynamic":
-		return quant.Quantize(g, m.Quant, opts...)
-	case "integer":
-		opts = append(opts, quant.IntegerActivations())
-	case "static":
-	default:
+	form, known := map[string][]quant.Option{
+		"dynamic": {quant.Round()}, "static": {quant.Round(), quant.MinMax()}, "integer": {quant.IntegerActivations()},
+	}[cmp.Or(strings.ToLower(m.Activations), "dynamic")]
+	if !known {
 		return nil, fmt.Errorf("activations must be dynamic, static or integer, not %q", m.Activations)
 	}
-	if !slices.ContainsFunc(g.Nodes(), func(v *npu.Value) bool { return v.Op().Kind == npu.KindConst && v.Data() == nil }) {
-		sample := npu.Feed{}
-		for _, in := range g.Inputs() {
-			if in.DType().IsFloat() {
-				sample[in.Name()] = abort.Must(ref.Randn(1, in.Shape()...).Cast(in.DType()))
-			} else {
-				sample[in.Name()] = abort.Must(npu.Zeros(in.DType(), in.Shape()...))
-			}
-		}
-		opts = append(opts, quant.Calibrate(sample))
-	}
-	return quant.Quantize(g, m.Quant, append(opts, quant.MinMax())...)
+	return quant.Quantize(g, m.Quant, append(form, quant.WithContext(ctx), quant.ForTiming())...)
 }

@@ -85,10 +85,14 @@ func newJob(g *npu.Graph, space Space, opts []Option) (_ *job, err error) {
 	if j.grid, err = newGrid(space); err != nil {
 		return nil, err
 	}
+	recipe := append(slices.Clone(j.quantOptions), quant.WithContext(j.ctx))
+	if j.data == nil {
+		recipe = append(recipe, quant.ForTiming())
+	}
 	for _, scheme := range j.schemes {
 		quantized := g
 		if scheme != quant.None {
-			if quantized, err = quant.Quantize(g, scheme, append(slices.Clone(j.quantOptions), quant.WithContext(j.ctx))...); err != nil {
+			if quantized, err = quant.Quantize(g, scheme, recipe...); err != nil {
 				return nil, fmt.Errorf("quantizing as %v: %w", scheme, err)
 			}
 		}

@@ -91,6 +91,10 @@ func qConv(n *node) tensor {
 	if n.Inputs()[0].DType().IsFloat() {
 		return tensor{}
 	}
+	scale := n.shapeOf(1)
+	if len(scale) > 1 && scale[1] > 1 && scale[1] != n.Shape()[1] { // one for each group of several outputs
+		return tensor{}
+	}
 	x, w, wScale, shape := n.operands[0], n.in(2, portable), n.operands[3], n.shapeOf(2)
 	perm := append([]int{0, len(shape) - 1}, lists.Range(1, len(shape)-1)...)
 	channelsFirst := func(w tensor) tensor { return n.apply("Transpose", attrs{"perm": perm}, w) }
@@ -102,7 +106,11 @@ func qConv(n *node) tensor {
 		w = n.reshape(n.dequantizeBlocks(n.reshape(w, shape[0], -1), wScale, 1, n.Attrs().Int("group")), shape...)
 		y = n.apply("Conv", n.convWindow(), n.unscaled(x), channelsFirst(w))
 	}
-	y = n.apply("Mul", nil, y, n.leading(n.operands[1], len(shape)))
+	xScale := n.operands[1]
+	if len(scale) != len(shape) {
+		xScale = n.leading(xScale, len(shape))
+	}
+	y = n.apply("Mul", nil, y, xScale)
 	if len(n.operands) == 5 {
 		return n.apply("Add", nil, y, n.byChannel(n.operands[4]))
 	}

@@ -1,6 +1,5 @@
 package solve
 
-
 // GPTQ rounds one input's weights at a time, the strongest input first, and
 // moves the weights that are left so as to cancel the error in the outputs.
 // Scales are fixed beforehand, so groups stay consecutive whatever the order.
@@ -15,15 +14,7 @@ func (g Grid) GPTQ(w Matrix, f *Factor) (steps, scales Matrix) {
 	}
 	scales = g.Scales(w, importance)
 	steps, least := g.feedBack(w, scales, f)
-	if !g.Clip || g.Scale != 0 || g.Bits == 8 {
-		return steps, scales
-	}
-	// The moves spread the weights, so the best scales may be wider than the search found.
-	others := []Matrix{times(scales, 1.06), times(times(scales, 1.06), 1.06)}
-	if !g.Rotated {
-		others = append(others, Grid{Bits: g.Bits, Group: g.Group}.Scales(w, nil))
-	}
-	for _, wider := range others {
+	for _, wider := range g.otherScales(w, scales) {
 		other, costs := g.feedBack(w, wider, f)
 		for j, cost := range costs {
 			if cost < least[j] {
@@ -34,6 +25,25 @@ func (g Grid) GPTQ(w Matrix, f *Factor) (steps, scales Matrix) {
 		}
 	}
 	return steps, scales
+}
+
+// otherScales returns those that GPTQ should try beside the ones that the search found.
+func (g Grid) otherScales(w, scales Matrix) (others []Matrix) {
+	const fewInputs, draws = 256, 15
+	if !g.Clip || g.Scale != 0 {
+		return nil
+	}
+	if g.Bits < 8 { // the moves spread the weights, so the best scales may be wider
+		others = append(others, times(scales, 1.06), times(times(scales, 1.06), 1.06))
+	}
+	if g.Bits < 8 && !g.Rotated {
+		others = append(others, Grid{Bits: g.Bits, Group: g.Group}.Scales(w, nil))
+	}
+	// With few inputs, the error is a matter of luck. A scale that moves the largest weight by half a step is a new draw.
+	for i := 1; g.Bits == 8 && w.Rows <= fewInputs && i <= draws; i++ {
+		others = append(others, times(scales, 1+float32(i)/(2*g.Top())))
+	}
+	return others
 }
 
 func times(m Matrix, factor float32) Matrix {

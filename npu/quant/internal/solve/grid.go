@@ -3,7 +3,7 @@ package solve
 import (
 	"math"
 
-"npulab/internal/simd"
+	"npulab/internal/simd"
 	"npulab/npu/layout"
 )
 

@@ -7,7 +7,7 @@ package solve
 
 import (
 	"npulab/internal/memory"
-"npulab/internal/simd"
+	"npulab/internal/simd"
 )
 
 // Matrix is dense and row-major.

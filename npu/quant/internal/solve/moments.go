@@ -39,12 +39,13 @@ func NewMoments(k, drift int, hessian bool) *Moments {
 func (m *Moments) Add(ctx context.Context, which int, x, drift Matrix) {
 	h := &m.halves[which]
 	h.rows += x.Rows
-	x.addRowsTo(h.inputs)
-	drift.addRowsTo(h.lost)
+	x.AddRowsTo(h.inputs)
+	drift.AddRowsTo(h.lost)
 	addProducts(ctx, x, m.Hessian, drift, h.cross)
 }
 
-func (m Matrix) addRowsTo(sums []float32) {
+// AddRowsTo adds every row to sums.
+func (m Matrix) AddRowsTo(sums []float32) {
 	for r := range m.Rows {
 		simd.Add.Apply(sums, sums, m.Row(r))
 	}
@@ -100,4 +101,15 @@ func (m *Moments) MeanError(w, q Matrix, first int) []float32 {
 	simd.Sub.Apply(miss.Data, w.Data, q.Data)
 	lack.addProduct(inputs, miss)
 	return lack.Data
+}
+
+// Doubt damps all inputs alike, by a share of their mean energy. That bounds the harm if real data wake an input that was quiet.
+func (m *Moments) Doubt(share float32) {
+	var mean float32
+	for _, energy := range m.Hessian.Diagonal() {
+		mean += energy / float32(m.Hessian.Rows)
+	}
+	for i := range m.Hessian.Rows {
+		m.Hessian.Row(i)[i] += share * mean
+	}
 }
