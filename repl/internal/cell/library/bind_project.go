@@ -291,6 +291,7 @@ var project = map[string][]symbol{
 	"npulab/npu/quant": {
 		{"AWQ", npulab_npu_quant_.AWQ},
 		{"Accuracy", npulab_npu_quant_.Accuracy},
+		{"ActivationProducts", npulab_npu_quant_.ActivationProducts},
 		{"BiasCorrection", npulab_npu_quant_.BiasCorrection},
 		{"Calibrate", npulab_npu_quant_.Calibrate},
 		{"Check", npulab_npu_quant_.Check},
@@ -299,7 +300,9 @@ var project = map[string][]symbol{
 		{"Dynamic", npulab_npu_quant_.Dynamic},
 		{"Effect", (*npulab_npu_quant_.Effect)(nil)},
 		{"EmbeddingBits", npulab_npu_quant_.EmbeddingBits},
+		{"Equalize", npulab_npu_quant_.Equalize},
 		{"EvenGroups", npulab_npu_quant_.EvenGroups},
+		{"ForTiming", npulab_npu_quant_.ForTiming},
 		{"GPTQ", npulab_npu_quant_.GPTQ},
 		{"GroupSize", npulab_npu_quant_.GroupSize},
 		{"Hadamard", npulab_npu_quant_.Hadamard},
@@ -326,6 +329,7 @@ var project = map[string][]symbol{
 		{"Sensitivity", npulab_npu_quant_.Sensitivity},
 		{"SmoothQuant", npulab_npu_quant_.SmoothQuant},
 		{"WithContext", npulab_npu_quant_.WithContext},
+		{"ZeroPoints", npulab_npu_quant_.ZeroPoints},
 	},
 	"npulab/npu/ref": {
 		{"Abs", npulab_npu_ref_.Abs},
