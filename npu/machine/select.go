@@ -38,10 +38,25 @@ func fastestFor(m *Machine, op *npu.Op, node *npu.Value, types []npu.DType) *Uni
 	if op.Kernel != nil {
 		return m.KernelUnit(op.Kernel, nil, types)
 	}
-	return m.fastestVector(func(u *Unit) (float64, bool) {
-		cycles, _ := u.Costs().Of(op)
-		return cycles, u.Computes(op, types...) && (node == nil || takesShapes(u, node)) && (!u.Vector.PostProcessing || passesArray(types) || followsProduct(u, node))
-	})
+	fastest := func(passing bool) *Unit {
+		return m.fastestVector(func(u *Unit) (float64, bool) {
+			cycles, _ := u.Costs().Of(op)
+			return cycles, u.Computes(op, types...) && (node == nil || takesShapes(u, node)) && (!u.Vector.PostProcessing || passing || followsProduct(u, node))
+		})
+	}
+	// Integers can always be made to follow a product, since an array multiplies them by one exactly.
+	u := fastest(!slices.ContainsFunc(types, npu.DType.IsFloat))
+	if node == nil || u.Vector == nil || !u.Vector.PostProcessing || u.Vector.MaxPostSteps == 0 {
+		return u
+	}
+	// Each such pass costs a trip to global memory, in which a slower unit would be done with a small tensor.
+	if other := fastest(false); other.Vector != nil {
+		cycles, _ := other.Costs().Of(op)
+		if cycles*float64(u.Vector.MaxPostSteps*node.Inputs()[0].Shape().Len()) < float64(m.Global.Latency*other.Vector.Lanes*other.Group.Copies) {
+			return other
+		}
+	}
+	return u
 }
 
 // KernelUnit returns the unit that is fastest at a user's kernel, or else the host.
@@ -96,9 +111,6 @@ func (m *Machine) Storable(memory *Memory) bool {
 
 // IsPrebuilt reports whether the unit runs a vendor's library of kernels, one for each operator.
 func (u *Unit) IsPrebuilt() bool { return u.Vector != nil && u.Vector.Prebuilt }
-
-// passesArray reports whether an operator on the types can always be made to follow a product: an array multiplies integers by one exactly.
-func passesArray(types []npu.DType) bool { return !slices.ContainsFunc(types, npu.DType.IsFloat) }
 
 // MostSteps returns how many operators on a type the compiler may join into one instruction of the unit.
 func (u *Unit) MostSteps(t npu.DType) int {

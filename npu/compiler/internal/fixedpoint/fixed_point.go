@@ -96,6 +96,8 @@ func (l *lowering) replacement(v node) *npu.Value {
 		return npu.Requantize(v.in[0], v.in[1], v.in[2], l.rounding)
 	case op.Name == "Softmax" && l.requantizes:
 		return l.softmaxByTable(v)
+	case (op.Name == "LayerNorm" || op.Name == "RMSNorm") && l.requantizes:
+		return l.normOfBytes(v)
 	case op.Kind == npu.KindElementwise && op.Class == npu.Transcendental:
 		return l.tabulated(v)
 	case v.in[0].Op().Name == "DequantizeLinear":

@@ -84,6 +84,31 @@ func (l *lowering) softmaxByTable(v node) *npu.Value {
 		points[i] = math.Exp((q - top) * x.Scale)
 	}
 	table, _ := npu.FromValues(npu.F32, points, len(points))
-	powers := npu.Lookup(index, table)
-	return npu.Cast(npu.Div(powers, npu.ReduceSum(powers, axis)), v.DType())
+	// Reading the table twice costs less than storing what it gives.
+	shares := npu.Div(l.graph.Scalar(npu.F32, 1), npu.ReduceSum(npu.Lookup(index, table), axis))
+	return npu.Cast(npu.Mul(npu.Lookup(index, table), shares), v.DType())
+}
+
+// normOfBytes returns a LayerNorm or an RMSNorm in floats that reads its bytes twice or three times, and stores no floats, or nil.
+func (l *lowering) normOfBytes(v node) *npu.Value {
+	// The sum of a row of at most so many bytes is exact in float32.
+	const widest = 1 << 16
+	x, ok := l.form(v.in[0]).fixed()
+	width := float64(v.Shape()[len(v.Shape())-1])
+	if !ok || x.DType != npu.I8 || width > widest || !slices.Equal(x.Values.Shape(), v.Shape()) || !l.has("Sqrt", npu.F32) || !l.has("Cast", npu.I8, npu.F32) {
+		return nil
+	}
+	number := func(x float64) *npu.Value { return l.graph.Scalar(npu.F32, x) }
+	centre := number(float64(x.Zero))
+	if v.Op().Name == "LayerNorm" {
+		centre = npu.Div(npu.ReduceSum(npu.Cast(x.Values, npu.F32), -1), number(width))
+	}
+	deviations := func() *npu.Value { return npu.Sub(npu.Cast(x.Values, npu.F32), centre) }
+	d := deviations()
+	variance := npu.Add(npu.Div(npu.ReduceSum(npu.Mul(d, d), -1), number(width)), number(v.Attrs().Float("epsilon")/(x.Scale*x.Scale)))
+	y := npu.Cast(npu.Mul(deviations(), npu.Div(number(1), npu.Sqrt(variance))), v.DType())
+	for i, apply := range []func(a, b *npu.Value) *npu.Value{npu.Mul, npu.Add}[:len(v.in)-1] {
+		y = apply(y, v.in[1+i])
+	}
+	return y
 }

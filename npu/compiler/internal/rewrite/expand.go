@@ -27,6 +27,9 @@ func Expand(g *Graph) error {
 		expanded, err = inHalves(g.Machine, expanded)
 	}
 	if err == nil {
+		expanded, err = inDeviceIntegers(g.Machine, expanded)
+	}
+	if err == nil {
 		expanded, err = inDeviceFloats(g.Machine, expanded)
 	}
 	return g.Replace(expanded, err)

@@ -60,6 +60,20 @@ func (g *Graph) regroup() {
 			g.absorbOperands(group, byRoot)
 		}
 	}
+	// Narrow integers are the cheapest place to end a kernel, so the stretches between them are joined last, and only whole.
+	for _, v := range nodes {
+		if group := byRoot[v]; group != nil && v.Op().Kind == npu.KindReduce {
+			g.absorbWidening(group, byRoot)
+		} else if group != nil && group.steps > 0 {
+			for _, user := range append(slices.Clone(group.Fused), v) {
+				for _, in := range lists.Distinct(user.Inputs()) {
+					if isNarrowInteger(in) && user.Op().Kind == npu.KindElementwise {
+						g.absorb(group, user, in, byRoot)
+					}
+				}
+			}
+		}
+	}
 	g.groups = make([]*Group, 0, len(byRoot))
 	for _, v := range nodes {
 		if group := byRoot[v]; group != nil {
@@ -87,10 +101,14 @@ func (g *Graph) product(v *npu.Value) *npu.Value {
 	return nil
 }
 
+func isNarrowInteger(v *npu.Value) bool {
+	return !v.DType().IsFloat() && v.DType() != npu.Bool && v.DType().Bits() <= 16
+}
+
 // absorbOperands merges into the group of an element-wise node the groups of those operands that only it uses.
 func (g *Graph) absorbOperands(group *Group, byRoot map[*npu.Value]*Group) {
-	v, m := group.Root, g.Machine
-	unit, operands := m.UnitOf(v), lists.Distinct(v.Inputs())
+	v := group.Root
+	operands := lists.Distinct(v.Inputs())
 	group.steps = 1
 	for _, in := range operands {
 		if in.Shape().Len() > 1 || v.Shape().Len() == 1 { // a lone number, such as a scale, takes no room
@@ -98,24 +116,47 @@ func (g *Graph) absorbOperands(group *Group, byRoot map[*npu.Value]*Group) {
 		}
 	}
 	for _, in := range operands {
-		part := byRoot[in]
-		if part == nil || len(g.Users(in)) != 1 || !slices.Equal(in.Shape(), v.Shape()) {
-			continue
+		if !isNarrowInteger(in) {
+			g.absorb(group, v, in, byRoot)
 		}
-		inputs, ok := part.inputs, g.fusion.chains && in.Op().Kind == npu.KindElementwise && m.UnitOf(in) == unit
-		if part.Result == in {
-			inputs, ok = 1, g.fusion.epilogues && g.reaches(part.Product, in, unit)
-		}
-		inputs += group.inputs - 1
-		fits := inputs <= maxFusedInputs && group.steps+part.steps <= unit.MostSteps(v.DType()) && (group.Product == nil || part.Product == nil)
-		if !ok || !fits || unit.ByRowScalar(v) || unit.ByRowScalar(in) || !sharesKernel(unit, in, v) {
-			continue
-		}
-		group.inputs, group.steps = inputs, group.steps+part.steps
-		group.Fused = append(append(group.Fused, part.Fused...), in)
-		if part.Product != nil {
-			group.Product, group.Result, group.Scores = part.Product, part.Result, part.Scores
-		}
+	}
+}
+
+// absorb merges into a group that of an operand of its node v, if one kernel can compute both.
+func (g *Graph) absorb(group *Group, v, in *npu.Value, byRoot map[*npu.Value]*Group) {
+	part, m := byRoot[in], g.Machine
+	if part == nil || len(g.Users(in)) != 1 || !slices.Equal(in.Shape(), v.Shape()) {
+		return
+	}
+	unit := m.UnitOf(v)
+	inputs, ok := part.inputs, g.fusion.chains && in.Op().Kind == npu.KindElementwise && m.UnitOf(in) == unit
+	if part.Result == in {
+		inputs, ok = 1, g.fusion.epilogues && g.reaches(part.Product, in, unit)
+	}
+	inputs += group.inputs - 1
+	fits := inputs <= maxFusedInputs && group.steps+part.steps <= unit.MostSteps(v.DType()) && (group.Product == nil || part.Product == nil)
+	if !ok || !fits || unit.ByRowScalar(v) || unit.ByRowScalar(in) || !sharesKernel(unit, in, v) {
+		return
+	}
+	group.inputs, group.steps = inputs, group.steps+part.steps
+	group.Fused = append(append(group.Fused, part.Fused...), in)
+	if part.Product != nil {
+		group.Product, group.Result, group.Scores = part.Product, part.Result, part.Scores
+	}
+	delete(byRoot, in)
+}
+
+// absorbWidening lets a reduction compute its own operand, if that is made from narrow integers and would take more room than they do.
+func (g *Graph) absorbWidening(group *Group, byRoot map[*npu.Value]*Group) {
+	v, in := group.Root, group.Root.Inputs()[0]
+	part, unit := byRoot[in], g.Machine.UnitOf(v)
+	if !g.fusion.chains || part == nil || part.steps == 0 || part.Product != nil || len(g.Users(in)) != 1 || isNarrowInteger(in) ||
+		unit.Vector == nil || g.Machine.UnitOf(in) != unit || unit.ByRowScalar(in) || !sharesKernel(unit, in, v) {
+		return
+	}
+	nodes := append(slices.Clone(part.Fused), in)
+	if slices.ContainsFunc(nodes, func(node *npu.Value) bool { return isNarrowInteger(node.Inputs()[0]) }) {
+		group.Fused = nodes
 		delete(byRoot, in)
 	}
 }

@@ -107,7 +107,7 @@ func (t *tiler) group(group *rewrite.Group) error {
 	case kind == npu.KindRows:
 		return t.rows(v)
 	case kind == npu.KindReduce:
-		return t.reduce(v)
+		return t.reduce(group)
 	}
 	return t.elementwise(v, t.expression(group))
 }

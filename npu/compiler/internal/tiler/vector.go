@@ -6,6 +6,7 @@ import (
 
 	"npulab/internal/lists"
 	"npulab/npu"
+	"npulab/npu/compiler/internal/rewrite"
 	"npulab/npu/compiler/internal/search"
 	"npulab/npu/layout"
 	"npulab/npu/machine"
@@ -18,6 +19,8 @@ type vectorProblem struct {
 	shape []int
 	in    []operand
 	out   operand
+	// prologue, if set, makes a reduction's operand from in.
+	prologue []tile.Step
 	// chunks, if set, are the only steps to try.
 	chunks []int
 }
@@ -87,30 +90,46 @@ func groupAxes(shape, order []int, views []layout.Layout) [][]int {
 	return groups
 }
 
-func (t *tiler) reduce(v *npu.Value) error {
-	in, reduced := t.view(v.Inputs()[0]), slices.Sorted(slices.Values(v.Attrs().Ints("axes")))
+// reduce tiles a reduction, with any element-wise operators that make its operand.
+func (t *tiler) reduce(group *rewrite.Group) error {
+	v, x := group.Root, group.Root.Inputs()[0]
+	e := &expression{leaves: []*npu.Value{x}}
+	if len(group.Fused) > 0 {
+		e = t.expression(&rewrite.Group{Root: x, Fused: group.Fused})
+	}
+	largest := slices.MaxFunc(e.leaves, func(a, b *npu.Value) int { return a.Shape().Len() - b.Shape().Len() })
+	in, reduced := t.view(largest).Broadcast(x.Shape()), slices.Sorted(slices.Values(v.Attrs().Ints("axes")))
 	kept := slices.DeleteFunc(lists.Indices(v.Shape()), func(a int) bool { return slices.Contains(reduced, a) })
 	if !t.graph.IsOutput(v) {
-		kept = storageOrder(in.Layout, kept)
+		kept = storageOrder(in, kept)
 	}
 	if v.Op().AnyOrder {
-		reduced = storageOrder(in.Layout, reduced)
+		reduced = storageOrder(in, reduced)
 	}
 	t.views[v] = t.newTensor(v, slices.Concat(kept, reduced))
 	p := vectorProblem{
-		op: tile.Op{Kind: tile.Reduce, Operator: v.Op().Name},
+		op: tile.Op{Kind: tile.Reduce, Operator: v.Op().Name}, prologue: e.steps,
 		in: []operand{{"x", v.DType(), in.Merge(kept, reduced)}}, out: operand{"y", v.DType(), t.views[v].Merge(kept, reduced)},
 	}
-	p.shape = p.in[0].Shape()
+	if p.shape = p.in[0].Shape(); e.steps != nil {
+		p.in = leafOperands(e.leaves, lists.Map(e.leaves, func(leaf *npu.Value) layout.Layout { return t.view(leaf).Broadcast(x.Shape()) }), [][]int{kept, reduced})
+	}
 	unit := t.machine.UnitOf(v)
 	lacking := t.lacking(unit, v)
 	plan, err := t.planVector(p, unit, t.memoryOf(unit))
+	if err == nil && !plan.Fits() && e.steps != nil {
+		if err := t.elementwise(x, e); err != nil {
+			return err
+		}
+		return t.reduce(&rewrite.Group{Root: v})
+	}
 	if err == nil && !plan.Fits() && (!p.splitsLastAxis() || p.sumsFloats()) {
 		lacking = []string{fmt.Sprintf("%s on as many as %d %v values", v.Op().Name, p.shape[1], v.DType())}
 		plan, err = t.planVector(p, t.machine.Host, nil)
 	}
 	if err == nil {
-		t.call(plan, []int{in.tensor, t.views[v].tensor}, lacking, v)
+		tensors := lists.Map(append(e.leaves, v), func(value *npu.Value) int { return t.view(value).tensor })
+		t.call(plan, tensors, lacking, append([]*npu.Value{v}, e.nodes...)...)
 	}
 	return err
 }
@@ -185,7 +204,7 @@ func (t *tiler) planVector(p vectorProblem, unit *machine.Unit, memory *machine.
 	for i, step := range p.chunks {
 		s.Choices[i] = search.Only(s.Choices[i].Name, step)
 	}
-	return t.start(fmt.Sprint(p.op, p.shape, p.chunks, describe(append(p.in, p.out))), s)
+	return t.start(fmt.Sprint(p.op, p.prologue, p.shape, p.chunks, describe(append(p.in, p.out))), s)
 }
 
 var vectorAxes = [tile.MaxRank]string{"batch", "m", "n"}
@@ -203,6 +222,13 @@ func (p *vectorProblem) build(steps []int, onHost bool) *search.Plan {
 	op, spansOf := p.op, func(o operand) []span { return along(o.Layout, axes...) }
 	if last.reduced {
 		op.Over = over(last)
+	}
+	if p.prologue != nil {
+		load := func(o operand) tile.Ref { return n.load(o, spansOf(o)) }
+		prologue := &tile.Op{Kind: tile.Map, Unit: op.Unit, Steps: p.prologue, In: lists.Map(p.in, load), Out: n.tile("x", p.out.dtype, spans(axes...))}
+		n.do(len(n.loops), prologue)
+		op.In = []tile.Ref{prologue.Out}
+		return n.compute(op, nil, nil, p.out, spansOf(p.out), false)
 	}
 	return n.compute(op, p.in, lists.Map(p.in, spansOf), p.out, spansOf(p.out), onHost)
 }
