@@ -114,10 +114,13 @@ func (u *Unit) IsPrebuilt() bool { return u.Vector != nil && u.Vector.Prebuilt }
 
 // MostSteps returns how many operators on a type the compiler may join into one instruction of the unit.
 func (u *Unit) MostSteps(t npu.DType) int {
-	if u.Vector != nil && u.Vector.PostProcessing && u.Vector.MaxPostSteps > 0 && !t.IsFloat() {
-		return min(u.Vector.MaxPostSteps, MaxFusedSteps)
+	switch {
+	case t.IsFloat(): // On a post-processing unit, followsProduct has counted them.
+		return MaxFusedSteps
+	case u.Vector != nil && u.Vector.PostProcessing && u.Vector.MaxPostSteps > 0:
+		return min(u.Vector.MaxPostSteps, 2*MaxFusedSteps)
 	}
-	return MaxFusedSteps // For floats, followsProduct has counted them.
+	return 2 * MaxFusedSteps // Fixed point takes several for each that floats would.
 }
 
 // followsProduct reports whether a node is made from a product's sums by operators that the unit has, and few enough.
