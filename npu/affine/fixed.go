@@ -89,14 +89,12 @@ func Rescale(x Fixed, to Format) Fixed {
 }
 
 // Add returns a + b. Both are brought to one scale that is far finer than their own, so only the sum's rounding shows.
-func Add(a, b Fixed, to Format) Fixed {
-	return combine(npu.Add, a, b, to, func(factor float64) float64 { return factor })
-}
+func Add(a, b Fixed, to Format) Fixed { return combine(npu.Add, a, b, to) }
 
-// Sub returns a - b. It differs from [Add] in that TFLite Micro works out its factors in float32.
-func Sub(a, b Fixed, to Format) Fixed { return combine(npu.Sub, a, b, to, npu.F32.Round) }
+// Sub returns a - b.
+func Sub(a, b Fixed, to Format) Fixed { return combine(npu.Sub, a, b, to) }
 
-func combine(op func(a, b *npu.Value) *npu.Value, a, b Fixed, to Format, round func(float64) float64) Fixed {
+func combine(op func(a, b *npu.Value) *npu.Value, a, b Fixed, to Format) Fixed {
 	finer := 1 << 20
 	if max(a.DType.Bits(), b.DType.Bits()) > 8 {
 		finer = 1 << 15
@@ -106,9 +104,9 @@ func combine(op func(a, b *npu.Value) *npu.Value, a, b Fixed, to Format, round f
 		if 2*x.Scale == common { // Halving is exact.
 			return npu.Mul(x.Centred(), number(x.Values, finer/2))
 		}
-		return Scaled(npu.Mul(x.Centred(), number(x.Values, finer)), to.Rounding, []float64{round(x.Scale / common)})
+		return Scaled(npu.Mul(x.Centred(), number(x.Values, finer)), to.Rounding, []float64{x.Scale / common})
 	}
-	return to.Requantize(op(aligned(a), aligned(b)), []float64{round(common / (float64(finer) * to.Scale))})
+	return to.Requantize(op(aligned(a), aligned(b)), []float64{common / (float64(finer) * to.Scale)})
 }
 
 // Mul returns a · b.

@@ -84,7 +84,9 @@ func (n *node) input(i int) *tensor {
 	if !n.has(i) {
 		refuse("its input %d is missing", i+1)
 	}
-	return n.tensor(n.inputs[i])
+	t := n.tensor(n.inputs[i])
+	n.budget.Spend(len(t.scales)) // Any number of operators may go through them.
+	return t
 }
 
 // in returns an input in its held type.

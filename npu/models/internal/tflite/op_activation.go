@@ -12,11 +12,7 @@ func clip(to activation) importer {
 		if !n.quantized() {
 			return to.apply(n.plain(0))
 		}
-		x, format := n.fixed(0), to.clamp(n.format())
-		if x.Scale == format.Scale {
-			return affine.Rescale(x, format).Values
-		}
-		return format.Requantize(x.Centred(), []float64{npu.F32.Round(x.Scale / format.Scale)}).Values
+		return affine.Rescale(n.fixed(0), to.clamp(n.format())).Values
 	}
 }
 
@@ -36,9 +32,9 @@ func leakyReLU(n *node) *npu.Value {
 	if !n.quantized() {
 		return leakyReals(n.plain(0), scalar(n.in(0), slope))
 	}
-	x, to, round := n.fixed(0), n.format(), npu.F32.Round
-	return leaky(x, to, round(x.Scale/to.Scale), func(negative *npu.Value) *npu.Value {
-		y := affine.Scaled(negative, to.Rounding, []float64{round(round(x.Scale*math.Abs(slope)) / to.Scale)})
+	x, to := n.fixed(0), n.format()
+	return leaky(x, to, x.Scale/to.Scale, func(negative *npu.Value) *npu.Value {
+		y := affine.Scaled(negative, to.Rounding, []float64{x.Scale * math.Abs(slope) / to.Scale})
 		if slope < 0 {
 			return npu.Neg(y)
 		}
@@ -94,7 +90,7 @@ func hardSwish(n *node) *npu.Value {
 	const finer, whole = 1 << 7, 1 << 15
 	x, to := n.fixed(0), n.format()
 	short := func(factor float64) (multiplier float64, shift int) {
-		long, shift := npu.FixedPoint(npu.F32.Round(factor))
+		long, shift := npu.FixedPoint(factor)
 		return min(float64((long+whole)>>16), whole-1), shift
 	}
 	saturate := func(v float64) float64 { return max(-whole, min(v, whole-1)) }

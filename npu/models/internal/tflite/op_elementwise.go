@@ -21,6 +21,15 @@ func plain(op string) importer {
 
 func square(x *npu.Value) *npu.Value { return npu.Mul(x, x) }
 
+func floorMod(a, b *npu.Value) *npu.Value { return a.Graph().Apply("Mod", nil, a, b) }
+
+func floorDiv(a, b *npu.Value) *npu.Value {
+	if a.DType().IsFloat() {
+		return npu.Floor(npu.Div(a, b))
+	}
+	return npu.Div(npu.Sub(a, floorMod(a, b)), b)
+}
+
 // arithmetic reads an operator of two operands. onFixed is nil if it takes no quantized ones.
 func arithmetic(onReals func(a, b *npu.Value) *npu.Value, onFixed func(a, b affine.Fixed, to affine.Format) affine.Fixed) importer {
 	return func(n *node) *npu.Value {

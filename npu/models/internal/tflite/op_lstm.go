@@ -76,6 +76,7 @@ func (n *node) unroll(x *npu.Value) *npu.Value {
 	states := reading.Tabulate(steps, func(t int) *npu.Value {
 		step(reading.Slice(inputs, 0, t*batch, batch, 1))
 		n.budget.PayFor(valid(l.state))
+		n.budget.Spend(len(l.fromState.weights.scales))
 		return l.state
 	})
 	n.input(stateInput).value, n.input(cellInput).value = l.state, l.cell
@@ -184,7 +185,7 @@ func (l *lstm) onIntegers(x *npu.Value) (inputs *npu.Value, step func(input *npu
 		limited.Largest = int(min(limit/cellFormat.Scale, math.MaxInt16))
 		limited.Least = -limited.Largest
 	}
-	l.fromInput.bias, l.fromInput.shortScale, l.fromState.shortScale = l.value(l.stacked(gateBiases)), true, true
+	l.fromInput.bias = l.value(l.stacked(gateBiases))
 	inputs = l.fromInput.fixed(affine.Fixed{Values: x, Format: l.fixed(0).Format}, sums).Values
 	return inputs, func(input *npu.Value) {
 		recalled := l.fromState.fixed(affine.Fixed{Values: l.state, Format: stateFormat}, sums)

@@ -137,6 +137,8 @@ func gather(n *node) *npu.Value {
 	return npu.Gather(n.in(0), n.plain(1), resolveAxis(n.options.int(axis), len(n.in(0).Shape())))
 }
 
+func gatherND(n *node) *npu.Value { return n.graph.Apply("GatherND", nil, n.in(0), n.plain(1)) }
+
 func reverse(n *node) *npu.Value {
 	x := n.in(0)
 	for _, a := range n.axes(n.constantInts(1), x) {

@@ -72,17 +72,21 @@ func (n *node) convolution(p product, dilations []int, then activation) *npu.Val
 	if p.w.DType().IsFloat() {
 		return channelsLast(then.apply(npu.Conv(x, p.w, p.bias, window)))
 	}
-	p.pixelAxes, p.shortScale = 2, p.weights.dtype == npu.U8
+	p.pixelAxes = 2
 	p.multiply = func(x, w affine.Tensor) (*npu.Value, error) { return affine.Conv(x, w, window) }
 	return channelsLast(n.layer(p, x, 0, then))
 }
 
 func transposeConv(n *node) *npu.Value {
 	const fused = 3
-	image, w := n.exactly(0, 4)[1:3], npu.Transpose(n.ofRank(1, 4), 3, 0, 1, 2)
+	shape := n.outputs[0].shape // TFLite Micro takes this one, and so has models whose first input is not a constant.
+	if len(shape) != 4 || n.in(0).Op().Kind != npu.KindInput {
+		shape = n.exactly(0, 4)
+	}
+	image, w := shape[1:3], npu.Transpose(n.ofRank(1, 4), 3, 0, 1, 2)
 	window := n.window(image, w.Shape()[2:], []int{1, 1})
 	window.Groups = 1
-	p := product{weights: n.input(1), w: w, bias: n.optional(3), pixelAxes: 2, asymmetric: true, shortScale: n.input(1).dtype == npu.U8}
+	p := product{weights: n.input(1), w: w, bias: n.optional(3), pixelAxes: 2, asymmetric: true}
 	p.multiply = func(x, w affine.Tensor) (*npu.Value, error) {
 		fill := 0
 		if n.quantized() {

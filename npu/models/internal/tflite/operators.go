@@ -18,7 +18,7 @@ var importers = map[string]importer{
 	"ARG_MAX": placeOfExtreme(1), "ARG_MIN": placeOfExtreme(0),
 
 	"ADD": arithmetic(npu.Add, affine.Add), "SUB": arithmetic(npu.Sub, affine.Sub), "MUL": arithmetic(npu.Mul, affine.Mul),
-	"DIV": arithmetic(npu.Div, nil), "POW": arithmetic(npu.Pow, nil),
+	"DIV": arithmetic(npu.Div, nil), "POW": arithmetic(npu.Pow, nil), "FLOOR_DIV": arithmetic(floorDiv, nil), "FLOOR_MOD": arithmetic(floorMod, nil),
 	"SQUARED_DIFFERENCE": arithmetic(func(a, b *npu.Value) *npu.Value { return square(npu.Sub(a, b)) }, squaredDifference),
 	"MAXIMUM":            choice(npu.Max), "MINIMUM": choice(npu.Min),
 
@@ -36,7 +36,7 @@ var importers = map[string]importer{
 
 	"RESHAPE": reshape, "SQUEEZE": squeeze, "EXPAND_DIMS": expandDims, "TRANSPOSE": transpose, "SHAPE": shapeOf,
 	"CONCATENATION": concatenation, "PACK": pack, "UNPACK": unpack, "SPLIT": split, "SPLIT_V": splitBySizes,
-	"SLICE": slice, "STRIDED_SLICE": stridedSlice, "GATHER": gather, "REVERSE_V2": reverse, "TILE": tile, "FILL": fill,
+	"SLICE": slice, "STRIDED_SLICE": stridedSlice, "GATHER": gather, "GATHER_ND": gatherND, "REVERSE_V2": reverse, "TILE": tile, "FILL": fill,
 	"PAD": pad, "PADV2": pad, "MIRROR_PAD": mirrorPad,
 	"SPACE_TO_BATCH_ND": spaceToBatch, "BATCH_TO_SPACE_ND": batchToSpace, "SPACE_TO_DEPTH": spaceToDepth, "DEPTH_TO_SPACE": depthToSpace,
 

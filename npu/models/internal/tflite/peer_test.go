@@ -27,10 +27,10 @@ func must[T any](v T, err error) T {
 	return v
 }
 
-// peerCases returns the paths of models that have a peer's inputs and outputs beside them. With no files, the models are built.
-func peerCases(t *testing.T, files ...string) []string {
+// written runs a script of testdata, and returns the paths of the models that it writes.
+func written(t *testing.T, script string, files ...string) []string {
 	python, folder := testenv.Python(t, "tflite_micro", "ai_edge_litert"), t.TempDir()
-	if out, err := exec.Command(python, append([]string{"-B", "testdata/cases.py", folder}, files...)...).CombinedOutput(); err != nil {
+	if out, err := exec.Command(python, append([]string{"-B", "testdata/" + script, folder}, files...)...).CombinedOutput(); err != nil {
 		t.Fatalf("%v\n%s", err, out)
 	}
 	return must(filepath.Glob(filepath.Join(folder, "*.tflite")))
@@ -55,7 +55,7 @@ func tolerance(name string, want *npu.Tensor) float64 {
 	switch peak := max(slices.Max(values), -slices.Min(values)); {
 	case want.DType().IsFloat() && !strings.Contains(name, "-int"):
 		return 2e-5 * peak
-	case want.DType() == npu.U8 && (strings.HasPrefix(name, "resize_bilinear") || strings.HasPrefix(name, "dense")):
+	case want.DType() == npu.U8 && (strings.HasPrefix(name, "resize_bilinear") || strings.HasPrefix(name, "near_ties_dense")):
 		return 1
 	}
 	return 0
@@ -87,7 +87,7 @@ func checkCase(t *testing.T, path string) *npu.Graph {
 }
 
 func TestOperatorsAgreeWithThePeers(t *testing.T) {
-	paths, untried := peerCases(t), tflite.Operators()
+	paths, untried := written(t, "cases.py"), tflite.Operators()
 	ran := 0
 	for _, path := range paths {
 		t.Run(filepath.Base(path), func(t *testing.T) {
@@ -103,12 +103,24 @@ func TestOperatorsAgreeWithThePeers(t *testing.T) {
 	}
 }
 
+// The kept files are a few of those that testdata/cases.py writes.
+func keptCases() []string { return must(filepath.Glob("testdata/kept/*.tflite")) }
+
+func TestKeptCasesAgreeWithThePeers(t *testing.T) {
+	if len(keptCases()) == 0 {
+		t.Fatal("there are none")
+	}
+	for _, path := range keptCases() {
+		t.Run(filepath.Base(path), func(t *testing.T) { checkCase(t, path) })
+	}
+}
+
 func TestModelsAgreeWithThePeers(t *testing.T) {
 	pattern := *more
 	if pattern == "" {
 		pattern = filepath.Join(testenv.Data(t, "tflite"), "*.tflite")
 	}
-	for _, path := range peerCases(t, must(filepath.Glob(pattern))...) {
+	for _, path := range written(t, "cases.py", must(filepath.Glob(pattern))...) {
 		t.Run(filepath.Base(path), func(t *testing.T) { checkCase(t, path) })
 	}
 }

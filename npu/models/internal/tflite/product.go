@@ -22,8 +22,7 @@ type product struct {
 
 	// asymmetric gives the input of a hybrid layer a zero point.
 	asymmetric bool
-	// shortScale rounds the product of the input's and the weights' scales to float32.
-	shortScale bool
+	rounding   npu.Requantization
 	// shortSums keeps the sums of I16 in 32 bits.
 	shortSums bool
 }
@@ -116,12 +115,8 @@ func (p product) fixed(x affine.Fixed, to affine.Format) affine.Fixed {
 	if p.shortSums {
 		sums = npu.Cast(sums, npu.I32)
 	}
-	factors := lists.Map(scales, func(scale float64) float64 {
-		if p.shortScale {
-			return npu.F32.Round(x.Scale*scale) / to.Scale
-		}
-		return x.Scale * scale / to.Scale
-	})
+	factors := lists.Map(scales, func(scale float64) float64 { return x.Scale * scale / to.Scale })
+	to.Rounding = p.rounding
 	return to.Requantize(sums, factors, withTrailing(len(factors), p.pixelAxes)...)
 }
 
@@ -133,7 +128,10 @@ func fullyConnected(n *node) *npu.Value {
 		refuse("shuffled weights are not supported; convert the model again")
 	}
 	x, p := n.in(0), n.dense(n.input(1), n.optional(2))
-	p.asymmetric, p.shortScale, p.shortSums = n.options.flag(asymmetric), len(p.weights.scales) == 1, hasShortBias(p)
+	p.asymmetric, p.shortSums = n.options.flag(asymmetric), hasShortBias(p)
+	if p.weights.dtype == npu.U8 { // LiteRT scales these sums in float64.
+		p.rounding = npu.SingleRounding
+	}
 	y := n.layer(p, npu.Reshape(x, -1, p.w.Shape()[0]), 0, n.activation(fused))
 	if rank := len(x.Shape()); n.options.flag(keepAxes) && rank > 0 {
 		return npu.Reshape(y, append(x.Shape()[:rank-1], p.w.Shape()[1])...)
@@ -157,7 +155,7 @@ func batchMatMul(n *node) *npu.Value {
 	}
 	p := product{
 		weights: n.input(1), outputAxis: len(n.in(1).Shape()) - 1 - min(1, n.options.enum(transposeRight)),
-		w: matrices(1, n.options.flag(transposeRight)), multiply: affine.Product, asymmetric: n.options.flag(asymmetric), shortScale: true,
+		w: matrices(1, n.options.flag(transposeRight)), multiply: affine.Product, asymmetric: n.options.flag(asymmetric),
 	}
 	return n.layer(p, matrices(0, n.options.flag(transposeLeft)), 0, unbounded)
 }

@@ -2,8 +2,10 @@
 
 With no files, the models are built here: each case below, in each kind of arithmetic that it lists.
 Models in int8 and int16 run on TFLite Micro, and the others on LiteRT's reference kernels.
+The variable SEED draws other scales and weights.
 """
 
+import os
 import sys
 import zlib
 from functools import partial
@@ -11,7 +13,7 @@ from pathlib import Path
 
 import numpy as np
 from flatbuffers import flexbuffers
-from model import Model, ports, run_litert, run_micro
+from model import TAIL_START, Model, ports, run_litert, run_micro, with_logits
 from model import schema as s
 
 SAME, VALID = 0, 1
@@ -107,12 +109,41 @@ def short_bias(m, name, shape, axis, options):
     m.op(name, [x, w, bias], (1, 7, 7, shape[axis]), options=options)
 
 
+@case(
+    ["int8", "uint8"],
+    conv=("CONV_2D", 0, s.Conv2DOptionsT(SAME, 1, 1)),
+    depthwise=("DEPTHWISE_CONV_2D", 3, s.DepthwiseConv2DOptionsT(SAME, 1, 1, 100)),
+    transposed=("TRANSPOSE_CONV", 0, s.TransposeConvOptionsT(SAME, 1, 1)),
+    dense=("FULLY_CONNECTED", 0, s.FullyConnectedOptionsT(NONE, 0, True)),
+)
+def near_ties(m, name, axis, options):
+    """Each sum is huge and close to a tie, so the last bits of the factor show."""
+    x, shape = m.input(1, 6, 6, 1), (1, 6, 6, 100)
+    ones = np.ones((100, 1) if "FULLY" in name else np.roll((100, 1, 1, 1), axis))
+    w = m.const(ones, m.dtype, scale=m.rng.uniform(0.01, 0.02))
+    form, scale = m.format(4e5), np.float64(x.scale) * w.scale
+    ties = (np.arange(-50, 50) + 0.5) * np.float32(form["scale"]) / scale
+    inputs = [x, w, m.const(ties, scale=scale)]
+    if name == "TRANSPOSE_CONV":
+        inputs = [m.const(shape), w, x, inputs[2]]
+    m.op(name, inputs, shape, form, options)
+
+
 @case(["int8"])
 def four_bit_weights(m):
     x, nibbles = m.input(3, 10), m.rng.bytes(35)
     w = m.tensor((7, 10), "int4", 0.03, data=nibbles)
     options = s.FullyConnectedOptionsT()
     m.op("FULLY_CONNECTED", [x, w, m.bias(7, x, w)], (3, 7), options=options)
+
+
+@case(FLOAT)
+def weights_at_the_end(m):
+    """Models of more than 2 GiB keep them there."""
+    x, w = m.input(3, 10), m.weights(7, 10)
+    m.tail = m.buffers[-1].data.tobytes()
+    m.buffers[-1] = s.BufferT(offset=TAIL_START, size=len(m.tail))
+    m.op("FULLY_CONNECTED", [x, w, None], (3, 7), options=s.FullyConnectedOptionsT())
 
 
 @case(FLOAT)
@@ -147,13 +178,15 @@ def pool(m, name, padding, fused):
 
 @case(
     ALL,
-    add=("ADD", s.AddOptionsT(RELU6, False), (2, 6, 7, 8)),
+    add=("ADD", s.AddOptionsT(RELU6, False), (2, 40, 70, 8)),
     add_broadcast=("ADD", s.AddOptionsT(NONE, False), (8,)),
-    sub=("SUB", s.SubOptionsT(NONE, False), (2, 1, 7, 8)),
+    sub=("SUB", s.SubOptionsT(NONE, False), (2, 1, 70, 8)),
     mul=("MUL", s.MulOptionsT(RELU), (2, 1, 1, 8)),
 )
 def binary(m, name, options, other):
-    m.op(name, [m.input(2, 6, 7, 8), m.input(*other)], (2, 6, 7, 8), options=options)
+    m.op(
+        name, [m.input(2, 40, 70, 8), m.input(*other)], (2, 40, 70, 8), options=options
+    )
 
 
 @case(SIGNED)
@@ -167,7 +200,10 @@ def choice(m, name):
     m.op(name, [m.input(9, 8, form=form), m.input(8, form=form)], (9, 8), form)
 
 
-@case(FLOAT, **{name.lower(): (name,) for name in ["DIV", "POW"]})
+@case(
+    FLOAT,
+    **{name.lower(): (name,) for name in ["DIV", "POW", "FLOOR_DIV", "FLOOR_MOD"]},
+)
 def on_positives(m, name):
     x = m.op("EXP", [m.input(30)], (30,))
     options = s.DivOptionsT() if name == "DIV" else None
@@ -204,7 +240,7 @@ def unary(m, name):
     negative=("LEAKY_RELU", s.LeakyReluOptionsT(-0.6)),
 )
 def rectifier(m, name, options):
-    m.op(name, [m.input(2000)], (2000,), options=options)
+    m.op(name, [m.input(30000)], (30000,), options=options)
 
 
 @case(ALL)
@@ -323,7 +359,7 @@ def resize_on_litert(m):
 @case(["int8", "int16", "uint8"], float32=("float32",), int8=("int8",))
 @case(["int8", "int16"], int16=("int16",))
 def quantize_from(m, dtype):
-    m.op("QUANTIZE", [m.input(3000, form=m.format(4, dtype))], (3000,))
+    m.op("QUANTIZE", [m.input(30000, form=m.format(4, dtype))], (30000,))
 
 
 @case(["int8"])
@@ -380,6 +416,7 @@ MOVES = {
     ),
 }
 BYTE_MOVES = {
+    "gather_nd": ("GATHER_ND", [[[1, 3], [0, 2], [1, 0]]], (3, 6, 8), None),
     "gather": (
         "GATHER",
         [[[5, 0, 2], [2, 1, 1]]],
@@ -433,6 +470,12 @@ def move(m, name, constants, shape, options):
 case(ALL, **MOVES)(move)
 case(BYTES, **BYTE_MOVES)(move)
 case(["float32", "uint8"], **LITERT_MOVES)(move)
+
+
+@case(FLOAT, div=("FLOOR_DIV",), mod=("FLOOR_MOD",))
+def floored_integers(m, name):
+    whole = {"dtype": "int32"}
+    m.op(name, [m.input(20, 2, form=whole), m.const([7, -3])], (20, 2), whole)
 
 
 @case(BYTES)
@@ -554,6 +597,24 @@ def detect(m, regular, classes, threshold):
     )
 
 
+@case([*ALL, "hybrid"])
+def network(m):
+    """The tests that need no peers keep a copy of this one."""
+    x, w, form = m.input(1, 6, 6, 2), m.weights(4, 3, 3, 2, axis=0), m.format(4)
+    options = s.Conv2DOptionsT(SAME, 1, 1, RELU6)
+    x = m.op("CONV_2D", [x, w, m.bias(4, x, w)], (1, 6, 6, 4), options=options)
+    w = m.weights(1, 3, 3, 4, axis=3)
+    options = s.DepthwiseConv2DOptionsT(SAME, 1, 1, 1)
+    y = m.op("DEPTHWISE_CONV_2D", [x, w, m.bias(4, x, w)], x.shape, options=options)
+    x = m.op("ADD", [x, y], x.shape, form, s.AddOptionsT(NONE, False))
+    options = s.Pool2DOptionsT(SAME, 2, 2, 3, 3)
+    x = m.op("AVERAGE_POOL_2D", [x], (1, 3, 3, 4), form, options)
+    x = m.op("RESHAPE", [x, m.const([-1, 12])], (3, 12), form)
+    w, options = m.weights(5, 12), s.FullyConnectedOptionsT()
+    x = m.op("FULLY_CONNECTED", [x, w, m.bias(5, x, w)], (3, 5), options=options)
+    m.op("SOFTMAX", [x], x.shape, unit(m), s.SoftmaxOptionsT(1))
+
+
 def write(folder, name, file, run):
     rng = np.random.default_rng(zlib.crc32(name.encode()))
     inputs, outputs = ports(file)
@@ -578,6 +639,7 @@ def kind_of(file):
     graph = s.ModelT.InitFromPackedBuf(file).subgraphs[0]
     types = {t.type for t in graph.tensors}
     computed = {graph.tensors[op.outputs[0]].type for op in graph.operators}
+    computed |= {graph.tensors[i].type for i in graph.inputs}
     for name in ["uint8", "int8", "int16"]:
         if getattr(s.TensorType, name.upper()) in computed:
             return name
@@ -587,10 +649,10 @@ def kind_of(file):
 def main(folder, *paths):
     models = []
     for path in map(Path, paths):
-        file = path.read_bytes()
+        file = with_logits(path.read_bytes())
         models.append((path.stem, kind_of(file), file))
     for label, kind, build, arguments in [] if paths else CASES:
-        m = Model(kind, zlib.crc32(label.encode()))
+        m = Model(kind, zlib.crc32(label.encode()) + int(os.getenv("SEED", "0")))
         build(m, *arguments)
         models.append((label, kind, m.file()))
     for label, kind, file in models:

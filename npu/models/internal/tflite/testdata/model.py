@@ -8,6 +8,8 @@ from ai_edge_litert import schema_py_generated as schema
 from ai_edge_litert.interpreter import Interpreter, OpResolverType
 from tflite_micro.python.tflite_micro import runtime
 
+TAIL_START = 4096  # of weights that lie after the FlatBuffer
+
 
 @dataclass
 class Tensor:
@@ -24,7 +26,7 @@ class Model:
         self.dtype = np.dtype("float32" if kind == "hybrid" else kind)
         self.quantized = self.dtype.kind != "f"
         self.graph = schema.SubGraphT(tensors=[], inputs=[], outputs=[], operators=[])
-        self.buffers, self.codes = [schema.BufferT()], []
+        self.buffers, self.codes, self.tail = [schema.BufferT()], [], b""
 
     def tensor(self, shape, dtype, scale=None, zero=0, axis=0, data=None, **more):
         index = len(self.graph.tensors)
@@ -101,9 +103,24 @@ class Model:
 
     def file(self):
         model = schema.ModelT(3, self.codes, [self.graph], buffers=self.buffers)
-        builder = flatbuffers.Builder()
-        builder.Finish(model.Pack(builder), b"TFL3")
-        return bytes(builder.Output())
+        return packed(model).ljust(TAIL_START if self.tail else 0, b"\0") + self.tail
+
+
+def packed(model):
+    builder = flatbuffers.Builder()
+    builder.Finish(model.Pack(builder), b"TFL3")
+    return bytes(builder.Output())
+
+
+def with_logits(file):
+    """Also makes outputs of what softmax and argmax take, since those hide errors."""
+    model = schema.ModelT.InitFromPackedBuf(file)
+    graph, model.metadata = model.subgraphs[0], None
+    hiding = (schema.BuiltinOperator.SOFTMAX, schema.BuiltinOperator.ARG_MAX)
+    for op in graph.operators:
+        if model.operatorCodes[op.opcodeIndex].deprecatedBuiltinCode in hiding:
+            graph.outputs = [*graph.outputs, op.inputs[0]]
+    return packed(model)
 
 
 def litert(file):
@@ -115,11 +132,15 @@ def ports(file):
     """Returns the name, shape and type of each input, and the name of each output."""
     graph = schema.ModelT.InitFromPackedBuf(file).subgraphs[0]
     types = {code: name.lower() for name, code in vars(schema.TensorType).items()}
-    inputs = [graph.tensors[i] for i in graph.inputs]
-    outputs = [graph.tensors[i] for i in graph.outputs]
-    return [(t.name.decode(), t.shape, np.dtype(types[t.type])) for t in inputs], [
-        t.name.decode() for t in outputs
+    tensors = graph.tensors
+    names = [
+        t.name.decode() if t.name else f"tensor_{i}" for i, t in enumerate(tensors)
     ]
+    inputs = [
+        (names[i], tensors[i].shape, np.dtype(types[tensors[i].type]))
+        for i in graph.inputs
+    ]
+    return inputs, [names[i] for i in graph.outputs]
 
 
 def run_litert(file, inputs):
