@@ -20,7 +20,9 @@ import (
 // tensor of scales, as the weights of [QMatMul] are.
 type DType uint8
 
-// The element types. I4 packs two values in a byte, the first in the low bits.
+// The element types. I4 and E2M1 pack two values in a byte, the first in the low bits.
+//
+// The last four are the OCP's: E4M3 and E5M2 are FP8, E2M1 is FP4, and E8M0 is the scale of the MX formats.
 const (
 	F32 DType = iota + 1
 	F16
@@ -36,6 +38,10 @@ const (
 	I64
 	U64
 	Bool
+	E4M3
+	E5M2
+	E2M1
+	E8M0
 )
 
 // format says how a type's values are stored. A new type is a new row.
@@ -72,6 +78,10 @@ var formats = [...]format{
 	I64:  {"i64", "INT64", 64, false, true, 0, signed(64), int64Bits},
 	U64:  {"u64", "UINT64", 64, false, false, 0, unsigned(64), uint64Bits},
 	Bool: {"bool", "BOOL", 8, false, false, 0, func(b uint64) float64 { return float64(min(b&0xff, 1)) }, boolBits},
+	E4M3: minifloat{exponent: 4, fraction: 3, largest: 0x7e, overflow: 0x7f, nan: 0x7f}.format("e4m3", "FLOAT8E4M3FN"),
+	E5M2: minifloat{exponent: 5, fraction: 2, largest: 0x7b, overflow: 0x7c, nan: 0x7e}.format("e5m2", "FLOAT8E5M2"),
+	E2M1: minifloat{exponent: 2, fraction: 1, largest: 7, overflow: 7, nan: 8}.format("e2m1", "FLOAT4E2M1"), // NaN becomes -0
+	E8M0: {"e8m0", "FLOAT8E8M0", 8, true, false, 0, e8m0Value, e8m0Code},
 }
 
 // DTypes lists the element types.
@@ -178,10 +188,17 @@ func (t DType) Bytes(n int) int { return (n*t.Bits() + 7) / 8 }
 // IsFloat reports whether t is a floating-point type.
 func (t DType) IsFloat() bool { return t.format().float }
 
+// IsMinifloat reports whether t is a float of 8 bits or fewer. Such a type stores values; arithmetic is done in a wider one.
+func (t DType) IsMinifloat() bool { return t.IsFloat() && t.Bits() <= 8 }
+
 // Largest returns the largest finite value of a float type.
 func (t DType) Largest() float64 {
 	f := t.format()
-	return f.fromBits(f.toBits(math.Inf(1)) - 1)
+	overflow := f.toBits(math.Inf(1))
+	if v := f.fromBits(overflow); v <= math.MaxFloat64 { // the type saturates
+		return v
+	}
+	return f.fromBits(overflow - 1)
 }
 
 // Holds reports whether every finite value of the other type is one of t too.
@@ -208,10 +225,15 @@ func (t DType) Accumulator() DType {
 
 // Round returns v as t would hold it. Floats round to nearest even, by way of
 // float32 if they are narrower. Integers truncate and wrap, but the 64-bit
-// ones stop at their largest value; NaN becomes 0.
+// ones stop at their largest value; NaN becomes 0. What is too large becomes NaN in E4M3, and 6 in E2M1.
 func (t DType) Round(v float64) float64 {
 	if t == F32 {
 		return float64(float32(v))
+	}
+	if book := t.codebook(); book != nil {
+		rounded := [1]float32{float32(v)}
+		book.Round(rounded[:])
+		return float64(rounded[0])
 	}
 	f := t.format()
 	return f.fromBits(f.toBits(v))

@@ -34,7 +34,7 @@ func TestEveryTypeStoresWhatItRoundsTo(t *testing.T) {
 			t.Fatal(err)
 		}
 		for i, got := range tensor.Float64s() {
-			if want := dtype.Round(values[i]); got != want {
+			if want := dtype.Round(values[i]); got != want && !(math.IsNaN(got) && math.IsNaN(want)) {
 				t.Errorf("%v holds %v as %v, want %v", dtype, values[i], got, want)
 			}
 		}

@@ -78,11 +78,22 @@ func (t DType) half() (h simd.Half, ok bool) {
 	return simd.BF16, t == BF16
 }
 
+// RoundFloat32s rounds each value to t, if that is a narrower float.
+func (t DType) RoundFloat32s(x []float32) {
+	if h, isHalf := t.half(); isHalf {
+		h.Round(x)
+	} else if t.IsMinifloat() {
+		t.codebook().Round(x)
+	}
+}
+
 // LoadFloat32s fills dst from the elements of src, from number first on, rounded to float32.
 func (t DType) LoadFloat32s(dst []float32, src []byte, first int) {
 	switch h, isHalf := t.half(); {
 	case isHalf:
 		h.Widen(dst, simd.As[uint16](src)[first:first+len(dst)])
+	case t.IsMinifloat():
+		t.codebook().Widen(dst, src, first)
 	case t == F32:
 		copy(dst, simd.As[float32](src)[first:])
 	case t == I8:
@@ -117,6 +128,8 @@ func (t DType) StoreFloat32s(dst []byte, first int, src []float32) {
 	switch h, isHalf := t.half(); {
 	case isHalf:
 		h.Narrow(simd.As[uint16](dst)[first:first+len(src)], src)
+	case t.IsMinifloat():
+		t.codebook().Narrow(dst, first, src)
 	case t == F32:
 		copy(simd.As[float32](dst)[first:], src)
 	case t == I8:

@@ -53,6 +53,8 @@ func quantizeLinearShape(in []*Value, attrs Attrs) (DType, Shape, error) {
 // Range returns the least and the largest finite value of t.
 func (t DType) Range() (least, largest float64) {
 	switch count := math.Ldexp(1, t.Bits()); {
+	case t.IsFloat() && !t.format().signed:
+		return t.format().fromBits(0), t.Largest()
 	case t.IsFloat():
 		return -t.Largest(), t.Largest()
 	case t == Bool:

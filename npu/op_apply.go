@@ -55,10 +55,6 @@ func (op *Op) applyFloat32s(dst Elements, in []Elements) bool {
 	if op.fast == nil || dst.DType.Working() != F32 || dst.DType.IsFloat() == op.fastGivesIntegers {
 		return false
 	}
-	half, isHalf := dst.DType.half()
-	if dst.DType.IsFloat() && dst.DType != F32 && !isHalf { // no SIMD code rounds to it
-		return false
-	}
 	result := simd.As[float32](dst.Data)
 	var operands [3][]float32
 	for i, x := range in {
@@ -68,18 +64,26 @@ func (op *Op) applyFloat32s(dst Elements, in []Elements) bool {
 		}
 		operands[i] = x.Float32s(result)
 	}
-	overflows := op.saturates && !op.fastGivesIntegers && !(simd.AbsMax(operands[0]) <= float32(dst.DType.Largest()))
-	if overflows || !op.fast(result, operands[0], operands[1], operands[2]) {
+	clamps := op.saturates
+	if clamps && !op.fastGivesIntegers {
+		peak := simd.AbsMax(operands[0])
+		if !(peak <= math.MaxFloat32) { // infinities are left as they are
+			return false
+		}
+		clamps = peak > float32(dst.DType.Largest())
+	}
+	if !op.fast(result, operands[0], operands[1], operands[2]) {
 		return false
 	}
-	if op.saturates && op.fastGivesIntegers {
+	if clamps {
 		least, largest := dst.DType.Range()
+		if dst.DType.IsFloat() {
+			least = -largest
+		}
 		simd.Max.ApplyScalar(result, result, float32(least))
 		simd.Min.ApplyScalar(result, result, float32(largest))
 	}
-	if isHalf {
-		half.Round(result)
-	}
+	dst.DType.RoundFloat32s(result)
 	return true
 }
 

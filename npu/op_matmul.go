@@ -8,7 +8,7 @@ import (
 )
 
 func init() {
-	register(KindDot, &Op{Name: "Dot", allows: Attrs{"product": aProduct}, inputs: 3, optional: 1, shape: dotShape})
+	register(KindDot, &Op{Name: "Dot", allows: Attrs{"product": aProduct}, inputs: 4, optional: 2, shape: dotShape})
 	register(KindComposite,
 		&Op{Name: "MatMul", inputs: 2, expand: expandMatMul},
 		&Op{Name: "QMatMul", allows: Attrs{"group": anInt}, inputs: 4, expand: expandQMatMul},
@@ -21,8 +21,11 @@ func init() {
 // Floats of one type give F32. I8 times I8 or I4 gives I32, and I16 times those I64, unless there are
 // scales, F32 [..., ceil(K/group), N]: then each group of K is summed exactly,
 // converted, multiplied by its scale and added in order, which gives F32.
-// Floats times I8 or I4 give F32. Products of floats may have scales too: each
+// Floats times a type of 8 bits or fewer give F32. Products of floats may have scales too: each
 // group is then summed in float32. Without scales, pass nil and 0.
+//
+// Scales of E8M0 make an MX product, in which A may have scales too, [..., M, ceil(K/group)]. Each
+// element is multiplied by its scale in float32, and then all K products are summed as floats are.
 //
 // [Product.Dot] takes the whole description, with which a compiler says how a matrix unit departs from this.
 func Dot(a, b, scales *Value, group int) *Value {
@@ -32,7 +35,7 @@ func Dot(a, b, scales *Value, group int) *Value {
 	return Product{Group: group}.Dot(a, b, scales)
 }
 
-// Dot is [Dot] as described. It takes A, B, and then B's scales if there are any. Their types replace those in p.
+// Dot is [Dot] as described. It takes A and B, then B's scales and A's, if they have any. Their types replace those in p.
 func (p Product) Dot(operands ...*Value) *Value { return apply("Dot", p.Attrs(), operands...) }
 
 // Attrs returns the attributes of a Dot that is so described.
@@ -81,8 +84,11 @@ func dotShape(in []*Value, attrs Attrs) (DType, Shape, error) {
 		return p.Type(), shape, err
 	}
 	want := append(slices.Clone(b.shape[:rank-2]), (k+p.Group-1)/p.Group, n)
-	if scales := in[2]; scales.dtype != F32 || !slices.Equal(scales.shape, want) {
+	if scales := in[2]; scales.dtype != F32 && !p.Microscaled() || !slices.Equal(scales.shape, want) {
 		return 0, nil, fmt.Errorf("weights %v in groups of %d need scales f32%v, not %v%v", b.shape, p.Group, want, scales.dtype, scales.shape)
+	}
+	if want = append(slices.Clone(a.shape[:rank-1]), want[rank-2]); len(in) == 4 && !slices.Equal(in[3].shape, want) {
+		return 0, nil, fmt.Errorf("activations %v in groups of %d need scales %v, not %v", a.shape, p.Group, want, in[3].shape)
 	}
 	return p.Type(), shape, nil
 }
@@ -117,11 +123,11 @@ func expandMatMul(in []*Value, _ Attrs) (*Value, error) {
 }
 
 // QMatMul multiplies activations x, I8, I16 or floats [..., M, K], by quantized
-// weights w, I8 or I4 [..., K, N], and gives F32.
+// weights w [..., K, N] of 8 bits or fewer, and gives F32.
 //
 // xScale broadcasts against the result; nil is 1, as floats need no scale.
 // wScale is [..., ceil(K/group), N], or, with group 0, [..., 1, N]: a scale for
-// each output channel.
+// each output channel. In an MX format the scales are E8M0, and xScale is [..., M, ceil(K/group)].
 func QMatMul(x, xScale, w, wScale *Value, group int) *Value {
 	return apply("QMatMul", Attrs{"group": group}, x, orOne(xScale, x), w, wScale)
 }
@@ -138,7 +144,9 @@ func expandQMatMul(in []*Value, attrs Attrs) (*Value, error) {
 	x, xScale, w, wScale := in[0], in[1], in[2], in[3]
 	rank := max(len(x.shape), len(w.shape), len(wScale.shape))
 	x, w, wScale = withRank(x, rank), withRank(w, rank), withRank(wScale, rank)
-	if group := attrs.Int("group"); group != 0 {
+	if group := attrs.Int("group"); xScale.dtype == E8M0 {
+		return Product{Group: group}.Dot(x, w, wScale, withRank(xScale, rank)), nil
+	} else if group != 0 {
 		return Mul(Dot(x, w, wScale, group), xScale), nil
 	}
 	return Mul(Mul(Cast(Dot(x, w, nil, 0), F32), wScale), xScale), nil

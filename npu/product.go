@@ -21,7 +21,8 @@ type Product struct {
 // Factor is one side of a [Product].
 type Factor struct {
 	Type DType
-	// Scale is the type of its scales, or zero if it has none.
+	// Scale is the type of its scales, or zero if it has none. One of F32, which only B may have, multiplies
+	// the sum of its group. One of E8M0 multiplies each element, which it does not round.
 	Scale DType
 }
 
@@ -62,11 +63,14 @@ func (p Product) Type() DType {
 
 // Of returns the product on operands of the given types, in the order in which [Product.Dot] takes them.
 func (p Product) Of(operands ...DType) Product {
-	var types [3]DType
+	var types [4]DType
 	copy(types[:], operands)
-	p.A.Type, p.B.Type, p.B.Scale = types[0], types[1], types[2]
+	p.A.Type, p.B.Type, p.B.Scale, p.A.Scale = types[0], types[1], types[2], types[3]
 	return p
 }
+
+// Microscaled reports whether the product is in an MX format: its scales are powers of two, and leave the sum in one piece.
+func (p Product) Microscaled() bool { return p.B.Scale == E8M0 }
 
 // Exact returns the product without a matrix unit's departures from exact sums.
 func (p Product) Exact() Product {
@@ -91,14 +95,16 @@ func (p Product) Within(terms int) Product {
 func (p Product) Check() error {
 	switch scaled := p.B.Scale != 0; {
 	case DotType(p.A.Type, p.B.Type) == 0:
-		return fmt.Errorf("cannot multiply %v by %v; Cast both to one of f32, f16 and bf16, or use i8, i16 or one of those by i8 or i4", p.A.Type, p.B.Type)
+		return fmt.Errorf("cannot multiply %v by %v; Cast both to one float type, or use weights of 8 bits or fewer: signed integers by i8, i16 or floats, and floats by floats", p.A.Type, p.B.Type)
 	case scaled && !allWithin([]int{p.Group}, 1):
 		return fmt.Errorf("the group size must be positive, not %d", p.Group)
+	case p.Microscaled() && !p.B.Type.IsMinifloat(), p.A.Scale != 0 && (p.A.Scale != E8M0 || !p.Microscaled() || !p.A.Type.IsMinifloat()):
+		return errors.New("scales of e8m0 go with elements of e4m3, e5m2 or e2m1, and the activations have scales only if both sides have those")
 	case p.Bits != 0 && (p.Bits < 2 || p.Bits > 64):
 		return fmt.Errorf("the accumulator must have from 2 to 64 bits, not %d", p.Bits)
 	case (p.Result != 0 || p.Stepwise) && !slices.Contains(Floats(), p.Result):
 		return fmt.Errorf("sums can be rounded to f32, f16 or bf16, not %v", p.Result)
-	case (p.Stepwise || p.Quantizes) && !scaled:
+	case (p.Stepwise || p.Quantizes) && p.B.Scale != F32:
 		return errors.New("only a product with scales can be stepwise, or quantize its activations")
 	}
 	return nil

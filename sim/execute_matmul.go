@@ -38,6 +38,9 @@ func (e *executor) matMul(ctx context.Context, group int, out layout.Region, fre
 		}
 		if e.in[1].DType.IsFloat() {
 			right, _ = e.matrix(within(e.in[1], b, 0, k, 0, n), npu.F32, &e.dense[1])
+			if group > 0 {
+				e.scaleRows(right, within(e.in[2], b, 0, e.in[2].Extent[1], 0, n), k, group)
+			}
 		} else if weights = e.weights(within(e.in[1], b, 0, k, 0, n)); group > 0 {
 			right, _ = e.matrix(within(e.in[2], b, 0, e.in[2].Extent[1], 0, n), npu.F32, &e.dense[1])
 		}
@@ -45,6 +48,9 @@ func (e *executor) matMul(ctx context.Context, group int, out layout.Region, fre
 			m := p.extent[1]
 			sums := within(out, b, p.origin[1], m, 0, n)
 			a, _ := e.matrix(within(e.in[0], b, p.origin[1], m, 0, k), left, &e.dense[2])
+			if len(e.in) == 4 {
+				e.scaleColumns(a, within(e.in[3], b, p.origin[1], m, 0, e.in[3].Extent[2]), k, group)
+			}
 			c, inPlace := e.matrix(sums, out.DType, &e.dense[3])
 			for i := 0; fresh && i < m; i++ {
 				clear(c.data[4*i*c.stride:][:4*n])
@@ -69,6 +75,27 @@ func (e *executor) matMul(ctx context.Context, group int, out layout.Region, fre
 		}
 	}
 	return nil
+}
+
+// scaleRows multiplies the k rows of MX weights, which have been copied to F32, by their scales.
+func (e *executor) scaleRows(b matrix, scales layout.Region, k, group int) {
+	factors, _ := e.matrix(scales, npu.F32, &e.dense[0])
+	for i := range k {
+		row := simd.As[float32](b.data)[i*b.stride:][:scales.Extent[2]]
+		simd.Mul.Apply(row, row, simd.As[float32](factors.data)[i/group*factors.stride:])
+	}
+}
+
+// scaleColumns is its like for the k columns of activations.
+func (e *executor) scaleColumns(a matrix, scales layout.Region, k, group int) {
+	factors, _ := e.matrix(scales, npu.F32, &e.dense[0])
+	for i := range scales.Extent[1] {
+		row := simd.As[float32](a.data)[i*a.stride:][:k]
+		for j, factor := range simd.As[float32](factors.data)[i*factors.stride:][:scales.Extent[2]] {
+			block := row[j*group : min(j*group+group, k)]
+			simd.Mul.ApplyScalar(block, block, factor)
+		}
+	}
 }
 
 // weights returns integer weights in panels: where they lie, or else packed now.

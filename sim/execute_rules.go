@@ -52,7 +52,11 @@ func (w *worker) operation(op *tile.Op, out layout.Region, depth int) (err error
 // product runs a MatMul as its unit does.
 func (w *worker) product(op *tile.Op, out layout.Region) error {
 	a, b := w.in[0].DType, w.in[1].DType
-	rules, fresh := w.machine.Unit(op.Unit).Product(op.Product(a, b)), w.env.Fresh(op)
+	var types [4]npu.DType
+	for i := range op.In {
+		types[i] = w.in[i].DType
+	}
+	rules, fresh := w.machine.Unit(op.Unit).Product(op.Product(types[:]...)), w.env.Fresh(op)
 	if rules.Stepwise && (op.Group == 0 || out.DType != rules.Result) { // a kernel that asks for the wide sums
 		rules.Stepwise = false
 	}
@@ -67,7 +71,7 @@ func (w *worker) product(op *tile.Op, out layout.Region) error {
 		rules = rules.Within(terms)
 	}
 	var err error
-	if rules.Bits == 0 && !rules.Quantizes && !rules.Stepwise && a != npu.I16 && (op.Group == 0 || !b.IsFloat()) {
+	if rules.Bits == 0 && !rules.Quantizes && !rules.Stepwise && a != npu.I16 && (rules.B.Scale != npu.F32 || !b.IsFloat()) {
 		err = w.execute(w.ctx, op, out, fresh)
 	} else {
 		err = w.ruledMatMul(w.ctx, rules, op.Group, out, fresh)

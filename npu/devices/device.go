@@ -179,9 +179,13 @@ type Matrix struct {
 	Rounding string `yaml:"rounding,omitempty"`
 
 	// A, B and Acc name the memories of the activations, the weights with their scales, and the sums.
-	A     string       `yaml:"a"`
-	B     string       `yaml:"b"`
-	Acc   string       `yaml:"acc"`
+	A   string `yaml:"a"`
+	B   string `yaml:"b"`
+	Acc string `yaml:"acc"`
+	// AScales and BScales name the memories of the scales, when both operands have MX scales. They default to A and B.
+	AScales string `yaml:"a_scales,omitempty"`
+	BScales string `yaml:"b_scales,omitempty"`
+
 	Types []MatrixType `yaml:"types"`
 }
 
@@ -203,6 +207,8 @@ type MatrixType struct {
 	Stepwise bool `yaml:"stepwise,omitempty"`
 	// Input is the float type in which the unit takes activations, to quantize them to A by itself.
 	Input npu.DType `yaml:"input,omitempty"`
+	// MXBlock, if set, lets the operands have a scale of e8m0 for each so many terms, which costs no cycles.
+	MXBlock int `yaml:"mx_block,omitempty"`
 	// RowPacking and ColPacking scale the array for this pair, as when one
 	// multiplier holds two narrow weights. They default to 1.
 	RowPacking float64 `yaml:"row_packing,omitempty"`

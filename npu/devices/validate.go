@@ -1,6 +1,7 @@
 package devices
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"maps"
@@ -201,11 +202,13 @@ func (v *validator) matrix(m *Matrix, path, group string) {
 	v.sums(m, path)
 	v.local(m.A, path+".a", group)
 	v.local(m.B, path+".b", group)
+	v.local(cmp.Or(m.AScales, m.A), path+".a_scales", group)
+	v.local(cmp.Or(m.BScales, m.B), path+".b_scales", group)
 	v.local(m.Acc, path+".acc", group)
 	v.require(len(m.Types) > 0, path+".types", "must list pairs, as in [{a: i8, b: i8}]")
 	for i, t := range m.Types {
 		path := path + ".types." + strconv.Itoa(i)
-		v.require(npu.DotType(t.A, t.B) != 0, path, "must be i8 or i16 by i8 or i4, or one of f32, f16 and bf16 by itself, i8 or i4")
+		v.require(npu.DotType(t.A, t.B) != 0, path, "must be a float type by itself or by a signed type of 8 bits or fewer, or i4, i8 or i16 by i8 or i4")
 		v.require(t.Result == 0 || slices.Contains(npu.Floats(), t.Result), path+".result", "must be f32, f16 or bf16")
 		v.packing(t.RowPacking, m.Rows, path+".row_packing")
 		v.packing(t.ColPacking, m.Cols, path+".col_packing")

@@ -29,6 +29,11 @@ func (v *validator) reachable(u *Unit, path, group string) {
 	if m := u.Matrix; m != nil {
 		need(global, m.A, ".matrix.a")
 		need(global, m.B, ".matrix.b")
+		for field, memory := range map[string]string{".matrix.a_scales": m.AScales, ".matrix.b_scales": m.BScales} {
+			if memory != "" {
+				need(global, memory, field)
+			}
+		}
 		need(m.Acc, global, ".matrix.acc")
 		rounds := slices.ContainsFunc(m.Types, func(t MatrixType) bool { return t.Result != 0 && !t.Stepwise && t.Result != npu.DotType(t.A, t.B) })
 		v.require(!rounds || v.connects(m.Acc, global, group, true), path+".matrix.types", "a `result` type needs `converts: true` on the route out of %q", m.Acc)

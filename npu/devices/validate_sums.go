@@ -17,8 +17,11 @@ func (v *validator) sums(m *Matrix, path string) {
 	}
 	v.require(m.MaxGroup == 0 || slices.ContainsFunc(m.Types, func(t MatrixType) bool { return t.Stepwise || t.Input != 0 }),
 		path+".max_group", "has no effect unless a pair in `types` is `stepwise` or has an `input`")
+	v.require(m.AScales == "" && m.BScales == "" || slices.ContainsFunc(m.Types, func(t MatrixType) bool { return t.MXBlock != 0 }),
+		path+".types", "`a_scales` and `b_scales` have no effect unless a pair has an `mx_block`")
 	for i, t := range m.Types {
 		path := path + ".types." + strconv.Itoa(i)
+		v.require(t.MXBlock == 0 || t.B.IsMinifloat(), path+".mx_block", "needs weights of e4m3, e5m2 or e2m1")
 		v.require(!t.Stepwise || t.Result != 0 && !t.B.IsFloat(), path+".stepwise", "needs a `result` type, and integer weights")
 		v.require(t.Input == 0 || t.A == npu.I8 && npu.DotType(t.Input, t.B) == npu.F32, path+".input", "must be f32, f16 or bf16, and `a` must be i8")
 	}

@@ -16,14 +16,18 @@ func (c *Copier) convert(to int, src []byte, from, n int) {
 		srcType.LoadFloat32s(simd.As[float32](dst)[to:to+n], src, from)
 	case srcType == npu.F32:
 		dstType.StoreFloat32s(dst, to, simd.As[float32](src)[from:from+n])
-	case srcType == npu.I4 && dstType == npu.I4 && (to|from|n)&1 == 0:
+	case srcType == dstType && srcType.Bits() == 4 && (to|from|n)&1 == 0:
 		copy(dst[to/2:(to+n)/2], src[from/2:(from+n)/2])
-	case srcType == npu.I4 && dstType == npu.I4:
+	case srcType == dstType && srcType.Bits() == 4:
 		for i := range n {
 			setNibble(dst, to+i, simd.Nibble(src, from+i))
 		}
 	case srcType == npu.I4 && dstType == npu.I8:
 		unpackNibbles(dst[to:to+n], src, from)
+	case srcType.IsMinifloat() && dstType.IsFloat() && dstType.Bits() <= 16:
+		c.floats = slices.Grow(c.floats[:0], n)[:n]
+		srcType.LoadFloat32s(c.floats, src, from)
+		dstType.StoreFloat32s(dst, to, c.floats)
 	default:
 		c.values = slices.Grow(c.values[:0], n)[:n]
 		srcType.Load(c.values, src, from)

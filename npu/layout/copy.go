@@ -31,6 +31,7 @@ type Copier struct {
 	fill     [8]byte
 	runs     [3][]run
 	values   []npu.Word
+	floats   []float32
 	row      []byte
 }
 
@@ -154,7 +155,7 @@ func (c *Copier) move(to, toStride int, src []byte, from, fromStride, n int) {
 		c.repeat(to, src, from, n)
 	case toStride == 1 && width == 0 && c.src.DType.Bits() == 16:
 		c.gatherHalves(to, src, from, fromStride, n)
-	case width == 0 && c.src.DType == npu.I4 && c.dst.DType == npu.I4:
+	case width == 0 && c.src.DType == c.dst.DType:
 		for i := range n {
 			setNibble(dst, to+i*toStride, simd.Nibble(src, from+i*fromStride))
 		}

@@ -6,6 +6,7 @@ import (
 	"npulab/npu"
 	"npulab/npu/devices"
 	"npulab/npu/layout"
+	"npulab/npu/tile"
 )
 
 // The axes of a product of M×K by K×N.
@@ -69,10 +70,10 @@ func (u *Unit) ArrayAs(a, b npu.DType, dataflow string) (Array, bool) {
 	return array, true
 }
 
-// Cycles returns the time for one product. If group is not zero, sums leave
-// the array to be scaled after each group of K, so no pass over the array spans two groups.
-func (a Array) Cycles(size [3]int, group int) int {
-	if k := size[K]; group > 0 {
+// Cycles returns the time for one product. With scales of F32, sums leave the array to be scaled
+// after each group of K, so no pass over the array spans two groups. MX scales go in with the elements.
+func (a Array) Cycles(size [3]int, p npu.Product) int {
+	if k, group := size[K], p.Group; p.B.Scale == npu.F32 {
 		size[K] = group
 		cycles := k / group * a.groupCycles(size)
 		if size[K] = k % group; size[K] > 0 {
@@ -96,7 +97,7 @@ func (a Array) Cycles(size [3]int, group int) int {
 
 // groupCycles returns the time for one group. Its sums drain while the next is summed.
 func (a Array) groupCycles(size [3]int) int {
-	cycles := a.Cycles(size, 0)
+	cycles := a.Cycles(size, npu.Product{})
 	if a.drainWidth > 0 {
 		cycles = max(cycles, layout.CeilDiv(size[M]*size[N], a.drainWidth))
 	}
@@ -106,7 +107,11 @@ func (a Array) groupCycles(size [3]int) int {
 // Peak returns the most MACs that the array does in a cycle.
 func (a Array) Peak() int { return a.Block[M] * a.Block[N] * a.Block[K] }
 
-// MatMulMemories names the memories of a product's result, its two operands and its scales.
-func (u *Unit) MatMulMemories() []string {
-	return []string{u.Matrix.Acc, u.Matrix.A, u.Matrix.B, u.Matrix.B}
+// MatMulMemories names the memories of a product's result, its two operands and their scales.
+func (u *Unit) MatMulMemories(op *tile.Op) []string {
+	m := u.Matrix
+	if len(op.In) == 4 {
+		return []string{m.Acc, m.A, m.B, cmp.Or(m.BScales, m.B), cmp.Or(m.AScales, m.A)}
+	}
+	return []string{m.Acc, m.A, m.B, m.B}
 }

@@ -53,13 +53,22 @@ func (u *Unit) Scales() bool {
 	return u.Matrix != nil && slices.ContainsFunc(u.Matrix.Types, func(t devices.MatrixType) bool { return t.Stepwise || t.Input != 0 })
 }
 
-// Sums reports whether the unit, which takes the operand types, can sum them into out in groups of that size.
-func (u *Unit) Sums(a, b, out npu.DType, group int) bool {
-	r := u.Rules(a, b)
-	if group == 0 {
-		return !r.Quantizes
+// Takes reports whether the unit's array multiplies such operands.
+func (u *Unit) Takes(p npu.Product) bool {
+	t := u.Pair(p.A.Type, p.B.Type)
+	return t != nil && (!p.Microscaled() || t.MXBlock == p.Group)
+}
+
+// Sums reports whether the unit can sum the product into a result of the given type.
+func (u *Unit) Sums(p npu.Product, out npu.DType) bool {
+	switch own := u.Product(p); {
+	case !u.Takes(p):
+		return false
+	case p.Group == 0:
+		return !own.Quantizes
+	default:
+		return out == npu.F32 || own.Stepwise && out == own.Result
 	}
-	return out == npu.F32 || r.Stepwise && out == r.Result
 }
 
 // hasRowScalar reports whether a step's second operand, or either of a Mul, is the same all along a row.

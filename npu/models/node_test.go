@@ -84,7 +84,7 @@ func (c nodeCase) check(g *npu.Graph, dir string) error {
 // compare follows ONNX's test runner, but allows integers no error, and f16 the two
 // units in the last place that it allows bf16: the answers round after each step.
 func (c nodeCase) compare(got, want *npu.Tensor) error {
-	widened := got.DType() == npu.BF16 || got.DType() == npu.I4
+	widened := got.DType() == npu.BF16 || got.DType() == npu.I4 || got.DType().IsMinifloat()
 	if !slices.Equal(got.Shape(), want.Shape()) || got.DType() != want.DType() && !widened {
 		return fmt.Errorf("got %v%v, want %v%v", got.DType(), got.Shape(), want.DType(), want.Shape())
 	}

@@ -45,7 +45,7 @@ func checkOutputs(t *testing.T, g *npu.Graph, path string, f32Tolerance float64)
 			}
 		}
 		tolerance := map[npu.DType]float64{npu.F64: f32Tolerance, npu.F32: f32Tolerance, npu.F16: 2e-3, npu.BF16: 2e-2}[got.DType()]
-		widened := got.DType() == npu.BF16 || got.DType() == npu.I4
+		widened := got.DType() == npu.BF16 || got.DType() == npu.I4 || got.DType().IsMinifloat()
 		if c := ref.Compare(got, want); !(c.MaxAbs <= tolerance*peak) || got.DType() == npu.I64 && !c.Identical || got.DType() != want.DType() && !widened {
 			t.Errorf("%s: output %q is %v, want %v\n%v", g.Name(), name, got, want, c)
 		}

@@ -67,10 +67,10 @@ func (n *narrower) applies(old *npu.Value, in []*npu.Value) bool {
 	case onlyMoves(old): // these round nothing: they only let a narrow value reach its user as it is
 		return !slices.ContainsFunc(in, func(x *npu.Value) bool { return !n.isWidened(x) })
 	case op.Name == "Gather" && n.cause == ByOption: // a table is weights too
-		return n.constant[old.Inputs()[0]] && in[0].DType().IsFloat() && in[0].DType() != n.to
+		return n.constant[old.Inputs()[0]] && in[0].DType().IsFloat() && !in[0].DType().IsMinifloat() && in[0].DType() != n.to
 	}
 	return op.Kernel == nil && op.Kind != npu.KindTensor &&
-		!slices.ContainsFunc(in, func(x *npu.Value) bool { return !x.DType().IsFloat() || x.DType() == npu.F64 }) &&
+		!slices.ContainsFunc(in, func(x *npu.Value) bool { return !slices.Contains(npu.Floats(), x.DType()) }) &&
 		slices.ContainsFunc(in, func(x *npu.Value) bool { return x.DType() != n.to })
 }
 

@@ -11,7 +11,7 @@ import (
 // isQuantizedProduct goes by the scales too, since a device may have converted the integer weights to floats.
 func isQuantizedProduct(v *npu.Value) bool {
 	in := v.Inputs()
-	return v.Op().Kind == npu.KindDot && (len(in) > 2 || !in[1].DType().IsFloat())
+	return v.Op().Kind == npu.KindDot && (len(in) > 2 || in[1].DType().Bits() <= 8)
 }
 
 func allFinite(outputs npu.Feed) bool {

@@ -112,7 +112,7 @@ func (p placement) capable(op *tile.Op) error {
 		ok = route != nil && (route.Converts || types[0] == types[1])
 	case op.Kind == tile.MatMul:
 		_, ok = unit.ArrayAs(types[1], types[2], op.Dataflow)
-		ok = ok && unit.Sums(types[1], types[2], types[0], op.Group) && slices.Equal(memories, unit.MatMulMemories()[:len(memories)])
+		ok = ok && unit.Sums(op.Product(types[1:]...), types[0]) && slices.Equal(memories, unit.MatMulMemories(op)[:len(memories)])
 	case unit.Vector == nil:
 	case op.Kind == tile.Apply:
 		ok = unit.Vector.SIMT != nil && npu.LookupOp(op.Operator).Sparse && allIn(p.machine.GlobalMemory)

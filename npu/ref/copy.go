@@ -117,23 +117,35 @@ func longest(loops []loop) (index, total int) {
 	return index, total
 }
 
-// signedBytes returns a tensor's bytes, with each element of I4 widened to an int8.
+// signedBytes returns a tensor's bytes, with each element of 4 bits widened to a byte.
 func signedBytes(t *npu.Tensor) []byte {
 	packed := t.Bytes()
-	if t.DType() != npu.I4 {
+	if t.DType().Bits() != 4 {
 		return packed
 	}
-	wide := memory.Must[byte](2 * len(packed))
+	wide, widened := memory.Must[byte](2*len(packed)), widenedNibbles(t.DType())
 	for i, b := range packed {
-		wide[2*i], wide[2*i+1] = byte(int8(b<<4)>>4), byte(int8(b)>>4)
+		wide[2*i], wide[2*i+1] = widened[b&0xf], widened[b>>4]
 	}
 	return wide
 }
 
-func packNibbles(wide []byte) []byte {
+// widenedNibbles gives the byte that holds each code of a 4-bit type.
+func widenedNibbles(dtype npu.DType) (widened [16]byte) {
+	var values [16]float32
+	dtype.LoadFloat32s(values[:], []byte{0x10, 0x32, 0x54, 0x76, 0x98, 0xba, 0xdc, 0xfe}, 0)
+	held(dtype).StoreFloat32s(widened[:], 0, values[:])
+	return widened
+}
+
+func packNibbles(dtype npu.DType, wide []byte) []byte {
+	var codes [256]byte
+	for code, b := range widenedNibbles(dtype) {
+		codes[b] = byte(code)
+	}
 	packed := memory.Must[byte]((len(wide) + 1) / 2)
 	for i, b := range wide {
-		packed[i/2] |= b & 0xf << (i % 2 * 4)
+		packed[i/2] |= codes[b] << (i % 2 * 4)
 	}
 	return packed
 }

@@ -1,6 +1,7 @@
 package ref
 
 import (
+	"fmt"
 	"slices"
 
 	"npulab/internal/memory"
@@ -42,14 +43,17 @@ func (p *product) matrix(i int) (offsetA, indexB int) {
 // dot fetches its own operands, since weights that are packed already need not be worked out.
 func (e *evaluator) dot(s *step) strided {
 	a := e.widen(e.operand(s, 0))
+	if len(s.in) == 4 {
+		a = e.timesScales(a, e.operand(s, 3), len(a.axes)-1, s.Product().Group)
+	}
 	integers := !s.in[0].DType().IsFloat()
 	p, rules := newProduct(s.shape, a, s.in[1].shape), s.Product()
 	if integers && rules.Bits == 0 { // A long sum may overflow its type.
 		rules.Bits = rules.Sum().Bits()
 		rules = rules.Within(p.k)
 	}
-	plain := rules == rules.Exact() && len(s.in) == 2
-	if plain && !integers && p.n == 1 && len(p.shape) > 2 && a.step(0) == 1 && len(a.axes[0]) == 1 && p.shapeB.Len() == p.shape[0]*p.k && p.shapeB[0] > 1 {
+	plain := rules == rules.Exact() && rules.B.Scale != npu.F32
+	if plain && len(s.in) == 2 && !integers && p.n == 1 && len(p.shape) > 2 && a.step(0) == 1 && len(a.axes[0]) == 1 && p.shapeB.Len() == p.shape[0]*p.k && p.shapeB[0] > 1 {
 		return e.depthwiseDot(s, p)
 	}
 	d := e.newPanelDot(s, p)
@@ -85,14 +89,46 @@ type panelDot struct {
 
 func (e *evaluator) newPanelDot(s *step, p product) *panelDot {
 	d := &panelDot{product: p, group: p.k, groups: 1}
-	if len(s.in) == 3 {
+	form, pack := "panels", e.packPanels
+	if s.Product().Microscaled() {
+		scales, group := s.in[2], s.Product().Group
+		form, pack = fmt.Sprint(form, scales.recipe, group), func(b strided) strided {
+			return e.packPanels(e.timesScales(b, e.value(scales), len(b.axes)-2, group))
+		}
+	} else if len(s.in) == 3 {
 		scales := e.remembered(s, 2, "row-major", func(x strided) strided { return e.arrange(x, ascending(len(x.axes))) })
 		d.scales, d.group = floats(scales.store.data), min(s.Product().Group, p.k)
 		d.groups = (p.k + d.group - 1) / d.group
 	}
-	d.panels = floats(e.remembered(s, 1, "panels", e.packPanels).store.data)
+	if len(s.in) > 2 && !s.in[2].constant && s.Product().Microscaled() {
+		d.panels = floats(pack(e.operand(s, 1)).store.data)
+	} else {
+		d.panels = floats(e.remembered(s, 1, form, pack).store.data)
+	}
 	d.out = e.allocate(s.DType(), p.shape, ascending(len(p.shape)))
 	return d
+}
+
+// timesScales returns the values of an MX operand in F32. A scale serves group places along the axis.
+func (e *evaluator) timesScales(x, scales strided, axis, group int) strided {
+	shape, rowMajor := x.shape(), ascending(len(x.axes))
+	x, scales = e.arrange(e.widen(x), rowMajor), e.arrange(e.widen(scales), rowMajor)
+	length, inner, groups := shape[axis], shape[axis+1:].Len(), scales.shape()[axis]
+	e.blocks(shape[:axis].Len()*groups, 64, min(group, length)*inner, func(_ *workspace, lo, hi int) {
+		for i := lo; i < hi; i++ {
+			first := i % groups * group
+			block := floats(x.store.data)[(i/groups*length+first)*inner:][:min(group, length-first)*inner]
+			factors := floats(scales.store.data)[i*inner:][:inner]
+			if inner == 1 {
+				simd.Mul.ApplyScalar(block, block, factors[0])
+				continue
+			}
+			for row := range slices.Chunk(block, inner) {
+				simd.Mul.Apply(row, row, factors)
+			}
+		}
+	})
+	return x
 }
 
 // terms returns the range of terms in a group.

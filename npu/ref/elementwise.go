@@ -150,7 +150,7 @@ func (w *workspace) produce(dtype npu.DType, dst []byte, n int, fill func(npu.El
 
 // encode rounds values to dtype, and stores them as a strided tensor holds them.
 func encode(dtype npu.DType, dst []byte, values []float64) {
-	if dtype == npu.I4 {
+	if dtype.Bits() == 4 {
 		for i, v := range values {
 			values[i] = dtype.Round(v)
 		}

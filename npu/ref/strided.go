@@ -15,7 +15,7 @@ type run struct{ size, stride int }
 
 // strided is a tensor whose elements may lie in any order, so that views move
 // nothing. An axis is a nest of runs, outermost first, and has none if its size
-// is 1. I4 is held as an int8 in each byte.
+// is 1. A type of 4 bits is held in one of 8.
 type strided struct {
 	dtype  npu.DType
 	store  *storage
@@ -31,10 +31,13 @@ type storage struct {
 }
 
 func held(dtype npu.DType) npu.DType {
-	if dtype == npu.I4 {
-		return npu.I8
+	switch {
+	case dtype.Bits() != 4:
+		return dtype
+	case dtype.IsFloat():
+		return npu.E4M3
 	}
-	return dtype
+	return npu.I8
 }
 
 func over(t *npu.Tensor) strided {

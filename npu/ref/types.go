@@ -36,7 +36,7 @@ func unsigned(dtype npu.DType) bool {
 // holding gives the type that holds an unsigned type's values beside signed ones.
 var holding = map[npu.DType]npu.DType{npu.U8: npu.I16, npu.U16: npu.I32, npu.U32: npu.I64, npu.U64: npu.F64}
 
-// promote is NumPy's promote_types. I4 counts as I8, and BF16 with F16 gives F32.
+// promote is NumPy's promote_types. I4 counts as I8 and E2M1 as E4M3, and BF16 with F16 gives F32.
 func promote(a, b npu.DType) npu.DType {
 	if a, b = held(a), held(b); a.Bits() < b.Bits() || a == npu.Bool {
 		a, b = b, a
@@ -47,7 +47,7 @@ func promote(a, b npu.DType) npu.DType {
 	case a.IsFloat() && a.Bits() > b.Bits():
 		return a
 	case a.IsFloat() || b.IsFloat(): // a float as wide as an integer cannot hold it
-		if a.Bits() == 16 {
+		if a.Bits() <= 16 {
 			return npu.F32
 		}
 		return npu.F64

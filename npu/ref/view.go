@@ -99,8 +99,8 @@ func (e *evaluator) tensor(x strided) (*npu.Tensor, *storage) {
 		x = e.arrange(x, rowMajor)
 	}
 	data := x.store.data[x.offset*x.width():][:size:size]
-	if x.dtype == npu.I4 {
-		data = packNibbles(data)
+	if x.dtype.Bits() == 4 {
+		data = packNibbles(x.dtype, data)
 	}
 	return abort.Must(npu.FromBytes(x.dtype, data, shape...)), x.store
 }

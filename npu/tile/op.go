@@ -20,7 +20,7 @@ type OpKind string
 const (
 	// Copy moves In[0] to Out, changing its layout and perhaps its type.
 	Copy OpKind = "copy"
-	// MatMul adds [b, m, k] × [b, k, n] to Out, as [npu.Dot] defines it. In[2], if present, holds scales.
+	// MatMul adds [b, m, k] × [b, k, n] to Out, as [npu.Dot] defines it. In[2] and In[3], if present, hold the scales of In[1] and In[0].
 	MatMul OpKind = "matmul"
 	// Map evaluates Steps on each element. An input's axis of extent 1 is repeated. Out may be an input too.
 	Map OpKind = "map"

@@ -151,7 +151,8 @@ func wantedExtents(op *Op, e []box) {
 		batch, m, n, k := out[0], out[1], out[2], e[1][2]
 		e[1], e[2] = box{batch, m, k}, box{batch, k, n}
 		if op.Group > 0 {
-			e[3] = box{batch, layout.CeilDiv(k, op.Group), n}
+			groups := layout.CeilDiv(k, op.Group)
+			copy(e[3:], []box{{batch, groups, n}, {batch, m, groups}})
 		}
 	case Apply:
 		for i, shape := range op.Shapes {

@@ -93,7 +93,7 @@ func (k *Kernel) verifyStep(s *Step, rank, depth int) {
 }
 
 func productType(op *Op, in []npu.DType) npu.DType {
-	if (len(in) != 3 || op.Group <= 0) && (len(in) != 2 || op.Group != 0) {
+	if (len(in) < 3 || len(in) > 4 || op.Group <= 0) && (len(in) != 2 || op.Group != 0) {
 		abort.Withf("a matmul takes two operands, or two and scales with a positive group")
 	}
 	return infer("Dot", op.Product().Attrs(), in, slices.Repeat([]npu.Shape{{1, 1, 1}}, len(in)), nil)

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"math"
 
+	"npulab/npu"
 	"npulab/npu/devices"
 	"npulab/npu/layout"
 	"npulab/npu/machine"
@@ -131,8 +132,10 @@ func (s *site) matMulCost(c *cost, op *tile.Op) {
 		c.compute = ceilCycles(float64(c.macs) / host.MACsPerCycle)
 		return
 	}
-	a, _ := s.routine.Operand(s.call, &op.In[0])
-	b, _ := s.routine.Operand(s.call, &op.In[1])
-	array, _ := c.unit.ArrayAs(a, b, op.Dataflow)
-	c.compute = Cycles(out[0] * array.Cycles([3]int{machine.M: out[1], machine.N: out[2], machine.K: k}, op.Group))
+	var types [4]npu.DType
+	for i := range op.In {
+		types[i], _ = s.routine.Operand(s.call, &op.In[i])
+	}
+	array, _ := c.unit.ArrayAs(types[0], types[1], op.Dataflow)
+	c.compute = Cycles(out[0] * array.Cycles([3]int{machine.M: out[1], machine.N: out[2], machine.K: k}, op.Product(types[:]...)))
 }

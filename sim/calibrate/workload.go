@@ -38,7 +38,7 @@ func isWorkload(model string) bool {
 //	conv batch=1 channels=64 height=56 width=56 filters=64 kernel=3 stride=1 type=f16
 //	attention batch=1 heads=32 kv_heads=8 queries=1 length=4096 dim=128 type=bf16
 //
-// The type defaults to f32, and out=TYPE gives the result another. A convolution is padded by half its
+// The type defaults to f32, and out=TYPE gives the result another. A matmul may also be in mxfp8 or mxfp4. A convolution is padded by half its
 // kernel, and has channels last, as accelerators keep them. Attention has no mask;
 // kv_heads defaults to heads, and queries to length.
 func Workload(text string) (*npu.Graph, error) {
@@ -66,6 +66,9 @@ func Workload(text string) (*npu.Graph, error) {
 	if heads, kv := max(sizes["heads"], 1), sizes["kv_heads"]; kv > 0 && heads%kv != 0 {
 		return nil, fmt.Errorf("heads must be a multiple of kv_heads, and %d is not of %d", heads, kv)
 	}
+	if elements, ok := mxFormats[words["type"]]; ok && kind == "matmul" {
+		words["type"], w.build = elements.String(), microscaledMatMul
+	}
 	dtype, err := npu.ParseDType(cmp.Or(words["type"], "f32"))
 	if err != nil {
 		return nil, err
@@ -73,6 +76,8 @@ func Workload(text string) (*npu.Graph, error) {
 	out := dtype
 	if !dtype.IsFloat() {
 		out = npu.I32
+	} else if dtype.IsMinifloat() {
+		out = npu.F32
 	}
 	if words["out"] != "" {
 		if out, err = npu.ParseDType(words["out"]); err != nil {
@@ -93,6 +98,14 @@ func Workload(text string) (*npu.Graph, error) {
 
 func matMul(g *npu.Graph, t npu.DType, size map[string]int) *npu.Value {
 	return npu.Dot(g.Input("x", t, size["m"], size["k"]), g.ShapeOnly("w", t, size["k"], size["n"]), nil, 0)
+}
+
+var mxFormats = map[string]npu.DType{"mxfp8": npu.E4M3, "mxfp4": npu.E2M1}
+
+func microscaledMatMul(g *npu.Graph, t npu.DType, size map[string]int) *npu.Value {
+	m, k, n, blocks := size["m"], size["k"], size["n"], (size["k"]+npu.MXBlock-1)/npu.MXBlock
+	x, w := g.Input("x", t, m, k), g.ShapeOnly("w", t, k, n)
+	return npu.Product{Group: npu.MXBlock}.Dot(x, w, g.ShapeOnly("w_scales", npu.E8M0, blocks, n), g.Input("x_scales", npu.E8M0, m, blocks))
 }
 
 func conv(g *npu.Graph, t npu.DType, size map[string]int) *npu.Value {

@@ -1,6 +1,6 @@
 # Huawei's Ascend 950PR, with 32 cores. An AI core is a cube core and two vector
 # cores, which pass tiles to each other directly.
-# Not modelled: FP8, MX and HF32 products, the bias table, and register spills.
+# Not modelled: HiF8 and HF32 products, the bias table, and register spills.
 #
 # [sourced 1] https://github.com/Ascend/AscendNPU-IR (docs, NPUTargetSpec.td)
 # [sourced 2] https://github.com/hicann/asc-devkit (architecture and cube rates)
@@ -11,7 +11,7 @@ format_version: 2
 name: ascend-950
 description: Ascend 950PR, 32 cube and 64 vector cores with direct paths and SIMT
 validation:
-  summary: no time of a modelled type is published; three parameters are carried over from ascend-a2
+  summary: two MXFP8 products are compared, and nothing is fitted to them; three parameters are carried over from ascend-a2
 clock_mhz: 1650                       # [sourced 3]
 launch_cycles: 20000                  # [assumed] 12 us with all start-up, as calibrated on A2; one 950 has a floor of 4 us
 call_cycles: 825                      # [assumed] 0.5 us from one queued kernel to the next
@@ -61,6 +61,14 @@ groups:
         align: 512B                   # [sourced 1]
         fractal: {order: zn, lines: 16, line_bytes: 32}  # [sourced 2]
         pj_per_byte: 0.3              # [assumed]
+      l0a_mx:
+        size: 4KiB                    # [sourced 2] a sixteenth of L0A, for its MX scales
+        align: 32B                    # [sourced 2]
+        pj_per_byte: 0.3              # [assumed]
+      l0b_mx:
+        size: 4KiB                    # [sourced 2] likewise
+        align: 32B                    # [sourced 2]
+        pj_per_byte: 0.3              # [assumed]
       l0c:
         size: 256KiB                  # [sourced 1]
         align: 512B                   # [sourced 1]
@@ -76,6 +84,8 @@ groups:
         copy:
           - {from: l1, to: l0a, rate: 256B/cycle}  # [sourced 2]
           - {from: l1, to: l0b, rate: 256B/cycle}  # [sourced 2]
+          - {from: l1, to: l0a_mx, rate: 256B/cycle}  # [assumed] as to L0A
+          - {from: l1, to: l0b_mx, rate: 256B/cycle}  # [assumed] as to L0B
           - {from: l1, to: ub, rate: 128B/cycle}  # [sourced 2]
       fix:
         startup: 10                   # [assumed] issue
@@ -97,11 +107,18 @@ groups:
           a: l0a
           b: l0b
           acc: l0c
+          a_scales: l0a_mx
+          b_scales: l0b_mx
           types:
             - {a: f16, b: f16}        # [sourced 2]
             - {a: bf16, b: bf16}      # [sourced 2]
             - {a: i8, b: i8, row_packing: 2}  # [sourced 2]
             - {a: f32, b: f32, row_packing: 0.0625}  # [sourced 2]
+            - {a: e4m3, b: e4m3, row_packing: 2, mx_block: 32}  # [sourced 2]
+            - {a: e4m3, b: e5m2, row_packing: 2, mx_block: 32}  # [sourced 2]
+            - {a: e5m2, b: e4m3, row_packing: 2, mx_block: 32}  # [sourced 2]
+            - {a: e5m2, b: e5m2, row_packing: 2, mx_block: 32}  # [sourced 2]
+            - {a: e2m1, b: e2m1, row_packing: 4, mx_block: 32}  # [sourced 2]
     groups:
       vec:
         count: 2                      # [sourced 1]
@@ -130,7 +147,7 @@ groups:
               lanes: 64               # [sourced 1] 256 B in each step
               lane_bits: 32           # [sourced 1]
               types: [f32, f16, bf16, i32, i8, bool]  # [assumed]
-              converts: [i4, u8, i64] # [assumed]
+              converts: [i4, u8, i64, e4m3, e5m2, e2m1, e8m0]  # [assumed]
               access_cycles: 1        # [assumed] as the one store port of 4
               programmable: true      # [derived] users write its kernels in Ascend C
               cycles: {simple: 0.5, Exp: 2, Log: 2, division: 4, transcendental: 4}  # [derived] two arithmetic ports, from 4; the others [assumed] as on A2, but in registers

@@ -3,7 +3,7 @@
 //
 // It reads versions 1 to 3, in either byte order and either axis order, of
 // booleans, integers and floats. It writes version 1, little-endian and
-// row-major. NumPy has no BF16 or I4, so those are written as F32 and I8.
+// row-major. Floats that NumPy lacks are written as F32, and I4 as I8.
 package npy
 
 import (
@@ -46,15 +46,16 @@ func Read(r io.Reader, size int64) (_ *npu.Tensor, err error) {
 	return t, nil
 }
 
-// widerTypes stand in for those that NumPy lacks.
-var widerTypes = map[npu.DType]npu.DType{npu.BF16: npu.F32, npu.I4: npu.I8}
-
 // Write writes t as a .npy file.
 func Write(w io.Writer, t *npu.Tensor) (err error) {
 	if t == nil || t.DType() == 0 {
 		return errors.New("the tensor is nil")
 	}
-	if wider, ok := widerTypes[t.DType()]; ok {
+	if typeCodes[t.DType()] == "" {
+		wider := npu.I8
+		if t.DType().IsFloat() {
+			wider = npu.F32
+		}
 		if t, err = t.Cast(wider); err != nil {
 			return err
 		}

@@ -151,7 +151,10 @@ func castLike(n *node) *npu.Value {
 }
 
 func castTo(n *node, dtype npu.DType) *npu.Value {
-	n.irrelevant("saturate", "round_mode") // they are for 8-bit floats
+	if dtype.IsMinifloat() {
+		return n.elementwise(1, func(in []*npu.Value) *npu.Value { return n.toMinifloat(in[0], dtype) })
+	}
+	n.irrelevant("saturate", "round_mode")
 	if from, _ := n.describe(0); from.IsFloat() && dtype == npu.I4 {
 		refuse("casting %v to INT4 is not supported: ONNX leaves open what becomes of values out of range", from)
 	}

@@ -15,6 +15,9 @@ func (n *node) blockSize() int {
 }
 
 func dequantizeLinear(n *node) *npu.Value {
+	if n.holdsMinifloats(0) {
+		return dequantizeMinifloat(n)
+	}
 	x, shift := n.signedInput(0)
 	q := affine.Tensor{Values: x, Zero: n.zeroPoint(2, shift), Scale: npu.Cast(n.in(1), npu.F32), Block: n.blockSize()}
 	q = aligned(q, x, n.int("axis", 1))
@@ -39,9 +42,15 @@ func (n *node) target(i int, fallback npu.DType) (affine.Tensor, npu.DType) {
 }
 
 func quantizeLinear(n *node) *npu.Value {
-	n.irrelevant("saturate") // it is for 8-bit floats
-	x := npu.Cast(n.in(0), npu.F32)
-	q, dtype := n.target(1, n.dtype("output_dtype", npu.U8))
+	x, to := npu.Cast(n.in(0), npu.F32), n.dtype("output_dtype", npu.U8)
+	if n.has(2) && n.holdsMinifloats(2) {
+		to = n.in(2).DType()
+	}
+	if to.IsMinifloat() {
+		return quantizeToMinifloat(n, x, to)
+	}
+	n.irrelevant("saturate")
+	q, dtype := n.target(1, to)
 	q.Block = n.blockSize()
 	q = aligned(q, x, n.int("axis", 1))
 	scale := q.Spread(q.Scale, x.Shape())

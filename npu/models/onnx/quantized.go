@@ -139,7 +139,9 @@ func withRank(x *npu.Value, rank int) *npu.Value {
 }
 
 // narrow reports whether matrix units can take the values.
-func narrow(q affine.Tensor) bool { return q.Values.DType() == npu.I8 || q.Values.DType() == npu.I4 }
+func narrow(q affine.Tensor) bool {
+	return npu.DotType(npu.F16, q.Values.DType()) != 0 && q.Values.DType().Bits() <= 8
+}
 
 // integersBehind finds what a DequantizeLinear made v of, looking through views.
 func (b *builder) integersBehind(v *npu.Value) (affine.Tensor, bool) {

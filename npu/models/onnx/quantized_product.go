@@ -1,6 +1,7 @@
 package onnx
 
 import (
+	"cmp"
 	"slices"
 
 	"npulab/internal/abort"
@@ -17,7 +18,12 @@ func (b *builder) matMul(left, right *npu.Value) *npu.Value {
 	if !ok || !also {
 		return y
 	}
-	x, w, _ = asMatrices(x, w)
+	if x.Values.DType().IsFloat() != w.Values.DType().IsFloat() {
+		return y
+	}
+	if x, w, _ = asMatrices(x, w); x.Values.DType().IsFloat() {
+		return npu.Reshape(npu.Cast(cmp.Or(minifloatProduct(x, w), y), y.DType()), y.Shape()...)
+	}
 	last := x.Rank() - 1
 	switch {
 	case x.Block != 0 || !x.UniformAlong(last):
@@ -35,6 +41,12 @@ func (b *builder) convolve(input, weights, bias *npu.Value, window npu.Window) *
 	y := valid(npu.Conv(input, weights, bias, window))
 	x, ok := b.integersBehind(input)
 	w, also := b.integersBehind(weights)
+	if ok && x.Values.DType().IsFloat() || also && w.Values.DType().IsFloat() {
+		if ok && also {
+			return npu.Cast(cmp.Or(minifloatConv(x, w, bias, window), y), y.DType())
+		}
+		return y
+	}
 	if rows, blocked := b.blockedFilters(weights); ok && blocked && x.Zero == nil && affine.Convolvable(x, affine.Tensor{Values: weights}) {
 		if bias != nil {
 			bias = npu.Cast(bias, npu.F32)
@@ -64,7 +76,7 @@ func (b *builder) blockedFilters(weights *npu.Value) (affine.Tensor, bool) {
 	}
 	q, ok := b.integersBehind(filters.Inputs()[0])
 	outputs := weights.Shape()[0]
-	if !ok || q.Block == 0 || q.BlockAxis != 1 || q.Zero != nil || q.Rank() != 2 || q.Values.Shape()[0] != outputs {
+	if !ok || q.Values.DType().IsFloat() || q.Block == 0 || q.BlockAxis != 1 || q.Zero != nil || q.Rank() != 2 || q.Values.Shape()[0] != outputs {
 		return affine.Tensor{}, false
 	}
 	q.Scale = npu.Broadcast(q.Scale, outputs, (q.Values.Shape()[1]-1)/q.Block+1)

@@ -134,6 +134,7 @@ def requantize(rule):
 
 OPS = {op: plain(getattr(np, name)) for op, name in NUMPY_NAMES.items()} | {
     "Relu": lambda a, x: np.maximum(x, 0),
+    "FloorPow2": lambda a, x: np.exp2(np.floor(np.log2(np.abs(x)))),
     "Erf": plain(erf),
     "Sigmoid": lambda a, x: runtime("Sigmoid", [x]),
     "Gelu": lambda a, x: x * (1 + erf(x / np.sqrt(2))) / 2,

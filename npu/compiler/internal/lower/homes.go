@@ -37,7 +37,7 @@ func demand(m *machine.Machine, op *tile.Op, position int) *machine.Memory {
 	case unit.Host != nil:
 		return m.Global
 	case op.Kind == tile.MatMul:
-		return m.Memory(unit.MatMulMemories()[position])
+		return m.Memory(unit.MatMulMemories(op)[position])
 	default:
 		return m.Memory(unit.Vector.Memory)
 	}

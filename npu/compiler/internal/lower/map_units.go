@@ -74,10 +74,10 @@ func fastestArray(m *machine.Machine, k *tile.Kernel, op *tile.Op) (best *machin
 	least := 0
 	for _, u := range m.Units {
 		array, ok := u.ArrayAs(types[0], types[1], op.Dataflow)
-		if !ok || u.Matrix.MaxStream > 0 && size[array.Streamed] > u.Matrix.MaxStream {
+		if !ok || !u.Takes(op.Product(types...)) || u.Matrix.MaxStream > 0 && size[array.Streamed] > u.Matrix.MaxStream {
 			continue
 		}
-		if cycles := array.Cycles(size, op.Group); best == nil || cycles < least {
+		if cycles := array.Cycles(size, op.Product(types...)); best == nil || cycles < least {
 			best, least = u, cycles
 		}
 	}

@@ -15,6 +15,9 @@ import (
 // Cast writes into the graph every rounding that the device will do,
 // so that evaluating the graph gives the program's exact values.
 func Cast(g *Graph) error {
+	if err := g.Replace(withoutMicroscales(g.Machine, g.Graph)); err != nil {
+		return err
+	}
 	k := newCaster(g)
 	if err := cmp.Or(refuseIdleArray(g, k.constant), refuseUncosted(g)); err != nil {
 		return err

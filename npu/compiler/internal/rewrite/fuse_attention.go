@@ -87,7 +87,7 @@ func (m *attentionMatcher) match(mix *npu.Value) []*npu.Value {
 
 func isFloatDot(v *npu.Value) bool {
 	in := v.Inputs()
-	return len(in) == 2 && in[0].DType().IsFloat() && in[0].DType() == in[1].DType()
+	return len(in) == 2 && in[0].DType().IsFloat() && !in[0].DType().IsMinifloat() && in[0].DType() == in[1].DType()
 }
 
 func keepsRows(reshape *npu.Value) bool {

@@ -22,7 +22,7 @@ func (g *Graph) leavesAs(dot *npu.Value, to npu.DType) bool {
 	if result != 0 && result != dot.DType() {
 		return result == to
 	}
-	return g.fusion.epilogues && len(units) > 0 && dot.DType() == npu.F32 && to.IsFloat() && to.Bits() < 32 &&
+	return g.fusion.epilogues && len(units) > 0 && dot.DType() == npu.F32 && to.IsFloat() && to.Bits() == 16 &&
 		!slices.ContainsFunc(units, func(u *machine.Unit) bool {
 			_, converts := m.Path(m.Memory(u.Matrix.Acc), m.Global, u.Group, true)
 			return !converts

@@ -15,9 +15,10 @@ import (
 
 // matMulProblem is [batch, m, k] × [batch, k, n], perhaps with an epilogue.
 type matMulProblem struct {
-	a, b   operand
-	scales *operand
-	group  int
+	a, b operand
+	// scales are those of b and then of a, as far as they have any.
+	scales  []operand
+	product npu.Product
 	// packable says that b is weights, whose layout is ours to choose.
 	packable bool
 	widen    widening
@@ -51,16 +52,23 @@ func (t *tiler) matMul(group *rewrite.Group) error {
 
 	stored, widen, unwidened := t.storedWeights(dot)
 	left, weights := t.view(in[0]), t.view(stored)
+	byRows := func(x view, of *npu.Value) layout.Layout {
+		return x.Broadcast(append(shape[:rank-1:rank-1], of.Shape()[rank-1])).Merge(groups...)
+	}
 	p := &matMulProblem{
-		a: operand{"a", in[0].DType(), left.Broadcast(append(shape[:rank-1:rank-1], in[0].Shape()[rank-1])).Merge(groups...)},
+		a: operand{"a", in[0].DType(), byRows(left, in[0])},
 		b: operand{"b", stored.DType(), weights.Merge(right...)}, widen: widen,
-		group: dot.Product().Group, packable: t.graph.IsConstant(in[1]) && t.WillPackWeights,
+		product: dot.Product(), packable: t.graph.IsConstant(in[1]) && t.WillPackWeights,
 		sums: dot.DType(), out: operand{"y", v.DType(), t.views[v].Merge(groups...)},
 	}
 	tensors := []int{left.tensor, weights.tensor}
-	if p.group > 0 {
+	if len(in) > 2 {
 		scales := t.view(in[2])
-		p.scales, tensors = &operand{"scales", npu.F32, scales.Merge(right...)}, append(tensors, scales.tensor)
+		p.scales, tensors = []operand{{"scales", in[2].DType(), scales.Merge(right...)}}, append(tensors, scales.tensor)
+	}
+	if len(in) > 3 {
+		scales := t.view(in[3])
+		p.scales, tensors = append(p.scales, operand{"a_scales", in[3].DType(), byRows(scales, in[3])}), append(tensors, scales.tensor)
 	}
 	p.epilogue, tensors = t.epilogue(e, "x", shape, groups, tensors)
 	plan, lacking, err := t.planMatMul(p)
@@ -74,18 +82,15 @@ func (t *tiler) matMul(group *rewrite.Group) error {
 func (t *tiler) planMatMul(p *matMulProblem) (_ *search.Plan, lacking []string, _ error) {
 	m := t.machine
 	units, _ := m.MatrixUnits(p.a.dtype, p.right())
-	if len(units) == 0 {
+	if units = slices.DeleteFunc(units, func(u *machine.Unit) bool { return !u.Takes(p.product) }); len(units) == 0 {
 		units, lacking = []*machine.Unit{m.Host}, []string{fmt.Sprintf("products of %v by %v", p.a.dtype, p.b.dtype)}
 	}
 	var spaces []search.Space
 	for _, u := range units {
 		spaces = append(spaces, t.matMulSpace(p, u))
 	}
-	operands := append([]operand{p.a, p.b, p.out}, p.epilogue.extra...)
-	if p.scales != nil {
-		operands = append(operands, *p.scales)
-	}
-	plan, err := t.start(fmt.Sprint(p.group, p.packable, p.sums, p.widen.to, p.epilogue.product, p.epilogue.steps, describe(operands)), spaces...)
+	operands := slices.Concat([]operand{p.a, p.b, p.out}, p.epilogue.extra, p.scales)
+	plan, err := t.start(fmt.Sprint(p.product.Exact(), p.packable, p.sums, p.widen.to, p.epilogue.product, p.epilogue.steps, describe(operands)), spaces...)
 	return plan, lacking, err
 }
 
@@ -124,9 +129,9 @@ func (t *tiler) matMulSpace(p *matMulProblem, u *machine.Unit) search.Space {
 		stepK: search.TileSizes("k", sizes[stepK], granules[stepK], true), stepBatch: search.TileSizes("batch", sizes[stepBatch], 1, true),
 		columnsFirst: {Name: search.LoopOrder, Values: []int{0, 1}, Free: true}, stepDistributed: t.distributedLoops(u.Group),
 	}
-	if p.group > 0 {
-		s.Choices[stepK] = search.TileSizes("k", sizes[stepK], p.group, false)
-		s.Choices[stepK].Multiple = p.group // a group's sum must be exact before it is scaled
+	if p.product.Group > 0 {
+		s.Choices[stepK] = search.TileSizes("k", sizes[stepK], p.product.Group, false)
+		s.Choices[stepK].Multiple = p.product.Group // a group's sum must be exact before it is scaled
 	}
 	if limit := u.Matrix.MaxStream; limit > 0 {
 		s.Choices[array.Streamed] = s.Choices[array.Streamed].UpTo(limit)
@@ -166,12 +171,13 @@ func (p *matMulProblem) build(steps []int, m *machine.Machine, u *machine.Unit, 
 	if u.Host != nil {
 		fetch = n.param
 	}
-	op := &tile.Op{Kind: tile.MatMul, Unit: u.Name, Dataflow: dataflow, Group: p.group, Over: over(depth)}
+	op := &tile.Op{Kind: tile.MatMul, Unit: u.Name, Dataflow: dataflow, Group: p.product.Group, Over: over(depth)}
 	op.In = []tile.Ref{fetch(p.a, spans(batch, rows, depth)), fetch(p.b, spans(batch, depth, cols))}
 	n.Packed, n.MayUsePanels = p.packing(steps, m), p.packable && !p.right().IsFloat() && (u.Host != nil || m.Memory(u.Matrix.B).Fractal == nil)
 	op.In[1] = p.widen.apply(n, op.In[1], spans(batch, depth, cols))
-	if p.scales != nil {
-		op.In = append(op.In, fetch(*p.scales, []span{{axis: batch}, {depth, p.group}, {axis: cols}}))
+	blocks := span{depth, p.product.Group}
+	for i, scales := range p.scales {
+		op.In = append(op.In, fetch(scales, [][]span{{{axis: batch}, blocks, {axis: cols}}, {{axis: batch}, {axis: rows}, blocks}}[i]))
 	}
 	n.do(len(n.loops), op)
 	if u.Host != nil {

@@ -21,6 +21,9 @@ const (
 	// Opset 21 is the first with 4-bit integers and scales for blocks.
 	opset     = 21
 	irVersion = 10
+	// A model with E2M1 or E8M0 needs these.
+	mxOpset     = 24
+	mxIRVersion = 12
 
 	maxModelBytes = math.MaxInt32
 	// Shapes and axes must stay in the model, where shape inference can read them.
@@ -31,7 +34,13 @@ type model struct {
 	graph   *onnxpb.Graph // all but the weights
 	weights []weight
 
-	hasKernels bool
+	hasKernels, hasMXTypes bool
+}
+
+// typed notes a tensor's type, on which the file's versions depend.
+func (m *model) typed(name string, dtype npu.DType) tensor {
+	m.hasMXTypes = m.hasMXTypes || dtype == npu.E2M1 || dtype == npu.E8M0
+	return tensor{name, dtype}
 }
 
 type weight struct {
@@ -67,12 +76,12 @@ func int64s(values []int) []int64 { return lists.Map(values, func(v int) int64 {
 
 func (m *model) input(name string, v *npu.Value) tensor {
 	m.graph.Input = append(m.graph.Input, valueInfo(name, v))
-	return tensor{name, v.DType()}
+	return m.typed(name, v.DType())
 }
 
 func (m *model) weight(name string, t *npu.Tensor) tensor {
 	m.weights = append(m.weights, weight{name, t})
-	return tensor{name, t.DType()}
+	return m.typed(name, t.DType())
 }
 
 func valueInfo(name string, v *npu.Value) *onnxpb.ValueInfo {
@@ -117,6 +126,9 @@ func (m *model) encode(location string) (file, data pieces) {
 	}
 	// Fields go in the order of their numbers, as other writers have them.
 	head, tail := &onnxpb.Model{IrVersion: irVersion, ProducerName: "npulab"}, &onnxpb.Model{OpsetImport: []*onnxpb.OperatorSet{{Domain: new(""), Version: opset}}}
+	if m.hasMXTypes {
+		head.IrVersion, tail.OpsetImport[0].Version = mxIRVersion, mxOpset
+	}
 	if m.hasKernels {
 		tail.OpsetImport = append(tail.OpsetImport, &onnxpb.OperatorSet{Domain: new(onnxpb.KernelDomain), Version: 1})
 	}

@@ -125,7 +125,7 @@ func (w *writer) fresh(stem string) string {
 
 // emit adds a node whose result has the given type.
 func (w *writer) emit(op string, dtype npu.DType, a attrs, in ...tensor) tensor {
-	y := tensor{w.fresh(w.stem), dtype}
+	y := w.typed(w.fresh(w.stem), dtype)
 	w.node(op, a, in, y.name)
 	return y
 }
@@ -152,6 +152,9 @@ func (w *writer) as(x tensor, dtype npu.DType) tensor {
 func (w *writer) cast(x tensor, dtype npu.DType) tensor {
 	if x.dtype == dtype {
 		return x
+	}
+	if dtype.IsMinifloat() {
+		return w.castToMinifloat(x, dtype, "nearest")
 	}
 	return w.emit("Cast", dtype, attrs{"to": int(onnxpb.DataTypes[dtype])}, x)
 }
@@ -180,12 +183,12 @@ func (w *writer) reshape(x tensor, shape ...int) tensor {
 
 // portable is the type in which values are moved.
 func portable(dtype npu.DType) npu.DType {
-	switch dtype {
-	case npu.BF16:
+	switch {
+	case dtype == npu.BF16 || dtype.IsMinifloat():
 		return npu.F32
-	case npu.I4:
+	case dtype == npu.I4:
 		return npu.I8
-	case npu.I16, npu.U16:
+	case dtype == npu.I16 || dtype == npu.U16:
 		return npu.I32
 	}
 	return dtype

@@ -6,7 +6,7 @@ func transpose(n *node) tensor {
 	if len(n.Shape()) == 0 {
 		return n.operands[0]
 	}
-	return n.apply("Transpose", attrs{"perm": n.Attrs().Ints("perm")}, n.in(0, portable))
+	return n.apply("Transpose", attrs{"perm": n.Attrs().Ints("perm")}, n.in(0, rearranged))
 }
 
 func pad(n *node) tensor {

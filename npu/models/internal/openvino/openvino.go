@@ -65,6 +65,9 @@ func convert(g *npu.Graph, d *devices.Device) (_ *net, err error) {
 		ports[name], t.port().Names = true, strings.ReplaceAll(name, ",", `\,`)
 	}
 	for _, v := range g.Nodes() {
+		if v.DType().IsMinifloat() {
+			abort.Withf("node %q: the type %v cannot be written as OpenVINO IR; save the model as .onnx", v.Source().Name, v.DType())
+		}
 		if v.Op().Kind == npu.KindInput || v.Op().Kind == npu.KindConst && v.Data() == nil {
 			w.stem = v.Name()
 			tensors[v] = w.add("Parameter", attrs{"element_type": v.DType(), "shape": v.Shape()}, v.DType(), v.Shape())
