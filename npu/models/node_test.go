@@ -55,7 +55,7 @@ func TestONNXNodeTests(t *testing.T) {
 		}
 	}
 	t.Logf("of %d cases, %d pass and %d are refused", len(cases), passed, refused)
-	if passed < 1550 {
+	if passed < 1610 {
 		t.Errorf("only %d cases pass", passed)
 	}
 	// NonZero takes only constants, and is in onnx_cases.py.
