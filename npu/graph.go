@@ -30,6 +30,7 @@ type Graph struct {
 
 	inputNames, outputNames map[string]bool
 	portRoles               map[string]Role
+	author                  Author
 	// compounds are the sources that [compound] made up, and that [Value.Named] may rename.
 	compounds map[Source]bool
 }

@@ -113,8 +113,9 @@ type llmResult struct {
 	*llm.Score
 	Text     *string     `json:"text,omitempty"` // there even if it is empty
 	Contexts []llm.Point `json:"contexts,omitempty"`
-	// DType stands for those of the report and the score, which would hide each other.
+	// These stand for those of the report and the score, which would hide each other.
 	DType npu.DType `json:"dtype"`
+	llm.Quantization
 
 	curve *llm.Curve
 }
@@ -237,9 +238,9 @@ func (l *llmJob) measure(ctx context.Context, console streams) (r llmResult, err
 		r.Report, err = llm.Time(m, board, promptTokens, newTokens, opts...)
 	}
 	if r.Report != nil {
-		r.DType = r.Report.DType
+		r.DType, r.Quantization = r.Report.DType, r.Report.Quantization
 	} else if r.Score != nil {
-		r.DType = r.Score.DType
+		r.DType, r.Quantization = r.Score.DType, r.Score.Quantization
 	}
 	if err == nil && (l.Plot != "" || len(l.Contexts) > 0) {
 		if r.curve, err = llm.Sweep(m, board, l.Contexts, opts...); err == nil {

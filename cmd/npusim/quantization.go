@@ -51,7 +51,7 @@ func quantFlags(flags *pflag.FlagSet, q *quantization) {
 
 // recipeFlags are all the flags of quantization but --quant.
 func recipeFlags(flags *pflag.FlagSet, q *quantization) {
-	flags.StringSliceVar(&q.Methods, "method", nil, "in place of the default recipe, round, or a `LIST` of clip, smoothquant[=0.5], awq, gptq, qronos, bias, hadamard, zero-points, equalize and products")
+	flags.StringSliceVar(&q.Methods, "method", nil, "in place of the default recipe, round, or a `LIST` of clip, smoothquant[=0.5], awq, gptq, qronos, bias, hadamard, fold, zero-points, equalize and products")
 	flags.StringVar(&q.Calib, "calib", "", "calibrate on the samples in `X.npz`, or a language model on a .txt file")
 	flags.IntVar(&q.CalibTokens, "calib-tokens", defaultCalibTokens, "use the first `N` tokens of that text")
 	flags.StringVar(&q.Group, "group", "", "a weight scale for each `N` weights, or each channel or tensor (by default the recipe chooses)")
@@ -142,7 +142,7 @@ func plain(option func() quant.Option) func(float64) quant.Option {
 func parseMethod(text string) (quant.Option, error) {
 	return choose("method", text, map[string]func(float64) quant.Option{
 		"round": plain(quant.Round), "clip": plain(quant.ClipSearch), "smoothquant": quant.SmoothQuant, "awq": plain(quant.AWQ), "gptq": plain(quant.GPTQ), "hadamard": plain(quant.Hadamard),
-		"qronos": plain(quant.Qronos), "bias": plain(quant.BiasCorrection),
+		"fold": plain(quant.Fold), "qronos": plain(quant.Qronos), "bias": plain(quant.BiasCorrection),
 		"zeropoints": plain(quant.ZeroPoints), "equalize": plain(quant.Equalize), "products": plain(quant.ActivationProducts),
 	}, map[string]float64{"smoothquant": 0.5})
 }

@@ -58,6 +58,7 @@ func (s *settings) newInput(site []layer) *input {
 			in.rotation = 0
 		}
 	}
+	s.spare(in, site[0])
 	return in
 }
 

@@ -2,6 +2,7 @@ package quant
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 
 	"npulab/internal/lists"
@@ -42,12 +43,19 @@ func (p *Plan) Bytes() (bytes int64) {
 }
 
 // BitsPerWeight is the mean over all the layers and tables, with their scales.
-func (p *Plan) BitsPerWeight() float64 {
-	var weights int64
-	for _, l := range p.Layers() {
-		weights += l.Weights
+func (p *Plan) BitsPerWeight() float64 { return meanWidth(p.Layers()) }
+
+// BlockBitsPerWeight leaves out a language model's embedding tables, and a head that was tied to one.
+func (p *Plan) BlockBitsPerWeight() float64 {
+	return meanWidth(slices.DeleteFunc(p.Layers(), func(l Layer) bool { return l.Embedding }))
+}
+
+func meanWidth(layers []Layer) float64 {
+	var bytes, weights int64
+	for _, l := range layers {
+		bytes, weights = bytes+l.Bytes, weights+l.Weights
 	}
-	return 8 * float64(p.Bytes()) / float64(max(weights, 1))
+	return 8 * float64(bytes) / float64(max(weights, 1))
 }
 
 // Recipe names the scheme, and all that was done beside rounding.

@@ -48,6 +48,7 @@ type settings struct {
 	zeroPoints, equalize, pairs bool
 	timing                      bool // see [ForTiming]
 	defaults
+	language
 
 	mixed   bool
 	minSQNR float64
@@ -177,6 +178,9 @@ func newSettings(scheme Scheme, opts []Option) settings {
 
 // methods lists those in use, in the order in which they act.
 func (s *settings) methods() (names []string) {
+	if s.fold {
+		names = append(names, "folded rotations")
+	}
 	for i, used := range []bool{s.smooth, s.awq, s.hadamard, s.clip, s.gptq && !s.qronos, s.qronos, s.bias, s.zeroPoints, s.equalize, s.pairs} {
 		if used {
 			names = append(names, [...]string{"SmoothQuant", "AWQ", "Hadamard", "clip search", "GPTQ", "Qronos", "bias correction",

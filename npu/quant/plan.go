@@ -70,21 +70,36 @@ func (s *settings) prepare(g *npu.Graph, both bool) (*Plan, []npu.Feed, error) {
 	if err := s.chooseRecipe(g, layers); err != nil {
 		return nil, nil, err
 	}
-	p := &Plan{settings: *s, byKey: map[string]*weights{}}
-	p.settings.ctx, p.settings.feeds, p.settings.calibrate = context.Background(), nil, false
-	if s.scheme == None {
-		return p, nil, nil
-	}
-	samples, err := s.calibrationSamples(g)
+	author := g.Author()
+	g, layers, err := s.surveyed(g, layers)
 	if err != nil {
 		return nil, nil, err
 	}
-	hasValues := slices.ContainsFunc(layers, func(l layer) bool { return !l.shapesOnly })
-	if user := s.dataUser(); user != "" && len(samples) == 0 && (hasValues || s.mixed) {
-		return nil, nil, fmt.Errorf("%s needs sample inputs; give them with --calib (in Go, quant.Calibrate)", user)
+	p := &Plan{settings: *s, byKey: map[string]*weights{}}
+	p.settings.ctx, p.settings.feeds, p.settings.calibrate, p.settings.folded = context.Background(), nil, false, nil
+	if s.scheme == None {
+		return p, nil, nil
 	}
 	if err := s.checkPatterns(layers); err != nil {
 		return nil, nil, err
+	}
+	var cached string
+	if !both {
+		cached = s.cachePath(g, layers)
+	}
+	if s.load(p, layers, cached) {
+		return p, nil, nil
+	}
+	hasValues := slices.ContainsFunc(layers, func(l layer) bool { return !l.shapesOnly })
+	samples, err := s.calibrationSamples(g)
+	if s.ownTokens > 0 && hasValues {
+		samples, err = s.ownSamples(author, g)
+	}
+	if err != nil {
+		return nil, nil, err
+	}
+	if user := s.dataUser(); user != "" && len(samples) == 0 && (hasValues || s.mixed) {
+		return nil, nil, fmt.Errorf("%s needs sample inputs; give them with --calib (in Go, quant.Calibrate)", user)
 	}
 	var w *walk
 	all := sites(layers)
@@ -102,6 +117,7 @@ func (s *settings) prepare(g *npu.Graph, both bool) (*Plan, []npu.Feed, error) {
 		}
 		task.Add(len(site))
 	}
+	s.store(p, cached)
 	if s.integers && hasValues {
 		p.stored, err = s.calibrateStored(p, g, layers, samples)
 	}
@@ -212,21 +228,26 @@ func (p *Plan) Apply(g *npu.Graph) (_ *npu.Graph, err error) {
 	if p.settings.scheme == None {
 		return g, nil
 	}
-	layers := survey(g)
+	folded, err := p.settings.folding.apply(context.Background(), g)
+	if err != nil {
+		return nil, err
+	}
+	layers := survey(folded)
 	for _, l := range products(layers) {
 		switch {
 		case p.byKey[l.key] != nil:
 		case slices.ContainsFunc(layers, func(l layer) bool { return !l.shapesOnly }):
 			return nil, layerError(l.node, fmt.Errorf("its weights %q are not in the plan; prepare one from a graph of this model", l.root.Name()))
 		default: // as with a mixture of experts, whose shapes follow the step
-			fresh, _, err := p.settings.prepare(g, false)
+			s := p.settings
+			fresh, _, err := s.prepare(g, false)
 			if err != nil {
 				return nil, err
 			}
-			return fresh.rewrite(g, layers, inUse)
+			return fresh.rewrite(folded, layers, inUse)
 		}
 	}
-	return p.rewrite(g, layers, inUse)
+	return p.rewrite(folded, layers, inUse)
 }
 
 func inUse(w *weights) int { return w.bits }

@@ -38,7 +38,7 @@ const (
 func (s *settings) chooseRecipe(g *npu.Graph, layers []layer) error {
 	isDefault := !s.plain && len(s.methods()) == 0
 	s.zeroPoints = s.zeroPoints && s.scheme != W8A16
-	if !isDefault || s.scheme == None || len(products(layers)) == 0 || isLanguageModel(g) {
+	if !isDefault || s.scheme == None || len(products(layers)) == 0 || s.languageRecipe(g, layers) {
 		return nil
 	}
 	shapesOnly := !slices.ContainsFunc(layers, func(l layer) bool { return !l.shapesOnly })
@@ -120,10 +120,4 @@ func (s *settings) affordable(site []layer) *settings {
 	cheaper := *s
 	cheaper.gptq, cheaper.qronos = false, false
 	return &cheaper
-}
-
-func isLanguageModel(g *npu.Graph) bool {
-	return slices.ContainsFunc(g.Outputs(), func(o npu.Output) bool {
-		return g.PortRole(o.Name) == npu.KVCache || o.Name == "logits" && len(o.Value.Shape()) == 3
-	})
 }

@@ -46,7 +46,11 @@ func (p *Plan) rewrite(g *npu.Graph, layers []layer, bits func(*weights) int) (*
 	if p.settings.integers {
 		rule = r.inIntegers(p, findStored(g, active, pairs), rule)
 	}
-	return g.Rewrite(rule)
+	q, err := g.Rewrite(rule)
+	if err != nil || !p.settings.fold {
+		return q, err
+	}
+	return absorbFactors(q)
 }
 
 // active returns the products with weights that are quantized.
@@ -245,7 +249,7 @@ func (r *rewriter) smooth(x *npu.Value, in *input, name string) *npu.Value {
 	}
 	if r.factors[in] == nil {
 		t, _ := npu.FromFloat32s(solve.Reciprocals(in.smooth), in.channels) // nil if there are no values
-		r.factors[in] = r.constant(name+"/smoothing", t, npu.F32, in.channels)
+		r.factors[in] = r.constant(name+smoothingName, t, npu.F32, in.channels)
 	}
 	return npu.Mul(x, r.factors[in])
 }

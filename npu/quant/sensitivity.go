@@ -81,6 +81,9 @@ type trials struct {
 }
 
 func (s *settings) newTrials(p *Plan, g *npu.Graph, samples []npu.Feed) *trials {
+	if s.folded != nil {
+		g = s.folded.Graph
+	}
 	layers, macs := survey(g), 1.0
 	for _, l := range products(layers) {
 		macs += float64(l.node.Shape().Len()) * float64(l.layout().k)

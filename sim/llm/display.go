@@ -33,6 +33,10 @@ func (s Setup) String() string {
 	return strings.Join(parts, ", ")
 }
 
+func (q Quantization) describe() string {
+	return fmt.Sprintf("%s; %.2f bits a weight in the blocks, %.2f in all", q.Recipe, q.BlockBitsPerWeight, q.BitsPerWeight)
+}
+
 const simulated = " (simulated, not measured)"
 
 // String gives the text, if any, then the totals and a table of the two phases.
@@ -50,6 +54,9 @@ func (r *Report) tables() []table.Table {
 		t.Add("text", r.Text)
 	}
 	t.Add("tokens", fmt.Sprintf("%s in the prompt, %s new", readable.Count(int64(r.PromptTokens)), readable.Count(int64(r.NewTokens))))
+	if r.Recipe != "" {
+		t.Add("recipe", r.describe())
+	}
 	if r.Device == "" {
 		return []table.Table{t}
 	}
@@ -165,6 +172,9 @@ func (s *Score) String() string {
 	}
 	text := fmt.Sprintf("perplexity %.6g, over %s in %s of %s, in %v", s.Perplexity, readable.Plural(int64(s.Tokens), "token"),
 		readable.Plural(int64(s.Windows), "window"), readable.Count(int64(s.WindowTokens)), s.DType)
+	if s.Recipe != "" {
+		text += "\n" + s.describe()
+	}
 	if len(s.Overflows) > 0 {
 		text += "\n" + overflowText(s.Overflows)
 	}

@@ -31,6 +31,7 @@ type driver struct {
 	// overflows adds up those of all steps that have run.
 	overflows []sim.Overflow
 
+	onlyTimes bool // no step will be run for its values
 	planning  sync.Once
 	planError error
 }

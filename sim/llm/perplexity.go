@@ -23,6 +23,7 @@ type Score struct {
 	Perplexity float64 `json:"perplexity"`
 	// DType is as in [Setup].
 	DType npu.DType `json:"dtype"`
+	Quantization
 	// Tokens counts those that were predicted: all but the first of each window.
 	Tokens       int `json:"scored_tokens"`
 	Windows      int `json:"text_windows"`
@@ -49,7 +50,7 @@ func Perplexity(m *models.LanguageModel, device *devices.Device, text string, op
 	}
 	task := progress.Start(d.ctx, "perplexity", len(windows))
 	defer task.Done()
-	score, loss := &Score{DType: d.dtype, Windows: len(windows), WindowTokens: r.step.Tokens}, 0.0
+	score, loss := &Score{DType: d.dtype, Quantization: d.quantization(), Windows: len(windows), WindowTokens: r.step.Tokens}, 0.0
 	for _, ids := range windows {
 		// No token sees the padding, which comes after it.
 		feed, err := m.NewCache().Feed(r.step, slices.Concat(ids, make([]int, r.step.Tokens-len(ids))))
@@ -96,6 +97,9 @@ func Calibration(m *models.LanguageModel, text string, opts ...Option) (*npu.Gra
 		feeds = append(feeds, feed)
 	}
 	g, err := d.model.Graph(step)
+	if err == nil {
+		g, err = g.Author().Window(step.Tokens) // which has no KV cache
+	}
 	return g, feeds, err
 }
 

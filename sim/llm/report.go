@@ -5,6 +5,7 @@ import (
 
 	"npulab/npu"
 	"npulab/npu/program"
+	"npulab/npu/quant"
 	"npulab/sim"
 )
 
@@ -24,6 +25,22 @@ type Setup struct {
 	Batch   int       `json:"batch"`
 	Window  int       `json:"window,omitempty"`
 	Sinks   int       `json:"sinks,omitempty"`
+	Quantization
+}
+
+// Quantization says how the weights were quantized. It is zero for floats.
+type Quantization struct {
+	Recipe string `json:"recipe,omitempty"`
+	// The bits count the scales. Those of the blocks leave out embedding tables, and a head that was tied to one.
+	BitsPerWeight      float64 `json:"bits_per_weight,omitempty"`
+	BlockBitsPerWeight float64 `json:"block_bits_per_weight,omitempty"`
+}
+
+func (d *driver) quantization() Quantization {
+	if d.plan.Scheme() == quant.None {
+		return Quantization{}
+	}
+	return Quantization{d.plan.Recipe(), d.plan.BitsPerWeight(), d.plan.BlockBitsPerWeight()}
 }
 
 // Report is the simulated cost of a prompt and of the tokens after it. No figure in it is measured.
@@ -70,7 +87,7 @@ type Report struct {
 
 func (d *driver) setup(model string) Setup {
 	s := Setup{FormatVersion: reportVersion, Model: model, DType: d.dtype, Quant: d.scheme.String(), KVCache: d.step.CacheType, Batch: d.step.Batch, Window: d.step.Window, Sinks: d.step.Sinks}
-	if d.device != nil {
+	if s.Quantization = d.quantization(); d.device != nil {
 		s.Device = d.device.Name
 	}
 	return s

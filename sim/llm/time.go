@@ -74,7 +74,7 @@ func (d *driver) timeAll(shares []share) error {
 	if d.device == nil {
 		return errNoDevice
 	}
-	d.skipWeights()
+	d.onlyTimes = true
 	task := progress.Start(d.ctx, "time steps", len(shares))
 	defer task.Done()
 	const nanosecondsToCompile = 1e7

@@ -1,7 +1,8 @@
 package llm
 
 import (
-	"npulab/internal/lists"
+	"slices"
+
 	"npulab/npu"
 	"npulab/npu/models"
 	"npulab/npu/quant"
@@ -10,15 +11,16 @@ import (
 // graph returns a step's graph, quantized. The first call makes the plan, unless one was given.
 func (d *driver) graph(step models.Step) (*npu.Graph, error) {
 	g, err := d.model.Graph(step)
-	if err == nil && d.rewrite != nil {
-		g, err = d.rewrite(g)
+	if err != nil {
+		return nil, err
 	}
-	if err != nil || d.scheme == quant.None && d.plan == nil && len(d.quantOptions) == 0 {
+	author := rewritten{g.Author(), d.rewrite}
+	if g, err = author.apply(g); err != nil || d.scheme == quant.None && d.plan == nil && len(d.quantOptions) == 0 {
 		return g, err
 	}
 	d.planning.Do(func() {
 		if d.plan == nil {
-			d.plan, d.planError = quant.Prepare(g, d.scheme, append([]quant.Option{quant.WithContext(d.ctx)}, d.quantOptions...)...)
+			d.plan, d.planError = d.prepare(author, step.Tokens)
 		}
 	})
 	if d.planError != nil {
@@ -27,35 +29,42 @@ func (d *driver) graph(step models.Step) (*npu.Graph, error) {
 	return d.plan.Apply(g)
 }
 
-// skipWeights spares timing the rounding of every weight, if no setting could depend on their values.
-func (d *driver) skipWeights() {
-	if d.model.HasWeights() && d.scheme != quant.None && d.plan == nil && d.rewrite == nil && len(d.quantOptions) == 0 {
-		d.rewrite = withoutMatrices
+// prepare works on a graph without a KV cache. All steps come from this plan, so it may choose how they keep their values.
+func (d *driver) prepare(author npu.Author, tokens int) (*quant.Plan, error) {
+	g, err := author.Window(tokens)
+	if err != nil {
+		return nil, err
 	}
+	opts := slices.Concat([]quant.Option{quant.WithContext(d.ctx)}, d.quantOptions)
+	if d.onlyTimes {
+		opts = append(opts, quant.ForTiming())
+	}
+	return quant.Prepare(g, d.scheme, opts...)
 }
 
-// withoutMatrices copies a graph, but only the shapes of its constants of two axes or more.
-func withoutMatrices(g *npu.Graph) (*npu.Graph, error) {
-	out, copies := npu.NewGraph(g.Name()), map[*npu.Value]*npu.Value{}
-	for _, v := range g.Nodes() {
-		in := lists.Map(v.Inputs(), func(operand *npu.Value) *npu.Value { return copies[operand] })
-		copies[v] = out.Within(v.Source(), func() *npu.Value {
-			switch kind := v.Op().Kind; {
-			case kind == npu.KindInput:
-				return out.Input(v.Name(), v.DType(), v.Shape()...)
-			case kind == npu.KindConst && (v.Data() == nil || len(v.Shape()) > 1):
-				return out.ShapeOnly(v.Name(), v.DType(), v.Shape()...)
-			case kind == npu.KindConst:
-				return out.Const(v.Name(), v.Data())
-			}
-			return out.ApplyNamed(v.Name(), v.Op().Name, v.Attrs(), in...)
-		})
+// rewritten is a model whose graphs pass through the function of [Rewrite], if there is one.
+type rewritten struct {
+	npu.Author
+	rewrite func(*npu.Graph) (*npu.Graph, error)
+}
+
+func (r rewritten) apply(g *npu.Graph) (*npu.Graph, error) {
+	if r.rewrite == nil {
+		return g, nil
 	}
-	for _, o := range g.Outputs() {
-		out.Output(o.Name, copies[o.Value])
+	return r.rewrite(g)
+}
+
+func (r rewritten) Window(tokens int) (*npu.Graph, error) {
+	g, err := r.Author.Window(tokens)
+	if err == nil {
+		g, err = r.apply(g)
 	}
-	for name, role := range g.PortRoles() {
-		out.SetPortRole(name, role)
+	if err == nil {
+		err = g.Err()
 	}
-	return out, out.Err()
+	if err == nil {
+		g.SetAuthor(r)
+	}
+	return g, err
 }

@@ -13,7 +13,6 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
-	"slices"
 	"strings"
 	"time"
 
@@ -28,11 +27,12 @@ import (
 const (
 	window     = 1024
 	allModels  = "hf:distilbert/distilgpt2,hf:openai-community/gpt2,hf:HuggingFaceTB/SmolLM2-135M"
-	allRecipes = "none,w8a8,w4a8,w4a8+clip,w4a8+smoothquant,w4a8+awq,w4a8+hadamard,w4a8+gptq,w4a8+awq+hadamard+clip+gptq"
+	allRecipes = "none,w8a8,w4a8,w4a8+calib,w4a8+round,w4a8+clip,w4a8+calib+smoothquant,w4a8+calib+awq,w4a8+hadamard,w4a8+calib+gptq"
 )
 
 var methods = map[string]quant.Option{
 	"clip": quant.ClipSearch(), "smoothquant": quant.SmoothQuant(0.5), "awq": quant.AWQ(), "gptq": quant.GPTQ(), "hadamard": quant.Hadamard(),
+	"round": quant.Round(), "fold": quant.Fold(), "qronos": quant.Qronos(), "group64": quant.GroupSize(64), "even": quant.EvenGroups(),
 	"minmax": quant.MinMax(), "percentile": quant.Percentile(99.99), "mse": quant.MSE(), "floathead": quant.EmbeddingBits(0), "head4": quant.EmbeddingBits(4),
 }
 
@@ -49,7 +49,7 @@ type row struct {
 
 func main() {
 	var j job
-	specs, recipes := flag.String("models", allModels, "the models"), flag.String("recipes", allRecipes, "the rows: a scheme, then methods")
+	specs, recipes := flag.String("models", allModels, "the models"), flag.String("recipes", allRecipes, "the rows: a scheme, then calib for data, and any methods")
 	flag.StringVar(&j.text, "text", "", "the text to score")
 	flag.StringVar(&j.calib, "calib", "", "the text to calibrate on")
 	flag.StringVar(&j.cache, "cache", "quality-rows", "the folder of finished rows; empty it when the code changes")
@@ -124,21 +124,14 @@ func (j job) measure(spec, recipe string) (r row, err error) {
 	if err != nil {
 		return r, err
 	}
-	r.QuantizeSeconds, r.AllBits = time.Since(start).Seconds(), plan.BitsPerWeight()
-	var bytes, weights int64
-	for _, l := range plan.Layers() {
-		if !l.Embedding {
-			bytes, weights = bytes+l.Bytes, weights+l.Weights
-		}
-	}
-	r.BlockBits = 8 * float64(bytes) / float64(max(weights, 1))
+	r.QuantizeSeconds, r.AllBits, r.BlockBits = time.Since(start).Seconds(), plan.BitsPerWeight(), plan.BlockBitsPerWeight()
 	var device *devices.Device
 	if j.board != "" {
 		if device, err = devices.Get(j.board); err != nil {
 			return r, err
 		}
 	}
-	score, err := llm.Perplexity(m, device, j.text, llm.Rewrite(plan.Apply), llm.TextWindows(window, j.windows))
+	score, err := llm.Perplexity(m, device, j.text, llm.Plan(plan), llm.TextWindows(window, j.windows))
 	if err == nil {
 		r.Score = *score
 	}
@@ -154,15 +147,16 @@ func (j job) prepare(m *models.LanguageModel, recipe []string) (*quant.Plan, err
 	if err != nil {
 		return nil, err
 	}
-	opts := []quant.Option{quant.EvenGroups()}
+	var opts []quant.Option
 	for _, name := range recipe[1:] {
-		if methods[name] == nil {
+		switch {
+		case name == "calib":
+			opts = append(opts, quant.Calibrate(feeds...))
+		case methods[name] == nil:
 			return nil, fmt.Errorf("unknown method %q", name)
+		default:
+			opts = append(opts, methods[name])
 		}
-		opts = append(opts, methods[name])
-	}
-	if slices.ContainsFunc(recipe[1:], func(name string) bool { return name != "hadamard" && !strings.Contains(name, "head") }) {
-		opts = append(opts, quant.Calibrate(feeds...))
 	}
 	return quant.Prepare(g, scheme, opts...)
 }

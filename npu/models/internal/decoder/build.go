@@ -146,6 +146,7 @@ func (b *builder) build() (*npu.Graph, error) {
 	}
 	b.g, b.declared, b.used, b.kept = npu.NewGraph(b.Name), map[string]*npu.Value{}, map[string]bool{}, nil
 	b.rotations, b.masks, b.memories, b.hadamard = map[*rope]rotation{}, map[reach]*npu.Value{}, map[int]keyValues{}, nil
+	b.g.SetAuthor(b.Model)
 	b.ids = b.g.Input("input_ids", npu.I64, b.Batch, b.Tokens)
 	if b.Past > 0 {
 		b.positionIDs = b.g.Input("position_ids", npu.I64, b.Batch, b.Tokens)

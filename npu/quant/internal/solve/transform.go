@@ -27,6 +27,22 @@ func Hadamard(n int) Matrix {
 	return h
 }
 
+// Orthogonal is [Hadamard] for any n. Unless that is a power of two, it is Hartley's matrix, whose entries are within ±√(2/n).
+func Orthogonal(n int) Matrix {
+	if n&(n-1) == 0 {
+		return Hadamard(n)
+	}
+	h, signs := New(n, n), rand.NewPCG(1, 2)
+	for i := range n {
+		size := float64(1-2*int(signs.Uint64()>>63)) / math.Sqrt(float64(n))
+		for j := range n {
+			sin, cos := math.Sincos(2 * math.Pi * float64(i*j%n) / float64(n))
+			h.Row(i)[j] = float32(size * (sin + cos))
+		}
+	}
+	return h
+}
+
 // Transform changes a layer's basis and leaves its product as it is: inputs
 // become (x/Smooth)·R, and weights Rᵀ·(Smooth·w), with R repeated along the diagonal.
 type Transform struct {
