@@ -31,6 +31,7 @@ type Graph struct {
 	inputNames, outputNames map[string]bool
 	portRoles               map[string]Role
 	author                  Author
+	quantization            Quantization
 	// compounds are the sources that [compound] made up, and that [Value.Named] may rename.
 	compounds map[Source]bool
 }

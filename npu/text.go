@@ -24,6 +24,9 @@ func (g *Graph) String() string {
 	for _, o := range g.outputs {
 		fmt.Fprintf(&b, "\n  output %s = %s%s", lex.Quote(o.Name), o.Value.reference(), g.holds(o.Name))
 	}
+	if q := g.quantization; q.Recipe != "" {
+		fmt.Fprintf(&b, "\n  quantized by %s to %v bits", lex.Quote(q.Recipe), q.BitsPerWeight)
+	}
 	if g.err != nil {
 		fmt.Fprintf(&b, "\n  error: %v", g.err)
 	}
@@ -64,7 +67,7 @@ func (g *Graph) holds(port string) string {
 }
 
 func (g *Graph) needsFormat2() bool {
-	return len(g.portRoles) > 0 || slices.ContainsFunc(g.nodes, func(v *Value) bool { return v.source.Role != "" || v.Product().Rounding != NearestEven })
+	return len(g.portRoles) > 0 || g.quantization.Recipe != "" || slices.ContainsFunc(g.nodes, func(v *Value) bool { return v.source.Role != "" || v.Product().Rounding != NearestEven })
 }
 
 // reference marks a node whose name an input has too.

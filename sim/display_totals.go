@@ -19,6 +19,9 @@ func (p *Profile) summaryTable() table.Table {
 	if p.ComputeType != "" {
 		t.Add("computes in", readable.Name(p.ComputeType, nameLength)+", "+computeTypeMeaning)
 	}
+	if p.Recipe != "" {
+		t.Add("quantized", readable.Line(p.Quantization.Summary()))
+	}
 	t.Add("cycles", fmt.Sprintf("%s at %g MHz", readable.Count(p.TotalCycles), p.ClockMHz))
 	t.Add("latency", readable.Number(p.LatencyMS)+" ms, for one run with its launch")
 	t.Add("MACs", readable.Count(p.MACs)+" multiply-accumulates")

@@ -19,6 +19,7 @@ type Profile struct {
 	// ComputeType is the type, such as "f16" or "i8", in which most of the MACs are done, or with none, most
 	// other work. Of two operands the wider counts. It is empty in a profile of format version 1.
 	ComputeType string `json:"compute_type,omitempty"`
+	npu.Quantization
 	// Validation says how far the device has been compared with measurements.
 	Validation string `json:"validation"`
 	// TotalCycles is the sum over Ops, and includes the launch.

@@ -30,7 +30,7 @@ func newProfile(ctx context.Context, p *program.Program) (*Profile, error) {
 		FormatVersion: ProfileVersion, Model: p.Name, Device: m.Name, ClockMHz: m.ClockMHz, Validation: p.Device.Validated(),
 		TotalCycles: int64(timed.Total), LatencyMS: float64(timed.Total) / m.ClockMHz / 1e3,
 		GlobalBytesPerCycle: m.GlobalBandwidth(), DRAMBytesPerCycle: levels[0].BytesPerCycle, Levels: levels,
-		ComputeType: computeType(p, timed), Area: p.Device.Area(),
+		ComputeType: computeType(p, timed), Quantization: p.Model.Quantization(), Area: p.Device.Area(),
 		Units: unitProfiles(m, p, timed), Timeline: timed.Timeline, Graph: p.Model,
 	}
 	if profile.Memories, err = p.Usage(); err != nil {

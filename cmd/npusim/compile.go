@@ -81,6 +81,8 @@ func (c *compileJob) run(ctx context.Context, console streams) error {
 	d, scheme := portsOf(artifact), fmt.Sprintf(", quant %v", c.scheme)
 	if artifact.Graph == nil {
 		scheme = ""
+	} else if q := artifact.Graph.Quantization(); q.Recipe != "" {
+		d.outputs += "  quantized: " + readable.Line(q.Summary()) + "\n"
 	}
 	return console.print(fmt.Sprintf("wrote %s: %s%s, for %s\n", c.Out, d.model, scheme, readable.Line(target)) + d.inputs + d.outputs)
 }

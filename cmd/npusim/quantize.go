@@ -208,7 +208,8 @@ func scoreDocument(s *quant.Score) map[string]any {
 }
 
 func (f quantized) document() map[string]any {
-	doc := map[string]any{"format_version": 1, "model": f.graph.Name(), "weight_bytes": f.plan.Bytes(), "bits_per_weight": f.plan.BitsPerWeight(), "layers": f.plan.Layers()}
+	doc := map[string]any{"format_version": 1, "model": f.graph.Name(), "recipe": f.plan.Recipe(),
+		"weight_bytes": f.plan.Bytes(), "bits_per_weight": f.plan.BitsPerWeight(), "layers": f.plan.Layers()}
 	if s := f.score; s != nil {
 		doc["accuracy"] = scoreDocument(s)
 	}

@@ -21,7 +21,7 @@ func TestEmittedTextsCompileAndRun(t *testing.T) {
 	const run = "run --artifact net.npu --input x.npz --out y.npz"
 	succeed(t, "compile --spec net.onnx --board systolic --quant w4a8 --out net.npu")
 	succeed(t, run)
-	want, cycles := must(os.ReadFile("y.npz")), cyclesOf(t, "--spec net.onnx --quant w4a8")
+	want, cycles := must(os.ReadFile("y.npz")), cyclesOf(t, "--spec net.onnx --quant w4a8 --activations dynamic")
 	for _, emit := range []string{"graph", "graph --board systolic", "Tiles --board systolic", "program --board systolic"} {
 		contains(t, succeed(t, "compile --spec net.onnx --quant w4a8 --out net.ir --emit "+emit), "wrote net.ir.npz")
 		text := string(must(os.ReadFile("net.ir")))

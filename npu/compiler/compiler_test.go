@@ -39,7 +39,7 @@ func TestEachLevelPrints(t *testing.T) {
 	g := npu.NewGraph("conv")
 	x, w := g.Input("x", npu.F32, 1, 32, 56, 56), g.ShapeOnly("w", npu.F32, 64, 32, 3, 3)
 	g.Output("y", npu.Conv(x, w, g.ShapeOnly("bias", npu.F32, 64), npu.Window{Pads: []int{1, 1, 1, 1}}))
-	p := must(compiler.Compile(must(quant.Quantize(g, quant.W8A8)), must(devices.Get("xc7z020"))))
+	p := must(compiler.Compile(must(quant.Quantize(g, quant.W8A8, quant.Round())), must(devices.Get("xc7z020"))))
 	got := fmt.Sprintf("%v\n\n%v\n\n%v\n", p.Graph, p.Tiles, p)
 	const path = "testdata/conv.txt"
 	if *update {
@@ -94,7 +94,7 @@ func TestTheProgramOwnsItsDeviceAndGraph(t *testing.T) {
 func TestRefusals(t *testing.T) {
 	board := func(name string) *devices.Device { return must(devices.Get(name)) }
 	float := stack(1, 8, 256)
-	w4 := must(quant.Quantize(float, quant.W4A8))
+	w4 := must(quant.Quantize(float, quant.W4A8, quant.Round()))
 	tiny, broken, noConversion := board("xc7z020"), board("systolic"), board("pccx-v002")
 	tiny.Memories["weights"].Size = 64
 	broken.Units["array"].Matrix.Rows = 0

@@ -83,7 +83,7 @@ func TestAMappingGivesEachKeyOnce(t *testing.T) {
 
 func TestAPinThatCannotWorkSaysWhy(t *testing.T) {
 	float := stack(1, 512, 512)
-	grouped, attention := must(quant.Quantize(float, quant.W4A8)), namedAttention()
+	grouped, attention := must(quant.Quantize(float, quant.W4A8, quant.Round())), namedAttention()
 	for _, c := range []struct {
 		graph                           *npu.Graph
 		device, operator, mapping, want string

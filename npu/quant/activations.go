@@ -25,7 +25,8 @@ func (r *rewriter) activation(l layer, x *npu.Value, in *input) quantized {
 		return q
 	}
 	u, axes, window := use{l.activation, in, ""}, r.scaleAxes(l), npu.Window{}
-	if in.fixed == nil && r.zeroPoints && l.weights.role == ofConv {
+	positive := neverNegative(u.Value) && in.rotation == 0
+	if in.fixed == nil && r.zeroPoints && l.weights.role == ofConv && !positive {
 		window = l.node.Attrs().Window() // a zero point that is not yet known cannot be the padding of integers
 	}
 	if in.fixed == nil {
@@ -44,6 +45,8 @@ func (r *rewriter) activation(l layer, x *npu.Value, in *input) quantized {
 			q.values = precision.Impose(x, npu.F16, precision.ByOption, false)
 		case in.fixed != nil:
 			q = r.withFixedScale(x, in.fixed, l.name())
+		case r.zeroPoints && positive:
+			q = r.withLowestZero(npu.Cast(x, npu.F32), axes)
 		case r.zeroPoints:
 			q = r.withZeroPoint(npu.Cast(x, npu.F32), axes, window)
 		default:
@@ -90,6 +93,31 @@ func (r *rewriter) withPeakScale(x *npu.Value, axes []int) quantized {
 	q := quantized{scales: npu.Max(npu.Div(npu.ReduceAbsMax(x, axes...), r.number(top)), r.number(solve.SmallestScale))}
 	q.values = r.round(x, q, nil)
 	return q
+}
+
+// withLowestZero gives scales at run time to an x that is never negative, so that its zero point is known.
+func (r *rewriter) withLowestZero(x *npu.Value, axes []int) quantized {
+	bottom, top := integerActivations[r.scheme].Range()
+	q := quantized{scales: npu.Max(npu.Div(npu.ReduceAbsMax(x, axes...), r.number(top-bottom)), r.number(solve.SmallestScale)), zero: r.number(bottom)}
+	q.values = r.round(x, q, nil)
+	return q
+}
+
+// neverNegative reports whether the operators that make v show that.
+func neverNegative(v *npu.Value) bool {
+	switch name, in := v.Op().Name, v.Inputs(); {
+	case name == "Relu" || name == "Softmax" || name == "Sigmoid":
+		return true
+	case v.Data() != nil:
+		return v.Data().Len() == 1 && v.Data().Float64s()[0] >= 0
+	case name == "Max":
+		return slices.ContainsFunc(in, func(x *npu.Value) bool { return isFixed(x) && neverNegative(x) })
+	case name == "Min":
+		return isFixed(in[1]) && neverNegative(in[1]) && neverNegative(in[0])
+	case keepsSteps(v) || name == "AveragePool" || name == "ReduceMean":
+		return neverNegative(in[0])
+	}
+	return false
 }
 
 // withZeroPoint gives x scales and zero points at run time, and the window's padding. The real 0 is always a step.
@@ -142,4 +170,6 @@ func (r *rewriter) zeroOf(q quantized) *npu.Value {
 	return q.zero
 }
 
-func isFixed(v *npu.Value) bool { return v.Op().Kind == npu.KindConst }
+func isFixed(v *npu.Value) bool {
+	return v.Op().Kind == npu.KindConst || v.Op().Name == "Reshape" && isFixed(v.Inputs()[0])
+}

@@ -17,9 +17,10 @@ func IntegerActivations() Option { return func(s *settings) { s.integers = true 
 // layers look behind that for the integers. The graph's inputs and outputs keep their floats.
 func (r *rewriter) inIntegers(p *Plan, stored map[*npu.Value]*storage, others rule) rule {
 	formatOf := func(x *npu.Value) *format {
-		switch {
-		case stored[x] == nil:
+		if stored[x] == nil {
 			return nil
+		}
+		switch x = cmp.Or(stored[x].like, x); {
 		case x.Op().Name == "Softmax" && r.zeroPoints:
 			return probabilities
 		case p.stored == nil:
@@ -90,7 +91,8 @@ func (s *settings) tryIntegers(p *Plan, g *npu.Graph, samples []npu.Feed) (err e
 	}
 	integers := *p
 	integers.settings.integers, integers.settings.ranging = true, minMax
-	if integers.stored, err = s.calibrateStored(&integers, g, layers, samples[held:]); errors.Is(err, errNoRange) {
+	ranges := s.newStoredRanges(p, g, layers)
+	if integers.stored, err = ranges.add(samples[held:]); errors.Is(err, errNoRange) {
 		return nil
 	} else if err != nil {
 		return err
@@ -105,7 +107,7 @@ func (s *settings) tryIntegers(p *Plan, g *npu.Graph, samples []npu.Feed) (err e
 	}
 	if sqnr[1] >= min(enoughSQNR, sqnr[0]-affordableLoss) {
 		*p = integers
-		p.stored, err = s.calibrateStored(p, g, layers, samples)
+		p.stored, err = ranges.add(samples[:held])
 	}
 	return err
 }

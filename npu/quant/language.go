@@ -32,7 +32,9 @@ const (
 // isLanguageModel reports whether g predicts tokens: it has a KV cache, or gives a logit for each row of a table.
 func isLanguageModel(g *npu.Graph) bool {
 	return g.Author() != nil || slices.ContainsFunc(g.Outputs(), func(o npu.Output) bool {
-		isTable := func(v *npu.Value) bool { return v.Op().Name == "Gather" && v.Inputs()[0].Shape()[0] == lastSize(o.Value) }
+		isTable := func(v *npu.Value) bool {
+			return v.Op().Name == "Gather" && v.Inputs()[0].Shape()[0] == lastSize(o.Value)
+		}
 		return g.PortRole(o.Name) == npu.KVCache || o.Name == "logits" && len(o.Value.Shape()) == 3 && slices.ContainsFunc(g.Nodes(), isTable)
 	})
 }

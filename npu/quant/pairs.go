@@ -43,23 +43,29 @@ func (r *rewriter) withPairs(pairs map[*npu.Value]bool, others rule) rule {
 			return others(old, in)
 		}
 		r.g = in[0].Graph()
-		a, b, _ := affine.AsMatrices(r.pairOperand(old, in[0], -1), r.pairOperand(old, in[1], -2))
+		a, b, _ := affine.AsMatrices(r.pairOperand(old, 0, in[0]), r.pairOperand(old, 1, in[1]))
 		sums, _ := affine.Product(a, b) // no scale varies along the sum
 		return npu.Cast(npu.Mul(affine.Rescaled(sums, a.Scale), b.Scale), old.DType())
 	}
 }
 
-func (r *rewriter) pairOperand(product, x *npu.Value, summed int) affine.Tensor {
+func (r *rewriter) pairOperand(product *npu.Value, side int, x *npu.Value) affine.Tensor {
 	q, held := r.held[x]
-	if !held {
+	if summed := []int{len(x.Shape()) - 1 - side}; !held {
 		r.g.Within(precision.Quantizer(product.Source().Name), func() *npu.Value {
-			q = r.withPeakScale(npu.Cast(x, npu.F32), []int{len(x.Shape()) + summed})
+			if x = npu.Cast(x, npu.F32); r.zeroPoints && neverNegative(product.Inputs()[side]) {
+				q = r.withLowestZero(x, summed)
+			} else {
+				q = r.withPeakScale(x, summed)
+			}
 			return q.values
 		})
-		return affine.Tensor{Values: q.values, Scale: q.scales}
 	}
 	ones := slices.Repeat([]int{1}, len(x.Shape()))
-	t := affine.Tensor{Values: q.values, Scale: npu.Reshape(q.scales, ones...)}
+	t := affine.Tensor{Values: q.values, Scale: q.scales}
+	if held {
+		t.Scale = npu.Reshape(q.scales, ones...)
+	}
 	if q.zero != nil {
 		t.Zero = npu.Reshape(r.g.Scalar(npu.I32, q.zero.Data().Float64s()[0]), ones...)
 	}

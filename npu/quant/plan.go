@@ -119,7 +119,7 @@ func (s *settings) prepare(g *npu.Graph, both bool) (*Plan, []npu.Feed, error) {
 	}
 	s.store(p, cached)
 	if s.integers && hasValues {
-		p.stored, err = s.calibrateStored(p, g, layers, samples)
+		p.stored, err = s.newStoredRanges(p, g, layers).add(samples)
 	}
 	return p, samples, err
 }

@@ -99,7 +99,7 @@ func (p *span) channelScales(widest float32, above, below float64) []float32 {
 func (s *settings) placeholder(x *npu.Value, symmetric bool) *format {
 	f := &format{scales: []float32{0.047}, zero: -7}
 	switch name, in := x.Op().Name, x.Inputs(); {
-	case name == "Relu" || name == "Min" && (in[0].Op().Name == "Relu" || in[0].Op().Name == "Max"):
+	case neverNegative(x):
 		f.scales[0], f.zero = 0.023, math.MinInt8
 	case name == "Add" && slices.Equal(in[0].Shape(), in[1].Shape()):
 		f.scales[0] = 0.061
@@ -128,35 +128,46 @@ func (s *settings) calibrateScale(w *walk, site []layer, in *input) error {
 	return nil
 }
 
-// calibrateStored returns the format of each activation that [IntegerActivations] stores.
-func (s *settings) calibrateStored(p *Plan, g *npu.Graph, layers []layer, samples []npu.Feed) (map[string]*format, error) {
+// storedRanges are the spans of the activations that [IntegerActivations] stores.
+type storedRanges struct {
+	*settings
+	stored map[*npu.Value]*storage
+	values []*npu.Value
+	spans  []*span
+}
+
+func (s *settings) newStoredRanges(p *Plan, g *npu.Graph, layers []layer) storedRanges {
 	active := p.active(layers, inUse)
 	stored := findStored(g, active, p.pairs(g, active))
 	values := slices.DeleteFunc(g.Nodes(), func(v *npu.Value) bool { return stored[v] == nil })
-	formats := map[string]*format{}
-	if len(values) == 0 {
-		return formats, nil
-	}
-	spans := lists.Map(values, func(v *npu.Value) *span {
+	return storedRanges{s, stored, values, lists.Map(values, func(v *npu.Value) *span {
 		if s.equalize && stored[v].byChannel {
 			return s.newSpan(v.Shape()[1])
 		}
 		return s.newSpan(1)
-	})
-	task := progress.Start(s.ctx, "calibrate", len(samples))
+	})}
+}
+
+// add takes in more samples, and returns the formats that cover all so far, by name.
+func (r storedRanges) add(samples []npu.Feed) (map[string]*format, error) {
+	formats := map[string]*format{}
+	if len(r.values) == 0 {
+		return formats, nil
+	}
+	task, g := progress.Start(r.ctx, "calibrate", len(samples)), r.values[0].Graph()
 	defer task.Done()
-	probe := func(copyOf func(*npu.Value) *npu.Value) []*npu.Value { return lists.Map(values, copyOf) }
-	err := observeAll([]*walk{newWalk(s.ctx, g, nil, samples)}, g.Name(), probe, func(_ int, seen [][]*npu.Tensor) error {
+	probe := func(copyOf func(*npu.Value) *npu.Value) []*npu.Value { return lists.Map(r.values, copyOf) }
+	err := observeAll([]*walk{newWalk(r.ctx, g, nil, samples)}, g.Name(), probe, func(_ int, seen [][]*npu.Tensor) error {
 		for i, t := range seen[0] {
-			if peak := spans[i].add(t); !finite(float64(peak)) {
-				return layerError(values[i], fmt.Errorf("it reaches %v, %w", peak, errNoRange))
+			if peak := r.spans[i].add(t); !finite(float64(peak)) {
+				return layerError(r.values[i], fmt.Errorf("it reaches %v, %w", peak, errNoRange))
 			}
 		}
 		task.Add(1)
 		return nil
 	})
-	for i, v := range values {
-		formats[v.Name()] = s.formatFor(spans[i], stored[v].symmetric)
+	for i, v := range r.values {
+		formats[v.Name()] = r.formatFor(r.spans[i], r.stored[v].symmetric)
 	}
 	return formats, err
 }

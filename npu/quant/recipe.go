@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"slices"
 
+	"npulab/internal/lists"
 	"npulab/npu"
 )
 
@@ -29,7 +30,7 @@ const (
 	widestFit = 1 << 13
 	// These bound the MACs of fitting weights. With data, that is about a minute on two cores. Without, it is some
 	// seconds for 4 bits, and one or two for 8, in which only the thin layers of small networks gain.
-	budgetWithData, budget4Bits, budget8Bits = 3e12, 2e11, 2e10
+	budgetWithData, budget4Bits, budget8Bits = 1e12, 2e11, 2e10
 	// fewestSamples is what a fit needs to do better than rounding.
 	fewestSamples = 8
 )
@@ -53,8 +54,7 @@ func (s *settings) chooseRecipe(g *npu.Graph, layers []layer) error {
 	switch cost := fitMACs(layers); {
 	case shapesOnly:
 	case s.calibrate:
-		s.mostSamples = max(fewestSamples, int(budgetWithData/(3*cost)))
-		s.qronos, s.bias = 3*cost*fewestSamples <= 4*budgetWithData, true
+		s.chooseFit(layers, cost)
 	case s.dataUser() != "":
 	case weightBits[s.scheme] == 4:
 		return s.synthesize(g, layers, int(budget4Bits/cost))
@@ -62,6 +62,18 @@ func (s *settings) chooseRecipe(g *npu.Graph, layers []layer) error {
 		return s.synthesize(g, layers, int(budget8Bits/cost))
 	}
 	return nil
+}
+
+// chooseFit picks the method that rounds with data, and how many samples it gets. In 8 bits, the errors of
+// earlier layers are mostly the activations' noise, which Qronos cannot cancel and would only fit itself to.
+func (s *settings) chooseFit(layers []layer, cost float64) {
+	const qronosCost, heldAtOnce = 3, 4 // over GPTQ's; tensors of a sample
+	s.bias, s.gptq = true, cost*fewestSamples <= budgetWithData
+	if weightBits[s.scheme] == 4 && qronosCost*cost*fewestSamples <= budgetWithData {
+		s.qronos, cost = true, qronosCost*cost
+	}
+	largest := slices.Max(lists.Map(layers, func(l layer) int { return npu.F32.Bytes(l.node.Shape().Len()) }))
+	s.mostSamples = max(fewestSamples, min(int(budgetWithData/cost), maxHeldBytes/(heldAtOnce*largest)))
 }
 
 func (s *settings) chooseActivations(g *npu.Graph, layers []layer, shapesOnly bool) {

@@ -2,6 +2,7 @@ package quant
 
 import (
 	"fmt"
+	"math"
 	"slices"
 
 	"npulab/npu"
@@ -47,10 +48,16 @@ func (p *Plan) rewrite(g *npu.Graph, layers []layer, bits func(*weights) int) (*
 		rule = r.inIntegers(p, findStored(g, active, pairs), rule)
 	}
 	q, err := g.Rewrite(rule)
-	if err != nil || !p.settings.fold {
-		return q, err
+	if err != nil {
+		return nil, err
 	}
-	return absorbFactors(q)
+	if len(p.weights) > 0 {
+		q.SetQuantization(npu.Quantization{Recipe: p.Recipe(), BitsPerWeight: math.Round(100*p.BitsPerWeight()) / 100})
+	}
+	if p.settings.fold {
+		return absorbFactors(q)
+	}
+	return q, nil
 }
 
 // active returns the products with weights that are quantized.
@@ -181,7 +188,7 @@ func (r *rewriter) offset(l layer, x quantized, w *weights, f *form, shape npu.S
 		return fixed, nil
 	}
 	part := npu.Mul(npu.Neg(npu.Mul(x.zero, x.scales)), byOutput("/sums", f.sums))
-	if isFixed(x.zero) {
+	if isFixed(x.zero) && isFixed(x.scales) {
 		return plus(fixed, part), nil
 	}
 	return fixed, part

@@ -1,6 +1,7 @@
 package quant
 
 import (
+	"cmp"
 	"slices"
 
 	"npulab/npu"
@@ -9,6 +10,8 @@ import (
 // storage says how an activation must be kept by [IntegerActivations].
 type storage struct {
 	symmetric bool // a product of two activations reads it, which a zero point would make dearer
+	// like is the Concat whose format it has, since one operator made both: a loop's state has one format in all its steps.
+	like      *npu.Value
 	byChannel bool // only depthwise layers read it, and a layer makes it, so each channel can have a scale for nothing
 }
 
@@ -62,6 +65,16 @@ func findStored(g *npu.Graph, layers []layer, pairs map[*npu.Value]bool) map[*np
 	for _, v := range slices.Backward(nodes) {
 		if s := f.stored[v]; s != nil {
 			s.byChannel = f.steps[v] == asSums && !slices.ContainsFunc(f.readers[v], func(r *npu.Value) bool { return !depthwise[r] })
+			for _, r := range f.readers[v] {
+				if r == nil || f.stored[r] == nil || r.Source() != v.Source() {
+					continue
+				}
+				if r.Op().Kind == npu.KindConcat {
+					s.like = r
+				} else if keepsSteps(r) {
+					s.like = cmp.Or(s.like, f.stored[r].like)
+				}
+			}
 			s.symmetric = v.Op().Name != "Softmax" && slices.ContainsFunc(f.readers[v], func(r *npu.Value) bool {
 				return pairs[r] || r != nil && keepsSteps(r) && f.stored[r] != nil && f.stored[r].symmetric
 			})

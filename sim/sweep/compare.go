@@ -80,11 +80,15 @@ func (c *Comparison) tables() []table.Table {
 	}
 	t := table.New(c.Rows[0].Model+" (simulated, not measured)",
 		"board", "type", ">cycles", ">latency", ">energy", ">DRAM", ">DSP", ">BRAM", ">LUT", "all on chip", "fits")
+	var recipes []string
 	for _, r := range c.Rows {
 		p := r.Profile
 		if p == nil {
 			t.Add(r.String(), "-", "-", "-", "-", "-", "-", "-", "-", "-", fmt.Sprint("refused: ", r.Refusal))
 			continue
+		}
+		if note := "Quantized: " + readable.Line(p.Quantization.Summary()) + "."; p.Recipe != "" && !slices.Contains(recipes, note) {
+			recipes = append(recipes, note)
 		}
 		area, onChip, fits := cmp.Or(p.Area, &devices.Area{}), "yes", "yes"
 		if at := p.Footprint.RunsOutAt; at != "" {
@@ -96,6 +100,7 @@ func (c *Comparison) tables() []table.Table {
 		t.Add(r.String(), p.ComputeType, readable.Count(p.TotalCycles), readable.Number(p.LatencyMS)+" ms", figureText(p.EnergyMJ, p.EnergyMJ != 0, "mJ"), devices.Size(p.DRAMBytes).String(),
 			share(area.Used.DSP, area.Limits.DSP), share(area.Used.BRAM, area.Limits.BRAM), share(area.Used.LUT, area.Limits.LUT), onChip, fits)
 	}
+	t.Note = strings.Join(recipes, " ")
 	return []table.Table{t, {Rows: [][]string{
 		{"type", "that of most of the arithmetic"},
 		{"DRAM", "the traffic that no cache holds; a cache that holds the whole run is taken to be warm"},

@@ -15,6 +15,7 @@ import (
 	"npulab/internal/lists"
 	"npulab/internal/readable"
 	"npulab/internal/table"
+	"npulab/npu"
 	"npulab/npu/devices"
 )
 
@@ -66,6 +67,7 @@ type Cost struct {
 	// Its DRAMBytes are 0, and null in JSON. It has no ComputeType either.
 	DRAMUnknown bool   `json:"-"`
 	ComputeType string `json:"compute_type,omitempty"`
+	npu.Quantization
 }
 
 // MarshalJSON gives the point's fields.
@@ -121,7 +123,7 @@ func (r *Results) header() []string {
 	if r.AccuracyIs != "" {
 		header = append(header, "accuracy")
 	}
-	return slices.Concat(header, []string{"total_cycles", "energy_mj", "dram_bytes"}, countedResources, []string{"global_bytes", "compute_type", "reason"})
+	return slices.Concat(header, []string{"total_cycles", "energy_mj", "dram_bytes"}, countedResources, []string{"global_bytes", "compute_type", "recipe", "bits_per_weight", "reason"})
 }
 
 // row leaves what is unknown empty, since a 0 would win any comparison.
@@ -133,12 +135,13 @@ func (r *Results) row(p *Point) []string {
 		return strconv.FormatFloat(v, 'f', -1, 64)
 	}
 	figure := func(objective string) string { return number(p.Figure(objective)) }
-	var side, cycles, dram, global, computeType string
+	var side, cycles, dram, global, computeType, recipe, bits string
 	if p.Systolic > 0 {
 		side = strconv.Itoa(p.Systolic)
 	}
 	if c := p.Cost; c != nil {
 		cycles, global, computeType = strconv.FormatInt(c.TotalCycles, 10), strconv.FormatInt(c.GlobalBytes, 10), asText(c.ComputeType)
+		recipe, bits = asText(c.Recipe), number(c.BitsPerWeight, c.Recipe != "")
 		if !c.DRAMUnknown {
 			dram = strconv.FormatInt(c.DRAMBytes, 10)
 		}
@@ -153,7 +156,7 @@ func (r *Results) row(p *Point) []string {
 	for i := 0; i < len(resources) && p.Resources != nil; i++ {
 		resources[i] = number(p.Resources.Amounts()[i], true)
 	}
-	return slices.Concat(row, []string{cycles, figure("energy"), dram}, resources, []string{global, computeType, asText(p.Reason)})
+	return slices.Concat(row, []string{cycles, figure("energy"), dram}, resources, []string{global, computeType, recipe, bits, asText(p.Reason)})
 }
 
 // asText keeps a spreadsheet from taking a user's text for a formula.

@@ -201,7 +201,7 @@ func (p *Point) fill(d *devices.Device, profile *sim.Profile, refusal error) {
 	p.Fits, p.Reason = profile.Fits, whyNot(profile)
 	p.Cost = &Cost{
 		TotalCycles: profile.TotalCycles, LatencyMS: tidy(profile.LatencyMS), EnergyMJ: tidy(profile.EnergyMJ), PowerW: tidy(profile.PowerW()),
-		GlobalBytes: profile.GlobalBytes, DRAMBytes: profile.DRAMBytes, ComputeType: profile.ComputeType,
+		GlobalBytes: profile.GlobalBytes, DRAMBytes: profile.DRAMBytes, ComputeType: profile.ComputeType, Quantization: profile.Quantization,
 	}
 }
 

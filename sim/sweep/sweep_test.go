@@ -54,7 +54,7 @@ func TestAPointIsTheProfileOfItsDesign(t *testing.T) {
 	r := must(Run(model(), smallSpace()))
 	d := must(devices.Get("xczu7ev"))
 	d.Units["array"].Matrix.Rows, d.Units["array"].Matrix.Cols, d.Memories["weights"].Size = 16, 16, 32<<10
-	want := must(sim.Time(must(compiler.Compile(must(quant.Quantize(model(), quant.W8A8)), d))))
+	want := must(sim.Time(must(compiler.Compile(must(quant.Quantize(model(), quant.W8A8, quant.ForTiming())), d))))
 	if p := r.Points[14]; len(r.Points) != 16 || p.String() != "xczu7ev 16×16 w8a8 32KiB" || !p.Fits ||
 		p.TotalCycles != want.TotalCycles || p.EnergyMJ != tidy(want.EnergyMJ) || *p.Resources != want.Area.Used {
 		t.Errorf("got %+v, want\n%v", p, want)

@@ -29,6 +29,10 @@ func Read(text *lex.Text, weights Weights) *npu.Graph {
 	outputs := map[string]bool{}
 	r := reader{npu.NewGraph(text.Name), weights, map[string]*npu.Value{}, map[string]*npu.Value{}}
 	for l := range text.Lines() {
+		if l.At("quantized by ") {
+			r.quantization(l)
+			continue
+		}
 		if !l.Word("output") {
 			r.node(l)
 			continue
@@ -46,6 +50,18 @@ func Read(text *lex.Text, weights Weights) *npu.Graph {
 		text.Failf("the graph has no output; add a line such as `output y = NODE`")
 	}
 	return r.graph
+}
+
+func (r reader) quantization(l *lex.Line) {
+	l.Keyword("quantized")
+	l.Keyword("by")
+	recipe := l.Name("the recipe")
+	l.Keyword("to")
+	bits := l.Float()
+	if l.Keyword("bits"); !(bits >= 0 && bits <= 128) {
+		l.Failf("a weight cannot have %v bits", bits)
+	}
+	r.graph.SetQuantization(npu.Quantization{Recipe: recipe, BitsPerWeight: bits})
 }
 
 func (r reader) reference(l *lex.Line) *npu.Value {
