@@ -99,6 +99,7 @@ var project = map[string][]symbol{
 		{"ProductSetting", (*npulab_npu_.ProductSetting)(nil)},
 		{"QConv", npulab_npu_.QConv},
 		{"QMatMul", npulab_npu_.QMatMul},
+		{"Quantization", (*npulab_npu_.Quantization)(nil)},
 		{"Quantize", npulab_npu_.Quantize},
 		{"QuantizeLinear", npulab_npu_.QuantizeLinear},
 		{"RMSNorm", npulab_npu_.RMSNorm},
