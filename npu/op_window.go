@@ -210,10 +210,10 @@ func expandMaxPool(in []*Value, attrs Attrs) (*Value, error) {
 		return nil, err
 	}
 	lowest := math.Inf(-1)
-	if in[0].dtype == I8 {
-		lowest = math.MinInt8
+	if in[0].dtype == I8 || in[0].dtype == I16 {
+		lowest, _ = in[0].dtype.Range()
 	} else if !in[0].dtype.IsFloat() {
-		return nil, fmt.Errorf("it takes floats or i8, not %v; use Cast first", in[0].dtype)
+		return nil, fmt.Errorf("it takes floats, i8 or i16, not %v; use Cast first", in[0].dtype)
 	}
 	return window.pool(in[0], kernel, lowest, ReduceMax), nil
 }

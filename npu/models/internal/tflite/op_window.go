@@ -134,9 +134,6 @@ func averagePool(n *node) *npu.Value {
 
 func maxPool(n *node) *npu.Value {
 	x, kernel, window, then := n.pool()
-	if x.DType() == npu.I16 {
-		return channelsLast(n.clamped(npu.Cast(npu.MaxPool(npu.Cast(x, npu.F32), kernel, window), npu.I16), then))
-	}
 	y := npu.MaxPool(x, kernel, window)
 	if !n.quantized() {
 		return channelsLast(then.apply(y))
