@@ -141,9 +141,12 @@ func filter(input *npu.Value, w Tensor, window npu.Window) *npu.Value {
 	// A filter of ones sums each patch, and all of a group's outputs share that sum.
 	batch, groups := y.Shape()[0], max(window.Groups, 1)
 	ones := npu.Broadcast(input.Graph().Scalar(w.Values.DType(), 1), append([]int{groups}, w.Values.Shape()[1:]...)...)
-	sums := npu.Reshape(npu.Conv(input, ones, nil, window), batch, groups, 1, -1)
-	sums = npu.Broadcast(sums, batch, groups, y.Shape()[1]/groups, y.Shape()[2:].Len())
-	return lessTimes(y, npu.Reshape(sums, y.Shape()...), ByOutput(w.Zero))
+	sums := npu.Conv(input, ones, nil, window)
+	if groups > 1 { // One group's sums broadcast as they are, and so are never stored at full size.
+		sums = npu.Broadcast(npu.Reshape(sums, batch, groups, 1, -1), batch, groups, y.Shape()[1]/groups, y.Shape()[2:].Len())
+		sums = npu.Reshape(sums, y.Shape()...)
+	}
+	return lessTimes(y, sums, ByOutput(w.Zero))
 }
 
 func padded(window npu.Window) bool {

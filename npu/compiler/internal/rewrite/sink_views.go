@@ -3,6 +3,7 @@ package rewrite
 import (
 	"slices"
 
+	"npulab/internal/lists"
 	"npulab/npu"
 	"npulab/npu/layout"
 )
@@ -69,15 +70,9 @@ func undo(view, operand *npu.Value) *npu.Value {
 		return source
 	case operand.Shape().Len() == 1:
 		return npu.Reshape(operand)
-	case dequantizes(operand):
-		// The views go above it, so that it joins the epilogue too and the floats are never stored.
-		in := slices.Clone(operand.Inputs())
-		for i := range in {
-			if in[i] = undo(view, in[i]); in[i] == nil {
-				return nil
-			}
-		}
-		return operand.Graph().Apply(operand.Op().Name, operand.Attrs(), in...)
+	case widens(operand):
+		// The views go above it, so that it joins the epilogue too and the wide values are never stored.
+		return widenedFrom(operand, func(narrow *npu.Value) *npu.Value { return undo(view, narrow) })
 	case view.Op().Name == "Transpose":
 		perm := view.Attrs().Ints("perm")
 		inverse := make([]int, len(perm))
@@ -94,11 +89,27 @@ func undo(view, operand *npu.Value) *npu.Value {
 	return nil
 }
 
-// dequantizes reports whether a node is a cast from i8, or one of those times a number.
-func dequantizes(v *npu.Value) bool {
-	in := v.Inputs()
-	if v.Op().Name == "Mul" && in[1].Shape().Len() == 1 {
-		return dequantizes(in[0])
+// widens reports whether a node is made from narrow integers by reshapes, transposes and arithmetic with lone numbers.
+func widens(v *npu.Value) bool {
+	op, in := v.Op(), v.Inputs()
+	withNumbers := op.Kind == npu.KindElementwise && op.Kernel == nil && slices.Equal(in[0].Shape(), v.Shape()) &&
+		!slices.ContainsFunc(in[1:], func(operand *npu.Value) bool { return operand.Shape().Len() > 1 })
+	return !isNarrowInteger(v) && (withNumbers || op.Name == "Reshape" || op.Name == "Transpose") && (isNarrowInteger(in[0]) || widens(in[0]))
+}
+
+// widenedFrom repeats a node that [widens], with its views and then arrange applied to the narrow integers. If arrange gives nil, so does it.
+func widenedFrom(v *npu.Value, arrange func(narrow *npu.Value) *npu.Value) *npu.Value {
+	if isNarrowInteger(v) {
+		return arrange(v)
 	}
-	return v.Op().Name == "Cast" && in[0].DType() == npu.I8
+	in := v.Inputs()
+	again := func(operands ...*npu.Value) *npu.Value { return v.Graph().Apply(v.Op().Name, v.Attrs(), operands...) }
+	if v.Op().Kind == npu.KindView {
+		return widenedFrom(in[0], func(narrow *npu.Value) *npu.Value { return arrange(again(narrow)) })
+	}
+	wide := widenedFrom(in[0], arrange)
+	if wide == nil {
+		return nil
+	}
+	return again(append([]*npu.Value{wide}, lists.Map(in[1:], func(number *npu.Value) *npu.Value { return npu.Reshape(number) })...)...)
 }

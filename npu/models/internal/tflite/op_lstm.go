@@ -25,6 +25,9 @@ const (
 	gateCount
 )
 
+// stackOrder has the gates as their weights are stacked, with all that take the logistic function side by side. It is its own inverse.
+var stackOrder = [gateCount]int{inputGate, forgetGate, outputGate, candidateGate}
+
 // The places of the options that both LSTM operators have.
 const lstmActivation, cellLimit, projectionLimit, lstmAsymmetric = 0, 1, 2, 4
 
@@ -99,7 +102,7 @@ func (l *lstm) stacked(group int) *tensor {
 	}
 	all := &tensor{name: l.names.unique(like.name + "_stacked"), dtype: like.dtype, shape: slices.Clone(like.shape)}
 	all.shape[0] *= gateCount - l.first
-	for gate := l.first; gate < gateCount; gate++ {
+	for _, gate := range stackOrder[l.first:] {
 		t := l.input(group + gate)
 		if t.value != nil && t.value.Data() == nil || t.dtype != like.dtype || !slices.Equal(t.shape, like.shape) {
 			refuse("its inputs %d to %d must be constants of one type and shape", group+l.first+1, group+gateCount)
@@ -117,7 +120,7 @@ func (l *lstm) stacked(group int) *tensor {
 }
 
 func (l *lstm) gate(all *npu.Value, gate int) *npu.Value {
-	return npu.Slice(all, -1, (gate-l.first)*l.width, l.width, 1)
+	return npu.Slice(all, -1, (stackOrder[gate]-l.first)*l.width, l.width, 1)
 }
 
 // onReals is for floats and hybrid layers. It returns the input's share of all steps' gates, and what takes a step.
@@ -190,12 +193,12 @@ func (l *lstm) onIntegers(x *npu.Value) (inputs *npu.Value, step func(input *npu
 	return inputs, func(input *npu.Value) {
 		recalled := l.fromState.fixed(affine.Fixed{Values: l.state, Format: stateFormat}, sums)
 		all := sums.Saturate(npu.Add(recalled.Centred(), npu.Cast(input, npu.I32))).Values
-		gate := func(gate int, squash func(affine.Fixed, affine.Format) affine.Fixed) affine.Fixed {
-			return squash(affine.Fixed{Values: valid(l.gate(all, gate)), Format: sums}, results)
-		}
-		kept := affine.Mul(gate(forgetGate, affine.Logistic), affine.Fixed{Values: l.cell, Format: cellFormat}, cellFormat)
-		added := affine.Mul(gate(inputGate, affine.Logistic), gate(candidateGate, affine.Tanh), cellFormat)
+		candidate := affine.Tanh(affine.Fixed{Values: valid(l.gate(all, candidateGate)), Format: sums}, results)
+		others := affine.Logistic(affine.Fixed{Values: npu.Slice(all, -1, 0, stackOrder[candidateGate]*l.width, 1), Format: sums}, results)
+		gate := func(gate int) affine.Fixed { return affine.Fixed{Values: l.gate(others.Values, gate), Format: results} }
+		kept := affine.Mul(gate(forgetGate), affine.Fixed{Values: l.cell, Format: cellFormat}, cellFormat)
+		added := affine.Mul(gate(inputGate), candidate, cellFormat)
 		l.cell = limited.Saturate(npu.Add(kept.Centred(), added.Centred())).Values
-		l.state = affine.Mul(affine.Tanh(affine.Fixed{Values: l.cell, Format: squashed}, results), gate(outputGate, affine.Logistic), stateFormat).Values
+		l.state = affine.Mul(affine.Tanh(affine.Fixed{Values: l.cell, Format: squashed}, results), gate(outputGate), stateFormat).Values
 	}
 }
