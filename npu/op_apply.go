@@ -36,7 +36,9 @@ func (op *Op) Apply(dst Elements, in ...Elements) {
 
 // applyInt32s reports whether the operator's int32 form has done the work.
 func (op *Op) applyInt32s(dst Elements, in []Elements) bool {
-	if op.int32s == nil || dst.DType != I32 {
+	if op.fast != nil && (op.Name == "Cast" || op.Name == "Saturate") {
+		return op.convertInt32s(dst, in[0])
+	} else if op.int32s == nil || dst.DType != I32 {
 		return false
 	}
 	var operands [3][]int32

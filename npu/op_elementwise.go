@@ -10,12 +10,12 @@ import (
 func init() { register(KindElementwise, elementwiseOps...) }
 
 var elementwiseOps = []*Op{
-	{Name: "Add", Class: Simple, Binary: func(x, y float64) float64 { return x + y }, Integer: plus, fast: pairwise(simd.Add)},
-	{Name: "Sub", Class: Simple, Binary: func(x, y float64) float64 { return x - y }, Integer: func(x, y int64) int64 { return x - y }, fast: pairwise(simd.Sub)},
-	{Name: "Mul", Class: Simple, Binary: func(x, y float64) float64 { return x * y }, Integer: times, fast: pairwise(simd.Mul)},
+	{Name: "Add", Class: Simple, Binary: func(x, y float64) float64 { return x + y }, Integer: plus, fast: pairwise(simd.Add), int32s: pairwiseInt32s(simd.Add)},
+	{Name: "Sub", Class: Simple, Binary: func(x, y float64) float64 { return x - y }, Integer: func(x, y int64) int64 { return x - y }, fast: pairwise(simd.Sub), int32s: pairwiseInt32s(simd.Sub)},
+	{Name: "Mul", Class: Simple, Binary: func(x, y float64) float64 { return x * y }, Integer: times, fast: pairwise(simd.Mul), int32s: pairwiseInt32s(simd.Mul)},
 	{Name: "Div", Class: Division, Binary: func(x, y float64) float64 { return x / y }, Integer: quotient[int64], Unsigned: quotient[uint64], fast: pairwise(simd.Div)},
-	{Name: "Max", Class: Simple, Binary: func(x, y float64) float64 { return max(x, y) }, Integer: larger[int64], Unsigned: larger[uint64], fast: pairwise(simd.Max)},
-	{Name: "Min", Class: Simple, Binary: func(x, y float64) float64 { return min(x, y) }, Integer: smaller[int64], Unsigned: smaller[uint64], fast: pairwise(simd.Min)},
+	{Name: "Max", Class: Simple, Binary: func(x, y float64) float64 { return max(x, y) }, Integer: larger[int64], Unsigned: larger[uint64], fast: pairwise(simd.Max), int32s: pairwiseInt32s(simd.Max)},
+	{Name: "Min", Class: Simple, Binary: func(x, y float64) float64 { return min(x, y) }, Integer: smaller[int64], Unsigned: smaller[uint64], fast: pairwise(simd.Min), int32s: pairwiseInt32s(simd.Min)},
 	{Name: "Pow", Class: Transcendental, Binary: math.Pow, Integer: power[int64], Unsigned: power[uint64], fast: fastSquare},
 	{Name: "Neg", Class: Simple, Unary: func(x float64) float64 { return -x }, Integer: func(x, _ int64) int64 { return -x }},
 	{Name: "Abs", Class: Simple, Unary: math.Abs, Integer: magnitude[int64], Unsigned: magnitude[uint64]},

@@ -6,6 +6,7 @@ import (
 	"math"
 	"slices"
 
+	"npulab/internal/simd"
 	"npulab/internal/spell"
 )
 
@@ -126,14 +127,8 @@ func roundShort(x, multiplier, shift int64) int64 {
 }
 
 func roundTwiceInt32s(dst, x, multiplier, shift []int32) {
-	x, multiplier, shift = x[:len(dst)], multiplier[:len(dst)], shift[:len(dst)]
-	for i := range dst {
-		if shift[i] >= 0 {
-			dst[i] = int32(roundTwice(int64(x[i]), int64(multiplier[i]), int64(shift[i])))
-			continue
-		}
-		high := min((int64(x[i])*int64(multiplier[i])+1<<30)>>31, math.MaxInt32)
-		dst[i] = int32(shiftRight(high+high>>63, -int64(shift[i])))
+	for i := simd.RoundTwice(dst, x, multiplier, shift); i < len(dst); i++ {
+		dst[i] = int32(roundTwice(int64(x[i]), int64(multiplier[i]), int64(shift[i])))
 	}
 }
 

@@ -8565,3 +8565,187 @@ loop:
 	JLT     loop
 	VZEROUPPER
 	RET
+
+// func addInt32sAVX2(dst *int32, x *int32, y *int32, n int)
+// Requires: AVX, AVX2
+TEXT ·addInt32sAVX2(SB), NOSPLIT, $0-32
+	MOVQ dst+0(FP), AX
+	MOVQ x+8(FP), CX
+	MOVQ y+16(FP), DX
+	MOVQ n+24(FP), BX
+	XORQ SI, SI
+
+loop:
+	VMOVDQU (CX)(SI*4), Y0
+	VPADDD  (DX)(SI*4), Y0, Y0
+	VMOVDQU Y0, (AX)(SI*4)
+	ADDQ    $0x08, SI
+	CMPQ    SI, BX
+	JLT     loop
+	VZEROUPPER
+	RET
+
+// func subInt32sAVX2(dst *int32, x *int32, y *int32, n int)
+// Requires: AVX, AVX2
+TEXT ·subInt32sAVX2(SB), NOSPLIT, $0-32
+	MOVQ dst+0(FP), AX
+	MOVQ x+8(FP), CX
+	MOVQ y+16(FP), DX
+	MOVQ n+24(FP), BX
+	XORQ SI, SI
+
+loop:
+	VMOVDQU (CX)(SI*4), Y0
+	VPSUBD  (DX)(SI*4), Y0, Y0
+	VMOVDQU Y0, (AX)(SI*4)
+	ADDQ    $0x08, SI
+	CMPQ    SI, BX
+	JLT     loop
+	VZEROUPPER
+	RET
+
+// func mulInt32sAVX2(dst *int32, x *int32, y *int32, n int)
+// Requires: AVX, AVX2
+TEXT ·mulInt32sAVX2(SB), NOSPLIT, $0-32
+	MOVQ dst+0(FP), AX
+	MOVQ x+8(FP), CX
+	MOVQ y+16(FP), DX
+	MOVQ n+24(FP), BX
+	XORQ SI, SI
+
+loop:
+	VMOVDQU (CX)(SI*4), Y0
+	VPMULLD (DX)(SI*4), Y0, Y0
+	VMOVDQU Y0, (AX)(SI*4)
+	ADDQ    $0x08, SI
+	CMPQ    SI, BX
+	JLT     loop
+	VZEROUPPER
+	RET
+
+// func maxInt32sAVX2(dst *int32, x *int32, y *int32, n int)
+// Requires: AVX, AVX2
+TEXT ·maxInt32sAVX2(SB), NOSPLIT, $0-32
+	MOVQ dst+0(FP), AX
+	MOVQ x+8(FP), CX
+	MOVQ y+16(FP), DX
+	MOVQ n+24(FP), BX
+	XORQ SI, SI
+
+loop:
+	VMOVDQU (CX)(SI*4), Y0
+	VPMAXSD (DX)(SI*4), Y0, Y0
+	VMOVDQU Y0, (AX)(SI*4)
+	ADDQ    $0x08, SI
+	CMPQ    SI, BX
+	JLT     loop
+	VZEROUPPER
+	RET
+
+// func minInt32sAVX2(dst *int32, x *int32, y *int32, n int)
+// Requires: AVX, AVX2
+TEXT ·minInt32sAVX2(SB), NOSPLIT, $0-32
+	MOVQ dst+0(FP), AX
+	MOVQ x+8(FP), CX
+	MOVQ y+16(FP), DX
+	MOVQ n+24(FP), BX
+	XORQ SI, SI
+
+loop:
+	VMOVDQU (CX)(SI*4), Y0
+	VPMINSD (DX)(SI*4), Y0, Y0
+	VMOVDQU Y0, (AX)(SI*4)
+	ADDQ    $0x08, SI
+	CMPQ    SI, BX
+	JLT     loop
+	VZEROUPPER
+	RET
+
+// func toInt32AVX2(dst *int32, src *float32, n int)
+// Requires: AVX
+TEXT ·toInt32AVX2(SB), NOSPLIT, $0-24
+	MOVQ dst+0(FP), AX
+	MOVQ src+8(FP), CX
+	MOVQ n+16(FP), DX
+	XORQ BX, BX
+
+loop:
+	VCVTTPS2DQ (CX)(BX*4), Y0
+	VMOVUPS    Y0, (AX)(BX*4)
+	ADDQ       $0x08, BX
+	CMPQ       BX, DX
+	JLT        loop
+	VZEROUPPER
+	RET
+
+// func fromInt32AVX2(dst *float32, src *int32, n int)
+// Requires: AVX
+TEXT ·fromInt32AVX2(SB), NOSPLIT, $0-24
+	MOVQ dst+0(FP), AX
+	MOVQ src+8(FP), CX
+	MOVQ n+16(FP), DX
+	XORQ BX, BX
+
+loop:
+	VCVTDQ2PS (CX)(BX*4), Y0
+	VMOVUPS   Y0, (AX)(BX*4)
+	ADDQ      $0x08, BX
+	CMPQ      BX, DX
+	JLT       loop
+	VZEROUPPER
+	RET
+
+// func roundTwiceAVX2(dst *int32, x *int32, multiplier *int32, shift *int32, n int, strays *[8]uint32)
+// Requires: AVX, AVX2
+TEXT ·roundTwiceAVX2(SB), NOSPLIT, $0-48
+	MOVQ         dst+0(FP), AX
+	MOVQ         x+8(FP), CX
+	MOVQ         multiplier+16(FP), DX
+	MOVQ         shift+24(FP), BX
+	MOVL         $0x00000000, SI
+	VMOVD        SI, X0
+	VPBROADCASTD X0, Y0
+	MOVL         $0x00000001, SI
+	VMOVD        SI, X1
+	VPBROADCASTD X1, Y1
+	MOVL         $0x00000000, SI
+	VMOVD        SI, X2
+	VPBROADCASTD X2, Y2
+	MOVL         $0x40000000, SI
+	VMOVD        SI, X3
+	VPBROADCASTD X3, Y3
+	VPSRLQ       $0x20, Y3, Y3
+	MOVQ         n+32(FP), SI
+	XORQ         DI, DI
+
+loop:
+	VMOVDQU  (CX)(DI*4), Y4
+	VMOVDQU  (DX)(DI*4), Y5
+	VPSUBD   (BX)(DI*4), Y0, Y6
+	VPSRLD   $0x1f, Y5, Y7
+	VPOR     Y7, Y2, Y2
+	VPSRLD   $0x05, Y6, Y7
+	VPOR     Y7, Y2, Y2
+	VPMULDQ  Y4, Y5, Y7
+	VPADDQ   Y3, Y7, Y7
+	VPSRLQ   $0x1f, Y7, Y7
+	VPSRLQ   $0x20, Y4, Y4
+	VPSRLQ   $0x20, Y5, Y5
+	VPMULDQ  Y4, Y5, Y4
+	VPADDQ   Y3, Y4, Y4
+	VPSLLQ   $0x01, Y4, Y4
+	VPBLENDD $0x55, Y7, Y4, Y4
+	VPSLLVD  Y6, Y1, Y7
+	VPSRLD   $0x01, Y7, Y7
+	VPABSD   Y4, Y5
+	VPADDD   Y7, Y5, Y5
+	VPSRLVD  Y6, Y5, Y5
+	VPSIGND  Y4, Y5, Y5
+	VMOVDQU  Y5, (AX)(DI*4)
+	ADDQ     $0x08, DI
+	CMPQ     DI, SI
+	JLT      loop
+	MOVQ     strays+40(FP), AX
+	VMOVDQU  Y2, (AX)
+	VZEROUPPER
+	RET

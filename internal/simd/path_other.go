@@ -44,3 +44,11 @@ func fillVectors([]float32, float32) int { return 0 }
 func toFloat64Vectors([]float64, []float32) int { return 0 }
 
 func toFloat32Vectors([]float32, []float64) int { return 0 }
+
+func (Binary) applyInt32Vectors(_, _, _ []int32) int { return 0 }
+
+func toInt32Vectors([]int32, []float32) int { return 0 }
+
+func fromInt32Vectors([]float32, []int32) int { return 0 }
+
+func roundVectorsTwice(_, _, _, _ []int32) int { return 0 }

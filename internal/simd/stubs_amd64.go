@@ -126,3 +126,27 @@ func absMaxAVX2(lanes *[8]uint32, src *float32, n int)
 
 //go:noescape
 func fillAVX2(dst *float32, n int, bits uint32)
+
+//go:noescape
+func addInt32sAVX2(dst *int32, x *int32, y *int32, n int)
+
+//go:noescape
+func subInt32sAVX2(dst *int32, x *int32, y *int32, n int)
+
+//go:noescape
+func mulInt32sAVX2(dst *int32, x *int32, y *int32, n int)
+
+//go:noescape
+func maxInt32sAVX2(dst *int32, x *int32, y *int32, n int)
+
+//go:noescape
+func minInt32sAVX2(dst *int32, x *int32, y *int32, n int)
+
+//go:noescape
+func toInt32AVX2(dst *int32, src *float32, n int)
+
+//go:noescape
+func fromInt32AVX2(dst *float32, src *int32, n int)
+
+//go:noescape
+func roundTwiceAVX2(dst *int32, x *int32, multiplier *int32, shift *int32, n int, strays *[8]uint32)

@@ -64,6 +64,8 @@ var passes = []pass{
 	{name: "fuse-epilogues", level: graphLevel, does: "finishes a product's tiles before they leave the core",
 		whole:    onGraph(rewrite.FuseEpilogues),
 		announce: func(c *compilation) { c.rewriting.WillFuseEpilogues = true }},
+	{name: "unpack-weights", level: graphLevel, does: "stores 4-bit weights as bytes, if a vector unit would have to widen them and the cache holds them all anyway",
+		whole: onGraph(rewrite.UnpackWeights)},
 	{name: "tile", level: tileLevel, required: true, does: "turns each group of fused operators into loops over the smallest tiles that fill its unit",
 		whole: tileGraph},
 	{name: "search-tiles", level: tileLevel, does: "searches tile sizes, loop orders and matrix units",

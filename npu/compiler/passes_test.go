@@ -40,6 +40,8 @@ func workload(name string) *npu.Graph {
 	case name == "a softmax of 9×197 bytes":
 		g, _ := quantizedRegion("softmax", 1)
 		return g
+	case name == "zoo:resnet18 in W4A8":
+		return must(quant.Quantize(workload("zoo:resnet18"), quant.W4A8))
 	case strings.HasPrefix(name, "zoo:"):
 		return must(models.Load(name))
 	}
@@ -54,6 +56,7 @@ var showcases = map[string][2]string{
 	"sink-views":       {"zoo:resnet18", "systolic"},
 	"fuse-elementwise": {"zoo:bert-base", "systolic"},
 	"fuse-epilogues":   {"zoo:resnet18", "systolic"},
+	"unpack-weights":   {"zoo:resnet18 in W4A8", "ascend-a2"},
 	"search-tiles":     {largeProduct, "ascend-a2"},
 	"pack-weights":     {"one row by 8192×768 weights, in f16", "ascend-a2"},
 	"use-simt":         {"zoo:bert-base", "ascend-950"},

@@ -57,9 +57,16 @@ func TestWeightsStayInFourBitsWhereAUnitWidensThem(t *testing.T) {
 		all[name] = board(name)
 	}
 	for name, d := range all {
-		p := must(compiler.Compile(g, d))
+		p := must(compiler.Compile(g, d, compiler.Without("unpack-weights")))
 		if stored := runsAs(t, p, g, feed).Profile.Footprint.WeightBytes; (stored < k*n*3/4) == (name == "neither") {
 			t.Errorf("%s: %d weights take %d bytes", name, k*n, stored)
+		}
+	}
+	for cache, packed := range map[devices.Size]bool{k * n: false, k*n - 1: true} {
+		d := board("ascend-950")
+		d.Memories["hbm"].Cache.Size = cache
+		if stored := profile(g, d).Footprint.WeightBytes; (stored < k*n*3/4) != packed {
+			t.Errorf("beside a cache of %v, %d weights take %d bytes", cache, k*n, stored)
 		}
 	}
 }

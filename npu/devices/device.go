@@ -171,6 +171,8 @@ type Matrix struct {
 	GroupCycles int `yaml:"group_cycles,omitempty"`
 	// DrainWidth is how many sums can leave in a cycle after each group, while the next is summed. Zero is no limit.
 	DrainWidth int `yaml:"drain_width,omitempty"`
+	// ChainsGroups lets the groups of a sum stream through an output-stationary array with no gap, so that it fills only once.
+	ChainsGroups bool `yaml:"chains_groups,omitempty"`
 
 	// AccumulatorBits is the width of an integer sum, which wraps unless it Saturates. It defaults to 32.
 	AccumulatorBits int  `yaml:"accumulator_bits,omitempty"`
@@ -246,6 +248,9 @@ type Vector struct {
 	Requantization npu.Requantization `yaml:"requantization,omitempty"`
 	// PostProcessing keeps the unit to the operators that follow a product. Integers can always follow one, since an array passes them on unchanged.
 	PostProcessing bool `yaml:"post_processing,omitempty"`
+	// Parameters, if set, keeps a post-processing unit to requantizing a product's sums where they lie, in Memory.
+	// It names the memory of the unit's other operands, which are constants for each channel.
+	Parameters string `yaml:"parameters,omitempty"`
 	// MaxPostSteps limits how many operators, reshapes included, it follows the sums through. Zero is no limit.
 	MaxPostSteps int `yaml:"max_post_steps,omitempty"`
 	// Prebuilt says that the unit runs a vendor's kernels, one for each operator of the model.

@@ -52,6 +52,11 @@ func (v *validator) vector(u *Vector, path, group string) {
 			v.require(has && slices.Contains(u.Types, npu.I32), path+".requantization", "needs i32 in `types`, and a cost for Requantize or simple in `cycles`")
 		}
 	}
+	if u.Parameters != "" {
+		v.local(u.Parameters, path+".parameters", group)
+		v.require(v.device.FormatVersion > 1, path+".parameters", "needs `format_version: 2`")
+		v.require(u.PostProcessing && u.Requantization != "", path+".parameters", "needs `post_processing: true` and a `requantization`")
+	}
 	for i, c := range u.Carriers {
 		v.carrier(c, path+".carriers."+strconv.Itoa(i))
 	}

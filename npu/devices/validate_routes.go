@@ -39,7 +39,11 @@ func (v *validator) reachable(u *Unit, path, group string) {
 		v.require(!rounds || v.connects(m.Acc, global, group, true), path+".matrix.types", "a `result` type needs `converts: true` on the route out of %q", m.Acc)
 	}
 	if u.Vector != nil {
-		need(global, u.Vector.Memory, ".vector.memory")
+		if u.Vector.Parameters != "" {
+			need(global, u.Vector.Parameters, ".vector.parameters")
+		} else {
+			need(global, u.Vector.Memory, ".vector.memory")
+		}
 		need(u.Vector.Memory, global, ".vector.memory")
 	}
 }

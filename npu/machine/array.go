@@ -29,6 +29,7 @@ type Array struct {
 	overlaps   bool
 	// What a group of scales costs.
 	perGroup, drainWidth int
+	chains               bool
 }
 
 // Array returns the unit's array for the operand types, if it takes them.
@@ -58,6 +59,7 @@ func (u *Unit) ArrayAs(a, b npu.DType, dataflow string) (Array, bool) {
 		array.Block, array.Streamed = [3]int{M: cols, N: width, K: rows}, N
 	case devices.OutputStationary:
 		array.Block, array.Streamed, array.load = [3]int{M: rows, N: cols, K: width}, K, 0
+		array.chains = m.ChainsGroups
 	default:
 		return Array{}, false
 	}
@@ -74,8 +76,14 @@ func (u *Unit) ArrayAs(a, b npu.DType, dataflow string) (Array, bool) {
 // after each group of K, so no pass over the array spans two groups. MX scales go in with the elements.
 func (a Array) Cycles(size [3]int, p npu.Product) int {
 	if k, group := size[K], p.Group; p.B.Scale == npu.F32 {
+		cycles := 0
+		if a.chains {
+			size[K] = 0
+			cycles = a.Cycles(size, npu.Product{})
+			a.load, a.fill = 0, 0
+		}
 		size[K] = group
-		cycles := k / group * a.groupCycles(size)
+		cycles += k / group * a.groupCycles(size)
 		if size[K] = k % group; size[K] > 0 {
 			cycles += a.groupCycles(size)
 		}

@@ -162,7 +162,7 @@ func (u *Unit) Computes(op *npu.Op, types ...npu.DType) bool {
 		ok = ok && slices.Contains(u.Vector.Types, types[0]) // it divides, and then converts
 	}
 	return ok && !slices.ContainsFunc(types, func(t npu.DType) bool {
-		return !slices.Contains(u.Vector.Types, t) && (op.Name != "Cast" && op.Name != "Saturate" && !op.Quantizes() || !slices.Contains(u.Vector.Converts, t))
+		return !slices.Contains(u.Vector.Types, t) && (op.Name != "Cast" && op.Name != "Saturate" && op.Name != "Lookup" && !op.Quantizes() || !slices.Contains(u.Vector.Converts, t))
 	})
 }
 

@@ -71,7 +71,7 @@ func (m *Machine) KernelUnit(k *npu.Kernel, rows []npu.Shape, types []npu.DType)
 func (m *Machine) fastestVector(cost func(*Unit) (cycles float64, able bool)) *Unit {
 	best, bestRate := m.Host, 0.0
 	for _, u := range m.Units {
-		if u.Vector == nil {
+		if u.Vector == nil || u.Vector.Parameters != "" {
 			continue
 		}
 		cycles, able := cost(u)
@@ -145,6 +145,25 @@ func followsProduct(u *Unit, v *npu.Value) bool {
 		reached = earlier
 	}
 	return false
+}
+
+// Requantizer returns the unit that requantizes the sums of all these matrix units where they lie, or nil.
+func (m *Machine) Requantizer(matrices []*Unit) *Unit {
+	for _, u := range m.Units {
+		apart := func(matrix *Unit) bool { return matrix.Matrix.Acc != u.Vector.Memory || matrix.Group != u.Group }
+		if u.Vector != nil && u.Vector.Parameters != "" && len(matrices) > 0 && !slices.ContainsFunc(matrices, apart) {
+			return u
+		}
+	}
+	return nil
+}
+
+// VectorMemory names the memory of a vector unit's result (0) or of an operand (from 1).
+func (u *Unit) VectorMemory(position int) string {
+	if position > 1 && u.Vector.Parameters != "" {
+		return u.Vector.Parameters
+	}
+	return u.Vector.Memory
 }
 
 // SoftmaxUnit returns the vector unit that has all of an online softmax, or nil.

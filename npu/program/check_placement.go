@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"slices"
 
+	"npulab/internal/lists"
 	"npulab/npu"
 	"npulab/npu/machine"
 	"npulab/npu/tile"
@@ -119,7 +120,7 @@ func (p placement) capable(op *tile.Op) error {
 	case op.Kind == tile.Map && unit.Vector.Unfused && op.Operators() > 1:
 		return fmt.Errorf("an instruction of unit %q is one operator, and this has %d", unit.Name, op.Operators())
 	default:
-		ok = allIn(unit.Vector.Memory) && unit.Lacks(op, types[1:]) == ""
+		ok = slices.Equal(memories, lists.Map(lists.Indices(memories), unit.VectorMemory)) && unit.Lacks(op, types[1:]) == ""
 	}
 	if !ok {
 		return fmt.Errorf("unit %q cannot do this on %v in %v", unit.Name, types, memories)

@@ -11,7 +11,7 @@ import (
 func conversion(name, to, from string, prepare func() func(dst, src op.Mem)) {
 	function(name, "func(dst *"+to+", src *"+from+", n int)")
 	dst, src, body := parameter("dst"), parameter("src"), prepare()
-	sizes := map[string]uint8{"int8": 1, "uint16": 2, "float32": 4, "float64": 8}
+	sizes := map[string]uint8{"int8": 1, "uint16": 2, "int32": 4, "float32": 4, "float64": 8}
 	repeat(parameter("n"), 8, func(i reg.Register) {
 		body(op.Mem{Base: dst, Index: i, Scale: sizes[to]}, op.Mem{Base: src, Index: i, Scale: sizes[from]})
 	})

@@ -38,6 +38,7 @@ func main() {
 	widenPanel(8)
 	vectorKernels()
 	conversionKernels()
+	integerKernels()
 	if err := write(os.Args[1], os.Args[2]); err != nil {
 		log.Fatal(err)
 	}

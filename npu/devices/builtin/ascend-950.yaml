@@ -93,6 +93,19 @@ groups:
           - {from: l0c, to: hbm, rate: 100B/cycle, converts: true}  # [assumed] the write rate of L2 in 5
           - {from: l0c, to: l1, rate: 128B/cycle, converts: true}  # [sourced 2]
           - {from: l0c, to: ub, rate: 256B/cycle, converts: true}  # [derived] 128 to each vector core, from 2
+      # FixPipe turns INT32 sums into INT8 on their way out of L0C, with a bias and a scale for each channel.
+      fixpipe:
+        pj_per_op: 0.5                # [assumed]
+        vector:
+          memory: l0c                 # [sourced 2]
+          parameters: l1              # [sourced 2] by way of two small buffers
+          post_processing: true       # [sourced 2]
+          requantization: double      # [assumed] its scales are short floats, for which fixed point stands in
+          lanes: 64                   # [assumed] it reads 256 B of L0C in a cycle
+          types: [i32]                # [assumed] its bias and ReLU for floats are not modelled
+          converts: [i8]              # [sourced 2]
+          access_cycles: 0.5          # [derived] a sum comes in and a result goes out in each cycle
+          cycles: {Add: 0.2, Requantize: 0.2, Max: 0.2, Min: 0.2, Saturate: 0.2}  # [derived] five stages that work side by side
       cube:
         startup: 6                    # [sourced 4]
         pj_per_op: 0.8                # [assumed]
@@ -150,5 +163,5 @@ groups:
               converts: [i4, u8, i64, e4m3, e5m2, e2m1, e8m0]  # [assumed]
               access_cycles: 1        # [assumed] as the one store port of 4
               programmable: true      # [derived] users write its kernels in Ascend C
-              cycles: {simple: 0.5, Exp: 2, Log: 2, division: 4, transcendental: 4}  # [derived] two arithmetic ports, from 4; the others [assumed] as on A2, but in registers
+              cycles: {simple: 0.5, Exp: 2, Log: 2, Lookup: 2, division: 4, transcendental: 4}  # [derived] two arithmetic ports, from 4; the others [assumed] as on A2, but in registers
               simt: {rate: 50B/cycle, line: 128B}  # [sourced 2] the line; the rate [assumed] as vec_mte2

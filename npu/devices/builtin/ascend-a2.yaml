@@ -82,6 +82,19 @@ groups:
         copy:
           - {from: l0c, to: hbm, rate: 86B/cycle, converts: true}  # [assumed] the write rate of L2 in 5
           - {from: l0c, to: l1, rate: 128B/cycle, converts: true}  # [sourced 2]
+      # FixPipe turns INT32 sums into INT8 on their way out of L0C, with a bias and a scale for each channel.
+      fixpipe:
+        pj_per_op: 0.5                # [assumed]
+        vector:
+          memory: l0c                 # [sourced 2]
+          parameters: l1              # [sourced 2] by way of two small buffers
+          post_processing: true       # [sourced 2]
+          requantization: double      # [assumed] its scales are short floats, for which fixed point stands in
+          lanes: 64                   # [assumed] it reads 256 B of L0C in a cycle
+          types: [i32]                # [assumed] its bias and ReLU for floats are not modelled
+          converts: [i8]              # [sourced 2]
+          access_cycles: 0.5          # [derived] a sum comes in and a result goes out in each cycle
+          cycles: {Add: 0.2, Requantize: 0.2, Max: 0.2, Min: 0.2, Saturate: 0.2}  # [derived] five stages that work side by side
       cube:
         startup: 6                    # [sourced 4]
         pj_per_op: 0.8                # [assumed]
@@ -132,4 +145,4 @@ groups:
               unfused: true           # [sourced 3]
               access_cycles: 0.5      # [derived] one operand and the result take a cycle, from 4
               programmable: true      # [derived] users write its kernels in Ascend C
-              cycles: {simple: 2, Relu: 1, Abs: 1, Neg: 1, Cast: 1, Exp: 2, Log: 2, division: 4, transcendental: 8}  # [sourced 4] where named; Abs, Neg, Cast and the last [assumed]
+              cycles: {simple: 2, Relu: 1, Abs: 1, Neg: 1, Cast: 1, Saturate: 1, Exp: 2, Log: 2, Lookup: 4, division: 4, transcendental: 8}  # [sourced 4] where named; Abs, Neg, Cast and the last [assumed]

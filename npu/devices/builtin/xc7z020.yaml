@@ -73,6 +73,8 @@ units:
       cols: 8                   # [assumed]
       dataflow: os              # [assumed] ws is too slow for the measured product
       load_overlaps: false      # [assumed]
+      chains_groups: true       # [assumed] each multiplier has a second register for a finished group's sum
+      drain_width: 8            # [assumed] those leave a row at a time
       a: activations
       b: weights
       acc: scratch

@@ -71,6 +71,8 @@ units:
       cols: 16                  # [assumed]
       dataflow: os              # [assumed] as on xc7z020
       load_overlaps: false      # [assumed]
+      chains_groups: true       # [assumed] each multiplier has a second register for a finished group's sum
+      drain_width: 16           # [assumed] those leave a row at a time
       a: activations
       b: weights
       acc: scratch

@@ -39,7 +39,7 @@ func demand(m *machine.Machine, op *tile.Op, position int) *machine.Memory {
 	case op.Kind == tile.MatMul:
 		return m.Memory(unit.MatMulMemories(op)[position])
 	default:
-		return m.Memory(unit.Vector.Memory)
+		return m.Memory(unit.VectorMemory(position))
 	}
 }
 

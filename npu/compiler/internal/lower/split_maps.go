@@ -16,7 +16,7 @@ func splitMaps(target Target, k *tile.Kernel) *tile.Kernel {
 			return false
 		}
 		vector := target.Machine.Unit(op.Unit).Vector
-		return vector != nil && (vector.Unfused || !target.FusesRegisters)
+		return vector != nil && vector.Parameters == "" && (vector.Unfused || !target.FusesRegisters)
 	}
 	needed := false
 	for op := range tile.Ops(k.Body) {

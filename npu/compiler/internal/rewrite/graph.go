@@ -19,6 +19,8 @@ type Graph struct {
 	// Reference has the same values, with each operator's result still in its own shape. It becomes Program.Graph.
 	Reference *npu.Graph
 	Options
+	// Unpacked says that no vector unit is to widen 4-bit weights to bytes. See [UnpackWeights].
+	Unpacked bool
 
 	// folded says that subgraphs of constants are computed ahead of time, and not on the device.
 	folded bool

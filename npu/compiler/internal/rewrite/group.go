@@ -65,13 +65,7 @@ func (g *Graph) regroup() {
 		if group := byRoot[v]; group != nil && v.Op().Kind == npu.KindReduce {
 			g.absorbWidening(group, byRoot)
 		} else if group != nil && group.steps > 0 {
-			for _, user := range append(slices.Clone(group.Fused), v) {
-				for _, in := range lists.Distinct(user.Inputs()) {
-					if isNarrowInteger(in) && user.Op().Kind == npu.KindElementwise {
-						g.absorb(group, user, in, byRoot)
-					}
-				}
-			}
+			g.absorbStretches(group, byRoot)
 		}
 	}
 	g.groups = make([]*Group, 0, len(byRoot))
@@ -116,16 +110,34 @@ func (g *Graph) absorbOperands(group *Group, byRoot map[*npu.Value]*Group) {
 		}
 	}
 	for _, in := range operands {
-		if !isNarrowInteger(in) {
-			g.absorb(group, v, in, byRoot)
+		if !isNarrowInteger(in) && len(g.Users(in)) == 1 {
+			g.absorb(group, v, in, byRoot, maxFusedInputs)
+		}
+	}
+}
+
+// absorbStretches merges into a group those of the narrow integers that nothing else reads. They take less room, so it may have more inputs.
+func (g *Graph) absorbStretches(group *Group, byRoot map[*npu.Value]*Group) {
+	outside := func(user *npu.Value) bool {
+		return user != group.Root && !slices.Contains(group.Fused, user) || user == group.Product
+	}
+	for i := -1; i < len(group.Fused); i++ {
+		v := group.Root
+		if i >= 0 {
+			v = group.Fused[i]
+		}
+		for _, in := range lists.Distinct(v.Inputs()) {
+			if isNarrowInteger(in) && !slices.ContainsFunc(g.Users(in), outside) {
+				g.absorb(group, v, in, byRoot, 3*maxFusedInputs/2)
+			}
 		}
 	}
 }
 
 // absorb merges into a group that of an operand of its node v, if one kernel can compute both.
-func (g *Graph) absorb(group *Group, v, in *npu.Value, byRoot map[*npu.Value]*Group) {
+func (g *Graph) absorb(group *Group, v, in *npu.Value, byRoot map[*npu.Value]*Group, mostInputs int) {
 	part, m := byRoot[in], g.Machine
-	if part == nil || len(g.Users(in)) != 1 || !slices.Equal(in.Shape(), v.Shape()) {
+	if part == nil || !slices.Equal(in.Shape(), v.Shape()) {
 		return
 	}
 	unit := m.UnitOf(v)
@@ -134,7 +146,7 @@ func (g *Graph) absorb(group *Group, v, in *npu.Value, byRoot map[*npu.Value]*Gr
 		inputs, ok = 1, g.fusion.epilogues && g.reaches(part.Product, in, unit)
 	}
 	inputs += group.inputs - 1
-	fits := inputs <= maxFusedInputs && group.steps+part.steps <= unit.MostSteps(v.DType()) && (group.Product == nil || part.Product == nil)
+	fits := inputs <= mostInputs && group.steps+part.steps <= unit.MostSteps(v.DType()) && (group.Product == nil || part.Product == nil)
 	if !ok || !fits || unit.ByRowScalar(v) || unit.ByRowScalar(in) || !sharesKernel(unit, in, v) {
 		return
 	}

@@ -2,8 +2,10 @@ package tiler
 
 import (
 	"fmt"
+	"slices"
 
 	"npulab/npu"
+	"npulab/npu/compiler/internal/rewrite"
 	"npulab/npu/machine"
 	"npulab/npu/tile"
 )
@@ -29,6 +31,34 @@ func (t *tiler) epilogue(e *expression, name string, shape npu.Shape, groups [][
 		tensors = append(tensors, view.tensor)
 	}
 	return f, tensors
+}
+
+// requantization cuts a product's group after the Saturate that ends its first stretch, if a unit does all of that in the accumulator.
+// Otherwise head is nil, and tail is the whole.
+func (t *tiler) requantization(group *rewrite.Group) (unit *machine.Unit, head, tail *rewrite.Group) {
+	in := group.Product.Inputs()
+	matrices, _ := t.machine.MatrixUnits(in[0].DType(), in[1].DType())
+	if unit = t.machine.Requantizer(matrices); unit == nil || group.Result != group.Product {
+		return nil, nil, group
+	}
+	head = &rewrite.Group{Root: group.Result, Result: group.Result}
+	for last := head.Root; last.Op().Name != "Saturate"; last = head.Root {
+		if last == group.Root || len(head.Fused) == unit.MostSteps(last.DType()) {
+			return nil, nil, group
+		}
+		next := t.graph.Users(last)[0]
+		if !unit.Computes(next.Op(), machine.TypesOf(next)...) || slices.ContainsFunc(next.Inputs(), func(x *npu.Value) bool { return x != last && !t.isByChannel(x) }) {
+			return nil, nil, group
+		}
+		head.Root, head.Fused = next, append(head.Fused, last)
+	}
+	return unit, head, &rewrite.Group{Root: group.Root, Fused: group.Fused, Result: head.Root}
+}
+
+// isByChannel reports whether an operand of an epilogue is a constant that is the same for all of a product's rows.
+func (t *tiler) isByChannel(v *npu.Value) bool {
+	shape := v.Shape()
+	return t.graph.IsConstant(v) && (len(shape) < 2 || shape[len(shape)-2] == 1)
 }
 
 // apply returns the finished tile: a new one of the given name and type, or sums if there is nothing to do.

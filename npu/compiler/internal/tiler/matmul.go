@@ -23,8 +23,9 @@ type matMulProblem struct {
 	packable bool
 	widen    widening
 	sums     npu.DType
-	epilogue epilogue
-	out      operand
+	// requantize comes before epilogue, if a unit does that in the accumulator.
+	requantize, epilogue epilogue
+	out                  operand
 }
 
 // batchAndRows sorts the axes of a product's left operand, but for the last.
@@ -43,7 +44,8 @@ func batchAndRows(right ...npu.Shape) (batch, rows []int) {
 
 // matMul tiles a product with its epilogue.
 func (t *tiler) matMul(group *rewrite.Group) error {
-	v, dot, e := group.Root, group.Product, t.expression(group)
+	requantizer, head, tail := t.requantization(group)
+	v, dot, e := group.Root, group.Product, t.expression(tail)
 	in, shape := dot.Inputs(), dot.Shape()
 	rank := len(shape)
 	batch, rows := batchAndRows(in[1].Shape())
@@ -70,10 +72,16 @@ func (t *tiler) matMul(group *rewrite.Group) error {
 		scales := t.view(in[3])
 		p.scales, tensors = append(p.scales, operand{"a_scales", in[3].DType(), byRows(scales, in[3])}), append(tensors, scales.tensor)
 	}
+	nodes := e.nodes
+	if head != nil {
+		first := t.expression(head)
+		p.requantize, tensors = t.epilogue(first, "by_channel", shape, groups, tensors)
+		p.requantize.vector, nodes = requantizer, append(first.nodes, nodes...)
+	}
 	p.epilogue, tensors = t.epilogue(e, "x", shape, groups, tensors)
 	plan, lacking, err := t.planMatMul(p)
 	if err == nil {
-		t.call(plan, append(tensors, t.views[v].tensor), append(lacking, unwidened...), append([]*npu.Value{dot}, e.nodes...)...)
+		t.call(plan, append(tensors, t.views[v].tensor), append(lacking, unwidened...), append([]*npu.Value{dot}, nodes...)...)
 	}
 	return err
 }
@@ -89,8 +97,8 @@ func (t *tiler) planMatMul(p *matMulProblem) (_ *search.Plan, lacking []string, 
 	for _, u := range units {
 		spaces = append(spaces, t.matMulSpace(p, u))
 	}
-	operands := slices.Concat([]operand{p.a, p.b, p.out}, p.epilogue.extra, p.scales)
-	plan, err := t.start(fmt.Sprint(p.product.Exact(), p.packable, p.sums, p.widen.to, p.epilogue.product, p.epilogue.steps, describe(operands)), spaces...)
+	operands := slices.Concat([]operand{p.a, p.b, p.out}, p.requantize.extra, p.epilogue.extra, p.scales)
+	plan, err := t.start(fmt.Sprint(p.product.Exact(), p.packable, p.sums, p.widen.to, p.requantize.steps, p.epilogue.product, p.epilogue.steps, describe(operands)), spaces...)
 	return plan, lacking, err
 }
 
@@ -185,7 +193,8 @@ func (p *matMulProblem) build(steps []int, m *machine.Machine, u *machine.Unit, 
 		return n.finish()
 	}
 	op.Out = n.tile("sums", p.sums, out)
-	result := p.epilogue.apply(n, n.depthOf(out), op.Out, "y", p.out.dtype, batch, rows, cols)
+	result := p.requantize.apply(n, n.depthOf(out), op.Out, "requantized", p.epilogue.product, batch, rows, cols)
+	result = p.epilogue.apply(n, n.depthOf(out), result, "y", p.out.dtype, batch, rows, cols)
 	n.copy(n.depthOf(out), n.param(p.out, out), result)
 	return n.finish()
 }

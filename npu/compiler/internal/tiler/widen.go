@@ -32,6 +32,8 @@ func (t *tiler) storedWeights(dot *npu.Value) (_ *npu.Value, w widening, lacking
 	switch {
 	case !slices.ContainsFunc(units, func(u *machine.Unit) bool { return !loadConverts(m, u) }):
 		return integers, widening{to: to}, nil
+	case t.graph.Unpacked && to == npu.I8:
+		return b, w, nil
 	case !slices.ContainsFunc(units, func(u *machine.Unit) bool { return !supplies(m, vector, u) }):
 		return integers, widening{vector, to}, nil
 	case !to.IsFloat():
