@@ -45,7 +45,7 @@ func TestFloat32FormsKeepTheDefinedBits(t *testing.T) {
 				op.Plain().Reduce(want, rows, true)
 				sameElements(t, op, from, got, want)
 			}
-			for to := F32; op.fast != nil && to.valid(); to++ {
+			for to := F32; (op.fast != nil || op.int32s != nil) && to.valid(); to++ {
 				g, attrs := NewGraph(""), Attrs{}
 				if op.needs["to"] != nil {
 					attrs["to"] = to
@@ -68,4 +68,26 @@ func TestFloat32FormsKeepTheDefinedBits(t *testing.T) {
 			}
 		}
 	}
+}
+
+// Unlike the awkward values above, these are what the SIMD form of Requantize takes.
+func TestRequantizeKeepsItsBitsInVectors(t *testing.T) {
+	const n = 1<<16 + 5
+	random := rand.New(rand.NewPCG(3, 4))
+	column := func(next func() int32) Elements {
+		e := Elements{I32, make([]byte, I32.Bytes(n))}
+		for i := range n {
+			e.SetWords(i, []Word{Word(next())})
+		}
+		return e
+	}
+	// Short numbers times 2^30 make many ties.
+	number := func() int32 {
+		return []int32{int32(random.Uint32()), int32(random.Uint32()) >> random.IntN(32), math.MinInt32, math.MaxInt32, 1 << 30}[random.IntN(5)]
+	}
+	x, multiplier, shift := column(number), column(func() int32 { return number() & math.MaxInt32 }), column(func() int32 { return -random.Int32N(32) })
+	op, got, want := DoubleRounding.Op(), column(number), column(number)
+	op.Apply(got, x, multiplier, shift)
+	op.Plain().Apply(want, x, multiplier, shift)
+	sameElements(t, op, I32, got, want)
 }

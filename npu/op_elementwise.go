@@ -31,7 +31,7 @@ var elementwiseOps = []*Op{
 	{Name: "Sigmoid", Class: Transcendental, floatOnly: true, Unary: func(x float64) float64 { return 1 / (1 + math.Exp(-x)) }, smooth: [2]float64{-16, 16}},
 	{Name: "Gelu", Class: Transcendental, floatOnly: true, Unary: func(x float64) float64 { return x / 2 * math.Erfc(-x/math.Sqrt2) }, smooth: [2]float64{-8, 8}},
 	{Name: "Cast", needs: Attrs{"to": aType}, allows: imposed, Class: Simple, Unary: func(x float64) float64 { return x }, result: func(a Attrs) DType { return a.DType("to") }, Integer: same, fast: fastCast},
-	{Name: "Saturate", needs: Attrs{"to": aType}, allows: saturateAttributes, Class: Simple, saturates: true, Unary: func(x float64) float64 { return x }, Integer: same, shape: saturateShape, fast: fastCast},
+	{Name: "Saturate", needs: Attrs{"to": aType}, allows: saturateAttributes, Class: Simple, saturates: true, Unary: func(x float64) float64 { return x }, shape: saturateShape, fast: fastCast},
 	{Name: "Quantize", allows: Attrs{"calibrated_peak": aFloat}, Class: Division, floatOnly: true, Binary: quantize, result: func(Attrs) DType { return I8 }, fast: fastQuantize, fastGivesIntegers: true},
 }
 

@@ -136,13 +136,17 @@ func (p *Profile) kernelTable() table.Table {
 func (p *Profile) unitTable() table.Table {
 	t := table.New("Units", "name", "kind", ">busy", ">stalled", ">of all MACs", ">of its peak")
 	t.Note = "busy, stalled: shares of the run spent working, and waiting for another unit. of its peak: its MACs over the most it could do."
+	done := 0.0 // more than the model's MACs, if a product takes two passes
+	for _, u := range p.Units {
+		done += float64(u.MACs)
+	}
 	for _, u := range p.Units {
 		name, ofAll, ofPeak := readable.Name(u.Name, nameLength), "", ""
 		if u.Copies > 1 {
 			name += fmt.Sprintf(" ×%d", u.Copies)
 		}
 		if u.PeakMACsPerCycle > 0 {
-			ofAll = readable.Percent(float64(u.MACs), float64(p.MACs))
+			ofAll = readable.Percent(float64(u.MACs), done)
 			ofPeak = readable.Percent(float64(u.MACs), u.PeakMACsPerCycle*float64(p.TotalCycles))
 		}
 		t.Add(name, u.Kind, p.timeShare(u.BusyCycles), p.timeShare(u.StallCycles), ofAll, ofPeak)

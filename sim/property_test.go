@@ -8,6 +8,7 @@ import (
 
 	"npulab/npu"
 	"npulab/npu/compiler"
+	"npulab/npu/precision"
 	"npulab/npu/program"
 	"npulab/npu/ref"
 	"npulab/sim"
@@ -75,7 +76,7 @@ func graphMACs(g *npu.Graph) (macs int64) {
 		for _, in := range v.Inputs() {
 			variable[v] = variable[v] || variable[in]
 		}
-		if variable[v] && v.Op().Kind == npu.KindDot {
+		if variable[v] && v.Op().Kind == npu.KindDot && v.Source().Type != precision.ExtraPassType {
 			left := v.Inputs()[0].Shape()
 			macs += int64(v.Shape().Len() * left[len(left)-1])
 		}

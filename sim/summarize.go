@@ -11,6 +11,7 @@ import (
 	"npulab/npu"
 	"npulab/npu/devices"
 	"npulab/npu/machine"
+	"npulab/npu/precision"
 	"npulab/npu/program"
 	"npulab/npu/tile"
 	"npulab/npu/timing"
@@ -145,7 +146,9 @@ func (s *summary) opProfile(calls []tile.Call, timed []*timing.CallResult) OpPro
 		op.EnergyMJ += s.meter.charge(&work)
 		op.BufferBytes = max(op.BufferBytes, s.needs[call.Callee].bufferBytes)
 		for _, macs := range work.MACs {
-			op.MACs += macs
+			if op.Type != precision.ExtraPassType {
+				op.MACs += macs
+			}
 		}
 		for _, source := range call.Sources[1:] {
 			op.Fused = addNew(op.Fused, source.Name)

@@ -102,7 +102,7 @@ func TestBadModelsAndBoards(t *testing.T) {
 		"net.onnx --board systolic --shape z=1x16":                {`"z"`, "no such input"},
 		"net.onnx --board pcx-v002":                               {`unknown board "pcx-v002"`, `did you mean "pccx-v002"`},
 		"net.onnx --board xc7z020":                                {"--quant w8a8"},
-		"net.onnx --board pccx-v002 --quant w8a8":                 {"--quant w4a8"},
+		"net.onnx --board pccx-v002":                              {"--quant w4a8"},
 		"net.onnx --board xc7z020 --quant w8a8 --calib tiny.yaml": {"tiny.yaml", "not a .npy or .npz"},
 	} {
 		fail(t, statusFailed, "compile --out a.npu --spec "+flags, words...)

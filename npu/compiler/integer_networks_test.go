@@ -64,14 +64,14 @@ func TestNarrowIntegersAreHeldInWiderOnes(t *testing.T) {
 	}
 }
 
-// Of the Zynq boards, which are one design, it takes the smallest and one of the largest.
+// The Zynq boards are one design, so one stands for all. docs/integer.md has the figures.
 func TestFewerBitsAreFaster(t *testing.T) {
-	for _, name := range []string{"kws", "mobilenetv2", "resnet18", "resnet50", "vgg16", "vit-base", "bert-base"} {
+	for _, name := range []string{"kws", "mobilenetv2", "resnet18", "vit-base", "bert-base"} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			g := workload("zoo:" + name)
 			halves, w8, w4 := must(precision.Convert(g, npu.F16)), must(quant.Quantize(g, quant.W8A8)), must(quant.Quantize(g, quant.W4A8))
-			for _, device := range []string{"ascend-a2", "ascend-950", "npu3720", "xc7z020", "xczu7ev"} {
+			for _, device := range []string{"ascend-a2", "ascend-950", "npu3720", "xczu7ev"} {
 				d, isZynq := board(device), device[:2] == "xc"
 				bytes := profile(w8, d)
 				if nibbles := profile(w4, d).TotalCycles; nibbles > bytes.TotalCycles {

@@ -36,9 +36,9 @@ func runsAs(t *testing.T, p *program.Program, g *npu.Graph, feed npu.Feed) *sim.
 	return got
 }
 
-func hostMACs(p *sim.Profile) (macs int64) {
+func unitMACs(p *sim.Profile, kind string) (macs int64) {
 	for _, u := range p.Units {
-		if u.Kind == "host" {
+		if u.Kind == kind {
 			macs += u.MACs
 		}
 	}
@@ -105,8 +105,9 @@ func TestWideOperandsTakeTwoExactPasses(t *testing.T) {
 			padded := npu.Pad(input("image"), -77, 0, 0, 1, 0, 0, 0, 0, 2)
 			g.Output("filtered", npu.Conv(padded, g.Const("filters", anyIntegers(5, npu.I8, 20, 5, 3, 3)), nil, npu.Window{Pads: []int{0, 1, 1, 0}}))
 			profile := runsAs(t, must(compiler.Compile(g, c.device)), g, feed).Profile
-			if once := int64(40 * k * (48 + 48 + 16)); profile.MACs/once != c.passes || hostMACs(profile) != 0 {
-				t.Errorf("%d MACs, %d of them on the host; one pass has %d", profile.MACs, hostMACs(profile), once)
+			const once = 40*k*(48+48+16) + 9*11*20*45
+			if done := unitMACs(profile, "matrix"); profile.MACs != once || done/once != c.passes || unitMACs(profile, "host") != 0 {
+				t.Errorf("the model has %d MACs, the array does %d and the host %d; one pass has %d", profile.MACs, done, unitMACs(profile, "host"), once)
 			}
 		})
 	}
@@ -124,8 +125,8 @@ func TestScaledProductsTakeTwoPassesToo(t *testing.T) {
 		g.Output("y", npu.Dot(g.Input("x", c.activations, 5, 96), w, scales, c.group))
 		p := must(compiler.Compile(g, board(c.device)))
 		got := runsAs(t, p, p.Graph, feed)
-		if db := ref.Compare(got.Outputs["y"], must(ref.Run(g, feed))["y"]).SQNR; db < c.leastDB || hostMACs(got.Profile) != 0 {
-			t.Errorf("%+v: %.1f dB, with %d MACs on the host", c, db, hostMACs(got.Profile))
+		if db := ref.Compare(got.Outputs["y"], must(ref.Run(g, feed))["y"]).SQNR; db < c.leastDB || unitMACs(got.Profile, "host") != 0 {
+			t.Errorf("%+v: %.1f dB, with %d MACs on the host", c, db, unitMACs(got.Profile, "host"))
 		}
 	}
 }

@@ -4,8 +4,6 @@ import (
 	"slices"
 	"strconv"
 	"strings"
-
-	"npulab/npu"
 )
 
 func (v *validator) cache(c *Cache, path string, global bool) {
@@ -45,12 +43,8 @@ func (v *validator) vector(u *Vector, path, group string) {
 	v.require(u.Carriers == nil || v.device.FormatVersion > 1, path+".carriers", "needs `format_version: 2`")
 	if rounding := u.Requantization; rounding != "" {
 		v.require(v.device.FormatVersion > 1, path+".requantization", "needs `format_version: 2`")
-		if err := rounding.Check(); err != nil {
-			v.fail(path+".requantization", "%v", err)
-		} else {
-			_, has := u.Cycles.Of(rounding.Op())
-			v.require(has && slices.Contains(u.Types, npu.I32), path+".requantization", "needs i32 in `types`, and a cost for Requantize or simple in `cycles`")
-		}
+		err := rounding.Check()
+		v.require(err == nil, path+".requantization", "%v", err)
 	}
 	if u.Parameters != "" {
 		v.local(u.Parameters, path+".parameters", group)

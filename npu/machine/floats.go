@@ -53,7 +53,7 @@ func (m *Machine) HasFloats() bool {
 // Requantization reports whether the device rescales integers in fixed point, and how it then rounds.
 func (m *Machine) Requantization() (_ npu.Requantization, fixed bool) {
 	for _, u := range m.Units {
-		if u.Vector != nil && u.Vector.Requantization != "" {
+		if u.Vector != nil && u.Vector.Requantization != "" && u.Computes(u.Vector.Requantization.Op(), npu.I32) {
 			return u.Vector.Requantization, true
 		}
 	}

@@ -33,6 +33,10 @@ func Quantizer(layer string) npu.Source {
 	return npu.Source{Name: layer + quantizerSuffix, Type: quantizeType}
 }
 
+// ExtraPassType is the type under which a profile shows the further passes of a product whose operands are too wide for the array.
+// Their MACs count for the array, but not for the model.
+const ExtraPassType = "ExtraPass"
+
 // quantizedLayer undoes [Quantizer]. A graph's text keeps only a source's name and type, so it must go by those.
 func quantizedLayer(source npu.Source) (layer string, ok bool) {
 	layer = strings.TrimSuffix(source.Name, quantizerSuffix)

@@ -25,12 +25,12 @@ func inHalves(m *machine.Machine, g *npu.Graph) (*npu.Graph, error) {
 			return false
 		}
 		a, b := v.Inputs()[0], v.Inputs()[1]
-		return !takes(m, a.DType(), b.DType()) && takesHalves(m, a.DType(), b.DType()) && a.Shape()[len(a.Shape())-1] <= mostTermsToHalve
+		return len(v.Inputs()) < 4 && !takes(m, a.DType(), b.DType()) && takesHalves(m, a.DType(), b.DType()) && a.Shape()[len(a.Shape())-1] <= mostTermsToHalve
 	}
 	if !slices.ContainsFunc(g.Nodes(), tooWide) {
 		return g, nil
 	}
-	constant, h := precision.Constants(g), &halver{m, map[*npu.Value][2]*npu.Value{}, map[*npu.Value][2]*npu.Value{}}
+	constant, h := precision.Constants(g), &halver{machine: m, halves: map[*npu.Value][2]*npu.Value{}, sums: map[*npu.Value][2]*npu.Value{}}
 	return g.Rewrite(func(old *npu.Value, in []*npu.Value) *npu.Value {
 		if sums, ok := h.sums[beneathViews(in[0])]; ok && old.Op().Name == "Cast" && old.DType() == npu.F32 {
 			return viewedAlike(in[0], joinedAsFloat(sums[0], sums[1]))
@@ -42,6 +42,7 @@ func inHalves(m *machine.Machine, g *npu.Graph) (*npu.Graph, error) {
 		if in[0].DType() != npu.I16 && !constant[old.Inputs()[1]] && rows < leastRowsToHalve {
 			return nil
 		}
+		h.extra = npu.Source{Name: old.Source().Name + "/low", Type: precision.ExtraPassType, Role: old.Source().Role}
 		return h.dot(in[0], in[1], append(in, nil)[2], old.Product().Group)
 	})
 }
@@ -65,6 +66,8 @@ func takesHalfWeights(m *machine.Machine, a, b npu.DType) bool {
 
 type halver struct {
 	machine *machine.Machine
+	// extra is the operator that all passes but the first are charged to.
+	extra npu.Source
 	// halves has the parts of each operand that was cut, and sums the two passes of each product of I64.
 	halves, sums map[*npu.Value][2]*npu.Value
 }
@@ -78,7 +81,9 @@ func (h *halver) dot(a, b, scales *npu.Value, group int) *npu.Value {
 		half := halfOf[a.DType()]
 		x, ones := h.cut(a, half), onesLike(a, half, last-1)
 		high := h.dot(x[0], b, scales, group)
-		low := npu.Add(h.dot(x[1], b, scales, group), times(h.dot(ones, b, scales, group), 1<<(half.Bits()-1)))
+		low := a.Graph().Within(h.extra, func() *npu.Value {
+			return npu.Add(times(h.dot(ones, b, scales, group), 1<<(half.Bits()-1)), h.dot(x[1], b, scales, group))
+		})
 		if scales != nil || a.DType() == npu.I8 {
 			return npu.Add(times(high, 1<<half.Bits()), low)
 		}
@@ -87,13 +92,16 @@ func (h *halver) dot(a, b, scales *npu.Value, group int) *npu.Value {
 		return y
 	}
 	w, ones := h.cut(b, npu.I4), onesLike(b, npu.I4, last)
-	rowSums := npu.Dot(a, ones, nil, 0)
-	if scales != nil && scales.Shape()[last-1] == 1 {
-		rowSums = npu.Mul(npu.Cast(rowSums, npu.F32), scales)
-	} else if scales != nil { // Each group's sum has its own weight in each column, which takes a third pass.
-		rowSums = npu.Dot(a, npu.Broadcast(ones, b.Shape()...), scales, group)
-	}
-	return npu.Add(npu.Add(times(npu.Dot(a, w[0], scales, group), 16), times(rowSums, 8)), npu.Dot(a, w[1], scales, group))
+	high := times(npu.Dot(a, w[0], scales, group), 16)
+	return a.Graph().Within(h.extra, func() *npu.Value {
+		rowSums := npu.Dot(a, ones, nil, 0)
+		if scales != nil && scales.Shape()[last-1] == 1 {
+			rowSums = npu.Mul(npu.Cast(rowSums, npu.F32), scales)
+		} else if scales != nil { // Each group's sum has its own weight in each column, which takes a third pass.
+			rowSums = npu.Dot(a, npu.Broadcast(ones, b.Shape()...), scales, group)
+		}
+		return npu.Add(npu.Add(high, times(rowSums, 8)), npu.Dot(a, w[1], scales, group))
+	})
 }
 
 // cut returns the high and the low half of x. It cuts beneath any views, so that a convolution's patches are never stored.
