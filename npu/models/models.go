@@ -115,6 +115,9 @@ func loadFile(path string, s settings) (*npu.Graph, error) {
 	if isSpec(path) {
 		return loadSpec(path, f, s)
 	}
+	if f.kind == unknown && strings.EqualFold(filepath.Ext(path), ".tflite") {
+		return nil, errors.New("it is not a TFLite model, whose bytes 4 to 7 are TFL3; download or convert it again")
+	}
 	if err := checkONNX(f.kind, f.size); err != nil && f.kind != tfliteModel {
 		return nil, err
 	}

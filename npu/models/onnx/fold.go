@@ -23,7 +23,3 @@ func oneIf(holds bool) int {
 	}
 	return 0
 }
-
-func (b *builder) fold(v *npu.Value) *npu.Tensor { return b.budget.Fold(v) }
-
-func (b *builder) spend(cost int) { b.budget.Spend(cost) }

@@ -36,17 +36,20 @@ func (n *node) signedInput(i int) (values *npu.Value, shift float64) {
 		n.signed[x] = npu.Cast(npu.Sub(wide, scalar(wide, 128)), npu.I8)
 		return n.signed[x], 128
 	}
-	return narrowed(x), 0
+	if x.DType() == npu.I8 {
+		return narrowed(x), 0
+	}
+	return x, 0
 }
 
-// narrowed undoes the widening of I4, which ONNX's integer products do not take.
+// narrowed undoes a widening from a type that ONNX's integer products do not take: I4 to I8, or I16 and less to I64.
 func narrowed(x *npu.Value) *npu.Value {
-	if x.DType() != npu.I8 || len(x.Inputs()) != 1 {
+	if x.DType() != npu.I8 && x.DType() != npu.I64 || len(x.Inputs()) != 1 {
 		return x
 	}
 	switch operand := x.Inputs()[0]; x.Op().Name {
 	case "Cast":
-		if operand.DType() == npu.I4 {
+		if from := operand.DType(); from == npu.I4 || x.DType() == npu.I64 && (from == npu.I8 || from == npu.I16) {
 			return operand
 		}
 	case "Transpose", "Reshape":
@@ -73,14 +76,14 @@ func (n *node) zeroPoint(i int, shift float64) *npu.Value {
 		return n.zeroConstant([]float64{-shift}, nil)
 	}
 	zero, own := n.signedInput(i)
-	t := cmp.Or(zero.Data(), n.fold(zero))
+	t := cmp.Or(zero.Data(), n.budget.Fold(zero))
 	if t == nil {
 		if zero = npu.Cast(zero, npu.I32); own != shift {
 			return npu.Add(zero, scalar(zero, own-shift))
 		}
 		return zero
 	}
-	n.spend(t.Len())
+	n.budget.Spend(t.Len())
 	values := t.Float64s()
 	for j := range values {
 		values[j] += own - shift

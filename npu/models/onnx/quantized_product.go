@@ -12,6 +12,9 @@ import (
 
 // matMul is [npu.MatMul], in integers if both operands were dequantized and their scales can leave the sum.
 func (b *builder) matMul(left, right *npu.Value) *npu.Value {
+	if x := narrowed(left); x.DType() == npu.I16 && right.DType() == npu.I64 { // That is how 16-bit products are exported.
+		return npu.MatMul(x, narrowed(right))
+	}
 	y := valid(npu.MatMul(left, right))
 	x, ok := b.integersBehind(left)
 	w, also := b.integersBehind(right)

@@ -21,8 +21,8 @@ func dot(n *node) tensor {
 		return tensor{}
 	case n.Inputs()[1].DType().IsFloat():
 		return n.apply("MatMul", nil, n.all(precise)...)
-	case n.DType() == npu.I64: // MatMulInteger takes only bytes
-		return n.apply("MatMul", nil, n.as(n.operands[0], npu.I64), n.as(n.operands[1], npu.I64))
+	case n.DType() == npu.I64: // MatMulInteger takes only bytes. The cast to the operand's own type tells a reader its width.
+		return n.apply("MatMul", nil, n.cast(n.as(n.operands[0], n.Inputs()[0].DType()), npu.I64), n.as(n.operands[1], npu.I64))
 	case floats && len(n.operands) == 3:
 		return n.apply("MatMul", nil, n.in(0, precise), n.dequantizeBlocks(n.operands[1], n.operands[2], summed, n.Product().Group))
 	case floats:
@@ -126,6 +126,9 @@ func pool(n *node) tensor {
 	}
 	if a["kernel_shape"] = kernel; window.CountPads && n.Op().Name == "AveragePool" {
 		a["count_include_pad"] = 1
+	}
+	if n.DType() == npu.I16 { // ONNX pools no integers but bytes.
+		return n.apply(n.Op().Name, a, n.as(n.operands[0], npu.F32))
 	}
 	return n.apply(n.Op().Name, a, n.in(0, portable))
 }

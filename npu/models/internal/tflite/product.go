@@ -74,7 +74,7 @@ func (p product) real(x *npu.Value) (y *npu.Value) {
 		scales, _ := p.weights.channels(p.outputAxis)
 		rank := len(x.Shape())
 		q := quantizeByRange(x, p.asymmetric, lists.Range(max(0, rank-1-p.pixelAxes), rank))
-		y = affine.Rescaled(p.sums(q, affine.Tensor{Values: p.w}), npu.Mul(q.Scale, along(x.Graph(), npu.F32, scales, p.pixelAxes)))
+		y = npu.Mul(affine.Rescaled(p.sums(q, affine.Tensor{Values: p.w}), along(x.Graph(), npu.F32, scales, p.pixelAxes)), q.Scale)
 	}
 	if p.bias == nil {
 		return y
