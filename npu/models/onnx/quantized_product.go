@@ -13,6 +13,11 @@ import (
 // matMul is [npu.MatMul], in integers if both operands were dequantized and their scales can leave the sum.
 func (b *builder) matMul(left, right *npu.Value) *npu.Value {
 	if x := narrowed(left); x.DType() == npu.I16 && right.DType() == npu.I64 { // That is how 16-bit products are exported.
+		if wide := right.Data(); wide != nil { // The cast of small weights has been folded.
+			if bytes, err := wide.CastChecked(npu.I8); err == nil {
+				return npu.MatMul(x, b.graph.Const(right.Name(), bytes))
+			}
+		}
 		return npu.MatMul(x, narrowed(right))
 	}
 	y := valid(npu.MatMul(left, right))
