@@ -6,17 +6,17 @@ format_version: 1
 name: dpu-b4096
 description: One AMD DPU B4096, 8 pixels x 16 x 16 INT8 MACs
 validation:
-  summary: 2 parameters calibrated on 5 measured times; leave-one-out error 3.6% at the median, 8.8% at worst
-  digest: f0f2df0a66e3
+  summary: 2 parameters calibrated on 5 measured times; leave-one-out error 8.2% at the median, 18.5% at worst
+  digest: 94ec10103a04
 clock_mhz: 300                  # [sourced 1] the DSPs run at twice this
-launch_cycles: 128000           # [calibrated] on measured/dpu-b4096.csv: the driver and the runtime
+launch_cycles: 41600            # [calibrated] on measured/dpu-b4096.csv: the driver and the runtime
 token_latency: 4                # [assumed]
 global_memory: ddr
 
 memories:
   ddr:
     size: 2GiB                  # [assumed] a ZCU104's
-    bandwidth: 19.8B/cycle      # [calibrated] likewise: what its two 128-bit AXI ports sustain
+    bandwidth: 17.2B/cycle      # [calibrated] likewise: what its two 128-bit AXI ports sustain
     latency: 60                 # [assumed] 200 ns
   features: {size: 512KiB}      # [sourced 2] 16 banks of 2048 x 16 B
   weights: {size: 512KiB}       # [sourced 2] 16 banks of 2048 x 16 B
