@@ -1,6 +1,7 @@
 package compiler_test
 
 import (
+	"fmt"
 	"math"
 	"math/rand/v2"
 	"slices"
@@ -12,6 +13,7 @@ import (
 	"npulab/npu/compiler"
 	"npulab/npu/devices"
 	"npulab/npu/program"
+	"npulab/npu/quant"
 	"npulab/npu/ref"
 	"npulab/sim"
 	"npulab/test/synth"
@@ -220,5 +222,38 @@ func TestFixedPointStillFailsARunThatSaturates(t *testing.T) {
 		if fails != (err != nil) || fails && !strings.Contains(err.Error(), "4.9 times its calibrated range") || count(p.Graph, "QuantizeLinear") != 0 {
 			t.Errorf("inputs of %v: %v", input, err)
 		}
+	}
+}
+
+// Random graphs have views, broadcasts and shared values in the places that the regions above do not.
+func TestRandomGraphsInFixedPoint(t *testing.T) {
+	all := append(leanNPUs(), microNPU(), board("xczu7ev"), board("ascend-a2"), board("ascend-950"), board("npu3720"))
+	for seed := range 250 {
+		r := synth.Rand(seed)
+		g, feed := synth.Graph(r)
+		g, err := quant.Quantize(g, []quant.Scheme{quant.W8A8, quant.W4A8, quant.W8A16}[seed%3],
+			quant.Calibrate(feed), quant.IntegerActivations(), quant.ZeroPoints(), quant.ActivationProducts())
+		if err != nil || count(g, "DequantizeLinear") == 0 {
+			continue
+		}
+		want, err := ref.Run(g, feed)
+		if err != nil {
+			continue
+		}
+		d := all[seed%len(all)]
+		t.Run(fmt.Sprint(seed, " on ", d.Name), func(t *testing.T) {
+			p, err := compiler.Compile(g, d, compiler.Without(synth.SomePasses(r)...), compiler.VerifyEach())
+			if err != nil {
+				t.Fatal(err)
+			}
+			if _, err := sim.Run(p, feed); err != nil {
+				t.Fatal(err)
+			}
+			for name, got := range runsAs(t, p, p.Graph, feed).Outputs {
+				if c := ref.Compare(got, want[name]); c.SQNR < 25 {
+					t.Errorf("output %s: %.1f dB %s", name, c.SQNR, c.Problem)
+				}
+			}
+		})
 	}
 }
