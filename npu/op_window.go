@@ -124,7 +124,7 @@ func expandConv(in []*Value, attrs Attrs) (*Value, error) {
 // batch, or is [batch, groups, outputs' spatial...], where batch, groups or all of the rest may be 1.
 // w is I8 or I4, channels last: [outputs, kernel..., channels/groups]. wScale
 // is [outputs, n], a scale for each run of group weights of an output; with
-// group 0, n is 1.
+// group 0, n is 1. In an MX format both scales are E8M0, and xScale is x with a channel for each block of channels.
 func QConv(x, xScale, w, wScale, bias *Value, window Window, group int) *Value {
 	attrs := window.attrs()
 	attrs["group"] = group
@@ -136,13 +136,22 @@ func expandQConv(in []*Value, attrs Attrs) (*Value, error) {
 	if len(w.shape) < 3 || len(wScale.shape) != 2 || wScale.shape[0] != w.shape[0] {
 		return nil, fmt.Errorf("the weights must be [outputs, kernel..., channels] and their scales [outputs, n], not %v and %v", w.shape, wScale.shape)
 	}
+	kernel, channels, group := w.shape[1:len(w.shape)-1], w.shape[len(w.shape)-1], attrs.Int("group")
+	if xScale.dtype == E8M0 && (len(xScale.shape) != len(x.shape) || group < 1 || kernel.Len() > 1 && channels%group != 0) {
+		return nil, fmt.Errorf("MX scales must have the input's axes, and blocks of %d must divide its %d channels", group, channels)
+	}
 	return convolve(x, w, in[4:], attrs.Window(), func(patches, filters *Value) *Value {
 		scales := outputsLast(wScale, filters.shape[0])
-		byPatch := Reshape(xScale, 1, -1, 1, 1)
-		if shape := xScale.shape; len(shape) == len(x.shape) && shape[1:].Len() > 1 {
+		var byPatch *Value
+		if xScale.dtype == E8M0 {
+			window, _ := attrs.Window().complete(x.shape, kernel) // convolve has checked it
+			byPatch, _ = window.patches(xScale, kernel, 1)
+		} else if shape := xScale.shape; len(shape) == len(x.shape) && shape[1:].Len() > 1 {
 			byPatch = Transpose(Reshape(xScale, shape[0], shape[1], -1, 1), 1, 0, 2, 3)
+		} else {
+			byPatch = Reshape(xScale, 1, -1, 1, 1)
 		}
-		return QMatMul(patches, byPatch, filters, scales, attrs.Int("group"))
+		return QMatMul(patches, byPatch, filters, scales, group)
 	})
 }
 
@@ -161,14 +170,11 @@ func convolve(x, w *Value, bias []*Value, window Window, multiply func(patches, 
 		return nil, fmt.Errorf("the input %v has %d channels, but the weights are for %d group(s) of %d channels, and %d outputs in all",
 			x.shape, x.shape[1], groups, channels, outputs)
 	}
-	unfolded := window.unfold(x, kernel, 0)
-	if !unfolded.dtype.valid() {
-		return unfolded, nil
+	patches, sizes := window.patches(x, kernel, 0)
+	if !patches.dtype.valid() {
+		return patches, nil
 	}
-	sizes := outputSizes(unfolded)
-	patches := Reshape(unfolded, slices.Concat([]int{batch, groups, channels}, unfolded.shape[2:])...)
-	patches = Transpose(patches, slices.Concat([]int{1, 0}, everyOther(3, len(kernel)), everyOther(4, len(kernel)), []int{2})...)
-	y := multiply(Reshape(patches, groups, batch, Shape(sizes).Len(), -1), outputsLast(w, groups))
+	y := multiply(patches, outputsLast(w, groups))
 	for _, b := range bias {
 		if !slices.Equal(b.shape, Shape{outputs}) {
 			return nil, fmt.Errorf("the bias must have shape [%d], not %v", outputs, b.shape)
@@ -176,6 +182,18 @@ func convolve(x, w *Value, bias []*Value, window Window, multiply func(patches, 
 		y = Add(y, Reshape(b, groups, 1, 1, -1))
 	}
 	return Reshape(Transpose(y, 1, 0, 3, 2), append([]int{batch, outputs}, sizes...)...), nil
+}
+
+// patches views x as [groups, batch, pixels, K], with channels innermost. It also returns the sizes of the pixels' axes.
+func (w Window) patches(x *Value, kernel []int, fill float64) (_ *Value, sizes []int) {
+	unfolded := w.unfold(x, kernel, fill)
+	if !unfolded.dtype.valid() {
+		return unfolded, nil
+	}
+	batch, sizes := x.shape[0], outputSizes(unfolded)
+	patches := Reshape(unfolded, slices.Concat([]int{batch, w.Groups, -1}, unfolded.shape[2:])...)
+	patches = Transpose(patches, slices.Concat([]int{1, 0}, everyOther(3, len(kernel)), everyOther(4, len(kernel)), []int{2})...)
+	return Reshape(patches, w.Groups, batch, Shape(sizes).Len(), -1), sizes
 }
 
 // outputsLast turns [outputs, rest...] into [groups, 1, rest, outputs/groups].

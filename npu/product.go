@@ -24,6 +24,8 @@ type Factor struct {
 	// Scale is the type of its scales, or zero if it has none. One of F32, which only B may have, multiplies
 	// the sum of its group. One of E8M0 multiplies each element, which it does not round.
 	Scale DType
+	// Sparsity, which only B may have, lets a unit skip zeros. The compiler sets it for weights that come from [Prune].
+	Sparsity Sparsity
 }
 
 // DotType returns the type in which [Dot] sums products of a by b, or zero if it does not take them.
@@ -100,6 +102,8 @@ func (p Product) Check() error {
 		return fmt.Errorf("the group size must be positive, not %d", p.Group)
 	case p.Microscaled() && !p.B.Type.IsMinifloat(), p.A.Scale != 0 && (p.A.Scale != E8M0 || !p.Microscaled() || !p.A.Type.IsMinifloat()):
 		return errors.New("scales of e8m0 go with elements of e4m3, e5m2 or e2m1, and the activations have scales only if both sides have those")
+	case p.A.Sparsity != 0:
+		return errors.New("only the weights of a product can have a sparsity")
 	case p.Bits != 0 && (p.Bits < 2 || p.Bits > 64):
 		return fmt.Errorf("the accumulator must have from 2 to 64 bits, not %d", p.Bits)
 	case (p.Result != 0 || p.Stepwise) && !slices.Contains(Floats(), p.Result):

@@ -9,7 +9,7 @@ import (
 // ProductSetting is one part of a [Product] that its operands do not show, under the name that the IR's text gives it.
 type ProductSetting struct {
 	Name string
-	// Field points at an int, a bool, or a type that implements [encoding.TextUnmarshaler].
+	// Field points at an int, a bool, a [Sparsity], or a type that is written as a name.
 	Field any
 }
 
@@ -17,7 +17,7 @@ type ProductSetting struct {
 func (p *Product) Settings() []ProductSetting {
 	return []ProductSetting{
 		{"accumulator_bits", &p.Bits}, {"group", &p.Group}, {"quantizes", &p.Quantizes}, {"result", &p.Result},
-		{"rounding", &p.Rounding}, {"saturates", &p.Saturates}, {"stepwise", &p.Stepwise},
+		{"rounding", &p.Rounding}, {"saturates", &p.Saturates}, {"sparsity", &p.B.Sparsity}, {"stepwise", &p.Stepwise},
 	}
 }
 

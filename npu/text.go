@@ -67,7 +67,9 @@ func (g *Graph) holds(port string) string {
 }
 
 func (g *Graph) needsFormat2() bool {
-	return len(g.portRoles) > 0 || g.quantization.Recipe != "" || slices.ContainsFunc(g.nodes, func(v *Value) bool { return v.source.Role != "" || v.Product().Rounding != NearestEven })
+	return len(g.portRoles) > 0 || g.quantization.Recipe != "" || slices.ContainsFunc(g.nodes, func(v *Value) bool {
+		return v.source.Role != "" || v.Product().Rounding != NearestEven || v.Product().B.Sparsity != 0
+	})
 }
 
 // reference marks a node whose name an input has too.

@@ -57,6 +57,11 @@ func (w *worker) product(op *tile.Op, out layout.Region) error {
 		types[i] = w.in[i].DType
 	}
 	rules, fresh := w.machine.Unit(op.Unit).Product(op.Product(types[:]...)), w.env.Fresh(op)
+	if op.Sparsity != 0 && w.call.byHand {
+		if err := w.checkSparse(op.Sparsity, w.in[1]); err != nil {
+			return err
+		}
+	}
 	if rules.Stepwise && (op.Group == 0 || out.DType != rules.Result) { // a kernel that asks for the wide sums
 		rules.Stepwise = false
 	}

@@ -66,8 +66,8 @@ func mapGlobalMemory(ctx context.Context, p *program.Program, calls []preparedCa
 		if err != nil {
 			return nil, err
 		}
-		if len(data) != t.Bytes() {
-			return nil, fmt.Errorf("constant %s has %d bytes, not %d", t.Name, len(data), t.Bytes())
+		if want := t.DType.Bytes(t.Len); len(data) != want {
+			return nil, fmt.Errorf("constant %s has %d bytes, not %d", t.Name, len(data), want)
 		}
 		tensors[id] = data
 	}

@@ -36,6 +36,8 @@ type preparedCall struct {
 	// iterations is that of the shared loop, and iterationCost a rough time for each in nanoseconds.
 	iterations, iterationCost int
 	watches                   watches
+	// byHand says that no graph vouches for what the routine claims.
+	byHand bool
 }
 
 func prepareCalls(p *program.Program) ([]preparedCall, error) {
@@ -47,6 +49,7 @@ func prepareCalls(p *program.Program) ([]preparedCall, error) {
 	calls := make([]preparedCall, len(p.Calls))
 	for i := range p.Calls {
 		calls[i] = prepareCall(&p.Calls[i], routines[p.Calls[i].Callee])
+		calls[i].byHand = p.Graph == nil
 	}
 	return calls, nil
 }

@@ -15,7 +15,7 @@ func completeValues(cmd *cobra.Command) {
 	boards := wordsOrFiles(devices.Names()...)
 	for name, complete := range map[string]cobra.CompletionFunc{
 		"board": boards, "boards": boards,
-		"quant":    words("none", "w8a8", "w4a8", "w4a16"),
+		"quant":    words("none", "w8a8", "w4a8", "w4a16", "w8a16", "fp8", "mxfp8", "mxfp4"),
 		"rank-by":  wordsOrFiles(sweep.Objectives()...),
 		"backend":  words("npu_sim", "cpu_ref"),
 		"emit":     words("graph", "tiles", "program"),

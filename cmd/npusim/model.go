@@ -161,8 +161,8 @@ func (m *model) compileOn(ctx context.Context, board *devices.Device, opts []com
 		}
 		return compiler.Compile(g, board, opts...)
 	}
-	if m.scheme != quant.None || len(m.Shapes) > 0 || m.DType != "" {
-		return nil, usagef("--dtype, --quant and --shape need a graph, and %s is below that level; give them when the text is emitted", m.Spec)
+	if m.scheme != quant.None || len(m.Shapes) > 0 || m.DType != "" || m.Sparsity != "" {
+		return nil, usagef("--dtype, --quant, --sparsity and --shape need a graph, and %s is below that level; give them when the text is emitted", m.Spec)
 	}
 	if err := m.registerKernels(ctx); err != nil {
 		return nil, err

@@ -34,6 +34,7 @@ type quantization struct {
 	EmbeddingBits string
 	LayerBits     []string // each PATTERN=BITS
 	MinSQNR       string
+	Sparsity      string
 
 	IntegerActivations bool
 	// timing says that the command gives no values.
@@ -45,7 +46,7 @@ type quantization struct {
 }
 
 func quantFlags(flags *pflag.FlagSet, q *quantization) {
-	flags.StringVar(&q.Quant, "quant", "", "quantize with `SCHEME`: none (the default), w8a8, w4a8, w4a16 or w8a16")
+	flags.StringVar(&q.Quant, "quant", "", "quantize with `SCHEME`: none (the default), w8a8, w4a8, w4a16, w8a16, fp8, mxfp8 or mxfp4")
 	recipeFlags(flags, q)
 }
 
@@ -60,6 +61,7 @@ func recipeFlags(flags *pflag.FlagSet, q *quantization) {
 	flags.BoolVar(&q.IntegerActivations, "integer-activations", false, "keep all activations between layers as integers with fixed scales")
 	flags.StringVar(&q.EmbeddingBits, "embedding-bits", "", "the `BITS` of embedding tables and a tied head: 8 (the default), 4 or float")
 	flags.StringArrayVar(&q.LayerBits, "layer-bits", nil, "set some layers' width, as `'*.down_proj=8'`; repeat for others")
+	flags.StringVar(&q.Sparsity, "sparsity", "", "keep `N:M` of each layer's weights, such as 2:4, with or without --quant")
 	flags.StringVar(&q.MinSQNR, "min-sqnr", "", "widen layers until the outputs' SQNR on --calib is `DB` or more")
 }
 
@@ -94,6 +96,13 @@ func (q *quantization) parseQuant() (err error) {
 	}
 	if q.IntegerActivations {
 		q.recipe = append(q.recipe, quant.IntegerActivations())
+	}
+	if q.Sparsity != "" {
+		s, err := npu.ParseSparsity(q.Sparsity)
+		if err != nil {
+			return usagef("--sparsity: %w", err)
+		}
+		q.recipe = append(q.recipe, quant.Sparse(s.N(), s.M()))
 	}
 	if q.EvenGroups {
 		q.recipe = append(q.recipe, quant.EvenGroups())
@@ -260,6 +269,12 @@ func (q *quantization) requantize(ctx context.Context, g *npu.Graph) (*npu.Graph
 	for _, v := range g.Nodes() {
 		switch op, in := v.Op().Name, v.Inputs(); {
 		case op != "QMatMul" && op != "QConv":
+		case in[3].DType() == npu.E8M0 && (in[2].DType() == npu.E2M1 || has == quant.MXFP4):
+			has = quant.MXFP4
+		case in[3].DType() == npu.E8M0:
+			has = quant.MXFP8
+		case in[2].DType().IsFloat():
+			has = quant.FP8
 		case in[0].DType().IsFloat():
 			has = quant.W4A16
 		case in[0].DType() == npu.I16:
@@ -273,6 +288,8 @@ func (q *quantization) requantize(ctx context.Context, g *npu.Graph) (*npu.Graph
 	switch {
 	case has == quant.None:
 		return quant.Quantize(g, q.scheme, q.quantOptions(ctx)...)
+	case q.Sparsity != "":
+		return nil, fmt.Errorf("its model is already quantized as %v; for --sparsity, start from the model with --spec", has)
 	case q.Quant != "" && (q.scheme != has || len(q.recipe) > 0):
 		return nil, fmt.Errorf("its model is already quantized as %v; for --quant %v, start from the model with --spec", has, q.scheme)
 	}

@@ -128,7 +128,7 @@ func (q *quantizeJob) checkUsage() (err error) {
 	}
 	switch q.Sensitivity = q.Sensitivity || q.Plot != ""; {
 	case q.scheme == quant.None:
-		return usagef("give --quant w8a8, w4a8 or w4a16")
+		return usagef("give --quant, such as w8a8, w4a8 or fp8")
 	case q.Sensitivity && q.Calib == "":
 		return usagef("--sensitivity and --plot need sample inputs, from --calib")
 	case q.Out != "" && !endsIn(q.Out, ".onnx"):

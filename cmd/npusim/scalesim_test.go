@@ -10,10 +10,10 @@ func TestScaleSim(t *testing.T) {
 	config := must(os.ReadFile("../../examples/scalesim/array.cfg"))
 	t.Chdir(t.TempDir())
 	write(t, "a.cfg", config)
-	write(t, "sparse.cfg", []byte(strings.Replace(string(config), "SparsitySupport: false", "SparsitySupport: true", 1)))
+	write(t, "sparse.cfg", []byte(strings.Replace(string(config), "SparsitySupport: false", "SparsitySupport: true\nOptimizedMapping: true", 1)))
 	write(t, "t.csv", []byte("\ufeffLayer, M, N, K,\r\nfc, 32, 32, 32,\r\n"))
 	for line, want := range map[string]string{
-		"-c sparse.cfg -t t.csv":    "SparsitySupport",
+		"-c sparse.cfg -t t.csv":    "OptimizedMapping",
 		"-c a.cfg -t t.csv -i conv": "t.csv: line 2",
 		"-c a.cfg -t t.csv -i mnk":  "conv or gemm",
 		"-c a.cfg -t t.csv -s Y":    "traces",

@@ -58,7 +58,7 @@ goes on from where it was.`,
 	flags.StringSliceVar(&job.Boards, "boards", nil, "a `LIST` of names from 'npusim devices', or of YAML files")
 	flags.StringSliceVar(&job.Systolic, "systolic", nil, "a `LIST` of sides for each board's largest array (default: as it is)")
 	flags.StringArrayVar(&job.Set, "set", nil, "try values of a device's field, as `PATH=V1,V2`; repeat for other fields")
-	flags.StringSliceVar(&job.Schemes, "quant", nil, "a `LIST` of none (the default), w8a8, w4a8 and w4a16")
+	flags.StringSliceVar(&job.Schemes, "quant", nil, "a `LIST` of none (the default), w8a8, w4a8, w4a16, w8a16, fp8, mxfp8 and mxfp4")
 	flags.StringVar(&job.Data, "data", "", "add each scheme's accuracy on the samples in `X.npz`, against its array \"labels\" or the float model")
 	classAxisFlag(flags, &job.ClassAxis)
 	rankFlag(flags, &job.RankBy, "latency,area,energy")

@@ -165,6 +165,11 @@ type Matrix struct {
 	// MaxStream limits the streamed axis of one instruction; 1 makes a GEMV unit.
 	MaxStream int `yaml:"max_stream,omitempty"`
 
+	// Sparsity, such as 2:4, lets the array skip the zeros of weights that have that pattern. It implies Decompresses.
+	Sparsity npu.Sparsity `yaml:"sparsity,omitempty"`
+	// Decompresses lets weights of any N:M pattern lie in global memory without their zeros, and be expanded as they are loaded.
+	Decompresses bool `yaml:"decompresses,omitempty"`
+
 	// MaxGroup limits how much of K shares a scale, for a pair that is Stepwise or has an Input.
 	MaxGroup int `yaml:"max_group,omitempty"`
 	// GroupCycles is paid for each group of scales, as when each is an instruction.

@@ -27,6 +27,7 @@ type Array struct {
 
 	load, fill int
 	overlaps   bool
+	sparsity   npu.Sparsity
 	// What a group of scales costs.
 	perGroup, drainWidth int
 	chains               bool
@@ -51,7 +52,7 @@ func (u *Unit) ArrayAs(a, b npu.DType, dataflow string) (Array, bool) {
 	}
 	rows, cols := int(float64(m.Rows)*cmp.Or(t.RowPacking, 1)), int(float64(m.Cols)*cmp.Or(t.ColPacking, 1))
 	width := max(m.StreamWidth, 1)
-	array := Array{Result: t.Result, load: m.Rows, fill: m.Rows + m.Cols - 2, overlaps: m.LoadOverlaps, perGroup: m.GroupCycles, drainWidth: m.DrainWidth}
+	array := Array{Result: t.Result, load: m.Rows, fill: m.Rows + m.Cols - 2, overlaps: m.LoadOverlaps, sparsity: m.Sparsity, perGroup: m.GroupCycles, drainWidth: m.DrainWidth}
 	switch flow {
 	case devices.WeightStationary:
 		array.Block, array.Streamed = [3]int{M: width, N: cols, K: rows}, M
@@ -79,16 +80,33 @@ func (a Array) Cycles(size [3]int, p npu.Product) int {
 		cycles := 0
 		if a.chains {
 			size[K] = 0
-			cycles = a.Cycles(size, npu.Product{})
+			cycles = a.passCycles(size)
 			a.load, a.fill = 0, 0
 		}
-		size[K] = group
+		size[K] = a.Terms(group, p.B.Sparsity)
 		cycles += k / group * a.groupCycles(size)
-		if size[K] = k % group; size[K] > 0 {
+		if size[K] = a.Terms(k%group, p.B.Sparsity); size[K] > 0 {
 			cycles += a.groupCycles(size)
 		}
 		return cycles
 	}
+	size[K] = a.Terms(size[K], p.B.Sparsity)
+	return a.passCycles(size)
+}
+
+// Skipped returns the pattern by which the array skips the zeros of such weights, which is dense if it cannot.
+func (a Array) Skipped(weights npu.Sparsity) npu.Sparsity {
+	if weights.Implies(a.sparsity) {
+		return a.sparsity
+	}
+	return 0
+}
+
+// Terms returns how many of a sum's terms the array multiplies.
+func (a Array) Terms(k int, weights npu.Sparsity) int { return a.Skipped(weights).Kept(k) }
+
+// passCycles returns the time for all the passes over the array that a product of that size needs.
+func (a Array) passCycles(size [3]int) int {
 	passes, compute := 1, a.fill
 	for axis, block := range a.Block {
 		if steps := layout.CeilDiv(size[axis], block); axis == a.Streamed {
@@ -105,7 +123,7 @@ func (a Array) Cycles(size [3]int, p npu.Product) int {
 
 // groupCycles returns the time for one group. Its sums drain while the next is summed.
 func (a Array) groupCycles(size [3]int) int {
-	cycles := a.Cycles(size, npu.Product{})
+	cycles := a.passCycles(size)
 	if a.drainWidth > 0 {
 		cycles = max(cycles, layout.CeilDiv(size[M]*size[N], a.drainWidth))
 	}
@@ -114,6 +132,11 @@ func (a Array) groupCycles(size [3]int) int {
 
 // Peak returns the most MACs that the array does in a cycle.
 func (a Array) Peak() int { return a.Block[M] * a.Block[N] * a.Block[K] }
+
+// Decompresses reports whether the unit's weights may be stored compressed.
+func (u *Unit) Decompresses() bool {
+	return u.Matrix != nil && (u.Matrix.Decompresses || u.Matrix.Sparsity != 0)
+}
 
 // MatMulMemories names the memories of a product's result, its two operands and their scales.
 func (u *Unit) MatMulMemories(op *tile.Op) []string {

@@ -227,8 +227,8 @@ func (p *Program) restoreConstants(constants []storedConstant, blobs [][]byte) e
 			return fmt.Errorf("a constant is tensor %d, which does not exist", c.Tensor)
 		}
 		t := &p.Tensors[c.Tensor]
-		if c.Blob != nil && (*c.Blob < 0 || *c.Blob >= len(blobs) || len(blobs[*c.Blob]) != t.Bytes()) {
-			return fmt.Errorf("the %d bytes of constant %s are not in the file", t.Bytes(), t.Name)
+		if c.Blob != nil && (*c.Blob < 0 || *c.Blob >= len(blobs) || len(blobs[*c.Blob]) != t.DType.Bytes(t.Len)) {
+			return fmt.Errorf("the %d bytes of constant %s are not in the file", t.DType.Bytes(t.Len), t.Name)
 		}
 		t.Constant = tile.NewConstant(func(context.Context) ([]byte, error) {
 			if c.Blob == nil {

@@ -99,6 +99,10 @@ func (p placement) capable(op *tile.Op) error {
 	for ref := range op.Refs() {
 		memory, dtype := p.locate(ref)
 		memories, types = append(memories, memory.Name), append(types, dtype)
+		if ref.Global && p.routine.Params[ref.ID].StoredBits != 0 &&
+			(op.Kind != tile.Copy || unit.Host != nil || !slices.ContainsFunc(p.machine.Units, (*machine.Unit).Decompresses)) {
+			return fmt.Errorf("%s is compressed, so only a copy can read it, on a device whose matrix unit has `sparsity` or `decompresses`", p.routine.Params[ref.ID].Name)
+		}
 	}
 	allIn := func(memory string) bool {
 		return !slices.ContainsFunc(memories, func(m string) bool { return m != memory })

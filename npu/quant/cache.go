@@ -168,8 +168,8 @@ func (w *weights) restore(at cachedWeights, blobs [][]byte) bool {
 	if f.perTensor {
 		scaleShape = nil
 	}
-	f.values, _ = npu.FromBytes(integers(w.bits), blobs[at.Values], w.at.shape...) // nil if the size is wrong
-	f.scales, _ = npu.FromBytes(npu.F32, blobs[at.Scales], scaleShape...)
+	f.values, _ = npu.FromBytes(f.elements, blobs[at.Values], w.at.shape...) // nil if the size is wrong
+	f.scales, _ = npu.FromBytes(f.scaleType, blobs[at.Scales], scaleShape...)
 	if len(blobs[at.Bias]) == 4*w.at.stack*w.at.n {
 		f.bias = simd.As[float32](blobs[at.Bias])
 	}

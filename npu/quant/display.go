@@ -64,6 +64,9 @@ func (p *Plan) Recipe() string { return p.settings.recipe() }
 // recipe names the scheme and the methods.
 func (s *settings) recipe() string {
 	parts := append([]string{s.scheme.String()}, s.methods()...)
+	if s.sparsity != 0 {
+		parts = slices.Insert(parts, 1, s.sparsity.String()+" sparsity")
+	}
 	if s.synthetic != "" {
 		parts = append(parts, "fitted to "+s.synthetic)
 	}

@@ -51,7 +51,7 @@ func (s *settings) languageRecipe(g *npu.Graph, layers []layer) bool {
 			size, widest = size+float64(l.weights.Shape().Len()), max(widest, l.layout().k)
 		}
 	}
-	if weightBits[s.scheme] != 4 {
+	if weightBits[s.scheme] != 4 && s.sparsity == 0 {
 		s.fold = true
 		return true
 	}

@@ -1,6 +1,7 @@
 package quant
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -49,6 +50,7 @@ type settings struct {
 	timing                      bool // see [ForTiming]
 	defaults
 	language
+	sparse
 
 	mixed   bool
 	minSQNR float64
@@ -213,6 +215,9 @@ func (s *settings) check() error {
 		if !validBits(o.bits) {
 			return fmt.Errorf("the layers %q cannot have %d bits; choose 4, 8, or 0 for floats", o.pattern, o.bits)
 		}
+	}
+	if err := cmp.Or(s.sparsityFault, s.checkMinifloats()); err != nil {
+		return err
 	}
 	switch {
 	case !s.scheme.valid():

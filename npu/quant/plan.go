@@ -226,7 +226,7 @@ func (p *Plan) Apply(g *npu.Graph) (_ *npu.Graph, err error) {
 		return nil, err
 	}
 	if p.settings.scheme == None {
-		return g, nil
+		return p.settings.pruneFloats(g)
 	}
 	folded, err := p.settings.folding.apply(context.Background(), g)
 	if err != nil {

@@ -56,7 +56,7 @@ func (s *settings) chooseRecipe(g *npu.Graph, layers []layer) error {
 	case s.calibrate:
 		s.chooseFit(layers, cost)
 	case s.dataUser() != "":
-	case weightBits[s.scheme] == 4:
+	case weightBits[s.scheme] == 4 || s.sparsity != 0:
 		return s.synthesize(g, layers, int(budget4Bits/cost))
 	default:
 		return s.synthesize(g, layers, int(budget8Bits/cost))

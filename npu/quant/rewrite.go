@@ -48,6 +48,9 @@ func (p *Plan) rewrite(g *npu.Graph, layers []layer, bits func(*weights) int) (*
 		rule = r.inIntegers(p, findStored(g, active, pairs), rule)
 	}
 	q, err := g.Rewrite(rule)
+	if err == nil {
+		q, err = p.settings.pruneFloats(q)
+	}
 	if err != nil {
 		return nil, err
 	}
@@ -101,10 +104,10 @@ func (r *rewriter) layer(l layer, in []*npu.Value, w *weights, bits int) *npu.Va
 	case ofConv:
 		return r.conv(l, in, w, q, f)
 	case rightOfMatMul:
-		return r.matMul(l, r.activation(l, in[0], w.input), w, q, f, func(y *npu.Value) *npu.Value { return y })
+		return r.matMul(l, r.input(l, in[0], w, f), w, q, f, func(y *npu.Value) *npu.Value { return y })
 	}
 	// w·x is the transpose of xᵀ·wᵀ.
-	x := r.activation(l, in[1], w.input)
+	x := r.input(l, in[1], w, f)
 	return r.matMul(l, quantized{swapLastAxes(x.values), swapLastAxes(x.scales), swapLastAxes(x.zero)}, w, q, f, swapLastAxes)
 }
 
@@ -135,7 +138,7 @@ func (r *rewriter) offsetBias(l layer, in []*npu.Value) *npu.Value {
 }
 
 func (r *rewriter) conv(l layer, in []*npu.Value, w *weights, q quantized, f *form) *npu.Value {
-	x, window := r.activation(l, in[0], w.input), l.node.Attrs().Window()
+	x, window := r.input(l, in[0], w, f), l.node.Attrs().Window()
 	if x.zero != nil { // padding must read as the zero point
 		if isFixed(x.zero) {
 			x.values = padded(x.values, x.zero.Data().Float64s()[0], window)
@@ -218,15 +221,15 @@ func (r *rewriter) constant(name string, t *npu.Tensor, dtype npu.DType, shape .
 }
 
 func (r *rewriter) declare(w *weights, bits int) quantized {
-	f, dtype := w.forms[bits], integers(bits)
+	f := w.forms[bits]
 	if q, ok := r.weights[f]; ok {
 		return q
 	}
-	q, shape := quantized{values: r.constant(w.stored+"/"+dtype.String(), f.values, dtype, w.at.shape...)}, w.at.scaleShape(f.group)
+	q, shape := quantized{values: w.marked(r.constant(w.stored+"/"+f.elements.String(), f.values, f.elements, w.at.shape...))}, w.at.scaleShape(f.group)
 	if f.perTensor {
 		q.scales = npu.Broadcast(r.constant(w.stored+"/scale", f.scales, npu.F32), shape...)
 	} else {
-		q.scales = r.constant(w.stored+"/scales", f.scales, npu.F32, shape...)
+		q.scales = r.constant(w.stored+"/scales", f.scales, f.scaleType, shape...)
 	}
 	r.weights[f] = q
 	return q
@@ -281,7 +284,7 @@ func (r *rewriter) lookUp(ids *npu.Value, w *weights, q quantized, group int) *n
 		}
 		return npu.Transpose(npu.Gather(table, ids, 1))
 	}
-	scales, groups := rows(q.scales), w.at.groups(group)
+	scales, groups := npu.Cast(rows(q.scales), npu.F32), w.at.groups(group)
 	if groups > 1 {
 		scales = npu.Broadcast(npu.Reshape(scales, -1, groups, 1), ids.Shape()[0], groups, group)
 		scales = npu.Slice(npu.Reshape(scales, -1, groups*group), 1, 0, w.at.k, 1)

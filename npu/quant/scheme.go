@@ -19,13 +19,16 @@ const (
 	W4A8                // 4-bit weights, with a scale for each group of 128, and 8-bit activations
 	W4A16               // the same weights, and float16 activations
 	W8A16               // 8-bit weights, and 16-bit integer activations
+	FP8                 // E4M3 weights and activations, with a scale for each output channel and for each row
+	MXFP8               // E4M3 weights and activations, with a power of two for each block of 32
+	MXFP4               // the same in E2M1
 )
 
 const defaultGroup = 128
 
 var (
-	schemeNames = []string{None: "none", W8A8: "w8a8", W4A8: "w4a8", W4A16: "w4a16", W8A16: "w8a16"}
-	weightBits  = []int{W8A8: 8, W4A8: 4, W4A16: 4, W8A16: 8}
+	schemeNames = []string{None: "none", W8A8: "w8a8", W4A8: "w4a8", W4A16: "w4a16", W8A16: "w8a16", FP8: "fp8", MXFP8: "mxfp8", MXFP4: "mxfp4"}
+	weightBits  = []int{W8A8: 8, W4A8: 4, W4A16: 4, W8A16: 8, FP8: 8, MXFP8: 8, MXFP4: 4}
 	// integerActivations has the schemes whose activations are integers.
 	integerActivations = map[Scheme]npu.DType{W8A8: npu.I8, W4A8: npu.I8, W8A16: npu.I16}
 )

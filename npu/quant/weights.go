@@ -3,6 +3,7 @@ package quant
 import (
 	"cmp"
 	"errors"
+	"math"
 	"slices"
 	"sync"
 
@@ -19,25 +20,20 @@ type weights struct {
 	input        *input
 	bits         int           // 0 for floats
 	forms        map[int]*form // by bits
-	floatBits    int
+	floatType    npu.DType
+	sparsity     npu.Sparsity
 	embedding    bool
 	pinned       bool // mixed precision leaves it alone
 }
 
 // form is weights in one width. Its tensors are nil in a shapes-only model.
 type form struct {
-	group          int
-	perTensor      bool
-	values, scales *npu.Tensor
-	bias           []float32 // the correction of each output, or nil
-	sums           []float32 // of each output's weights, if activations have zero points
-}
-
-func integers(bits int) npu.DType {
-	if bits == 4 {
-		return npu.I4
-	}
-	return npu.I8
+	elements, scaleType npu.DType
+	group               int
+	perTensor           bool
+	values, scales      *npu.Tensor
+	bias                []float32 // the correction of each output, or nil
+	sums                []float32 // of each output's weights, if activations have zero points
 }
 
 // newWeights decides all about a layer's weights that needs no values. With
@@ -45,7 +41,7 @@ func integers(bits int) npu.DType {
 func (s *settings) newWeights(l layer, in *input, both bool) *weights {
 	w := &weights{
 		name: l.name(), stored: l.root.Name(), at: l.layout(), input: in, forms: map[int]*form{},
-		bits: weightBits[s.scheme], floatBits: l.weights.DType().Bits(), embedding: l.embedding,
+		bits: weightBits[s.scheme], floatType: l.weights.DType(), sparsity: s.sparsityOf(l), embedding: l.embedding,
 	}
 	if l.embedding {
 		w.bits = s.embeddingBits
@@ -61,6 +57,7 @@ func (s *settings) newWeights(l layer, in *input, both bool) *weights {
 	for _, bits := range []int{4, 8} {
 		if bits == w.bits || both && w.bits == 4 {
 			w.forms[bits] = &form{group: s.groupFor(bits, w.at.k), perTensor: s.perTensor}
+			w.forms[bits].elements, w.forms[bits].scaleType = s.scheme.types(bits)
 		}
 	}
 	return w
@@ -69,6 +66,8 @@ func (s *settings) newWeights(l layer, in *input, both bool) *weights {
 func (s *settings) groupFor(bits, k int) int {
 	group := s.group
 	switch {
+	case s.scheme.isMicroscaled():
+		return s.blockSize()
 	case s.perTensor || bits == 8 && (weightBits[s.scheme] != 8 || !s.hasGroup) || s.byChannel:
 		return 0
 	case !s.hasGroup:
@@ -85,19 +84,23 @@ func (s *settings) groupFor(bits, k int) int {
 }
 
 func (w *weights) grid(bits int) solve.Grid {
-	return solve.Grid{Bits: bits, Group: cmp.Or(w.forms[bits].group, w.at.k)}
+	f := w.forms[bits]
+	grid := solve.Grid{Bits: bits, Group: cmp.Or(f.group, w.at.k), Microscaled: f.scaleType == npu.E8M0, Sparsity: w.sparsity}
+	if f.elements.IsFloat() {
+		grid.Float = f.elements
+	}
+	return grid
 }
 
 // bytes counts the weights and their scales.
 func (w *weights) bytes(bits int) int64 {
-	n := w.at.shape.Len()
-	switch {
-	case bits == 0:
-		return int64(n) * int64(w.floatBits) / 8
-	case w.forms[bits].perTensor:
-		return int64(integers(bits).Bytes(n) + 4)
+	elements, scaleBytes := w.floatType, 0
+	if f := w.forms[bits]; bits > 0 && f.perTensor {
+		elements, scaleBytes = f.elements, 4
+	} else if bits > 0 {
+		elements, scaleBytes = f.elements, f.scaleType.Bytes(w.at.scaleShape(f.group).Len())
 	}
-	return int64(integers(bits).Bytes(n) + 4*w.at.scaleShape(w.forms[bits].group).Len())
+	return int64(math.Ceil(float64(w.at.shape.Len())*w.sparsity.StoredBits(elements)/8)) + int64(scaleBytes)
 }
 
 // eachStrip visits the member's weights on all cores.
@@ -137,8 +140,9 @@ func (s *settings) round(m member, bits int, factors []*solve.Factor, stats *sta
 		var q, scales solve.Matrix
 		switch {
 		case factors == nil:
-			turned := t.Weights(w.Clone())
-			scales = grid.Scales(turned, m.importance(stats, at.matrix))
+			importance := m.importance(stats, at.matrix)
+			turned := grid.Prune(t.Weights(w.Clone()), importance)
+			scales = grid.Scales(turned, importance)
 			q = grid.Round(turned, scales)
 		case s.qronos:
 			factor := factors[at.matrix%len(factors)]
@@ -153,22 +157,18 @@ func (s *settings) round(m member, bits int, factors []*solve.Factor, stats *sta
 			grid.Values(q, scales).AddRowsTo(f.sums[at.matrix*m.n+at.first:][:at.n])
 		}
 		m.at.eachRun(at, scales, func(offset int, run []float32) { copy(allScales[offset:], run) })
-		m.at.eachRun(at, q, func(offset int, run []float32) {
-			for i, v := range run {
-				steps[offset+i] = byte(int8(v))
-			}
-		})
+		m.at.eachRun(at, q, func(offset int, run []float32) { storeBytes(steps[offset:][:len(run)], f.elements, run) })
 	})
 	if bits == 4 {
 		steps = packNibbles(steps)
 	}
-	if f.values, err = npu.FromBytes(integers(bits), steps, m.at.shape...); err != nil {
+	if f.values, err = npu.FromBytes(f.elements, steps, m.at.shape...); err != nil {
 		return err
 	}
 	if f.perTensor {
 		f.scales, err = npu.FromFloat32s([]float32{grid.Scale})
-	} else {
-		f.scales, err = npu.FromFloat32s(allScales, m.at.scaleShape(f.group)...)
+	} else if f.scales, err = npu.FromFloat32s(allScales, m.at.scaleShape(f.group)...); err == nil {
+		f.scales, err = f.scales.Cast(f.scaleType)
 	}
 	return cmp.Or(s.ctx.Err(), err)
 }
@@ -204,10 +204,22 @@ func (s *settings) tensorScale(m member, grid solve.Grid) float32 {
 		h.Add(w.Data)
 	})
 	limit, top := float64(h.Peak), float64(grid.Top())
-	if s.clip {
+	if s.clip && grid.Float == 0 {
 		limit = h.LeastError(top)
 	}
 	return solve.ScaleFor(limit, top)
+}
+
+// storeBytes gives each step a byte of its own, so that strips share none. A code of 4 bits is in its low half.
+func storeBytes(dst []byte, elements npu.DType, steps []float32) {
+	if !elements.IsFloat() {
+		elements = npu.I8
+	}
+	if elements.StoreFloat32s(dst, 0, steps); elements.Bits() == 4 {
+		for i := range slices.Backward(dst) {
+			dst[i] = dst[i/2] >> (i % 2 * 4)
+		}
+	}
 }
 
 func packNibbles(steps []byte) []byte {

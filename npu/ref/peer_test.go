@@ -188,6 +188,8 @@ func (c cases) make(op *npu.Op) *npu.Value {
 		first := c.any(anyType, shape...)
 		shape[axis] = c.size()
 		return npu.Concat(axis, first, c.any(anyType, shape...), first)
+	case "Prune":
+		return npu.Prune(c.any(anyType, shape...), must(npu.NewSparsity(1+c.IntN(3), 3+c.IntN(3))), axis)
 	case "DecodeBlocks": // Q8_0, with finite scales; package gguf checks every format
 		return c.g.Apply(op.Name, npu.Attrs{"format": 8}, c.uniform(npu.U8, 0, 100, c.size(), 34*c.size()))
 	case "Gather":

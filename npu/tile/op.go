@@ -44,6 +44,8 @@ type Op struct {
 	Steps    []Step `json:"steps,omitempty"`    // of a Map; the last gives the result
 	Operator string `json:"operator,omitempty"` // of a Reduce, an Apply or a Rows: a name in the registry
 	Group    int    `json:"group,omitempty"`    // of a MatMul: the rows of In[1] that share a scale
+	// Sparsity is that of a MatMul's In[1], counted from its first row.
+	Sparsity npu.Sparsity `json:"sparsity,omitempty"`
 	// Dataflow is that of a MatMul, if not its unit's own.
 	Dataflow string `json:"dataflow,omitempty"`
 	// Of an Apply: the operator's attributes, and the shapes of Out and then of In.
@@ -69,7 +71,9 @@ func (op *Op) OperatorAttrs() npu.Attrs {
 }
 
 // Product describes a MatMul on operands of the given types. Its unit may depart from the exact sums.
-func (op *Op) Product(in ...npu.DType) npu.Product { return npu.Product{Group: op.Group}.Of(in...) }
+func (op *Op) Product(in ...npu.DType) npu.Product {
+	return npu.Product{Group: op.Group, B: npu.Factor{Sparsity: op.Sparsity}}.Of(in...)
+}
 
 // Accumulates reports whether the operation may add to what its result holds.
 func (op *Op) Accumulates() bool { return op.Adds || len(op.Over) > 0 }

@@ -2,6 +2,7 @@ package tile
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 
 	"npulab/internal/lex"
@@ -31,7 +32,7 @@ func (m *Module) Text(heading string, place func(tensor int) string, kernel func
 		if t.Constant != nil {
 			kind = "const"
 		}
-		fmt.Fprintf(&b, "%s %s: %v[%d]%s\n", kind, lex.Quote(tensors[i]), t.DType, t.Len, place(i))
+		fmt.Fprintf(&b, "%s %s: %v[%d]%s\n", kind, lex.Quote(tensors[i]), t.DType, t.Len, storedIn(t.StoredBits)+place(i))
 	}
 	writePorts(&b, "input", m.Inputs, tensors)
 	writePorts(&b, "output", m.Outputs, tensors)
@@ -46,7 +47,17 @@ func (m *Module) Text(heading string, place func(tensor int) string, kernel func
 			writeCall(&b, &c, callees[c.Callee].Signature, tensors)
 		}
 	}
-	return heading + lex.Format(strings.Contains(b.String(), tableKey)) + "\n\n" + b.String()
+	isNew := slices.ContainsFunc([]string{tableKey, sparsityKey, storedKey}, func(key string) bool { return strings.Contains(b.String(), key) })
+	return heading + lex.Format(isNew) + "\n\n" + b.String()
+}
+
+const sparsityKey, storedKey = "sparsity=", " stored_bits="
+
+func storedIn(bits float64) string {
+	if bits == 0 {
+		return ""
+	}
+	return storedKey + lex.Float(bits, false)
 }
 
 func writePorts(b *strings.Builder, kind string, ports []Port, tensors []string) {
@@ -69,7 +80,9 @@ func writeCall(b *strings.Builder, c *Call, callee *Signature, tensors []string)
 
 // Heading returns the form "matmul0(a: i8, b: i4; m, n)".
 func (s *Signature) Heading() string {
-	params := lists.Map(s.Params, func(p Param) string { return fmt.Sprintf("%s: %v%s", lex.Quote(p.Name), p.DType, in(p.Memory)) })
+	params := lists.Map(s.Params, func(p Param) string {
+		return fmt.Sprintf("%s: %v%s", lex.Quote(p.Name), p.DType, storedIn(p.StoredBits)+in(p.Memory))
+	})
 	return lex.Quote(s.Name) + "(" + strings.Join(params, ", ") + clause("; ", lists.Map(s.Sizes, lex.QuoteVariable)) + ")"
 }
 

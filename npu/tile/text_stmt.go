@@ -151,6 +151,9 @@ func arguments(op *Op, in []string) string {
 	if op.Group != 0 {
 		in = append(in, fmt.Sprintf("group=%d", op.Group))
 	}
+	if op.Sparsity != 0 {
+		in = append(in, sparsityKey+op.Sparsity.String())
+	}
 	if op.Dataflow != "" {
 		in = append(in, "dataflow="+lex.Quote(op.Dataflow))
 	}

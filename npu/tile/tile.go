@@ -11,6 +11,7 @@ package tile
 import (
 	"context"
 	"encoding/binary"
+	"math"
 	"sync"
 
 	"npulab/internal/memory"
@@ -48,10 +49,21 @@ type Tensor struct {
 	Memory string `json:"memory,omitempty"`
 	// Constant is set for weights.
 	Constant *Constant `json:"-"`
+	// StoredBits, if set, says that a constant is compressed to so many bits an element, on average. Its addresses and
+	// the traffic of the copies that expand it go by that. Constant still has the plain elements.
+	StoredBits float64 `json:"stored_bits,omitempty"`
 }
 
-// Bytes returns the space that the tensor takes.
-func (t Tensor) Bytes() int { return t.DType.Bytes(t.Len) }
+// Bytes returns the space that the tensor takes in its memory.
+func (t Tensor) Bytes() int { return StoredBytes(t.DType, t.StoredBits, t.Len) }
+
+// StoredBytes returns the space of n elements, which are compressed to storedBits each unless that is zero.
+func StoredBytes(dtype npu.DType, storedBits float64, n int) int {
+	if storedBits == 0 {
+		return dtype.Bytes(n)
+	}
+	return int(math.Ceil(float64(n) * storedBits / 8))
+}
 
 // Constant is a weight's bytes. They are made when first needed, which timing never does.
 type Constant struct {
@@ -91,8 +103,9 @@ type Signature struct {
 type Param struct {
 	Name  string    `json:"name"`
 	DType npu.DType `json:"dtype"`
-	// Memory is that of the tensor.
-	Memory string `json:"memory,omitempty"`
+	// Memory and StoredBits are those of the tensor.
+	Memory     string  `json:"memory,omitempty"`
+	StoredBits float64 `json:"stored_bits,omitempty"`
 }
 
 // Kernel is loops over tiles. A tile is a variable: any operation may write it,

@@ -24,6 +24,9 @@ func (m *Module) verify() error {
 		if t.DType.Bits() == 0 || t.Len < 1 || t.Len > 1<<48 {
 			return fmt.Errorf("tensor %s needs a type, and from 1 to 2^48 elements", t.Name)
 		}
+		if t.StoredBits != 0 && (t.Constant == nil || !(t.StoredBits > 0 && t.StoredBits <= float64(t.DType.Bits()))) {
+			return fmt.Errorf("tensor %s cannot be stored in %v bits: only a constant is compressed, and to at most its type's width", t.Name, t.StoredBits)
+		}
 		written[i] = t.Constant != nil
 	}
 	if err := errors.Join(m.verifyPorts("input", m.Inputs), m.verifyPorts("output", m.Outputs)); err != nil {
@@ -119,6 +122,9 @@ func (p Param) Accepts(t Tensor, view Layout) error {
 	}
 	if t.Memory != p.Memory {
 		return fmt.Errorf("%s and tensor %s must be in the same memory", p.Name, t.Name)
+	}
+	if t.StoredBits != p.StoredBits {
+		return fmt.Errorf("%s and tensor %s must have the same stored_bits", p.Name, t.Name)
 	}
 	if err := view.Validate(); err != nil {
 		return fmt.Errorf("%s: %w", p.Name, err)

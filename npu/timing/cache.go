@@ -87,7 +87,7 @@ func (s site) reuses(found []reuse, body []tile.Stmt, around reuse) []reuse {
 func (s *site) reuse(ref *tile.Ref, bytes int, r reuse) reuse {
 	dtype, l := s.routine.Operand(s.call, ref)
 	lo, hi := l.Span()
-	r.param, r.distinct = ref.ID, float64(dtype.Bytes(min(hi-lo, npu.Shape(l.Shape()).Len())))
+	r.param, r.distinct = ref.ID, float64(tile.StoredBytes(dtype, s.storedBits(ref), min(hi-lo, npu.Shape(l.Shape()).Len())))
 	r.traffic = float64(bytes)
 	for depth, iterations := range r.iterations {
 		r.traffic *= iterations

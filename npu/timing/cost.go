@@ -40,6 +40,8 @@ type memoryAccess struct {
 	padded int
 	// missed is the share of billed that a cache does not hold.
 	missed float64
+	// storedBits is set for a compressed constant.
+	storedBits float64
 }
 
 func ceilCycles(x float64) Cycles { return Cycles(min(math.Ceil(x), float64(maxCycles))) }
@@ -54,11 +56,12 @@ func (s *site) access(c *cost, ref *tile.Ref) memoryAccess {
 	} else {
 		elements, run = l.Runs(box)
 	}
-	a.bytes = dtype.Bytes(elements)
+	a.storedBits = s.storedBits(ref)
+	a.bytes = tile.StoredBytes(dtype, a.storedBits, elements)
 	a.billed = a.bytes
 	if burst := int(a.memory.Burst); burst > 0 {
 		a.rows = layout.CeilDiv(elements, run)
-		a.billed = a.rows * layout.RoundUp(dtype.Bytes(run), burst)
+		a.billed = a.rows * layout.RoundUp(tile.StoredBytes(dtype, a.storedBits, run), burst)
 	}
 	if a.memory.Fractal != nil {
 		rows, cols := a.memory.FractalBlock(dtype)
@@ -68,6 +71,13 @@ func (s *site) access(c *cost, ref *tile.Ref) memoryAccess {
 		a.missed = s.missed[ref.ID]
 	}
 	return a
+}
+
+func (s *site) storedBits(ref *tile.Ref) float64 {
+	if !ref.Global {
+		return 0
+	}
+	return s.routine.Params[ref.ID].StoredBits
 }
 
 // extent returns one core's share of an operand.
@@ -117,7 +127,7 @@ func (s *site) copyCycles(route *devices.Route, from, to memoryAccess) Cycles {
 	if from.rows > 0 {
 		bytes = max(bytes, from.billed)
 	}
-	if route.LineBuffer {
+	if route.LineBuffer || from.storedBits != 0 { // the elements multiply only where they land
 		bytes = from.billed
 	} else if from.memory != s.machine.Global {
 		bytes = max(bytes, to.padded)
@@ -137,5 +147,6 @@ func (s *site) matMulCost(c *cost, op *tile.Op) {
 		types[i], _ = s.routine.Operand(s.call, &op.In[i])
 	}
 	array, _ := c.unit.ArrayAs(types[0], types[1], op.Dataflow)
+	c.macs = out[0] * out[1] * out[2] * array.Terms(k, op.Sparsity)
 	c.compute = Cycles(out[0] * array.Cycles([3]int{machine.M: out[1], machine.N: out[2], machine.K: k}, op.Product(types[:]...)))
 }

@@ -29,6 +29,8 @@ type Config struct {
 	Dataflow   devices.Dataflow
 	// Ifmap, Filter and Ofmap are the three SRAMs.
 	Ifmap, Filter, Ofmap SRAM
+	// Sparse says that the array skips the zeros of each layer's Sparsity.
+	Sparse bool
 	// Unknown lists the file's keys that SCALE-Sim does not read either.
 	Unknown []string
 }
@@ -56,7 +58,6 @@ func ReadConfig(path string) (*Config, error) {
 
 // unmodelled are the switches that must be off.
 var unmodelled = [][2]string{
-	{"SparsitySupport", "sparsity"},
 	{"IfmapCustomLayout", "a custom layout, with its bank conflicts,"},
 	{"FilterCustomLayout", "a custom layout, with its bank conflicts,"},
 	{"UseRamulatorTrace", "DRAM timing from Ramulator"},
@@ -66,7 +67,7 @@ var unmodelled = [][2]string{
 var inert = []string{
 	"IfmapOffset", "FilterOffset", "OfmapOffset", "ReadRequestBuffer", "WriteRequestBuffer", "TopologyCsvLoc",
 	"IfmapSRAMBankNum", "IfmapSRAMBankPort", "FilterSRAMBankNum", "FilterSRAMBankPort",
-	"SparseRep", "OptimizedMapping", "BlockSize", "RandomNumberGeneratorSeed",
+	"SparseRep", "BlockSize", "RandomNumberGeneratorSeed",
 }
 
 func parseConfig(text string) (*Config, error) {
@@ -86,6 +87,10 @@ func parseConfig(text string) (*Config, error) {
 		if f.choice(option[0], "false", "false", "true") == "true" {
 			f.fail(option[0], option[1]+" is not modelled; set it to false, or use SCALE-Sim")
 		}
+	}
+	c.Sparse = f.choice("SparsitySupport", "false", "false", "true") == "true"
+	if strings.EqualFold(f.text("OptimizedMapping"), "true") && c.Sparse {
+		f.fail("OptimizedMapping", "a random sparsity for each filter is not modelled; set it to false, and give each layer a ratio such as 2:4")
 	}
 	if f.text("MemoryBanks") != "" && f.count("MemoryBanks", maxSide) > 1 {
 		f.fail("MemoryBanks", "more than one bank is not modelled; set it to 1, or use SCALE-Sim")

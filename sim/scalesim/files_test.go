@@ -5,6 +5,8 @@ import (
 	"slices"
 	"strings"
 	"testing"
+
+	"npulab/npu"
 )
 
 const v2Config = `[general]
@@ -57,12 +59,12 @@ func TestBadConfigs(t *testing.T) {
 		edit(": ws", ": rs"):                  "one of ws, os, is",
 		edit("small", "../up"):                "not a path",
 		edit("Banks: 1", "Banks: 2"):          "line 13: MemoryBanks",
-		v2Config + "SparsitySupport: true":    "SparsitySupport is \"true\": sparsity is not modelled",
-		v2Config + "IfmapCustomLayout: True":  "IfmapCustomLayout",
-		v2Config + "FilterCustomLayout: True": "FilterCustomLayout",
-		v2Config + "UseRamulatorTrace: True":  "UseRamulatorTrace",
-		v2Config + "Dataflow: os":             "already set on line 12",
-		v2Config + "conv1, 5, 5":              "line 17",
+		v2Config + "SparsitySupport: true\nOptimizedMapping: true": "OptimizedMapping is \"true\": a random sparsity",
+		v2Config + "IfmapCustomLayout: True":                       "IfmapCustomLayout",
+		v2Config + "FilterCustomLayout: True":                      "FilterCustomLayout",
+		v2Config + "UseRamulatorTrace: True":                       "UseRamulatorTrace",
+		v2Config + "Dataflow: os":                                  "already set on line 12",
+		v2Config + "conv1, 5, 5":                                   "line 17",
 	} {
 		if _, err := parseConfig(text); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("got %v, want %q", err, want)
@@ -93,12 +95,16 @@ func TestTopologies(t *testing.T) {
 		}
 	}
 	for _, text := range untidyTopologies {
-		check(text, "conv", Layer{"stem", 32, 30, 7, 5, 3, 24, 2})
+		want := Layer{"stem", 32, 30, 7, 5, 3, 24, 2, 0}
+		if strings.Contains(text, "2:4") {
+			want.Sparsity = must(npu.NewSparsity(2, 4))
+		}
+		check(text, "conv", want)
 	}
-	check("L,M,N,K,\nqDP, 2, 3, 4, 1:4,", "gemm", GEMM("qDP", 2, 3, 4))
+	check("L,M,N,K,\nqDP, 2, 3, 4, 1:1,", "gemm", GEMM("qDP", 2, 3, 4))
 	check(",K,N,M,Layer\n,4,3,2,q", "gemm", GEMM("q", 2, 3, 4))
-	channel := Layer{"aDP", 9, 9, 3, 3, 1, 1, 1}
-	check(convHeader+"\naDP,9,9,3,3,2,1,1,\nb_dp,9,9,3,3,2,1,1,", "conv", channel, channel, Layer{"b_dp", 9, 9, 3, 3, 2, 1, 1})
+	channel := Layer{"aDP", 9, 9, 3, 3, 1, 1, 1, 0}
+	check(convHeader+"\naDP,9,9,3,3,2,1,1,\nb_dp,9,9,3,3,2,1,1,", "conv", channel, channel, Layer{"b_dp", 9, 9, 3, 3, 2, 1, 1, 0})
 }
 
 func TestBadTopologies(t *testing.T) {
@@ -131,7 +137,7 @@ func FuzzConfig(f *testing.F) {
 	f.Add(strings.NewReplacer("CALC", "USER", ":    8", ": 65536", ":     4", ": 65536").Replace(v2Config))
 	f.Fuzz(func(t *testing.T, text string) {
 		if c, err := parseConfig(text); err == nil {
-			must(Run(c, []Layer{{"stem", 32, 30, 7, 5, 3, 24, 2}}))
+			must(Run(c, []Layer{{"stem", 32, 30, 7, 5, 3, 24, 2, 0}}))
 		}
 	})
 }

@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"npulab/internal/abort"
+	"npulab/npu/machine"
 	"npulab/npu/program"
 	"npulab/npu/tile"
 	"npulab/npu/timing"
@@ -54,7 +55,7 @@ func simulate(ctx context.Context, c *Config, l Layer) (_ Row, err error) {
 		}
 		actual := s.run(ctx, c, words)
 		if !open || actual.cycles <= best.cycles {
-			return s.row(c, actual, ideal), s.Check()
+			return s.row(c, l, actual, ideal), s.Check()
 		}
 	}
 }
@@ -151,7 +152,7 @@ func (t *traffic) count(r *program.Routine, body []tile.Stmt, env tile.Env, dept
 }
 
 // row puts a run in SCALE-Sim's terms. Its totals are the index of the last cycle, which is one less than their number.
-func (s *schedule) row(c *Config, actual, ideal *trace) Row {
+func (s *schedule) row(c *Config, l Layer, actual, ideal *trace) Row {
 	t := traffic{words: map[access]int64{}}
 	for _, routine := range s.Routines {
 		t.count(routine, routine.Body, tile.Env{}, outside, 1)
@@ -181,6 +182,13 @@ func (s *schedule) row(c *Config, actual, ideal *trace) Row {
 	percent := func(cycles int64) float64 {
 		return float64(r.MACs) * 100 / (float64(max(cycles, 1)) * float64(c.Rows*c.Cols))
 	}
-	r.OverallUtil, r.MappingEfficiency, r.ComputeUtil = percent(r.TotalCycles), percent(actual.busy), percent(computing)
+	r.MappingEfficiency, r.ComputeUtil = percent(actual.busy), percent(computing)
+
+	// It counts a sparse layer's overall use by the dense layer's MACs. With stationary filters, each row reads a whole pattern's inputs.
+	r.MACs = r.MACs / int64(s.sizes[machine.K]) * int64(l.terms())
+	r.OverallUtil = percent(r.TotalCycles)
+	if s.stationary == filter {
+		r.SRAM[ifmap].Words = r.SRAM[ifmap].Words * int64(l.Sparsity.M()) / int64(l.Sparsity.N())
+	}
 	return r
 }

@@ -61,13 +61,15 @@ func agreeWithPeer(t testing.TB, report *Report, peer peerResult) {
 func TestRandomCasesEqualSCALESims(t *testing.T) {
 	r := rand.New(rand.NewPCG(5, 6))
 	template := string(must(os.ReadFile("../../examples/scalesim/array.cfg")))
-	for _, dataflow := range []string{"ws", "os", "is"} {
+	for i, dataflow := range []string{"ws", "os", "is", "ws", "os", "is"} {
+		sparse := fmt.Sprintf("SparsitySupport: %v\nSparseRep: ellpack_block\nOptimizedMapping: false\nRandomNumberGeneratorSeed: 1", i >= 3)
 		dir, topology := t.TempDir(), convHeader+"\n"
 		config := strings.NewReplacer("Height: 32", fmt.Sprint("Height: ", 5+r.IntN(12)), "Width: 32", fmt.Sprint("Width: ", 5+r.IntN(12)),
-			"kB: 64", "kB: 4", ": ws", ": "+dataflow).Replace(template)
+			"kB: 64", "kB: 4", ": ws", ": "+dataflow, "SparsitySupport: false", sparse).Replace(template)
 		for i := range 6 {
 			l := randomLayer(r)
-			topology += fmt.Sprintf("l%d, %d, %d, %d, %d, %d, %d, %d,\n", i, l.Height, l.Width, l.FilterHeight, l.FilterWidth, l.Channels, l.Filters, l.Stride)
+			topology += fmt.Sprintf("l%d, %d, %d, %d, %d, %d, %d, %d, %s,\n", i, l.Height, l.Width, l.FilterHeight, l.FilterWidth, l.Channels, l.Filters, l.Stride,
+				[]string{"2:4", "1:4", "1:1", "3:8", "2:3", "4:4"}[i])
 		}
 		for name, text := range map[string]string{"config.cfg": config, "topology.csv": topology} {
 			if err := os.WriteFile(filepath.Join(dir, name), []byte(text), 0o666); err != nil {

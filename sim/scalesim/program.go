@@ -52,11 +52,13 @@ func schedules(c *Config, l Layer) iter.Seq[*schedule] {
 	}
 }
 
-// sizes are those of the layer's matrix product, by axis.
+// sizes are those of the layer's matrix product, by axis. As in SCALE-Sim, the terms that a sparsity drops are left out of it.
 func (l Layer) sizes() [3]int {
 	height, width := l.output()
-	return [3]int{machine.M: height * width, machine.N: l.Filters, machine.K: l.FilterHeight * l.FilterWidth * l.Channels}
+	return [3]int{machine.M: height * width, machine.N: l.Filters, machine.K: l.Sparsity.Kept(l.terms())}
 }
+
+func (l Layer) terms() int { return l.FilterHeight * l.FilterWidth * l.Channels }
 
 // newSchedule fetches each input as early as it fits.
 func newSchedule(c *Config, l Layer, piece int) *schedule {

@@ -36,6 +36,9 @@ func Run(c *Config, layers []Layer, opts ...Option) (*Report, error) {
 	defer task.Done()
 	report, seen := &Report{Config: *c}, map[Layer]Row{}
 	for _, l := range layers {
+		if !c.Sparse {
+			l.Sparsity = 0
+		}
 		sizes := l
 		sizes.Name = ""
 		row, ok := seen[sizes]

@@ -10,6 +10,7 @@ import (
 	"npulab/internal/fileio"
 	"npulab/internal/lists"
 	"npulab/internal/readable"
+	"npulab/npu"
 	"npulab/npu/layout"
 	"npulab/sim/internal/csvrows"
 )
@@ -27,10 +28,12 @@ type Layer struct {
 	Height, Width             int
 	FilterHeight, FilterWidth int
 	Channels, Filters, Stride int
+	// Sparsity is that of the filters. It counts only in a [Config] that is Sparse.
+	Sparsity npu.Sparsity
 }
 
 // GEMM returns the layer that multiplies an m×k input by k×n weights.
-func GEMM(name string, m, n, k int) Layer { return Layer{name, m, 1, 1, 1, k, n, 1} }
+func GEMM(name string, m, n, k int) Layer { return Layer{name, m, 1, 1, 1, k, n, 1, 0} }
 
 // output rounds up, unlike ONNX and PyTorch: the last window may hang over the edge.
 func (l Layer) output() (height, width int) {
@@ -209,15 +212,23 @@ func (t *topology) layer(row csvrows.Row) (Layer, error) {
 	}
 	l := GEMM(row.Cells[0], n[0], n[1], n[2])
 	if t.kind == "conv" {
-		l = Layer{row.Cells[0], n[0], n[1], n[2], n[3], n[4], n[5], n[6]}
+		l = Layer{row.Cells[0], n[0], n[1], n[2], n[3], n[4], n[5], n[6], 0}
 	}
 	if err := t.checkExtra(row, 1+len(n), l); err != nil {
 		return l, err
 	}
+	if ratio := row.Cell(1 + len(n)); isRatio.MatchString(ratio) {
+		var err error
+		if l.Sparsity, err = npu.ParseSparsity(ratio); err != nil {
+			return l, err
+		}
+	}
 	return l, l.validate()
 }
 
-// checkExtra looks at the column after the sizes. Notes and sparsity ratios mean nothing; a batch or a second stride would.
+var isRatio = regexp.MustCompile(`^\d+ *: *\d+$`)
+
+// checkExtra looks at the column after the sizes. Notes mean nothing; a batch or a second stride would.
 func (t *topology) checkExtra(row csvrows.Row, at int, l Layer) error {
 	value, ok := csvrows.Number(row.Cell(at))
 	switch heading := strings.ToLower(t.header.Cell(at)); {

@@ -47,7 +47,7 @@ func Shard(i, n int) Option { return func(s *settings) { s.shard, s.shards = i, 
 // that the same sweep has recorded there before. [Merge] reads such folders.
 func KeepIn(dir string) Option { return func(s *settings) { s.dir = dir } }
 
-// QuantizeWith gives the options for each scheme that quantizes.
+// QuantizeWith gives the options for each scheme that quantizes. Of them, [quant.Sparse] also serves [quant.None].
 func QuantizeWith(opts ...quant.Option) Option {
 	return func(s *settings) { s.quantOptions = append(s.quantOptions, opts...) }
 }
@@ -90,11 +90,14 @@ func newJob(g *npu.Graph, space Space, opts []Option) (_ *job, err error) {
 		recipe = append(recipe, quant.ForTiming())
 	}
 	for _, scheme := range j.schemes {
-		quantized := g
-		if scheme != quant.None {
-			if quantized, err = quant.Quantize(g, scheme, recipe...); err != nil {
-				return nil, fmt.Errorf("quantizing as %v: %w", scheme, err)
-			}
+		var quantized *npu.Graph
+		if scheme == quant.None {
+			quantized, err = quant.Prune(g, recipe...)
+		} else {
+			quantized, err = quant.Quantize(g, scheme, recipe...)
+		}
+		if err != nil {
+			return nil, fmt.Errorf("quantizing as %v: %w", scheme, err)
 		}
 		j.graphs = append(j.graphs, quantized)
 	}

@@ -95,12 +95,10 @@ func spelling(t reflect.Type) object {
 		return object{"type": "string", "pattern": "^" + amount + `/\s*(s|cycle)\s*$`, "examples": []string{"16B/cycle", "4GB/s"}}
 	case devices.Dataflow:
 		return object{"enum": []devices.Dataflow{devices.WeightStationary, devices.InputStationary, devices.OutputStationary}}
+	case npu.Sparsity:
+		return object{"type": "string", "pattern": `^\d+:\d+$`, "examples": []string{"2:4"}}
 	case npu.DType:
-		var names []npu.DType
-		for t := npu.F32; t.Bits() > 0; t++ {
-			names = append(names, t)
-		}
-		return object{"enum": names}
+		return object{"enum": npu.DTypes()}
 	}
 	return nil
 }

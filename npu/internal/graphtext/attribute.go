@@ -49,9 +49,20 @@ func Setting(l *lex.Line, p *npu.Product, key string) {
 		*field = l.Int(key)
 	case *bool:
 		*field = l.Int(key) != 0
+	case *npu.Sparsity:
+		*field = Sparsity(l)
 	case encoding.TextUnmarshaler:
 		l.Check(field.UnmarshalText([]byte(l.Name("the value of " + key))))
 	}
+}
+
+// Sparsity reads the form "2:4".
+func Sparsity(l *lex.Line) npu.Sparsity {
+	n := l.Int("a sparsity such as 2:4")
+	l.Need(":")
+	s, err := npu.NewSparsity(n, l.Int("the length of the pattern"))
+	l.Check(err)
+	return s
 }
 
 // anyAttribute takes the type from the way in which the value is written.

@@ -139,7 +139,7 @@ func (r *reader) tensor(l *lex.Line, constant bool) {
 	if !l.Mark("]") {
 		l.Expected("`]`, since a tensor is flat and only its views have axes,")
 	}
-	if r.placed {
+	if t.StoredBits = storedBits(l); r.placed {
 		t.Memory, t.Addr = r.address(l)
 	} else {
 		t.Memory = r.home(l)
@@ -150,6 +150,15 @@ func (r *reader) tensor(l *lex.Line, constant bool) {
 		l.Check(err)
 	}
 	r.Tensors = append(r.Tensors, t)
+}
+
+// storedBits reads the width of a compressed constant, if one comes next.
+func storedBits(l *lex.Line) float64 {
+	if !l.Word("stored_bits") {
+		return 0
+	}
+	l.Need("=")
+	return l.Float()
 }
 
 func (r *reader) port(l *lex.Line) tile.Port {

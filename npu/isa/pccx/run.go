@@ -102,6 +102,11 @@ func Run(l *Listing, p *program.Program, feed npu.Feed, opts ...Option) (_ *Resu
 func checkRunnable(p *program.Program) {
 	abort.Check(p.Check())
 	abort.Check(p.CheckFit())
+	for _, t := range p.Tensors {
+		if t.StoredBits != 0 {
+			abort.Withf("the weights %s are compressed, and no pccx instruction expands them; compile for a device without `sparsity` and `decompresses`", t.Name)
+		}
+	}
 }
 
 func portView(p *program.Program, port tile.Port) view {

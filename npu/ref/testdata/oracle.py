@@ -118,6 +118,15 @@ def decode_q8(a, x):
     return (scales * blocks[:, 2:].view(np.int8)).reshape(len(x), -1)
 
 
+def prune(a, x):
+    x = np.moveaxis(x, a["axis"], -1).copy()
+    for first in range(0, x.shape[-1], a["of"]):
+        run = x[..., first : first + a["of"]]
+        strongest = np.argsort(-np.abs(run), kind="stable")
+        np.put_along_axis(run, strongest[..., a["keep"] :], 0, -1)
+    return np.moveaxis(x, -1, a["axis"])
+
+
 def half_up(x, bits):
     return (x + (1 << bits - 1)) >> bits
 
@@ -171,6 +180,7 @@ OPS = {op: plain(getattr(np, name)) for op, name in NUMPY_NAMES.items()} | {
     ),
     "Broadcast": lambda a, x: np.broadcast_to(x, a["shape"]),
     "Concat": lambda a, *x: np.concatenate(x, a["axis"]),
+    "Prune": prune,
     "DecodeBlocks": decode_q8,
     "Gather": lambda a, x, i: np.take(x, i.astype(int), a["axis"]),
     "Where": plain(np.where),

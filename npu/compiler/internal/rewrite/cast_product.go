@@ -26,6 +26,7 @@ func arrayTypes(m *machine.Machine, a, b npu.DType) (_, _ npu.DType, unit *machi
 // dot gives a product the operand types and the rounding of the matrix unit that will run it, or else of the host.
 func (k *caster) dot(old *npu.Value, in []*npu.Value) *npu.Value {
 	g, p, was := in[0].Graph(), old.Product(), old.Inputs()
+	p.B.Sparsity = sparsityOf(in[1])
 	a, b, unit := arrayTypes(k.Machine, in[0].DType(), in[1].DType())
 	if unit != nil && k.spoils(old, a) {
 		if precision.IsOuterProduct(old) {

@@ -21,8 +21,10 @@ type matMulProblem struct {
 	product npu.Product
 	// packable says that b is weights, whose layout is ours to choose.
 	packable bool
-	widen    widening
-	sums     npu.DType
+	// storedBits is set if b is compressed.
+	storedBits float64
+	widen      widening
+	sums       npu.DType
 	// requantize comes before epilogue, if a unit does that in the accumulator.
 	requantize, epilogue epilogue
 	out                  operand
@@ -53,13 +55,19 @@ func (t *tiler) matMul(group *rewrite.Group) error {
 	t.views[v] = t.newTensor(v, slices.Concat(groups...))
 
 	stored, widen, unwidened := t.storedWeights(dot)
-	left, weights := t.view(in[0]), t.view(stored)
+	left, storedBits := t.view(in[0]), t.storedBits(dot, stored)
+	var weights view
+	if storedBits != 0 {
+		weights = view{t.weight(stored, storedBits), layout.Dense(stored.Shape()...)}
+	} else {
+		weights = t.view(stored)
+	}
 	byRows := func(x view, of *npu.Value) layout.Layout {
 		return x.Broadcast(append(shape[:rank-1:rank-1], of.Shape()[rank-1])).Merge(groups...)
 	}
 	p := &matMulProblem{
 		a: operand{"a", in[0].DType(), byRows(left, in[0])},
-		b: operand{"b", stored.DType(), weights.Merge(right...)}, widen: widen,
+		b: operand{"b", stored.DType(), weights.Merge(right...)}, widen: widen, storedBits: storedBits,
 		product: dot.Product(), packable: t.graph.IsConstant(in[1]) && t.WillPackWeights,
 		sums: dot.DType(), out: operand{"y", v.DType(), t.views[v].Merge(groups...)},
 	}
@@ -86,19 +94,34 @@ func (t *tiler) matMul(group *rewrite.Group) error {
 	return err
 }
 
+func (t *tiler) unitsFor(p npu.Product) []*machine.Unit {
+	units, _ := t.machine.MatrixUnits(p.A.Type, p.B.Type)
+	return slices.DeleteFunc(units, func(u *machine.Unit) bool { return !u.Takes(p) })
+}
+
+// storedBits returns the width to which a product's sparse weights are compressed, or zero if they stay whole.
+func (t *tiler) storedBits(dot, weights *npu.Value) float64 {
+	p := dot.Product()
+	bits, units := p.B.Sparsity.StoredBits(weights.DType()), t.unitsFor(p)
+	if bits == float64(weights.DType().Bits()) || !t.graph.IsConstant(weights) ||
+		len(units) == 0 || slices.ContainsFunc(units, func(u *machine.Unit) bool { return !u.Decompresses() }) {
+		return 0
+	}
+	return bits
+}
+
 // planMatMul offers the tilings of every unit that takes the types.
 func (t *tiler) planMatMul(p *matMulProblem) (_ *search.Plan, lacking []string, _ error) {
-	m := t.machine
-	units, _ := m.MatrixUnits(p.a.dtype, p.right())
-	if units = slices.DeleteFunc(units, func(u *machine.Unit) bool { return !u.Takes(p.product) }); len(units) == 0 {
-		units, lacking = []*machine.Unit{m.Host}, []string{fmt.Sprintf("products of %v by %v", p.a.dtype, p.b.dtype)}
+	units := t.unitsFor(p.product)
+	if len(units) == 0 {
+		units, lacking = []*machine.Unit{t.machine.Host}, []string{fmt.Sprintf("products of %v by %v", p.a.dtype, p.b.dtype)}
 	}
 	var spaces []search.Space
 	for _, u := range units {
 		spaces = append(spaces, t.matMulSpace(p, u))
 	}
 	operands := slices.Concat([]operand{p.a, p.b, p.out}, p.requantize.extra, p.epilogue.extra, p.scales)
-	plan, err := t.start(fmt.Sprint(p.product.Exact(), p.packable, p.sums, p.widen.to, p.requantize.steps, p.epilogue.product, p.epilogue.steps, describe(operands)), spaces...)
+	plan, err := t.start(fmt.Sprint(p.product.Exact(), p.packable, p.storedBits, p.sums, p.widen.to, p.requantize.steps, p.epilogue.product, p.epilogue.steps, describe(operands)), spaces...)
 	return plan, lacking, err
 }
 
@@ -137,9 +160,15 @@ func (t *tiler) matMulSpace(p *matMulProblem, u *machine.Unit) search.Space {
 		stepK: search.TileSizes("k", sizes[stepK], granules[stepK], true), stepBatch: search.TileSizes("batch", sizes[stepBatch], 1, true),
 		columnsFirst: {Name: search.LoopOrder, Values: []int{0, 1}, Free: true}, stepDistributed: t.distributedLoops(u.Group),
 	}
-	if p.product.Group > 0 {
-		s.Choices[stepK] = search.TileSizes("k", sizes[stepK], p.product.Group, false)
-		s.Choices[stepK].Multiple = p.product.Group // a group's sum must be exact before it is scaled
+	// A group's sum must be exact before it is scaled, and a pattern of zeros must be whole.
+	if skipped := array.Skipped(p.product.B.Sparsity); p.product.Group > 0 || skipped != 0 {
+		whole := max(p.product.Group, 1)
+		for step := whole; whole%skipped.M() != 0; {
+			whole += step
+		}
+		granule := layout.RoundUp(cmp.Or(p.product.Group, granules[stepK]/skipped.N()*skipped.M(), 1), whole)
+		s.Choices[stepK] = search.TileSizes("k", sizes[stepK], granule, false)
+		s.Choices[stepK].Multiple = whole
 	}
 	if limit := u.Matrix.MaxStream; limit > 0 {
 		s.Choices[array.Streamed] = s.Choices[array.Streamed].UpTo(limit)
@@ -181,6 +210,10 @@ func (p *matMulProblem) build(steps []int, m *machine.Machine, u *machine.Unit, 
 	}
 	op := &tile.Op{Kind: tile.MatMul, Unit: u.Name, Dataflow: dataflow, Group: p.product.Group, Over: over(depth)}
 	op.In = []tile.Ref{fetch(p.a, spans(batch, rows, depth)), fetch(p.b, spans(batch, depth, cols))}
+	if array, ok := u.Array(p.a.dtype, p.right()); ok {
+		op.Sparsity = array.Skipped(p.product.B.Sparsity)
+	}
+	n.Kernel.Params[search.WeightsArg].StoredBits = p.storedBits
 	n.Packed, n.MayUsePanels = p.packing(steps, m), p.packable && !p.right().IsFloat() && (u.Host != nil || m.Memory(u.Matrix.B).Fractal == nil)
 	op.In[1] = p.widen.apply(n, op.In[1], spans(batch, depth, cols))
 	blocks := span{depth, p.product.Group}

@@ -34,7 +34,7 @@ type tiler struct {
 	module   *Module
 
 	views   map[*npu.Value]view
-	tensors map[*npu.Value]int         // of constants
+	tensors map[storedValue]int        // of constants
 	scalars map[*npu.Value]*npu.Tensor // the constants of one element that have been evaluated
 	starts  map[string]*search.Plan    // by problem
 	kernels search.KernelSet
@@ -46,7 +46,7 @@ func newTiler(g *rewrite.Graph, searcher *search.Searcher, opts Options) *tiler 
 	t := &tiler{
 		Options: opts, graph: g, machine: g.Machine, searcher: searcher,
 		module: &Module{search.Module{Module: &tile.Module{Name: g.Name()}}, map[*tile.Constant]*npu.Value{}},
-		views:  map[*npu.Value]view{}, tensors: map[*npu.Value]int{}, scalars: map[*npu.Value]*npu.Tensor{},
+		views:  map[*npu.Value]view{}, tensors: map[storedValue]int{}, scalars: map[*npu.Value]*npu.Tensor{},
 		starts: map[string]*search.Plan{}, names: map[string]bool{}, sources: map[npu.Source]int{},
 	}
 	for i, v := range slices.Backward(g.Nodes()) {

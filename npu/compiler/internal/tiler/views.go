@@ -19,14 +19,20 @@ type view struct {
 // view returns a value's place. A constant gets one when it is first needed.
 func (t *tiler) view(v *npu.Value) view {
 	if t.graph.IsConstant(v) {
-		return view{t.weight(v), layout.Dense(v.Shape()...)}
+		return view{t.weight(v, 0), layout.Dense(v.Shape()...)}
 	}
 	return t.views[v]
 }
 
-// weight returns the tensor that holds a constant, row-major.
-func (t *tiler) weight(v *npu.Value) int {
-	if id, ok := t.tensors[v]; ok {
+type storedValue struct {
+	value *npu.Value
+	bits  float64
+}
+
+// weight returns the tensor that holds a constant, row-major. It is compressed to storedBits an element, unless that is zero.
+func (t *tiler) weight(v *npu.Value, storedBits float64) int {
+	key := storedValue{v, storedBits}
+	if id, ok := t.tensors[key]; ok {
 		return id
 	}
 	origin := v
@@ -34,8 +40,8 @@ func (t *tiler) weight(v *npu.Value) int {
 		origin = origin.Inputs()[0]
 	}
 	constant := foldedConstant(v, nil)
-	t.tensors[v], t.module.weights[constant] = t.addTensor(tile.Tensor{Name: origin.Name(), DType: v.DType(), Len: v.Shape().Len(), Constant: constant}), v
-	return t.tensors[v]
+	t.tensors[key], t.module.weights[constant] = t.addTensor(tile.Tensor{Name: origin.Name(), DType: v.DType(), Len: v.Shape().Len(), Constant: constant, StoredBits: storedBits}), v
+	return t.tensors[key]
 }
 
 func (t *tiler) addTensor(tensor tile.Tensor) int {

@@ -53,6 +53,7 @@ func convert(g *npu.Graph, d *devices.Device) (_ *net, err error) {
 	defer abort.Catch(&err)
 	w := &writer{carriers: abort.Must(carrier.Of(d)), taken: map[string]bool{}}
 	g = abort.Must(g.Rewrite(func(*npu.Value, []*npu.Value) *npu.Value { return nil })) // drops what no output needs
+	g = abort.Must(expand.Pruned(g))
 	w.net = net{Name: g.Name(), Version: irVersion}
 	tensors, ports := map[*npu.Value]tensor{}, map[string]bool{}
 	name := func(t tensor, name string) {

@@ -7,15 +7,18 @@ package solve
 // The outputs' error is |U·E|², and row i of U·E involves only rows i and later
 // of E. Going from the last row up, each is made as small as the grid allows.
 // That is GPTQ's result without its inverse (Chee et al., QuIP, 2023).
+// The weights that a sparsity drops are chosen beforehand too, and their loss is cancelled alike, as in SparseGPT.
 func (g Grid) GPTQ(w Matrix, f *Factor) (steps, scales Matrix) {
 	importance := make([]float32, w.Rows)
 	for i, pivot := range f.u.Diagonal() {
 		importance[f.order[i]] = pivot * pivot
 	}
-	scales = g.Scales(w, importance)
-	steps, least := g.feedBack(w, scales, f)
-	for _, wider := range g.otherScales(w, scales) {
-		other, costs := g.feedBack(w, wider, f)
+	kept := g.kept(w, importance)
+	pruned := masked(w, kept)
+	scales = g.Scales(pruned, importance)
+	steps, least := g.feedBack(w, kept, scales, f)
+	for _, wider := range g.otherScales(pruned, scales) {
+		other, costs := g.feedBack(w, kept, wider, f)
 		for j, cost := range costs {
 			if cost < least[j] {
 				least[j] = cost
@@ -30,17 +33,17 @@ func (g Grid) GPTQ(w Matrix, f *Factor) (steps, scales Matrix) {
 // otherScales returns those that GPTQ should try beside the ones that the search found.
 func (g Grid) otherScales(w, scales Matrix) (others []Matrix) {
 	const fewInputs, draws = 256, 15
-	if !g.Clip || g.Scale != 0 {
+	if !g.Clip || g.Scale != 0 || g.Microscaled {
 		return nil
 	}
 	if g.Bits < 8 { // the moves spread the weights, so the best scales may be wider
 		others = append(others, times(scales, 1.06), times(times(scales, 1.06), 1.06))
 	}
 	if g.Bits < 8 && !g.Rotated {
-		others = append(others, Grid{Bits: g.Bits, Group: g.Group}.Scales(w, nil))
+		others = append(others, Grid{Bits: g.Bits, Float: g.Float, Group: g.Group}.Scales(w, nil))
 	}
 	// With few inputs, the error is a matter of luck. A scale that moves the largest weight by half a step is a new draw.
-	for i := 1; g.Bits == 8 && w.Rows <= fewInputs && i <= draws; i++ {
+	for i := 1; g.Bits == 8 && g.Float == 0 && w.Rows <= fewInputs && i <= draws; i++ {
 		others = append(others, times(scales, 1+float32(i)/(2*g.Top())))
 	}
 	return others
@@ -61,15 +64,20 @@ func copyColumn(to, from Matrix, j int) {
 }
 
 // feedBack returns the steps, and the error of each output.
-func (g Grid) feedBack(w, scales Matrix, f *Factor) (steps Matrix, costs []float32) {
-	bottom, top := g.bottom(), g.Top()
+func (g Grid) feedBack(w, kept, scales Matrix, f *Factor) (steps Matrix, costs []float32) {
+	snap := g.snapper()
 	steps, costs = New(w.Rows, w.Cols), make([]float32, w.Cols)
 	misses := New(w.Rows, w.Cols) // in the factor's order
 	f.upwards(misses, func(i int, due []float32) {
 		r, pivot := f.order[i], f.u.Row(i)[i]
 		to, miss, own := steps.Row(r), misses.Row(i), scales.Row(r/g.Group)
 		for j, v := range w.Row(r) {
-			to[j] = nearest((v+due[j]/pivot)/own[j], bottom, top)
+			to[j] = (v + due[j]/pivot) / own[j]
+		}
+		if snap(to); kept.Data != nil {
+			mask(to, kept.Row(r))
+		}
+		for j, v := range w.Row(r) {
 			miss[j] = v - to[j]*own[j]
 			left := pivot*miss[j] + due[j]
 			costs[j] += left * left

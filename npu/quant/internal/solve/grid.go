@@ -4,6 +4,7 @@ import (
 	"math"
 
 	"npulab/internal/simd"
+	"npulab/npu"
 	"npulab/npu/layout"
 )
 
@@ -13,10 +14,16 @@ const SmallestScale = 0x1p-126
 // ScaleFor returns the scale that maps peak to the step top.
 func ScaleFor(peak, top float64) float32 { return float32(max(peak/top, SmallestScale)) }
 
-// Grid is the integers that weights may take.
+// Grid is the values that weights may take. Those before scaling are its steps.
 type Grid struct {
-	Bits  int
-	Group int // rows of a column that share a scale; the last group may be short
+	Bits int
+	// Float, if set, is the type of the steps, which are otherwise integers.
+	Float npu.DType
+	// Microscaled makes the scales powers of two, as in the MX formats.
+	Microscaled bool
+	// Sparsity is the pattern that [Grid.Prune] and [Grid.GPTQ] give each column.
+	Sparsity npu.Sparsity
+	Group    int // rows of a column that share a scale; the last group may be short
 	// Clip searches for the scales of least error, where the default covers each group's peak.
 	Clip bool
 	// Rotated weights have no outliers, so GPTQ need not try leaving them unclipped.
@@ -26,26 +33,40 @@ type Grid struct {
 }
 
 // Top is the largest step.
-func (g Grid) Top() float32 { return float32(int(1)<<(g.Bits-1) - 1) }
+func (g Grid) Top() float32 {
+	if g.Float != 0 {
+		return float32(g.Float.Largest())
+	}
+	return float32(int(1)<<(g.Bits-1) - 1)
+}
 
-// bottom is -8 in 4 bits, which only a clipped weight reaches. 8 bits stay symmetric.
-func (g Grid) bottom() float32 { return max(-g.Top()-1, -127) }
+// bottom is -8 in 4-bit integers, which only a clipped weight reaches. Other steps stay symmetric.
+func (g Grid) bottom() float32 {
+	if g.Float == 0 && g.Bits < 8 {
+		return -g.Top() - 1
+	}
+	return -g.Top()
+}
 
-// nearest rounds to an integer in [bottom, top], ties to even.
-func nearest(v, bottom, top float32) float32 {
+// snapper returns the function that moves values to their nearest steps, ties to even.
+func (g Grid) snapper() func(values []float32) {
 	const shift = 3 << 22 // floats of this size have no fraction
-	if v < bottom {
-		return bottom
+	bottom, top := g.bottom(), g.Top()
+	return func(values []float32) {
+		simd.Max.ApplyScalar(values, values, bottom)
+		simd.Min.ApplyScalar(values, values, top)
+		if g.Float != 0 {
+			g.Float.RoundFloat32s(values)
+			return
+		}
+		simd.Add.ApplyScalar(values, values, shift)
+		simd.Sub.ApplyScalar(values, values, shift)
 	}
-	if v > top {
-		return top
-	}
-	return float32(v+shift) - shift
 }
 
 // Scales returns [groups, outputs]. A search weighs each row's error by its importance, if that is not nil.
 func (g Grid) Scales(w Matrix, importance []float32) Matrix {
-	scales := New(layout.CeilDiv(w.Rows, g.Group), w.Cols)
+	scales, largest, lopsided := New(layout.CeilDiv(w.Rows, g.Group), w.Cols), float64(g.Top()), g.bottom() < -g.Top()
 	for i := range scales.Rows {
 		top, end, own := i*g.Group, min(i*g.Group+g.Group, w.Rows), scales.Row(i)
 		for r := top; r < end; r++ {
@@ -56,10 +77,12 @@ func (g Grid) Scales(w Matrix, importance []float32) Matrix {
 			}
 		}
 		for j, peak := range own {
-			own[j] = ScaleFor(float64(abs(peak)), float64(g.Top()))
-			if g.Scale != 0 {
+			switch own[j] = ScaleFor(float64(abs(peak)), largest); {
+			case g.Scale != 0:
 				own[j] = g.Scale
-			} else if g.Clip && peak > 0 && g.bottom() < -g.Top() {
+			case g.Microscaled:
+				own[j] = max(powerOfTwo(peak)/powerOfTwo(float32(largest)), SmallestScale)
+			case g.Clip && peak > 0 && lopsided:
 				own[j] = -own[j] // the peak goes to the negative side, which has one more step
 			}
 		}
@@ -72,15 +95,20 @@ func (g Grid) Scales(w Matrix, importance []float32) Matrix {
 
 func abs(v float32) float32 { return math.Float32frombits(math.Float32bits(v) &^ (1 << 31)) }
 
+// powerOfTwo returns the largest that is not over |v|.
+func powerOfTwo(v float32) float32 { return math.Float32frombits(math.Float32bits(v) & 0x7f800000) }
+
 // shrink tries smaller scales for the rows first to end, and keeps each column's best.
 func (g Grid) shrink(scales []float32, w Matrix, first, end int, importance []float32) {
-	const ratio = 1.04
-	trials := 16
-	if g.Bits == 8 {
+	ratio, trials := float32(1.04), 16
+	if g.Microscaled { // The usual scale may clip the peak, so the search starts from twice that.
+		ratio, trials = 2, 3
+		simd.Add.Apply(scales, scales, scales)
+	} else if g.Bits == 8 {
 		trials = 3 // rounding errs so little that clipping soon costs more
 	}
-	n, bottom, top := w.Cols, g.bottom(), g.Top()
-	inverse, cost, least := make([]float32, n), make([]float32, n), make([]float32, n)
+	n, snap := w.Cols, g.snapper()
+	inverse, cost, least, exact, miss := make([]float32, n), make([]float32, n), make([]float32, n), make([]float32, n), make([]float32, n)
 	for j, s := range scales {
 		inverse[j] = 1 / s
 	}
@@ -91,11 +119,12 @@ func (g Grid) shrink(scales []float32, w Matrix, first, end int, importance []fl
 			if importance != nil {
 				weight *= importance[r]
 			}
-			for j, v := range w.Row(r)[:n] {
-				v *= inverse[j]
-				miss := v - nearest(v, bottom, top)
-				cost[j] += weight * miss * miss
-			}
+			simd.Mul.Apply(exact, w.Row(r), inverse)
+			copy(miss, exact)
+			snap(miss)
+			simd.Sub.Apply(miss, exact, miss)
+			simd.Mul.ApplyScalar(exact, miss, weight)
+			simd.AddProduct.Apply(cost, exact, miss)
 		}
 		for j, c := range cost {
 			if trial == 0 {
@@ -110,12 +139,10 @@ func (g Grid) shrink(scales []float32, w Matrix, first, end int, importance []fl
 
 // Round returns the nearest step to each weight.
 func (g Grid) Round(w, scales Matrix) Matrix {
-	steps, bottom, top := New(w.Rows, w.Cols), g.bottom(), g.Top()
+	steps, snap := New(w.Rows, w.Cols), g.snapper()
 	for r := range w.Rows {
-		to, own := steps.Row(r), scales.Row(r/g.Group)
-		for j, v := range w.Row(r) {
-			to[j] = nearest(v/own[j], bottom, top)
-		}
+		simd.Div.Apply(steps.Row(r), w.Row(r), scales.Row(r/g.Group))
+		snap(steps.Row(r))
 	}
 	return steps
 }
