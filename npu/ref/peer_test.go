@@ -238,6 +238,9 @@ func TestEveryOperatorAgreesWithNumPy(t *testing.T) {
 		for range 20 {
 			v := c.make(op)
 			q := question{Op: op.Name, Attrs: v.Attrs()}
+			if op.Kind == npu.KindDot {
+				q.Attrs = npu.Attrs{"group": v.Product().Group}
+			}
 			if op.Name == "Lookup" {
 				q.Attrs["points"] = npu.TablePoints(v.Inputs()[0].DType())
 			}
