@@ -87,7 +87,7 @@ func (s *settings) cachePath(g *npu.Graph, layers []layer) string {
 }
 
 // cachedWeights gives the numbers of the blobs of one set of weights.
-type cachedWeights struct{ Values, Scales, Bias, Smooth int }
+type cachedWeights struct{ Values, Scales, Bias, Sums, Smooth int }
 
 // cacheIndex is a file's last blob.
 type cacheIndex struct {
@@ -105,7 +105,8 @@ func (s *settings) store(p *Plan, path string) {
 	for i, w := range p.weights {
 		if f := w.forms[w.bits]; f != nil {
 			index.Weights[i] = cachedWeights{
-				blobs.Add(f.values.Bytes()), blobs.Add(f.scales.Bytes()), blobs.Add(simd.Bytes(f.bias)), blobs.Add(simd.Bytes(w.input.smooth)),
+				blobs.Add(f.values.Bytes()), blobs.Add(f.scales.Bytes()),
+				blobs.Add(simd.Bytes(f.bias)), blobs.Add(simd.Bytes(f.sums)), blobs.Add(simd.Bytes(w.input.smooth)),
 			}
 		}
 	}
@@ -160,8 +161,14 @@ func readCached(path string) (blobs [][]byte, index cacheIndex) {
 }
 
 func (w *weights) restore(at cachedWeights, blobs [][]byte) bool {
-	if min(at.Values, at.Scales, at.Bias, at.Smooth) < 0 || max(at.Values, at.Scales, at.Bias, at.Smooth) >= len(blobs) {
+	if all := []int{at.Values, at.Scales, at.Bias, at.Sums, at.Smooth}; slices.Min(all) < 0 || slices.Max(all) >= len(blobs) {
 		return false
+	}
+	floats := func(blob, n int) []float32 {
+		if len(blobs[blob]) != 4*n || n == 0 {
+			return nil
+		}
+		return simd.As[float32](blobs[blob])
 	}
 	f := w.forms[w.bits]
 	scaleShape := w.at.scaleShape(f.group)
@@ -170,12 +177,7 @@ func (w *weights) restore(at cachedWeights, blobs [][]byte) bool {
 	}
 	f.values, _ = npu.FromBytes(f.elements, blobs[at.Values], w.at.shape...) // nil if the size is wrong
 	f.scales, _ = npu.FromBytes(f.scaleType, blobs[at.Scales], scaleShape...)
-	if len(blobs[at.Bias]) == 4*w.at.stack*w.at.n {
-		f.bias = simd.As[float32](blobs[at.Bias])
-	}
-	if w.input.smoothed && len(blobs[at.Smooth]) == 4*w.input.channels {
-		w.input.smooth = simd.As[float32](blobs[at.Smooth])
-	}
+	f.bias, f.sums, w.input.smooth = floats(at.Bias, w.at.stack*w.at.n), floats(at.Sums, w.at.stack*w.at.n), floats(at.Smooth, w.input.channels)
 	return f.values != nil && f.scales != nil && w.input.smoothed == (w.input.smooth != nil)
 }
 

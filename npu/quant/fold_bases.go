@@ -19,6 +19,8 @@ type bases struct {
 	of map[*npu.Value]basis
 	// entries start the residual stream, and have no weights to take the rotation, so it runs.
 	entries map[*npu.Value]bool
+	// valueLayers make the values of attention.
+	valueLayers []layer
 
 	g       *npu.Graph
 	from    map[*npu.Value]origin
@@ -133,15 +135,17 @@ func (b *bases) findValues(l layer) {
 	t := valuePath{bases: b, size: size, found: map[*npu.Value]basis{}}
 	if size%minRotation == 0 && t.follow(mixed, 0, lastSize(mixed)) && t.attends && t.isClosed(l) {
 		maps.Copy(b.of, t.found)
+		b.valueLayers = append(b.valueLayers, t.layersFound...)
 	}
 }
 
 // valuePath is the values of one attention, from their projection to their mixture.
 type valuePath struct {
 	*bases
-	size    int // of a head
-	found   map[*npu.Value]basis
-	attends bool
+	size        int // of a head
+	found       map[*npu.Value]basis
+	attends     bool
+	layersFound []layer
 }
 
 // follow takes count channels of v from first on back to where they are made.
@@ -154,6 +158,7 @@ func (t *valuePath) follow(v *npu.Value, first, count int) bool {
 	in, isWhole := v.Inputs(), count == lastSize(v)
 	switch op, carriers := v.Op().Name, t.carriers(v); {
 	case t.layers[v].node != nil:
+		t.layersFound = append(t.layersFound, t.layers[v])
 		return true
 	case v.Op().Kind == npu.KindInput:
 		return t.g.PortRole(v.Name()) == npu.KVCache

@@ -15,6 +15,7 @@ type language struct {
 	folded  *foldedGraph // while a plan is being prepared
 	// ownTokens is how much text the model writes to calibrate on, or 0.
 	ownTokens int
+	widensKV  bool // see [settings.widenKV]
 }
 
 type foldedGraph struct {
@@ -25,6 +26,8 @@ type foldedGraph struct {
 const (
 	// The most weights in a model's blocks for which the default recipe affords Qronos, and then GPTQ.
 	mostForQronos, mostForGPTQ = 500e6, 1500e6
+	// mostBlockBits bounds the mean width of the blocks' weights when some layers are widened.
+	mostBlockBits = 4.5
 	// A model writes tokensPerInput tokens for each input of its widest layer, up to mostOwnTokens, and then to the end of a window.
 	tokensPerInput, ownWindow, mostOwnTokens = 5, 1024, 8192
 )
@@ -55,6 +58,7 @@ func (s *settings) languageRecipe(g *npu.Graph, layers []layer) bool {
 		s.fold = true
 		return true
 	}
+	s.widensKV = !s.mixed
 	// Folding brings back the large channels that a norm's gains hide. In 4 bits, only GPTQ keeps errors out of those.
 	canWrite := g.Author() != nil && s.dataUser() == ""
 	if s.clip = true; size > mostForGPTQ || widest > maxHessian || !s.calibrate && !canWrite {
@@ -67,12 +71,49 @@ func (s *settings) languageRecipe(g *npu.Graph, layers []layer) bool {
 	return true
 }
 
-// surveyed returns the graph whose layers are to be rounded, and those. With [Fold] it is the folded one.
-// A model that writes its own text reads it in windows, whatever step g is.
-func (s *settings) surveyed(g *npu.Graph, layers []layer) (_ *npu.Graph, _ []layer, err error) {
-	if !s.fold || s.scheme == None {
-		return g, layers, nil
+// widenKV gives 8 bits to the projections of values and then of keys, the last first, where grouped heads make them
+// narrow. Each error in them reaches several heads: SmolLM2's values have 3% of its weights and cause a third of its loss.
+func (s *settings) widenKV(g *npu.Graph, layers []layer) {
+	values := slices.DeleteFunc(findBases(g, true).valueLayers, func(l layer) bool { return 2*l.layout().n > l.layout().k })
+	beside := map[operand]layer{}
+	for _, l := range values {
+		beside[l.activation] = l
 	}
+	var keys []layer
+	spare := 0.0
+	for _, l := range distinctBy(products(layers), byKey) {
+		if w := s.newWeights(l, nil, false); !l.embedding {
+			spare += mostBlockBits*float64(w.at.shape.Len())/8 - float64(w.bytes(w.bits))
+		}
+		if v, ok := beside[l.activation]; ok && v.node != l.node && v.layout().n == l.layout().n {
+			keys = append(keys, l)
+		}
+	}
+	small := map[string]bool{}
+	for _, l := range slices.Backward(slices.Concat(keys, values)) {
+		if w := s.newWeights(l, nil, true); w.bits == 4 && !w.pinned {
+			if spare -= float64(w.bytes(8) - w.bytes(4)); spare >= 0 {
+				small[l.key] = true
+			}
+		}
+	}
+	s.small = small
+}
+
+// surveyed returns the graph whose layers are to be rounded, and those.
+func (s *settings) surveyed(g *npu.Graph, layers []layer) (_ *npu.Graph, _ []layer, err error) {
+	if s.fold && s.scheme != None {
+		g, layers, err = s.foldLayers(g, layers)
+	}
+	if s.widensKV && err == nil {
+		s.widenKV(g, layers)
+		s.widensKV = false
+	}
+	return g, layers, err
+}
+
+// foldLayers returns the folded graph and its layers. A model that writes its own text reads it in windows, whatever step g is.
+func (s *settings) foldLayers(g *npu.Graph, layers []layer) (_ *npu.Graph, _ []layer, err error) {
 	if s.folding == nil {
 		s.folding = newFolding(g, s.timing)
 	}
