@@ -45,7 +45,7 @@ func BenchmarkBesideLlamaCPP(b *testing.B) {
 		testenv.Missing(b, "%v", err)
 	}
 	m, gguf := published(b, smolLM2), writeQ4(b)
-	plan := Plan(must(quant.Prepare(must(m.Graph(models.Step{Tokens: 1})), quant.W4A8)))
+	plan := Plan(must(quant.Prepare(must(m.Graph(models.Step{Tokens: 1})), quant.W4A8, quant.Round())))
 	for _, threads := range slices.Compact([]int{1, runtime.GOMAXPROCS(0)}) {
 		b.Run(fmt.Sprint("threads=", threads), func(b *testing.B) {
 			defer runtime.GOMAXPROCS(runtime.GOMAXPROCS(threads))
@@ -116,7 +116,7 @@ func BenchmarkScaling(b *testing.B) {
 	})
 	run("generate/tokens", []int{50, 500}, func(b *testing.B, n int) func() {
 		m := published(b, smolLM2)
-		plan := Plan(must(quant.Prepare(must(m.Graph(models.Step{Tokens: 1})), quant.W4A8)))
+		plan := Plan(must(quant.Prepare(must(m.Graph(models.Step{Tokens: 1})), quant.W4A8, quant.Round())))
 		return func() {
 			if r := must(Generate(m, pccx(), "1, 2, 3, 4, 5, 6,", n, plan)); r.NewTokens < n {
 				b.Fatalf("it stopped after %d tokens", r.NewTokens)

@@ -93,7 +93,7 @@ func (p page) run(t *testing.T) (string, error) {
 	var stderr strings.Builder
 	session := exec.Command("npurepl", path)
 	session.Dir, session.Stderr = dir, &stderr
-	session.Env = append(os.Environ(), "TMPDIR="+aside, "NPULAB="+testenv.Root(t), "NPULAB_HISTORY=", "HF_HUB_OFFLINE=1",
+	session.Env = append(os.Environ(), "TMPDIR="+aside, "NPULAB="+testenv.Root(t), "NPULAB_HISTORY=", "NPULAB_CACHE=", "HF_HUB_OFFLINE=1",
 		"HF_HUB_CACHE="+aside, "JUPYTER_DATA_DIR="+aside, "VIRTUAL_ENV="+aside, "PARALLEL_HOME="+aside)
 	err := session.Run()
 	if session.ProcessState != nil {
