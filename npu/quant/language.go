@@ -24,7 +24,7 @@ type foldedGraph struct {
 }
 
 const (
-	// The most weights in a model's blocks for which the default recipe affords Qronos, and then GPTQ.
+	// The most weights in a model's blocks for which the default recipe affords Qronos, and then GPTQ and folding.
 	mostForQronos, mostForGPTQ = 500e6, 1500e6
 	// mostBlockBits bounds the mean width of the blocks' weights when some layers are widened.
 	mostBlockBits = 4.5
@@ -55,10 +55,10 @@ func (s *settings) languageRecipe(g *npu.Graph, layers []layer) bool {
 		}
 	}
 	if weightBits[s.scheme] != 4 && s.sparsity == 0 {
-		s.fold = true
+		s.fold = size <= mostForGPTQ
 		return true
 	}
-	s.widensKV = !s.mixed
+	s.widensKV = !s.mixed && !s.scheme.isMicroscaled()
 	// Folding brings back the large channels that a norm's gains hide. In 4 bits, only GPTQ keeps errors out of those.
 	canWrite := g.Author() != nil && s.dataUser() == ""
 	if s.clip = true; size > mostForGPTQ || widest > maxHessian || !s.calibrate && !canWrite {
@@ -72,7 +72,7 @@ func (s *settings) languageRecipe(g *npu.Graph, layers []layer) bool {
 }
 
 // widenKV gives 8 bits to the projections of values and then of keys, the last first, where grouped heads make them
-// narrow. Each error in them reaches several heads: SmolLM2's values have 3% of its weights and cause a third of its loss.
+// narrow. Each error in them reaches several heads, and they cost few bytes.
 func (s *settings) widenKV(g *npu.Graph, layers []layer) {
 	values := slices.DeleteFunc(findBases(g, true).valueLayers, func(l layer) bool { return 2*l.layout().n > l.layout().k })
 	beside := map[operand]layer{}

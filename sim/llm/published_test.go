@@ -12,7 +12,7 @@ import (
 	"npulab/test/testenv"
 )
 
-var allPublished = flag.Bool("published", false, "also generate with SmolLM2-135M")
+var allPublished = flag.Bool("published", false, "also generate with SmolLM2-135M, and score the default recipe")
 
 // published loads a model from the hub. Like the other tests that download, it waits for the Python peers.
 func published(t testing.TB, name string) *models.LanguageModel {
