@@ -3,6 +3,7 @@ package main
 import (
 	"cmp"
 	"context"
+	"fmt"
 	"slices"
 	"strconv"
 	"strings"
@@ -32,7 +33,7 @@ type model struct {
 }
 
 func modelFlags(flags *pflag.FlagSet, m *model) {
-	flags.StringVar(&m.Spec, "spec", "", "the `MODEL`: an .onnx, .yaml, .gguf or config.json file, a Hugging Face folder, hf:OWNER/NAME, zoo:NAME, or the text of --emit")
+	flags.StringVar(&m.Spec, "spec", "", "the `MODEL`: an .onnx, .tflite, .yaml, .gguf or config.json file, a Hugging Face folder, hf:OWNER/NAME, zoo:NAME, or the text of --emit")
 	dtypeFlag(flags, m)
 	quantFlags(flags, &m.quantization)
 	flags.StringArrayVar(&m.Kernels, "kernel", nil, "supply a custom operator from C or Go source, as `NAME=FILE.c`; repeat for others")
@@ -117,7 +118,14 @@ func (m *model) load(ctx context.Context) (*npu.Graph, error) {
 	if err != nil {
 		return nil, err
 	}
-	g, err = quant.Quantize(g, m.scheme, opts...)
+	plan, err := quant.Prepare(g, m.scheme, opts...)
+	if err != nil {
+		return nil, m.blameData(err)
+	}
+	if has := schemeOf(g); len(plan.Layers()) == 0 && has != quant.None && m.scheme != quant.None && (m.scheme != has || len(m.recipe) > 0) {
+		return nil, fmt.Errorf("%s is already quantized as %v, and has no float layers left; leave out --quant and its options, or start from the float model", m.Spec, has)
+	}
+	g, err = plan.Apply(g)
 	return g, m.blameData(err)
 }
 

@@ -107,7 +107,7 @@ func (p *profileJob) checkUsage() error {
 		return usagef("give a model with --spec, or a saved profile")
 	case p.Spec != "" && p.Saved != "":
 		return usagef("give either --spec or a saved profile, not both (%q is taken for a profile)", p.Saved)
-	case endsIn(p.Saved, ".onnx"):
+	case endsIn(p.Saved, ".onnx"), endsIn(p.Saved, ".tflite"):
 		return usagef("%s is taken for a saved profile; a model is given with --spec", p.Saved)
 	case p.Board != "" && p.AllBoards:
 		return usagef("give either --board or --all-boards, not both")

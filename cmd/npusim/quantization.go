@@ -262,12 +262,13 @@ func (q *quantization) blameData(err error) error {
 	return err
 }
 
-// requantize applies the flags to the graph of a saved profile. Quantizing one
-// that has no float layers left would do nothing, and say nothing.
-func (q *quantization) requantize(ctx context.Context, g *npu.Graph) (*npu.Graph, error) {
+// schemeOf returns the scheme that a graph's products are quantized by, or None.
+func schemeOf(g *npu.Graph) quant.Scheme {
 	has := quant.None
 	for _, v := range g.Nodes() {
 		switch op, in := v.Op().Name, v.Inputs(); {
+		case (op == "MatMul" || op == "Conv") && !v.DType().IsFloat(): // as a quantized file has them
+			has = integerScheme(in[0].DType(), in[1].DType(), has)
 		case op != "QMatMul" && op != "QConv":
 		case in[3].DType() == npu.E8M0 && (in[2].DType() == npu.E2M1 || has == quant.MXFP4):
 			has = quant.MXFP4
@@ -277,15 +278,30 @@ func (q *quantization) requantize(ctx context.Context, g *npu.Graph) (*npu.Graph
 			has = quant.FP8
 		case in[0].DType().IsFloat():
 			has = quant.W4A16
-		case in[0].DType() == npu.I16:
-			has = quant.W8A16
-		case in[2].DType() == npu.I4:
-			has = quant.W4A8
-		case has == quant.None:
-			has = quant.W8A8
+		default:
+			has = integerScheme(in[0].DType(), in[2].DType(), has)
 		}
 	}
+	return has
+}
+
+// integerScheme is that of a graph with a product of these types, whose other products have the given scheme.
+func integerScheme(activations, weights npu.DType, others quant.Scheme) quant.Scheme {
 	switch {
+	case activations == npu.I16:
+		return quant.W8A16
+	case weights == npu.I4:
+		return quant.W4A8
+	case others == quant.None:
+		return quant.W8A8
+	}
+	return others
+}
+
+// requantize applies the flags to the graph of a saved profile. Quantizing one
+// that has no float layers left would do nothing, and say nothing.
+func (q *quantization) requantize(ctx context.Context, g *npu.Graph) (*npu.Graph, error) {
+	switch has := schemeOf(g); {
 	case has == quant.None:
 		return quant.Quantize(g, q.scheme, q.quantOptions(ctx)...)
 	case q.Sparsity != "":

@@ -59,3 +59,11 @@ func TestQuantizingATFLiteModel(t *testing.T) {
 		}
 	}
 }
+
+func TestAQuantizedModelIsNotPassedOffAsAnother(t *testing.T) {
+	tfliteWorkspace(t, "network-int8")
+	fail(t, statusFailed, "compile --spec net.tflite --quant w4a8 --board xczu7ev --out net.npu", "net.tflite is already quantized as w8a8")
+	fail(t, statusFailed, "profile --spec net.tflite --quant w8a8 --method gptq --board xczu7ev", "already quantized as w8a8")
+	fail(t, statusUsage, "profile net.tflite --board xczu7ev", "--spec")
+	succeed(t, "profile --spec net.tflite --quant w8a8 --board xczu7ev")
+}

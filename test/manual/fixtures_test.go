@@ -44,6 +44,11 @@ func (p page) furnish(t *testing.T, dir string) {
 	}
 	write(t, filepath.Join(dir, "net.onnx"), string(classifier().Bytes()))
 	check(t, models.WriteArrays(filepath.Join(dir, "x.npz"), npu.Feed{"image": ref.Randn(3, 1, 3, 224, 224)}))
+	for name, kept := range map[string]string{"net.tflite": "network-int8.tflite", "image.npz": "network-int8.in.npz", "float.tflite": "network-float32.tflite"} {
+		data, err := os.ReadFile(filepath.Join(testenv.Root(t), "npu/models/internal/tflite/testdata/kept", kept))
+		check(t, err)
+		write(t, filepath.Join(dir, name), string(data))
+	}
 	if strings.Contains(fmt.Sprint(p.blocks), "script.go") { // elsewhere it would spoil a Go package
 		write(t, filepath.Join(dir, "script.go"), "import \"os\"\nos.Args[1:]\n")
 	}

@@ -15,6 +15,7 @@ import (
 	"npulab/npu/models/internal/tflite"
 	"npulab/npu/ref"
 	"npulab/sim"
+	"npulab/test/cputime"
 	"npulab/test/testenv"
 )
 
@@ -134,6 +135,32 @@ func TestResNet8EqualsTFLiteMicroOnAThousandImages(t *testing.T) {
 	for backEnd, outputs := range map[string]npu.Feed{"cpu_ref": must(ref.Run(g, feed)), "npu_sim": simulate(t, g, feed)} {
 		if got := outputs[g.Outputs()[0].Name]; want.Len() != 10_000 || !slices.Equal(got.Float64s(), want.Float64s()) {
 			t.Errorf("%s differs: %v", backEnd, ref.Compare(got, want))
+		}
+	}
+}
+
+// testdata/timing.py times the peers on the same files.
+func BenchmarkRun(b *testing.B) {
+	for _, path := range must(filepath.Glob(filepath.Join(testenv.Data(b, "tflite"), "*.tflite"))) {
+		g := must(models.Load(path))
+		x := g.Inputs()[0]
+		feed := npu.Feed{x.Name(): ref.AsType(ref.RandInt(1, 0, 128, x.Shape()...), x.DType())}
+		session := must(sim.NewSession(must(compiler.Compile(g, must(devices.Get("systolic"))))))
+		for _, step := range []struct {
+			name string
+			run  func()
+		}{
+			{"load", func() { must(models.Load(path)) }},
+			{"cpu_ref", func() { must(ref.Run(g, feed)) }},
+			{"npu_sim", func() { must(session.Run(feed)) }},
+		} {
+			b.Run(g.Name()+"/"+step.name, func(b *testing.B) {
+				start := cputime.Seconds()
+				for b.Loop() {
+					step.run()
+				}
+				b.ReportMetric((cputime.Seconds()-start)*1000/float64(b.N), "cpu-ms/op")
+			})
 		}
 	}
 }
