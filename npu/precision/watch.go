@@ -76,8 +76,12 @@ func (w *Watch) See(result, x, y []float32) {
 	w.sighting = sighting{w.seen + s.seen, max(w.peak, s.peak), w.nearPole || s.nearPole, w.energy + s.energy, w.clipped + s.clipped, w.saturated + s.saturated}
 }
 
+// chunks are reused, since one that SIMD code is given cannot stay on the stack.
+var chunks = sync.Pool{New: func() any { return new([simd.Chunk]float32) }}
+
 func (s *sighting) quantize(x, scale []float32, c calibration) {
-	var space [simd.Chunk]float32
+	space := chunks.Get().(*[simd.Chunk]float32)
+	defer chunks.Put(space)
 	steps := space[:len(x)]
 	if c.least < c.largest {
 		simd.Sub.ApplyScalar(steps, x, float32(c.zero))

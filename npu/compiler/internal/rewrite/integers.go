@@ -24,7 +24,7 @@ func inDeviceIntegers(m *machine.Machine, g *npu.Graph) (*npu.Graph, error) {
 		switch op, from := old.Op(), in[0].DType(); {
 		case constant[old] || !lacked(old):
 		case op.Name == "Cast":
-			if wide := beforeNarrowing(in[0]); wide != nil {
+			if wide := beforeNarrowing(in[0]); wide != nil && has(op, npu.I32, old.DType()) {
 				return npu.Cast(wide, old.DType())
 			}
 		case op.Integer != nil && from == old.DType() && has(op, npu.I32) && has(npu.LookupOp("Cast"), from, npu.I32):
