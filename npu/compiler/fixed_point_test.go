@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"math"
 	"math/rand/v2"
+	"path/filepath"
 	"slices"
 	"strings"
 	"testing"
@@ -12,6 +13,7 @@ import (
 	"npulab/npu/affine"
 	"npulab/npu/compiler"
 	"npulab/npu/devices"
+	"npulab/npu/models"
 	"npulab/npu/program"
 	"npulab/npu/quant"
 	"npulab/npu/ref"
@@ -177,6 +179,17 @@ func TestFixedPointBesideFloats(t *testing.T) {
 	}
 }
 
+func TestFixedPointGoesToONNXAndBack(t *testing.T) {
+	for _, name := range []string{"add", "convolution", "layer norm"} {
+		g, feed := quantizedRegion(name, 1)
+		p, path := must(compiler.Compile(g, microNPU())), filepath.Join(t.TempDir(), "fixed.onnx")
+		if err := models.Save(path, p.Graph); err != nil {
+			t.Fatal(err)
+		}
+		runsAs(t, p, must(models.Load(path)), feed)
+	}
+}
+
 func TestEqualScalesAroundMovesCostNothing(t *testing.T) {
 	r := &region{synth.Rand(1), npu.NewGraph("moves"), npu.Feed{}, false}
 	dequantized := func() *npu.Value {
@@ -216,6 +229,7 @@ func TestFixedPointStillFailsARunThatSaturates(t *testing.T) {
 	y := npu.ReLU(npu.QMatMul(g.Input("x", npu.I8, 40, 32), number(1), w, npu.Broadcast(number(1), 1, 2), 0))
 	g.Output("y", g.Apply("QuantizeLinear", npu.Attrs{"to": npu.I8, "calibrated_peak": 255.0, "calibrated_floor": 1.0}, y, number(256), number(-128)))
 	p := must(compiler.Compile(g, microNPU()))
+	readsBack(t, p, nil)
 	// The negative sums are as large as the positive, but ReLU was meant to drop them.
 	for input, fails := range map[float64]bool{20: false, 100: true} {
 		_, err := sim.Run(p, npu.Feed{"x": must(npu.FromValues(npu.I8, slices.Repeat([]float64{input}, 40*32), 40, 32))})
