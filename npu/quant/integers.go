@@ -90,8 +90,9 @@ func (s *settings) tryIntegers(p *Plan, g *npu.Graph, samples []npu.Feed) (err e
 		return nil
 	}
 	integers := *p
-	integers.settings.integers, integers.settings.ranging = true, minMax
-	ranges := s.newStoredRanges(p, g, layers)
+	integers.settings.integers, integers.settings.ranging = true, leastError
+	integers.settings.ctx = s.ctx
+	ranges := integers.settings.newStoredRanges(p, g, layers)
 	if integers.stored, err = ranges.add(samples[held:]); errors.Is(err, errNoRange) {
 		return nil
 	} else if err != nil {
@@ -106,8 +107,8 @@ func (s *settings) tryIntegers(p *Plan, g *npu.Graph, samples []npu.Feed) (err e
 		sqnr[i] = errs[0].sqnr()
 	}
 	if sqnr[1] >= min(enoughSQNR, sqnr[0]-affordableLoss) {
-		*p = integers
 		p.stored, err = ranges.add(samples[:held])
+		p.settings.integers, p.settings.ranging = true, leastError
 	}
 	return err
 }
