@@ -15,6 +15,7 @@ import (
 	"npulab/npu/devices"
 	"npulab/npu/models"
 	"npulab/npu/program"
+	"npulab/npu/quant"
 	"npulab/npu/ref"
 	"npulab/sim"
 	"npulab/test/synth"
@@ -187,6 +188,29 @@ func TestMXProgramsSurviveEachKindOfFile(t *testing.T) {
 			if c := ref.Compare(got.Outputs["y"], want.Outputs["y"]); !c.Identical || got.Profile.TotalCycles != want.Profile.TotalCycles {
 				t.Errorf("%v from its %s takes %d cycles, not %d:\n%v", dtype, form, got.Profile.TotalCycles, want.Profile.TotalCycles, c)
 			}
+		}
+	}
+}
+
+func TestFixedFP8ScalesHaveRoomAndAreWatched(t *testing.T) {
+	g, data := npu.NewGraph("layer"), ref.Randn(1, 16, 64)
+	g.Output("y", npu.MatMul(g.Input("x", npu.F32, 16, 64), g.Const("w", ref.Randn(2, 64, 8))))
+	q := must(quant.Quantize(g, quant.FP8, quant.Calibrate(npu.Feed{"x": data})))
+	if strings.Contains(q.String(), "Reduce") {
+		t.Errorf("with data, the scale is still found at run time:\n%v", q)
+	}
+	p := must(compiler.Compile(q, must(devices.Get("ascend-950"))))
+	for _, factor := range []float64{0.01, 1, 1.9, 20} {
+		feed := npu.Feed{"x": ref.Mul(data, factor)}
+		got, refErr := ref.Run(q, feed)
+		_, simErr := sim.Run(p, feed)
+		for _, err := range []error{refErr, simErr} {
+			if saturates := err != nil && strings.Contains(err.Error(), "values saturate"); saturates != (factor > 2) {
+				t.Errorf("%v times the calibrated input gives %v", factor, err)
+			}
+		}
+		if refErr == nil && ref.Compare(got["y"], must(ref.Run(g, feed))["y"]).SQNR < 24 {
+			t.Errorf("%v times the calibrated input loses digits", factor)
 		}
 	}
 }

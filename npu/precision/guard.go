@@ -166,7 +166,7 @@ func (g *Guard) Watch(op string, result npu.DType, varies func(operand int) bool
 		w.Result = true
 	}
 	for _, source := range sources {
-		fixed := op == "Saturate" && !result.IsFloat()
+		fixed := op == "Saturate" && (!result.IsFloat() || result.IsMinifloat())
 		if c := g.calibrated[calibrated{source, fixed}]; c.peakSteps > 0 && (fixed || op != "" && npu.LookupOp(op).Quantizes()) {
 			w.Operands, w.calibration = min(2, npu.LookupOp(op).Arity()), c.strictest(w.calibration)
 		}

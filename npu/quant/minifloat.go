@@ -30,10 +30,21 @@ func (s *settings) checkMinifloats() error {
 	switch {
 	case s.scheme.isMicroscaled() && (s.perTensor || s.evenGroups || s.hasGroup && s.group == 0):
 		return fmt.Errorf("%v has a scale for each block of one size; for other scales, choose fp8", s.scheme)
-	case s.scheme.isMinifloat() && (s.ranging != dynamic || s.zeroPoints || s.equalize || s.pairs):
-		return errors.New(s.scheme.String() + " scales each layer's input at run time, so it takes no fixed scales, zero points, equalizing or activation products; for those, choose w8a8")
+	case s.scheme.isMinifloat() && (s.integers || s.zeroPoints || s.equalize || s.pairs):
+		return fmt.Errorf("%v takes no integer activations, zero points, equalizing or activation products; for those, choose w8a8", s.scheme)
+	case s.scheme.isMicroscaled() && s.ranging != dynamic:
+		return fmt.Errorf("%v finds its scales at run time; for fixed ones, choose fp8", s.scheme)
+	case s.scheme == FP8 && s.ranging > minMax:
+		return errors.New("fp8 gains no digits by clipping; choose --activations minmax or dynamic (in Go, quant.MinMax or quant.Dynamic)")
 	}
 	return nil
+}
+
+// fp8Format fixes the scale of an activation with the given peak. A float loses no digits by leaving room for larger values.
+func fp8Format(peak float64) *format {
+	const room = 2
+	top := npu.E4M3.Largest()
+	return &format{scales: []float32{solve.ScaleFor(room*peak, top)}, peakSteps: top, floorSteps: top}
 }
 
 // input returns the operand of a layer whose weights have the given form, from its floats x.
@@ -45,22 +56,22 @@ func (r *rewriter) input(l layer, x *npu.Value, w *weights, f *form) quantized {
 	if r.scheme == MXFP4 {
 		to = f.elements
 	}
-	if r.scheme.isMicroscaled() && !l.hasWholeBlocks(f.group) {
+	if l.readsPixels() || r.scheme.isMicroscaled() && !l.hasWholeBlocks(f.group) {
 		to = 0
 	}
 	u := use{l.activation, w.input, fmt.Sprint(to, r.scaleAxes(l))}
 	if _, ok := r.activations[u]; !ok {
 		x = r.transform(x, u.role, w.input, l.name())
 		r.g.Within(precision.Quantizer(l.name()), func() *npu.Value {
-			r.activations[u] = r.inMinifloats(l, x, to, f.group)
+			r.activations[u] = r.inMinifloats(l, x, to, f.group, w.input.fixed)
 			return r.activations[u].values
 		})
 	}
 	return r.activations[u]
 }
 
-// inMinifloats gives x a scale for each row or sample, or for each block of an MX format. With no type, it gets 16 bits.
-func (r *rewriter) inMinifloats(l layer, x *npu.Value, to npu.DType, block int) quantized {
+// inMinifloats gives x a fixed scale, or one for each row or sample, or for each block of an MX format. With no type, it gets 16 bits.
+func (r *rewriter) inMinifloats(l layer, x *npu.Value, to npu.DType, block int, fixed *format) quantized {
 	switch role := l.activation.role; {
 	case to == 0 && x.DType().Bits() == 16:
 		return quantized{values: x}
@@ -71,9 +82,19 @@ func (r *rewriter) inMinifloats(l layer, x *npu.Value, to npu.DType, block int) 
 		return quantized{values: channelsBack(elements, role), scales: channelsBack(scales, role)}
 	}
 	x = npu.Cast(x, npu.F32)
+	if fixed != nil {
+		scale, attrs := r.number(float64(fixed.scales[0])), npu.Attrs{"to": to}
+		if fixed.peakSteps > 0 {
+			attrs[precision.CalibratedPeak] = fixed.peakSteps
+		}
+		return quantized{values: r.g.Apply("Saturate", attrs, npu.Div(x, scale)), scales: scale}
+	}
 	scales := npu.Max(npu.Div(npu.ReduceAbsMax(x, r.scaleAxes(l)...), r.number(to.Largest())), r.number(solve.SmallestScale))
 	return quantized{values: npu.Saturate(npu.Div(x, scales), to), scales: scales}
 }
+
+// readsPixels reports whether a layer's input has the few channels of an image, whose 8 bits a minifloat would cut to 4.
+func (l layer) readsPixels() bool { return l.weights.role == ofConv && l.layout().channels() <= 4 }
 
 // hasWholeBlocks reports whether the blocks of a layer's sums are blocks of its input's channels. Those of a
 // convolution may otherwise span pixels, and each of its patches would need scales of its own.

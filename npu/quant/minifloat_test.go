@@ -113,7 +113,9 @@ func TestGPTQKeepsASparsityAndMakesUpForIt(t *testing.T) {
 func TestFormatsRefuseWhatTheyCannotHold(t *testing.T) {
 	for want, err := range map[string]error{
 		"for other scales, choose fp8": quant.Check(quant.MXFP4, quant.PerTensor()),
-		"takes no fixed scales":        quant.Check(quant.FP8, quant.MinMax()),
+		"for fixed ones, choose fp8":   quant.Check(quant.MXFP8, quant.MinMax()),
+		"no digits by clipping":        quant.Check(quant.FP8, quant.MSE()),
+		"zero points":                  quant.Check(quant.FP8, quant.ZeroPoints()),
 		"5:4 is not one":               quant.Check(quant.None, quant.Sparse(5, 4)),
 	} {
 		if err == nil || !strings.Contains(err.Error(), want) {

@@ -240,7 +240,7 @@ func (s *settings) check() error {
 		return errors.New("there are no calibration data; give Calibrate at least one feed")
 	case s.integers && s.ranging == dynamic:
 		return errors.New("integer activations need static scales; choose --activations minmax (in Go, quant.MinMax)")
-	case s.scheme != None && integerActivations[s.scheme] == 0 && (s.ranging != dynamic || s.zeroPoints || s.equalize || s.pairs):
+	case s.scheme == W4A16 && (s.ranging != dynamic || s.zeroPoints || s.equalize || s.pairs):
 		return fmt.Errorf("%v keeps activations in floats, so they have no scale to fix; choose w4a8", s.scheme)
 	}
 	return nil

@@ -62,6 +62,9 @@ func (s *settings) formatFor(p *span, symmetric bool) *format {
 	if limit == 0 {
 		return nil
 	}
+	if s.scheme == FP8 {
+		return fp8Format(limit)
+	}
 	if symmetric || !s.zeroPoints {
 		bottom, seenLow, seenHigh = -top, -limit, limit
 	}

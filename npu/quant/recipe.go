@@ -47,6 +47,8 @@ func (s *settings) chooseRecipe(g *npu.Graph, layers []layer) error {
 	s.clip, s.mostInputs = true, widestFit
 	if integerActivations[s.scheme] != 0 {
 		s.chooseActivations(g, layers, shapesOnly)
+	} else if s.scheme == FP8 && s.openScales && (shapesOnly || s.calibrate) {
+		s.ranging = minMax // A float has range to spare, so one scale serves a whole tensor.
 	}
 	if weightBits[s.scheme] == 4 && !s.mixed {
 		s.widenSmall(layers)
@@ -56,7 +58,7 @@ func (s *settings) chooseRecipe(g *npu.Graph, layers []layer) error {
 	case s.calibrate:
 		s.chooseFit(layers, cost)
 	case s.dataUser() != "":
-	case weightBits[s.scheme] == 4 || s.sparsity != 0:
+	case s.isCoarse():
 		return s.synthesize(g, layers, int(budget4Bits/cost))
 	default:
 		return s.synthesize(g, layers, int(budget8Bits/cost))
@@ -64,12 +66,15 @@ func (s *settings) chooseRecipe(g *npu.Graph, layers []layer) error {
 	return nil
 }
 
+// isCoarse reports whether weights lose so much that their errors outweigh those of the activations.
+func (s *settings) isCoarse() bool { return weightBits[s.scheme] == 4 || s.sparsity != 0 }
+
 // chooseFit picks the method that rounds with data, and how many samples it gets. In 8 bits, the errors of
 // earlier layers are mostly the activations' noise, which Qronos cannot cancel and would only fit itself to.
 func (s *settings) chooseFit(layers []layer, cost float64) {
 	const qronosCost, heldAtOnce = 3, 4 // over GPTQ's; tensors of a sample
 	s.bias, s.gptq = true, cost*fewestSamples <= budgetWithData
-	if weightBits[s.scheme] == 4 && qronosCost*cost*fewestSamples <= budgetWithData {
+	if s.isCoarse() && qronosCost*cost*fewestSamples <= budgetWithData {
 		s.qronos, cost = true, qronosCost*cost
 	}
 	largest := slices.Max(lists.Map(layers, func(l layer) int { return npu.F32.Bytes(l.node.Shape().Len()) }))
