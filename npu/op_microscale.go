@@ -30,6 +30,16 @@ func floorPow2(x float64) float64 {
 // The scale follows the OCP's rule: it gives the block's peak the elements' top exponent, and elements beyond their
 // type saturate. A block that is not finite has the scale NaN.
 func Microscale(x *Value, to DType, block int) (elements, scales *Value) {
+	return microscale(x, to, block, floorPow2)
+}
+
+// MicroscaleUnclipped is [Microscale] with the least scale that keeps a block's peak below the largest element, so that none saturates.
+func MicroscaleUnclipped(x *Value, to DType, block int) (elements, scales *Value) {
+	return microscale(x, to, block, func(largest float64) float64 { return largest / 2 })
+}
+
+// microscale scales each block's peak to at least least(largest element), and to under twice that.
+func microscale(x *Value, to DType, block int, least func(largest float64) float64) (elements, scales *Value) {
 	elements = compound("Microscale", []*Value{x}, func() (*Value, error) {
 		last := len(x.shape) - 1
 		if last < 0 || block < 1 || !to.IsFloat() || !x.dtype.IsFloat() {
@@ -41,7 +51,7 @@ func Microscale(x *Value, to DType, block int) (elements, scales *Value) {
 		if pads[len(pads)-1] = count*block - length; length%block != 0 {
 			x = Pad(x, 0, pads...)
 		}
-		blocks, unit := Reshape(x, append(rows, count, block)...), x.graph.Scalar(F32, 1/floorPow2(to.Largest()))
+		blocks, unit := Reshape(x, append(rows, count, block)...), x.graph.Scalar(F32, 1/least(to.Largest()))
 		shared := Cast(FloorPow2(Mul(Cast(ReduceAbsMax(blocks, -1), F32), unit)), E8M0)
 		scales = Reshape(shared, append(rows, count)...)
 		y := Reshape(Saturate(Div(Cast(blocks, F32), Cast(shared, F32)), to), x.shape...)

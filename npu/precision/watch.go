@@ -87,6 +87,8 @@ func (s *sighting) quantize(x, scale []float32, c calibration) {
 		simd.Sub.ApplyScalar(steps, x, float32(c.zero))
 		simd.Max.ApplyScalar(steps, steps, float32(c.least))
 		simd.Min.ApplyScalar(steps, steps, float32(c.largest))
+	} else if scale == nil { // a Saturate of floats
+		copy(steps, x)
 	} else {
 		simd.Div.Apply(steps, x, scale)
 	}

@@ -54,7 +54,12 @@ func (s *settings) languageRecipe(g *npu.Graph, layers []layer) bool {
 			size, widest = size+float64(l.weights.Shape().Len()), max(widest, l.layout().k)
 		}
 	}
-	if weightBits[s.scheme] != 4 && s.sparsity == 0 {
+	if s.scheme.isMinifloat() && s.sparsity == 0 {
+		// A float's error follows each value's size, so a rotation gains it nothing, and only spreads the errors of large channels.
+		s.clip, s.gptq = true, s.calibrate && size <= mostForGPTQ && widest <= maxHessian
+		return true
+	}
+	if !s.isCoarse() {
 		s.fold = size <= mostForGPTQ
 		return true
 	}

@@ -78,7 +78,11 @@ func (r *rewriter) inMinifloats(l layer, x *npu.Value, to npu.DType, block int, 
 	case to == 0:
 		return quantized{values: precision.Impose(x, npu.BF16, precision.ByOption, false)}
 	case r.scheme.isMicroscaled():
-		elements, scales := npu.Microscale(channelsLast(x, role), to, block)
+		microscale := npu.Microscale
+		if r.clip && to.Bits() == 8 { // The standard scale may take an eighth off a peak, which is more than 8 bits round away.
+			microscale = npu.MicroscaleUnclipped
+		}
+		elements, scales := microscale(channelsLast(x, role), to, block)
 		return quantized{values: channelsBack(elements, role), scales: channelsBack(scales, role)}
 	}
 	x = npu.Cast(x, npu.F32)

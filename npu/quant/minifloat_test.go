@@ -67,6 +67,18 @@ func TestPlainMXWeightsAreTheStandardOnes(t *testing.T) {
 	}
 }
 
+func TestUnclippedBlocksKeepTheirPeaks(t *testing.T) {
+	g := npu.NewGraph("blocks")
+	x := g.Const("x", ref.Randn(1, 500, npu.MXBlock))
+	worst := func(elements, scales *npu.Value) float64 {
+		miss := npu.Sub(npu.Mul(npu.Cast(elements, npu.F32), npu.Cast(scales, npu.F32)), x)
+		return ref.Item(must(ref.Eval(npu.ReduceMax(npu.Div(npu.ReduceAbsMax(miss, 1), npu.ReduceAbsMax(x, 1))))))
+	}
+	if standard, unclipped := worst(npu.Microscale(x, npu.E4M3, npu.MXBlock)), worst(npu.MicroscaleUnclipped(x, npu.E4M3, npu.MXBlock)); standard < 0.11 || unclipped > 1.0/16 {
+		t.Errorf("the worst error is %.3f of a block's peak, and %.3f unclipped", standard, unclipped)
+	}
+}
+
 // weightError is that of a layer on correlated inputs, with exact activations.
 func weightError(t *testing.T, scheme quant.Scheme, opts ...quant.Option) (sqnr float64, weights *npu.Tensor) {
 	t.Helper()

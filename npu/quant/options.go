@@ -100,7 +100,7 @@ func EvenGroups() Option { return func(s *settings) { s.evenGroups = true } }
 func PerTensor() Option { return func(s *settings) { s.perTensor = true } }
 
 // EmbeddingBits sets the width of embedding tables, and of a head that is tied
-// to one: 8 (the default), 4, or 0 to leave them in floats.
+// to one: 8, 4, or 0 to leave them in floats. The default is 8, but 0 in [FP8] and the MX schemes.
 func EmbeddingBits(bits int) Option { return func(s *settings) { s.embeddingBits = bits } }
 
 // LayerBits sets the width of the layers and tables whose names match the
@@ -167,6 +167,9 @@ func WithContext(ctx context.Context) Option {
 
 func newSettings(scheme Scheme, opts []Option) settings {
 	s := settings{ctx: context.Background(), scheme: scheme, embeddingBits: 8}
+	if scheme.isMinifloat() { // A final norm's largest channels need more digits than a minifloat has.
+		s.embeddingBits = 0
+	}
 	lists.Configure(&s, opts)
 	s.timing, s.openScales = s.timing && !s.calibrate, s.ranging == 0 && !s.integers
 	if s.ranging == 0 {

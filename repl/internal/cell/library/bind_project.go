@@ -84,6 +84,7 @@ var project = map[string][]symbol{
 		{"Max", npulab_npu_.Max},
 		{"MaxPool", npulab_npu_.MaxPool},
 		{"Microscale", npulab_npu_.Microscale},
+		{"MicroscaleUnclipped", npulab_npu_.MicroscaleUnclipped},
 		{"Min", npulab_npu_.Min},
 		{"Mul", npulab_npu_.Mul},
 		{"Neg", npulab_npu_.Neg},
