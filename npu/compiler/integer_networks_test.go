@@ -64,7 +64,7 @@ func TestNarrowIntegersAreHeldInWiderOnes(t *testing.T) {
 	}
 }
 
-// The Zynq boards are one design, so one stands for all. docs/integer.md has the figures.
+// The Zynq boards are one design, so one stands for all.
 func TestFewerBitsAreFaster(t *testing.T) {
 	for _, name := range []string{"kws", "mobilenetv2", "resnet18", "vit-base", "bert-base"} {
 		t.Run(name, func(t *testing.T) {

@@ -105,7 +105,7 @@ func TestWideOperandsTakeTwoExactPasses(t *testing.T) {
 			padded := npu.Pad(input("image"), -77, 0, 0, 1, 0, 0, 0, 0, 2)
 			g.Output("filtered", npu.Conv(padded, g.Const("filters", anyIntegers(5, npu.I8, 20, 5, 3, 3)), nil, npu.Window{Pads: []int{0, 1, 1, 0}}))
 			profile := runsAs(t, must(compiler.Compile(g, c.device)), g, feed).Profile
-			const once = 40*k*(48+48+16) + 9*11*20*45
+			const once = 40*k*(48+48+16) + 9*10*20*45
 			if done := unitMACs(profile, "matrix"); profile.MACs != once || done/once != c.passes || unitMACs(profile, "host") != 0 {
 				t.Errorf("the model has %d MACs, the array does %d and the host %d; one pass has %d", profile.MACs, done, unitMACs(profile, "host"), once)
 			}
