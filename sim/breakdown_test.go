@@ -35,7 +35,9 @@ func profileOn(g *npu.Graph, board string, settings ...string) *sim.Profile {
 }
 
 // spotter keeps floats between its layers, so a Zynq board's host has work.
-func spotter() *npu.Graph { return must(quant.Quantize(must(models.Load("zoo:kws")), quant.W8A8, quant.Round())) }
+func spotter() *npu.Graph {
+	return must(quant.Quantize(must(models.Load("zoo:kws")), quant.W8A8, quant.Round()))
+}
 
 // twoLayers has float weights of 256 KiB and then 1 MiB, with a pass over the rows between them.
 func twoLayers() *npu.Graph {
