@@ -199,6 +199,7 @@ func TestFixedFP8ScalesHaveRoomAndAreWatched(t *testing.T) {
 	if strings.Contains(q.String(), "Reduce") {
 		t.Errorf("with data, the scale is still found at run time:\n%v", q)
 	}
+	q = must(quant.Quantize(g, quant.FP8, quant.Calibrate(npu.Feed{"x": data}), quant.MinMax(), quant.Round())) // a corrected bias would not scale
 	p := must(compiler.Compile(q, must(devices.Get("ascend-950"))))
 	for _, factor := range []float64{0.01, 1, 1.9, 20} {
 		feed := npu.Feed{"x": ref.Mul(data, factor)}

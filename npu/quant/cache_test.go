@@ -24,7 +24,9 @@ func wordy(last float32) *npu.Graph {
 
 var wordyTable = ref.Randn(1, 1<<16, 32)
 
-func words(first int) npu.Feed { return npu.Feed{"input_ids": ref.Reshape(ref.Arange(first, first+8), 1, 8)} }
+func words(first int) npu.Feed {
+	return npu.Feed{"input_ids": ref.Reshape(ref.Arange(first, first+8), 1, 8)}
+}
 
 func TestCache(t *testing.T) {
 	dir := t.TempDir()

@@ -178,6 +178,7 @@ func (t *valuePath) follow(v *npu.Value, first, count int) bool {
 
 // isClosed reports whether the rotated channels reach only the projection l, the KV cache and that cache's scales.
 func (t *valuePath) isClosed(l layer) bool {
+	isRounding := func(v *npu.Value) bool { return t.found[v] != basis{} && v.Op().Name == "Quantize" }
 	for v, own := range t.found {
 		for _, reader := range t.readers[v] {
 			_, isOnPath := t.found[reader]
@@ -186,7 +187,7 @@ func (t *valuePath) isClosed(l layer) bool {
 				if slices.ContainsFunc(t.g.Outputs(), func(o npu.Output) bool { return o.Value == v && t.g.PortRole(o.Name) != npu.KVCache }) {
 					return false
 				}
-			case isOnPath, reader == l.node, reader.Op().Name == "ReduceAbsMax":
+			case isOnPath, reader == l.node, reader.Op().Name == "ReduceAbsMax" && slices.ContainsFunc(t.readers[v], isRounding):
 			case reader.Op().Name != "Slice" || lastSize(reader) == lastSize(v) || reader.Attrs().Int("step") != 1:
 				return false
 			default:

@@ -10,8 +10,8 @@ import (
 // smoothingName ends the name of the factors by which a layer's inputs are multiplied.
 const smoothingName = "/smoothing"
 
-// absorbers returns the node whose constants can take a factor for each channel of x, then the
-// Adds of biases after it, with the operands to be scaled. It is nil if x or anything on the way has another reader.
+// absorbers returns the constant operands, by their nodes, that can take a factor for each channel of x.
+// It is nil if there are none, or if a value on the way to them has another reader.
 func absorbers(x *npu.Value, from map[*npu.Value]origin, readers map[*npu.Value][]*npu.Value) map[*npu.Value][]int {
 	in := x.Inputs()
 	through := func(i int) map[*npu.Value][]int {

@@ -83,7 +83,7 @@ func (s *settings) chooseFit(layers []layer, cost float64) {
 
 func (s *settings) chooseActivations(g *npu.Graph, layers []layer, shapesOnly bool) {
 	if s.openScales && shapesOnly {
-		s.integers, s.ranging = true, minMax
+		s.integers, s.ranging = true, leastError
 	}
 	s.triesIntegers = s.openScales && s.calibrate && !shapesOnly
 	if s.scheme != W8A16 {

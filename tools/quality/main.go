@@ -1,5 +1,5 @@
-// Quality prints the perplexity table of docs/quantization.md. Finished rows
-// are kept in a folder, so a run that is stopped goes on where it was.
+// Quality prints the perplexity table of docs/quantizing-language-models.md. Finished
+// rows are kept in a folder, so a run that is stopped goes on where it was.
 //
 //	go run ./tools/quality -text test.txt -calib valid.txt [-windows 8]
 package main

@@ -1,4 +1,4 @@
-"""Other tools' perplexities, for the table of docs/quantization.md. Finished work is kept in CACHE.
+"""Other tools' perplexities, for the table of docs/quantizing-language-models.md. Finished work is kept in CACHE.
 
 usage: peers.py transformers TEXT CACHE WINDOWS MODEL...   float32, as npulab scores it; 0 windows means all
        peers.py llama.cpp    TEXT CACHE WINDOWS MODEL...   F16, Q4_0 and Q4_K_M; its programs must be on PATH
