@@ -142,7 +142,7 @@ func TestLoadingWeightsWhileComputing(t *testing.T) {
 func TestPccxDecodesAtItsPortsRateAndPrefillsOnTheArray(t *testing.T) {
 	d := must(devices.Get("pccx-v002"))
 	product := func(m int) (*sim.Profile, sim.OpProfile) {
-		p := profile(t, must(quant.Quantize(matMul(npu.F32, m, 4096, 4096), quant.W4A8)), d)
+		p := profile(t, must(quant.Quantize(matMul(npu.F32, m, 4096, 4096), quant.W4A8, quant.Dynamic())), d)
 		return p, p.Ops[len(p.Ops)-1]
 	}
 	decode, op := product(1)

@@ -97,6 +97,7 @@ func nodeListOf(g *npu.Graph) []byte { return must(json.Marshal(graphfile.NodeLi
 
 func TestNodeListsAreMigrated(t *testing.T) {
 	for _, g := range forms() {
+		g.SetQuantization(npu.Quantization{}) // which those profiles did not have
 		if got, want := shapesOf(must(decode(nodeListOf(g), nil))), shapesOf(g); !bytes.Equal(got, want) {
 			t.Errorf("got\n%s\nwant\n%s", got, want)
 		}

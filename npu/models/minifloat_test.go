@@ -8,6 +8,7 @@ import (
 
 	"npulab/npu"
 	"npulab/npu/models"
+	"npulab/npu/quant"
 	"npulab/npu/ref"
 )
 
@@ -54,5 +55,18 @@ func TestMinifloatsGoToONNXAndBack(t *testing.T) {
 	python(t, "testdata/run_reference.py", dir)
 	for name := range graphs {
 		agree(name, "ONNX's reference", must(models.ReadArrays(filepath.Join(dir, name+".npz"))))
+	}
+}
+
+func TestSparseWeightsAreSavedWithTheirZeros(t *testing.T) {
+	g, feed := npu.NewGraph("sparse"), npu.Feed{"x": ref.Randn(1, 4, 64)}
+	g.Output("y", npu.MatMul(g.Input("x", npu.F32, 4, 64), g.Const("w", ref.Randn(2, 64, 32))))
+	for _, scheme := range []quant.Scheme{quant.None, quant.W8A8} {
+		q, path := must(quant.Quantize(g, scheme, quant.Sparse(2, 4))), filepath.Join(t.TempDir(), "sparse.onnx")
+		must(0, models.Save(path, q))
+		got := must(ref.Run(must(models.Load(path)), feed))["y"]
+		if same, dense := ref.Compare(got, must(ref.Run(q, feed))["y"]), ref.Compare(got, must(ref.Run(g, feed))["y"]); !(same.SQNR > 100) || dense.SQNR > 15 {
+			t.Errorf("%v: %.0f dB against the sparse graph, and %.0f against the dense one", scheme, same.SQNR, dense.SQNR)
+		}
 	}
 }

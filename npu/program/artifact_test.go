@@ -42,7 +42,7 @@ func compileNet(board string, shapesOnly bool) *program.Program {
 	y := npu.Conv(g.Input("x", npu.F32, 1, 2, 5, 5), weight("filter", 3, 2, 3, 3), weight("bias", 3), npu.Window{})
 	y = npu.MaxPool(y, []int{2, 2}, npu.Window{Pads: []int{1, 1, 0, 0}})
 	g.Output("y", npu.Softmax(npu.MatMul(npu.Reshape(y, 1, -1), weight("w", 27, 5)), -1))
-	return ok(compiler.Compile(ok(quant.Quantize(g, quant.W4A8)), ok(devices.Get(board))))
+	return ok(compiler.Compile(ok(quant.Quantize(g, quant.W4A8, quant.Dynamic())), ok(devices.Get(board))))
 }
 
 var netFeed = npu.Feed{"x": ref.Randn(9, 1, 2, 5, 5)}

@@ -45,12 +45,12 @@ func (r *rewriter) activation(l layer, x *npu.Value, in *input) quantized {
 			q.values = precision.Impose(x, npu.F16, precision.ByOption, false)
 		case in.fixed != nil:
 			q = r.withFixedScale(x, in.fixed, l.name())
-		case r.zeroPoints && positive:
-			q = r.withLowestZero(npu.Cast(x, npu.F32), axes)
-		case r.zeroPoints:
-			q = r.withZeroPoint(npu.Cast(x, npu.F32), axes, window)
-		default:
+		case !r.zeroPoints || r.symmetricRows && l.weights.role != ofConv:
 			q = r.withPeakScale(npu.Cast(x, npu.F32), axes)
+		case positive:
+			q = r.withLowestZero(npu.Cast(x, npu.F32), axes)
+		default:
+			q = r.withZeroPoint(npu.Cast(x, npu.F32), axes, window)
 		}
 		return q.values
 	})
@@ -98,9 +98,14 @@ func (r *rewriter) withPeakScale(x *npu.Value, axes []int) quantized {
 // withLowestZero gives scales at run time to an x that is never negative, so that its zero point is known.
 func (r *rewriter) withLowestZero(x *npu.Value, axes []int) quantized {
 	bottom, top := integerActivations[r.scheme].Range()
-	q := quantized{scales: npu.Max(npu.Div(npu.ReduceAbsMax(x, axes...), r.number(top-bottom)), r.number(solve.SmallestScale)), zero: r.number(bottom)}
-	q.values = r.round(x, q, nil)
+	q := quantized{scales: npu.Div(npu.ReduceAbsMax(x, axes...), r.number(top-bottom)), zero: r.number(bottom)}
+	q.values = r.round(x, quantized{scales: r.divisor(q.scales), zero: q.zero}, nil)
 	return q
+}
+
+// divisor keeps a scale from zero. The product takes the scale itself, so that zeros give zeros, and not what is left of a zero point.
+func (r *rewriter) divisor(scales *npu.Value) *npu.Value {
+	return npu.Max(scales, r.number(solve.SmallestScale))
 }
 
 // neverNegative reports whether the operators that make v show that.
@@ -125,9 +130,10 @@ func (r *rewriter) withZeroPoint(x *npu.Value, axes []int, window npu.Window) qu
 	bottom, top := integerActivations[r.scheme].Range()
 	share := r.number(1 / (top - bottom))
 	low, high := npu.Min(npu.ReduceMin(x, axes...), r.number(0)), npu.Max(npu.ReduceMax(x, axes...), r.number(0))
-	q := quantized{scales: npu.Max(npu.Sub(npu.Mul(high, share), npu.Mul(low, share)), r.number(solve.SmallestScale))}
-	q.zero = npu.Sub(r.number(bottom), r.g.Apply("Round", nil, npu.Div(low, q.scales)))
-	q.values = r.round(padded(x, 0, window), q, nil)
+	q := quantized{scales: npu.Sub(npu.Mul(high, share), npu.Mul(low, share))}
+	divisor := r.divisor(q.scales)
+	q.zero = npu.Sub(r.number(bottom), r.g.Apply("Round", nil, npu.Div(low, divisor)))
+	q.values = r.round(padded(x, 0, window), quantized{scales: divisor, zero: q.zero}, nil)
 	return q
 }
 

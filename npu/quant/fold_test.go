@@ -48,7 +48,7 @@ func TestFoldingLeavesWhatItCannotKeep(t *testing.T) {
 		x := g.Apply("DecodeBlocks", npu.Attrs{"format": q8}, rows)
 		inner := npu.ReLU(npu.MatMul(c.change("norm", npu.LayerNorm(x, weight(1, 32), weight(2, 32), 1e-5)), weight(3, 32, 48)))
 		x = c.change("stream", npu.Add(x, npu.MatMul(inner, weight(4, 48, 32))))
-		g.Output("logits", npu.MatMul(npu.LayerNorm(x, weight(5, 32), weight(6, 32), 1e-5), weight(7, 32, 10)))
+		g.Output("y", npu.MatMul(npu.LayerNorm(x, weight(5, 32), weight(6, 32), 1e-5), weight(7, 32, 10)))
 
 		folded := must(quant.Quantize(g, quant.W8A8, quant.Fold(), quant.LayerBits("*", 0)))
 		if db := sqnr(folded, g, words(0)); !(db > 100) || (len(nodesOf(folded, "LayerNorm")) == 0) != c.folds {

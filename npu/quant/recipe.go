@@ -15,6 +15,7 @@ func Round() Option { return func(s *settings) { s.plain = true } }
 type defaults struct {
 	openScales    bool            // no option says where activations get their scales
 	triesIntegers bool            // see [settings.tryIntegers]
+	symmetricRows bool            // a MatMul's run-time scales have no zero point
 	small         map[string]bool // the keys of the layers that get 8 bits
 	byChannel     bool            // 4-bit weights have no groups
 	synthetic     string          // the calibration data, if they were made up
@@ -87,7 +88,9 @@ func (s *settings) chooseActivations(g *npu.Graph, layers []layer, shapesOnly bo
 	}
 	s.triesIntegers = s.openScales && s.calibrate && !shapesOnly
 	if s.scheme != W8A16 {
-		s.zeroPoints, s.pairs = true, len(findPairs(g, layers)) > 0
+		// A row with a scale of its own gains little by a zero point, and an array that quantizes its operands cannot apply one.
+		s.symmetricRows, s.pairs = true, len(findPairs(g, layers)) > 0
+		s.zeroPoints = s.pairs || s.triesIntegers || s.ranging != dynamic || slices.ContainsFunc(layers, func(l layer) bool { return l.weights.role == ofConv })
 	}
 	s.equalize = slices.ContainsFunc(layers, layer.isDepthwise)
 	// Groups need floats in the middle of a sum. Transformers, which seldom stand integers throughout, gain enough to keep them.

@@ -90,3 +90,15 @@ func TestDataRuleOutIntegersThatLoseTooMuch(t *testing.T) {
 		}
 	}
 }
+
+func TestABlackImageGivesExactZeros(t *testing.T) {
+	g := npu.NewGraph("two layers")
+	x := npu.Conv(g.Input("x", npu.F32, 1, 8, 6, 6), g.Const("w1", ref.Randn(1, 16, 8, 3, 3)), nil, npu.Window{Pads: []int{1, 1, 1, 1}})
+	g.Output("y", npu.Conv(npu.ReLU(x), g.Const("w2", ref.Randn(2, 8, 16, 3, 3)), nil, npu.Window{}))
+	for _, scheme := range []quant.Scheme{quant.W8A8, quant.W4A8} {
+		y := must(ref.Run(must(quant.Quantize(g, scheme)), npu.Feed{"x": must(npu.Zeros(npu.F32, 1, 8, 6, 6))}))["y"]
+		if peak := ref.Item(ref.Max(ref.Abs(y))); peak != 0 {
+			t.Errorf("%v reaches %v", scheme, peak)
+		}
+	}
+}

@@ -126,7 +126,7 @@ func TestEmitRefusesWhatNoWordCanSay(t *testing.T) {
 func timeLayer(board string, scheme quant.Scheme, m, k, n int) *sim.Profile {
 	g := npu.NewGraph("layer")
 	g.Output("y", npu.Cast(npu.MatMul(npu.Cast(g.Input("x", npu.BF16, m, k), npu.F32), g.ShapeOnly("w", npu.F32, k, n)), npu.BF16))
-	return must(sim.Time(must(compiler.Compile(must(quant.Quantize(g, scheme)), must(devices.Get(board))))))
+	return must(sim.Time(must(compiler.Compile(must(quant.Quantize(g, scheme, quant.Dynamic())), must(devices.Get(board))))))
 }
 
 func TestLayersKeepTheirTightestPartBusy(t *testing.T) {

@@ -44,7 +44,7 @@ func Save(path string, g *npu.Graph) error {
 
 func convert(g *npu.Graph) (_ *model, err error) {
 	defer abort.Catch(&err)
-	g = abort.Must(unpacked(abort.Must(expand.Pruned(g))))
+	g = abort.Must(expand.Pruned(abort.Must(unpacked(g))))
 	w := &writer{model{graph: &onnxpb.Graph{Name: cmp.Or(g.Name(), "graph")}}, map[string]bool{}, map[string]int{}, map[tensor]tensor{}, map[string]tensor{}, ""}
 	tensors := map[*npu.Value]tensor{}
 	for _, in := range g.Inputs() {

@@ -74,7 +74,13 @@ func (p product) real(x *npu.Value) (y *npu.Value) {
 		scales, _ := p.weights.channels(p.outputAxis)
 		rank := len(x.Shape())
 		q := quantizeByRange(x, p.asymmetric, lists.Range(max(0, rank-1-p.pixelAxes), rank))
-		y = npu.Mul(affine.Rescaled(p.sums(q, affine.Tensor{Values: p.w}), along(x.Graph(), npu.F32, scales, p.pixelAxes)), q.Scale)
+		sums, weightScales := p.sums(q, affine.Tensor{Values: p.w}), along(x.Graph(), npu.F32, scales, p.pixelAxes)
+		// The order is LiteRT's, since a last bit here can move a step of the next layer's input.
+		if p.asymmetric && p.pixelAxes > 0 {
+			y = npu.Mul(affine.Rescaled(sums, weightScales), q.Scale)
+		} else {
+			y = affine.Rescaled(sums, npu.Mul(q.Scale, weightScales))
+		}
 	}
 	if p.bias == nil {
 		return y
