@@ -25,6 +25,8 @@ type pieces struct {
 	doubt        [curvePieces]float64
 	scale, shift float64
 	count        uint64
+	// rows has the same again, a piece at a time: its terms, then its doubt.
+	rows [curvePieces][curveTerms + 2]float64
 }
 
 // NewCurve prepares f, which must be analytic from lo to hi. It is quick there,
@@ -74,6 +76,7 @@ func fit(f func(float64) float64, lo, hi float64) *pieces {
 		for i, term := range terms {
 			p.terms[i][piece] = term
 		}
+		copy(p.rows[piece][:], append(terms[:], p.doubt[piece]))
 	}
 	return p
 }

@@ -98,6 +98,9 @@ func curve8AVX512(dst *float32, src *float32, n int, table *float64, sure *uint8
 func curve32AVX512(dst *float32, src *float32, n int, table *float64, sure *uint8)
 
 //go:noescape
+func curve8AVX2(dst *float32, src *float32, n int, table *float64, sure *uint8)
+
+//go:noescape
 func widenF16AVX2(dst *float32, src *uint16, n int)
 
 //go:noescape

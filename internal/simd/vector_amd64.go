@@ -2,7 +2,10 @@
 
 package simd
 
-import "math/bits"
+import (
+	"math"
+	"math/bits"
+)
 
 // applyVectors does as many elements as fill whole vectors, and returns their number.
 func (op Binary) applyVectors(dst, x, y []float32) int {
@@ -20,21 +23,30 @@ var binaryKernels = [...]func(dst, x, y *float32, n int){
 
 func (c *Curve) applyVectors(dst, x []float32) int {
 	n := len(dst) &^ 7
-	if n == 0 || active != vnni {
+	if n == 0 || active == twin {
 		return 0
 	}
 	var sure [128]uint8
+	// Masked scores lie outside the pieces, and are all alike.
+	last, result := math.Float32bits(x[0]), float32(c.f(float64(x[0])))
 	for first, count := 0, 0; first < n; first += count {
-		if count = min(n-first, 8*len(sure)) &^ 31; count > 0 {
-			curve32AVX512(&dst[first], &x[first], count, &c.pieces().terms[0][0], &sure[0])
-		} else {
-			count = n - first
-			curve8AVX512(&dst[first], &x[first], count, &c.pieces().terms[0][0], &sure[0])
+		table := &c.pieces().terms[0][0]
+		switch count = min(n-first, 8*len(sure)); {
+		case active == avx2:
+			curve8AVX2(&dst[first], &x[first], count, table, &sure[0])
+		case count >= 32:
+			count &^= 31
+			curve32AVX512(&dst[first], &x[first], count, table, &sure[0])
+		default:
+			curve8AVX512(&dst[first], &x[first], count, table, &sure[0])
 		}
 		for v, mask := range sure[:count/8] {
 			for left := ^mask; left != 0; left &= left - 1 {
 				i := first + 8*v + bits.TrailingZeros8(left)
-				dst[i] = float32(c.f(float64(x[i])))
+				if now := math.Float32bits(x[i]); now != last {
+					last, result = now, float32(c.f(float64(x[i])))
+				}
+				dst[i] = result
 			}
 		}
 	}

@@ -65,7 +65,7 @@ func TestCurve(t *testing.T) {
 	checkProduct(f, "tanh", newMatrix(f.alloc, 1, len(x), f.float),
 		func(_, i int, _ float32) float32 { return float32(math.Tanh(float64(x[i]))) },
 		func(c []float32, _ int) { calls = 0; curve.Apply(c, x) })
-	if bestPath() == vnni && calls > len(x)/5 {
+	if bestPath() != twin && calls > len(x)/5 {
 		t.Errorf("the function was called %d times for %d values", calls, len(x))
 	}
 }

@@ -128,7 +128,8 @@ func leadingOrder(in []strided) []int {
 				distinct *= count(runs)
 			}
 		}
-		if distinct > most {
+		// Of a column and a row, as in a causal mask, the row leads.
+		if last := len(x.axes) - 1; distinct > most || distinct == most && last >= 0 && lead.step(last) == 0 && x.step(last) != 0 {
 			lead, most = x, distinct
 		}
 	}

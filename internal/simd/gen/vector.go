@@ -108,58 +108,6 @@ func extreme(pick, join func(...op.Op)) func(x, y reg.Register, _ op.Mem) {
 	}
 }
 
-// curveKernel reads the fields of simd's pieces, by their offsets. It works on
-// several vectors at once, since each one's terms wait on one another.
-//
-// The kernel evaluates the pieces at table, and sets a bit of sure for each result that stands.
-// It is named for what n is a multiple of.
-func curveKernel(vectors int) {
-	const terms, row = 14, 128
-	function(fmt.Sprintf("curve%dAVX512", 8*vectors), "func(dst, src *float32, n int, table *float64, sure *uint8)")
-	dst, src, table, sure := parameter("dst"), parameter("src"), parameter("table"), parameter("sure")
-	scale, shift, count := asm.ZMM(), asm.ZMM(), asm.ZMM()
-	for i, v := range []reg.Register{scale, shift, count} {
-		asm.VBROADCASTSD(op.Mem{Base: table, Disp: (terms+1)*row + 8*i}, v)
-	}
-	repeat(parameter("n"), uint8(8*vectors), func(i reg.Register) {
-		t, piece, y := make([]reg.Register, vectors), make([]reg.Register, vectors), make([]reg.Register, vectors)
-		lookUp := func(r, v int) reg.Register {
-			into := asm.ZMM()
-			asm.VMOVUPD(op.Mem{Base: table, Disp: r * row}, into)
-			asm.VPERMT2PD(op.Mem{Base: table, Disp: r*row + row/2}, piece[v], into)
-			return into
-		}
-		for v := range vectors {
-			t[v], piece[v] = asm.ZMM(), asm.ZMM()
-			asm.VCVTPS2PD(op.Mem{Base: src, Index: i, Scale: 4, Disp: 32 * v}, t[v])
-			asm.VFMADD213PD(shift, scale, t[v])
-			asm.VRNDSCALEPD(op.U8(8), t[v], piece[v])
-			asm.VSUBPD(piece[v], t[v], t[v])
-			asm.VCVTTPD2QQ(piece[v], piece[v]) // NaN and the infinities give the least int64
-			y[v] = lookUp(terms-1, v)
-		}
-		for r := terms - 2; r >= 0; r-- {
-			for v := range vectors {
-				asm.VFMADD213PD(lookUp(r, v), t[v], y[v])
-			}
-		}
-		for v := range vectors {
-			doubt, low, high, same, bits := lookUp(terms, v), asm.YMM(), asm.YMM(), asm.K(), asm.GP32()
-			asm.VPCMPUQ(op.U8(1), count, piece[v], reg.K1)
-			asm.VSUBPD(doubt, y[v], t[v])
-			asm.VCVTPD2PS(t[v], low)
-			asm.VADDPD(doubt, y[v], t[v])
-			asm.VCVTPD2PS(t[v], high)
-			asm.VPCMPEQD(low, high, reg.K1, same)
-			asm.VMOVUPS(low, op.Mem{Base: dst, Index: i, Scale: 4, Disp: 32 * v})
-			asm.KMOVW(same, bits)
-			asm.MOVB(bits.As8(), op.Mem{Base: sure, Disp: v})
-		}
-		asm.ADDQ(op.U8(vectors), sure)
-	})
-	leave()
-}
-
 func vectorKernels() {
 	for _, rows := range []int{1, 6} {
 		for vectors := 1; vectors <= 4; vectors++ {
@@ -181,4 +129,5 @@ func vectorKernels() {
 	binaryKernel("mulAddAVX2", func(x, y reg.Register, dst op.Mem) { asm.VFMADD213PS(dst, y, x) })
 	curveKernel(1)
 	curveKernel(4)
+	curveKernelAVX2()
 }
