@@ -1,6 +1,6 @@
 # A microcontroller's NPU with no float unit, of the kind of Arm's Ethos-U. All of its figures are assumed.
 # It runs int8 networks from end to end; see docs/integer.md.
-format_version: 2
+format_version: 3
 name: micro-npu
 description: 256 INT8 MACs and an integer output unit beside a microcontroller
 clock_mhz: 400

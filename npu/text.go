@@ -17,7 +17,6 @@ func (g *Graph) String() string {
 		return "<no graph>"
 	}
 	var b strings.Builder
-	b.WriteString("graph " + lex.Quote(g.name) + lex.Format(g.needsFormat2()))
 	for _, v := range g.nodes {
 		fmt.Fprintf(&b, "\n  %v", v)
 	}
@@ -30,7 +29,7 @@ func (g *Graph) String() string {
 	if g.err != nil {
 		fmt.Fprintf(&b, "\n  error: %v", g.err)
 	}
-	return b.String()
+	return "graph " + lex.Quote(g.name) + lex.Format(b.String(), g.hasRoles()) + b.String()
 }
 
 // String prints the node as a line of its graph.
@@ -66,10 +65,8 @@ func (g *Graph) holds(port string) string {
 	return ""
 }
 
-func (g *Graph) needsFormat2() bool {
-	return len(g.portRoles) > 0 || g.quantization.Recipe != "" || slices.ContainsFunc(g.nodes, func(v *Value) bool {
-		return v.source.Role != "" || v.Product().Rounding != NearestEven || v.Product().B.Sparsity != 0
-	})
+func (g *Graph) hasRoles() bool {
+	return len(g.portRoles) > 0 || slices.ContainsFunc(g.nodes, func(v *Value) bool { return v.source.Role != "" })
 }
 
 // reference marks a node whose name an input has too.

@@ -119,7 +119,7 @@ func parseProfile(text string) (*Profile, error) {
 	if p.DRAMUnknown = string(header.DRAM) == "null"; p.FormatVersion == 1 {
 		p.upgrade()
 	}
-	p.FormatVersion = ProfileVersion // Version 2 differs only in its graph, which graphfile migrates.
+	p.FormatVersion = ProfileVersion // Versions 2 and 3 lack the recipe, and graphfile migrates their graphs.
 	err := p.validate()
 	if err == nil && saved.Graph != nil {
 		p.Graph, err = saved.Graph.Decode(nil)

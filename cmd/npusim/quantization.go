@@ -61,7 +61,7 @@ func recipeFlags(flags *pflag.FlagSet, q *quantization) {
 	flags.BoolVar(&q.IntegerActivations, "integer-activations", false, "keep all activations between layers as integers with fixed scales")
 	flags.StringVar(&q.EmbeddingBits, "embedding-bits", "", "the `BITS` of embedding tables and a tied head: 8, 4 or float (default 8, but float in fp8 and MX)")
 	flags.StringArrayVar(&q.LayerBits, "layer-bits", nil, "set some layers' width, as `'*.down_proj=8'`; repeat for others")
-	flags.StringVar(&q.Sparsity, "sparsity", "", "keep `N:M` of each layer's weights, such as 2:4, with or without --quant")
+	flags.StringVar(&q.Sparsity, "sparsity", "", "keep `N:M` of each layer's weights, such as 2:4")
 	flags.StringVar(&q.MinSQNR, "min-sqnr", "", "widen layers until the outputs' SQNR on --calib is `DB` or more")
 }
 

@@ -18,12 +18,20 @@ import (
 	"npulab/internal/version"
 )
 
-// formatVersion is the newest. Version 2 added roles and `rounding` to a graph's text, and tables to a formula.
-const formatVersion = 2
+// formatVersion is the newest. Version 2 added roles to a graph's text, and version 3 the words below.
+const formatVersion = 3
 
-// Format ends the first line of a text. It gives the oldest version that has all that the text uses.
-func Format(usesVersion2 bool) string {
-	if usesVersion2 {
+var wordsOfVersion3 = []string{
+	"QuantizeLinear(", "DequantizeLinear(", "Requantize", "Lookup(", "FloorPow2(", "Prune(",
+	"e4m3", "e5m2", "e2m1", "e8m0", "table=[", "rounding=", "sparsity=", "stored_bits=", "quantized by ",
+}
+
+// Format ends the first line of a text. It gives the oldest version that has all that the body uses.
+func Format(body string, hasRoles bool) string {
+	switch {
+	case slices.ContainsFunc(wordsOfVersion3, func(word string) bool { return strings.Contains(body, word) }):
+		return ", format 3"
+	case hasRoles:
 		return ", format 2"
 	}
 	return ", format 1"

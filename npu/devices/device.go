@@ -15,8 +15,8 @@ import (
 	"npulab/npu"
 )
 
-// formatVersion 2 added a vector unit's MaxPostSteps and Carriers.
-const formatVersion = 2
+// formatVersion 2 added a vector unit's MaxPostSteps and Carriers, and 3 fixed point, MX and sparsity.
+const formatVersion = 3
 
 // Device is an accelerator with its host. Its fields may be edited; the
 // compiler validates it and works on a copy.

@@ -11,7 +11,8 @@ var version1 []byte
 
 // migrate brings a valid device up to the newest format, by writing out what its own implied.
 func (d *Device) migrate() {
-	if d.FormatVersion == formatVersion {
+	if d.FormatVersion > 1 {
+		d.FormatVersion = formatVersion
 		return
 	}
 	// A claim about the old figures holds for the new ones, which mean the same.

@@ -17,6 +17,9 @@ type Validation struct {
 	Digest string `yaml:"digest,omitempty"`
 }
 
+// earlierBuiltIns has the digests of built-in devices as they were in version 1, of which users and artifacts keep copies.
+var earlierBuiltIns = map[string]string{"ascend-950": "84973c5c04f8", "ascend-a2": "9103e30b1992", "npu3720": "25620826eb34", "xc7z020": "3c29422729ec"}
+
 // Validated says in a sentence how far the device has been validated.
 // A claim holds only for the figures that it was made about, and so not after an edit or in a sweep.
 func (d *Device) Validated() string {
@@ -25,6 +28,9 @@ func (d *Device) Validated() string {
 		return "not compared with any measurement"
 	}
 	digest := v.Digest
+	if digest == "" && earlierBuiltIns[d.Name] == d.Digest() {
+		return v.Summary
+	}
 	if digest == "" && slices.Contains(Names(), d.Name) {
 		if original, err := Get(d.Name); err == nil && reflect.DeepEqual(original.Validation, v) {
 			digest = original.Digest()

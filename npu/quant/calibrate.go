@@ -129,7 +129,7 @@ func (s *settings) measureActivation(w *walk, first layer, forms []layer, stats 
 	}
 	return observeAll(w.both(), first.node.Graph().Name(), probe, func(sample int, seen [][]*npu.Tensor) error {
 		exact, actual := seen[0], seen[len(seen)-1]
-		if err := stats.addRows(first, float32s(exact[0])); err != nil {
+		if err := stats.addRows(first, float32s(exact[0])); err != nil || s.mostSamples > 0 && sample >= s.mostSamples {
 			return err
 		}
 		for i, l := range forms {

@@ -19,9 +19,12 @@ type convention struct{ centre, gain float32 }
 var families = []struct {
 	name        string
 	conventions []convention
+	// mostVariance is of the first layer's outputs. Biases that are fitted to large pixels ruin a model that
+	// takes small ones, and the other mistake costs little, so only a first layer that shrinks bytes shows them.
+	mostVariance float64
 }{
-	{"unit range", []convention{{0, 1}, {0.5, 2}, {0, 1}, {0.45, 4.4}}},
-	{"byte range", []convention{{0, 255}, {0.45, 255}, {0, 255}, {0, 255}}},
+	{"unit range", []convention{{0, 1}, {0.5, 2}, {0, 1}, {0.45, 4.4}}, math.Inf(1)},
+	{"byte range", []convention{{0, 255}, {0.45, 255}, {0, 255}, {0, 255}}, 32},
 }
 
 // These describe photographs, from 0 to 1.
@@ -48,7 +51,7 @@ func (s *settings) synthesize(g *npu.Graph, layers []layer, affordable int) erro
 	least := math.Inf(1)
 	for _, family := range families {
 		feeds := lists.Map(lists.Indices(images), func(i int) npu.Feed { return family.conventions[i%len(family.conventions)].feed(in, images[i]) })
-		misfit, err := s.misfit(g, layers, feeds[:1])
+		misfit, err := s.misfit(g, layers, feeds[:1], family.mostVariance)
 		if err != nil { // the model wants something else of its input
 			return s.ctx.Err()
 		}
@@ -78,7 +81,7 @@ func (c convention) feed(in *npu.Value, pixels []float32) npu.Feed {
 
 // misfit says how unlike a trained network's the convolutions' outputs are on the samples. Training leaves a typical
 // channel's deviation near 1. The first layer counts as much as all together, since clamps hide the input's size from the rest.
-func (s *settings) misfit(g *npu.Graph, layers []layer, samples []npu.Feed) (misfit float64, err error) {
+func (s *settings) misfit(g *npu.Graph, layers []layer, samples []npu.Feed, mostVariance float64) (misfit float64, err error) {
 	convs := slices.DeleteFunc(slices.Clone(layers), func(l layer) bool { return l.weights.role != ofConv || l.node.Shape()[2:].Len() < 16 })
 	probe := func(copyOf func(*npu.Value) *npu.Value) []*npu.Value {
 		return lists.Map(convs, func(l layer) *npu.Value {
@@ -92,10 +95,11 @@ func (s *settings) misfit(g *npu.Graph, layers []layer, samples []npu.Feed) (mis
 	}
 	err = observeAll([]*walk{newWalk(s.ctx, g, nil, samples)}, g.Name(), probe, func(_ int, seen [][]*npu.Tensor) error {
 		for i, variances := range seen[0] {
-			if !finite(float64(simd.AbsMax(float32s(variances)))) {
+			typical := float64(solve.Typical(float32s(variances)))
+			if !finite(float64(simd.AbsMax(float32s(variances)))) || i == 0 && typical > mostVariance {
 				misfit = math.Inf(1)
 			}
-			off := math.Pow(math.Log(float64(solve.Typical(float32s(variances)))), 2)
+			off := math.Pow(math.Log(typical), 2)
 			if misfit += off / float64(len(convs)); i == 0 {
 				misfit += off
 			}

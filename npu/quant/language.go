@@ -32,13 +32,16 @@ const (
 	tokensPerInput, ownWindow, mostOwnTokens = 5, 1024, 8192
 )
 
-// isLanguageModel reports whether g predicts tokens: it has a KV cache, or gives a logit for each row of a table.
+// isLanguageModel reports whether g predicts tokens: it has a KV cache, or gives a logit for each row of its longest table.
 func isLanguageModel(g *npu.Graph) bool {
-	return g.Author() != nil || slices.ContainsFunc(g.Outputs(), func(o npu.Output) bool {
-		isTable := func(v *npu.Value) bool {
-			return v.Op().Name == "Gather" && v.Inputs()[0].Shape()[0] == lastSize(o.Value)
+	vocabulary := 0
+	for _, v := range g.Nodes() {
+		if v.Op().Name == "Gather" {
+			vocabulary = max(vocabulary, v.Inputs()[0].Shape()[0])
 		}
-		return g.PortRole(o.Name) == npu.KVCache || o.Name == "logits" && len(o.Value.Shape()) == 3 && slices.ContainsFunc(g.Nodes(), isTable)
+	}
+	return g.Author() != nil || slices.ContainsFunc(g.Outputs(), func(o npu.Output) bool {
+		return g.PortRole(o.Name) == npu.KVCache || o.Name == "logits" && len(o.Value.Shape()) == 3 && lastSize(o.Value) == vocabulary
 	})
 }
 

@@ -105,7 +105,11 @@ func (s *settings) prepare(g *npu.Graph, both bool) (*Plan, []npu.Feed, error) {
 	all := sites(layers)
 	if len(samples) > 0 {
 		dropLateSkips(g, all)
-		if w = newWalk(s.ctx, g, slices.Concat(all...), samples[:min(len(samples), cmp.Or(s.mostSamples, len(samples)))]); s.qronos {
+		walked := samples
+		if s.ranging == dynamic { // a fixed range must cover them all
+			walked = samples[:min(len(samples), cmp.Or(s.mostSamples, len(samples)))]
+		}
+		if w = newWalk(s.ctx, g, slices.Concat(all...), walked); s.qronos {
 			w.addQuantized(p, layers)
 		}
 	}

@@ -1,8 +1,8 @@
-// Package quant turns the float layers of a graph into integer ones.
+// Package quant turns the float layers of a graph into ones of integers or of small floats.
 //
 // A layer is a MatMul or a Conv with one operand, its weights, that depends
-// only on constants. Layers and embedding tables are quantized, symmetrically
-// about zero. All other operators, biases included, stay in floating point.
+// only on constants. Layers and embedding tables are quantized, and so, as
+// the recipe has it, are the products and the activations between them.
 //
 // [Quantize] does it all. [Prepare] does the costly part once, for a model that
 // has many graphs. [Accuracy] and [Sensitivity] say what was lost, and where.

@@ -102,3 +102,40 @@ func TestABlackImageGivesExactZeros(t *testing.T) {
 		}
 	}
 }
+
+// Each layer shrinks its inputs, as after PyTorch's initialization, so large pixels would suit the later ones.
+func TestAShrinkingNetworkIsNotTakenToWantBytes(t *testing.T) {
+	g := npu.NewGraph("untrained")
+	x := g.Input("x", npu.F32, 1, 3, 32, 32)
+	for i := range 8 {
+		channels := x.Shape()[1]
+		w := ref.Mul(ref.Randn(i, 16, channels, 3, 3), 1/math.Sqrt(float64(27*channels)))
+		x = npu.ReLU(npu.Conv(x, g.Const("", w), nil, npu.Window{}))
+	}
+	g.Output("y", x)
+	if recipe := must(quant.Prepare(g, quant.W4A8)).Recipe(); !strings.Contains(recipe, "unit range") {
+		t.Error(recipe)
+	}
+}
+
+func TestFixedRangesCoverSamplesThatTheWeightsAreNotFittedTo(t *testing.T) {
+	g := npu.NewGraph("wide") // its output is so large that only eight samples are fitted to
+	y := npu.Conv(g.Input("x", npu.F32, 1, 1, 512, 512), g.Const("w", ref.Randn(1, 64, 1, 1, 1)), nil, npu.Window{})
+	g.Output("y", npu.Slice(y, 1, 0, 1, 1))
+	last := npu.Feed{"x": ref.Mul(ref.Randn(3, 1, 1, 512, 512), 100)}
+	q := must(quant.Quantize(g, quant.W8A8, quant.Calibrate(npu.Feed{"x": ref.Randn(2, 8, 1, 512, 512)}, last), quant.MinMax()))
+	if db := sqnr(q, g, last); !(db > 30) {
+		t.Errorf("the last sample has %.1f dB", db)
+	}
+}
+
+func TestATaggerWithTwoLabelsIsNoLanguageModel(t *testing.T) {
+	g := npu.NewGraph("tagger")
+	rows := func(name string, n int) *npu.Value {
+		return npu.Gather(g.ShapeOnly(name+"/table", npu.F32, n, 32), g.Input(name, npu.I64, 1, 8), 0)
+	}
+	g.Output("logits", npu.MatMul(npu.Add(rows("input_ids", 100), rows("token_type_ids", 2)), g.ShapeOnly("w", npu.F32, 32, 2)))
+	if recipe := must(quant.Prepare(g, quant.W8A8)).Recipe(); !strings.Contains(recipe, "integer activations") {
+		t.Error(recipe)
+	}
+}

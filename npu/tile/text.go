@@ -2,7 +2,6 @@ package tile
 
 import (
 	"fmt"
-	"slices"
 	"strings"
 
 	"npulab/internal/lex"
@@ -47,8 +46,7 @@ func (m *Module) Text(heading string, place func(tensor int) string, kernel func
 			writeCall(&b, &c, callees[c.Callee].Signature, tensors)
 		}
 	}
-	isNew := slices.ContainsFunc([]string{tableKey, sparsityKey, storedKey}, func(key string) bool { return strings.Contains(b.String(), key) })
-	return heading + lex.Format(isNew) + "\n\n" + b.String()
+	return heading + lex.Format(b.String(), false) + "\n\n" + b.String()
 }
 
 const sparsityKey, storedKey = "sparsity=", " stored_bits="

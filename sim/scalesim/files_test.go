@@ -95,7 +95,7 @@ func TestTopologies(t *testing.T) {
 		}
 	}
 	for _, text := range untidyTopologies {
-		want := Layer{"stem", 32, 30, 7, 5, 3, 24, 2, 0}
+		want := Layer{"stem", 32, 30, 7, 5, 3, 24, 2, 0, ""}
 		if strings.Contains(text, "2:4") {
 			want.Sparsity = must(npu.NewSparsity(2, 4))
 		}
@@ -103,8 +103,29 @@ func TestTopologies(t *testing.T) {
 	}
 	check("L,M,N,K,\nqDP, 2, 3, 4, 1:1,", "gemm", GEMM("qDP", 2, 3, 4))
 	check(",K,N,M,Layer\n,4,3,2,q", "gemm", GEMM("q", 2, 3, 4))
-	channel := Layer{"aDP", 9, 9, 3, 3, 1, 1, 1, 0}
-	check(convHeader+"\naDP,9,9,3,3,2,1,1,\nb_dp,9,9,3,3,2,1,1,", "conv", channel, channel, Layer{"b_dp", 9, 9, 3, 3, 2, 1, 1, 0})
+	channel := Layer{"aDP", 9, 9, 3, 3, 1, 1, 1, 0, ""}
+	check(convHeader+"\naDP,9,9,3,3,2,1,1,\nb_dp,9,9,3,3,2,1,1,", "conv", channel, channel, Layer{"b_dp", 9, 9, 3, 3, 2, 1, 1, 0, ""})
+}
+
+func TestARatioIsFoundOrRefused(t *testing.T) {
+	cycles := func(text string, sparse bool) (int64, error) {
+		c := must(parseConfig(v2Config))
+		c.Sparse = sparse
+		report, err := Run(c, must(parseTopology(text, "")))
+		if err != nil {
+			return 0, err
+		}
+		return report.Rows[0].TotalCycles, nil
+	}
+	dense, want := must(cycles("q,16,16,64,", true)), must(cycles("q,16,16,64,2:4", true))
+	if got := must(cycles("Note,Sparsity,K,N,M,Layer\nx,2:4,64,16,16,q", true)); got != want || want >= dense {
+		t.Errorf("under its heading the ratio gives %d cycles, after the sizes %d, and none %d", got, want, dense)
+	}
+	for _, text := range []string{"q,16,16,64,2:04:00", "q,16,16,64,2/4", "q,16,16,64,4:2", "Layer,M,N,K,Sparsity\nq,16,16,64,0.0861"} {
+		if _, err := cycles(text, true); err == nil || !strings.Contains(err.Error(), "N:M") || must(cycles(text, false)) != dense {
+			t.Errorf("%q gives %v", text, err)
+		}
+	}
 }
 
 func TestBadTopologies(t *testing.T) {
@@ -137,7 +158,7 @@ func FuzzConfig(f *testing.F) {
 	f.Add(strings.NewReplacer("CALC", "USER", ":    8", ": 65536", ":     4", ": 65536").Replace(v2Config))
 	f.Fuzz(func(t *testing.T, text string) {
 		if c, err := parseConfig(text); err == nil {
-			must(Run(c, []Layer{{"stem", 32, 30, 7, 5, 3, 24, 2, 0}}))
+			must(Run(c, []Layer{{"stem", 32, 30, 7, 5, 3, 24, 2, 0, ""}}))
 		}
 	})
 }

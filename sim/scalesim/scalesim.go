@@ -37,7 +37,9 @@ func Run(c *Config, layers []Layer, opts ...Option) (*Report, error) {
 	report, seen := &Report{Config: *c}, map[Layer]Row{}
 	for _, l := range layers {
 		if !c.Sparse {
-			l.Sparsity = 0
+			l.Sparsity, l.badSparsity = 0, ""
+		} else if l.badSparsity != "" {
+			return nil, fmt.Errorf("layer %q of the topology, %s", l.Name, l.badSparsity)
 		}
 		sizes := l
 		sizes.Name = ""

@@ -192,7 +192,7 @@ func TestMoreSRAMIsNeverSlower(t *testing.T) {
 func TestANarrowPortNeverIdles(t *testing.T) {
 	for _, kib := range []int{8, 16, 32} {
 		sram := SRAM{KiB: kib, Bandwidth: 10}
-		row := must(Run(&Config{Rows: 32, Cols: 32, Dataflow: "os", Ifmap: sram, Filter: sram, Ofmap: sram}, []Layer{{"c", 58, 58, 3, 3, 64, 128, 1, 0}})).Rows[0]
+		row := must(Run(&Config{Rows: 32, Cols: 32, Dataflow: "os", Ifmap: sram, Filter: sram, Ofmap: sram}, []Layer{{"c", 58, 58, 3, 3, 64, 128, 1, 0, ""}})).Rows[0]
 		if busy := row.DRAM[ifmap].Words / 10; row.TotalCycles > busy+busy/100 {
 			t.Errorf("%d KiB: it takes %d cycles, and the port needs %d", kib, row.TotalCycles, busy)
 		}
@@ -202,7 +202,7 @@ func TestANarrowPortNeverIdles(t *testing.T) {
 func TestAnInputThatFitsIsReadOnce(t *testing.T) {
 	for dataflow := range mappings {
 		c := &Config{Rows: 4, Cols: 4, Dataflow: dataflow, Ifmap: SRAM{KiB: 1}, Filter: SRAM{KiB: 1}, Ofmap: SRAM{KiB: 1}}
-		rows := must(Run(c, []Layer{{"fits", 16, 16, 3, 3, 4, 9, 1, 0}, {"too large", 17, 16, 3, 3, 4, 9, 1, 0}})).Rows
+		rows := must(Run(c, []Layer{{"fits", 16, 16, 3, 3, 4, 9, 1, 0, ""}, {"too large", 17, 16, 3, 3, 4, 9, 1, 0, ""}})).Rows
 		if got := rows[0].DRAM; got[ifmap] != (Access{-103, -1, 1024}) || got[filter].Words != 324 || rows[1].DRAM[ifmap].Words < 15*14*36 {
 			t.Errorf("%s: %+v", dataflow, rows)
 		}

@@ -30,10 +30,12 @@ type Layer struct {
 	Channels, Filters, Stride int
 	// Sparsity is that of the filters. It counts only in a [Config] that is Sparse.
 	Sparsity npu.Sparsity
+	// badSparsity says why the file's ratio cannot be read, which matters only then too.
+	badSparsity string
 }
 
 // GEMM returns the layer that multiplies an m×k input by k×n weights.
-func GEMM(name string, m, n, k int) Layer { return Layer{name, m, 1, 1, 1, k, n, 1, 0} }
+func GEMM(name string, m, n, k int) Layer { return Layer{name, m, 1, 1, 1, k, n, 1, 0, ""} }
 
 // output rounds up, unlike ONNX and PyTorch: the last window may hang over the edge.
 func (l Layer) output() (height, width int) {
@@ -212,21 +214,22 @@ func (t *topology) layer(row csvrows.Row) (Layer, error) {
 	}
 	l := GEMM(row.Cells[0], n[0], n[1], n[2])
 	if t.kind == "conv" {
-		l = Layer{row.Cells[0], n[0], n[1], n[2], n[3], n[4], n[5], n[6], 0}
+		l = Layer{row.Cells[0], n[0], n[1], n[2], n[3], n[4], n[5], n[6], 0, ""}
 	}
 	if err := t.checkExtra(row, 1+len(n), l); err != nil {
 		return l, err
 	}
-	if ratio := row.Cell(1 + len(n)); isRatio.MatchString(ratio) {
+	named := slices.IndexFunc(t.header.Cells, sparsityHeading.MatchString)
+	if ratio := row.Cell(max(named, 1+len(n))); ratio != "" && (named > len(n) || likeRatio.MatchString(ratio)) {
 		var err error
 		if l.Sparsity, err = npu.ParseSparsity(ratio); err != nil {
-			return l, err
+			l.badSparsity = fmt.Sprintf("line %d: %v; a spreadsheet keeps a ratio only in a column of text", row.Line, err)
 		}
 	}
 	return l, l.validate()
 }
 
-var isRatio = regexp.MustCompile(`^\d+ *: *\d+$`)
+var sparsityHeading, likeRatio = regexp.MustCompile(`(?i)^sparsity`), regexp.MustCompile(`^\d+ *[:/] *\d`)
 
 // checkExtra looks at the column after the sizes. Notes mean nothing; a batch or a second stride would.
 func (t *topology) checkExtra(row csvrows.Row, at int, l Layer) error {

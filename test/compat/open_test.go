@@ -53,7 +53,11 @@ var formats = map[string]func(t *testing.T, name string){
 		sameOutputs(t, name, must(pccx.Run(listing, must(program.Load("w4a8.npu")), input())).Outputs)
 	},
 	"*.device.yaml": func(t *testing.T, name string) {
-		keepsAll(t, yaml.Unmarshal, must(os.ReadFile(name)), []byte(must(devices.Get(name)).String()))
+		d := must(devices.Get(name))
+		keepsAll(t, yaml.Unmarshal, must(os.ReadFile(name)), []byte(d.String()))
+		if d.Validation != nil && d.Validated() != d.Validation.Summary {
+			t.Errorf("nobody edited it, and it is now %s", d.Validated())
+		}
 	},
 	"*.profile.json": func(t *testing.T, name string) {
 		profile, again := must(sim.LoadProfile(name)), filepath.Join(t.TempDir(), name)

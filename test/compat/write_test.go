@@ -86,6 +86,8 @@ func writeAll() {
 		{"w8a8", "xc7z020", must(quant.Quantize(g, quant.W8A8))},
 		{"w4a8", "pccx-v002", must(quant.Quantize(g, quant.W4A8))},
 		{"kernels", "systolic", withKernels()},
+		{"fixed", "ascend-a2", must(quant.Quantize(g, quant.W8A8, quant.Calibrate(feed), quant.IntegerActivations()))},
+		{"sparse-mx", "ascend-950", must(quant.Quantize(g, quant.MXFP8, quant.Sparse(2, 4)))},
 	} {
 		writeText(kept.board+".device.yaml", must(devices.Get(kept.board)).String())
 		p := must(compiler.Compile(kept.graph, must(devices.Get(kept.board))))

@@ -7,7 +7,7 @@
 # [sourced 3] CANN's npu-arch-guide.md, in https://github.com/ascend-ai-coding/awesome-ascend-skills
 # [sourced 4] https://github.com/hw-native-sys/pto-isa (cost model)
 # [sourced 5] CANN's platform files and bandwidth runs, second-hand
-format_version: 2
+format_version: 3
 name: ascend-950
 description: Ascend 950PR, 32 cube and 64 vector cores with direct paths and SIMT
 validation:

@@ -8,7 +8,7 @@
 # [sourced 3] CANN's npu-arch-guide.md, in https://github.com/ascend-ai-coding/awesome-ascend-skills
 # [sourced 4] https://github.com/hw-native-sys/pto-isa (cost model)
 # [sourced 5] CANN's platform files and bandwidth runs, second-hand
-format_version: 2
+format_version: 3
 name: ascend-a2
 description: Ascend 910B2, 24 cube and 48 vector cores that meet in global memory
 validation:

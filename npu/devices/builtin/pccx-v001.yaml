@@ -10,7 +10,7 @@
 # [sourced 1] https://github.com/pccxai/pccx (docs/archive, docs/v002, and the RTL in codes/v001)
 # [sourced 2] Li et al., https://arxiv.org/abs/2502.10659
 # [sourced 3] Horowitz, "Computing's Energy Problem", ISSCC 2014 (45 nm)
-format_version: 2
+format_version: 3
 name: pccx-v001
 description: pccx v001 on a KV260, with a 32x32 W4A16 array, four GEMV cores and a BF16 SFU
 clock_mhz: 250                  # [sourced 1] by v002's documents; v001's own say 400

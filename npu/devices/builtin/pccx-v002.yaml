@@ -8,7 +8,7 @@
 # [sourced 1] https://github.com/pccxai/pccx (docs/v002) and pccxai/pccx-v002 (RTL)
 # [sourced 2] Li et al., https://arxiv.org/abs/2502.10659
 # [sourced 3] Horowitz, "Computing's Energy Problem", ISSCC 2014 (45 nm)
-format_version: 2
+format_version: 3
 name: pccx-v002
 description: pccx v002 on a KV260, with a 32x32 W4A8 array, four GEMV cores and a BF16 SFU
 clock_mhz: 400                  # [sourced 1] a target

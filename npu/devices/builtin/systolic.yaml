@@ -3,7 +3,7 @@
 #
 # [sourced 1] SCALE-Sim 3.0.0's example: https://github.com/scalesim-project/SCALE-Sim
 # [sourced 2] Horowitz, "Computing's Energy Problem", ISSCC 2014 (45 nm)
-format_version: 2
+format_version: 3
 name: systolic
 description: A 32x32 weight-stationary array with three SRAMs, after SCALE-Sim
 validation:

@@ -4,7 +4,7 @@
 # [sourced 1] AMD DS190, the Zynq-7000 data sheet
 # [sourced 2] AMD UG585, "Theoretical Bandwidth" and "DDR Efficiency"
 # [sourced 3] Horowitz, "Computing's Energy Problem", ISSCC 2014 (45 nm)
-format_version: 2
+format_version: 3
 name: xc7z045
 description: A 16x16 INT8 array in the fabric of a Zynq XC7Z045
 clock_mhz: 200                  # [assumed] a common fabric clock; the ARM runs at 800

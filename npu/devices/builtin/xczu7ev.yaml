@@ -4,7 +4,7 @@
 # [sourced 1] AMD DS891, the Zynq UltraScale+ data sheet, as quoted by others
 # [sourced 2] Manev et al., "Unexpected Diversity", FPT 2019
 # [sourced 3] Horowitz, "Computing's Energy Problem", ISSCC 2014 (45 nm)
-format_version: 2
+format_version: 3
 name: xczu7ev
 description: A 32x32 INT8 array in the fabric of a Zynq XCZU7EV
 clock_mhz: 300                  # [assumed] a common fabric clock; the ARM runs at 1200

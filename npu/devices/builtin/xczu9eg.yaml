@@ -5,7 +5,7 @@
 # [sourced 2] Manev et al., "Unexpected Diversity", FPT 2019
 # [sourced 3] Horowitz, "Computing's Energy Problem", ISSCC 2014 (45 nm)
 # [sourced 4] https://github.com/Xilinx/Vitis-AI at v1.4, dsa/DPU-TRD
-format_version: 2
+format_version: 3
 name: xczu9eg
 description: A 32x32 INT8 array in the fabric of a Zynq XCZU9EG
 clock_mhz: 300                  # [assumed] a common fabric clock; the ARM runs at 1200

@@ -15,7 +15,13 @@ type Moments struct {
 	Hessian Matrix
 	// The rows come in two halves, so that [Moments.Refit] can test each on the other.
 	halves [2]half
+
+	// Every runRows rows, the sums move to the bank and start again, or float32 would stop feeling new terms.
+	bank     [][]float32
+	unbanked int
 }
+
+const runRows = 1 << 15
 
 type half struct {
 	rows         int
@@ -39,9 +45,32 @@ func NewMoments(k, drift int, hessian bool) *Moments {
 func (m *Moments) Add(ctx context.Context, which int, x, drift Matrix) {
 	h := &m.halves[which]
 	h.rows += x.Rows
-	x.AddRowsTo(h.inputs)
-	drift.AddRowsTo(h.lost)
-	addProducts(ctx, x, m.Hessian, drift, h.cross)
+	for lo, hi := 0, 0; lo < x.Rows; lo = hi {
+		if m.unbanked == runRows {
+			m.deposit()
+		}
+		hi = min(x.Rows, lo+runRows-m.unbanked)
+		m.unbanked += hi - lo
+		x.Band(lo, hi).AddRowsTo(h.inputs)
+		drift.Band(lo, hi).AddRowsTo(h.lost)
+		addProducts(ctx, x.Band(lo, hi), m.Hessian, drift.Band(lo, hi), h.cross)
+	}
+}
+
+func (m *Moments) sums() [][]float32 {
+	a, b := m.halves[0], m.halves[1]
+	return [][]float32{m.Hessian.Data, a.inputs, a.lost, a.cross.Data, b.inputs, b.lost, b.cross.Data}
+}
+
+func (m *Moments) deposit() {
+	for i, sums := range m.sums() {
+		if i == len(m.bank) {
+			m.bank = append(m.bank, make([]float32, len(sums)))
+		}
+		simd.Add.Apply(m.bank[i], m.bank[i], sums)
+		clear(sums)
+	}
+	m.unbanked = 0
 }
 
 // AddRowsTo adds every row to sums.
@@ -65,6 +94,10 @@ func (m *Moments) means() (inputs, drift Matrix) {
 // Complete ends the sums. If a bias will take up the mean error, the products
 // are taken about the means, so that the weights spend nothing on it.
 func (m *Moments) Complete(centred bool) {
+	for i, sums := range m.sums()[:len(m.bank)] {
+		simd.Add.Apply(sums, sums, m.bank[i])
+	}
+	m.bank = nil
 	if centred {
 		// A little of the mean stays, since that of other data will differ.
 		const share = 0.9

@@ -95,3 +95,16 @@ func TestATransformKeepsTheCostOfAnError(t *testing.T) {
 		t.Error("Restore does not undo Weights")
 	}
 }
+
+func TestMomentsFeelTheLastOfMillionsOfRows(t *testing.T) {
+	const rows, samples = 1 << 18, 64
+	m, x := NewMoments(1, 0, true), Matrix{rows, 1, slices.Repeat([]float32{0.7}, rows)}
+	for i := range samples {
+		m.Add(t.Context(), i%2, x, New(rows, 0))
+	}
+	m.Complete(false)
+	mean, _ := m.means()
+	if square := m.Hessian.Data[0] / (rows * samples * (1 + 2*damping)); math.Abs(float64(square)-0.49) > 1e-3 || math.Abs(float64(mean.Data[0])-0.7) > 1e-3 {
+		t.Errorf("the mean is %g, and the mean square %g", mean.Data[0], square)
+	}
+}
