@@ -20,7 +20,7 @@ func (p *Profile) summaryTable() table.Table {
 		t.Add("computes in", readable.Name(p.ComputeType, nameLength)+", "+computeTypeMeaning)
 	}
 	if p.Recipe != "" {
-		t.Add("quantized", readable.Line(p.Quantization.Summary()))
+		t.Add("quantized", readable.Line(p.Summary()))
 	}
 	t.Add("cycles", fmt.Sprintf("%s at %g MHz", readable.Count(p.TotalCycles), p.ClockMHz))
 	t.Add("latency", readable.Number(p.LatencyMS)+" ms, for one run with its launch")

@@ -22,7 +22,7 @@ import (
 const formatVersion = 3
 
 var wordsOfVersion3 = []string{
-	"QuantizeLinear(", "DequantizeLinear(", "Requantize", "Lookup(", "FloorPow2(", "Prune(",
+	"QuantizeLinear", "DequantizeLinear", "Requantize", "Lookup(", "FloorPow2", "Prune(",
 	"e4m3", "e5m2", "e2m1", "e8m0", "table=[", "rounding=", "sparsity=", "stored_bits=", "quantized by ",
 }
 

@@ -16,4 +16,3 @@ func Quantize(q []int8, x []float32) (scale float32) {
 	}
 	return scale
 }
-

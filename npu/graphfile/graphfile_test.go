@@ -173,3 +173,13 @@ func FuzzDecode(f *testing.F) {
 		}
 	})
 }
+
+func TestATextStatesTheOldestFormatThatHasItsOperators(t *testing.T) {
+	g := npu.NewGraph("fixed")
+	g.Output("y", npu.QuantizeLinear(g.Input("x", npu.F32, 4), g.Scalar(npu.F32, 0.5), g.Scalar(npu.F32, 3), npu.I8))
+	for want, g := range map[string]*npu.Graph{"format 1\n": network(), "format 3\n": g} {
+		if !bytes.Contains([]byte(g.String()), []byte(want)) {
+			t.Errorf("want %q in\n%v", want, g)
+		}
+	}
+}

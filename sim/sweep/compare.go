@@ -87,7 +87,7 @@ func (c *Comparison) tables() []table.Table {
 			t.Add(r.String(), "-", "-", "-", "-", "-", "-", "-", "-", "-", fmt.Sprint("refused: ", r.Refusal))
 			continue
 		}
-		if note := "Quantized: " + readable.Line(p.Quantization.Summary()) + "."; p.Recipe != "" && !slices.Contains(recipes, note) {
+		if note := "Quantized: " + readable.Line(p.Summary()) + "."; p.Recipe != "" && !slices.Contains(recipes, note) {
 			recipes = append(recipes, note)
 		}
 		area, onChip, fits := cmp.Or(p.Area, &devices.Area{}), "yes", "yes"

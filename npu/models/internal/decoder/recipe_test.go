@@ -19,7 +19,7 @@ func work(g *npu.Graph) (steps []string) {
 	constant := precision.Constants(g)
 	for _, v := range g.Nodes() {
 		if !constant[v] {
-			steps = append(steps, fmt.Sprint(v.Op().Name, v.Attrs(), lists.Map(v.Inputs(), (*npu.Value).DType), v.Shape()))
+			steps = append(steps, fmt.Sprintf("%s %v %v %v", v.Op().Name, v.Attrs(), lists.Map(v.Inputs(), (*npu.Value).DType), v.Shape()))
 		}
 	}
 	return steps
