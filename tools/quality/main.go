@@ -34,6 +34,7 @@ var methods = map[string]quant.Option{
 	"clip": quant.ClipSearch(), "smoothquant": quant.SmoothQuant(0.5), "awq": quant.AWQ(), "gptq": quant.GPTQ(), "hadamard": quant.Hadamard(),
 	"round": quant.Round(), "fold": quant.Fold(), "qronos": quant.Qronos(), "group64": quant.GroupSize(64), "even": quant.EvenGroups(),
 	"minmax": quant.MinMax(), "percentile": quant.Percentile(99.99), "mse": quant.MSE(), "floathead": quant.EmbeddingBits(0), "head4": quant.EmbeddingBits(4),
+	"keys8": quant.LayerBits("*.k_proj", 8), "values8": quant.LayerBits("*.v_proj", 8),
 }
 
 type job struct {
