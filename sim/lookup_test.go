@@ -55,8 +55,8 @@ func TestLookupJoinsAnEpilogueAndSurvivesFiles(t *testing.T) {
 	g.Output("y", npu.Lookup(npu.Cast(sums, npu.I8), tableOf(npu.I8, npu.F32, math.Tanh)))
 	p, feed := must(compiler.Compile(g, d)), npu.Feed{"x": bytes(2, 40, 50)}
 	want := agree(t, p, feed).Outputs["y"]
-	if len(p.Calls) != 1 || !strings.Contains(p.String(), "format 2") {
-		t.Errorf("want one call, in format 2:\n%v", p)
+	if len(p.Calls) != 1 || !strings.Contains(p.String(), "format 3") {
+		t.Errorf("want one call, in format 3:\n%v", p)
 	}
 	path := filepath.Join(t.TempDir(), "lookup.npu")
 	if err := p.Save(path); err != nil {

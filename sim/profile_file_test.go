@@ -89,7 +89,7 @@ func TestBadProfilesAreRefused(t *testing.T) {
 		{`{"architectures": ["LlamaForCausalLM"]}`, "not an npulab profile"},
 		{`{"format_version": 1, "name": "a device"}`, "not an npulab profile"},
 		{"[" + good + "]", "list of profiles"},
-		{`{"format_version": 4, "ops": "reshaped"}`, "format version 4, and this npulab reads up to 3"},
+		{`{"format_version": 5, "ops": "reshaped"}`, "format version 5, and this npulab reads up to 4"},
 		{"{\"format_version\": 1,\n\"total_cycles\": \"9\"}", "line 2: total_cycles cannot be a JSON string"},
 		{`{"format_version": 1, "total_cycles": null, "error": "floats"}`, "refused the model: floats"},
 		{strings.Replace(good, "= QMatMul(", "= Fancy(", 1), `unknown operator "Fancy"`},

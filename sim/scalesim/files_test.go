@@ -111,7 +111,7 @@ func TestARatioIsFoundOrRefused(t *testing.T) {
 	cycles := func(text string, sparse bool) (int64, error) {
 		c := must(parseConfig(v2Config))
 		c.Sparse = sparse
-		report, err := Run(c, must(parseTopology(text, "")))
+		report, err := Run(c, must(parseTopology(text, "gemm")))
 		if err != nil {
 			return 0, err
 		}
