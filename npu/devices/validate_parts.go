@@ -42,11 +42,13 @@ func (v *validator) vector(u *Vector, path, group string) {
 	v.require(u.MaxPostSteps == 0 || v.device.FormatVersion > 1, path+".max_post_steps", "needs `format_version: 2`")
 	v.require(u.Carriers == nil || v.device.FormatVersion > 1, path+".carriers", "needs `format_version: 2`")
 	if rounding := u.Requantization; rounding != "" {
+		v.require(v.device.FormatVersion > 2, path+".requantization", "needs `format_version: 3`")
 		err := rounding.Check()
 		v.require(err == nil, path+".requantization", "%v", err)
 	}
 	if u.Parameters != "" {
 		v.local(u.Parameters, path+".parameters", group)
+		v.require(v.device.FormatVersion > 2, path+".parameters", "needs `format_version: 3`")
 		v.require(u.PostProcessing && u.Requantization != "", path+".parameters", "needs `post_processing: true` and a `requantization`")
 	}
 	for i, c := range u.Carriers {

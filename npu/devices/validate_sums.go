@@ -19,6 +19,7 @@ func (v *validator) sums(m *Matrix, path string) {
 		path+".max_group", "has no effect unless a pair in `types` is `stepwise` or has an `input`")
 	v.require(m.AScales == "" && m.BScales == "" || slices.ContainsFunc(m.Types, func(t MatrixType) bool { return t.MXBlock != 0 }),
 		path+".types", "`a_scales` and `b_scales` have no effect unless a pair has an `mx_block`")
+	v.require(!m.ChainsGroups || v.device.FormatVersion > 2, path+".chains_groups", "needs `format_version: 3`")
 	for i, t := range m.Types {
 		path := path + ".types." + strconv.Itoa(i)
 		v.require(t.MXBlock == 0 || t.B.IsMinifloat(), path+".mx_block", "needs weights of e4m3, e5m2 or e2m1")
