@@ -27,10 +27,10 @@ func (c *Curve) applyVectors(dst, x []float32) int {
 		return 0
 	}
 	var sure [128]uint8
-	// Masked scores lie outside the pieces, and are all alike.
-	last, result := math.Float32bits(x[0]), float32(c.f(float64(x[0])))
+	table := &c.pieces().terms[0][0]
+	// The function's last result is kept, since a softmax's masked scores all miss the pieces with the same value.
+	last, result := int64(-1), float32(0)
 	for first, count := 0, 0; first < n; first += count {
-		table := &c.pieces().terms[0][0]
 		switch count = min(n-first, 8*len(sure)); {
 		case active == avx2:
 			curve8AVX2(&dst[first], &x[first], count, table, &sure[0])
@@ -43,7 +43,7 @@ func (c *Curve) applyVectors(dst, x []float32) int {
 		for v, mask := range sure[:count/8] {
 			for left := ^mask; left != 0; left &= left - 1 {
 				i := first + 8*v + bits.TrailingZeros8(left)
-				if now := math.Float32bits(x[i]); now != last {
+				if now := int64(math.Float32bits(x[i])); now != last {
 					last, result = now, float32(c.f(float64(x[i])))
 				}
 				dst[i] = result

@@ -27,8 +27,8 @@ func (d *Device) Validated() string {
 	if v == nil || v.Summary == "" {
 		return "not compared with any measurement"
 	}
-	digest := v.Digest
-	if digest == "" && earlierBuiltIns[d.Name] == d.Digest() {
+	digest, actual := v.Digest, d.Digest()
+	if digest == "" && earlierBuiltIns[d.Name] == actual {
 		return v.Summary
 	}
 	if digest == "" && slices.Contains(Names(), d.Name) {
@@ -37,7 +37,7 @@ func (d *Device) Validated() string {
 		}
 	}
 	switch digest {
-	case d.Digest():
+	case actual:
 		return v.Summary
 	case "":
 		return "unconfirmed, since the figures may have been edited; the file says: " + v.Summary

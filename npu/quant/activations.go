@@ -90,7 +90,7 @@ func (r *rewriter) number(v float64) *npu.Value { return r.g.Scalar(npu.F32, v) 
 // withPeakScale gives x symmetric scales at run time.
 func (r *rewriter) withPeakScale(x *npu.Value, axes []int) quantized {
 	_, top := integerActivations[r.scheme].Range()
-	q := quantized{scales: npu.Max(npu.Div(npu.ReduceAbsMax(x, axes...), r.number(top)), r.number(solve.SmallestScale))}
+	q := quantized{scales: r.divisor(npu.Div(npu.ReduceAbsMax(x, axes...), r.number(top)))}
 	q.values = r.round(x, q, nil)
 	return q
 }
@@ -103,7 +103,8 @@ func (r *rewriter) withLowestZero(x *npu.Value, axes []int) quantized {
 	return q
 }
 
-// divisor keeps a scale from zero. The product takes the scale itself, so that zeros give zeros, and not what is left of a zero point.
+// divisor returns scales that are safe to divide by. With a zero point, the product must take the raw scales instead:
+// they are 0 for an input of zeros, which wipes out the rounding error of the zero point's term.
 func (r *rewriter) divisor(scales *npu.Value) *npu.Value {
 	return npu.Max(scales, r.number(solve.SmallestScale))
 }

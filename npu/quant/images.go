@@ -19,8 +19,8 @@ type convention struct{ centre, gain float32 }
 var families = []struct {
 	name        string
 	conventions []convention
-	// mostVariance is of the first layer's outputs. Biases that are fitted to large pixels ruin a model that
-	// takes small ones, and the other mistake costs little, so only a first layer that shrinks bytes shows them.
+	// mostVariance rules the family out if the first layer's outputs vary more. Bytes need this extra evidence:
+	// biases that are fitted to large pixels ruin a model that takes small ones, while the reverse costs little.
 	mostVariance float64
 }{
 	{"unit range", []convention{{0, 1}, {0.5, 2}, {0, 1}, {0.45, 4.4}}, math.Inf(1)},

@@ -93,7 +93,7 @@ func (r *rewriter) inMinifloats(l layer, x *npu.Value, to npu.DType, block int, 
 		}
 		return quantized{values: r.g.Apply("Saturate", attrs, npu.Div(x, scale)), scales: scale}
 	}
-	scales := npu.Max(npu.Div(npu.ReduceAbsMax(x, r.scaleAxes(l)...), r.number(to.Largest())), r.number(solve.SmallestScale))
+	scales := r.divisor(npu.Div(npu.ReduceAbsMax(x, r.scaleAxes(l)...), r.number(to.Largest())))
 	return quantized{values: npu.Saturate(npu.Div(x, scales), to), scales: scales}
 }
 

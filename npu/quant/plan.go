@@ -105,8 +105,8 @@ func (s *settings) prepare(g *npu.Graph, both bool) (*Plan, []npu.Feed, error) {
 	all := sites(layers)
 	if len(samples) > 0 {
 		dropLateSkips(g, all)
-		walked := samples
-		if s.ranging == dynamic { // a fixed range must cover them all
+		walked := samples // Fixed ranges need every sample, even those that the weights are not fitted to.
+		if s.ranging == dynamic {
 			walked = samples[:min(len(samples), cmp.Or(s.mostSamples, len(samples)))]
 		}
 		if w = newWalk(s.ctx, g, slices.Concat(all...), walked); s.qronos {

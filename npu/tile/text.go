@@ -49,13 +49,11 @@ func (m *Module) Text(heading string, place func(tensor int) string, kernel func
 	return heading + lex.Format(b.String(), false) + "\n\n" + b.String()
 }
 
-const sparsityKey, storedKey = "sparsity=", " stored_bits="
-
 func storedIn(bits float64) string {
 	if bits == 0 {
 		return ""
 	}
-	return storedKey + lex.Float(bits, false)
+	return " stored_bits=" + lex.Float(bits, false)
 }
 
 func writePorts(b *strings.Builder, kind string, ports []Port, tensors []string) {

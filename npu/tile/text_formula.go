@@ -12,9 +12,6 @@ import (
 	"npulab/npu"
 )
 
-// tableKey starts the entries of a Lookup.
-const tableKey = "table=["
-
 // formula is a Map's inputs and steps, numbered together. Its text nests them,
 // and names some after "where". A reader numbers the named ones first, and then
 // the rest as it meets them, so the text names just enough to keep the order.
@@ -119,7 +116,7 @@ func (f *formula) step(s *Step, texts []string) string {
 		return texts[i]
 	})
 	if s.Table != nil {
-		args = append(args, tableKey+strings.Join(lists.Map(s.Table, strconv.Itoa), ", ")+"]")
+		args = append(args, "table=["+strings.Join(lists.Map(s.Table, strconv.Itoa), ", ")+"]")
 	}
 	return lex.Quote(s.Op+"."+s.DType.String()) + "(" + strings.Join(args, ", ") + ")"
 }

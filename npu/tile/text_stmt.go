@@ -152,7 +152,7 @@ func arguments(op *Op, in []string) string {
 		in = append(in, fmt.Sprintf("group=%d", op.Group))
 	}
 	if op.Sparsity != 0 {
-		in = append(in, sparsityKey+op.Sparsity.String())
+		in = append(in, "sparsity="+op.Sparsity.String())
 	}
 	if op.Dataflow != "" {
 		in = append(in, "dataflow="+lex.Quote(op.Dataflow))

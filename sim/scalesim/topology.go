@@ -30,7 +30,7 @@ type Layer struct {
 	Channels, Filters, Stride int
 	// Sparsity is that of the filters. It counts only in a [Config] that is Sparse.
 	Sparsity npu.Sparsity
-	// badSparsity says why the file's ratio cannot be read, which matters only then too.
+	// badSparsity says why the file's ratio cannot be read. It is an error only in a Sparse config.
 	badSparsity string
 }
 

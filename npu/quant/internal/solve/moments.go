@@ -16,7 +16,7 @@ type Moments struct {
 	// The rows come in two halves, so that [Moments.Refit] can test each on the other.
 	halves [2]half
 
-	// Every runRows rows, the sums move to the bank and start again, or float32 would stop feeling new terms.
+	// Every runRows rows, the sums are added to bank and start again from zero. A longer float32 sum would round new terms away.
 	bank     [][]float32
 	unbanked int
 }
