@@ -26,6 +26,7 @@ type settings struct {
 	unchecked bool
 	// alone keeps a run to one thread, as the others have samples of their own.
 	alone bool
+	walk  *Walk
 }
 
 // WithContext stops the simulation when ctx ends.

@@ -59,11 +59,18 @@ func (r *runner) run(s settings, feed npu.Feed) (_ *Result, err error) {
 	suspicious := false
 	for i := range r.calls {
 		c, source := &r.calls[i], p.Calls[i].Sources[0]
+		if err := s.walk.reach(i, r.global); err != nil {
+			return nil, err
+		}
 		if task.Add(1); r.global.skips(c) {
 			continue
 		}
 		r.global.turnRings(c, false)
-		err := r.call(ctx, c, s.alone)
+		if s.walk.shows(i) {
+			err = r.show(ctx, &observer{visit: s.walk.Visit}, i)
+		} else {
+			err = r.call(ctx, c, s.alone)
+		}
 		r.global.turnRings(c, true)
 		overflows := r.takeOverflows()
 		if suspicious = c.watches.take() || suspicious; err == nil && overflows > 0 && !s.unchecked {

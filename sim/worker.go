@@ -30,6 +30,8 @@ type worker struct {
 
 	// pause, if set, is called before each operation, and no copy is then put off.
 	pause func(*tile.Stmt) error
+	// observer, if set, is shown each instruction, and no copy is then put off either.
+	observer *observer
 
 	executor
 }
@@ -64,6 +66,12 @@ func (w *worker) enter(ctx context.Context, global *globalMemory, c *preparedCal
 
 func (w *worker) body(body []tile.Stmt, depth int) (err error) {
 	for i := 0; i < len(body) && err == nil; i++ {
+		if w.observer != nil {
+			var done bool
+			if done, err = w.observer.statement(w, &body[i], depth); done || err != nil {
+				continue
+			}
+		}
 		switch s := &body[i]; s.Kind {
 		case tile.Next:
 			if w.cursors[s.ID]++; w.cursors[s.ID] == w.routine.buffers[s.ID].Slots {
@@ -107,7 +115,7 @@ func (w *worker) do(op *tile.Op, depth int) error {
 	var out layout.Region
 	w.locate(&out, &op.Out)
 	if !op.Out.Global {
-		if op.Kind == tile.Copy && steady && w.pause == nil && w.alias(op.Out.ID, &out, &w.in[0]) {
+		if op.Kind == tile.Copy && steady && w.pause == nil && w.observer == nil && w.alias(op.Out.ID, &out, &w.in[0]) {
 			return nil
 		}
 		w.settle(op.Out.ID)
