@@ -3,6 +3,7 @@ package pccx
 import (
 	"context"
 	"fmt"
+	"math"
 	"slices"
 	"strings"
 
@@ -18,22 +19,29 @@ import (
 // compiler left to the host becomes a .host line. It needs no weights.
 func Emit(p *program.Program, opts ...Option) (_ *Listing, err error) {
 	defer abort.Catch(&err)
+	l, _ := emit(newSettings(opts).ctx, p, 0, math.MaxInt)
+	return l, nil
+}
+
+// emit translates the calls from first up to end. It also returns the line at which each starts, and then the number of lines.
+func emit(ctx context.Context, p *program.Program, first, end int) (_ *Listing, starts []int) {
 	checkRunnable(p)
-	e := &emitter{target: newTarget(p.Device), ctx: newSettings(opts).ctx, program: p}
-	task := progress.Start(e.ctx, "emit", len(p.Calls))
+	e := &emitter{target: newTarget(p.Device), ctx: ctx, program: p}
+	end = min(end, len(p.Calls))
+	task := progress.Start(e.ctx, "emit", end-first)
 	defer task.Done()
-	for i, sides := range p.Module().Branches() {
-		if len(sides) > 0 {
+	for i, sides := first, p.Module().Branches(); i < end; i++ {
+		if starts = append(starts, len(e.steps)); len(sides[i]) > 0 {
 			source := p.Calls[i].Sources[0]
 			abort.Withf("node %q (%s) lies in a branch of an If, and pccx has no instruction that branches; fix the choice with --value", source.Name, source.Type)
 		}
 		if err := abort.Try(func() { e.emitCall(i) }); err != nil {
 			source := p.Calls[i].Sources[0]
-			return nil, fmt.Errorf("cannot write node %q (%s) in pccx instructions: %w", source.Name, source.Type, err)
+			abort.Withf("cannot write node %q (%s) in pccx instructions: %w", source.Name, source.Type, err)
 		}
 		task.Add(1)
 	}
-	return &Listing{steps: e.steps}, nil
+	return &Listing{steps: e.steps}, append(starts, len(e.steps))
 }
 
 // emitter walks a program in text order, as the simulator does for values. It aborts at what no instruction can do.

@@ -12,6 +12,7 @@ import (
 	"npulab/npu"
 	"npulab/npu/devices"
 	"npulab/npu/program"
+	"npulab/npu/tile"
 )
 
 // processor is the state that instructions change. A faulty instruction aborts, and [processor.run] says where.
@@ -29,6 +30,8 @@ type processor struct {
 	ctx      context.Context
 	program  *program.Program // nil for a hand-written listing
 	schedule *schedule
+	// hostDid, if set, is told of each operation that the host has run.
+	hostDid func(op *tile.Op, operand func(tile.Ref) view)
 }
 
 func newProcessor(d *devices.Device) *processor {
@@ -166,16 +169,22 @@ func (p *processor) setFloats(first int, values []float32) {
 // operators are the SFU's functions, by code, in the registry.
 var operators = []string{Exp: "Exp", Sqrt: "Sqrt", GELU: "Gelu", Sin: "Sin", Cos: "Cos", ReduceSum: "ReduceSum", Scale: "Mul", Recip: "Reciprocal"}
 
+// results returns how many elements the function makes of so many.
+func (f Func) results(length int) int {
+	switch f {
+	case ReduceSum:
+		return 1
+	case Scale:
+		return length - 1
+	}
+	return length
+}
+
 func (p *processor) cvo(in instruction) {
 	f, length := Func(in.f[fFunc]), in.f[fLength]
-	op, results := npu.LookupOp(operators[f]), length
-	switch {
-	case f == ReduceSum:
-		results = 1
-	case f == Scale && in.has(fRecipScale):
-		op, results = npu.LookupOp("Div"), length-1
-	case f == Scale:
-		results = length - 1
+	op, results := npu.LookupOp(operators[f]), f.results(length)
+	if f == Scale && in.has(fRecipScale) {
+		op = npu.LookupOp("Div")
 	}
 	switch {
 	case p.sfu == nil || !p.sfu.Computes(op, npu.BF16):

@@ -47,6 +47,9 @@ func (p *processor) host(index int) {
 		y := abort.Must(ref.Eval(npu.Cast(hostValue(g, op, &env, in, out), out.dtype), ref.WithContext(p.ctx)))
 		whole := layout.Whole(nil, y.DType(), layout.Dense(y.Shape()...))
 		p.scatter(out, y.DType(), y.Bytes(), whole.Extent[:])
+		if p.hostDid != nil {
+			p.hostDid(op, operand)
+		}
 	}
 	p.schedule.host(call)
 }
