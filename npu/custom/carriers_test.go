@@ -116,6 +116,42 @@ func TestAKernelHasItsCarriersChunksAndWaits(t *testing.T) {
 	}
 }
 
+func TestCarriersOfRowsAndScalars(t *testing.T) {
+	for _, c := range []struct {
+		dtype       npu.DType
+		left, right []int
+		want        string
+	}{
+		{npu.F16, []int{4, 8}, []int{1, 8}, "Maximum(f16, f16 row -> f16)"},
+		{npu.F16, []int{3, 70, 257}, []int{257}, "Maximum(f16, f16 row -> f16)"},
+		{npu.F16, []int{1, 32}, []int{1, 1}, "Maximum(f16, f16 scalar -> f16)"},
+		{npu.F32, []int{1, 32}, []int{32}, "Subtract(f32, f32 -> f32)"},
+		{npu.F32, []int{70, 257}, []int{1, 257}, "Subtract(f32, f32 row -> f32)"},
+		{npu.F32, []int{70, 257}, nil, "Maximum(f32, f32 scalar -> f32)"},
+		{npu.F32, []int{8, 8}, []int{8, 1}, ""},
+		{npu.F32, []int{2, 4, 8}, []int{4, 8}, ""},
+		{npu.F32, []int{8}, []int{4, 8}, ""},
+		{npu.F32, []int{4, 1}, []int{8}, ""},
+	} {
+		g := npu.NewGraph("g")
+		kernel := must(custom.Register("weigh", func(x, y float32) float32 { return x - 2*y }, custom.Cost(2)))
+		g.Output("y", kernel.Apply(g.Input("a", c.dtype, c.left...), g.Input("b", c.dtype, c.right...)))
+		if got := must(custom.Carriers(g)).Nodes[0].Carrier; got != c.want {
+			t.Errorf("%v%v with %v has the carrier %q, want %q", c.dtype, c.left, c.right, got, c.want)
+		}
+		simulate(t, g, npu3720(), npu.Feed{"a": must(ref.Randn(1, c.left...).Cast(c.dtype)), "b": must(ref.Randn(2, c.right...).Cast(c.dtype))})
+		for op := range must(compiler.Compile(g, npu3720())).Routines[0].Ops() {
+			if op.Kind != tile.Map || c.want == "" {
+				continue
+			}
+			expanded := slices.EqualFunc(op.In[1].Extent, op.Out.Extent, tile.Expr.Equal)
+			if scalar := npu.Shape(c.right).Len() == 1; expanded == scalar {
+				t.Errorf("%s gets %v of its second operand for %v of its result", c.want, op.In[1].Extent, op.Out.Extent)
+			}
+		}
+	}
+}
+
 func TestKernelsWithNoCarrierSayWhyAndStillRunOnTheSHAVEs(t *testing.T) {
 	needC(t)
 	g, feed := twins()

@@ -335,7 +335,15 @@ type Carrier struct {
 	// In has the type of each operand.
 	In  []npu.DType `yaml:"in,flow"`
 	Out npu.DType   `yaml:"out"`
+	// Broadcast says that the last operand is a `row`, which is repeated for each of the result's, or a `scalar`.
+	Broadcast string `yaml:"broadcast,omitempty"`
 }
+
+// The values of a carrier's Broadcast.
+const (
+	BroadcastRow    = "row"
+	BroadcastScalar = "scalar"
+)
 
 // KernelRates replace a vector unit's own figures for users' kernels. One that is left out stays.
 type KernelRates struct {

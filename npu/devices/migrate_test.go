@@ -41,6 +41,8 @@ func TestFaultsOfCarriersAndPostProcessing(t *testing.T) {
 		{"op: Abs", "op: Add", `carriers.0.op: "Add" is no element-wise operator of one operand`},
 		{"op: Max", "op: Abs", `carriers.4.op: "Abs" is no element-wise operator of two operands`},
 		{"in: [f16]", "in: []", "carriers.0.in: must list the type"},
+		{"broadcast: row", "broadcast: column", `carriers.6.broadcast: must be row or scalar, not "column"`},
+		{"out: f16", "out: f16, broadcast: row", "carriers.0.broadcast: needs two operands"},
 		{", out: f16", "", "carriers.0.out: is missing"},
 	} {
 		if _, err := Parse("my.yaml", []byte(strings.Replace(good, c.old, c.faulty, 1))); err == nil || !strings.Contains(err.Error(), c.want) {

@@ -88,6 +88,19 @@ func carriedGraph(twin bool) *npu.Graph {
 	}
 	return built([]int{2, 8}, func(x *npu.Value, w func(...int) *npu.Value) *npu.Value {
 		other, twice := npu.Cast(w(2, 8), npu.F16), func(x float32) float32 { return 2 * x }
+		second := func(carrier func(x, y *npu.Value) *npu.Value, name string, x, y *npu.Value) {
+			if !twin {
+				carrier = func(x, y *npu.Value) *npu.Value {
+					return kernel("float, float -> float", func(a, b float32) float32 { return a * b }, x, y)
+				}
+			}
+			x.Graph().Output(name, npu.Cast(carrier(x, y), npu.F32))
+		}
+		second(npu.Max, "row16", other, npu.Cast(w(1, 8), npu.F16))
+		second(npu.Max, "scalar16", other, npu.Cast(w(1, 1), npu.F16))
+		second(npu.Sub, "whole", x, w(2, 8))
+		second(npu.Sub, "row", x, w(8))
+		second(npu.Max, "scalar", x, w(1))
 		if twin {
 			return npu.Cast(npu.Max(npu.Cast(npu.Abs(x), npu.F16), other), npu.F32)
 		}
@@ -113,8 +126,8 @@ func TestOpenVINOGivesOurValues(t *testing.T) {
 		}
 		want[name] = must(ref.Run(g, feed))
 	}
-	if marks := strings.Count(string(must(os.ReadFile(filepath.Join(dir, "carried.xml")))), "DisablePrecisionConversion"); marks != 1 {
-		t.Errorf("%d layers keep their precision, want the one in FP32", marks)
+	if marks := strings.Count(string(must(os.ReadFile(filepath.Join(dir, "carried.xml")))), "DisablePrecisionConversion"); marks != 4 {
+		t.Errorf("%d layers keep their precision, want the four in FP32", marks)
 	}
 	if out, err := exec.Command(testenv.Python(t, "numpy", "openvino"), "testdata/run_openvino.py", dir).CombinedOutput(); err != nil {
 		t.Fatalf("%v\n%s", err, out)
@@ -144,10 +157,10 @@ func TestOpenVINOExportRefusesByName(t *testing.T) {
 	path := filepath.Join(dir, "net.XML")
 	add := must(custom.Register("plus", func(x, y float32) float32 { return x + y }))
 	for want, build := range map[string]func(x *npu.Value) *npu.Value{
-		`node "rest" (Mod): the operator Mod`:                              func(x *npu.Value) *npu.Value { return x.Graph().ApplyNamed("rest", "Mod", nil, x, x) },
-		"the operator Cast on f32":                                         func(x *npu.Value) *npu.Value { return npu.Cast(x, npu.I8) },
-		"Maximum(f16, f16 -> f16): the kernel's types are f32, f32 -> f32": func(x *npu.Value) *npu.Value { return add.Apply(x, x) },
-		`both named "x"`:                                                   func(x *npu.Value) *npu.Value { x.Graph().Output("x", npu.Neg(x)); return x },
+		`node "rest" (Mod): the operator Mod`:                 func(x *npu.Value) *npu.Value { return x.Graph().ApplyNamed("rest", "Mod", nil, x, x) },
+		"the operator Cast on f32":                            func(x *npu.Value) *npu.Value { return npu.Cast(x, npu.I8) },
+		"Maximum(f32, f32 scalar -> f32): input 1 is broadcast": func(x *npu.Value) *npu.Value { return add.Apply(x, npu.Reshape(x, -1, 1)) },
+		`both named "x"`:                                      func(x *npu.Value) *npu.Value { x.Graph().Output("x", npu.Neg(x)); return x },
 	} {
 		g := built([]int{4}, func(x *npu.Value, _ func(...int) *npu.Value) *npu.Value { return build(x) })
 		if err := models.Save(path, g); err == nil || !strings.Contains(err.Error(), want) || !strings.Contains(err.Error(), path) {

@@ -73,10 +73,12 @@ var layers = []string{
 	"test/architecture test/compat test/manual test/speed",
 
 	"tools/deviceschema tools/quality tools/release",
+
+	"examples/mamba",
 }
 
 // folders are the top-level ones, from the bottom up.
-var folders = []string{"internal", "npu", "sim", "viz", "repl", "kernel", "cmd", "test", "tools"}
+var folders = []string{"internal", "npu", "sim", "viz", "repl", "kernel", "cmd", "test", "tools", "examples"}
 
 // lowestUser gives, for a heavy library, the first package of layers that may link it.
 var lowestUser = map[string]string{

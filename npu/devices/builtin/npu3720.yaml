@@ -112,6 +112,11 @@ groups:
                 - {name: Convert, op: Cast, in: [f16], out: f32}  # [sourced 1]
                 - {name: Maximum, op: Max, in: [f16, f16], out: f16}  # [sourced 1]
                 - {name: FakeQuantize, op: Max, in: [f16, f16, f16, f16, f16], out: f16}  # [sourced 1] that it is tiled as a chain of Max is assumed
+                - {name: Maximum, op: Max, in: [f16, f16], out: f16, broadcast: row}  # [sourced 1] at 4x8; other sizes are assumed
+                - {name: Maximum, op: Max, in: [f16, f16], out: f16, broadcast: scalar}  # [sourced 1]
+                - {name: Subtract, op: Sub, in: [f32, f32], out: f32}  # [sourced 1] that of its Mamba
+                - {name: Subtract, op: Sub, in: [f32, f32], out: f32, broadcast: row}  # [sourced 1] at 4x8; other sizes are assumed
+                - {name: Maximum, op: Max, in: [f32, f32], out: f32, broadcast: scalar}  # [sourced 1]
               cycles: {simple: 3.56, Cast: 1.78, Sigmoid: 3.56, Tanh: 3.56, Silu: 5.93, Gelu: 17.8, GeluTanh: 17.8, Exp: 3.56, division: 10.7, transcendental: 17.8}  # [derived] from 3, at 3, 1.8 and 0.6 elements a cycle; Cast, at 3 from FP32, and the last three [assumed]
               programmable: true      # [sourced 1]
               kernel_rates: {lanes: 1, cycles: {simple: 1.33, division: 10.7, transcendental: 40}}  # [assumed] scalar code, at 1, 8 and 30 of its own cycles

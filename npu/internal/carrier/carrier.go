@@ -46,13 +46,13 @@ func within(g *devices.Group) (carriers []devices.Carrier) {
 	return carriers
 }
 
-// Describe writes a carrier as "Abs(f32 -> f32)".
+// Describe writes a carrier as "Abs(f32 -> f32)", or "Maximum(f16, f16 row -> f16)".
 func Describe(c *devices.Carrier) string {
-	return fmt.Sprintf("%s(%s)", c.Name, signature(c.In, c.Out))
+	return fmt.Sprintf("%s(%s)", c.Name, signature(c.In, c.Broadcast, c.Out))
 }
 
-func signature(in []npu.DType, out npu.DType) string {
-	return strings.ReplaceAll(strings.Trim(fmt.Sprintf("%v", in), "[]"), " ", ", ") + " -> " + out.String()
+func signature(in []npu.DType, broadcast string, out npu.DType) string {
+	return strings.TrimSpace(strings.Join(lists.Map(in, npu.DType.String), ", ")+" "+broadcast) + " -> " + out.String()
 }
 
 // Refusal says why a carrier does not suit a node.
@@ -81,14 +81,27 @@ func objection(c devices.Carrier, v *npu.Value) string {
 	case len(in) != len(c.In):
 		return fmt.Sprintf("the kernel's number of inputs is %d", len(in))
 	case !slices.Equal(types, c.In) || v.DType() != c.Out:
-		return "the kernel's types are " + signature(types, v.DType())
+		return "the kernel's types are " + signature(types, "", v.DType())
 	}
 	for i, x := range in {
-		if x.Shape().Len() != v.Shape().Len() {
-			return fmt.Sprintf("input %d is broadcast from %v to %v", i+1, x.Shape(), v.Shape())
+		switch shape := x.Shape(); {
+		case i == len(in)-1 && c.Broadcast != "":
+			if !isOne(c.Broadcast, shape, v.Shape()) {
+				return fmt.Sprintf("input %d is %v, and not a %s for %v", i+1, shape, c.Broadcast, v.Shape())
+			}
+		case shape.Len() != v.Shape().Len():
+			return fmt.Sprintf("input %d is broadcast from %v to %v", i+1, shape, v.Shape())
 		}
 	}
 	return ""
+}
+
+// isOne reports whether an operand is a scalar, or one row of the result.
+func isOne(what string, operand, result npu.Shape) bool {
+	if what == devices.BroadcastScalar {
+		return operand.Len() == 1
+	}
+	return len(operand) > 0 && operand[len(operand)-1] == operand.Len() && operand.Len() == result[len(result)-1]
 }
 
 // Summary is for a node that all carriers refuse. It gives each reason once, after the carriers that have it.

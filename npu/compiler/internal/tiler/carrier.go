@@ -11,15 +11,20 @@ import (
 	"npulab/npu/tile"
 )
 
-// carrierChunks returns the steps that a kernel's carrier would be tiled with, or nil if it has none.
-func (t *tiler) carrierChunks(v *npu.Value, p vectorProblem, unit *machine.Unit) ([]int, error) {
+// carrierOf returns the stock operator whose place a node takes on a unit, or nil.
+func carrierOf(v *npu.Value, unit *machine.Unit) *devices.Carrier {
 	if v.Op().Kernel == nil || !unit.IsPrebuilt() {
-		return nil, nil
+		return nil
 	}
 	c, _ := carrier.Choose(unit.Vector.Carriers, v)
 	if c == nil || !unit.Computes(npu.LookupOp(c.Op), append([]npu.DType{c.Out}, c.In...)...) {
-		return nil, nil
+		return nil
 	}
+	return c
+}
+
+// carrierChunks returns the steps that a kernel's carrier would be tiled with.
+func (t *tiler) carrierChunks(c *devices.Carrier, p vectorProblem, unit *machine.Unit) ([]int, error) {
 	p.op.Steps = carrierSteps(c, p.op.Steps, len(p.in))
 	stock, err := t.planVector(p, unit, t.memoryOf(unit))
 	if err == nil && t.WillSearch {

@@ -8,6 +8,7 @@ import (
 	"npulab/npu"
 	"npulab/npu/compiler/internal/rewrite"
 	"npulab/npu/compiler/internal/search"
+	"npulab/npu/devices"
 	"npulab/npu/layout"
 	"npulab/npu/machine"
 	"npulab/npu/tile"
@@ -47,14 +48,24 @@ func (t *tiler) elementwise(v *npu.Value, e *expression) error {
 	t.views[v] = t.newTensor(v, order)
 	p := vectorProblem{op: tile.Op{Kind: tile.Map, Steps: e.steps}, out: operand{"y", v.DType(), t.views[v].Merge(groups...)}}
 	p.shape, p.in = p.out.Shape(), leafOperands(e.leaves, views, groups)
-	if byRows { // even rows that repeat one element are laid out in full
-		if i := slices.Index(e.leaves, v.Inputs()[machine.ScaledRows(v)]); i >= 0 {
+	layOutInFull := func(input int) {
+		if i := slices.Index(e.leaves, v.Inputs()[input]); i >= 0 {
 			p.in[i].Layout = views[i].Merge(groups...)
 		}
 	}
-	var err error
-	if p.chunks, err = t.carrierChunks(v, p, unit); err != nil {
-		return err
+	if byRows { // even rows that repeat one element
+		layOutInFull(machine.ScaledRows(v))
+	}
+	if c := carrierOf(v, unit); c != nil {
+		for input := range c.In { // a kernel indexes all but a scalar as it does its result
+			if input < len(c.In)-1 || c.Broadcast != devices.BroadcastScalar {
+				layOutInFull(input)
+			}
+		}
+		var err error
+		if p.chunks, err = t.carrierChunks(c, p, unit); err != nil {
+			return err
+		}
 	}
 	plan, err := t.planVector(p, unit, t.memoryOf(unit))
 	if err == nil {
