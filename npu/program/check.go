@@ -60,7 +60,7 @@ func (p *Program) checkOn(m *machine.Machine, shorten bool) error {
 		if r, key := p.Routines[call.Callee], call.Key(); !checked[key] {
 			checked[key] = true
 			// A race says more about a missing wait than a count does, so it comes first.
-			if err := cmp.Or(checkStreams(m, r, call), checkRaces(m, r, call, shorten), checkBalance(r, r.Body, "the routine")); err != nil {
+			if err := cmp.Or(checkDisjoint(r, call), checkStreams(m, r, call), checkRaces(m, r, call, shorten), checkBalance(r, r.Body, "the routine")); err != nil {
 				return fmt.Errorf("routine %s, called for %q: %w", r.Name, call.Sources[0].Name, err)
 			}
 		}

@@ -81,7 +81,7 @@ func (p placement) body(body []tile.Stmt) error {
 
 // mayDistribute reports whether a loop of a body may go across a group: alone, or as a further axis of the grid around it.
 func (p placement) mayDistribute(l *tile.Loop, body []tile.Stmt) bool {
-	return len(p.loops) == 0 || len(body) == 1 && p.loops[len(p.loops)-1].Across == l.Across && !l.Bound.UsesLoops()
+	return len(p.loops) == 0 || len(body) == 1 && p.loops[len(p.loops)-1].Across == l.Across && !l.Varies()
 }
 
 func (p placement) locate(ref *tile.Ref) (*machine.Memory, npu.DType) {
@@ -176,18 +176,13 @@ func (p placement) private(op *tile.Op) error {
 	return nil
 }
 
-// disjoint requires each iteration of an independent loop to write its own slice of a tensor.
+// disjoint keeps the iterations of an independent loop from reading what they write. Their writes are for checkDisjoint.
 func (p placement) disjoint(op *tile.Op) error {
 	for depth, l := range p.loops {
 		if !l.Independent {
 			continue
 		}
-		sliced := !op.Out.Global
-		for a, origin := range op.Out.Origin {
-			sliced = sliced || slices.Contains(stepsAlong(p.loops, &op.Out, a), depth) ||
-				origin.Equal(l.Iteration(depth)) && op.Out.Extent[a].Equal(tile.Expr{Const: 1})
-		}
-		if !sliced || op.Out.Global && p.paramsRead[op.Out.ID] || slices.Contains(op.Over, depth) {
+		if op.Out.Global && p.paramsRead[op.Out.ID] || slices.Contains(op.Over, depth) {
 			return fmt.Errorf("race: the iterations of the independent loop %s may touch the same elements", l.Name)
 		}
 	}
@@ -202,7 +197,7 @@ func stepsAlong(loops []*tile.Loop, ref *tile.Ref, axis int) (depths []int) {
 		return nil
 	}
 	for i, t := range origin.Terms {
-		if t.Kind != tile.IndexVar || t.Times != 1 || i > 0 && !loops[t.ID].Bound.Is(tile.ExtentVar, depths[i-1]) {
+		if t.Kind != tile.IndexVar || t.Times != 1 || loops[t.ID].Starts != nil || i > 0 && !loops[t.ID].Bound.Is(tile.ExtentVar, depths[i-1]) {
 			return nil
 		}
 		depths = append(depths, t.ID)

@@ -76,5 +76,8 @@ func runPipelined(stages [][]Stmt, lo, hi int, cursors []int, run func(part []St
 
 // Iteration returns the expression that counts the iterations of a loop at the given depth.
 func (l *Loop) Iteration(depth int) Expr {
+	if l.Starts != nil {
+		return Var(IterationVar, depth)
+	}
 	return Expr{Terms: []Term{{IndexVar, depth, 1}}, Div: l.Step}
 }

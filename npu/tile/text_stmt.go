@@ -110,7 +110,11 @@ func (n Names) Loop(l *Loop) (string, Names) {
 		taken[name] = true
 	}
 	name := taken.Unique(l.Name)
-	text := fmt.Sprintf("for %s in %s step %d", lex.QuoteVariable(name), n.expr(l.Bound), l.Step)
+	bounds := n.extreme("min", append([]Expr{l.Bound}, l.Limits...))
+	if len(l.Starts) > 0 {
+		bounds = n.extreme("max", l.Starts) + " to " + bounds
+	}
+	text := fmt.Sprintf("for %s in %s step %d", lex.QuoteVariable(name), bounds, l.Step)
 	if l.Across != "" {
 		text += " across " + lex.Quote(l.Across)
 	} else if l.Independent {
@@ -119,6 +123,16 @@ func (n Names) Loop(l *Loop) (string, Names) {
 	n.Loops = append(slices.Clip(n.Loops), name)
 	return text, n
 }
+
+func (n Names) extreme(function string, of []Expr) string {
+	if len(of) == 1 {
+		return n.expr(of[0])
+	}
+	return function + "(" + strings.Join(lists.Map(of, n.expr), ", ") + ")"
+}
+
+// Expr returns an expression's text.
+func (n Names) Expr(e Expr) string { return n.expr(e) }
 
 // Op returns an operation's text, after its unit's name.
 func (n Names) Op(op *Op) string {
@@ -213,6 +227,8 @@ func (n Names) term(t Term) string {
 		name = variableAt(n.Sizes, t.ID)
 	case ExtentVar:
 		name = "|" + name + "|"
+	case IterationVar:
+		name = "iteration(" + name + ")"
 	}
 	switch t.Times {
 	case 1:

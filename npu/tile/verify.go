@@ -123,7 +123,9 @@ func (k *Kernel) verifyLoop(l *Loop, depth int) {
 	case l.Across != "" && !l.Independent:
 		abort.Withf("a loop that goes across cores must be independent")
 	}
-	k.verifyExpr(l.Bound, depth, "a loop's bound")
+	for e := range l.Bounds() {
+		k.verifyExpr(e, depth, "a loop's bound")
+	}
 }
 
 // verifyExpr takes what to call the expression if it is a length, which may not use a loop's index.
@@ -133,10 +135,10 @@ func (k *Kernel) verifyExpr(e Expr, depth int, length string) {
 		if t.Kind == SizeVar {
 			count = len(k.Sizes)
 		}
-		if !within(t.ID, count) || t.Kind != SizeVar && t.Kind != IndexVar && t.Kind != ExtentVar {
+		if !within(t.ID, count) || t.Kind != SizeVar && !t.Moves() && t.Kind != ExtentVar {
 			abort.Withf("there is no %s %d here", t.Kind, t.ID)
 		}
-		if t.Kind == IndexVar && length != "" {
+		if t.Moves() && length != "" {
 			abort.Withf("%s may use sizes, and extents such as |i|, but not a loop's index", length)
 		}
 	}

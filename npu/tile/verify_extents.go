@@ -12,27 +12,6 @@ import (
 
 type box = [MaxRank]int
 
-// Corners visits each operation on the first, the last whole and the last iteration of the loops around it, with env set
-// for those. Expressions are linear, so their extremes lie there. A loop with no iterations is itself visited.
-func (env *Env) Corners(body []Stmt, visit func(*Stmt) error) error {
-	return env.corners(body, 0, visit)
-}
-
-func (env *Env) corners(body []Stmt, depth int, visit func(*Stmt) error) (err error) {
-	for i := 0; i < len(body) && err == nil; i++ {
-		switch s := &body[i]; {
-		case s.Kind == Do || s.Kind == For && env.TripCount(s.Loop) < 1:
-			err = visit(s)
-		case s.Kind == For:
-			for n, last := 0, env.TripCount(s.Loop)-1; n <= last && err == nil; n = max(n+1, last-1) {
-				env.Enter(s.Loop, depth, n)
-				err = env.corners(s.Body, depth+1, visit)
-			}
-		}
-	}
-	return err
-}
-
 // BoundsError is an access outside a view or a tile.
 type BoundsError struct {
 	error
@@ -100,7 +79,7 @@ func (c *extents) follow(s *Stmt) {
 	for a := 0; !out.Global && a < len(out.Origin); a++ {
 		end := c.end(out, a)
 		// The walk skips iterations, so a write that moves with a loop counts for its whole axis.
-		if slices.ContainsFunc(out.Origin[a].Terms, func(t Term) bool { return t.Kind == IndexVar }) {
+		if slices.ContainsFunc(out.Origin[a].Terms, Term.Moves) {
 			end = c.Tiles[out.ID].Layout.Axes[a].Size
 		}
 		c.filled[out.ID][a] = max(c.filled[out.ID][a], end)

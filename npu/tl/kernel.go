@@ -112,11 +112,19 @@ func (k *Kernel) Full(value float64, dtype npu.DType, sizes ...any) *Tile {
 func (k *Kernel) Zeros(dtype npu.DType, sizes ...any) *Tile { return k.Full(0, dtype, sizes...) }
 
 // Arange returns the indices that a range covers, as a row of I32. [Tile.T] makes it a column.
-func (k *Kernel) Arange(r Range) *Tile {
+// Of an [Index] it is one element.
+func (k *Kernel) Arange(indices any) *Tile {
+	r, isRange := indices.(Range)
+	if !isRange {
+		if x, ok := indices.(Index); ok {
+			return k.indexTile(x)
+		}
+		fail("Arange takes a range such as tl.Span(0, n), or a tl.Index, not a %T", indices)
+	}
 	if r.all {
 		fail("Arange cannot know the length of tl.All; use tl.Span(0, n)")
 	}
-	k.checkOpen(r.loop)
+	k.checkRange(r)
 	return k.add(&node{kind: position, dtype: npu.I32, shape: shape{one, one, r.dim()}, axis: 2, origin: r.origin()})
 }
 

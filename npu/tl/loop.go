@@ -1,8 +1,10 @@
 package tl
 
 import (
+	"fmt"
 	"slices"
 
+	"npulab/internal/lists"
 	"npulab/npu/tile"
 )
 
@@ -10,18 +12,78 @@ type loop struct {
 	tile.Loop
 	depth  int
 	line   string
-	closed bool
+	bounds string // for messages
+	outer  *loop  // the sequential loop around it
+	// shift is added to the index of a loop whose start is one sum, which then counts from 0.
+	shift sum
+	// mayBeEmpty says that it has no iterations on some of those of the loops around it.
+	mayBeEmpty bool
 }
 
-func (k *Kernel) newLoop(size, block int) *loop {
+// encloses reports whether a sequential loop is another, or around it. nil is the whole kernel.
+func (l *loop) encloses(inner *loop) bool {
+	return l == inner || inner != nil && l.encloses(inner.outer)
+}
+
+// nest returns the loops around the line being traced.
+func (k *Kernel) nest() []*tile.Loop {
+	return lists.Map(slices.Concat(k.programs, k.open), func(l *loop) *tile.Loop { return &l.Loop })
+}
+
+// newLoop returns nil if the loop never has an iteration.
+func (k *Kernel) newLoop(start, end Index, block int) *loop {
 	depth := len(k.programs) + len(k.open)
 	switch {
-	case size < 1 || block < 1:
-		fail("a loop needs a positive size and block, not %d and %d", size, block)
+	case block < 1:
+		fail(needsPositive, end, block)
 	case depth == tile.MaxDepth:
 		fail("loops nest more than %d deep", tile.MaxDepth)
+	case end.isGreatest() || start.others != nil && !start.greatest:
+		fail("a loop can start from a Max and end at a Min, but not go from %v to %v; one that would end before its start has no iterations", start, end)
 	}
-	return &loop{Loop: tile.Loop{Name: loopNames[depth : depth+1], Bound: tile.Expr{Const: size}, Step: min(block, size)}, depth: depth, line: here()}
+	l := &loop{Loop: tile.Loop{Name: loopNames[depth : depth+1]}, depth: depth, line: here(), outer: k.innermost(), bounds: fmt.Sprint("to ", end)}
+	if n, ok := start.Constant(); !ok || n != 0 {
+		l.bounds = fmt.Sprint("from ", start, " ", l.bounds)
+	}
+	for _, s := range slices.Concat(start.sums(), end.sums()) {
+		k.checkSum(s)
+	}
+	if start.others == nil {
+		l.shift, end = start.sum, end.Minus(start)
+	} else {
+		l.Starts = lists.Map(start.sums(), sum.expr)
+	}
+	l.Bound = end.sum.expr()
+	for _, s := range end.others {
+		l.Limits = append(l.Limits, s.expr())
+	}
+	least, most := k.lengths(&l.Loop)
+	if most < 1 {
+		return nil
+	}
+	l.Step, l.mayBeEmpty = min(block, most), least < 1
+	return l
+}
+
+const needsPositive = "a loop needs a positive size and block, not %v and %d"
+
+// lengths returns the least and the most indices that a new loop covers.
+func (k *Kernel) lengths(l *tile.Loop) (least, most int) {
+	// A loop over all of these makes the others' iterations count as they will once it is open.
+	probe := *l
+	probe.Step = 1 << 56
+	env, nest, steered := tile.Env{}, append(k.nest(), &probe), 1
+	for depth, outer := range nest[:len(nest)-1] {
+		if slices.ContainsFunc(nest[depth:], func(inner *tile.Loop) bool { return inner.Follows(depth) }) {
+			_, trips := env.Extremes(nest[:depth], func() int { return env.TripCount(outer) })
+			if steered *= min(trips, tile.MaxSteered+1); steered > tile.MaxSteered {
+				fail("the loops whose indices set this loop's bounds have over %d iterations; use larger blocks", tile.MaxSteered)
+			}
+		}
+	}
+	_, most = env.Extremes(nest, func() int { return env.Length(l) })
+	least, _ = env.Extremes(nest[:len(nest)-1], func() int { return env.Length(l) }) // a least of sums is least at a corner
+	return least, most
 }
 
 const loopNames = "ijprstuw"
@@ -33,7 +95,10 @@ func (k *Kernel) Program(size, block int) Range {
 	if slices.ContainsFunc(k.nodes, func(n *node) bool { return n.kind == enter }) {
 		fail("k.Program must come before the first k.Loop")
 	}
-	l := k.newLoop(size, block)
+	if size < 1 {
+		fail(needsPositive, size, block)
+	}
+	l := k.newLoop(Int(0), Int(size), block)
 	if block >= size {
 		return Span(0, size)
 	}
@@ -46,10 +111,24 @@ func (k *Kernel) Program(size, block int) Range {
 //
 // A tile that the body assigns to an outer variable is carried to the next iteration,
 // and must keep its type and shape. To find those, tracing runs the body three times.
-func (k *Kernel) Loop(size, block int) func(yield func(Range) bool) {
-	line := here()
+//
+// The size is an int or an [Index], such as i.End() for the blocks up to a diagonal. Where an Index is not positive, the
+// loop has no iterations, and carried tiles keep their values.
+func (k *Kernel) Loop(size any, block int) func(yield func(Range) bool) {
+	if n, ok := size.(int); ok && n < 1 {
+		fail(needsPositive, n, block)
+	}
+	return k.LoopFrom(0, size, block)
+}
+
+// LoopFrom is [Kernel.Loop] from a start up to an end. The start may be an [Index.Max], and the end an [Index.Min].
+func (k *Kernel) LoopFrom(start, end any, block int) func(yield func(Range) bool) {
+	line, from, to := here(), indexOf(start), indexOf(end)
 	return func(yield func(Range) bool) {
-		l := k.newLoop(size, block)
+		l := k.newLoop(from, to, block)
+		if l == nil {
+			return
+		}
 		l.line = line
 		start := len(k.nodes)
 		head := k.add(&node{kind: enter, loop: l}).node
@@ -57,12 +136,12 @@ func (k *Kernel) Loop(size, block int) func(yield func(Range) bool) {
 		k.open = append(k.open, l)
 		var passes [3][]*node
 		for i := range passes {
-			if !yield(Range{loop: l}) {
+			if !yield(Range{loop: l, start: l.shift}) {
 				failAt(line, "a kernel's loop cannot be left by break or return; mask with tl.Where")
 			}
 			passes[i], k.nodes = slices.Clone(k.nodes[start+1:]), k.nodes[:start+1]
 		}
-		k.open, l.closed = k.open[:len(k.open)-1], true
+		k.open = k.open[:len(k.open)-1]
 		k.nodes = slices.Concat(k.nodes[:start], carry(l, passes), []*node{head}, passes[2])
 		k.add(&node{kind: leave, loop: l})
 	}

@@ -128,7 +128,8 @@ func (l *lowering) inlines(user, arg *node) bool {
 	case user.kind != each || pinned:
 		return false
 	case arg.kind == position:
-		return arg.shape[arg.axis] != one // a lone index may be broadcast along its own axis
+		// A lone index may be broadcast along its own axis.
+		return arg.shape[arg.axis] != one && arg.within.encloses(user.within)
 	}
 	return arg.kind == each && len(l.users[arg]) == 1 && arg.line == user.line && arg.within == user.within && arg.shape == user.shape
 }
@@ -239,14 +240,7 @@ func (l *lowering) ref(n *node) tile.Ref {
 }
 
 func (l *lowering) access(a *access) tile.Ref {
-	ref := tile.Ref{Global: a.buffer < 0, ID: a.buffer}
-	for axis, r := range a.ranges {
-		extent := r.dim().extent()
-		if r.moves() && r.div <= 1 {
-			extent = tile.Var(tile.ExtentVar, r.loop.depth) // even if it is always 1: the checker sees disjoint blocks by it
-		}
-		ref.Origin, ref.Extent = append(ref.Origin, r.Shift(a.view.Before[axis]).origin()), append(ref.Extent, extent)
-	}
+	ref := *a.ref()
 	if ref.Global {
 		if ref.ID = slices.IndexFunc(l.trace.Views, func(v traced.View) bool { return v == a.view }); ref.ID < 0 {
 			ref.ID, l.trace.Views = len(l.trace.Views), append(l.trace.Views, a.view)

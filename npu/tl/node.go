@@ -115,7 +115,7 @@ func (n *node) describe() string {
 	case signal:
 		return "a " + string(n.signal.Kind)
 	case enter, leave:
-		return fmt.Sprintf("a loop to %d in steps of %d", n.loop.Bound.Const, n.loop.Step)
+		return fmt.Sprintf("a loop %s in steps of %d", n.loop.bounds, n.loop.Step)
 	}
 	return fmt.Sprintf("a %s of %v%v", n.kind, n.dtype, n.shape)
 }

@@ -9,11 +9,12 @@ import (
 // Range is a run of indices along an axis: a block of a loop, a [Span], or [All].
 // A loop's last block stops at the loop's size, which masks loads and stores at a tensor's edge.
 type Range struct {
-	loop     *loop
-	start, n int // n is 0 for a loop's block
-	div      int
-	all      bool
-	local    bool
+	loop  *loop
+	start sum // beyond the loop's index
+	n     int // 0 for a loop's block
+	div   int
+	all   bool
+	local bool
 }
 
 // All is the whole of an axis.
@@ -24,21 +25,21 @@ func Span(start, n int) Range {
 	if n < 1 {
 		fail("a span needs at least one index, not %d", n)
 	}
-	return Range{start: start, n: n}
+	return Range{start: sum{constant: start}, n: n}
 }
 
-// Shift moves the range by so many indices. [Tensor.LoadOr] can then read past an edge.
-func (r Range) Shift(by int) Range {
+// Shift moves the range by an int or an [Index]. [Tensor.LoadOr] can then read past an edge.
+func (r Range) Shift(by any) Range {
 	if r.all {
 		fail("tl.All cannot be shifted; use tl.Span")
 	}
-	r.start += by * max(r.div, 1)
+	r.start = r.start.plus(indexOf(by).linear(), max(r.div, 1))
 	return r
 }
 
 // Div divides a range of one index, rounding down: h.Div(4) gives four query heads one key head.
 func (r Range) Div(by int) Range {
-	if by < 1 || r.all || r.dim() != one || r.start < 0 {
+	if by < 1 || r.all || r.dim() != one || r.start.constant < 0 && r.start.isConstant() {
 		fail("Div needs a positive divisor, and a range of one index that is not negative")
 	}
 	r.div = max(r.div, 1) * by
@@ -59,22 +60,49 @@ func (r Range) Across(group string) Range {
 	return r
 }
 
-// String names the range as the tile IR does.
-func (r Range) String() string {
+// Named gives the range's loop its name in the IR and in the debugger.
+func (r Range) Named(name string) Range {
+	if checkName("a loop", name); r.loop != nil {
+		r.loop.Name = name
+	}
+	return r
+}
+
+// Start returns the range's first index.
+func (r Range) Start() Index {
+	s := r.numerator()
 	switch {
 	case r.all:
+		fail("tl.All has no start or end of its own; use tl.Span")
+	case s.isConstant():
+		return Int(r.divide(s.constant))
+	case r.div > 1:
+		fail("the start of %v is not a sum of loops' indices; take a k.Program for the quotient, and one for the remainder", r)
+	}
+	return Index{sum: s}
+}
+
+// End returns the index after the range's last.
+func (r Range) End() Index { return r.Start().Plus(Index{sum: r.length()}) }
+
+// Iteration returns the number of the range's block in its loop, from 0: Triton's program id. For a [Span] it is 0.
+func (r Range) Iteration() Index {
+	if r.loop == nil {
+		return Index{}
+	}
+	return Index{sum: r.loop.variable(tile.IterationVar)}
+}
+
+// String names the range as the tile IR does.
+func (r Range) String() string {
+	switch s := r.numerator(); {
+	case r.all:
 		return "tl.All"
-	case !r.moves():
-		return fmt.Sprintf("%d+:%v", r.first(), r.dim())
+	case r.div <= 1 || s.isConstant():
+		return fmt.Sprintf("%v+:%v", r.Start(), r.dim())
+	default:
+		return fmt.Sprintf("(%v)/%d+:%v", s, r.div, r.dim())
 	}
-	text := r.loop.Name
-	if r.start != 0 {
-		text += fmt.Sprintf("%+d", r.start)
-	}
-	if r.div > 1 {
-		text = fmt.Sprintf("(%s)/%d", text, r.div)
-	}
-	return fmt.Sprintf("%s+:%v", text, r.dim())
 }
 
 func (r Range) moves() bool { return r.loop != nil && !r.local }
@@ -91,23 +119,57 @@ func (r Range) dim() dim {
 	return dim{r.loop, r.loop.Step}
 }
 
-func (r Range) origin() tile.Expr {
-	if !r.moves() {
-		return tile.Expr{Const: r.first()}
+func (r Range) length() sum {
+	if d := r.dim(); d.loop == nil {
+		return sum{constant: d.n}
 	}
-	e := tile.Var(tile.IndexVar, r.loop.depth)
-	if e.Const = r.start; r.div > 1 {
-		e.Const, e.Div = r.start-(r.div-1), r.div // the IR rounds up
+	return r.loop.variable(tile.ExtentVar)
+}
+
+// numerator is the range's first index, before any division.
+func (r Range) numerator() sum {
+	if !r.moves() {
+		return r.start
+	}
+	return r.start.plus(r.loop.variable(tile.IndexVar), 1)
+}
+
+// divide rounds down, below 0 too.
+func (r Range) divide(n int) int {
+	div := max(r.div, 1)
+	return (n - (n%div+div)%div) / div
+}
+
+func (r Range) origin() tile.Expr {
+	e := r.numerator().expr()
+	switch {
+	case len(e.Terms) == 0:
+		e.Const = r.divide(e.Const)
+	case r.div > 1:
+		e.Const, e.Div = e.Const-(r.div-1), r.div // the IR rounds up
 	}
 	return e
 }
 
-// first and end bound the indices over all iterations.
-func (r Range) first() int { return r.start / max(r.div, 1) }
+// checkRange requires the loops that a range reads to be open.
+func (k *Kernel) checkRange(r Range) {
+	k.checkOpen(r.loop)
+	k.checkSum(r.start)
+}
 
-func (r Range) end() int {
-	if !r.moves() {
-		return r.first() + r.dim().n
+// reach bounds a range's indices over all iterations of the open loops.
+func (k *Kernel) reach(r Range) (first, end int) {
+	first, _ = k.extremes(r.numerator())
+	_, end = k.extremes(r.numerator().plus(r.length(), 1))
+	return r.divide(first), r.divide(end-1) + 1
+}
+
+// rangeOf takes an int or an [Index] as a range of one index.
+func rangeOf(value any) (_ Range, ok bool) {
+	switch value.(type) {
+	case int, Index:
+		return Span(0, 1).Shift(value), true
 	}
-	return (r.start+r.loop.Bound.Const-1)/max(r.div, 1) + 1
+	r, ok := value.(Range)
+	return r, ok
 }

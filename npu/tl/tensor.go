@@ -69,6 +69,7 @@ func (t *Tensor) Dim(axis int) int {
 type access struct {
 	*Tensor
 	ranges [tile.MaxRank]Range
+	loops  []*tile.Loop // around it
 }
 
 func (t *Tensor) at(index []any) *access {
@@ -76,13 +77,11 @@ func (t *Tensor) at(index []any) *access {
 		fail("%s has %d axes here, but %d indices are given; Axes(%[3]d) merges or adds leading axes", t.operand.Name, t.rank, len(index))
 	}
 	seen := *t
-	a := &access{Tensor: &seen, ranges: [...]Range{All, All, All}}
+	a := &access{Tensor: &seen, ranges: [...]Range{All, All, All}, loops: t.k.nest()}
 	for i, value := range index {
-		r, isRange := value.(Range)
-		if at, ok := value.(int); ok {
-			r = Span(at, 1)
-		} else if !isRange {
-			fail("index %d of %s must be an int or a tl.Range, not a %T", i+1, t.operand.Name, value)
+		r, isRange := rangeOf(value)
+		if !isRange {
+			fail("index %d of %s must be an int or a tl.Range, or a tl.Index, not a %T", i+1, t.operand.Name, value)
 		}
 		a.ranges[tile.MaxRank-t.rank+i] = r
 	}
@@ -90,7 +89,7 @@ func (t *Tensor) at(index []any) *access {
 		if d := t.shape[axis]; r.all {
 			a.ranges[axis] = Range{loop: d.loop, n: d.n, local: true}
 		}
-		t.k.checkOpen(a.ranges[axis].loop)
+		t.k.checkRange(a.ranges[axis])
 	}
 	return a
 }
@@ -112,13 +111,14 @@ func (a *access) box() shape { return shape{a.ranges[0].dim(), a.ranges[1].dim()
 // checkBounds leaves manual kernels to the program's checker, which knows addresses.
 func (a *access) checkBounds(remedy string) {
 	for axis, r := range a.ranges {
-		if size := a.shape[axis].n; !a.k.manual && (r.first() < 0 || r.end() > size) {
-			fail("out of bounds: %v covers indices %d to %d of an axis of %d%s", a, r.first(), r.end()-1, size, remedy)
+		first, end := a.k.reach(r)
+		if size := a.shape[axis].n; !a.k.manual && (first < 0 || end > size) {
+			fail("out of bounds: %v covers indices %d to %d of an axis of %d%s", a, first, end-1, size, remedy)
 		}
 	}
 }
 
-// Load returns a box of the tensor. Each index is a [Range] or an int; none means the whole.
+// Load returns a box of the tensor. Each index is a [Range], an [Index] or an int; none means the whole.
 func (t *Tensor) Load(index ...any) *Tile {
 	a := t.at(index)
 	a.checkBounds("; LoadOr gives a value for what lies outside")
@@ -132,7 +132,8 @@ func (t *Tensor) LoadOr(other float64, index ...any) *Tile {
 	}
 	a := t.at(index)
 	for axis, r := range a.ranges {
-		a.view.Before[axis], a.view.After[axis] = max(-r.first(), 0), max(r.end()-t.shape[axis].n, 0)
+		first, end := t.k.reach(r)
+		a.view.Before[axis], a.view.After[axis] = max(-first, 0), max(end-t.shape[axis].n, 0)
 	}
 	if a.view.Padded() {
 		a.view.Fill = layout.Number(t.DType().Round(other))
@@ -149,7 +150,7 @@ func (a *access) load() *Tile {
 
 // transposed returns the same elements with the last two axes swapped.
 func (a *access) transposed() *access {
-	b := &access{a.T(), a.ranges}
+	b := &access{Tensor: a.T(), ranges: a.ranges, loops: a.loops}
 	b.ranges[1], b.ranges[2] = a.ranges[2], a.ranges[1]
 	b.view.Before[1], b.view.Before[2] = a.view.Before[2], a.view.Before[1]
 	b.view.After[1], b.view.After[2] = a.view.After[2], a.view.After[1]
@@ -172,10 +173,6 @@ func (t *Tensor) Store(value any, index ...any) *Instruction {
 	if v.shape != a.box() || v.dtype != t.DType() && !converts {
 		v = k.add(&node{kind: each, operator: "Cast", args: []*node{v}, dtype: t.DType(), shape: a.box()}).node
 	}
-	for _, l := range k.programs {
-		if !k.manual && !slices.Contains(a.ranges[:], Range{loop: l}) {
-			fail("race: each program along the k.Program at %s would store to %v; index it with that range, unshifted", l.line, a)
-		}
-	}
+	k.checkDisjoint(a)
 	return &Instruction{k, k.add(&node{kind: store, access: a, args: []*node{v}}).node}
 }

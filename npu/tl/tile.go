@@ -14,7 +14,7 @@ import (
 
 // Tile is a block of values on the chip, with up to three axes. It never changes:
 // operations give new tiles, and broadcast as NumPy does. An operand of type any
-// is a *Tile or a Go number. Floats of two types are computed in the wider.
+// is a *Tile, an [Index] or a Go number. Floats of two types are computed in the wider.
 type Tile struct {
 	k    *Kernel
 	node *node
@@ -46,6 +46,9 @@ func (k *Kernel) operand(value any, dtype npu.DType) *node {
 	if t, ok := value.(*Tile); ok {
 		return t.use(k)
 	}
+	if x, ok := value.(Index); ok {
+		return k.indexTile(x).node
+	}
 	return k.Full(numberOf(value), dtype).node
 }
 
@@ -72,12 +75,12 @@ func numberOf(value any) float64 {
 // commonType is the type in which operands meet. A number takes the tiles' type, if that can hold it.
 func (k *Kernel) commonType(operands []any) (common npu.DType) {
 	for _, operand := range operands {
-		if t, ok := operand.(*Tile); ok {
-			common = wider(common, t.use(k).dtype)
+		if dtype := k.typeOf(operand); dtype != 0 {
+			common = wider(common, dtype)
 		}
 	}
 	for _, operand := range operands {
-		if _, ok := operand.(*Tile); !ok && !common.IsFloat() {
+		if k.typeOf(operand) == 0 && !common.IsFloat() {
 			if v := numberOf(operand); common == 0 || common.Round(v) != v || math.IsNaN(v) {
 				common = npu.F32
 			}

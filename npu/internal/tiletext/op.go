@@ -185,6 +185,9 @@ func (s *scope) term(l *lex.Line, e *tile.Expr) {
 	if l.Mark("|") {
 		t.Kind, t.ID = tile.ExtentVar, l.Find("loop", l.Variable("a loop's index"), s.loops())
 		l.Need("|")
+	} else if function(l, "iteration") {
+		t.Kind, t.ID = tile.IterationVar, l.Find("loop", l.Variable("a loop's index"), s.loops())
+		l.Need(")")
 	} else if t.ID = l.Find("size or loop", l.Variable("a number, a size or a loop's index"), s.variables); t.ID >= len(s.Sizes) {
 		t.Kind, t.ID = tile.IndexVar, t.ID-len(s.Sizes)
 	}

@@ -165,7 +165,17 @@ func (s *scope) loop(l *lex.Line) *tile.Loop {
 	index := *l
 	l.Variable("the loop's index")
 	l.Keyword("in")
-	loop := &tile.Loop{Bound: s.expr(l), Step: 1}
+	loop := &tile.Loop{Step: 1}
+	if ahead := *l; !function(&ahead, "min") {
+		if starts := s.extreme(&ahead, "max"); ahead.Word("to") {
+			*l, loop.Starts = ahead, starts
+		}
+	}
+	if ahead := *l; function(&ahead, "max") {
+		l.Failf("a loop starts from a max and stops at a min, as in `for j in max(0, i-64) to min(n, i+|i|)`")
+	}
+	ends := s.extreme(l, "min")
+	loop.Bound, loop.Limits = ends[0], append(loop.Limits, ends[1:]...)
 	loop.Name = s.declareVariable(&index, "")
 	if l.Word("step") {
 		loop.Step = l.Int("the loop's step")
@@ -176,4 +186,26 @@ func (s *scope) loop(l *lex.Line) *tile.Loop {
 		}
 	}
 	return loop
+}
+
+// extreme reads an expression, or the named function of several.
+func (s *scope) extreme(l *lex.Line, name string) (of []tile.Expr) {
+	if !function(l, name) {
+		return []tile.Expr{s.expr(l)}
+	}
+	for more := true; more; more = l.Mark(",") {
+		of = append(of, s.expr(l))
+	}
+	l.Need(")")
+	return of
+}
+
+// function reads "NAME(", if it comes next. Without the bracket the name is a variable's.
+func function(l *lex.Line, name string) bool {
+	ahead := *l
+	if !ahead.Word(name) || !ahead.Mark("(") {
+		return false
+	}
+	*l = ahead
+	return true
 }

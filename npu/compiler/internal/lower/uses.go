@@ -90,7 +90,7 @@ func (k *Kernel) touch(op *tile.Op, ref *tile.Ref, overwrites bool, at path, dep
 	}
 	for _, origin := range ref.Origin {
 		for _, term := range origin.Terms {
-			if term.Kind == tile.IndexVar {
+			if term.Moves() {
 				u.outermost = min(u.outermost, term.ID)
 			}
 		}

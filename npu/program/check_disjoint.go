@@ -1,0 +1,75 @@
+package program
+
+import (
+	"fmt"
+	"slices"
+
+	"npulab/npu/tile"
+)
+
+// checkDisjoint requires the iterations of each independent loop to write their own elements of a tensor.
+func checkDisjoint(r *Routine, call *tile.Call) (err error) {
+	type store struct {
+		stmt *tile.Stmt
+		tile.Write
+	}
+	var stores []store
+	tile.Walk(r.Body, func(s *tile.Stmt, loops []*tile.Loop) {
+		if !s.Op.Out.Global || err != nil {
+			return
+		}
+		a := store{s, tile.Write{Loops: slices.Clone(loops), Ref: &s.Op.Out}}
+		stores = append(stores, a)
+		for _, b := range slices.Backward(stores) {
+			for depth := 0; depth < min(len(loops), len(b.Loops)) && loops[depth] == b.Loops[depth] && err == nil; depth++ {
+				if !loops[depth].Independent || !mayMeet(call, a.Write, b.Write, depth) {
+					continue
+				}
+				err = fmt.Errorf("%s: race: the iterations of the independent loop %s may touch the same elements", r.quote(s), loops[depth].Name)
+				if b.stmt != s {
+					err = fmt.Errorf("%w, here and in %s", err, r.quote(b.stmt))
+				}
+			}
+		}
+	})
+	return err
+}
+
+func mayMeet(call *tile.Call, a, b tile.Write, depth int) bool {
+	x, y := &call.Args[a.Ref.ID], &call.Args[b.Ref.ID]
+	if x.Tensor != y.Tensor {
+		return false
+	}
+	env, axis, other := tile.Env{Sizes: call.Sizes}, slicedAxis(a, depth), slicedAxis(b, depth)
+	if x.Layout.Equal(&y.Layout) {
+		return (axis < 0 || axis != other) && env.MayMeet(a, b, depth)
+	}
+	if a.Strides, b.Strides = strides(&x.Layout), strides(&y.Layout); a.Strides == nil || b.Strides == nil {
+		return axis < 0 || other < 0 // blocked views cannot be laid over each other
+	}
+	a.Offset, b.Offset = x.Layout.Offset, y.Layout.Offset
+	return env.MayMeet(a, b, depth)
+}
+
+// slicedAxis returns the axis of which each iteration plainly writes its own slice, as in all the compiler's kernels, or -1.
+func slicedAxis(w tile.Write, depth int) int {
+	for axis := range w.Ref.Origin {
+		if slices.Contains(stepsAlong(w.Loops, w.Ref, axis), depth) {
+			return axis
+		}
+	}
+	return -1
+}
+
+// strides returns that of each axis, or nil if one has several.
+func strides(l *tile.Layout) []int {
+	all := make([]int, len(l.Axes))
+	for a, axis := range l.Axes {
+		for d, digit := range axis.Digits {
+			if all[a] = digit.Stride; d > 0 {
+				return nil
+			}
+		}
+	}
+	return all
+}
