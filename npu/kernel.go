@@ -19,6 +19,8 @@ type Kernel struct {
 	Name string
 	// In and Out are the operands. With no axes in any, the kernel is element-wise.
 	In, Out []Operand
+	// SparseIn and SparseOut, if not nil, mark the operands of which it may touch only a part, as a gather and an update in place do.
+	SparseIn, SparseOut []bool
 
 	// Code is what a file keeps of the kernel, in the format that Form names.
 	Form string

@@ -66,7 +66,11 @@ func (s *paused) run(yield func(struct{}) bool) {
 			return context.Canceled
 		}
 		s.last = written{stmt: stmt, call: s.call}
-		w.locate(&s.last.box, &stmt.Op.Out)
+		result := &stmt.Op.Out
+		if stmt.Op.Pick != nil { // what a scatter writes is no box of its tensor
+			_, result = stmt.Op.Ends()
+		}
+		w.locate(&s.last.box, result)
 		return nil
 	}
 	for i := range s.calls {

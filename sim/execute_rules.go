@@ -37,6 +37,8 @@ func (w *worker) operation(op *tile.Op, out layout.Region, depth int) (err error
 	before := w.ruled.overflows
 	if op.Kind == tile.MatMul {
 		err = w.product(op, out)
+	} else if w.isPicked(op) {
+		err = w.pick(op, out, depth)
 	} else {
 		err = w.execute(w.ctx, op, out, w.env.Fresh(op))
 	}

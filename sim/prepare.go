@@ -16,8 +16,10 @@ type preparedRoutine struct {
 	machine *machine.Machine
 	shared  *tile.Stmt // the loop that workers share, or nil
 	writes  []bool     // by parameter
-	buffers []preparedBuffer
-	slots   int // of all buffers, for all cores
+	// contested marks the parameters in which programs may meet. They then run in order, on one thread.
+	contested []bool
+	buffers   []preparedBuffer
+	slots     int // of all buffers, for all cores
 }
 
 type preparedBuffer struct {
@@ -65,6 +67,9 @@ func (g *globalMemory) skips(c *preparedCall) bool {
 
 func prepareRoutine(m *machine.Machine, r *program.Routine) *preparedRoutine {
 	prepared := &preparedRoutine{Routine: r, machine: m, shared: sharedLoop(r), writes: r.WrittenParams()}
+	for param := range r.Params {
+		prepared.contested = append(prepared.contested, r.Contested(r.Body, param))
+	}
 	for i := range r.Buffers {
 		b, alone := &r.Buffers[i], true
 		for j, other := range r.Buffers {
@@ -108,6 +113,9 @@ func prepareCall(p *program.Program, call *tile.Call, r *preparedRoutine) prepar
 // sharedLoop returns the routine's last statement with work, if it is an
 // independent loop, and no other writes global memory.
 func sharedLoop(r *program.Routine) (shared *tile.Stmt) {
+	if r.AnyContested(r.Body) {
+		return nil
+	}
 	for i, s := range r.Body {
 		switch {
 		case shared != nil && (s.Kind == tile.For || s.Kind == tile.Do):

@@ -189,11 +189,14 @@ func (o *observer) acrossCores(w *worker, s *tile.Stmt, depth int) (err error) {
 
 func (o *observer) operation(w *worker, op *tile.Op, depth int) error {
 	if !o.outline {
-		if err := w.do(op, depth); err != nil {
+		if err := w.do(op, depth); err != nil || op.Pick != nil { // which shows each of its descriptors
 			return err
 		}
 	}
 	step := &o.step
+	if op.Pick != nil { // where it goes, and whether anywhere, depends on data
+		return nil
+	}
 	step.Kind, step.Unit, step.Adds = string(op.Kind), op.Unit, op.Accumulates() && !w.env.Fresh(op)
 	step.Out = append(step.Out, o.operand(w, &op.Out, true))
 	for i := range op.In {

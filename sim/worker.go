@@ -2,6 +2,7 @@ package sim
 
 import (
 	"context"
+	"fmt"
 	"slices"
 
 	"npulab/npu"
@@ -24,6 +25,7 @@ type worker struct {
 	aliases []alias // by slot
 	loops   [tile.MaxDepth]*tile.Loop
 	core    int
+	claims  []*tile.Claims // by parameter; nil unless it is contested
 
 	// Of the shared loop, the worker runs the iterations from lo up to hi.
 	lo, hi int
@@ -48,6 +50,7 @@ func (w *worker) enter(ctx context.Context, global *globalMemory, c *preparedCal
 	w.machine = r.machine
 	w.ctx, w.global, w.call, w.routine, w.env, w.core = ctx, global, c, r, tile.Env{Sizes: c.Sizes}, 0
 	w.storage, w.cursors, w.aliases = w.storage[:0], cleared(w.cursors, len(r.buffers)), cleared(w.aliases, r.slots)
+	w.startClaims()
 	if w.memories == nil {
 		w.memories, w.operators = map[string][]byte{}, map[*tile.Op][]*npu.Op{}
 	}
@@ -82,7 +85,9 @@ func (w *worker) body(body []tile.Stmt, depth int) (err error) {
 				err = w.pause(s)
 			}
 			if err == nil {
-				err = w.do(s.Op, depth)
+				if err = w.do(s.Op, depth); err != nil && s.Line != "" {
+					err = fmt.Errorf("%s: %w", s.Line, err)
+				}
 			}
 		case tile.For:
 			err = w.loop(s, depth)
@@ -115,7 +120,7 @@ func (w *worker) do(op *tile.Op, depth int) error {
 	var out layout.Region
 	w.locate(&out, &op.Out)
 	if !op.Out.Global {
-		if op.Kind == tile.Copy && steady && w.pause == nil && w.observer == nil && w.alias(op.Out.ID, &out, &w.in[0]) {
+		if op.Kind == tile.Copy && op.Pick == nil && steady && w.pause == nil && w.observer == nil && w.alias(op.Out.ID, &out, &w.in[0]) {
 			return nil
 		}
 		w.settle(op.Out.ID)

@@ -156,6 +156,10 @@ type Route struct {
 	Converts bool `yaml:"converts,omitempty"`
 	// LineBuffer lets the copy read once what the windows of a convolution in one tile share.
 	LineBuffer bool `yaml:"line_buffer,omitempty"`
+	// IndexCycles is the time to read an index on chip and make a descriptor of it. With zero, the copy cannot follow indices or a mask.
+	IndexCycles float64 `yaml:"index_cycles,omitempty"`
+	// Atomic lets the copy add to what it would overwrite, or keep the larger or the smaller.
+	Atomic bool `yaml:"atomic,omitempty"`
 }
 
 // Dataflow says which operand of an M×K by K×N product stays on the array.

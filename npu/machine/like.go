@@ -25,7 +25,7 @@ func (u *Unit) CanShare(other *Unit, op *tile.Op, from, to *Memory) bool {
 		return false
 	}
 	switch {
-	case op.Kind == tile.Apply:
+	case op.Kind == tile.Apply || op.Pick != nil:
 		return false
 	case op.Kind == tile.Copy:
 		own, theirs := u.Route(from, to), other.Route(from, to)

@@ -73,6 +73,10 @@ func (p *Program) checkCover() error {
 		for param, writes := range r.WrittenParams() {
 			id := call.Args[param].Tensor
 			switch written := partials[id]; {
+			case r.Params[param].Updates != "":
+				if written != nil {
+					return fmt.Errorf("routine %s, called for %q, updates %s", r.Name, call.Sources[0].Name, p.describeHole(id, written))
+				}
 			case writes && !whole[id]:
 				if written == nil {
 					written = &partial{byView: map[string]int{}}

@@ -15,7 +15,7 @@ func checkDisjoint(r *Routine, call *tile.Call) (err error) {
 	}
 	var stores []store
 	tile.Walk(r.Body, func(s *tile.Stmt, loops []*tile.Loop) {
-		if !s.Op.Out.Global || err != nil {
+		if !s.Op.Out.Global || s.Op.Pick != nil || err != nil { // only a run shows where a pick goes
 			return
 		}
 		a := store{s, tile.Write{Loops: slices.Clone(loops), Ref: &s.Op.Out}}

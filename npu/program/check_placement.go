@@ -34,6 +34,9 @@ func checkSplit(m *machine.Machine, r *Routine) error {
 	if r.Split == "" {
 		return nil
 	}
+	if !r.RowsApart(r.Body) {
+		return fmt.Errorf("race: the routine is split over %q, whose cores would need each other's indices, or meet in a tensor that it updates", r.Split)
+	}
 	for id, whole := range tile.WholeRows(r.Body, len(r.Buffers)) {
 		if b := &r.Buffers[id]; !whole && m.Shares(m.Memory(b.Memory), r.Split) > 1 {
 			return fmt.Errorf("the routine is split over %q, so every access of buffer %s must cover the same rows, from the first", r.Split, b.Name)
@@ -107,6 +110,12 @@ func (p placement) capable(op *tile.Op) error {
 	offChip := memories[0] == p.machine.GlobalMemory && !slices.ContainsFunc(memories, func(name string) bool { return p.machine.IsOnChip(p.machine.Memory(name)) })
 	ok := false
 	switch {
+	case op.Pick != nil:
+		if near := slices.DeleteFunc(slices.Clone(memories[:2]), func(name string) bool { return !p.machine.IsOnChip(p.machine.Memory(name)) }); len(near) != 1 ||
+			slices.ContainsFunc(memories[2:], func(name string) bool { return name != near[0] }) {
+			return fmt.Errorf("its tensor must lie off the chip, and its tile, its indices and its mask in one memory on it; they lie in %v", memories)
+		}
+		return unit.CheckPick(op, p.machine.Memory(memories[1]), p.machine.Memory(memories[0]))
 	case unit.Host != nil:
 		ok = offChip && (op.Kind != tile.Map && op.Kind != tile.Rows || unit.Lacks(op, types[1:]) == "")
 		ok = ok && (op.Group == 0 || types[0] == npu.F32)
@@ -182,7 +191,7 @@ func (p placement) disjoint(op *tile.Op) error {
 		if !l.Independent {
 			continue
 		}
-		if op.Out.Global && p.paramsRead[op.Out.ID] || slices.Contains(op.Over, depth) {
+		if op.Out.Global && p.paramsRead[op.Out.ID] && !p.routine.Updates(&op.Out) || slices.Contains(op.Over, depth) {
 			return fmt.Errorf("race: the iterations of the independent loop %s may touch the same elements", l.Name)
 		}
 	}

@@ -33,6 +33,9 @@ type races struct {
 	written []*cell // slots, in the order of their writes
 	writes  int
 	units   map[*tile.Op]int
+	// turn is the iteration in hand of the independent loops, if the routine updates a tensor.
+	turn    *turn
+	updates bool
 }
 
 // cell is a buffer's slot, or a whole global tensor.
@@ -47,11 +50,32 @@ type cell struct {
 	// spoiled says why a slot does not hold its buffer's data; nil if it does.
 	spoiled func() string
 	filled  cover // the part of it that has been written since
+	updated bool  // it is a tensor that is updated in place
 }
 
 type access struct {
 	stmt       *tile.Stmt
 	unit, time int
+	turn       *turn
+}
+
+// turn is an iteration of an independent loop, which is inside the outer one. Its start is the same for all of them.
+type turn struct {
+	outer     *turn
+	start     *int
+	iteration int
+}
+
+// apart reports whether two turns are different iterations of some loop.
+func (t *turn) apart(other *turn) bool {
+	for ; t != nil; t = t.outer {
+		for o := other; o != nil; o = o.outer {
+			if t.start == o.start && t.iteration != o.iteration {
+				return true
+			}
+		}
+	}
+	return false
 }
 
 func unwritten() string { return "nothing has written since the cursor reached it" }
@@ -98,7 +122,8 @@ func (w *races) makeCells() {
 	newCell := func(name string) *cell { return &cell{name: name, reads: make([]access, len(w.clocks))} }
 	for _, p := range w.routine.Params {
 		c := newCell("tensor " + p.Name)
-		c.overlaps = []*cell{c}
+		c.overlaps, c.updated = []*cell{c}, p.Updates != ""
+		w.updates = w.updates || c.updated
 		w.params = append(w.params, c)
 	}
 	for i, b := range w.routine.Buffers {
@@ -194,8 +219,12 @@ func (w *races) loop(s *tile.Stmt, depth int) {
 		}
 	}
 	defer turnTo(-2)
+	outer := w.turn
+	defer func() { w.turn = outer }()
 	abort.Check(tile.RunIterations(body, 0, walked, w.cursors, func(part []tile.Stmt, iteration int) error {
-		turnTo(iteration)
+		if turnTo(iteration); w.updates && s.Loop.Independent {
+			w.turn = &turn{outer, &walked, iteration}
+		}
 		if iteration == walked-1 {
 			iteration = iterations - 1
 		}
@@ -222,7 +251,7 @@ func (w *races) wait(s *tile.Stmt) {
 
 func (w *races) cell(ref *tile.Ref) *cell {
 	if ref.Global {
-		return w.params[ref.ID]
+		return w.params[w.routine.Storage(ref.ID)]
 	}
 	return w.slots[ref.ID][w.cursors[ref.ID]]
 }
@@ -230,7 +259,7 @@ func (w *races) cell(ref *tile.Ref) *cell {
 func (w *races) op(s *tile.Stmt) {
 	unit := w.units[s.Op]
 	w.issued[unit]++
-	now := access{s, unit, w.issued[unit]}
+	now := access{s, unit, w.issued[unit], w.turn}
 	for i := range s.Op.In {
 		w.read(&s.Op.In[i], now)
 	}
@@ -282,6 +311,9 @@ func (w *races) write(c *cell, now access) {
 }
 
 func (w *races) ordered(earlier access, did string, there *cell, now access, does string, here *cell) {
+	if here.updated && earlier.turn.apart(now.turn) {
+		return // They keep to their own parts, or else a run shows it.
+	}
 	inQueueOrder := earlier.unit == now.unit &&
 		(does == "writes" || w.instant[now.unit] || earlier.stmt != nil && now.stmt.Op.Continues(earlier.stmt.Op))
 	if !inQueueOrder && earlier.time > w.clocks[now.unit][earlier.unit] {

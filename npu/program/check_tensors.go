@@ -94,9 +94,11 @@ func (p *Program) checkLifetimes() (err error) {
 			overwrite(b)
 		}
 		for i, arg := range call.Args {
+			r := p.Routines[call.Callee]
 			if written[i] {
-				p.checkWritable(name, call.Args, i, buffers[call.Callee])
-			} else {
+				p.checkWritable(name, r, call.Args, i, buffers[call.Callee])
+			}
+			if !written[i] || r.Params[i].Updates != "" {
 				read(name, arg.Tensor)
 			}
 		}
@@ -147,13 +149,13 @@ func (p *Program) routineUses() (buffers [][]*Tensor, written [][]bool) {
 	return buffers, written
 }
 
-func (p *Program) checkWritable(writer string, args []tile.Arg, i int, buffers []*Tensor) {
+func (p *Program) checkWritable(writer string, r *Routine, args []tile.Arg, i int, buffers []*Tensor) {
 	t := &p.Tensors[args[i].Tensor]
 	if j := slices.IndexFunc(buffers, func(b *Tensor) bool { return overlap(t, b) }); j >= 0 {
 		abort.Withf("race: %q writes tensor %s while it uses %s, which overlaps it", writer, describe(t), describe(buffers[j]))
 	}
 	for j, arg := range args {
-		if other := &p.Tensors[arg.Tensor]; j != i && overlap(t, other) && !apart(t, &args[i], &arg) {
+		if other := &p.Tensors[arg.Tensor]; r.Storage(j) != r.Storage(i) && overlap(t, other) && !apart(t, &args[i], &arg) {
 			abort.Withf("race: %q writes tensor %s while it uses %s, which overlaps it", writer, describe(t), describe(other))
 		}
 	}

@@ -47,6 +47,7 @@ package program
 import (
 	"iter"
 
+	"npulab/internal/lists"
 	"npulab/npu"
 	"npulab/npu/devices"
 	"npulab/npu/tile"
@@ -116,9 +117,9 @@ func (r *Routine) DType(ref *tile.Ref) npu.DType {
 	return r.Buffers[ref.ID].DType
 }
 
-// WrittenParams reports for each parameter whether the routine writes it.
+// WrittenParams reports for each parameter whether the routine writes it, or updates its tensor.
 func (r *Routine) WrittenParams() []bool {
-	written := make([]bool, len(r.Params))
+	written := lists.Map(r.Params, func(p tile.Param) bool { return p.Updates != "" })
 	for op := range r.Ops() {
 		if op.Out.Global {
 			written[op.Out.ID] = true

@@ -45,6 +45,9 @@ type Op struct {
 	Out     Ref      `json:"out"`
 	In      []Ref    `json:"in"`
 
+	// Pick gives a Copy indices, a mask or an atomic operator.
+	Pick *Pick `json:"pick,omitempty"`
+
 	Steps    []Step `json:"steps,omitempty"`    // of a Map; the last gives the result
 	Operator string `json:"operator,omitempty"` // of a Reduce, an Apply or a Rows: a name in the registry
 	Group    int    `json:"group,omitempty"`    // of a MatMul: the rows of In[1] that share a scale

@@ -143,7 +143,9 @@ func (n Names) Op(op *Op) string {
 	var text string
 	switch op.Kind {
 	case Copy:
-		arrow, text = " <- ", strings.Join(in, ", ")
+		if arrow, text = " <- ", strings.Join(in, ", "); op.Pick != nil {
+			text = op.Pick.text(in)
+		}
 	case Map:
 		text = n.formula(op.Steps, in)
 	case MatMul:

@@ -114,6 +114,9 @@ type Param struct {
 	// Memory and StoredBits are those of the tensor.
 	Memory     string  `json:"memory,omitempty"`
 	StoredBits float64 `json:"stored_bits,omitempty"`
+	// Updates, if set, says that the kernel changes the tensor in place: it may read it, and what it does not write stays.
+	// Parameters with the same name here are views of one tensor.
+	Updates string `json:"updates,omitempty"`
 }
 
 // Kernel is loops over tiles. A tile is a variable: any operation may write it,

@@ -177,7 +177,11 @@ func (k *Kernel) verifyOp(op *Op, depth int) {
 	case slices.ContainsFunc(op.Over, func(d int) bool { return !within(d, depth) }):
 		abort.Withf("it accumulates over a loop that is not around it")
 	}
-	k.verifyOperands(op, depth, types[0], types[1:])
+	if op.Pick != nil {
+		k.verifyPick(op, types[0], types[1:])
+	} else {
+		k.verifyOperands(op, depth, types[0], types[1:])
+	}
 }
 
 // verifyReads requires a write of each tile to come before its reads in the text.

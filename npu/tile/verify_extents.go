@@ -49,7 +49,7 @@ func verifyExtents(k *Kernel, call *Call) error {
 func (c *extents) op(op *Op) error {
 	c.got = c.got[:0]
 	for r := range op.Refs() {
-		if err := c.inBounds(r); err != nil {
+		if err := c.inBounds(r, op.checksAtRunTime(r)); err != nil {
 			return err
 		}
 		c.got = append(c.got, c.env.Box(r.Extent, 1))
@@ -97,13 +97,13 @@ func (c *extents) operand(r *Ref) (string, *Layout) {
 	return c.Tiles[r.ID].Name, &c.Tiles[r.ID].Layout
 }
 
-func (c *extents) inBounds(r *Ref) error {
+func (c *extents) inBounds(r *Ref, mayLeave bool) error {
 	name, l := c.operand(r)
 	if len(r.Origin) != len(l.Axes) {
 		return fmt.Errorf("the view for %s has rank %d, not %d", name, len(l.Axes), len(r.Origin))
 	}
 	for a := range l.Axes {
-		if from, n, size := c.env.Eval(r.Origin[a]), c.env.Eval(r.Extent[a]), l.Axes[a].Size; from < 0 || n < 1 || n > size-from {
+		if from, n, size := c.env.Eval(r.Origin[a]), c.env.Eval(r.Extent[a]), l.Axes[a].Size; n < 1 || !mayLeave && (from < 0 || n > size-from) {
 			err := fmt.Errorf("out of bounds: it takes %d elements from index %d on axis %d of %s, which has %d", n, from, a, name, size)
 			return &BoundsError{err, c.call, r, c.env}
 		}
@@ -123,7 +123,11 @@ func wantedExtents(op *Op, e []box) {
 	}
 	switch out := e[0]; op.Kind {
 	case Copy:
-		e[1] = out
+		if op.Pick != nil {
+			pickExtents(op, e)
+		} else {
+			e[1] = out
+		}
 	case Reduce:
 		e[0] = box{e[1][0], e[1][1], 1}
 	case MatMul:

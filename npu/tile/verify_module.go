@@ -149,6 +149,9 @@ func (p Param) Accepts(t Tensor, view Layout) error {
 
 // verifyFlow follows a call's reads and writes of whole tensors.
 func (m *Module) verifyFlow(k *Kernel, call *Call, written []bool) (fault error) {
+	if fault = m.verifyUpdates(k, call, written); isFatal(fault) {
+		return fault
+	}
 	for op := range Ops(k.Body) {
 		for _, r := range op.reads() {
 			if r.Global && !written[call.Args[r.ID].Tensor] {
@@ -157,7 +160,7 @@ func (m *Module) verifyFlow(k *Kernel, call *Call, written []bool) (fault error)
 		}
 		if op.Out.Global {
 			arg := &call.Args[op.Out.ID]
-			if t := &m.Tensors[arg.Tensor]; t.Constant != nil || !arg.Layout.IsOneToOne() {
+			if t := &m.Tensors[arg.Tensor]; t.Constant != nil || op.Pick == nil && !arg.Layout.IsOneToOne() {
 				return fmt.Errorf("it writes tensor %s, which is a constant, or is seen through a view that repeats or pads", t.Name)
 			}
 			written[arg.Tensor] = true

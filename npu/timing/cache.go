@@ -21,6 +21,8 @@ type reuse struct {
 	moves             []bool    // whether each loop moves the operand
 	// rereads is how often each loop comes back to the same bytes. The cores of a wave share one reading.
 	rereads []float64
+	// scattered is the bytes over which indices may spread the traffic, or 0.
+	scattered float64
 }
 
 // missShares returns the share of each parameter's traffic that misses a cache of the given size.
@@ -33,6 +35,9 @@ func (s *site) missShares(size float64) []float64 {
 			if !moves && touchedInIteration(reuses, depth) > size {
 				misses *= r.rereads[depth]
 			}
+		}
+		if r.scattered > size { // the cache holds only a share of what an index may name
+			misses = max(misses, float64(r.traffic*(1-size/r.scattered)))
 		}
 		missed[r.param] += min(misses, r.traffic)
 		traffic[r.param] += r.traffic
@@ -78,7 +83,11 @@ func (s site) reuses(found []reuse, body []tile.Stmt, around reuse) []reuse {
 			s.cost(&c, stmt.Op)
 			for i, ref := range append([]tile.Ref{stmt.Op.Out}, stmt.Op.In...) {
 				if ref.Global && s.memoryOf(&ref) == s.machine.Global {
-					found = append(found, s.reuse(&ref, c.accesses[i].bytes*c.shares, around))
+					r := s.reuse(&ref, c.accesses[i].bytes*c.shares, around)
+					if stmt.Op.Pick != nil && len(stmt.Op.Pick.Axes) > 0 {
+						r.scattered, r.distinct, r.moves = r.distinct, min(r.distinct, r.traffic), slices.Repeat([]bool{true}, len(r.moves))
+					}
+					found = append(found, r)
 				}
 			}
 		}

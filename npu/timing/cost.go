@@ -55,9 +55,12 @@ func (a memoryAccess) readLatency() int {
 func ceilCycles(x float64) Cycles { return Cycles(min(math.Ceil(x), float64(maxCycles))) }
 
 func (s *site) access(c *cost, ref *tile.Ref) memoryAccess {
+	return s.accessOf(c, ref, s.extent(c, ref))
+}
+
+func (s *site) accessOf(c *cost, ref *tile.Ref, extent [tile.MaxRank]int) memoryAccess {
 	a := memoryAccess{memory: s.memoryOf(ref)}
 	dtype, l := s.routine.Operand(s.call, ref)
-	extent := s.extent(c, ref)
 	var elements, run int
 	if box := extent[tile.MaxRank-len(ref.Extent):]; ref.Global && c.route != nil && c.route.LineBuffer {
 		elements, run = l.DistinctRuns(box)
@@ -111,7 +114,9 @@ func (s *site) cost(c *cost, op *tile.Op) {
 	switch op.Kind {
 	case tile.Copy:
 		c.latency += Cycles(c.accesses[0].memory.Acknowledges())
-		if c.unit.Host == nil {
+		if op.Pick != nil {
+			s.pickCost(c, op)
+		} else if c.unit.Host == nil {
 			c.transfer = s.copyCycles(c.route, c.accesses[1], c.accesses[0])
 		}
 	case tile.MatMul:

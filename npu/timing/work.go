@@ -158,7 +158,7 @@ func (t *Timer) Traffic(r *program.Routine, call *tile.Call) (params, buffers []
 				fresh /= int64(max(s.env.Eval(l.Bound)/l.Step, 1))
 			}
 		}
-		if op.Adds {
+		if op.Adds || op.Pick != nil && op.Pick.Combine != "" {
 			fresh = 0
 		}
 		of(&op.Out).Read += written - fresh

@@ -6,7 +6,7 @@ import (
 
 // checkDisjoint refuses a store that may reach what another program stores, here or on an earlier line.
 func (k *Kernel) checkDisjoint(a *access) {
-	if k.manual || len(k.programs) == 0 {
+	if k.manual || len(k.programs) == 0 || a.pick != nil { // only a run shows where a pick goes
 		return
 	}
 	check := func(b *access, where string) {
@@ -19,7 +19,7 @@ func (k *Kernel) checkDisjoint(a *access) {
 	}
 	check(a, "")
 	for _, n := range k.nodes {
-		if n.kind == store && n.access.view.Output && n.access.view.Operand == a.view.Operand {
+		if n.kind == store && n.access.pick == nil && n.access.view.Output && n.access.view.Operand == a.view.Operand {
 			check(n.access, " and the store at "+n.line)
 		}
 	}

@@ -102,7 +102,7 @@ func (l *lowering) body(nodes []*node) (body []tile.Stmt, rest []*node) {
 		case n.kind == signal:
 			body = append(body, tile.Stmt{Kind: n.signal.Kind, ID: n.signal.ID, Line: n.line})
 		case n.kind == store:
-			do(n.line, l.store(n))
+			do(n.line, l.withPick(l.store(n), n))
 		case !slices.ContainsFunc(l.users[n], func(user *node) bool { return !l.inlines(user, n) }):
 		case n.kind == carried && l.manual:
 			failAt(n.args[1].line, "a manual kernel carries values through its buffers, not in Go variables")
@@ -152,6 +152,7 @@ func (l *lowering) compute(n *node, out tile.Ref) *tile.Op {
 	switch n.kind {
 	case load:
 		op.Kind, op.In = tile.Copy, []tile.Ref{l.access(n.access)}
+		l.withPick(op, n)
 	case dot:
 		op.Kind, op.In = tile.MatMul, []tile.Ref{l.ref(n.args[0]), l.ref(n.args[1])}
 	case reduce:
@@ -217,7 +218,7 @@ func (l *lowering) move(to, from *node) *tile.Op {
 // ref returns where a value is read: its tile, or in a manual kernel its buffer.
 func (l *lowering) ref(n *node) tile.Ref {
 	if l.manual {
-		if n.kind != load {
+		if n.kind != load || n.access.pick != nil {
 			failAt(n.line, "in a manual kernel a Store is one instruction, so %s must be stored to a buffer of its own first", n.describe())
 		}
 		return l.access(n.access)
@@ -244,7 +245,7 @@ func (l *lowering) access(a *access) tile.Ref {
 	if ref.Global {
 		if ref.ID = slices.IndexFunc(l.trace.Views, func(v traced.View) bool { return v == a.view }); ref.ID < 0 {
 			ref.ID, l.trace.Views = len(l.trace.Views), append(l.trace.Views, a.view)
-			l.ir.Params = append(l.ir.Params, tile.Param{Name: a.operand.Name, DType: a.DType()})
+			l.ir.Params = append(l.ir.Params, tile.Param{Name: a.operand.Name, DType: a.DType(), Updates: a.updates})
 		}
 	}
 	return ref

@@ -19,7 +19,8 @@ type Tensor struct {
 	view    traced.View
 	rank    int
 	shape   shape
-	buffer  int // -1 in global memory
+	buffer  int    // -1 in global memory
+	updates string // its name, if it is an output that starts with values
 }
 
 func (k *Kernel) global(operand traced.Operand, view traced.View) *Tensor {
@@ -69,7 +70,10 @@ func (t *Tensor) Dim(axis int) int {
 type access struct {
 	*Tensor
 	ranges [tile.MaxRank]Range
-	loops  []*tile.Loop // around it
+	// pick is nil for a plain box. Controls are its tiles of indices, and then its mask.
+	pick     *tile.Pick
+	controls []*node
+	loops    []*tile.Loop // around it
 }
 
 func (t *Tensor) at(index []any) *access {
@@ -80,8 +84,10 @@ func (t *Tensor) at(index []any) *access {
 	a := &access{Tensor: &seen, ranges: [...]Range{All, All, All}, loops: t.k.nest()}
 	for i, value := range index {
 		r, isRange := rangeOf(value)
-		if !isRange {
-			fail("index %d of %s must be an int or a tl.Range, or a tl.Index, not a %T", i+1, t.operand.Name, value)
+		if indices, ok := value.(*Tile); ok {
+			r = a.indexBy(tile.MaxRank-t.rank+i, indices)
+		} else if !isRange {
+			fail("index %d of %s must be an int or a tl.Range, or a tl.Index or a tile of integers, not a %T", i+1, t.operand.Name, value)
 		}
 		a.ranges[tile.MaxRank-t.rank+i] = r
 	}
@@ -103,13 +109,14 @@ func (a *access) String() string {
 	if a.view.Padded() {
 		return fmt.Sprintf("%s[%s] or %v", name, strings.Join(axes, ", "), float64(a.view.Fill))
 	}
-	return name + "[" + strings.Join(axes, ", ") + "]"
+	return name + "[" + strings.Join(axes, ", ") + "]" + a.pickText()
 }
-
-func (a *access) box() shape { return shape{a.ranges[0].dim(), a.ranges[1].dim(), a.ranges[2].dim()} }
 
 // checkBounds leaves manual kernels to the program's checker, which knows addresses.
 func (a *access) checkBounds(remedy string) {
+	if a.pick != nil && a.pick.Masked {
+		return
+	}
 	for axis, r := range a.ranges {
 		first, end := a.k.reach(r)
 		if size := a.shape[axis].n; !a.k.manual && (first < 0 || end > size) {
@@ -118,7 +125,8 @@ func (a *access) checkBounds(remedy string) {
 	}
 }
 
-// Load returns a box of the tensor. Each index is a [Range], an [Index] or an int; none means the whole.
+// Load returns a box of the tensor. Each index is a [Range], an [Index], an int or a tile of integers; none means the whole.
+// An axis that a tile indexes counts as length 1, and the box is then broadcast with such tiles: a column of them gathers rows.
 func (t *Tensor) Load(index ...any) *Tile {
 	a := t.at(index)
 	a.checkBounds("; LoadOr gives a value for what lies outside")
@@ -131,6 +139,10 @@ func (t *Tensor) LoadOr(other float64, index ...any) *Tile {
 		fail("LoadOr reads an input, not a buffer")
 	}
 	a := t.at(index)
+	if a.pick != nil || t.isUpdated() {
+		a.picks().Lenient, a.picks().Other = true, layout.Number(t.DType().Round(other))
+		return a.load()
+	}
 	for axis, r := range a.ranges {
 		first, end := t.k.reach(r)
 		a.view.Before[axis], a.view.After[axis] = max(-first, 0), max(end-t.shape[axis].n, 0)
@@ -142,15 +154,15 @@ func (t *Tensor) LoadOr(other float64, index ...any) *Tile {
 }
 
 func (a *access) load() *Tile {
-	if a.view.Output {
-		fail("the output %s cannot be loaded; keep the tile that was stored", a.operand.Name)
+	if a.view.Output && !a.isUpdated() {
+		fail("the output %s cannot be loaded; keep the tile that was stored, or declare it with k.Update or k.ZeroedOutput", a.operand.Name)
 	}
-	return a.k.add(&node{kind: load, access: a, dtype: a.DType(), shape: a.box()})
+	return a.k.add(&node{kind: load, access: a, args: slices.Clone(a.controls), dtype: a.DType(), shape: a.box()})
 }
 
 // transposed returns the same elements with the last two axes swapped.
 func (a *access) transposed() *access {
-	b := &access{Tensor: a.T(), ranges: a.ranges, loops: a.loops}
+	b := &access{Tensor: a.T(), ranges: a.ranges, loops: a.loops, pick: a.transposedPick(), controls: a.controls}
 	b.ranges[1], b.ranges[2] = a.ranges[2], a.ranges[1]
 	b.view.Before[1], b.view.Before[2] = a.view.Before[2], a.view.Before[1]
 	b.view.After[1], b.view.After[2] = a.view.After[2], a.view.After[1]
@@ -159,20 +171,25 @@ func (a *access) transposed() *access {
 
 // Store writes a tile or a number to a box of the tensor, broadcast and cast as needed.
 // In a manual kernel it is one instruction, with all that computes the value.
-func (t *Tensor) Store(value any, index ...any) *Instruction {
-	k, a := t.k, t.at(index)
+func (t *Tensor) Store(value any, index ...any) *Instruction { return t.at(index).store(value) }
+
+func (a *access) store(value any) *Instruction {
+	k, t := a.k, a.Tensor
 	if t.buffer < 0 && !t.view.Output {
-		fail("%s is an input; declare a result with k.Output", t.operand.Name)
+		fail("%s is an input; declare a result with k.Output, or change it with k.Update", t.operand.Name)
+	}
+	if a.pick != nil && !t.isUpdated() {
+		fail("a store to %v may leave elements as they are, and the output has no first values; declare it with k.Update or k.ZeroedOutput", a)
 	}
 	a.checkBounds("")
 	v := k.operand(value, t.DType())
 	if full, ok := broadcast(a.box(), v.shape); !ok || full != a.box() {
 		fail("a tile of %v cannot be stored to %v, which is %v", v.shape, a, a.box())
 	}
-	converts := k.manual && v.kind == load // a copy may change the type on its way
+	converts := k.manual && v.kind == load && a.pick == nil // a copy may change the type on its way
 	if v.shape != a.box() || v.dtype != t.DType() && !converts {
 		v = k.add(&node{kind: each, operator: "Cast", args: []*node{v}, dtype: t.DType(), shape: a.box()}).node
 	}
 	k.checkDisjoint(a)
-	return &Instruction{k, k.add(&node{kind: store, access: a, args: []*node{v}}).node}
+	return &Instruction{k, k.add(&node{kind: store, access: a, args: append([]*node{v}, a.controls...)}).node}
 }

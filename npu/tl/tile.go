@@ -191,7 +191,8 @@ func (t *Tile) T() *Tile {
 	n := *t.use(nil)
 	switch n.shape[1], n.shape[2] = n.shape[2], n.shape[1]; n.kind {
 	case load:
-		n.access = n.access.transposed()
+		t.k.checkReload(t.node)
+		n.access, n.args = n.access.transposed(), slices.Clone(n.args)
 	case position:
 		n.axis = 3 - n.axis
 	case number:

@@ -83,7 +83,7 @@ groups:
       mte2:
         startup: 10                   # [assumed] issue
         copy:
-          - {from: hbm, to: l1, rate: 100B/cycle, line_buffer: true}  # [sourced 5] the rate; windows are cut from L1 [sourced 2]
+          - {from: hbm, to: l1, rate: 100B/cycle, line_buffer: true, index_cycles: 10}  # [sourced 5] the rate; windows are cut from L1 [sourced 2]; the scalar unit issues a copy for each index, as in startup [assumed]
       mte1:
         startup: 10                   # [assumed] issue
         copy:
@@ -152,11 +152,11 @@ groups:
           vec_mte2:
             startup: 10               # [assumed] issue
             copy:
-              - {from: hbm, to: ub, rate: 50B/cycle}  # [assumed] half a cube core's
+              - {from: hbm, to: ub, rate: 50B/cycle, index_cycles: 10}  # [assumed] indices as for mte2; the rate half a cube core's
           mte3:
             startup: 10               # [assumed] issue
             copy:
-              - {from: ub, to: hbm, rate: 50B/cycle}  # [assumed] as vec_mte2
+              - {from: ub, to: hbm, rate: 50B/cycle, index_cycles: 10, atomic: true}  # [assumed] as vec_mte2; SetAtomicAdd, Max and Min [sourced 2]
               - {from: ub, to: l1, rate: 128B/cycle}  # [sourced 2]
           vector:
             startup: 35               # [sourced 4] 23 to enter a function and 12 to drain

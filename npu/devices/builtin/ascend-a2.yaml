@@ -75,7 +75,7 @@ groups:
       mte2:
         startup: 10                   # [assumed] issue
         copy:
-          - {from: hbm, to: l1, rate: 110B/cycle, line_buffer: true}  # [sourced 5] the rate; windows are cut from L1 [sourced 2]
+          - {from: hbm, to: l1, rate: 110B/cycle, line_buffer: true, index_cycles: 10}  # [sourced 5] the rate; windows are cut from L1 [sourced 2]; the scalar unit issues a copy for each index, as in startup [assumed]
       mte1:
         startup: 10                   # [assumed] issue
         copy:
@@ -133,11 +133,11 @@ groups:
           vec_mte2:
             startup: 10               # [assumed] issue
             copy:
-              - {from: hbm, to: ub, rate: 59B/cycle}  # [derived] from 4
+              - {from: hbm, to: ub, rate: 59B/cycle, index_cycles: 10}  # [derived] from 4; indices [assumed] as for mte2
           mte3:
             startup: 10               # [assumed] issue
             copy:
-              - {from: ub, to: hbm, rate: 64B/cycle}  # [sourced 5]
+              - {from: ub, to: hbm, rate: 64B/cycle, index_cycles: 10, atomic: true}  # [sourced 5] the rate; SetAtomicAdd, Max and Min [sourced 2]; indices [assumed] as for mte2
           vector:
             startup: 24               # [sourced 4] 23 to 33, with the barrier before a dependent instruction
             pj_per_op: 1              # [assumed]

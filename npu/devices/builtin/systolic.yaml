@@ -44,15 +44,15 @@ memories:
 units:
   load_ifmap:
     copy:                       # it also brings the vector unit's operands
-      - {from: dram, to: ifmap, rate: 64B/cycle, row_cycles: 0.5}   # [assumed]
-      - {from: dram, to: ofmap, rate: 64B/cycle, row_cycles: 0.5}   # [assumed]
+      - {from: dram, to: ifmap, rate: 64B/cycle, row_cycles: 0.5, index_cycles: 1}  # [assumed] an index in each cycle
+      - {from: dram, to: ofmap, rate: 64B/cycle, row_cycles: 0.5, index_cycles: 1}  # [assumed]
       - {from: ofmap, to: ifmap, rate: 64B/cycle}                   # [assumed] for activations that stay on chip
   load_filter:
     copy:
-      - {from: dram, to: filter, rate: 64B/cycle, row_cycles: 0.5}  # [assumed]
+      - {from: dram, to: filter, rate: 64B/cycle, row_cycles: 0.5, index_cycles: 1}  # [assumed]
   store_ofmap:
     copy:
-      - {from: ofmap, to: dram, rate: 64B/cycle, row_cycles: 0.5}   # [assumed]
+      - {from: ofmap, to: dram, rate: 64B/cycle, row_cycles: 0.5, index_cycles: 1, atomic: true}  # [assumed] with an adder at the memory
   move_ofmap:
     copy:
       - {from: ofmap, to: ofmap, rate: 64B/cycle}                   # [assumed] likewise

@@ -29,6 +29,7 @@ func (s *scope) work(l *lex.Line, unit string) *tile.Op {
 	op := &tile.Op{Unit: unit, Out: s.ref(l)}
 	if l.Mark("<-") {
 		op.Kind, op.In = tile.Copy, []tile.Ref{s.ref(l)}
+		s.pick(l, op)
 		return op
 	}
 	if op.Adds = l.Mark("+="); !op.Adds && !l.Mark("=") {

@@ -21,10 +21,13 @@ const maxElements = 1 << 28
 // array is an operand, or one slot of a tile.
 type array struct {
 	values  []npu.Word
-	written []bool // nil if all is
+	written []bool       // nil if all is
+	claims  *tile.Claims // of an output that is updated
 }
 
-func unwritten(n int) *array { return &array{memory.Must[npu.Word](n), memory.Must[bool](n)} }
+func unwritten(n int) *array {
+	return &array{values: memory.Must[npu.Word](n), written: memory.Must[bool](n)}
+}
 
 // variable is a parameter or a tile.
 type variable struct {
@@ -74,6 +77,7 @@ type interpreter struct {
 	ctx           context.Context
 	params, tiles []*variable
 	env           tile.Env
+	loops         []*tile.Loop // around the statement in hand
 }
 
 // interpret runs the kernel, and keeps one of its outputs.
@@ -97,6 +101,7 @@ func (t *Trace) interpret(ctx context.Context, output int, out *npu.Tensor, in [
 		}
 		outputs = append(outputs, unwritten(o.Shape.Len()))
 	}
+	t.start(inputs, outputs)
 	m := &interpreter{ctx: ctx}
 	for _, view := range t.Views {
 		operands, arrays := t.Inputs, inputs
@@ -134,12 +139,14 @@ func (m *interpreter) body(body []tile.Stmt, depth int) {
 		case tile.For:
 			for iteration := range m.env.TripCount(s.Loop) {
 				m.env.Enter(s.Loop, depth, iteration)
+				m.loops = append(m.loops[:depth], s.Loop)
 				m.body(s.Body, depth+1)
 			}
 		case tile.Next:
 			v := m.tiles[s.ID]
 			v.cursor = (v.cursor + 1) % len(v.slots)
 		case tile.Do:
+			m.loops = m.loops[:depth]
 			if err := abort.Try(func() { m.op(s.Op) }); err != nil {
 				abort.Withf("%s: %w", s.Line, err)
 			}
@@ -192,7 +199,11 @@ func (m *interpreter) read(ref tile.Ref) block {
 }
 
 func (m *interpreter) op(op *tile.Op) {
-	v, origin, extent := m.locate(op.Out)
+	if m.movesElements(op) {
+		m.moveElements(op)
+		return
+	}
+	v, _, extent := m.locate(op.Out)
 	in := lists.Map(op.In, m.read)
 	out, fresh := newBlock(v.dtype, extent), m.env.Fresh(op)
 	if !fresh {
@@ -210,6 +221,11 @@ func (m *interpreter) op(op *tile.Op) {
 	default:
 		abort.Withf("the tile language has no %s", op.Kind)
 	}
+	m.write(op.Out, out)
+}
+
+func (m *interpreter) write(ref tile.Ref, out block) {
+	v, origin, extent := m.locate(ref)
 	to := v.slots[v.cursor]
 	v.dtype.Convert(out.values, out.values, out.dtype)
 	v.each(origin, extent, func(n, place int) { to.values[place], to.written[place] = out.values[n], true })

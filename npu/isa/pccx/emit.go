@@ -140,6 +140,8 @@ func (e *emitter) operation(op *tile.Op) {
 	switch {
 	case op.Unit == e.Host.Name:
 		abort.Withf("it has the host work inside a kernel")
+	case op.Pick != nil:
+		abort.Withf("no instruction follows indices or a mask, or stores atomically; use npu.Gather or npu.Where outside the kernel")
 	case op.Kind == tile.Copy:
 		e.copy(op)
 	case op.Kind == tile.MatMul:

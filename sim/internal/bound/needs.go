@@ -23,7 +23,7 @@ func (a *analysis) findNeeds(outputs []npu.Output) {
 		}
 		for i, in := range v.Inputs() {
 			// Which rows a gather takes is not known. They must be computed, but need not all be loaded.
-			if v.Op().Sparse && i == 0 && a.isGiven(in) {
+			if k := v.Op().Kernel; (v.Op().Sparse && i == 0 || k != nil && k.SparseIn != nil && k.SparseIn[i]) && a.isGiven(in) {
 				continue
 			}
 			// A mask hides no larger a share of the queries or of the keys than of the scores.

@@ -14,6 +14,7 @@ func (a *analysis) traffic() (bytes, cycles float64) {
 		switch {
 		case v.Op().Kind == npu.KindInput:
 			inputs += float64(a.read[v].size() * size * (1 - a.unseen[v]))
+		case v.Op().Kernel != nil && v.Op().Kernel.SparseOut != nil && v.Op().Kernel.SparseOut[v.Op().Output]:
 		case !a.constant[v] && !onlyMoves(v): // what is only moved may be in place already
 			outputs += float64(a.shown[v].size() * size)
 		}

@@ -21,7 +21,7 @@ func accessesOf(k *Kernel, body []tile.Stmt) [][]access {
 			for ref := range op.Refs() {
 				a := access{ref.ID, ref == &op.Out, op}
 				if ref.Global {
-					a.storage += len(k.Buffers)
+					a.storage = len(k.Buffers) + k.Storage(ref.ID)
 				}
 				if all[i] = append(all[i], a); a.writes && op.Accumulates() {
 					all[i] = append(all[i], access{a.storage, false, op})

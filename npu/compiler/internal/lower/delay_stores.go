@@ -40,16 +40,21 @@ func (k *Kernel) blocksLoads(body []tile.Stmt, scope []int32) bool {
 		return false
 	}
 	store := body[len(body)-1].Op
-	if store == nil || !store.Stores() {
+	// Cores run their stages apart, which would change the order of atomic stores.
+	if store == nil || !store.Stores() || store.Pick != nil && store.Pick.Combine != "" {
 		return false
 	}
-	if u := &k.usesOf()[store.In[0].ID]; !u.local || !u.in(scope) || k.Buffers[store.In[0].ID].Slots < 2 {
-		return false
+	for _, in := range store.In {
+		if u := &k.usesOf()[in.ID]; !u.local || !u.in(scope) || k.Buffers[in.ID].Slots < 2 {
+			return false
+		}
 	}
 	loads := false
 	for op := range tile.Ops(body[:len(body)-1]) {
-		if touches(op, &store.Out) {
-			return false
+		for ref := range op.Refs() {
+			if ref.Global && k.Storage(ref.ID) == k.Storage(store.Out.ID) {
+				return false
+			}
 		}
 		loads = loads || op.Loads() && op.Unit == store.Unit
 	}

@@ -63,6 +63,7 @@ func residences(m *machine.Machine, k *tile.Kernel) ([]residence, error) {
 			switch {
 			case position > 0 && memory != nil && !slices.Contains(r.demands, memory):
 				r.demands = append(r.demands, memory)
+			case position > 1 && s.Op.Pick != nil: // see demandIndices
 			case position > 0:
 				r.stored = r.stored || memory == nil
 			case memory == nil && s.Op.In[0].Global:
@@ -76,10 +77,15 @@ func residences(m *machine.Machine, k *tile.Kernel) ([]residence, error) {
 		}
 	})
 	for id, t := range k.Tiles {
-		r := &all[id]
-		if r.writers > 1 || t.Memory != "" {
+		// A stream is loaded again for each use, by when its indices or its tensor may have changed.
+		if r := &all[id]; r.writers > 1 || t.Memory != "" ||
+			r.load != nil && (r.load.Op.Pick != nil || k.Updates(&r.load.Op.In[0])) && slices.ContainsFunc(r.demands, (*machine.Memory).IsFIFO) {
 			r.load = nil
 		}
+	}
+	demandIndices(m, k, all)
+	for id, t := range k.Tiles {
+		r := &all[id]
 		if err := r.settle(m, &t); err != nil && r.first != nil {
 			return nil, atLine(r.first, err)
 		} else if err != nil {

@@ -40,9 +40,9 @@ func useInPlace(m *machine.Machine, k *tile.Kernel) *tile.Kernel {
 			continue
 		}
 		first, last := sites[0].Op, sites[len(sites)-1].Op
-		if first.Loads() && !written[first.In[0].ID] && readInPlace(m, k, sites) {
+		if first.Loads() && first.Pick == nil && !k.Updates(&first.In[0]) && !written[first.In[0].ID] && readInPlace(m, k, sites) {
 			sites[0].Kind = ""
-		} else if last.Stores() && writeInPlace(m, k, sites) {
+		} else if last.Stores() && !k.Updates(&last.Out) && writeInPlace(m, k, sites) {
 			sites[len(sites)-1].Kind = ""
 		}
 	}
@@ -79,7 +79,7 @@ func reaches(m *machine.Machine, k *tile.Kernel, op *tile.Op, position int, memo
 	if op.Kind != tile.Copy {
 		return memory != m.Global && demand(m, op, position) == memory
 	}
-	if !op.Out.Global || k.Params[op.Out.ID].DType != k.Tiles[op.In[0].ID].DType {
+	if !op.Out.Global || op.Pick != nil || k.Params[op.Out.ID].DType != k.Tiles[op.In[0].ID].DType {
 		return false
 	}
 	to := m.Home(k.Params[op.Out.ID].Memory)
@@ -125,7 +125,7 @@ func Ends(m *machine.Machine, k *tile.Kernel) [][]*machine.Memory {
 		in := slices.IndexFunc(op.In, func(ref tile.Ref) bool { return ref.Global })
 		switch {
 		case in < 0 && !op.Out.Global:
-		case op.Unit != "" || in >= 0 && op.Out.Global:
+		case op.Unit != "" || op.Pick != nil || k.Updates(&op.Out) || in >= 0 && op.Out.Global:
 			return nil
 		case in >= 0:
 			ends[op.In[0].ID] = append(ends[op.In[0].ID], residences[op.Out.ID].demands...)

@@ -22,7 +22,7 @@ func (k *Kernel) pipelineLoops(body []tile.Stmt, scope []int32) {
 		if s.Kind != tile.For {
 			continue
 		}
-		if k.pipelineLoops(s.Body, inner); s.Loop.Across != "" {
+		if k.pipelineLoops(s.Body, inner); s.Loop.Across != "" || s.Loop.Independent && k.AnyContested(s.Body) {
 			continue
 		}
 		scheduler := &stageScheduler{k, s.Body, inner, accessesOf(k, s.Body)}

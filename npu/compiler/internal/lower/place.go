@@ -83,7 +83,7 @@ func (p *placer) body(body []tile.Stmt, depth int) []tile.Stmt {
 		case s.Kind == tile.For:
 			out = p.loop(out, s, depth)
 		case s.Op.Kind == tile.Copy && s.Op.Unit != p.machine.Host.Name:
-			out = p.copy(out, s)
+			out = p.copy(out, s, depth)
 		default:
 			out = p.compute(out, s, depth)
 		}
@@ -183,18 +183,21 @@ func (p *placer) compute(out []tile.Stmt, s *tile.Stmt, depth int) []tile.Stmt {
 }
 
 // copy places one of the kernel's own copies. A load goes to each memory that needs the tile.
-func (p *placer) copy(out []tile.Stmt, s *tile.Stmt) []tile.Stmt {
+func (p *placer) copy(out []tile.Stmt, s *tile.Stmt, depth int) []tile.Stmt {
+	if s.Op.Out.Global && s.Op.Pick != nil {
+		return p.scatter(out, s, depth)
+	}
 	if s.Op.Out.Global {
 		return p.route(out, s, s.Op.In[0], nil, s.Op.Out, nil)
 	}
 	r := &p.residences[s.Op.Out.ID]
 	p.wrote(s.Op.Out.ID, nil)
 	if r.load == nil || !r.home.IsFIFO() {
-		out = p.route(out, s, s.Op.In[0], nil, s.Op.Out, r.home)
+		out = p.load(out, s, r.home, depth)
 	}
 	for _, memory := range r.demands {
 		if r.load != nil && memory != r.home && !memory.IsFIFO() {
-			out = p.route(out, s, s.Op.In[0], nil, s.Op.Out, memory)
+			out = p.load(out, s, memory, depth)
 		}
 	}
 	return out

@@ -6,6 +6,9 @@ import "npulab/npu/tile"
 func ShareRows(k *Kernel) error {
 	m := k.Machine
 	core := CoreOf(m, k.Body)
+	if !k.RowsApart(k.Body) {
+		return nil
+	}
 	for op := range k.Ops() {
 		group := m.Unit(op.Unit).Group
 		if op.Kind == tile.Copy || op.Kind == tile.MatMul || group.Parent != core || group.Copies == core.Copies || k.Body[0].Kind == tile.For && k.Body[0].Loop.Across == group.Name {

@@ -25,6 +25,8 @@ type synchronizer struct {
 	// That one is set just before each wait, so the waiter waits for all that the setter has been given so far.
 	lockstep map[unitPair]int
 	shared   map[unitPair]int
+	// independent says which of the loops around the body in hand are.
+	independent [tile.MaxDepth + 1]bool
 }
 
 type unitPair struct{ setter, waiter string }
@@ -100,6 +102,7 @@ func (s *synchronizer) body(body []tile.Stmt, scope []int32) []tile.Stmt {
 	out := make([]tile.Stmt, 0, len(body)+2*len(edges)+len(s.Buffers))
 	for i, stmt := range body {
 		if stmt.Kind == tile.For {
+			s.independent[len(scope)+1] = stmt.Loop.Independent
 			stmt.Body = s.body(stmt.Body, append(slices.Clip(scope), int32(i)))
 		}
 		out = append(append(append(out, before[i]...), stmt), after[i]...)
@@ -156,8 +159,10 @@ func (s *synchronizer) dependences(body []tile.Stmt, scope []int32, o *order) (e
 			for _, a := range touched[from] {
 				for _, b := range touched[to] {
 					e := edge{from: from, to: to, storage: a.storage, fills: a.writes}
+					// Programs keep to their own parts of a tensor that they update, or meet in it atomically.
+					apart := from >= to && s.independent[len(scope)] && a.storage >= len(s.Buffers) && s.Params[a.storage-len(s.Buffers)].Updates != ""
 					switch {
-					case s.needsWait(a, b):
+					case s.needsWait(a, b) && !apart:
 						if from >= to {
 							e.distance = s.reuseDistance(a.storage, scope)
 						}

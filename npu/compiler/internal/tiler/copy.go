@@ -16,9 +16,10 @@ func (t *tiler) materialize(v *npu.Value, from view, user *npu.Value) (view, err
 
 // copy moves a view's elements to another, walking the axes in the given order.
 func (t *tiler) copy(to, from view, order []int, user *npu.Value) error {
+	dtype := t.module.Tensors[t.baseOf(to.tensor).tensor].DType
 	p := vectorProblem{
 		op: tile.Op{Kind: tile.Copy},
-		in: []operand{{"x", user.DType(), from.Merge(order)}}, out: operand{"y", user.DType(), to.Merge(order)},
+		in: []operand{{"x", dtype, from.Merge(order)}}, out: operand{"y", dtype, to.Merge(order)},
 	}
 	p.shape = p.out.Shape()
 	var unit *machine.Unit
