@@ -95,9 +95,10 @@ func (t *Trace) Operator() (*npu.Kernel, error) {
 	if err != nil {
 		return nil, err
 	}
+	sparseIn, sparseOut := t.sparse()
 	return &npu.Kernel{
 		Name: t.Kernel.Name, In: make([]npu.Operand, len(t.Inputs)), Out: make([]npu.Operand, len(t.Outputs)),
-		Form: Form, Code: code, Body: t, Infer: t.infer, Tensors: t.interpret,
+		Form: Form, Code: code, Body: t, Infer: t.infer, Tensors: t.interpret, SparseIn: sparseIn, SparseOut: sparseOut,
 	}, nil
 }
 
@@ -152,6 +153,9 @@ func (t *Trace) validate() error {
 			v.Axes < 1 || v.Axes > tile.MaxRank || min(slices.Min(v.Before[:]), slices.Min(v.After[:])) < 0 || v.Output && v.Padded() {
 			return fmt.Errorf("parameter %s is not a view of one of its operands", t.Kernel.Params[i].Name)
 		}
+	}
+	if !t.startsWell() {
+		return errors.New("an output updates what is no input like it, or its parameters do not say so")
 	}
 	return t.Kernel.Verify()
 }

@@ -7,7 +7,6 @@ import (
 	"npulab/npu/compiler/internal/search"
 	"npulab/npu/internal/traced"
 	"npulab/npu/layout"
-	"npulab/npu/tile"
 )
 
 // tracedKernel calls a kernel of the tile language, once for all of its outputs.
@@ -15,19 +14,25 @@ func (t *tiler) tracedKernel(v *npu.Value, trace *traced.Trace) error {
 	if _, done := t.views[v]; done {
 		return nil
 	}
+	nodes := []*npu.Value{v}
+	for _, other := range t.graph.Users(v.Inputs()[0]) {
+		if other != nil && other.Op().Kernel == v.Op().Kernel && slices.Equal(other.Inputs(), v.Inputs()) {
+			nodes = append(nodes, other)
+		}
+	}
 	outputs := make([]view, len(trace.Outputs))
 	for i, o := range trace.Outputs {
 		name := v.Name()
 		if i != v.Op().Output {
 			name += "." + o.Name
 		}
-		outputs[i] = view{t.addTensor(tile.Tensor{Name: name, DType: o.DType, Len: o.Shape.Len()}), layout.Dense(o.Shape...)}
-	}
-	nodes := []*npu.Value{v}
-	for _, other := range t.graph.Users(v.Inputs()[0]) {
-		if other != nil && other.Op().Kernel == v.Op().Kernel && slices.Equal(other.Inputs(), v.Inputs()) {
-			t.views[other], nodes = outputs[other.Op().Output], append(nodes, other)
+		var err error
+		if outputs[i], err = t.result(nodes, name, trace, o); err != nil {
+			return err
 		}
+	}
+	for _, node := range nodes {
+		t.views[node] = outputs[node.Op().Output]
 	}
 	kernel, err := trace.CopyOfKernel()
 	if err != nil {
