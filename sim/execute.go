@@ -69,6 +69,11 @@ func (e *executor) execute(ctx context.Context, op *tile.Op, out layout.Region, 
 	switch op.Kind {
 	case tile.Copy:
 		e.copier.Copy(&out, &e.in[0])
+	case tile.Transpose:
+		from, swapped := e.in[0], e.in[0].Layout.Transpose([]int{0, 2, 1})
+		from.Layout, from.Panels = &swapped, false
+		from.Origin[1], from.Origin[2], from.Extent = from.Origin[2], from.Origin[1], out.Extent
+		e.copier.Copy(&out, &from)
 	case tile.Map:
 		return e.mapSteps(ctx, op, out)
 	case tile.Reduce:

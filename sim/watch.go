@@ -40,7 +40,7 @@ func (c *preparedCall) watch(ranges *precision.Guard, op *tile.Op, saturating []
 		if from, _ := c.routine.Operand(c.Call, &op.In[0]); from != result {
 			steps = []tile.Step{{Op: "Cast", DType: result}}
 		}
-	} else if op.Kind != tile.Map {
+	} else if op.Kind != tile.Map && op.Kind != tile.Transpose {
 		steps = []tile.Step{{Op: cmp.Or(op.Operator, "Dot"), DType: result}}
 	}
 	for i, step := range steps {

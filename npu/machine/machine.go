@@ -168,8 +168,19 @@ func (u *Unit) Computes(op *npu.Op, types ...npu.DType) bool {
 	})
 }
 
-// Lacks names the first thing that keeps the unit from running a Map, a Reduce or a Rows on operands of the given types, or nothing.
+// Transposes reports whether the unit can pass elements of a type between its lanes, which takes one that users can program.
+func (u *Unit) Transposes(t npu.DType) bool {
+	return u.Vector != nil && u.Vector.Programmable && !u.Vector.PostProcessing && u.Computes(npu.LookupOp("Cast"), t)
+}
+
+// Lacks names the first thing that keeps the unit from running a Map, a Reduce, a Transpose or a Rows on operands of the given types, or nothing.
 func (u *Unit) Lacks(op *tile.Op, in []npu.DType) string {
+	if op.Kind == tile.Transpose {
+		if !u.Transposes(in[0]) {
+			return fmt.Sprintf("a transpose of %v", in[0])
+		}
+		return ""
+	}
 	if op.Kind == tile.Rows && u.RunsKernel(npu.LookupOp(op.Operator).Kernel, op.Shapes[1:], in...) {
 		return ""
 	}

@@ -118,7 +118,7 @@ func (p placement) capable(op *tile.Op) error {
 		return unit.CheckPick(op, p.machine.Memory(memories[1]), p.machine.Memory(memories[0]))
 	case unit.Host != nil:
 		ok = offChip && (op.Kind != tile.Map && op.Kind != tile.Rows || unit.Lacks(op, types[1:]) == "")
-		ok = ok && (op.Group == 0 || types[0] == npu.F32)
+		ok = ok && (op.Group == 0 || types[0] == npu.F32) && op.Kind != tile.Transpose
 	case op.Kind == tile.Copy:
 		route := unit.Route(p.machine.Memory(memories[1]), p.machine.Memory(memories[0]))
 		ok = route != nil && (route.Converts || types[0] == types[1])

@@ -26,6 +26,8 @@ const (
 	Map OpKind = "map"
 	// Reduce reduces the last axis of In[0] into Out, whose last extent is 1.
 	Reduce OpKind = "reduce"
+	// Transpose swaps the last two axes of In[0], on a vector unit.
+	Transpose OpKind = "transpose"
 	// Apply runs a function of whole tensors on the host. Its operands have one axis, and Shapes gives their own.
 	Apply OpKind = "apply"
 	// Rows runs a user's kernel on each row of its operands, which are [rows, elements].

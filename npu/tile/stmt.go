@@ -69,6 +69,7 @@ func walk(body []Stmt, around []*Loop, visit func(*Stmt, []*Loop)) {
 }
 
 // WholeRows reports for each of so many tiles whether all of its accesses start at its first row and cover the same rows.
+// A transpose mixes the rows.
 func WholeRows(body []Stmt, tiles int) []bool {
 	whole, rows := slices.Repeat([]bool{true}, tiles), make([]*Expr, tiles)
 	for op := range Ops(body) {
@@ -80,7 +81,7 @@ func WholeRows(body []Stmt, tiles int) []bool {
 			if rows[ref.ID] == nil {
 				rows[ref.ID] = &ref.Extent[a]
 			}
-			whole[ref.ID] = whole[ref.ID] && ref.Origin[a].Equal(Expr{}) && ref.Extent[a].Equal(*rows[ref.ID])
+			whole[ref.ID] = whole[ref.ID] && ref.Origin[a].Equal(Expr{}) && ref.Extent[a].Equal(*rows[ref.ID]) && op.Kind != Transpose
 		}
 	}
 	return whole

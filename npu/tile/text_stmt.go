@@ -148,8 +148,8 @@ func (n Names) Op(op *Op) string {
 		}
 	case Map:
 		text = n.formula(op.Steps, in)
-	case MatMul:
-		text = string(MatMul) + arguments(op, in)
+	case MatMul, Transpose:
+		text = string(op.Kind) + arguments(op, in)
 	default:
 		text = lex.Quote(op.Operator) + arguments(op, in)
 	}

@@ -128,6 +128,8 @@ func wantedExtents(op *Op, e []box) {
 		} else {
 			e[1] = out
 		}
+	case Transpose:
+		e[1] = box{out[0], out[2], out[1]}
 	case Reduce:
 		e[0] = box{e[1][0], e[1][1], 1}
 	case MatMul:

@@ -18,6 +18,11 @@ func (k *Kernel) verifyOperands(op *Op, depth int, out npu.DType, in []npu.DType
 	switch op.Kind {
 	case Copy:
 		abort.Check(takes("a copy", 1, len(in)))
+	case Transpose:
+		abort.Check(takes("a transpose", 1, len(in)))
+		if gives = in[0]; len(op.Out.Extent) < 2 || len(op.In[0].Extent) < 2 {
+			abort.Withf("a transpose needs two axes or three")
+		}
 	case Map:
 		gives = k.verifySteps(op, depth, in)
 	case MatMul:

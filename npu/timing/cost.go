@@ -121,6 +121,8 @@ func (s *site) cost(c *cost, op *tile.Op) {
 		}
 	case tile.MatMul:
 		s.matMulCost(c, op)
+	case tile.Transpose:
+		s.transposeCost(c, op)
 	case tile.Rows:
 		s.rowsCost(c, op)
 	default:

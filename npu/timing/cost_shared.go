@@ -17,7 +17,7 @@ func (s *site) shareAmongUnits(c *cost, op *tile.Op) {
 	for fromEnd := range op.Out.Extent {
 		// A cut across rows would add bursts, and a user's kernel needs its rows whole.
 		acrossRows := fromEnd == 0 && (op.Kind == tile.Rows || op.Kind == tile.Copy && box[0]*box[1] > 1)
-		if acrossRows || box[tile.MaxRank-1-fromEnd] == 1 {
+		if acrossRows || op.Kind == tile.Transpose || box[tile.MaxRank-1-fromEnd] == 1 {
 			continue
 		}
 		s.cost(&part, shareOf(op, fromEnd, ways))

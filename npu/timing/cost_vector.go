@@ -1,6 +1,7 @@
 package timing
 
 import (
+	"math/bits"
 	"slices"
 
 	"npulab/npu"
@@ -54,6 +55,20 @@ func (s *site) vectorCost(c *cost, op *tile.Op) {
 			perElement, _ = vector.Cycles.Of(npu.LookupOp("Cast")) // a fill still has to be written
 		}
 		c.compute = ceilCycles(float64(layout.CeilDiv(elements, s.lanes(vector, op)))*perElement) + furtherStartups(c.unit, op, box)
+	}
+}
+
+// transposeCost counts the rounds of Eklundh's method, each of which shuffles every vector with another, at the price of a move.
+// They end when the lanes, the rows or the columns are used up.
+func (s *site) transposeCost(c *cost, op *tile.Op) {
+	box, vector := s.extent(c, &op.Out), c.unit.Vector
+	elements, lanes := box[0]*box[1]*box[2], s.lanes(vector, op)
+	rounds := max(bits.Len(uint(min(box[1], box[2], lanes)-1)), 1)
+	move, _ := vector.Cycles.Of(npu.LookupOp("Cast"))
+	c.ops = rounds * elements
+	c.compute = ceilCycles(float64(layout.CeilDiv(elements, lanes)*rounds) * max(move, 2*vector.AccessCycles))
+	if vector.Unfused {
+		c.compute += Cycles((rounds - 1) * c.unit.Startup)
 	}
 }
 

@@ -38,7 +38,7 @@ func (l *lowering) coalesce() {
 func agree[T comparable](a, b T) bool { return cmp.Or(a, b) == cmp.Or(b, a) }
 
 // liveBefore walks a body backwards with a bit for each of two tiles, set while its value is still to be read.
-// They clash if one is written while the other is live, or by anything but a Map, which alone works in place.
+// They clash if one is written while the other is live, or by anything but a Map, which alone works in place, and on one box.
 func (l *lowering) liveBefore(body []tile.Stmt, pair [2]int, live int) (_ int, clash bool) {
 	bit := func(ref tile.Ref) int {
 		if at := slices.Index(pair[:], ref.ID); at >= 0 && !ref.Global {
@@ -61,6 +61,9 @@ func (l *lowering) liveBefore(body []tile.Stmt, pair [2]int, live int) (_ int, c
 			}
 		}
 		for _, in := range s.Op.In {
+			if bit(in) != 0 && bit(s.Op.Out) != 0 && !slices.EqualFunc(slices.Concat(in.Origin, in.Extent), slices.Concat(s.Op.Out.Origin, s.Op.Out.Extent), tile.Expr.Equal) {
+				return 0, true
+			}
 			live |= bit(in)
 		}
 	}

@@ -53,7 +53,6 @@ func TestMistakesNameTheirLine(t *testing.T) {
 		{line(0), "cannot be loaded", func(_ K, _, y T, _ R) { y.Load() }},
 		{line(0), "race: each program", func(_ K, _, y T, _ R) { y.Store(0) }},
 		{line(0), "cannot be stored", func(_ K, x, y T, i R) { y.Store(x.Load(), i, tl.All) }},
-		{line(0), "only copies transpose", func(_ K, x, _ T, _ R) { x.Load().Exp().T() }},
 		{line(0), "the tile is nil", func(_ K, x, _ T, _ R) { (*tl.Tile)(nil).Add(x.Load()) }},
 		{line(0), "as input 2, but is applied to 1", func(k K, _, _ T, _ R) { k.Input("w") }},
 		{line(0), "belongs in a kernel of tl.Manual", func(k K, _, _ T, _ R) { k.Token("t", "a", "b", 0) }},

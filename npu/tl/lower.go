@@ -27,6 +27,7 @@ func (k *Kernel) lower(name string) *tile.Kernel {
 		Kernel: k, ir: &tile.Kernel{Signature: tile.Signature{Name: name}, Manual: k.manual, Tiles: k.buffers, Tokens: k.tokens},
 		tiles: map[*node]int{}, named: map[int]bool{}, moves: map[*tile.Op]bool{},
 	}
+	l.foldViews()
 	l.findUsers()
 	if !k.manual {
 		l.accumulate()
@@ -61,26 +62,6 @@ func (l *lowering) findUsers() {
 	}
 }
 
-// accumulate turns a carried sum of products, from zeros, into one product over its loop.
-func (l *lowering) accumulate() {
-	for _, sum := range l.nodes {
-		if sum.kind != carried || len(l.users[sum]) != 1 {
-			continue
-		}
-		start, next := sum.args[0], sum.args[1]
-		if start.kind != number || start.value != 0 || next != l.users[sum][0] || next.operator != "Add" || next.within != sum.loop {
-			continue
-		}
-		product := next.args[1-slices.Index(next.args, sum)]
-		if product.kind == dot && product.over == nil && product.shape == sum.shape && product.within == sum.loop && len(l.users[product]) == 1 {
-			name := cmp.Or(next.name, start.name, product.name)
-			chosen := cmp.Or(next.pins, product.pins)
-			*next = *product
-			next.over, next.pins, next.name = []int{sum.loop.depth}, chosen, name
-		}
-	}
-}
-
 // body lowers nodes up to the end of their loop, and returns those after it.
 func (l *lowering) body(nodes []*node) (body []tile.Stmt, rest []*node) {
 	do := func(line string, op *tile.Op) { body = append(body, tile.Stmt{Kind: tile.Do, Op: op, Line: line}) }
@@ -104,6 +85,9 @@ func (l *lowering) body(nodes []*node) (body []tile.Stmt, rest []*node) {
 		case n.kind == store:
 			do(n.line, l.withPick(l.store(n), n))
 		case !slices.ContainsFunc(l.users[n], func(user *node) bool { return !l.inlines(user, n) }):
+		case l.isView(n):
+		case n.kind == join && !l.manual:
+			body = append(body, l.join(n)...)
 		case n.kind == carried && l.manual:
 			failAt(n.args[1].line, "a manual kernel carries values through its buffers, not in Go variables")
 		case n.kind == carried:
@@ -123,6 +107,8 @@ func (l *lowering) inlines(user, arg *node) bool {
 	switch {
 	case l.manual:
 		return user.kind == each && (arg.kind == each || arg.kind == number || arg.kind == position)
+	case user.kind == join:
+		return l.madeInPlace(arg, user)
 	case arg.kind == number:
 		return user.kind == carried || user.kind == each && !pinned
 	case user.kind != each || pinned:
@@ -154,7 +140,15 @@ func (l *lowering) compute(n *node, out tile.Ref) *tile.Op {
 		op.Kind, op.In = tile.Copy, []tile.Ref{l.access(n.access)}
 		l.withPick(op, n)
 	case dot:
-		op.Kind, op.In = tile.MatMul, []tile.Ref{l.ref(n.args[0]), l.ref(n.args[1])}
+		op.Kind, op.In, op.Group = tile.MatMul, lists.Map(n.args, l.ref), n.group
+	case transpose:
+		op.Kind, op.In = tile.Transpose, []tile.Ref{l.ref(n.args[0])}
+	case slice:
+		return l.copied(out, l.sliced(n), n)
+	case joinedBlocks:
+		return l.joinBlock(n, out)
+	case join:
+		failAt(n.line, "in a manual kernel, Store each part of a Concat to its place")
 	case reduce:
 		op.Kind, op.Operator, op.In = tile.Reduce, n.operator, []tile.Ref{l.ref(n.args[0])}
 	default:
@@ -211,12 +205,15 @@ func (l *lowering) move(to, from *node) *tile.Op {
 		return op
 	}
 	op.Kind, op.In, op.Steps = tile.Map, []tile.Ref{l.ref(from)}, []tile.Step{{Op: "Cast", DType: to.dtype, Args: []int{0}}}
-	l.moves[op] = true
+	l.moves[op] = !l.isView(from)
 	return op
 }
 
 // ref returns where a value is read: its tile, or in a manual kernel its buffer.
 func (l *lowering) ref(n *node) tile.Ref {
+	if l.isView(n) {
+		return l.sliced(n)
+	}
 	if l.manual {
 		if n.kind != load || n.access.pick != nil {
 			failAt(n.line, "in a manual kernel a Store is one instruction, so %s must be stored to a buffer of its own first", n.describe())

@@ -13,11 +13,15 @@ import (
 type dim struct {
 	loop *loop
 	n    int
+	div  int // if set, the axis has a place for each so many of the loop's indices
 }
 
 var one = dim{n: 1}
 
 func (d dim) String() string {
+	if d.div > 1 {
+		return fmt.Sprintf("|%s|/%d≤%d", d.loop.Name, d.div, d.n)
+	}
 	if d.loop != nil {
 		return fmt.Sprintf("|%s|≤%d", d.loop.Name, d.n)
 	}
@@ -26,7 +30,9 @@ func (d dim) String() string {
 
 func (d dim) extent() tile.Expr {
 	if d.loop != nil {
-		return tile.Var(tile.ExtentVar, d.loop.depth)
+		e := tile.Var(tile.ExtentVar, d.loop.depth)
+		e.Div = d.div
+		return e
 	}
 	return tile.Expr{Const: d.n}
 }
@@ -65,6 +71,12 @@ const (
 	each     nodeKind = "map"
 	dot      nodeKind = "dot"
 	reduce   nodeKind = "reduce"
+	// transpose swaps the last two axes, slice is a box in its operand, and join puts each operand at its column.
+	transpose nodeKind = "transposed"
+	slice     nodeKind = "slice"
+	join      nodeKind = "join"
+	// joinedBlocks has its operand of each iteration, side by side.
+	joinedBlocks nodeKind = "joined"
 	// carried stands before its loop. It is args[0] on the first iteration, and then what args[1] was on the last.
 	carried nodeKind = "carried"
 
@@ -93,6 +105,9 @@ type node struct {
 	loop     *loop     // of carried, enter and leave
 	signal   tile.Stmt
 	over     []int
+	group    int                     // of a dot with scales
+	from     [tile.MaxRank]tile.Expr // of slice and joinedBlocks
+	columns  []int                   // of join
 
 	pins
 }
@@ -122,5 +137,5 @@ func (n *node) describe() string {
 
 // key is equal for nodes that do the same to their arguments.
 func (n *node) key() string {
-	return fmt.Sprint(n.describe(), len(n.args), n.shape, n.axis, n.origin, n.signal.ID, n.over, n.pins)
+	return fmt.Sprint(n.describe(), len(n.args), n.shape, n.axis, n.origin, n.signal.ID, n.over, n.group, n.from, n.columns, n.pins)
 }

@@ -167,19 +167,6 @@ func (a *access) pickText() (text string) {
 	return text
 }
 
-// checkReload refuses to transpose a load, which loads it again, if the tensor may have changed since.
-func (k *Kernel) checkReload(n *node) {
-	if !n.access.isUpdated() {
-		return
-	}
-	at := slices.Index(k.nodes, n)
-	if at < 0 || n.within != k.innermost() || slices.ContainsFunc(k.nodes[at:], func(later *node) bool {
-		return later.kind == store && later.access.view.Output && later.access.view.Operand == n.access.view.Operand
-	}) {
-		fail("T loads the tile again, and %s may have changed since %s; call T there", n.access.operand.Name, n.line)
-	}
-}
-
 // withPick gives a copy the pick of a load or a store, whose last arguments are its indices and its mask.
 func (l *lowering) withPick(op *tile.Op, n *node) *tile.Op {
 	if n.access.pick == nil {

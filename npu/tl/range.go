@@ -2,6 +2,7 @@ package tl
 
 import (
 	"fmt"
+	"slices"
 
 	"npulab/npu/tile"
 )
@@ -37,17 +38,22 @@ func (r Range) Shift(by any) Range {
 	return r
 }
 
-// Div divides a range of one index, rounding down: h.Div(4) gives four query heads one key head.
+// Div returns the groups of so many indices that a range covers. h.Div(4) gives four query heads one key head, and
+// p.Div(32) the scales of a block of weights. A range of several indices must start where a group does.
 func (r Range) Div(by int) Range {
-	if by < 1 || r.all || r.dim() != one || r.start.constant < 0 && r.start.isConstant() {
-		fail("Div needs a positive divisor, and a range of one index that is not negative")
+	if by < 1 || r.all || r.start.constant < 0 && r.start.isConstant() {
+		fail("Div needs a positive divisor, and a range that is not negative, and not tl.All")
 	}
-	r.div = max(r.div, 1) * by
+	div := max(r.div, 1) * by
+	if r.dim() != one && !r.startsAtMultiples(div) {
+		fail("the blocks of %v do not all start at a multiple of %d; make the block size one", r, by)
+	}
+	r.div = div
 	return r
 }
 
 // Local is a range as long as r that starts at 0: the place of r's block in a buffer.
-func (r Range) Local() Range { return Range{loop: r.loop, n: r.n, all: r.all, local: true} }
+func (r Range) Local() Range { return Range{loop: r.loop, n: r.n, div: r.div, all: r.all, local: true} }
 
 // Across distributes the blocks of a [Kernel.Program] over the cores of the device's named group.
 func (r Range) Across(group string) Range {
@@ -83,7 +89,14 @@ func (r Range) Start() Index {
 }
 
 // End returns the index after the range's last.
-func (r Range) End() Index { return r.Start().Plus(Index{sum: r.length()}) }
+func (r Range) End() Index {
+	if d := r.dim(); d.loop == nil {
+		return r.Start().Plus(d.n)
+	} else if d.div > 1 {
+		fail("the end of %v is not a sum of loops' indices", r)
+	}
+	return r.Start().Plus(Index{sum: r.length()})
+}
 
 // Iteration returns the number of the range's block in its loop, from 0: Triton's program id. For a [Span] it is 0.
 func (r Range) Iteration() Index {
@@ -107,7 +120,16 @@ func (r Range) String() string {
 
 func (r Range) moves() bool { return r.loop != nil && !r.local }
 
-func (r Range) dim() dim {
+func (r Range) startsAtMultiples(of int) bool {
+	e := r.start.expr()
+	single := r.moves() && len(r.loop.Bound.Terms) == 0 && r.loop.Bound.Const <= r.loop.Step
+	return e.Const%of == 0 && (!r.moves() || r.loop.Starts == nil && (single || r.loop.Step%of == 0)) &&
+		!slices.ContainsFunc(e.Terms, func(t tile.Term) bool { return t.Times%of != 0 })
+}
+
+func (r Range) dim() dim { return r.undivided().inGroups(max(r.div, 1)) }
+
+func (r Range) undivided() dim {
 	switch {
 	case r.loop == nil && r.n == 0:
 		fail("the range is empty; ranges come from k.Program, k.Loop and tl.Span")
@@ -116,11 +138,11 @@ func (r Range) dim() dim {
 	case r.loop.Step == 1:
 		return one
 	}
-	return dim{r.loop, r.loop.Step}
+	return dim{loop: r.loop, n: r.loop.Step}
 }
 
 func (r Range) length() sum {
-	if d := r.dim(); d.loop == nil {
+	if d := r.undivided(); d.loop == nil {
 		return sum{constant: d.n}
 	}
 	return r.loop.variable(tile.ExtentVar)

@@ -93,7 +93,7 @@ func (t *Tensor) at(index []any) *access {
 	}
 	for axis, r := range a.ranges {
 		if d := t.shape[axis]; r.all {
-			a.ranges[axis] = Range{loop: d.loop, n: d.n, local: true}
+			a.ranges[axis] = Range{loop: d.loop, n: d.n, div: d.div, local: true}
 		}
 		t.k.checkRange(a.ranges[axis])
 	}

@@ -186,22 +186,6 @@ func (t *Tile) Max() *Tile { return t.reduce("ReduceMax") }
 // Min returns the smallest element of each row.
 func (t *Tile) Min() *Tile { return t.reduce("ReduceMin") }
 
-// T swaps the last two axes of a tile that comes straight from a load, [Kernel.Full] or [Kernel.Arange].
-func (t *Tile) T() *Tile {
-	n := *t.use(nil)
-	switch n.shape[1], n.shape[2] = n.shape[2], n.shape[1]; n.kind {
-	case load:
-		t.k.checkReload(t.node)
-		n.access, n.args = n.access.transposed(), slices.Clone(n.args)
-	case position:
-		n.axis = 3 - n.axis
-	case number:
-	default:
-		fail("only copies transpose, so T needs a tile that is just loaded; transpose its operands, or store it to a tensor's T()")
-	}
-	return t.k.add(&n)
-}
-
 // DType returns the type of the elements.
 func (t *Tile) DType() npu.DType { return t.use(nil).dtype }
 

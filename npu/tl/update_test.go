@@ -179,7 +179,6 @@ func TestMistakesWithIndices(t *testing.T) {
 		{line(0), "k.Update or k.ZeroedOutput", func(k K, x T, row I) { k.OutputLike("y", x).Store(0, 0, row) }},
 		{line(0), "cannot work in bool", func(k K, _ T, _ I) { k.ZeroedOutput("y", npu.Bool, 1).AtomicAdd(1) }},
 		{line(0), "covers indices 8 to 8", func(_ K, x T, row I) { x.Load(row, 8) }},
-		{line(0), "may have changed since", func(_ K, x T, _ I) { old := x.Load(); x.Store(0); old.T() }},
 	} {
 		g, _ := graphOf(tl.Define("mistaken", func(k K) { c.kernel(k, k.Update("x"), k.Arange(tl.Span(0, 3))) }).Apply, npu.F32, []int{6, 8})
 		wantError(t, g.Err(), c.line, c.want)

@@ -63,8 +63,10 @@ func (s *scope) kind(l *lex.Line, op *tile.Op) tile.OpKind {
 	if s.atBox(l) {
 		l.Failf("a copy is written with `<-`")
 	}
-	if l.Word(string(tile.MatMul)) {
-		return tile.MatMul
+	for _, kind := range []tile.OpKind{tile.MatMul, tile.Transpose} {
+		if l.Word(string(kind)) {
+			return kind
+		}
 	}
 	ahead := *l
 	if !ahead.AtName() {
@@ -104,6 +106,8 @@ func (s *scope) arguments(l *lex.Line, op *tile.Op) {
 			op.Group = l.Int("the group's size")
 		case op.Kind == tile.Reduce:
 			l.Failf("a reduction works on the last axis, and has no settings")
+		case op.Kind == tile.Transpose:
+			l.Failf("a transpose swaps the last two axes, and has no settings")
 		default:
 			if graphtext.CheckKey(l, npu.LookupOp(op.Operator), key); op.Attrs == nil {
 				op.Attrs = map[string][]int{}
@@ -118,7 +122,7 @@ func (s *scope) arguments(l *lex.Line, op *tile.Op) {
 			}
 		}
 	}
-	for more := op.Kind != tile.MatMul && op.Kind != tile.Reduce && l.Word("shapes"); more; more = l.Mark(",") {
+	for more := (op.Kind == tile.Apply || op.Kind == tile.Rows) && l.Word("shapes"); more; more = l.Mark(",") {
 		op.Shapes = append(op.Shapes, l.Ints())
 	}
 }

@@ -7,8 +7,20 @@ import (
 	"npulab/npu/tile"
 )
 
-// multiply adds products to sums as [npu.Dot] does.
-func multiply(sums, a, b block) {
+// multiply adds products to sums as [npu.Dot] does, given its operands.
+func multiply(sums block, in []block, group int) {
+	a, b := in[0], in[1]
+	switch {
+	case group == 0:
+	case in[2].dtype != npu.E8M0:
+		addScaledGroups(sums, a, b, in[2], group)
+		return
+	case len(in) == 4:
+		a = a.times(in[3], 2, group)
+		fallthrough
+	default:
+		b = b.times(in[2], 1, group)
+	}
 	m, k, n := a.shape[1], a.shape[2], b.shape[2]
 	for h := range sums.shape[0] {
 		c, left, right := sums.values[h*m*n:][:m*n], a.values[h*m*k:][:m*k], b.values[h*k*n:][:k*n]
@@ -24,6 +36,42 @@ func multiply(sums, a, b block) {
 			}
 		}
 	}
+}
+
+// addScaledGroups sums each group of terms by itself, and adds that times its scale.
+func addScaledGroups(sums, a, b, scales block, group int) {
+	for g := range scales.shape[1] {
+		terms := min(group, a.shape[2]-g*group)
+		part := newBlock(npu.DotType(a.dtype, b.dtype), sums.shape)
+		multiply(part, []block{a.cut(2, g*group, terms), b.cut(1, g*group, terms)}, 0)
+		for i, scale := range scales.cut(1, g, 1).broadcast(sums.shape) {
+			term := float32(part.dtype.Float64(part.values[i])) * float32(scales.dtype.Float64(scale))
+			sums.values[i] = npu.F32.Word(float64(float32(npu.F32.Float64(sums.values[i])) + float32(term)))
+		}
+	}
+}
+
+func (b block) at(index [3]int) npu.Word {
+	return b.values[(index[0]*b.shape[1]+index[1])*b.shape[2]+index[2]]
+}
+
+// cut returns n places along an axis.
+func (b block) cut(axis, first, n int) block {
+	shape := b.shape
+	shape[axis] = n
+	return block{b.dtype, shape, generate(shape, func(at [3]int) npu.Word {
+		at[axis] += first
+		return b.at(at)
+	})}
+}
+
+// times returns the values of an MX operand in F32. A scale serves group places along the axis.
+func (b block) times(scales block, axis, group int) block {
+	return block{npu.F32, b.shape, generate(b.shape, func(at [3]int) npu.Word {
+		element := b.dtype.Float64(b.at(at))
+		at[axis] /= group
+		return npu.F32.Word(element * scales.dtype.Float64(scales.at(at)))
+	})}
 }
 
 func float32s(values []npu.Word, dtype npu.DType) []float32 {

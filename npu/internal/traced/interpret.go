@@ -213,7 +213,9 @@ func (m *interpreter) op(op *tile.Op) {
 	case tile.Copy:
 		out = in[0]
 	case tile.MatMul:
-		multiply(out, in[0], in[1])
+		multiply(out, in, op.Group)
+	case tile.Transpose:
+		out.values = generate(extent, func(at [3]int) npu.Word { return in[0].at([3]int{at[0], at[2], at[1]}) })
 	case tile.Reduce:
 		reduce(out, in[0], npu.LookupOp(op.Operator), fresh)
 	case tile.Map:

@@ -57,6 +57,9 @@ func residences(m *machine.Machine, k *tile.Kernel) ([]residence, error) {
 				r.box, r.first = ref, s
 			}
 			for a := range ref.Origin {
+				if position > 0 && r.box == &r.first.Op.Out && r.box.Origin[a].Equal(tile.Expr{}) {
+					continue // a read of a part lies within what was written
+				}
 				r.varies[a] = r.varies[a] || !ref.Origin[a].Equal(r.box.Origin[a]) || !ref.Extent[a].Equal(r.box.Extent[a])
 			}
 			r.filled = r.filled || position == 0 && memory == nil
