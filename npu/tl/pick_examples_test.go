@@ -62,22 +62,23 @@ func scatterRows(combine int) func(...*npu.Value) *npu.Value {
 
 func pagedExample(dtype npu.DType) indexedExample {
 	const sequences, heads, group, width, pages, tokens, longest = 3, 2, 4, 32, 9, 16, 3
-	q, keys, values := randomOf(dtype, 1, sequences, heads, group, width), randomOf(dtype, 2, pages, heads, tokens, width), randomOf(dtype, 3, pages, heads, tokens, width)
+	q, keys, values := randomOf(dtype, 1, sequences, heads*group, width), randomOf(dtype, 2, pages, tokens, heads*width), randomOf(dtype, 3, pages, tokens, heads*width)
 	table, lengths := []float64{7, 2, 5, 0, 1, 1, 8, 3, 1}, tensorOf(npu.I32, []float64{41, 1, 32}, sequences)
 	want := evalOn(func(in ...*npu.Value) *npu.Value {
 		g := in[0].Graph()
 		gathered := func(cache *npu.Value) *npu.Value {
-			return npu.Reshape(npu.Transpose(npu.Gather(npu.Cast(cache, npu.F32), in[3], 0), 0, 2, 1, 3, 4), sequences, heads, longest*tokens, width)
+			return npu.Transpose(npu.Reshape(npu.Gather(npu.Cast(cache, npu.F32), in[3], 0), sequences, longest*tokens, heads, width), 0, 2, 1, 3)
 		}
-		scores := npu.Mul(npu.MatMul(npu.Cast(in[0], npu.F32), npu.Transpose(gathered(in[1]), 0, 1, 3, 2)), g.Scalar(npu.F32, 1/math.Sqrt(width)))
+		queries := npu.Reshape(npu.Cast(in[0], npu.F32), sequences, heads, group, width)
+		scores := npu.Mul(npu.MatMul(queries, npu.Transpose(gathered(in[1]), 0, 1, 3, 2)), g.Scalar(npu.F32, 1/math.Sqrt(width)))
 		shown := npu.Less(g.Const("token", must(ref.Arange(longest*tokens).Cast(npu.I32))), npu.Reshape(in[4], sequences, 1, 1, 1))
-		return npu.MatMul(npu.Softmax(npu.Where(shown, scores, g.Scalar(npu.F32, math.Inf(-1))), -1), gathered(in[2]))
+		return npu.Reshape(npu.MatMul(npu.Softmax(npu.Where(shown, scores, g.Scalar(npu.F32, math.Inf(-1))), -1), gathered(in[2])), q.Shape()...)
 	}, q, keys, values, tensorOf(npu.I32, table, sequences, longest), lengths)
 	// What lies past a length must not be touched, or must not matter.
 	table[4], table[5], table[8] = -1, 1e6, pages
 	spoil := func(cache *npu.Tensor) *npu.Tensor {
 		spoilt := cache.Float64s()
-		spoilt[(5*heads*tokens+9)*width] = math.NaN()
+		spoilt[(5*tokens+9)*heads*width] = math.NaN()
 		return tensorOf(dtype, spoilt, cache.Shape()...)
 	}
 	return indexedExample{"paged", kernels.PagedAttention, []*npu.Tensor{q, spoil(keys), spoil(values), tensorOf(npu.I32, table, sequences, longest), lengths}, want, false}
