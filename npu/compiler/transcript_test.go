@@ -31,7 +31,7 @@ func transcript(name string) (all, good []string) {
 	return all, good
 }
 
-var transcripts = []string{"graph.txt", "tiles.txt", "program.txt"}
+var transcripts = []string{"graph.txt", "tiles.txt", "picks.txt", "program.txt"}
 
 func TestBadLinesAreNamed(t *testing.T) {
 	d := must(devices.Get("systolic"))

@@ -7,20 +7,28 @@ import (
 	"npulab/npu/tile"
 )
 
-// checkDisjoint requires the iterations of each independent loop to write their own elements of a tensor.
+// checkDisjoint requires the iterations of each independent loop to write their own elements of a tensor,
+// and to load from one that they update nothing that another writes.
 func checkDisjoint(r *Routine, call *tile.Call) (err error) {
-	type store struct {
+	type touch struct {
 		stmt *tile.Stmt
 		tile.Write
 	}
-	var stores []store
+	var touches []touch
 	tile.Walk(r.Body, func(s *tile.Stmt, loops []*tile.Loop) {
-		if !s.Op.Out.Global || s.Op.Pick != nil || err != nil { // only a run shows where a pick goes
+		ref := &s.Op.Out
+		if s.Op.Loads() && r.Updates(&s.Op.In[0]) {
+			ref = &s.Op.In[0]
+		}
+		if !ref.Global || s.Op.Pick != nil || err != nil { // only a run shows where a pick goes
 			return
 		}
-		a := store{s, tile.Write{Loops: slices.Clone(loops), Ref: &s.Op.Out}}
-		stores = append(stores, a)
-		for _, b := range slices.Backward(stores) {
+		a := touch{s, tile.Write{Loops: slices.Clone(loops), Ref: ref}}
+		touches = append(touches, a)
+		for _, b := range slices.Backward(touches) {
+			if s.Op.Loads() && b.stmt.Op.Loads() {
+				continue
+			}
 			for depth := 0; depth < min(len(loops), len(b.Loops)) && loops[depth] == b.Loops[depth] && err == nil; depth++ {
 				if !loops[depth].Independent || !mayMeet(call, a.Write, b.Write, depth) {
 					continue

@@ -105,6 +105,25 @@ func TestTheCheckerSeesALoadOvertakeAStore(t *testing.T) {
 	wantError(t, err, "race", "reads tensor x", line(-5), line(-4))
 }
 
+func TestALoadOfAnotherProgramsStoreIsRefused(t *testing.T) {
+	for shift, races := range map[int]bool{1: true, 3: true, 4: false} {
+		g, feed := graphOf(tl.Define("shifted", func(k *tl.Kernel) {
+			x := k.Update("x")
+			i := k.Program(4, 1)
+			x.Store(x.Load(i.Shift(shift), tl.All), i, tl.All)
+		}).Apply, npu.F32, []int{8, 4})
+		_, onCPU := ref.Run(g, feed)
+		_, compiling := compiler.Compile(g, must(devices.Get("ascend-a2")))
+		for _, err := range []error{onCPU, compiling} {
+			if races {
+				wantError(t, err, "race", line(-6))
+			} else if err != nil {
+				t.Error(err)
+			}
+		}
+	}
+}
+
 func TestProgramsThatUpdateTheirOwnBlocksOverlap(t *testing.T) {
 	cycles := func(inPlace bool) int64 {
 		g, _ := graphOf(tl.Define("double", func(k *tl.Kernel) {
@@ -141,7 +160,7 @@ func TestFaultsThatOnlyDataShow(t *testing.T) {
 		{line(0), "index 8 is out of range", []float64{0, 1, 2, 3}, func(x T, id I, i tl.Range) { x.StoreWhere(id.Less(2), 1, i, tl.Span(5, 9)) }},
 		{line(0), "program 3 stores to element 8 of x, which program 1 stores to", []float64{0, 1, 2, 1}, func(x T, id I, i tl.Range) { x.Store(x.Load(i, 7), id, 0) }},
 		{line(0), "", []float64{0, 1, 2, 1}, func(x T, id I, _ tl.Range) { x.Store(id, id, 0) }},
-		{line(0), "program 1 stores to element 8 of x, which program 0 loads", []float64{0, 0, 0, 0}, func(x T, id I, i tl.Range) { x.Store(x.Load(i.Shift(1), 0).Add(id), i, 0) }},
+		{line(0), "program 1 stores to element 8 of x, which program 0 loads", []float64{1, 4, 4, 4}, func(x T, id I, i tl.Range) { x.Store(x.Load(id, 0), i, 0) }},
 		{line(0), "program 2 loads element 0 of x, which program 0 stores to", []float64{4, 5, 0, 3}, func(x T, id I, i tl.Range) { x.Store(x.Load(id, 0), i, 0) }},
 		{line(0), "program 1 loads element 0 of x, which program 0 atomically", []float64{0, 0, 0, 0}, func(x T, id I, _ tl.Range) { x.AtomicAdd(x.Load(0, 0), id, 0) }},
 	} {

@@ -57,6 +57,8 @@ const everyStatement = `
       next t
       t[-i+7+:|"j-1"|, :0*n] <- a[]
       array: t[:1] += matmul(a[:1], t[:1], a[:1], group=32, dataflow=os) over i, "j-1"
+      vector: t[:1] <- a[:1] picked axis 0 at t[:1] axis 2 at t[i+:2] if t[:n] transposed within else -Inf
+      array: a[:1] <- t[:1] picked by Max
       behind
       vector: t[:1] = Add.f16(position.i32(axis=1, origin=i+3), f32(-Inf))
       vector: t[:1] = Sub.f32(exactly 0.1, NaN)
@@ -77,13 +79,13 @@ const w: i4[3]
 input "" = "next"[]
 output y = "next"[8x8]
 
-kernel "k 0"(a: f32 in ofmap; n) manual
+kernel "k 0"(a: f32 in ofmap updates "a b"; n) manual
   tile t: bf16[4:2, 2:1] in ifmap slots 3` + everyStatement + everyCall, `program p on systolic, format 1
 
 tensor "next": f32[64] at ofmap+0x40
 const w: i4[3] at dram+0x0
 
-routine "k 0"(a: f32 in ofmap; n) split "two lanes"
+routine "k 0"(a: f32 in ofmap updates "a b"; n) split "two lanes"
   buffer t: bf16[4:2, 2:1] at dram+0xabc0, 3 x 64 B for each of 24 cores` + strings.Replace(everyStatement, " t[-i", " host: t[-i", 1) + everyCall,
 }
 

@@ -18,6 +18,21 @@ func storedSoftmax() *npu.Kernel {
 	return tl.Define("softmax", kernels.Softmax).With("BN", 2).Apply(x).Op().Kernel
 }
 
+func storedScatter() *npu.Kernel {
+	return tl.Define("scatter", func(k *tl.Kernel) {
+		x := k.Update("x")
+		rows := k.Arange(k.Program(9, 4)).T()
+		x.AtomicAddWhere(rows.Less(7), 1, rows, tl.All)
+	}).Apply(npu.NewGraph("").Input("x", npu.F32, 9, 5)).Op().Kernel
+}
+
+func TestAnUpdatedOutputMustBeLikeItsInput(t *testing.T) {
+	code := strings.Replace(string(storedScatter().Code), `[9,5]`, `[9,4]`, 1)
+	if _, err := traced.Decode("scatter", []byte(code)); err == nil || !strings.Contains(err.Error(), "no input like it") {
+		t.Errorf("the error is %v", err)
+	}
+}
+
 func TestDamagedTracesAreRefused(t *testing.T) {
 	for _, c := range []struct{ old, damaged, want string }{
 		{`"format_version":1`, `"format_version":2`, "reads up to 1"},
@@ -34,6 +49,7 @@ func TestDamagedTracesAreRefused(t *testing.T) {
 // A trace that decodes must run or fail, and never panic.
 func FuzzDecode(f *testing.F) {
 	f.Add(storedSoftmax().Code)
+	f.Add(storedScatter().Code)
 	f.Fuzz(func(t *testing.T, code []byte) {
 		k, err := traced.Decode("softmax", code)
 		if err == nil {

@@ -14,7 +14,9 @@ import (
 	"npulab/npu/program"
 	"npulab/npu/quant"
 	"npulab/npu/ref"
+	"npulab/npu/tl"
 	"npulab/sim"
+	"npulab/test/kernels"
 	"npulab/test/synth"
 )
 
@@ -111,11 +113,15 @@ func TestEmitRefusesWhatNoWordCanSay(t *testing.T) {
 	g, _ := classifier(2, 64)
 	gifted := must(devices.Get("pccx-v002"))
 	gifted.Units["sfu"].Vector.Cycles["Add"] = 1
+	rows, indexing := npu.NewGraph("rows"), must(devices.Get("pccx-v002"))
+	rows.Output("y", tl.Define("embedding", kernels.Embedding).Apply(rows.Input("table", npu.BF16, 8, 64), rows.Input("ids", npu.I32, 4)))
+	indexing.Units["acp_read"].Copy[0].IndexCycles = 1
 	for want, p := range map[string]*program.Program{
-		"cannot run pccx instructions": must(compiler.Compile(g, must(devices.Get("systolic")))),
-		"multiples of 8":               must(compiler.Compile(must(quant.Quantize(g, quant.W4A8, quant.GroupSize(4))), must(devices.Get("pccx-v002")))),
-		"the SFU has no Add":           must(compiler.Compile(must(quant.Quantize(g, quant.W4A8)), gifted)),
-		"nil":                          nil,
+		"no instruction follows indices": must(compiler.Compile(rows, indexing)),
+		"cannot run pccx instructions":   must(compiler.Compile(g, must(devices.Get("systolic")))),
+		"multiples of 8":                 must(compiler.Compile(must(quant.Quantize(g, quant.W4A8, quant.GroupSize(4))), must(devices.Get("pccx-v002")))),
+		"the SFU has no Add":             must(compiler.Compile(must(quant.Quantize(g, quant.W4A8)), gifted)),
+		"nil":                            nil,
 	} {
 		if _, err := pccx.Emit(p); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("got %v, want %q", err, want)
