@@ -145,3 +145,60 @@ func TestIndexedKernelsPassThroughTextsAndArtifacts(t *testing.T) {
 		}
 	}
 }
+
+// Each kernel has a table of 40 x 32, weights of 32 x 32, a permutation of the table's rows, and a result like the table to update.
+func TestPicksAroundProducts(t *testing.T) {
+	type (
+		K = *tl.Kernel
+		T = *tl.Tensor
+	)
+	order := make([]float64, 40)
+	for i := range order {
+		order[i] = float64(i * 7 % 40)
+	}
+	for name, kernel := range map[string]func(k K, x, w, ids, y T){
+		"rows to a product and back": func(k K, x, w, ids, y T) {
+			rows := ids.Load(k.Program(40, 16)).T()
+			y.Store(tl.Dot(x.Load(rows, tl.All), w.Load()), rows, tl.All)
+		},
+		"transposed rows on the right": func(k K, x, w, ids, y T) {
+			i := k.Program(40, 16)
+			y.T().Store(tl.Dot(w.Load(), x.Load(ids.Load(i).T(), tl.All).T()).Exp(), tl.All, i)
+		},
+		"a sum split among programs": func(k K, x, w, _, y T) {
+			i, p := k.Program(40, 16), k.Program(32, 8)
+			y.AtomicAdd(tl.Dot(x.Load(i, p), w.Load(p, tl.All)), i, tl.All)
+		},
+		"a product added in place": func(k K, x, w, _, y T) {
+			i := k.Program(40, 16)
+			for p := range k.Loop(32, 8) {
+				y.Store(y.Load(i, tl.All).Add(tl.Dot(x.Load(i, p), w.Load(p, tl.All))), i, tl.All)
+			}
+		},
+		"a chain of products through the tensor": func(k K, _, w, _, y T) {
+			i := k.Program(40, 16)
+			for range k.Loop(4, 1) {
+				y.Store(tl.Dot(tl.Dot(y.Load(i, tl.All), w.Load()).Tanh(), w.Load()).Tanh(), i, tl.All)
+			}
+		},
+		"indices that follow each other": func(k K, x, w, ids, y T) {
+			i := k.Program(40, 16)
+			rows := k.Arange(i).T()
+			for range k.Loop(3, 1) {
+				rows = ids.Load(ids.Load(rows))
+				y.AtomicMaxWhere(rows.Less(30), tl.Dot(x.LoadOr(1, rows.Add(2), tl.All), w.Load()), rows, tl.All)
+			}
+		},
+		"a mask with a tile for the rest": func(k K, x, _, ids, y T) {
+			i := k.Program(40, 16)
+			rows := ids.Load(i).T().Sub(5)
+			y.Store(x.LoadWhere(rows.GreaterEq(0), y.LoadOr(0, i, tl.Span(16, 32)), rows, tl.All), i, tl.All)
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			op := tl.Define("picks", func(k K) { kernel(k, k.Input("x"), k.Input("w"), k.Input("ids"), k.Update("y")) })
+			g, feed := graphOn(op.Apply, ref.Randn(1, 40, 32), ref.Randn(2, 32, 32), tensorOf(npu.I32, order, 40), ref.Randn(3, 40, 32))
+			eachDevice(t, func(t *testing.T, d *devices.Device) { simulate(t, g, d, feed) })
+		})
+	}
+}

@@ -84,7 +84,7 @@ groups:
       fix:
         startup: 10                   # [assumed] issue
         copy:
-          - {from: l0c, to: hbm, rate: 86B/cycle, converts: true}  # [assumed] the write rate of L2 in 5
+          - {from: l0c, to: hbm, rate: 86B/cycle, converts: true, atomic: true}  # [assumed] the write rate of L2 in 5; SetAtomicAdd, Max and Min [sourced 2]
           - {from: l0c, to: l1, rate: 128B/cycle, converts: true}  # [sourced 2]
       # FixPipe turns INT32 sums into INT8 on their way out of L0C, with a bias and a scale for each channel.
       fixpipe:

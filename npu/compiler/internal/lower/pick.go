@@ -2,6 +2,7 @@ package lower
 
 import (
 	"fmt"
+	"math"
 	"slices"
 
 	"npulab/npu/machine"
@@ -19,17 +20,23 @@ func gatherMemory(m *machine.Machine, k *tile.Kernel, op *tile.Op, to *machine.M
 	return nil
 }
 
-// scatterMemory is the same for a store. If the usual hop cannot pick, as that from an accumulator, the tile goes by way of the staging memory.
+// scatterMemory is the same for a store: the nearest memory from which one hop can do it. If there is none, it gives that of a plain store, which is then refused.
 func scatterMemory(m *machine.Machine, k *tile.Kernel, op *tile.Op, from *machine.Memory, core *machine.Group) *machine.Memory {
-	to := m.Home(k.Params[op.Out.ID].Memory)
-	path, ok := m.Detour(from, to, core, false)
-	if ok && len(path) > 1 {
-		from = path[len(path)-2].To
+	to, best, least := m.Home(k.Params[op.Out.ID].Memory), from, math.MaxInt
+	if path, _ := m.Detour(from, to, core, false); len(path) > 1 {
+		best = path[len(path)-2].To
 	}
-	if ok && path[len(path)-1].Unit.CheckPick(op, from, to) == nil || m.StagingMemory() == nil {
-		return from
+	for _, near := range m.Memories {
+		there, reached := m.Detour(from, near, core, false)
+		if near == from {
+			there, reached = nil, true
+		}
+		last, _ := m.Path(near, to, core, false)
+		if reached && len(there) < least && m.IsOnChip(near) && len(last) == 1 && last[0].Unit.CheckPick(op, near, to) == nil {
+			best, least = near, len(there)
+		}
 	}
-	return m.StagingMemory()
+	return best
 }
 
 // demandIndices adds the memories in which picks read their indices and masks. It goes backwards, since a gather may load another's indices.
