@@ -1,7 +1,10 @@
 package tl_test
 
 import (
+	"fmt"
 	"math"
+	"math/rand/v2"
+	"slices"
 	"strings"
 	"testing"
 
@@ -248,4 +251,83 @@ func TestMistakesWithParts(t *testing.T) {
 		_, err := ref.Run(g, feed)
 		wantError(t, err, c.line, c.want)
 	}
+}
+
+// Two square tiles are carried through random steps, which are also written in the graph's operators.
+func TestRandomPartsMatchTheGraphs(t *testing.T) {
+	type (
+		T = *tl.Tile
+		V = *npu.Value
+	)
+	for seed := range uint64(40) {
+		r := rand.New(rand.NewPCG(seed, 1))
+		n := 2 + r.IntN(19)
+		at := 1 + r.IntN(n-1)
+		steps := []struct {
+			tiles  func(a, b T) T
+			values func(a, b V) V
+		}{
+			{func(a, _ T) T { return a.T() }, func(a, _ V) V { return npu.Transpose(a, 1, 0) }},
+			{func(a, b T) T { return a.Sub(b.T()) }, func(a, b V) V { return npu.Sub(a, npu.Transpose(b, 1, 0)) }},
+			{func(a, b T) T { return a.Add(b.Last()) }, func(a, b V) V { return npu.Add(a, npu.Slice(b, 1, n-1, 1, 1)) }},
+			{func(a, b T) T { return a.Sub(b.Slice(at, tl.All)) }, func(a, b V) V { return npu.Sub(a, npu.Slice(b, 0, at, 1, 1)) }},
+			{func(a, _ T) T { return a.CumSum() }, func(a, _ V) V { return a.Graph().Apply("CumSum", npu.Attrs{"axis": 1}, a) }},
+			{
+				func(a, b T) T { return tl.Concat(a.Slice(tl.Span(at, n-at)).Neg(), b.Head(at)) },
+				func(a, b V) V { return npu.Concat(1, npu.Neg(npu.Slice(a, 1, at, n-at, 1)), npu.Slice(b, 1, 0, at, 1)) },
+			},
+			{
+				func(a, b T) T { return a.Add(tl.Dot(b.Head(at), b.Slice(tl.Span(n-at, at), tl.All)).ArgMax()) },
+				func(a, b V) V {
+					return npu.Add(a, npu.Cast(npu.ArgMax(npu.MatMul(npu.Slice(b, 1, 0, at, 1), npu.Slice(b, 0, n-at, at, 1)), 1), npu.F32))
+				},
+			},
+		}
+		plan := [][4]int{{r.IntN(len(steps)), 0, r.IntN(2), r.IntN(2)}, {r.IntN(len(steps)), 1, r.IntN(2), r.IntN(2)}, {r.IntN(len(steps)), r.IntN(2), r.IntN(2), r.IntN(2)}}
+		g, feed := npu.NewGraph("random"), npu.Feed{"x": must(ref.RandInt(int(seed), -3, 4, n, n).Cast(npu.F32))}
+		x := g.Input("x", npu.F32, n, n)
+		g.Output("y", tl.Define("random", func(k *tl.Kernel) {
+			x := k.Input("x")
+			v := [2]T{x.Load(), x.Load().Abs()}
+			for range k.Loop(2, 1) {
+				for _, p := range plan {
+					v[p[1]] = steps[p[0]].tiles(v[p[2]], v[p[3]])
+				}
+			}
+			k.OutputLike("y", x).Store(v[0].Sub(v[1].Mul(2)))
+		}).Apply(x))
+		plain := npu.NewGraph("plain")
+		x = plain.Input("x", npu.F32, n, n)
+		v := [2]V{x, npu.Abs(x)}
+		for _, p := range slices.Concat(plan, plan) {
+			v[p[1]] = steps[p[0]].values(v[p[2]], v[p[3]])
+		}
+		plain.Output("y", npu.Sub(v[0], npu.Add(v[1], v[1])))
+		d := must(devices.Get([]string{"ascend-a2", "ascend-950", "systolic"}[seed%3]))
+		t.Run(fmt.Sprint(seed), func(t *testing.T) {
+			if got, want := simulate(t, g, d, feed)["y"], run(t, plain, feed)["y"]; !sameValues(got, want) {
+				t.Errorf("the steps %v give\n%v\nnot\n%v", plan, got, want)
+			}
+		})
+	}
+}
+
+func TestPartsInAManualKernel(t *testing.T) {
+	g, feed := graphOf(func(in ...*npu.Value) *npu.Value {
+		in[0].Graph().Output("want", npu.Transpose(npu.Slice(in[0], 1, 2, 3, 1), 1, 0))
+		return tl.Manual("by_hand", func(k *tl.Kernel) {
+			x, y := k.Input("x"), k.Output("y", npu.F32, 3, 5)
+			in, out := k.Buffer("in", "ofmap", 1, npu.F32, 5, 6), k.Buffer("out", "ofmap", 1, npu.F32, 3, 5)
+			loaded, done := k.Token("loaded", "load_ifmap", "vector", 0), k.Token("done", "vector", "store_ofmap", 0)
+			in.Store(x.Load().Head(6)).On("load_ifmap")
+			loaded.Set()
+			loaded.Wait()
+			out.Store(in.Load().Slice(tl.Span(2, 3)).T()).On("vector")
+			done.Set()
+			done.Wait()
+			y.Store(out.Load()).On("store_ofmap")
+		}).Apply(in[0])
+	}, npu.F32, []int{5, 9})
+	out := simulate(t, g, must(devices.Get("systolic")), feed)
+	sameBits(t, out["y"], out["want"])
 }

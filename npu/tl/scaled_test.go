@@ -6,10 +6,13 @@ import (
 	"testing"
 
 	"npulab/npu"
+	"npulab/npu/compiler"
 	"npulab/npu/devices"
 	"npulab/npu/quant"
 	"npulab/npu/ref"
 	"npulab/npu/tl"
+	"npulab/sim"
+	"npulab/test/kernels"
 )
 
 // scaledProduct takes the operands of a graph's Dot, in its order.
@@ -69,6 +72,13 @@ func TestScaledProductsGiveTheGraphsBits(t *testing.T) {
 	}
 }
 
+func TestAnArrayThatQuantizesRefusesAKernelsFloats(t *testing.T) {
+	g := npu.NewGraph("g")
+	g.Output("y", scaledProduct(32)(g.Input("a", npu.BF16, 4, 64), g.Input("b", npu.I4, 64, 32), g.Input("scales", npu.F32, 2, 32)))
+	_, err := compiler.Compile(g, must(devices.Get("pccx-v002")))
+	wantError(t, err, "would round the bf16 of this product to 8 bits", "scaled_test.go")
+}
+
 func TestMicroscalingInAKernel(t *testing.T) {
 	g, feed := graphOf(func(in ...*npu.Value) *npu.Value {
 		elements, scales := npu.Microscale(in[0], npu.E4M3, npu.MXBlock)
@@ -113,5 +123,52 @@ func normedLinear(m, depth, n int) (plain *npu.Graph, fused func(op *tl.Op, d *d
 			}
 			return nil
 		}))
+	}
+}
+func fusedLinear(memory string, blocks [5]int) *tl.Op {
+	op := tl.Define("normed_linear", kernels.NormedLinear(128, memory))
+	for i, name := range []string{"BM", "BP", "BN", "BK", "BC"} {
+		op = op.With(name, blocks[i])
+	}
+	return op
+}
+
+func TestNormedLinearMatchesTheQuantizedGraph(t *testing.T) {
+	for _, shape := range [][3]int{{1, 256, 64}, {21, 600, 190}} {
+		plain, fused := normedLinear(shape[0], shape[1], shape[2])
+		feed := npu.Feed{"x": ref.Randn(3, shape[0], shape[1])}
+		want := run(t, plain, feed)["y"]
+		eachDevice(t, func(t *testing.T, d *devices.Device) {
+			for _, memory := range []string{"", map[bool]string{true: "dram", false: "l1"}[d.Name == "systolic"]} {
+				got := simulate(t, fused(fusedLinear(memory, [5]int{8, 96, 48, 256, 192}), d), d, feed)["y"]
+				if c := ref.Compare(got, want); !(c.SQNR >= leastSQNR[npu.F32]) {
+					t.Errorf("%v with its rows in %q:\n%v", shape, memory, c)
+				}
+			}
+		})
+	}
+}
+
+func TestNormedLinearIsNoSlowerThanTheCompilers(t *testing.T) {
+	for tokens, kernels := range map[int]map[string]*tl.Op{
+		1: {
+			"ascend-a2":  fusedLinear("", [5]int{1, 48, 48, 256, 1024}),
+			"ascend-950": fusedLinear("", [5]int{1, 32, 32, 512, 1024}),
+			"systolic":   fusedLinear("", [5]int{1, 1024, 32, 128, 512}),
+		},
+		2048: {
+			"ascend-a2":  fusedLinear("l1", [5]int{88, 1024, 128, 128, 128}),
+			"ascend-950": fusedLinear("l1", [5]int{64, 1024, 128, 128, 256}),
+			"systolic":   fusedLinear("dram", [5]int{256, 1024, 32, 128, 32}),
+		},
+	} {
+		plain, fused := normedLinear(tokens, 1024, 1024)
+		eachDevice(t, func(t *testing.T, d *devices.Device) {
+			cycles := func(g *npu.Graph) int64 { return must(sim.Time(must(compiler.Compile(g, d)))).TotalCycles }
+			ours, theirs := cycles(fused(kernels[d.Name], d)), cycles(plain)
+			if t.Logf("%d tokens: %d cycles, and the compiler's %d", tokens, ours, theirs); ours > theirs {
+				t.Error("the kernel is slower")
+			}
+		})
 	}
 }

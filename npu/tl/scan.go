@@ -136,8 +136,10 @@ func (t *Tile) TopK(k int) (values, indices *Tile) {
 
 func lowest(t npu.DType) float64 {
 	switch {
-	case t.IsFloat():
+	case math.IsInf(t.Round(math.Inf(-1)), -1):
 		return math.Inf(-1)
+	case t.IsFloat():
+		return -t.Largest()
 	case t.Round(-1) == -1:
 		return -math.Ldexp(1, t.Bits()-1)
 	}

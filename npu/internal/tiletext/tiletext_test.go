@@ -64,6 +64,7 @@ const everyStatement = `
       vector: t[:1] = Sub.f32(exactly 0.1, NaN)
       vector: t[:1] = i8(-3)
       vector: t[:1] += ReduceMax(t[:n])
+      vector: t[:1, :n] = transpose(t[:n, :1])
       vector: set "a b"
   host: a[:6] = Gather(a[:6], t[:2], axis=[0]) shapes [2x3], [2x3], [2]
 `

@@ -45,6 +45,11 @@ func (p *placer) end(ref tile.Ref, memory *machine.Memory) (*machine.Memory, til
 	return memory, p.kernel.Tiles[ref.ID]
 }
 
+// moves reports whether a box starts at another place on each iteration of some loop.
+func moves(ref tile.Ref) bool {
+	return slices.ContainsFunc(ref.Origin, func(e tile.Expr) bool { return slices.ContainsFunc(e.Terms, tile.Term.Moves) })
+}
+
 // route appends the hops of a copy, on behalf of the statement s.
 func (p *placer) route(out []tile.Stmt, s *tile.Stmt, source tile.Ref, from *machine.Memory, target tile.Ref, to *machine.Memory) []tile.Stmt {
 	from, sent := p.end(source, from)
@@ -59,9 +64,9 @@ func (p *placer) route(out []tile.Stmt, s *tile.Stmt, source tile.Ref, from *mac
 			p.machine.Name, sent.Name, sent.DType, from.Name, staged.DType, to.Name))
 		return out
 	}
-	// Between two hops the data has the target's type, and the shape of whichever end is a tile.
+	// Between two hops the data has the target's type, and the shape of whichever end is a tile, or of two tiles the one whose box stays put.
 	between := target
-	if target.Global {
+	if target.Global || !source.Global && moves(target) && !moves(source) {
 		staged.Name, staged.Layout, between = sent.Name, layout.Dense(sent.Layout.Shape()...), source
 	}
 	if !source.Global {

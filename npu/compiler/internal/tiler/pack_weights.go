@@ -37,6 +37,9 @@ func PackWeights(m *Module, target *machine.Machine) error {
 	packed := map[packing]int{}
 	for i, l := range chosen {
 		if l == nil {
+			if len(m.Calls[i].Sizes) == 0 {
+				packColumns(m, target, &m.Calls[i], uses)
+			}
 			continue
 		}
 		arg := &m.Calls[i].Args[search.WeightsArg]
