@@ -166,4 +166,3 @@ func (m *Module) verifyUpdates(k *Kernel, call *Call, written []bool) (fault err
 	}
 	return fault
 }
-

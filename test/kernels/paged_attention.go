@@ -20,12 +20,13 @@ func PagedAttention(k *tl.Kernel) {
 	h := k.Program(q.Dim(1)/group, 1)
 	heads, columns := tl.Span(0, group).Shift(h.Start().Times(group)), tl.Span(0, width).Shift(h.Start().Times(width))
 
-	queries, length, token := q.Load(b, heads, tl.All), lengths.Load(b), k.Arange(tl.Span(0, tokens))
+	queries, pages, length := q.Load(b, heads, tl.All), table.Load(b, tl.All), lengths.Load(b)
+	token := k.Arange(tl.Span(0, tokens))
 	most, sum := k.Full(math.Inf(-1), npu.F32, group, 1), k.Zeros(npu.F32, group, 1)
 	acc := k.Zeros(npu.F32, group, width)
 	for p := range k.Loop(table.Dim(1), 1) {
 		// The keys need no mask, so their load does not wait for the vector unit.
-		page := table.Load(b, p)
+		page := pages.Slice(p)
 		s := tl.Dot(queries, keys.LoadOr(0, page, tl.All, columns).T())
 		left := length.Sub(p.Start().Times(tokens))
 		s = tl.Where(token.Less(left), s.Mul(1/math.Sqrt(float64(width))), math.Inf(-1))

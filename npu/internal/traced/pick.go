@@ -86,4 +86,3 @@ func (m *interpreter) moveElements(op *tile.Op) {
 		m.write(op.Out, block{v.dtype, extent, loaded})
 	}
 }
-
