@@ -26,14 +26,8 @@ const (
 // and counters of bandwidth and of how busy each unit is. The units' tracks end
 // after 200,000 spans; the others always cover the whole run.
 func (p *Profile) SavePerfetto(path string) error {
-	if p == nil {
-		return fmt.Errorf("cannot write %s: the profile is nil", path)
-	}
-	if err := p.validate(); err != nil {
-		return fmt.Errorf("cannot write %s: the profile is inconsistent: %w", path, err)
-	}
-	if p.milliseconds(p.TotalCycles) > longestTraceMS {
-		return fmt.Errorf("cannot write %s: a trace holds at most 11 days of simulated time", path)
+	if err := p.checkTraceable(path); err != nil {
+		return err
 	}
 	lanes, err := occupancy.Index(&p.Timeline, timing.Cycles(p.TotalCycles))
 	if err != nil {
@@ -48,6 +42,19 @@ func (p *Profile) SavePerfetto(path string) error {
 		t.write("]}\n")
 		return t.err
 	})
+}
+
+func (p *Profile) checkTraceable(path string) error {
+	if p == nil {
+		return fmt.Errorf("cannot write %s: the profile is nil", path)
+	}
+	if err := p.validate(); err != nil {
+		return fmt.Errorf("cannot write %s: the profile is inconsistent: %w", path, err)
+	}
+	if p.milliseconds(p.TotalCycles) > longestTraceMS {
+		return fmt.Errorf("cannot write %s: a trace holds at most 11 days of simulated time", path)
+	}
+	return nil
 }
 
 type traceEvent struct {

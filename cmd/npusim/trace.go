@@ -13,6 +13,7 @@ type traceJob struct {
 	Saved    string
 	Top      int // all if 0
 	Perfetto string
+	VCD      string
 	JSON     bool
 }
 
@@ -20,13 +21,15 @@ func traceCommand() *cobra.Command {
 	var job traceJob
 	cmd, flags := newCommand(&job, &cobra.Command{
 		Use:   "trace P.json",
-		Short: "List a saved profile's costliest operators, or write a trace for Perfetto",
+		Short: "List a saved profile's costliest operators, or write a trace for Perfetto or a waveform",
 		Example: `  npusim trace p.json --top 5
-  npusim trace p.json --perfetto trace.json`,
+  npusim trace p.json --perfetto trace.json
+  npusim trace p.json --vcd timeline.vcd`,
 		Args: operands(1, &job.Saved),
 	})
 	flags.IntVar(&job.Top, "top", 10, "list `N` operators, or all if N is 0")
 	flags.StringVar(&job.Perfetto, "perfetto", "", "write the timeline to `OUT.json`, for https://ui.perfetto.dev")
+	flags.StringVar(&job.VCD, "vcd", "", "write the timeline to `OUT.vcd`, for a waveform viewer")
 	flags.BoolVar(&job.JSON, "json", false, "print the list as JSON")
 	return finish(cmd)
 }
@@ -36,7 +39,7 @@ func (t *traceJob) run(ctx context.Context, console streams) error {
 	if t.Top < 0 {
 		return usagef("--top must be 1 or more, or 0 for all operators, not %d", t.Top)
 	}
-	if err := claimOutputs(file{"--perfetto", t.Perfetto}); err != nil {
+	if err := claimOutputs(file{"--perfetto", t.Perfetto}, file{"--vcd", t.VCD}); err != nil {
 		return err
 	}
 	p, err := sim.LoadProfile(t.Saved)
@@ -50,7 +53,13 @@ func (t *traceJob) run(ctx context.Context, console streams) error {
 		}
 		written = fmt.Sprintf("wrote %s: open it at https://ui.perfetto.dev\n", t.Perfetto)
 	}
-	return console.avoiding(t.Perfetto).report(ctx, p.Top(t.Top), written, t.JSON)
+	if t.VCD != "" {
+		if err := writing(ctx, func(context.Context) error { return p.SaveVCD(t.VCD) }); err != nil {
+			return err
+		}
+		written += fmt.Sprintf("wrote %s\n", t.VCD)
+	}
+	return console.avoiding(t.Perfetto, t.VCD).report(ctx, p.Top(t.Top), written, t.JSON)
 }
 
 type diffJob struct {
