@@ -38,6 +38,7 @@ type llmJob struct {
 	Set                     []string // each PATH=VALUE
 	PromptTokens, NewTokens int
 	Prompt                  string
+	SaveStep                string
 	Perplexity              string // a text file
 	TextWindow, TextWindows int
 
@@ -72,6 +73,7 @@ With weights, it continues a prompt with the likeliest tokens, or scores a text.
 	flags.Var(count{&job.PromptTokens, 1}, "prompt-tokens", fmt.Sprintf("time a prompt of `N` tokens (default %d)", defaultPromptTokens))
 	flags.Var(count{&job.NewTokens, 1}, "new-tokens", fmt.Sprintf("time or write `N` tokens after it (default %d)", defaultNewTokens))
 	flags.StringVar(&job.Prompt, "prompt", "", "continue this `TEXT`, and print the tokens as they come")
+	flags.StringVar(&job.SaveStep, "save-step", "", "instead, write the decode step after the prompt to `NAME`.npu, and its token and KV cache to NAME.npz")
 	flags.StringVar(&job.Perplexity, "perplexity", "", "score the `TEXTFILE`, in windows with no overlap")
 	flags.Var(count{&job.TextWindow, 2}, "text-window", "the `TOKENS` in each of those (default 1024, or the model's context)")
 	flags.Var(count{&job.TextWindows, 1}, "text-windows", "score only the first `N` of them")
@@ -143,6 +145,9 @@ func (l *llmJob) run(ctx context.Context, console streams) error {
 	if err := l.checkUsage(); err != nil {
 		return err
 	}
+	if l.SaveStep != "" {
+		return l.saveStep(ctx, console)
+	}
 	if err := claimOutputs(file{"--plot", l.Plot}); err != nil {
 		return err
 	}
@@ -198,6 +203,8 @@ func (l *llmJob) checkUsage() (err error) {
 	switch {
 	case l.Board == "" && (l.backend != program.CPURef || !hasText || sweeps):
 		return usagef("give --board (built in: %s); only --backend cpu_ref, on a text, needs none", strings.Join(devices.Names(), ", "))
+	case l.SaveStep != "" && (l.Board == "" || l.Prompt == "" || sweeps || l.JSON || l.NewTokens != 0):
+		return usagef("--save-step needs --board and --prompt, and takes no --new-tokens, --contexts, --plot or --json")
 	case l.Board == "" && len(l.Set) > 0:
 		return usagef("--set needs --board")
 	case l.Prompt != "" && l.Perplexity != "":
@@ -216,27 +223,57 @@ func (l *llmJob) checkUsage() (err error) {
 	return l.parse()
 }
 
-func (l *llmJob) measure(ctx context.Context, console streams) (r llmResult, err error) {
-	var board *devices.Device
+// load returns the model, the board if there is one, and the options for both.
+func (l *llmJob) load(ctx context.Context) (m *models.LanguageModel, board *devices.Device, opts []llm.Option, err error) {
 	if l.Board != "" {
 		if board, err = editedBoard(l.Board, l.Set); err != nil {
-			return r, err
+			return nil, nil, nil, err
 		}
 	}
+	if l.Prompt != "" || l.Perplexity != "" || l.Calib != "" {
+		l.options = append(l.options, models.ForText())
+	}
+	if m, err = models.LoadLanguageModel(l.Spec, append(l.options, models.WithContext(ctx))...); err == nil {
+		opts, err = l.llmOptions(ctx, m)
+	}
+	return m, board, opts, err
+}
+
+// saveStep writes a decode step as an artifact and its inputs, for "run" and "vectors".
+func (l *llmJob) saveStep(ctx context.Context, console streams) error {
+	name := strings.TrimSuffix(l.SaveStep, ".npu")
+	artifact, inputs := name+".npu", name+".npz"
+	if err := claimOutputs(file{"--save-step", artifact}, file{"--save-step", inputs}); err != nil {
+		return err
+	}
+	m, board, opts, err := l.load(ctx)
+	if err != nil {
+		return err
+	}
+	p, feed, err := llm.DecodeStep(m, board, l.Prompt, opts...)
+	if err != nil {
+		return err
+	}
+	if err := writing(ctx, func(ctx context.Context) error {
+		if err := (&program.Artifact{Backend: program.NPUSim, Program: p, Graph: p.Graph}).Save(ctx, artifact); err != nil {
+			return err
+		}
+		return models.WriteArrays(inputs, feed)
+	}); err != nil {
+		return err
+	}
+	written := plainText(fmt.Sprintf("wrote %s and %s: a decode step of %d calls, and its inputs", artifact, inputs, len(p.Calls)))
+	return console.report(ctx, &llmResult{sections: sections{written}}, "", false)
+}
+
+func (l *llmJob) measure(ctx context.Context, console streams) (r llmResult, err error) {
 	var text string
 	if l.Perplexity != "" {
 		if text, err = fileio.ReadText(l.Perplexity); err != nil {
 			return r, err
 		}
 	}
-	if l.Prompt != "" || l.Perplexity != "" || l.Calib != "" {
-		l.options = append(l.options, models.ForText())
-	}
-	m, err := models.LoadLanguageModel(l.Spec, append(l.options, models.WithContext(ctx))...)
-	if err != nil {
-		return r, err
-	}
-	opts, err := l.llmOptions(ctx, m)
+	m, board, opts, err := l.load(ctx)
 	if err != nil {
 		return r, err
 	}

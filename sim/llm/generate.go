@@ -23,22 +23,12 @@ import (
 // doubled, at the cost of its longest, so the rate is a little below that of [Time].
 // With a nil device the model runs on cpu_ref, and nothing is timed.
 func Generate(m *models.LanguageModel, device *devices.Device, prompt string, newTokens int, opts ...Option) (*Report, error) {
-	d, err := newDriver(m, device, opts)
+	g, ids, err := newGeneration(m, device, prompt, newTokens, opts)
 	if err != nil {
 		return nil, err
 	}
-	ids, err := d.encode(prompt)
-	switch {
-	case err != nil:
-		return nil, err
-	case len(ids) == 0:
-		return nil, errors.New("the prompt is empty; give some text to continue")
-	case newTokens < 1 || newTokens > mostTokens:
-		return nil, fmt.Errorf("the number of new tokens must be from 1 to %d, not %d", mostTokens, newTokens)
-	}
-	// The last token is not fed back. A sequence that is too long is refused before any work.
-	g := &generation{driver: d, cache: m.NewCache(), longest: len(ids) + newTokens - 1}
-	last, err := m.Graph(d.stepOf(1, g.longest-1))
+	// A sequence that is too long is refused before any work.
+	last, err := m.Graph(g.stepOf(1, g.longest-1))
 	if err != nil {
 		return nil, err
 	}
@@ -48,13 +38,13 @@ func Generate(m *models.LanguageModel, device *devices.Device, prompt string, ne
 	if err := g.run(ids, newTokens); err != nil {
 		return nil, err
 	}
-	r := &Report{Setup: d.setup(last.Name()), PromptTokens: len(ids), NewTokens: len(g.made)}
+	r := &Report{Setup: g.setup(last.Name()), PromptTokens: len(ids), NewTokens: len(g.made)}
 	if device != nil {
 		if r, err = g.report(len(ids)); err != nil {
 			return nil, err
 		}
 	}
-	r.Text, r.Tokens, r.Overflows = g.text.all.String(), g.made, d.overflows
+	r.Text, r.Tokens, r.Overflows = g.text.all.String(), g.made, g.overflows
 	return r, nil
 }
 
@@ -70,6 +60,34 @@ type generation struct {
 	text     textStream
 }
 
+// newGeneration also returns the prompt's ids.
+func newGeneration(m *models.LanguageModel, device *devices.Device, prompt string, newTokens int, opts []Option) (*generation, []int, error) {
+	d, err := newDriver(m, device, opts)
+	if err != nil {
+		return nil, nil, err
+	}
+	ids, err := d.encode(prompt)
+	switch {
+	case err != nil:
+		return nil, nil, err
+	case len(ids) == 0:
+		return nil, nil, errors.New("the prompt is empty; give some text to continue")
+	case newTokens < 1 || newTokens > mostTokens:
+		return nil, nil, fmt.Errorf("the number of new tokens must be from 1 to %d, not %d", mostTokens, newTokens)
+	}
+	return &generation{driver: d, cache: m.NewCache(), longest: len(ids) + newTokens - 1}, ids, nil // the last token is not fed back
+}
+
+// prefill fills the cache from a prompt, and returns the next token.
+func (g *generation) prefill(prompt []int) (next int, err error) {
+	for chunk := range slices.Chunk(prompt, cmp.Or(g.chunk, len(prompt))) {
+		if next, err = g.advance(g.stepOf(len(chunk), g.cache.Len()), chunk); err != nil {
+			return 0, err
+		}
+	}
+	return next, nil
+}
+
 func (g *generation) run(prompt []int, newTokens int) (err error) {
 	var task *progress.Task
 	if g.stream == nil { // a bar would break into the text
@@ -79,11 +97,9 @@ func (g *generation) run(prompt []int, newTokens int) (err error) {
 	}
 	defer task.Done()
 
-	next := 0
-	for chunk := range slices.Chunk(prompt, cmp.Or(g.chunk, len(prompt))) {
-		if next, err = g.advance(g.stepOf(len(chunk), g.cache.Len()), chunk); err != nil {
-			return err
-		}
+	next, err := g.prefill(prompt)
+	if err != nil {
+		return err
 	}
 	g.prefills, g.text.ids = len(g.shares), slices.Clone(prompt[max(len(prompt)-textContext, 0):])
 	for {

@@ -1,0 +1,37 @@
+package llm
+
+import (
+	"errors"
+	"slices"
+
+	"npulab/npu"
+	"npulab/npu/devices"
+	"npulab/npu/models"
+	"npulab/npu/program"
+)
+
+// DecodeStep runs a prompt, and returns the program of the decode step that follows, with its inputs:
+// the likeliest next token, its position, and the KV cache that the prompt has left.
+func DecodeStep(m *models.LanguageModel, device *devices.Device, prompt string, opts ...Option) (*program.Program, npu.Feed, error) {
+	if device == nil {
+		return nil, nil, errors.New("there is no device to compile the step for; get one from devices.Get")
+	}
+	g, ids, err := newGeneration(m, device, prompt, 2, opts)
+	if err != nil {
+		return nil, nil, err
+	}
+	step := g.stepOf(1, len(ids))
+	p, err := g.compile(step)
+	if err == nil {
+		err = p.CheckFit()
+	}
+	if err != nil {
+		return nil, nil, err
+	}
+	next, err := g.prefill(ids)
+	if err != nil {
+		return nil, nil, err
+	}
+	feed, err := g.cache.Feed(step, slices.Repeat([]int{next}, step.Batch))
+	return p, feed, err
+}
