@@ -150,9 +150,6 @@ func (o *observer) descriptor(p *picker, far, near *layout.Region, hidden bool) 
 	}
 	step := &o.step
 	step.Kind, step.Unit, step.Adds = string(tile.Copy), p.op.Unit, p.Combine == "Add"
-	if p.Combine != "" && !step.Adds {
-		step.Kind = "store by " + p.Combine
-	}
 	step.Out, step.In = append(step.Out[:0], to), append(step.In[:0], from)
 	return o.visit(step)
 }

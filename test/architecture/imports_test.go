@@ -46,7 +46,7 @@ var layers = []string{
 
 	"sim/internal/bound",
 	"sim sim/internal/csvrows",
-	"sim/llm sim/scalesim sim/sweep",
+	"sim/llm sim/scalesim sim/sweep sim/vectors",
 	"sim/calibrate",
 
 	"viz/internal/zoom",

@@ -64,15 +64,16 @@ func (p *processor) describe(in instruction, dmas []transfer, streams []stream) 
 	switch in.op {
 	case opMEMSET:
 	case opMEMCPY: // Emit writes no move within the L2
-		t := dmas[0]
-		word := 8 * wordBytes / t.dtype.Bits()
-		onChip := func(start int) []program.Operand {
-			return []program.Operand{p.inL2(start, t.dtype, t.rows.count, t.rows.words*word, t.rows.pitch*word)}
+		t, columns := dmas[0], 0
+		word, parts := 8*wordBytes/t.dtype.Bits(), lists.Map(t.views, p.inDDR)
+		for _, v := range t.views {
+			columns += v.len() / t.rows.count
 		}
-		if in.has(fFrom) {
-			step.Unit, step.Out, step.In = p.load.Name, onChip(in.f[fDest]), lists.Map(t.views, p.inDDR)
-		} else {
-			step.Unit, step.Out, step.In = p.store.Name, lists.Map(t.views, p.inDDR), onChip(in.f[fSrc])
+		if step.Unit, step.Out = p.store.Name, parts; in.has(fTo) {
+			step.In = append(step.In, p.inL2(in.f[fSrc], t.dtype, t.rows.count, columns, t.rows.pitch*word))
+		} else { // a load fills whole words
+			step.Unit, step.In = p.load.Name, parts
+			step.Out = []program.Operand{p.inL2(in.f[fDest], t.dtype, t.rows.count, t.rows.words*word, t.rows.pitch*word)}
 		}
 	case opCVO:
 		length := in.f[fLength]

@@ -1,0 +1,193 @@
+package vectors
+
+import (
+	"bufio"
+	"fmt"
+	"io"
+	"math/bits"
+	"slices"
+
+	"npulab/internal/abort"
+	"npulab/internal/readable"
+)
+
+// pageLines is how many lines of a memory are kept together.
+const pageLines = 256
+
+// cell is a line of a memory at the end of a run, beside what a dump has there.
+type cell struct {
+	want, got content
+	// present marks the nibbles that the dump has, known or not.
+	present uint32
+	// writers has the last instruction to write each nibble, plus one. It is nil if none has.
+	writers *[2 * lineBytes]int32
+}
+
+func (c *cell) writer(nibble int) int {
+	if c.writers == nil {
+		return none
+	}
+	return int(c.writers[nibble]) - 1
+}
+
+// state is what some memories hold.
+type state struct{ pages lineSet[*[pageLines]cell] }
+
+func pageOf(l line) (line, int) {
+	return line{l.memory, l.address &^ (pageLines*lineBytes - 1)}, l.address / lineBytes % pageLines
+}
+
+func (s *state) find(l line) *cell {
+	page, i := pageOf(l)
+	if cells := s.pages.find(page); cells != nil {
+		return &(*cells)[i]
+	}
+	return nil
+}
+
+func (s *state) at(l line) *cell {
+	page, i := pageOf(l)
+	cells := s.pages.at(page)
+	if *cells == nil {
+		*cells = new([pageLines]cell)
+	}
+	return &(*cells)[i]
+}
+
+func (s *state) apply(w *write) {
+	c := s.at(w.line)
+	if c.want.copyFrom(&w.content, w.mask); c.writers == nil {
+		c.writers = new([2 * lineBytes]int32)
+	}
+	for mask := w.mask; mask != 0; mask &= mask - 1 {
+		c.writers[bits.TrailingZeros32(mask)] = int32(w.instruction + 1)
+	}
+}
+
+func (s *state) each(visit func(line, *cell)) {
+	s.pages.inOrder(func(page line, cells **[pageLines]cell) {
+		for i := range *cells {
+			visit(line{page.memory, page.address + i*lineBytes}, &(*cells)[i])
+		}
+	})
+}
+
+func (c *checker) loadImage(s *state, memory int) {
+	m := &c.Memories[memory]
+	if m.Image == "" {
+		return
+	}
+	c.read(m.Image+".bin", func(r *bufio.Reader) {
+		for _, segment := range m.Segments {
+			for i := 0; i < segment.Bytes; i += lineBytes {
+				want := &s.at(line{memory, segment.Address + i}).want
+				if _, err := io.ReadFull(r, want.data[:]); err != nil || segment.Address < 0 {
+					abort.Withf("the manifest's segments do not fit %s.bin; export the vectors again", m.Image)
+				}
+				want.mask = 1<<32 - 1
+			}
+		}
+	})
+}
+
+// load puts a dump beside what is expected. It drops what lies in no page of that.
+func (c *checker) load(s *state, d dump) {
+	put := func(address int, digits []byte) {
+		for i, digit := range digits {
+			l, place := lineOf(d.memory, 2*(d.address+address)+i)
+			if at := s.find(l); at != nil {
+				at.present, at.got.mask = at.present|1<<place, at.got.mask&^(1<<place)
+				if digit != unknown {
+					at.got.setNibble(place, digit)
+				}
+			}
+		}
+	}
+	for address, b := range d.raw {
+		put(address, []byte{b & 0xf, b >> 4})
+	}
+	if d.raw == nil {
+		if err := parseDump(d.text, c.wordBytes, put); err != nil {
+			abort.Withf("%s: %w", d.path, err)
+		}
+	}
+}
+
+// checkDumps blames each nibble that differs on the last instruction to write it. A dump must have all that was written,
+// and may leave out the rest of an image.
+func (c *checker) checkDumps(dumps []dump) {
+	var s state
+	dumped := make([]bool, len(c.Memories))
+	for _, d := range dumps {
+		if !dumped[d.memory] {
+			c.loadImage(&s, d.memory)
+			dumped[d.memory], c.report.Memories = true, append(c.report.Memories, c.Memories[d.memory].Name)
+		}
+	}
+	c.eachWrite(c.instructions, func(w *write) {
+		if c.writers[w.instruction] = true; dumped[w.memory] {
+			s.apply(w)
+		}
+	})
+	for _, d := range dumps {
+		c.load(&s, d)
+	}
+	first, last := c.Instructions, none
+	s.each(func(l line, at *cell) {
+		differ := at.want.differences(&at.got)
+		for i := 0; (differ&at.present != 0 || at.writers != nil) && i < 2*lineBytes; i++ {
+			switch writer := at.writer(i); {
+			case writer != none:
+				if writer != last {
+					c.seen[writer], last = true, writer
+				}
+				if differ>>i&1 != 0 {
+					first = min(first, writer)
+				}
+			case differ&at.present>>i&1 != 0 && c.report.Stray == "":
+				c.report.Stray = fmt.Sprintf("the byte at %#x of %s is %s, and no instruction changes it from %s", l.address+i/2, c.Memories[l.memory].Name,
+					at.got.digits(i&^1, 2), at.want.digits(i&^1, 2))
+			}
+		}
+	})
+	if len(c.seen) == 0 {
+		abort.Withf("no instruction that has run writes %s, so there is nothing to check; dump a memory that is written", readable.List(c.report.Memories))
+	}
+	if first == c.Instructions {
+		return
+	}
+	c.blame(first, func(l line, i int) (verdict, *content, *content) {
+		at := s.find(l)
+		if at == nil || at.writer(i) != first {
+			return same, nil, nil
+		}
+		return judge(&at.want, &at.got, at.present, i), &at.want, &at.got
+	})
+	c.findSources(c.report.Difference)
+}
+
+// findSources names the instructions that made the operands of one that differs, where the dumps do not show them to be right.
+func (c *checker) findSources(d *Difference) {
+	var s state
+	c.eachWrite(d.Instruction.Number, func(w *write) {
+		if slices.ContainsFunc(d.Instruction.In, func(x Operand) bool {
+			return x.Memory != "" && uint(w.memory-c.memories[x.Memory]) < uint(max(x.Copies, 1))
+		}) {
+			s.apply(w)
+		}
+	})
+	for _, x := range d.Instruction.In {
+		if x.Memory == "" || x.Layout != nil && len(c.Layouts[*x.Layout].Guards) > 0 {
+			continue
+		}
+		latest, memory := none, c.memories[x.Memory]
+		x.each(c.Layouts, func(at element) {
+			if l, i := lineOf(memory+at.copy, at.nibble); at.nibble >= 0 && s.find(l) != nil {
+				latest = max(latest, s.find(l).writer(i))
+			}
+		})
+		if latest != none && !c.seen[latest] && !slices.Contains(d.Sources, latest) {
+			d.Sources = append(d.Sources, latest)
+		}
+	}
+}
