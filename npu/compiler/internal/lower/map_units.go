@@ -16,7 +16,7 @@ import (
 func MapUnits(k *Kernel) (err error) {
 	tile.Walk(k.Source.Body, func(s *tile.Stmt, _ []*tile.Loop) {
 		fault := mapUnit(k.Machine, k.Source, s.Op)
-		if op := s.Op; fault == nil && s.Line != "" && op.Kind == tile.MatMul { // a user's kernel must keep its values
+		if op := s.Op; fault == nil && s.Line != "" && k.Source.Parsed == "" && op.Kind == tile.MatMul { // a user's kernel must keep its values
 			if types := operandTypes(k.Source, op); k.Machine.Unit(op.Unit).Product(op.Product(types...)).Quantizes {
 				fault = fmt.Errorf("unit %q would round the %v of this product to 8 bits, which the kernel does not ask for; use npu.QMatMul outside the kernel", op.Unit, types[0])
 			}
