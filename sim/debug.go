@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"iter"
 	"runtime"
-	"slices"
 
 	"npulab/npu"
 	"npulab/npu/program"
@@ -93,10 +92,15 @@ func (d *Debugger) RunTo(place string, opts ...Option) (*Debugger, error) {
 		return nil, err
 	}
 	inside := func() bool {
-		return !d.Done() && stops[stop{d.call, d.next}] && !slices.ContainsFunc(d.iterations(), func(t iteration) bool {
-			want, given := wanted[t.loop.Name]
-			return given && want != t.number
-		})
+		if d.Done() || !stops[stop{d.call, d.next}] {
+			return false
+		}
+		for name, want := range wanted {
+			if d.worker.env.Iteration[loopNamed(d.here().loops, name)] != want {
+				return false
+			}
+		}
+		return true
 	}
 	was, call, iterations := inside(), d.call, d.worker.env.Index
 	if was && d.last.stmt == nil {
@@ -125,7 +129,7 @@ type iteration struct {
 func (d *Debugger) iterations() (iterations []iteration) {
 	env := &d.worker.env
 	for depth, l := range d.here().loops {
-		iterations = append(iterations, iteration{l, env.Index[depth] / l.Step, env.TripCount(l), env.Index[depth], env.Extent[depth]})
+		iterations = append(iterations, iteration{l, env.Iteration[depth], env.TripCount(l), env.Index[depth], env.Extent[depth]})
 	}
 	return iterations
 }

@@ -7,6 +7,7 @@ import (
 	"strconv"
 	"strings"
 
+	"npulab/internal/lists"
 	"npulab/internal/spell"
 	"npulab/npu"
 	"npulab/npu/tile"
@@ -73,17 +74,26 @@ func (d *Debugger) stopsAt(place string, iterations map[string]int) (map[stop]bo
 	return nil, fmt.Errorf("no operation is at %q; there are some at %s", place, d.someLines())
 }
 
-func hasIterations(loops []*tile.Loop, call *tile.Call, iterations map[string]int) error {
-	env, counts := tile.Env{Sizes: call.Sizes}, map[string]int{}
-	for depth, l := range loops {
-		env.Enter(l, depth, 0)
-		counts[l.Name] = env.TripCount(l)
+// loopNamed returns the depth of a loop, or -1. A kernel's loops also answer to the letters that they have by default.
+func loopNamed(loops []*tile.Loop, name string) int {
+	depth := slices.IndexFunc(loops, func(l *tile.Loop) bool { return l.Name == name })
+	if depth < 0 && len(name) == 1 {
+		depth = strings.Index(tile.LoopLetters[:len(loops)], name)
 	}
+	return depth
+}
+
+func hasIterations(loops []*tile.Loop, call *tile.Call, iterations map[string]int) error {
+	env := tile.Env{Sizes: call.Sizes}
 	for _, name := range slices.Sorted(maps.Keys(iterations)) {
-		if count, ok := counts[name]; !ok {
-			return fmt.Errorf("it is in no loop named %q%s", name, spell.HintOrList(name, slices.Sorted(maps.Keys(counts))))
-		} else if iterations[name] < 0 || iterations[name] >= count {
-			return fmt.Errorf("loop %s has iterations 0 to %d, not %d", name, count-1, iterations[name])
+		depth := loopNamed(loops, name)
+		if depth < 0 {
+			names := lists.Map(loops, func(l *tile.Loop) string { return l.Name })
+			return fmt.Errorf("it is in no loop named %q%s", name, spell.HintOrList(name, slices.Sorted(slices.Values(names))))
+		}
+		_, last := env.Extremes(loops[:depth+1], func() int { return env.Iteration[depth] })
+		if iterations[name] < 0 || iterations[name] > last {
+			return fmt.Errorf("loop %s has iterations 0 to %d, not %d", name, max(last, 0), iterations[name])
 		}
 	}
 	return nil

@@ -70,7 +70,7 @@ func (w *worker) product(op *tile.Op, out layout.Region) error {
 	terms, last := w.in[0].Extent[2], !op.Adds
 	for _, depth := range op.Over {
 		l := w.loops[depth]
-		terms, last = max(terms, l.Step)*w.env.TripCount(l), last && w.env.Index[depth]+l.Step >= w.env.Eval(l.Bound)
+		terms, last = max(terms, l.Step)*w.env.TripCount(l), last && w.env.Iteration[depth] == w.env.TripCount(l)-1
 	}
 	if op.Group > 0 {
 		rules = rules.Within(w.in[0].Extent[2])

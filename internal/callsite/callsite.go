@@ -3,28 +3,48 @@ package callsite
 
 import (
 	"fmt"
+	"go/token"
 	"path/filepath"
 	"runtime"
 	"strings"
+	"weak"
 )
 
-// InCell gives the line that the calling goroutine has reached in a cell, or
-// "" if it runs none. The interpreter sets it, if it is linked.
-var InCell = func() string { return "" }
+// InCell gives the place that the calling goroutine has reached in a cell, or
+// nil if it runs none. The interpreter sets it, if it is linked.
+var InCell = func() (*token.File, token.Pos) { return nil, token.NoPos }
 
-// Outside returns "file:line" for the innermost caller that is not in the given package.
-func Outside(pkg string) string {
+// Call is a place at which a user's code calls a library.
+type Call struct {
+	// Line is "file:line", or "" if that is not known.
+	Line string
+
+	source   any // a key of sources
+	line     int
+	function string
+	id       uintptr // tells the calls on a line apart
+}
+
+// Outside returns the line of [Into].
+func Outside(pkg string) string { return Into(pkg).Line }
+
+// Into returns the innermost call into a package from outside it.
+func Into(pkg string) (c Call) {
 	var callers [32]uintptr
 	frames := runtime.CallersFrames(callers[:runtime.Callers(2, callers[:])])
 	for {
 		frame, more := frames.Next()
-		if strings.HasPrefix(frame.Function, pkg+".") && more {
+		if (strings.HasPrefix(frame.Function, pkg+".") || frame.Function == "npulab/internal/callsite.Outside") && more {
+			c.function = strings.TrimSuffix(frame.Function[strings.LastIndex(frame.Function, ".")+1:], "-fm")
 			continue
 		}
 		// Cells call compiled code by reflection.
-		if strings.HasPrefix(frame.Function, "reflect.") || strings.HasPrefix(frame.Function, "npulab/repl/internal/cell/") {
-			return InCell()
+		if !strings.HasPrefix(frame.Function, "reflect.") && !strings.HasPrefix(frame.Function, "npulab/repl/internal/cell/") {
+			c.Line, c.source, c.line, c.id = fmt.Sprintf("%s:%d", filepath.Base(frame.File), frame.Line), frame.File, frame.Line, frame.PC
+		} else if file, at := InCell(); file != nil {
+			p := file.Position(at)
+			c.Line, c.source, c.line, c.id = fmt.Sprintf("%s:%d", p.Filename, p.Line), weak.Make(file), p.Line, uintptr(at)
 		}
-		return fmt.Sprintf("%s:%d", filepath.Base(frame.File), frame.Line)
+		return c
 	}
 }

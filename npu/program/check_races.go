@@ -5,8 +5,6 @@ import (
 	"slices"
 
 	"npulab/internal/abort"
-	"npulab/internal/lists"
-	"npulab/npu"
 	"npulab/npu/machine"
 	"npulab/npu/tile"
 )
@@ -185,12 +183,7 @@ func (w *races) loop(s *tile.Stmt, depth int) {
 	if stages == 1 {
 		grid, body = grid[:1], s.Body
 	}
-	trips := lists.Map(grid, w.env.TripCount)
-	iterations := npu.Shape(trips).Len()
-	walked := iterations
-	if w.period > 0 && iterations > w.least && !fillsBuffer(body, depth) {
-		walked = w.least + (iterations-w.least)%w.period
-	}
+	walked := w.sample(grid, body, depth)
 	otherIteration := func() string { return "was written outside this iteration of the independent loop " + s.Loop.Name }
 	first := len(w.written)
 	if s.Loop.Across != "" {
@@ -221,17 +214,11 @@ func (w *races) loop(s *tile.Stmt, depth int) {
 	defer turnTo(-2)
 	outer := w.turn
 	defer func() { w.turn = outer }()
-	abort.Check(tile.RunIterations(body, 0, walked, w.cursors, func(part []tile.Stmt, iteration int) error {
+	abort.Check(tile.RunIterations(body, 0, walked.count, w.cursors, func(part []tile.Stmt, iteration int) error {
 		if turnTo(iteration); w.updates && s.Loop.Independent {
-			w.turn = &turn{outer, &walked, iteration}
+			w.turn = &turn{outer, &walked.count, iteration}
 		}
-		if iteration == walked-1 {
-			iteration = iterations - 1
-		}
-		for i, l := range slices.Backward(grid) {
-			w.env.Enter(l, depth+i, iteration%trips[i])
-			iteration /= trips[i]
-		}
+		w.env.EnterGrid(grid, depth, walked.iteration(iteration))
 		w.body(part, depth+len(grid))
 		return nil
 	}))

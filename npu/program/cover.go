@@ -108,11 +108,12 @@ func (c cover) sweep(env tile.Env, loops []*tile.Loop, depth int, ref *tile.Ref)
 		env.Enter(loops[depth], depth, iteration)
 		return c.sweep(env, loops, depth+1, ref)
 	}
-	if !slices.ContainsFunc(ref.Origin, func(e tile.Expr) bool { return e.Uses(depth) }) {
+	steers := slices.ContainsFunc(loops[depth+1:], func(l *tile.Loop) bool { return l.Follows(depth) })
+	if iterations > 0 && !steers && !slices.ContainsFunc(ref.Origin, func(e tile.Expr) bool { return e.Uses(depth) }) {
 		return at(c, 0) // no iteration is longer than the first
 	}
 	// Origins are linear, so if two whole iterations meet, all of them do.
-	if iterations > 4 {
+	if iterations > 4 && !steers {
 		if first, second := at(nil, 0), at(nil, 1); len(first) == 1 && len(second) == 1 && first[0].joins(second[0]) {
 			return at(c.with(first[0].hull(at(nil, iterations-2)[0])), iterations-1)
 		}

@@ -21,6 +21,9 @@ type Loop struct {
 	Across string `json:"across,omitempty"`
 }
 
+// LoopLetters name the loops of a user's kernel that have no name of their own, by depth.
+const LoopLetters = "ijprstuw"
+
 // Bounds yields the expressions that say where the loop starts and stops.
 func (l *Loop) Bounds() iter.Seq[Expr] {
 	return func(yield func(Expr) bool) {
@@ -42,6 +45,12 @@ func (l *Loop) Varies() bool {
 		}
 	}
 	return false
+}
+
+// MayBeEmpty reports whether the loop's bounds could leave it no iterations on some of those of the loops around it.
+func (l *Loop) MayBeEmpty() bool {
+	overBlock := l.Starts == nil && l.Limits == nil && len(l.Bound.Terms) == 1 && l.Bound.Is(ExtentVar, l.Bound.Terms[0].ID)
+	return !overBlock && l.Varies()
 }
 
 // Follows reports whether the loop's bounds move with the loop at a depth.

@@ -124,7 +124,7 @@ func (k *Kernel) verifyLoop(l *Loop, depth int) {
 		abort.Withf("a loop that goes across cores must be independent")
 	}
 	for e := range l.Bounds() {
-		k.verifyExpr(e, depth, "a loop's bound")
+		k.verifyExpr(e, depth, "")
 	}
 }
 

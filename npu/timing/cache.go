@@ -16,6 +16,7 @@ type reuse struct {
 	param int
 	// distinct is the bytes of the view, and traffic those that the copy moves in all.
 	distinct, traffic float64
+	loops             []*tile.Loop
 	iterations        []float64 // of each loop
 	tiles             []float64 // the same, but a last tile that is short counts as a part of one
 	moves             []bool    // whether each loop moves the operand
@@ -71,12 +72,18 @@ func (s site) reuses(found []reuse, body []tile.Stmt, around reuse) []reuse {
 		case tile.For:
 			grid, inner := tile.Grid(stmt)
 			deeper := reuse{iterations: slices.Clone(around.iterations), tiles: slices.Clone(around.tiles), rereads: slices.Clone(around.rereads)}
-			for _, l := range grid {
-				iterations := s.env.TripCount(l)
-				deeper.tiles = append(deeper.tiles, max(float64(s.env.Eval(l.Bound))/float64(l.Step), 1))
-				deeper.iterations, deeper.rereads = append(deeper.iterations, float64(iterations)), append(deeper.rereads, float64(min(iterations, s.waves(grid))))
+			for i, l := range grid {
+				deeper.loops = append(slices.Clip(around.loops), grid[:i+1]...)
+				tiles, iterations := s.meanTrips(deeper.loops)
+				rereads := iterations
+				if l.Across != "" {
+					rereads = min(rereads, float64(s.waves(grid)))
+				}
+				deeper.tiles, deeper.iterations, deeper.rereads = append(deeper.tiles, tiles), append(deeper.iterations, iterations), append(deeper.rereads, rereads)
 			}
-			s.enterWave(grid, len(around.iterations), false)
+			if s.enterWave(grid, len(around.iterations), false); grid[0].MayBeEmpty() {
+				s.env.Extent[len(around.iterations)] = grid[0].Step
+			}
 			found = s.reuses(found, inner, deeper)
 		case tile.Do:
 			var c cost
@@ -95,6 +102,18 @@ func (s site) reuses(found []reuse, body []tile.Stmt, around reuse) []reuse {
 	return found
 }
 
+// meanTrips returns the tiles and the iterations of the innermost loop of a nest, on average if its bounds vary.
+func (s site) meanTrips(nest []*tile.Loop) (tiles, iterations float64) {
+	l, runs := nest[len(nest)-1], 0.0
+	if !l.MayBeEmpty() {
+		return max(float64(s.env.Length(l))/float64(l.Step), 1), float64(s.env.TripCount(l))
+	}
+	s.env.EachCorner(nest[:len(nest)-1], l, func() {
+		tiles, iterations, runs = tiles+float64(s.env.Length(l))/float64(l.Step), iterations+float64(s.env.TripCount(l)), runs+1
+	})
+	return tiles / max(runs, 1), max(iterations/max(runs, 1), 1)
+}
+
 func (s *site) reuse(ref *tile.Ref, bytes int, r reuse) reuse {
 	dtype, l := s.routine.Operand(s.call, ref)
 	lo, hi := l.Span()
@@ -106,6 +125,9 @@ func (s *site) reuse(ref *tile.Ref, bytes int, r reuse) reuse {
 		}
 		r.traffic *= iterations
 		r.moves = append(r.moves, slices.ContainsFunc(ref.Origin, func(e tile.Expr) bool { return e.Uses(depth) }))
+		for outer := 0; r.moves[depth] && outer < depth; outer++ { // a window moves with the loop that sets its start
+			r.moves[outer] = r.moves[outer] || slices.ContainsFunc(r.loops[depth].Starts, func(e tile.Expr) bool { return e.Uses(outer) })
+		}
 	}
 	return r
 }

@@ -12,6 +12,8 @@ import (
 // engine steps the queues of one call through time.
 type engine struct {
 	site   site
+	whole  lap // the routine's body
+	loops  int // in that
 	now    Cycles
 	queues []*queue
 	tokens []int
@@ -30,6 +32,7 @@ type engine struct {
 func (t *Timer) run(ctx context.Context, r *program.Routine, call *tile.Call, start Cycles, log *[]Entry) (*CallResult, error) {
 	units := len(t.machine.Units)
 	e := &engine{site: t.site(r, call), now: start + Cycles(t.machine.CallCycles), log: log, links: make([]Cycles, countLinks(t.machine)), counters: make([]Cycles, 2*units)}
+	e.whole.site = e.site
 	e.busy, e.stalled = e.counters[:units], e.counters[units:]
 	for lane := range units {
 		e.queues = append(e.queues, &queue{lane: lane, stalledSince: -1})
@@ -125,7 +128,7 @@ func (e *engine) advance() bool {
 func (e *engine) step(q *queue) bool {
 	switch in := &q.code[q.pc]; in.opcode {
 	case execute:
-		e.execute(q, q.price(in, &e.site))
+		e.execute(q, e.lap(q).price(in))
 	case set:
 		if e.why != nil {
 			e.why.set(q, in.latency)
@@ -145,15 +148,20 @@ func (e *engine) step(q *queue) bool {
 		e.logStall(q)
 		q.stalledSince = -1
 	case enterLoop:
-		s, l := q.site(e.site), in.loop
-		q.open, q.iteration[l.level], q.iterations[l.level], q.stage[l.level] = append(q.open, l), 0, s.waves(l.grid), 0
+		l := in.loop
+		c := e.lap(q).course(l)
+		if c.trips == 0 {
+			q.pc = in.target
+			return true
+		}
+		q.open, q.courses[l.level], q.iteration[l.level], q.stage[l.level] = append(q.open, l), c, 0, 0
 		if l.leader == q {
 			l.history = history{}
 		}
 	case startStage:
 		level := in.loop.level
 		q.stage[level] = in.stage
-		if iteration := q.iteration[level] - in.stage; iteration < 0 || iteration >= q.iterations[level] {
+		if iteration := q.iteration[level] - in.stage; iteration < 0 || iteration >= q.courses[level].trips {
 			q.pc = in.target
 			return true
 		}

@@ -27,9 +27,9 @@ type Estimate struct {
 func (t *Timer) Estimate(r *program.Routine, call *tile.Call) Estimate {
 	w := t.load(r, call)
 	// The first iteration goes through all units in turn. The rest follow at the rate of the bottleneck.
-	pipeline, busy, rest := 0.0, 0.0, float64(w.bound())-slices.Max(w.firstTile)
+	pipeline, busy, rest := w.fill(), 0.0, float64(w.bound())-slices.Max(w.firstTile)
 	for unit, cycles := range w.firstTile {
-		pipeline, rest = pipeline+cycles+w.latencies[unit], max(rest, w.held[unit]-cycles)
+		rest = max(rest, w.held[unit]-cycles)
 	}
 	for id, ring := range w.rings {
 		rest = max(rest, ring/float64(max(r.Buffers[id].Slots, 1)))
@@ -77,19 +77,31 @@ type load struct {
 }
 
 func (t *Timer) load(r *program.Routine, call *tile.Call) *load {
-	units, links := len(t.machine.Units), countLinks(t.machine)
+	s := t.site(r, call)
+	w := newLoad(&s)
+	w.body(&s, r.Body, 0, 1, true)
+	return w
+}
+
+func newLoad(s *site) *load {
+	r, units, links := s.routine, len(s.machine.Units), countLinks(s.machine)
 	all := make([]float64, 8*units+links+len(r.Buffers))
 	take := func(n int) (part []float64) {
 		part, all = all[:n], all[n:]
 		return part
 	}
-	w := &load{
+	return &load{
 		held: take(units), compute: take(units), transfer: take(units + links), firstTile: take(units), latencies: take(units),
 		loads: take(units), stores: take(units), drains: take(units), rings: take(len(r.Buffers)), repeats: 1, outside: 1,
 	}
-	s := t.site(r, call)
-	w.body(&s, r.Body, 0, 1, true)
-	return w
+}
+
+// fill is the time of the first tile through all units.
+func (w *load) fill() (cycles float64) {
+	for unit, first := range w.firstTile {
+		cycles = cycles + first + w.latencies[unit]
+	}
+	return cycles
 }
 
 func (w *load) bound() Cycles { return ceilCycles(max(slices.Max(w.held), slices.Max(w.transfer))) }
@@ -108,7 +120,19 @@ func (w *load) body(s *site, body []tile.Stmt, depth int, times float64, first b
 func (w *load) loop(s site, stmt *tile.Stmt, depth int, times float64, first bool) {
 	grid, body := tile.Grid(stmt)
 	waves, last := float64(s.waves(grid)), s
+	if waves == 0 {
+		return
+	}
 	repeats, outside := w.repeats, w.outside
+	defer func() { w.repeats, w.outside = repeats, outside }()
+	if turns, order := s.turns(grid, body, depth); order != nil {
+		w.repeats, w.outside = repeats*float64(len(order)), repeats
+		for i, t := range turns {
+			s.enterTurn(grid, depth, t)
+			w.body(&s, body, depth+len(grid), times*float64(t.times), first && i == 0)
+		}
+		return
+	}
 	w.repeats, w.outside = repeats*waves, repeats
 	s.enterWave(grid, depth, false)
 	last.enterWave(grid, depth, true)
@@ -117,7 +141,6 @@ func (w *load) loop(s site, stmt *tile.Stmt, depth int, times float64, first boo
 		waves--
 	}
 	w.body(&s, body, depth+len(grid), times*waves, first)
-	w.repeats, w.outside = repeats, outside
 }
 
 func (w *load) op(s *site, op *tile.Op, times float64, first bool) {

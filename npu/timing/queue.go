@@ -14,9 +14,10 @@ type queue struct {
 	pc   int
 
 	open []*loop // the loops that it is inside
-	// For each open loop: the current iteration, the trip count, and the stage of a software pipeline that is running.
+	// For each open loop: its course, the current iteration, and the stage of a software pipeline that is running.
 	// The iteration is the first stage's, so it passes the trip count while the later stages finish.
-	iteration, iterations, stage [tile.MaxDepth]int
+	courses          [tile.MaxDepth]*course
+	iteration, stage [tile.MaxDepth]int
 
 	free    Cycles // when the unit can take its next instruction
 	landed  Cycles // when its results so far are all in place
@@ -46,14 +47,14 @@ type instruction struct {
 	opcode opcode
 	token  int
 	loop   *loop
-	// target is where startStage goes to skip its stage, and where endLoop goes back to.
+	// target is where enterLoop and startStage go to skip their loop or stage, and where endLoop goes back to.
 	stage   int
 	target  int
 	latency Cycles // of a set
 	stmt    *tile.Stmt
 	// lanes are those that an operation keeps busy: its unit's, and its sharers'.
 	lanes []int
-	// prices has an entry for each combination of enclosing loops on their last iteration.
+	// prices has an entry for each of the enclosing loop's sizes.
 	prices []*price
 }
 
@@ -67,8 +68,9 @@ type price struct {
 // They lie inside the given loop, or none.
 func (e *engine) project(body []tile.Stmt, around *loop) {
 	m, level, depth := e.site.machine, 0, 0
+	loops := &e.loops
 	if around != nil {
-		level, depth = around.level+1, around.depth+len(around.grid)
+		level, depth, loops = around.level+1, around.depth+len(around.grid), &around.loops
 	}
 	emit := func(unit string, in instruction) {
 		q := e.queues[m.Unit(unit).ID]
@@ -78,7 +80,7 @@ func (e *engine) project(body []tile.Stmt, around *loop) {
 		switch s := &body[i]; s.Kind {
 		case tile.Do:
 			lanes := lists.Map(s.Op.Units(), func(unit string) int { return m.Unit(unit).ID })
-			emit(s.Op.Unit, instruction{opcode: execute, stmt: s, lanes: lanes, prices: make([]*price, 1<<level)})
+			emit(s.Op.Unit, instruction{opcode: execute, stmt: s, lanes: lanes})
 		case tile.Set:
 			t := &e.site.routine.Tokens[s.ID]
 			emit(t.Setter, instruction{opcode: set, stmt: s, token: s.ID, latency: Cycles(m.SignalLatency(m.Unit(t.Setter), m.Unit(t.Waiter)))})
@@ -86,20 +88,21 @@ func (e *engine) project(body []tile.Stmt, around *loop) {
 			emit(e.site.routine.Tokens[s.ID].Waiter, instruction{opcode: wait, stmt: s, token: s.ID})
 		case tile.For:
 			grid, inner := tile.Grid(s)
-			e.projectLoop(&loop{grid: grid, level: level, depth: depth}, inner)
+			e.projectLoop(&loop{grid: grid, body: inner, level: level, depth: depth, position: *loops})
+			*loops++
 		}
 	}
 }
 
-func (e *engine) projectLoop(l *loop, body []tile.Stmt) {
+func (e *engine) projectLoop(l *loop) {
 	starts, marks := make([]int, 2*len(e.queues)), 1
 	starts, stageStarts := starts[:len(e.queues)], starts[len(e.queues):]
 	for i, q := range e.queues {
 		starts[i], q.code = len(q.code), append(q.code, instruction{opcode: enterLoop, loop: l})
 	}
-	stages := tile.Stages(body)
+	stages := tile.Stages(l.body)
 	if l.lag = len(stages) - 1; l.lag == 0 {
-		e.project(body, l)
+		e.project(l.body, l)
 	} else {
 		for stage, part := range stages {
 			for i, q := range e.queues {
@@ -118,34 +121,33 @@ func (e *engine) projectLoop(l *loop, body []tile.Stmt) {
 			continue
 		}
 		q.code, l.leader = append(q.code, instruction{opcode: endLoop, loop: l, target: starts[i] + 1}), q
+		q.code[starts[i]].target = len(q.code)
 	}
 }
 
 func (q *queue) inside(l *loop) bool { return l.level < len(q.open) && q.open[l.level] == l }
 
 func (q *queue) onLastIteration(level int) bool {
-	return q.iteration[level]-q.stage[level] == q.iterations[level]-1
+	return q.iteration[level]-q.stage[level] == q.courses[level].trips-1
 }
 
-// site returns the queue's position, as far as cost can depend on it.
-func (q *queue) site(s site) site {
-	for level, l := range q.open {
-		s.enterWave(l.grid, l.depth, q.onLastIteration(level))
+// lap returns where a queue is, as far as cost can depend on it.
+func (e *engine) lap(q *queue) *lap {
+	level := len(q.open) - 1
+	if level < 0 {
+		return &e.whole
 	}
-	return s
+	return q.courses[level].lap(q.iteration[level] - q.stage[level])
 }
 
-func (q *queue) price(in *instruction, call *site) *price {
-	edges := 0
-	for level := range q.open {
-		if q.onLastIteration(level) {
-			edges |= 1 << level
-		}
+func (p *lap) price(in *instruction) *price {
+	if p.sizes >= len(in.prices) {
+		in.prices = append(in.prices, make([]*price, p.sizes+1-len(in.prices))...)
 	}
-	if in.prices[edges] == nil {
-		s, c := q.site(*call), cost{}
+	if in.prices[p.sizes] == nil {
+		s, c := &p.site, cost{}
 		s.cost(&c, in.stmt.Op)
-		in.prices[edges] = &price{cycles: s.unitCycles(&c), latency: c.latency, links: s.claims(nil, &c)}
+		in.prices[p.sizes] = &price{cycles: s.unitCycles(&c), latency: c.latency, links: s.claims(nil, &c)}
 	}
-	return in.prices[edges]
+	return in.prices[p.sizes]
 }

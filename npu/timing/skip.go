@@ -12,9 +12,16 @@ import (
 // is not settling, and keys cost more than steps, so looking pauses for a while.
 const longestPeriod = 128
 
+// longestPattern is the same for an uneven loop. Its iterations hold loops, so keys cost little beside them.
+const longestPattern = 1 << 14
+
 // loop is a loop of the routine being timed. Nested loops that are distributed over cores together, a grid, count as one.
 type loop struct {
 	grid []*tile.Loop
+	body []tile.Stmt
+	// position numbers it among the loops of the body that it is in, and loops counts those of its own.
+	position, loops int
+	sizes           []sizes
 	// depth counts the routine's loops around it, and level counts a grid of those as one.
 	depth, level int
 	lag          int // how many iterations its last pipeline stage runs behind its first
@@ -39,9 +46,9 @@ type snapshot struct {
 
 // trySkip jumps ahead if the engine has been in this state before, but for
 // the time and for each queue's iteration in l. All that follows then repeats, until
-// some queue would reach the last iteration, whose tiles may be smaller.
+// some queue would reach the last iteration, whose tiles may be smaller, or one that breaks an uneven loop's pattern.
 func (e *engine) trySkip(l *loop) {
-	if !l.leader.inside(l) || l.leader.iterations[l.level]-l.leader.iteration[l.level] < 3 {
+	if !l.leader.inside(l) || l.leader.courses[l.level].trips-l.leader.iteration[l.level] < 3 {
 		return
 	}
 	if l.pause > 0 {
@@ -50,12 +57,12 @@ func (e *engine) trySkip(l *loop) {
 	}
 	now := e.snapshot(l)
 	key := e.state(l)
-	if before := l.seen[string(key)]; before != nil {
-		e.jump(l, before, now)
+	uneven := l.leader.courses[l.level].order != nil
+	if before := l.seen[string(key)]; before != nil && (e.jump(l, before, now) || !uneven) {
 		clear(l.seen)
 		return
 	}
-	if len(l.seen) == longestPeriod {
+	if len(l.seen) == longestPeriod && !uneven || len(l.seen) == longestPattern {
 		l.backoff = 2*l.backoff + longestPeriod
 		l.seen, l.pause = nil, l.backoff
 	}
@@ -113,6 +120,9 @@ func (e *engine) state(l *loop) []byte {
 			put(s.token)
 		}
 	}
+	if order := l.leader.courses[l.level].order; order != nil {
+		put(int(order[l.leader.iteration[l.level]]))
+	}
 	for _, count := range e.tokens {
 		put(count)
 	}
@@ -121,15 +131,16 @@ func (e *engine) state(l *loop) []byte {
 	return key
 }
 
-func (e *engine) jump(l *loop, before, now *snapshot) {
+func (e *engine) jump(l *loop, before, now *snapshot) (jumped bool) {
 	period, times := now.now-before.now, math.MaxInt
 	for i, q := range e.queues {
 		if gain := now.iterations[i] - before.iterations[i]; q.inside(l) && gain > 0 {
-			times = min(times, (q.iterations[l.level]-2-q.iteration[l.level])/gain)
+			end := q.courses[l.level].repeatsUntil(before.iterations[i]-l.lag, gain)
+			times = min(times, (end-1-q.iteration[l.level])/gain)
 		}
 	}
 	if times < 1 || period == 0 {
-		return
+		return false
 	}
 	times = min(times, int(maxCycles/period)+1)
 	shift := Cycles(times) * period
@@ -152,4 +163,5 @@ func (e *engine) jump(l *loop, before, now *snapshot) {
 	if e.log != nil {
 		*e.log = append(*e.log, Entry{Repeat: &Repeat{before.logged, now.logged, int64(times), period}})
 	}
+	return true
 }

@@ -47,23 +47,27 @@ func (t *Timer) Work(r *program.Routine, call *tile.Call) Work {
 	w := Work{MACs: make([]int64, len(t.machine.Units)), ByType: map[npu.DType]TypeWork{}, Bound: load.bound()}
 	w.Traffic = make([]float64, len(t.machine.Memories))
 	w.Compute, w.Transfer = ceilCycles(slices.Max(load.compute)), ceilCycles(slices.Max(load.transfer))
-	missed := 0.0
-	t.eachCost(r, call, func(s *site, op *tile.Op, c *cost, times int64) {
+	missed, listed := 0.0, map[*tile.Op]int{}
+	t.eachCost(r, call, func(s *tally, op *tile.Op, c *cost, times int64) {
 		dtype := s.operandType(op, c.unit)
 		sum, n := w.ByType[dtype], float64(times)
 		w.ByType[dtype] = TypeWork{
 			sum.MACs + float64(n*float64(c.macs)), sum.Operations + float64(n*float64(c.ops)), sum.Bytes + float64(n*float64(c.accesses[0].bytes)),
 		}
 		units := op.Units()
+		first, ok := listed[op]
+		if !ok {
+			first, listed[op], w.Activity = len(w.Activity), len(w.Activity), append(w.Activity, make([]Activity, len(units))...)
+		}
 		for i, name := range units {
 			u, parts, copies := t.machine.Unit(name), int64(len(units)), c.shares
 			if slices.Contains(op.Sharers, op.Unit) {
 				copies *= u.Group.Copies / u.Group.Parent.Copies
 			}
 			w.MACs[u.ID] += (times*int64(c.macs) + parts - 1 - int64(i)) / parts
-			w.Activity = append(w.Activity, Activity{
-				u, dtype, n * float64(c.macs) / float64(parts), n * float64(c.ops) / float64(parts), n * float64(copies) * float64(max(c.compute, c.transfer)),
-			})
+			a := &w.Activity[first+i]
+			a.Unit, a.Type, a.Cycles = u, dtype, a.Cycles+float64(n*float64(copies)*float64(max(c.compute, c.transfer)))
+			a.MACs, a.Operations = a.MACs+n*float64(c.macs)/float64(parts), a.Operations+n*float64(c.ops)/float64(parts)
 		}
 		for _, a := range c.accesses {
 			if a.memory == t.machine.Global {
@@ -103,9 +107,15 @@ func (s *site) operandType(op *tile.Op, unit *machine.Unit) npu.DType {
 	return slices.MaxFunc(types, func(a, b npu.DType) int { return a.Bits() - b.Bits() })
 }
 
+// tally is a site that stands for so many like iterations of each loop.
+type tally struct {
+	site
+	alike [tile.MaxDepth]int
+}
+
 // eachCost visits each operation at each of its sizes, with how often all cores together run it so.
-func (t *Timer) eachCost(r *program.Routine, call *tile.Call, visit func(s *site, op *tile.Op, c *cost, times int64)) {
-	s, c := &site{machine: t.machine, routine: r, call: call, env: tile.Env{Sizes: call.Sizes}, missed: t.site(r, call).missed}, &cost{}
+func (t *Timer) eachCost(r *program.Routine, call *tile.Call, visit func(s *tally, op *tile.Op, c *cost, times int64)) {
+	s, c := &tally{site: site{machine: t.machine, routine: r, call: call, env: tile.Env{Sizes: call.Sizes}, missed: t.site(r, call).missed}}, &cost{}
 	var walk func(body []tile.Stmt, depth int, times int64)
 	walk = func(body []tile.Stmt, depth int, times int64) {
 		for i := range body {
@@ -114,19 +124,33 @@ func (t *Timer) eachCost(r *program.Routine, call *tile.Call, visit func(s *site
 				s.cost(c, stmt.Op)
 				visit(s, stmt.Op, c, times)
 			case tile.For:
-				full := s.env.Eval(stmt.Loop.Bound) / stmt.Loop.Step
-				if full > 0 {
-					s.env.Enter(stmt.Loop, depth, 0)
-					walk(stmt.Body, depth+1, times*int64(full))
-				}
-				if full < s.env.TripCount(stmt.Loop) {
-					s.env.Enter(stmt.Loop, depth, full)
-					walk(stmt.Body, depth+1, times)
+				for _, t := range s.likeIterations(stmt, depth) {
+					s.env.Enter(stmt.Loop, depth, t.iteration)
+					s.alike[depth] = t.times
+					walk(stmt.Body, depth+1, times*int64(t.times))
 				}
 			}
 		}
 	}
 	walk(r.Body, 0, 1)
+}
+
+// likeIterations returns the first of each kind of a loop's iterations, on all cores, and how many are like it.
+func (s *site) likeIterations(stmt *tile.Stmt, depth int) (like []turn) {
+	l := stmt.Loop
+	trips, kinds := s.env.TripCount(l), s.env.KindsOf([]*tile.Loop{l}, stmt.Body, depth)
+	if kinds == nil {
+		full := s.env.Length(l) / l.Step
+		return slices.DeleteFunc([]turn{{times: full}, {iteration: full, times: trips - full}}, func(t turn) bool { return t.times == 0 })
+	}
+	for iteration := range trips {
+		kind := kinds.Of(iteration)
+		if kind == len(like) {
+			like = append(like, turn{iteration: iteration})
+		}
+		like[kind].times++
+	}
+	return like
 }
 
 // Traffic is the bytes that instructions read from and write to a parameter or a buffer, over all cores.
@@ -141,9 +165,7 @@ func (t *Timer) Traffic(r *program.Routine, call *tile.Call) (params, buffers []
 		}
 		return &buffers[ref.ID]
 	}
-	loops := map[*tile.Op][]*tile.Loop{}
-	tile.Walk(r.Body, func(s *tile.Stmt, around []*tile.Loop) { loops[s.Op] = slices.Clone(around) })
-	t.eachCost(r, call, func(s *site, op *tile.Op, c *cost, times int64) {
+	t.eachCost(r, call, func(s *tally, op *tile.Op, c *cost, times int64) {
 		written := times * int64(c.accesses[0].bytes)
 		of(&op.Out).Written += written
 		for i := range op.In {
@@ -152,10 +174,10 @@ func (t *Timer) Traffic(r *program.Routine, call *tile.Call) (params, buffers []
 		// An accumulation reads its sums on all but the first iterations.
 		fresh := written
 		for _, depth := range op.Over {
-			if l := loops[op][depth]; s.env.Index[depth] > 0 {
+			if s.env.Iteration[depth] > 0 {
 				fresh = 0
 			} else {
-				fresh /= int64(max(s.env.Eval(l.Bound)/l.Step, 1))
+				fresh /= int64(s.alike[depth])
 			}
 		}
 		if op.Adds || op.Pick != nil && op.Pick.Combine != "" {

@@ -48,9 +48,13 @@ func (l *lowering) liveBefore(body []tile.Stmt, pair [2]int, live int) (_ int, c
 	}
 	for _, s := range slices.Backward(body) {
 		if s.Kind == tile.For {
+			after := live
 			atStart, _ := l.liveBefore(s.Body, pair, live)
 			if live, clash = l.liveBefore(s.Body, pair, live|atStart); clash {
 				return 0, true
+			}
+			if slices.ContainsFunc(l.nodes, func(n *node) bool { return n.kind == enter && &n.loop.Loop == s.Loop && n.loop.mayBeEmpty }) {
+				live |= after
 			}
 			continue
 		}

@@ -2,6 +2,7 @@ package tl
 
 import (
 	"fmt"
+	"math"
 	"slices"
 
 	"npulab/internal/lists"
@@ -18,6 +19,7 @@ type loop struct {
 	shift sum
 	// mayBeEmpty says that it has no iterations on some of those of the loops around it.
 	mayBeEmpty bool
+	carried    []*node
 }
 
 // encloses reports whether a sequential loop is another, or around it. nil is the whole kernel.
@@ -41,7 +43,7 @@ func (k *Kernel) newLoop(start, end Index, block int) *loop {
 	case end.isGreatest() || start.others != nil && !start.greatest:
 		fail("a loop can start from a Max and end at a Min, but not go from %v to %v; one that would end before its start has no iterations", start, end)
 	}
-	l := &loop{Loop: tile.Loop{Name: loopNames[depth : depth+1]}, depth: depth, line: here(), outer: k.innermost(), bounds: fmt.Sprint("to ", end)}
+	l := &loop{Loop: tile.Loop{Name: tile.LoopLetters[depth : depth+1]}, depth: depth, line: here(), outer: k.innermost(), bounds: fmt.Sprint("to ", end)}
 	if n, ok := start.Constant(); !ok || n != 0 {
 		l.bounds = fmt.Sprint("from ", start, " ", l.bounds)
 	}
@@ -69,10 +71,7 @@ const needsPositive = "a loop needs a positive size and block, not %v and %d"
 
 // lengths returns the least and the most indices that a new loop covers.
 func (k *Kernel) lengths(l *tile.Loop) (least, most int) {
-	// A loop over all of these makes the others' iterations count as they will once it is open.
-	probe := *l
-	probe.Step = 1 << 56
-	env, nest, steered := tile.Env{}, append(k.nest(), &probe), 1
+	env, nest, steered := tile.Env{}, append(k.nest(), l), 1
 	for depth, outer := range nest[:len(nest)-1] {
 		if slices.ContainsFunc(nest[depth:], func(inner *tile.Loop) bool { return inner.Follows(depth) }) {
 			_, trips := env.Extremes(nest[:depth], func() int { return env.TripCount(outer) })
@@ -81,12 +80,10 @@ func (k *Kernel) lengths(l *tile.Loop) (least, most int) {
 			}
 		}
 	}
-	_, most = env.Extremes(nest, func() int { return env.Length(l) })
-	least, _ = env.Extremes(nest[:len(nest)-1], func() int { return env.Length(l) }) // a least of sums is least at a corner
+	least = math.MaxInt
+	env.EachCorner(k.nest(), l, func() { least, most = min(least, env.Length(l)), max(most, env.Length(l)) })
 	return least, most
 }
-
-const loopNames = "ijprstuw"
 
 // Program adds an axis to the kernel's grid, and returns this program's block
 // of it: Triton's program id times the block size, with its mask. The whole
@@ -142,7 +139,8 @@ func (k *Kernel) LoopFrom(start, end any, block int) func(yield func(Range) bool
 			passes[i], k.nodes = slices.Clone(k.nodes[start+1:]), k.nodes[:start+1]
 		}
 		k.open = k.open[:len(k.open)-1]
-		k.nodes = slices.Concat(k.nodes[:start], carry(l, passes), []*node{head}, passes[2])
+		l.carried = carry(l, passes)
+		k.nodes = slices.Concat(k.nodes[:start], l.carried, []*node{head}, passes[2])
 		k.add(&node{kind: leave, loop: l})
 	}
 }
@@ -158,6 +156,26 @@ func (k *Kernel) checkOpen(l *loop) {
 	if l != nil && !slices.Contains(k.open, l) && !slices.Contains(k.programs, l) {
 		fail("this uses a block of the loop at %s, which has ended", l.line)
 	}
+}
+
+// afterLoops returns what a node's value is here. If it was made in a loop that has ended, and that may have had no
+// iterations, that is the value that the loop carried.
+func (k *Kernel) afterLoops(n *node) *node {
+	l := n.within
+	if n.kind == carried {
+		l = n.loop.outer
+	}
+	for ; l != nil && !slices.Contains(k.open, l); l = l.outer {
+		if !l.mayBeEmpty {
+			continue
+		}
+		from := slices.DeleteFunc(slices.Clone(l.carried), func(v *node) bool { return v.args[1] != n })
+		if len(from) != 1 {
+			fail("the tile of %s has no one value here, as the loop at %s may have no iterations; carry it from a start of its own, which the body reads", n.line, l.line)
+		}
+		n = from[0]
+	}
+	return n
 }
 
 // carry compares passes over a loop's body. Where one pass reads what the pass before

@@ -30,6 +30,7 @@ func (t *Tile) use(k *Kernel) *node {
 	case t.node.discarded:
 		fail("the tile of %s is from an iteration before its loop's last; only the last iteration's tiles outlive a loop", t.node.line)
 	}
+	t.node = t.k.afterLoops(t.node)
 	for _, d := range t.node.shape {
 		t.k.checkOpen(d.loop)
 	}
@@ -147,7 +148,8 @@ func (t *Tile) Apply(operator string, others ...any) *Tile {
 
 // Where takes x where the mask holds, and y elsewhere.
 func Where(mask *Tile, x, y any) *Tile {
-	return mask.kernel().elementwise("Where", []*node{mask.node}, x, y)
+	k := mask.kernel()
+	return k.elementwise("Where", []*node{mask.node}, x, y)
 }
 
 // Cast converts the tile as [npu.DType.Round] does.

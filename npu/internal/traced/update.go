@@ -34,11 +34,12 @@ func (t *Trace) sparse() (in, out []bool) {
 			in[input], out[i] = true, true
 		}
 	}
-	for op := range tile.Ops(t.Kernel.Body) {
-		if op.Pick != nil && op.Loads() && !t.Views[op.In[0].ID].Output {
+	tile.Walk(t.Kernel.Body, func(s *tile.Stmt, around []*tile.Loop) {
+		skips := slices.ContainsFunc(around, (*tile.Loop).MayBeEmpty)
+		if op := s.Op; (op.Pick != nil || skips) && op.Loads() && !t.Views[op.In[0].ID].Output {
 			in[t.Views[op.In[0].ID].Operand] = true
 		}
-	}
+	})
 	return in, out
 }
 

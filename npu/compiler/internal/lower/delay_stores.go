@@ -23,7 +23,7 @@ func (k *Kernel) delayStores(body []tile.Stmt, scope []int32) (_ []tile.Stmt, ch
 		}
 		inner := append(slices.Clip(scope), int32(i))
 		delayed, ok := k.delayStores(s.Body, inner)
-		if !ok && k.blocksLoads(s.Body, inner) {
+		if !ok && k.blocksLoads(s.Body, inner) && !k.overlaysIn(inner) {
 			delayed, ok = slices.Insert(slices.Clone(s.Body), len(s.Body)-1, tile.Stmt{Kind: tile.Behind}), true
 		}
 		if ok {

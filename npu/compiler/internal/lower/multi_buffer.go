@@ -31,14 +31,27 @@ func (k *Kernel) addSlots() {
 	for i, memory := range m.Memories {
 		room[i] = int(memory.Size) - k.End(memory)
 	}
+	inTurn := k.takesTurns()
 	for _, slots := range []int{2, relaySlots} {
+		type likeness struct{ memory, depth, pitch int }
+		var order []likeness
+		like := map[likeness][]int{}
 		for _, id := range wanting {
 			b := &k.Buffers[id]
 			memory, more := m.Memory(b.Memory), (slots-b.Slots)*b.Replicas*b.Pitch
 			relays := !uses[id].computes && m.Global.Latency > 0 && (memory != m.Global || k.inSum(&uses[id]))
-			if more > 0 && more <= room[memory.ID] && (slots == 2 || relays) {
+			switch key := (likeness{memory.ID, uses[id].depth, b.Pitch}); {
+			case more <= 0 || slots > 2 && !relays:
+			case inTurn && memory != m.Global: // a slot takes room only while its loop runs
+				if like[key] = append(like[key], id); len(like[key]) == 1 {
+					order = append(order, key)
+				}
+			case more <= room[memory.ID]:
 				b.Slots, room[memory.ID] = slots, room[memory.ID]-more
 			}
+		}
+		for _, key := range order {
+			k.grow(like[key], slots)
 		}
 	}
 }

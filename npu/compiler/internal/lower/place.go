@@ -88,6 +88,10 @@ func (p *placer) body(body []tile.Stmt, depth int) []tile.Stmt {
 			out = p.compute(out, s, depth)
 		}
 		pending = p.finished(pending[:0], body[i:i+1], depth)
+		if l := body[i].Loop; len(pending) > 0 && l != nil && l.MayBeEmpty() {
+			out = append(out, p.bringHomeAfter(&body[i], pending, depth))
+			continue
+		}
 		for j := range pending {
 			out = p.bringHome(out, &pending[j], depth)
 		}
@@ -128,15 +132,32 @@ func (p *placer) bringHome(out []tile.Stmt, s *tile.Stmt, depth int) []tile.Stmt
 	return out
 }
 
-// loop hoists the copies of loop-invariant tiles, and marks as stale the copies of tiles that the loop writes.
-func (p *placer) loop(out []tile.Stmt, s *tile.Stmt, depth int) []tile.Stmt {
-	written := make([]bool, len(p.kernel.Tiles))
-	for op := range tile.Ops(s.Body) {
+// bringHomeAfter moves sums home only if their loop had iterations: in a loop with the same bounds, and one long step.
+func (p *placer) bringHomeAfter(s *tile.Stmt, sums []tile.Stmt, depth int) tile.Stmt {
+	once := tile.Stmt{Kind: tile.For, Loop: new(*s.Loop), Line: s.Line}
+	once.Loop.Name, once.Loop.Step = "once", 1e9
+	for i := range sums {
+		once.Body = p.bringHome(once.Body, &sums[i], depth)
+	}
+	p.keepHomes(s.Body)
+	return once
+}
+
+// keepHomes marks as stale the copies of the tiles that a body writes, and returns those tiles.
+func (p *placer) keepHomes(body []tile.Stmt) (written []bool) {
+	written = make([]bool, len(p.kernel.Tiles))
+	for op := range tile.Ops(body) {
 		if !op.Out.Global {
 			written[op.Out.ID] = true
 			p.wrote(op.Out.ID, p.residences[op.Out.ID].home)
 		}
 	}
+	return written
+}
+
+// loop hoists the copies of loop-invariant tiles, and marks as stale the copies of tiles that the loop writes.
+func (p *placer) loop(out []tile.Stmt, s *tile.Stmt, depth int) []tile.Stmt {
+	written := p.keepHomes(s.Body)
 	tile.Walk(s.Body, func(inner *tile.Stmt, _ []*tile.Loop) {
 		for i, in := range inner.Op.In {
 			if memory := demand(p.machine, inner.Op, 1+i); !in.Global && !written[in.ID] && memory != nil && !memory.IsFIFO() {
@@ -152,7 +173,9 @@ func (p *placer) loop(out []tile.Stmt, s *tile.Stmt, depth int) []tile.Stmt {
 		}
 	}
 	loop := tile.Stmt{Kind: tile.For, Loop: s.Loop, Line: s.Line, Body: p.body(s.Body, depth+1)}
-	p.cores = outside
+	if p.cores = outside; s.Loop.MayBeEmpty() {
+		p.keepHomes(s.Body)
+	}
 	return append(out, loop)
 }
 

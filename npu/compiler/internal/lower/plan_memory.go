@@ -16,8 +16,8 @@ func AssignAddresses(k *Kernel) error {
 	return nil
 }
 
-// assignAddresses lays out the routine's buffers, and reports whether they fit. Only
-// buffers of one unit share addresses, since its queue orders them with no wait.
+// assignAddresses lays out the routine's buffers, and reports whether they fit. Buffers of one unit
+// share addresses, since its queue orders them with no wait. Others do only if they must: see overlay.go.
 func (k *Kernel) assignAddresses() (fits bool) {
 	m := k.Machine
 	uses, ends := k.usesOf(), make([]int, len(m.Memories))
@@ -45,12 +45,13 @@ func (k *Kernel) assignAddresses() (fits bool) {
 			}
 		}
 	}
-	for i := range k.Buffers {
+	fits = true
+	for i := 0; fits && i < len(k.Buffers); i++ {
 		if memory := m.Memory(k.Buffers[i].Memory); memory != m.Global && int64(k.Buffers[i].End()) > int64(memory.Size) {
-			return false
+			fits = k.takesTurns() && k.overlay(memory)
 		}
 	}
-	return true
+	return fits
 }
 
 // PlanMemory gives each tensor its address, once the buffers have theirs. Global memory has the routines' workspace, then

@@ -19,6 +19,8 @@ func Synchronize(k *Kernel) error {
 type synchronizer struct {
 	*Kernel
 	serial bool
+	// owners has the body that last used each semaphore. It is nil until loops that follow each other must share them.
+	owners map[int][]int32
 	// frugal lets one semaphore serve all waits between two units in a body.
 	frugal bool
 	// lockstep has, for each pair of units, the loop depth down to which all waits share one semaphore, as a last resort.
@@ -52,6 +54,10 @@ func (s *synchronizer) economize() bool {
 	if s.Machine.CheckTokens(s.Tokens) == nil {
 		return false
 	}
+	if s.owners == nil && s.takesTurns() {
+		s.owners = map[int][]int32{}
+		return true
+	}
 	if !s.frugal {
 		s.frugal, s.lockstep, s.shared = true, map[unitPair]int{}, map[unitPair]int{}
 		return true
@@ -83,7 +89,7 @@ func (s *synchronizer) body(body []tile.Stmt, scope []int32) []tile.Stmt {
 	before, after := make([][]tile.Stmt, len(body)), make([][]tile.Stmt, len(body))
 	o := newOrder(body, len(s.Machine.Units))
 	edges := o.reduce(s.dependences(body, scope, o))
-	tokens := make([]int, len(edges))
+	tokens, firstToken := make([]int, len(edges)), len(s.Tokens)
 	for i, e := range edges {
 		if pair := s.pairOf(e); len(scope) < s.lockstep[pair] {
 			id := s.sharedToken(pair)
@@ -93,6 +99,9 @@ func (s *synchronizer) body(body []tile.Stmt, scope []int32) []tile.Stmt {
 		tokens[i] = s.token(e, edges[:i], tokens, o)
 		after[e.from] = append(after[e.from], tile.Stmt{Kind: tile.Set, ID: tokens[i]})
 		before[e.to] = append(before[e.to], tile.Stmt{Kind: tile.Wait, ID: tokens[i]})
+	}
+	if s.owners != nil {
+		s.reuseTokens(firstToken, scope, before, after)
 	}
 	for id, u := range s.uses {
 		if first := u.first[u.depth]; u.local && u.in(scope) && s.Buffers[id].Slots > 1 {
@@ -151,6 +160,7 @@ func (s *synchronizer) addToken(name string, pair unitPair, initial int) int {
 // dependences lists each pair of accesses in a body that a wait must order.
 func (s *synchronizer) dependences(body []tile.Stmt, scope []int32, o *order) (edges []edge) {
 	touched := accessesOf(s.Kernel, body)
+	edges = s.overwrites(touched, scope)
 	for from := range body {
 		for to := range body {
 			if from >= to && (len(scope) == 0 || from == to && body[from].Kind == tile.For) {

@@ -23,6 +23,9 @@ type use struct {
 	// computes is false for a buffer that only copies touch.
 	computes bool
 
+	// inTurn marks the bodies around its first access that have loops and no stages, so that their statements take turns.
+	inTurn [tile.MaxDepth + 1]bool
+
 	seen bool
 	// outermost is the depth of the outermost loop that accumulates into the buffer, or indexes it.
 	outermost int
@@ -51,12 +54,17 @@ func (k *Kernel) usesOf() []use {
 		}
 	}
 	walk(k.Body, 0)
+	sequence := k.takesTurns()
 	for id := range k.uses {
 		u := &k.uses[id]
 		u.local = u.local && u.outermost >= u.depth
 		scope := k.Body
-		for _, i := range u.first[:u.depth] {
-			scope = scope[i].Body
+		for depth := 0; ; depth++ {
+			u.inTurn[depth] = sequence && len(tile.Stages(scope)) == 1 && slices.ContainsFunc(scope, func(s tile.Stmt) bool { return s.Kind == tile.For })
+			if depth == u.depth {
+				break
+			}
+			scope = scope[u.first[depth]].Body
 		}
 		for _, s := range scope[u.first[u.depth]:u.last[u.depth]] {
 			if s.Kind == tile.Behind {

@@ -9,6 +9,8 @@ import (
 	"go/token"
 	"slices"
 	"strings"
+
+	"npulab/internal/callsite"
 )
 
 // A cell is parsed twice: once as a file with its statements blanked out, and
@@ -167,5 +169,6 @@ func (s *Scope) parseFile(p *parsed, source string) (*ast.File, Problems) {
 		}
 		return tree, problem(file.Pos(offset), "syntax error: %s", message)
 	}
+	callsite.NoteCell(file, tree)
 	return tree, nil
 }

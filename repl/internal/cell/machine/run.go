@@ -143,11 +143,15 @@ func (m *Machine) firstLine(stack []Site) string {
 }
 
 func init() {
-	callsite.InCell = func() string {
+	callsite.InCell = func() (*token.File, token.Pos) {
 		if g := current(); g != nil {
-			return g.run.machine.firstLine(g.stack())
+			for _, site := range g.stack() {
+				if file := g.run.machine.Files.File(site.Pos); file != nil {
+					return file, site.Pos
+				}
+			}
 		}
-		return ""
+		return nil, token.NoPos
 	}
 }
 
