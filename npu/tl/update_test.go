@@ -258,3 +258,21 @@ func TestAGatherByHand(t *testing.T) {
 	_, err := compiler.Compile(g, d)
 	wantError(t, err, "race", "reads index")
 }
+
+func TestIndicesThatALoopKeepsAreMovedOnce(t *testing.T) {
+	g, feed := graphOn(tl.Define("gathered_product", func(k *tl.Kernel) {
+		x, w, ids := k.Input("x"), k.Input("w"), k.Input("ids")
+		rows, acc := ids.Load().T().Add(1).Named("rows"), k.Zeros(npu.F32, 5, 16)
+		for p := range k.Loop(64, 16) {
+			acc = acc.Add(tl.Dot(x.Load(rows, p), w.Load(p, tl.All)))
+		}
+		k.Output("y", npu.F32, 5, 16).Store(acc)
+	}).Apply, ref.Randn(1, 9, 64), ref.Randn(2, 64, 16), idsOf(npu.I32, 3, 8, 5))
+	eachDevice(t, func(t *testing.T, d *devices.Device) {
+		simulate(t, g, d, feed)
+		text := compile(t, g, d).String()
+		if _, loop, found := strings.Cut(text, " in 64 step 16"); !found || strings.Contains(loop, "<- rows") {
+			t.Errorf("the loop moves the indices:\n%s", text)
+		}
+	})
+}

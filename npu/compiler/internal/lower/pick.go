@@ -53,21 +53,49 @@ func demandIndices(m *machine.Machine, k *tile.Kernel, all []residence) {
 		if r.settle(m, &k.Tiles[end.ID]) != nil {
 			continue // it is reported later
 		}
-		ends, find := []*machine.Memory{r.home}, scatterMemory
-		if !op.Out.Global {
-			if find = gatherMemory; r.load != nil {
-				ends = append(ends, r.demands...)
-			}
-		}
-		for _, end := range ends {
-			memory := find(m, k, op, end, CoreOf(m, k.Body))
+		for _, memory := range indexMemories(m, k, op, &r, CoreOf(m, k.Body)) {
 			for _, in := range op.In[1:] {
-				if r := &all[in.ID]; memory != nil && !slices.Contains(r.demands, memory) {
+				if r := &all[in.ID]; !slices.Contains(r.demands, memory) {
 					r.demands = append(r.demands, memory)
 				}
 			}
 		}
 	}
+}
+
+// indexMemories returns those in which a pick reads its indices and its mask, given where its tile is kept.
+func indexMemories(m *machine.Machine, k *tile.Kernel, op *tile.Op, r *residence, core *machine.Group) (memories []*machine.Memory) {
+	if op.Out.Global {
+		return append(memories, scatterMemory(m, k, op, r.home, core))
+	}
+	ends := []*machine.Memory{r.home}
+	if r.load != nil {
+		ends = append(ends, r.demands...)
+	}
+	for _, end := range ends {
+		if memory := gatherMemory(m, k, op, end, core); memory != nil {
+			memories = append(memories, memory)
+		}
+	}
+	return memories
+}
+
+// hoistIndices moves, before a loop, the indices and masks that it uses and does not write.
+func (p *placer) hoistIndices(out []tile.Stmt, loop *tile.Stmt, written []bool, depth int) []tile.Stmt {
+	tile.Walk(loop.Body, func(s *tile.Stmt, _ []*tile.Loop) {
+		if s.Op.Pick == nil {
+			return
+		}
+		_, end := s.Op.Ends()
+		for _, memory := range indexMemories(p.machine, p.kernel, s.Op, &p.residences[end.ID], p.core) {
+			for _, in := range s.Op.In[1:] {
+				if !written[in.ID] && !memory.IsFIFO() {
+					out = p.mirror(out, s, in.ID, memory, depth)
+				}
+			}
+		}
+	})
+	return out
 }
 
 // load routes one of the kernel's own copies into a memory.

@@ -165,6 +165,7 @@ func (p *placer) loop(out []tile.Stmt, s *tile.Stmt, depth int) []tile.Stmt {
 			}
 		}
 	})
+	out = p.hoistIndices(out, s, written, depth)
 	outside := p.cores
 	if s.Loop.Across != "" {
 		if p.cores = p.machine.Group(s.Loop.Across); p.cores == nil {
