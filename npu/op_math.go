@@ -1,6 +1,10 @@
 package npu
 
-import "math"
+import (
+	"math"
+
+	"npulab/internal/simd"
+)
 
 func init() { register(KindElementwise, mathOps...) }
 
@@ -11,6 +15,10 @@ var mathOps = []*Op{
 	{Name: "Softplus", Class: Transcendental, floatOnly: true, Unary: func(x float64) float64 { return max(x, 0) + math.Log1p(math.Exp(-math.Abs(x))) }},
 	{Name: "Log1p", Class: Transcendental, floatOnly: true, Unary: math.Log1p},
 	{Name: "Expm1", Class: Transcendental, floatOnly: true, Unary: math.Expm1},
+	{Name: "Exp2", Class: Transcendental, floatOnly: true, Unary: math.Exp2, smooth: [2]float64{-40, 6}},
+	{Name: "Log2", Class: Transcendental, floatOnly: true, Unary: math.Log2},
+	{Name: "FMax", Class: Simple, floatOnly: true, Binary: fmax, fast: unlessNaN(simd.Max)},
+	{Name: "FMin", Class: Simple, floatOnly: true, Binary: fmin, fast: unlessNaN(simd.Min)},
 	{Name: "Tan", Class: Transcendental, floatOnly: true, Unary: math.Tan},
 	{Name: "Asin", Class: Transcendental, floatOnly: true, Unary: math.Asin},
 	{Name: "Acos", Class: Transcendental, floatOnly: true, Unary: math.Acos},
@@ -32,6 +40,26 @@ var mathOps = []*Op{
 	bitwise("BitwiseAnd", func(x, y int64) int64 { return x & y }),
 	bitwise("BitwiseOr", func(x, y int64) int64 { return x | y }),
 	bitwise("BitwiseXor", func(x, y int64) int64 { return x ^ y }),
+}
+
+// fmax and fmin pass over a NaN, as C's do.
+func fmax(x, y float64) float64 { return max(numberOr(x, y), numberOr(y, x)) }
+
+func fmin(x, y float64) float64 { return min(numberOr(x, y), numberOr(y, x)) }
+
+func numberOr(x, other float64) float64 {
+	if math.IsNaN(x) {
+		return other
+	}
+	return x
+}
+
+// unlessNaN is the form of fmax or fmin for operands with no NaN, which op would pass on.
+func unlessNaN(op simd.Binary) float32Form {
+	return func(dst, x, y, _ []float32) bool {
+		op.Apply(dst, x, y)
+		return !math.IsNaN(float64(simd.Max.Extreme(0, dst)))
+	}
 }
 
 // bitwise works on the whole part of a float.

@@ -18,7 +18,22 @@ var reduceOps = []*Op{
 	{Name: "ReduceProd", Identity: 1, Binary: func(product, x float64) float64 { return product * x }, Integer: times},
 	{Name: "ReduceMax", AnyOrder: true, Identity: math.Inf(-1), Binary: func(most, x float64) float64 { return max(most, x) }, Integer: larger[int64], Unsigned: larger[uint64], reduceFloat32s: simd.Max.Extreme},
 	{Name: "ReduceMin", AnyOrder: true, Identity: math.Inf(1), Binary: func(least, x float64) float64 { return min(least, x) }, Integer: smaller[int64], Unsigned: smaller[uint64], reduceFloat32s: simd.Min.Extreme},
+	{Name: "ReduceFMax", AnyOrder: true, floatOnly: true, Identity: math.NaN(), Binary: fmax, reduceFloat32s: pastNaN(simd.Max, fmax)},
+	{Name: "ReduceFMin", AnyOrder: true, floatOnly: true, Identity: math.NaN(), Binary: fmin, reduceFloat32s: pastNaN(simd.Min, fmin)},
 	{Name: "ReduceAbsMax", AnyOrder: true, floatOnly: true, Binary: func(most, x float64) float64 { return max(most, math.Abs(x)) }, reduceFloat32s: absMax},
+}
+
+// pastNaN reduces a row by op, or if that gives NaN, by pick.
+func pastNaN(op simd.Binary, pick func(x, y float64) float64) func(float32, []float32) float32 {
+	return func(total float32, row []float32) float32 {
+		if extreme := op.Extreme(row[0], row); !math.IsNaN(float64(extreme)) {
+			return float32(pick(float64(total), float64(extreme)))
+		}
+		for _, x := range row {
+			total = float32(pick(float64(total), float64(x)))
+		}
+		return total
+	}
 }
 
 func absMax(most float32, row []float32) float32 { return max(most, simd.AbsMax(row)) }

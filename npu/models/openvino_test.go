@@ -59,7 +59,7 @@ func exportedGraphs() map[string]*npu.Graph {
 			g, unit := x.Graph(), npu.Sigmoid(x)
 			for _, op := range npu.Ops() {
 				switch {
-				case slices.Contains([]string{"Cast", "FloorPow2", "Mod", "FMod", "Log1p", "Expm1", "BitwiseAnd", "BitwiseOr", "BitwiseXor"}, op.Name):
+				case slices.Contains([]string{"Cast", "FloorPow2", "Mod", "FMod", "Log1p", "Expm1", "Exp2", "Log2", "FMax", "FMin", "ReduceFMax", "ReduceFMin", "BitwiseAnd", "BitwiseOr", "BitwiseXor"}, op.Name):
 				case op.Name == "Saturate":
 					g.Output(op.Name, g.Apply(op.Name, npu.Attrs{"to": npu.F16}, npu.Mul(x.Graph().Apply("Sign", nil, x), g.Scalar(npu.F32, 1e5))))
 				case op.Kind == npu.KindReduce:

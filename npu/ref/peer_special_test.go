@@ -12,7 +12,7 @@ func (c cases) special(op string, shape []int, axis int, anyType npu.DType) *npu
 	switch op {
 	case "Asin", "Acos", "Atanh", "Log1p":
 		return c.g.Apply(op, nil, c.uniform(c.float(), -0.9, 0.9, shape...))
-	case "Acosh":
+	case "Acosh", "Log2":
 		return c.g.Apply(op, nil, c.uniform(c.float(), 1, 9, shape...))
 	case "BitwiseAnd", "BitwiseOr", "BitwiseXor":
 		return c.g.Apply(op, nil, c.any(npu.I32, shape...), c.any(npu.I32, c.collapsed(shape)...))

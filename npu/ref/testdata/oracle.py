@@ -129,7 +129,8 @@ NUMPY_NAMES = {
     "Atan": "arctan", "Sinh": "sinh", "Cosh": "cosh", "Asinh": "arcsinh", "Acosh": "arccosh",
     "Atanh": "arctanh", "Floor": "floor", "Ceil": "ceil", "Round": "rint", "Sign": "sign",
     "Mod": "mod", "FMod": "fmod", "Less": "less", "LessOrEqual": "less_equal", "Equal": "equal",
-    "Log1p": "log1p", "Expm1": "expm1",
+    "Log1p": "log1p", "Expm1": "expm1", "Exp2": "exp2", "Log2": "log2", "FMax": "fmax",
+    "FMin": "fmin",
 }  # fmt: skip
 
 
@@ -195,6 +196,8 @@ OPS = {op: plain(getattr(np, name)) for op, name in NUMPY_NAMES.items()} | {
     "ReduceSum": reduction(np.sum),
     "ReduceMax": reduction(np.max),
     "ReduceMin": reduction(np.min),
+    "ReduceFMax": reduction(np.fmax.reduce),
+    "ReduceFMin": reduction(np.fmin.reduce),
     "ReduceMean": reduction(np.mean),
     "ReduceAbsMax": lambda a, x: reduction(np.max)(a, np.abs(x)),
     "Reshape": lambda a, x: x.reshape(a["shape"]),

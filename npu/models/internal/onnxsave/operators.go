@@ -1,6 +1,10 @@
 package onnxsave
 
-import "npulab/npu"
+import (
+	"math"
+
+	"npulab/npu"
+)
 
 // exporters has a row for each primitive, and for the composites that ONNX has too.
 var exporters = map[string]exporter{
@@ -18,6 +22,12 @@ var exporters = map[string]exporter{
 	"DFT":            dft,
 	"Dot":            product,
 	"Equal":          comparison,
+	"Exp2":           exp2,
+	"FMax":           passNaN("Max"),
+	"FMin":           passNaN("Min"),
+	"Log2":           log2,
+	"ReduceFMax":     reducePastNaN("ReduceMax", math.Inf(-1)),
+	"ReduceFMin":     reducePastNaN("ReduceMin", math.Inf(1)),
 	"Expm1":          expm1,
 	"FMod":           func(n *node) tensor { return n.apply("Mod", attrs{"fmod": 1}, n.all(precise)...) },
 	"Floor":          rounding,
@@ -105,6 +115,38 @@ func relu(n *node) tensor {
 func silu(n *node) tensor {
 	x := n.in(0, precise)
 	return n.apply("Mul", nil, x, n.apply("Sigmoid", nil, x))
+}
+
+func exp2(n *node) tensor {
+	x := n.in(0, precise)
+	return n.apply("Pow", nil, n.scalar(x.dtype, 2), x)
+}
+
+func log2(n *node) tensor {
+	x := n.in(0, precise)
+	return n.apply("Div", nil, n.apply("Log", nil, x), n.scalar(x.dtype, math.Ln2))
+}
+
+// numberOr takes other where x is NaN.
+func (n *node) numberOr(x, other tensor) tensor {
+	return n.emit("Where", x.dtype, nil, n.emit("Equal", npu.Bool, nil, x, x), x, other)
+}
+
+func passNaN(op string) exporter {
+	return func(n *node) tensor {
+		x, y := n.in(0, precise), n.in(1, precise)
+		return n.apply(op, nil, n.numberOr(x, y), n.numberOr(y, x))
+	}
+}
+
+// reducePastNaN gives NaN only for a row that has no number.
+func reducePastNaN(op string, neutral float64) exporter {
+	return func(n *node) tensor {
+		x := n.in(0, precise)
+		numbers := n.reduce("ReduceMax", n.as(n.emit("Equal", npu.Bool, nil, x, x), x.dtype))
+		extreme := n.reduce(op, n.numberOr(x, n.scalar(x.dtype, neutral)))
+		return n.emit("Where", x.dtype, nil, n.as(numbers, npu.Bool), extreme, n.scalar(x.dtype, math.NaN()))
+	}
 }
 
 // expm1 is tanh(x/2)·(exp(x) + 1), in which nothing cancels.
