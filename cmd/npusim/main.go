@@ -99,7 +99,7 @@ It exits with 0 on success, 1 on a failed run or bad input, and 2 on bad usage.`
 	root.SetVersionTemplate("npusim {{.Version}}\n")
 	root.SetFlagErrorFunc(flagError)
 	root.AddCommand(
-		compileCommand(), runCommand(), profileCommand(), devicesCommand(), traceCommand(), sweepCommand(), scalesimCommand(),
+		compileCommand(), runCommand(), tritonCommand(), profileCommand(), devicesCommand(), traceCommand(), sweepCommand(), scalesimCommand(),
 		calibrateCommand(), lockCommand(), llmCommand(), quantizeCommand(), pccxCommand(), exportCommand(), carriersCommand(), vectorsCommand(),
 	)
 	completeValues(root)

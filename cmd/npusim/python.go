@@ -30,7 +30,7 @@ const pythonCommand = "serve-python"
 // pythonJobs are the commands that Python calls. They keep their results, and print nothing.
 var pythonJobs = map[string]func() *cobra.Command{
 	"load": loadCommand, "quantize": quantizeCommand, "accuracy": accuracyCommand, "compile": compileCommand,
-	"run": runCommand, "profile": profileCommand, "sweep": sweepCommand, "llm": llmCommand,
+	"run": runCommand, "profile": profileCommand, "sweep": sweepCommand, "llm": llmCommand, "triton": tritonForPython,
 }
 
 func servePython() error {

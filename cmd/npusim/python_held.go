@@ -40,6 +40,10 @@ func useHeld(ctx context.Context, method string, held any, path string) (any, er
 		return viz.Roofline(profile), nil
 	case method == "time" && r != nil:
 		return r.profile(ctx)
+	case method == "tuning" && r != nil && r.tuning != nil:
+		return r.tuning, nil
+	case method == "tuning":
+		return nil, errors.New("only a Triton kernel with several values of a tl.constexpr to try has a tuning")
 	case method == "report" && r != nil && r.found != nil:
 		return r.found, nil
 	case method == "report":

@@ -8,6 +8,7 @@ import (
 	"npulab/npu"
 	"npulab/npu/program"
 	"npulab/npu/tile"
+	"npulab/npu/triton"
 	"npulab/sim"
 )
 
@@ -17,6 +18,9 @@ type runnable struct {
 	source string     // what errors call it
 	found  *quantized // if it is what "quantize" made
 	cached *sim.Session
+	// Of a Triton kernel: its profile has the cycles of each line, and it may have been chosen from several.
+	byLine bool
+	tuning *triton.Tuning
 }
 
 func openArtifact(ctx context.Context, path string) (*runnable, error) {
@@ -42,7 +46,11 @@ func (r *runnable) profile(ctx context.Context) (*sim.Profile, error) {
 	if err != nil {
 		return nil, err
 	}
-	return s.Profile(), nil
+	profile := s.Profile()
+	if r.byLine {
+		profile.Why, err = sim.Why(r.Program, sim.WithContext(ctx))
+	}
+	return profile, err
 }
 
 type port struct {

@@ -52,10 +52,11 @@ func mayMeet(call *tile.Call, a, b tile.Write, depth int) bool {
 	if x.Layout.Equal(&y.Layout) {
 		return (axis < 0 || axis != other) && env.MayMeet(a, b, depth)
 	}
-	if a.Strides, b.Strides = strides(&x.Layout), strides(&y.Layout); a.Strides == nil || b.Strides == nil {
+	a, isPlain := env.InStorage(a, &x.Layout)
+	b, alsoPlain := env.InStorage(b, &y.Layout)
+	if !isPlain || !alsoPlain {
 		return axis < 0 || other < 0 // blocked views cannot be laid over each other
 	}
-	a.Offset, b.Offset = x.Layout.Offset, y.Layout.Offset
 	return env.MayMeet(a, b, depth)
 }
 
@@ -67,17 +68,4 @@ func slicedAxis(w tile.Write, depth int) int {
 		}
 	}
 	return -1
-}
-
-// strides returns that of each axis, or nil if one has several.
-func strides(l *tile.Layout) []int {
-	all := make([]int, len(l.Axes))
-	for a, axis := range l.Axes {
-		for d, digit := range axis.Digits {
-			if all[a] = digit.Stride; d > 0 {
-				return nil
-			}
-		}
-	}
-	return all
 }

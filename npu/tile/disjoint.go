@@ -11,6 +11,33 @@ type Write struct {
 	Offset  int
 }
 
+// InStorage gives a write the strides of its view, with an axis for each digit. It fails if an index may carry from one digit into the next.
+func (env *Env) InStorage(w Write, view *Layout) (_ Write, ok bool) {
+	placed := Write{Loops: w.Loops, Ref: &Ref{}, Strides: []int{}, Offset: view.Offset}
+	for a, axis := range view.Axes {
+		rest, extent := w.Ref.Origin[a], w.Ref.Extent[a]
+		for d, digit := range slices.Backward(axis.Digits) {
+			own := rest
+			if d > 0 {
+				own, rest = Expr{Const: own.Const % digit.Size}, Expr{Const: own.Const / digit.Size, Terms: slices.Clone(own.Terms)}
+				for i, t := range rest.Terms {
+					if rest.Terms[i].Times /= digit.Size; t.Times%digit.Size != 0 {
+						own.Terms = append(own.Terms, Term{t.Kind, t.ID, t.Times % digit.Size})
+					}
+				}
+				first, _ := env.Extremes(w.Loops, func() int { return env.Eval(own) })
+				_, end := env.Extremes(w.Loops, func() int { return env.Eval(own) + env.Eval(extent) })
+				if w.Ref.Origin[a].Div > 1 || first < 0 || end > digit.Size {
+					return w, false
+				}
+			}
+			placed.Ref.Origin, placed.Ref.Extent = append(placed.Ref.Origin, own), append(placed.Ref.Extent, extent)
+			placed.Strides, extent = append(placed.Strides, digit.Stride), Expr{Const: 1}
+		}
+	}
+	return placed, true
+}
+
 // MayMeet reports whether two writes, which may be the same one, may reach one element on different iterations of the
 // loop at a depth. That loop and those around it are around both. It errs only towards true.
 func (env *Env) MayMeet(a, b Write, depth int) bool {
@@ -56,10 +83,11 @@ func (env *Env) placeOf(w Write, depth int, byElement bool) *place {
 	}
 	p.fixed[0] = w.Offset
 	for axis, origin := range w.Ref.Origin {
-		var along equations
-		row := axis
-		if along[axis] = 1; w.Strides != nil {
-			along, row = equations{w.Strides[axis]}, 0
+		along, row := equations{}, 0
+		if w.Strides != nil {
+			along[0] = w.Strides[axis]
+		} else {
+			along[axis], row = 1, axis
 		}
 		if origin.Div > 1 {
 			if len(origin.Terms) != 1 || origin.Terms[0].Kind != IndexVar || !origin.Equal(w.Loops[origin.Terms[0].ID].Iteration(origin.Terms[0].ID)) {

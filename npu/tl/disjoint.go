@@ -11,6 +11,9 @@ func (k *Kernel) checkDisjoint(a *access) {
 	}
 	check := func(b *access, where string) {
 		flat := a.view != b.view
+		if flat && (a.view.Strides != nil || b.view.Strides != nil) { // the program's checker compares those
+			return
+		}
 		for depth, l := range k.programs {
 			if env := (tile.Env{}); depth >= len(b.loops) || b.loops[depth] != &l.Loop || env.MayMeet(a.write(flat), b.write(flat), depth) {
 				fail("race: each program along the k.Program at %s needs a place of its own, but two may meet in %v%s; index it with that range", l.line, a, where)

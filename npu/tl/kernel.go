@@ -24,6 +24,9 @@ type Kernel struct {
 	open     []*loop // the sequential loops around the line being traced
 	nodes    []*node
 	done     bool
+	layouts  []*tile.Layout
+	// line and variable are those of [Kernel.At].
+	line, variable string
 
 	manual  bool
 	buffers []tile.Tile
@@ -31,7 +34,10 @@ type Kernel struct {
 }
 
 // fault unwinds a kernel's function.
-type fault struct{ line, message string }
+type fault struct {
+	line, message string
+	atCaller      bool
+}
 
 func (f *fault) Error() string {
 	if f.line == "" {
@@ -42,9 +48,11 @@ func (f *fault) Error() string {
 
 func here() string { return callsite.Outside("npulab/npu/tl") }
 
-func failAt(line, format string, args ...any) { panic(&fault{line, fmt.Sprintf(format, args...)}) }
+func failAt(line, format string, args ...any) {
+	panic(&fault{line, fmt.Sprintf(format, args...), false})
+}
 
-func fail(format string, args ...any) { failAt(here(), format, args...) }
+func fail(format string, args ...any) { panic(&fault{here(), fmt.Sprintf(format, args...), true}) }
 
 func checkName(what, name string) {
 	if !traced.IsName(name) {
@@ -160,7 +168,7 @@ func (k *Kernel) add(n *node) *Tile {
 	case len(k.nodes) == maxNodes:
 		fail("the kernel has over %d operations; a Go loop is written out iteration by iteration, so use k.Loop", maxNodes)
 	}
-	n.line, n.within = here(), k.innermost()
+	n.line, n.variable, n.within = k.here(), k.variable, k.innermost()
 	k.nodes = append(k.nodes, n)
 	return &Tile{k, n}
 }

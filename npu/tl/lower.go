@@ -226,8 +226,8 @@ func (l *lowering) ref(n *node) tile.Ref {
 		if n.kind == carried && n.args[0].kind == number {
 			chosen = n.args[0].pins
 		}
-		name := cmp.Or(chosen.name, strings.ToLower(strings.TrimPrefix(n.operator, "Reduce")), string(n.kind))
-		if n.kind == load && chosen.name == "" {
+		name := cmp.Or(chosen.name, n.variable, strings.ToLower(strings.TrimPrefix(n.operator, "Reduce")), string(n.kind))
+		if n.kind == load && cmp.Or(chosen.name, n.variable) == "" {
 			name = n.access.operand.Name + "_tile"
 		}
 		id = len(l.ir.Tiles)

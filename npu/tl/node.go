@@ -94,6 +94,8 @@ type node struct {
 	shape  shape
 	line   string
 	within *loop // nil outside all sequential loops
+	// variable is what the source calls the value, if that is known.
+	variable string
 	// discarded marks what an earlier pass over a loop's body made.
 	discarded bool
 

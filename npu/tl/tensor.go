@@ -30,7 +30,7 @@ func (k *Kernel) global(operand traced.Operand, view traced.View) *Tensor {
 
 // Axes returns the tensor seen with 1, 2 or 3 axes. Leading axes are merged, or added.
 func (t *Tensor) Axes(n int) *Tensor {
-	if n < 1 || n > tile.MaxRank || t.buffer >= 0 || t.view.Transposed {
+	if n < 1 || n > tile.MaxRank || t.buffer >= 0 || t.view.Transposed || t.view.Strides != nil && n != tile.MaxRank {
 		fail("Axes takes 1 to %d, and an input or an output that is not transposed", tile.MaxRank)
 	}
 	seen := *t
@@ -135,8 +135,8 @@ func (t *Tensor) Load(index ...any) *Tile {
 
 // LoadOr is a masked [Tensor.Load]: what lies outside the tensor reads as other.
 func (t *Tensor) LoadOr(other float64, index ...any) *Tile {
-	if t.buffer >= 0 {
-		fail("LoadOr reads an input, not a buffer")
+	if t.buffer >= 0 || t.view.Strides != nil {
+		fail("LoadOr reads an input, not a buffer or a strided view")
 	}
 	a := t.at(index)
 	if a.pick != nil || t.isUpdated() {

@@ -20,11 +20,12 @@ import (
 
 // Op is a kernel as an operator of graphs.
 type Op struct {
-	name   string
-	body   func(*Kernel)
-	manual bool
-	blocks npu.Attrs
-	kernel *npu.Kernel
+	name     string
+	body     func(*Kernel)
+	manual   bool
+	unlisted bool
+	blocks   npu.Attrs
+	kernel   *npu.Kernel
 }
 
 // Define makes an operator of a kernel's function. The compiler picks memories, units, buffering and waits.
@@ -46,6 +47,9 @@ func define(op *Op) *Op {
 		Code: strconv.AppendInt(nil, definitions.Add(1), 10), Specialize: op.specialize,
 	}
 	register := npu.RegisterKernel
+	if op.unlisted {
+		register = npu.DefineKernel
+	}
 	if !traced.IsName(op.name) {
 		k.Name, register = "kernel", npu.DefineKernel // so that a graph can take the error
 	}
@@ -138,7 +142,9 @@ func (op *Op) trace(in []*npu.Value, blocks npu.Attrs) (_ *traced.Trace, err err
 		switch p := recover().(type) {
 		case nil:
 		case *fault:
-			err = p
+			if err = p; p.atCaller && k.line != "" {
+				p.line = k.line
+			}
 		default:
 			err = fmt.Errorf("its function panicked%s: %v", k.progress(), p)
 		}

@@ -1,7 +1,6 @@
 package tl
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -9,13 +8,10 @@ import (
 	"strconv"
 
 	"npulab/internal/lists"
-	"npulab/internal/progress"
-	"npulab/internal/readable"
 	"npulab/internal/table"
 	"npulab/npu"
-	"npulab/npu/compiler"
 	"npulab/npu/devices"
-	"npulab/npu/timing"
+	"npulab/npu/internal/contest"
 )
 
 // maxCandidates bounds the combinations that [Tune] compiles.
@@ -75,22 +71,12 @@ func Tune(op *Op, d *devices.Device, in []*npu.Value, opts ...Option) (*Tuning, 
 	if err != nil {
 		return nil, fmt.Errorf("kernel %s: %w", op.name, err)
 	}
-	if err := d.Validate(); err != nil {
+	results, err := contest.Run(t.ctx, d, grid, func(sizes []int) (*npu.Graph, error) { return t.with(op, sizes).graph(in) })
+	if err != nil {
 		return nil, err
 	}
 	result := &Tuning{Device: d.Name, Blocks: t.names}
-	task := progress.Start(t.ctx, "tune", len(grid))
-	defer task.Done()
-	for _, sizes := range grid {
-		cycles, err := t.time(t.with(op, sizes), d, in)
-		if t.ctx.Err() != nil {
-			return nil, t.ctx.Err()
-		}
-		result.Candidates = append(result.Candidates, Candidate{sizes, cycles, err})
-		task.Add(1)
-	}
-	// A refused candidate has 0 cycles, which wraps round to the most.
-	slices.SortStableFunc(result.Candidates, func(a, b Candidate) int { return cmp.Compare(uint64(a.Cycles-1), uint64(b.Cycles-1)) })
+	result.Candidates = lists.Map(results, func(r contest.Result[[]int]) Candidate { return Candidate{r.Form, r.Cycles, r.Err} })
 	best := result.Candidates[0]
 	if result.Best = t.with(op, best.Sizes); best.Err != nil {
 		return nil, fmt.Errorf("no candidate runs on %s; for %v: %w", d.Name, result.Best, best.Err)
@@ -136,9 +122,10 @@ func (t *tuner) with(op *Op, sizes []int) *Op {
 	return op
 }
 
-func (t *tuner) time(op *Op, d *devices.Device, like []*npu.Value) (int64, error) {
+// graph has the operator alone, on inputs like those given.
+func (op *Op) graph(like []*npu.Value) (*npu.Graph, error) {
 	if _, err := op.trace(like, op.blocks); err != nil {
-		return 0, err
+		return nil, err
 	}
 	g := npu.NewGraph(op.name)
 	var in []*npu.Value
@@ -148,31 +135,14 @@ func (t *tuner) time(op *Op, d *devices.Device, like []*npu.Value) (int64, error
 	for i, v := range op.ApplyAll(in...) {
 		g.Output(fmt.Sprint("y", i), v)
 	}
-	p, err := compiler.Compile(g, d, compiler.WithContext(t.ctx))
-	if err != nil {
-		return 0, err
-	}
-	timed, err := timing.Time(t.ctx, p)
-	if err != nil {
-		return 0, err
-	}
-	return int64(timed.Total), nil
+	return g, nil
 }
 
 func (t *Tuning) table() table.Table {
-	result := table.Table{Title: fmt.Sprintf("Best on %s: %v (simulated)", t.Device, t.Best)}
-	result.Columns = lists.Map(t.Blocks, func(name string) string { return ">" + name })
-	result.Columns = append(result.Columns, ">cycles", ">against the best", "refused")
-	for _, c := range t.Candidates {
-		row := lists.Map(c.Sizes, strconv.Itoa)
-		if c.Err != nil {
-			result.Add(append(row, "", "", c.Err.Error())...)
-		} else {
-			result.Add(append(row, readable.Count(c.Cycles), fmt.Sprintf("%.2f×", float64(c.Cycles)/float64(t.Candidates[0].Cycles)), "")...)
-		}
-	}
-	result.Shorten("slower candidates", "Candidates")
-	return result
+	columns := lists.Map(t.Blocks, func(name string) string { return ">" + name })
+	return contest.Table(t.Device, t.Best, columns, lists.Map(t.Candidates, func(c Candidate) contest.Result[[]string] {
+		return contest.Result[[]string]{Form: lists.Map(c.Sizes, strconv.Itoa), Cycles: c.Cycles, Err: c.Err}
+	}))
 }
 
 // String gives a row for each candidate.

@@ -12,10 +12,11 @@ from . import _options as o
 from ._child import Error, call
 from ._results import Model, Plot, Port, Profile, Program, Report, Result
 from ._torch import export
+from ._triton import Launcher, triton_ir
 from ._types import Arrays, Metric, Path, takes
 
 __all__ = ["Error", "Model", "Plot", "Port", "Profile", "Program", "Report", "Result", "accuracy", "compare"]
-__all__ += ["compile", "devices", "llm", "load", "load_program", "profile", "quantize", "sweep"]
+__all__ += ["compile", "devices", "llm", "load", "load_program", "profile", "quantize", "sweep", "triton", "triton_ir"]
 
 
 @takes(o.LoadOptions)
@@ -82,6 +83,15 @@ def sweep(
 def llm(model: Path, board: Path | None = None, **options: Unpack[o.LlmOptions]) -> Report:
     """Time a language model, or let it write or score text."""
     return Report(*call("llm", spec=model, board=board, **options))
+
+
+@takes(o.PassOptions)
+def triton(kernel: Any, board: Path, **options: Unpack[o.PassOptions]) -> Launcher:
+    """Put a @triton.jit function on a board, to be launched as in Triton: triton(f, board)[grid](arguments).
+
+    It stores into the arrays that it is given. A list for a tl.constexpr has values to try, and the fastest runs.
+    """
+    return Launcher(kernel, {"board": board, **options})
 
 
 def devices() -> list[str]:

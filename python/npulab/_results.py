@@ -120,3 +120,8 @@ class Program(Runnable):
     def profile(self) -> Profile:
         """The cost of one run. It needs no inputs."""
         return Profile(*call("time", of=self))
+
+    @cached_property
+    def tuning(self) -> Report:
+        """The cycles of each candidate, if a Triton kernel had several."""
+        return Report(*call("tuning", of=self))

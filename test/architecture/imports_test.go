@@ -42,7 +42,9 @@ var layers = []string{
 	"npu/compiler/internal/search",
 	"npu/compiler/internal/network npu/compiler/internal/tiler",
 	"npu/compiler",
+	"npu/internal/contest npu/internal/mlir",
 	"npu/tl",
+	"npu/triton",
 
 	"sim/internal/bound",
 	"sim sim/internal/csvrows",

@@ -9,6 +9,7 @@ import (
 	"npulab/internal/lists"
 	"npulab/internal/memory"
 	"npulab/npu"
+	"npulab/npu/layout"
 	"npulab/npu/tile"
 )
 
@@ -59,7 +60,29 @@ func (v *variable) place(h, i, j int) int {
 	if min(h, i, j) < 0 || h >= v.stored[0] || i >= v.stored[1] || j >= v.stored[2] {
 		return -1
 	}
+	if v.view.Strides != nil {
+		return strided(v.view.Strides, [3]int{h, i, j})
+	}
 	return (h*v.stored[1]+i)*v.stored[2] + j
+}
+
+func strided(l *tile.Layout, index [3]int) int {
+	place, coordinates := l.Offset, [layout.MaxGuards]int{}
+	for a, axis := range l.Axes {
+		for _, digit := range slices.Backward(axis.Digits) {
+			n := index[a] % digit.Size
+			place, index[a] = place+n*digit.Stride, index[a]/digit.Size
+			for g := range l.Guards {
+				coordinates[g] += n * digit.Steps[g]
+			}
+		}
+	}
+	for g, guard := range l.Guards {
+		if at := guard.Start + coordinates[g]; at < 0 || at >= guard.Limit {
+			return -1
+		}
+	}
+	return place
 }
 
 // block is the value of an operand.

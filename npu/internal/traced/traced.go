@@ -48,6 +48,8 @@ type View struct {
 	Before     [tile.MaxRank]int `json:"before,omitzero"`
 	After      [tile.MaxRank]int `json:"after,omitzero"`
 	Fill       layout.Number     `json:"fill,omitempty"`
+	// Strides, if set, takes the place of the merging. It lays three axes over the operand's elements in row-major order.
+	Strides *layout.Layout `json:"strides,omitempty"`
 }
 
 // Groups lists the operand's axes that make up each of the three, before any swap.
@@ -62,6 +64,9 @@ func (v View) Groups(rank int) [][]int {
 
 // Shape returns the merged sizes, before any swap or padding.
 func (v View) Shape(operand npu.Shape) [tile.MaxRank]int {
+	if v.Strides != nil {
+		return [tile.MaxRank]int(v.Strides.Shape())
+	}
 	shape := [...]int{1, 1, 1}
 	for at, group := range v.Groups(len(operand)) {
 		for _, a := range group {
@@ -69,6 +74,17 @@ func (v View) Shape(operand npu.Shape) [tile.MaxRank]int {
 		}
 	}
 	return shape
+}
+
+// CheckStrides reports why a layout cannot be a view of an operand.
+func CheckStrides(l *layout.Layout, of Operand) error {
+	if err := l.Validate(); err != nil {
+		return err
+	}
+	if lo, hi := l.Span(); len(l.Axes) != tile.MaxRank || lo < 0 || hi > of.Shape.Len() {
+		return fmt.Errorf("a view of %s needs %d axes that stay within its %d elements, and %v does not have them", of.Name, tile.MaxRank, of.Shape.Len(), l)
+	}
+	return nil
 }
 
 // Padded reports whether the view reaches outside its operand.
@@ -150,7 +166,8 @@ func (t *Trace) validate() error {
 			operands = t.Outputs
 		}
 		if v.Operand < 0 || v.Operand >= len(operands) || operands[v.Operand].DType != t.Kernel.Params[i].DType ||
-			v.Axes < 1 || v.Axes > tile.MaxRank || min(slices.Min(v.Before[:]), slices.Min(v.After[:])) < 0 || v.Output && v.Padded() {
+			v.Axes < 1 || v.Axes > tile.MaxRank || min(slices.Min(v.Before[:]), slices.Min(v.After[:])) < 0 || v.Output && v.Padded() ||
+			v.Strides != nil && CheckStrides(v.Strides, operands[v.Operand]) != nil {
 			return fmt.Errorf("parameter %s is not a view of one of its operands", t.Kernel.Params[i].Name)
 		}
 	}

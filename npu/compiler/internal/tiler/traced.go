@@ -61,7 +61,15 @@ func (t *tiler) tracedKernel(v *npu.Value, trace *traced.Trace) error {
 }
 
 func seenAs(l layout.Layout, seen traced.View) (_ layout.Layout, ok bool) {
-	if l = l.Merge(seen.Groups(len(l.Axes))...); seen.Transposed {
+	if seen.Strides == nil {
+		l = l.Merge(seen.Groups(len(l.Axes))...)
+	} else if start := l.Offset; (&layout.Layout{Axes: l.Axes, Guards: l.Guards}).IsDense() {
+		l = *seen.Strides
+		l.Offset += start
+	} else {
+		return l, false
+	}
+	if seen.Transposed {
 		l = l.Transpose([]int{0, 2, 1})
 	}
 	for axis, before := range seen.Before {

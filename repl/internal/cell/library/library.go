@@ -58,7 +58,7 @@ func Paths() []string {
 // Preloaded returns, by name, the paths of the packages that every session has imported.
 func Preloaded() map[string]string {
 	paths := map[string]string{"fmt": "fmt", "math": "math"}
-	for _, p := range []string{"npu", "npu/ref", "npu/models", "npu/quant", "npu/devices", "npu/custom", "npu/tl", "npu/compiler", "sim", "sim/llm", "viz"} {
+	for _, p := range []string{"npu", "npu/ref", "npu/models", "npu/quant", "npu/devices", "npu/custom", "npu/tl", "npu/triton", "npu/compiler", "sim", "sim/llm", "viz"} {
 		paths[path.Base(p)] = "npulab/" + p
 	}
 	return paths

@@ -1,0 +1,150 @@
+"""Launches of @triton.jit functions. Triton's own front end writes their IR, and needs no GPU for that."""
+
+import importlib
+import itertools
+import tempfile
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from ._child import as_array, call
+from ._results import Program, Result
+
+
+def triton_ir(kernel: Any, *args: Any, **keywords: Any) -> str:
+    """Give a kernel's TTIR for a launch with such arguments, for npusim triton or a Go cell."""
+    names = "compiler", "compiler.compiler", "backends.compiler", "runtime.jit", "_C.libtriton"
+    compiler, driver, backends, jit, native = (importlib.import_module("triton." + name) for name in names)
+    *_, function = layers(kernel)
+    given = next(choices(kernel, named(kernel, args, keywords)))
+    fixed = {p.name: given[p.name] for p in function.params if p.is_constexpr or given[p.name] is None}
+    types = {
+        p.name: "constexpr" if p.name in fixed else p.annotation_type or jit.mangle_type(Typed.of(given[p.name]))
+        for p in function.params
+    }
+    # These are the first steps of triton.compile, which would go on to a GPU's code. This target has FP8.
+    backend = driver.make_backend(target := backends.GPUTarget("cuda", 89, 32))
+    options, context = backend.parse_options({"enable_fp_fusion": False}), native.ir.context()
+    native.ir.load_dialects(context)
+    backend.load_dialects(context)
+    source, helpers = compiler.ASTSource(function, types, fixed), backend.get_codegen_implementation(options)
+    module = source.make_ir(target, options, helpers, backend.get_module_map(), context)
+    return str(backend.make_ttir(module, {}, options, target.arch))
+
+
+@dataclass
+class Typed:
+    """A NumPy array, as Triton takes a tensor."""
+
+    dtype: Any
+
+    def data_ptr(self) -> int:
+        return 0
+
+    @staticmethod
+    def of(value: Any) -> Any:
+        if isinstance(value, np.ndarray):
+            return Typed(value.dtype.name)
+        return value.item() if isinstance(value, np.generic) else value
+
+
+def layers(kernel: Any) -> Iterator[Any]:
+    """Give the wrappers of triton.autotune and triton.heuristics, and then the function."""
+    while not hasattr(kernel, "params"):
+        if not hasattr(kernel, "arg_names") or not hasattr(kernel.fn, "arg_names"):
+            raise TypeError(f"{kernel!r} is not a @triton.jit function, or TRITON_INTERPRET is set")
+        yield kernel
+        kernel = kernel.fn
+    yield kernel
+
+
+def named(kernel: Any, args: tuple[Any, ...], keywords: dict[str, Any]) -> dict[str, Any]:
+    *_, function = layers(kernel)
+    for_gpus = "num_warps", "num_stages", "num_ctas", "maxnreg"
+    bound = function.signature.bind_partial(*args, **{k: v for k, v in keywords.items() if k not in for_gpus})
+    bound.apply_defaults()
+    return dict(bound.arguments)
+
+
+def choices(kernel: Any, given: dict[str, Any]) -> Iterator[dict[str, Any]]:
+    """Give the arguments for each combination of the lists among them, and of the kernel's configs."""
+    *wrappers, function = layers(kernel)
+    for values in itertools.product(*(v if isinstance(v, list) else [v] for v in given.values())):
+        found = [dict(zip(given, values, strict=True))]
+        for wrapper in wrappers:
+            if hasattr(wrapper, "configs"):
+                found = [one | config.kwargs for one in found for config in wrapper.configs]
+            for name, rule in getattr(wrapper, "values", {}).items():
+                found = [one | {name: rule(one)} for one in found]
+        for one in found:
+            function.signature.bind(**one)
+            yield one
+
+
+def memory(array: Any) -> tuple[int, Any]:
+    """Give an array's address, and all from its first element to its last, since a kernel has its own strides."""
+    is_torch = hasattr(array, "data_ptr")
+    steps = array.stride() if is_torch else [step // array.itemsize for step in array.strides]
+    if min(steps, default=0) < 0:
+        raise ValueError("an array's strides cannot be negative; pass a copy")
+    length = 1 + sum((size - 1) * step for size, step in zip(array.shape, steps, strict=True))
+    if is_torch:
+        return array.data_ptr(), array.detach().as_strided([length], [1])
+    return array.ctypes.data, np.lib.stride_tricks.as_strided(array, [length], [array.itemsize])
+
+
+def stretch(flat: Any, length: int) -> Any:
+    if hasattr(flat, "data_ptr"):
+        return flat.as_strided([length], [1])
+    return np.lib.stride_tricks.as_strided(flat, [length])
+
+
+@dataclass(frozen=True)
+class Launcher:
+    """A kernel on a board. Launch it as in Triton, by launcher[grid](arguments)."""
+
+    kernel: Any
+    options: dict[str, Any]
+
+    def __getitem__(self, grid: Any) -> Callable[..., Result]:
+        return lambda *args, **keywords: self.launch(grid, named(self.kernel, args, keywords))
+
+    def launch(self, grid: Any, given: dict[str, Any]) -> Result:
+        *_, function = layers(self.kernel)
+        passed = {p.name: given.get(p.name) for p in function.params if not p.is_constexpr}
+        arrays = {name: v for name, v in passed.items() if isinstance(v, np.ndarray) or hasattr(v, "data_ptr")}
+        # Arrays that overlap are one, into which the later point.
+        flats: dict[str, Any] = {}
+        aliases, bases, base, start = [], {}, "", 0
+        for name, (address, flat) in sorted(((n, memory(a)) for n, a in arrays.items()), key=lambda item: item[1][0]):
+            if base and address < start + flats[base].nbytes:
+                offset = (address - start) // flat.itemsize
+                flats[base] = stretch(flats[base], max(len(flats[base]), offset + len(flat)))
+                aliases.append(f"{name}={base}+{offset}")
+            else:
+                base, start, flats[name] = name, address, flat
+            bases[name] = base
+        scalars = {name: v for name, v in passed.items() if name not in arrays and v is not None}
+        files, grids, names = [], [], []
+        with tempfile.TemporaryDirectory() as folder:
+            tried = list(choices(self.kernel, given))
+            varied = [name for name in tried[0] if any(one[name] is not tried[0][name] for one in tried)]
+            if set(varied) & set(passed):
+                raise TypeError("only a tl.constexpr can have several values to try")
+            for one in tried:
+                if (name := " ".join([function.__name__, *(f"{k}={one[k]}" for k in varied)])) not in names:
+                    files.append(Path(folder, f"{len(files)}.ttir"))
+                    files[-1].write_text(triton_ir(function, **one), encoding="utf-8")
+                    grids.append(",".join(str(int(size)) for size in (grid(one) if callable(grid) else grid)))
+                    names.append(name)
+            lists = {"files": files, "grids": grids, "names": names, "aliases": aliases}
+            program = Program(*call("triton", input=flats | scalars, **lists, **self.options))
+        result = program.run(flats)
+        for name, stored in result.outputs.items():
+            flat = flats[name]
+            flat[:] = flat.new_tensor(stored) if hasattr(flat, "data_ptr") else stored
+        stored_to = {name: as_array(name, a).copy() for name, a in arrays.items() if bases[name] in result.outputs}
+        return Result(stored_to, result.overflows, program)
