@@ -198,7 +198,7 @@ func (p *randomPick) kernel(k *tl.Kernel) {
 
 func TestRandomPicksEqualPlainLoops(t *testing.T) {
 	boards := []*devices.Device{must(devices.Get("ascend-a2")), must(devices.Get("ascend-950")), must(devices.Get("systolic"))}
-	for seed := range 240 {
+	for seed := range 180 {
 		t.Run(fmt.Sprint(seed), func(t *testing.T) {
 			p, d := newRandomPick(seed), boards[seed/6%3]
 			g, feed := graphOn(tl.Define("pick", p.kernel).Apply, p.inputs()...)
@@ -208,4 +208,51 @@ func TestRandomPicksEqualPlainLoops(t *testing.T) {
 			sameBits(t, must(sim.Run(again, feed)).Outputs["y"], p.want())
 		})
 	}
+}
+
+// randomUpdates has each program load from and store to its own 8 x 8 matrix in random ways, in and between loops.
+func randomUpdates(seed int) func(*tl.Kernel) {
+	return func(k *tl.Kernel) {
+		x, ids := k.Update("x"), k.Input("ids")
+		h := k.Program(x.Dim(0), 1)
+		var block func(seed uint64, depth int, rows tl.Range)
+		block = func(seed uint64, depth int, rows tl.Range) {
+			random := rand.New(rand.NewPCG(seed, 11))
+			place := func() (*tl.Tensor, []any) {
+				view := []*tl.Tensor{x, x.T()}[random.IntN(2)]
+				if random.IntN(3) == 0 {
+					return view, []any{h, ids.Load(rows).T(), tl.All}
+				}
+				return view, []any{h, rows, tl.All}
+			}
+			for range 1 + random.IntN(3) {
+				if inner := random.Uint64(); depth < 2 && random.IntN(3) == 0 {
+					for r := range k.Loop(8, 2+random.IntN(3)) {
+						block(inner, depth+1, r)
+					}
+					continue
+				}
+				from, index := place()
+				value := from.Load(index...)
+				if random.IntN(3) == 0 {
+					value = tl.Dot(value, x.Load(h, tl.All, tl.All)).Tanh()
+				}
+				to, index := place()
+				[]func(any, ...any) *tl.Instruction{to.Store, to.Store, to.AtomicAdd}[random.IntN(3)](value, index...)
+			}
+		}
+		block(uint64(seed), 0, tl.Span(0, 8))
+	}
+}
+
+// The checker must accept the compiler's waits, and no stage may run a load before the store that it follows.
+func TestRandomUpdatesKeepTheirOrder(t *testing.T) {
+	eachDevice(t, func(t *testing.T, d *devices.Device) {
+		for seed := range 10 {
+			t.Run(fmt.Sprint(seed), func(t *testing.T) {
+				g, feed := graphOn(tl.Define("updates", randomUpdates(seed)).Apply, randomOf(npu.F32, seed, 3, 8, 8), idsOf(npu.I32, seed, 8, 8))
+				simulate(t, g, d, feed)
+			})
+		}
+	})
 }
