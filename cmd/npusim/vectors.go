@@ -153,5 +153,5 @@ func (v *vectorsCheckJob) run(ctx context.Context, console streams) error {
 	case report.Difference != nil:
 		return fmt.Errorf("the check has failed at instruction %d", report.Difference.Instruction.Number)
 	}
-	return errors.New("the check has failed at a stray write")
+	return errors.New("the check has failed")
 }

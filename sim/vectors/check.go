@@ -10,6 +10,8 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
+	"unicode/utf8"
+	"unsafe"
 
 	"npulab/internal/abort"
 	"npulab/internal/fileio"
@@ -61,7 +63,7 @@ func Check(dir string, files []string, opts ...Option) (_ *Report, err error) {
 }
 
 func (c *checker) finish() *Report {
-	c.report.Passed, c.report.Writers, c.report.Seen = c.report.Difference == nil && c.report.Stray == "", len(c.writers), len(c.seen)
+	c.report.Passed, c.report.Writers, c.report.Seen = c.report.Difference == nil && c.report.Stray == "" && c.report.Short == "", len(c.writers), len(c.seen)
 	return &c.report
 }
 
@@ -69,6 +71,7 @@ func (c *checker) finish() *Report {
 type dump struct {
 	path            string
 	memory, address int
+	placed          bool // at an address that the user gave
 	text            string
 	raw             []byte
 }
@@ -81,7 +84,7 @@ func (c *checker) openDump(name string) (d dump, named bool) {
 	} else if named {
 		memory, address, placed := strings.Cut(place, "@")
 		if d.path, d.memory = path, abort.Must(c.memory(memory)); placed {
-			d.address = abort.Must(parseAddress(address))
+			d.address, d.placed = abort.Must(parseAddress(address)), true
 		}
 	}
 	data, err := readAll(d.path)
@@ -91,12 +94,20 @@ func (c *checker) openDump(name string) (d dump, named bool) {
 	if len(data) == 0 {
 		abort.Withf("%s is empty; did the testbench run to its end?", d.path)
 	}
-	if start := fileio.AsText(data[:min(len(data), 1<<16)]); strings.EqualFold(filepath.Ext(d.path), ".bin") || strings.Contains(start, "\x00") {
+	if strings.EqualFold(filepath.Ext(d.path), ".bin") || isRaw(data) {
 		d.raw = data
+	} else if data[0] < utf8.RuneSelf && bytes.Contains(data, []byte("\n")) { // no byte order mark, and a trace may be gigabytes
+		d.text = unsafe.String(&data[0], len(data))
 	} else {
 		d.text = fileio.AsText(data)
 	}
 	return d, named
+}
+
+// isRaw reports whether a file has a zero byte near its start, and no lines of text before that.
+func isRaw(data []byte) bool {
+	before, _, found := strings.Cut(fileio.AsText(data[:min(len(data), 1<<16)]), "\x00")
+	return found && (len(before) < 16 || !strings.Contains(before, "\n") || !utf8.ValidString(before))
 }
 
 // mostDumpBytes bounds a file that is checked, which may be a pipe with no end.
@@ -108,20 +119,23 @@ func readAll(path string) ([]byte, error) {
 		return nil, err
 	}
 	defer f.Close()
-	var data bytes.Buffer
-	for {
-		if err := memory.Check(4 * data.Len()); err != nil { // the text is copied as it is decoded
+	var data []byte
+	for room := 1 << 16; room <= mostDumpBytes; room *= 2 {
+		if info, err := f.Stat(); err == nil && info.Size() >= int64(room) {
+			room = int(min(info.Size(), mostDumpBytes)) + 1
+		}
+		grown, err := memory.Make[byte](room)
+		if err != nil {
 			return nil, err
 		}
-		if _, err := io.CopyN(&data, f, 64<<20); errors.Is(err, io.EOF) {
-			return data.Bytes(), nil
+		n, err := io.ReadFull(f, grown[copy(grown, data):])
+		if data = grown[:len(data)+n]; errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF) {
+			return data, nil
 		} else if err != nil {
 			return nil, err
 		}
-		if data.Len() > mostDumpBytes {
-			return nil, errors.New("it is larger than 4 GiB; check a range of calls at a time")
-		}
 	}
+	return nil, errors.New("it is larger than 4 GiB; check a range of calls at a time")
 }
 
 // eachWrite visits the writes of the instructions before end.

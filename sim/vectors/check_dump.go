@@ -6,6 +6,7 @@ import (
 	"io"
 	"math/bits"
 	"slices"
+	"unicode/utf8"
 
 	"npulab/internal/abort"
 	"npulab/internal/readable"
@@ -90,31 +91,37 @@ func (c *checker) loadImage(s *state, memory int) {
 	})
 }
 
-// load puts a dump beside what is expected. It drops what lies in no page of that.
-func (c *checker) load(s *state, d dump) {
+// load puts a dump beside what is expected, and drops what lies in no page of that. It reports whether the dump
+// is of the whole memory, rather than of a part, or of just the words that were written.
+func (c *checker) load(s *state, d dump) (whole bool) {
 	put := func(address int, digits []byte) {
+		written := false
 		for i, digit := range digits {
 			l, place := lineOf(d.memory, 2*(d.address+address)+i)
 			if at := s.find(l); at != nil {
+				written = written || at.writer(place) != none
 				at.present, at.got.mask = at.present|1<<place, at.got.mask&^(1<<place)
 				if digit != unknown {
 					at.got.setNibble(place, digit)
 				}
 			}
 		}
+		whole = whole || !written
 	}
 	for address, b := range d.raw {
 		put(address, []byte{b & 0xf, b >> 4})
 	}
 	if d.raw == nil {
-		if err := parseDump(d.text, c.wordBytes, put); err != nil {
+		if err := parseDump(d.text, c.wordBytes, put); err != nil && !utf8.ValidString(d.text) {
+			abort.Withf("%s: %w; if it is raw bytes, end its name in .bin", d.path, err)
+		} else if err != nil {
 			abort.Withf("%s: %w", d.path, err)
 		}
 	}
+	return whole && !d.placed
 }
 
-// checkDumps blames each nibble that differs on the last instruction to write it. A dump must have all that was written,
-// and may leave out the rest of an image.
+// checkDumps blames each nibble that differs on the last instruction to write it.
 func (c *checker) checkDumps(dumps []dump) {
 	var s state
 	dumped := make([]bool, len(c.Memories))
@@ -129,12 +136,17 @@ func (c *checker) checkDumps(dumps []dump) {
 			s.apply(w)
 		}
 	})
+	whole := make([]bool, len(c.Memories))
 	for _, d := range dumps {
-		c.load(&s, d)
+		whole[d.memory] = c.load(&s, d) || whole[d.memory]
 	}
 	first, last := c.Instructions, none
 	s.each(func(l line, at *cell) {
 		differ := at.want.differences(&at.got)
+		if lacking := differ &^ at.present; lacking != 0 && whole[l.memory] && c.report.Short == "" {
+			c.report.Short = fmt.Sprintf("it lacks the byte at %#x of %s, of which %d bytes are in use; to check a part, name the file as %[2]s@ADDRESS=FILE",
+				l.address+bits.TrailingZeros32(lacking)/2, c.Memories[l.memory].Name, c.Memories[l.memory].UsedBytes)
+		}
 		for i := 0; (differ&at.present != 0 || at.writers != nil) && i < 2*lineBytes; i++ {
 			switch writer := at.writer(i); {
 			case writer != none:

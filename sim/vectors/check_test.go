@@ -73,6 +73,7 @@ func TestDumpsInEveryForm(t *testing.T) {
 		"":                                       "is empty",
 		"// nothing\n":                           "no data",
 		"@0\n":                                   "no data",
+		plain + "00\x00":                         "no hexadecimal number",
 		"0\n":                                    "--word-bytes",
 		"00 0g\n":                                `line 1: "0g"`,
 		"00\n@zz 00\n":                           `line 2: "zz"`,
@@ -85,6 +86,10 @@ func TestDumpsInEveryForm(t *testing.T) {
 		string(b.file("initial." + b.GlobalMemory + ".hex")): "differs",
 	} {
 		fails(t, b.dir, want, save(t, "dump.txt", text))
+	}
+	final := strings.Fields(string(b.file("final." + b.GlobalMemory + ".hex")))
+	for _, short := range [][]string{words[:len(words)-1], final[:len(final)-1], append([]string{"@1"}, words[1:]...)} {
+		fails(t, b.dir, "lacks", save(t, "dump.txt", strings.Join(short, "\n")))
 	}
 	fails(t, b.dir, "there is no memory", "nowhere="+save(t, "dump.txt", plain))
 	fails(t, t.TempDir(), "no manifest.json", save(t, "dump.txt", plain))

@@ -179,7 +179,7 @@ func (c *checker) match(trace *lineSet[history], compared []bool, skipped map[in
 	for i, l := range lines {
 		*m.lines.at(l) = comparisons[i]
 	}
-	earliest := math.MaxInt
+	earliest := uint32(math.MaxUint32)
 	for i, l := range trace.lines {
 		for b := range lineBytes {
 			for e := trace.values[i].take(b); e != nil; e = trace.values[i].take(b) {

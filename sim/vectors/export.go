@@ -37,7 +37,7 @@ type exporter struct {
 	// By tensor: where it lies, whether the calls use it, and whether it is in an image.
 	homes        []home
 	used, loaded []bool
-	// global is that memory's image, with the writes so far. written marks those, for each grain.
+	// global is that memory's image, with the writes so far. written marks the words that those touch.
 	global  []byte
 	written []bool
 
@@ -187,7 +187,9 @@ func (e *exporter) writePorts(outputs npu.Feed) {
 			abort.Withf("internal error: the exported writes do not give the simulator's output %q", port.Name)
 		}
 		out.File = fmt.Sprintf("output%d.hex", len(e.Outputs))
-		e.putWords(e.folder.create(out.File), want)
+		text := e.folder.create(out.File)
+		e.putWords(text, want)
+		text.finish() // there may be thousands
 		e.Outputs, kept[port.Name] = append(e.Outputs, out), outputs[port.Name]
 	}
 	if len(kept) > 0 {

@@ -123,8 +123,12 @@ func (f *file) put(data []byte) {
 	}
 }
 
+// finish closes the file if it is open, and returns its digest.
 func (f *file) finish() string {
-	f.folder.check(cmp.Or(f.buffer.Flush(), f.os.Close()))
+	if f.buffer != nil {
+		f.folder.check(cmp.Or(f.buffer.Flush(), f.os.Close()))
+		f.buffer = nil
+	}
 	return hex.EncodeToString(f.hash.Sum(nil))
 }
 

@@ -165,14 +165,16 @@ func (e *exporter) writeImages(tensors [][]byte) {
 		m.Image = "initial." + e.plainMemories[id]
 		image := e.imageOf(id, tensors)
 		if m.Name == e.GlobalMemory {
-			e.global, e.written = image, make([]bool, len(image)/e.grain())
+			e.global, e.written = image, make([]bool, len(image)/e.WordBytes)
 		}
-		e.folder.create(m.Image + ".bin").put(image)
-		text := e.folder.create(m.Image + ".hex")
+		raw, text := e.folder.create(m.Image+".bin"), e.folder.create(m.Image+".hex")
+		raw.put(image)
 		for _, s := range m.Segments {
 			text.put(fmt.Appendf(nil, "@%x\n", s.Address/e.WordBytes))
 			e.putWords(text, image[m.offsetOf(s.Address):][:s.Bytes])
 		}
+		raw.finish()
+		text.finish()
 		abort.Check(e.ctx.Err())
 	}
 }
@@ -197,23 +199,27 @@ func (e *exporter) keep(w *write) {
 	held := content{data: [lineBytes]byte(e.global[offset:])}
 	held.copyFrom(&w.content, w.mask)
 	copy(e.global[offset:], held.data[:])
-	e.written[offset/e.grain()] = true
+	for b := range lineBytes {
+		if w.mask>>(2*b)&3 != 0 {
+			e.written[(offset+b)/e.WordBytes] = true
+		}
+	}
 }
 
 // writeFinal writes the words of global memory that have been written, as they are at the end.
 func (e *exporter) writeFinal() {
 	id := e.firstCopy[e.GlobalMemory]
-	text, grain, next, offset := e.folder.create("final."+e.plainMemories[id]+".hex"), e.grain(), -1, 0
+	text, width, next, offset := e.folder.create("final."+e.plainMemories[id]+".hex"), e.WordBytes, -1, 0
 	for _, s := range e.Memories[id].Segments {
-		for address := s.Address; address < s.Address+s.Bytes; address, offset = address+grain, offset+grain {
-			if !e.written[offset/grain] {
+		for address := s.Address; address < s.Address+s.Bytes; address, offset = address+width, offset+width {
+			if !e.written[offset/width] {
 				continue
 			}
 			if address != next {
-				text.put(fmt.Appendf(nil, "@%x\n", address/e.WordBytes))
+				text.put(fmt.Appendf(nil, "@%x\n", address/width))
 			}
-			e.putWords(text, e.global[offset:][:grain])
-			next = address + grain
+			e.putWords(text, e.global[offset:][:width])
+			next = address + width
 		}
 	}
 }

@@ -28,6 +28,8 @@ type Report struct {
 	Difference *Difference `json:"difference"`
 	// Stray describes a write that no instruction makes, if there was one.
 	Stray string `json:"stray,omitempty"`
+	// Short says where a dump lacks some of its memory, if it does.
+	Short string `json:"short,omitempty"`
 }
 
 // Difference is the first element of an instruction's results that is not as expected.
@@ -166,7 +168,9 @@ func (r *Report) String() string {
 		return text
 	}
 	d := r.Difference
-	if d == nil {
+	if d == nil && r.Stray == "" {
+		return "the dump is short: " + r.Short
+	} else if d == nil {
 		return "a write is stray: " + r.Stray
 	}
 	in := d.Instruction

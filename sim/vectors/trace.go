@@ -11,7 +11,7 @@ type event struct {
 	// strobes has a bit for each byte that it wrote, known or not.
 	strobes uint16
 	// number is its line in the file.
-	number int
+	number uint32
 }
 
 // isTrace reports whether a text starts as a trace does.
@@ -52,7 +52,7 @@ func (m *Manifest) parseTracedLine(word string, number int, put func(line, event
 	if !ok || err != nil || len(digits) != 2*lineBytes || w.memory >= len(m.Memories) {
 		return fmt.Errorf("%q is no line of %s", word, writesFile)
 	}
-	e := event{number: number}
+	e := event{number: uint32(number)}
 	for i, digit := range digits {
 		if w.mask>>i&1 != 0 {
 			e.take(i, digit)
@@ -94,7 +94,7 @@ func parseTracedWord(memory int, words []string, number int, put func(line, even
 			return errors.New("the strobes must be known, and have one bit for each byte of the data")
 		}
 	}
-	e := event{number: number}
+	e := event{number: uint32(number)}
 	for i, digit := range digits {
 		l, place := lineOf(memory, 2*address+i)
 		if b := i / 2; strobes == nil || b/4 < len(strobes) && strobes[b/4]>>(b%4)&1 != 0 {
@@ -102,7 +102,7 @@ func parseTracedWord(memory int, words []string, number int, put func(line, even
 		}
 		if (place == 2*lineBytes-1 || i == len(digits)-1) && e.strobes != 0 {
 			put(l, e)
-			e = event{number: number}
+			e = event{number: uint32(number)}
 		}
 	}
 	return nil
