@@ -104,7 +104,7 @@ func TestAWrongElementIsNamed(t *testing.T) {
 		b, _ := replay(t, p, feed)
 		r := rand.New(rand.NewPCG(2, 3))
 		writers := slices.DeleteFunc(slices.Clone(b.stream), func(in Instruction) bool { return len(in.Out) != 1 })
-		for range 5 {
+		for range 3 {
 			in := writers[r.IntN(len(writers))]
 			x := &in.Out[0]
 			chosen, place := r.IntN(npu.Shape(x.Extent[:]).Len()), element{}

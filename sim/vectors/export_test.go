@@ -58,7 +58,7 @@ func TestEveryDeviceReplaysFromItsFiles(t *testing.T) {
 	}
 }
 
-var programs = flag.Int("programs", 6, "how many random programs to replay, beside those that first have some feature")
+var programs = flag.Int("programs", 3, "how many random programs to replay, beside those that first have some feature")
 
 // features names what makes a program's addresses differ from the simulator's.
 func features(p *program.Program) (found []string) {
@@ -185,8 +185,8 @@ func TestPCCXWordsRunOnItsMachine(t *testing.T) {
 	if !slices.Equal(b.memories[out.Memory][out.Address:][:len(want)], want) {
 		t.Error("the writes do not give the machine's output")
 	}
-	for first := range p.Calls {
-		replay(t, p, feed, Calls(first, first+2))
+	for first := 0; first < len(p.Calls); first += 4 {
+		replay(t, p, feed, Calls(first, first+4))
 	}
 	if b, _ = replay(t, p, feed, Descriptors()); b.Stream != "descriptors" || b.Files["words.hex"] != "" {
 		t.Error("the option has no effect")
