@@ -10,6 +10,7 @@ import (
 	"npulab/npu"
 	"npulab/npu/compiler"
 	"npulab/npu/devices"
+	"npulab/npu/layout"
 	"npulab/npu/program"
 	"npulab/npu/ref"
 	"npulab/npu/tl"
@@ -199,6 +200,36 @@ func TestPicksAroundProducts(t *testing.T) {
 			op := tl.Define("picks", func(k K) { kernel(k, k.Input("x"), k.Input("w"), k.Input("ids"), k.Update("y")) })
 			g, feed := graphOn(op.Apply, ref.Randn(1, 40, 32), ref.Randn(2, 32, 32), tensorOf(npu.I32, order, 40), ref.Randn(3, 40, 32))
 			eachDevice(t, func(t *testing.T, d *devices.Device) { simulate(t, g, d, feed) })
+		})
+	}
+}
+
+// A front end turns pointers into indices on axis 0 of a view whose elements overlap.
+func TestPicksThroughAnOverlappingView(t *testing.T) {
+	const n, rows, cols = 60, 3, 4
+	axis := func(size, stride int) layout.Axis {
+		return layout.Axis{Size: size, Digits: []layout.Digit{{Size: size, Stride: stride}}}
+	}
+	view := layout.Layout{Axes: []layout.Axis{axis(n-(rows-1)*2-(cols-1), 1), axis(rows, 2), axis(cols, 1)}}
+	op := tl.Define("pointers", func(k *tl.Kernel) {
+		y, x, offsets := k.Update("y").Strided(view), k.Input("x").Strided(view), k.Input("offsets").Load()
+		y.Store(x.Load(offsets, tl.All, tl.All), offsets, tl.All, tl.All)
+		y.AtomicAdd(x.Load(7, tl.All, tl.All), offsets, tl.All, tl.All)
+	})
+	for _, shape := range [][]int{{1, 1}, {rows, 1}, {1, cols}, {rows, cols}} {
+		offsets := must(ref.RandInt(1, 0, 9, shape...).Cast(npu.I64))
+		g, feed := graphOn(op.Apply, ref.Randn(2, n), ref.Randn(3, n), offsets)
+		want, x := feed["x0"].Float32s(), feed["x1"].Float32s()
+		for step := range 2 * rows * cols {
+			r, c := step/cols%rows, step%cols
+			if place := int(offsets.Float64s()[r%shape[0]*shape[1]+c%shape[1]]) + 2*r + c; step < rows*cols {
+				want[place] = x[place]
+			} else {
+				want[place] += x[7+2*r+c]
+			}
+		}
+		eachDevice(t, func(t *testing.T, d *devices.Device) {
+			sameBits(t, simulate(t, g, d, feed)["y"], must(npu.FromFloat32s(want, n)))
 		})
 	}
 }
