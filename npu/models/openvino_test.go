@@ -157,10 +157,10 @@ func TestOpenVINOExportRefusesByName(t *testing.T) {
 	path := filepath.Join(dir, "net.XML")
 	add := must(custom.Register("plus", func(x, y float32) float32 { return x + y }))
 	for want, build := range map[string]func(x *npu.Value) *npu.Value{
-		`node "rest" (Mod): the operator Mod`:                 func(x *npu.Value) *npu.Value { return x.Graph().ApplyNamed("rest", "Mod", nil, x, x) },
-		"the operator Cast on f32":                            func(x *npu.Value) *npu.Value { return npu.Cast(x, npu.I8) },
+		`node "rest" (Mod): the operator Mod`:                   func(x *npu.Value) *npu.Value { return x.Graph().ApplyNamed("rest", "Mod", nil, x, x) },
+		"the operator Cast on f32":                              func(x *npu.Value) *npu.Value { return npu.Cast(x, npu.I8) },
 		"Maximum(f32, f32 scalar -> f32): input 1 is broadcast": func(x *npu.Value) *npu.Value { return add.Apply(x, npu.Reshape(x, -1, 1)) },
-		`both named "x"`:                                      func(x *npu.Value) *npu.Value { x.Graph().Output("x", npu.Neg(x)); return x },
+		`both named "x"`:                                        func(x *npu.Value) *npu.Value { x.Graph().Output("x", npu.Neg(x)); return x },
 	} {
 		g := built([]int{4}, func(x *npu.Value, _ func(...int) *npu.Value) *npu.Value { return build(x) })
 		if err := models.Save(path, g); err == nil || !strings.Contains(err.Error(), want) || !strings.Contains(err.Error(), path) {

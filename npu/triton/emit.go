@@ -247,7 +247,12 @@ func (e *emitter) compute(n *node, lengths extents) *tl.Tile {
 	case load:
 		return e.load(n, lengths)
 	case final:
-		return e.read(in[0])
+		if c := n.args[0]; in[0].node != c { // it grows by a step, for a number of trips that is not affine
+			step, _ := e.forms.step(c)
+			trips := e.k.Arange(e.extreme(c.loop.limits, tl.Index.Min)).Maximum(0).Add(c.loop.stride - 1).Div(c.loop.stride)
+			return e.exactly(in[0]).Add(trips.Cast(n.dtype).Mul(step))
+		}
+		return e.exactly(in[0])
 	case transposed:
 		return e.exactly(in[0]).T()
 	case dot:

@@ -84,6 +84,10 @@ func (l *lowering) operands(n *node, e extents) []operand {
 			terms = some
 		}
 		e[2] = terms
+	case final:
+		if c := args[0]; c.kind == carried && l.isFormula(c) {
+			args = c.args[:1]
+		}
 	case transposed:
 		e[1], e[2] = e[2], e[1]
 	case each:

@@ -16,6 +16,7 @@ const (
 	maxTabulated = 1 << 20 // programs
 	maxAxes      = 5
 	maxChoices   = 16
+	maxWork      = 1 << 28 // entries of tables that the search may read
 )
 
 // axis is a scalar that takes each value from 0 up to its size.
@@ -29,20 +30,30 @@ type tables struct {
 	values map[*node][]npu.Word
 	// order has the tabulated nodes, and used those that something else reads.
 	order, used []*node
-	size        int
+	size, work  int
+	best        fitting
+}
+
+// fitting gives each scalar that is affine in some axes its step along each, and then its value at their origin.
+type fitting struct {
+	axes []axis
+	fits map[*node][]int
+	// divided counts the scalars in use that need a division at run time.
+	divided int
 }
 
 func divides(n *node) bool {
 	return n.kind == each && slices.Contains([]string{"Div", "FMod", "BitwiseAnd"}, n.operator)
 }
 
-// regrid gives the grid the axes in which no division is left, if there are any.
+// regrid gives the grid the axes that leave the fewest divisions to run time.
 func (g *graph) regrid(known forms) {
 	t := g.tabulate()
 	if t == nil {
 		return
 	}
-	axes, fits := t.search(nil, t.choices(), 1)
+	t.search(nil, t.choices(), 1)
+	axes, fits := t.best.axes, t.best.fits
 	if axes == nil {
 		return
 	}
@@ -154,21 +165,22 @@ func (t *tables) choices() (choices []axis) {
 	return choices
 }
 
-// search adds choices to the axes until they tell all programs apart, and returns the first that fit.
-func (t *tables) search(axes, choices []axis, points int) ([]axis, map[*node][]int) {
+// search adds choices to the axes until they tell all programs apart, and keeps those that fit best.
+func (t *tables) search(axes, choices []axis, points int) {
 	if points == t.size {
-		if fits := t.fit(axes); fits != nil {
-			return axes, fits
+		t.work += t.size * len(t.order)
+		if f, ok := t.fit(axes); ok && (t.best.axes == nil || f.divided < t.best.divided) {
+			t.best = f
 		}
 	}
 	for i, choice := range choices {
+		if t.best.axes != nil && t.best.divided == 0 || t.work > maxWork {
+			return
+		}
 		if longer := append(slices.Clip(axes), choice); t.size%(points*choice.size) == 0 && len(axes) < maxAxes && t.programsAt(longer) != nil {
-			if found, fits := t.search(longer, choices[i+1:], points*choice.size); found != nil {
-				return found, fits
-			}
+			t.search(longer, choices[i+1:], points*choice.size)
 		}
 	}
-	return nil, nil
 }
 
 // programsAt gives a program for each point of the axes, with the last one fastest, or nil if some point has none.
@@ -177,6 +189,7 @@ func (t *tables) programsAt(axes []axis) []int {
 	for _, a := range axes {
 		points *= a.size
 	}
+	t.work += t.size * len(axes)
 	programs := slices.Repeat([]int{-1}, points)
 	for program := range t.size {
 		point := 0
@@ -191,10 +204,9 @@ func (t *tables) programsAt(axes []axis) []int {
 	return programs
 }
 
-// fit gives each scalar that is affine in the axes its step along each, and then its value at their origin.
-// It returns nil unless all that the kernel uses follows from those with no division.
-func (t *tables) fit(axes []axis) map[*node][]int {
-	programs, fits, follows := t.programsAt(axes), map[*node][]int{}, map[*node]bool{}
+// fit fails if the kernel uses a scalar that cannot be computed from the axes.
+func (t *tables) fit(axes []axis) (f fitting, ok bool) {
+	programs, fits, follows, divided := t.programsAt(axes), map[*node][]int{}, map[*node]bool{}, map[*node]bool{}
 	for _, n := range t.order {
 		values, steps, next := t.values[n], make([]int, len(axes)+1), t.size
 		origin := int(values[programs[0]])
@@ -214,12 +226,16 @@ func (t *tables) fit(axes []axis) map[*node][]int {
 			fits[n] = steps
 		}
 		isLacking := func(arg *node) bool { return arg.kind != number && !follows[arg] }
-		follows[n] = isAffine || n.kind == each && (!divides(n) || n.roundsUp()) && !slices.ContainsFunc(n.args, isLacking)
+		follows[n] = isAffine || n.kind == each && !slices.ContainsFunc(n.args, isLacking)
+		divided[n] = !isAffine && (divides(n) && !n.roundsUp() || slices.ContainsFunc(n.args, func(arg *node) bool { return divided[arg] }))
 	}
-	if slices.ContainsFunc(t.used, func(n *node) bool { return !follows[n] }) {
-		return nil
+	for _, n := range t.used {
+		if divided[n] {
+			f.divided++
+		}
 	}
-	return fits
+	f.axes, f.fits = axes, fits
+	return f, !slices.ContainsFunc(t.used, func(n *node) bool { return !follows[n] })
 }
 
 // roundsUp reports whether a node is tl.cdiv, which counts a loop's blocks and is no part of a program id.

@@ -32,16 +32,16 @@ func must[T any](v T, err error) T {
 func written(t *testing.T, script string) (folder string, grids map[string][]int) {
 	python := testenv.Python(t, "numpy", "torch", "triton")
 	if folder = os.Getenv("ZZ"); folder == "" {
-	folder = t.TempDir()
-	for _, interpret := range []string{"", "1"} {
-		cmd := exec.Command(python, "-B", filepath.Join("testdata", script), folder)
-		if cmd.Env = append(os.Environ(), "PYTHONPATH=../../python"); interpret != "" {
-			cmd.Env = append(cmd.Env, "TRITON_INTERPRET=1")
+		folder = t.TempDir()
+		for _, interpret := range []string{"", "1"} {
+			cmd := exec.Command(python, "-B", filepath.Join("testdata", script), folder)
+			if cmd.Env = append(os.Environ(), "PYTHONPATH=../../python"); interpret != "" {
+				cmd.Env = append(cmd.Env, "TRITON_INTERPRET=1")
+			}
+			if out, err := cmd.CombinedOutput(); err != nil {
+				t.Fatalf("%v\n%s", err, out)
+			}
 		}
-		if out, err := cmd.CombinedOutput(); err != nil {
-			t.Fatalf("%v\n%s", err, out)
-		}
-	}
 	}
 	if err := json.Unmarshal(must(os.ReadFile(filepath.Join(folder, "grids.json"))), &grids); err != nil {
 		t.Fatal(err)
@@ -108,5 +108,13 @@ func expectNear(t *testing.T, name string, got, want *npu.Tensor) {
 			t.Errorf("%s has %v at element %d, and should have %v", name, x, i, y)
 			return
 		}
+	}
+}
+
+// NPULAB_SEEDS="FIRST COUNT" picks others.
+func TestRandomKernelsMatchTritonsInterpreter(t *testing.T) {
+	folder, grids := written(t, "generated.py")
+	for name, grid := range grids {
+		t.Run(name, func(t *testing.T) { matchInterpreter(t, filepath.Join(folder, name), grid, boards[len(grid):][:1]) })
 	}
 }

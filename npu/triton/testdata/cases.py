@@ -1,15 +1,12 @@
-"""Write each case's TTIR, its arguments, and what Triton's interpreter makes of them, into a folder."""
+"""A launch of each kernel, as its function, its grid and its arguments."""
 
-import inspect
-import json
-import os
 import sys
 from pathlib import Path
 
 import features as f
 import kernels as k
 import numpy as np
-import torch
+from save import save
 from triton import cdiv
 
 rng = np.random.default_rng(20)
@@ -71,15 +68,4 @@ CASES = {
 }
 # fmt: on
 
-folder = Path(sys.argv[1])
-for name, (kernel, grid, *args) in CASES.items():
-    given = dict(zip(inspect.signature(kernel.fn).parameters, args, strict=True))
-    if os.environ.get("TRITON_INTERPRET"):
-        np.savez(folder / f"{name}.args.npz", **given)
-        kernel[tuple(grid)](*(torch.from_numpy(a) if isinstance(a, np.ndarray) else a for a in args))
-        np.savez(folder / f"{name}.want.npz", **{key: a for key, a in given.items() if isinstance(a, np.ndarray)})
-    else:
-        from npulab import triton_ir
-
-        (folder / f"{name}.ttir").write_text(triton_ir(kernel, *args))
-(folder / "grids.json").write_text(json.dumps({name: case[1] for name, case in CASES.items()}))
+save(CASES, Path(sys.argv[1]))
