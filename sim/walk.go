@@ -148,9 +148,9 @@ func (o *observer) signal(w *worker, s *tile.Stmt) (err error) {
 // gives the same values; but a core that did so might refill a slot that it is still reading.
 func (o *observer) acrossCores(w *worker, s *tile.Stmt, depth int) (err error) {
 	grid, body := tile.Grid(s)
-	trips := lists.Map(grid, w.env.TripCount)
+	copy(w.loops[depth:], grid)
 	o.group = w.machine.Group(s.Loop.Across)
-	total, cores := npu.Shape(trips).Len(), o.group.Copies
+	total, cores := npu.Shape(lists.Map(grid, w.env.TripCount)).Len(), o.group.Copies
 	own := lists.Map(o.ahead, slices.Clone)
 	for core := range own {
 		for id, slot := range w.cursors {
@@ -160,12 +160,7 @@ func (o *observer) acrossCores(w *worker, s *tile.Stmt, depth int) (err error) {
 	run := func(core, firstWave, endWave int) error {
 		w.core, w.cursors = core, own[core]
 		return tile.RunIterations(body, firstWave, endWave, w.cursors, func(part []tile.Stmt, wave int) error {
-			iteration := wave*cores + core
-			for i, l := range slices.Backward(grid) {
-				w.loops[depth+i] = l
-				w.env.Enter(l, depth+i, iteration%trips[i])
-				iteration /= trips[i]
-			}
+			w.env.EnterGrid(grid, depth, wave*cores+core)
 			return w.body(part, depth+len(grid))
 		})
 	}

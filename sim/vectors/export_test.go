@@ -21,6 +21,7 @@ import (
 	"npulab/npu/ref"
 	"npulab/npu/tile"
 	"npulab/npu/tl"
+	"npulab/sim"
 	"npulab/test/kernels"
 	"npulab/test/synth"
 	"npulab/test/testenv"
@@ -154,7 +155,7 @@ func TestKernelsReplay(t *testing.T) {
 		"paged":   {kernels.PagedAttention, []*npu.Tensor{random(2, 1, 2, 8), random(4, 1, 8, 8), random(4, 1, 8, 8), integers(4, 2, 2), must(npu.FromValues(npu.I32, []float64{5, 13}, 2))}},
 		"top-k":   {kernels.TopKGating(2), []*npu.Tensor{random(9, 8)}},
 		"scan":    {kernels.SelectiveScan, []*npu.Tensor{random(5, 12), random(5, 12), random(5, 4), random(4, 12), random(4, 12)}},
-		"causal":  {kernels.Attention(true), []*npu.Tensor{random(1, 140, 4), random(1, 140, 4), random(1, 140, 4)}},
+		"causal":  {kernels.CausalAttention(kernels.Skipping{TwoLoops: true}), []*npu.Tensor{random(1, 140, 4), random(1, 140, 4), random(1, 140, 4)}},
 	} {
 		for _, board := range []string{"ascend-a2", "ascend-950", "systolic"} {
 			if board != "ascend-a2" && !testenv.InCI() {
@@ -165,6 +166,16 @@ func TestKernelsReplay(t *testing.T) {
 				replay(t, p, feed)
 			})
 		}
+	}
+}
+
+// Cores must take their turns as the simulator has them, or the sums would round otherwise.
+func TestAtomicSumsOfFloatsAreTheSimulators(t *testing.T) {
+	p, feed := kernelProgram("ascend-a2", kernels.ScatterAdd, ref.Randn(1, 3, 4), integers(3, 1700), ref.Randn(2, 1700, 4))
+	dir := t.TempDir()
+	must(Export(dir, p, feed))
+	if got := must(models.ReadArrays(filepath.Join(dir, "outputs.npz"))); !slices.Equal(got["y0"].Bytes(), must(sim.Run(p, feed)).Outputs["y0"].Bytes()) {
+		t.Error("the outputs differ")
 	}
 }
 
