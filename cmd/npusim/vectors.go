@@ -125,7 +125,7 @@ func vectorsCheckCommand() *cobra.Command {
 		Short: "Name the first instruction that a testbench got wrong",
 		Long: `Compare a testbench's dumps, or its trace of writes, with the vectors in DIR.
 A dump is what $writememh writes, or raw bytes. It is of global memory unless it
-names another. A line of a trace is MEMORY ADDRESS DATA [STROBES], in hexadecimal.
+names another, or an output. A line of a trace is MEMORY ADDRESS DATA [STROBES], in hexadecimal.
 It exits with 1 if anything differs.`,
 		Example: `  npusim vectors check vectors dram.hex
   npusim vectors check vectors dram.hex sums=sums.hex --instructions 120

@@ -9,6 +9,7 @@ import (
 	"io"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"unicode/utf8"
 	"unsafe"
@@ -33,6 +34,7 @@ type checker struct {
 //
 // The files are one trace of writes, or dumps of memories. A dump is of global memory from address 0, unless
 // it is named as "MEMORY=FILE" or "MEMORY@ADDRESS=FILE", with the address of its first byte in hexadecimal.
+// "OUTPUT=FILE" is a dump of one of the model's outputs.
 func Check(dir string, files []string, opts ...Option) (_ *Report, err error) {
 	defer abort.Catch(&err)
 	defer memory.BeginGuard().End(&err)
@@ -71,7 +73,8 @@ func (c *checker) finish() *Report {
 type dump struct {
 	path            string
 	memory, address int
-	placed          bool // at an address that the user gave
+	placed          bool  // at an address that the user gave
+	output          *Port // if it is of that alone
 	text            string
 	raw             []byte
 }
@@ -81,11 +84,19 @@ func (c *checker) openDump(name string) (d dump, named bool) {
 	place, path, named := strings.Cut(name, "=")
 	if _, err := os.Stat(name); err == nil {
 		named = false
+	}
+	output := slices.IndexFunc(c.Outputs, func(out Port) bool { return named && out.Name == place || !named && out.File == filepath.Base(name) })
+	if _, isMemory := c.memories[place]; output >= 0 && (!named || !isMemory) {
+		d.output = &c.Outputs[output]
+		d.memory, d.address, d.placed = abort.Must(c.memory(d.output.Memory)), d.output.Address, true
 	} else if named {
 		memory, address, placed := strings.Cut(place, "@")
-		if d.path, d.memory = path, abort.Must(c.memory(memory)); placed {
+		if d.memory = abort.Must(c.memory(memory)); placed {
 			d.address, d.placed = abort.Must(parseAddress(address)), true
 		}
+	}
+	if named {
+		d.path = path
 	}
 	data, err := readAll(d.path)
 	if err != nil {

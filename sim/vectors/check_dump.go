@@ -10,6 +10,7 @@ import (
 
 	"npulab/internal/abort"
 	"npulab/internal/readable"
+	"npulab/npu"
 )
 
 // pageLines is how many lines of a memory are kept together.
@@ -73,6 +74,30 @@ func (s *state) each(visit func(line, *cell)) {
 	})
 }
 
+// keepOutputs forgets the rest of a memory of which only outputs were dumped.
+func (s *state) keepOutputs(dumps []dump) {
+	if !slices.ContainsFunc(dumps, func(d dump) bool { return d.output != nil }) {
+		return
+	}
+	s.each(func(l line, at *cell) {
+		var kept uint32
+		for _, d := range dumps {
+			first, end := 0, 2*lineBytes
+			if out := d.output; out != nil {
+				first = 2 * (out.Address - l.address)
+				first, end = max(first, 0), min(first+npu.Shape(out.Shape).Len()*out.Type.Bits()/4, end)
+			}
+			if d.memory == l.memory && first < end {
+				kept |= uint32(uint64(1)<<end - uint64(1)<<first)
+			}
+		}
+		at.want.mask &= kept
+		for i := 0; at.writers != nil && i < 2*lineBytes; i++ {
+			at.writers[i] *= int32(kept >> i & 1)
+		}
+	})
+}
+
 func (c *checker) loadImage(s *state, memory int) {
 	m := &c.Memories[memory]
 	if m.Image == "" {
@@ -126,9 +151,16 @@ func (c *checker) checkDumps(dumps []dump) {
 	var s state
 	dumped := make([]bool, len(c.Memories))
 	for _, d := range dumps {
+		name := c.Memories[d.memory].Name
+		if d.output != nil {
+			name = "output " + readable.Line(d.output.Name)
+		}
+		if !slices.Contains(c.report.Memories, name) {
+			c.report.Memories = append(c.report.Memories, name)
+		}
 		if !dumped[d.memory] {
+			dumped[d.memory] = true
 			c.loadImage(&s, d.memory)
-			dumped[d.memory], c.report.Memories = true, append(c.report.Memories, c.Memories[d.memory].Name)
 		}
 	}
 	c.eachWrite(c.instructions, func(w *write) {
@@ -136,6 +168,7 @@ func (c *checker) checkDumps(dumps []dump) {
 			s.apply(w)
 		}
 	})
+	s.keepOutputs(dumps)
 	whole := make([]bool, len(c.Memories))
 	for _, d := range dumps {
 		whole[d.memory] = c.load(&s, d) || whole[d.memory]

@@ -65,6 +65,13 @@ func TestDumpsInEveryForm(t *testing.T) {
 	}
 	passes(t, b.dir, b.GlobalMemory+"@40="+save(t, "part.bin", string(memory[0x40:])))
 
+	output := string(b.file("output0.hex"))
+	passes(t, b.dir, save(t, "output0.hex", output))
+	if r := passes(t, b.dir, "y="+save(t, "y.hex", output)); r.Seen != 1 {
+		t.Error(r)
+	}
+	fails(t, b.dir, "wrong in all: 1 element", "y="+save(t, "y.hex", output[:len(output)-9]))
+
 	out := b.Outputs[0].Address / 4
 	with := func(i int, word string) string {
 		return strings.Join(slices.Replace(slices.Clone(words), i, i+1, word), "\n")
