@@ -32,7 +32,11 @@ func (g *Graph) String() string {
 	if g.err != nil {
 		fmt.Fprintf(&b, "\n  error: %v", g.err)
 	}
-	return "graph " + lex.Quote(g.name) + lex.Format(b.String(), g.hasRoles()) + b.String()
+	least := 1
+	if g.hasRoles() {
+		least = lex.Roles
+	}
+	return "graph " + lex.Quote(g.name) + lex.Format(b.String(), least) + b.String()
 }
 
 // String prints the node as a line of its graph.

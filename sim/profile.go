@@ -8,7 +8,7 @@ import (
 )
 
 // ProfileVersion is the format_version of the profiles made here.
-const ProfileVersion = 5
+const ProfileVersion = 6
 
 // Profile is the simulated cost of one run. No figure in it is measured.
 type Profile struct {

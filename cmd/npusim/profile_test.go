@@ -56,7 +56,7 @@ func TestProfileJSON(t *testing.T) {
 	text := succeed(t, "profile --json"+model)
 	checkKeys(t, decode[object](t, text))
 	p := decode[sim.Profile](t, text)
-	if p.FormatVersion != 5 || p.Model != "net" || p.Device != "xc7z020" || p.MACs != 16*8+8*4 || !p.Fits ||
+	if p.FormatVersion != 6 || p.Model != "net" || p.Device != "xc7z020" || p.MACs != 16*8+8*4 || !p.Fits ||
 		math.Abs(p.LatencyMS*p.ClockMHz*1e3-float64(p.TotalCycles)) > 0.5 {
 		t.Errorf("got %s", text)
 	}
@@ -117,7 +117,7 @@ func TestSavedProfileStandsForItsModel(t *testing.T) {
 	fail(t, statusUsage, "profile net.onnx --all-boards", "net.onnx", "--spec")
 	write(t, "bare.json", []byte(strings.Replace(folder()["float.json"], `"graph":`, `"dropped":`, 1)))
 	fail(t, statusFailed, "profile bare.json --all-boards", "bare.json", "no graph")
-	write(t, "newer.json", []byte(strings.Replace(folder()["float.json"], `"format_version": 5`, `"format_version": 7`, 1)))
+	write(t, "newer.json", []byte(strings.Replace(folder()["float.json"], `"format_version": 6`, `"format_version": 7`, 1)))
 	fail(t, statusFailed, "profile show newer.json", "format version 7", "upgrade")
 }
 

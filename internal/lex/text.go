@@ -19,14 +19,20 @@ import (
 )
 
 // formatVersion is the newest. Version 2 added roles to a graph's text, and the later ones the words below.
-const formatVersion = 4
+const formatVersion = 5
 
-// PlacedTensor stands, in a body that is given to [Format], for an address in a module.
-const PlacedTensor = "tensor at an address"
+// The versions of what no one word shows, for [Format].
+const (
+	Roles         = 2
+	PlacedTensors = 4 // addresses in a module
+	UnevenLoops   = 5 // bounds with a start or several limits, or that follow another loop
+)
+
+var wordsOfVersion5 = []string{"] picked", " updates ", "= transpose(", "iteration(", "Exp2", "Log2", "FMax", "FMin"}
 
 var wordsOfVersion4 = []string{
 	" shared with ", " ring=", " part=", "blocks=", "  stripe ", "  when ", "If(", "NonZero(", "NonMaxSuppression(", "RoiAlign(",
-	"partial=", "guarded=", "missing weights in ", PlacedTensor,
+	"partial=", "guarded=", "missing weights in ",
 }
 
 var wordsOfVersion3 = []string{
@@ -34,18 +40,15 @@ var wordsOfVersion3 = []string{
 	"e4m3", "e5m2", "e2m1", "e8m0", "table=[", "rounding=", "sparsity=", "stored_bits=", "quantized by ",
 }
 
-// Format ends the first line of a text. It gives the oldest version that has all that the body uses.
-func Format(body string, hasRoles bool) string {
+// Format ends the first line of a text. It gives the oldest version, from least on, that has all that the body uses.
+func Format(body string, least int) string {
 	used := func(word string) bool { return strings.Contains(body, word) }
-	switch {
-	case slices.ContainsFunc(wordsOfVersion4, used):
-		return ", format 4"
-	case slices.ContainsFunc(wordsOfVersion3, used):
-		return ", format 3"
-	case hasRoles:
-		return ", format 2"
+	for version, words := range [...][]string{3: wordsOfVersion3, 4: wordsOfVersion4, 5: wordsOfVersion5} {
+		if version > least && slices.ContainsFunc(words, used) {
+			least = version
+		}
 	}
-	return ", format 1"
+	return fmt.Sprint(", format ", least)
 }
 
 // The words that a text can start with.

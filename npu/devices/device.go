@@ -16,8 +16,8 @@ import (
 )
 
 // formatVersion 2 added a vector unit's MaxPostSteps and Carriers, 3 fixed point, MX and sparsity,
-// and 4 where tensors may lie, and products on a vector unit.
-const formatVersion = 4
+// 4 where tensors may lie, and products on a vector unit, and 5 copies by indices, atomic ones, and carriers that broadcast.
+const formatVersion = 5
 
 // Device is an accelerator with its host. Its fields may be edited; the
 // compiler validates it and works on a copy.
@@ -158,8 +158,8 @@ type Route struct {
 	LineBuffer bool `yaml:"line_buffer,omitempty"`
 	// IndexCycles is the time to read an index on chip and make a descriptor of it. With zero, the copy cannot follow indices or a mask.
 	IndexCycles float64 `yaml:"index_cycles,omitempty"`
-	// Atomic lets the copy add to what it would overwrite, or keep the larger or the smaller.
-	Atomic bool `yaml:"atomic,omitempty"`
+	// Atomic lists the types in which the copy can add to what it would overwrite, or keep the larger or the smaller.
+	Atomic []npu.DType `yaml:"atomic,omitempty,flow"`
 }
 
 // Dataflow says which operand of an M×K by K×N product stays on the array.

@@ -31,10 +31,20 @@ func TestVersion1GetsWhatItImplied(t *testing.T) {
 	}
 }
 
+func TestRoutesThatPickNeedVersion5(t *testing.T) {
+	old := strings.Replace(source(t, "ascend-a2"), "format_version: 5", "format_version: 4", 1)
+	for key, text := range map[string]string{"atomic": old, "index_cycles": strings.ReplaceAll(old, ", atomic: [i8, i16, i32, f16, bf16, f32]", "")} {
+		if _, err := Parse("my.yaml", []byte(text)); err == nil || !strings.Contains(err.Error(), key+": needs `format_version: 5`") {
+			t.Errorf("%s: error = %v", key, err)
+		}
+	}
+}
+
 func TestFaultsOfCarriersAndPostProcessing(t *testing.T) {
 	good := source(t, "npu3720")
 	for _, c := range []struct{ old, faulty, want string }{
-		{"format_version: 4", "format_version: 3", "write_latency: needs `format_version: 4`"},
+		{"format_version: 5", "format_version: 4", "carriers.6.broadcast: needs `format_version: 5`"},
+		{"format_version: 5", "format_version: 3", "write_latency: needs `format_version: 4`"},
 		{"max_post_steps: 8", "max_post_steps: -1", "max_post_steps: must be between 0"},
 		{"name: Abs, ", "", "carriers.0.name: is missing"},
 		{"op: Abs", "op: Asb", `carriers.0.op: "Asb" is no element-wise operator of one operand; did you mean "Abs"?`},

@@ -196,6 +196,12 @@ func (v *validator) unit(u *Unit, path, group string) {
 			bursts := func(name string) bool { return v.device.Memories[name] != nil && v.device.Memories[name].Burst > 0 }
 			v.require(bursts(route.From) || bursts(route.To), path+".requests", "counts bursts, so give %q or %q a `burst`", route.From, route.To)
 		}
+		if route.IndexCycles != 0 {
+			v.since(5, path+".index_cycles")
+		}
+		if len(route.Atomic) > 0 {
+			v.since(5, path+".atomic")
+		}
 		v.routes = append(v.routes, ownedRoute{route, group})
 	}
 	if u.Matrix != nil {

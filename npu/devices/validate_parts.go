@@ -67,7 +67,10 @@ func (v *validator) carrier(c Carrier, path string) {
 	v.require(c.Name != "", path+".name", "is missing; give the operator's name in OpenVINO IR, such as Abs")
 	v.require(len(c.In) > 0 && !slices.Contains(c.In, 0), path+".in", "must list the type of each operand, as in [f16, f16]")
 	v.require(c.Out != 0, path+".out", "is missing")
-	v.require(slices.Contains([]string{"", BroadcastRow, BroadcastScalar}, c.Broadcast), path+".broadcast", "must be row or scalar, not %q", c.Broadcast)
-	v.require(c.Broadcast == "" || len(c.In) > 1, path+".broadcast", "needs two operands or more, since it is of the last")
+	if c.Broadcast != "" {
+		v.since(5, path+".broadcast")
+		v.require(c.Broadcast == BroadcastRow || c.Broadcast == BroadcastScalar, path+".broadcast", "must be row or scalar, not %q", c.Broadcast)
+		v.require(len(c.In) > 1, path+".broadcast", "needs two operands or more, since it is of the last")
+	}
 	v.elementwise(c.Op, min(len(c.In), 2), path+".op")
 }

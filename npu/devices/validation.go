@@ -23,8 +23,8 @@ type Validation struct {
 
 // earlierBuiltIns has the digests of built-in devices as they once were, of which users and artifacts keep copies.
 var earlierBuiltIns = map[string][]string{
-	"ascend-950": {"84973c5c04f8", "5569d02fce53", "6be7fa6b4d3f"}, "ascend-a2": {"9103e30b1992", "855753024cb6"},
-	"npu3720": {"25620826eb34", "6441b9341a49", "64ff3832ec0a"}, "xc7z020": {"3c29422729ec", "65274f6afb02"},
+	"ascend-950": {"84973c5c04f8", "5569d02fce53", "6be7fa6b4d3f", "4ad63f86e1ce"}, "ascend-a2": {"9103e30b1992", "855753024cb6", "3edfe81f0374"},
+	"npu3720": {"25620826eb34", "6441b9341a49", "64ff3832ec0a", "872f8dbd6fc7"}, "systolic": {"c245fee13205"}, "xc7z020": {"3c29422729ec", "65274f6afb02"},
 }
 
 // Validated says in a sentence how far the device has been validated.

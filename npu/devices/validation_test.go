@@ -37,7 +37,7 @@ func TestAClaimHoldsOnlyForItsFigures(t *testing.T) {
 }
 
 func TestAnExpectedErrorLapsesWithItsClaim(t *testing.T) {
-	d := get(t, "systolic")
+	d := get(t, "xczu7ev")
 	d.Validation = &Validation{Summary: "20 products", ErrorPercent: new(0.0), Error90Percent: new(12.5), Digest: d.Digest()}
 	d, err := Parse("mine.yaml", []byte(d.String()))
 	if err != nil {
@@ -63,7 +63,7 @@ func TestAnExpectedErrorLapsesWithItsClaim(t *testing.T) {
 		{"error_percent: 0", "error_percent: 13", "error_90_percent: must be at least"},
 		{"  error_percent: 0\n", "", "error_percent: is missing"},
 		{"summary: 20 products", `summary: ""`, "summary: is missing"},
-		{"format_version: 4", "format_version: 3", "needs `format_version: 4`"},
+		{"format_version: 5", "format_version: 3", "needs `format_version: 4`"},
 	} {
 		if _, err := Parse("mine.yaml", []byte(strings.Replace(d.String(), c.old, c.faulty, 1))); err == nil || !strings.Contains(err.Error(), c.want) {
 			t.Errorf("%q: error = %v, want %q", c.faulty, err, c.want)

@@ -29,7 +29,7 @@ func (u *Unit) CanShare(other *Unit, op *tile.Op, from, to *Memory) bool {
 		return false
 	case op.Kind == tile.Copy:
 		own, theirs := u.Route(from, to), other.Route(from, to)
-		return own != nil && theirs != nil && *own == *theirs
+		return own != nil && theirs != nil && reflect.DeepEqual(own, theirs)
 	case op.Kind == tile.MatMul && u.Matrix != nil:
 		return reflect.DeepEqual(u.Matrix, other.Matrix)
 	}

@@ -23,8 +23,8 @@ import (
 // that package) whose last blob is a manifest in JSON; the others are weights.
 // In version 2 the graph marks the roundings that a device or a recipe imposed.
 // Since version 3, graphs are stored as their text. Version 4 has fixed point, minifloats and sparsity,
-// and version 5 rings, parts, resident weights and shared operations.
-const artifactVersion = 5
+// version 5 rings, parts, resident weights and shared operations, and version 6 picks, updates, transposes and uneven loops.
+const artifactVersion = 6
 
 // Backend names what evaluates a model.
 type Backend string

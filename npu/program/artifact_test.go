@@ -143,7 +143,7 @@ func TestBadFilesAreRefused(t *testing.T) {
 		"cut short: it has 999":  good[:999],
 		"goes on past":           slices.Concat(good, []byte("\n")),
 		"checksum":               patched(40, []byte{^good[40]}),
-		"format version 6":       patched(8, []byte{6}),
+		"format version 7":       patched(8, []byte{7}),
 		"of its 34359738368":     size(32 << 30),
 		"over the limit":         size(1 << 63),
 	} {

@@ -56,11 +56,20 @@ func (m *Module) Text(heading string, place func(tensor int) string, kernel func
 			writeCall(&b, &c, callees[c.Callee].Signature, tensors)
 		}
 	}
-	uses := b.String()
+	least := 1
 	if strings.HasPrefix(heading, lex.Module) && slices.ContainsFunc(m.Tensors, func(t Tensor) bool { return t.Memory != "" && t.Addr != 0 }) {
-		uses = lex.PlacedTensor
+		least = lex.PlacedTensors
 	}
-	return heading + lex.Format(uses, false) + "\n\n" + b.String()
+	if slices.ContainsFunc(m.Kernels, func(k *Kernel) bool { return hasUnevenLoop(k.Body) }) {
+		least = lex.UnevenLoops
+	}
+	return heading + lex.Format(b.String(), least) + "\n\n" + b.String()
+}
+
+func hasUnevenLoop(body []Stmt) bool {
+	return slices.ContainsFunc(body, func(s Stmt) bool {
+		return s.Loop != nil && (len(s.Loop.Starts)+len(s.Loop.Limits) > 0 || s.Loop.MayBeEmpty() || hasUnevenLoop(s.Body))
+	})
 }
 
 func storedIn(bits float64) string {

@@ -72,11 +72,40 @@ func TestScaledProductsGiveTheGraphsBits(t *testing.T) {
 	}
 }
 
+// productByHand is scaledProduct on pccx's array, for one tile.
+func productByHand(in ...*npu.Value) *npu.Value {
+	return tl.Manual("by_hand", func(k *tl.Kernel) {
+		stage := func(name, memory, unit string) *tl.Tile {
+			x, full := k.Input(name), k.Token(name+"_full", unit, "gemm", 0)
+			buffer := k.Buffer(name+"_tile", memory, 1, x.DType(), x.Dim(0), x.Dim(1))
+			buffer.Store(x.Load()).On(unit)
+			full.Set()
+			full.Wait()
+			return buffer.Load()
+		}
+		a, b, scales := stage("a", "l2", "acp_read"), stage("b", "gemm_fifo", "hp01"), stage("scales", "gemm_fifo", "hp01")
+		acc, done := k.Buffer("acc", "l2", 1, npu.F32, 4, 32), k.Token("done", "gemm", "acp_write", 0)
+		acc.Store(tl.DotScaled(a, nil, b, scales, 32)).On("gemm")
+		done.Set()
+		done.Wait()
+		k.Output("y", npu.F32, 4, 32).Store(acc.Load()).On("acp_write")
+	}).Apply(in...)
+}
+
 func TestAnArrayThatQuantizesRefusesAKernelsFloats(t *testing.T) {
-	g := npu.NewGraph("g")
-	g.Output("y", scaledProduct(32)(g.Input("a", npu.BF16, 4, 64), g.Input("b", npu.I4, 64, 32), g.Input("scales", npu.F32, 2, 32)))
-	_, err := compiler.Compile(g, must(devices.Get("pccx-v002")))
-	wantError(t, err, "would round the bf16 of this product to 8 bits", "scaled_test.go")
+	d := must(devices.Get("pccx-v002"))
+	product := func(apply func(...*npu.Value) *npu.Value, a npu.DType) (*npu.Graph, npu.Feed) {
+		g := npu.NewGraph("g")
+		g.Output("y", apply(g.Input("a", a, 4, 64), g.Input("b", npu.I4, 64, 32), g.Input("scales", npu.F32, 2, 32)))
+		return g, npu.Feed{"a": must(ref.Mul(ref.Randn(1, 4, 64), 20).Cast(a)), "b": must(ref.Randn(2, 64, 32).Cast(npu.I4)), "scales": ref.Rand(3, 2, 32)}
+	}
+	for _, apply := range []func(...*npu.Value) *npu.Value{scaledProduct(32), productByHand} {
+		g, _ := product(apply, npu.BF16)
+		_, err := compiler.Compile(g, d)
+		wantError(t, err, "would round the bf16 of this product to 8 bits", "scaled_test.go")
+		g, feed := product(apply, npu.I8)
+		simulate(t, g, d, feed)
+	}
 }
 
 func TestMicroscalingInAKernel(t *testing.T) {

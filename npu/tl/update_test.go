@@ -205,12 +205,31 @@ func TestMistakesWithIndices(t *testing.T) {
 }
 
 func TestADeviceThatCannotPickSaysSo(t *testing.T) {
-	text := must(devices.Get("systolic")).String()
 	g, _ := graphOn(tl.Define("histogram", kernels.Histogram(4)).Apply, idsOf(npu.I32, 1, 4, 9))
-	for field, want := range map[string]string{"index_cycles: 1": "no `index_cycles`", "atomic: true": "lacks `atomic: true`"} {
-		off := strings.NewReplacer("1", "0", "true", "false").Replace(field)
-		_, err := compiler.Compile(g, must(devices.Parse("plain.yaml", []byte(strings.ReplaceAll(text, field, off)))))
+	for want, edit := range map[string]func(*devices.Route){
+		"no `index_cycles`":           func(r *devices.Route) { r.IndexCycles = 0 },
+		"no `atomic` types":           func(r *devices.Route) { r.Atomic = nil },
+		"cannot store i32 atomically": func(r *devices.Route) { r.Atomic = []npu.DType{npu.F32} },
+	} {
+		d := must(devices.Get("systolic"))
+		p := must(compiler.Compile(g, d))
+		edit(&d.Units["store_ofmap"].Copy[0])
+		_, err := compiler.Compile(g, d)
 		wantError(t, err, "scatter_add.go:", "store_ofmap", want)
+		p.Device = d
+		wantError(t, p.Check(), want)
+	}
+}
+
+func TestAscendHasNoAtomicsOf64Bits(t *testing.T) {
+	g := npu.NewGraph("g")
+	g.Output("y", tl.Define("total", func(k *tl.Kernel) {
+		y, x := k.Update("y"), k.Input("x")
+		y.AtomicAdd(x.Load(k.Program(4, 1), tl.All), 0, tl.All)
+	}).Apply(g.Input("y0", npu.I64, 1, 8), g.Input("x", npu.I64, 4, 8)))
+	for _, board := range []string{"ascend-a2", "ascend-950"} {
+		_, err := compiler.Compile(g, must(devices.Get(board)))
+		wantError(t, err, "update_test.go:", "cannot store i64 atomically", "i32")
 	}
 }
 

@@ -65,6 +65,7 @@ class LlmOptions(RecipeOptions, total=False):
     prompt_tokens: Annotated[int, "time a prompt of N tokens (default 128)"]
     new_tokens: Annotated[int, "time or write N tokens after it (default 32)"]
     prompt: Annotated[Value, "continue this TEXT, and print the tokens as they come"]
+    save_step: Annotated[Value, "instead, write the decode step after the prompt to NAME.npu, and its token and KV cache to NAME.npz"]
     perplexity: Annotated[Value, "score the TEXTFILE, in windows with no overlap"]
     text_window: Annotated[int, "the TOKENS in each of those (default 1024, or the model's context)"]
     text_windows: Annotated[int, "score only the first N of them"]

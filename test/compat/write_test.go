@@ -19,6 +19,7 @@ import (
 	"npulab/npu/quant"
 	"npulab/npu/ref"
 	"npulab/npu/tl"
+	"npulab/npu/triton"
 	"npulab/repl/history"
 	"npulab/sim"
 	"npulab/sim/sweep"
@@ -86,6 +87,8 @@ func writeAll() {
 		{"w8a8", "xc7z020", must(quant.Quantize(g, quant.W8A8))},
 		{"w4a8", "pccx-v002", must(quant.Quantize(g, quant.W4A8))},
 		{"kernels", "systolic", withKernels()},
+		{"tiles", "ascend-a2", withTiles()},
+		{"triton", "ascend-950", withTriton()},
 		{"fixed", "ascend-a2", must(quant.Quantize(g, quant.W8A8, quant.Calibrate(feed), quant.IntegerActivations()))},
 		{"sparse-mx", "ascend-950", must(quant.Quantize(g, quant.MXFP8, quant.Sparse(2, 4)))},
 		{"scheduled", "gemmini", must(quant.Quantize(g, quant.W8A8, quant.Calibrate(feed), quant.IntegerActivations()))},
@@ -95,7 +98,7 @@ func writeAll() {
 		r := must(sim.Run(p, feed))
 		check(p.Save(kept.name + ".npu"))
 		record(kept.name+".npu", r.Outputs)
-		if kept.name == "w8a8" || kept.name == "float" {
+		if kept.name == "w8a8" || kept.name == "float" || kept.name == "tiles" {
 			check(r.Profile.Save(kept.name + ".profile.json"))
 		}
 		if kept.name == "w4a8" {
@@ -105,6 +108,13 @@ func writeAll() {
 	}
 
 	writeText("npu3720.device.yaml", must(devices.Get("npu3720")).String()) // It alone has carriers.
+
+	// A text holds no traces, so those of the tile language start from the tiles.
+	p := must(compiler.Compile(withTiles(), must(devices.Get(textBoard))))
+	for name, text := range map[string]fmt.Stringer{"picks-tiles.ir": p.Tiles, "picks-program.ir": p} {
+		writeText(name, text.String())
+		record(name, must(sim.Run(p, feed)).Outputs)
+	}
 
 	outputs := must(sim.Run(must(compiler.Compile(g, must(devices.Get(textBoard)))), feed)).Outputs
 	for _, level := range []string{"graph", "tiles", "program"} {
@@ -128,5 +138,31 @@ func withKernels() *npu.Graph {
 
 	g := npu.NewGraph("kernels")
 	g.Output("y", inTiles.Apply(npu.Reshape(inC.Apply(inGo.Apply(g.Input("x", npu.F32, 1, 2, 6, 6))), 12, 6)))
+	return g
+}
+
+// withTiles has uneven loops, a transpose, a scaled product, a gather, an atomic store and an update in place.
+func withTiles() *npu.Graph {
+	g := npu.NewGraph("tiles")
+	x := npu.Reshape(g.Input("x", npu.F32, 1, 2, 6, 6), 12, 6)
+	heads := npu.Reshape(x, 1, 12, 6)
+	g.Output("attended", tl.Define("window", kernels.CausalAttention(kernels.Skipping{Window: 5})).With("BM", 4).With("BN", 4).Apply(heads, heads, heads))
+	g.Output("y", tl.Define("picks", func(k *tl.Kernel) {
+		y, x := k.Update("y"), k.Input("x")
+		rows := x.Load(x.Load(k.Program(12, 4), tl.All).ArgMax(), tl.All)
+		right := x.Load(tl.Span(0, 6), tl.All).Apply("FMax", -1)
+		q := rows.Apply("Exp2").Apply("FMin", 4).Quantize(0.04)
+		sums := tl.DotScaled(q, nil, right.T().Quantize(0.04), right.Abs().Add(1).Apply("Log2").Sum().T(), 6)
+		y.AtomicAdd(sums, rows.ArgMin(), tl.All)
+	}).Apply(npu.Neg(x), x))
+	return g
+}
+
+// withTriton sees its operand through strides.
+func withTriton() *npu.Graph {
+	g := npu.NewGraph("triton")
+	const rows, columns, stride = 7, 9, 10
+	x, softmax := g.Input("x", npu.F32, 1, 2, 6, 6), must(triton.Load("../softmax.ttir"))
+	g.Output("y", must(softmax.Launch(2).Apply(x, triton.Empty(npu.F32, rows, columns), rows, columns, stride, columns))[0])
 	return g
 }

@@ -7,7 +7,7 @@
 # [sourced 3] CANN's npu-arch-guide.md, in https://github.com/ascend-ai-coding/awesome-ascend-skills
 # [sourced 4] https://github.com/hw-native-sys/pto-isa (cost model)
 # [sourced 5] CANN's platform files and bandwidth runs, second-hand
-format_version: 4
+format_version: 5
 name: ascend-950
 description: Ascend 950PR, 32 cube and 64 vector cores with direct paths and SIMT
 validation:
@@ -95,7 +95,7 @@ groups:
       fix:
         startup: 10                   # [assumed] issue
         copy:
-          - {from: l0c, to: hbm, rate: 100B/cycle, converts: true, atomic: true}  # [assumed] the write rate of L2 in 5; SetAtomicAdd, Max and Min [sourced 2]
+          - {from: l0c, to: hbm, rate: 100B/cycle, converts: true, atomic: [i8, i16, i32, f16, bf16, f32]}  # [assumed] the write rate of L2 in 5; SetAtomicAdd, Max and Min [sourced 2], in the types of A2 [assumed]
           - {from: l0c, to: l1, rate: 128B/cycle, converts: true}  # [sourced 2]
           - {from: l0c, to: ub, rate: 256B/cycle, converts: true}  # [derived] 128 to each vector core, from 2
       # FixPipe turns INT32 sums into INT8 on their way out of L0C, with a bias and a scale for each channel.
@@ -156,7 +156,7 @@ groups:
           mte3:
             startup: 10               # [assumed] issue
             copy:
-              - {from: ub, to: hbm, rate: 50B/cycle, index_cycles: 10, atomic: true}  # [assumed] as vec_mte2; SetAtomicAdd, Max and Min [sourced 2]
+              - {from: ub, to: hbm, rate: 50B/cycle, index_cycles: 10, atomic: [i8, i16, i32, f16, bf16, f32]}  # [assumed] as vec_mte2; SetAtomicAdd, Max and Min [sourced 2], in the types of A2 [assumed]
               - {from: ub, to: l1, rate: 128B/cycle}  # [sourced 2]
           vector:
             startup: 35               # [sourced 4] 23 to enter a function and 12 to drain
@@ -169,5 +169,5 @@ groups:
               converts: [i4, u8, i64, e4m3, e5m2, e2m1, e8m0]  # [assumed]
               access_cycles: 1        # [assumed] as the one store port of 4
               programmable: true      # [derived] users write its kernels in Ascend C
-              cycles: {simple: 0.5, Exp: 2, Log: 2, Lookup: 2, division: 4, transcendental: 4}  # [derived] two arithmetic ports, from 4; the others [assumed] as on A2, but in registers
+              cycles: {simple: 0.5, Exp: 2, Log: 2, Exp2: 2.5, Log2: 2.5, Lookup: 2, division: 4, transcendental: 4}  # [derived] two arithmetic ports, from 4; the others [assumed] as on A2, but in registers
               simt: {rate: 50B/cycle, line: 128B}  # [sourced 2] the line; the rate [assumed] as vec_mte2

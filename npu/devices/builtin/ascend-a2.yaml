@@ -8,7 +8,7 @@
 # [sourced 3] CANN's npu-arch-guide.md, in https://github.com/ascend-ai-coding/awesome-ascend-skills
 # [sourced 4] https://github.com/hw-native-sys/pto-isa (cost model)
 # [sourced 5] CANN's platform files and bandwidth runs, second-hand
-format_version: 4
+format_version: 5
 name: ascend-a2
 description: Ascend 910B2, 24 cube and 48 vector cores that meet in global memory
 validation:
@@ -84,7 +84,7 @@ groups:
       fix:
         startup: 10                   # [assumed] issue
         copy:
-          - {from: l0c, to: hbm, rate: 86B/cycle, converts: true, atomic: true}  # [assumed] the write rate of L2 in 5; SetAtomicAdd, Max and Min [sourced 2]
+          - {from: l0c, to: hbm, rate: 86B/cycle, converts: true, atomic: [i8, i16, i32, f16, bf16, f32]}  # [assumed] the write rate of L2 in 5; SetAtomicAdd, Max and Min [sourced 2]
           - {from: l0c, to: l1, rate: 128B/cycle, converts: true}  # [sourced 2]
       # FixPipe turns INT32 sums into INT8 on their way out of L0C, with a bias and a scale for each channel.
       fixpipe:
@@ -137,7 +137,7 @@ groups:
           mte3:
             startup: 10               # [assumed] issue
             copy:
-              - {from: ub, to: hbm, rate: 64B/cycle, index_cycles: 10, atomic: true}  # [sourced 5] the rate; SetAtomicAdd, Max and Min [sourced 2]; indices [assumed] as for mte2
+              - {from: ub, to: hbm, rate: 64B/cycle, index_cycles: 10, atomic: [i8, i16, i32, f16, bf16, f32]}  # [sourced 5] the rate; SetAtomicAdd, Max and Min [sourced 2]; indices [assumed] as for mte2
           vector:
             startup: 24               # [sourced 4] 23 to 33, with the barrier before a dependent instruction
             pj_per_op: 1              # [assumed]
@@ -150,4 +150,4 @@ groups:
               unfused: true           # [sourced 3]
               access_cycles: 0.5      # [derived] one operand and the result take a cycle, from 4
               programmable: true      # [derived] users write its kernels in Ascend C
-              cycles: {simple: 2, by_scalar: 1, Relu: 1, Abs: 1, Neg: 1, Cast: 1, Saturate: 1, Exp: 2, Log: 2, Lookup: 4, division: 4, transcendental: 8}  # [sourced 4] where named; Abs, Neg, Cast and the last [assumed]
+              cycles: {simple: 2, by_scalar: 1, Relu: 1, Abs: 1, Neg: 1, Cast: 1, Saturate: 1, Exp: 2, Log: 2, Exp2: 3, Log2: 3, Lookup: 4, division: 4, transcendental: 8}  # [sourced 4] where named; Exp2 and Log2 [derived], with a product by a scalar; Abs, Neg, Cast and the last [assumed]

@@ -5,7 +5,7 @@
 # [sourced 1] https://github.com/hsfzxjy/npunlock
 # [sourced 2] https://github.com/openvinotoolkit/npu_compiler (NPU37XX)
 # [sourced 3] https://github.com/intel/npu-nn-cost-model (VPU 2.7)
-format_version: 4
+format_version: 5
 name: npu3720
 description: Intel NPU3720, two tiles of a DPU and two ACT-SHAVE cores
 validation:

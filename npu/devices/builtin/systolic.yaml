@@ -3,7 +3,7 @@
 #
 # [sourced 1] SCALE-Sim 3.0.0's example: https://github.com/scalesim-project/SCALE-Sim
 # [sourced 2] Horowitz, "Computing's Energy Problem", ISSCC 2014 (45 nm)
-format_version: 3
+format_version: 5
 name: systolic
 description: A 32x32 weight-stationary array with three SRAMs, after SCALE-Sim
 validation:
@@ -52,7 +52,7 @@ units:
       - {from: dram, to: filter, rate: 64B/cycle, row_cycles: 0.5, index_cycles: 1}  # [assumed]
   store_ofmap:
     copy:
-      - {from: ofmap, to: dram, rate: 64B/cycle, row_cycles: 0.5, index_cycles: 1, atomic: true}  # [assumed] with an adder at the memory
+      - {from: ofmap, to: dram, rate: 64B/cycle, row_cycles: 0.5, index_cycles: 1, atomic: [i8, i16, i32, f16, bf16, f32]}  # [assumed] with an adder at the memory
   move_ofmap:
     copy:
       - {from: ofmap, to: ofmap, rate: 64B/cycle}                   # [assumed] likewise

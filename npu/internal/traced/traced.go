@@ -3,6 +3,7 @@
 package traced
 
 import (
+	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -18,7 +19,8 @@ import (
 // Form names traces among the forms of users' kernels.
 const Form = "tiles"
 
-const formatVersion = 1
+// formatVersion 2 added strided views, picks, updates, transposes, scaled products and uneven loops.
+const formatVersion = 2
 
 // Trace is a kernel for operands of fixed types and shapes.
 type Trace struct {
@@ -106,7 +108,7 @@ func Of(v *npu.Value) *Trace {
 
 // Operator returns the trace as a kernel that is not yet defined.
 func (t *Trace) Operator() (*npu.Kernel, error) {
-	t.FormatVersion = formatVersion
+	t.FormatVersion = cmp.Or(t.FormatVersion, formatVersion) // A stored one keeps its own, since its operator is named after its code.
 	code, err := json.Marshal(t)
 	if err != nil {
 		return nil, err

@@ -35,7 +35,7 @@ func TestAnUpdatedOutputMustBeLikeItsInput(t *testing.T) {
 
 func TestDamagedTracesAreRefused(t *testing.T) {
 	for _, c := range []struct{ old, damaged, want string }{
-		{`"format_version":1`, `"format_version":2`, "reads up to 1"},
+		{`"format_version":2`, `"format_version":3`, "reads up to 2"},
 		{`"operand":0`, `"operand":7`, "not a view of one of its operands"},
 		{`"op":"Exp"`, `"op":"Exq"`, "Exq"},
 	} {

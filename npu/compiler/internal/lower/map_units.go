@@ -15,14 +15,22 @@ import (
 // MapUnits gives each operation that has no unit the fastest that can do it. Copies get theirs with their routes.
 func MapUnits(k *Kernel) (err error) {
 	tile.Walk(k.Source.Body, func(s *tile.Stmt, _ []*tile.Loop) {
-		fault := mapUnit(k.Machine, k.Source, s.Op)
-		if op := s.Op; fault == nil && s.Line != "" && k.Source.Parsed == "" && op.Kind == tile.MatMul { // a user's kernel must keep its values
-			if types := operandTypes(k.Source, op); k.Machine.Unit(op.Unit).Product(op.Product(types...)).Quantizes {
-				fault = fmt.Errorf("unit %q would round the %v of this product to 8 bits, which the kernel does not ask for; use npu.QMatMul outside the kernel", op.Unit, types[0])
-			}
-		}
-		if fault != nil && err == nil {
+		if fault := mapUnit(k.Machine, k.Source, s.Op); fault != nil && err == nil {
 			err = atLine(s, fault)
+		}
+	})
+	return err
+}
+
+// checkExact refuses a product of the tile language that its unit would quantize, since cpu_ref does not.
+func checkExact(m *machine.Machine, k *tile.Kernel) (err error) {
+	tile.Walk(k.Body, func(s *tile.Stmt, _ []*tile.Loop) {
+		op := s.Op
+		if err != nil || s.Line == "" || k.Parsed != "" || op.Kind != tile.MatMul || m.Unit(op.Unit) == nil {
+			return
+		}
+		if types := operandTypes(k, op); m.Unit(op.Unit).Product(op.Product(types...)).Quantizes {
+			err = atLine(s, fmt.Errorf("unit %q would round the %v of this product to 8 bits, which the kernel does not ask for; use npu.QMatMul outside the kernel", op.Unit, types[0]))
 		}
 	})
 	return err

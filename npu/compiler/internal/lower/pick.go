@@ -32,7 +32,7 @@ func scatterMemory(m *machine.Machine, k *tile.Kernel, op *tile.Op, from *machin
 			there, reached = nil, true
 		}
 		last, _ := m.Path(near, to, core, false)
-		if reached && len(there) < least && m.IsOnChip(near) && len(last) == 1 && last[0].Unit.CheckPick(op, near, to) == nil {
+		if reached && len(there) < least && m.IsOnChip(near) && len(last) == 1 && last[0].Unit.CheckPick(op, k.Params[op.Out.ID].DType, near, to) == nil {
 			best, least = near, len(there)
 		}
 	}
@@ -149,7 +149,7 @@ func (p *placer) pickIn(hop *tile.Op, s *tile.Stmt, near *machine.Memory) {
 	if hop.Out.Global {
 		from, to = to, from
 	}
-	if err := p.machine.Unit(hop.Unit).CheckPick(hop, from, to); err != nil {
+	if err := p.machine.Unit(hop.Unit).CheckPick(hop, p.kernel.Params[param.ID].DType, from, to); err != nil {
 		p.fail(s, fmt.Errorf("on device %q, %w", p.machine.Name, err))
 	}
 }

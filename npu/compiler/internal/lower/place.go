@@ -37,6 +37,9 @@ type replica struct {
 // its memory and that memory's layout, and inserts the moves between memories.
 func Place(k *Kernel) (err error) {
 	m := k.Machine
+	if err := checkExact(m, k.Source); err != nil {
+		return err
+	}
 	if k.Source.Manual {
 		k.Routine, err = placeManual(m, k.Source)
 		return err
