@@ -168,7 +168,7 @@ func seal(weights [][]byte, manifest []byte) []byte {
 
 func unseal(t testing.TB, board string) (weights [][]byte, manifest []byte) {
 	_, data := saved(t, compileNet(board, false))
-	blobs, _, err := container.Read(bytes.NewReader(data), -1, 5)
+	blobs, _, err := container.Read(bytes.NewReader(data), -1, 6)
 	if err != nil {
 		t.Fatal(err)
 	}

@@ -73,7 +73,7 @@ const everyCall = `
 call "k 0" n=5  from "1":Conv, b/c:Relu  lacking Gather, "i64 Add"
   a = "next"[3(2:8+1*g0-2*g1 2:1), 1, 1:0]-8 if 0<=g0-1<2 stride 8 and 0<=g1+2<3 stride 0 else -Inf`
 
-var everyField = []string{`module "m m", format 1
+var everyField = []string{`module "m m", format 5
 
 tensor "next": f32[64] in ofmap
 const w: i4[3]
@@ -81,7 +81,7 @@ input "" = "next"[]
 output y = "next"[8x8]
 
 kernel "k 0"(a: f32 in ofmap updates "a b"; n) manual
-  tile t: bf16[4:2, 2:1] in ifmap slots 3` + everyStatement + everyCall, `program p on systolic, format 1
+  tile t: bf16[4:2, 2:1] in ifmap slots 3` + everyStatement + everyCall, `program p on systolic, format 5
 
 tensor "next": f32[64] at ofmap+0x40
 const w: i4[3] at dram+0x0
