@@ -17,6 +17,8 @@ type array struct {
 	// value is nil for an [Empty] one.
 	value  *npu.Value
 	stored bool
+	// picked says that a store to it is masked, indexed or atomic.
+	picked bool
 }
 
 // indexType holds any offset into the array.

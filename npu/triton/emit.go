@@ -34,6 +34,10 @@ func lower(g *graph) *lowering {
 	for i, e := range lists.Map(stores, func(n *node) extents { return l.unmasked(n.args[1], n.shape) }) {
 		l.need(stores[i], e)
 	}
+	for _, n := range stores {
+		a := l.plan(n, l.needed[n])
+		n.array.picked = n.array.picked || a.index != nil || a.masks != nil || n.operator != ""
+	}
 	placed := map[*node]bool{}
 	var place func(n *node)
 	place = func(n *node) { // a moved node may be older than its operands

@@ -52,7 +52,9 @@ func (g *graph) regrid(known forms) {
 	if t == nil {
 		return
 	}
-	t.search(nil, t.choices(), 1)
+	for choices, count := t.choices(), 1; count <= maxAxes; count++ { // a mask can cut short only the last block of one axis
+		t.search(nil, choices, 1, count)
+	}
 	axes, fits := t.best.axes, t.best.fits
 	if axes == nil {
 		return
@@ -165,9 +167,9 @@ func (t *tables) choices() (choices []axis) {
 	return choices
 }
 
-// search adds choices to the axes until they tell all programs apart, and keeps those that fit best.
-func (t *tables) search(axes, choices []axis, points int) {
-	if points == t.size {
+// search adds choices to the axes, up to a count. Of those that tell all programs apart, it keeps the ones that fit best.
+func (t *tables) search(axes, choices []axis, points, count int) {
+	if points == t.size && len(axes) == count {
 		t.work += t.size * len(t.order)
 		if f, ok := t.fit(axes); ok && (t.best.axes == nil || f.divided < t.best.divided) {
 			t.best = f
@@ -177,8 +179,8 @@ func (t *tables) search(axes, choices []axis, points int) {
 		if t.best.axes != nil && t.best.divided == 0 || t.work > maxWork {
 			return
 		}
-		if longer := append(slices.Clip(axes), choice); t.size%(points*choice.size) == 0 && len(axes) < maxAxes && t.programsAt(longer) != nil {
-			t.search(longer, choices[i+1:], points*choice.size)
+		if longer := append(slices.Clip(axes), choice); t.size%(points*choice.size) == 0 && len(axes) < count && t.programsAt(longer) != nil {
+			t.search(longer, choices[i+1:], points*choice.size, count)
 		}
 	}
 }

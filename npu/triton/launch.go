@@ -52,6 +52,7 @@ type Result struct {
 }
 
 // Empty is an argument of [Launch.Apply] with no contents, as torch.empty is. The kernel must store all of it, and load none.
+// If only a run can show where its stores go, it starts as zeros.
 func Empty(dtype npu.DType, shape ...int) Result { return Result{dtype, slices.Clone(shape)} }
 
 // Apply launches the kernel as an operator of a graph, and returns each array that it stores to, in the order of the arguments.
@@ -195,6 +196,8 @@ func declare(k *tl.Kernel, arrays []*array) map[*array]*tl.Tensor {
 			tensors[a] = k.Update(name)
 		case a.value != nil:
 			tensors[a] = k.Input(name)
+		case a.picked:
+			tensors[a] = k.ZeroedOutput(name, a.dtype, a.shape...)
 		case a.stored:
 			tensors[a] = k.Output(name, a.dtype, a.shape...)
 		}
