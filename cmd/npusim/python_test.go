@@ -21,7 +21,7 @@ func python(t testing.TB, modules string, args ...string) *exec.Cmd {
 }
 
 func TestPython(t *testing.T) {
-	cmd := python(t, "pytest, nbclient, ipykernel, onnxruntime", "-m", "pytest", "-q", "-p", "no:cacheprovider", "testdata/test_python.py")
+	cmd := python(t, "pytest, nbclient, ipykernel, onnxruntime, triton", "-m", "pytest", "-q", "-p", "no:cacheprovider", "testdata/test_python.py", "testdata/test_triton.py")
 	cmd.Env = append(cmd.Env, "TUTORIALS="+filepath.Join(testenv.Root(t), "notebooks"), "LANGUAGE_MODEL="+lmtest.GPT2(t), fmt.Sprint("UPDATE=", *update))
 	if out, err := cmd.CombinedOutput(); err != nil {
 		t.Errorf("%v\n%s", err, out)

@@ -50,13 +50,15 @@ type builder struct {
 func (b *builder) enter(op *mlir.Op) {
 	b.op, b.order = op, b.order+1
 	b.site.op, b.line, b.name = op.Name, fmt.Sprintf("%s:%d", b.kernel.file, op.Line), ""
-	if len(op.Places) == 0 {
-		return
-	}
-	for _, frame := range op.Places[len(op.Places)-1].Frames {
-		if file := strings.ReplaceAll(frame.File, `\`, "/"); !strings.Contains(file, "/triton/language/") {
-			b.line, b.name = fmt.Sprintf("%s:%d", path.Base(file), frame.Line), frame.Variable
-			return
+	// A constant that several lines share has none, and takes the function's.
+	for _, source := range []*mlir.Op{op, b.kernel.entry} {
+		for _, place := range source.Places[max(len(source.Places)-1, 0):] {
+			for _, frame := range place.Frames {
+				if file := strings.ReplaceAll(frame.File, `\`, "/"); !strings.Contains(file, "/triton/language/") {
+					b.line, b.name = fmt.Sprintf("%s:%d", path.Base(file), frame.Line), frame.Variable
+					return
+				}
+			}
 		}
 	}
 }

@@ -44,7 +44,9 @@ func lower(g *graph) *lowering {
 		if e, isNeeded := l.needed[n]; (isNeeded || n.kind == repeat) && !placed[n] {
 			if placed[n] = true; isNeeded && n.kind != carried {
 				for _, o := range l.operands(n, e) {
-					place(o.node)
+					if place(o.node); o.line == n.line && o.name == n.name && o.kind != carried {
+						o.name = "" // only what a line computes last is its variable
+					}
 				}
 			}
 			l.bodies[n.within] = append(l.bodies[n.within], n)

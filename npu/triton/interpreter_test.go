@@ -83,9 +83,6 @@ func matchInterpreter(t *testing.T, stem string, grid []int, boards []string) {
 			t.Errorf("%s: %v", board, err)
 			continue
 		}
-		if os.Getenv("SHOW") == board {
-			t.Log(p)
-		}
 		result, err := sim.Run(p, feed)
 		if err != nil {
 			t.Errorf("%s: %v", board, err)

@@ -2,6 +2,7 @@
 
 import importlib
 import itertools
+import re
 import tempfile
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
@@ -32,7 +33,8 @@ def triton_ir(kernel: Any, *args: Any, **keywords: Any) -> str:
     backend.load_dialects(context)
     source, helpers = compiler.ASTSource(function, types, fixed), backend.get_codegen_implementation(options)
     module = source.make_ir(target, options, helpers, backend.get_module_map(), context)
-    return str(backend.make_ttir(module, {}, options, target.arch))
+    text = str(backend.make_ttir(module, {}, options, target.arch))
+    return re.sub(r'"[^"]*ipykernel_\d+[^"]*"', '"cell"', text)  # Jupyter keeps each cell in a file with a random name
 
 
 @dataclass

@@ -117,9 +117,10 @@ func (p page) python() (script string) {
 }
 
 func (p page) runPython(t *testing.T, script, npusim string) {
-	python := exec.Command(testenv.Python(t, "numpy", "onnxscript"), "-c", script)
+	python := exec.Command(testenv.Python(t, "numpy", "onnxscript", "triton"), "page.py") // Triton reads a kernel's source
 	python.Dir, python.Env = t.TempDir(), append(os.Environ(), "PYTHONPATH="+testenv.PythonPackage(t, npusim))
 	p.furnish(t, python.Dir)
+	write(t, filepath.Join(python.Dir, "page.py"), script)
 	if out, err := python.CombinedOutput(); err != nil {
 		t.Errorf("%s: %v\n%s", p.name, err, out)
 	}

@@ -289,11 +289,15 @@ def shown(notebook):
     return [o.get("text") or o.data["text/plain"] for o in outputs]
 
 
-def test_the_tutorial_gives_its_stored_outputs():
-    path = TUTORIALS / "12-from-python.ipynb"
+@pytest.mark.parametrize(
+    "name, checks",
+    [("12-from-python", "python_conclusions"), ("13-triton", "triton_conclusions")],
+)
+def test_the_tutorial_gives_its_stored_outputs(name, checks):
+    path = TUTORIALS / f"{name}.ipynb"
     notebook = nbformat.read(path, 4)
     stored = shown(notebook)
-    conclusions = (TUTORIALS / "testdata" / "python_conclusions.py").read_text()
+    conclusions = (TUTORIALS / "testdata" / f"{checks}.py").read_text()
     notebook.cells.append(nbformat.v4.new_code_cell(conclusions))
     folder = {"metadata": {"path": TUTORIALS}}
     nbclient.NotebookClient(notebook, resources=folder, record_timing=False).execute()
@@ -301,7 +305,7 @@ def test_the_tutorial_gives_its_stored_outputs():
     for cell in notebook.cells[1:]:  # without progress bars
         if "outputs" in cell:
             cell.outputs = [o for o in cell.outputs if o.get("name") != "stderr"]
-    assert json.dumps(notebook).count('"image/png"') >= 3
+    assert json.dumps(notebook).count('"image/png"') >= (3 if name == "12-from-python" else 2)
     if os.environ["UPDATE"] == "true":
         nbformat.write(notebook, path)
     else:
