@@ -30,7 +30,13 @@ func TestPython(t *testing.T) {
 
 // BenchmarkPython prints the cost of a call, and of 1,000 images, beside onnxruntime's.
 func BenchmarkPython(b *testing.B) {
-	cmd := python(b, "onnxruntime", "testdata/time_python.py", testenv.Data(b, "models", "resnet8-cifar10", "model.onnx"), testenv.Data(b, "cifar10"))
+	show(b, python(b, "onnxruntime", "testdata/time_python.py", testenv.Data(b, "models", "resnet8-cifar10", "model.onnx"), testenv.Data(b, "cifar10")))
+}
+
+// BenchmarkTriton prints the time of whole launches, beside that of Triton's interpreter.
+func BenchmarkTriton(b *testing.B) { show(b, python(b, "torch, triton", "testdata/time_triton.py")) }
+
+func show(b *testing.B, cmd *exec.Cmd) {
 	cmd.Stdout, cmd.Stderr = os.Stdout, os.Stderr
 	if err := cmd.Run(); err != nil {
 		b.Fatal(err)

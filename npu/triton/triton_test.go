@@ -1,11 +1,14 @@
 package triton_test
 
 import (
+	"math/rand/v2"
 	"os"
 	"path/filepath"
+	"regexp"
 	"strings"
 	"testing"
 
+	"npulab/internal/lists"
 	"npulab/npu"
 	"npulab/npu/compiler"
 	"npulab/npu/devices"
@@ -85,27 +88,48 @@ func run(text string, args npu.Feed, grid ...int) error {
 	return err
 }
 
-// FuzzParse also launches what it reads, with arguments that its signature suggests.
-func FuzzParse(f *testing.F) {
-	for _, path := range must(filepath.Glob("testdata/*.ttir")) {
-		f.Add(string(must(os.ReadFile(path))), uint8(3), uint8(8))
+// launchAnyhow reads a text, and launches it with arguments that its signature suggests. Only a panic is a failure.
+func launchAnyhow(t *testing.T, text string, programs, scalar uint8) {
+	kernel, err := triton.Parse("k.ttir", text)
+	if err != nil {
+		return
 	}
-	f.Fuzz(func(t *testing.T, text string, programs, scalar uint8) {
-		kernel, err := triton.Parse("k.ttir", text)
-		if err != nil {
-			return
+	g, args := npu.NewGraph("g"), []any(nil)
+	signature := strings.TrimSuffix(strings.TrimPrefix(kernel.String(), kernel.Name()+"("), ")")
+	for param := range strings.SplitSeq(signature, ", ") {
+		if dtype, err := npu.ParseDType(param[strings.LastIndex(param, "*")+1:]); err == nil {
+			args = append(args, g.ShapeOnly("", dtype, 1<<16))
+		} else {
+			args = append(args, int(scalar))
 		}
-		g, args := npu.NewGraph("g"), []any(nil)
-		signature := strings.TrimSuffix(strings.TrimPrefix(kernel.String(), kernel.Name()+"("), ")")
-		for param := range strings.SplitSeq(signature, ", ") {
-			if dtype, err := npu.ParseDType(param[strings.LastIndex(param, "*")+1:]); err == nil {
-				args = append(args, g.ShapeOnly("", dtype, 1<<16))
-			} else {
-				args = append(args, int(scalar))
-			}
+	}
+	if _, err := kernel.Launch(int(programs), 2).Apply(args...); err != nil && strings.Contains(err.Error(), "panicked") {
+		t.Errorf("%v\n%s", err, text)
+	}
+}
+
+func texts() []string {
+	return lists.Map(must(filepath.Glob("testdata/*.ttir")), func(path string) string { return string(must(os.ReadFile(path))) })
+}
+
+// Changing bytes seldom leaves a text that can be read, so this swaps words for others of their kind.
+func TestAlteredKernelsDoNotPanic(t *testing.T) {
+	rng, all := rand.New(rand.NewPCG(1, 2)), texts()
+	kinds := lists.Map([]string{`%[\w#]+`, `\b(tt|arith|math|scf|cf)\.\w+`, `tensor<\S+>|\b[if]\d+\b`, `[ <]\d+\b`}, regexp.MustCompile)
+	for range 300 {
+		text := all[rng.IntN(len(all))]
+		for range 1 + rng.IntN(2) {
+			words := kinds[rng.IntN(len(kinds))].FindAllStringIndex(text, -1)
+			old, other := words[rng.IntN(len(words))], words[rng.IntN(len(words))]
+			text = text[:old[0]] + text[other[0]:other[1]] + text[old[1]:]
 		}
-		if _, err := kernel.Launch(int(programs), 2).Apply(args...); err != nil && strings.Contains(err.Error(), "panicked") {
-			t.Error(err)
-		}
-	})
+		launchAnyhow(t, text, uint8(1+rng.IntN(6)), uint8(rng.IntN(100)))
+	}
+}
+
+func FuzzParse(f *testing.F) {
+	for _, text := range texts() {
+		f.Add(text, uint8(3), uint8(8))
+	}
+	f.Fuzz(launchAnyhow)
 }
