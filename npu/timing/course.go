@@ -12,6 +12,8 @@ type course struct {
 	// laps has the first iteration and the last. If the loop is uneven, it has each turn, and order says which comes when.
 	laps  []lap
 	order []int32
+	// endsAlike lets a jump land on the last iteration. That is worth knowing where each holds an uneven loop.
+	endsAlike bool
 }
 
 // lap stands for the iterations of a course that do the same work.
@@ -56,6 +58,8 @@ func newCourse(s *site, l *loop) *course {
 			p.sizes, l.sizes = len(l.sizes), append(l.sizes, key)
 		}
 	}
+	c.endsAlike = order == nil && len(c.laps) == 2 && c.laps[0].sizes == c.laps[1].sizes && l.lag == 0 &&
+		slices.ContainsFunc(l.body, func(s tile.Stmt) bool { return s.Kind == tile.For && tile.Steers(s.Body, l.depth+len(l.grid)) })
 	return c
 }
 
@@ -69,12 +73,15 @@ func (c *course) lap(iteration int) *lap {
 	return &c.laps[0]
 }
 
-// repeatsUntil returns the first iteration that is not like the one a period before it, looking back to from; or else the last.
+// repeatsUntil returns the first iteration that is not like the one a period before it, looking back to from; or else the last, or the end.
 func (c *course) repeatsUntil(from, period int) int {
 	for i := max(from, 0) + period; i < len(c.order); i++ {
 		if c.order[i] != c.order[i-period] {
 			return i
 		}
+	}
+	if c.endsAlike {
+		return c.trips
 	}
 	return c.trips - 1
 }

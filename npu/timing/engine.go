@@ -53,6 +53,7 @@ func (t *Timer) run(ctx context.Context, r *program.Routine, call *tile.Call, st
 		e.settle()
 		for _, l := range e.turned {
 			if !t.Stepped {
+				e.tryReplay(l)
 				e.trySkip(l)
 			}
 		}
@@ -84,7 +85,7 @@ func (e *engine) settle() {
 		moved = false
 		for _, q := range e.queues {
 			for q.free <= e.now && q.pc < len(q.code) && e.step(q) {
-				moved = true
+				moved, q.steps = true, q.steps+1
 			}
 			for len(q.signals) > 0 && q.signals[0].at <= e.now {
 				if e.why != nil {
@@ -155,7 +156,7 @@ func (e *engine) step(q *queue) bool {
 			return true
 		}
 		q.open, q.courses[l.level], q.iteration[l.level], q.stage[l.level] = append(q.open, l), c, 0, 0
-		if l.leader == q {
+		if q.entered++; l.leader == q {
 			l.history = history{}
 		}
 	case startStage:

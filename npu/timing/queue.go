@@ -12,6 +12,8 @@ type queue struct {
 	lane int
 	code []instruction
 	pc   int
+	// steps counts the instructions that it has run, and entered the loops.
+	steps, entered int
 
 	open []*loop // the loops that it is inside
 	// For each open loop: its course, the current iteration, and the stage of a software pipeline that is running.

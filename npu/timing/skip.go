@@ -28,12 +28,15 @@ type loop struct {
 	// leader is the first queue that has work in the loop. The state is looked at when it starts an iteration.
 	leader *queue
 	history
+	marks map[string]trailMark // of all its runs
 }
 
 // history holds the states seen in one run of a loop.
 type history struct {
 	seen           map[string]*snapshot
 	pause, backoff int
+	trail          *trail
+	settled        bool
 }
 
 type snapshot struct {
@@ -56,10 +59,13 @@ func (e *engine) trySkip(l *loop) {
 		return
 	}
 	now := e.snapshot(l)
-	key := e.state(l)
+	key := e.state(l, true)
 	uneven := l.leader.courses[l.level].order != nil
 	if before := l.seen[string(key)]; before != nil && (e.jump(l, before, now) || !uneven) {
-		clear(l.seen)
+		if clear(l.seen); l.trail != nil {
+			l.trail.settled = true
+		}
+		l.trail, l.settled = nil, true
 		return
 	}
 	if len(l.seen) == longestPeriod && !uneven || len(l.seen) == longestPattern {
@@ -103,16 +109,19 @@ func (e *engine) eachTime(visit func(*Cycles)) {
 }
 
 // state encodes all that the future depends on, but for the iterations of l, with times relative to now.
-func (e *engine) state(l *loop) []byte {
+// Without the outer loops it is what the future depends on while the queues stay where they are, inside l or outside it.
+func (e *engine) state(l *loop, outer bool) []byte {
 	key := e.key[:0]
 	put := func(v int) { key = binary.AppendUvarint(key, uint64(v)) }
 	for _, q := range e.queues {
 		put(q.pc)
 		for level, open := range q.open {
-			if open != l {
-				put(q.iteration[level])
-			} else {
+			switch {
+			case open == l:
 				put(min(q.iteration[level], l.lag)) // the first iterations lack the later stages
+				put(q.courses[level].laps[0].sizes)
+			case outer:
+				put(q.iteration[level])
 			}
 		}
 		put(len(q.signals))

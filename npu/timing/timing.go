@@ -9,7 +9,8 @@
 //
 // The cores of a group are timed as waves: one core stands for all that work
 // at once, and its use of anything that they share counts once for each. That
-// is a model, and the jump is exact within it.
+// is a model, and the jump is exact within it. Where the cores' trip counts
+// differ, the one with the most work stands for them.
 package timing
 
 import (
