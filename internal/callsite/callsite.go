@@ -18,11 +18,12 @@ var InCell = func() (*token.File, token.Pos) { return nil, token.NoPos }
 type Call struct {
 	// Line is "file:line", or "" if that is not known.
 	Line string
+	// Function is the one that is called, without its package or its receiver.
+	Function string
 
-	source   any // a key of sources
-	line     int
-	function string
-	id       uintptr // tells the calls on a line apart
+	source any // a key of sources
+	line   int
+	id     uintptr // tells the calls on a line apart
 }
 
 // Outside returns the line of [Into].
@@ -35,7 +36,7 @@ func Into(pkg string) (c Call) {
 	for {
 		frame, more := frames.Next()
 		if (strings.HasPrefix(frame.Function, pkg+".") || frame.Function == "npulab/internal/callsite.Outside") && more {
-			c.function = strings.TrimSuffix(frame.Function[strings.LastIndex(frame.Function, ".")+1:], "-fm")
+			c.Function = strings.TrimSuffix(frame.Function[strings.LastIndex(frame.Function, ".")+1:], "-fm")
 			continue
 		}
 		// Cells call compiled code by reflection.

@@ -39,7 +39,7 @@ type Namer struct {
 
 // Variable returns the name that takes a call's result, or "" if there is none or the source is not at hand.
 func (n *Namer) Variable(c Call) string {
-	names := variablesOf(c.source)[callsOn{c.line, c.function}]
+	names := variablesOf(c.source)[callsOn{c.line, c.Function}]
 	if len(names) == 0 {
 		return ""
 	}

@@ -28,8 +28,9 @@ func (l *lowering) accumulate() {
 		case start.kind == number && start.value == 0:
 			name := cmp.Or(next.name, start.name, product.name)
 			chosen := cmp.Or(next.pins, product.pins)
+			variable := cmp.Or(next.variable, start.variable)
 			*next = *product
-			next.over, next.pins, next.name = []int{sum.loop.depth}, chosen, name
+			next.over, next.pins, next.name, next.variable = []int{sum.loop.depth}, chosen, name, variable
 			l.keepStart(sum)
 		case !slices.ContainsFunc(l.users[next], inLoop):
 			product.over, next.args, next.within = []int{sum.loop.depth}, []*node{start, product}, sum.loop.outer

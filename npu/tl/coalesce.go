@@ -22,8 +22,8 @@ func (l *lowering) coalesce() {
 		if _, clash := l.liveBefore(l.ir.Body, pair, 0); clash {
 			continue
 		}
-		if a.Memory, a.Slots = cmp.Or(a.Memory, b.Memory), cmp.Or(a.Slots, b.Slots); l.named[pair[1]] {
-			a.Name, l.named[pair[0]] = b.Name, true
+		if a.Memory, a.Slots = cmp.Or(a.Memory, b.Memory), cmp.Or(a.Slots, b.Slots); l.named[pair[1]] == byNamed || l.named[pair[1]] > l.named[pair[0]] {
+			a.Name, l.named[pair[0]] = b.Name, l.named[pair[1]]
 		}
 		l.eachTile(func(id *int) {
 			if *id == pair[1] {
@@ -98,7 +98,7 @@ func (l *lowering) withoutIdleMoves(body []tile.Stmt) (kept []tile.Stmt) {
 
 func (l *lowering) dropUnusedTiles() {
 	var tiles []tile.Tile
-	ids, named := map[int]int{}, map[int]bool{}
+	ids, named := map[int]int{}, map[int]claim{}
 	l.eachTile(func(id *int) {
 		if _, seen := ids[*id]; !seen {
 			ids[*id], named[len(tiles)] = len(tiles), l.named[*id]

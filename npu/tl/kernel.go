@@ -27,6 +27,8 @@ type Kernel struct {
 	layouts  []*tile.Layout
 	// line and variable are those of [Kernel.At].
 	line, variable string
+	variables      callsite.Namer
+	lastCall       callsite.Call
 
 	manual  bool
 	buffers []tile.Tile
@@ -168,7 +170,8 @@ func (k *Kernel) add(n *node) *Tile {
 	case len(k.nodes) == maxNodes:
 		fail("the kernel has over %d operations; a Go loop is written out iteration by iteration, so use k.Loop", maxNodes)
 	}
-	n.line, n.variable, n.within = k.here(), k.variable, k.innermost()
+	k.locate(n)
+	n.within = k.innermost()
 	k.nodes = append(k.nodes, n)
 	return &Tile{k, n}
 }

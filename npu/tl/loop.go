@@ -13,6 +13,7 @@ type loop struct {
 	tile.Loop
 	depth  int
 	line   string
+	named  bool
 	bounds string // for messages
 	outer  *loop  // the sequential loop around it
 	// shift is added to the index of a loop whose start is one sum, which then counts from 0.
@@ -20,6 +21,12 @@ type loop struct {
 	// mayBeEmpty says that it has no iterations on some of those of the loops around it.
 	mayBeEmpty bool
 	carried    []*node
+}
+
+func (l *loop) name(name string) {
+	if name != "" {
+		l.Name, l.named = name, true
+	}
 }
 
 // encloses reports whether a sequential loop is another, or around it. nil is the whole kernel.
@@ -43,7 +50,7 @@ func (k *Kernel) newLoop(start, end Index, block int) *loop {
 	case end.isGreatest() || start.others != nil && !start.greatest:
 		fail("a loop can start from a Max and end at a Min, but not go from %v to %v; one that would end before its start has no iterations", start, end)
 	}
-	l := &loop{Loop: tile.Loop{Name: tile.LoopLetters[depth : depth+1]}, depth: depth, line: here(), outer: k.innermost(), bounds: fmt.Sprint("to ", end)}
+	l := &loop{Loop: tile.Loop{Name: tile.LoopLetters[depth : depth+1]}, depth: depth, line: k.here(), outer: k.innermost(), bounds: fmt.Sprint("to ", end)}
 	if n, ok := start.Constant(); !ok || n != 0 {
 		l.bounds = fmt.Sprint("from ", start, " ", l.bounds)
 	}
@@ -99,6 +106,8 @@ func (k *Kernel) Program(size, block int) Range {
 	if block >= size {
 		return Span(0, size)
 	}
+	_, variable := k.caller()
+	l.name(variable)
 	l.Independent = true
 	k.programs = append(k.programs, l)
 	return Range{loop: l}
@@ -120,13 +129,15 @@ func (k *Kernel) Loop(size any, block int) func(yield func(Range) bool) {
 
 // LoopFrom is [Kernel.Loop] from a start up to an end. The start may be an [Index.Max], and the end an [Index.Min].
 func (k *Kernel) LoopFrom(start, end any, block int) func(yield func(Range) bool) {
-	line, from, to := here(), indexOf(start), indexOf(end)
+	call, variable := k.caller()
+	line, from, to := call.Line, indexOf(start), indexOf(end)
 	return func(yield func(Range) bool) {
 		l := k.newLoop(from, to, block)
 		if l == nil {
 			return
 		}
 		l.line = line
+		l.name(variable)
 		start := len(k.nodes)
 		head := k.add(&node{kind: enter, loop: l}).node
 		head.line = line

@@ -1,10 +1,7 @@
 package tl
 
 import (
-	"cmp"
-	"fmt"
 	"slices"
-	"strings"
 
 	"npulab/internal/lists"
 	"npulab/npu/internal/traced"
@@ -18,14 +15,14 @@ type lowering struct {
 	ir    *tile.Kernel
 	users map[*node][]*node // of the nodes that some store needs
 	tiles map[*node]int
-	named map[int]bool      // tiles that the author has named
+	named map[int]claim
 	moves map[*tile.Op]bool // that start and update carried values
 }
 
 func (k *Kernel) lower(name string) *tile.Kernel {
 	l := &lowering{
 		Kernel: k, ir: &tile.Kernel{Signature: tile.Signature{Name: name}, Manual: k.manual, Tiles: k.buffers, Tokens: k.tokens},
-		tiles: map[*node]int{}, named: map[int]bool{}, moves: map[*tile.Op]bool{},
+		tiles: map[*node]int{}, named: map[int]claim{}, moves: map[*tile.Op]bool{},
 	}
 	l.foldViews()
 	l.findUsers()
@@ -226,12 +223,12 @@ func (l *lowering) ref(n *node) tile.Ref {
 		if n.kind == carried && n.args[0].kind == number {
 			chosen = n.args[0].pins
 		}
-		name := cmp.Or(chosen.name, n.variable, strings.ToLower(strings.TrimPrefix(n.operator, "Reduce")), string(n.kind))
-		if n.kind == load && cmp.Or(chosen.name, n.variable) == "" {
-			name = n.access.operand.Name + "_tile"
+		name, strength := l.nameOf(n)
+		if chosen.name != "" {
+			name, strength = chosen.name, byNamed
 		}
 		id = len(l.ir.Tiles)
-		l.tiles[n], l.named[id] = id, chosen.name != ""
+		l.tiles[n], l.named[id] = id, strength
 		l.ir.Tiles = append(l.ir.Tiles, tile.Tile{Name: name, DType: n.dtype, Layout: layout.Dense(n.shape.largest()...), Memory: chosen.memory, Slots: chosen.slots})
 	}
 	return tile.Ref{ID: id, Origin: make([]tile.Expr, tile.MaxRank), Extent: n.shape.extents()}
@@ -246,26 +243,4 @@ func (l *lowering) access(a *access) tile.Ref {
 		}
 	}
 	return ref
-}
-
-// nameApart numbers the names that are taken. Those that the author gave go first.
-func (l *lowering) nameApart() {
-	taken := map[string]bool{}
-	claim := func(name *string) {
-		base := *name
-		for i := 2; taken[*name]; i++ {
-			*name = fmt.Sprint(base, i)
-		}
-		taken[*name] = true
-	}
-	for i := range l.ir.Params {
-		claim(&l.ir.Params[i].Name)
-	}
-	for _, given := range []bool{true, false} {
-		for i := range l.ir.Tiles {
-			if l.named[i] == given {
-				claim(&l.ir.Tiles[i].Name)
-			}
-		}
-	}
 }

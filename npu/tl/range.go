@@ -69,7 +69,7 @@ func (r Range) Across(group string) Range {
 // Named gives the range's loop its name in the IR and in the debugger.
 func (r Range) Named(name string) Range {
 	if checkName("a loop", name); r.loop != nil {
-		r.loop.Name = name
+		r.loop.name(name)
 	}
 	return r
 }

@@ -157,6 +157,9 @@ func (t *Tile) Cast(to npu.DType) *Tile {
 	checkType(to)
 	n := t.use(nil)
 	if n.dtype == to {
+		if call, variable := t.k.caller(); call.Function == "Cast" && n.variable == "" && n.line == call.Line {
+			n.variable = variable
+		}
 		return t
 	}
 	return t.k.add(&node{kind: each, operator: "Cast", args: []*node{n}, dtype: to, shape: n.shape})
