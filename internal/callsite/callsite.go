@@ -33,15 +33,20 @@ func Outside(pkg string) string { return Into(pkg).Line }
 func Into(pkg string) (c Call) {
 	var callers [32]uintptr
 	frames := runtime.CallersFrames(callers[:runtime.Callers(2, callers[:])])
+	var entry uintptr
 	for {
 		frame, more := frames.Next()
+		// Inlined calls on one line share a PC, so take that of the real call inside them.
+		if frame.Entry != entry {
+			entry, c.id = frame.Entry, frame.PC
+		}
 		if (strings.HasPrefix(frame.Function, pkg+".") || frame.Function == "npulab/internal/callsite.Outside") && more {
 			c.Function = strings.TrimSuffix(frame.Function[strings.LastIndex(frame.Function, ".")+1:], "-fm")
 			continue
 		}
 		// Cells call compiled code by reflection.
 		if !strings.HasPrefix(frame.Function, "reflect.") && !strings.HasPrefix(frame.Function, "npulab/repl/internal/cell/") {
-			c.Line, c.source, c.line, c.id = fmt.Sprintf("%s:%d", filepath.Base(frame.File), frame.Line), frame.File, frame.Line, frame.PC
+			c.Line, c.source, c.line = fmt.Sprintf("%s:%d", filepath.Base(frame.File), frame.Line), frame.File, frame.Line
 		} else if file, at := InCell(); file != nil {
 			p := file.Position(at)
 			c.Line, c.source, c.line, c.id = fmt.Sprintf("%s:%d", p.Filename, p.Line), weak.Make(file), p.Line, uintptr(at)
