@@ -28,6 +28,8 @@ for _, s := range must(op.Trace(x)).Body[0].Body {
 lines`, "cell2:5 cell1:2 cell2:5"},
 		{"tl.Define(`bad`, func(k *tl.Kernel) {\n\tfor j := range k.Loop(10, 4) {\n\t\tk.Zeros(npu.F32, j).Add(k.Zeros(npu.F32, 4))\n\t}\n}).Trace(x)", "cell3:3: Add cannot broadcast"},
 		{"len(lines)", "24"},
+		{"tl.Define(`named`, func(k *tl.Kernel) {\n\tx := k.Input(`x`)\n\ty := k.OutputLike(`y`, x)\n\tfor part := range k.Loop(9, 4) {\n" +
+			"\t\tleft, right := x.Load(part), x.Load(part)\n\t\ty.Store(left.Sub(right), part)\n\t}\n}).Trace(x)", "Sub.f32(left[:1, :1, :|part|], right["},
 	} {
 		shown, err := s.Run(t.Context(), repl.Cell{Code: c.code})
 		got := string(shown["text/plain"])

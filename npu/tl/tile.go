@@ -108,7 +108,7 @@ func wider(a, b npu.DType) npu.DType {
 func (k *Kernel) elementwise(name string, args []*node, operands ...any) *Tile {
 	dtype := k.commonType(operands)
 	for _, operand := range operands {
-		args = append(args, (&Tile{k, k.operand(operand, dtype)}).Cast(dtype).node)
+		args = append(args, (&Tile{k, k.operand(operand, dtype)}).cast(dtype).node)
 	}
 	n := &node{kind: each, operator: name, args: args, dtype: resultType(name, nil, args), shape: args[0].shape}
 	for _, arg := range args[1:] {
@@ -155,11 +155,17 @@ func Where(mask *Tile, x, y any) *Tile {
 // Cast converts the tile as [npu.DType.Round] does.
 func (t *Tile) Cast(to npu.DType) *Tile {
 	checkType(to)
-	n := t.use(nil)
-	if n.dtype == to {
-		if call, variable := t.k.caller(); call.Function == "Cast" && n.variable == "" && n.line == call.Line {
+	if n := t.use(nil); n.dtype == to && n.variable == "" { // the variable takes the tile itself
+		if call, variable := t.k.caller(); call.Function == "Cast" && n.line == call.Line {
 			n.variable = variable
 		}
+	}
+	return t.cast(to)
+}
+
+func (t *Tile) cast(to npu.DType) *Tile {
+	n := t.use(nil)
+	if n.dtype == to {
 		return t
 	}
 	return t.k.add(&node{kind: each, operator: "Cast", args: []*node{n}, dtype: to, shape: n.shape})

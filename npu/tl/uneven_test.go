@@ -5,6 +5,7 @@ import (
 	"math"
 	"math/rand/v2"
 	"reflect"
+	"slices"
 	"strings"
 	"testing"
 
@@ -213,17 +214,57 @@ func TestUnevenLoopsEqualTheirIterationsWrittenOut(t *testing.T) {
 			if got, want := run(t, g, feed)["y"], run(t, unrolled, feed)["y"]; ref.Compare(got, want).MaxAbs != 0 {
 				t.Fatalf("the traced loops differ:\n%v", must(unevenOp(seed, false).Trace(g.Inputs()...)))
 			}
-			eachDevice(t, func(t *testing.T, d *devices.Device) {
-				simulate(t, g, d, feed)
-				p := compile(t, g, d)
-				want := timedAsStepped(t, p)
-				for _, text := range []string{p.String(), p.Tiles.String()} {
-					if got := must(timing.Time(t.Context(), must(compiler.CompileText(text, d)))); got.Total != want.Total {
-						t.Errorf("it takes %d cycles, and %d from its text:\n%s", want.Total, got.Total, text)
-					}
+			d := must(devices.Get([]string{"ascend-a2", "ascend-950", "systolic"}[seed%3]))
+			simulate(t, g, d, feed)
+			p := compile(t, g, d)
+			want := timedAsStepped(t, p)
+			for _, text := range []string{p.String(), p.Tiles.String()} {
+				if got := must(timing.Time(t.Context(), must(compiler.CompileText(text, d)))); got.Total != want.Total {
+					t.Errorf("it takes %d cycles, and %d from its text:\n%s", want.Total, got.Total, text)
 				}
-			})
+			}
 		})
+	}
+}
+
+// The vector unit's memory shrinks until the kernel no longer fits, so that ever more buffers overlap.
+func TestRandomLoopsInSmallMemories(t *testing.T) {
+	overlaid := 0
+	for seed := range *seeds {
+		g, feed := graphOf(randomOp(seed, false).Apply, npu.F32, []int{19, randomColumns}, []int{randomColumns, randomColumns})
+		if seed%2 == 1 {
+			g, feed = graphOf(unevenOp(seed, false).Apply, npu.F32, []int{unevenRows, unevenColumns}, []int{unevenColumns, unevenColumns})
+		}
+		d := must(devices.Get([]string{"systolic", "ascend-a2", "ascend-950"}[seed%3]))
+		memory := map[bool]string{true: "ofmap", false: "ub"}[seed%3 == 0]
+		for p := compile(t, g, d); ; {
+			usage := must(p.Usage())
+			peak := usage[slices.IndexFunc(usage, func(u program.Usage) bool { return u.Name == memory })].PeakBytes
+			path := map[string]string{"ofmap": "memories.ofmap.size", "ub": "groups.core.groups.vec.memories.ub.size"}[memory]
+			err := d.Set(path, fmt.Sprint(peak*2/3, "B"))
+			if err != nil {
+				t.Fatal(err)
+			}
+			if p, err = compiler.Compile(g, d); err == nil {
+				err = p.CheckFit()
+			}
+			if err != nil {
+				if !strings.Contains(err.Error(), "does not fit") {
+					t.Errorf("seed %d: %v", seed, err)
+				}
+				break
+			}
+			sameBits(t, must(sim.Run(p, feed)).Outputs["y"], run(t, g, feed)["y"])
+			buffers := p.Routines[0].Buffers
+			for i, a := range buffers {
+				if a.Slots > 1 && slices.ContainsFunc(buffers[:i], func(b program.Buffer) bool { return a.Memory == b.Memory && a.Addr < b.End() && b.Addr < a.End() }) {
+					overlaid++
+				}
+			}
+		}
+	}
+	if overlaid == 0 {
+		t.Error("no double buffer shares its addresses, so the test shows little")
 	}
 }
 

@@ -66,6 +66,10 @@ const everyStatement = `
       vector: t[:1] += ReduceMax(t[:n])
       vector: t[:1, :n] = transpose(t[:n, :1])
       vector: set "a b"
+    for max in max(0, i-4) to min(n, i+|i|, 2*iteration(i)) step 2
+      for to in -max to 3 step 1
+        for min in min(to, max) step 1
+          vector: t[iteration(to)-3*iteration(min)+min+:1] <- a[]
   host: a[:6] = Gather(a[:6], t[:2], axis=[0]) shapes [2x3], [2x3], [2]
 `
 

@@ -20,7 +20,7 @@ func SpreadCores(kernel *Kernel) error {
 	prologue, s := k.Body[:last], &k.Body[last]
 	for {
 		s.Loop.Across = core.Name
-		if len(s.Body) != 1 || s.Body[0].Kind != tile.For || !s.Body[0].Loop.Independent || s.Body[0].Loop.Bound.UsesLoops() {
+		if len(s.Body) != 1 || s.Body[0].Kind != tile.For || !s.Body[0].Loop.Independent || s.Body[0].Loop.Varies() {
 			break
 		}
 		s = &s.Body[0]

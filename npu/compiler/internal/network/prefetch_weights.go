@@ -74,7 +74,7 @@ func takeOn(call *tile.Call, host *tile.Kernel, load *tile.Call, reserved int, t
 	length, env, pieces := tensors[from].Len, tile.Env{Sizes: call.Sizes}, 1
 	var shape []int
 	// The pieces are as small as can be, so that the call's own loads never wait long. Loops that go across cores must stay perfectly nested.
-	for s := lastLoop(host.Body); s != nil && !s.Loop.Bound.UsesLoops(); s = lastLoop(s.Body) {
+	for s := lastLoop(host.Body); s != nil && !s.Loop.Varies(); s = lastLoop(s.Body) {
 		trips := env.TripCount(s.Loop)
 		// The last axis serves for a third loop, unless its iterations must be seen to write apart.
 		full := len(shape) == tile.MaxRank || len(shape) == tile.MaxRank-1 && s.Loop.Independent
