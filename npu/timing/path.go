@@ -49,12 +49,16 @@ func (a *accountant) slots() (slots []**path) {
 	return slots
 }
 
-type accountSnapshot struct{ spent []Cycles }
+type accountSnapshot struct {
+	spent []Cycles
+	paths []*path // by slot
+}
 
 func (a *accountant) snapshot() *accountSnapshot {
-	s := &accountSnapshot{slices.Clone(a.spent)}
+	s := &accountSnapshot{spent: slices.Clone(a.spent)}
 	for i, slot := range a.slots() {
 		*slot = &path{before: *slot, mark: s, slot: i}
+		s.paths = append(s.paths, *slot)
 	}
 	return s
 }
@@ -83,6 +87,23 @@ func (a *accountant) jump(since *accountSnapshot, times int) {
 			}
 		}
 		*slot = &path{before: paths[last], jumped: jumped}
+	}
+}
+
+// replay extends the paths of the present snapshot as they grew between two earlier ones. The engine has already moved on.
+func (a *accountant) replay(present, from, to *accountSnapshot) {
+	for id, spent := range to.spent {
+		if id < len(from.spent) {
+			spent -= from.spent[id]
+		}
+		a.spent[id] += spent
+	}
+	for _, q := range a.e.queues {
+		a.lanes[q.lane].signals = make([]*path, len(q.signals))
+	}
+	for i, slot := range a.slots() {
+		growth := make([]Cycles, len(a.keys))
+		*slot = &path{before: present.paths[to.paths[i].addUp(growth, from)], jumped: growth}
 	}
 }
 

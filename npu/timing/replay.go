@@ -42,7 +42,7 @@ type trailMark struct {
 // mayReplay reports whether l is an innermost loop in an uneven one, with no queue near its end.
 func (e *engine) mayReplay(l *loop) bool {
 	leader := l.leader
-	return e.why == nil && l.loops == 0 && !l.settled && leader.inside(l) &&
+	return l.loops == 0 && !l.settled && leader.inside(l) &&
 		leader.courses[l.level].trips-leader.iteration[l.level] >= shortestReplay &&
 		slices.ContainsFunc(leader.courses[:l.level], func(c *course) bool { return c.order != nil }) &&
 		!slices.ContainsFunc(e.queues, func(q *queue) bool { return q.inside(l) && q.iteration[l.level] >= q.courses[l.level].trips-1 })
@@ -62,7 +62,10 @@ func (e *engine) tryReplay(l *loop) {
 		// A short trail gives way to a longer one, or there would be one for each trip count.
 		left := l.leader.courses[l.level].trips - l.leader.iteration[l.level]
 		if reach > 0 && (mark.settled || reach < len(later) || reach >= min(left/2, shortestReplay)) {
-			e.replay(l, from, &later[reach-1])
+			to := &later[reach-1]
+			if e.replay(l, from, to); e.why != nil {
+				e.why.replay(here.accounts, from.accounts, to.accounts)
+			}
 			l.trail, l.settled = nil, mark.settled
 			return
 		}

@@ -78,11 +78,9 @@ func TestSkippingUnevenLoopsIsExact(t *testing.T) {
 			t.Fatalf("%s: skipping gives %d cycles and stepping %d, or their counters or timelines differ", what, fast.Total, slow.Total)
 		}
 		checkAccounts(t, seed, fast, spans)
-		if seed < 3 {
-			_, skipped := accounts(t, p, false)
-			if _, stepped := accounts(t, p, true); !reflect.DeepEqual(skipped, stepped) {
-				t.Fatalf("%s: the accounts differ", what)
-			}
+		_, skipped := accounts(t, p, false)
+		if _, stepped := accounts(t, p, true); !reflect.DeepEqual(skipped, stepped) {
+			t.Fatalf("%s: the accounts differ", what)
 		}
 	}
 }

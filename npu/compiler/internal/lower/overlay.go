@@ -98,7 +98,7 @@ func (k *Kernel) fill(ids []int, size int, round bool) (fits bool) {
 }
 
 func overlap(a, b *program.Buffer) bool {
-	return a.Addr < b.End() && b.Addr < a.End() && a.Memory == b.Memory
+	return a.Memory == b.Memory && a.Addr < b.End() && b.Addr < a.End()
 }
 
 // grow gives buffers more slots if all still fits. Like buffers are tried together, and then one by one if they are few.
@@ -123,9 +123,10 @@ func (k *Kernel) overlaysIn(scope []int32) bool {
 		return false
 	}
 	uses := k.usesOf()
-	for a := range uses {
-		for b := range a {
-			if u := &uses[a]; overlap(&k.Buffers[a], &k.Buffers[b]) && u.parting(&uses[b]) == len(scope) && slices.Equal(u.first[:len(scope)], scope) {
+	inside := slices.DeleteFunc(lists.Indices(uses), func(id int) bool { return !slices.Equal(uses[id].first[:len(scope)], scope) })
+	for i, a := range inside {
+		for _, b := range inside[:i] {
+			if overlap(&k.Buffers[a], &k.Buffers[b]) && uses[a].parting(&uses[b]) == len(scope) {
 				return true
 			}
 		}
