@@ -12,7 +12,7 @@ type course struct {
 	// laps has the first iteration and the last. If the loop is uneven, it has each turn, and order says which comes when.
 	laps  []lap
 	order []int32
-	// endsAlike lets a jump land on the last iteration. That is worth knowing where each holds an uneven loop.
+	// endsAlike lets a jump land on the last iteration. That is worth knowing around an uneven loop, or inside one.
 	endsAlike bool
 }
 
@@ -59,7 +59,7 @@ func newCourse(s *site, l *loop) *course {
 		}
 	}
 	c.endsAlike = order == nil && len(c.laps) == 2 && c.laps[0].sizes == c.laps[1].sizes && l.lag == 0 &&
-		slices.ContainsFunc(l.body, func(s tile.Stmt) bool { return s.Kind == tile.For && tile.Steers(s.Body, l.depth+len(l.grid)) })
+		(s.uneven || slices.ContainsFunc(l.body, func(s tile.Stmt) bool { return s.Kind == tile.For && tile.Steers(s.Body, l.depth+len(l.grid)) }))
 	return c
 }
 

@@ -16,6 +16,7 @@ type site struct {
 	// core is the group that enclosing loops go across, and active is how many of its cores are at work.
 	core   *machine.Group
 	active int
+	uneven bool           // it is inside an uneven loop
 	split  *machine.Group // the routine's, or nil
 	missed []float64      // by parameter; nil if nothing misses the cache, or there is none
 }

@@ -44,7 +44,7 @@ func (s *site) turns(grid []*tile.Loop, body []tile.Stmt, depth int) (turns []tu
 }
 
 func (s *site) enterTurn(grid []*tile.Loop, depth int, t turn) {
-	if s.active = t.active; grid[0].Across != "" {
+	if s.active, s.uneven = t.active, true; grid[0].Across != "" {
 		s.core = s.machine.Group(grid[0].Across)
 	}
 	s.env.EnterGrid(grid, depth, t.iteration)

@@ -84,7 +84,7 @@ func attentionOn(d *devices.Device, kernel func(*tl.Kernel), heads, tokens, widt
 
 func TestSkippingNearlyHalvesCausalAttention(t *testing.T) {
 	eachDevice(t, func(t *testing.T, d *devices.Device) {
-		const heads, tokens, width, block = 2, 16384, 64, 64
+		const heads, tokens, width, block = 32, 4096, 64, 64
 		profile := func(kernel func(*tl.Kernel)) *sim.Profile {
 			return must(sim.Time(attentionOn(d, kernel, heads, tokens, width, block, block)))
 		}
@@ -95,7 +95,7 @@ func TestSkippingNearlyHalvesCausalAttention(t *testing.T) {
 			t.Errorf("they count %d and %d MACs, not %d", skipping.MACs, two.MACs, want)
 		}
 		ratio, second := float64(skipping.TotalCycles)/float64(masked.TotalCycles), float64(two.TotalCycles)/float64(skipping.TotalCycles)
-		if t.Logf("skipping takes %.3f of the masked kernel's cycles, and two loops %.3f of one's", ratio, second); ratio < 0.5 || ratio > 0.6 || second > 1.1 {
+		if t.Logf("skipping takes %.3f of the masked kernel's cycles, and two loops %.3f of one's", ratio, second); ratio < 0.5 || ratio > 0.53 || second > 1.05 {
 			t.Fail()
 		}
 	})
