@@ -1,6 +1,9 @@
 package tile
 
-import "slices"
+import (
+	"cmp"
+	"slices"
+)
 
 // Write is a box of a tensor, with the loops around the operation that writes it.
 type Write struct {
@@ -104,7 +107,12 @@ func (env *Env) placeOf(w Write, depth int, byElement bool) *place {
 			if at < 0 || !extent.Is(ExtentVar, id) || id < depth || id == depth && !byElement || w.Loops[id].Starts != nil || w.reads(id) > 1 {
 				break
 			}
-			if terms, extent = slices.Delete(terms, at, at+1), w.Loops[id].Bound; id == depth {
+			tightest := slices.MinFunc(slices.Collect(w.Loops[id].Bounds()), func(a, b Expr) int {
+				_, x := extremes(a)
+				_, y := extremes(b)
+				return cmp.Compare(x, y)
+			})
+			if terms, extent = slices.Delete(terms, at, at+1), tightest; id == depth {
 				_, size := extremes(extent)
 				p.own, extent = Term{ID: depth}, Expr{Const: 1}
 				p.variables[p.own] = unknown{along, 0, size - 1}

@@ -115,6 +115,15 @@ func TestStoresAreRefusedJustWhereProgramsMeet(t *testing.T) {
 	}
 }
 
+func TestAProgramMayStoreItsBlockInPieces(t *testing.T) {
+	g, feed := graphOf(tl.Unlisted("pieces", rowKernel(func(k *tl.Kernel, x, y *tl.Tensor, i tl.Range) {
+		for piece := range k.LoopFrom(i.Start(), tl.Int(rows).Min(i.End()), 2) {
+			y.Store(x.Load(piece, tl.All), piece, tl.All)
+		}
+	})).Apply, npu.F32, []int{rows, cols})
+	eachDevice(t, func(t *testing.T, d *devices.Device) { sameBits(t, simulate(t, g, d, feed)["y"], feed["x0"]) })
+}
+
 func TestFaultsOfIndicesAndBounds(t *testing.T) {
 	for want, body := range map[string]func(k *tl.Kernel, x, y *tl.Tensor, i tl.Range){
 		"covers indices 0 to 10 of an axis of 10": func(k *tl.Kernel, x, _ *tl.Tensor, i tl.Range) {
