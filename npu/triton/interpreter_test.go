@@ -31,16 +31,14 @@ func must[T any](v T, err error) T {
 // written has a script of testdata write its cases, once through Triton's compiler and once through its interpreter.
 func written(t *testing.T, script string) (folder string, grids map[string][]int) {
 	python := testenv.Python(t, "numpy", "torch", "triton")
-	if folder = os.Getenv("ZZ"); folder == "" {
-		folder = t.TempDir()
-		for _, interpret := range []string{"", "1"} {
-			cmd := exec.Command(python, "-B", filepath.Join("testdata", script), folder)
-			if cmd.Env = append(os.Environ(), "PYTHONPATH=../../python"); interpret != "" {
-				cmd.Env = append(cmd.Env, "TRITON_INTERPRET=1")
-			}
-			if out, err := cmd.CombinedOutput(); err != nil {
-				t.Fatalf("%v\n%s", err, out)
-			}
+	folder = t.TempDir()
+	for _, interpret := range []string{"", "1"} {
+		cmd := exec.Command(python, "-B", filepath.Join("testdata", script), folder)
+		if cmd.Env = append(os.Environ(), "PYTHONPATH=../../python"); interpret != "" {
+			cmd.Env = append(cmd.Env, "TRITON_INTERPRET=1")
+		}
+		if out, err := cmd.CombinedOutput(); err != nil {
+			t.Fatalf("%v\n%s", err, out)
 		}
 	}
 	if err := json.Unmarshal(must(os.ReadFile(filepath.Join(folder, "grids.json"))), &grids); err != nil {

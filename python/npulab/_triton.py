@@ -22,10 +22,9 @@ def triton_ir(kernel: Any, *args: Any, **keywords: Any) -> str:
     *_, function = layers(kernel)
     given = next(choices(kernel, named(kernel, args, keywords)))
     fixed = {p.name: given[p.name] for p in function.params if p.is_constexpr or given[p.name] is None}
-    types = {
-        p.name: "constexpr" if p.name in fixed else p.annotation_type or jit.mangle_type(Typed.of(given[p.name]))
-        for p in function.params
-    }
+    types = dict.fromkeys(function.arg_names, "constexpr")
+    for p in (p for p in function.params if p.name not in fixed):
+        types[p.name] = p.annotation_type or jit.mangle_type(Typed.of(given[p.name]))
     # These are the first steps of triton.compile, which would go on to a GPU's code. This target has FP8.
     backend = driver.make_backend(target := backends.GPUTarget("cuda", 89, 32))
     options, context = backend.parse_options({"enable_fp_fusion": False}), native.ir.context()
@@ -86,22 +85,34 @@ def choices(kernel: Any, given: dict[str, Any]) -> Iterator[dict[str, Any]]:
             yield one
 
 
-def memory(array: Any) -> tuple[int, Any]:
-    """Give an array's address, and all from its first element to its last, since a kernel has its own strides."""
-    is_torch = hasattr(array, "data_ptr")
-    steps = array.stride() if is_torch else [step // array.itemsize for step in array.strides]
-    if min(steps, default=0) < 0:
-        raise ValueError("an array's strides cannot be negative; pass a copy")
-    length = 1 + sum((size - 1) * step for size, step in zip(array.shape, steps, strict=True))
-    if is_torch:
-        return array.data_ptr(), array.detach().as_strided([length], [1])
-    return array.ctypes.data, np.lib.stride_tricks.as_strided(array, [length], [array.itemsize])
+def address(array: Any) -> int:
+    return int(array.data_ptr() if hasattr(array, "data_ptr") else array.ctypes.data)
 
 
-def stretch(flat: Any, length: int) -> Any:
-    if hasattr(flat, "data_ptr"):
-        return flat.as_strided([length], [1])
-    return np.lib.stride_tricks.as_strided(flat, [length])
+def reach(array: Any) -> int:
+    """Count the elements from an array's first to its last, since a kernel has its own strides."""
+    steps = array.stride() if hasattr(array, "stride") else [step // array.itemsize for step in array.strides]
+    if min(steps, default=0) < 0 or 0 in array.shape:
+        raise ValueError("an array needs at least one element, and strides that are not negative")
+    return int(1 + sum((size - 1) * step for size, step in zip(array.shape, steps, strict=True)))
+
+
+def flat(array: Any, length: int) -> Any:
+    if hasattr(array, "as_strided"):
+        return array.detach().as_strided([length], [1])
+    return np.lib.stride_tricks.as_strided(array, [length], [array.itemsize])
+
+
+def overlay(arrays: dict[str, Any]) -> tuple[dict[str, Any], dict[str, tuple[str, int]]]:
+    """Give the runs of memory that the arrays cover, and each one's run and offset. A run is named by its first."""
+    runs: dict[str, Any] = {}
+    places, first = {}, ""
+    for name, array in sorted(arrays.items(), key=lambda item: address(item[1])):
+        if not first or address(array) >= address(runs[first]) + runs[first].nbytes:
+            first, runs[name] = name, flat(array, 1)
+        offset = (address(array) - address(runs[first])) // array.itemsize
+        runs[first], places[name] = flat(runs[first], max(len(runs[first]), offset + reach(array))), (first, offset)
+    return runs, places
 
 
 @dataclass(frozen=True)
@@ -116,37 +127,26 @@ class Launcher:
 
     def launch(self, grid: Any, given: dict[str, Any]) -> Result:
         *_, function = layers(self.kernel)
-        passed = {p.name: given.get(p.name) for p in function.params if not p.is_constexpr}
+        tried = list(choices(self.kernel, given))
+        passed = {p.name: tried[0][p.name] for p in function.params if not p.is_constexpr}
+        varied = [name for name, value in tried[0].items() if any(one[name] is not value for one in tried)]
+        if set(varied) & set(passed):
+            raise TypeError("only a tl.constexpr can have several values to try")
+        candidates = {" ".join([function.__name__, *(f"{k}={one[k]}" for k in varied)]): one for one in tried}
+        sizes = (grid(one) if callable(grid) else grid for one in candidates.values())
+        lists = {"names": list(candidates), "grids": [",".join(str(int(n)) for n in size) for size in sizes]}
+
         arrays = {name: v for name, v in passed.items() if isinstance(v, np.ndarray) or hasattr(v, "data_ptr")}
-        # Arrays that overlap are one, into which the later point.
-        flats: dict[str, Any] = {}
-        aliases, bases, base, start = [], {}, "", 0
-        for name, (address, flat) in sorted(((n, memory(a)) for n, a in arrays.items()), key=lambda item: item[1][0]):
-            if base and address < start + flats[base].nbytes:
-                offset = (address - start) // flat.itemsize
-                flats[base] = stretch(flats[base], max(len(flats[base]), offset + len(flat)))
-                aliases.append(f"{name}={base}+{offset}")
-            else:
-                base, start, flats[name] = name, address, flat
-            bases[name] = base
         scalars = {name: v for name, v in passed.items() if name not in arrays and v is not None}
-        files, grids, names = [], [], []
+        runs, places = overlay(arrays)
+        lists["aliases"] = [f"{name}={run}+{offset}" for name, (run, offset) in places.items() if name != run]
         with tempfile.TemporaryDirectory() as folder:
-            tried = list(choices(self.kernel, given))
-            varied = [name for name in tried[0] if any(one[name] is not tried[0][name] for one in tried)]
-            if set(varied) & set(passed):
-                raise TypeError("only a tl.constexpr can have several values to try")
-            for one in tried:
-                if (name := " ".join([function.__name__, *(f"{k}={one[k]}" for k in varied)])) not in names:
-                    files.append(Path(folder, f"{len(files)}.ttir"))
-                    files[-1].write_text(triton_ir(function, **one), encoding="utf-8")
-                    grids.append(",".join(str(int(size)) for size in (grid(one) if callable(grid) else grid)))
-                    names.append(name)
-            lists = {"files": files, "grids": grids, "names": names, "aliases": aliases}
-            program = Program(*call("triton", input=flats | scalars, **lists, **self.options))
-        result = program.run(flats)
+            files = [Path(folder, f"{i}.ttir") for i in range(len(candidates))]
+            for file, one in zip(files, candidates.values(), strict=True):
+                file.write_text(triton_ir(function, **one), encoding="utf-8")
+            program = Program(*call("triton", files=files, input=runs | scalars, **lists, **self.options))
+        result = program.run(runs)
         for name, stored in result.outputs.items():
-            flat = flats[name]
-            flat[:] = flat.new_tensor(stored) if hasattr(flat, "data_ptr") else stored
-        stored_to = {name: as_array(name, a).copy() for name, a in arrays.items() if bases[name] in result.outputs}
-        return Result(stored_to, result.overflows, program)
+            runs[name][:] = runs[name].new_tensor(stored) if hasattr(runs[name], "new_tensor") else stored
+        outputs = {name: as_array(name, a).copy() for name, a in arrays.items() if places[name][0] in result.outputs}
+        return Result(outputs, result.overflows, program)

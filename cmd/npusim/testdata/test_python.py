@@ -305,7 +305,9 @@ def test_the_tutorial_gives_its_stored_outputs(name, checks):
     for cell in notebook.cells[1:]:  # without progress bars
         if "outputs" in cell:
             cell.outputs = [o for o in cell.outputs if o.get("name") != "stderr"]
-    assert json.dumps(notebook).count('"image/png"') >= (3 if name == "12-from-python" else 2)
+    assert json.dumps(notebook).count('"image/png"') >= (
+        3 if name == "12-from-python" else 2
+    )
     if os.environ["UPDATE"] == "true":
         nbformat.write(notebook, path)
     else:

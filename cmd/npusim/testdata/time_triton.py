@@ -9,8 +9,8 @@ import npulab
 import torch
 from triton import cdiv
 
-sys.path.append("../../npu/triton/testdata")
-import kernels as k  # noqa: E402
+sys.path.insert(0, "../../npu/triton/testdata")
+import kernels as k
 
 
 def launches(n):
@@ -34,7 +34,9 @@ for n in 100, 2000:
         start = time.perf_counter()
         (kernel if interprets else npulab.triton(kernel, "ascend-a2"))[grid](*args)
         who = "interpreter" if interprets else "npulab"
-        print(f"{who:12}{kernel.fn.__name__:11}n={n:<5}{time.perf_counter() - start:7.3f} s")
+        print(
+            f"{who:12}{kernel.fn.__name__:11}n={n:<5}{time.perf_counter() - start:7.3f} s"
+        )
 if not interprets:
     sys.stdout.flush()
     environment = os.environ | {"TRITON_INTERPRET": "1"}

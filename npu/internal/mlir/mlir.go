@@ -166,9 +166,10 @@ func (p *parser) sort(op *Op, words []string) {
 func closed(words []string) int {
 	open := 0
 	for i, word := range words {
-		if word == "(" {
+		switch word {
+		case "(":
 			open++
-		} else if word == ")" {
+		case ")":
 			open--
 		}
 		if open <= 0 {

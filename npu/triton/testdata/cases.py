@@ -3,11 +3,12 @@
 import sys
 from pathlib import Path
 
+import numpy as np
+from triton import cdiv
+
 import features as f
 import kernels as k
-import numpy as np
 from save import save
-from triton import cdiv
 
 rng = np.random.default_rng(20)
 

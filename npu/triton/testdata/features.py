@@ -115,7 +115,7 @@ def extremes(x, places, values, cols, R: tl.constexpr, C: tl.constexpr):
 @triton.jit
 def past_nan(x, out, B: tl.constexpr):
     row = tl.load(x + tl.arange(0, B))
-    tl.store(out + tl.arange(0, B), tl.where(row != row, tl.max(row), tl.min(row)))
+    tl.store(out + tl.arange(0, B), tl.where(row != row, tl.max(row), tl.min(row)))  # noqa: PLR0124
 
 
 @triton.jit
@@ -203,7 +203,9 @@ def unpack(packed, keep, scales, out, B: tl.constexpr):
 def batched(a, b, c, n, H: tl.constexpr, B: tl.constexpr):
     h, i = tl.arange(0, H)[:, None, None], tl.arange(0, B)
     at = h * B * B + i[None, :, None] * B + i[None, None, :]
-    products = tl.dot(tl.load(a + at, mask=h < n, other=0.0), tl.permute(tl.load(b + at, mask=h < n, other=0.0), (0, 2, 1)))
+    products = tl.dot(
+        tl.load(a + at, mask=h < n, other=0.0), tl.permute(tl.load(b + at, mask=h < n, other=0.0), (0, 2, 1))
+    )
     tl.store(c + at, products + h, mask=h < n)
 
 

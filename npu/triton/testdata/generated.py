@@ -7,6 +7,7 @@ import sys
 from pathlib import Path
 
 import numpy as np
+
 from save import save
 
 SIZE = 6000  # of the array that is loaded from; offsets start in its middle
@@ -56,7 +57,10 @@ class Writer:
     def load(self):
         pick, r, c = self.rng.choice, self.index("r"), self.index("c")
         at = f"x + {SIZE // 2} + {r} * {pick([0, 1, 17, -5, self.cols])} + {c} * {pick([1, 1, 1, 0, 2, 19])} + {self.scalar()} * {pick([0, 0, 7, 64])}"
-        return pick([f"tl.load({at})"] + [f"tl.load({at}, mask={self.mask(r, c)}, other={pick(['0.0', '0.0', '1.5', 'c * 0.5'])})"] * 3)
+        return pick(
+            [f"tl.load({at})"]
+            + [f"tl.load({at}, mask={self.mask(r, c)}, other={pick(['0.0', '0.0', '1.5', 'c * 0.5'])})"] * 3
+        )
 
     def tile(self, depth=2):
         pick = self.rng.choice
@@ -102,10 +106,17 @@ class Writer:
         self.say(f"c = (j * {self.C} + tl.arange(0, {self.C}))[None, :]")
         for _ in range(self.rng.randint(1, 2)):
             self.statement()
-        place = pick(["r * cols + c", "r * cols + c", "r + c * rows", "r * (cols + 3) + c + 2", "(rows - 1 - r) * cols + c"])
+        place = pick(
+            ["r * cols + c", "r * cols + c", "r + c * rows", "r * (cols + 3) + c + 2", "(rows - 1 - r) * cols + c"]
+        )
         mask = "(r < rows) & (c < cols)" + pick(["", "", f" & {self.mask('r', 'c')}"])
         old = f" + tl.load(y + {place}, mask=(r < rows) & (c < cols))"
-        self.say(pick([f"tl.store(y + {place}, {self.tiles[-1]}{pick(['', old])}, mask={mask})"] * 4 + [f"tl.atomic_add(y + {place}, {self.tiles[-1]}, mask={mask})"]))
+        self.say(
+            pick(
+                [f"tl.store(y + {place}, {self.tiles[-1]}{pick(['', old])}, mask={mask})"] * 4
+                + [f"tl.atomic_add(y + {place}, {self.tiles[-1]}, mask={mask})"]
+            )
+        )
         if self.rng.random() < 0.3:
             self.say(f"tl.store(z + j * 64 + i * {self.R} + tl.arange(0, {self.R}), tl.max({self.tiles[0]}, 1))")
         return grid, f"@triton.jit\ndef {name}(x, ids, y, z, rows, cols):\n" + "\n".join(self.lines) + "\n"
@@ -115,11 +126,21 @@ folder = Path(sys.argv[1])
 first, count = map(int, os.environ.get("NPULAB_SEEDS", "0 40").split())
 writers = {f"seed{seed}": Writer(seed) for seed in range(first, first + count)}
 kernels = {name: writer.kernel(name) for name, writer in writers.items()}
-(folder / "written.py").write_text("import triton\nimport triton.language as tl\n\n" + "\n".join(text for _, text in kernels.values()))
+(folder / "written.py").write_text(
+    "import triton\nimport triton.language as tl\n\n" + "\n".join(text for _, text in kernels.values())
+)
 sys.path.append(str(folder))
 module, rng, cases = importlib.import_module("written"), np.random.default_rng(first), {}
 for name, w in writers.items():
     # Small whole numbers make most sums exact, in any order.
-    x, ids, y, z = (rng.integers(lo, hi, n).astype(t) for lo, hi, n, t in [(-2, 3, SIZE, "f4"), (0, 9, 80, "i4"), (0, 9, w.rows * (w.cols + 3), "f4"), (0, 9, 256, "f4")])
+    x, ids, y, z = (
+        rng.integers(lo, hi, n).astype(t)
+        for lo, hi, n, t in [
+            (-2, 3, SIZE, "f4"),
+            (0, 9, 80, "i4"),
+            (0, 9, w.rows * (w.cols + 3), "f4"),
+            (0, 9, 256, "f4"),
+        ]
+    )
     cases[name] = (getattr(module, name), kernels[name][0], x, ids, y, z, w.rows, w.cols)
 save(cases, folder)

@@ -62,7 +62,7 @@ def matmul(a, b, c, M, N, K, a_row, a_col, b_row, b_col, c_row, c_col,
     left = a + ((rows % M)[:, None] * a_row + terms[None, :] * a_col)
     right = b + (terms[:, None] * b_row + (cols % N)[None, :] * b_col)
     acc = tl.zeros((BM, BN), dtype=tl.float32)
-    for p in range(0, tl.cdiv(K, BK)):
+    for p in range(tl.cdiv(K, BK)):
         a_tile = tl.load(left, mask=terms[None, :] < K - p * BK, other=0.0)
         b_tile = tl.load(right, mask=terms[:, None] < K - p * BK, other=0.0)
         acc = tl.dot(a_tile, b_tile, acc)
