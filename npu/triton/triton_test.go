@@ -70,7 +70,7 @@ func TestFaultsNameTheOperationAndTheLine(t *testing.T) {
 	} {
 		args := softmaxArgs()
 		args[c.arg] = c.value
-		if err := run(strings.ReplaceAll(text, c.old, c.new), args, 8); err == nil || !strings.Contains(err.Error(), c.want) || strings.Contains(err.Error(), ".go:") {
+		if err := run(strings.ReplaceAll(text, c.old, c.new), args, 37); err == nil || !strings.Contains(err.Error(), c.want) || strings.Contains(err.Error(), ".go:") {
 			t.Errorf("got %v\nwant %s", err, c.want)
 		}
 	}
