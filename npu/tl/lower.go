@@ -83,6 +83,8 @@ func (l *lowering) body(nodes []*node) (body []tile.Stmt, rest []*node) {
 			do(n.line, l.withPick(l.store(n), n))
 		case !slices.ContainsFunc(l.users[n], func(user *node) bool { return !l.inlines(user, n) }):
 		case l.isView(n):
+		case n.kind == joinedBlocks && l.joinOf(n.args[0]) == n:
+			l.checkWhole(n)
 		case n.kind == join && !l.manual:
 			body = append(body, l.join(n)...)
 		case n.kind == carried && l.manual:
@@ -210,6 +212,9 @@ func (l *lowering) move(to, from *node) *tile.Op {
 func (l *lowering) ref(n *node) tile.Ref {
 	if l.isView(n) {
 		return l.sliced(n)
+	}
+	if joined := l.joinOf(n); joined != nil {
+		return blockOf(l.ref(joined), joined)
 	}
 	if l.manual {
 		if n.kind != load || n.access.pick != nil {

@@ -109,16 +109,38 @@ func (l *lowering) madeInPlace(arg, joined *node) bool {
 	return arg.pins == pins{} && joined.memory == "" && (arg.kind == number || arg.kind == each && len(l.users[arg]) == 1 && arg.within == joined.within)
 }
 
+// joinOf returns the Joined tile in whose columns a node is computed and read, or nil.
+func (l *lowering) joinOf(n *node) *node {
+	users := l.users[n]
+	if l.manual || n.kind != each || n.pins != (pins{}) || slices.ContainsFunc(users, func(user *node) bool {
+		return user.within != n.within || user.kind != each && user.kind != reduce && user.kind != joinedBlocks
+	}) {
+		return nil
+	}
+	if at := slices.IndexFunc(users, func(user *node) bool { return user.kind == joinedBlocks && user.memory == "" && user.unit == "" }); at >= 0 {
+		return users[at]
+	}
+	return nil
+}
+
+// blockOf narrows the box of a Joined tile to an iteration's columns.
+func blockOf(whole tile.Ref, joined *node) tile.Ref {
+	whole.Origin[2], whole.Extent[2] = joined.from[2], joined.args[0].shape[2].extent()
+	return whole
+}
+
 // joinBlock writes an iteration's block to its place in out.
 func (l *lowering) joinBlock(n *node, out tile.Ref) *tile.Op {
+	l.checkWhole(n)
+	return l.copied(blockOf(out, n), l.ref(n.args[0]), n)
+}
+
+func (l *lowering) checkWhole(n *node) {
 	for _, user := range l.users[n] {
 		if l.manual || n.within.encloses(user.within) || user.kind == carried && n.within.encloses(user.loop) && l.users[user] != nil {
 			failAt(user.line, "the Joined tile of %s is not whole until its loop has ended", n.line)
 		}
 	}
-	in := l.ref(n.args[0])
-	out.Origin[2], out.Extent[2] = n.from[2], in.Extent[2]
-	return l.copied(out, in, n)
 }
 
 // join writes each operand to its columns, in order.

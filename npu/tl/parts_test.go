@@ -331,3 +331,28 @@ func TestPartsInAManualKernel(t *testing.T) {
 	out := simulate(t, g, must(devices.Get("systolic")), feed)
 	sameBits(t, out["y"], out["want"])
 }
+
+func TestABlockIsComputedInItsJoinedTile(t *testing.T) {
+	op := tl.Define("centred", func(k *tl.Kernel) {
+		x := k.Input("x")
+		i := k.Program(x.Dim(0), 4)
+		var doubled *tl.Tile
+		most := k.Full(-1000, npu.F32, i, 1)
+		for p := range k.Loop(x.Dim(1), 16) {
+			v := x.Load(i, p).Mul(2)
+			doubled, most = v.Joined(p), most.Maximum(v.Max())
+		}
+		k.OutputLike("y", x).Store(doubled.Sub(most), i, tl.All)
+	})
+	g, feed := graphOf(op.Apply, npu.F32, []int{7, 41})
+	plain, _ := graphOf(func(in ...*npu.Value) *npu.Value {
+		doubled := npu.Add(in[0], in[0])
+		return npu.Sub(doubled, npu.Reshape(npu.ReduceMax(doubled, -1), 7, 1))
+	}, npu.F32, []int{7, 41})
+	eachDevice(t, func(t *testing.T, d *devices.Device) {
+		sameBits(t, simulate(t, g, d, feed)["y"], run(t, plain, feed)["y"])
+		if text := compile(t, g, d).Tiles.String(); strings.Contains(text, "Cast") {
+			t.Errorf("a block is copied:\n%s", text)
+		}
+	})
+}

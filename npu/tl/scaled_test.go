@@ -154,8 +154,8 @@ func normedLinear(m, depth, n int) (plain *npu.Graph, fused func(op *tl.Op, d *d
 		}))
 	}
 }
-func fusedLinear(memory string, blocks [5]int) *tl.Op {
-	op := tl.Define("normed_linear", kernels.NormedLinear(128, memory))
+func fusedLinear(how kernels.Staging, blocks [5]int) *tl.Op {
+	op := tl.Define("normed_linear", kernels.NormedLinear(128, how))
 	for i, name := range []string{"BM", "BP", "BN", "BK", "BC"} {
 		op = op.With(name, blocks[i])
 	}
@@ -168,10 +168,11 @@ func TestNormedLinearMatchesTheQuantizedGraph(t *testing.T) {
 		feed := npu.Feed{"x": ref.Randn(3, shape[0], shape[1])}
 		want := run(t, plain, feed)["y"]
 		eachDevice(t, func(t *testing.T, d *devices.Device) {
-			for _, memory := range []string{"", map[bool]string{true: "dram", false: "l1"}[d.Name == "systolic"]} {
-				got := simulate(t, fused(fusedLinear(memory, [5]int{8, 96, 48, 256, 192}), d), d, feed)["y"]
+			memory := map[bool]string{true: "dram", false: "l1"}[d.Name == "systolic"]
+			for _, how := range []kernels.Staging{{Keep: true}, {Rows: memory, Weights: memory, Reciprocal: true}} {
+				got := simulate(t, fused(fusedLinear(how, [5]int{8, 96, 48, 256, 192}), d), d, feed)["y"]
 				if c := ref.Compare(got, want); !(c.SQNR >= leastSQNR[npu.F32]) {
-					t.Errorf("%v with its rows in %q:\n%v", shape, memory, c)
+					t.Errorf("%v with %+v:\n%v", shape, how, c)
 				}
 			}
 		})
@@ -179,22 +180,33 @@ func TestNormedLinearMatchesTheQuantizedGraph(t *testing.T) {
 }
 
 func TestNormedLinearIsNoSlowerThanTheCompilers(t *testing.T) {
-	for tokens, kernels := range map[int]map[string]*tl.Op{
+	type staging = kernels.Staging
+	for tokens, ops := range map[int]map[string]*tl.Op{
 		1: {
-			"ascend-a2":  fusedLinear("", [5]int{1, 48, 48, 256, 1024}),
-			"ascend-950": fusedLinear("", [5]int{1, 32, 32, 512, 1024}),
-			"systolic":   fusedLinear("", [5]int{1, 1024, 32, 128, 512}),
+			"ascend-a2":  fusedLinear(staging{Keep: true}, [5]int{1, 48, 48, 256, 1024}),
+			"ascend-950": fusedLinear(staging{Keep: true}, [5]int{1, 32, 32, 512, 1024}),
+			"systolic":   fusedLinear(staging{Keep: true, Reciprocal: true}, [5]int{1, 1024, 32, 128, 512}),
+		},
+		128: {
+			"ascend-a2":  fusedLinear(staging{Keep: true}, [5]int{22, 256, 32, 512, 352}),
+			"ascend-950": fusedLinear(staging{Weights: "l1", Keep: true, Reciprocal: true}, [5]int{16, 256, 64, 256, 1024}),
+			"systolic":   fusedLinear(staging{Rows: "dram", Reciprocal: true}, [5]int{128, 1024, 32, 128, 64}),
+		},
+		512: {
+			"ascend-a2":  fusedLinear(staging{Weights: "l1", Keep: true}, [5]int{44, 512, 32, 512, 256}),
+			"ascend-950": fusedLinear(staging{Weights: "l1", Keep: true, Reciprocal: true}, [5]int{32, 512, 64, 256, 512}),
+			"systolic":   fusedLinear(staging{Rows: "dram", Reciprocal: true}, [5]int{256, 1024, 32, 128, 64}),
 		},
 		2048: {
-			"ascend-a2":  fusedLinear("l1", [5]int{88, 1024, 128, 128, 128}),
-			"ascend-950": fusedLinear("l1", [5]int{64, 1024, 128, 128, 256}),
-			"systolic":   fusedLinear("dram", [5]int{256, 1024, 32, 128, 32}),
+			"ascend-a2":  fusedLinear(staging{Rows: "l1"}, [5]int{86, 1024, 96, 256, 128}),
+			"ascend-950": fusedLinear(staging{Rows: "l1", Weights: "l1", Keep: true, Reciprocal: true}, [5]int{64, 1024, 64, 256, 256}),
+			"systolic":   fusedLinear(staging{Rows: "dram", Reciprocal: true}, [5]int{256, 1024, 64, 128, 64}),
 		},
 	} {
 		plain, fused := normedLinear(tokens, 1024, 1024)
 		eachDevice(t, func(t *testing.T, d *devices.Device) {
 			cycles := func(g *npu.Graph) int64 { return must(sim.Time(must(compiler.Compile(g, d)))).TotalCycles }
-			ours, theirs := cycles(fused(kernels[d.Name], d)), cycles(plain)
+			ours, theirs := cycles(fused(ops[d.Name], d)), cycles(plain)
 			if t.Logf("%d tokens: %d cycles, and the compiler's %d", tokens, ours, theirs); ours > theirs {
 				t.Error("the kernel is slower")
 			}
