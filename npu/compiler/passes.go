@@ -98,6 +98,8 @@ var passes = []pass{
 	{name: "pack-weights", level: tileLevel, does: "stores weights in the blocks that are read",
 		whole:    func(c *compilation) error { return tiler.PackWeights(c.module, c.target.Machine) },
 		announce: func(c *compilation) { c.tiling.WillPackWeights = true }},
+	{name: "balance-cores", level: tileLevel, does: "reorders the axes of a grid whose programs differ in length, so that the cores finish together",
+		whole: func(c *compilation) error { return c.searcher.BalanceCores(c.Tiles, c.lowering(c.pending)) }},
 	{name: "map-units", level: tileLevel, required: true, does: "gives a matrix or a vector unit to each operation that has none",
 		kernel: lower.Pass{Run: lower.MapUnits}},
 	{name: "use-simt", level: tileLevel, does: "takes gathers from the host to a vector unit's threads",

@@ -16,8 +16,10 @@ import (
 	"npulab/npu/quant"
 	"npulab/npu/ref"
 	"npulab/npu/tile"
+	"npulab/npu/tl"
 	"npulab/sim"
 	"npulab/sim/calibrate"
+	"npulab/test/kernels"
 	"npulab/test/synth"
 )
 
@@ -51,6 +53,11 @@ func workload(name string) *npu.Graph {
 		return wideLayer(1, 4096, 128256, nil)
 	case name == "causal attention, 8 heads of 4,096":
 		return causalAttention(8, 4096, 0)
+	case name == "a causal tile kernel, 32 heads of 1,024":
+		g := npu.NewGraph("causal")
+		in := func(name string) *npu.Value { return g.Input(name, npu.F16, 32, 1024, 64) }
+		g.Output("y", tl.Define("causal", kernels.CausalAttention(kernels.Skipping{})).With("BM", 64).Apply(in("q"), in("k"), in("v")))
+		return g
 	case name == "a softmax of 9×197 bytes":
 		g, _ := quantizedRegion("softmax", 1)
 		return g
@@ -95,6 +102,7 @@ var showcases = map[string][2]string{
 	"unpack-weights":    {"zoo:resnet18 in W4A8", "ascend-a2"},
 	"search-tiles":      {largeProduct, "ascend-a2"},
 	"pack-weights":      {"one row by 8192×768 weights, in f16", "ascend-a2"},
+	"balance-cores":     {"a causal tile kernel, 32 heads of 1,024", "ascend-950"},
 	"use-simt":          {"zoo:bert-base", "ascend-950"},
 	"fuse-registers":    {longAttention, "ascend-950"},
 	"spread-cores":      {largeProduct, "ascend-a2"},

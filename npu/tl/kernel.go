@@ -30,6 +30,9 @@ type Kernel struct {
 	variables      callsite.Namer
 	lastCall       callsite.Call
 
+	history history
+	retrace *retrace // nil in the trace that counts
+
 	manual  bool
 	buffers []tile.Tile
 	tokens  []tile.Token
@@ -173,5 +176,6 @@ func (k *Kernel) add(n *node) *Tile {
 	k.locate(n)
 	n.within = k.innermost()
 	k.nodes = append(k.nodes, n)
+	k.noteMade(n)
 	return &Tile{k, n}
 }

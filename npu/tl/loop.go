@@ -21,6 +21,8 @@ type loop struct {
 	// mayBeEmpty says that it has no iterations on some of those of the loops around it.
 	mayBeEmpty bool
 	carried    []*node
+	// first is the event of its start, and end the one after its last.
+	first, end int
 }
 
 func (l *loop) name(name string) {
@@ -119,7 +121,7 @@ func (k *Kernel) Program(size, block int) Range {
 // and must keep its type and shape. To find those, tracing runs the body three times.
 //
 // The size is an int or an [Index], such as i.End() for the blocks up to a diagonal. Where an Index is not positive, the
-// loop has no iterations, and carried tiles keep their values.
+// loop has no iterations, and carried tiles keep their values. To check that, tracing runs the function again without the loop.
 func (k *Kernel) Loop(size any, block int) func(yield func(Range) bool) {
 	if n, ok := size.(int); ok && n < 1 {
 		fail(needsPositive, n, block)
@@ -138,9 +140,14 @@ func (k *Kernel) LoopFrom(start, end any, block int) func(yield func(Range) bool
 		}
 		l.line = line
 		l.name(variable)
+		if k.skips() {
+			return
+		}
 		start := len(k.nodes)
 		head := k.add(&node{kind: enter, loop: l}).node
-		head.line = line
+		if head.line, l.first = line, head.event; l.mayBeEmpty {
+			k.history.loops = append(k.history.loops, l)
+		}
 		k.open = append(k.open, l)
 		var passes [3][]*node
 		for i := range passes {
@@ -150,9 +157,11 @@ func (k *Kernel) LoopFrom(start, end any, block int) func(yield func(Range) bool
 			passes[i], k.nodes = slices.Clone(k.nodes[start+1:]), k.nodes[:start+1]
 		}
 		k.open = k.open[:len(k.open)-1]
-		l.carried = carry(l, passes)
+		if k.retrace == nil {
+			l.carried = carry(l, passes)
+		}
 		k.nodes = slices.Concat(k.nodes[:start], l.carried, []*node{head}, passes[2])
-		k.add(&node{kind: leave, loop: l})
+		l.end = k.add(&node{kind: leave, loop: l}).node.event + 1
 	}
 }
 
@@ -167,26 +176,6 @@ func (k *Kernel) checkOpen(l *loop) {
 	if l != nil && !slices.Contains(k.open, l) && !slices.Contains(k.programs, l) {
 		fail("this uses a block of the loop at %s, which has ended", l.line)
 	}
-}
-
-// afterLoops returns what a node's value is here. If it was made in a loop that has ended, and that may have had no
-// iterations, that is the value that the loop carried.
-func (k *Kernel) afterLoops(n *node) *node {
-	l := n.within
-	if n.kind == carried {
-		l = n.loop.outer
-	}
-	for ; l != nil && !slices.Contains(k.open, l); l = l.outer {
-		if !l.mayBeEmpty {
-			continue
-		}
-		from := slices.DeleteFunc(slices.Clone(l.carried), func(v *node) bool { return v.args[1] != n })
-		if len(from) != 1 {
-			fail("the tile of %s has no one value here, as the loop at %s may have no iterations; carry it from a start of its own, which the body reads", n.line, l.line)
-		}
-		n = from[0]
-	}
-	return n
 }
 
 // carry compares passes over a loop's body. Where one pass reads what the pass before
@@ -209,7 +198,7 @@ func carry(l *loop, passes [3][]*node) (values []*node) {
 			}
 			at := slices.IndexFunc(values, func(v *node) bool { return v.args[0] == start && v.args[1] == next })
 			if at < 0 {
-				at, values = len(values), append(values, &node{kind: carried, loop: l, args: []*node{start, next}, dtype: next.dtype, shape: next.shape, line: start.line})
+				at, values = len(values), append(values, &node{kind: carried, loop: l, args: []*node{start, next}, entering: start, dtype: next.dtype, shape: next.shape, line: start.line})
 			}
 			n.args[a] = values[at]
 		}
@@ -220,7 +209,7 @@ func carry(l *loop, passes [3][]*node) (values []*node) {
 	return values
 }
 
-const lateValue = "a tile read here must be the same on each iteration of the loop at %s, or be what the iteration before computed"
+const lateValue = "a tile read here must be the same on each iteration of the loop at %s, or be what the iteration before computed; assign it as x = x.Becomes(value)"
 
 // backEdges gives, for each node and argument of a pass that the pass before made, the place of the maker.
 func backEdges(l *loop, before, after []*node) map[[2]int]int {

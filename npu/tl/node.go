@@ -98,6 +98,9 @@ type node struct {
 	variable string
 	// discarded marks what an earlier pass over a loop's body made.
 	discarded bool
+	event     int // at which it was made; see [history]
+	// replaces marks the copy that [Tile.Becomes] makes. While it is traced, it also reads the old value.
+	replaces bool
 
 	operator string    // of each and reduce
 	value    float64   // of number
@@ -105,6 +108,7 @@ type node struct {
 	origin   tile.Expr // likewise
 	access   *access   // of load and store
 	loop     *loop     // of carried, enter and leave
+	entering *node     // of carried: args[0], before a loop further out carries that too
 	signal   tile.Stmt
 	over     []int
 	group    int                     // of a dot with scales

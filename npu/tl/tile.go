@@ -28,9 +28,9 @@ func (t *Tile) use(k *Kernel) *node {
 	case k != nil && t.k != k:
 		fail("the tile of %s belongs to another kernel, or to another trace of this one", t.node.line)
 	case t.node.discarded:
-		fail("the tile of %s is from an iteration before its loop's last; only the last iteration's tiles outlive a loop", t.node.line)
+		fail("the tile of %s is from an iteration before its loop's last; only the last iteration's tiles outlive a loop, unless they are assigned as x = x.Becomes(value)", t.node.line)
 	}
-	t.node = t.k.afterLoops(t.node)
+	t.node = t.k.read(t.node)
 	for _, d := range t.node.shape {
 		t.k.checkOpen(d.loop)
 	}

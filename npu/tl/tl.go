@@ -121,24 +121,45 @@ func (op *Op) specialize(in []*npu.Value, attrs npu.Attrs) (*npu.Kernel, error) 
 	return npu.DefineKernel(k)
 }
 
-func (op *Op) trace(in []*npu.Value, blocks npu.Attrs) (_ *traced.Trace, err error) {
+func (op *Op) trace(in []*npu.Value, blocks npu.Attrs) (*traced.Trace, error) {
 	if !traced.IsName(op.name) || op.body == nil {
 		return nil, fmt.Errorf("a kernel needs a function, and a name of letters, digits and _ that starts with a letter; %q lacks one", op.name)
 	}
-	k := &Kernel{manual: op.manual, blocks: map[string]int{}, trace: traced.Trace{Blocks: map[string]int{}}}
+	var given []traced.Operand
 	for i, v := range in {
 		if v == nil || v.DType() == 0 {
 			return nil, fmt.Errorf("input %d is nil or faulty", i+1)
 		}
-		k.given = append(k.given, traced.Operand{DType: v.DType(), Shape: v.Shape()})
+		given = append(given, traced.Operand{DType: v.DType(), Shape: v.Shape()})
 	}
+	sizes := map[string]int{}
 	for name, value := range blocks {
-		if k.blocks[name] = blocks.Int(name); k.blocks[name] < 1 {
+		if sizes[name] = blocks.Int(name); sizes[name] < 1 {
 			return nil, fmt.Errorf("block size %s must be a positive int, not %v", name, value)
 		}
 	}
+	run := func(r *retrace) (*Kernel, error) {
+		k := &Kernel{manual: op.manual, given: given, blocks: sizes, trace: traced.Trace{Blocks: map[string]int{}}, retrace: r}
+		defer func() { k.done = true }()
+		return k, k.catch(func() { op.body(k) })
+	}
+	k, err := run(nil)
+	if err == nil {
+		err = k.complete()
+	}
+	if err == nil {
+		err = k.history.checkEmptyLoops(func(r *retrace) error { _, err := run(r); return err })
+	}
+	if err == nil {
+		k.dropReplacements()
+		err = k.catch(func() { k.trace.Kernel = k.lower(op.name) })
+	}
+	return &k.trace, err
+}
+
+// catch returns what ended a function early.
+func (k *Kernel) catch(f func()) (err error) {
 	defer func() {
-		k.done = true
 		switch p := recover().(type) {
 		case nil:
 		case *fault:
@@ -149,12 +170,8 @@ func (op *Op) trace(in []*npu.Value, blocks npu.Attrs) (_ *traced.Trace, err err
 			err = fmt.Errorf("its function panicked%s: %v", k.progress(), p)
 		}
 	}()
-	op.body(k)
-	if err := k.complete(); err != nil {
-		return nil, err
-	}
-	k.trace.Kernel = k.lower(op.name)
-	return &k.trace, nil
+	f()
+	return nil
 }
 
 func (k *Kernel) progress() string {

@@ -322,3 +322,37 @@ func TestLoopsInARowShareBuffers(t *testing.T) {
 		simulate(t, g, d, feed)
 	})
 }
+
+func TestUnevenGridsAreReordered(t *testing.T) {
+	// Program (a, b, c) sums as many products as the index of the axis that steers says.
+	graph := func(steering, width int, atomic bool) (*npu.Graph, npu.Feed) {
+		sizes := []int{2, 2, 2}
+		sizes[steering] = 16
+		return graphOf(tl.Define("sums", func(k *tl.Kernel) {
+			x := k.Input("x")
+			y := k.ZeroedOutput("y", npu.F32, sizes[0], sizes[1]*16, sizes[2]*16-3)
+			axes := []tl.Range{k.Program(y.Dim(0), 1), k.Program(y.Dim(1), 16), k.Program(y.Dim(2), 16)}
+			acc := k.Zeros(npu.F32, axes[1], axes[2])
+			for p := range k.Loop(axes[steering].Iteration().Times(width/16), 16) {
+				acc = acc.Add(tl.Dot(x.Load(axes[1], p), x.Load(axes[2], p).T()))
+			}
+			store := map[bool]func(any, ...any) *tl.Instruction{false: y.Store, true: y.AtomicAdd}[atomic]
+			store(acc.Add(k.Arange(axes[2])).Add(axes[0].Iteration()), axes[0], axes[1], axes[2])
+		}).Apply, npu.F16, []int{256, width})
+	}
+	d := must(devices.Get("ascend-950"))
+	cycles := func(g *npu.Graph, opts ...compiler.Option) int64 {
+		return must(sim.Time(must(compiler.Compile(g, d, opts...)))).TotalCycles
+	}
+	for steering := range 3 {
+		g, feed := graph(steering, 64, false)
+		simulate(t, g, d, feed)
+		g, _ = graph(steering, 8192, false)
+		if with, without := cycles(g), cycles(g, compiler.Without("balance-cores")); with > without || steering == 2 && with > without*9/10 {
+			t.Errorf("axis %d: it takes %d cycles, and %d as written", steering, with, without)
+		}
+	}
+	if g, _ := graph(2, 8192, true); cycles(g) != cycles(g, compiler.Without("balance-cores")) {
+		t.Error("programs with atomic stores were reordered")
+	}
+}

@@ -111,7 +111,11 @@ func (e *emitter) loop(l *loop) {
 	carry := func(arg int) {
 		for i, t := range lists.Map(kept, func(c *node) *tl.Tile {
 			e.k.At(c.args[arg].line, c.name)
-			return e.exactly(operand{c.args[arg], e.needed[c]})
+			t := e.exactly(operand{c.args[arg], e.needed[c]})
+			if arg == 0 {
+				return t
+			}
+			return e.tiles[c].Becomes(t)
 		}) {
 			e.tiles[kept[i]] = t
 		}

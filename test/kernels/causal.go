@@ -20,9 +20,8 @@ func CausalAttention(how Skipping) func(*tl.Kernel) {
 	return func(k *tl.Kernel) {
 		q, key, value := k.Input("q").Axes(3), k.Input("k").Axes(3), k.Input("v").Axes(3)
 		out := k.OutputLike("out", q)
-		// The rows come first, so that the programs that the cores take together are about as long.
-		rows := k.Program(q.Dim(1), k.Block("BM", 32))
 		head := k.Program(q.Dim(0), 1)
+		rows := k.Program(q.Dim(1), k.Block("BM", 32))
 		shared, width, block := head.Div(q.Dim(0)/key.Dim(0)), q.Dim(2), k.Block("BN", 64)
 
 		// The least float stands for -Inf, since a window may hide a whole block from some queries.

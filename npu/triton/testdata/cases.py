@@ -66,6 +66,7 @@ CASES = {
     "batched": (f.batched, [1], half(3, 16, 16), half(3, 16, 16), normal(3, 16, 16), 3, 4, 16),
     "described": (f.described, [3, 2], normal(21, 24), normal(21, 24), 21, 24, 8, 16),
     "persistent": (f.persistent, [4], normal(24, 24), normal(24, 24), 9, 3, 8),
+    "assigned_in_loops": (f.assigned_in_loops, [5], normal(4, 16), normal(5, 5, 16), 16),
 }
 # fmt: on
 

@@ -223,3 +223,20 @@ def persistent(x, out, tiles, across, B: tl.constexpr):
         r, c = tile // across * B + tl.arange(0, B), tile % across * B + tl.arange(0, B)
         at = r[:, None] * across * B + c[None, :]
         tl.store(out + at, tl.load(x + at) + tile)
+
+
+@triton.jit
+def assigned_in_loops(x, out, B: tl.constexpr):
+    at = tl.arange(0, B)
+    total, twin, last = tl.load(x + at), tl.load(x + B + at), tl.load(x + 2 * B + at)
+    before, fixed, row = total * 2, total * 3, twin * 4
+    for i in range(tl.program_id(0)):
+        last = tl.load(x + i * B + at)
+        total, before = total + before + last, total
+        twin, fixed = total, row
+    out += tl.program_id(0) * 5 * B + at
+    tl.store(out, total)
+    tl.store(out + B, twin)
+    tl.store(out + 2 * B, last)
+    tl.store(out + 3 * B, before)
+    tl.store(out + 4 * B, fixed)
