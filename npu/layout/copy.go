@@ -159,6 +159,10 @@ func (c *Copier) move(to, toStride int, src []byte, from, fromStride, n int) {
 		for i := range n {
 			setNibble(dst, to+i*toStride, simd.Nibble(src, from+i*fromStride))
 		}
+	case c.src.DType == npu.I4 && c.dst.DType == npu.I8:
+		for i := range n {
+			dst[to+i*toStride] = byte(simd.Nibble(src, from+i*fromStride))
+		}
 	case width == 1:
 		moveStrided(dst, to, toStride, src, from, fromStride, n)
 	case width == 2:
