@@ -11,7 +11,7 @@ module testbench;
   /* verilator lint_off WIDTH */
   /* verilator lint_off INFINITELOOP */
   `include "vectors.vh"
-  localparam int N = 4, UNITS = 4;
+  localparam int N = 4, UNITS = 4, PATIENCE = 10000;
 
   logic [63:0] stream[0:INSTRUCTION_WORDS-1], layouts[0:LAYOUT_WORDS-1];
   logic [255:0] writes[0:WRITES-1];
@@ -21,6 +21,7 @@ module testbench;
   string vectors, out;
   longint stop, fault;
   int trace;
+  int quiet = 0;  // cycles since the last write
 
   logic clk = 0, clear = 0, broken = 0;
   logic [8*N-1:0] a = 0, b = 0;
@@ -50,6 +51,7 @@ module testbench;
       default: begin sums[word][low+:8] = value; $fwrite(trace, "sums"); end
     endcase
     $fdisplay(trace, " %0h %h", address, value);
+    quiet = 0;
   endtask
 
   // Descriptors. An operand goes by the place of its first word in the stream.
@@ -211,8 +213,11 @@ module testbench;
     $readmemh({vectors, "/layouts.hex"}, layouts);
     $readmemh({vectors, "/writes.hex"}, writes);
     $readmemh({vectors, "/initial.dram.hex"}, dram);
+    if (stream[INSTRUCTION_WORDS-LENGTH_OF_HEAD+HEAD_NUMBER] !== INSTRUCTIONS)
+      $fatal(1, "%s lacks the vectors that this was compiled with; give +vectors=DIR, or compile again", vectors);
     trace = $fopen({out, "/trace.txt"}, "w");
-    while (finished < UNITS) @(negedge clk);
+    while (finished < UNITS && quiet < PATIENCE) @(negedge clk) quiet++;
+    if (finished < UNITS) $display("the units are stuck; the check will name the first write that is missing");
     $fclose(trace);
     $writememh({out, "/dram.hex"}, dram);
     $writememh({out, "/sums.hex"}, sums);

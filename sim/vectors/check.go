@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"iter"
 	"os"
 	"path/filepath"
 	"slices"
@@ -25,8 +26,8 @@ type checker struct {
 	settings
 	memories map[string]int
 	report   Report
-	// writers marks the instructions that write, and seen those of which something was compared.
-	writers, seen map[int]bool
+	// seen marks the instructions of which some write was compared.
+	seen map[int]bool
 }
 
 // Check compares what a testbench wrote with the vectors in dir, and finds the first instruction that differs. An error
@@ -38,7 +39,7 @@ type checker struct {
 func Check(dir string, files []string, opts ...Option) (_ *Report, err error) {
 	defer abort.Catch(&err)
 	defer memory.BeginGuard().End(&err)
-	c := &checker{Manifest: abort.Must(readManifest(dir)), settings: newSettings(opts), writers: map[int]bool{}, seen: map[int]bool{}}
+	c := &checker{Manifest: abort.Must(readManifest(dir)), settings: newSettings(opts), seen: map[int]bool{}}
 	c.memories = c.numbers()
 	switch {
 	case len(files) == 0:
@@ -50,12 +51,15 @@ func Check(dir string, files []string, opts ...Option) (_ *Report, err error) {
 	}
 	var dumps []dump
 	for _, name := range files {
-		d, named := c.openDump(name)
-		if d.raw == nil && c.isTrace(d.text) {
+		d, named := c.placeDump(name)
+		f, err := fileio.Open(d.path)
+		d.check(err)
+		defer f.Close()
+		if lines := c.readDump(&d, f); lines != nil {
 			if len(files) > 1 || named {
 				return nil, fmt.Errorf("%s is a trace, which names its own memories; give it alone", d.path)
 			}
-			c.checkTrace(d.path, d.text)
+			c.checkTrace(d.path, lines)
 			return c.finish(), nil
 		}
 		dumps = append(dumps, d)
@@ -65,7 +69,7 @@ func Check(dir string, files []string, opts ...Option) (_ *Report, err error) {
 }
 
 func (c *checker) finish() *Report {
-	c.report.Passed, c.report.Writers, c.report.Seen = c.report.Difference == nil && c.report.Stray == "" && c.report.Short == "", len(c.writers), len(c.seen)
+	c.report.Passed, c.report.Seen = c.report.Difference == nil && c.report.Stray == "" && c.report.Short == "", len(c.seen)
 	return &c.report
 }
 
@@ -79,7 +83,8 @@ type dump struct {
 	raw             []byte
 }
 
-func (c *checker) openDump(name string) (d dump, named bool) {
+// placeDump finds from an argument which file it names, and what that is of.
+func (c *checker) placeDump(name string) (d dump, named bool) {
 	d = dump{path: name, memory: c.memories[c.GlobalMemory]}
 	place, path, named := strings.Cut(name, "=")
 	if _, err := os.Stat(name); err == nil {
@@ -98,21 +103,73 @@ func (c *checker) openDump(name string) (d dump, named bool) {
 	if named {
 		d.path = path
 	}
-	data, err := readAll(d.path)
+	return d, named
+}
+
+func (d *dump) check(err error) {
 	if err != nil {
 		abort.Withf("cannot read %s: %w", d.path, fileio.Cause(err))
 	}
-	if len(data) == 0 {
+}
+
+// readDump gives a dump its bytes or its text. Of a trace it returns the lines, which are read as they are needed.
+func (c *checker) readDump(d *dump, f *os.File) (trace iter.Seq[string]) {
+	r := bufio.NewReaderSize(f, 1<<16)
+	head, err := r.Peek(r.Size())
+	if !errors.Is(err, io.EOF) {
+		d.check(err)
+	} else if len(head) == 0 {
 		abort.Withf("%s is empty; did the testbench run to its end?", d.path)
 	}
-	if strings.EqualFold(filepath.Ext(d.path), ".bin") || isRaw(data) {
+	raw := strings.EqualFold(filepath.Ext(d.path), ".bin") || isRaw(head)
+	plain := head[0] < utf8.RuneSelf && bytes.Contains(head, []byte("\n")) && !bytes.Contains(head, []byte{0}) // so it needs no decoding
+	if !raw && plain && c.isTrace(string(head[:bytes.LastIndexByte(head, '\n')])) {
+		return c.linesOf(d.path, r)
+	}
+	size := 0
+	if info, err := f.Stat(); err == nil {
+		size = int(info.Size())
+	}
+	data, err := readAll(r, size)
+	switch d.check(err); {
+	case raw:
 		d.raw = data
-	} else if data[0] < utf8.RuneSelf && bytes.Contains(data, []byte("\n")) { // no byte order mark, and a trace may be gigabytes
-		d.text = unsafe.String(&data[0], len(data))
-	} else {
+	case plain:
+		d.text = asString(data)
+	default:
 		d.text = fileio.AsText(data)
 	}
-	return d, named
+	if c.isTrace(d.text) {
+		return strings.Lines(d.text)
+	}
+	return nil
+}
+
+// asString makes no copy, so the string holds only while the bytes do.
+func asString(data []byte) string { return unsafe.String(unsafe.SliceData(data), len(data)) }
+
+// mostLines and mostLineBytes bound a text that is read line by line, which may be a pipe with no end.
+const (
+	mostLines     = 1 << 30
+	mostLineBytes = 1 << 30
+)
+
+// linesOf yields the lines of a file. Each holds only until the next.
+func (c *checker) linesOf(name string, r io.Reader) iter.Seq[string] {
+	return func(yield func(string) bool) {
+		lines := bufio.NewScanner(r)
+		lines.Buffer(make([]byte, 1<<16), mostLineBytes)
+		for n := 1; lines.Scan() && yield(asString(lines.Bytes())); n++ {
+			if n == mostLines {
+				abort.Withf("%s has too many lines; check a range of calls at a time", name)
+			} else if n%4096 == 0 {
+				abort.Check(c.ctx.Err())
+			}
+		}
+		if err := lines.Err(); err != nil {
+			abort.Withf("cannot read %s: %w", name, fileio.Cause(err))
+		}
+	}
 }
 
 // isRaw reports whether a file has a zero byte near its start, and no lines of text before that.
@@ -121,25 +178,16 @@ func isRaw(data []byte) bool {
 	return found && (len(before) < 16 || !strings.Contains(before, "\n") || !utf8.ValidString(before))
 }
 
-// mostDumpBytes bounds a file that is checked, which may be a pipe with no end.
+// mostDumpBytes bounds a dump, which may be a pipe with no end.
 const mostDumpBytes = 4 << 30
 
-func readAll(path string) ([]byte, error) {
-	f, err := fileio.Open(path)
-	if err != nil {
-		return nil, err
-	}
-	defer f.Close()
-	var data []byte
-	for room := 1 << 16; room <= mostDumpBytes; room *= 2 {
-		if info, err := f.Stat(); err == nil && info.Size() >= int64(room) {
-			room = int(min(info.Size(), mostDumpBytes)) + 1
-		}
+func readAll(r io.Reader, size int) (data []byte, _ error) {
+	for room := max(size+1, 1<<16); room <= mostDumpBytes; room *= 2 {
 		grown, err := memory.Make[byte](room)
 		if err != nil {
 			return nil, err
 		}
-		n, err := io.ReadFull(f, grown[copy(grown, data):])
+		n, err := io.ReadFull(r, grown[copy(grown, data):])
 		if data = grown[:len(data)+n]; errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF) {
 			return data, nil
 		} else if err != nil {
@@ -149,34 +197,34 @@ func readAll(path string) ([]byte, error) {
 	return nil, errors.New("it is larger than 4 GiB; check a range of calls at a time")
 }
 
-// eachWrite visits the writes of the instructions before end.
+// eachWrite visits the writes of the instructions before end, and counts those that have any in the report.
 func (c *checker) eachWrite(end int, visit func(*write)) {
 	c.read(writesFile, func(r *bufio.Reader) {
-		for lines, n := bufio.NewScanner(r), 1; lines.Scan(); n++ {
-			w, ok := parseWrite(lines.Text())
-			if !ok || w.memory >= len(c.Memories) {
+		n, writers, w := 0, 0, write{instruction: none}
+		for text := range c.linesOf(writesFile, r) {
+			next, known, ok := parseWrite(text)
+			if n++; !ok || known != wholeLine || next.memory >= len(c.Memories) {
 				abort.Withf("line %d of %s is no write; export the vectors again", n, writesFile)
 			}
-			if w.instruction >= end {
-				return
+			if next.instruction >= end {
+				break
 			}
-			if visit(&w); n%4096 == 0 {
-				abort.Check(c.ctx.Err())
-			}
+			writers, w = writers+bit(next.instruction != w.instruction), next
+			visit(&w)
 		}
+		c.report.Writers = max(c.report.Writers, writers)
 	})
 }
 
 // eachInstruction decodes those lines of instructions.jsonl that are wanted.
-func (c *checker) eachInstruction(wanted func(number int, line []byte) bool, visit func(*Instruction)) {
+func (c *checker) eachInstruction(wanted func(number int, line string) bool, visit func(*Instruction)) {
 	c.read(scriptFile, func(r *bufio.Reader) {
-		lines := bufio.NewScanner(r)
-		lines.Buffer(nil, 1<<30)
-		for number := 0; lines.Scan(); number++ {
-			if !wanted(number, lines.Bytes()) {
+		number := none
+		for text := range c.linesOf(scriptFile, r) {
+			if number++; !wanted(number, text) {
 				continue
 			}
-			in, err := c.parseInstruction(lines.Bytes())
+			in, err := c.parseInstruction([]byte(text))
 			if err != nil {
 				abort.Withf("line %d of %s: %w; export the vectors again", number+1, scriptFile, err)
 			}
@@ -186,7 +234,7 @@ func (c *checker) eachInstruction(wanted func(number int, line []byte) bool, vis
 }
 
 func (c *checker) instruction(number int) (in *Instruction) {
-	c.eachInstruction(func(n int, _ []byte) bool { return n == number }, func(found *Instruction) { in = found })
+	c.eachInstruction(func(n int, _ string) bool { return n == number }, func(found *Instruction) { in = found })
 	if in == nil {
 		abort.Withf("%s has no instruction %d; export the vectors again", scriptFile, number)
 	}

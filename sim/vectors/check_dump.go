@@ -2,6 +2,7 @@ package vectors
 
 import (
 	"bufio"
+	"cmp"
 	"fmt"
 	"io"
 	"math/bits"
@@ -18,18 +19,19 @@ const pageLines = 256
 
 // cell is a line of a memory at the end of a run, beside what a dump has there.
 type cell struct {
-	want, got content
-	// present marks the nibbles that the dump has, known or not.
-	present uint32
-	// writers has the last instruction to write each nibble, plus one. It is nil if none has.
+	want content
+	got  sample
+	// written marks the nibbles that instructions write.
+	written uint32
+	// writers has the last instruction to write each of those.
 	writers *[2 * lineBytes]int32
 }
 
 func (c *cell) writer(nibble int) int {
-	if c.writers == nil {
+	if c.written>>nibble&1 == 0 {
 		return none
 	}
-	return int(c.writers[nibble]) - 1
+	return int(c.writers[nibble])
 }
 
 // state is what some memories hold.
@@ -58,11 +60,12 @@ func (s *state) at(l line) *cell {
 
 func (s *state) apply(w *write) {
 	c := s.at(w.line)
+	c.written |= w.mask
 	if c.want.copyFrom(&w.content, w.mask); c.writers == nil {
 		c.writers = new([2 * lineBytes]int32)
 	}
 	for mask := w.mask; mask != 0; mask &= mask - 1 {
-		c.writers[bits.TrailingZeros32(mask)] = int32(w.instruction + 1)
+		c.writers[bits.TrailingZeros32(mask)] = int32(w.instruction)
 	}
 }
 
@@ -74,74 +77,94 @@ func (s *state) each(visit func(line, *cell)) {
 	})
 }
 
-// keepOutputs forgets the rest of a memory of which only outputs were dumped.
-func (s *state) keepOutputs(dumps []dump) {
-	if !slices.ContainsFunc(dumps, func(d dump) bool { return d.output != nil }) {
-		return
+// covered returns the nibbles of a line of which any of some dumps may speak.
+func covered(dumps []dump, l line) (mask uint32) {
+	for i := range dumps {
+		mask |= dumps[i].covers(l)
 	}
-	s.each(func(l line, at *cell) {
-		var kept uint32
-		for _, d := range dumps {
-			first, end := 0, 2*lineBytes
-			if out := d.output; out != nil {
-				first = 2 * (out.Address - l.address)
-				first, end = max(first, 0), min(first+npu.Shape(out.Shape).Len()*out.Type.Bits()/4, end)
-			}
-			if d.memory == l.memory && first < end {
-				kept |= uint32(uint64(1)<<end - uint64(1)<<first)
-			}
-		}
-		at.want.mask &= kept
-		for i := 0; at.writers != nil && i < 2*lineBytes; i++ {
-			at.writers[i] *= int32(kept >> i & 1)
-		}
-	})
+	return mask
 }
 
-func (c *checker) loadImage(s *state, memory int) {
+// covers returns the nibbles of a line of which a dump may speak.
+func (d *dump) covers(l line) uint32 {
+	if d.memory != l.memory {
+		return 0
+	}
+	first, end := 0, 2*lineBytes
+	if out := d.output; out != nil {
+		first = 2 * (out.Address - l.address)
+		first, end = max(first, 0), min(first+npu.Shape(out.Shape).Len()*out.Type.Bits()/4, end)
+	}
+	if first >= end {
+		return 0
+	}
+	return nibbles(first, end)
+}
+
+func (c *checker) loadImage(s *state, memory int, dumps []dump) {
 	m := &c.Memories[memory]
 	if m.Image == "" {
 		return
 	}
 	c.read(m.Image+".bin", func(r *bufio.Reader) {
+		var image [lineBytes]byte
 		for _, segment := range m.Segments {
 			for i := 0; i < segment.Bytes; i += lineBytes {
-				want := &s.at(line{memory, segment.Address + i}).want
-				if _, err := io.ReadFull(r, want.data[:]); err != nil || segment.Address < 0 {
+				if _, err := io.ReadFull(r, image[:]); err != nil || segment.Address < 0 {
 					abort.Withf("the manifest's segments do not fit %s.bin; export the vectors again", m.Image)
 				}
-				want.mask = 1<<32 - 1
+				l := line{memory, segment.Address + i}
+				if mask := covered(dumps, l); mask != 0 {
+					s.at(l).want = content{mask, image}
+				}
 			}
 		}
 	})
 }
 
-// load puts a dump beside what is expected, and drops what lies in no page of that. It reports whether the dump
-// is of the whole memory, rather than of a part, or of just the words that were written.
+// load puts a dump beside what is expected. It reports whether the dump is of the whole memory, rather than of a part,
+// or of just the words that were written.
 func (c *checker) load(s *state, d dump) (whole bool) {
-	put := func(address int, digits []byte) {
-		written := false
-		for i, digit := range digits {
-			l, place := lineOf(d.memory, 2*(d.address+address)+i)
-			if at := s.find(l); at != nil {
-				written = written || at.writer(place) != none
-				at.present, at.got.mask = at.present|1<<place, at.got.mask&^(1<<place)
-				if digit != unknown {
-					at.got.setNibble(place, digit)
-				}
+	written, unused := false, new(cell)
+	put := func(l line, got sample) {
+		at := cmp.Or(s.find(l), unused)
+		got.present &= d.covers(l)
+		written = written || at.written&got.present != 0
+		if outside := got.mask &^ at.want.mask; outside != 0 && !d.placed && c.report.Stray == "" {
+			if changed := (&content{mask: outside}).differences(&got.content); changed != 0 {
+				b := bits.TrailingZeros32(changed) / 2
+				c.report.Stray = fmt.Sprintf("the byte at %#x of %s is %s, and neither the image nor an instruction puts anything there; "+
+					"if the memory does not start as zeros or x, name the file as %[2]s@0=FILE", l.address+b, c.Memories[l.memory].Name, got.digits(2*b, 2))
 			}
 		}
-		whole = whole || !written
-	}
-	for address, b := range d.raw {
-		put(address, []byte{b & 0xf, b >> 4})
-	}
-	if d.raw == nil {
-		if err := parseDump(d.text, c.wordBytes, put); err != nil && !utf8.ValidString(d.text) {
-			abort.Withf("%s: %w; if it is raw bytes, end its name in .bin", d.path, err)
-		} else if err != nil {
-			abort.Withf("%s: %w", d.path, err)
+		// Where dumps overlap, a right one must not hide a wrong one.
+		taken := got.present & at.want.mask
+		if again := taken & at.got.present; again != 0 {
+			taken &^= again & at.want.differences(&at.got.content)
 		}
+		at.got.present, at.got.mask = at.got.present|taken, at.got.mask&^taken
+		at.got.copyFrom(&got.content, taken)
+	}
+	for nibble := 0; nibble < 2*len(d.raw); {
+		l, first := lineOf(d.memory, 2*d.address+nibble)
+		var got content
+		n := min(2*len(d.raw)-nibble, 2*lineBytes-first)
+		got.setNibbles(first, n, d.raw, nibble)
+		put(l, sample{got, got.mask})
+		nibble += n
+	}
+	if d.raw != nil {
+		return !d.placed
+	}
+	err := parseDump(d.text, c.wordBytes, func(address int, digits []byte) {
+		written = false
+		eachSample(d.memory, d.address+address, digits, put)
+		whole = whole || !written
+	})
+	if err != nil && !utf8.ValidString(d.text) {
+		abort.Withf("%s: %w; if it is raw bytes, end its name in .bin", d.path, err)
+	} else if err != nil {
+		abort.Withf("%s: %w", d.path, err)
 	}
 	return whole && !d.placed
 }
@@ -160,27 +183,26 @@ func (c *checker) checkDumps(dumps []dump) {
 		}
 		if !dumped[d.memory] {
 			dumped[d.memory] = true
-			c.loadImage(&s, d.memory)
+			c.loadImage(&s, d.memory, dumps)
 		}
 	}
 	c.eachWrite(c.instructions, func(w *write) {
-		if c.writers[w.instruction] = true; dumped[w.memory] {
+		if w.mask &= covered(dumps, w.line); w.mask != 0 {
 			s.apply(w)
 		}
 	})
-	s.keepOutputs(dumps)
 	whole := make([]bool, len(c.Memories))
 	for _, d := range dumps {
 		whole[d.memory] = c.load(&s, d) || whole[d.memory]
 	}
 	first, last := c.Instructions, none
 	s.each(func(l line, at *cell) {
-		differ := at.want.differences(&at.got)
-		if lacking := differ &^ at.present; lacking != 0 && whole[l.memory] && c.report.Short == "" {
+		differ := at.want.differences(&at.got.content)
+		if lacking := differ &^ at.got.present; lacking != 0 && whole[l.memory] && c.report.Short == "" {
 			c.report.Short = fmt.Sprintf("it lacks the byte at %#x of %s, of which %d bytes are in use; to check a part, name the file as %[2]s@ADDRESS=FILE",
 				l.address+bits.TrailingZeros32(lacking)/2, c.Memories[l.memory].Name, c.Memories[l.memory].UsedBytes)
 		}
-		for i := 0; (differ&at.present != 0 || at.writers != nil) && i < 2*lineBytes; i++ {
+		for i := 0; (differ&at.got.present != 0 || at.written != 0) && i < 2*lineBytes; i++ {
 			switch writer := at.writer(i); {
 			case writer != none:
 				if writer != last {
@@ -189,7 +211,7 @@ func (c *checker) checkDumps(dumps []dump) {
 				if differ>>i&1 != 0 {
 					first = min(first, writer)
 				}
-			case differ&at.present>>i&1 != 0 && c.report.Stray == "":
+			case differ&at.got.present>>i&1 != 0 && c.report.Stray == "":
 				c.report.Stray = fmt.Sprintf("the byte at %#x of %s is %s, and no instruction changes it from %s", l.address+i/2, c.Memories[l.memory].Name,
 					at.got.digits(i&^1, 2), at.want.digits(i&^1, 2))
 			}
@@ -201,12 +223,12 @@ func (c *checker) checkDumps(dumps []dump) {
 	if first == c.Instructions {
 		return
 	}
-	c.blame(first, func(l line, i int) (verdict, *content, *content) {
+	c.blame(first, func(l line, i int) (*content, *sample) {
 		at := s.find(l)
 		if at == nil || at.writer(i) != first {
-			return same, nil, nil
+			at = new(cell)
 		}
-		return judge(&at.want, &at.got, at.present, i), &at.want, &at.got
+		return &at.want, &at.got
 	})
 	c.findSources(c.report.Difference)
 }

@@ -94,6 +94,17 @@ func TestDumpsInEveryForm(t *testing.T) {
 	} {
 		fails(t, b.dir, want, save(t, "dump.txt", text))
 	}
+	right, flipped := save(t, "right.hex", plain), save(t, "flipped.hex", with(out, "deadbeef"))
+	for _, files := range [][]string{{flipped, right}, {right, flipped}, {flipped, save(t, "output0.hex", output)}} {
+		fails(t, b.dir, "element [0 0 0]", files...)
+	}
+	fails(t, b.dir, "element [0 0 0]", save(t, "twice.hex", with(out, "deadbeef")+"\n@0\n"+plain))
+	passes(t, b.dir, right, "y="+save(t, "long.hex", output+strings.Repeat("ffffffff\n", 8))) // which says nothing of its neighbours
+	for _, past := range []string{"00000100", "@100000 00000100"} {
+		passes(t, b.dir, save(t, "zero.hex", plain+strings.Replace(past, "00000100", "00000000", 1)))
+		fails(t, b.dir, "nor an instruction puts anything there", save(t, "past.hex", plain+past))
+		passes(t, b.dir, b.GlobalMemory+"@0="+save(t, "past.hex", plain+past))
+	}
 	final := strings.Fields(string(b.file("final." + b.GlobalMemory + ".hex")))
 	for _, short := range [][]string{words[:len(words)-1], final[:len(final)-1], append([]string{"@1"}, words[1:]...)} {
 		fails(t, b.dir, "lacks", save(t, "dump.txt", strings.Join(short, "\n")))
@@ -142,7 +153,8 @@ func TestAWrongElementIsNamed(t *testing.T) {
 			} {
 				d := report.Difference
 				if report.Passed || d == nil || d.Instruction.Number != in.Number || !slices.Equal(d.Index, lists.Unravel(chosen, x.Extent[:])) ||
-					d.Wrong != 1 || d.Memory != name || d.Address != place.nibble/2 || number(d.Expected)^number(d.Actual) != 1 {
+					d.Wrong != 1 || d.Memory != name || d.Address != place.nibble/2 || number(d.Expected)^number(d.Actual) != 1 ||
+					report.Trace && !strings.HasPrefix(trace[d.TraceLine-1], fmt.Sprintf("%s %012x ", name, l)) {
 					t.Errorf("%s: element %d of instruction %d is wrong, and the report is: %v", board, chosen, in.Number, report)
 				}
 			}
@@ -183,7 +195,48 @@ func TestTraces(t *testing.T) {
 	} {
 		fails(t, b.dir, want, trace([]string{strings.Replace(line, "M", b.GlobalMemory, 1)}))
 	}
+	passes(t, b.dir, trace([]string{"/*" + strings.Repeat("a long comment\n", 5000) + "*/"}, all))
+	passes(t, b.dir, save(t, "trace.txt", "\ufeff"+strings.Join(all, "\r\n")))
 	fails(t, b.dir, "give it alone", trace(all), trace(all))
+}
+
+// Two instructions write a half of one byte each, and the second must keep the first's.
+func TestATraceMustKeepTheOtherHalfOfAByte(t *testing.T) {
+	f := openFolder(t.TempDir(), limitError{limit: DefaultLimit})
+	defer f.close()
+	writes := f.create(writesFile)
+	for i := range 2 {
+		writes.put((&write{instruction: i, content: content{1 << i, [lineBytes]byte{0x21}}}).appendText(nil))
+	}
+	f.create(scriptFile)
+	f.commit(&Manifest{Format: formatName, FormatVersion: formatVersion, Instructions: 2, GlobalMemory: "m", Memories: []Memory{{Name: "m"}}})
+	passes(t, f.dir, save(t, "trace", "m 0 71\nm 0 21\n"))
+	fails(t, f.dir, "line 2 of the trace writes the byte at 0x0 of m, and changes the half", save(t, "trace", "m 0 71\nm 0 20\n"))
+}
+
+func TestMasksAgreeWithSingleNibbles(t *testing.T) {
+	r := rand.New(rand.NewPCG(4, 5))
+	random := func() (c content) {
+		for i := range c.data {
+			c.data[i] = byte(r.Uint32()) & 0x99
+		}
+		return content{r.Uint32() | r.Uint32(), c.data}
+	}
+	for range 200 {
+		a, b, mask := random(), random(), r.Uint32()
+		copied, want, differ := a, a, uint32(0)
+		for i := range 2 * lineBytes {
+			if (mask&b.mask)>>i&1 != 0 {
+				want.setNibble(i, b.nibble(i))
+			}
+			if judge(&a, &sample{b, wholeLine}, i) != same {
+				differ |= 1 << i
+			}
+		}
+		if copied.copyFrom(&b, mask); copied != want || a.differences(&b) != differ {
+			t.Fatalf("%x and %x under %x give %x, and differ at %x", a, b, mask, copied, a.differences(&b))
+		}
+	}
 }
 
 func TestTheFirstInstructionsAreThoseOfTheWhole(t *testing.T) {
@@ -217,12 +270,12 @@ func FuzzTrace(f *testing.F) {
 	m := &Manifest{Memories: []Memory{{Name: "dram"}, {Name: "sram.1"}}}
 	f.Fuzz(func(t *testing.T, text string) {
 		m.isTrace(text)
-		_ = m.parseTrace(text, func(l line, e event) {
-			if l.address < 0 || l.address%lineBytes != 0 || l.memory >= len(m.Memories) || e.mask != 0 && e.strobes == 0 {
+		_ = m.parseTrace(strings.Lines(text), func(_ int, l line, e sample) {
+			if l.address < 0 || l.address%lineBytes != 0 || l.memory >= len(m.Memories) || e.mask&^e.present != 0 {
 				t.Errorf("%v at %v", e, l)
 			}
 		})
-		if w, ok := parseWrite(text); ok && !strings.EqualFold(string(w.appendText(nil)), text+"\n") {
+		if w, known, ok := parseWrite(text); ok && known == wholeLine && !strings.EqualFold(string(w.appendText(nil)), text+"\n") {
 			t.Errorf("it reads back as %s", w.appendText(nil))
 		}
 	})

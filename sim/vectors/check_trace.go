@@ -1,61 +1,120 @@
 package vectors
 
 import (
-	"bytes"
 	"cmp"
 	"fmt"
+	"iter"
 	"maps"
-	"math"
 	"math/bits"
 	"slices"
 	"strings"
 
 	"npulab/internal/abort"
+	"npulab/internal/memory"
 )
+
+// event is the part of a traced write that falls in one line.
+type event struct {
+	sample
+	// number is its line in the file, and next the next event in its line of memory, or 0.
+	number, next uint32
+}
 
 // history is the traced writes to a line, in order.
 //
 // Units run side by side, so a trace may interleave their writes in many ways. But a program has no races, so the
 // writes to any one byte come in the order of the stream. The check compares those.
 type history struct {
-	events []event
+	first, last uint32
 	// next has, for each byte, the first event that has not been matched.
-	next [lineBytes]int32
+	next [lineBytes]uint32
+	// held is what the instructions so far have left there.
+	held content
+}
+
+// blockEvents is how many events are allocated together, so that a long trace is never copied.
+const blockEvents = 1 << 12
+
+// trace has the histories of all lines that a testbench wrote. Its events count from 1.
+type trace struct {
+	lineSet[history]
+	blocks [][]event
+	events uint32
+}
+
+func (t *trace) event(i uint32) *event { return &t.blocks[(i-1)/blockEvents][(i-1)%blockEvents] }
+
+func (t *trace) add(number int, l line, s sample) {
+	if t.events%blockEvents == 0 {
+		t.blocks = append(t.blocks, abort.Must(memory.Make[event](blockEvents)))
+	}
+	t.events++
+	*t.event(t.events) = event{sample: s, number: uint32(number)}
+	h := t.at(l)
+	if h.first == 0 {
+		h.first = t.events
+	} else {
+		t.event(h.last).next = t.events
+	}
+	h.last = t.events
 }
 
 // take returns the next event that writes a byte, or nil.
-func (h *history) take(b int) *event {
-	for h != nil && int(h.next[b]) < len(h.events) {
-		e := &h.events[h.next[b]]
-		if h.next[b]++; e.strobes>>b&1 != 0 {
+func (t *trace) take(h *history, b int) *event {
+	for h.next[b] != 0 {
+		e := t.event(h.next[b])
+		if h.next[b] = e.next; e.present>>(2*b)&1 != 0 {
 			return e
 		}
 	}
 	return nil
 }
 
+// takeAll returns the next write to each of some bytes, with the number of its line in the file.
+func (t *trace) takeAll(h *history, wanted uint32) (got sample, numbers [lineBytes]uint32) {
+	for wanted != 0 {
+		first := bits.TrailingZeros32(wanted) / 2
+		from, taken := h.next[first], uint32(3)<<(2*first)
+		if e := t.take(h, first); e != nil {
+			for b := first; b < lineBytes; b++ { // most events are matched all at once
+				if both := uint32(3) << (2 * b); b == first || wanted&e.present&both != 0 && h.next[b] == from && e == t.event(from) {
+					h.next[b], numbers[b], taken = e.next, e.number, taken|both
+				}
+			}
+			got.copyFrom(&e.content, taken)
+			got.present |= taken
+		}
+		wanted &^= taken
+	}
+	return got, numbers
+}
+
 // comparison is a line of an instruction's writes, beside what the trace has for it.
 type comparison struct {
-	want, got content
-	present   uint32
+	line
+	want    content
+	got     sample
+	numbers [lineBytes]uint32
 }
 
 // match is how far a trace agrees with the stream.
 type match struct {
 	// first is the instruction that differs, or the number of instructions, and lines has its writes.
 	first int
-	lines lineSet[comparison]
-	stray string
-	seen  map[int]bool
+	lines []comparison
+	// stray describes the earliest line of the trace, strayAt, that writes what no instruction does.
+	stray   string
+	strayAt uint32
+	seen    map[int]bool
 	// wrong counts the nibbles that differ or are stray, and missing those that the trace lacks.
 	wrong, missing int
 }
 
-func (c *checker) checkTrace(path, text string) {
-	var trace lineSet[history]
+func (c *checker) checkTrace(path string, lines iter.Seq[string]) {
+	var trace trace
 	traced := map[string]bool{}
 	family := func(memory int) string { name, _, _ := strings.Cut(c.Memories[memory].Name, "."); return name }
-	if err := c.parseTrace(text, func(l line, e event) { h := trace.at(l); h.events = append(h.events, e) }); err != nil {
+	if err := c.parseTrace(lines, trace.add); err != nil {
 		abort.Withf("%s: %w", path, err)
 	}
 	for _, l := range trace.lines {
@@ -80,13 +139,16 @@ func (c *checker) checkTrace(path, text string) {
 		}
 	}
 	if c.seen, c.report.Stray = best.seen, best.stray; best.first < c.Instructions {
-		c.blame(best.first, func(l line, i int) (verdict, *content, *content) {
-			at := best.lines.find(l)
-			if at == nil {
-				return same, nil, nil
+		find := func(l line) *comparison {
+			if i, ok := slices.BinarySearchFunc(best.lines, l, comparison.compare); ok {
+				return &best.lines[i]
 			}
-			return judge(&at.want, &at.got, at.present, i), &at.want, &at.got
-		})
+			return new(comparison)
+		}
+		c.blame(best.first, func(l line, _ int) (*content, *sample) { at := find(l); return &at.want, &at.got })
+		d := c.report.Difference
+		l, i := lineOf(c.memories[d.Memory], 2*d.Address)
+		d.TraceLine = int(find(l).numbers[i/2])
 	} else if len(c.seen) == 0 && best.stray == "" {
 		abort.Withf("%s has no write, so there is nothing to check", path)
 	}
@@ -106,8 +168,8 @@ type lineInCall struct {
 // leeway finds the host's instructions, and the atomic ones.
 func (c *checker) leeway() (host map[int]bool, a *atomics) {
 	host, a = map[int]bool{}, &atomics{map[int]int{}, map[lineInCall]*[lineBytes]int{}}
-	marked := func(_ int, line []byte) bool {
-		return bytes.Contains(line, []byte(`"host":`)) || bytes.Contains(line, []byte(`"atomic":`))
+	marked := func(_ int, line string) bool {
+		return strings.Contains(line, `"host":`) || strings.Contains(line, `"atomic":`)
 	}
 	c.eachInstruction(marked, func(in *Instruction) {
 		if host[in.Number] = in.Host; in.Atomic != "" {
@@ -132,61 +194,69 @@ func (c *checker) leeway() (host map[int]bool, a *atomics) {
 	return host, a
 }
 
-// isOpen reports whether the value that a write leaves in a byte depends on the order.
-func (a *atomics) isOpen(w *write, b int) bool {
+// open returns those of a write's nibbles whose values depend on the order.
+func (a *atomics) open(w *write) (mask uint32) {
 	if a == nil {
-		return false
+		return 0
 	}
 	call, ok := a.calls[w.instruction]
-	return ok && a.last[lineInCall{w.line, call}][b] != w.instruction
+	for b := 0; ok && b < lineBytes; b++ {
+		if a.last[lineInCall{w.line, call}][b] != w.instruction {
+			mask |= 3 << (2 * b)
+		}
+	}
+	return mask
 }
 
-func (c *checker) match(trace *lineSet[history], compared []bool, skipped map[int]bool, unordered *atomics) *match {
-	for i := range trace.values {
-		trace.values[i].next = [lineBytes]int32{}
+func (c *checker) match(t *trace, compared []bool, skipped map[int]bool, unordered *atomics) *match {
+	for i := range t.values {
+		h := &t.values[i]
+		h.held = content{}
+		for b := range h.next {
+			h.next[b] = h.first
+		}
 	}
 	m, current := &match{first: c.Instructions, seen: map[int]bool{}}, none
-	var lines []line
-	var comparisons []comparison // of the current instruction, or of the first that differs
+	addStray := func(number uint32, l line, b int, how string) {
+		if m.wrong += 2; m.stray == "" || number < m.strayAt {
+			m.strayAt, m.stray = number, fmt.Sprintf("line %d of the trace writes the byte at %#x of %s, %s", number, l.address+b, c.Memories[l.memory].Name, how)
+		}
+	}
 	c.eachWrite(c.instructions, func(w *write) {
-		if c.writers[w.instruction] = true; !compared[w.memory] || skipped[w.instruction] {
+		if !compared[w.memory] {
 			return
 		}
-		if w.instruction != current && m.first == c.Instructions {
-			lines, comparisons = lines[:0], comparisons[:0]
+		h := t.find(w.line)
+		if h == nil {
+			h = new(history)
 		}
-		m.seen[w.instruction], current = true, w.instruction
-		at, h := comparison{want: w.content}, trace.find(w.line)
-		for b := range lineBytes {
-			if both := uint32(3) << (2 * b); w.mask&both != 0 {
-				if e := h.take(b); e != nil {
-					got := &e.content
-					if unordered.isOpen(w, b) {
-						got = &w.content
-					}
-					at.present |= both
-					at.got.copyFrom(got, both)
-				}
+		if h.held.copyFrom(&w.content, wholeLine); skipped[w.instruction] {
+			return
+		}
+		if w.instruction != current {
+			if m.seen[w.instruction], current = true, w.instruction; m.first == c.Instructions {
+				m.lines = m.lines[:0]
 			}
 		}
-		if differ := at.want.differences(&at.got); differ != 0 {
-			m.first, m.wrong, m.missing = min(m.first, w.instruction), m.wrong+bits.OnesCount32(differ&at.present), m.missing+bits.OnesCount32(differ&^at.present)
+		got, numbers := t.takeAll(h, wholeBytes(w.mask))
+		got.copyFrom(&w.content, unordered.open(w)&got.present)
+		if differ := w.differences(&got.content); differ != 0 {
+			m.first, m.wrong, m.missing = min(m.first, w.instruction), m.wrong+bits.OnesCount32(differ&got.present), m.missing+bits.OnesCount32(differ&^got.present)
+		}
+		if halves := got.mask &^ w.mask; halves != 0 {
+			if spoilt := halves & h.held.differences(&got.content); spoilt != 0 {
+				b := bits.TrailingZeros32(spoilt) / 2
+				addStray(numbers[b], w.line, b, fmt.Sprintf("and changes the half that instruction %d leaves alone", w.instruction))
+			}
 		}
 		if w.instruction <= m.first {
-			lines, comparisons = append(lines, w.line), append(comparisons, at)
+			m.lines = append(m.lines, comparison{w.line, w.content, got, numbers})
 		}
 	})
-	for i, l := range lines {
-		*m.lines.at(l) = comparisons[i]
-	}
-	earliest := uint32(math.MaxUint32)
-	for i, l := range trace.lines {
+	for i, l := range t.lines {
 		for b := range lineBytes {
-			for e := trace.values[i].take(b); e != nil; e = trace.values[i].take(b) {
-				if m.wrong += 2; e.number < earliest {
-					earliest = e.number
-					m.stray = fmt.Sprintf("line %d of the trace writes the byte at %#x of %s, once more than the instructions do", e.number, l.address+b, c.Memories[l.memory].Name)
-				}
+			for e := t.take(&t.values[i], b); e != nil; e = t.take(&t.values[i], b) {
+				addStray(e.number, l, b, "once more than the instructions do")
 			}
 		}
 	}

@@ -15,59 +15,71 @@ const mostAddress = 1 << 48
 
 // fields yields the number and the fields of each line that has some, without comments. It reuses that list.
 // The last has the one field "/*" if such a comment is not closed.
-func fields(text string) iter.Seq2[int, []string] {
+func fields(lines iter.Seq[string]) iter.Seq2[int, []string] {
 	return func(yield func(int, []string) bool) {
 		var found []string
-		number, start := 1, 0
-		for i := 0; i <= len(text); i++ {
-			rest := text[i:]
-			if rest != "" && !separators[rest[0]] {
-				continue
-			}
-			if start < i {
-				found = append(found, text[start:i])
-			}
-			switch {
-			case strings.HasPrefix(rest, "/*"):
-				comment, _, closed := strings.Cut(rest[2:], "*/")
-				if !closed {
-					yield(number, []string{"/*"})
-					return
+		number, opened := 0, 0 // the line on which a comment is open
+		for rest := range lines {
+			for number, found = number+1, found[:0]; rest != ""; {
+				n := 0
+				for n < len(rest) && !separators[rest[n]] {
+					n++
 				}
-				number, i = number+strings.Count(comment, "\n"), i+len(comment)+3
-			case strings.HasPrefix(rest, "//") || strings.HasPrefix(rest, "#"):
-				comment, _, _ := strings.Cut(rest, "\n")
-				i += len(comment) - 1
-			case strings.HasPrefix(rest, "/"):
-				found = append(found, "/")
-			case rest == "" || rest[0] == '\n':
-				if len(found) > 0 && !yield(number, found) {
-					return
+				switch {
+				case opened != 0:
+					var closed bool
+					if _, rest, closed = strings.Cut(rest, "*/"); closed {
+						opened = 0
+					}
+				case n > 0:
+					found, rest = append(found, rest[:n]), rest[n:]
+				case strings.HasPrefix(rest, "/*"):
+					opened, rest = number, rest[2:]
+				case strings.HasPrefix(rest, "//") || rest[0] == '#':
+					rest = ""
+				case rest[0] == '/':
+					found, rest = append(found, "/"), rest[1:]
+				default:
+					rest = rest[1:]
 				}
-				number, found = number+1, found[:0]
 			}
-			start = i + 1
+			if len(found) > 0 && !yield(number, found) {
+				return
+			}
+		}
+		if opened != 0 {
+			yield(opened, []string{"/*"})
 		}
 	}
 }
 
 var separators = [256]bool{' ': true, '\t': true, '\n': true, '\r': true, '\f': true, ',': true, '/': true, '#': true}
 
-// unknown is the value of a digit that is x or z.
-const unknown = 16
+// The values of a digit that is x or z, and of any other character.
+const (
+	unknown = 16
+	noDigit = 32
+)
+
+var digitValues = func() (values [256]byte) {
+	for c := range values {
+		values[c] = noDigit
+	}
+	for _, digits := range []string{"0123456789abcdefxz", "0123456789ABCDEFXZ"} {
+		for i, c := range digits {
+			values[c] = byte(min(i, unknown))
+		}
+	}
+	return values
+}()
 
 // parseDigits appends the digits of a word, the lowest first.
 func parseDigits(digits []byte, word string) ([]byte, error) {
 	before := len(digits)
 	for i := len(word) - 1; i >= 0; i-- {
-		switch c := word[i]; {
-		case c >= '0' && c <= '9':
-			digits = append(digits, c-'0')
-		case c|0x20 >= 'a' && c|0x20 <= 'f':
-			digits = append(digits, c|0x20-'a'+10)
-		case c|0x20 == 'x' || c|0x20 == 'z':
-			digits = append(digits, unknown)
-		case c != '_':
+		if digit := digitValues[word[i]]; digit != noDigit {
+			digits = append(digits, digit)
+		} else if word[i] != '_' {
 			return nil, notHexadecimal(word)
 		}
 	}
@@ -75,6 +87,26 @@ func parseDigits(digits []byte, word string) ([]byte, error) {
 		return nil, notHexadecimal(word)
 	}
 	return digits, nil
+}
+
+// sample is what a file has of a line: the nibbles that are present, of which some may be unknown.
+type sample struct {
+	content
+	present uint32
+}
+
+// eachSample cuts a word's digits at the ends of lines.
+func eachSample(memory, address int, digits []byte, visit func(line, sample)) {
+	for nibble := 2 * address; len(digits) > 0; {
+		l, first := lineOf(memory, nibble)
+		n := min(len(digits), 2*lineBytes-first)
+		s := sample{content{mask: nibbles(first, first+n)}, nibbles(first, first+n)}
+		for i := 0; i < n; i += 2 {
+			s.setByte((first+i)/2, digits[i+1], digits[i])
+		}
+		visit(l, s)
+		nibble, digits = nibble+n, digits[n:]
+	}
 }
 
 func notHexadecimal(word string) error {
@@ -96,7 +128,7 @@ func parseAddress(word string) (int, error) {
 func widthOf(text string) (int, error) {
 	longest, at := 0, 0
 	var digits []byte
-	for number, words := range fields(text) {
+	for number, words := range fields(strings.Lines(text)) {
 		for _, word := range words {
 			var err error
 			if word[0] == '@' || len(word) <= longest {
@@ -129,7 +161,7 @@ func parseDump(text string, width int, put func(address int, digits []byte)) (er
 	}
 	var digits []byte
 	next := 0
-	for number, words := range fields(text) {
+	for number, words := range fields(strings.Lines(text)) {
 		for _, word := range words {
 			if word[0] == '@' {
 				if next, err = parseAddress(word[1:]); err != nil {

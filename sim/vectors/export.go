@@ -52,6 +52,8 @@ type exporter struct {
 	copier layout.Copier
 	dense  []byte
 	text   []byte
+	pieces []write // of an instruction's writes, as its elements come
+	order  []int
 	// inspect, if set, is shown each instruction beside its step, for tests.
 	inspect func(*Instruction, *program.Step)
 }

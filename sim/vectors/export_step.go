@@ -1,8 +1,10 @@
 package vectors
 
 import (
+	"cmp"
 	"encoding/json"
 	"fmt"
+	"iter"
 	"slices"
 
 	"npulab/internal/abort"
@@ -138,27 +140,50 @@ func (e *exporter) layoutNumber(r *layout.Region) int {
 
 // putWrites takes the values of the results from the simulator, and their addresses from the descriptors.
 func (e *exporter) putWrites(in *Instruction, s *program.Step) {
-	var lines lineSet[content]
+	e.pieces = e.pieces[:0]
 	for i := range in.Out {
 		x, from := &in.Out[i], &s.Out[i].Region
 		e.dense = memory.Resize(e.dense, layout.RoundUp(x.Type.Bytes(from.Len()), 8))
 		dense := layout.Whole(e.dense, x.Type, layout.Dense(from.Extent[:]...))
 		e.copier.Copy(&dense, from)
 		first, width := e.memories[x.Memory], x.Type.Bits()/4
-		x.each(e.Layouts, func(at element) {
-			for n := range width {
-				l, place := lineOf(first+at.copy, at.nibble+n)
-				source := at.number*width + n
-				lines.at(l).setNibble(place, e.dense[source/2]>>(source%2*4)&0xf)
+		x.eachRun(e.Layouts, func(at element, count int) {
+			for done := 0; done < count*width; {
+				l, place := lineOf(first+at.copy, at.nibble+done)
+				if len(e.pieces) == 0 || e.pieces[len(e.pieces)-1].line != l {
+					e.pieces = append(e.pieces, write{instruction: in.Number, line: l})
+				}
+				n := min(count*width-done, 2*lineBytes-place)
+				e.pieces[len(e.pieces)-1].setNibbles(place, n, e.dense, at.number*width+done)
+				done += n
 			}
 		})
 	}
-	lines.inOrder(func(l line, c *content) {
-		w := write{in.Number, l, *c}
-		e.use(l.memory, l.address+lineBytes)
-		e.keep(&w)
+	for w := range e.joinPieces() {
+		e.use(w.memory, w.address+lineBytes)
+		e.keep(w)
 		e.text = w.appendText(e.text[:0])
 		e.writesHex.put(e.text)
 		e.Writes++
-	})
+	}
+}
+
+// joinPieces yields one write for each line, by memory and address. Where pieces overlap, the later holds.
+func (e *exporter) joinPieces() iter.Seq[*write] {
+	e.order = e.order[:0]
+	for i := range e.pieces {
+		e.order = append(e.order, i)
+	}
+	slices.SortFunc(e.order, func(a, b int) int { return cmp.Or(e.pieces[a].compare(e.pieces[b].line), a-b) })
+	return func(yield func(*write) bool) {
+		for rest := e.order; len(rest) > 0; {
+			w := &e.pieces[rest[0]]
+			for rest = rest[1:]; len(rest) > 0 && e.pieces[rest[0]].line == w.line; rest = rest[1:] {
+				w.copyFrom(&e.pieces[rest[0]].content, wholeLine)
+			}
+			if !yield(w) {
+				return
+			}
+		}
+	}
 }

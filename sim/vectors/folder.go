@@ -2,6 +2,7 @@ package vectors
 
 import (
 	"bufio"
+	"bytes"
 	"cmp"
 	"crypto/rand"
 	"crypto/sha256"
@@ -186,5 +187,8 @@ type returnDropper struct{ io.Reader }
 
 func (r returnDropper) Read(data []byte) (int, error) {
 	n, err := r.Reader.Read(data)
-	return len(slices.DeleteFunc(data[:n], func(b byte) bool { return b == '\r' })), err
+	if bytes.IndexByte(data[:n], '\r') >= 0 { // which is far quicker to rule out
+		n = len(slices.DeleteFunc(data[:n], func(b byte) bool { return b == '\r' }))
+	}
+	return n, err
 }

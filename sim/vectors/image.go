@@ -2,7 +2,6 @@ package vectors
 
 import (
 	"cmp"
-	"encoding/hex"
 	"fmt"
 	"slices"
 
@@ -181,11 +180,15 @@ func (e *exporter) writeImages(tensors [][]byte) {
 
 // putWords writes a word on each line, with the first byte in its lowest bits. Zeros fill the last.
 func (e *exporter) putWords(to *file, data []byte) {
-	word, text := make([]byte, e.WordBytes), make([]byte, 0, 2*e.WordBytes+1)
-	for bytes := range slices.Chunk(data, e.WordBytes) {
-		clear(word[copy(word, bytes):])
-		slices.Reverse(word)
-		to.put(append(hex.AppendEncode(text, word), '\n'))
+	for block := range slices.Chunk(data, 16*mostWordBytes) {
+		e.text = e.text[:0]
+		for word := range slices.Chunk(block, e.WordBytes) {
+			for range e.WordBytes - len(word) {
+				e.text = append(e.text, "00"...)
+			}
+			e.text = append(appendDigits(e.text, word), '\n')
+		}
+		to.put(e.text)
 	}
 }
 

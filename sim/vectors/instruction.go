@@ -64,6 +64,16 @@ type element struct {
 
 // each visits the elements in row-major order, once for each copy that has them. It passes over a layout's guards.
 func (x *Operand) each(layouts []layout.Layout, visit func(element)) {
+	width := x.Type.Bits() / 4
+	x.eachRun(layouts, func(first element, count int) {
+		for i := range count {
+			visit(element{first.number + i, first.copy, first.nibble + i*width})
+		}
+	})
+}
+
+// eachRun is each for as many elements of a row at once as lie one after another.
+func (x *Operand) eachRun(layouts []layout.Layout, visit func(first element, count int)) {
 	var places [3][]int
 	for a := range places {
 		places[a] = make([]int, x.Extent[a])
@@ -85,15 +95,19 @@ func (x *Operand) each(layouts []layout.Layout, visit func(element)) {
 			if x.Split {
 				first, end = j%x.Copies, j%x.Copies+1
 			}
-			for _, column := range places[2] {
-				place := x.Start + outer + row + column
+			for columns := places[2]; len(columns) > 0; {
+				place, count, most := x.Start+outer+row+columns[0], 1, len(columns)
 				if x.Ring > 0 {
 					place %= x.Ring
+					most = min(most, x.Ring-place)
+				}
+				for count < most && columns[count] == columns[0]+count {
+					count++
 				}
 				for c := first; c < end; c++ {
-					visit(element{number, c, 2*x.Address + place*width})
+					visit(element{number, c, 2*x.Address + place*width}, count)
 				}
-				number++
+				number, columns = number+count, columns[count:]
 			}
 		}
 	}

@@ -48,6 +48,8 @@ type Difference struct {
 	Actual   string `json:"actual"`
 	// Wrong is how many of the instruction's elements differ.
 	Wrong int `json:"wrong"`
+	// TraceLine is the line of a trace that wrote the element's first byte.
+	TraceLine int `json:"trace_line,omitempty"`
 	// Sources are the last instructions to write its operands, if a dump cannot show whether they were right.
 	Sources []int `json:"sources,omitempty"`
 }
@@ -60,11 +62,11 @@ const (
 	missing
 )
 
-func judge(want, got *content, present uint32, nibble int) verdict {
+func judge(want *content, got *sample, nibble int) verdict {
 	switch bit := uint32(1) << nibble; {
 	case want.mask&bit == 0:
 		return same
-	case present&bit == 0:
+	case got.present&bit == 0:
 		return missing
 	case got.mask&bit == 0 || want.nibble(nibble) != got.nibble(nibble):
 		return wrong
@@ -84,8 +86,9 @@ func (c *content) digits(first, count int) (text string) {
 	return text
 }
 
-// blame finds the first element of an instruction that has a nibble which differs.
-func (c *checker) blame(number int, look func(l line, nibble int) (_ verdict, want, got *content)) {
+// blame finds the first element of an instruction that has a nibble which differs. Of one that
+// a later instruction has overwritten, look gives nothing that is known.
+func (c *checker) blame(number int, look func(l line, nibble int) (want *content, got *sample)) {
 	in := c.instruction(number)
 	d := &Difference{Instruction: in, Text: in.Text}
 	if i := slices.IndexFunc(c.Calls, func(call Call) bool { return call.Number == in.Call }); i >= 0 {
@@ -103,11 +106,9 @@ func (c *checker) blame(number int, look func(l line, nibble int) (_ verdict, wa
 			worst, expected, actual := same, "", ""
 			for n := 0; n < width && at.nibble >= 0; n++ {
 				l, i := lineOf(memory+at.copy, at.nibble+n)
-				v, want, got := look(l, i)
-				if worst = max(worst, v); d.Wrong == 0 && want != nil {
+				want, got := look(l, i)
+				if worst = max(worst, judge(want, got, i)); d.Wrong == 0 {
 					expected, actual = want.digits(i, 1)+expected, got.digits(i, 1)+actual
-				} else if d.Wrong == 0 { // a later instruction has overwritten this part
-					expected, actual = "x"+expected, "x"+actual
 				}
 			}
 			if worst == same {
@@ -183,7 +184,9 @@ func (r *Report) String() string {
 		d.Result.Type, npu.Shape(d.Result.Extent[:]), d.Address, d.Memory)
 	actual := "nothing: the " + file + " lacks it, and may have stopped short"
 	if d.Actual != "" {
-		actual = valueOf(d.Actual, d.Result.Type)
+		if actual = valueOf(d.Actual, d.Result.Type); d.TraceLine > 0 {
+			actual += fmt.Sprintf(", on line %d of the trace", d.TraceLine)
+		}
 	}
 	fmt.Fprintf(&b, "  expected %s\n  actual   %s\n  wrong in all: %s", valueOf(d.Expected, d.Result.Type), actual, readable.Plural(int64(d.Wrong), "element"))
 	for _, source := range d.Sources {

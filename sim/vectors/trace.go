@@ -3,20 +3,13 @@ package vectors
 import (
 	"errors"
 	"fmt"
+	"iter"
+	"strings"
 )
-
-// event is the part of a traced write that falls in one line.
-type event struct {
-	content
-	// strobes has a bit for each byte that it wrote, known or not.
-	strobes uint16
-	// number is its line in the file.
-	number uint32
-}
 
 // isTrace reports whether a text starts as a trace does.
 func (m *Manifest) isTrace(text string) bool {
-	for _, words := range fields(text) {
+	for _, words := range fields(strings.Lines(text)) {
 		_, isMemory := m.numbers()[words[0]]
 		_, notDigits := parseDigits(nil, words[0])
 		return looksLikeWrite(words[0]) || len(words) > 2 && (isMemory || notDigits != nil && words[0][0] != '@')
@@ -25,18 +18,24 @@ func (m *Manifest) isTrace(text string) bool {
 }
 
 // parseTrace reads lines of MEMORY ADDRESS DATA [STROBES], or lines like those of writes.hex.
-func (m *Manifest) parseTrace(text string, put func(line, event)) error {
+// It gives put the number of each, and what it writes to each line of memory. Whole bytes are present.
+func (m *Manifest) parseTrace(lines iter.Seq[string], put func(number int, _ line, _ sample)) error {
 	numbers := m.numbers()
-	for number, words := range fields(text) {
+	for number, words := range fields(lines) {
 		var err error
+		putHere := func(l line, s sample) {
+			if s.present != 0 {
+				put(number, l, s)
+			}
+		}
 		if len(words) == 1 && looksLikeWrite(words[0]) {
-			err = m.parseTracedLine(words[0], number, put)
+			err = m.parseTracedLine(words[0], putHere)
 		} else if memory, ok := numbers[words[0]]; len(words) < 3 || len(words) > 4 {
 			err = errors.New("a write is MEMORY ADDRESS DATA, and perhaps STROBES")
 		} else if !ok {
 			_, err = m.memory(words[0])
 		} else {
-			err = parseTracedWord(memory, words[1:], number, put)
+			err = parseTracedWord(memory, words[1:], putHere)
 		}
 		if err != nil {
 			return fmt.Errorf("line %d: %w", number, err)
@@ -45,37 +44,24 @@ func (m *Manifest) parseTrace(text string, put func(line, event)) error {
 	return nil
 }
 
-func (m *Manifest) parseTracedLine(word string, number int, put func(line, event)) error {
-	const data = writeText - 2*lineBytes
-	w, ok := parseWrite(word[:data] + zeroLine)
-	digits, err := parseDigits(nil, word[data:])
-	if !ok || err != nil || len(digits) != 2*lineBytes || w.memory >= len(m.Memories) {
+func (m *Manifest) parseTracedLine(word string, put func(line, sample)) error {
+	w, known, ok := parseWrite(word)
+	if !ok || w.memory >= len(m.Memories) {
 		return fmt.Errorf("%q is no line of %s", word, writesFile)
 	}
-	e := event{number: uint32(number)}
-	for i, digit := range digits {
-		if w.mask>>i&1 != 0 {
-			e.take(i, digit)
-		}
-	}
-	put(w.line, e)
+	put(w.line, sample{content{w.mask & known, w.data}, wholeBytes(w.mask)})
 	return nil
 }
 
-const zeroLine = "00000000000000000000000000000000"
+// wholeBytes widens a mask to both nibbles of each byte that it touches.
+func wholeBytes(mask uint32) uint32 { return (mask | mask>>1) & 0x55555555 * 3 }
 
-func (e *event) take(nibble int, digit byte) {
-	if e.strobes |= 1 << (nibble / 2); digit != unknown {
-		e.setNibble(nibble, digit)
-	}
-}
-
-func parseTracedWord(memory int, words []string, number int, put func(line, event)) error {
+func parseTracedWord(memory int, words []string, put func(line, sample)) error {
 	address, err := parseAddress(words[0])
 	if err != nil {
 		return err
 	}
-	var space [2][2 * lineBytes]byte
+	var space [2][8 * lineBytes]byte
 	digits, err := parseDigits(space[0][:0], words[1])
 	if err != nil {
 		return err
@@ -94,16 +80,14 @@ func parseTracedWord(memory int, words []string, number int, put func(line, even
 			return errors.New("the strobes must be known, and have one bit for each byte of the data")
 		}
 	}
-	e := event{number: uint32(number)}
-	for i, digit := range digits {
-		l, place := lineOf(memory, 2*address+i)
-		if b := i / 2; strobes == nil || b/4 < len(strobes) && strobes[b/4]>>(b%4)&1 != 0 {
-			e.take(place, digit)
+	eachSample(memory, address, digits, func(l line, s sample) {
+		for i := 0; strobes != nil && i < lineBytes; i++ {
+			if b := l.address + i - address; b < 0 || b/4 >= len(strobes) || strobes[b/4]>>(b%4)&1 == 0 {
+				s.present &^= 3 << (2 * i)
+			}
 		}
-		if (place == 2*lineBytes-1 || i == len(digits)-1) && e.strobes != 0 {
-			put(l, e)
-			e = event{number: uint32(number)}
-		}
-	}
+		s.mask &= s.present
+		put(l, s)
+	})
 	return nil
 }

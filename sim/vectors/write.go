@@ -4,9 +4,7 @@ import (
 	"cmp"
 	"encoding/binary"
 	"encoding/hex"
-	"math/bits"
 	"slices"
-	"strings"
 )
 
 const (
@@ -14,10 +12,17 @@ const (
 	lineBytes = 16
 	// writeText is the length of such a line, without its end.
 	writeText = 8 + 1 + 4 + 1 + 12 + 1 + 8 + 1 + 2*lineBytes
+	// wholeLine is the mask of all of a line's nibbles.
+	wholeLine = 1<<(2*lineBytes) - 1
 )
 
 // line is an aligned run of a memory's bytes.
 type line struct{ memory, address int }
+
+func (l line) compare(other line) int { return cmp.Or(l.memory-other.memory, l.address-other.address) }
+
+// nibbles returns the mask of those from first up to end.
+func nibbles(first, end int) uint32 { return uint32(uint64(1)<<end - uint64(1)<<first) }
 
 // content is what is known of a line. Its mask has a bit for each 4 bits, since two elements may share a byte.
 type content struct {
@@ -32,24 +37,53 @@ func (c *content) setNibble(i int, value byte) {
 	c.data[i/2] = c.data[i/2]&(0xf0>>(i%2*4)) | value<<(i%2*4)
 }
 
-// copyFrom takes the nibbles that other knows and mask has.
-func (c *content) copyFrom(other *content, mask uint32) {
-	if mask &= other.mask; mask == 1<<32-1 {
-		*c = *other
+// setByte takes two digits, and drops from the mask any that is unknown.
+func (c *content) setByte(b int, high, low byte) {
+	if c.data[b] = high<<4 | low&0xf; high|low >= unknown {
+		c.mask &^= uint32(high/unknown<<1|low/unknown) << (2 * b)
+	}
+}
+
+// setNibbles takes so many from data, starting at its nibble source.
+func (c *content) setNibbles(first, count int, data []byte, source int) {
+	if (first|count|source)%2 == 0 {
+		c.mask |= nibbles(first, first+count)
+		copy(c.data[first/2:], data[source/2:][:count/2])
 		return
 	}
-	for ; mask != 0; mask &= mask - 1 {
-		i := bits.TrailingZeros32(mask)
-		c.setNibble(i, other.nibble(i))
+	for i := range count {
+		c.setNibble(first+i, data[(source+i)/2]>>((source+i)%2*4)&0xf)
+	}
+}
+
+// spread gives four bits for each of a mask's lowest 16.
+func spread(mask uint32) uint64 {
+	x := uint64(mask & 0xffff)
+	x = (x | x<<24) & 0x000000ff000000ff
+	x = (x | x<<12) & 0x000f000f000f000f
+	x = (x | x<<6) & 0x0303030303030303
+	return (x | x<<3) & 0x1111111111111111 * 0xf
+}
+
+// copyFrom takes the nibbles that other knows and mask has.
+func (c *content) copyFrom(other *content, mask uint32) {
+	mask &= other.mask
+	c.mask |= mask
+	for half := 0; half < lineBytes; half += 8 {
+		taken, order := spread(mask>>(2*half)), binary.LittleEndian
+		order.PutUint64(c.data[half:], order.Uint64(c.data[half:])&^taken|order.Uint64(other.data[half:])&taken)
 	}
 }
 
 // differences returns those of its nibbles that got lacks, or has otherwise.
 func (c *content) differences(got *content) uint32 {
-	differ := c.mask &^ got.mask
-	for i := 0; c.data != got.data && i < 2*lineBytes; i++ {
-		if c.nibble(i) != got.nibble(i) {
-			differ |= c.mask & (1 << i)
+	differ, both := c.mask&^got.mask, *c
+	if both.copyFrom(got, c.mask); both.data == c.data {
+		return differ
+	}
+	for i := range 2 * lineBytes {
+		if c.nibble(i) != both.nibble(i) {
+			differ |= 1 << i
 		}
 	}
 	return differ
@@ -62,18 +96,32 @@ type write struct {
 	content
 }
 
+// digitPairs has the two hexadecimal digits of each byte.
+var digitPairs = func() (pairs [256][2]byte) {
+	for b := range pairs {
+		hex.Encode(pairs[b][:], []byte{byte(b)})
+	}
+	return pairs
+}()
+
+// appendDigits writes a word whose first byte is its lowest.
+func appendDigits(text, word []byte) []byte {
+	end := len(text) + 2*len(word)
+	text = slices.Grow(text, 2*len(word))[:end]
+	for i, b := range word {
+		*(*[2]byte)(text[end-2*i-2:]) = digitPairs[b]
+	}
+	return text
+}
+
 // appendText gives a line of writes.hex: one word of 256 bits, with underscores between its fields.
 func (w *write) appendText(text []byte) []byte {
-	var word [32]byte
-	binary.BigEndian.PutUint32(word[0:], uint32(w.instruction))
-	binary.BigEndian.PutUint64(word[4:], uint64(w.memory)<<48|uint64(w.address))
-	binary.BigEndian.PutUint32(word[12:], w.mask)
-	copy(word[16:], w.data[:])
-	slices.Reverse(word[16:])
-	for _, field := range [][]byte{word[:4], word[4:6], word[6:12], word[12:16]} {
-		text = append(hex.AppendEncode(text, field), '_')
+	var field [8]byte
+	for _, f := range [...]struct{ value, bytes int }{{w.instruction, 4}, {w.memory, 2}, {w.address, 6}, {int(w.mask), 4}} {
+		binary.LittleEndian.PutUint64(field[:], uint64(f.value))
+		text = append(appendDigits(text, field[:f.bytes]), '_')
 	}
-	return append(hex.AppendEncode(text, word[16:]), '\n')
+	return append(appendDigits(text, w.data[:]), '\n')
 }
 
 // looksLikeWrite reports whether a word has the fields of a line of writes.hex.
@@ -81,22 +129,30 @@ func looksLikeWrite(text string) bool {
 	return len(text) == writeText && text[8] == '_' && text[13] == '_' && text[26] == '_' && text[35] == '_'
 }
 
-func parseWrite(text string) (w write, ok bool) {
-	var word [32]byte
+// parseWrite reads such a line. Its data may have unknown digits, which known leaves out.
+func parseWrite(text string) (w write, known uint32, ok bool) {
 	if !looksLikeWrite(text) {
-		return w, false
+		return w, 0, false
 	}
-	if n, err := hex.Decode(word[:], []byte(strings.ReplaceAll(text, "_", ""))); err != nil || n != len(word) {
-		return w, false
+	var inFields, inData byte // the bits of all digits
+	field := func(digits string) (value int) {
+		for i := range len(digits) {
+			value, inFields = value<<4|int(digitValues[digits[i]]), inFields|digitValues[digits[i]]
+		}
+		return value
 	}
-	place := binary.BigEndian.Uint64(word[4:])
-	w.instruction, w.line, w.mask = int(binary.BigEndian.Uint32(word[0:])), line{int(place >> 48), int(place & (1<<48 - 1))}, binary.BigEndian.Uint32(word[12:])
-	slices.Reverse(word[16:])
-	copy(w.data[:], word[16:])
-	return w, w.address%lineBytes == 0
+	w.mask = wholeLine
+	for b := range lineBytes {
+		high, low := digitValues[text[writeText-2*b-2]], digitValues[text[writeText-2*b-1]]
+		w.setByte(b, high, low)
+		inData |= high | low
+	}
+	known, w.mask = w.mask, uint32(field(text[27:35]))
+	w.instruction, w.line = field(text[:8]), line{field(text[9:13]), field(text[14:26])}
+	return w, known, inFields < unknown && inData < noDigit && w.address%lineBytes == 0
 }
 
-// lineSet has a value for some lines. It is quick to find the same line again.
+// lineSet has a value for some lines. It is quick to find the same line again, or the one that was added next.
 type lineSet[T any] struct {
 	index  map[line]int
 	lines  []line
@@ -106,7 +162,11 @@ type lineSet[T any] struct {
 
 // find returns nil for a line that is not there.
 func (s *lineSet[T]) find(l line) *T {
-	if s.last >= len(s.lines) || s.lines[s.last] != l {
+	switch {
+	case s.last < len(s.lines) && s.lines[s.last] == l:
+	case s.last+1 < len(s.lines) && s.lines[s.last+1] == l:
+		s.last++
+	default:
 		i, ok := s.index[l]
 		if !ok {
 			return nil
@@ -131,7 +191,7 @@ func (s *lineSet[T]) at(l line) *T {
 
 // inOrder visits the lines by memory and address.
 func (s *lineSet[T]) inOrder(visit func(line, *T)) {
-	for _, l := range slices.SortedFunc(slices.Values(s.lines), func(a, b line) int { return cmp.Or(a.memory-b.memory, a.address-b.address) }) {
+	for _, l := range slices.SortedFunc(slices.Values(s.lines), line.compare) {
 		visit(l, s.find(l))
 	}
 }
