@@ -21,6 +21,7 @@ import (
 	"npulab/repl/history"
 	"npulab/sim"
 	"npulab/sim/sweep"
+	"npulab/sim/vectors"
 )
 
 const newer = 99
@@ -63,10 +64,11 @@ func failure[T any](open func(path string) (T, error)) func(string) error {
 	}
 }
 
-// raisedCopy copies the oldest release's folder, and edits one file of it.
+// raisedCopy copies the folder of the oldest release that has a file, and edits that.
 func raisedCopy(t *testing.T, pattern string, edit func([]byte) []byte) string {
 	dir := t.TempDir()
-	check(os.CopyFS(dir, os.DirFS(filepath.Dir(kept(t, "input.npz")[0]))))
+	release := strings.Split(kept(t, pattern)[0], string(filepath.Separator))[1]
+	check(os.CopyFS(dir, os.DirFS(filepath.Join("testdata", release))))
 	path := must(filepath.Glob(filepath.Join(dir, pattern)))[0]
 	check(os.WriteFile(path, edit(must(os.ReadFile(path))), 0o600))
 	return path
@@ -80,6 +82,7 @@ func TestNewerFilesAreRefused(t *testing.T) {
 	}
 	listing := func(path string) error { _, err := pccx.Assemble(path, string(must(os.ReadFile(path)))); return err }
 	merge := func(path string) error { _, err := sweep.Merge(filepath.Dir(path)); return err }
+	checkVectors := func(path string) error { _, err := vectors.Check(filepath.Dir(path), nil); return err }
 	for _, c := range []struct {
 		pattern string
 		edit    func([]byte) []byte
@@ -97,6 +100,7 @@ func TestNewerFilesAreRefused(t *testing.T) {
 		{"program.ir", raise, text},
 		{"w4a8.pccx", raise, listing},
 		{"kept.sweep/*.json", raise, merge},
+		{"kept.vectors/manifest.json", raise, checkVectors},
 	} {
 		path := raisedCopy(t, c.pattern, c.edit)
 		message := fmt.Sprint(c.open(path))

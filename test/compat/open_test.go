@@ -24,6 +24,7 @@ import (
 	"npulab/repl/history"
 	"npulab/sim"
 	"npulab/sim/sweep"
+	"npulab/sim/vectors"
 )
 
 const (
@@ -92,6 +93,16 @@ var formats = map[string]func(t *testing.T, name string){
 				t.Errorf("%s was %q, and is now %q", heading, want, got)
 			}
 		}
+	},
+	"*.vectors": func(t *testing.T, name string) {
+		for file, right := range map[string]bool{"writes.hex": true, "final.dram.hex": true, "output0.hex": true, "initial.dram.hex": false, "initial.dram.bin": false} {
+			if r := must(vectors.Check(name, []string{filepath.Join(name, file)})); r.Passed != right || !right && r.Difference.Instruction.Kind != "copy" {
+				t.Errorf("%s: %v", file, r)
+			}
+		}
+		again := t.TempDir()
+		check(os.CopyFS(again, os.DirFS(name)))
+		writeVectors(again) // which may replace them
 	},
 	"history.jsonl": func(t *testing.T, name string) {
 		if all := history.Open(name).All(); len(all) != 1 || all[0].Code != historyCell {

@@ -23,6 +23,7 @@ import (
 	"npulab/repl/history"
 	"npulab/sim"
 	"npulab/sim/sweep"
+	"npulab/sim/vectors"
 	"npulab/test/kernels"
 )
 
@@ -123,9 +124,17 @@ func writeAll() {
 		record(out, outputs)
 	}
 
+	writeVectors("kept.vectors")
+
 	space := sweep.Space{Boards: []string{"xc7z020"}, Systolic: []int{4, 8}, Quant: []quant.Scheme{quant.W8A8}}
 	check(must(sweep.Run(g, space, sweep.KeepIn("kept.sweep"))).SaveCSV("kept.sweep.csv"))
 	history.Open("history.jsonl").Add(1, historyCell)
+}
+
+func writeVectors(dir string) {
+	g := npu.NewGraph("product")
+	g.Output("y", npu.MatMul(g.Input("x", npu.F32, 2, 4), g.Const("w", ref.Randn(2, 4, 3))))
+	must(vectors.Export(dir, must(compiler.Compile(g, must(devices.Get(textBoard)))), npu.Feed{"x": ref.Randn(1, 2, 4)}))
 }
 
 // withKernels has a kernel of each form that an artifact can hold.
