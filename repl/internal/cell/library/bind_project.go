@@ -18,6 +18,7 @@ import (
 	npulab_npu_tile_ "npulab/npu/tile"
 	npulab_npu_timing_ "npulab/npu/timing"
 	npulab_npu_tl_ "npulab/npu/tl"
+	npulab_npu_triton_ "npulab/npu/triton"
 	npulab_sim_ "npulab/sim"
 	npulab_sim_calibrate_ "npulab/sim/calibrate"
 	npulab_sim_llm_ "npulab/sim/llm"
@@ -551,6 +552,20 @@ var project = map[string][]symbol{
 		{"Unlisted", npulab_npu_tl_.Unlisted},
 		{"Where", npulab_npu_tl_.Where},
 		{"WithContext", npulab_npu_tl_.WithContext},
+	},
+	"npulab/npu/triton": {
+		{"Candidate", (*npulab_npu_triton_.Candidate)(nil)},
+		{"CompileWith", npulab_npu_triton_.CompileWith},
+		{"Empty", npulab_npu_triton_.Empty},
+		{"Kernel", (*npulab_npu_triton_.Kernel)(nil)},
+		{"Launch", (*npulab_npu_triton_.Launch)(nil)},
+		{"Load", npulab_npu_triton_.Load},
+		{"Option", (*npulab_npu_triton_.Option)(nil)},
+		{"Parse", npulab_npu_triton_.Parse},
+		{"Result", (*npulab_npu_triton_.Result)(nil)},
+		{"Tune", npulab_npu_triton_.Tune},
+		{"Tuning", (*npulab_npu_triton_.Tuning)(nil)},
+		{"WithContext", npulab_npu_triton_.WithContext},
 	},
 	"npulab/sim": {
 		{"AllowOverflow", npulab_sim_.AllowOverflow},

@@ -45,7 +45,7 @@ func facts(obj types.Object) []string {
 	return []string{obj.String()}
 }
 
-var inventedName = regexp.MustCompile(`#rv\d+ `)
+var inventedName = regexp.MustCompile(`\(#rv1 ([^,()]+)\)|#rv\d+ |\b_ `) // A lone result loses its brackets with its name.
 
 func TestStubsAgreeWithTheCompiler(t *testing.T) {
 	loaded, err := packages.Load(&packages.Config{Mode: packages.NeedTypes}, slices.Collect(maps.Keys(project))...)
@@ -63,7 +63,7 @@ func TestStubsAgreeWithTheCompiler(t *testing.T) {
 			case !want.Exported():
 			case got == nil:
 				t.Errorf("%s is missing; run go generate ./...", want)
-			case fmt.Sprint(facts(got)) != inventedName.ReplaceAllString(fmt.Sprint(facts(want)), ""):
+			case inventedName.ReplaceAllString(fmt.Sprint(facts(got)), "$1") != inventedName.ReplaceAllString(fmt.Sprint(facts(want)), "$1"):
 				t.Errorf("%s: got\n%q\nwant\n%q", name, facts(got), facts(want))
 			}
 		}

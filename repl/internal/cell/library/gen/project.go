@@ -255,7 +255,13 @@ func (w *stubWriter) members(owner string, t types.Type) string {
 var inventedName = regexp.MustCompile(`#rv\d+ `)
 
 func (w *stubWriter) function(fn *types.Func) string {
-	return fn.Name() + inventedName.ReplaceAllString(strings.TrimPrefix(w.text(fn.Type()), "func"), "")
+	blank := ""
+	for result := range fn.Signature().Results().Variables() {
+		if !strings.HasPrefix(result.Name(), "#") {
+			blank = "_ " // Beside a result with a name, a bare type would be read as another name.
+		}
+	}
+	return fn.Name() + inventedName.ReplaceAllString(strings.TrimPrefix(w.text(fn.Type()), "func"), blank)
 }
 
 // text writes a type, and notes the imports that it needs.
