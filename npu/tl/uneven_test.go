@@ -154,7 +154,8 @@ func (g *unevenKernel) block(seed uint64, open []counted) {
 			if r.IntN(2) == 0 {
 				g.thin, g.wide = g.thin.Add(g.wide.Max()), g.k.Zeros(npu.F32, g.i, unevenColumns)
 			}
-			g.loop(r.Uint64(), open, start, end, 1+r.IntN(5))
+			inner := r.Uint64()
+			eachBlock(g.k, g.unrolled, start, end, 1+r.IntN(5), func(j counted) { g.block(inner, append(open, j)) })
 		case choice < 4:
 			g.wide = g.wide.Add(tl.Dot(g.x.Load(g.i, j.Range), g.w.Load(j.Range, tl.All)))
 		case choice == 4:
@@ -165,17 +166,18 @@ func (g *unevenKernel) block(seed uint64, open []counted) {
 	}
 }
 
-func (g *unevenKernel) loop(seed uint64, open []counted, start, end tl.Index, step int) {
-	if !g.unrolled {
-		for j := range g.k.LoopFrom(start, end, step) {
-			g.block(seed, append(open, counted{j, j.Iteration()}))
+// eachBlock is a kernel's loop, or its iterations written out.
+func eachBlock(k *tl.Kernel, unrolled bool, start, end tl.Index, step int, body func(counted)) {
+	if !unrolled {
+		for j := range k.LoopFrom(start, end, step) {
+			body(counted{j, j.Iteration()})
 		}
 		return
 	}
 	first, _ := start.Constant()
 	last, _ := end.Constant()
 	for at := first; at < last; at += step {
-		g.block(seed, append(open, counted{tl.Span(at, min(step, last-at)), tl.Int((at - first) / step)}))
+		body(counted{tl.Span(at, min(step, last-at)), tl.Int((at - first) / step)})
 	}
 }
 

@@ -125,6 +125,9 @@ func fastestVector(m *machine.Machine, op *tile.Op, types []npu.DType) (best *ma
 			best = u
 		}
 	}
+	if best == nil && op.Kind == tile.Transpose {
+		return nil, fmt.Errorf("no vector unit of %s has %s, which takes one that is `programmable` and has that type; transpose tiles as they are loaded", m.Name, lacked)
+	}
 	if best == nil {
 		return nil, fmt.Errorf("no vector unit of %s has %s; cast the tile to a type that one has, or leave that work to an operator outside the kernel", m.Name, lacked)
 	}

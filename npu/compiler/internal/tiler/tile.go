@@ -164,7 +164,9 @@ func (t *tiler) call(p *search.Plan, tensors []int, lacking []string, nodes ...*
 			call.Sources = append(call.Sources, v.Source())
 		}
 	}
-	call.Sources = lists.Distinct(call.Sources)
+	if call.Sources = lists.Distinct(call.Sources); len(call.Sources) == 0 { // it copies a constant that is an output
+		call.Sources = []npu.Source{nodes[0].Source()}
+	}
 	// The first node is the one to charge; the rest are listed in the model's order.
 	slices.SortFunc(call.Sources[1:], func(a, b npu.Source) int { return t.sources[a] - t.sources[b] })
 	t.module.Calls, t.module.Jobs = append(t.module.Calls, call), append(t.module.Jobs, search.Job{Plan: p})
