@@ -58,6 +58,9 @@ func (k *Kernel) read(n *node) *node {
 		r.require(want != nil && want.event == n.event)
 		return n
 	}
+	if k.onePass {
+		return n
+	}
 	n = k.afterLoops(n)
 	k.history.events = append(k.history.events, event{read: n})
 	return n
@@ -107,7 +110,7 @@ func (r *retrace) require(same bool) {
 
 // checkEmptyLoops leaves out each loop alone, with all before it, and with all after it.
 // One loop can hide what another would show, by assigning the same variables.
-func (h history) checkEmptyLoops(trace func(*retrace) error) error {
+func (h history) checkEmptyLoops(run func(*Kernel) error) error {
 	for i := range h.loops {
 		sets := [][]*loop{h.loops[i : i+1]}
 		if i > 0 {
@@ -117,7 +120,7 @@ func (h history) checkEmptyLoops(trace func(*retrace) error) error {
 			sets = append(sets, h.loops[i:])
 		}
 		for _, skipped := range sets {
-			if err := trace(&retrace{history: h, skipped: skipped}); err != nil {
+			if err := run(&Kernel{retrace: &retrace{history: h, skipped: skipped}}); err != nil {
 				return err
 			}
 		}

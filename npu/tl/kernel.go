@@ -31,7 +31,9 @@ type Kernel struct {
 	lastCall       callsite.Call
 
 	history history
-	retrace *retrace // nil in the trace that counts
+	// These are set in the further traces that check the first.
+	retrace *retrace
+	onePass bool
 
 	manual  bool
 	buffers []tile.Tile

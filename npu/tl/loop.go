@@ -151,18 +151,38 @@ func (k *Kernel) LoopFrom(start, end any, block int) func(yield func(Range) bool
 		k.open = append(k.open, l)
 		var passes [3][]*node
 		for i := range passes {
+			if k.onePass && i < len(passes)-1 {
+				continue
+			}
 			if !yield(Range{loop: l, start: l.shift}) {
 				failAt(line, "a kernel's loop cannot be left by break or return; mask with tl.Where")
 			}
 			passes[i], k.nodes = slices.Clone(k.nodes[start+1:]), k.nodes[:start+1]
 		}
 		k.open = k.open[:len(k.open)-1]
-		if k.retrace == nil {
+		if k.retrace == nil && !k.onePass {
 			l.carried = carry(l, passes)
 		}
 		k.nodes = slices.Concat(k.nodes[:start], l.carried, []*node{head}, passes[2])
 		l.end = k.add(&node{kind: leave, loop: l}).node.event + 1
 	}
+}
+
+// checkCounts refuses a kernel that depends on how often tracing runs a loop's body, as one that counts iterations in a Go variable does.
+func (k *Kernel) checkCounts(run func(*Kernel) error) error {
+	if !slices.ContainsFunc(k.nodes, func(n *node) bool { return n.kind == enter }) {
+		return nil
+	}
+	once := &Kernel{onePass: true}
+	err := run(once)
+	nodes := slices.DeleteFunc(slices.Clone(k.nodes), func(n *node) bool { return n.kind == carried })
+	for i, n := range nodes {
+		if i == len(once.nodes) || n.key() != once.nodes[i].key() {
+			return &fault{line: n.line, message: "this depends on how often a loop's body has run, which tracing does three times whatever the loop's size; " +
+				"count in a tile, or work the number out from the sizes"}
+		}
+	}
+	return err
 }
 
 func (k *Kernel) innermost() *loop {

@@ -26,7 +26,7 @@ func TestLoopsAndTilesHaveTheirVariablesNames(t *testing.T) {
 	}
 	p := compile(t, g, must(devices.Get("systolic")))
 	var stops []string
-	for _, place := range []string{"matmul( when head=1 rows=5 keys=2", "matmul( when i=5 j=1 p=2"} {
+	for _, place := range []string{"matmul( when head=1 rows=5 keys=2", "matmul( when i=1 j=5 p=2"} {
 		d := must(must(sim.Debug(p, feed)).RunTo(place))
 		if stops = append(stops, d.String()); !strings.Contains(d.String(), "iteration 2 of 0 to 2: indices 128 to 159") || must(d.Buffer("most")).Len() != 32 {
 			t.Errorf("%s stops at\n%v", place, d)

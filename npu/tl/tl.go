@@ -138,17 +138,21 @@ func (op *Op) trace(in []*npu.Value, blocks npu.Attrs) (*traced.Trace, error) {
 			return nil, fmt.Errorf("block size %s must be a positive int, not %v", name, value)
 		}
 	}
-	run := func(r *retrace) (*Kernel, error) {
-		k := &Kernel{manual: op.manual, given: given, blocks: sizes, trace: traced.Trace{Blocks: map[string]int{}}, retrace: r}
+	run := func(k *Kernel) error {
+		k.manual, k.given, k.blocks, k.trace.Blocks = op.manual, given, sizes, map[string]int{}
 		defer func() { k.done = true }()
-		return k, k.catch(func() { op.body(k) })
+		return k.catch(func() { op.body(k) })
 	}
-	k, err := run(nil)
+	k := &Kernel{}
+	err := run(k)
 	if err == nil {
 		err = k.complete()
 	}
 	if err == nil {
-		err = k.history.checkEmptyLoops(func(r *retrace) error { _, err := run(r); return err })
+		err = k.checkCounts(run)
+	}
+	if err == nil {
+		err = k.history.checkEmptyLoops(run)
 	}
 	if err == nil {
 		k.dropReplacements()

@@ -110,3 +110,14 @@ func TestWhatElseAnEmptyLoopAssignsIsRefused(t *testing.T) {
 		})
 	}
 }
+
+func TestACountOfIterationsInGoIsRefused(t *testing.T) {
+	g, _ := graphOf(tl.Define("mean", rowKernel(func(k *tl.Kernel, x, y *tl.Tensor, i tl.Range) {
+		sum, count := k.Zeros(npu.F32, i, 1), 0
+		for j := range k.Loop(cols, 1) {
+			sum, count = sum.Add(x.Load(i, j)), count+1
+		}
+		y.Store(sum.Div(count), i, tl.All)
+	})).Apply, npu.F32, []int{64, cols})
+	wantError(t, g.Err(), line(-2), "how often a loop's body has run")
+}
