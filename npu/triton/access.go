@@ -179,11 +179,10 @@ func (l *lowering) gather(n *node, e extents, rest form, axes [rank]coordinate, 
 		if c.lo > c.least || c.hi < c.most { // with no axis to pad, its bounds are masks again
 			bounds, _ := l.forms.conditions(n.args[1], e)
 			for _, b := range bounds {
-				if slices.Contains(masks, b.mask) || b.lanes[axis] != 0 {
-					masks = append(masks, b.mask)
+				if b.lanes[axis] != 0 && !slices.Contains(a.masks, b.mask) {
+					a.masks = append(a.masks, b.mask)
 				}
 			}
-			a.masks = lists.Distinct(masks)
 		}
 		rest, axes[axis] = rest.plus(c.form, c.stride), coordinate{}
 	}

@@ -2,6 +2,7 @@ package triton
 
 import (
 	"cmp"
+	"math"
 	"slices"
 	"strings"
 
@@ -20,7 +21,7 @@ var operators = map[string]string{
 	"exp": "Exp", "exp2": "Exp2", "expm1": "Expm1", "log": "Log", "log2": "Log2", "log1p": "Log1p",
 	"sin": "Sin", "cos": "Cos", "tan": "Tan", "asin": "Asin", "acos": "Acos", "atan": "Atan",
 	"sinh": "Sinh", "cosh": "Cosh", "tanh": "Tanh", "asinh": "Asinh", "acosh": "Acosh", "atanh": "Atanh",
-	"pow": "Pow", "fmod": "FMod", "fabs": "Abs", "abs": "Abs", "rint": "Round", "nearbyint": "Round", "fdivide": "Div",
+	"pow": "Pow", "fmod": "FMod", "fabs": "Abs", "abs": "Abs", "rint": "Round", "llrint": "Round", "nearbyint": "Round", "fdivide": "Div",
 }
 
 // signedForms gives the operations that read their operands as unsigned, by what they then do.
@@ -38,7 +39,7 @@ func (b *builder) arithmetic(op *mlir.Op, in []value, dtype npu.DType) *node {
 	case name == "extern_elementwise":
 		b.site.op = op.Attrs["symbol"]
 		name = strings.TrimPrefix(strings.TrimPrefix(b.site.op, "__nv_"), "fast_")
-		if dtype == npu.F32 {
+		if len(in) > 0 && in[0].dtype == npu.F32 {
 			name = strings.TrimSuffix(name, "f")
 		}
 	}
@@ -50,6 +51,9 @@ func (b *builder) arithmetic(op *mlir.Op, in []value, dtype npu.DType) *node {
 	})
 	if signed := signedForms[name]; signed != "" && op.Name != "arith.cmpf" {
 		name, args = signed, lists.Map(args, func(x *node) *node { return b.cast(x, cmp.Or(unsigned[x.dtype], x.dtype)) })
+	}
+	if name == "powi" && len(args) == 2 {
+		name, args[1] = "pow", b.cast(args[1], dtype)
 	}
 	for _, x := range args {
 		b.need(x.dtype == args[0].dtype)
@@ -69,8 +73,10 @@ var keepsRange = []string{"eq", "ne", "slt", "sle", "sgt", "sge", "maxsi", "mins
 
 // inCommonType moves operands to a type that vector units usually have, where the result is the same once it is cast back.
 func (b *builder) inCommonType(name string, args []*node) []*node {
-	if narrow := lists.Map(args, b.in32Bits); slices.Contains(keepsRange, name) && !slices.Contains(narrow, nil) {
-		return narrow
+	if slices.Contains(keepsRange, name) || name == "divsi" && len(args) == 2 && args[1].interval.least > 0 {
+		if narrow := lists.Map(args, b.in32Bits); !slices.Contains(narrow, nil) {
+			return narrow
+		}
 	}
 	return lists.Map(args, func(x *node) *node {
 		switch {
@@ -133,13 +139,21 @@ func (b *builder) compute(name string, args []*node, to npu.DType) *node {
 		return b.or(test("Less", x, y), test("Less", y, x))
 	case "ord":
 		return b.and(test("Equal", x, x), test("Equal", y, y))
-	case "uno", "isnan":
+	case "uno", "isnan", "isnand":
 		return b.not(b.compute("ord", args, to))
 	case "shli":
 		return do("Mul", x, do("Pow", b.number(dtype, 2), y))
 	case "shrsi": // With its low bits cleared, x divides exactly. The last power of two is negative.
 		power := do("Pow", b.number(dtype, 2), y)
 		return do("Mul", do("Div", do("Sub", x, do("BitwiseAnd", x, do("Sub", power, b.number(dtype, 1)))), power), do("Sign", power))
+	case "isinf", "isinfd":
+		return test("Equal", do("Abs", x), b.number(dtype, math.Inf(1)))
+	case "finite", "isfinited":
+		return test("Less", do("Abs", x), b.number(dtype, math.Inf(1)))
+	case "trunc":
+		return b.where(test("Less", x, b.number(dtype, 0)), do("Ceil", x), do("Floor", x))
+	case "log10":
+		return do("Mul", do("Log", args...), b.number(dtype, math.Log10E))
 	case "rsqrt":
 		return do("Reciprocal", do("Sqrt", args...))
 	case "fma":

@@ -113,7 +113,8 @@ var hints = []string{"llvm.intr.assume", "tt.assert", "tt.print", "gpu.barrier",
 
 // advice has the way round some operations that cannot be lowered.
 var advice = map[string]string{
-	"scf.while":                 "cycles never depend on data here, so use a for loop with a fixed bound, and a mask",
+	"scf.while":                 "use a for loop with a fixed bound, and a mask. If it waits for a lock, use tl.atomic_add, or a second kernel",
+	"tt.mulhiui":                "random numbers need 64-bit products and casts of bits, so pass them in as an array",
 	"tt.atomic_cas":             "programs cannot wait for each other here, so use tl.atomic_add, or a second kernel",
 	"tt.elementwise_inline_asm": "it is a GPU's own code",
 	"tt.make_tensor_descriptor": "compile for GPUTarget(\"cuda\", 80, 32), for which Triton turns descriptors into pointers",
@@ -194,7 +195,7 @@ func (b *builder) result(op *mlir.Op, in []value) value {
 		if in[0].into != nil && t.accepts(in[0].into.dtype) || in[0].into == nil && t.dtype == in[0].dtype {
 			return in[0]
 		}
-		b.failf("bits cannot be read as another type; pass the array in the type that the kernel needs")
+		b.failf("bits cannot be read as another type, as the atomic maximum and minimum of floats also need; pass each array in the type that the kernel computes in")
 	case "arith.select":
 		b.need(len(in) == 3 && in[0].dtype == npu.Bool)
 		return b.choose(in[0].node, in[1], in[2])
@@ -290,6 +291,10 @@ func (b *builder) load(in []value) value {
 	}
 	other := b.number(from.dtype, 0)
 	if len(in) == 3 {
+		// A view pads with a float64 in the array's own type, which may be narrower than the pointer's.
+		if given := in[2].node; given.dtype.Bits() == 64 && !given.dtype.IsFloat() && !given.within32Bits() {
+			return b.choose(mask, b.load(in[:2]), in[2])
+		}
 		other = b.cast(in[2].node, from.dtype)
 	}
 	n := b.add(node{kind: load, array: from, dtype: from.dtype, args: []*node{in[0].node, mask, other}, shape: in[0].shape.union(mask.shape).union(other.shape)})
@@ -305,7 +310,6 @@ func (b *builder) store(atomic string, in []value) {
 	if s[1] == 1 && leansColumn(args[2], map[*node]bool{}) {
 		args, s = lists.Map(args, func(arg *node) *node { return b.move(arg, swap) }), swap.shape(s)
 	}
-	to.stored = true
 	b.add(node{kind: store, operator: atomic, array: to, dtype: to.dtype, args: args, shape: s})
 }
 

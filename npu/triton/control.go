@@ -137,6 +137,7 @@ func (b *builder) forLoop(op *mlir.Op) []value {
 	b.within = l
 	l.variable = b.add(node{kind: iteration, loop: l, dtype: from.dtype, shape: scalar})
 	l.index = b.apply("Add", from.dtype, from, b.apply("Mul", from.dtype, l.variable, step))
+	l.index.interval = interval{from.interval.least, max(from.interval.least, to.interval.most-1)}
 	args := []value{{node: l.index}}
 	for i, start := range starts {
 		b.name = variableOf(params[1+i])

@@ -31,6 +31,9 @@ func lower(g *graph) *lowering {
 	}
 	// Stores come first in setting the loops' sizes.
 	stores := slices.DeleteFunc(slices.Clone(nodes), func(n *node) bool { return n.kind != store || n.args[1].is(0) || n.within.neverRuns() })
+	for _, n := range stores {
+		n.array.stored = true
+	}
 	for i, e := range lists.Map(stores, func(n *node) extents { return l.unmasked(n.args[1], n.shape) }) {
 		l.need(stores[i], e)
 	}

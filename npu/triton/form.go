@@ -138,20 +138,12 @@ type forms map[*node]form
 // largest keeps the arithmetic on forms far from overflow.
 const largest = 1 << 48
 
-func limits(integer npu.DType) (least, most int) {
-	values := 1 << min(integer.Bits(), 49)
-	if unsigned[integer] == 0 {
-		return 0, values - 1
-	}
-	return -values / 2, values/2 - 1
-}
-
 func (known forms) of(n *node) form {
 	f, ok := known[n]
 	if !ok {
 		f, ok = known.derive(n)
 		// A sum that wraps round is not its form. One of data is only used as an address, which then is out of bounds.
-		if least, most := limits(n.dtype); !ok || f.isAffine() && !whole(n.shape).within(f, least, most) {
+		if held := intervalOf(n.dtype); !ok || f.isAffine() && !whole(n.shape).within(f, int(max(held.least, -largest)), int(min(held.most, largest))) {
 			f = just(n)
 		}
 		known[n] = f
@@ -195,7 +187,10 @@ func (known forms) step(c *node) (_ int, ok bool) {
 		case !n.applies("Add") && !n.applies("Sub"):
 		case n.args[1].kind == number:
 			before, ok := added(n.args[0])
-			return before + int(n.args[1].word)*map[string]int{"Add": 1, "Sub": -1}[n.operator], ok
+			if n.operator == "Sub" {
+				return before - int(n.args[1].word), ok
+			}
+			return before + int(n.args[1].word), ok
 		case n.args[0].kind == number && n.operator == "Add":
 			before, ok := added(n.args[1])
 			return before + int(n.args[0].word), ok

@@ -86,6 +86,7 @@ func (g *graph) program(size int) *node {
 	l := &loop{site: g.site, most: size - 1, stride: 1}
 	l.order, l.name = len(g.programs)-maxAxes, ""
 	l.variable = g.add(node{kind: iteration, loop: l, dtype: npu.I32, shape: scalar})
+	l.variable.interval = interval{0, float64(l.most)}
 	g.programs = append(g.programs, l)
 	return l.variable
 }

@@ -169,7 +169,7 @@ func (l *Launch) apply(args []any) (*applied, error) {
 		}
 	}
 	if len(in) == 0 || len(names) == 0 {
-		return nil, fmt.Errorf("%v must store to an array, and be given one that is a value of a graph", k)
+		return nil, fmt.Errorf("%v must store to an array with these scalars, and be given one that is a value of a graph", k)
 	}
 	var refusal error
 	results := tl.Unlisted(plainName(k.Name()), func(t *tl.Kernel) {
@@ -207,7 +207,7 @@ func declare(k *tl.Kernel, arrays []*array) map[*array]*tl.Tensor {
 
 func (l *Launch) build(args []any) (_ *lowering, arrays []*array) {
 	k := l.kernel
-	b := &builder{graph: &graph{moved: map[movement]*node{}}, kernel: k, grid: [3]int{1, 1, 1}, values: map[string]value{}}
+	b := &builder{graph: &graph{moved: map[movement]*node{}, halves: map[*node]*node{}}, kernel: k, grid: [3]int{1, 1, 1}, values: map[string]value{}}
 	if copy(b.grid[:], l.grid) != len(l.grid) || len(l.grid) == 0 || slices.Min(l.grid) < 1 || slices.Max(l.grid) > math.MaxInt32 {
 		abort.Withf("a grid has one to three sizes, each from 1 to %d, and %v does not", math.MaxInt32, l.grid)
 	}
@@ -228,7 +228,10 @@ func (l *Launch) build(args []any) (_ *lowering, arrays []*array) {
 	for _, name := range slices.Sorted(maps.Keys(l.aliases)) {
 		at, to := slices.IndexFunc(k.params, func(p param) bool { return p.name == name && p.pointer }), l.aliases[name]
 		a := named[to.of]
-		if at < 0 || a == nil || !k.params[at].accepts(a.dtype) || to.offset < 0 || to.offset >= a.len {
+		if at < 0 {
+			abort.Withf("%s is to be an alias, but is no pointer of %v", name, k)
+		}
+		if a == nil || !k.params[at].accepts(a.dtype) || to.offset < 0 || to.offset >= a.len {
 			abort.Withf("%s cannot point to element %d of %s: both must be pointers to one type, and the second have an array that long", name, to.offset, to.of)
 		}
 		values[at] = value{node: b.number(a.indexType(), float64(to.offset)), into: a}

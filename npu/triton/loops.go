@@ -4,6 +4,7 @@ import (
 	"math"
 	"slices"
 
+	"npulab/npu"
 	"npulab/npu/layout"
 )
 
@@ -46,10 +47,10 @@ func (l *loop) trips() (_ form, ok bool) {
 	return q.plus(constant(min(r.constant, 1)), 1), len(l.limits) == 1 && l.starts == nil && r.isConstant() && whole(scalar).least(q) >= 0
 }
 
-// quotient is a form over a divisor, rounded down.
+// quotient is a form over a divisor, rounded down, and then times a factor.
 type quotient struct {
 	form
-	over int
+	over, factor int
 }
 
 // maxParts bounds the minima in one bound.
@@ -58,7 +59,7 @@ const maxParts = 16
 // parts returns the quotients of which a scalar is the least, or with "Max" the greatest. It returns nil if it is no such thing.
 func (known forms) parts(n *node, extreme string) (parts []quotient) {
 	if f := known.of(n); f.isAffine() {
-		return []quotient{{f, 1}}
+		return []quotient{{f, 1, 1}}
 	}
 	if n.kind != each {
 		return nil
@@ -74,19 +75,27 @@ func (known forms) parts(n *node, extreme string) (parts []quotient) {
 		}
 		return nil
 	}
+	// Division truncates, which rounds down unless the whole is negative.
+	positive := len(slices.DeleteFunc(slices.Clone(parts), func(p quotient) bool { return whole(scalar).least(p.form) < 0 }))
+	isFactor, roundsDown := by.isConstant() && by.constant > 0 && by.constant < 1<<20, positive == len(parts) || positive > 0 && extreme == "Max"
 	for i, p := range parts {
-		switch isFactor := by.isConstant() && by.constant > 0 && by.constant < 1<<20; {
-		case n.operator == "Cast" && n.dtype.Holds(x.dtype):
+		switch {
+		case n.operator == "Cast" && (n.dtype.Holds(x.dtype) || n.dtype == npu.I32 && x.within32Bits()):
+		case p.factor > 1:
+			return nil
 		case n.operator == "Add" && by.isAffine():
 			parts[i].form = p.plus(by, p.over)
 		case n.operator == "Sub" && by.isAffine():
 			parts[i].form = p.plus(by, -p.over)
 		case n.operator == "Mul" && isFactor && p.over == 1:
 			parts[i].form = p.times(by.constant)
-		case n.operator == "Div" && isFactor && p.over == 1 && p.grain()%by.constant == 0:
-			parts[i].form, _ = p.split(by.constant)
-		case n.operator == "Div" && isFactor && p.over < 1<<20 && whole(scalar).least(p.form) >= 0:
+		case n.operator == "Mul" && isFactor:
+			parts[i].factor = by.constant
+		case n.operator == "Div" && isFactor && p.over < 1<<20 && (roundsDown || p.over == 1 && p.grain()%by.constant == 0):
 			parts[i].over *= by.constant
+			if q, r := p.split(parts[i].over); r.isConstant() {
+				parts[i] = quotient{q, 1, 1}
+			}
 		default:
 			return nil
 		}
@@ -97,9 +106,10 @@ func (known forms) parts(n *node, extreme string) (parts []quotient) {
 // bound works out a loop's range from its bounds as written.
 func (known forms) bound(l *loop) {
 	starts, ends, point := known.parts(l.from, "Max"), known.parts(l.to, "Min"), whole(scalar)
-	if starts == nil || ends == nil || slices.ContainsFunc(starts, func(q quotient) bool { return q.over > 1 }) {
-		l.failf("cycles never depend on data here, so a loop starts at a maximum, and ends at a minimum, of sums of program ids, " +
-			"outer loops' indices and scalar arguments; loop to the most that this one can take, and mask the rest")
+	isUneven := func(q quotient) bool { return gcd(l.step, starts[0].grain())%q.factor != 0 }
+	if starts == nil || ends == nil || slices.ContainsFunc(starts, func(q quotient) bool { return q.over > 1 }) || slices.ContainsFunc(ends, isUneven) {
+		l.failf("a loop must start at a maximum, and end at a minimum or a quotient, of sums of program ids, outer loops' indices and scalar arguments. " +
+			"Cycles never depend on loaded values here, so loop over the most that this one can take, and mask the rest")
 	}
 	first, over := starts[0].form, 1
 	for _, end := range ends {
@@ -116,8 +126,8 @@ func (known forms) bound(l *loop) {
 		}
 	}
 	for _, end := range ends {
-		// An index is below a quotient just when one more, times the divisor, is at most the dividend.
-		limit := end.plus(first.plus(constant(1), 1), -end.over).times(over/end.over).plus(constant(1), 1)
+		// A multiple of the factor is below the end just when the next one, times the divisor, is at most the dividend times the factor.
+		limit := end.times(end.factor).plus(first.plus(constant(end.factor), 1), -end.over).times(over/end.over).plus(constant(1), 1)
 		l.limits = append(l.limits, limit)
 		l.most = min(l.most, (layout.CeilDiv(max(point.most(limit), 0), l.grain)-1)*l.grain/l.stride)
 	}

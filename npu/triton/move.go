@@ -59,6 +59,7 @@ func (g *graph) move(n *node, m moves) *node {
 		return known
 	}
 	moved := g.add(*n)
+	moved.interval = n.interval
 	moved.site, moved.origin, moved.moves, moved.shape = n.site, n, m, m.shape(n.shape)
 	g.moved[movement{n, m}] = moved
 	switch swaps := m == swap.on(n.shape); {

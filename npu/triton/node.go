@@ -46,12 +46,14 @@ const (
 
 // node is a value or a statement. Its shape has 1 on each axis along which it cannot vary, so a broadcast needs no node.
 type node struct {
-	kind     kind
+	kind kind
+	// operator is also the kind of an atomic store, and why a node is refused.
 	operator string
 	args     []*node
 	dtype    npu.DType
 	shape    shape
 	word     npu.Word
+	interval interval
 	array    *array
 	loop     *loop
 	combiner *combiner
@@ -80,7 +82,8 @@ type graph struct {
 	nodes    []*node
 	programs []*loop // the outermost first
 	moved    map[movement]*node
-	site     // of the nodes being made
+	halves   map[*node]*node // of low32
+	site                     // of the nodes being made
 }
 
 // maxNodes is far above what the tile language takes; most nodes are addresses, and go.
@@ -90,7 +93,7 @@ func (g *graph) add(n node) *node {
 	if len(g.nodes) == maxNodes {
 		g.failf("the kernel has over %d operations; use range where it has tl.static_range", maxNodes)
 	}
-	n.site = g.site
+	n.site, n.interval = g.site, n.deduce()
 	g.nodes = append(g.nodes, &n)
 	return &n
 }
@@ -125,7 +128,11 @@ func (g *graph) apply(operator string, dtype npu.DType, args ...*node) *node {
 	if !slices.ContainsFunc(args, func(arg *node) bool { return arg.kind != number }) {
 		return g.word(dtype, n.evaluate(lists.Map(args, func(arg *node) []npu.Word { return []npu.Word{arg.word} }))[0])
 	}
-	switch x, y := args[0], args[len(args)-1]; {
+	switch x, y, values := args[0], args[len(args)-1], n.deduce(); {
+	case values.least == values.most:
+		return g.number(dtype, values.least)
+	case operator == "FMod" && x.interval.within(interval{0, y.interval.least - 1}):
+		return x
 	case operator == "Equal" && y.is(0) && x.applies("Cast") && x.args[0].dtype == npu.Bool: // a mask, loaded as bytes
 		return g.not(x.args[0])
 	case operator == "Where" && x.kind == number:
@@ -162,25 +169,13 @@ func (g *graph) cast(x *node, to npu.DType) *node {
 	if x.applies("Cast") && x.dtype.Holds(x.args[0].dtype) && (x.args[0].dtype == to || x.args[0].dtype == npu.Bool) {
 		x = x.args[0]
 	}
-	if narrow := g.in32Bits(x); narrow != nil && x.kind != number {
-		x = narrow
+	if x.dtype == npu.I64 && (x.within32Bits() || !to.IsFloat() && to != npu.Bool && to.Bits() <= 32) {
+		x = g.low32(x)
 	}
 	if x.dtype == to {
 		return x
 	}
 	return g.apply("Cast", to, x)
-}
-
-// in32Bits returns a node of I32 that equals one of I64, or nil if none is known.
-func (g *graph) in32Bits(x *node) *node {
-	switch {
-	case x.dtype != npu.I64:
-	case x.kind == number && npu.I32.Round(x.value()) == x.value():
-		return g.word(npu.I32, x.word)
-	case x.applies("Cast") && !x.args[0].dtype.IsFloat() && npu.I32.Holds(x.args[0].dtype):
-		return g.cast(x.args[0], npu.I32)
-	}
-	return nil
 }
 
 func (g *graph) and(x, y *node) *node { return g.apply("Min", npu.Bool, x, y) }

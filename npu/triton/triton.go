@@ -96,6 +96,9 @@ func (k *Kernel) Name() string {
 // String gives the name and the arguments, which leave out the constexprs.
 func (k *Kernel) String() string {
 	return k.Name() + "(" + strings.Join(lists.Map(k.params, func(p param) string {
-		return fmt.Sprintf("%s: %s%v", p.name, map[bool]string{true: "*"}[p.pointer], p.dtype)
+		if p.pointer {
+			return fmt.Sprintf("%s: *%v", p.name, p.dtype)
+		}
+		return fmt.Sprintf("%s: %v", p.name, p.dtype)
 	}), ", ") + ")"
 }

@@ -55,7 +55,7 @@ func TestFaultsNameTheOperationAndTheLine(t *testing.T) {
 		want          string
 	}{
 		{old: "math.exp", new: "math.cbrt", want: "kernels.py:19: math.cbrt: this cannot be lowered"},
-		{old: "scf.for", new: "scf.while", want: "kernels.py:16: scf.while: this cannot be lowered; cycles never depend on data"},
+		{old: "scf.for", new: "scf.while", want: "kernels.py:16: scf.while: this cannot be lowered; use a for loop"},
 		{old: "x!tt.ptr<f32>>", new: "x!tt.ptr<f32>, #blocked>", want: `a later stage of Triton's; save asm["ttir"]`},
 		{old: "tt.func", new: "def", want: "k.ttir is not Triton's IR"},
 		{old: text[strings.Index(text, "tt.store"):], new: "tt.return", want: "is the file cut short?"},

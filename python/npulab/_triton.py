@@ -20,7 +20,7 @@ def triton_ir(kernel: Any, *args: Any, **keywords: Any) -> str:
     names = "compiler", "compiler.compiler", "backends.compiler", "runtime.jit", "_C.libtriton"
     compiler, driver, backends, jit, native = (importlib.import_module("triton." + name) for name in names)
     *_, function = layers(kernel)
-    given = next(choices(kernel, named(kernel, args, keywords)))
+    given, _ = next(choices(kernel, named(kernel, args, keywords)))
     fixed = {p.name: given[p.name] for p in function.params if p.is_constexpr or given[p.name] is None}
     types = dict.fromkeys(function.arg_names, "constexpr")
     for p in (p for p in function.params if p.name not in fixed):
@@ -49,6 +49,8 @@ class Typed:
     def of(value: Any) -> Any:
         if isinstance(value, np.ndarray):
             return Typed(value.dtype.name)
+        if isinstance(value, tuple):
+            return tuple(map(Typed.of, value))
         return value.item() if isinstance(value, np.generic) else value
 
 
@@ -64,25 +66,35 @@ def layers(kernel: Any) -> Iterator[Any]:
 
 def named(kernel: Any, args: tuple[Any, ...], keywords: dict[str, Any]) -> dict[str, Any]:
     *_, function = layers(kernel)
-    for_gpus = "num_warps", "num_stages", "num_ctas", "maxnreg"
+    for_gpus = "num_warps", "num_stages", "num_ctas", "maxnreg", "enable_fp_fusion", "debug", "launch_pdl"
     bound = function.signature.bind_partial(*args, **{k: v for k, v in keywords.items() if k not in for_gpus})
     bound.apply_defaults()
     return dict(bound.arguments)
 
 
-def choices(kernel: Any, given: dict[str, Any]) -> Iterator[dict[str, Any]]:
-    """Give the arguments for each combination of the lists among them, and of the kernel's configs."""
+def choices(kernel: Any, given: dict[str, Any]) -> Iterator[tuple[dict[str, Any], Any]]:
+    """Give the arguments for each combination of the lists among them and of the kernel's configs, and its hook."""
     *wrappers, function = layers(kernel)
     for values in itertools.product(*(v if isinstance(v, list) else [v] for v in given.values())):
-        found = [dict(zip(given, values, strict=True))]
+        found = [(dict(zip(given, values, strict=True)), None)]
         for wrapper in wrappers:
             if hasattr(wrapper, "configs"):
-                found = [one | config.kwargs for one in found for config in wrapper.configs]
+                prune = wrapper.early_config_prune or (lambda configs, _, **__: configs)
+                found = [(one | c.kwargs, c.pre_hook) for one, _ in found for c in prune(wrapper.configs, one, **one)]
             for name, rule in getattr(wrapper, "values", {}).items():
-                found = [one | {name: rule(one)} for one in found]
-        for one in found:
+                found = [(one | {name: rule(one)}, hook) for one, hook in found]
+        for one, hook in found:
             function.signature.bind(**one)
-            yield one
+            yield one, hook
+
+
+def leaves(name: str, value: Any) -> Iterator[tuple[str, Any]]:
+    """Name the members of a tuple as TTIR does."""
+    if isinstance(value, tuple):
+        for member, item in zip(getattr(value, "_fields", range(len(value))), value, strict=True):
+            yield from leaves(f"{name}.{member}", item)
+    elif value is not None:
+        yield name, value
 
 
 def address(array: Any) -> int:
@@ -92,8 +104,8 @@ def address(array: Any) -> int:
 def reach(array: Any) -> int:
     """Count the elements from an array's first to its last, since a kernel has its own strides."""
     steps = array.stride() if hasattr(array, "stride") else [step // array.itemsize for step in array.strides]
-    if min(steps, default=0) < 0 or 0 in array.shape:
-        raise ValueError("an array needs at least one element, and strides that are not negative")
+    if min(steps, default=0) < 0:
+        raise ValueError("an array's strides cannot be negative; pass a copy")
     return int(1 + sum((size - 1) * step for size, step in zip(array.shape, steps, strict=True)))
 
 
@@ -108,6 +120,10 @@ def overlay(arrays: dict[str, Any]) -> tuple[dict[str, Any], dict[str, tuple[str
     runs: dict[str, Any] = {}
     places, first = {}, ""
     for name, array in sorted(arrays.items(), key=lambda item: address(item[1])):
+        if 0 in array.shape:  # a pointer that is not used
+            runs[name] = array.new_zeros(1) if hasattr(array, "new_zeros") else np.zeros(1, array.dtype)
+            places[name] = name, 0
+            continue
         if not first or address(array) >= address(runs[first]) + runs[first].nbytes:
             first, runs[name] = name, flat(array, 1)
         offset = (address(array) - address(runs[first])) // array.itemsize
@@ -128,23 +144,29 @@ class Launcher:
     def launch(self, grid: Any, given: dict[str, Any]) -> Result:
         *_, function = layers(self.kernel)
         tried = list(choices(self.kernel, given))
-        passed = {p.name: tried[0][p.name] for p in function.params if not p.is_constexpr}
-        varied = [name for name, value in tried[0].items() if any(one[name] is not value for one in tried)]
+        if not tried:
+            raise ValueError("there is nothing to try: a list is empty, or all configs were pruned")
+        first, _ = tried[0]
+        varied = [name for name, value in first.items() if any(one[name] is not value for one, _ in tried)]
+        passed = dict(pair for p in function.params if not p.is_constexpr for pair in leaves(p.name, first[p.name]))
         if set(varied) & set(passed):
             raise TypeError("only a tl.constexpr can have several values to try")
-        candidates = {" ".join([function.__name__, *(f"{k}={one[k]}" for k in varied)]): one for one in tried}
-        sizes = (grid(one) if callable(grid) else grid for one in candidates.values())
+        candidates = {" ".join([function.__name__, *(f"{k}={c[0][k]}" for k in varied)]): c for c in tried}
+        sizes = (grid(one) if callable(grid) else grid for one, _ in candidates.values())
         lists = {"names": list(candidates), "grids": [",".join(str(int(n)) for n in size) for size in sizes]}
 
         arrays = {name: v for name, v in passed.items() if isinstance(v, np.ndarray) or hasattr(v, "data_ptr")}
-        scalars = {name: v for name, v in passed.items() if name not in arrays and v is not None}
+        scalars = {name: v for name, v in passed.items() if name not in arrays}
         runs, places = overlay(arrays)
         lists["aliases"] = [f"{name}={run}+{offset}" for name, (run, offset) in places.items() if name != run]
         with tempfile.TemporaryDirectory() as folder:
             files = [Path(folder, f"{i}.ttir") for i in range(len(candidates))]
-            for file, one in zip(files, candidates.values(), strict=True):
+            for file, (one, _) in zip(files, candidates.values(), strict=True):
                 file.write_text(triton_ir(function, **one), encoding="utf-8")
             program = Program(*call("triton", files=files, input=runs | scalars, **lists, **self.options))
+        best, hook = candidates[program.tuning["candidates"][0]["name"]] if len(files) > 1 else tried[0]
+        if hook:
+            hook(best)
         result = program.run(runs)
         for name, stored in result.outputs.items():
             runs[name][:] = runs[name].new_tensor(stored) if hasattr(runs[name], "new_tensor") else stored

@@ -1,0 +1,118 @@
+package triton
+
+import (
+	"math"
+
+	"npulab/npu"
+)
+
+// Kernels widen their indices to 64 bits in case an array is huge, and few vector units have such integers.
+// So each integer node knows the interval of its values, and is computed in 32 bits where that gives the same.
+
+type interval struct{ least, most float64 }
+
+func intervalOf(dtype npu.DType) interval {
+	values := math.Ldexp(1, dtype.Bits())
+	switch {
+	case dtype.IsFloat():
+		return interval{math.Inf(-1), math.Inf(1)}
+	case dtype == npu.Bool:
+		return interval{0, 1}
+	case unsigned[dtype] == 0:
+		return interval{0, values - 1}
+	}
+	return interval{-values / 2, values/2 - 1}
+}
+
+func (i interval) within(outer interval) bool { return outer.least <= i.least && i.most <= outer.most }
+
+// deduce returns the interval of a new node.
+func (n *node) deduce() interval {
+	if n.dtype == 0 || n.dtype.IsFloat() {
+		return intervalOf(npu.F64)
+	}
+	i := intervalOf(n.dtype)
+	switch n.kind {
+	case number:
+		i = interval{n.value(), n.value()}
+	case lanes:
+		i = interval{0, float64(n.shape[rank-1] - 1)}
+	case each:
+		i = n.combined()
+	}
+	// Past that it may wrap round, or a float64 may not hold it.
+	if !i.within(intervalOf(n.dtype)) || !i.within(interval{-largest, largest}) {
+		return intervalOf(n.dtype)
+	}
+	return i
+}
+
+func (n *node) combined() interval {
+	x, y := n.args[max(len(n.args)-2, 0)].interval, n.args[len(n.args)-1].interval
+	corners := func(f func(x, y float64) float64) interval {
+		a, b, c, d := f(x.least, y.least), f(x.least, y.most), f(x.most, y.least), f(x.most, y.most)
+		return interval{min(a, b, c, d), max(a, b, c, d)}
+	}
+	switch name := n.operator; {
+	case n.args[len(n.args)-1].dtype.IsFloat():
+	case name == "Cast" && n.dtype != npu.Bool:
+		return x
+	case name == "Add":
+		return interval{x.least + y.least, x.most + y.most}
+	case name == "Sub":
+		return interval{x.least - y.most, x.most - y.least}
+	case name == "Mul":
+		return corners(func(x, y float64) float64 { return x * y })
+	case name == "Div" && y.least > 0 && x.within(interval{-largest, largest}):
+		return corners(func(x, y float64) float64 { return math.Trunc(x / y) })
+	case name == "FMod" && y.least > 0:
+		return interval{max(min(x.least, 0), 1-y.most), min(max(x.most, 0), y.most-1)}
+	case name == "BitwiseAnd" && y.least >= 0:
+		return interval{0, y.most}
+	case name == "Min":
+		return corners(math.Min)
+	case name == "Max":
+		return corners(math.Max)
+	case name == "Where":
+		return interval{min(x.least, y.least), max(x.most, y.most)}
+	case name == "Less" && x.most < y.least, name == "LessOrEqual" && x.most <= y.least && math.Abs(x.most) < largest:
+		return interval{1, 1}
+	case name == "Less" && x.least >= y.most && math.Abs(x.least) < largest, name == "LessOrEqual" && x.least > y.most:
+		return interval{0, 0}
+	}
+	return intervalOf(n.dtype)
+}
+
+// low32 returns the low half of a node of I64, computed in I32 as far back as the operators allow.
+func (g *graph) low32(x *node) *node {
+	if known := g.halves[x]; known != nil {
+		return known
+	}
+	outer := g.site
+	g.site = x.site
+	var low *node
+	switch x.operator {
+	case "Add", "Sub", "Mul", "BitwiseAnd", "BitwiseOr", "BitwiseXor":
+		low = g.apply(x.operator, npu.I32, g.low32(x.args[0]), g.low32(x.args[1]))
+	case "Where":
+		low = g.where(x.args[0], g.low32(x.args[1]), g.low32(x.args[2]))
+	default:
+		if x.applies("Cast") && !x.args[0].dtype.IsFloat() {
+			low = g.cast(x.args[0], npu.I32)
+		} else {
+			low = g.apply("Cast", npu.I32, x)
+		}
+	}
+	g.site, g.halves[x] = outer, low
+	return low
+}
+
+// in32Bits returns a node of I32 that equals one of I64, or nil if there may be none.
+func (g *graph) in32Bits(x *node) *node {
+	if x.dtype != npu.I64 || !x.within32Bits() {
+		return nil
+	}
+	return g.low32(x)
+}
+
+func (n *node) within32Bits() bool { return n.interval.within(intervalOf(npu.I32)) }
