@@ -194,6 +194,12 @@ func (u *Unit) Lacks(op *tile.Op, in []npu.DType) string {
 			types = append(types, operands[arg])
 		}
 		if types = append(types, s.DType); s.Op != "" && !u.Computes(npu.LookupOp(s.Op), types...) {
+			switch s.Op {
+			case "Cast":
+				return fmt.Sprintf("Cast on %v to %v", types[0], s.DType)
+			case "Where":
+				return fmt.Sprintf("Where on %v", s.DType)
+			}
 			return fmt.Sprintf("%s on %v", s.Op, types[0])
 		}
 		if u.Vector != nil && slices.Contains(u.Vector.RowScalar, s.Op) && !hasRowScalar(op, s) {

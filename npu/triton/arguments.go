@@ -15,8 +15,9 @@ type array struct {
 	shape npu.Shape
 	len   int
 	// value is nil for an [Empty] one.
-	value  *npu.Value
-	stored bool
+	value *npu.Value
+	// isResult says that the kernel has a store to it, and stored that one can happen with these scalars.
+	isResult, stored bool
 	// picked says that a store to it is masked, indexed or atomic.
 	picked bool
 }

@@ -69,7 +69,7 @@ func (b *builder) arithmetic(op *mlir.Op, in []value, dtype npu.DType) *node {
 }
 
 // keepsRange has the operations whose results are no larger than their operands.
-var keepsRange = []string{"eq", "ne", "slt", "sle", "sgt", "sge", "maxsi", "minsi", "remsi", "andi", "ori", "xori"}
+var keepsRange = []string{"maxsi", "minsi", "remsi", "andi", "ori", "xori"}
 
 // inCommonType moves operands to a type that vector units usually have, where the result is the same once it is cast back.
 func (b *builder) inCommonType(name string, args []*node) []*node {
@@ -99,7 +99,7 @@ func (b *builder) compute(name string, args []*node, to npu.DType) *node {
 		b.need(npu.LookupOp(operator).Arity() == len(args))
 		return b.apply(operator, dtype, args...)
 	}
-	test := func(operator string, x, y *node) *node { return b.apply(operator, npu.Bool, x, y) }
+	test := b.compare
 	switch name {
 	case "cast", "extf", "truncf", "fptosi":
 		return x

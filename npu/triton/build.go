@@ -310,6 +310,7 @@ func (b *builder) store(atomic string, in []value) {
 	if s[1] == 1 && leansColumn(args[2], map[*node]bool{}) {
 		args, s = lists.Map(args, func(arg *node) *node { return b.move(arg, swap) }), swap.shape(s)
 	}
+	to.isResult = true
 	b.add(node{kind: store, operator: atomic, array: to, dtype: to.dtype, args: args, shape: s})
 }
 

@@ -34,7 +34,7 @@ func (n *node) deduce() interval {
 	i := intervalOf(n.dtype)
 	switch n.kind {
 	case number:
-		i = interval{n.value(), n.value()}
+		return interval{n.value(), n.value()}
 	case lanes:
 		i = interval{0, float64(n.shape[rank-1] - 1)}
 	case each:
@@ -75,13 +75,20 @@ func (n *node) combined() interval {
 		return corners(math.Max)
 	case name == "Where":
 		return interval{min(x.least, y.least), max(x.most, y.most)}
-	case name == "Less" && x.most < y.least, name == "LessOrEqual" && x.most <= y.least && math.Abs(x.most) < largest:
-		return interval{1, 1}
-	case name == "Less" && x.least >= y.most && math.Abs(x.least) < largest, name == "LessOrEqual" && x.least > y.most:
+	case name == "Equal" && x.most < y.least, n.compares() && x.least > y.most, name == "Less" && touch(y, x):
 		return interval{0, 0}
+	case n.compares() && x.most < y.least, name == "LessOrEqual" && touch(x, y):
+		return interval{1, 1}
 	}
 	return intervalOf(n.dtype)
 }
+
+func (n *node) compares() bool {
+	return n.operator == "Less" || n.operator == "LessOrEqual" || n.operator == "Equal"
+}
+
+// touch reports whether one interval ends just where another starts, at a number that a float64 holds exactly.
+func touch(below, above interval) bool { return below.most == above.least && math.Abs(below.most) < largest }
 
 // low32 returns the low half of a node of I64, computed in I32 as far back as the operators allow.
 func (g *graph) low32(x *node) *node {
@@ -105,6 +112,22 @@ func (g *graph) low32(x *node) *node {
 	}
 	g.site, g.halves[x] = outer, low
 	return low
+}
+
+// compare takes a 64-bit sentinel, such as a masked load gives, apart from the values beside it.
+func (g *graph) compare(operator string, x, y *node) *node {
+	hasSentinel := func(n *node) bool {
+		return n.dtype == npu.I64 && n.applies("Where") && n.args[2].kind == number && n.args[1].within32Bits()
+	}
+	switch {
+	case hasSentinel(x):
+		return g.where(x.args[0], g.compare(operator, x.args[1], y), g.compare(operator, x.args[2], y))
+	case hasSentinel(y):
+		return g.where(y.args[0], g.compare(operator, x, y.args[1]), g.compare(operator, x, y.args[2]))
+	case x.dtype == npu.I64 && x.within32Bits() && y.within32Bits():
+		x, y = g.low32(x), g.low32(y)
+	}
+	return g.apply(operator, npu.Bool, x, y)
 }
 
 // in32Bits returns a node of I32 that equals one of I64, or nil if there may be none.

@@ -158,30 +158,39 @@ func (l *Launch) apply(args []any) (*applied, error) {
 	if err := abort.Try(func() { lowered, arrays = l.build(args) }); err != nil {
 		return nil, fmt.Errorf("kernel %s: %w", k.Name(), err)
 	}
-	var in []*npu.Value
-	var names []string
+	var in, stored []*npu.Value
 	for _, a := range arrays {
-		if a.stored {
-			names = append(names, a.name)
-		}
 		if a.value != nil {
 			in = append(in, a.value)
+		} else if a.isResult && !a.stored {
+			return nil, fmt.Errorf("%v stores nothing to %s with these scalars, so that cannot be triton.Empty", k, a.name)
 		}
 	}
-	if len(in) == 0 || len(names) == 0 {
-		return nil, fmt.Errorf("%v must store to an array with these scalars, and be given one that is a value of a graph", k)
+	if len(in) == 0 || !slices.ContainsFunc(arrays, func(a *array) bool { return a.isResult }) {
+		return nil, fmt.Errorf("%v must store to an array, and be given one that is a value of a graph", k)
 	}
-	var refusal error
-	results := tl.Unlisted(plainName(k.Name()), func(t *tl.Kernel) {
-		refusal = abort.Try(func() { lowered.emit(t, declare(t, arrays)) })
-	}).ApplyAll(in...)
-	if refusal != nil {
-		return nil, fmt.Errorf("kernel %s: %w", k.Name(), refusal)
+	if slices.ContainsFunc(arrays, func(a *array) bool { return a.stored }) {
+		var refusal error
+		stored = tl.Unlisted(plainName(k.Name()), func(t *tl.Kernel) {
+			refusal = cmp.Or(refusal, abort.Try(func() { lowered.emit(t, declare(t, arrays)) }))
+		}).ApplyAll(in...)
+		if refusal != nil {
+			return nil, fmt.Errorf("kernel %s: %w", k.Name(), refusal)
+		} else if stored[0].DType() == 0 {
+			return nil, in[0].Graph().Err()
+		}
 	}
-	if results[0].DType() == 0 {
-		return nil, in[0].Graph().Err()
+	done := &applied{computesIn64Bits: lowered.computesIn64Bits()}
+	for _, a := range arrays {
+		result := a.value
+		if a.stored {
+			result, stored = stored[0], stored[1:]
+		}
+		if a.isResult {
+			done.results, done.names = append(done.results, result), append(done.names, a.name)
+		}
 	}
-	return &applied{results, names, lowered.computesIn64Bits()}, nil
+	return done, nil
 }
 
 func declare(k *tl.Kernel, arrays []*array) map[*array]*tl.Tensor {

@@ -70,7 +70,7 @@ func (g *graph) move(n *node, m moves) *node {
 	case swaps && n.isWorthKeeping():
 		moved.kind, moved.args = transposed, []*node{n}
 	case n.isFixed():
-		moved.kind, moved.operator = refused, "of a computed tile, only the last two axes can be swapped; load its operands in the order that you need"
+		moved.kind, moved.operator = refused, "the result of a product, a reduction or a scan cannot move to or from the first of three axes; keep that axis for a batch"
 	default:
 		moved.args = lists.Map(n.args, func(arg *node) *node { return g.move(arg, m) })
 	}

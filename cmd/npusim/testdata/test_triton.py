@@ -99,3 +99,24 @@ def test_the_command_reads_what_triton_compile_writes(tmp_path, monkeypatch):
     assert list(got) == ["out"]
     assert np.array_equal(got["out"], np.where(x < 16, 2 * x, -x))
     assert json.loads(Path("p.json").read_text())["why"]["lines"]
+
+
+@triton.jit
+def total(x, out, unused, sizes, B: tl.constexpr):
+    at = tl.arange(0, B)
+    tl.atomic_add(out, tl.sum(tl.load(x + at * sizes[1], mask=at < sizes[0], other=0)))
+
+
+def test_an_autotuner_prunes_and_has_its_hook():
+    configs = [
+        triton.Config({"B": b}, pre_hook=lambda args: args["out"].zero_())
+        for b in (2, 64, 256)
+    ]
+
+    def fitting(configs, args, **_):
+        return [c for c in configs if c.kwargs["B"] >= args["sizes"][0]]
+
+    tuned = triton.autotune(configs, [], {"early_config_prune": fitting})(total)
+    out = torch.ones(1)
+    on_a2(tuned)[(1,)](torch.ones(100), out, torch.empty(0), (50, 2))
+    assert out.item() == 50

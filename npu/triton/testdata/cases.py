@@ -65,6 +65,10 @@ CASES = {
     "unpack": (f.unpack, [1], ints(-128, 128, 32, dtype=np.int8), normal(64) > 0, normal(4), normal(64), 64),
     "batched": (f.batched, [1], half(3, 16, 16), half(3, 16, 16), normal(3, 16, 16), 3, 4, 16),
     "described": (f.described, [3, 2], normal(21, 24), normal(21, 24), 21, 24, 8, 16),
+    "cache_write": (f.cache_write, [3], normal(8, 16), np.int64([5, -1, 2]), normal(2, 5, 16), 4, 16),
+    "rounded_bounds": (f.rounded_bounds, [5], normal(200), normal(5, 16), 21, 12, 16),
+    "dead_store": (f.dead_store, [1], normal(1), normal(1), normal(1), 0),
+    "search": (f.search, [3], np.arange(0, 40, 2), np.int64([1, 8, 13]), ints(0, 1, 3), 20, 32),
     "persistent": (f.persistent, [4], normal(24, 24), normal(24, 24), 9, 3, 8),
     "assigned_in_loops": (f.assigned_in_loops, [5], normal(4, 16), normal(5, 5, 16), 16),
 }

@@ -240,3 +240,34 @@ def assigned_in_loops(x, out, B: tl.constexpr):
     tl.store(out + 2 * B, last)
     tl.store(out + 3 * B, before)
     tl.store(out + 4 * B, fixed)
+
+
+@triton.jit
+def cache_write(new, slots, cache, PAGE: tl.constexpr, D: tl.constexpr):
+    token = tl.program_id(0).to(tl.int64)
+    slot = tl.load(slots + token)
+    at = (token * D + tl.arange(0, D)) % D
+    row = tl.load(new + tl.where(slot < 0, slot + 8, slot) * D + at)
+    tl.store(cache + slot // PAGE * (PAGE + 1) * D + slot % PAGE * D + at, row, mask=slot >= 0)
+
+
+@triton.jit
+def search(sorted_values, needles, places, n, B: tl.constexpr):
+    values = tl.load(sorted_values + tl.arange(0, B), mask=tl.arange(0, B) < n, other=2**62)
+    tl.store(places + tl.program_id(0), tl.sum((values < tl.load(needles + tl.program_id(0))).to(tl.int32)))
+
+
+@triton.jit
+def rounded_bounds(x, out, window, A: tl.constexpr, B: tl.constexpr):
+    block, total = tl.program_id(0), tl.zeros([B], tl.float32)
+    for first in range(tl.maximum(0, block * 2 * B - window) // B * B, (block + 1) * 2 * B, B):
+        total += tl.load(x + first + tl.arange(0, B))
+    for first in range(B, tl.cdiv((block + 1) * A, B) * B, B):
+        total -= 3 * tl.load(x + first + tl.arange(0, B))
+    tl.store(out + block * B + tl.arange(0, B), total)
+
+
+@triton.jit
+def dead_store(x, out, unused, n):
+    tl.store(out, tl.load(x))
+    tl.store(unused + tl.arange(0, 2), 1.0, mask=tl.arange(0, 2) < n)
