@@ -23,7 +23,7 @@ func (s *Searcher) BalanceCores(m *tile.Module, lowering *lower.Pipeline) error 
 		var least timing.Cycles
 		for _, order := range gridOrders(m.Kernels[call.Callee]) {
 			lowered, err := lowering.Lower(order)
-			if err != nil || !lowered.Fits || !spreads(lowered.Routine.Body) {
+			if err != nil || !lowered.Fits || !spreads(lowered.Body) {
 				break // later passes say what is wrong
 			}
 			cycles, err := s.time(lowering, lowered, call)
