@@ -175,7 +175,9 @@ func (k *Kernel) add(n *node) *Tile {
 	case len(k.nodes) == maxNodes:
 		fail("the kernel has over %d operations; a Go loop is written out iteration by iteration, so use k.Loop", maxNodes)
 	}
-	k.locate(n)
+	if k.retrace == nil { // finding the line is most of a trace's time
+		k.locate(n)
+	}
 	n.within = k.innermost()
 	k.nodes = append(k.nodes, n)
 	k.noteMade(n)

@@ -1,6 +1,6 @@
 // Package tl is a tile language in the manner of Triton. A kernel is a Go
 // function that loads blocks of tensors, computes on them and stores them.
-// Applying it to a graph's values runs it once, with tiles that have shapes but
+// Applying it to a graph's values runs it, with tiles that have shapes but
 // no numbers, and what it does is recorded as tile IR.
 package tl
 
