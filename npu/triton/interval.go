@@ -88,7 +88,9 @@ func (n *node) compares() bool {
 }
 
 // touch reports whether one interval ends just where another starts, at a number that a float64 holds exactly.
-func touch(below, above interval) bool { return below.most == above.least && math.Abs(below.most) < largest }
+func touch(below, above interval) bool {
+	return below.most == above.least && math.Abs(below.most) < largest
+}
 
 // low32 returns the low half of a node of I64, computed in I32 as far back as the operators allow.
 func (g *graph) low32(x *node) *node {

@@ -248,7 +248,8 @@ def cache_write(new, slots, cache, PAGE: tl.constexpr, D: tl.constexpr):
     slot = tl.load(slots + token)
     at = (token * D + tl.arange(0, D)) % D
     row = tl.load(new + tl.where(slot < 0, slot + 8, slot) * D + at)
-    tl.store(cache + slot // PAGE * (PAGE + 1) * D + slot % PAGE * D + at, row, mask=slot >= 0)
+    if slot >= 0:
+        tl.store(cache + slot // PAGE * (PAGE + 1) * D + slot % PAGE * D + at, row)
 
 
 @triton.jit
