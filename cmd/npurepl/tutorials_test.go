@@ -62,8 +62,8 @@ func TestTutorials(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	if paths, _ := filepath.Glob(filepath.Join(tutorials, "*.ipynb")); len(paths)-1 != len(conclusions.Files) { // npusim tests the one in Python
-		t.Errorf("there are %d tutorials in Go, and conclusions for %d", len(paths)-1, len(conclusions.Files))
+	if paths, _ := filepath.Glob(filepath.Join(tutorials, "*.ipynb")); len(paths)-2 != len(conclusions.Files) { // npusim tests the two in Python
+		t.Errorf("there are %d tutorials in Go, and conclusions for %d", len(paths)-2, len(conclusions.Files))
 	}
 	for _, file := range conclusions.Files {
 		t.Run(strings.TrimSuffix(file.Name, ".ipynb"), func(t *testing.T) {

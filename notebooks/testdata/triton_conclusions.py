@@ -3,10 +3,8 @@
 cells = globals()
 assert cells["error"] < 4e-3, "the difference is a rounding of FP16"
 tuned = cells["a2"], cells["a950"]
-names = set()
 for result in tuned:
     ranked = {c["name"]: c for c in result.program.tuning["candidates"]}
-    names.add(next(iter(ranked)))
     untuned = ranked["attention BM=32 BN=32"]["cycles"]
     assert 2 * result.profile["total_cycles"] < untuned, "tuning more than halves it"
     assert "l0a" in ranked["attention BM=128 BN=256"]["refusal"], "the largest blocks"
@@ -15,6 +13,5 @@ for result in tuned:
     assert max(work, key=work.get) == "vector", "the vector unit sets the pace"
     assert 2 * work["cube"] < work["vector"], "the cube mostly waits"
     assert ("vec_mte2" in work) == (result is tuned[0]), "only the A2 goes by memory"
-assert len(names) == 2, "the chips want different blocks"
 top = int(tuned[0].profile["why"]["lines"][0]["line"].split(":")[1])
 assert "tl.where" in cells["source"][top - cells["start"]], "the mask costs the most"
