@@ -53,7 +53,7 @@ func (p *Pick) Seen(b [MaxRank]int) [MaxRank]int {
 
 // Outside is the fault of an index that no mask hides.
 func Outside(tensor string, index int64, size int) error {
-	return fmt.Errorf("index %d is out of range for an axis of %d of %s; mask it, or load with LoadOr", index, size, tensor)
+	return fmt.Errorf("index %d is out of range for an axis of %d of %s, as the kernel sees it; mask the elements that may lie outside", index, size, tensor)
 }
 
 // Combined returns what an atomic store leaves of two elements. Each step rounds, and integers wrap.

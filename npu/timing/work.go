@@ -103,6 +103,8 @@ func (s *site) operandType(op *tile.Op, unit *machine.Unit) npu.DType {
 		types = []npu.DType{pair.A, pair.B}
 	case op.Kind == tile.MatMul:
 		types = types[:2]
+	case op.Kind == tile.Copy: // not its indices or its mask
+		return types[0]
 	}
 	return slices.MaxFunc(types, func(a, b npu.DType) int { return a.Bits() - b.Bits() })
 }

@@ -16,7 +16,7 @@ func (k *Kernel) checkDisjoint(a *access) {
 		}
 		for depth, l := range k.programs {
 			if env := (tile.Env{}); depth >= len(b.loops) || b.loops[depth] != &l.Loop || env.MayMeet(a.write(flat), b.write(flat), depth) {
-				fail("race: each program along the k.Program at %s needs a place of its own, but two may meet in %v%s; index it with that range", l.line, a, where)
+				fail("race: each program along the axis of the grid at %s needs a place of its own, but two may meet in %v%s; index it by that axis", l.line, a, where)
 			}
 		}
 	}

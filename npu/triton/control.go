@@ -138,6 +138,9 @@ func (b *builder) forLoop(op *mlir.Op) []value {
 	l.variable = b.add(node{kind: iteration, loop: l, dtype: from.dtype, shape: scalar})
 	l.index = b.apply("Add", from.dtype, from, b.apply("Mul", from.dtype, l.variable, step))
 	l.index.interval = interval{from.interval.least, max(from.interval.least, to.interval.most-1)}
+	if from.dtype == npu.I64 { // only the index as a whole is known if the loop starts at a maximum
+		b.halves[l.index] = b.apply("Cast", npu.I32, l.index)
+	}
 	args := []value{{node: l.index}}
 	for i, start := range starts {
 		b.name = variableOf(params[1+i])

@@ -40,7 +40,7 @@ def two_stage_attention(q, k, v, logs, out, heads, tokens, D: tl.constexpr, BM: 
 
 @triton.jit
 def window_sums(x, out, n, window, B: tl.constexpr):
-    block = tl.program_id(0)
+    block = tl.program_id(0).to(tl.int64)
     total = tl.zeros([B], tl.float32)
     for first in range(tl.maximum(0, block * B - window), tl.minimum(n, block * B + B), B):
         at = first + tl.arange(0, B)

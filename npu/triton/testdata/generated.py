@@ -83,10 +83,14 @@ class Writer:
             self.say(f"if {pick([f'i + {self.scalar()} < 2', 'tl.load(ids + j) > 4', 'i < rows'])}:")
         elif kind > 1:
             start = pick(["0", "0", "1", "i", "tl.maximum(0, i * 2 - 1)", *self.loops])
-            end = pick(["4", "5", "i + 1", "2 * j + 2", "tl.minimum(i + j + 1, 3)", *self.loops])
+            end = pick(
+                ["4", "5", "i + 1", "2 * j + 2", "tl.minimum(i + j + 1, 3)", "(j + 3).to(tl.int64)", *self.loops]
+            )
+            if "maximum" not in start and self.rng.random() < 0.1:
+                end = "tl.cdiv(3 * i + 1, 2)"
             self.say(f"at{name} = x + {SIZE // 2} + r * 3 + c")
             self.say(f"for n{name} in range({start}, {end}, {pick([1, 1, 2])}):")
-            self.loops.append(f"n{name}")
+            self.loops.append(f"(n{name} + 0 * i).to(tl.int32)")
         if kind > 0:
             self.depth += 1
             self.statement()
