@@ -60,7 +60,7 @@ func (l *lowering) plan(n *node, e extents) *access {
 	if rest.isAffine() {
 		a.stride(e, rest, axes)
 		lo, hi := a.view.Span()
-		fits, isExact := lo >= 0 && hi <= n.array.len, a.masks == nil && !address.followsLimits()
+		fits, isExact := lo >= 0 && hi <= n.array.len, a.masks == nil && !address.followsLimits() && e.cutShort(axes) == scalar
 		if !fits && isExact {
 			n.failf("out of bounds: it reaches elements %d to %d of %s, which has %d; look at its mask, the strides and the grid", lo, hi-1, n.array.name, n.array.len)
 		}
@@ -69,6 +69,17 @@ func (l *lowering) plan(n *node, e extents) *access {
 		}
 	}
 	return l.gather(n, e, rest, axes, a.masks)
+}
+
+// cutShort has the length of each axis whose last block is short without the view showing it, and otherwise 1.
+func (e extents) cutShort(axes [rank]coordinate) shape {
+	s := scalar
+	for a, c := range axes {
+		if l := e[a].loop; l != nil && c.timesOf(l.variable) != l.block {
+			s[a] = e[a].n
+		}
+	}
+	return s
 }
 
 // followsLimits reports whether the form has a loop whose trips vary, so that bounds on it may be loose.
@@ -162,7 +173,7 @@ func viewOf(offset int, axes []coordinate) layout.Layout {
 // gather makes a view whose first axis runs through the whole array, for an index to pick from. An axis of the tile stays
 // strided, and so is copied in runs, if neither the index nor the mask varies along it.
 func (l *lowering) gather(n *node, e extents, rest form, axes [rank]coordinate, masks []*node) *access {
-	a, varying := &access{masks: masks}, scalar
+	a, varying := &access{masks: masks}, e.cutShort(axes)
 	for _, t := range rest.terms {
 		varying = varying.union(t.of.shape)
 	}

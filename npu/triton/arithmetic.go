@@ -113,6 +113,8 @@ func (b *builder) compute(name string, args []*node, to npu.DType) *node {
 	case "trunci":
 		if to == npu.Bool {
 			return do("BitwiseAnd", x, b.number(dtype, 1))
+		} else if dtype == npu.I64 && !x.within32Bits() { // so that an address does not take the whole for its half
+			return b.apply("BitwiseAnd", npu.I32, b.low32(x), b.number(npu.I32, -1))
 		}
 		return x
 	case "fp_to_fp":

@@ -292,10 +292,9 @@ func (b *builder) load(in []value) value {
 	other := b.number(from.dtype, 0)
 	if len(in) == 3 {
 		// A view pads with a float64 in the array's own type, which may be narrower than the pointer's.
-		if given := in[2].node; given.dtype.Bits() == 64 && !given.dtype.IsFloat() && !given.within32Bits() {
+		if other = b.cast(in[2].node, from.dtype); in[2].dtype == npu.I64 && !(in[2].within32Bits() && other.within32Bits()) {
 			return b.choose(mask, b.load(in[:2]), in[2])
 		}
-		other = b.cast(in[2].node, from.dtype)
 	}
 	n := b.add(node{kind: load, array: from, dtype: from.dtype, args: []*node{in[0].node, mask, other}, shape: in[0].shape.union(mask.shape).union(other.shape)})
 	return value{node: b.cast(n, b.resultType().dtype), dims: in[0].dims}

@@ -1,6 +1,7 @@
 package triton
 
 import (
+	"math"
 	"slices"
 
 	"npulab/internal/lists"
@@ -14,8 +15,17 @@ var reductions = map[string]string{"Add": "ReduceSum", "Mul": "ReduceProd", "Max
 
 var reducers = map[string]func(*tl.Tile) *tl.Tile{
 	"ReduceSum": (*tl.Tile).Sum, "ReduceProd": (*tl.Tile).Prod, "ReduceMax": (*tl.Tile).Max, "ReduceMin": (*tl.Tile).Min,
-	"ReduceFMax": (*tl.Tile).NanMax, "ReduceFMin": (*tl.Tile).NanMin, "ArgMax": (*tl.Tile).ArgMax, "ArgMin": (*tl.Tile).ArgMin,
-	"Last": (*tl.Tile).Last,
+	"ReduceFMax": (*tl.Tile).NanMax, "ReduceFMin": (*tl.Tile).NanMin, "Last": (*tl.Tile).Last,
+	"ArgMax": func(t *tl.Tile) *tl.Tile { return numbersOr(t, math.Inf(-1)).ArgMax() },
+	"ArgMin": func(t *tl.Tile) *tl.Tile { return numbersOr(t, math.Inf(1)).ArgMin() },
+}
+
+// numbersOr replaces NaN, which Triton's extremes pass over.
+func numbersOr(t *tl.Tile, other float64) *tl.Tile {
+	if !t.DType().IsFloat() {
+		return t
+	}
+	return tl.Where(t.Equal(t), t, other)
 }
 
 // combiner is the function of a reduction or a scan. It takes the earlier elements, and then the later.
@@ -97,7 +107,7 @@ func (b *builder) recognize(c *combiner, args []*node) (operators []string) {
 	for extreme, better := range map[string]*node{"Max": less(right[0], left[0]), "Min": less(left[0], right[0])} {
 		for _, wins := range []*node{better, b.or(better, firstOfTie)} {
 			if alike(c.results[0], b.where(wins, left[0], right[0])) && alike(c.results[1], b.where(wins, left[1], right[1])) {
-				return []string{"Reduce" + extreme, "Arg" + extreme}
+				return []string{"ReduceF" + extreme, "Arg" + extreme}
 			}
 		}
 	}

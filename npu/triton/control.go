@@ -125,10 +125,9 @@ func (b *builder) forLoop(op *mlir.Op) []value {
 	if step.kind != number || step.value() < 1 {
 		b.failf("a loop's step must be positive, and depend only on constants and scalar arguments")
 	}
-	if from.kind == number && to.kind == number && to.value()-from.value() <= step.value() {
-		if to.value() <= from.value() {
-			return starts
-		}
+	if from.kind == number && to.kind == number && int64(to.word) <= int64(from.word) {
+		return starts
+	} else if from.kind == number && to.kind == number && to.word-from.word <= step.word {
 		return b.region(op.Regions[0], params, slices.Concat(bounds[:1], starts))
 	}
 	l := &loop{site: b.site, from: from, to: to, step: int(step.word), next: map[*node]*node{}}

@@ -260,10 +260,13 @@ func (e *emitter) compute(n *node, lengths extents) *tl.Tile {
 	case load:
 		return e.load(n, lengths)
 	case final:
-		if c := n.args[0]; in[0].node != c { // it grows by a step, for a number of trips that is not affine
+		if c := n.args[0]; in[0].node != c { // it grows by a step, but its trips are not affine, or it wraps round
 			step, _ := e.forms.step(c)
-			trips := e.k.Arange(e.extreme(c.loop.limits, tl.Index.Min)).Maximum(0).Add(c.loop.stride - 1).Div(c.loop.stride)
-			return e.exactly(in[0]).Add(trips.Cast(n.dtype).Mul(step))
+			trips := e.k.Full(float64(c.loop.most+1), n.dtype)
+			if limits := c.loop.limits; limits != nil {
+				trips = e.k.Arange(e.extreme(limits, tl.Index.Min)).Maximum(0).Add(c.loop.stride - 1).Div(c.loop.stride)
+			}
+			return e.exactly(in[0]).Add(trips.Cast(n.dtype).Mul(e.k.Full(float64(step), n.dtype)))
 		}
 		return e.exactly(in[0])
 	case transposed:

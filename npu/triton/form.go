@@ -160,7 +160,10 @@ func (known forms) derive(n *node) (f form, ok bool) {
 		f.lanes[slices.IndexFunc(n.shape[:], func(size int) bool { return size > 1 })] = 1
 		return f, true
 	case n.kind == each && !n.args[0].dtype.IsFloat() && n.args[0].dtype != npu.Bool:
-		return known.arithmetic(n)
+		f, ok = known.arithmetic(n)
+		// A form of data holds only in its low 32 bits, which is all that an address needs.
+		hasData := slices.ContainsFunc(n.args, func(arg *node) bool { return !known.of(arg).isAffine() })
+		return f, ok && !(hasData && f.isAffine() && n.dtype.Bits() > 32)
 	case n.kind == carried:
 		step, ok := known.step(n)
 		return known.of(n.args[0]).plus(known.of(n.loop.variable), step), ok

@@ -7,6 +7,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"strings"
 	"testing"
 
 	"npulab/npu"
@@ -50,7 +51,11 @@ func written(t *testing.T, script string) (folder string, grids map[string][]int
 func TestKernelsMatchTritonsInterpreter(t *testing.T) {
 	folder, grids := written(t, "cases.py")
 	for name, grid := range grids {
-		t.Run(name, func(t *testing.T) { matchInterpreter(t, filepath.Join(folder, name), grid, boards) })
+		on := boards
+		if strings.HasSuffix(name, "_in_64_bits") { // which only cpu_ref has
+			on = nil
+		}
+		t.Run(name, func(t *testing.T) { matchInterpreter(t, filepath.Join(folder, name), grid, on) })
 	}
 }
 

@@ -136,6 +136,9 @@ func (known forms) bound(l *loop) {
 	} else if !slices.ContainsFunc(l.limits, func(limit form) bool { return point.least(limit) <= l.most*l.stride }) {
 		l.limits = nil
 	}
+	if slices.ContainsFunc(slices.Concat(l.starts, l.limits), func(f form) bool { return !point.within(f, math.MinInt32, math.MaxInt32-l.grain) }) {
+		l.failf("bounds that differ between programs must fit in 32 bits; count the iterations from 0, and add the start in the body")
+	}
 	if l.least == l.most {
 		known[l.variable] = constant(l.most)
 	}

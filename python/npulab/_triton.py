@@ -3,6 +3,7 @@
 import importlib
 import itertools
 import re
+import sys
 import tempfile
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
@@ -66,7 +67,8 @@ def layers(kernel: Any) -> Iterator[Any]:
 
 def named(kernel: Any, args: tuple[Any, ...], keywords: dict[str, Any]) -> dict[str, Any]:
     *_, function = layers(kernel)
-    for_gpus = "num_warps", "num_stages", "num_ctas", "maxnreg", "enable_fp_fusion", "debug", "launch_pdl"
+    for_gpus = {"num_warps", "num_stages", "num_ctas", "maxnreg", "enable_fp_fusion", "debug", "launch_pdl"}
+    for_gpus -= set(function.arg_names)
     bound = function.signature.bind_partial(*args, **{k: v for k, v in keywords.items() if k not in for_gpus})
     bound.apply_defaults()
     return dict(bound.arguments)
@@ -80,12 +82,17 @@ def choices(kernel: Any, given: dict[str, Any]) -> Iterator[tuple[dict[str, Any]
         for wrapper in wrappers:
             if hasattr(wrapper, "configs"):
                 prune = wrapper.early_config_prune or (lambda configs, _, **__: configs)
-                found = [(one | c.kwargs, c.pre_hook) for one, _ in found for c in prune(wrapper.configs, one, **one)]
+                pairs = ((one, config) for one, _ in found for config in prune(wrapper.configs, one, **one))
+                found = [(one | own(function, config.all_kwargs()), config.pre_hook) for one, config in pairs]
             for name, rule in getattr(wrapper, "values", {}).items():
                 found = [(one | {name: rule(one)}, hook) for one, hook in found]
         for one, hook in found:
             function.signature.bind(**one)
             yield one, hook
+
+
+def own(function: Any, keywords: dict[str, Any]) -> dict[str, Any]:
+    return {name: value for name, value in keywords.items() if name in function.arg_names}
 
 
 def leaves(name: str, value: Any) -> Iterator[tuple[str, Any]]:
@@ -126,9 +133,23 @@ def overlay(arrays: dict[str, Any]) -> tuple[dict[str, Any], dict[str, tuple[str
             continue
         if not first or address(array) >= address(runs[first]) + runs[first].nbytes:
             first, runs[name] = name, flat(array, 1)
+        if array.dtype != runs[first].dtype:
+            raise TypeError(f"{name} lies within {first}, but has another type; pass a copy")
         offset = (address(array) - address(runs[first])) // array.itemsize
         runs[first], places[name] = flat(runs[first], max(len(runs[first]), offset + reach(array))), (first, offset)
     return runs, places
+
+
+def write_back(run: Any, stored: Any) -> None:
+    """Write only what changed. The gaps in a view may hold other data, whose bits a NaN's conversion would lose."""
+    before = as_array("run", run)
+    same = (before == stored) & (np.signbit(before) == np.signbit(stored)) | np.isnan(before) & np.isnan(stored)
+    at = np.flatnonzero(~same)
+    if hasattr(run, "new_tensor"):  # torch cannot index all of its narrow floats, but can their bits
+        bits = getattr(sys.modules["torch"], f"int{8 * run.itemsize}")
+        run.view(bits)[at] = run.new_tensor(stored[at]).view(bits)
+    else:
+        run[at] = stored[at]
 
 
 @dataclass(frozen=True)
@@ -165,10 +186,12 @@ class Launcher:
                 file.write_text(triton_ir(function, **one), encoding="utf-8")
             program = Program(*call("triton", files=files, input=runs | scalars, **lists, **self.options))
         best, hook = candidates[program.tuning["candidates"][0]["name"]] if len(files) > 1 else tried[0]
+        for tuner in (w for w in layers(self.kernel) if len(getattr(w, "configs", ())) > 1):
+            tuner.pre_hook(best, reset_only=True)  # as after Triton's own trials
         if hook:
             hook(best)
         result = program.run(runs)
         for name, stored in result.outputs.items():
-            runs[name][:] = runs[name].new_tensor(stored) if hasattr(runs[name], "new_tensor") else stored
+            write_back(runs[name], stored)
         outputs = {name: as_array(name, a).copy() for name, a in arrays.items() if places[name][0] in result.outputs}
         return Result(outputs, result.overflows, program)

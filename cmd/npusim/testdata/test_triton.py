@@ -120,3 +120,31 @@ def test_an_autotuner_prunes_and_has_its_hook():
     out = torch.ones(1)
     on_a2(tuned)[(1,)](torch.ones(100), out, torch.empty(0), (50, 2))
     assert out.item() == 50
+
+
+@triton.jit
+def mark(scales, step, num_stages: tl.constexpr, debug: tl.constexpr = False):
+    tl.store(scales + tl.program_id(0) * step, num_stages + 10.0 * debug)
+
+
+@pytest.mark.parametrize("dtype", [torch.float16, torch.bfloat16, torch.float8_e5m2])
+def test_the_gaps_of_a_view_keep_their_bits(dtype):
+    blocks = torch.arange(256 * 36).remainder(251).to(torch.uint8).view(256, 36)
+    blocks[:, 5::2] = 0xFF  # NaN in each type
+    before, scales = blocks.clone(), blocks.view(dtype)[:, 0]
+    on_a2(mark)[(256,)](scales, scales.stride(0), num_stages=2, debug=True)
+    assert (scales.float() == 12).all()
+    assert torch.equal(blocks[:, 2:], before[:, 2:])
+
+
+def test_a_config_sets_a_parameter_named_as_an_option_and_resets():
+    configs = [triton.Config({}, num_stages=3), triton.Config({}, num_stages=3)]
+    scales = torch.ones(4)
+    on_a2(triton.autotune(configs, [], reset_to_zero=["scales"])(mark))[(2,)](scales, 2)
+    assert scales.tolist() == [3, 0, 3, 0]
+
+
+def test_overlapping_arrays_need_one_type():
+    x = np.zeros(16, np.uint8)
+    with pytest.raises(TypeError, match="has another type"):
+        on_a2(twice)[(1,)](x, x.view(bool), 16)

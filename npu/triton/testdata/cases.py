@@ -69,6 +69,9 @@ CASES = {
     "rounded_bounds": (f.rounded_bounds, [5], normal(200), normal(5, 16), 21, 12, 16),
     "dead_store": (f.dead_store, [1], normal(1), normal(1), normal(1), 0),
     "search": (f.search, [3], np.arange(0, 40, 2), np.int64([1, 8, 13]), ints(0, 1, 3), 20, 32),
+    "halves_in_64_bits": (f.halves, [1], np.int64([5 << 32 | 1, 3, -1 << 32, 7 << 33 | 2]), normal(4), normal(4), 4),
+    "wrapping_counter": (f.wrapping_counter, [2], ints(0, 1, 6)),
+    "short_last_block": (f.short_last_block, [3], normal(9), np.int32([4, 0, 8]), normal(17), 9, 4),
     "persistent": (f.persistent, [4], normal(24, 24), normal(24, 24), 9, 3, 8),
     "assigned_in_loops": (f.assigned_in_loops, [5], normal(4, 16), normal(5, 5, 16), 16),
 }

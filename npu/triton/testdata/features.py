@@ -115,7 +115,7 @@ def extremes(x, places, values, cols, R: tl.constexpr, C: tl.constexpr):
 @triton.jit
 def past_nan(x, out, B: tl.constexpr):
     row = tl.load(x + tl.arange(0, B))
-    tl.store(out + tl.arange(0, B), tl.where(row != row, tl.max(row), tl.min(row)))  # noqa: PLR0124
+    tl.store(out + tl.arange(0, B), tl.where(row != row, tl.max(row), tl.min(row) + tl.argmax(row, 0)))  # noqa: PLR0124
 
 
 @triton.jit
@@ -272,3 +272,26 @@ def rounded_bounds(x, out, window, A: tl.constexpr, B: tl.constexpr):
 def dead_store(x, out, unused, n):
     tl.store(out, tl.load(x))
     tl.store(unused + tl.arange(0, 2), 1.0, mask=tl.arange(0, 2) < n)
+
+
+@triton.jit
+def halves(keys, table, out, B: tl.constexpr):
+    key = tl.load(keys + tl.arange(0, B))
+    high = (key - key.to(tl.int32).to(tl.int64)) >> 32
+    tl.store(out + tl.arange(0, B), high.to(tl.float32) + tl.load(table + key.to(tl.int32)))
+
+
+@triton.jit
+def wrapping_counter(out):
+    h = tl.program_id(0)
+    for i in range(2):
+        tl.store(out + 3 * tl.program_id(0) + i, h)
+        h += 1 << 30
+    tl.store(out + 3 * tl.program_id(0) + 2, h)
+
+
+@triton.jit
+def short_last_block(x, starts, out, n, B: tl.constexpr):
+    block, at = tl.program_id(0), tl.arange(0, B)
+    inside = block * B + at < n
+    tl.store(out + block * 2 * B + at, tl.load(x + tl.load(starts + block) + at, mask=inside), mask=inside)
