@@ -105,10 +105,9 @@ func (b *builder) recognize(c *combiner, args []*node) (operators []string) {
 	less := func(x, y *node) *node { return b.apply("Less", npu.Bool, x, y) }
 	firstOfTie := b.and(b.apply("Equal", npu.Bool, left[0], right[0]), less(left[1], right[1]))
 	for extreme, better := range map[string]*node{"Max": less(right[0], left[0]), "Min": less(left[0], right[0])} {
-		for _, wins := range []*node{better, b.or(better, firstOfTie)} {
-			if alike(c.results[0], b.where(wins, left[0], right[0])) && alike(c.results[1], b.where(wins, left[1], right[1])) {
-				return []string{"ReduceF" + extreme, "Arg" + extreme}
-			}
+		wins := b.or(better, firstOfTie)
+		if alike(c.results[0], b.where(wins, left[0], right[0])) && alike(c.results[1], b.where(wins, left[1], right[1])) {
+			return []string{"ReduceF" + extreme, "Arg" + extreme}
 		}
 	}
 	return nil
