@@ -292,7 +292,7 @@ func (b *builder) load(in []value) value {
 	other := b.number(from.dtype, 0)
 	if len(in) == 3 {
 		// A view pads with a float64 in the array's own type, which may be narrower than the pointer's.
-		if other = b.cast(in[2].node, from.dtype); in[2].dtype == npu.I64 && !(in[2].within32Bits() && other.within32Bits()) {
+		if other = b.cast(in[2].node, from.dtype); in[2].dtype == npu.I64 && (!in[2].within32Bits() || !other.within32Bits()) {
 			return b.choose(mask, b.load(in[:2]), in[2])
 		}
 	}

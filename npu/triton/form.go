@@ -163,7 +163,7 @@ func (known forms) derive(n *node) (f form, ok bool) {
 		f, ok = known.arithmetic(n)
 		// A form of data holds only in its low 32 bits, which is all that an address needs.
 		hasData := slices.ContainsFunc(n.args, func(arg *node) bool { return !known.of(arg).isAffine() })
-		return f, ok && !(hasData && f.isAffine() && n.dtype.Bits() > 32)
+		return f, ok && (!hasData || !f.isAffine() || n.dtype.Bits() <= 32)
 	case n.kind == carried:
 		step, ok := known.step(n)
 		return known.of(n.args[0]).plus(known.of(n.loop.variable), step), ok
