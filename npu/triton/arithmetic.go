@@ -113,7 +113,7 @@ func (b *builder) compute(name string, args []*node, to npu.DType) *node {
 	case "trunci":
 		if to == npu.Bool {
 			return do("BitwiseAnd", x, b.number(dtype, 1))
-		} else if dtype == npu.I64 && !x.within32Bits() { // so that an address does not take the whole for its half
+		} else if dtype == npu.I64 && !x.within32Bits() { // forms look through a plain cast, and an address would then use all 64 bits
 			return b.apply("BitwiseAnd", npu.I32, b.low32(x), b.number(npu.I32, -1))
 		}
 		return x
@@ -121,8 +121,8 @@ func (b *builder) compute(name string, args []*node, to npu.DType) *node {
 		if b.op.Attrs["rounding"] == "rtz" {
 			b.failf("casts round to the nearest here; leave out fp_downcast_rounding")
 		}
-		if to.IsMinifloat() {
-			return b.apply("Saturate", to, x)
+		if to.IsMinifloat() { // Triton clamps infinities too, which the operator Saturate would keep
+			return do("Max", do("Min", x, b.number(dtype, to.Largest())), b.number(dtype, -to.Largest()))
 		}
 		return x
 	case "eq", "oeq":

@@ -11,65 +11,6 @@ import (
 	"npulab/npu/tl"
 )
 
-// lowering has what is known of a launch's nodes.
-type lowering struct {
-	*graph
-	forms  forms
-	needed map[*node]extents
-	// bodies has each loop's needed nodes, in order. That of nil is the kernel's.
-	bodies map[*loop][]*node
-}
-
-func lower(g *graph) *lowering {
-	l := &lowering{graph: g, forms: forms{}, needed: map[*node]extents{}, bodies: map[*loop][]*node{}}
-	g.regrid(l.forms)
-	nodes := slices.SortedStableFunc(slices.Values(g.nodes), func(a, b *node) int { return a.order - b.order })
-	for _, n := range nodes {
-		if n.kind == repeat {
-			l.forms.bound(n.loop)
-		}
-	}
-	// Stores come first in setting the loops' sizes.
-	stores := slices.DeleteFunc(slices.Clone(nodes), func(n *node) bool { return n.kind != store || n.args[1].is(0) || n.within.neverRuns() })
-	for _, n := range stores {
-		n.array.stored = true
-	}
-	for i, e := range lists.Map(stores, func(n *node) extents { return l.unmasked(n.args[1], n.shape) }) {
-		l.need(stores[i], e)
-	}
-	for _, n := range stores {
-		a := l.plan(n, l.needed[n])
-		n.array.picked = n.array.picked || a.index != nil || a.masks != nil || n.operator != ""
-	}
-	placed := map[*node]bool{}
-	var place func(n *node)
-	place = func(n *node) { // a moved node may be older than its operands
-		if e, isNeeded := l.needed[n]; (isNeeded || n.kind == repeat) && !placed[n] {
-			if placed[n] = true; isNeeded && n.kind != carried {
-				for _, o := range l.operands(n, e) {
-					if place(o.node); o.line == n.line && o.name == n.name && o.kind != carried {
-						o.name = "" // only what a line computes last is its variable
-					}
-				}
-			}
-			l.bodies[n.within] = append(l.bodies[n.within], n)
-		}
-	}
-	for _, n := range nodes {
-		place(n)
-	}
-	return l
-}
-
-func (l *lowering) computesIn64Bits() bool {
-	for n := range l.needed {
-		if n.kind == each && slices.ContainsFunc(n.args, func(arg *node) bool { return arg.dtype == npu.I64 }) {
-			return true
-		}
-	}
-	return false
-}
-
 // emitter writes nodes in the tile language.
 type emitter struct {
 	*lowering
@@ -189,7 +130,7 @@ func (e *emitter) sizes(lengths extents) []any {
 func (e *emitter) read(o operand) *tl.Tile {
 	switch lengths := o.on(o.shape); {
 	case o.kind == number:
-		return e.number(o.node, extents{{n: 1}, {n: 1}, {n: 1}})
+		return e.number(o.node, whole(scalar))
 	case e.isFormula(o.node):
 		return e.sum(e.forms.of(o.node), lengths, npu.I32).Cast(o.dtype)
 	case lengths != e.needed[o.node]:
@@ -284,19 +225,17 @@ func (e *emitter) compute(n *node, lengths extents) *tl.Tile {
 	if len(in) < len(n.args) { // a mask that always holds
 		return e.read(in[0]).Broadcast(e.sizes(lengths)...)
 	}
-	tiles := lists.Map(in, e.read)
+	read := e.read
 	if _, comparesFormulas := e.forms.margin(n); comparesFormulas { // which few vector units can do in 64 bits
-		tiles = lists.Map(in, func(o operand) *tl.Tile { return e.sum(e.forms.of(o.node), lengths, npu.I32) })
+		read = func(o operand) *tl.Tile { return e.sum(e.forms.of(o.node), lengths, npu.I32) }
 	}
-	return elementwise(n, tiles).Broadcast(e.sizes(lengths)...)
+	return elementwise(n, lists.Map(in, read)).Broadcast(e.sizes(lengths)...)
 }
 
 func elementwise(n *node, in []*tl.Tile) *tl.Tile {
 	switch n.operator {
 	case "Cast":
 		return in[0].Cast(n.dtype)
-	case "Saturate":
-		return in[0].Minimum(n.dtype.Largest()).Maximum(-n.dtype.Largest()).Cast(n.dtype)
 	case "Where":
 		return tl.Where(in[0], in[1], in[2])
 	}

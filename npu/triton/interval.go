@@ -2,6 +2,7 @@ package triton
 
 import (
 	"math"
+	"slices"
 
 	"npulab/npu"
 )
@@ -12,16 +13,11 @@ import (
 type interval struct{ least, most float64 }
 
 func intervalOf(dtype npu.DType) interval {
-	values := math.Ldexp(1, dtype.Bits())
-	switch {
-	case dtype.IsFloat():
+	if dtype.IsFloat() {
 		return interval{math.Inf(-1), math.Inf(1)}
-	case dtype == npu.Bool:
-		return interval{0, 1}
-	case unsigned[dtype] == 0:
-		return interval{0, values - 1}
 	}
-	return interval{-values / 2, values/2 - 1}
+	least, most := dtype.Range()
+	return interval{least, most}
 }
 
 func (i interval) within(outer interval) bool { return outer.least <= i.least && i.most <= outer.most }
@@ -100,23 +96,22 @@ func (g *graph) low32(x *node) *node {
 	outer := g.site
 	g.site = x.site
 	var low *node
-	switch x.operator {
-	case "Add", "Sub", "Mul", "BitwiseAnd", "BitwiseOr", "BitwiseXor":
+	switch {
+	case slices.ContainsFunc([]string{"Add", "Sub", "Mul", "BitwiseAnd", "BitwiseOr", "BitwiseXor"}, x.applies):
 		low = g.apply(x.operator, npu.I32, g.low32(x.args[0]), g.low32(x.args[1]))
-	case "Where":
+	case x.applies("Where"):
 		low = g.where(x.args[0], g.low32(x.args[1]), g.low32(x.args[2]))
+	case x.applies("Cast") && !x.args[0].dtype.IsFloat():
+		low = g.cast(x.args[0], npu.I32)
 	default:
-		if x.applies("Cast") && !x.args[0].dtype.IsFloat() {
-			low = g.cast(x.args[0], npu.I32)
-		} else {
-			low = g.apply("Cast", npu.I32, x)
-		}
+		low = g.apply("Cast", npu.I32, x)
 	}
 	g.site, g.halves[x] = outer, low
 	return low
 }
 
-// compare takes a 64-bit sentinel, such as a masked load gives, apart from the values beside it.
+// compare keeps a comparison in 32 bits where it can. If a mask picks between small values and one huge number,
+// as a masked load with other=2**62 does, it compares each side and picks between the results.
 func (g *graph) compare(operator string, x, y *node) *node {
 	hasSentinel := func(n *node) bool {
 		return n.dtype == npu.I64 && n.applies("Where") && n.args[2].kind == number && n.args[1].within32Bits()

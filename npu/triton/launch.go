@@ -79,15 +79,18 @@ func (l *Launch) Graph(args npu.Feed) (*npu.Graph, npu.Feed, error) {
 	if err != nil || !done.computesIn64Bits {
 		return g, feed, err
 	}
+	narrowed := false
 	for name, t := range feed {
 		isShared := slices.ContainsFunc(slices.Collect(maps.Values(l.aliases)), func(a alias) bool { return a.of == name })
 		if t.DType() == npu.I64 && !isShared && !slices.Contains(done.names, name) {
 			if narrow, err := t.CastChecked(npu.I32); err == nil {
-				feed[name] = narrow
+				feed[name], narrowed = narrow, true
 			}
 		}
 	}
-	g, _, err = l.graph(feed, args)
+	if narrowed {
+		g, _, err = l.graph(feed, args)
+	}
 	return g, feed, err
 }
 

@@ -86,7 +86,7 @@ type graph struct {
 	site                     // of the nodes being made
 }
 
-// maxNodes is far above what the tile language takes; most nodes are addresses, and go.
+// maxNodes is far above the tile language's limit, since most nodes compute addresses and are never emitted.
 const maxNodes = 100_000
 
 func (g *graph) add(n node) *node {
