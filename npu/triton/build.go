@@ -187,6 +187,12 @@ func (b *builder) result(op *mlir.Op, in []value) value {
 	case "tt.atomic_rmw":
 		b.need(len(op.Words) > 0)
 		b.store(op.Words[0], in)
+		// TTIR's integers have no sign, so only this operation says how the array must be compared.
+		if kind, to := op.Words[0], in[0].into; strings.HasSuffix(kind, "max") || strings.HasSuffix(kind, "min") {
+			if (kind[0] == 'u') != (intervalOf(to.dtype).least == 0) {
+				b.failf("an atomic %s cannot compare the %v of %s; pass an array that is signed or unsigned as the kernel's is", kind, to.dtype, to.name)
+			}
+		}
 		return out.with(b.refuse(t.dtype, out.full(), "the value from before an atomic operation depends on the order of the programs, and cannot be used"))
 	case "tt.dot":
 		return b.dot(in, t.dtype)

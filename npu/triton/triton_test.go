@@ -57,6 +57,7 @@ func TestFaultsNameTheOperationAndTheLine(t *testing.T) {
 		{old: "math.exp", new: "math.cbrt", want: "kernels.py:19: math.cbrt: this cannot be lowered"},
 		{old: "scf.for", new: "scf.while", want: "kernels.py:16: scf.while: this cannot be lowered; use a for loop"},
 		{old: "x!tt.ptr<f32>>", new: "x!tt.ptr<f32>, #blocked>", want: `a later stage of Triton's; save asm["ttir"]`},
+		{old: "tt.store", new: "%old = tt.atomic_rmw umax, acq_rel, gpu,", want: "an atomic umax cannot compare the f32 of out"},
 		{old: "tt.func", new: "def", want: "k.ttir is not Triton's IR"},
 		{old: text[strings.Index(text, "tt.store"):], new: "tt.return", want: "is the file cut short?"},
 		{old: "tt.addptr %x,", new: "tt.addptr %y,", want: "kernels.py:18: tt.addptr: nothing before it defines %y"},
