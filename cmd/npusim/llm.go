@@ -2,26 +2,16 @@ package main
 
 import (
 	"cmp"
-	"context"
 	"fmt"
-	"io"
-	"os"
-	"runtime/debug"
 	"slices"
 	"strconv"
 	"strings"
 
 	"github.com/spf13/cobra"
 
-	"npulab/internal/fileio"
 	"npulab/npu"
-	"npulab/npu/compiler"
 	"npulab/npu/devices"
-	"npulab/npu/models"
 	"npulab/npu/program"
-	"npulab/npu/quant"
-	"npulab/sim/llm"
-	"npulab/viz"
 )
 
 // What "npusim llm" takes when it is not told.
@@ -109,89 +99,6 @@ func (c count) Set(text string) (err error) {
 	return nil
 }
 
-// llmResult is the JSON document. A part that was not asked for is nil.
-type llmResult struct {
-	*llm.Report
-	*llm.Score
-	Text     *string     `json:"text,omitempty"` // there even if it is empty
-	Contexts []llm.Point `json:"contexts,omitempty"`
-	// These stand for those of the report and the score, which would hide each other.
-	DType npu.DType `json:"dtype"`
-	llm.Quantization
-
-	curve    *llm.Curve
-	timed    bool
-	sections `json:"-"`
-}
-
-// String and MIMEBundle stand for those of the report and the score, too.
-func (r *llmResult) String() string                         { return r.sections.String() }
-func (r *llmResult) MIMEBundle() (map[string][]byte, error) { return r.sections.MIMEBundle() }
-
-func (r *llmResult) document() any {
-	if !r.timed && r.Text != nil {
-		return map[string]any{"dtype": r.DType, "text": r.Text, "tokens": r.Report.Tokens}
-	}
-	return r
-}
-
-// plainText is a section that is no table.
-type plainText string
-
-func (t plainText) String() string { return string(t) }
-
-// run times the model, and generates or scores text if it was given any.
-func (l *llmJob) run(ctx context.Context, console streams) error {
-	if err := l.checkUsage(); err != nil {
-		return err
-	}
-	if l.SaveStep != "" {
-		return l.saveStep(ctx, console)
-	}
-	if err := claimOutputs(file{"--plot", l.Plot}); err != nil {
-		return err
-	}
-	if l.Prompt != "" && os.Getenv("GOGC") == "" {
-		// The heap is nearly all weights, which cost little to collect around. By default it would grow to twice their size.
-		defer debug.SetGCPercent(debug.SetGCPercent(10))
-	}
-	result, err := l.measure(ctx, console)
-	if err != nil {
-		return err
-	}
-	if l.Prompt != "" {
-		result.sections = sections{plainText(l.Prompt + *result.Text)}
-	}
-	if result.Score != nil {
-		result.sections = append(result.sections, result.Score)
-	}
-	if result.timed = l.Board != ""; result.timed && result.Report != nil {
-		figures := *result.Report
-		figures.Text = ""
-		result.sections = append(result.sections, &figures)
-	}
-	if result.curve != nil {
-		result.sections = append(result.sections, result.curve)
-	}
-	if kept(ctx, &result) {
-		return nil
-	}
-	if l.Plot != "" {
-		plot := viz.TokenRate(result.curve)
-		if err := writing(ctx, func(context.Context) error { return plot.Save(l.Plot) }); err != nil {
-			return err
-		}
-		fmt.Fprintf(console.Err, "wrote %s: %v\n", l.Plot, plot)
-	}
-	if l.JSON {
-		return console.printJSON(result.document())
-	}
-	if l.Prompt != "" {
-		result.sections[0] = plainText("") // it was streamed, but for the end of its line
-	}
-	return console.print(result.String() + "\n")
-}
-
 func (l *llmJob) checkUsage() (err error) {
 	if l.cacheType, err = parseType("--kv-cache", l.KVCache, npu.F32, npu.F16, npu.BF16, npu.I8, npu.I4); err != nil {
 		return err
@@ -221,130 +128,4 @@ func (l *llmJob) checkUsage() (err error) {
 		return usagef("--plot %s: the name must end in .png, .svg or .pdf", l.Plot)
 	}
 	return l.parse()
-}
-
-// load returns the model, the board if there is one, and the options for both.
-func (l *llmJob) load(ctx context.Context) (m *models.LanguageModel, board *devices.Device, opts []llm.Option, err error) {
-	if l.Board != "" {
-		if board, err = editedBoard(l.Board, l.Set); err != nil {
-			return nil, nil, nil, err
-		}
-	}
-	if l.Prompt != "" || l.Perplexity != "" || l.Calib != "" {
-		l.options = append(l.options, models.ForText())
-	}
-	if m, err = models.LoadLanguageModel(l.Spec, append(l.options, models.WithContext(ctx))...); err == nil {
-		opts, err = l.llmOptions(ctx, m)
-	}
-	return m, board, opts, err
-}
-
-// saveStep writes a decode step as an artifact and its inputs, for "run" and "vectors".
-func (l *llmJob) saveStep(ctx context.Context, console streams) error {
-	name := strings.TrimSuffix(l.SaveStep, ".npu")
-	artifact, inputs := name+".npu", name+".npz"
-	if err := claimOutputs(file{"--save-step", artifact}, file{"--save-step", inputs}); err != nil {
-		return err
-	}
-	m, board, opts, err := l.load(ctx)
-	if err != nil {
-		return err
-	}
-	p, feed, err := llm.DecodeStep(m, board, l.Prompt, opts...)
-	if err != nil {
-		return err
-	}
-	if err := writing(ctx, func(ctx context.Context) error {
-		if err := (&program.Artifact{Backend: program.NPUSim, Program: p, Graph: p.Graph}).Save(ctx, artifact); err != nil {
-			return err
-		}
-		return models.WriteArrays(inputs, feed)
-	}); err != nil {
-		return err
-	}
-	written := plainText(fmt.Sprintf("wrote %s and %s: a decode step of %d calls, and its inputs", artifact, inputs, len(p.Calls)))
-	return console.report(ctx, &llmResult{sections: sections{written}}, "", false)
-}
-
-func (l *llmJob) measure(ctx context.Context, console streams) (r llmResult, err error) {
-	var text string
-	if l.Perplexity != "" {
-		if text, err = fileio.ReadText(l.Perplexity); err != nil {
-			return r, err
-		}
-	}
-	m, board, opts, err := l.load(ctx)
-	if err != nil {
-		return r, err
-	}
-	promptTokens, newTokens := cmp.Or(l.PromptTokens, defaultPromptTokens), cmp.Or(l.NewTokens, defaultNewTokens)
-	if l.Perplexity != "" {
-		if r.Score, err = llm.Perplexity(m, board, text, opts...); err != nil {
-			return r, fmt.Errorf("scoring %s: %w", l.Perplexity, err)
-		}
-		promptTokens, newTokens = cmp.Or(l.PromptTokens, r.WindowTokens-1), cmp.Or(l.NewTokens, 1) // a window's worth
-	}
-	switch {
-	case l.Prompt != "":
-		if !l.JSON {
-			opts = append(opts, llm.Stream(&afterPrompt{console.Out, l.Prompt}))
-		}
-		if r.Report, err = llm.Generate(m, board, l.Prompt, newTokens, opts...); err == nil {
-			r.Text = &r.Report.Text
-		}
-	case board != nil:
-		r.Report, err = llm.Time(m, board, promptTokens, newTokens, opts...)
-	}
-	if r.Report != nil {
-		r.DType, r.Quantization = r.Report.DType, r.Report.Quantization
-	} else if r.Score != nil {
-		r.DType, r.Quantization = r.Score.DType, r.Score.Quantization
-	}
-	if err == nil && (l.Plot != "" || len(l.Contexts) > 0) {
-		if r.curve, err = llm.Sweep(m, board, l.Contexts, opts...); err == nil {
-			r.Contexts = r.curve.Points
-		}
-	}
-	return r, err
-}
-
-// afterPrompt writes the prompt before the first text, so that a run that fails at once prints nothing.
-type afterPrompt struct {
-	to     io.Writer
-	prompt string
-}
-
-func (a *afterPrompt) Write(text []byte) (int, error) {
-	_, err := io.WriteString(a.to, a.prompt+string(text))
-	a.prompt = ""
-	return len(text), err
-}
-
-func (l *llmJob) llmOptions(ctx context.Context, m *models.LanguageModel) ([]llm.Option, error) {
-	opts := []llm.Option{
-		llm.WithContext(ctx), llm.KVCache(l.cacheType), llm.Batch(l.Batch), llm.Window(l.Window, l.Sinks),
-		llm.PrefillChunk(l.PrefillChunk), llm.TextWindows(l.TextWindow, l.TextWindows), llm.Quantize(l.scheme, l.recipe...),
-		llm.CompileWith(compiler.KeepF32(l.KeepF32...)),
-	}
-	if l.AllowOverflow {
-		opts = append(opts, llm.AllowOverflow())
-	}
-	if l.backend == program.CPURef {
-		opts = append(opts, llm.OnCPURef())
-	}
-	if l.Calib == "" {
-		return opts, nil
-	}
-	text, err := fileio.ReadText(l.Calib)
-	if err != nil {
-		return nil, err
-	}
-	tokens := cmp.Or(l.CalibTokens, defaultCalibTokens)
-	window := min(cmp.Or(l.TextWindow, min(llm.DefaultTextWindow, m.Context())), tokens)
-	g, feeds, err := llm.Calibration(m, text, llm.WithContext(ctx), llm.TextWindows(window, tokens/window))
-	if err != nil {
-		return nil, l.blameData(err)
-	}
-	plan, err := quant.Prepare(g, l.scheme, append(l.quantOptions(ctx), quant.Calibrate(feeds...))...)
-	return append(opts, llm.Plan(plan)), l.blameData(err)
 }

@@ -1,0 +1,150 @@
+package main
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"io"
+	"os"
+	"runtime/debug"
+	"strings"
+
+	"npulab/internal/fileio"
+	"npulab/npu/models"
+	"npulab/npu/program"
+	"npulab/sim/llm"
+	"npulab/viz"
+)
+
+// run times the model, and generates or scores text if it was given any.
+func (l *llmJob) run(ctx context.Context, console streams) error {
+	if err := l.checkUsage(); err != nil {
+		return err
+	}
+	if l.SaveStep != "" {
+		return l.saveStep(ctx, console)
+	}
+	if err := claimOutputs(file{"--plot", l.Plot}); err != nil {
+		return err
+	}
+	if l.Prompt != "" && os.Getenv("GOGC") == "" {
+		// The heap is nearly all weights, which cost little to collect around. By default it would grow to twice their size.
+		defer debug.SetGCPercent(debug.SetGCPercent(10))
+	}
+	result, err := l.measure(ctx, console)
+	if err != nil {
+		return err
+	}
+	if l.Prompt != "" {
+		result.sections = sections{plainText(l.Prompt + *result.Text)}
+	}
+	if result.Score != nil {
+		result.sections = append(result.sections, result.Score)
+	}
+	if result.timed = l.Board != ""; result.timed && result.Report != nil {
+		figures := *result.Report
+		figures.Text = ""
+		result.sections = append(result.sections, &figures)
+	}
+	if result.curve != nil {
+		result.sections = append(result.sections, result.curve)
+	}
+	if kept(ctx, &result) {
+		return nil
+	}
+	if l.Plot != "" {
+		plot := viz.TokenRate(result.curve)
+		if err := writing(ctx, func(context.Context) error { return plot.Save(l.Plot) }); err != nil {
+			return err
+		}
+		fmt.Fprintf(console.Err, "wrote %s: %v\n", l.Plot, plot)
+	}
+	if l.JSON {
+		return console.printJSON(result.document())
+	}
+	if l.Prompt != "" {
+		result.sections[0] = plainText("") // it was streamed, but for the end of its line
+	}
+	return console.print(result.String() + "\n")
+}
+
+func (l *llmJob) measure(ctx context.Context, console streams) (r llmResult, err error) {
+	var text string
+	if l.Perplexity != "" {
+		if text, err = fileio.ReadText(l.Perplexity); err != nil {
+			return r, err
+		}
+	}
+	m, board, opts, err := l.load(ctx)
+	if err != nil {
+		return r, err
+	}
+	promptTokens, newTokens := cmp.Or(l.PromptTokens, defaultPromptTokens), cmp.Or(l.NewTokens, defaultNewTokens)
+	if l.Perplexity != "" {
+		if r.Score, err = llm.Perplexity(m, board, text, opts...); err != nil {
+			return r, fmt.Errorf("scoring %s: %w", l.Perplexity, err)
+		}
+		promptTokens, newTokens = cmp.Or(l.PromptTokens, r.WindowTokens-1), cmp.Or(l.NewTokens, 1) // a window's worth
+	}
+	switch {
+	case l.Prompt != "":
+		if !l.JSON {
+			opts = append(opts, llm.Stream(&afterPrompt{console.Out, l.Prompt}))
+		}
+		if r.Report, err = llm.Generate(m, board, l.Prompt, newTokens, opts...); err == nil {
+			r.Text = &r.Report.Text
+		}
+	case board != nil:
+		r.Report, err = llm.Time(m, board, promptTokens, newTokens, opts...)
+	}
+	if r.Report != nil {
+		r.DType, r.Quantization = r.Report.DType, r.Report.Quantization
+	} else if r.Score != nil {
+		r.DType, r.Quantization = r.Score.DType, r.Score.Quantization
+	}
+	if err == nil && (l.Plot != "" || len(l.Contexts) > 0) {
+		if r.curve, err = llm.Sweep(m, board, l.Contexts, opts...); err == nil {
+			r.Contexts = r.curve.Points
+		}
+	}
+	return r, err
+}
+
+// afterPrompt writes the prompt before the first text, so that a run that fails at once prints nothing.
+type afterPrompt struct {
+	to     io.Writer
+	prompt string
+}
+
+func (a *afterPrompt) Write(text []byte) (int, error) {
+	_, err := io.WriteString(a.to, a.prompt+string(text))
+	a.prompt = ""
+	return len(text), err
+}
+
+// saveStep writes a decode step as an artifact and its inputs, for "run" and "vectors".
+func (l *llmJob) saveStep(ctx context.Context, console streams) error {
+	name := strings.TrimSuffix(l.SaveStep, ".npu")
+	artifact, inputs := name+".npu", name+".npz"
+	if err := claimOutputs(file{"--save-step", artifact}, file{"--save-step", inputs}); err != nil {
+		return err
+	}
+	m, board, opts, err := l.load(ctx)
+	if err != nil {
+		return err
+	}
+	p, feed, err := llm.DecodeStep(m, board, l.Prompt, opts...)
+	if err != nil {
+		return err
+	}
+	if err := writing(ctx, func(ctx context.Context) error {
+		if err := (&program.Artifact{Backend: program.NPUSim, Program: p, Graph: p.Graph}).Save(ctx, artifact); err != nil {
+			return err
+		}
+		return models.WriteArrays(inputs, feed)
+	}); err != nil {
+		return err
+	}
+	written := plainText(fmt.Sprintf("wrote %s and %s: a decode step of %d calls, and its inputs", artifact, inputs, len(p.Calls)))
+	return console.report(ctx, &llmResult{sections: sections{written}}, "", false)
+}
