@@ -125,8 +125,7 @@ func (f family) read(given settings) settings {
 	fields := merged(sharedDefaults, f.defaults)
 	for key := range fields {
 		for _, name := range []string{key, cmp.Or(f.aliases[key], key)} {
-			// Gemma 2 and its successors ignore the hidden_act that their configs still have.
-			if value, ok := given.fields[name]; ok && (name != "hidden_act" || f.aliases[key] == "") {
+			if value, ok := given.fields[name]; ok && (name == f.aliases[key] || !f.renames(key)) {
 				fields[key] = value
 			}
 		}
@@ -137,6 +136,12 @@ func (f family) read(given settings) settings {
 		}
 	}
 	return given.over(fields)
+}
+
+// renames says that a field goes only by its alias: its usual name means another thing, or is a
+// leftover, as is the hidden_act in the configs of Gemma 2 and its successors.
+func (f family) renames(key string) bool {
+	return f.aliases[key] != "" && (key == "hidden_act" || slices.Contains(slices.Collect(maps.Values(f.aliases)), key))
 }
 
 func (c *config) readSizes(s settings) {

@@ -126,6 +126,28 @@ var families = map[string]family{
 		aliases: gemmaAliases, sliding: func(_ settings, i int) bool { return (i+1)%5 != 0 },
 		naming: gemma2Naming, traits: traits{scaleEmbedding: true, outputNorms: true, qkNorm: true, localRope: true},
 	},
+	"gpt_oss": {
+		defaults: sizes(201088, 2880, 2880, 36, 64, 8, 64, 131072, object{
+			"rms_norm_eps": 1e-5, "rope_theta": 15e4, "sliding_window": 128., "layer_types": nil, "attention_bias": true,
+			"num_experts": 128., "num_experts_per_tok": 4.}),
+		aliases: map[string]string{"num_experts": "num_local_experts"},
+		sliding: func(_ settings, i int) bool { return i%2 == 0 }, naming: gptOSSNaming,
+	},
+	"llama4_text": {
+		defaults: sizes(202048, 5120, 16384, 48, 40, 8, 128, 131072, object{
+			"rms_norm_eps": 1e-5, "rope_theta": 5e5, "attention_bias": false,
+			"num_experts": 16., "num_experts_per_tok": 1., "moe_intermediate_size": 8192.}),
+		aliases: map[string]string{
+			"intermediate_size": "intermediate_size_mlp", "moe_intermediate_size": "intermediate_size", "num_experts": "num_local_experts"},
+		naming: llama4Naming,
+	},
+	"deepseek_v3": {
+		defaults: sizes(129280, 7168, 18432, 61, 128, 128, 0, 4096, object{
+			"attention_bias": false,
+			"num_experts":    256., "num_experts_per_tok": 8., "moe_intermediate_size": 2048.}),
+		aliases: map[string]string{"num_experts": "n_routed_experts"},
+		naming:  deepSeekNaming,
+	},
 }
 
 // textParts gives the family of the language model inside one that also sees or hears.

@@ -2,6 +2,7 @@ package decoder
 
 import (
 	"cmp"
+	"maps"
 	"strings"
 )
 
@@ -23,6 +24,14 @@ var gemma2Naming = &naming{layers: "layers.", parts: withAttention(map[string]st
 	"mlp_norm": "pre_feedforward_layernorm", "mlp_out_norm": "post_feedforward_layernorm",
 })}
 
+var gptOSSNaming = llamaNaming.with(map[string]string{})
+
+var llama4Naming = llamaNaming.with(map[string]string{
+	"mlp.gate_proj": "feed_forward.gate_proj", "mlp.up_proj": "feed_forward.up_proj", "mlp.down_proj": "feed_forward.down_proj",
+})
+
+var deepSeekNaming = llamaNaming.with(map[string]string{})
+
 var gpt2Naming = &naming{layers: "h.", inputsFirst: true, parts: map[string]string{
 	"embed_tokens": "wte", "embed_positions": "wpe", "norm": "ln_f", "attn_norm": "ln_1", "mlp_norm": "ln_2",
 	"attn.qkv_proj": "attn.c_attn", "attn.o_proj": "attn.c_proj", "mlp.up_proj": "mlp.c_fc", "mlp.down_proj": "mlp.c_proj",
@@ -35,6 +44,13 @@ var ggufNaming = &naming{layers: "blk.", parts: map[string]string{
 	"attn.q_norm": "attn_q_norm", "attn.k_norm": "attn_k_norm",
 	"mlp.gate_proj": "ffn_gate", "mlp.up_proj": "ffn_up", "mlp.down_proj": "ffn_down",
 }}
+
+// with returns the naming with more parts.
+func (n naming) with(parts map[string]string) *naming {
+	n.parts = maps.Clone(n.parts)
+	maps.Copy(n.parts, parts)
+	return &n
+}
 
 func withAttention(parts map[string]string) map[string]string {
 	for _, part := range []string{"q_proj", "k_proj", "v_proj", "o_proj", "q_norm", "k_norm"} {
