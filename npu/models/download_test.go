@@ -195,6 +195,7 @@ func TestDownloadsOnlyWhatIsNeeded(t *testing.T) {
 	for _, c := range []struct{ suffix, config, has, want, fault string }{
 		{"", gpt2Config, "model.safetensors tokenizer.json pytorch_model.bin model.onnx", "config.json model.safetensors tokenizer.json", ""},
 		{"@v1", gpt2Config, "model.safetensors.index.json 1.safetensors 2.safetensors all.safetensors", "1.safetensors 2.safetensors config.json model.safetensors.index.json", ""},
+		{"", gpt2Config, "model.safetensors chat_template.jinja chat_template.json", "chat_template.jinja chat_template.json config.json model.safetensors", ""},
 		{"/config.json", gpt2Config, "model.safetensors", "config.json", ""},
 		{"", `{"model_type": "bert"}`, "model.safetensors onnx/model.onnx onnx/model.onnx_data onnx/q.onnx", "config.json onnx/model.onnx onnx/model.onnx_data", ""},
 		{"", `{"model_type": "bert"}`, "model.safetensors", "config.json", "bert"},

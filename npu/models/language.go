@@ -4,6 +4,7 @@ import (
 	"errors"
 
 	"npulab/npu"
+	"npulab/npu/models/internal/chat"
 	"npulab/npu/models/internal/decoder"
 	"npulab/npu/models/tokenizer"
 	"npulab/npu/ref"
@@ -14,6 +15,7 @@ import (
 type LanguageModel struct {
 	model     *decoder.Model
 	tokenizer func() (*tokenizer.Tokenizer, error)
+	template  func() (*chat.Template, error) // nil, or giving nil, if there is none
 }
 
 // Step is one pass over a language model.

@@ -11,6 +11,7 @@ import (
 	"sync"
 
 	"npulab/internal/memory"
+	"npulab/npu/models/internal/chat"
 	"npulab/npu/models/internal/decoder"
 	"npulab/npu/models/internal/gguf"
 	"npulab/npu/models/internal/hub"
@@ -56,7 +57,7 @@ func loadLanguageModel(path string, s settings) (*LanguageModel, error) {
 		if err != nil {
 			return nil, err
 		}
-		return &LanguageModel{model, func() (*tokenizer.Tokenizer, error) { return nil, errors.New("the zoo's models have no tokenizer") }}, nil
+		return &LanguageModel{model, func() (*tokenizer.Tokenizer, error) { return nil, errors.New("the zoo's models have no tokenizer") }, nil}, nil
 	}
 	path, err := localPath(s.ctx, path, s.checks(true))
 	if err != nil {
@@ -88,7 +89,7 @@ func loadFolder(path string) (*LanguageModel, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &LanguageModel{model, tokenizerIn(path)}, nil
+	return &LanguageModel{model, tokenizerIn(path), templateIn(path)}, nil
 }
 
 // checkDownloaded refuses what a failed download leaves in a file's place.
@@ -113,7 +114,7 @@ func loadConfig(path string, f *file) (*LanguageModel, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &LanguageModel{model, tokenizerIn(filepath.Dir(path))}, nil
+	return &LanguageModel{model, tokenizerIn(filepath.Dir(path)), templateIn(filepath.Dir(path))}, nil
 }
 
 func loadGGUF(path string) (*LanguageModel, error) {
@@ -132,13 +133,18 @@ func loadGGUF(path string) (*LanguageModel, error) {
 	return &LanguageModel{model, sync.OnceValues(func() (*tokenizer.Tokenizer, error) {
 		t, err := f.Tokenizer()
 		return t, inFile(path, err)
-	})}, nil
+	}), sync.OnceValues(func() (*chat.Template, error) { return chat.FromGGUF(f), nil })}, nil
 }
 
 func tokenizerIn(folder string) func() (*tokenizer.Tokenizer, error) {
 	noteCheckpoint(folder)
 	folder = absolute(folder) // the session may move before it is read
 	return sync.OnceValues(func() (*tokenizer.Tokenizer, error) { return tokenizer.Load(folder) })
+}
+
+func templateIn(folder string) func() (*chat.Template, error) {
+	folder = absolute(folder)
+	return sync.OnceValues(func() (*chat.Template, error) { return chat.FromFolder(folder, checkDownloaded) })
 }
 
 // folderName gives a snapshot in Hugging Face's cache the name of its repository.

@@ -15,6 +15,7 @@ type addedToken struct {
 	LStrip     bool // it swallows the white space on its left
 	RStrip     bool
 	Normalized bool // it is looked for after normalization
+	Special    bool // it stands for no text
 
 	stripsASCII bool // RStrip as in llama.cpp, which knows no other white space
 }

@@ -104,7 +104,7 @@ func (c config) addSpecial(t *Tokenizer, f *file) {
 	}
 	for _, name := range append([]tokenName{c.BOS, c.EOS, c.Unk, c.Pad}, c.Extra...) {
 		if _, ok := t.ids[name.Content]; ok && !added[name.Content] {
-			t.add(addedToken{Content: name.Content})
+			t.add(addedToken{Content: name.Content, Special: true})
 		}
 	}
 }

@@ -60,7 +60,7 @@ func New(v Vocabulary) (_ *Tokenizer, err error) {
 	for id, kind := range v.Types {
 		if kind == unknownToken || kind == controlToken || kind == userDefinedToken {
 			strips := v.StripsAfter && !slices.Contains([]string{"<unk>", "<s>", "<|endoftext|>"}, t.tokens[id])
-			t.add(addedToken{ID: id, Content: t.tokens[id], stripsASCII: strips})
+			t.add(addedToken{ID: id, Content: t.tokens[id], Special: kind != userDefinedToken, stripsASCII: strips})
 		}
 	}
 	t.surround(v.Before, v.After)

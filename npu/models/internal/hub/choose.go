@@ -156,7 +156,8 @@ func (r *repository) fetchLanguageModel(ctx context.Context, folder string, chec
 	in := func(names ...string) []string {
 		return lists.Map(names, func(name string) string { return path.Join(folder, name) })
 	}
-	small := slices.DeleteFunc(in("generation_config.json", "tokenizer.json", "tokenizer_config.json"), func(name string) bool { return !r.has(name) })
+	small := in("generation_config.json", "tokenizer.json", "tokenizer_config.json", "special_tokens_map.json", "chat_template.jinja", "chat_template.json")
+	small = slices.DeleteFunc(small, func(name string) bool { return !r.has(name) })
 	if err := r.fetch(ctx, nil, small...); err != nil {
 		return err
 	}

@@ -1,0 +1,154 @@
+package chat
+
+import (
+	"bytes"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"os"
+	"os/exec"
+	"regexp"
+	"runtime/metrics"
+	"strings"
+	"time"
+
+	"github.com/ardanlabs/jinja"
+
+	"npulab/internal/lists"
+)
+
+// A template comes with a downloaded model, and Jinja can loop, recurse and allocate without end. The library
+// has no way to reach a file, but none to be stopped either, so it runs in a copy of this program.
+const (
+	childVariable = "NPULAB_RENDER_CHAT_TEMPLATE"
+	mostMemory    = 256 << 20
+	// mostAdded is how much longer than its messages a text may be.
+	mostAdded = 1 << 20
+)
+
+var mostTime = 5 * time.Second
+
+// Message is one turn. Its fields are values for the template, and are never rendered themselves.
+type Message struct{ Role, Content string }
+
+type request struct {
+	Template
+	Messages []Message
+	Prompts  bool
+	Time     time.Duration
+}
+
+type answer struct{ Text, Error string }
+
+// Render returns the text of a conversation. If prompts is set, it ends where the model's next turn begins.
+func (t *Template) Render(ctx context.Context, messages []Message, prompts bool) (string, error) {
+	program, err := os.Executable()
+	if err != nil {
+		return "", err
+	}
+	input, _ := json.Marshal(request{*t, messages, prompts, mostTime}) // strings always encode
+	child := exec.CommandContext(ctx, program)
+	child.Env, child.Stdin = append(os.Environ(), childVariable+"=1"), bytes.NewReader(input)
+	output, err := child.Output()
+	if ctx.Err() != nil {
+		return "", ctx.Err()
+	}
+	// What the program's other packages print as they start comes before the last line.
+	var a answer
+	if json.Unmarshal(output[bytes.LastIndexByte(output, '\n')+1:], &a) != nil {
+		return "", fmt.Errorf("the process that renders it gave no answer (%v)", err)
+	}
+	if a.Error != "" {
+		return "", errors.New(a.Error)
+	}
+	return a.Text, nil
+}
+
+// init serves in the copy, so that every program that imports this package can render.
+func init() {
+	if os.Getenv(childVariable) == "" {
+		return
+	}
+	var r request
+	if json.NewDecoder(os.Stdin).Decode(&r) != nil {
+		os.Exit(1)
+	}
+	output, _ := json.Marshal(r.watch())
+	fmt.Printf("\n%s", output)
+	os.Exit(0)
+}
+
+// watch returns as soon as a limit is passed, and leaves the template running.
+func (r request) watch() answer {
+	used := func() uint64 {
+		sample := []metrics.Sample{{Name: "/memory/classes/total:bytes"}}
+		metrics.Read(sample)
+		return sample[0].Value.Uint64()
+	}
+	done, late, before := make(chan answer), time.After(r.Time), used()
+	go func() {
+		text, err := r.render()
+		if err != nil {
+			done <- answer{Error: fmt.Sprintf("%.300s", err)}
+		} else {
+			done <- answer{Text: text}
+		}
+	}()
+	for tick := time.Tick(time.Millisecond); used() < before+mostMemory; {
+		select {
+		case a := <-done:
+			return a
+		case <-late:
+			return answer{Error: fmt.Sprintf("it was stopped after %v", r.Time)}
+		case <-tick:
+		}
+	}
+	return answer{Error: fmt.Sprintf("it was stopped at %d MiB of memory", mostMemory>>20)}
+}
+
+// render gives the template the variables that transformers does.
+func (r request) render() (text string, err error) {
+	defer func() {
+		if fault := recover(); fault != nil {
+			err = fmt.Errorf("%v", fault)
+		}
+	}()
+	compiled, err := jinja.Compile(separateTags(strings.TrimSuffix(strings.ReplaceAll(r.Source, "\r\n", "\n"), "\n")))
+	if err != nil {
+		return "", err
+	}
+	most := mostAdded
+	messages := lists.Map(r.Messages, func(m Message) any {
+		most += 2 * len(m.Content)
+		return map[string]any{"role": m.Role, "content": m.Content}
+	})
+	variables := map[string]any{"messages": messages, "add_generation_prompt": r.Prompts, "tools": nil, "documents": nil}
+	for name, token := range r.Tokens {
+		variables[name] = token
+	}
+	if text, err = compiled.Render(variables); len(text) > most {
+		return "", fmt.Errorf("it adds over %d MiB to the messages", mostAdded>>20)
+	}
+	return text, err
+}
+
+const inTag = `(?:"(?:\\.|[^"\\])*"|'(?:\\.|[^'\\])*'|[^"'])*?`
+
+// separateTags puts a space, which is then trimmed, between tags that touch.
+// The library would otherwise trim the nearest text, however many tags away that is.
+func separateTags(source string) string {
+	tags := regexp.MustCompile(`(?s)\{%[-+]?\s*raw\s*-?%\}.*?endraw\s*-?%\}|\{#.*?#\}|\{%` + inTag + `%\}|\{\{` + inTag + `\}\}`)
+	var out strings.Builder
+	done, end := 0, -1
+	for _, tag := range tags.FindAllStringIndex(source, -1) {
+		if start := tag[0]; start == end {
+			out.WriteString(source[done:start] + " " + source[start:start+2] + "-")
+			if done = start + 2; source[done] == '-' || source[done] == '+' {
+				done++
+			}
+		}
+		end = tag[1]
+	}
+	return out.String() + source[done:]
+}
