@@ -7,6 +7,7 @@ import (
 	"reflect"
 	"slices"
 
+	"npulab/internal/lists"
 	"npulab/internal/spell"
 )
 
@@ -27,6 +28,9 @@ func (a Attrs) Float(key string) float64 { v, _ := a[key].(float64); return v }
 func (a Attrs) DType(key string) DType { v, _ := a[key].(DType); return v }
 
 func (a Attrs) clone() Attrs {
+	if a == nil {
+		return nil
+	}
 	out := maps.Clone(a)
 	for key, v := range out {
 		if ints, ok := v.([]int); ok {
@@ -34,6 +38,32 @@ func (a Attrs) clone() Attrs {
 		}
 	}
 	return out
+}
+
+// sortedKeys appends the keys to an empty list, which may be on the caller's stack.
+func (a Attrs) sortedKeys(keys []string) []string {
+	for key := range a {
+		keys = append(keys, key)
+	}
+	slices.Sort(keys)
+	return keys
+}
+
+func (a Attrs) appendKey(key []byte) []byte {
+	for _, name := range a.sortedKeys(make([]string, 0, 8)) {
+		key = append(append(key, name...), '=')
+		switch value := a[name].(type) {
+		case int:
+			key = lists.AppendKey(key, value)
+		case []int:
+			key = lists.AppendKey(key, value...)
+		case DType:
+			key = append(key, byte(value))
+		default:
+			key = fmt.Append(key, value, ";")
+		}
+	}
+	return append(key, 0)
 }
 
 // An operator declares an attribute by the zero value of its type.
@@ -98,7 +128,7 @@ func (op *Op) checked(given Attrs) (Attrs, error) {
 		return nil, nil
 	}
 	attrs := make(Attrs, len(given))
-	for _, key := range slices.Sorted(maps.Keys(given)) {
+	for _, key := range given.sortedKeys(make([]string, 0, 8)) {
 		zero := op.declared(key)
 		if zero == nil {
 			return nil, fmt.Errorf("it has no attribute %q%s", key, spell.HintOrList(key, slices.Sorted(maps.Keys(op.Attributes()))))
@@ -107,7 +137,7 @@ func (op *Op) checked(given Attrs) (Attrs, error) {
 			return nil, fmt.Errorf("its attribute %q must be %s, not %T(%v)", key, typeNames[reflect.TypeOf(zero)], given[key], given[key])
 		}
 	}
-	for _, key := range slices.Sorted(maps.Keys(op.needs)) {
+	for _, key := range op.needs.sortedKeys(make([]string, 0, 8)) {
 		if attrs[key] == nil {
 			return nil, fmt.Errorf("it needs the attribute %q, %s", key, typeNames[reflect.TypeOf(op.needs[key])])
 		}

@@ -10,6 +10,7 @@ import (
 	"strings"
 	"sync"
 
+	"npulab/internal/lists"
 	"npulab/internal/spell"
 )
 
@@ -35,6 +36,9 @@ type Graph struct {
 	missingFile             string
 	// compounds are the sources that [compound] made up, and that [Value.Named] may rename.
 	compounds map[Source]bool
+	// spare is room for nodes, and inferred has the result of each kind of composite, which takes an expansion to find.
+	spare    []Value
+	inferred sync.Map
 }
 
 // Output is a named result of a graph.
@@ -89,6 +93,7 @@ func (g *Graph) Err() error {
 // Input declares a tensor that is given at run time.
 func (g *Graph) Input(name string, dtype DType, shape ...int) *Value {
 	v := g.leaf(inputOp, name, dtype, shape)
+	v.varies = true
 	if !g.addInput(name, v) {
 		return g.fail(v, errors.New("an input of this name exists"))
 	}
@@ -209,11 +214,12 @@ func (g *Graph) check(v *Value) *Value {
 			v.inputs = nil
 			return g.fail(v, fmt.Errorf("input %d is not a value of this graph", i+1))
 		}
+		v.varies = v.varies || in.varies
 	}
 	if slices.ContainsFunc(v.inputs, func(in *Value) bool { return !in.dtype.valid() }) {
 		return v
 	}
-	dtype, shape, err := v.op.infer(v.inputs, v.attrs)
+	dtype, shape, err := g.infer(v)
 	if err == nil {
 		err = shape.check(1)
 	}
@@ -222,6 +228,29 @@ func (g *Graph) check(v *Value) *Value {
 	}
 	v.dtype, v.shape = dtype, shape
 	return v
+}
+
+func (g *Graph) infer(v *Value) (DType, Shape, error) {
+	if v.op.Kind != KindComposite {
+		return v.op.infer(v.inputs, v.attrs)
+	}
+	key := v.AppendKey(make([]byte, 0, 128))
+	for _, in := range v.inputs {
+		key = lists.AppendKey(append(key, byte(in.dtype)), in.shape...)
+	}
+	if like, ok := g.inferred.Load(string(key)); ok {
+		return like.(inference).dtype, like.(inference).shape, nil
+	}
+	dtype, shape, err := v.op.infer(v.inputs, v.attrs)
+	if err == nil {
+		g.inferred.Store(string(key), inference{dtype, shape})
+	}
+	return dtype, shape, err
+}
+
+type inference struct {
+	dtype DType
+	shape Shape
 }
 
 // Within attributes the nodes that build adds to one operator of the user's model.
@@ -267,11 +296,16 @@ func (g *Graph) leaf(op *Op, name string, dtype DType, shape Shape) *Value {
 func (g *Graph) add(op *Op, name string, attrs Attrs, inputs []*Value) *Value {
 	g.mutex.Lock()
 	defer g.mutex.Unlock()
-	v := &Value{graph: g, index: len(g.nodes), op: op, attrs: attrs, inputs: inputs}
-	g.setName(v, name)
-	v.source = v.ownSource()
-	if g.source != nil {
+	if len(g.spare) == 0 {
+		g.spare = make([]Value, min(len(g.nodes)/4+1, 128))
+	}
+	v := &g.spare[0]
+	g.spare = g.spare[1:]
+	v.graph, v.index, v.op, v.attrs, v.inputs = g, len(g.nodes), op, attrs, inputs
+	if g.setName(v, name); g.source != nil {
 		v.source = *g.source
+	} else {
+		v.source = v.ownSource()
 	}
 	g.nodes = append(g.nodes, v)
 	return v
@@ -282,11 +316,12 @@ func (g *Graph) setName(v *Value, name string) {
 	if name == "" {
 		name = strings.ToLower(v.op.Type()) + "_" + strconv.Itoa(v.index)
 	}
-	for g.names[name] {
-		name += "_" + strconv.Itoa(v.index)
+	for taken := len(g.names); ; name += "_" + strconv.Itoa(v.index) {
+		if include(&g.names, name); len(g.names) > taken {
+			v.name = name
+			return
+		}
 	}
-	v.name = name
-	include(&g.names, name)
 }
 
 // nodeError is a fault in one node.

@@ -14,6 +14,7 @@ func (g *Graph) Rewrite(rule func(old *Value, in []*Value) *Value) (*Graph, erro
 	}
 	out := &Graph{name: g.name, nodes: make([]*Value, 0, len(g.nodes)), names: make(map[string]bool, len(g.nodes)), portRoles: g.PortRoles(), quantization: g.Quantization(), missingFile: g.MissingWeights()}
 	live, replacement := g.live(), make([]*Value, len(g.nodes))
+	var room []*Value // for lists of operands
 	for at, v := range g.nodes {
 		switch {
 		case v.op.Kind == KindInput:
@@ -22,7 +23,12 @@ func (g *Graph) Rewrite(rule func(old *Value, in []*Value) *Value) (*Graph, erro
 		case v.op.Kind == KindConst:
 			replacement[at] = out.keep(v, nil)
 		default:
-			in := make([]*Value, len(v.inputs))
+			n := len(v.inputs)
+			if len(room) < n {
+				room = make([]*Value, max(n, min(len(g.nodes), 512)))
+			}
+			in := room[:n:n]
+			room = room[n:]
 			for i, operand := range v.inputs {
 				in[i] = replacement[operand.index]
 			}
@@ -53,6 +59,7 @@ func (g *Graph) keep(old *Value, in []*Value) *Value {
 		return g.check(v)
 	}
 	v.dtype, v.shape, v.data = old.dtype, old.shape, old.data
+	v.varies = slices.ContainsFunc(in, func(operand *Value) bool { return operand.varies })
 	return v
 }
 

@@ -2,7 +2,8 @@ package npu
 
 import (
 	"errors"
-	"slices"
+
+	"npulab/internal/lists"
 )
 
 // Value is a node of a graph, and the tensor that it computes.
@@ -15,12 +16,19 @@ type Value struct {
 	inputs []*Value
 	source Source
 	dtype  DType // zero if the node, or one before it, is faulty
+	varies bool  // it depends on an input
 	shape  Shape
 	data   *Tensor
 }
 
 // Graph returns the graph that holds the value.
 func (v *Value) Graph() *Graph { return v.graph }
+
+// Index returns the value's place in [Graph.Nodes].
+func (v *Value) Index() int { return v.index }
+
+// IsConstant reports whether the value depends on no input.
+func (v *Value) IsConstant() bool { return !v.varies }
 
 // Name returns the value's name.
 func (v *Value) Name() string { return v.name }
@@ -44,7 +52,9 @@ func (v *Value) Named(name string) *Value {
 	g.mutex.Lock()
 	defer g.mutex.Unlock()
 	old, alone := v.source, g.source == nil && v.source == v.ownSource()
-	g.names[v.name] = g.inputNames[v.name] // An input may have the same name.
+	if !g.inputNames[v.name] { // An input may have the same name.
+		delete(g.names, v.name)
+	}
 	g.setName(v, name)
 	switch renamed := (Source{Name: v.name, Type: old.Type}); {
 	case g.compounds[old]:
@@ -72,7 +82,7 @@ func (v *Value) Op() *Op { return v.op }
 func (v *Value) Attrs() Attrs { return v.attrs.clone() }
 
 // Inputs returns the node's operands.
-func (v *Value) Inputs() []*Value { return slices.Clone(v.inputs) }
+func (v *Value) Inputs() []*Value { return copyOf(v.inputs) }
 
 // Source returns the operator of the user's model that the node is part of.
 func (v *Value) Source() Source { return v.source }
@@ -81,7 +91,23 @@ func (v *Value) Source() Source { return v.source }
 func (v *Value) DType() DType { return v.dtype }
 
 // Shape returns a copy of the inferred shape.
-func (v *Value) Shape() Shape { return slices.Clone(v.shape) }
+func (v *Value) Shape() Shape { return copyOf(v.shape) }
+
+// copyOf is slices.Clone, but a short copy can stay on the caller's stack. Passes make millions of them.
+func copyOf[S ~[]E, E any](s S) S {
+	if s == nil {
+		return nil
+	}
+	c := make(S, len(s))
+	copy(c, s)
+	return c
+}
+
+// AppendKey appends bytes that are equal for nodes with the same operator, attributes, type and shape.
+func (v *Value) AppendKey(key []byte) []byte {
+	key = append(append(key, v.op.Name...), 0, byte(v.dtype))
+	return v.attrs.appendKey(lists.AppendKey(key, v.shape...))
+}
 
 // Data returns a constant's tensor. It is nil for every other node, and for a
 // constant declared with [Graph.ShapeOnly].

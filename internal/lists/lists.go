@@ -1,12 +1,15 @@
 // Package lists has small functions on slices that package slices lacks.
 package lists
 
-import "slices"
+import (
+	"encoding/binary"
+	"slices"
+)
 
 // Distinct returns the first of each set of equal items, in their order.
 func Distinct[T comparable](items []T) []T {
 	const mostScanned = 64 // Beyond this a map is faster.
-	var unique []T
+	unique := slices.Grow([]T(nil), min(len(items), mostScanned))
 	var seen map[T]bool
 	if len(items) > mostScanned {
 		seen = make(map[T]bool, len(items))
@@ -32,9 +35,12 @@ func Indices[T any](items []T) []int {
 
 // Map returns f of each item, or nil for none.
 func Map[T, U any](items []T, f func(T) U) []U {
-	results := slices.Grow([]U(nil), len(items))
-	for _, item := range items {
-		results = append(results, f(item))
+	if len(items) == 0 {
+		return nil
+	}
+	results := make([]U, len(items))
+	for i, item := range items {
+		results[i] = f(item)
 	}
 	return results
 }
@@ -55,6 +61,15 @@ func Unravel(i int, shape []int) []int {
 		index[a], i = i%size, i/size
 	}
 	return index
+}
+
+// AppendKey appends a list of numbers to the key of a map, far faster than fmt would.
+func AppendKey(key []byte, numbers ...int) []byte {
+	key = binary.AppendUvarint(key, uint64(len(numbers)))
+	for _, n := range numbers {
+		key = binary.AppendVarint(key, int64(n))
+	}
+	return key
 }
 
 // Configure applies the options that are not nil to settings, and returns those.

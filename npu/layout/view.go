@@ -58,7 +58,12 @@ func (l Layout) Merge(groups ...[]int) Layout {
 
 // Broadcast repeats the axes of size 1, and adds leading axes, to fill shape.
 func (l Layout) Broadcast(shape []int) Layout {
-	l.Axes = append(slices.Repeat([]Axis{{Size: 1}}, len(shape)-len(l.Axes)), l.Axes...)
+	own, added := l.Axes, len(shape)-len(l.Axes)
+	l.Axes = make([]Axis, len(shape))
+	for a := range added {
+		l.Axes[a].Size = 1
+	}
+	copy(l.Axes[added:], own)
 	for a, size := range shape {
 		if l.Axes[a].Size != size {
 			l.Axes[a] = Axis{size, []Digit{{Size: size}}}

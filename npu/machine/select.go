@@ -5,7 +5,6 @@ import (
 	"math"
 	"slices"
 
-	"npulab/internal/lists"
 	"npulab/npu"
 )
 
@@ -84,7 +83,13 @@ func (m *Machine) fastestVector(cost func(*Unit) (cycles float64, able bool)) *U
 
 // TypesOf returns the types of a node's operands, then its own.
 func TypesOf(v *npu.Value) []npu.DType {
-	return lists.Map(append(v.Inputs(), v), (*npu.Value).DType)
+	in := v.Inputs()
+	types := make([]npu.DType, len(in)+1)
+	for i, operand := range in {
+		types[i] = operand.DType()
+	}
+	types[len(in)] = v.DType()
+	return types
 }
 
 // StagingMemory returns the largest memory through which a tensor can be copied, or nil.

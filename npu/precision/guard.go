@@ -119,9 +119,9 @@ func (g *Guard) Saturating(sources []npu.Source) []npu.Source {
 
 // hasUnfitWeights reports whether a constant on which f16 was imposed is too large or too small for it.
 func hasUnfitWeights(g *npu.Graph, evaluate func(*npu.Value) (*npu.Tensor, error)) (bool, error) {
-	constant, added := Constants(g), onlyAdded(g)
+	added := onlyAdded(g)
 	for _, v := range g.Nodes() {
-		if !constant[v] || v.DType() != npu.F16 || CauseOf(v) == "" {
+		if !v.IsConstant() || v.DType() != npu.F16 || CauseOf(v) == "" {
 			continue
 		}
 		x := v.Inputs()[0]

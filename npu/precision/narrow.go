@@ -23,11 +23,11 @@ func Convert(g *npu.Graph, to npu.DType) (*npu.Graph, error) {
 // It should come before expansion, so that an operator such as Softmax is still wide inside.
 func Narrow(g *npu.Graph, to npu.DType, cause Cause, keep func(npu.Source) bool) (*npu.Graph, error) {
 	n := &narrower{
-		to: to, cause: cause, constant: Constants(g), sensitive: Sensitive(g, to, keep),
+		to: to, cause: cause, sensitive: Sensitive(g, to, keep),
 		narrowed: map[*npu.Value]*npu.Value{}, inner: map[*npu.Value]bool{},
 	}
 	return g.Rewrite(func(old *npu.Value, in []*npu.Value) *npu.Value {
-		if n.constant[old] {
+		if old.IsConstant() {
 			return nil
 		}
 		if !n.applies(old, in) {
@@ -38,7 +38,7 @@ func Narrow(g *npu.Graph, to npu.DType, cause Cause, keep func(npu.Source) bool)
 		}
 		for i, operand := range old.Inputs() {
 			if operand.DType().IsFloat() {
-				in[i] = n.narrow(in[i], n.constant[operand])
+				in[i] = n.narrow(in[i], operand.IsConstant())
 			}
 		}
 		y := in[0].Graph().ApplyNamed(old.Name(), old.Op().Name, old.Attrs(), in...)
@@ -47,10 +47,10 @@ func Narrow(g *npu.Graph, to npu.DType, cause Cause, keep func(npu.Source) bool)
 }
 
 type narrower struct {
-	to                  npu.DType
-	cause               Cause
-	constant, sensitive map[*npu.Value]bool
-	narrowed            map[*npu.Value]*npu.Value
+	to        npu.DType
+	cause     Cause
+	sensitive map[*npu.Value]bool
+	narrowed  map[*npu.Value]*npu.Value
 	// inner marks the old nodes that follow a Cast or a Dot within one of the model's operators. They keep their types.
 	inner map[*npu.Value]bool
 }
@@ -67,7 +67,7 @@ func (n *narrower) applies(old *npu.Value, in []*npu.Value) bool {
 	case onlyMoves(old): // these round nothing: they only let a narrow value reach its user as it is
 		return !slices.ContainsFunc(in, func(x *npu.Value) bool { return !n.isWidened(x) })
 	case op.Name == "Gather" && n.cause == ByOption: // a table is weights too
-		return n.constant[old.Inputs()[0]] && in[0].DType().IsFloat() && !in[0].DType().IsMinifloat() && in[0].DType() != n.to
+		return old.Inputs()[0].IsConstant() && in[0].DType().IsFloat() && !in[0].DType().IsMinifloat() && in[0].DType() != n.to
 	}
 	return op.Kernel == nil && op.Kind != npu.KindTensor &&
 		!slices.ContainsFunc(in, func(x *npu.Value) bool { return !slices.Contains(npu.Floats(), x.DType()) }) &&

@@ -18,7 +18,7 @@ func Sensitive(g *npu.Graph, t npu.DType, keep func(npu.Source) bool) map[*npu.V
 		anyOf := func(set map[*npu.Value]bool) bool {
 			return slices.ContainsFunc(in, func(x *npu.Value) bool { return set[x] })
 		}
-		if a.constant[v] {
+		if v.IsConstant() {
 			number, known := numberOf(v)
 			extreme[v] = known && a.tooLarge(number) || anyOf(extreme) && !a.restores(v, extreme)
 			continue
@@ -45,13 +45,13 @@ func Sensitive(g *npu.Graph, t npu.DType, keep func(npu.Source) bool) map[*npu.V
 }
 
 type analysis struct {
-	to             npu.DType
-	constant, wide map[*npu.Value]bool
-	traced         map[trace]bool
+	to     npu.DType
+	wide   map[*npu.Value]bool
+	traced map[trace]bool
 }
 
 func newAnalysis(g *npu.Graph, t npu.DType) *analysis {
-	return &analysis{to: t, constant: Constants(g), wide: map[*npu.Value]bool{}, traced: map[trace]bool{}}
+	return &analysis{to: t, wide: map[*npu.Value]bool{}, traced: map[trace]bool{}}
 }
 
 // need is why an operator must have an operand in a wide type. It decides how far back the wide chain goes.
@@ -99,7 +99,7 @@ func (a *analysis) spreads(v *npu.Value) bool {
 	case name == "Mul":
 		return in[0] == in[1]
 	case name == "Div":
-		return a.constant[in[0]]
+		return in[0].IsConstant()
 	case name == "Exp":
 		return !isShiftedExp(v)
 	case name == "ReduceSum":
@@ -113,7 +113,7 @@ func (a *analysis) spreads(v *npu.Value) bool {
 func (a *analysis) restores(v *npu.Value, extreme map[*npu.Value]bool) bool {
 	in := v.Inputs()
 	scales := func(factor, x *npu.Value) bool {
-		return extreme[factor] && !a.constant[factor] && !extreme[x] && factor.Shape().Len() < x.Shape().Len()
+		return extreme[factor] && !factor.IsConstant() && !extreme[x] && factor.Shape().Len() < x.Shape().Len()
 	}
 	switch v.Op().Name {
 	case "Div":
@@ -187,7 +187,7 @@ func (a *analysis) traceOperands(v *npu.Value) {
 			require(in[0], reach)
 		}
 	case hasPole:
-		if x := operand(v, pole); !a.constant[x] && (x.Op().Name != "ReduceSum" || !isShiftedExp(operand(x, 0))) {
+		if x := operand(v, pole); !x.IsConstant() && (x.Op().Name != "ReduceSum" || !isShiftedExp(operand(x, 0))) {
 			require(in[pole], reach)
 		}
 	}
@@ -202,7 +202,7 @@ func (a *analysis) trace(start *npu.Value, n need) {
 	for todo := []*npu.Value{start}; len(todo) > 0; {
 		v := todo[len(todo)-1]
 		todo = todo[:len(todo)-1]
-		if a.traced[trace{v, n}] || a.constant[v] || !v.DType().IsFloat() {
+		if a.traced[trace{v, n}] || v.IsConstant() || !v.DType().IsFloat() {
 			continue
 		}
 		a.traced[trace{v, n}] = true
@@ -236,7 +236,7 @@ func termsOf(v *npu.Value) int {
 func ExactProducts(g *npu.Graph) map[*npu.Value]bool {
 	a := newAnalysis(g, npu.BF16)
 	for _, v := range g.Nodes() {
-		if !a.constant[v] {
+		if !v.IsConstant() {
 			a.traceOperands(v)
 		}
 	}

@@ -65,11 +65,10 @@ func matchTypes(in, was []*npu.Value) {
 
 // Keep gives the operators that keep chooses float32 in place of 16 bits, also where a recipe or --dtype has narrowed them.
 func Keep(g *npu.Graph, keep func(npu.Source) bool) (*npu.Graph, error) {
-	constant := Constants(g)
 	return g.Rewrite(func(old *npu.Value, in []*npu.Value) *npu.Value {
 		source, op := old.Source(), old.Op()
 		layer, quantizes := quantizedLayer(source)
-		kept := (keep(source) || quantizes && keep(npu.Source{Name: layer, Type: source.Type})) && op.Kernel == nil && !constant[old]
+		kept := (keep(source) || quantizes && keep(npu.Source{Name: layer, Type: source.Type})) && op.Kernel == nil && !old.IsConstant()
 		switch {
 		case op.Name == "Cast" && kept && isHalf(old.DType()):
 			return npu.Cast(in[0], npu.F32)

@@ -6,7 +6,6 @@ import (
 	"testing"
 
 	"npulab/npu"
-	"npulab/npu/precision"
 	"npulab/npu/quant"
 	"npulab/npu/ref"
 )
@@ -113,9 +112,8 @@ func TestAttentionMultipliesIntegers(t *testing.T) {
 func TestTimingHasTheFormThatDataGive(t *testing.T) {
 	g := mobileBlock()
 	varying := func(q *npu.Graph) (ops []string) {
-		constant := precision.Constants(q)
 		for _, v := range q.Nodes() {
-			if !constant[v] {
+			if !v.IsConstant() {
 				ops = append(ops, fmt.Sprint(v.Op().Name, v.DType(), v.Shape()))
 			}
 		}

@@ -12,7 +12,6 @@ import (
 	"npulab/internal/memory"
 	"npulab/npu"
 	"npulab/npu/machine"
-	"npulab/npu/precision"
 )
 
 // Limits are the work that a run cannot avoid, and the least time for each kind.
@@ -35,7 +34,7 @@ func Of(ctx context.Context, model *npu.Graph, m *machine.Machine) (_ Limits, er
 	if slices.ContainsFunc(g.Nodes(), func(v *npu.Value) bool { return v.Op().Name == "If" }) {
 		return ofBranches(ctx, g, m)
 	}
-	a := &analysis{machine: m, nodes: g.Nodes(), constant: precision.Constants(g)}
+	a := &analysis{machine: m, nodes: g.Nodes()}
 	a.findMasks(ctx)
 	a.findNeeds(g.Outputs())
 	macs, compute := a.compute()
@@ -68,22 +67,21 @@ func ofBranches(ctx context.Context, g *npu.Graph, m *machine.Machine) (longest 
 
 func whole(x float64) int64 { return int64(min(math.Floor(x), 1<<62)) }
 
-// analysis is what is known of a model in primitives.
+// analysis is what is known of a model in primitives. Its lists go by the nodes' indices.
 type analysis struct {
-	machine  *machine.Machine
-	nodes    []*npu.Value
-	constant map[*npu.Value]bool
+	machine *machine.Machine
+	nodes   []*npu.Value
 	// hidden is the share of an attention's product that its masks may hide.
-	hidden map[*npu.Value]float64
+	hidden []float64
 	// unseen is the share of such a product's operand that need therefore not be loaded.
-	unseen map[*npu.Value]float64
+	unseen []float64
 	// read has the elements of each node that some operator computes on, and shown those that reach an output as they are.
-	read, shown map[*npu.Value]region
+	read, shown []region
 }
 
-func (a *analysis) needed(v *npu.Value) region { return a.read[v].union(a.shown[v]) }
+func (a *analysis) needed(v *npu.Value) region { return a.read[v.Index()].union(a.shown[v.Index()]) }
 
-func (a *analysis) isProduct(v *npu.Value) bool { return v.Op().Kind == npu.KindDot && !a.constant[v] }
+func (a *analysis) isProduct(v *npu.Value) bool { return v.Op().Kind == npu.KindDot && !v.IsConstant() }
 
 func onlyMoves(v *npu.Value) bool {
 	return v.Op().Kind == npu.KindView || v.Op().Kind == npu.KindConcat

@@ -19,7 +19,7 @@ func (a *analysis) compute() (macs, cycles float64) {
 		}
 		weights := v.Inputs()[1]
 		shape := weights.Shape()
-		count := a.needed(v).size() * float64(shape[len(shape)-2]) * (1 - a.hidden[v])
+		count := a.needed(v).size() * float64(shape[len(shape)-2]) * (1 - a.hidden[v.Index()])
 		arrays := a.arrayRate(v.Product(), a.stored(weights).sparsity)
 		macs, onAll = macs+count, onAll+count/max(arrays+vectors, host)
 		if depthwise := shape[len(shape)-1] == 1 || shape[len(shape)-2] == 1; !depthwise {

@@ -18,25 +18,25 @@ const (
 
 // findMasks finds each softmax of masked scores, and notes the share that is hidden for the products before and after it.
 func (a *analysis) findMasks(ctx context.Context) {
-	a.hidden = map[*npu.Value]float64{}
+	a.hidden = make([]float64, len(a.nodes))
 	// scores has the products that each node comes from, and weights the hidden share of what comes from an exponential.
 	type masked struct {
 		products []*npu.Value
 		masks    []mask
 	}
-	scores, weights, reader := map[*npu.Value]masked{}, map[*npu.Value]float64{}, maskReader{ctx, a.constant, map[mask]float64{}}
+	scores, weights, reader := make([]masked, len(a.nodes)), make([]float64, len(a.nodes)), maskReader{ctx, map[mask]float64{}}
 	for _, v := range a.nodes {
 		in := v.Inputs()
 		switch {
 		case a.isProduct(v):
-			scores[v], a.hidden[v] = masked{products: []*npu.Value{v}}, max(weights[in[0]], weights[in[1]])
+			scores[v.Index()], a.hidden[v.Index()] = masked{products: []*npu.Value{v}}, max(weights[in[0].Index()], weights[in[1].Index()])
 		case v.Op().Name == "Exp":
-			s := scores[in[0]]
+			s := scores[in[0].Index()]
 			for _, m := range s.masks {
-				weights[v] = min(weights[v]+reader.hidden(m), 1)
+				weights[v.Index()] = min(weights[v.Index()]+reader.hidden(m), 1)
 			}
 			for _, product := range s.products {
-				a.hidden[product] = max(a.hidden[product], weights[v])
+				a.hidden[product.Index()] = max(a.hidden[product.Index()], weights[v.Index()])
 			}
 		case v.Op().Kind == npu.KindElementwise || onlyMoves(v):
 			var s masked
@@ -44,13 +44,13 @@ func (a *analysis) findMasks(ctx context.Context) {
 				if v.Op().Kind == npu.KindElementwise && operand.Shape().Len() < v.Shape().Len() {
 					continue
 				}
-				weights[v] = max(weights[v], weights[operand])
-				if from := scores[operand]; from.products != nil && (s.products == nil || v.Op().Kind == npu.KindConcat) {
+				weights[v.Index()] = max(weights[v.Index()], weights[operand.Index()])
+				if from := scores[operand.Index()]; from.products != nil && (s.products == nil || v.Op().Kind == npu.KindConcat) {
 					s.products, s.masks = append(s.products, from.products...), append(s.masks, from.masks...)
-					s.masks = append(s.masks, masksOf(v, i, scores[in[len(in)-1-i]].products != nil)...)
+					s.masks = append(s.masks, masksOf(v, i, scores[in[len(in)-1-i].Index()].products != nil)...)
 				}
 			}
-			scores[v] = s
+			scores[v.Index()] = s
 		}
 	}
 }
@@ -74,9 +74,8 @@ func masksOf(v *npu.Value, i int, bothComputed bool) []mask {
 
 // maskReader works out the share of the scores that each mask may hide.
 type maskReader struct {
-	ctx      context.Context
-	constant map[*npu.Value]bool
-	shares   map[mask]float64
+	ctx    context.Context
+	shares map[mask]float64
 }
 
 // matrixOf returns the sizes of a mask's last two axes.
@@ -97,7 +96,7 @@ func (r maskReader) known(m mask) (share float64) {
 		return share
 	}
 	switch kind := m.Op().Kind; {
-	case r.constant[m.Value]:
+	case m.IsConstant():
 		share = r.sampled(m)
 	case kind == npu.KindElementwise || onlyMoves(m.Value):
 		for _, in := range m.Inputs() {

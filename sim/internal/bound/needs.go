@@ -8,14 +8,14 @@ import (
 
 // findNeeds follows the outputs back through the graph, since a program need not compute what a slice or a stride leaves out.
 func (a *analysis) findNeeds(outputs []npu.Output) {
-	a.unseen = map[*npu.Value]float64{}
-	a.read, a.shown = map[*npu.Value]region{}, map[*npu.Value]region{}
+	a.unseen = make([]float64, len(a.nodes))
+	a.read, a.shown = make([]region, len(a.nodes)), make([]region, len(a.nodes))
 	for _, o := range outputs {
-		a.shown[o.Value] = all(o.Value.Shape())
+		a.shown[o.Value.Index()] = all(o.Value.Shape())
 	}
 	for _, v := range slices.Backward(a.nodes) {
-		read, shown, start := a.read[v], a.shown[v], 0
-		if kind := v.Op().Kind; a.constant[v] && (kind == npu.KindReduce || kind == npu.KindDot) {
+		read, shown, start := a.read[v.Index()], a.shown[v.Index()], 0
+		if kind := v.Op().Kind; v.IsConstant() && (kind == npu.KindReduce || kind == npu.KindDot) {
 			continue // It is worked out before the run.
 		}
 		if !onlyMoves(v) {
@@ -27,10 +27,10 @@ func (a *analysis) findNeeds(outputs []npu.Output) {
 				continue
 			}
 			// A mask hides no larger a share of the queries or of the keys than of the scores.
-			if onlyMoves(v) || a.hidden[v] > 0 {
-				a.unseen[in] = max(a.unseen[in], a.unseen[v], a.hidden[v])
+			if onlyMoves(v) || a.hidden[v.Index()] > 0 {
+				a.unseen[in.Index()] = max(a.unseen[in.Index()], a.unseen[v.Index()], a.hidden[v.Index()])
 			}
-			a.read[in], a.shown[in] = a.read[in].union(operand(v, in, i, start, read)), a.shown[in].union(operand(v, in, i, start, shown))
+			a.read[in.Index()], a.shown[in.Index()] = a.read[in.Index()].union(operand(v, in, i, start, read)), a.shown[in.Index()].union(operand(v, in, i, start, shown))
 			if v.Op().Kind == npu.KindConcat {
 				start += in.Shape()[v.Attrs().Int("axis")]
 			}
@@ -43,7 +43,7 @@ func (a *analysis) isGiven(v *npu.Value) bool {
 	for v.Op().Kind == npu.KindView {
 		v = v.Inputs()[0]
 	}
-	return a.constant[v] || v.Op().Kind == npu.KindInput
+	return v.IsConstant() || v.Op().Kind == npu.KindInput
 }
 
 // operand returns the elements of in, operand i of v, that a region of v is made from. In a Concat, in begins at start.

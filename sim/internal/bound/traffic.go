@@ -13,10 +13,10 @@ func (a *analysis) traffic() (bytes, cycles float64) {
 		size := float64(v.DType().Bits()) / 8
 		switch {
 		case v.Op().Kind == npu.KindInput:
-			inputs += float64(a.read[v].size() * size * (1 - a.unseen[v]))
+			inputs += float64(a.read[v.Index()].size() * size * (1 - a.unseen[v.Index()]))
 		case v.Op().Kernel != nil && v.Op().Kernel.SparseOut != nil && v.Op().Kernel.SparseOut[v.Op().Output]:
-		case !a.constant[v] && !onlyMoves(v): // what is only moved may be in place already
-			outputs += float64(a.shown[v].size() * size)
+		case !v.IsConstant() && !onlyMoves(v): // what is only moved may be in place already
+			outputs += float64(a.shown[v.Index()].size() * size)
 		}
 	}
 	bytes = inputs + outputs
@@ -39,7 +39,7 @@ func (a *analysis) weightBytes() (bytes float64) {
 	sizes := map[*npu.Value]float64{}
 	var origins []*npu.Value
 	for _, v := range a.nodes {
-		if !a.isProduct(v) || a.hidden[v] > 0 {
+		if !a.isProduct(v) || a.hidden[v.Index()] > 0 {
 			continue
 		}
 		for _, in := range v.Inputs()[:2] {
@@ -55,7 +55,7 @@ func (a *analysis) weightBytes() (bytes float64) {
 		}
 	}
 	for _, origin := range origins {
-		bytes += float64(a.read[origin].size() * sizes[origin])
+		bytes += float64(a.read[origin.Index()].size() * sizes[origin])
 	}
 	return bytes
 }
@@ -68,7 +68,7 @@ type weights struct {
 }
 
 func (a *analysis) stored(v *npu.Value) (w weights) {
-	if !a.constant[v] {
+	if !v.IsConstant() {
 		return w
 	}
 	narrowest := v.DType()

@@ -13,7 +13,6 @@ import (
 	"npulab/npu"
 	"npulab/npu/affine"
 	"npulab/npu/machine"
-	"npulab/npu/precision"
 )
 
 // mostNumbers limits the constants that are read while compiling, such as scales and biases.
@@ -48,7 +47,7 @@ func Lower(g *npu.Graph, m *machine.Machine, keepsF32 func(npu.Source) bool) (*n
 		forms: map[*npu.Value]*linear{}, chains: map[*npu.Value]chain{}, constants: map[*npu.Value]bool{}, read: map[*npu.Value]numbers{},
 	}
 	l.rounding, l.requantizes = m.Requantization()
-	constant, readers := precision.Constants(g), map[*npu.Value]int{}
+	readers := map[*npu.Value]int{}
 	for _, v := range nodes {
 		for _, in := range v.Inputs() {
 			readers[in]++
@@ -61,7 +60,7 @@ func Lower(g *npu.Graph, m *machine.Machine, keepsF32 func(npu.Source) bool) (*n
 		for i, operand := range old.Inputs() {
 			l.shared[in[i]] = readers[operand] > 1
 		}
-		if l.graph = in[0].Graph(); constant[old] || keepsF32(old.Source()) {
+		if l.graph = in[0].Graph(); old.IsConstant() || keepsF32(old.Source()) {
 			return nil
 		}
 		return l.replacement(node{old, in})

@@ -103,8 +103,8 @@ func (p *piece) mapped(operand, factor func(*npu.Value) *npu.Value) *piece {
 // attentions is what the passes on attention share while they make a new graph.
 type attentions struct {
 	*Graph
-	renamed map[*npu.Value]*npu.Value // into the new graph
-	known   intervals
+	moved []*npu.Value // into the new graph, by index
+	known intervals
 	cutter
 	// taken has the distinct windows of each mask so far, and alike maps every window to one of those.
 	taken map[*npu.Value][]window
@@ -112,23 +112,26 @@ type attentions struct {
 	fault error
 }
 
+func (a *attentions) renamed(old *npu.Value) *npu.Value { return a.moved[old.Index()] }
+
 // rewriteAttentions is [npu.Graph.Rewrite], for a rule that reaches further back than a node's own operands.
 func (g *Graph) rewriteAttentions(rule func(a *attentions, old *npu.Value) *npu.Value) error {
 	a := &attentions{
-		Graph: g, renamed: map[*npu.Value]*npu.Value{}, known: intervals{}, cutter: cutter{map[operandWindow]*npu.Value{}},
+		Graph: g, moved: make([]*npu.Value, len(g.Nodes())), known: intervals{}, cutter: cutter{map[operandWindow]*npu.Value{}},
 		taken: map[*npu.Value][]window{}, alike: map[operandWindow]window{},
 	}
-	made := map[*npu.Value]bool{}
+	made := map[*npu.Value]bool{} // by the rule
 	rewritten, err := g.Rewrite(func(old *npu.Value, in []*npu.Value) (y *npu.Value) {
 		for i, operand := range old.Inputs() {
-			a.renamed[operand] = in[i]
+			a.moved[operand.Index()] = in[i]
 		}
 		if made[in[0]] && old.Op().Name == "Cast" && len(g.Users(old.Inputs()[0])) == 1 {
 			return castInKernels(old, in[0])
 		}
 		if a.fault == nil {
-			y = rule(a, old)
-			made[y] = true
+			if y = rule(a, old); y != nil {
+				made[y] = true
+			}
 		}
 		return y
 	})

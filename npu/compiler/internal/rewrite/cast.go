@@ -19,7 +19,7 @@ func Cast(g *Graph) error {
 		return err
 	}
 	k := newCaster(g)
-	if err := cmp.Or(refuseIdleArray(g, k.constant), refuseUncosted(g)); err != nil {
+	if err := cmp.Or(refuseIdleArray(g), refuseUncosted(g)); err != nil {
 		return err
 	}
 	return g.Replace(g.Rewrite(func(old *npu.Value, in []*npu.Value) *npu.Value {
@@ -41,8 +41,7 @@ func Cast(g *Graph) error {
 // caster gives the nodes of a graph the types of the units that will run them.
 type caster struct {
 	Options
-	graph    *npu.Graph
-	constant map[*npu.Value]bool
+	graph *npu.Graph
 	// sensitive caches [precision.Sensitive] for each type.
 	sensitive map[npu.DType]map[*npu.Value]bool
 	shared    map[castOf]*npu.Value
@@ -54,7 +53,7 @@ type castOf struct {
 }
 
 func newCaster(g *Graph) *caster {
-	return &caster{g.Options, g.Graph, precision.Constants(g.Graph), map[npu.DType]map[*npu.Value]bool{}, map[castOf]*npu.Value{}}
+	return &caster{g.Options, g.Graph, map[npu.DType]map[*npu.Value]bool{}, map[castOf]*npu.Value{}}
 }
 
 // spoils reports whether a node would lose its meaning with its first operand in the type.
@@ -100,7 +99,7 @@ func (k *caster) vectorOp(old *npu.Value, in []*npu.Value) *npu.Value {
 		// Scaling rows is cheap even on the host, so casts are worth it only if this unit has just computed those rows.
 		if u := m.NodeUnit(old, t); u != m.Host && (!u.ByRowScalar(old) || madeOn(m, u, in[machine.ScaledRows(old)])) && !k.spoils(old, t) {
 			for i, operand := range old.Inputs() {
-				in[i] = k.operand(in[i], t, k.constant[operand], operand.Shape().Len() < old.Shape().Len())
+				in[i] = k.operand(in[i], t, operand.IsConstant(), operand.Shape().Len() < old.Shape().Len())
 			}
 			return npu.Cast(in[0].Graph().Apply(old.Op().Name, old.Attrs(), in...), old.DType())
 		}
@@ -122,11 +121,11 @@ func (k *caster) operand(v *npu.Value, to npu.DType, constant, broadcasts bool) 
 
 // refuseIdleArray refuses a model none of whose weights suit the device's
 // matrix units: to time it on the host would only mislead.
-func refuseIdleArray(g *Graph, constant map[*npu.Value]bool) error {
+func refuseIdleArray(g *Graph) error {
 	var unsuited *npu.Value
 	exact := sync.OnceValue(func() map[*npu.Value]bool { return precision.ExactProducts(g.Graph) })
 	for _, v := range g.Nodes() {
-		if v.Op().Kind != npu.KindDot || constant[v] || !constant[v.Inputs()[0]] && !constant[v.Inputs()[1]] {
+		if v.Op().Kind != npu.KindDot || v.IsConstant() || !v.Inputs()[0].IsConstant() && !v.Inputs()[1].IsConstant() {
 			continue
 		}
 		if _, _, unit := arrayTypes(g.Machine, v.Inputs()[0].DType(), v.Inputs()[1].DType()); unit != nil {

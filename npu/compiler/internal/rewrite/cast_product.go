@@ -37,7 +37,7 @@ func (k *caster) dot(old *npu.Value, in []*npu.Value) *npu.Value {
 	if unit == nil { // with no rules, since the graph may have been another device's
 		return npu.Cast(g.ApplyNamed(old.Name(), "Dot", p.Exact().Attrs(), in...), old.DType())
 	}
-	in[0], in[1] = impose(in[0], a, k.constant[was[0]]), impose(in[1], b, k.constant[was[1]])
+	in[0], in[1] = impose(in[0], a, was[0].IsConstant()), impose(in[1], b, was[1].IsConstant())
 	if p = unit.Product(p.Of(a, b)); p.Stepwise || p.Quantizes {
 		in, p.Group = inGroups(in, p.Group, unit.Matrix.MaxGroup)
 	}

@@ -36,7 +36,7 @@ func FuseAttention(g *Graph) error {
 		}
 		y := chain(mix.Name(), pieces, found.guarded)
 		if found.emptyRows != nil {
-			y = npu.Where(found.operand(a.renamed[found.emptyRows], found.guard.Shape()), y.Graph().Scalar(npu.F32, 0), y)
+			y = npu.Where(found.operand(a.renamed(found.emptyRows), found.guard.Shape()), y.Graph().Scalar(npu.F32, 0), y)
 		}
 		return npu.Reshape(y, mix.Shape()...)
 	})
@@ -162,11 +162,11 @@ func (a *attentions) pieceOf(m *match, first, keys int) *piece {
 	}
 	path, rank := paths[0], len(m.rows)+1
 	dot := path[len(path)-1]
-	q, k := a.unscaledKeys(a.renamed[dot.Inputs()[0]], a.renamed[dot.Inputs()[1]])
+	q, k := a.unscaledKeys(a.renamed(dot.Inputs()[0]), a.renamed(dot.Inputs()[1]))
 	p := &piece{dot: dot, q: m.operand(q, dot.Shape()), k: a.cut(m.matrices(k, dot.Shape()), window{{rank - 1, own, keys}}, 1)}
-	p.values = a.cut(m.matrices(a.renamed[t.dot.Inputs()[1]], t.dot.Shape()), window{{rank - 2, first - t.first, keys}}, 1)
+	p.values = a.cut(m.matrices(a.renamed(t.dot.Inputs()[1]), t.dot.Shape()), window{{rank - 2, first - t.first, keys}}, 1)
 	if t.scales != nil {
-		p.scales = window{{rank - 1, first - t.first, keys}}.slice(m.matrices(a.renamed[t.scales], t.dot.Shape()))
+		p.scales = window{{rank - 1, first - t.first, keys}}.slice(m.matrices(a.renamed(t.scales), t.dot.Shape()))
 	}
 	for i, v := range slices.Backward(path[:len(path)-1]) {
 		in := v.Inputs()
@@ -181,7 +181,7 @@ func (a *attentions) pieceOf(m *match, first, keys int) *piece {
 		w, step := p.window(0, p.queries(), own, keys), scoringStep{v, make([]*npu.Value, len(in))}
 		for j, operand := range in {
 			if operand != path[i+1] {
-				operand = m.operand(a.renamed[operand], v.Shape())
+				operand = m.operand(a.renamed(operand), v.Shape())
 				step.operands[j] = a.cut(operand, w.broadcastFrom(operand.Shape(), rank), min(p.queries(), 2))
 			}
 		}

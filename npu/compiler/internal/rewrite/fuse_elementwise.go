@@ -2,7 +2,6 @@ package rewrite
 
 // FuseElementwise groups chains of element-wise operators that run on one unit.
 func FuseElementwise(g *Graph) error {
-	g.fusion.chains = true
-	g.regroup()
+	g.fusion.chains, g.groups = true, nil
 	return nil
 }

@@ -10,8 +10,7 @@ import (
 // FuseEpilogues lets a product's group take in the element-wise operators that follow it,
 // so that they run on its tiles before those leave the core.
 func FuseEpilogues(g *Graph) error {
-	g.fusion.epilogues = true
-	g.regroup()
+	g.fusion.epilogues, g.groups = true, nil
 	return nil
 }
 

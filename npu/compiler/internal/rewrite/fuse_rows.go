@@ -20,8 +20,7 @@ const (
 // and the reshapes, slices, joins and resizings that keep each row to itself. No pattern is matched, so it finds a
 // norm, a softmax or a rotation however that is spelt. The tiler gives each such set one kernel, if that is faster.
 func FuseRows(g *Graph) error {
-	g.fusion.rows = true
-	g.regroup()
+	g.fusion.rows, g.groups = true, nil
 	return nil
 }
 
@@ -89,12 +88,24 @@ func (group *Group) Axes(shape npu.Shape) [][]int {
 	return axes
 }
 
-// Operands returns what a group's nodes read from outside it.
-func (group *Group) Operands() (operands []*npu.Value) {
-	for _, v := range append([]*npu.Value{group.Root}, group.Fused...) {
-		operands = append(operands, slices.DeleteFunc(v.Inputs(), func(in *npu.Value) bool { return slices.Contains(group.Fused, in) })...)
+// RowAxes is equal for parts whose rows span the same axes.
+func (group *Group) RowAxes() int { return int(group.row) }
+
+// Operands returns what a group's nodes read from outside it. The list must not be changed.
+func (group *Group) Operands() []*npu.Value {
+	if group.operands == nil {
+		for _, v := range append([]*npu.Value{group.Root}, group.Fused...) {
+			for _, in := range v.Inputs() {
+				if !slices.Contains(group.Fused, in) {
+					group.operands = append(group.operands, in)
+				}
+			}
+		}
+		if len(group.operands) > 1 {
+			group.operands = lists.Distinct(group.operands)
+		}
 	}
-	return lists.Distinct(operands)
+	return group.operands
 }
 
 // rowIn returns the axes that a group takes for a row of an operand.
@@ -123,7 +134,7 @@ func isRowWork(group *Group) bool {
 }
 
 // findRows decides what a row is in each group. A reduction, a Concat or a Gather says so, and the rest follow their neighbours.
-func findRows(groups []*Group, byRoot map[*npu.Value]*Group) {
+func findRows(groups []*Group, byRoot []*Group) {
 	for _, group := range groups {
 		switch v := group.Root; v.Op().Kind {
 		case npu.KindConcat:
@@ -136,7 +147,7 @@ func findRows(groups []*Group, byRoot map[*npu.Value]*Group) {
 			}
 		default:
 			for _, in := range group.Operands() {
-				if from := byRoot[in]; from != nil && group.row == 0 {
+				if from := byRoot[in.Index()]; from != nil && group.row == 0 {
 					if group.row = from.row; v.Op().Name == "Reshape" {
 						group.row = from.row.reshaped(in.Shape(), v.Shape())
 					}
@@ -146,7 +157,7 @@ func findRows(groups []*Group, byRoot map[*npu.Value]*Group) {
 	}
 	for _, group := range slices.Backward(groups) {
 		for _, in := range group.Operands() {
-			if from := byRoot[in]; from != nil && from.row == 0 {
+			if from := byRoot[in.Index()]; from != nil && from.row == 0 {
 				from.row = group.rowIn(in)
 			}
 		}
@@ -179,35 +190,35 @@ type rowKernel struct {
 }
 
 // joinRows lets each group join the kernel of its first reader. All other readers then run later, so the order stays valid.
-func (g *Graph) joinRows(groups []*Group) (joined []*Group) {
-	candidates, byRoot := slices.DeleteFunc(slices.Clone(groups), func(group *Group) bool { return !isRowWork(group) }), map[*npu.Value]*Group{}
+func (g *Graph) joinRows(groups []*Group, nodes int) (joined []*Group) {
+	candidates, byRoot := slices.DeleteFunc(slices.Clone(groups), func(group *Group) bool { return !isRowWork(group) }), make([]*Group, nodes)
 	for _, group := range candidates {
-		byRoot[group.Root] = group
+		byRoot[group.Root.Index()] = group
 	}
 	findRows(candidates, byRoot)
-	kernels, readers, sides := map[*Group]*rowKernel{}, map[*npu.Value][]*Group{}, branch.Of(g.Graph)
+	kernels, readers, sides := make([]*rowKernel, nodes), make([][]*Group, nodes), branch.Of(g.Graph)
 	for _, group := range slices.Backward(groups) {
 		var first *rowKernel
-		for _, reader := range readers[group.Root] {
-			if k := kernels[reader]; first == nil || k.position < first.position {
+		for _, reader := range readers[group.Root.Index()] {
+			if k := kernels[reader.Root.Index()]; first == nil || k.position < first.position {
 				first = k
 			}
 		}
 		// Work stays in its branch, and a condition ahead of its branches.
 		stays := first == nil || !slices.Equal(sides[group.Root], sides[first.parts[0].Root]) || g.isCondition(group.Root)
-		if stays || byRoot[group.Root] == nil || !g.joins(group, first, readers[group.Root]) {
-			first = &rowKernel{position: g.position(group.Root)}
-			if byRoot[group.Root] != nil {
+		if stays || byRoot[group.Root.Index()] == nil || !g.joins(group, first, readers[group.Root.Index()]) {
+			first = &rowKernel{position: group.Root.Index()}
+			if byRoot[group.Root.Index()] != nil {
 				first.unit = g.unitOf(group)
 			}
 		}
-		kernels[group], first.parts = first, append(first.parts, group)
+		kernels[group.Root.Index()], first.parts = first, append(first.parts, group)
 		for _, in := range group.Operands() {
-			readers[in] = append(readers[in], group)
+			readers[in.Index()] = append(readers[in.Index()], group)
 		}
 	}
 	for _, group := range groups {
-		if k := kernels[group]; k.parts[0] == group {
+		if k := kernels[group.Root.Index()]; k.parts[0] == group {
 			joined = append(joined, k.groups()...)
 		}
 	}

@@ -10,7 +10,6 @@ import (
 	"npulab/internal/lists"
 	"npulab/npu"
 	"npulab/npu/machine"
-	"npulab/npu/precision"
 )
 
 // Graph is the IR that these passes edit, and that the tiler reads.
@@ -24,14 +23,12 @@ type Graph struct {
 
 	// folded says that subgraphs of constants are computed ahead of time, and not on the device.
 	folded bool
-	// groups is nil until operators are fused, and fusion says by which rules they were.
+	// groups is nil until it is asked for, and fusion says by which rules operators are fused.
 	groups []*Group
 	fusion fusion
 
-	// These are caches.
-	constant  map[*npu.Value]bool
-	users     map[*npu.Value][]*npu.Value
-	positions map[*npu.Value]int
+	// users is a cache, by each node's index.
+	users [][]*npu.Value
 }
 
 // Options are what the passes must know beside the graph.
@@ -63,46 +60,65 @@ func (g *Graph) IsConstant(v *npu.Value) bool {
 	if !g.folded {
 		return v.Op().Kind == npu.KindConst
 	}
-	if g.constant == nil {
-		g.constant = precision.Constants(g.Graph)
-	}
-	return g.constant[v]
+	return v.IsConstant()
 }
 
 // Users returns the distinct nodes that read a node. A graph output counts as a nil one.
 func (g *Graph) Users(v *npu.Value) []*npu.Value {
-	if g.users == nil {
-		g.users = map[*npu.Value][]*npu.Value{}
-		for _, user := range g.Nodes() {
-			for _, in := range lists.Distinct(user.Inputs()) {
-				g.users[in] = append(g.users[in], user)
-			}
-		}
-		for _, o := range g.Outputs() {
-			g.users[o.Value] = append(g.users[o.Value], nil)
-		}
+	if v.Graph() != g.Graph {
+		return nil
 	}
-	return g.users[v]
+	if g.users == nil {
+		g.findUsers()
+	}
+	return slices.Clip(g.users[v.Index()])
 }
 
-// position returns a node's place in the graph's order.
-func (g *Graph) position(v *npu.Value) int {
-	if g.positions == nil {
-		g.positions = map[*npu.Value]int{}
-		for i, node := range g.Nodes() {
-			g.positions[node] = i
+func (g *Graph) findUsers() {
+	nodes := g.Nodes()
+	first := make([]*npu.Value, len(nodes)) // Most nodes have one user, and so need no list of their own.
+	g.users = make([][]*npu.Value, len(nodes))
+	add := func(v, user *npu.Value) {
+		switch at, known := v.Index(), g.users[v.Index()]; {
+		case known == nil:
+			first[at], g.users[at] = user, first[at:at+1:at+1]
+		case user == nil || known[len(known)-1] != user:
+			g.users[at] = append(known, user)
 		}
 	}
-	return g.positions[v]
+	for _, user := range nodes {
+		for _, in := range user.Inputs() {
+			add(in, user)
+		}
+	}
+	for _, o := range g.Outputs() {
+		add(o.Value, nil)
+	}
 }
 
 // IsOutput reports whether a node is an output of the graph.
 func (g *Graph) IsOutput(v *npu.Value) bool { return slices.Contains(g.Users(v), nil) }
 
+// Key is equal for small graphs that differ at most in their names.
+func (g *Graph) Key() string {
+	var key []byte
+	for _, v := range g.Nodes() {
+		key = lists.AppendKey(v.AppendKey(key), lists.Map(v.Inputs(), (*npu.Value).Index)...)
+		if data := v.Data(); data != nil {
+			key = append(key, data.Bytes()...)
+		}
+	}
+	return string(key)
+}
+
 // String prints the graph, with a comment on each node that is folded or fused.
 func (g *Graph) String() string {
 	fused, rows := map[*npu.Value]bool{}, map[*npu.Value]*npu.Value{}
-	for _, group := range g.groups {
+	var groups []*Group
+	if g.fusion != (fusion{}) {
+		groups = g.Groups()
+	}
+	for _, group := range groups {
 		for _, part := range append([]*Group{group}, group.Parts...) {
 			for _, v := range part.Fused {
 				fused[v] = true

@@ -29,6 +29,8 @@ type Group struct {
 
 	// steps are the nodes of the group's element-wise expression, and inputs the tensors that it reads.
 	inputs, steps []*npu.Value
+	// operands caches [Group.Operands].
+	operands []*npu.Value
 	// row has the axes that one row spans, in a group that is among Parts.
 	row axisSet
 }
@@ -44,16 +46,16 @@ func (g *Graph) Groups() []*Group {
 	return g.groups
 }
 
-// regroup forms the groups anew, since all kinds of fusion count against one limit on a group's size.
+// regroup forms all groups at once, since all kinds of fusion count against one limit on a group's size.
 func (g *Graph) regroup() {
 	nodes, scoring := g.Nodes(), g.scoringNodes()
-	byRoot := map[*npu.Value]*Group{}
+	byRoot := make([]*Group, len(nodes)) // by index
 	for _, v := range nodes {
 		if g.IsConstant(v) || scoring[v] {
 			continue
 		}
 		group := &Group{Root: v, Product: g.product(v)}
-		switch byRoot[v] = group; {
+		switch byRoot[v.Index()] = group; {
 		case group.Product == v && v.Op().Name == OnlineAttention:
 			group.Result, group.Fused = v, g.scoringPath(v.Inputs()[0])
 			group.Scores = g.scoresGroup(group.Fused)
@@ -61,7 +63,7 @@ func (g *Graph) regroup() {
 			group.Result = v
 		case group.Product != nil:
 			group.Result, group.Fused = v, []*npu.Value{group.Product}
-			delete(byRoot, group.Product)
+			byRoot[group.Product.Index()] = nil
 		case v.Op().Kind == npu.KindElementwise:
 			group.startExpression()
 			g.absorbOperands(group, byRoot, false)
@@ -69,7 +71,7 @@ func (g *Graph) regroup() {
 	}
 	// Narrow integers are the cheapest place to end a kernel, so the stretches between them are joined last, and only whole.
 	for _, v := range nodes {
-		if group := byRoot[v]; group != nil && v.Op().Kind == npu.KindReduce {
+		if group := byRoot[v.Index()]; group != nil && v.Op().Kind == npu.KindReduce {
 			g.absorbWidening(group, byRoot)
 		} else if group != nil {
 			g.absorbOperands(group, byRoot, true)
@@ -77,12 +79,12 @@ func (g *Graph) regroup() {
 	}
 	g.groups = make([]*Group, 0, len(byRoot))
 	for _, v := range nodes {
-		if group := byRoot[v]; group != nil {
+		if group := byRoot[v.Index()]; group != nil {
 			g.groups = append(g.groups, group)
 		}
 	}
 	if g.fusion.rows {
-		g.groups = g.joinRows(g.groups)
+		g.groups = g.joinRows(g.groups, len(nodes))
 	}
 }
 
@@ -120,12 +122,12 @@ func (group *Group) startExpression() {
 
 // absorbOperands merges into the group of an element-wise node the groups of those operands that nothing
 // outside it reads. Narrow integers are among those only if narrowToo.
-func (g *Graph) absorbOperands(group *Group, byRoot map[*npu.Value]*Group, narrowToo bool) {
+func (g *Graph) absorbOperands(group *Group, byRoot []*Group, narrowToo bool) {
 	outside := func(user *npu.Value) bool { return !slices.Contains(group.steps, user) }
 	for i := 0; i < len(group.inputs); i++ {
 		in := group.inputs[i]
-		if byRoot[in] != nil && (narrowToo || !isNarrowInteger(in)) && !slices.ContainsFunc(g.Users(in), outside) && g.absorb(group, byRoot[in]) {
-			delete(byRoot, in)
+		if byRoot[in.Index()] != nil && (narrowToo || !isNarrowInteger(in)) && !slices.ContainsFunc(g.Users(in), outside) && g.absorb(group, byRoot[in.Index()]) {
+			byRoot[in.Index()] = nil
 			i = -1 // An earlier operand may have lost its last reader outside.
 		}
 	}
@@ -169,9 +171,9 @@ func widensForSeveral(g *Graph, v *npu.Value) bool {
 }
 
 // absorbWidening lets a reduction compute its own operand, if that is made from narrow integers and would take more room than they do.
-func (g *Graph) absorbWidening(group *Group, byRoot map[*npu.Value]*Group) {
+func (g *Graph) absorbWidening(group *Group, byRoot []*Group) {
 	v, in := group.Root, group.Root.Inputs()[0]
-	part, unit := byRoot[in], g.Machine.UnitOf(v)
+	part, unit := byRoot[in.Index()], g.Machine.UnitOf(v)
 	if !g.fusion.chains || part == nil || len(part.steps) == 0 || part.Product != nil || len(g.Users(in)) != 1 || isNarrowInteger(in) ||
 		unit.Vector == nil || g.Machine.UnitOf(in) != unit || unit.ByRowScalar(in) || !sharesKernel(unit, in, v) {
 		return
@@ -179,7 +181,7 @@ func (g *Graph) absorbWidening(group *Group, byRoot map[*npu.Value]*Group) {
 	nodes := append(slices.Clone(part.Fused), in)
 	if slices.ContainsFunc(nodes, func(node *npu.Value) bool { return isNarrowInteger(node.Inputs()[0]) }) {
 		group.Fused = nodes
-		delete(byRoot, in)
+		byRoot[in.Index()] = nil
 	}
 }
 

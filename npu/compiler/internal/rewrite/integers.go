@@ -5,7 +5,6 @@ import (
 
 	"npulab/npu"
 	"npulab/npu/machine"
-	"npulab/npu/precision"
 )
 
 // inDeviceIntegers returns a graph of primitives that keeps work on narrow integers from the host, with the same values.
@@ -19,10 +18,9 @@ func inDeviceIntegers(m *machine.Machine, g *npu.Graph) (*npu.Graph, error) {
 	if !has(npu.LookupOp("BitwiseAnd"), npu.I32) || !slices.ContainsFunc(g.Nodes(), lacked) {
 		return g, nil
 	}
-	constant := precision.Constants(g)
 	return g.Rewrite(func(old *npu.Value, in []*npu.Value) *npu.Value {
 		switch op, from := old.Op(), in[0].DType(); {
-		case constant[old] || !lacked(old):
+		case old.IsConstant() || !lacked(old):
 		case op.Name == "Cast":
 			if wide := beforeNarrowing(in[0]); wide != nil && has(op, npu.I32, old.DType()) {
 				return npu.Cast(wide, old.DType())

@@ -53,7 +53,7 @@ func (g *Graph) reconverges(v *npu.Value) bool {
 	reached, open := []*npu.Value{v}, []*npu.Value{v}
 	for {
 		// Follow a node none of whose operands can still be reached. The earliest is one.
-		next := slices.MinFunc(open, func(a, b *npu.Value) int { return g.position(a) - g.position(b) })
+		next := slices.MinFunc(open, func(a, b *npu.Value) int { return a.Index() - b.Index() })
 		open = slices.DeleteFunc(open, func(x *npu.Value) bool { return x == next })
 		for _, user := range g.Users(next) {
 			if user == nil || len(reached) == most || user.Op().Kind != npu.KindElementwise || !slices.Equal(user.Shape(), v.Shape()) {

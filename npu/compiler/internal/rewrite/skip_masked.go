@@ -2,7 +2,6 @@ package rewrite
 
 import (
 	"encoding/binary"
-	"fmt"
 	"math"
 	"slices"
 
@@ -117,8 +116,7 @@ func (a *attentions) pieceIn(v *npu.Value) *piece {
 			return in
 		})})
 	}
-	renamed := func(v *npu.Value) *npu.Value { return a.renamed[v] }
-	return p.mapped(renamed, renamed)
+	return p.mapped(a.renamed, a.renamed)
 }
 
 // isMask reports whether a step adds something to the scores, or chooses between them and something else.
@@ -179,7 +177,7 @@ func (m *maskMap) seesOwnKeys(first, count int) bool {
 func (m *maskMap) key() string {
 	var key []byte
 	for i, p := range m.pieces {
-		key = append(key, fmt.Sprint(p.block, m.isolate(p).Graph)...)
+		key = append(lists.AppendKey(key, p.block), m.isolate(p).Key()...)
 		for _, c := range slices.Concat(m.cells[i]...) {
 			if key = binary.AppendUvarint(key, c.active); c.hidden {
 				key = append(key, 0x80, 0)

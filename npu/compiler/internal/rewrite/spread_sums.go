@@ -28,7 +28,7 @@ func SpreadSums(g *Graph) error {
 		case v.Op().Name == OnlineAttention:
 			return a.spreadKeys(t, v, counts)
 		default:
-			return spreadProduct(t, v, lists.Map(v.Inputs(), func(in *npu.Value) *npu.Value { return a.renamed[in] }), counts)
+			return spreadProduct(t, v, lists.Map(v.Inputs(), a.renamed), counts)
 		}
 	})
 	return cmp.Or(t.fault, err)

@@ -36,7 +36,7 @@ func (t *trials) fastest(ways int, build func(way int) *npu.Value) (best int) {
 		return &Graph{Graph: y.Graph(), Options: t.Options, folded: true, fusion: fusion{chains: true, epilogues: t.WillFuseEpilogues}}
 	}
 	own := isolated(0)
-	key := own.String()
+	key := own.Key()
 	if best, known := t.chosen[key]; known || t.fault != nil {
 		return best
 	}

@@ -1,7 +1,6 @@
 package tiler
 
 import (
-	"fmt"
 	"math"
 	"slices"
 
@@ -45,7 +44,8 @@ func (t *tiler) attention(group *rewrite.Group) error {
 	e := t.expression(group)
 	p, tensors := t.attentionProblem(group, e, group.Product.Attrs().Int("block"))
 	operands := slices.Concat([]operand{p.q, p.k, p.v, p.out}, p.scales, p.state, p.scoring.extra, p.epilogue.extra)
-	plan, err := t.start(fmt.Sprint(p.block, p.partial, p.guarded, p.scoring.product, p.scoring.steps, p.epilogue.steps, describe(operands)), t.attentionSpaces(p)...)
+	problem := newKey("attention").ints(p.block, int(p.scoring.product)).flag(p.partial).flag(p.guarded).steps(p.scoring.steps).steps(p.epilogue.steps)
+	plan, err := t.start(problem.operands(operands...), func() []search.Space { return t.attentionSpaces(p) })
 	if err == nil {
 		t.call(plan, tensors, nil, slices.Concat([]*npu.Value{group.Product, group.Scores.Root}, group.Scores.Fused, e.nodes)...)
 	}
@@ -57,7 +57,7 @@ func KeyBlocks(searcher *search.Searcher, opts Options) func(*rewrite.Graph, []n
 	plans := map[string]keyPlan{}
 	return func(g *rewrite.Graph, sources []npu.Source) (_ int, _ int64, err error) {
 		pin := searcher.PinFor(sources)
-		key := g.String() + pin.String()
+		key := g.Key() + pin.String()
 		if _, known := plans[key]; !known {
 			plans[key], err = newTiler(g, searcher, opts).keyBlock(pin)
 		}

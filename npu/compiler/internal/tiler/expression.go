@@ -52,7 +52,9 @@ func (t *tiler) expression(group *rewrite.Group) *expression {
 	for _, v := range e.nodes {
 		step := tile.Step{DType: v.DType(), Value: layout.Number(numbers[v])}
 		if !t.graph.IsConstant(v) {
-			step.Op, step.Table = v.Op().Name, v.Attrs().Ints("table")
+			if step.Op = v.Op().Name; step.Op == "Lookup" {
+				step.Table = v.Attrs().Ints("table")
+			}
 			for _, in := range v.Inputs() {
 				step.Args = append(step.Args, slices.Index(operands, in))
 			}
@@ -83,7 +85,10 @@ func (t *tiler) scalar(v *npu.Value) *npu.Tensor {
 		return value
 	}
 	last, in := v, v.Inputs()
-	if len(in) > 0 && !slices.ContainsFunc(in, func(operand *npu.Value) bool { return operand.Shape().Len() != 1 }) {
+	if len(in) == 0 {
+		return v.Data()
+	}
+	if !slices.ContainsFunc(in, func(operand *npu.Value) bool { return operand.Shape().Len() != 1 }) {
 		g := npu.NewGraph("scalar")
 		for i := range in {
 			in[i] = g.Const("", t.scalar(in[i])) // nil fails the graph

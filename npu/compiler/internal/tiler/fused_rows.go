@@ -42,28 +42,72 @@ type rowOp struct {
 }
 
 // fusedRows gives a group's parts one kernel, unless their rows do not fit or they are faster apart.
-func (t *tiler) fusedRows(group *rewrite.Group) error {
-	trial := t.trial()
-	if together, err := trial.rowsKernel(group); err != nil {
-		return err
-	} else if !together {
-		return t.groups(group.Parts)
+func (t *tiler) fusedRows(group *rewrite.Group) (err error) {
+	key := t.partsKey(group)
+	fuses, known := t.fuses[string(key)]
+	if !known {
+		if fuses, err = t.isFasterFused(group); err != nil {
+			return err
+		}
+		t.fuses[string(key)] = fuses
 	}
-	fused, err := trial.cyclesSince(t)
-	if err != nil {
-		return err
-	}
-	trial = t.trial()
-	if err := trial.groups(group.Parts); err != nil {
-		return err
-	}
-	if apart, err := trial.cyclesSince(t); err != nil {
-		return err
-	} else if apart < fused {
+	if !fuses {
 		return t.groups(group.Parts)
 	}
 	_, err = t.rowsKernel(group)
 	return err
+}
+
+func (t *tiler) isFasterFused(group *rewrite.Group) (bool, error) {
+	trial := t.trial()
+	if together, err := trial.rowsKernel(group); err != nil || !together {
+		return false, err
+	}
+	fused, err := trial.cyclesSince(t)
+	if err != nil {
+		return false, err
+	}
+	trial = t.trial()
+	if err := trial.groups(group.Parts); err != nil {
+		return false, err
+	}
+	apart, err := trial.cyclesSince(t)
+	return fused <= apart, err
+}
+
+// partsKey has all that the trials of a group's parts depend on: its nodes, where their operands lie, and how their results are read.
+func (t *tiler) partsKey(group *rewrite.Group) key {
+	k := newKey(group.Unit.Name)
+	nodes := make([]*npu.Value, 0, 64)
+	for _, part := range group.Parts {
+		nodes = append(append(nodes, part.Fused...), part.Root)
+		k = k.ints(len(part.Fused), part.RowAxes())
+	}
+	computed := len(nodes)
+	for _, v := range nodes[:computed] {
+		for _, in := range v.Inputs() {
+			at := slices.Index(nodes, in)
+			if at < 0 {
+				at, nodes = len(nodes), append(nodes, in)
+			}
+			k = k.ints(at)
+		}
+		readOutside := slices.ContainsFunc(t.graph.Users(v), func(user *npu.Value) bool { return !slices.Contains(nodes[:computed], user) })
+		k = key(v.AppendKey(k)).flag(readOutside).flag(t.graph.IsOutput(v)).ints(t.orderFor(v, lists.Indices(v.Shape()))...)
+		if v.Op().Kind == npu.KindTensor || len(t.sides[v]) > 0 { // Its indices, or its branch, are its own.
+			k = k.ints(v.Index())
+		}
+	}
+	var tensors []int
+	for _, in := range nodes[computed:] {
+		number, isNumber := t.number(in)
+		k = k.ints(int(in.DType())).ints(in.Shape()...).flag(isNumber).float(number).flag(t.graph.IsConstant(in))
+		if view, ok := t.views[in]; ok {
+			tensors = append(tensors, view.tensor)
+			k = key(view.AppendKey(k)).ints(slices.Index(tensors, view.tensor)).text(t.module.Tensors[t.baseOf(view.tensor).tensor].Memory)
+		}
+	}
+	return k
 }
 
 // trial returns a tiler that goes on from where t is, and whose calls are thrown away. It leaves views, which t then replaces.
@@ -105,20 +149,42 @@ func (t *tiler) rowsKernel(group *rewrite.Group) (ok bool, err error) {
 	}
 	p := &w.fusedRowsProblem
 	p.splitRows()
-	sizes := p.sizes()
-	width := search.Only("n", sizes[2])
-	if p.anyWidth {
-		width = search.TileSizes("n", sizes[2], vectorGranule, true)
-	}
-	plan, err := t.start(fmt.Sprint(p.tiles, p.ops, p.stored, p.anyWidth, describe(slices.Concat(p.loads, p.stores))), search.Space{
-		Unit: w.unit, Build: func(steps []int, _ string) *search.Plan { return p.build(steps) },
-		Choices: []search.Choice{search.TileSizes("batch", sizes[0], 1, true), search.TileSizes("m", sizes[1], 1, true), width, t.distributedLoops(w.unit.Group)},
+	plan, err := t.start(p.key(), func() []search.Space {
+		sizes := p.sizes()
+		width := search.Only("n", sizes[2])
+		if p.anyWidth {
+			width = search.TileSizes("n", sizes[2], vectorGranule, true)
+		}
+		return []search.Space{{
+			Unit: w.unit, Build: func(steps []int, _ string) *search.Plan { return p.build(steps) },
+			Choices: []search.Choice{search.TileSizes("batch", sizes[0], 1, true), search.TileSizes("m", sizes[1], 1, true), width, t.distributedLoops(w.unit.Group)},
+		}}
 	})
 	if err != nil || !plan.Fits() {
 		return false, err
 	}
 	t.call(plan, w.tensors, nil, w.nodes...)
 	return true, nil
+}
+
+func (p *fusedRowsProblem) key() key {
+	k := newKey("rows").flag(p.anyWidth).operands(p.loads...).operands(p.stores...).ints(len(p.tiles), len(p.ops))
+	addPieces := func(pieces ...piece) {
+		k = k.ints(len(pieces))
+		for _, part := range pieces {
+			k = k.flag(part.loaded).ints(part.id, part.start, part.width)
+		}
+	}
+	for _, t := range p.tiles {
+		k = k.ints(int(t.dtype), t.width)
+	}
+	for i := range p.ops {
+		k = k.op(&p.ops[i].op)
+		addPieces(p.ops[i].out)
+		addPieces(p.ops[i].in...)
+	}
+	addPieces(p.stored...)
+	return k
 }
 
 // sizes returns the batch, the rows and the width of the widest tile.

@@ -189,7 +189,7 @@ func (w *rowsWriter) read(part *rewrite.Group, v *npu.Value, shape npu.Shape) pi
 	view := w.view(v)
 	o := operand{fmt.Sprint("x", len(w.loads)), v.DType(), w.arranged(view.Broadcast(shape), part)}
 	for id, known := range w.loads {
-		if w.tensors[id] == view.tensor && known.String() == o.String() {
+		if w.tensors[id] == view.tensor && known.Equal(&o.Layout) {
 			return piece{true, id, 0, o.Axes[2].Size}
 		}
 	}

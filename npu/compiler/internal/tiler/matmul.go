@@ -136,7 +136,14 @@ func (t *tiler) planMatMul(p *matMulProblem) (_ *search.Plan, lacking []string, 
 	if len(units) == 0 {
 		units, lacking = []*machine.Unit{t.machine.Host}, []string{fmt.Sprintf("products of %v by %v", p.a.dtype, p.b.dtype)}
 	}
-	var spaces []search.Space
+	operands := slices.Concat([]operand{p.a, p.b, p.out}, p.requantize.extra, p.epilogue.extra, p.scales)
+	problem := newKey("product").text(fmt.Sprint(p.product.Exact())).flag(p.packable).ints(p.image...).text(p.weightsIn).float(p.storedBits).
+		ints(p.positions, int(p.sums), int(p.widen.to), int(p.epilogue.product)).steps(p.requantize.steps).steps(p.epilogue.steps)
+	plan, err := t.start(problem.operands(operands...), func() []search.Space { return t.productSpaces(p, units) })
+	return plan, lacking, err
+}
+
+func (t *tiler) productSpaces(p *matMulProblem, units []*machine.Unit) (spaces []search.Space) {
 	for _, u := range units {
 		spaces = append(spaces, t.matMulSpace(p, u))
 	}
@@ -145,9 +152,7 @@ func (t *tiler) planMatMul(p *matMulProblem) (_ *search.Plan, lacking []string, 
 	if len(narrow) > 0 && isDense(units[0]) {
 		spaces = narrow
 	}
-	operands := slices.Concat([]operand{p.a, p.b, p.out}, p.requantize.extra, p.epilogue.extra, p.scales)
-	plan, err := t.start(fmt.Sprint(p.product.Exact(), p.packable, p.image, p.weightsIn, p.storedBits, p.positions, p.sums, p.widen.to, p.requantize.steps, p.epilogue.product, p.epilogue.steps, describe(operands)), spaces...)
-	return plan, lacking, err
+	return spaces
 }
 
 // The choices of a product's search.

@@ -2,7 +2,6 @@ package tiler
 
 import (
 	"slices"
-	"strings"
 
 	"npulab/internal/lists"
 	"npulab/npu"
@@ -78,11 +77,6 @@ type operand struct {
 	name  string
 	dtype npu.DType
 	layout.Layout
-}
-
-// describe gives a key that is equal for like operands.
-func describe(operands []operand) string {
-	return strings.Join(lists.Map(operands, func(o operand) string { return o.name + o.dtype.String() + o.String() }), "")
 }
 
 // nest builds a kernel that is one chain of loops.

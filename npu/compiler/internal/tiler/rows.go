@@ -62,7 +62,7 @@ func (t *tiler) planRows(p rowsProblem, unit *machine.Unit) (*search.Plan, error
 	}
 	s := search.Space{Unit: unit, Build: func(steps []int, _ string) *search.Plan { return p.build(steps[0], steps[1], unit.Host != nil) }}
 	s.Choices = append(s.Choices, cuts, t.distributedLoops(unit.Group))
-	return t.start(fmt.Sprint(p.op, describe(p.operands)), s)
+	return t.start(newKey("kernel").op(&p.op).operands(p.operands...), func() []search.Space { return []search.Space{s} })
 }
 
 func (p *rowsProblem) build(step, distributed int, onHost bool) *search.Plan {

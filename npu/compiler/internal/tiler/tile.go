@@ -44,6 +44,7 @@ type tiler struct {
 	tensors  map[storedValue]int        // of constants
 	scalars  map[*npu.Value]*npu.Tensor // the constants of one element that have been evaluated
 	starts   map[string]*search.Plan    // by problem
+	fuses    map[string]bool            // by the key of a group of parts, whether they share a kernel
 	kernels  search.KernelSet
 	names    map[string]bool    // of tensors
 	sources  map[npu.Source]int // positions in the model
@@ -52,14 +53,18 @@ type tiler struct {
 func newTiler(g *rewrite.Graph, searcher *search.Searcher, opts Options) *tiler {
 	t := &tiler{
 		Options: opts, graph: g, machine: g.Machine, searcher: searcher,
-		module: &Module{search.Module{Module: &tile.Module{Name: g.Name()}}, map[*tile.Constant]*npu.Value{}},
-		views:  map[*npu.Value]view{}, tensors: map[storedValue]int{}, scalars: map[*npu.Value]*npu.Tensor{},
+		module:  &Module{search.Module{Module: &tile.Module{Name: g.Name()}}, map[*tile.Constant]*npu.Value{}},
+		tensors: map[storedValue]int{}, scalars: map[*npu.Value]*npu.Tensor{},
 		concats: map[*npu.Value]bool{}, joins: map[*npu.Value]*joining{},
 		sides: branch.Of(g.Graph), flags: map[*npu.Value]int{}, required: map[*npu.Value]*npu.Value{},
-		starts: map[string]*search.Plan{}, names: map[string]bool{}, sources: map[npu.Source]int{},
+		starts: map[string]*search.Plan{}, fuses: map[string]bool{}, names: map[string]bool{}, sources: map[npu.Source]int{},
 	}
-	for i, v := range slices.Backward(g.Nodes()) {
-		t.sources[v.Source()] = i
+	nodes := g.Nodes()
+	t.views = make(map[*npu.Value]view, len(nodes)/2)
+	for i, v := range slices.Backward(nodes) {
+		if i == 0 || nodes[i-1].Source() != v.Source() {
+			t.sources[v.Source()] = i
+		}
 	}
 	return t
 }
@@ -68,7 +73,9 @@ func newTiler(g *rewrite.Graph, searcher *search.Searcher, opts Options) *tiler 
 func Tile(g *rewrite.Graph, searcher *search.Searcher, opts Options) (*Module, error) {
 	t := newTiler(g, searcher, opts)
 	for _, group := range g.Groups() {
-		t.concats[group.Root] = group.Root.Op().Kind == npu.KindConcat && group.Parts == nil || branch.Forks(group.Root)
+		if group.Root.Op().Kind == npu.KindConcat && group.Parts == nil || branch.Forks(group.Root) {
+			t.concats[group.Root] = true
+		}
 	}
 	if err := t.groups(g.Groups()); err != nil {
 		return nil, err
@@ -130,23 +137,24 @@ func (t *tiler) group(group *rewrite.Group) error {
 }
 
 // start returns the plan that a problem starts from. Problems with one key share their plans, and so their search.
-func (t *tiler) start(key string, spaces ...search.Space) (p *search.Plan, err error) {
-	if p := t.starts[key]; p != nil {
+func (t *tiler) start(problem key, describe func() []search.Space) (p *search.Plan, err error) {
+	if p := t.starts[string(problem)]; p != nil {
 		return p, nil
 	}
-	spaces = slices.DeleteFunc(spaces, func(s search.Space) bool {
+	spaces := slices.DeleteFunc(describe(), func(s search.Space) bool {
 		return slices.ContainsFunc(s.Choices, func(c search.Choice) bool { return len(c.Values) == 0 })
 	})
 	if len(spaces) == 0 {
 		return nil, errors.New("its groups of weights are longer than the max_stream of every matrix unit; quantize with smaller groups")
 	}
-	t.starts[key], err = t.searcher.Start(spaces)
-	return t.starts[key], err
+	p, err = t.searcher.Start(spaces)
+	t.starts[string(problem)] = p
+	return p, err
 }
 
 // call adds a call of a planned kernel, on behalf of the given nodes.
 func (t *tiler) call(p *search.Plan, tensors []int, lacking []string, nodes ...*npu.Value) {
-	call := tile.Call{Lacking: lacking}
+	call := tile.Call{Lacking: lacking, Args: slices.Grow([]tile.Arg(nil), len(tensors))}
 	memories := make([]string, len(tensors))
 	for i, tensor := range tensors {
 		memories[i] = t.module.Tensors[t.baseOf(tensor).tensor].Memory
@@ -160,11 +168,11 @@ func (t *tiler) call(p *search.Plan, tensors []int, lacking []string, nodes ...*
 		call.When = lists.Distinct(append(call.When, b.when...))
 	}
 	for _, v := range nodes {
-		if !t.graph.IsConstant(v) {
+		if !t.graph.IsConstant(v) && !slices.Contains(call.Sources, v.Source()) {
 			call.Sources = append(call.Sources, v.Source())
 		}
 	}
-	if call.Sources = lists.Distinct(call.Sources); len(call.Sources) == 0 { // it copies a constant that is an output
+	if len(call.Sources) == 0 { // it copies a constant that is an output
 		call.Sources = []npu.Source{nodes[0].Source()}
 	}
 	// The first node is the one to charge; the rest are listed in the model's order.

@@ -195,9 +195,17 @@ func sumSizes(name string, size int) search.Choice {
 
 // planVector plans for the host if there is no memory. A copy through memory has no unit.
 func (t *tiler) planVector(p vectorProblem, unit *machine.Unit, memory *machine.Memory) (*search.Plan, error) {
+	if unit != nil {
+		p.op.Unit = unit.Name
+	}
+	problem := newKey("vector").op(&p.op).steps(p.prologue).ints(p.shape...).ints(p.chunks...).operands(p.in...).operands(p.out)
+	return t.start(problem, func() []search.Space { return []search.Space{t.vectorSpace(p, unit, memory)} })
+}
+
+func (t *tiler) vectorSpace(p vectorProblem, unit *machine.Unit, memory *machine.Memory) search.Space {
 	var core *machine.Group
 	if unit != nil {
-		p.op.Unit, core = unit.Name, unit.Group
+		core = unit.Group
 	} else {
 		core = memory.Group
 	}
@@ -218,7 +226,7 @@ func (t *tiler) planVector(p vectorProblem, unit *machine.Unit, memory *machine.
 	for i, step := range p.chunks {
 		s.Choices[i] = search.Only(s.Choices[i].Name, step)
 	}
-	return t.start(fmt.Sprint(p.op, p.prologue, p.shape, p.chunks, describe(append(p.in, p.out))), s)
+	return s
 }
 
 var vectorAxes = [tile.MaxRank]string{"batch", "m", "n"}

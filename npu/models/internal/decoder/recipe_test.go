@@ -9,16 +9,14 @@ import (
 
 	"npulab/internal/lists"
 	"npulab/npu"
-	"npulab/npu/precision"
 	"npulab/npu/quant"
 	"npulab/npu/ref"
 )
 
 // work lists what a graph computes at run time.
 func work(g *npu.Graph) (steps []string) {
-	constant := precision.Constants(g)
 	for _, v := range g.Nodes() {
-		if !constant[v] {
+		if !v.IsConstant() {
 			steps = append(steps, fmt.Sprintf("%s %v %v %v", v.Op().Name, v.Attrs(), lists.Map(v.Inputs(), (*npu.Value).DType), v.Shape()))
 		}
 	}
