@@ -142,7 +142,7 @@ func TestWhatIsNeededReachesAnOutput(t *testing.T) {
 		if slices.ContainsFunc(g.Nodes(), swallows) {
 			continue
 		}
-		a := &analysis{nodes: g.Nodes()}
+		a := &analysis{nodes: g.Nodes(), hidden: make([]float64, len(g.Nodes()))}
 		a.findNeeds(g.Outputs())
 		x := g.Inputs()[0]
 		needed, values, at := a.needed(x), feed[x.Name()].Float64s(), 0
