@@ -17,7 +17,7 @@ type Role string
 const (
 	Attention   Role = "attention"    // an operator whose work grows with the context
 	KVCache     Role = "kv_cache"     // an input or output that holds keys and values
-	IdleExperts Role = "idle_experts" // an output that keeps in memory the experts that no token uses
+	IdleExperts Role = "idle_experts" // only in stored files: an output that held the experts that no token used
 )
 
 // UnmarshalText reads a role in any letter case. It may be empty.

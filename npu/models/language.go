@@ -33,6 +33,11 @@ type Step struct {
 	// Window, if it is not 0, lets a token see only that many, itself included. In
 	// layers that have no window of their own, it also sees the sequence's first Sinks tokens.
 	Window, Sinks int
+	// ExpertGroups cuts a mixture's experts into so many equal groups, each with blocks of rows of its own; 0 means 1. No value depends on it.
+	ExpertGroups int
+	// EvenRouting leaves room only for choices that are spread evenly over the experts, which is what timing wants.
+	// A run whose choices overflow that room fails. Without it there is room for any routing.
+	EvenRouting bool
 }
 
 // String gives the model's name, family, type and sizes.

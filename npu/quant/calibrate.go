@@ -17,7 +17,7 @@ const maxHessian = 1 << 15
 // statistics describe the inputs of a site's layers.
 type statistics struct {
 	peak, energy []float32 // by channel: the largest magnitude, and the sum of squares
-	// moments are by [layer.patchKey]: one for each group of a Conv, and one for a MatMul.
+	// moments are by [layer.patchKey]: one for each group of a Conv or each expert, and one for a MatMul.
 	moments map[string][]*solve.Moments
 }
 
@@ -67,6 +67,9 @@ func (s *settings) needsHessians() bool { return s.gptq || s.qronos || s.awq }
 // checkHessians refuses a layer whose inputs' products would not fit.
 func (s *settings) checkHessians(l layer) error {
 	k, matrices := l.layout().k, l.stack()
+	if l.ids != nil {
+		matrices = 2 * l.layout().stack // each with its factor
+	}
 	switch {
 	case !s.needsHessians():
 		return nil
@@ -103,6 +106,9 @@ func (s *settings) measure(w *walk, site []layer) (*statistics, error) {
 	}
 	centred := s.bias && !slices.ContainsFunc(site, func(l layer) bool { return !l.hasOutputAxis() })
 	for _, stack := range stats.moments {
+		if site[0].ids != nil && s.needsHessians() {
+			solve.Pool(stack, site[0].readsOwnChannels())
+		}
 		for _, m := range stack {
 			m.Complete(centred)
 			if s.doubt > 0 {
@@ -125,12 +131,18 @@ func (s *settings) measureActivation(w *walk, first layer, forms []layer, stats 
 		if s.qronos && first.skip != nil {
 			probes = append(probes, npu.Reshape(channelsLast(copyOf(first.skip), first.activation.role), 1, -1, first.layout().n))
 		}
+		if first.ids != nil {
+			probes = append(probes, copyOf(first.ids))
+		}
 		return probes
 	}
 	return observeAll(w.both(), first.node.Graph().Name(), probe, func(sample int, seen [][]*npu.Tensor) error {
 		exact, actual := seen[0], seen[len(seen)-1]
 		if err := stats.addRows(first, float32s(exact[0])); err != nil || s.mostSamples > 0 && sample >= s.mostSamples {
 			return err
+		}
+		if first.ids != nil && len(forms) > 0 {
+			return s.addBlocks(stats, first, actual[1], actual[len(actual)-1])
 		}
 		for i, l := range forms {
 			var drift [][2]*npu.Tensor

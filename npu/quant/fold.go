@@ -83,14 +83,14 @@ func (r *folder) rule(old *npu.Value, in []*npu.Value) *npu.Value {
 		return npu.RMSNorm(in[0], nil, old.Attrs().Float("epsilon"))
 	case op == "Add":
 		for i, x := range old.Inputs() {
-			if r.from[x].varies {
+			if r.from[x.Stack()].varies {
 				continue
 			}
-			addend := npu.Cast(in[i], npu.F32)
+			addend := npu.Cast(in[i].Stack(), npu.F32)
 			if shift := r.shifts[old]; shift != nil {
 				addend = npu.Add(addend, shift)
 			}
-			return npu.Add(in[1-i], r.settle(old.Source().Name+"/bias", npu.Cast(r.turnLast(addend, own), x.DType())))
+			return npu.Add(in[1-i], pickedAlike(in[i], r.settle(old.Source().Name+"/bias", npu.Cast(r.turnLast(addend, own), x.DType()))))
 		}
 	case r.isLookup(old):
 		dtype := old.DType()
@@ -114,21 +114,22 @@ func (r *folder) rule(old *npu.Value, in []*npu.Value) *npu.Value {
 
 // layer rebuilds a product of activations and weights in the bases of both ends.
 func (r *folder) layer(l layer, in []*npu.Value) *npu.Value {
-	w, inputs, outputs := npu.Cast(in[1], npu.F32), r.of[l.activation.Value], r.of[l.node]
+	w, inputs, outputs := npu.Cast(in[1].Stack(), npu.F32), r.of[l.activation.Value], r.of[l.node]
 	var shift *npu.Value
-	if affine := r.norms[beforeCasts(l.activation.Value)]; len(affine) > 0 {
+	if affine := r.norms[r.normBefore(l.activation.Value)]; len(affine) > 0 {
 		if len(affine) > 1 {
 			shift = npu.MatMul(npu.Cast(affine[1], npu.F32), w)
 		}
 		w = npu.Mul(w, npu.Reshape(npu.Cast(affine[0], npu.F32), -1, 1))
 	}
-	w = r.turnLast(r.turn(w, inputs), outputs)
+	w = r.turnLast(asMatrices(w, func(m *npu.Value) *npu.Value { return r.turn(m, inputs) }), outputs)
 	source := l.node.Source()
 	if inputs != (basis{}) {
 		source.Type = foldedType
 	}
 	g := w.Graph()
-	y := npu.MatMul(in[0], g.Within(source, func() *npu.Value { return g.Apply("Cast", npu.Attrs{"to": in[1].DType()}, w) }))
+	w = g.Within(source, func() *npu.Value { return g.Apply("Cast", npu.Attrs{"to": in[1].DType()}, w) })
+	y := npu.MatMul(in[0], pickedAlike(in[1], w))
 	switch {
 	case shift == nil:
 	case l.biased != nil:

@@ -25,14 +25,18 @@ type bases struct {
 	g       *npu.Graph
 	from    map[*npu.Value]origin
 	readers map[*npu.Value][]*npu.Value
-	layers  map[*npu.Value]layer // those that multiply activations by a matrix
+	layers  map[*npu.Value]layer // those that multiply activations by a matrix, or by experts
+	// routed says that there are experts, so tokens may be moved and weighed on their way to a layer and back.
+	routed bool
 }
 
 func findBases(g *npu.Graph, values bool) *bases {
 	b := &bases{of: map[*npu.Value]basis{}, g: g, from: origins(g), readers: readersOf(g), layers: map[*npu.Value]layer{}}
-	all := slices.DeleteFunc(survey(g), func(l layer) bool { return l.weights.role != rightOfMatMul || len(l.weights.Shape()) != 2 })
+	all := slices.DeleteFunc(survey(g), func(l layer) bool {
+		return l.weights.role != rightOfMatMul || len(l.weights.Shape()) != 2 && l.ids == nil
+	})
 	for _, l := range all {
-		b.layers[l.node] = l
+		b.layers[l.node], b.routed = l, b.routed || l.ids != nil
 	}
 	if len(all) > 0 {
 		b.findStream(beforeCasts(all[len(all)-1].activation.Value))
@@ -67,8 +71,11 @@ func (b *bases) carriers(v *npu.Value) []*npu.Value {
 		op == "Transpose" && v.Attrs().Ints("perm")[last] == last,
 		op == "Mul" && lastSize(in[1]) == 1 && b.from[in[0]].varies:
 		return in[:1]
+	case b.routed && b.from[v].varies && len(in) > 0 && b.from[in[0]].varies && lastSize(in[0]) == lastSize(v) && (op == "Broadcast" ||
+		op == "Gather" && v.Attrs().Int("axis") < len(in[0].Shape())-1 || op == "ReduceSum" && !slices.Contains(v.Attrs().Ints("axes"), last)):
+		return in[:1]
 	case op == "Add" && lastSize(in[0]) == lastSize(in[1]):
-		return slices.DeleteFunc(in, func(x *npu.Value) bool { return !b.from[x].varies })
+		return slices.DeleteFunc(in, func(x *npu.Value) bool { return !b.from[x.Stack()].varies })
 	}
 	return nil
 }
@@ -99,7 +106,7 @@ func (b *bases) findStream(last *npu.Value) {
 	for v := range stream {
 		found[v] = basis{0, width, width, kind == "LayerNorm"}
 		for _, reader := range b.readers[v] {
-			if !stream[reader] && !b.addNorm(reader, kind, found) || stream[reader] && !slices.Contains(b.carriers(reader), v) {
+			if !stream[reader] && !b.addNorm(reader, v, kind, found) || stream[reader] && !slices.Contains(b.carriers(reader), v) {
 				return
 			}
 		}
@@ -107,8 +114,8 @@ func (b *bases) findStream(last *npu.Value) {
 	b.of, b.entries = found, entries
 }
 
-// addNorm follows a reader of the stream through casts, one norm of the given kind and more casts, to the layers that must end every path.
-func (b *bases) addNorm(v *npu.Value, kind string, found map[*npu.Value]basis) bool {
+// addNorm follows v, a reader of x in the stream, through casts, one norm of the given kind and more casts, to the layers that must end every path.
+func (b *bases) addNorm(v, x *npu.Value, kind string, found map[*npu.Value]basis) bool {
 	if v == nil {
 		return false
 	}
@@ -118,11 +125,20 @@ func (b *bases) addNorm(v *npu.Value, kind string, found map[*npu.Value]basis) b
 		return kind == ""
 	case op == kind && !slices.ContainsFunc(v.Inputs()[1:], func(x *npu.Value) bool { return !isAffine(x) }):
 		kind = ""
+	case b.routed && kind == "" && op != "Add" && slices.Equal(b.carriers(v), []*npu.Value{x}) && b.normBefore(x).Op().Name == "RMSNorm":
 	case op != "Cast" || !v.DType().IsFloat():
 		return false
 	}
 	found[v] = basis{0, lastSize(v), lastSize(v), false}
-	return !slices.ContainsFunc(b.readers[v], func(reader *npu.Value) bool { return !b.addNorm(reader, kind, found) })
+	return !slices.ContainsFunc(b.readers[v], func(reader *npu.Value) bool { return !b.addNorm(reader, v, kind, found) })
+}
+
+// normBefore goes back from a value on such a path to its norm.
+func (b *bases) normBefore(v *npu.Value) *npu.Value {
+	for v = beforeCasts(v); b.routed && v.Op().Name != "Add" && b.carriers(v) != nil; {
+		v = beforeCasts(v.Inputs()[0])
+	}
+	return v
 }
 
 // findValues rotates each head's values, if l projects what attention has mixed of them.

@@ -27,7 +27,7 @@ func findPairs(g *npu.Graph, layers []layer) map[*npu.Value]bool {
 	for _, v := range g.Nodes() {
 		in := v.Inputs()
 		after[v] = after[v] || slices.ContainsFunc(in, func(x *npu.Value) bool { return after[x] })
-		unfit := func(x *npu.Value) bool { return !after[x] || len(x.Shape()) < 2 }
+		unfit := func(x *npu.Value) bool { return !after[x.Stack()] || len(x.Shape()) < 2 }
 		if v.Op().Name == "MatMul" && v.DType().IsFloat() && !slices.ContainsFunc(in, unfit) && !exact()[v] {
 			pairs[v] = true
 		}

@@ -260,17 +260,8 @@ func (p *Plan) withFloatPorts(g *npu.Graph) (_ *npu.Graph, err error) {
 	}
 	layers := survey(folded)
 	for _, l := range products(layers) {
-		switch {
-		case p.byKey[l.key] != nil:
-		case slices.ContainsFunc(layers, func(l layer) bool { return !l.shapesOnly }):
+		if p.byKey[l.key] == nil {
 			return nil, layerError(l.node, fmt.Errorf("its weights %q are not in the plan; prepare one from a graph of this model", l.root.Name()))
-		default: // as with a mixture of experts, whose shapes follow the step
-			s := p.settings
-			fresh, _, err := s.prepare(g, false)
-			if err != nil {
-				return nil, err
-			}
-			return fresh.rewrite(folded, layers, inUse)
 		}
 	}
 	return p.rewrite(folded, layers, inUse)

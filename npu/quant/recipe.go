@@ -134,6 +134,11 @@ func fitMACs(layers []layer) (macs float64) {
 
 // affordable returns the settings for one site, without the methods that the default recipe cannot afford there.
 func (s *settings) affordable(site []layer) *settings {
+	if s.qronos && site[0].ids != nil { // The float model may send a token elsewhere, so no row of it is the like of ours.
+		cheaper := *s
+		cheaper.gptq, cheaper.qronos = true, false
+		return cheaper.affordable(site)
+	}
 	if s.mostInputs == 0 || !slices.ContainsFunc(site, func(l layer) bool { return l.layout().k > s.mostInputs }) {
 		return s
 	}

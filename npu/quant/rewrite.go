@@ -104,6 +104,10 @@ func (r *rewriter) layer(l layer, in []*npu.Value, w *weights, bits int) *npu.Va
 	case ofConv:
 		return r.conv(l, in, w, q, f)
 	case rightOfMatMul:
+		if l.ids != nil {
+			l.ids = in[1].Inputs()[1]
+			q.values, q.scales = npu.Experts(q.values, l.ids), npu.Experts(q.scales, l.ids)
+		}
 		return r.matMul(l, r.input(l, in[0], w, f), w, q, f, func(y *npu.Value) *npu.Value { return y })
 	}
 	// w·x is the transpose of xᵀ·wᵀ.
@@ -182,7 +186,11 @@ func padded(x *npu.Value, fill float64, window npu.Window) *npu.Value {
 func (r *rewriter) offset(l layer, x quantized, w *weights, f *form, shape npu.Shape) (fixed, varying *npu.Value) {
 	byOutput := func(name string, values []float32) *npu.Value {
 		t, _ := npu.FromFloat32s(values, shape...) // nil if there are no values
-		return r.constant(w.stored+name, t, npu.F32, shape...)
+		all := r.constant(w.stored+name, t, npu.F32, shape...)
+		if l.ids != nil {
+			return npu.Experts(all, l.ids)
+		}
+		return all
 	}
 	if r.bias && l.hasOutputAxis() {
 		fixed = byOutput("/correction", f.bias)

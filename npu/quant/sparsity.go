@@ -55,9 +55,9 @@ func (s *sparse) pruneFloats(g *npu.Graph) (*npu.Graph, error) {
 			place, axis = 0, -1
 		}
 		if pruned[l.weights] == nil {
-			pruned[l.weights] = npu.Prune(in[place], s.sparsity, axis)
+			pruned[l.weights] = npu.Prune(in[place].Stack(), s.sparsity, axis)
 		}
-		in[place] = pruned[l.weights]
+		in[place] = pickedAlike(in[place], pruned[l.weights])
 		return in[0].Graph().ApplyNamed(old.Name(), old.Op().Name, old.Attrs(), in...)
 	})
 }

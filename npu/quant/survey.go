@@ -31,6 +31,8 @@ type operand struct {
 type layer struct {
 	node                *npu.Value
 	activation, weights operand
+	// ids is set if the weights are a stack of experts, and picks from that.
+	ids *npu.Value
 	// key is the same for the same weights in any graph of the model.
 	key string
 	// root is the largest constant that the weights are made from.
@@ -98,6 +100,8 @@ func survey(g *npu.Graph) []layer {
 			l.activation, l.weights = operand{in[0], ofConv}, operand{in[1], ofConv}
 		case op == "MatMul" && a.varies && !b.varies:
 			l.activation, l.weights = operand{in[0], leftOfMatMul}, operand{in[1], rightOfMatMul}
+		case op == "MatMul" && a.varies && !from[in[1].Stack()].varies && len(in[0].Shape()) == 4 && len(in[1].Shape()) == 4 && slices.Equal(in[0].Shape()[:2], in[1].Shape()[:2]):
+			l.activation, l.weights, l.ids = operand{in[0], leftOfMatMul}, operand{in[1].Stack(), rightOfMatMul}, in[1].Inputs()[1]
 		case op == "MatMul" && b.varies && !a.varies:
 			l.activation, l.weights = operand{in[1], rightOfMatMul}, operand{in[0], leftOfMatMul}
 		}

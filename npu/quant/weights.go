@@ -49,6 +49,9 @@ func (s *settings) newWeights(l layer, in *input, both bool) *weights {
 	if s.small[l.key] {
 		w.bits = 8
 	}
+	if l.node.Source().Type == routerType {
+		w.bits, w.pinned = 0, true
+	}
 	for _, o := range s.overrides {
 		if o.matches(w.name) {
 			w.bits, w.pinned = o.bits, true

@@ -14,8 +14,8 @@ import (
 type cost struct {
 	step    models.Step
 	profile *sim.Profile
-	// Bytes in global memory. The cache includes the step's own tokens. Idle experts are not among the weights.
-	weights, idleExperts, cache int64
+	// Bytes in global memory. The cache includes the step's own tokens.
+	weights, cache int64
 	// The units that multiply by the weights, and by the cache.
 	linearUnits, attentionUnits []string
 	// attention has the names of the operators of that role.
@@ -30,12 +30,8 @@ func newCost(step models.Step, p *program.Program, profile *sim.Profile) *cost {
 		}
 	}
 	for _, port := range slices.Concat(p.Inputs, p.Outputs) {
-		size := int64(p.Tensors[port.Tensor].DType.Bytes(port.Shape.Len()))
-		switch p.Model.PortRole(port.Name) {
-		case npu.KVCache:
-			c.cache += size
-		case npu.IdleExperts:
-			c.weights, c.idleExperts = c.weights-size, c.idleExperts+size
+		if p.Model.PortRole(port.Name) == npu.KVCache {
+			c.cache += int64(p.Tensors[port.Tensor].DType.Bytes(port.Shape.Len()))
 		}
 	}
 	for _, call := range p.Calls {
@@ -43,7 +39,7 @@ func newCost(step models.Step, p *program.Program, profile *sim.Profile) *cost {
 		switch source := call.Sources[0]; {
 		case source.Role == npu.Attention:
 			units, c.attention[source.Name] = &c.attentionUnits, true
-		case source.Type != "MatMul": // small products, as of a rotation
+		case source.Type != "MatMul" && source.Type != "Experts": // small products, as of a rotation
 			continue
 		}
 		for op := range p.Routines[call.Callee].Ops() {

@@ -97,9 +97,6 @@ func (d *driver) setup(model string) Setup {
 
 func (d *driver) report(promptTokens, newTokens int, prefill, decode []share) (*Report, error) {
 	all, last := slices.Concat(prefill, decode), decode[len(decode)-1]
-	if err := d.countIdleExperts(all); err != nil {
-		return nil, err
-	}
 	curve := d.curve(decode)
 	r := &Report{
 		Setup: curve.Setup, PromptTokens: promptTokens, NewTokens: newTokens, Points: curve.Points,
@@ -127,28 +124,4 @@ func overflow(memories []program.Usage) (bytes int64) {
 		bytes += max(m.PeakBytes-m.CapacityBytes, 0)
 	}
 	return bytes
-}
-
-// countIdleExperts corrects the memory of steps that leave experts idle, and so unquantized.
-// It takes the weights from a step with enough tokens to use them all.
-func (d *driver) countIdleExperts(shares []share) error {
-	var full *cost
-	for _, s := range shares {
-		if s.idleExperts == 0 {
-			continue
-		}
-		for tokens := 16; full == nil || full.idleExperts > 0; tokens *= 4 {
-			var err error
-			if full, err = d.timeStep(d.stepOf(tokens, 0)); err != nil {
-				return err
-			}
-		}
-		for i, m := range s.profile.Memories {
-			if m.Name == d.device.GlobalMemory {
-				s.profile.Memories[i].PeakBytes += full.weights - s.weights - s.idleExperts
-			}
-		}
-		s.weights, s.idleExperts, s.profile.Fits = full.weights, 0, overflow(s.profile.Memories) == 0 && len(chipShortages(s.profile)) == 0
-	}
-	return nil
 }

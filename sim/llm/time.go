@@ -139,9 +139,6 @@ func Sweep(m *models.LanguageModel, device *devices.Device, contexts []int, opts
 	if err := d.timeAll(shares); err != nil {
 		return nil, err
 	}
-	if err := d.countIdleExperts(shares); err != nil {
-		return nil, err
-	}
 	return d.curve(shares), nil
 }
 

@@ -95,7 +95,7 @@ func TestBatchesAndWindowsPay(t *testing.T) {
 	}
 }
 
-func TestIdleExpertsCountAsQuantized(t *testing.T) {
+func TestAllExpertsCountAsQuantized(t *testing.T) {
 	m := shapesOf(t, "mixtral", `, "num_local_experts": 8, "num_experts_per_tok": 2`)
 	r := must(Time(m, pccx(), 1, 1, Quantize(quant.W4A8)))
 	const experts, rest = 8 * 3 * 512 * 1024 / 2, 5 << 19

@@ -10,6 +10,7 @@ import (
 
 // graph returns a step's graph, quantized. The first call makes the plan, unless one was given.
 func (d *driver) graph(step models.Step) (*npu.Graph, error) {
+	step.EvenRouting = d.onlyTimes
 	g, err := d.model.Graph(step)
 	if err != nil {
 		return nil, err

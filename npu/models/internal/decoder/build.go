@@ -70,6 +70,8 @@ type Step struct {
 	LastOnly            bool
 	CacheType           npu.DType
 	Window, Sinks       int
+	ExpertGroups        int
+	EvenRouting         bool
 }
 
 const (
@@ -100,6 +102,7 @@ func (m *Model) Plain(shapes map[string][]int) (*npu.Graph, error) {
 
 func (m *Model) check(s Step) (Step, error) {
 	s.Batch, s.CacheType = cmp.Or(s.Batch, 1), cmp.Or(s.CacheType, m.dtype)
+	s.ExpertGroups = cmp.Or(s.ExpertGroups, 1)
 	switch {
 	case s.Batch < 1 || s.Tokens < 1 || s.Past < 0:
 		return s, fmt.Errorf("a step needs at least one sequence and one token, not %d of %d after %d", s.Batch, s.Tokens, s.Past)
@@ -109,6 +112,8 @@ func (m *Model) check(s Step) (Step, error) {
 		return s, fmt.Errorf("a KV cache cannot be %v; choose from %v", s.CacheType, cacheTypes)
 	case min(s.Window, s.Sinks) < 0 || max(s.Window, s.Sinks) > maxPositions || s.Sinks > 0 && s.Window == 0:
 		return s, fmt.Errorf("a window of %d tokens with %d sinks is out of range; each is at most %d, and sinks need a window", s.Window, s.Sinks, maxPositions)
+	case s.ExpertGroups < 1 || m.experts.count%s.ExpertGroups != 0:
+		return s, fmt.Errorf("the model's %d experts cannot be %d equal groups", m.experts.count, s.ExpertGroups)
 	case m.classic && s.Past+s.Tokens > m.positions:
 		return s, fmt.Errorf("the model has %d positions, too few for %d tokens", m.positions, s.Past+s.Tokens)
 	}

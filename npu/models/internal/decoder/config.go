@@ -96,7 +96,7 @@ func newConfig(fields object) (*config, error) {
 	c.storedType = cmp.Or(c.dtype, npu.F32)
 	c.readSizes(s)
 	c.readArithmetic(s)
-	c.experts, c.streams = readExperts(s), readStreams(s)
+	c.experts, c.streams = readExperts(s, f.moe), readStreams(s)
 	c.readLayers(s, f)
 	return c, err
 }

@@ -1,75 +1,226 @@
 package decoder
 
 import (
-	"fmt"
+	"math"
 	"slices"
 
 	"npulab/npu"
+	"npulab/npu/layout"
 )
+
+// mixtureTraits are the parts of a mixture of experts that no field sets.
+type mixtureTraits struct {
+	sigmoid      bool // a router's scores are sigmoids, and not a softmax
+	normalized   bool // a token's weights add up to 1
+	corrected    bool // the choice goes by the scores plus a bias, in F32
+	weighsInputs bool // the weights scale what goes into the experts, and not what comes out
+	biased       bool // the router and the experts have biases
+	alwaysShared bool // there is one shared expert, as wide as the others
+	// A stack of stored matrices is [experts, inputs, outputs] if stackedInputsFirst,
+	// and has the outputs of the gate and of the up projection by turns if alternating.
+	stackedInputsFirst, alternating bool
+}
 
 // experts describes a mixture of experts. Its count is 0 in a dense model.
 type experts struct {
+	mixtureTraits
 	count, active int
-	inner, shared int // the widths of an expert, and of the one that every token uses
+	inner, shared int  // the widths of an expert, and of the one that every token uses
+	sharedGate    bool // that one has a weight of its own
+	// A token chooses within its activeSets best of so many sets of experts.
+	sets, activeSets int
+	scale            float64 // of the weights
+	// limit, if it is not 0, clamps the operands of an activation that is (up + 1) · gate · sigmoid(slope · gate).
+	limit, slope float64
 }
 
-func readExperts(s settings) experts {
-	e := experts{count: s.count("num_experts", 0, maxSize), shared: s.count("shared_expert_intermediate_size", 0, maxSize)}
-	if e.count > 0 {
-		e.active, e.inner = s.count("num_experts_per_tok", 1, e.count), s.size("moe_intermediate_size", s.size("intermediate_size", 0))
+func readExperts(s settings, traits mixtureTraits) experts {
+	e := experts{mixtureTraits: traits, count: s.count("num_experts", 0, maxExperts)}
+	if e.count == 0 {
+		return e
+	}
+	e.active, e.inner = s.count("num_experts_per_tok", 1, e.count), s.size("moe_intermediate_size", s.size("intermediate_size", 0))
+	e.shared = s.count("shared_expert_intermediate_size", 0, maxSize)
+	if e.sharedGate = e.shared > 0; e.alwaysShared {
+		e.shared = e.inner
+	} else if !e.sharedGate {
+		e.shared = e.inner * s.count("n_shared_experts", 0, maxExperts)
+	}
+	e.normalized, e.scale = e.normalized || s.flag("norm_topk_prob"), s.number("routed_scaling_factor", 1)
+	e.limit, e.slope = s.number("swiglu_limit", 0), s.number("swiglu_alpha", 0)
+	e.sets, e.activeSets = s.size("n_group", 1), s.size("topk_group", 1)
+	if e.count%e.sets != 0 || e.activeSets > e.sets || e.active > e.count/e.sets*e.activeSets || e.sets > 1 && e.count < 2*e.sets {
+		s.fail("%d of %d experts cannot be chosen within topk_group = %d of n_group = %d equal groups of two or more", e.active, e.count, e.activeSets, e.sets)
 	}
 	return e
 }
 
+// maxExperts is far above any real model's.
+const maxExperts = 1 << 12
+
+// routes reports whether a layer has a mixture in place of one MLP.
 func (e experts) routes(s settings, layer int) bool {
-	return e.count > 0 && (layer+1)%s.size("decoder_sparse_step", 1) == 0 && !slices.Contains(s.list("mlp_only_layers"), any(float64(layer)))
+	listed := func(key string) bool { return slices.Contains(s.list(key), any(float64(layer))) }
+	if s.has("moe_layers") {
+		return e.count > 0 && listed("moe_layers")
+	}
+	return e.count > 0 && (layer+1)%s.size("decoder_sparse_step", 1) == 0 && !listed("mlp_only_layers") && layer >= s.count("first_k_dense_replace", 0, maxSize)
 }
 
-// mixture has the work and the storage of a mixture of experts, but not its
-// values: shapes are fixed, so the tokens' choices are distributed evenly in place of
-// the router's. Experts that get none are an output, which keeps them in memory.
+// blockOverhead is what reading a block's weights counts as, in rows. It balances spare rows against weights that are read again.
+const blockOverhead = 32
+
+// blocks returns the room for the choices of so many tokens.
+func (e experts) blocks(tokens, groups int, even bool) npu.Blocks {
+	each := e.count / groups
+	if even {
+		choices := layout.CeilDiv(tokens*e.active, groups)
+		return npu.Blocks{Experts: e.count, Groups: groups, Count: min(choices, each), Rows: layout.CeilDiv(choices, each)}
+	}
+	// All choices may fall in one group, and each expert that has any may leave all but one row of its last block spare.
+	choices := tokens * min(e.active, each)
+	best := npu.Blocks{Experts: e.count, Groups: groups, Count: choices, Rows: 1}
+	for rows := 2; rows < 2*tokens; rows *= 2 {
+		b := best
+		b.Rows = min(rows, tokens)
+		b.Count = min(each*layout.CeilDiv(tokens, b.Rows), (choices+min(each, choices)*(b.Rows-1))/b.Rows)
+		if b.Count*(b.Rows+blockOverhead) < best.Count*(best.Rows+blockOverhead) {
+			best = b
+		}
+	}
+	return best
+}
+
+// mixture takes each row of x through the experts that the router chooses for it.
 func (b *builder) mixture(i int, x *npu.Value) *npu.Value {
 	name, e, tokens := layerName(i, "mlp"), b.experts, b.Batch*b.Tokens
-	choices := tokens * e.active
-	scores := b.linear(name+".router", x, e.count, false)
-	y := b.within(name+".route", "Route", func() *npu.Value {
-		shares := npu.Reshape(npu.Slice(npu.Softmax(scores, 1), 1, 0, e.active, 1), tokens, e.active, 1)
-		dispatched := npu.Reshape(npu.Broadcast(npu.Reshape(x, tokens, 1, b.hidden), tokens, e.active, b.hidden), choices, b.hidden)
-		var results []*npu.Value
-		first, row := 0, 0
-		for _, group := range []struct{ experts, rows int }{{choices % e.count, choices/e.count + 1}, {e.count - choices%e.count, choices / e.count}} {
-			switch groupName := fmt.Sprintf("%s.experts.%d-%d", name, first, first+group.experts-1); {
-			case group.experts == 0:
-			case group.rows == 0:
-				idle := layerName(i, "mlp.idle_experts")
-				b.g.SetPortRole(idle, npu.IdleExperts)
-				b.g.Output(idle, b.g.ShapeOnly(groupName, b.dtype, group.experts, 3, b.hidden, e.inner))
-			default:
-				rows := npu.Reshape(npu.Slice(dispatched, 0, row, group.experts*group.rows, 1), group.experts, group.rows, b.hidden)
-				results = append(results, npu.Reshape(b.expertGroup(groupName, rows, group.experts), -1, b.hidden))
-			}
-			first, row = first+group.experts, row+group.experts*group.rows
+	room := e.blocks(tokens, b.ExpertGroups, b.EvenRouting)
+	choices, weights := b.route(i, x)
+	var ids, rows *npu.Value
+	sorted := b.within(name+".dispatch", "Route", func() *npu.Value {
+		source := x
+		if e.weighsInputs { // each choice is then a token of its own
+			source, choices = npu.Reshape(npu.Mul(npu.Reshape(x, tokens, 1, b.hidden), weights), -1, b.hidden), npu.Reshape(choices, -1, 1)
 		}
-		all := results[0]
-		if len(results) > 1 {
-			all = npu.Concat(0, results...)
+		if room.Groups > 1 || room.Rows > 1 {
+			var owners *npu.Value
+			ids, owners, rows = npu.SortChoices(choices, room)
+			return npu.Gather(source, owners, 0)
 		}
-		return npu.Reshape(npu.ReduceSum(npu.Mul(npu.Reshape(all, tokens, e.active, b.hidden), shares), 1), tokens, b.hidden)
+		// With a block for each choice there is nothing to sort.
+		ids, source = npu.Reshape(choices, 1, -1), npu.Reshape(source, tokens, -1, b.hidden)
+		return npu.Reshape(npu.Broadcast(source, tokens, e.active, b.hidden), 1, room.Count, 1, b.hidden)
+	})
+	results := b.expertMLP(i, sorted, ids)
+	y := b.within(name+".combine", "Combine", func() *npu.Value {
+		y := npu.Reshape(results, -1, b.hidden)
+		if rows != nil {
+			y = npu.Gather(y, rows, 0)
+		}
+		if y = npu.Reshape(y, tokens, e.active, b.hidden); !e.weighsInputs {
+			y = npu.Mul(y, weights)
+		}
+		if e.active > 1 {
+			y = npu.ReduceSum(y, 1)
+		}
+		return npu.Reshape(y, tokens, b.hidden)
 	})
 	if e.shared == 0 {
 		return y
 	}
-	shared, gate := b.mlp(name+".shared_expert", x, layer{inner: e.shared}), b.linear(name+".shared_expert_gate", x, 1, false)
-	return b.within(name+".shared_expert_sum", "Add", func() *npu.Value { return npu.Add(y, npu.Mul(npu.Sigmoid(gate), shared)) })
+	shared := b.mlp(name+".shared_expert", x, layer{inner: e.shared})
+	if e.sharedGate {
+		gate := b.within(name+".shared_expert_gate", "Route", func() *npu.Value {
+			return npu.Sigmoid(npu.MatMul(x, b.matrix(name+".shared_expert_gate.weight", b.hidden, 1)))
+		})
+		shared = b.within(name+".shared_expert_sum", "Add", func() *npu.Value { return npu.Mul(shared, gate) })
+	}
+	return b.add(name+".shared_expert_sum", y, shared)
 }
 
-// expertGroup runs x, [experts, rows, hidden], through an MLP for each expert.
-func (b *builder) expertGroup(name string, x *npu.Value, experts int) *npu.Value {
-	linear := func(part string, x *npu.Value, outputs int) *npu.Value {
-		return b.within(name+part, "MatMul", func() *npu.Value {
-			return npu.MatMul(x, b.weight(name+part+".weight", experts, width(x), outputs))
+// expertMLP takes each block of x, [groups, blocks, rows, hidden], through its expert.
+func (b *builder) expertMLP(i int, x, ids *npu.Value) *npu.Value {
+	name, e := layerName(i, "mlp.experts."), b.experts
+	linear := func(part, kind string, x *npu.Value, outputs int) *npu.Value {
+		return b.within(name+part, kind, func() *npu.Value {
+			y := npu.MatMul(x, npu.Experts(b.expertMatrices(i, part, width(x), outputs), ids))
+			if e.biased {
+				return npu.Add(y, npu.Experts(b.expertBiases(i, part, outputs), ids))
+			}
+			return y
 		})
 	}
-	inner := b.activate(name+".act", linear(".gate_proj", x, b.experts.inner), linear(".up_proj", x, b.experts.inner))
-	return linear(".down_proj", inner, b.hidden)
+	gate, up := linear("gate_proj", "MatMul", x, e.inner), linear("up_proj", "MatMul", x, e.inner)
+	if e.limit == 0 {
+		return linear("down_proj", "Experts", b.activate(name+"act", gate, up), b.hidden)
+	}
+	return linear("down_proj", "Experts", b.within(name+"act", "Activation", func() *npu.Value {
+		number := func(v float64) *npu.Value { return b.g.Scalar(b.dtype, v) }
+		gate, up = npu.Min(gate, number(e.limit)), npu.Min(npu.Max(up, number(-e.limit)), number(e.limit))
+		return npu.Mul(npu.Mul(gate, npu.Sigmoid(times(gate, e.slope))), npu.Add(up, number(1)))
+	}), b.hidden)
 }
+
+// route returns each token's experts, [tokens, active], the best first, and their weights, [tokens, active, 1].
+//
+// It is all comparisons and sums along rows, so that it stays on a vector unit, where a sort would go to the host.
+func (b *builder) route(i int, x *npu.Value) (choices, weights *npu.Value) {
+	e, router := b.experts, b.routerName(i)
+	logits := b.within(layerName(i, "mlp.router"), "Route", func() *npu.Value {
+		w := b.matrix(router+".weight", b.hidden, e.count)
+		if e.corrected {
+			return npu.MatMul(wide(x), wide(w))
+		}
+		y := npu.MatMul(x, w)
+		if e.biased {
+			y = npu.Add(y, b.weight(router+".bias", e.count))
+		}
+		return wide(y)
+	})
+	weights = b.within(layerName(i, "mlp.route"), "Route", func() *npu.Value {
+		scores, merits := npu.Softmax(logits, 1), logits
+		if e.sigmoid {
+			scores = npu.Sigmoid(logits)
+		}
+		if e.corrected {
+			merits = npu.Add(scores, wide(b.narrow(router+".e_score_correction_bias", e.count)))
+		}
+		if e.activeSets < e.sets {
+			merits = b.withinBestSets(merits)
+		}
+		chosen := npu.Equal(npu.Reshape(b.ranks(merits), -1, 1, e.count), npu.Reshape(b.numbers(e.active), e.active, 1))
+		choices = npu.Reshape(npu.ReduceMax(npu.Where(chosen, b.numbers(e.count), b.g.Scalar(npu.I32, 0)), 2), -1, e.active)
+		weights := npu.ReduceSum(npu.Where(chosen, npu.Reshape(scores, -1, 1, e.count), b.g.Scalar(npu.F32, 0)), 2)
+		if weights = npu.Reshape(weights, -1, e.active); e.normalized {
+			total := npu.ReduceSum(weights, 1)
+			if e.sigmoid { // all of them may be 0
+				total = npu.Add(total, b.g.Scalar(npu.F32, 1e-20))
+			}
+			weights = npu.Div(weights, total)
+		}
+		return npu.Reshape(b.rounded(times(weights, e.scale)), -1, e.active, 1)
+	})
+	return choices, weights
+}
+
+// withinBestSets gives -Inf to the experts outside a token's best sets. A set's merit is the sum of its best two.
+func (b *builder) withinBestSets(merits *npu.Value) *npu.Value {
+	e := b.experts
+	best := func(n int, merits *npu.Value) *npu.Value {
+		return npu.Less(b.ranks(merits), b.g.Scalar(npu.I32, float64(n)))
+	}
+	bySet := npu.Reshape(merits, -1, e.count/e.sets)
+	ofSets := npu.Reshape(npu.ReduceSum(npu.Where(best(2, bySet), bySet, b.g.Scalar(npu.F32, 0)), 1), -1, e.sets)
+	return npu.Reshape(npu.Where(npu.Reshape(best(e.activeSets, ofSets), -1, 1), bySet, b.g.Scalar(npu.F32, math.Inf(-1))), -1, e.count)
+}
+
+// ranks counts, for each element of a matrix, those of its row that are larger, or equal and earlier.
+func (b *builder) ranks(x *npu.Value) *npu.Value {
+	n := width(x)
+	own, other, places := npu.Reshape(x, -1, n, 1), npu.Reshape(x, -1, 1, n), b.numbers(n)
+	ahead := npu.Where(npu.Equal(other, own), npu.Less(places, npu.Reshape(places, n, 1)), npu.Less(own, other))
+	return npu.Reshape(npu.ReduceSum(npu.Cast(ahead, npu.I32), 2), -1, n)
+}
+
+// numbers is [builder.count] in I32, which vector units have.
+func (b *builder) numbers(n int) *npu.Value { return npu.Cast(b.count(n), npu.I32) }

@@ -10,6 +10,7 @@ type family struct {
 	// sliding says whether layer i has a window, where layer_types does not. Nil means all.
 	sliding func(s settings, i int) bool
 	naming  *naming
+	moe     mixtureTraits
 	traits
 }
 
@@ -72,7 +73,7 @@ var families = map[string]family{
 	"mixtral": {
 		defaults: sizes(32000, 4096, 14336, 32, 32, 8, 0, 131072, object{
 			"rms_norm_eps": 1e-5, "rope_theta": 1e6, "sliding_window": nil, "num_experts": 8., "num_experts_per_tok": 2.}),
-		aliases: map[string]string{"num_experts": "num_local_experts"},
+		aliases: map[string]string{"num_experts": "num_local_experts"}, naming: mixtureNaming, moe: mixtureTraits{normalized: true},
 	},
 	"qwen2": {
 		defaults: sizes(151936, 4096, 22016, 32, 32, 32, 0, 32768, object{
@@ -83,8 +84,8 @@ var families = map[string]family{
 		defaults: sizes(151936, 2048, 5632, 24, 16, 16, 0, 32768, object{
 			"use_sliding_window": false, "sliding_window": 4096., "max_window_layers": 28., "layer_types": nil, "qkv_bias": true,
 			"num_experts": 60., "num_experts_per_tok": 4., "moe_intermediate_size": 1408., "shared_expert_intermediate_size": 5632.,
-			"decoder_sparse_step": 1., "mlp_only_layers": nil}),
-		sliding: func(s settings, i int) bool { return i%2 == 0 && !lateLayers(s, i) },
+			"decoder_sparse_step": 1., "mlp_only_layers": nil, "norm_topk_prob": false}),
+		sliding: func(s settings, i int) bool { return i%2 == 0 && !lateLayers(s, i) }, naming: mixtureNaming,
 	},
 	"qwen3": {
 		defaults: sizes(151936, 4096, 22016, 32, 32, 32, 128, 32768, object{
@@ -94,8 +95,8 @@ var families = map[string]family{
 	"qwen3_moe": {
 		defaults: sizes(151936, 2048, 6144, 24, 32, 4, 0, 32768, object{
 			"use_sliding_window": false, "sliding_window": 4096., "attention_bias": false,
-			"num_experts": 128., "num_experts_per_tok": 8., "moe_intermediate_size": 768., "decoder_sparse_step": 1., "mlp_only_layers": nil}),
-		aliases: map[string]string{"num_experts": "num_local_experts"}, traits: traits{qkNorm: true},
+			"num_experts": 128., "num_experts_per_tok": 8., "moe_intermediate_size": 768., "decoder_sparse_step": 1., "mlp_only_layers": nil, "norm_topk_prob": false}),
+		aliases: map[string]string{"num_experts": "num_local_experts"}, naming: mixtureNaming, traits: traits{qkNorm: true},
 	},
 	"gemma": {
 		defaults: sizes(256000, 3072, 24576, 28, 16, 16, 256, 8192, object{
@@ -129,22 +130,27 @@ var families = map[string]family{
 	"gpt_oss": {
 		defaults: sizes(201088, 2880, 2880, 36, 64, 8, 64, 131072, object{
 			"rms_norm_eps": 1e-5, "rope_theta": 15e4, "sliding_window": 128., "layer_types": nil, "attention_bias": true,
-			"num_experts": 128., "num_experts_per_tok": 4.}),
+			"num_experts": 128., "num_experts_per_tok": 4., "swiglu_limit": 7., "swiglu_alpha": 1.702}),
+		moe:     mixtureTraits{normalized: true, biased: true, stackedInputsFirst: true, alternating: true},
 		aliases: map[string]string{"num_experts": "num_local_experts"},
 		sliding: func(_ settings, i int) bool { return i%2 == 0 }, naming: gptOSSNaming,
 	},
 	"llama4_text": {
 		defaults: sizes(202048, 5120, 16384, 48, 40, 8, 128, 131072, object{
 			"rms_norm_eps": 1e-5, "rope_theta": 5e5, "attention_bias": false,
-			"num_experts": 16., "num_experts_per_tok": 1., "moe_intermediate_size": 8192.}),
+			"num_experts": 16., "num_experts_per_tok": 1., "moe_intermediate_size": 8192., "decoder_sparse_step": 1., "moe_layers": nil}),
+		moe: mixtureTraits{sigmoid: true, weighsInputs: true, alwaysShared: true, stackedInputsFirst: true},
 		aliases: map[string]string{
-			"intermediate_size": "intermediate_size_mlp", "moe_intermediate_size": "intermediate_size", "num_experts": "num_local_experts"},
+			"intermediate_size": "intermediate_size_mlp", "moe_intermediate_size": "intermediate_size", "num_experts": "num_local_experts",
+			"decoder_sparse_step": "interleave_moe_layer_step"},
 		naming: llama4Naming,
 	},
 	"deepseek_v3": {
 		defaults: sizes(129280, 7168, 18432, 61, 128, 128, 0, 4096, object{
 			"attention_bias": false,
-			"num_experts":    256., "num_experts_per_tok": 8., "moe_intermediate_size": 2048.}),
+			"num_experts":    256., "num_experts_per_tok": 8., "moe_intermediate_size": 2048., "n_shared_experts": 1., "first_k_dense_replace": 3.,
+			"n_group": 8., "topk_group": 4., "norm_topk_prob": true, "routed_scaling_factor": 2.5}),
+		moe:     mixtureTraits{sigmoid: true, corrected: true},
 		aliases: map[string]string{"num_experts": "n_routed_experts"},
 		naming:  deepSeekNaming,
 	},

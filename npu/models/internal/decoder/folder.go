@@ -121,8 +121,6 @@ func (f folder) design() (*config, error) {
 	switch {
 	case err != nil:
 		return nil, fmt.Errorf("config.json: %w", err)
-	case c.experts.count > 0 || families[c.family].naming == nil:
-		return nil, errors.New("a mixture of experts can be timed but not run; add /config.json to the model's name")
 	case fields["quantization_config"] != nil:
 		return nil, errors.New("config.json: quantization_config is not supported; give the float model or a GGUF file, or for timing add /config.json to the model's name")
 	}

@@ -24,13 +24,16 @@ var gemma2Naming = &naming{layers: "layers.", parts: withAttention(map[string]st
 	"mlp_norm": "pre_feedforward_layernorm", "mlp_out_norm": "post_feedforward_layernorm",
 })}
 
+var mixtureNaming = llamaNaming.with(map[string]string{"mlp.router": "mlp.gate"})
+
 var gptOSSNaming = llamaNaming.with(map[string]string{})
 
 var llama4Naming = llamaNaming.with(map[string]string{
 	"mlp.gate_proj": "feed_forward.gate_proj", "mlp.up_proj": "feed_forward.up_proj", "mlp.down_proj": "feed_forward.down_proj",
-})
+	"mlp.router": "feed_forward.router", "mlp.experts": "feed_forward.experts",
+}).with(sharedExpertIn("feed_forward.shared_expert"))
 
-var deepSeekNaming = llamaNaming.with(map[string]string{})
+var deepSeekNaming = mixtureNaming.with(sharedExpertIn("mlp.shared_experts")).with(map[string]string{})
 
 var gpt2Naming = &naming{layers: "h.", inputsFirst: true, parts: map[string]string{
 	"embed_tokens": "wte", "embed_positions": "wpe", "norm": "ln_f", "attn_norm": "ln_1", "mlp_norm": "ln_2",

@@ -92,11 +92,11 @@ func TestEveryMatrixIsQuantizedUnderItsName(t *testing.T) {
 func TestMixtureStoresAllExpertsAndComputesTheActiveOnes(t *testing.T) {
 	const hidden, layers = 32, 2
 	dense := must(FromConfig("m", small("qwen2", `, "intermediate_size": 24`))) // the shared expert alone
-	for _, tokens := range []int{1, 2, 3, 5} {
+	for _, tokens := range []int{1, 2, 5, 10} {
 		measure := func(m *Model) (macs int64, weights int) {
-			p := must(compiler.Compile(must(m.Graph(Step{Tokens: tokens})), must(devices.Get("systolic"))))
+			p := must(compiler.Compile(must(m.Graph(Step{Tokens: tokens, EvenRouting: true})), must(devices.Get("systolic"))))
 			for _, tensor := range p.Tensors {
-				if tensor.Constant != nil {
+				if tensor.Constant != nil && tensor.DType == npu.F32 && tensor.Len > 1 {
 					weights += tensor.Len
 				}
 			}

@@ -146,3 +146,27 @@ func (m *Moments) Doubt(share float32) {
 		m.Hessian.Row(i)[i] += share * mean
 	}
 }
+
+// Pool gives each of several experts, before [Moments.Complete], as many more rows as it has inputs, like the mean of all their rows.
+// One that saw few rows is then not fitted to those alone. If their inputs are unrelated, those rows share only their energy.
+func Pool(experts []*Moments, unrelated bool) {
+	k, rows := experts[0].Hessian.Rows, 0
+	all := New(k, k)
+	for _, m := range experts {
+		simd.Add.Apply(all.Data, all.Data, m.Hessian.Data)
+		if rows += m.halves[0].rows + m.halves[1].rows; m.bank != nil {
+			simd.Add.Apply(all.Data, all.Data, m.bank[0])
+		}
+	}
+	if unrelated {
+		energy := Typical(all.Diagonal())
+		clear(all.Data)
+		for i := range k {
+			all.Row(i)[i] = energy
+		}
+	}
+	all = times(all, float32(k)/float32(max(rows, 1)))
+	for _, m := range experts {
+		simd.Add.Apply(m.Hessian.Data, m.Hessian.Data, all.Data)
+	}
+}

@@ -1,0 +1,106 @@
+package decoder
+
+import (
+	"maps"
+	"math/rand/v2"
+	"slices"
+	"strings"
+	"testing"
+
+	"npulab/internal/lists"
+	"npulab/npu"
+	"npulab/npu/compiler"
+	"npulab/npu/devices"
+	"npulab/npu/program"
+	"npulab/npu/quant"
+	"npulab/npu/ref"
+	"npulab/sim"
+)
+
+// mixtures has each kind of router.
+var mixtures = map[string][]byte{
+	"mixtral":   small("mixtral", `, "num_local_experts": 4`),
+	"qwen2_moe": small("qwen2_moe", `, "num_experts": 6, "num_experts_per_tok": 3, "moe_intermediate_size": 16, "shared_expert_intermediate_size": 24`),
+	"gpt_oss":   small("gpt_oss", `, "num_local_experts": 4, "num_experts_per_tok": 2, "swiglu_limit": 1.5`),
+	"llama4":    small("llama4_text", `, "num_local_experts": 4, "intermediate_size_mlp": 40, "interleave_moe_layer_step": 2`),
+	"deepseek": small("deepseek_v3", `, "n_routed_experts": 12, "num_experts_per_tok": 3, "n_group": 4, "topk_group": 2, "moe_intermediate_size": 16,
+		"first_k_dense_replace": 1, "num_key_value_heads": 4, "q_lora_rank": 16, "kv_lora_rank": 16, "qk_rope_head_dim": 8, "qk_nope_head_dim": 8, "v_head_dim": 8`),
+}
+
+func someTokens(m *Model, step Step) npu.Feed {
+	return must(m.NewCache().Feed(step, lists.Map(lists.Range(0, max(step.Batch, 1)*step.Tokens), func(i int) int { return (7*i + 3) % m.vocab })))
+}
+
+func TestBlocksHoldAnyRouting(t *testing.T) {
+	random := rand.New(rand.NewPCG(1, 2))
+	for range 300 {
+		groups, tokens := 1+random.IntN(3), 1+random.IntN(1<<random.IntN(9))
+		e := experts{count: groups * (1 + random.IntN(8))}
+		e.active = 1 + random.IntN(e.count)
+		room, favoured := e.blocks(tokens, groups, false), e.active+random.IntN(e.count-e.active+1)
+		var chosen []float64
+		for range tokens {
+			chosen = append(chosen, lists.Map(random.Perm(favoured)[:e.active], func(i int) float64 { return float64(i) })...)
+		}
+		a, b, c := npu.SortChoices(npu.NewGraph("").Const("", must(npu.FromValues(npu.I32, chosen, tokens, e.active))), room)
+		ids, owners := must(npu.Picks(must(ref.Eval(a)).Float64s(), groups, e.count)), must(ref.Eval(b)).Float64s()
+		for choice, row := range must(ref.Eval(c)).Float64s() {
+			if ids[int(row)/room.Rows] != int(chosen[choice]) || int(owners[int(row)]) != choice/e.active {
+				t.Fatalf("%+v: choice %d is in row %v, which is another's", room, choice, row)
+			}
+		}
+	}
+	// A long prompt's spare rows are few.
+	if room := (experts{count: 8, active: 2}).blocks(2048, 1, false); room.Count*room.Rows > 2*2048*5/4 {
+		t.Errorf("4,096 choices take %+v", room)
+	}
+}
+
+func TestMixturesDoNotDependOnTheirBlocks(t *testing.T) {
+	for name, config := range mixtures {
+		m := randomModel(t, config)
+		logits := func(step Step) []float32 {
+			return must(ref.Run(must(m.Graph(step)), someTokens(m, step)))["logits"].Float32s()
+		}
+		want := logits(Step{Tokens: 20})
+		for _, step := range []Step{{Tokens: 20, ExpertGroups: 2}, {Tokens: 1}, {Tokens: 1, ExpertGroups: 2}, {Tokens: 1, EvenRouting: true}, {Tokens: 2}} {
+			if got := logits(step); !slices.Equal(got, want[:len(got)]) {
+				t.Errorf("%s: the logits of %+v differ", name, step)
+			}
+		}
+		even := Step{Tokens: 20, EvenRouting: true}
+		if _, err := ref.Run(must(m.Graph(even)), someTokens(m, even)); err == nil || !strings.Contains(err.Error(), "EvenRouting") {
+			t.Errorf("%s: an uneven routing in even blocks gave %v", name, err)
+		}
+		if _, err := m.Graph(Step{Tokens: 1, ExpertGroups: 5}); err == nil || !strings.Contains(err.Error(), "5 equal groups") {
+			t.Errorf("%s: five groups gave %v", name, err)
+		}
+	}
+}
+
+func TestMixturesRunOnEveryBoard(t *testing.T) {
+	names, turn := slices.Sorted(maps.Keys(mixtures)), 0
+	for _, board := range devices.Names() {
+		for _, step := range []Step{{Tokens: 1}, {Tokens: 9, ExpertGroups: 1 + turn/2%2}} {
+			name, device := names[turn%len(names)], must(devices.Get(board))
+			m := randomModel(t, mixtures[name])
+			g := must(m.Graph(step))
+			var p *program.Program
+			var err error
+			// Each board gets the first form that it takes, from a start that moves on.
+			for _, scheme := range []quant.Scheme{quant.None, quant.W4A16, quant.W8A8, quant.W4A8}[turn%4:] {
+				if p, err = compiler.Compile(must(quant.Quantize(g, scheme, quant.Round())), device); err == nil || !strings.Contains(err.Error(), "multiplies only") {
+					break
+				}
+			}
+			if turn++; err != nil {
+				t.Errorf("%s on %s, %+v: %v", name, board, step, err)
+				continue
+			}
+			feed := someTokens(m, step)
+			if !slices.Equal(must(sim.Run(p, feed)).Outputs["logits"].Bytes(), must(ref.Run(p.Graph, feed))["logits"].Bytes()) {
+				t.Errorf("%s on %s, %+v: the logits are not cpu_ref's", name, board, step)
+			}
+		}
+	}
+}
