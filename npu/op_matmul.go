@@ -22,7 +22,7 @@ func init() {
 // scales, F32 [..., ceil(K/group), N]: then each group of K is summed exactly,
 // converted, multiplied by its scale and added in order, which gives F32.
 // Floats times a type of 8 bits or fewer give F32. Products of floats may have scales too: each
-// group is then summed in float32. Without scales, pass nil and 0.
+// group is then summed in float32. Scales may be stored as F16 or BF16 too. Without scales, pass nil and 0.
 //
 // Scales of E8M0 make an MX product, in which A may have scales too, [..., M, ceil(K/group)]. Each
 // element is multiplied by its scale in float32, and then all K products are summed as floats are.
@@ -84,7 +84,7 @@ func dotShape(in []*Value, attrs Attrs) (DType, Shape, error) {
 		return p.Type(), shape, err
 	}
 	want := append(slices.Clone(b.shape[:rank-2]), (k+p.Group-1)/p.Group, n)
-	if scales := in[2]; scales.dtype != F32 && !p.Microscaled() || !slices.Equal(scales.shape, want) {
+	if scales := in[2]; !slices.Contains(Floats(), scales.dtype) && !p.Microscaled() || !slices.Equal(scales.shape, want) {
 		return 0, nil, fmt.Errorf("weights %v in groups of %d need scales f32%v, not %v%v", b.shape, p.Group, want, scales.dtype, scales.shape)
 	}
 	if want = append(slices.Clone(a.shape[:rank-1]), want[rank-2]); len(in) == 4 && !slices.Equal(in[3].shape, want) {

@@ -21,7 +21,7 @@ type Product struct {
 // Factor is one side of a [Product].
 type Factor struct {
 	Type DType
-	// Scale is the type of its scales, or zero if it has none. One of F32, which only B may have, multiplies
+	// Scale is the type of its scales, or zero if it has none. One of F32, F16 or BF16, which only B may have, multiplies
 	// the sum of its group. One of E8M0 multiplies each element, which it does not round.
 	Scale DType
 	// Sparsity, which only B may have, lets a unit skip zeros. The compiler sets it for weights that come from [Prune].
@@ -74,6 +74,9 @@ func (p Product) Of(operands ...DType) Product {
 // Microscaled reports whether the product is in an MX format: its scales are powers of two, and leave the sum in one piece.
 func (p Product) Microscaled() bool { return p.B.Scale == E8M0 }
 
+// ScalesSums reports whether each group's sum is multiplied by a scale, as it is unless there are none or the format is MX.
+func (p Product) ScalesSums() bool { return p.B.Scale != 0 && !p.Microscaled() }
+
 // Exact returns the product without a matrix unit's departures from exact sums.
 func (p Product) Exact() Product {
 	p.Quantizes, p.Accumulator = false, Accumulator{}
@@ -108,7 +111,7 @@ func (p Product) Check() error {
 		return fmt.Errorf("the accumulator must have from 2 to 64 bits, not %d", p.Bits)
 	case (p.Result != 0 || p.Stepwise) && !slices.Contains(Floats(), p.Result):
 		return fmt.Errorf("sums can be rounded to f32, f16 or bf16, not %v", p.Result)
-	case (p.Stepwise || p.Quantizes) && p.B.Scale != F32:
+	case (p.Stepwise || p.Quantizes) && !p.ScalesSums():
 		return errors.New("only a product with scales can be stepwise, or quantize its activations")
 	}
 	return nil

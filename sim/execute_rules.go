@@ -78,7 +78,7 @@ func (w *worker) product(op *tile.Op, out layout.Region) error {
 		rules = rules.Within(terms)
 	}
 	var err error
-	if rules.Bits == 0 && !rules.Quantizes && !rules.Stepwise && a != npu.I16 && (rules.B.Scale != npu.F32 || !b.IsFloat()) {
+	if rules.Bits == 0 && !rules.Quantizes && !rules.Stepwise && a != npu.I16 && (!rules.ScalesSums() || !b.IsFloat()) {
 		err = w.execute(w.ctx, op, out, fresh)
 	} else {
 		err = w.ruledMatMul(w.ctx, rules, op.Group, out, fresh)

@@ -3,6 +3,7 @@ package affine
 import (
 	"cmp"
 	"errors"
+	"math"
 	"slices"
 
 	"npulab/internal/lists"
@@ -84,15 +85,32 @@ func BlockedProduct(x, w Tensor) *npu.Value {
 	scales := npu.Broadcast(w.Scale, shape...)
 	y := npu.Dot(x.Values, w.Values, scales, w.Block)
 	if w.Zero != nil {
-		pads, rows := make([]int, 2*x.Rank()), slices.Clip(x.Values.Shape()[:last])
-		pads[len(pads)-1] = shape[last-1]*w.Block - k
-		blocks := npu.Reshape(npu.Pad(npu.Cast(x.Values, npu.F32), 0, pads...), append(rows, -1, w.Block)...)
-		y = npu.Sub(y, npu.MatMul(npu.Reshape(npu.ReduceSum(blocks, -1), append(rows, shape[last-1])...), Rescaled(w.Zero, scales)))
+		y = npu.Sub(y, timesOffsets(x.Values, Rescaled(w.Zero, scales), w.Block))
 	}
 	if x.Zero != nil {
 		y = npu.Sub(y, Rescaled(x.Zero, npu.ReduceSum(w.Reals(), -2)))
 	}
 	return npu.Mul(y, x.Scale)
+}
+
+// timesOffsets gives the F32 product of x by weights that are the same throughout each block of a column, or all of it
+// for 0. That is how zero points and minimums leave the sum: each meets only the sum of its block of x.
+func timesOffsets(x, offsets *npu.Value, block int) *npu.Value {
+	shape, rank := x.Shape(), max(len(x.Shape()), len(offsets.Shape()))
+	rows, k := slices.Clip(shape[:len(shape)-1]), shape[len(shape)-1]
+	block = cmp.Or(block, k)
+	if x = npu.Cast(x, npu.F32); k%block != 0 {
+		x = npu.Pad(x, 0, append(make([]int, 2*len(shape)-1), block-k%block)...)
+	}
+	sums := npu.Reshape(npu.ReduceSum(npu.Reshape(x, append(rows, -1, block)...), -1), append(rows, -1)...)
+	product := func(a *npu.Value) *npu.Value {
+		return npu.Dot(withRank(npu.Cast(a, offsets.DType()), rank), withRank(offsets, rank), nil, 0)
+	}
+	if offsets.DType() != npu.F16 {
+		return product(sums)
+	}
+	room := x.Graph().Scalar(npu.F32, math.Exp2(math.Ceil(math.Log2(float64(block))))) // F16 might not hold the sums themselves.
+	return npu.Mul(product(npu.Div(sums, room)), room)
 }
 
 // Convolvable reports whether [Conv] takes the operands: x has at most one scale and zero point for each sample, and w one for each filter.

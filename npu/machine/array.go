@@ -76,10 +76,10 @@ func (u *Unit) ArrayAs(a, b npu.DType, dataflow string) (Array, bool) {
 	return array, true
 }
 
-// Cycles returns the time for one product. With scales of F32, sums leave the array to be scaled
+// Cycles returns the time for one product. With scales of floats, sums leave the array to be scaled
 // after each group of K, so no pass over the array spans two groups. MX scales go in with the elements.
 func (a Array) Cycles(size [3]int, p npu.Product) int {
-	if k, group := size[K], p.Group; p.B.Scale == npu.F32 {
+	if k, group := size[K], p.Group; p.ScalesSums() {
 		cycles := 0
 		if a.chains {
 			size[K] = 0

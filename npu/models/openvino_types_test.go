@@ -120,7 +120,7 @@ func (o operands) apply(op *npu.Op) []*npu.Value {
 // Other tests have the quantized operators. The rest of these are refused, or are only ever made by the compiler.
 var untried = []string{
 	"FloorPow2", "Prune",
-	"QConv", "QMatMul", "OnlineAttention", "DecodeBlocks", "DFT", "Requantize", "RequantizeShort", "RequantizeSingle",
+	"QConv", "QMatMul", "OnlineAttention", "DecodeBlocks", "DequantizeGroups", "DFT", "Requantize", "RequantizeShort", "RequantizeSingle",
 	"BitwiseAnd", "BitwiseOr", "BitwiseXor", "CumProd", "Expm1", "Log1p", "Mod", "FMod", "GatherND", "ScatterND", "TopK", "Lookup",
 	"Exp2", "Log2", "FMax", "FMin", "ReduceFMax", "ReduceFMin", "If", "NonZero", "NonMaxSuppression", "RoiAlign",
 }

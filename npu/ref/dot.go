@@ -52,7 +52,7 @@ func (e *evaluator) dot(s *step) strided {
 		rules.Bits = rules.Sum().Bits()
 		rules = rules.Within(p.k)
 	}
-	plain := rules == rules.Exact() && rules.B.Scale != npu.F32
+	plain := rules == rules.Exact() && !rules.ScalesSums()
 	if plain && len(s.in) == 2 && !integers && p.n == 1 && len(p.shape) > 2 && a.step(0) == 1 && len(a.axes[0]) == 1 && p.shapeB.Len() == p.shape[0]*p.k && p.shapeB[0] > 1 {
 		return e.depthwiseDot(s, p)
 	}
@@ -96,7 +96,7 @@ func (e *evaluator) newPanelDot(s *step, p product) *panelDot {
 			return e.packPanels(e.timesScales(b, e.value(scales), len(b.axes)-2, group))
 		}
 	} else if len(s.in) == 3 {
-		scales := e.remembered(s, 2, "row-major", func(x strided) strided { return e.arrange(x, ascending(len(x.axes))) })
+		scales := e.remembered(s, 2, "row-major", func(x strided) strided { return e.arrange(e.widen(x), ascending(len(x.axes))) })
 		d.scales, d.group = floats(scales.store.data), min(s.Product().Group, p.k)
 		d.groups = (p.k + d.group - 1) / d.group
 	}

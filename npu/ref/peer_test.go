@@ -9,6 +9,7 @@ import (
 	"slices"
 	"testing"
 
+	"npulab/internal/lists"
 	"npulab/npu"
 	"npulab/npu/ref"
 	"npulab/test/testenv"
@@ -118,6 +119,9 @@ func (c cases) product(op string) *npu.Value {
 	group := oneOf(c, 0, 3, 8)
 	x, w := c.any(oneOf(c, npu.I8, npu.I8, npu.F16), left...), c.any(oneOf(c, npu.I4, npu.I8), right...)
 	scales := c.scales(slices.Concat(right[:len(batch)], []int{runs(k, group), n})...)
+	if group > 0 {
+		scales = npu.Cast(scales, c.float())
+	}
 	switch {
 	case op == "QMatMul":
 		return npu.QMatMul(x, c.scales(m, 1), w, scales, group)
@@ -192,6 +196,17 @@ func (c cases) make(op *npu.Op) *npu.Value {
 		return npu.Prune(c.any(anyType, shape...), must(npu.NewSparsity(1+c.IntN(3), 3+c.IntN(3))), axis)
 	case "DecodeBlocks": // Q8_0, with finite scales; package gguf checks every format
 		return c.g.Apply(op.Name, npu.Attrs{"format": 8}, c.uniform(npu.U8, 0, 100, c.size(), 34*c.size()))
+	case "DequantizeGroups":
+		k, n := 3+c.size(), c.size()
+		group := 2 + c.IntN(k-1)
+		in := []*npu.Value{c.any(oneOf(c, npu.I4, npu.I8), k, n), c.scales(runs(k, group), n)}
+		if c.IntN(2) == 0 {
+			in = append(in, c.scales(runs(k, group), n))
+		}
+		if c.IntN(2) == 0 {
+			in = append(in, c.g.Const("", must(npu.FromValues(npu.I32, lists.Map(c.Perm(k), func(i int) float64 { return float64(i) }), k, 1))))
+		}
+		return c.g.Apply(op.Name, npu.Attrs{"group": group}, in...)
 	case "Gather":
 		indices := c.uniform(npu.I64, float64(-shape[axis]), float64(shape[axis]), c.shape(c.IntN(3))...)
 		return npu.Gather(c.any(anyType, shape...), indices, axis)

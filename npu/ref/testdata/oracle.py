@@ -141,6 +141,14 @@ def lookup(a, x):
     return np.floor(np.interp(x, a["points"], table) + 0.5)
 
 
+def dequantize_groups(a, values, scales, *others):
+    groups = np.arange(len(values)) // a["group"]
+    y = values * scales[groups]
+    for x in others:  # An order has more rows than there are groups.
+        y = y + x[groups] if len(x) < len(y) else y[np.argsort(x[:, 0])]
+    return y
+
+
 def decode_q8(a, x):
     blocks = x.astype(np.uint8).reshape(-1, 34)
     scales = blocks[:, :2].copy().view(np.float16).astype(float)
@@ -213,6 +221,7 @@ OPS = {op: plain(getattr(np, name)) for op, name in NUMPY_NAMES.items()} | {
     "Concat": lambda a, *x: np.concatenate(x, a["axis"]),
     "Prune": prune,
     "DecodeBlocks": decode_q8,
+    "DequantizeGroups": dequantize_groups,
     "Gather": lambda a, x, i: np.take(x, i.astype(int), a["axis"]),
     "Where": plain(np.where),
     "Silu": lambda a, x: x * runtime("Sigmoid", [x]),

@@ -42,7 +42,7 @@ func inDeviceFloats(m *machine.Machine, g *npu.Graph) (*npu.Graph, error) {
 		keeps, was := keepsOperandTypes(m, old, in), old.Inputs()
 		for i := range in {
 			to := was[i].DType()
-			if own[to] != 0 && !keeps {
+			if isScale := old.Op().Kind == npu.KindDot && i > 1; own[to] != 0 && !keeps && !isScale {
 				to = own[to]
 			}
 			if old.Op().Name != "Cast" {

@@ -96,7 +96,7 @@ func (h *halver) dot(a, b, scales *npu.Value, group int) *npu.Value {
 	return a.Graph().Within(h.extra, func() *npu.Value {
 		rowSums := npu.Dot(a, ones, nil, 0)
 		if scales != nil && scales.Shape()[last-1] == 1 {
-			rowSums = npu.Mul(npu.Cast(rowSums, npu.F32), scales)
+			rowSums = npu.Mul(npu.Cast(rowSums, npu.F32), npu.Cast(scales, npu.F32))
 		} else if scales != nil { // Each group's sum has its own weight in each column, which takes a third pass.
 			rowSums = npu.Dot(a, npu.Broadcast(ones, b.Shape()...), scales, group)
 		}

@@ -11,7 +11,7 @@ import (
 // onStoredWeights multiplies floats by the integers that a file has dequantized in blocks, if a matrix unit can.
 // Folded, 4-bit weights would take eight times the memory and the traffic.
 func (o *Options) onStoredWeights(g *npu.Graph) (*npu.Graph, error) {
-	if !slices.ContainsFunc(g.Nodes(), func(v *npu.Value) bool { return v.DType() == npu.I4 || v.DType() == npu.I8 }) {
+	if !affine.HasStored(g) && !slices.ContainsFunc(g.Nodes(), func(v *npu.Value) bool { return v.DType() == npu.I4 || v.DType() == npu.I8 }) {
 		return g, nil
 	}
 	constant := precision.Constants(g)
@@ -20,6 +20,9 @@ func (o *Options) onStoredWeights(g *npu.Graph) (*npu.Graph, error) {
 			return nil
 		}
 		x, reals := in[0], in[1]
+		if w, ok := affine.StoredBehind(reals); ok && len(x.Shape()) > 1 {
+			return npu.Cast(w.ForProducts(x.DType()).Times(x, nil), old.DType())
+		}
 		if reals.Op().Name == "Cast" {
 			reals = reals.Inputs()[0]
 		}

@@ -22,6 +22,9 @@ import (
 
 func TestAgreesWithTheGGUFPackage(t *testing.T) {
 	dir := t.TempDir()
+	if _, err := exec.LookPath("llama-quantize"); err != nil {
+		testenv.Missing(t, "%v", err)
+	}
 	if out, err := exec.Command(testenv.Python(t, "gguf"), "testdata/peer.py", dir).CombinedOutput(); err != nil {
 		t.Fatalf("%v\n%s", err, out)
 	}
@@ -111,7 +114,7 @@ func TestRefusals(t *testing.T) {
 		"from byte 0 of 0":           file(1, 0, "w", 4, huge>>32, huge>>32, huge>>32, huge>>32, 0, zero),
 		"byte 18446744073709551615":  file(1, 0, "w", 1, one, 0, ^zero),
 		"not whole Q4_K blocks":      file(1, 0, "w", 1, uint64(32), 12, zero),
-		"type IQ4_XS is not support": file(1, 0, "w", 1, uint64(256), 23, zero),
+		"type IQ2_XS is not support": file(1, 0, "w", 1, uint64(256), 17, zero),
 	} {
 		memorytest.RefusesCheaply(t, words, func() error { _, err := gguf.Parse(data); return err })
 	}

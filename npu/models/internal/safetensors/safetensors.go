@@ -27,6 +27,7 @@ var types = map[string]npu.DType{
 	"F64": npu.F64, "F32": npu.F32, "F16": npu.F16, "BF16": npu.BF16, "BOOL": npu.Bool,
 	"I8": npu.I8, "I16": npu.I16, "I32": npu.I32, "I64": npu.I64,
 	"U8": npu.U8, "U16": npu.U16, "U32": npu.U32, "U64": npu.U64,
+	"F8_E4M3": npu.E4M3, "F8_E5M2": npu.E5M2, "F8_E8M0": npu.E8M0,
 }
 
 type entry struct {

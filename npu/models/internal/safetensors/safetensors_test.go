@@ -72,7 +72,7 @@ func TestRefusals(t *testing.T) {
 		"must start at 4":            of(6, a, entry("b", "U8", "4", "2,6")),
 		"listed twice":               of(4, a, a),
 		"1 bytes belong to no":       of(5, a),
-		`"F8_E4M3" is not supported`: of(4, entry("a", "F8_E4M3", "4", "0,4")),
+		`"F6_E2M3" is not supported`: of(4, entry("a", "F6_E2M3", "4", "0,4")),
 	} {
 		memorytest.RefusesCheaply(t, words, func() error { _, err := safetensors.Parse(data); return err })
 	}
