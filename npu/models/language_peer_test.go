@@ -67,6 +67,9 @@ func (c languageCase) check(t *testing.T, want npu.Feed) {
 	if !(diff.MaxAbs <= 1e-3) {
 		t.Errorf("logits:\n%v", diff)
 	}
+	if c.DType != 0 && c.Text == "" && c.Name != "llama-dynamic" { // whose keys turn by the length at which they were cached
+		checkSteps(t, m, ids, want["logits"])
+	}
 	made := orFatal(models.Generate(m, ids, 8))(t)
 	if !slices.Equal(made, wantMade) {
 		t.Errorf("generated %v, want %v", made, wantMade)
@@ -83,6 +86,20 @@ func (c languageCase) check(t *testing.T, want npu.Feed) {
 	}
 	if text := tokenizer.Decode(made); text != c.Made {
 		t.Errorf("text %q, want %q", text, c.Made)
+	}
+}
+
+// checkSteps takes the 11 ids through a cache with room to spare: a prefill, decode steps, and a later chunk.
+func checkSteps(t *testing.T, m *models.LanguageModel, ids []int, want *npu.Tensor) {
+	cache, logits := m.NewCache(), []float32{}
+	for _, step := range []models.Step{{Tokens: 2}, {Tokens: 1, Past: 30}, {Tokens: 6, Past: 3}, {Tokens: 1, Past: 9}, {Tokens: 1, Past: 30}} {
+		feed := orFatal(cache.Feed(step, ids[cache.Len():][:step.Tokens]))(t)
+		outputs := orFatal(ref.Run(orFatal(m.Graph(step))(t), feed))(t)
+		orFatal(0, cache.Append(outputs))(t)
+		logits = append(logits, outputs["logits"].Float32s()...)
+	}
+	if diff := ref.Compare(orFatal(npu.FromFloat32s(logits, want.Shape()...))(t), want); !(diff.MaxAbs <= 1e-3) {
+		t.Errorf("logits through the cache:\n%v", diff)
 	}
 }
 

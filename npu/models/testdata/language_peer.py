@@ -48,6 +48,40 @@ GEMMA3 = LOCAL | {
         "sliding_attention": {"rope_type": "default", "rope_theta": 1e4},
     },
 }
+PHI4_MINI = rope(
+    "longrope",
+    partial_rotary_factor=0.75,
+    short_factor=[1 + i / 4 for i in range(6)],
+    long_factor=[2.0 + i for i in range(6)],
+) | {"original_max_position_embeddings": 20, "tie_word_embeddings": True}
+MINISTRAL3 = {"head_dim": 16} | rope(
+    "yarn",
+    factor=16.0,
+    original_max_position_embeddings=4,
+    mscale=1.0,
+    mscale_all_dim=1.0,
+    llama_4_scaling_beta=0.5,
+)
+LLAMA4 = {
+    "num_hidden_layers": 3,
+    "head_dim": 16,
+    "intermediate_size": 32,
+    "intermediate_size_mlp": 80,
+    "num_local_experts": 4,
+    "interleave_moe_layer_step": 2,
+    "attention_chunk_size": 4,
+    "no_rope_layer_interval": 2,
+    "floor_scale": 3,
+    "attn_scale": 0.5,
+}
+LATENT = {
+    "num_key_value_heads": 4,
+    "q_lora_rank": 24,
+    "kv_lora_rank": 32,
+    "qk_nope_head_dim": 12,
+    "qk_rope_head_dim": 8,
+    "v_head_dim": 10,
+}
 MODELS = {
     "gpt2": ("gpt2", {}),
     "gpt2-scales": (
@@ -106,6 +140,50 @@ MODELS = {
             "layer_types": ["full_attention", "sliding_attention"],
         },
     ),
+    "ministral3": ("ministral3", MINISTRAL3),
+    "phi3": ("phi3", {"sliding_window": 5}),
+    "phi4-mini": ("phi3", PHI4_MINI),
+    "smollm3": (
+        "smollm3",
+        {"no_rope_layer_interval": 2, "use_sliding_window": True, "sliding_window": 4},
+    ),
+    "granite": (
+        "granite",
+        {
+            "embedding_multiplier": 12.0,
+            "attention_multiplier": 0.1,
+            "residual_multiplier": 0.22,
+            "logits_scaling": 3.0,
+        },
+    ),
+    "olmo2": ("olmo2", {}),
+    "neox": ("gpt_neox", {}),
+    "neox-sequential": (
+        "gpt_neox",
+        {"use_parallel_residual": False, "attention_bias": False, "rotary_pct": 0.5},
+    ),
+    "opt": ("opt", {"ffn_dim": 80}),
+    "opt-post-norm": (
+        "opt",
+        {"ffn_dim": 80, "do_layer_norm_before": False, "word_embed_proj_dim": 24},
+    ),
+    "gpt-oss": (
+        "gpt_oss",
+        {"head_dim": 8, "sliding_window": 4, "num_local_experts": 6},
+    ),
+    "llama4": ("llama4_text", LLAMA4),
+    "deepseek": (
+        "deepseek_v3",
+        LATENT
+        | rope("yarn", mscale=1.0, mscale_all_dim=2.0, **SHORT)
+        | {"first_k_dense_replace": 1, "n_routed_experts": 8, "n_group": 2}
+        | {"topk_group": 1, "num_experts_per_tok": 2, "moe_intermediate_size": 16},
+    ),
+    "deepseek-dense": (
+        "deepseek_v3",
+        LATENT
+        | {"q_lora_rank": None, "rope_interleave": False, "attention_bias": True},
+    ),
     "qwen2": ("qwen2", {}),
     "qwen2-window": ("qwen2", QWEN_WINDOW),
     "qwen3": ("qwen3", {"head_dim": 32}),
@@ -137,6 +215,11 @@ MODELS = {
         },
     ),
 }
+WRAPPED = {
+    "gemma3-wrapped": ("gemma3", "gemma3"),
+    "mistral3-wrapped": ("mistral3", "ministral3"),
+    "llama4-wrapped": ("llama4", "llama4"),
+}
 GGUF_TYPES = {
     "gpt2": "F16",
     "llama": "Q4_0",
@@ -165,9 +248,9 @@ def answers(model, ids, new):
 
 
 def load(path, dtype=torch.float32):
-    return tf.AutoModelForCausalLM.from_pretrained(
-        path, dtype=dtype, attn_implementation="eager"
-    )
+    sees = Path(path).name in WRAPPED
+    auto = tf.AutoModelForImageTextToText if sees else tf.AutoModelForCausalLM
+    return auto.from_pretrained(path, dtype=dtype, attn_implementation="eager")
 
 
 def in_halves(path, ids):
@@ -285,25 +368,26 @@ def gguf_case(name, model, kind, ids, new, tokenizer=None):
     return case(path.name, path, expected, **texts)
 
 
-def wrapped_gemma3():
+def wrapped(family, text):
     """The text path of a model that also sees."""
     vision = {"hidden_size": 8, "intermediate_size": 8, "num_hidden_layers": 1}
     vision |= {"num_attention_heads": 1, "image_size": 8, "patch_size": 2}
-    config = tf.Gemma3Config(
-        text_config=SIZES | GEMMA3, vision_config=vision, mm_tokens_per_image=4
+    text = SIZES | MODELS[text][1] | {"model_type": MODELS[text][0]}
+    config = tf.AutoConfig.for_model(
+        family, text_config=text, vision_config=vision, mm_tokens_per_image=4
     )
-    return tf.Gemma3ForConditionalGeneration(config)
+    return tf.AutoModelForImageTextToText.from_config(config)
 
 
 def small_cases():
-    for name in [*MODELS, "gemma3-wrapped"]:
+    for name in [*MODELS, *WRAPPED]:
         torch.manual_seed(1)
         if name in MODELS:
             family, fields = MODELS[name]
             config = tf.AutoConfig.for_model(family, **SIZES | fields)
             model = tf.AutoModelForCausalLM.from_config(config)
         else:
-            model = wrapped_gemma3()
+            model = wrapped(*WRAPPED[name])
         randomize(model)
         if name.endswith("bf16-sharded"):
             model.bfloat16().save_pretrained(OUT / name, max_shard_size="40KB")

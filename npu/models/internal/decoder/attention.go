@@ -1,44 +1,105 @@
 package decoder
 
-import "npulab/npu"
+import (
+	"math"
+	"slices"
+
+	"npulab/internal/lists"
+	"npulab/npu"
+)
 
 func (b *builder) attention(i int, x *npu.Value) *npu.Value {
-	l, name := b.layers[i], layerName(i, "attn")
-	q, k, v := b.project(name, x, l.cacheOwner == i)
-	q = b.splitHeads(name+".q", q, l.rope)
-	if l.cacheOwner == i {
-		b.remember(i, b.splitHeads(name+".k", k, l.rope), v)
+	heads := b.groupedHeads
+	if b.latent.rank > 0 {
+		heads = b.latentHeads
 	}
-	m := b.memories[l.cacheOwner]
-	y := b.linear(name+".o_proj", b.mix(name, b.attend(name, q, m, l), m), b.hidden, b.outputBias)
+	y := b.linear(layerName(i, "attn.o_proj"), heads(i, x), b.hidden, b.outputBias)
 	if b.outputNorms {
 		return b.norm(layerName(i, "attn_out_norm"), y)
 	}
 	return y
 }
 
+// groupedHeads gives a row for each token, with the results of all heads.
+func (b *builder) groupedHeads(i int, x *npu.Value) *npu.Value {
+	l, name := b.layers[i], layerName(i, "attn")
+	q, k, v := b.project(name, x, l.cacheOwner == i)
+	q = b.splitHeads(name+".q", q, l.rope, l.temperature)
+	if l.cacheOwner == i {
+		b.remember(i, b.splitHeads(name+".k", k, l.rope, temperature{}), v)
+	}
+	return b.rowForEachToken(name, b.attend(name, q, b.memories[l.cacheOwner], l))
+}
+
+func (b *builder) rowForEachToken(name string, mixed *npu.Value) *npu.Value {
+	return b.overContext(name+".mix", "MatMul", func() *npu.Value {
+		return npu.Reshape(npu.Transpose(mixed, 0, 3, 1, 2, 4), b.Batch*b.Tokens, -1)
+	})
+}
+
 func (b *builder) project(name string, x *npu.Value, ownsCache bool) (q, k, v *npu.Value) {
 	qWidth, kvWidth := b.heads*b.headSize, b.kvHeads*b.headSize
-	if b.classic {
-		all := b.linear(name+".qkv_proj", x, qWidth+2*kvWidth, true)
-		return npu.Slice(all, 1, 0, qWidth, 1), npu.Slice(all, 1, qWidth, kvWidth, 1), npu.Slice(all, 1, qWidth+kvWidth, kvWidth, 1)
+	if b.qkv == separateQKV {
+		q = b.linear(name+".q_proj", x, qWidth, b.qkvBias)
+		if ownsCache {
+			k, v = b.linear(name+".k_proj", x, kvWidth, b.qkvBias), b.linear(name+".v_proj", x, kvWidth, b.qkvBias)
+		}
+		return q, k, v
 	}
-	q = b.linear(name+".q_proj", x, qWidth, b.qkvBias)
-	if ownsCache {
-		k, v = b.linear(name+".k_proj", x, kvWidth, b.qkvBias), b.linear(name+".v_proj", x, kvWidth, b.qkvBias)
+	all, axis := b.linear(name+".qkv_proj", x, qWidth+2*kvWidth, b.qkvBias), 1
+	if b.qkv == fusedByHead {
+		all, axis, qWidth, kvWidth = npu.Reshape(all, -1, b.heads, 3*b.headSize), 2, b.headSize, b.headSize
 	}
-	return q, k, v
+	return npu.Slice(all, axis, 0, qWidth, 1), npu.Slice(all, axis, qWidth, kvWidth, 1), npu.Slice(all, axis, qWidth+kvWidth, kvWidth, 1)
 }
 
 // splitHeads makes queries or keys [batch, heads, tokens, headSize], normed and rotated.
-func (b *builder) splitHeads(name string, x *npu.Value, r *rope) *npu.Value {
+func (b *builder) splitHeads(name string, x *npu.Value, r *rope, t temperature) *npu.Value {
 	return b.within(name+"_heads", "Transpose", func() *npu.Value {
-		x = npu.Reshape(x, b.Batch, b.Tokens, -1, b.headSize)
-		if b.qkNorm {
+		if b.qkNorm == normAllHeads {
 			x = b.norm(name+"_norm", x)
 		}
-		return npu.Transpose(b.spread(name, b.rotate(name+"_rope", x, r)), 0, 2, 1, 3)
+		x = npu.Reshape(x, b.Batch, b.Tokens, -1, b.headSize)
+		if b.qkNorm == normEachHead {
+			x = b.norm(name+"_norm", x)
+		}
+		x = b.rotate(name+"_rope", x, r)
+		if b.qkNorm == normRotated && r != nil {
+			x = b.bareNorm(name+"_norm", x)
+		}
+		return npu.Transpose(b.spread(name, b.temper(name+"_temperature", x, t)), 0, 2, 1, 3)
 	})
+}
+
+// temperature sharpens the queries of a long text, by 1 + gain · ln(1 + ⌊(position + offset) / period⌋).
+type temperature struct {
+	gain           float64
+	period, offset int
+}
+
+// readTemperature gives that of the layers without RoPE.
+func readTemperature(s settings) temperature {
+	const key = "attn_temperature_tuning"
+	if n, isNumber := s.fields[key].(float64); isNumber && n == 0 || !isNumber && !s.flag(key) { // early configs have a number
+		return temperature{}
+	}
+	return temperature{s.number("attn_scale", 0), s.size("floor_scale", 0), 1}
+}
+
+// temper scales queries, [batch, tokens, heads, headSize], by a factor for each position.
+func (b *builder) temper(name string, q *npu.Value, t temperature) *npu.Value {
+	if t.gain == 0 || b.Past+b.Tokens+t.offset <= t.period {
+		return q
+	}
+	if b.temperatures[t] == nil {
+		b.temperatures[t] = b.within("temperature", "Embedding", func() *npu.Value {
+			factors := lists.Map(lists.Range(0, b.Past+b.Tokens), func(position int) float64 {
+				return 1 + t.gain*math.Log1p(float64((position+t.offset)/t.period))
+			})
+			return npu.Reshape(b.atPositions(b.constant("", npu.F32, factors)), -1, b.Tokens, 1, 1)
+		})
+	}
+	return b.within(name, "Mul", func() *npu.Value { return b.rounded(npu.Mul(wide(q), b.temperatures[t])) })
 }
 
 // overContext is within for an operator whose work grows with the context.
@@ -46,11 +107,12 @@ func (b *builder) overContext(name, kind string, build func() *npu.Value) *npu.V
 	return b.g.Within(npu.Source{Name: name, Type: kind, Role: npu.Attention}, build)
 }
 
-// attend returns the attention weights, [batch, kvHeads, group, tokens, slots + tokens]. The
-// queries of a group are rows of one product, so their keys are read once.
+// attend takes queries [batch, heads, tokens, size] to their mixtures of values, [batch, heads of keys, group, tokens, size of a value].
+// The queries of a group are rows of one product, so their keys are read once.
 func (b *builder) attend(name string, q *npu.Value, m keyValues, l layer) *npu.Value {
+	var queries operand
 	scores := b.overContext(name+".scores", "MatMul", func() *npu.Value {
-		queries := narrowed(npu.Reshape(q, b.Batch, b.kvHeads, -1, b.Tokens, b.headSize), b.leftType())
+		queries = narrowed(npu.Reshape(q, b.Batch, m.heads, -1, b.Tokens, width(q)), b.leftType())
 		factor := l.scoreScale
 		if queries.scales != nil { // once for a row, and not for each score
 			queries.scales, factor = times(queries.scales, factor), 1
@@ -64,22 +126,45 @@ func (b *builder) attend(name string, q *npu.Value, m keyValues, l layer) *npu.V
 		}
 		return npu.Concat(4, parts...)
 	})
-	mask := b.mask(b.reach(l))
-	return b.overContext(name+".softmax", "Softmax", func() *npu.Value { return npu.Softmax(npu.Add(scores, mask), 4) })
+	mask, values := b.mask(b.reach(l)), m.values
+	weights := b.overContext(name+".softmax", "Softmax", func() *npu.Value {
+		if scores = npu.Add(scores, mask); b.sinks {
+			score, value := b.sink(name, queries, m.heads)
+			scores, values = npu.Concat(4, score, scores), append([]operand{value}, values...)
+		}
+		return npu.Softmax(scores, 4)
+	})
+	return b.overContext(name+".mix", "MatMul", func() *npu.Value { return b.mix(weights, values) })
 }
 
-// mix sums the values by their weights, and gives a row for each token.
-func (b *builder) mix(name string, weights *npu.Value, m keyValues) *npu.Value {
-	return b.overContext(name+".mix", "MatMul", func() *npu.Value {
-		part := func(weights *npu.Value, of operand) *npu.Value {
-			return product(narrowed(scaled(weights, of.scales), b.leftType()), of.values)
+// sink is one more key and value, both zero, with each head's learned score added. In that form a fused attention takes it.
+func (b *builder) sink(name string, queries operand, heads int) (score *npu.Value, value operand) {
+	zeros := b.constant("", b.CacheType, make([]float64, heads*b.headSize))
+	zero := func(rows, columns int) *npu.Value {
+		return npu.Broadcast(npu.Reshape(zeros, 1, heads, 1, rows, columns), b.Batch, heads, 1, rows, columns)
+	}
+	if value.values = zero(1, b.headSize); queries.scales != nil {
+		value.scales = npu.Reshape(b.constant("", npu.F32, slices.Repeat([]float64{1}, b.Batch*heads)), b.Batch, heads, 1, 1, 1)
+	}
+	learned := npu.Reshape(wide(b.weight(name+".sinks", b.heads)), heads, -1, 1, 1)
+	return npu.Add(wide(npu.Dot(queries.values, zero(b.headSize, 1), nil, 0)), learned), value
+}
+
+// mix sums the values by their weights.
+func (b *builder) mix(weights *npu.Value, values []operand) *npu.Value {
+	var sum *npu.Value
+	first := 0
+	for _, v := range values {
+		own := weights
+		if len(values) > 1 {
+			own = npu.Slice(weights, 4, first, sizeOf(v.values, 3), 1)
+			first += width(own)
 		}
-		var y *npu.Value
-		if slots := width(weights) - b.Tokens; len(m.values) == 1 {
-			y = part(weights, m.values[0])
-		} else {
-			y = npu.Add(part(npu.Slice(weights, 4, 0, slots, 1), m.values[0]), part(npu.Slice(weights, 4, slots, b.Tokens, 1), m.values[1]))
+		part := product(narrowed(scaled(own, v.scales), b.leftType()), v.values)
+		if sum != nil {
+			part = npu.Add(sum, part)
 		}
-		return npu.Reshape(npu.Transpose(b.rounded(y), 0, 3, 1, 2, 4), b.Batch*b.Tokens, -1)
-	})
+		sum = part
+	}
+	return b.rounded(sum)
 }

@@ -56,8 +56,12 @@ func (m *Model) Windows() (windows []int) {
 func (m *Model) StopTokens() []int { return slices.Clone(m.stop) }
 
 func (m *Model) String() string {
-	text := fmt.Sprintf("%s (%s, %v): %d layers of %d, %d heads of %d (%d for keys and values), vocabulary %d, context %d",
-		m.Name, m.family, m.dtype, len(m.layers), m.hidden, m.heads, m.headSize, m.kvHeads, m.vocab, m.positions)
+	size, cached := m.headSize, fmt.Sprint(m.kvHeads)
+	if l := m.latent; l.rank > 0 {
+		size, cached = l.plain+l.rotary, fmt.Sprintf("a latent of %d + %d", l.rank, l.rotary)
+	}
+	text := fmt.Sprintf("%s (%s, %v): %d layers of %d, %d heads of %d (%s for keys and values), vocabulary %d, context %d",
+		m.Name, m.family, m.dtype, len(m.layers), m.hidden, m.heads, size, cached, m.vocab, m.positions)
 	if m.weights == nil {
 		text += ", shapes only"
 	}
@@ -114,7 +118,7 @@ func (m *Model) check(s Step) (Step, error) {
 		return s, fmt.Errorf("a window of %d tokens with %d sinks is out of range; each is at most %d, and sinks need a window", s.Window, s.Sinks, maxPositions)
 	case s.ExpertGroups < 1 || m.experts.count%s.ExpertGroups != 0:
 		return s, fmt.Errorf("the model's %d experts cannot be %d equal groups", m.experts.count, s.ExpertGroups)
-	case m.classic && s.Past+s.Tokens > m.positions:
+	case m.learnedPositions && s.Past+s.Tokens > m.positions:
 		return s, fmt.Errorf("the model has %d positions, too few for %d tokens", m.positions, s.Past+s.Tokens)
 	}
 	return s, nil
@@ -129,6 +133,8 @@ type builder struct {
 	*Model
 	Step
 	keepsCache bool
+	// everyForm asks for all the matrices that any step multiplies by, so that a quantizer's plan serves them all.
+	everyForm bool
 	// ready, if it is not nil, keeps matrices as cpu_ref multiplies by them, for later graphs.
 	ready   map[string]*npu.Tensor
 	refOpts []ref.Option
@@ -140,6 +146,7 @@ type builder struct {
 	declared         map[string]*npu.Value // weights, by their names in the graph
 	used             map[string]bool       // weights, by their names in the checkpoint
 	rotations        map[*rope]rotation
+	temperatures     map[temperature]*npu.Value
 	masks            map[reach]*npu.Value
 	memories         map[int]keyValues // by layer
 	kept             []npu.Output      // for the cache
@@ -151,6 +158,7 @@ func (b *builder) build() (*npu.Graph, error) {
 	}
 	b.g, b.declared, b.used, b.kept = npu.NewGraph(b.Name), map[string]*npu.Value{}, map[string]bool{}, nil
 	b.rotations, b.masks, b.memories, b.hadamard = map[*rope]rotation{}, map[reach]*npu.Value{}, map[int]keyValues{}, nil
+	b.temperatures = map[temperature]*npu.Value{}
 	b.g.SetAuthor(b.Model)
 	b.ids = b.g.Input("input_ids", npu.I64, b.Batch, b.Tokens)
 	if b.Past > 0 {
@@ -161,8 +169,7 @@ func (b *builder) build() (*npu.Graph, error) {
 		x = b.streamLayers(x)
 	} else {
 		for i := range b.layers {
-			x = b.add(layerName(i, "attn_residual"), x, b.attention(i, b.norm(layerName(i, "attn_norm"), x)))
-			x = b.feedForward(i, x)
+			x = b.layer(i, x)
 		}
 	}
 	b.g.Output("logits", b.logits(x))
@@ -179,15 +186,22 @@ func layerName(i int, part string) string { return fmt.Sprintf("layers.%d.%s", i
 
 func (b *builder) embed() *npu.Value {
 	x := b.within("embed_tokens", "Embedding", func() *npu.Value {
-		x := b.lookUp("embed_tokens.weight", b.vocab, b.hidden, b.ids)
+		x := b.lookUp("embed_tokens.weight", b.vocab, b.embeddingWidth, b.ids)
 		if b.scaleEmbedding {
 			return timesRounded(x, math.Sqrt(float64(b.hidden)))
 		}
-		return x
+		return times(x, b.multipliers.embedding)
 	})
-	if b.classic {
+	if b.embeddingWidth != b.hidden {
+		x = npu.Reshape(b.linear("project_in", npu.Reshape(x, -1, b.embeddingWidth), b.hidden, false), b.Batch, b.Tokens, b.hidden)
+	}
+	if b.learnedPositions {
 		x = b.within("embed_positions", "Embedding", func() *npu.Value {
-			return npu.Add(x, b.atPositions(b.weight("embed_positions.weight", b.positions, b.hidden)))
+			table := b.weight("embed_positions.weight", b.firstPosition+b.positions, b.hidden)
+			if b.firstPosition > 0 {
+				table = npu.Slice(table, 0, b.firstPosition, b.positions, 1)
+			}
+			return npu.Add(x, b.atPositions(table))
 		})
 	}
 	return npu.Reshape(x, -1, b.hidden)
@@ -201,10 +215,36 @@ func (b *builder) atPositions(table *npu.Value) *npu.Value {
 	return npu.Gather(table, b.positionIDs, 0)
 }
 
-// feedForward adds the MLP's result to the residual stream x.
-func (b *builder) feedForward(i int, x *npu.Value) *npu.Value {
+// layer takes the residual stream x through attention and the MLP.
+func (b *builder) layer(i int, x *npu.Value) *npu.Value {
+	attended := b.join(i, "attn", x, b.attention(i, b.blockInput(i, "attn", x)))
+	if b.residual == parallel {
+		return b.feedForward(i, x, attended)
+	}
+	return b.feedForward(i, attended, attended)
+}
+
+// blockInput is what a block, "attn" or "mlp", reads of the residual stream.
+func (b *builder) blockInput(i int, block string, x *npu.Value) *npu.Value {
+	if b.noInputNorms || b.residual == normedSums {
+		return x
+	}
+	return b.norm(layerName(i, block+"_norm"), x)
+}
+
+// join adds a block's result y to the residual stream.
+func (b *builder) join(i int, block string, stream, y *npu.Value) *npu.Value {
+	sum := b.within(layerName(i, block+"_residual"), "Add", func() *npu.Value { return npu.Add(stream, times(y, b.multipliers.residual)) })
+	if b.residual == normedSums {
+		return b.norm(layerName(i, block+"_norm"), sum)
+	}
+	return sum
+}
+
+// feedForward adds to the residual stream what the MLP makes of x.
+func (b *builder) feedForward(i int, x, stream *npu.Value) *npu.Value {
 	l, name := b.layers[i], layerName(i, "mlp")
-	y := b.norm(layerName(i, "mlp_norm"), x)
+	y := b.blockInput(i, "mlp", x)
 	if l.routed {
 		y = b.mixture(i, y)
 	} else {
@@ -213,13 +253,15 @@ func (b *builder) feedForward(i int, x *npu.Value) *npu.Value {
 	if b.outputNorms {
 		y = b.norm(layerName(i, "mlp_out_norm"), y)
 	}
-	return b.add(layerName(i, "mlp_residual"), x, y)
+	return b.join(i, "mlp", stream, y)
 }
 
 func (b *builder) mlp(name string, x *npu.Value, l layer) *npu.Value {
-	up := b.linear(name+".up_proj", x, l.inner, b.mlpBias)
-	var gate *npu.Value
-	if !b.classic {
+	var gate, up *npu.Value
+	if b.fusedGateUp {
+		both := b.linear(name+".gate_up_proj", x, 2*l.inner, b.mlpBias)
+		gate, up = npu.Slice(both, 1, 0, l.inner, 1), npu.Slice(both, 1, l.inner, l.inner, 1)
+	} else if up = b.linear(name+".up_proj", x, l.inner, b.mlpBias); !b.noGate {
 		gate = b.sparsify(name+".sparsity", b.linear(name+".gate_proj", x, l.inner, b.mlpBias), l.sparsity)
 	}
 	return b.linear(name+".down_proj", b.activate(name+".act", gate, up), b.hidden, b.mlpBias)
@@ -241,13 +283,19 @@ func (b *builder) logits(x *npu.Value) *npu.Value {
 			return npu.Reshape(npu.Slice(npu.Reshape(x, b.Batch, b.Tokens, b.hidden), 1, b.Tokens-1, 1, 1), b.Batch, b.hidden)
 		})
 	}
-	x = b.norm("norm", x)
+	if b.finalNorm {
+		x = b.norm("norm", x)
+	}
+	if b.embeddingWidth != b.hidden {
+		x = b.linear("project_out", x, b.embeddingWidth, false)
+	}
 	head := "lm_head.weight"
 	if b.tied && !b.weights.has(head) {
 		head = "embed_tokens.weight"
 	}
 	return b.within("lm_head", "MatMul", func() *npu.Value {
-		return npu.Reshape(softCap(wide(npu.MatMul(x, b.matrix(head, b.hidden, b.vocab))), b.logitCap), b.Batch, -1, b.vocab)
+		logits := times(wide(npu.MatMul(x, b.matrix(head, b.embeddingWidth, b.vocab))), b.multipliers.logits)
+		return npu.Reshape(softCap(logits, b.logitCap), b.Batch, -1, b.vocab)
 	})
 }
 
@@ -262,16 +310,16 @@ func (b *builder) linear(name string, x *npu.Value, outputs int, bias bool) *npu
 }
 
 func (b *builder) norm(name string, x *npu.Value) *npu.Value {
-	if b.classic {
+	if b.layerNorm {
 		return b.within(name, "LayerNorm", func() *npu.Value {
 			return b.rounded(npu.LayerNorm(wide(x), wide(b.weight(name+".weight", width(x))), wide(b.weight(name+".bias", width(x))), b.epsilon))
 		})
 	}
 	return b.within(name, "RMSNorm", func() *npu.Value {
-		if !b.scaleEmbedding {
+		if !b.wideGains {
 			return npu.RMSNorm(x, b.weight(name+".weight", width(x)), b.epsilon)
 		}
-		// The Gemmas round only after the gain. Their GGUF files hold it in F32, with the 1 added.
+		// GGUF files hold the gain in F32, with any 1 added.
 		gain := wide(b.narrow(name+".weight", width(x)))
 		if b.gainsFromOne {
 			gain = npu.Add(gain, b.g.Scalar(npu.F32, 1))
@@ -282,6 +330,11 @@ func (b *builder) norm(name string, x *npu.Value) *npu.Value {
 
 func (b *builder) add(name string, x, y *npu.Value) *npu.Value {
 	return b.within(name, "Add", func() *npu.Value { return npu.Add(x, y) })
+}
+
+// bareNorm is an RMS norm with no gain.
+func (b *builder) bareNorm(name string, x *npu.Value) *npu.Value {
+	return b.within(name, "RMSNorm", func() *npu.Value { return npu.RMSNorm(x, nil, b.epsilon) })
 }
 
 func (b *builder) within(name, kind string, build func() *npu.Value) *npu.Value {
@@ -299,9 +352,12 @@ func (b *builder) count(n int) *npu.Value {
 }
 
 // width returns the size of the last axis, or 1 if x is faulty.
-func width(x *npu.Value) int {
-	if shape := x.Shape(); len(shape) > 0 {
-		return shape[len(shape)-1]
+func width(x *npu.Value) int { return sizeOf(x, len(x.Shape())-1) }
+
+// sizeOf returns the size of an axis, or 1 if x is faulty.
+func sizeOf(x *npu.Value, axis int) int {
+	if shape := x.Shape(); axis >= 0 && axis < len(shape) {
+		return shape[axis]
 	}
 	return 1
 }

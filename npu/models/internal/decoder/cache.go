@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"slices"
 
+	"npulab/internal/lists"
 	"npulab/npu"
 )
 
@@ -20,11 +21,15 @@ var keyPart, valuePart = part{name: "key", tokensLast: true}, part{name: "value"
 
 func (p part) scales() part { return part{p.name + "_scale", true, true} }
 
-func (s Step) parts() []part {
-	if s.CacheType.IsFloat() {
-		return []part{keyPart, valuePart}
+func (c *config) parts(s Step) []part {
+	parts := []part{keyPart, valuePart}
+	if c.latent.rank > 0 { // which is both
+		parts = parts[:1]
 	}
-	return []part{keyPart, valuePart, keyPart.scales(), valuePart.scales()}
+	if s.CacheType.IsFloat() {
+		return parts
+	}
+	return append(parts, lists.Map(parts, part.scales)...)
 }
 
 func (p part) dtype(s Step) npu.DType {
@@ -121,7 +126,7 @@ func (c *Cache) each(visit func(layer int, p part, r reach) error) error {
 		if l.cacheOwner != i {
 			continue
 		}
-		for _, p := range c.step.parts() {
+		for _, p := range c.model.parts(c.step) {
 			if err := visit(i, p, c.step.reach(l)); err != nil {
 				return err
 			}

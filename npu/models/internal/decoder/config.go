@@ -30,26 +30,48 @@ type config struct {
 	dtype      npu.DType // of activations, and of weights as they are multiplied; 0 until it is known
 
 	vocab, hidden, positions int
+	embeddingWidth           int // projected to and from hidden, if that differs
+	// With latent attention, the heads share one head of keys, as the cache has it.
 	heads, kvHeads, headSize int
+	latent                   latent
 	layers                   []layer
 	activation               func(*npu.Value) *npu.Value
 	epsilon                  float64
 	outputBias, mlpBias      bool
 	tied                     bool
 	scoreCap, logitCap       float64 // 0 for none
+	multipliers              multipliers
+	residual                 residual
+	finalNorm                bool
+	interleaved              bool // the stored rows for queries and keys have each rotary pair side by side
+	draftLayers              int  // that a checkpoint may have after the last, to predict further tokens
 	experts                  experts
 	streams                  streams
 	stop                     []int
 }
 
+// multipliers scale the embeddings, what each block adds to the residual stream, and the logits.
+type multipliers struct{ embedding, residual, logits float64 }
+
+// residual is how a layer's blocks join the residual stream.
+type residual int
+
+const (
+	sequential residual = iota // the MLP reads what attention has added
+	parallel                   // both read the layer's input
+	normedSums                 // as sequential, but each norm follows its block's sum
+)
+
 type layer struct {
-	inner      int // the MLP's width
-	window     int // 0 for none
-	rope       *rope
-	scoreScale float64
-	cacheOwner int // the layer whose keys and values this one reads
-	sparsity   float64
-	routed     bool
+	inner       int   // the MLP's width
+	window      int   // 0 for none
+	chunked     bool  // the window starts afresh at each multiple of its size
+	rope        *rope // nil for none
+	temperature temperature
+	scoreScale  float64
+	cacheOwner  int // the layer whose keys and values this one reads
+	sparsity    float64
+	routed      bool
 }
 
 var activations = map[string]func(*npu.Value) *npu.Value{
@@ -65,7 +87,7 @@ var torchTypes = map[string]npu.DType{
 var onlyValues = map[string]string{
 	"add_cross_attention": "false", "is_encoder_decoder": "false", "is_causal": "true", "use_bidirectional_attention": "false",
 	"pruned_heads": "{}", "per_layer_config": "{}", "partial_rotary_factor": "1", "rope_interleaved": "false",
-	"altup_active_idx": "0", "attn_logit_softcapping": "null",
+	"altup_active_idx": "0", "attn_logit_softcapping": "null", "layer_norm_elementwise_affine": "true",
 }
 
 func newConfig(fields object) (*config, error) {
@@ -74,7 +96,11 @@ func newConfig(fields object) (*config, error) {
 	checkHead(given)
 	name := given.text("model_type")
 	if part, ok := textParts[name]; ok {
-		name, given.fields = part, merged(fields, given.object("text_config"))
+		text := given.over(given.object("text_config"))
+		tied := given.flag("tie_word_embeddings")
+		if name, given.fields = cmp.Or(text.text("model_type"), part), merged(fields, text.fields); tied {
+			given.fields["tie_word_embeddings"] = true
+		}
 		for _, key := range []string{"eos_token_id", "dtype", "torch_dtype"} { // the whole model's come first
 			if fields[key] != nil {
 				given.fields[key] = fields[key]
@@ -96,6 +122,7 @@ func newConfig(fields object) (*config, error) {
 	c.storedType = cmp.Or(c.dtype, npu.F32)
 	c.readSizes(s)
 	c.readArithmetic(s)
+	c.readResidual(s)
 	c.experts, c.streams = readExperts(s, f.moe), readStreams(s)
 	c.readLayers(s, f)
 	return c, err
@@ -124,11 +151,14 @@ func checkHead(s settings) {
 func (f family) read(given settings) settings {
 	fields := merged(sharedDefaults, f.defaults)
 	for key := range fields {
-		for _, name := range []string{key, cmp.Or(f.aliases[key], key)} {
-			if value, ok := given.fields[name]; ok && (name == f.aliases[key] || !f.renames(key)) {
+		for _, name := range []string{cmp.Or(f.renamed[key], key), f.aliases[key]} {
+			if value, ok := given.fields[name]; ok && name != "" {
 				fields[key] = value
 			}
 		}
+	}
+	if maps.Copy(fields, f.fixed); f.rope != nil && fields["rope_parameters"] == nil && fields["rope_scaling"] == nil {
+		fields["rope_parameters"] = f.rope
 	}
 	for _, key := range slices.Sorted(maps.Keys(onlyValues)) {
 		if _, read := fields[key]; !read && given.has(key) && show(given.fields[key]) != onlyValues[key] {
@@ -138,56 +168,73 @@ func (f family) read(given settings) settings {
 	return given.over(fields)
 }
 
-// renames says that a field goes only by its alias: its usual name means another thing, or is a
-// leftover, as is the hidden_act in the configs of Gemma 2 and its successors.
-func (f family) renames(key string) bool {
-	return f.aliases[key] != "" && (key == "hidden_act" || slices.Contains(slices.Collect(maps.Values(f.aliases)), key))
-}
-
 func (c *config) readSizes(s settings) {
-	if c.classic { // GPT-2 has neither setting
-		s.fields["num_key_value_heads"], s.fields["head_dim"] = nil, nil
-	}
 	c.vocab, c.hidden = s.size("vocab_size", 0), s.size("hidden_size", 0)
 	c.positions, c.heads = s.size("max_position_embeddings", 0), s.size("num_attention_heads", 0)
+	c.embeddingWidth = s.size("word_embed_proj_dim", c.hidden)
+	if s.reads("kv_lora_rank") {
+		c.readLatent(s)
+		return
+	}
 	c.kvHeads, c.headSize = s.size("num_key_value_heads", c.heads), s.size("head_dim", max(c.hidden/c.heads, 1))
 	switch {
 	case !s.has("head_dim") && c.hidden%c.heads != 0:
 		s.fail("the hidden size, %d, is not a multiple of the %d attention heads", c.hidden, c.heads)
 	case c.heads%c.kvHeads != 0:
 		s.fail("num_attention_heads, %d, is not a multiple of num_key_value_heads, %d", c.heads, c.kvHeads)
-	case c.headSize > maxHeadSize || c.headSize%2 != 0 && !c.classic:
+	case c.headSize > maxHeadSize || c.headSize%2 != 0 && !c.learnedPositions:
 		s.fail("head_dim must be even and at most %d, not %d", maxHeadSize, c.headSize)
 		c.headSize = 2
 	}
 }
 
 func (c *config) readArithmetic(s settings) {
-	name := s.text("hidden_act")
-	if c.family == "gemma" && name == "gelu" { // the first releases say so, and mean the approximation
-		name = "gelu_pytorch_tanh"
-	}
+	name := c.meaning(s.text("hidden_act"))
 	if c.activation = activations[name]; c.activation == nil {
 		s.fail("the activation %.60q is not supported%s", name, spell.SlipOrList(name, slices.Sorted(maps.Keys(activations))))
 	}
 	c.epsilon, c.tied = s.number("rms_norm_eps", 0), s.flag("tie_word_embeddings")
 	c.scoreCap, c.logitCap = s.number("attn_logit_softcapping", 0), s.number("final_logit_softcapping", 0)
-	c.outputBias, c.mlpBias = c.classic || s.flag("attention_bias"), c.classic || s.flag("mlp_bias")
+	c.outputBias, c.mlpBias = s.flag("attention_bias"), s.flag("mlp_bias")
 	c.qkvBias = c.qkvBias || c.outputBias || s.flag("qkv_bias")
+	if c.interleaved = s.flag("rope_interleave"); s.turnsOff("use_qk_norm") {
+		c.qkNorm = noQKNorm
+	}
+}
+
+func (t traits) meaning(name string) string { return cmp.Or(t.synonyms[name], name) }
+
+func (c *config) readResidual(s settings) {
+	c.multipliers = multipliers{s.factor("embedding_multiplier"), s.factor("residual_multiplier"), 1 / s.factor("logits_scaling")}
+	switch {
+	case s.flag("use_parallel_residual"):
+		c.residual = parallel
+	case s.turnsOff("do_layer_norm_before"):
+		c.residual = normedSums
+	}
+	c.finalNorm = c.residual != normedSums && !s.flag("_remove_final_layer_norm")
 }
 
 func (c *config) readLayers(s settings, f family) {
 	n := s.count("num_hidden_layers", 1, maxLayers)
-	window := s.count("sliding_window", 0, maxSize)
-	if _, optional := s.fields["use_sliding_window"]; optional && !s.flag("use_sliding_window") {
+	c.draftLayers = s.count("num_nextn_predict_layers", 0, maxLayers)
+	window, localType, chunked := s.count("sliding_window", 0, maxSize), "sliding_attention", s.reads("attention_chunk_size")
+	if chunked {
+		window, localType = s.count("attention_chunk_size", 0, maxSize), "chunked_attention"
+	} else if s.turnsOff("use_sliding_window") {
 		window = 0
 	}
 	global, local := c.readRopes(s)
 	for i := range n {
-		l := layer{rope: global, cacheOwner: i, routed: c.experts.routes(s, i), scoreScale: c.scoreScale(s, i)}
+		l := layer{rope: global, cacheOwner: i, routed: c.experts.routes(s, i), scoreScale: c.scoreScale(s, i, global)}
 		l.inner = s.item("intermediate_size", i, n).size("intermediate_size", 4*c.hidden)
-		if f.slides(s, i, n) {
-			l.window, l.rope = window, local
+		if f.slides(s, i, n, localType) {
+			l.window, l.chunked, l.rope = window, chunked && window > 0, local
+		}
+		if !rotates(s, i) {
+			l.rope, l.temperature = nil, readTemperature(s)
+		} else if l.rope != nil {
+			l.temperature = l.rope.temperature
 		}
 		c.layers = append(c.layers, l)
 	}
@@ -197,10 +244,15 @@ func (c *config) readLayers(s settings, f family) {
 	}
 }
 
-func (c *config) scoreScale(s settings, layer int) float64 {
+func (c *config) scoreScale(s settings, layer int, r *rope) float64 {
 	scale := 1 / math.Sqrt(s.number("query_pre_attn_scalar", float64(c.headSize)))
-	if c.streams.count > 0 || c.classic && !s.flag("scale_attn_weights") {
+	switch {
+	case s.turnsOff("scale_attn_weights"):
 		scale = 1
+	case s.reads("attention_multiplier"):
+		scale = s.positive("attention_multiplier")
+	case c.latent.rank > 0:
+		scale = r.sharpness * r.sharpness / math.Sqrt(float64(c.latent.plain+c.latent.rotary))
 	}
 	if s.flag("scale_attn_by_inverse_layer_idx") {
 		scale /= float64(layer + 1)
@@ -208,15 +260,22 @@ func (c *config) scoreScale(s settings, layer int) float64 {
 	return scale
 }
 
-func (f family) slides(s settings, i, layers int) bool {
+func (f family) slides(s settings, i, layers int, localType string) bool {
 	if !s.has("layer_types") {
 		return f.sliding == nil || f.sliding(s, i)
 	}
 	kind := s.item("layer_types", i, layers).text("layer_types")
-	if kind != "sliding_attention" && kind != "full_attention" {
-		s.fail("layer_types has %.60q, which is not supported; only full_attention and sliding_attention are", kind)
+	if kind != localType && kind != "full_attention" {
+		s.fail("layer_types has %.60q, which is not supported; only full_attention and %s are", kind, localType)
 	}
-	return kind == "sliding_attention"
+	return kind == localType
+}
+
+// isDraft reports whether a stored weight is in a layer after the last, which predicts further tokens. As in transformers, those are ignored.
+func (c *config) isDraft(stored string) bool {
+	var layer int
+	_, err := fmt.Sscanf(stored, "layers.%d.", &layer)
+	return err == nil && layer >= len(c.layers) && layer < len(c.layers)+c.draftLayers
 }
 
 // stopTokens reads eos_token_id, which is one id or a list. Ids that no token has are harmless.

@@ -273,7 +273,7 @@ func merge(shards []string, read func(shard string) (map[string]gguf.Tensor, err
 // textWeights takes the language model's tensors, whatever class of transformers wrapped it, and drops the wrapper's prefix.
 func textWeights(tensors map[string]gguf.Tensor, names *naming) *checkpoint {
 	prefix := ""
-	for _, known := range []string{"model.", "transformer.", "language_model.model.", "model.language_model."} {
+	for _, known := range []string{"model.", "transformer.", "gpt_neox.", "decoder.", "model.decoder.", "language_model.model.", "model.language_model."} {
 		if _, ok := tensors[known+names.translate("embed_tokens.weight")]; ok {
 			prefix = known
 		}
@@ -284,7 +284,7 @@ func textWeights(tensors map[string]gguf.Tensor, names *naming) *checkpoint {
 		if !isText {
 			short = strings.TrimPrefix(name, "language_model.")
 		}
-		if isText || strings.HasPrefix(short, "lm_head.") {
+		if isText || strings.HasPrefix(short, "lm_head.") || short == names.translate("lm_head.weight") {
 			c.tensors[short] = t
 		}
 	}

@@ -132,9 +132,10 @@ func (b *builder) streamLayer(i int, all, input *npu.Value) *npu.Value {
 	low := b.linear(layerName(i, "laurel.linear_left"), normed, b.streams.laurelRank, false)
 	laurel := b.norm(layerName(i, "laurel.post_laurel_norm"), b.linear(layerName(i, "laurel.linear_right"), low, b.hidden, false))
 	attended := b.attention(i, normed)
-	x := b.feedForward(i, b.within(layerName(i, "attn_residual"), "Add", func() *npu.Value {
+	x := b.within(layerName(i, "attn_residual"), "Add", func() *npu.Value {
 		return times(npu.Add(npu.Add(first, attended), npu.Add(normed, laurel)), 1/math.Sqrt2)
-	}))
+	})
+	x = b.feedForward(i, x, x)
 	return b.within(layerName(i, "altup.correct"), "AltUp", func() *npu.Value {
 		gains := npu.Reshape(npu.Add(b.coefficients(i, "correction_coefs", x, n), b.g.Scalar(b.dtype, 1)), -1, n, 1)
 		corrected := npu.Add(npu.Mul(npu.Reshape(npu.Sub(x, first), -1, 1, b.hidden), gains), predicted)

@@ -53,7 +53,7 @@ func FromGGUF(name string, f *gguf.File) (*Model, error) {
 	if ggufFamilies[architecture] == "" {
 		return nil, fmt.Errorf("the general.architecture %.60q is not supported%s", architecture, spell.SlipOrList(architecture, slices.Sorted(maps.Keys(ggufFamilies))))
 	}
-	weights := &checkpoint{naming: ggufNaming, tensors: maps.Clone(f.Tensors), interleaved: architecture == "llama"}
+	weights := &checkpoint{naming: ggufNaming, tensors: maps.Clone(f.Tensors)}
 	fields, err := ggufConfig(f, architecture)
 	if err != nil {
 		return nil, err
@@ -71,9 +71,9 @@ func FromGGUF(name string, f *gguf.File) (*Model, error) {
 	if c.dtype = cmp.Or(weights.commonType(), npu.F16); c.dtype == npu.F16 && c.outputNorms {
 		c.dtype = npu.BF16
 	}
-	c.stop = f.StopTokens()
+	c.stop, c.interleaved = f.StopTokens(), architecture == "llama"
 	c.gainsFromOne = false // the converter has added the 1
-	c.qkvBias = c.classic || weights.has("layers.0.attn.q_proj.bias")
+	c.qkvBias = weights.has("layers.0.attn.q_proj.bias") || weights.has("layers.0.attn.qkv_proj.bias")
 	c.outputBias, c.mlpBias = weights.has("layers.0.attn.o_proj.bias"), weights.has("layers.0.mlp.up_proj.bias")
 	if err := c.divideFrequencies(weights); err != nil {
 		return nil, err

@@ -15,7 +15,7 @@ func TestConfigRefusals(t *testing.T) {
 		"line 2 is not JSON":                 []byte("{\n,}"),
 		"a JSON object":                      []byte("[]"),
 		"over the limit of 1 MiB":            bytes.Repeat([]byte(" "), 2<<20),
-		`"opt" is not supported; choose`:     small("opt", ""),
+		`"bloom" is not supported; choose`:   small("bloom", ""),
 		`"llada" is not supported; choose`:   small("llada", ""),
 		"would replace rope_parameters":      small("qwen2", `, "rope_parameters": {"rope_theta": 50}, "rope_scaling": {"type": "yarn"}`),
 		`did you mean "llama"`:               small("lama", ""),
@@ -37,6 +37,12 @@ func TestConfigRefusals(t *testing.T) {
 		`layer_types has "linear_attention"`: small("qwen3", `, "layer_types": ["full_attention", "linear_attention"]`),
 		"layer_types must list 2 values":     small("qwen3", `, "layer_types": []`),
 		"num_experts_per_tok":                small("mixtral", `, "num_local_experts": 1`),
+		"layer_norm_elementwise_affine is":   small("opt", `, "layer_norm_elementwise_affine": false`),
+		"rotary_pct) is 0.125":               small("gpt_neox", `, "rotary_pct": 0.125`),
+		"llama_4_scaling_beta is 0.1":        small("mistral", `, "rope_parameters": {"llama_4_scaling_beta": 0.1}`),
+		"logits_scaling must be":             small("granite", `, "logits_scaling": 0`),
+		"and chunked_attention are":          small("llama4_text", `, "layer_types": ["full_attention", "sliding_attention"]`),
+		"latent attention needs it":          small("deepseek_v3", ""),
 		"no earlier layer":                   small("gemma3n_text", `, "num_kv_shared_layers": 2`),
 	} {
 		memorytest.RefusesCheaply(t, words, func() error { return errorOf(FromConfig("m", config)) })
@@ -49,6 +55,9 @@ func TestOldAndNewSpellingsAgree(t *testing.T) {
 	for _, c := range []struct{ family, old, now string }{
 		{"llama", `"rope_theta": 50, "rope_scaling": {"type": "linear", "factor": 2}`, `"rope_parameters": {"rope_type": "linear", "factor": 2, "rope_theta": 50}`},
 		{"gemma", `"hidden_act": "gelu", "rope_theta": 50`, `"hidden_act": "gelu_pytorch_tanh", "rope_parameters": {"rope_theta": 50}`},
+		{"gpt_neox", `"rotary_pct": 0.5, "rotary_emb_base": 50`, `"rope_parameters": {"partial_rotary_factor": 0.5, "rope_theta": 50}`},
+		{"phi3", `"partial_rotary_factor": 0.5, "rope_scaling": {"type": "su", "short_factor": [1, 2], "long_factor": [3, 4]}`,
+			`"rope_parameters": {"rope_type": "longrope", "partial_rotary_factor": 0.5, "short_factor": [1, 2], "long_factor": [3, 4]}`},
 		{"gemma2", `"hidden_act": "relu", "rope_theta": 50`, `"rope_theta": 50`},
 		{"llama", `"rope_scaling": {"type": "linear", "factor": 2}, "rope_parameters": {"rope_type": "default"}`, `"rope_parameters": {"rope_type": "linear", "factor": 2}`},
 		{"gemma2", `"sliding_window": 3`, `"sliding_window": 3, "layer_types": ["sliding_attention", "full_attention"]`},
@@ -103,7 +112,6 @@ func TestFolderRefusals(t *testing.T) {
 		"no weight_map":                   {weightsFile: nil, indexFile: []byte(`{}`)},
 		"b: tensor":                       {weightsFile: nil, indexFile: []byte(`{"weight_map": {"x": "a", "y": "b"}}`), "a": whole, "b": whole},
 		"quantization_config":             {"config.json": small("mistral", `, "quantization_config": {"quant_method": "gptq"}`)},
-		"timed but not run":               {"config.json": mixture},
 		"generation_config.json: eos":     {"generation_config.json": []byte(`{"eos_token_id": "</s>"}`)},
 	} {
 		files := map[string][]byte{"config.json": config, weightsFile: whole}
@@ -114,6 +122,9 @@ func TestFolderRefusals(t *testing.T) {
 
 func FuzzConfig(f *testing.F) {
 	for _, config := range designs {
+		f.Add(config)
+	}
+	for _, config := range variants {
 		f.Add(config)
 	}
 	f.Add(mixture)

@@ -5,7 +5,6 @@ import (
 	"math"
 	"math/bits"
 
-	"npulab/internal/lists"
 	"npulab/npu"
 	"npulab/npu/precision"
 )
@@ -17,8 +16,11 @@ type operand struct{ values, scales *npu.Value }
 
 // keyValues is a layer's keys and values as right operands: the cached ones, if the layer has
 // slots, then the step's own. They are never joined, which would copy the whole cache at each step.
-// Keys are [batch, kvHeads, 1, headSize, tokens], values [..., tokens, headSize], and scales [..., 1, tokens].
-type keyValues struct{ keys, values []operand }
+// Keys are [batch, heads, 1, headSize, tokens], values [..., tokens, headSize], and scales [..., 1, tokens].
+type keyValues struct {
+	heads        int
+	keys, values []operand
+}
 
 func pastName(layer int, part string) string { return fmt.Sprintf("past.%d.%s", layer, part) }
 func newName(layer int, part string) string  { return fmt.Sprintf("new.%d.%s", layer, part) }
@@ -48,7 +50,8 @@ const mostMixed = 64
 // spread turns queries or keys by a Hadamard matrix, if the cache has four bits. That keeps their
 // products, and shares out the few large channels that would otherwise set a key's scale.
 func (b *builder) spread(name string, x *npu.Value) *npu.Value {
-	n := min(b.headSize&-b.headSize, mostMixed)
+	sizes := b.headSize | b.latent.rank // a latent is not mixed with its rotary key
+	n := min(sizes&-sizes, mostMixed)
 	if b.CacheType != npu.I4 || n == 1 {
 		return x
 	}
@@ -79,13 +82,13 @@ func product(left operand, right *npu.Value) *npu.Value {
 func (b *builder) remember(i int, keys, v *npu.Value) {
 	values := b.within(layerName(i, "attn.v_heads"), "Transpose", func() *npu.Value {
 		v = npu.Reshape(v, b.Batch, b.Tokens, b.kvHeads, b.headSize)
-		if b.streams.count > 0 {
-			v = b.within(layerName(i, "attn.v_norm"), "RMSNorm", func() *npu.Value { return npu.RMSNorm(v, nil, b.epsilon) })
+		if b.valueNorm {
+			v = b.bareNorm(layerName(i, "attn.v_norm"), v)
 		}
 		return npu.Transpose(v, 0, 2, 1, 3)
 	})
 	b.within(layerName(i, "attn.cache"), "KVCache", func() *npu.Value {
-		b.memories[i] = keyValues{b.operands(i, keyPart, keys), b.operands(i, valuePart, values)}
+		b.memories[i] = keyValues{b.kvHeads, b.operands(i, keyPart, keys), b.operands(i, valuePart, values)}
 		return nil
 	})
 }
@@ -93,23 +96,29 @@ func (b *builder) remember(i int, keys, v *npu.Value) {
 // operands rounds new keys or values to the cache's type, and puts the cached ones before them.
 func (b *builder) operands(i int, p part, x *npu.Value) []operand {
 	added := narrowed(x, b.CacheType)
-	b.keep(i, p, added.values)
-	if p.tokensLast {
-		added.values = npu.Transpose(added.values, 0, 1, 3, 2)
-	}
-	all := []operand{added}
-	if added.scales != nil {
+	if b.keep(i, p, added.values); added.scales != nil {
 		b.keep(i, p.scales(), added.scales)
-		all[0].scales = npu.Reshape(added.scales, b.Batch, b.kvHeads, 1, b.Tokens)
 	}
-	if slots := b.reach(b.layers[i]).slots(b.Past); slots > 0 {
-		past := operand{values: b.past(i, p, slots)}
-		if added.scales != nil {
-			past.scales = b.past(i, p.scales(), slots)
-		}
-		all = []operand{past, all[0]}
+	own, slots := p.asOperand(added), b.reach(b.layers[i]).slots(b.Past)
+	if slots == 0 {
+		return []operand{own}
 	}
-	return lists.Map(all, func(o operand) operand { return operand{sharedByGroup(o.values), sharedByGroup(o.scales)} })
+	past := operand{values: sharedByGroup(b.past(i, p, slots))}
+	if added.scales != nil {
+		past.scales = sharedByGroup(b.past(i, p.scales(), slots))
+	}
+	return []operand{past, own}
+}
+
+// asOperand lays out keys or values, [batch, heads, tokens, size], as [keyValues] has them.
+func (p part) asOperand(x operand) operand {
+	if p.tokensLast {
+		x.values = npu.Transpose(x.values, 0, 1, 3, 2)
+	}
+	if x.scales != nil {
+		x.scales = npu.Reshape(x.scales, sizeOf(x.scales, 0), sizeOf(x.scales, 1), 1, -1)
+	}
+	return operand{sharedByGroup(x.values), sharedByGroup(x.scales)}
 }
 
 func (b *builder) keep(i int, p part, x *npu.Value) {

@@ -25,6 +25,23 @@ func (s settings) fail(format string, args ...any) {
 
 func (s settings) has(key string) bool { return s.fields[key] != nil }
 
+// reads reports whether the family has such a field, though it may be null.
+func (s settings) reads(key string) bool {
+	_, ok := s.fields[key]
+	return ok
+}
+
+// turnsOff reports whether the family has such a flag, and it is not set.
+func (s settings) turnsOff(key string) bool { return s.reads(key) && !s.flag(key) }
+
+// factor reads a multiplier, which is 1 in a family that has none.
+func (s settings) factor(key string) float64 {
+	if !s.reads(key) {
+		return 1
+	}
+	return s.positive(key)
+}
+
 // over returns settings for other fields, which share the fault.
 func (s settings) over(fields object) settings { return settings{fields, s.err} }
 

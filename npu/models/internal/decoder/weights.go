@@ -17,8 +17,6 @@ import (
 type checkpoint struct {
 	*naming
 	tensors map[string]gguf.Tensor
-	// interleaved says that the rows for queries and keys have each rotary pair side by side.
-	interleaved bool
 }
 
 func (c *checkpoint) has(name string) bool {
@@ -46,7 +44,7 @@ func (c *checkpoint) commonType() npu.DType {
 
 // spare matches what checkpoints hold that a model need not use: masks and
 // frequencies that older versions saved, and Gemma 3n's weights that a config can turn off.
-var spare = regexp.MustCompile(`\.attn\.(masked_)?bias$|rotary_emb\.inv_freq$|\.correct_output_scale$`)
+var spare = regexp.MustCompile(`\.(attn|attention)\.(masked_)?bias$|rotary_emb\.inv_freq$|\.correct_output_scale$`)
 
 // withWeights checks that the weights are exactly those of the design. One
 // that is left over means arithmetic that the graph would lack.
@@ -63,7 +61,7 @@ func withWeights(name string, c *config, weights *checkpoint) (*Model, error) {
 		}
 	}
 	for _, stored := range slices.Sorted(maps.Keys(weights.tensors)) {
-		if !b.used[stored] && !spare.MatchString(stored) {
+		if !b.used[stored] && !spare.MatchString(stored) && !c.isDraft(stored) {
 			return nil, fmt.Errorf("the weight %q has no place in a %s model with these settings, so the model is not supported", stored, c.family)
 		}
 	}
@@ -108,11 +106,7 @@ func decoded(v *npu.Value, format int) *npu.Value {
 
 // narrow returns a weight's values, in a type no wider than they need.
 func (b *builder) narrow(name string, shape ...int) *npu.Value {
-	v := decoded(b.stored(name, shape...))
-	if b.weights != nil && b.weights.interleaved && (strings.Contains(name, ".q_proj.") || strings.Contains(name, ".k_proj.")) {
-		v = npu.Reshape(npu.Transpose(npu.Reshape(v, shape[0]/b.headSize, b.headSize/2, 2, -1), 0, 2, 1, 3), shape...)
-	}
-	return v
+	return b.pairsApart(name, decoded(b.stored(name, shape...)))
 }
 
 func (b *builder) weight(name string, shape ...int) *npu.Value {

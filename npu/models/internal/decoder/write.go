@@ -14,7 +14,7 @@ import (
 
 // Window returns the graph from input_ids to logits for one sequence, cut to the model's context.
 func (m *Model) Window(tokens int) (*npu.Graph, error) {
-	return (&builder{Model: m, Step: Step{Tokens: min(tokens, m.positions)}}).build()
+	return (&builder{Model: m, Step: Step{Tokens: min(tokens, m.positions)}, everyForm: true}).build()
 }
 
 // passageTokens is the length of the passages that [Model.Write] makes side by side.
