@@ -45,15 +45,8 @@ func TestLanguageModelsAgreeWithTransformers(t *testing.T) {
 				return
 			}
 			for _, tokens := range []int{1, 3, 100} {
-				g := orFatal(models.Load(c.Path, models.Shape("input_ids", 1, tokens)))(t)
-				var parameters int64
-				for _, v := range orFatal(g.Primitives())(t).Nodes() {
-					if v.Op().Kind == npu.KindConst && v.Data() == nil {
-						parameters += int64(v.Shape().Len())
-					}
-				}
-				if parameters != c.Parameters {
-					t.Errorf("%d tokens: %d parameters, want %d", tokens, parameters, c.Parameters)
+				if got := parameters(t, c.Path, tokens); got != c.Parameters {
+					t.Errorf("%d tokens: %d parameters, want %d", tokens, got, c.Parameters)
 				}
 			}
 		})

@@ -404,12 +404,23 @@ def small_cases():
             yield case(f"{name}.gguf", OUT / f"{name}.gguf", expected)
 
 
+def count_parameters(config):
+    with torch.device("meta"):
+        return tf.AutoModelForCausalLM.from_config(config).num_parameters()
+
+
+def check_published_counts():
+    listed = Path(__file__).with_name("published_configs.json")
+    for name, model in json.loads(listed.read_text()).items():
+        fields = model["config"].get("text_config", model["config"])
+        count = count_parameters(tf.AutoConfig.for_model(**fields))
+        assert count == model["parameters"], f"{name} has {count} parameters"
+
+
 def counted_cases():
     for name, (family, fields) in COUNTED.items():
         config = tf.AutoConfig.for_model(family, **fields)
-        with torch.device("meta"):
-            count = tf.AutoModelForCausalLM.from_config(config).num_parameters()
-        path = name
+        count, path = count_parameters(config), name
         if not name.startswith("zoo:"):
             config.save_pretrained(OUT / name)
             path = str(OUT / name / "config.json")
@@ -435,5 +446,6 @@ torch.set_grad_enabled(False)
 torch.set_num_threads(1)
 tf.logging.set_verbosity_error()
 tf.logging.disable_progress_bar()
+check_published_counts()
 cases = [*small_cases(), *counted_cases(), *published_cases(sys.argv[2:])]
 (OUT / "cases.json").write_text(json.dumps(cases))
