@@ -2,8 +2,11 @@ package npu
 
 import (
 	"cmp"
+	"encoding/binary"
 	"fmt"
+	"hash/maphash"
 	"maps"
+	"math"
 	"reflect"
 	"slices"
 
@@ -49,6 +52,8 @@ func (a Attrs) sortedKeys(keys []string) []string {
 	return keys
 }
 
+var keySeed = maphash.MakeSeed()
+
 func (a Attrs) appendKey(key []byte) []byte {
 	for _, name := range a.sortedKeys(make([]string, 0, 8)) {
 		key = append(append(key, name...), '=')
@@ -59,8 +64,10 @@ func (a Attrs) appendKey(key []byte) []byte {
 			key = lists.AppendKey(key, value...)
 		case DType:
 			key = append(key, byte(value))
+		case float64:
+			key = binary.AppendUvarint(key, math.Float64bits(value))
 		default:
-			key = fmt.Append(key, value, ";")
+			key = binary.AppendUvarint(key, maphash.Comparable(keySeed, value))
 		}
 	}
 	return append(key, 0)

@@ -303,9 +303,9 @@ func (g *Graph) add(op *Op, name string, attrs Attrs, inputs []*Value) *Value {
 	g.spare = g.spare[1:]
 	v.graph, v.index, v.op, v.attrs, v.inputs = g, len(g.nodes), op, attrs, inputs
 	if g.setName(v, name); g.source != nil {
-		v.source = *g.source
+		v.source = g.source
 	} else {
-		v.source = v.ownSource()
+		v.source = new(v.ownSource())
 	}
 	g.nodes = append(g.nodes, v)
 	return v
@@ -338,7 +338,7 @@ func (e *nodeError) Unwrap() error { return e.err }
 
 func (g *Graph) fail(v *Value, err error) *Value {
 	v.dtype, v.shape = 0, nil
-	g.setErr(&nodeError{v.source, err})
+	g.setErr(&nodeError{*v.source, err})
 	return v
 }
 

@@ -39,7 +39,7 @@ func TestShapesAreInferred(t *testing.T) {
 		t.Fatal(err)
 	}
 	for i, o := range primitives.outputs {
-		if old := g.outputs[i].Value; !slices.Equal(o.Value.shape, old.shape) || o.Value.source != old.source {
+		if old := g.outputs[i].Value; !slices.Equal(o.Value.shape, old.shape) || o.Value.Source() != old.Source() {
 			t.Errorf("%v expands to %v", old, o.Value)
 		}
 	}

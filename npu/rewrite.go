@@ -32,7 +32,7 @@ func (g *Graph) Rewrite(rule func(old *Value, in []*Value) *Value) (*Graph, erro
 			for i, operand := range v.inputs {
 				in[i] = replacement[operand.index]
 			}
-			out.source = &v.source
+			out.source = v.source
 			if replacement[at] = rule(v, in); replacement[at] == nil {
 				replacement[at] = out.keep(v, in)
 			}

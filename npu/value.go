@@ -14,9 +14,9 @@ type Value struct {
 	op     *Op
 	attrs  Attrs
 	inputs []*Value
-	source Source
-	dtype  DType // zero if the node, or one before it, is faulty
-	varies bool  // it depends on an input
+	source *Source // shared with the nodes of the same operator
+	dtype  DType   // zero if the node, or one before it, is faulty
+	varies bool    // it depends on an input
 	shape  Shape
 	data   *Tensor
 }
@@ -51,7 +51,7 @@ func (v *Value) Named(name string) *Value {
 	g := v.graph
 	g.mutex.Lock()
 	defer g.mutex.Unlock()
-	old, alone := v.source, g.source == nil && v.source == v.ownSource()
+	old, alone := *v.source, g.source == nil && *v.source == v.ownSource()
 	if !g.inputNames[v.name] { // An input may have the same name.
 		delete(g.names, v.name)
 	}
@@ -59,15 +59,15 @@ func (v *Value) Named(name string) *Value {
 	switch renamed := (Source{Name: v.name, Type: old.Type}); {
 	case g.compounds[old]:
 		for _, part := range g.nodes {
-			if part.source == old {
-				part.source = renamed
+			if *part.source == old {
+				part.source = &renamed
 			}
 		}
 	case alone:
-		v.source = renamed
+		v.source = &renamed
 	}
 	if fault, ok := errors.AsType[*nodeError](g.err); ok && fault.source == old {
-		g.err = &nodeError{v.source, fault.err}
+		g.err = &nodeError{*v.source, fault.err}
 	}
 	return v
 }
@@ -85,7 +85,12 @@ func (v *Value) Attrs() Attrs { return v.attrs.clone() }
 func (v *Value) Inputs() []*Value { return copyOf(v.inputs) }
 
 // Source returns the operator of the user's model that the node is part of.
-func (v *Value) Source() Source { return v.source }
+func (v *Value) Source() Source {
+	if v.source == nil {
+		return Source{}
+	}
+	return *v.source
+}
 
 // DType returns the element type, or zero if the node is faulty.
 func (v *Value) DType() DType { return v.dtype }

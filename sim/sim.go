@@ -24,6 +24,8 @@ type Option func(*settings)
 type settings struct {
 	ctx       context.Context
 	unchecked bool
+	// compiled says that the program has just passed the checker.
+	compiled bool
 	// alone keeps a run to one thread, as the others have samples of their own.
 	alone bool
 	walk  *Walk
@@ -34,6 +36,9 @@ func WithContext(ctx context.Context) Option { return func(s *settings) { s.ctx 
 
 // AllowOverflow has a run give its outputs even if the device's arithmetic has spoilt them, so that the damage can be studied.
 func AllowOverflow() Option { return func(s *settings) { s.unchecked = true } }
+
+// JustCompiled has [Time] rely on the check with which every compilation ends. Do not give it for a program that has been changed since.
+func JustCompiled() Option { return func(s *settings) { s.compiled = true } }
 
 func newSettings(opts []Option) settings {
 	return *lists.Configure(&settings{ctx: context.Background()}, opts)
@@ -75,8 +80,11 @@ func Run(p *program.Program, feed npu.Feed, opts ...Option) (*Result, error) {
 // Time checks a program and gives its profile. It needs no inputs and no weights,
 // and accepts a program that does not fit.
 func Time(p *program.Program, opts ...Option) (*Profile, error) {
-	if err := p.Check(); err != nil {
-		return nil, err
+	s := newSettings(opts)
+	if !s.compiled || p == nil {
+		if err := p.Check(); err != nil {
+			return nil, err
+		}
 	}
-	return newProfile(newSettings(opts).ctx, p)
+	return newProfile(s.ctx, p)
 }

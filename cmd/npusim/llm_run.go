@@ -30,6 +30,9 @@ func (l *llmJob) run(ctx context.Context, console streams) error {
 	if l.Prompt != "" && os.Getenv("GOGC") == "" {
 		// The heap is nearly all weights, which cost little to collect around. By default it would grow to twice their size.
 		defer debug.SetGCPercent(debug.SetGCPercent(10))
+	} else if l.Perplexity == "" && l.Calib == "" && os.Getenv("GOGC") == "" {
+		// Timing makes much garbage and keeps little.
+		defer debug.SetGCPercent(debug.SetGCPercent(800))
 	}
 	result, err := l.measure(ctx, console)
 	if err != nil {

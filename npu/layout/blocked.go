@@ -7,8 +7,8 @@ import "slices"
 func Blocked(shape []int, rows, cols int, blocksByColumn, elementsByColumn bool) Layout {
 	lead, height, width := shape[:len(shape)-2], shape[len(shape)-2], shape[len(shape)-1]
 	down, across := CeilDiv(height, rows), CeilDiv(width, cols)
-	rowDigits := []Digit{{Size: down, Stride: across * rows * cols}, {Size: rows, Stride: cols}}
-	colDigits := []Digit{{Size: across, Stride: rows * cols}, {Size: cols, Stride: 1}}
+	digits := &[4]Digit{{Size: down, Stride: across * rows * cols}, {Size: rows, Stride: cols}, {Size: across, Stride: rows * cols}, {Size: cols, Stride: 1}}
+	rowDigits, colDigits := digits[:2:2], digits[2:]
 	if blocksByColumn {
 		rowDigits[0].Stride, colDigits[0].Stride = rows*cols, down*rows*cols
 	}
@@ -19,7 +19,7 @@ func Blocked(shape []int, rows, cols int, blocksByColumn, elementsByColumn bool)
 		colDigits = []Digit{{Size: across * cols, Stride: 1}}
 	}
 	single := func(d Digit) bool { return d.Size == 1 }
-	l := Dense(append(slices.Clone(lead), down*rows*across*cols)...)
-	l.Axes = append(l.Axes[:len(lead)], Axis{height, slices.DeleteFunc(rowDigits, single)}, Axis{width, slices.DeleteFunc(colDigits, single)})
+	l := Dense(append(append(make([]int, 0, 8), lead...), down*rows*across*cols, 1)...)
+	l.Axes[len(lead)], l.Axes[len(lead)+1] = Axis{height, slices.DeleteFunc(rowDigits, single)}, Axis{width, slices.DeleteFunc(colDigits, single)}
 	return l
 }

@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"npulab/internal/abort"
+	"npulab/internal/lists"
 	"npulab/npu/tile"
 )
 
@@ -66,23 +67,31 @@ func (p *partial) lacks(read touched) bool {
 // checkCover finds tensors that are written only in part, and then read or given out. Views that
 // differ cannot be laid over each other, so it then goes by how many elements each one touches.
 func (p *Program) checkCover() error {
-	partials, whole := map[int]*partial{}, map[int]bool{}
+	partials, whole := make([]*partial, len(p.Tensors)), make([]bool, len(p.Tensors))
+	writtenParams := lists.Map(p.Routines, (*Routine).WrittenParams)
+	lengths := map[string][]int{} // Like calls write as many elements of each view.
 	for i := range p.Calls {
 		call := &p.Calls[i]
-		r := p.Routines[call.Callee]
-		for param, writes := range r.WrittenParams() {
+		r, key := p.Routines[call.Callee], call.Key()
+		if lengths[key] == nil {
+			lengths[key] = make([]int, len(r.Params))
+		}
+		for param, writes := range writtenParams[call.Callee] {
 			id := call.Args[param].Tensor
 			switch written := partials[id]; {
 			case r.Params[param].Updates != "":
 				if written != nil {
 					return fmt.Errorf("routine %s, called for %q, updates %s", r.Name, call.Sources[0].Name, p.describeHole(id, written))
 				}
+			case writes && lengths[key][param] >= p.Tensors[id].Len:
+				whole[id], partials[id] = true, nil
 			case writes && !whole[id]:
-				if written == nil {
+				part := touchedBy(r, call, param, true)
+				if lengths[key][param] = part.len(); written == nil {
 					written = &partial{byView: map[string]int{}}
 					partials[id] = written
 				}
-				if written.add(touchedBy(r, call, param, true)); written.len >= p.Tensors[id].Len {
+				if written.add(part); written.len >= p.Tensors[id].Len {
 					whole[id], partials[id] = true, nil
 				}
 			case !writes && written != nil:

@@ -16,23 +16,30 @@ type reuse struct {
 	param int
 	// distinct is the bytes of the view, and traffic those that the copy moves in all.
 	distinct, traffic float64
-	loops             []*tile.Loop
-	iterations        []float64 // of each loop
-	tiles             []float64 // the same, but a last tile that is short counts as a part of one
-	moves             []bool    // whether each loop moves the operand
-	// rereads is how often each loop comes back to the same bytes. The cores of a wave share one reading.
-	rereads []float64
+	*around
+	moves [tile.MaxDepth]bool // whether each loop moves the operand
 	// scattered is the bytes over which indices may spread the traffic, or 0.
 	scattered float64
 }
 
+// around is the loops that a statement is in.
+type around struct {
+	depth int
+	loops [tile.MaxDepth]*tile.Loop
+	// iterations are those of each loop. tiles are the same, but a last tile that is short counts as a part of one.
+	iterations, tiles [tile.MaxDepth]float64
+	// rereads is how often each loop comes back to the same bytes. The cores of a wave share one reading.
+	rereads [tile.MaxDepth]float64
+}
+
 // missShares returns the share of each parameter's traffic that misses a cache of the given size.
 func (s *site) missShares(size float64) []float64 {
-	reuses := s.reuses(nil, s.routine.Body, reuse{})
+	walker := *s
+	reuses := walker.reuses(make([]reuse, 0, 8), s.routine.Body, new(around), new(cost))
 	missed, traffic := make([]float64, len(s.routine.Params)), make([]float64, len(s.routine.Params))
 	for _, r := range reuses {
 		misses := r.distinct
-		for depth, moves := range r.moves {
+		for depth, moves := range r.moves[:r.depth] {
 			if !moves && touchedInIteration(reuses, depth) > size {
 				misses *= r.rereads[depth]
 			}
@@ -52,7 +59,7 @@ func (s *site) missShares(size float64) []float64 {
 // touchedInIteration returns the distinct bytes of one iteration of the loop at a depth.
 func touchedInIteration(reuses []reuse, depth int) (bytes float64) {
 	for _, r := range reuses {
-		if depth >= len(r.moves) {
+		if depth >= r.depth {
 			continue
 		}
 		part := r.distinct
@@ -66,38 +73,54 @@ func touchedInIteration(reuses []reuse, depth int) (bytes float64) {
 	return bytes
 }
 
-func (s site) reuses(found []reuse, body []tile.Stmt, around reuse) []reuse {
+func (s *site) reuses(found []reuse, body []tile.Stmt, outer *around, c *cost) []reuse {
 	for i := range body {
 		switch stmt := &body[i]; stmt.Kind {
 		case tile.For:
 			grid, inner := tile.Grid(stmt)
-			deeper := reuse{iterations: slices.Clone(around.iterations), tiles: slices.Clone(around.tiles), rereads: slices.Clone(around.rereads)}
-			for i, l := range grid {
-				deeper.loops = append(slices.Clip(around.loops), grid[:i+1]...)
-				tiles, iterations := s.meanTrips(deeper.loops)
-				rereads := iterations
-				if l.Across != "" {
-					rereads = min(rereads, float64(s.waves(grid)))
+			deeper := *outer
+			for _, l := range grid {
+				at := deeper.depth
+				deeper.loops[at], deeper.depth = l, at+1
+				deeper.tiles[at], deeper.iterations[at] = s.meanTrips(deeper.loops[:at+1])
+				if deeper.rereads[at] = deeper.iterations[at]; l.Across != "" {
+					deeper.rereads[at] = min(deeper.rereads[at], float64(s.waves(grid)))
 				}
-				deeper.tiles, deeper.iterations, deeper.rereads = append(deeper.tiles, tiles), append(deeper.iterations, iterations), append(deeper.rereads, rereads)
 			}
-			if s.enterWave(grid, len(around.iterations), false); grid[0].MayBeEmpty() {
-				s.env.Extent[len(around.iterations)] = grid[0].Step
+			if s.enterWave(grid, outer.depth, false); grid[0].MayBeEmpty() {
+				s.env.Extent[outer.depth] = grid[0].Step
 			}
-			found = s.reuses(found, inner, deeper)
+			inside := *s
+			found = inside.reuses(found, inner, &deeper, c)
 		case tile.Do:
-			var c cost
-			s.cost(&c, stmt.Op)
-			for i, ref := range append([]tile.Ref{stmt.Op.Out}, stmt.Op.In...) {
-				if ref.Global && s.memoryOf(&ref) == s.machine.Global {
-					r := s.reuse(&ref, c.accesses[i].bytes*c.shares, around)
-					if stmt.Op.Pick != nil && len(stmt.Op.Pick.Axes) > 0 {
-						r.scattered, r.distinct, r.moves = r.distinct, min(r.distinct, r.traffic), slices.Repeat([]bool{true}, len(r.moves))
-					}
-					found = append(found, r)
-				}
+			found = s.reusesIn(found, stmt.Op, outer, c)
+		}
+	}
+	return found
+}
+
+func (s *site) reusesIn(found []reuse, op *tile.Op, outer *around, c *cost) []reuse {
+	costed := false
+	for i := range 1 + len(op.In) {
+		ref := &op.Out
+		if i > 0 {
+			ref = &op.In[i-1]
+		}
+		if !ref.Global || s.memoryOf(ref) != s.machine.Global {
+			continue
+		}
+		if !costed {
+			costed = true
+			s.cost(c, op)
+		}
+		r := s.reuse(ref, c.accesses[i].bytes*c.shares, outer)
+		if op.Pick != nil && len(op.Pick.Axes) > 0 {
+			r.scattered, r.distinct = r.distinct, min(r.distinct, r.traffic)
+			for depth := range r.moves {
+				r.moves[depth] = true
 			}
 		}
+		found = append(found, r)
 	}
 	return found
 }
@@ -114,17 +137,18 @@ func (s site) meanTrips(nest []*tile.Loop) (tiles, iterations float64) {
 	return tiles / max(runs, 1), max(iterations/max(runs, 1), 1)
 }
 
-func (s *site) reuse(ref *tile.Ref, bytes int, r reuse) reuse {
+func (s *site) reuse(ref *tile.Ref, bytes int, outer *around) reuse {
+	r := reuse{around: outer}
 	dtype, l := s.routine.Operand(s.call, ref)
 	lo, hi := l.Span()
 	r.param, r.distinct = ref.ID, float64(tile.StoredBytes(dtype, s.storedBits(ref), min(hi-lo, npu.Shape(l.Shape()).Len())))
 	r.traffic = float64(bytes)
-	for depth, iterations := range r.iterations {
+	for depth, iterations := range r.iterations[:r.depth] {
 		if slices.ContainsFunc(ref.Extent, func(e tile.Expr) bool { return e.Uses(depth) }) {
 			iterations = r.tiles[depth]
 		}
 		r.traffic *= iterations
-		r.moves = append(r.moves, slices.ContainsFunc(ref.Origin, func(e tile.Expr) bool { return e.Uses(depth) }))
+		r.moves[depth] = slices.ContainsFunc(ref.Origin, func(e tile.Expr) bool { return e.Uses(depth) })
 		for outer := 0; r.moves[depth] && outer < depth; outer++ { // a window moves with the loop that sets its start
 			r.moves[outer] = r.moves[outer] || slices.ContainsFunc(r.loops[depth].Starts, func(e tile.Expr) bool { return e.Uses(outer) })
 		}

@@ -93,6 +93,7 @@ func newLoad(s *site) *load {
 	return &load{
 		held: take(units), compute: take(units), transfer: take(units + links), firstTile: take(units), latencies: take(units),
 		loads: take(units), stores: take(units), drains: take(units), rings: take(len(r.Buffers)), repeats: 1, outside: 1,
+		cost: cost{accesses: make([]memoryAccess, 0, 4)},
 	}
 }
 

@@ -91,7 +91,7 @@ func (d *driver) timeStep(step models.Step) (*cost, error) {
 	if err != nil {
 		return nil, err
 	}
-	profile, err := sim.Time(p, sim.WithContext(d.ctx))
+	profile, err := sim.Time(p, sim.WithContext(d.ctx), sim.JustCompiled())
 	if err != nil {
 		return nil, err
 	}

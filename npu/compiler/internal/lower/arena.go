@@ -29,7 +29,10 @@ func (b *Block) End() int { return b.Offset + b.Bytes }
 func (b *Block) Fit(others []*Block, align int) {
 	b.Offset = 0
 	for _, other := range others {
-		if other.First <= b.Last && b.First <= other.Last && other.Offset < b.End() {
+		if other.Offset >= b.End() {
+			return
+		}
+		if other.First <= b.Last && b.First <= other.Last {
 			b.Offset = max(b.Offset, layout.RoundUp(other.End(), align))
 		}
 	}
@@ -69,8 +72,8 @@ func Pack(blocks []*Block, align, room int) (end int) {
 // packInOrder forgets the blocks that have ended, if they come in the order of time.
 func packInOrder(blocks []*Block, align int, byTime bool) (end int) {
 	var placed []*Block
-	for _, b := range blocks {
-		if byTime {
+	for i, b := range blocks {
+		if byTime && i%16 == 0 { // Fit passes over them too, only more slowly.
 			placed = slices.DeleteFunc(placed, func(other *Block) bool { return other.Last < b.First })
 		}
 		b.Fit(placed, align)

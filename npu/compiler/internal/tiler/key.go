@@ -5,6 +5,7 @@ import (
 	"math"
 
 	"npulab/internal/lists"
+	"npulab/npu"
 	"npulab/npu/tile"
 )
 
@@ -12,6 +13,14 @@ import (
 type key []byte
 
 func newKey(kind string) key { return make(key, 0, 512).text(kind) }
+
+// numberOf stands for a kind of product in a key.
+func (t *tiler) numberOf(p npu.Product) int {
+	if _, known := t.products[p]; !known {
+		t.products[p] = len(t.products)
+	}
+	return t.products[p]
+}
 
 func (k key) text(s string) key { return append(append(k, s...), 0) }
 

@@ -137,7 +137,7 @@ func (t *tiler) planMatMul(p *matMulProblem) (_ *search.Plan, lacking []string, 
 		units, lacking = []*machine.Unit{t.machine.Host}, []string{fmt.Sprintf("products of %v by %v", p.a.dtype, p.b.dtype)}
 	}
 	operands := slices.Concat([]operand{p.a, p.b, p.out}, p.requantize.extra, p.epilogue.extra, p.scales)
-	problem := newKey("product").text(fmt.Sprint(p.product.Exact())).flag(p.packable).ints(p.image...).text(p.weightsIn).float(p.storedBits).
+	problem := newKey("product").ints(t.numberOf(p.product.Exact())).flag(p.packable).ints(p.image...).text(p.weightsIn).float(p.storedBits).
 		ints(p.positions, int(p.sums), int(p.widen.to), int(p.epilogue.product)).steps(p.requantize.steps).steps(p.epilogue.steps)
 	plan, err := t.start(problem.operands(operands...), func() []search.Space { return t.productSpaces(p, units) })
 	return plan, lacking, err

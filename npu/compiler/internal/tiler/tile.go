@@ -45,6 +45,7 @@ type tiler struct {
 	scalars  map[*npu.Value]*npu.Tensor // the constants of one element that have been evaluated
 	starts   map[string]*search.Plan    // by problem
 	fuses    map[string]bool            // by the key of a group of parts, whether they share a kernel
+	products map[npu.Product]int
 	kernels  search.KernelSet
 	names    map[string]bool    // of tensors
 	sources  map[npu.Source]int // positions in the model
@@ -57,7 +58,7 @@ func newTiler(g *rewrite.Graph, searcher *search.Searcher, opts Options) *tiler 
 		tensors: map[storedValue]int{}, scalars: map[*npu.Value]*npu.Tensor{},
 		concats: map[*npu.Value]bool{}, joins: map[*npu.Value]*joining{},
 		sides: branch.Of(g.Graph), flags: map[*npu.Value]int{}, required: map[*npu.Value]*npu.Value{},
-		starts: map[string]*search.Plan{}, fuses: map[string]bool{}, names: map[string]bool{}, sources: map[npu.Source]int{},
+		starts: map[string]*search.Plan{}, fuses: map[string]bool{}, products: map[npu.Product]int{}, names: map[string]bool{}, sources: map[npu.Source]int{},
 	}
 	nodes := g.Nodes()
 	t.views = make(map[*npu.Value]view, len(nodes)/2)

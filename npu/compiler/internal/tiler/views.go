@@ -116,10 +116,12 @@ type layoutChange func(layout.Layout) (layout.Layout, bool)
 
 func layoutChanges(v *npu.Value) (changes []layoutChange) {
 	add := func(change layoutChange) { changes = append(changes, change) }
-	attrs, shape := v.Attrs(), v.Shape()
+	shape := v.Shape()
+	if v.Op().Name == "Reshape" { // the commonest, which needs no copy of its attributes
+		return []layoutChange{func(l layout.Layout) (layout.Layout, bool) { return l.Reshape(shape...) }}
+	}
+	attrs := v.Attrs()
 	switch v.Op().Name {
-	case "Reshape":
-		add(func(l layout.Layout) (layout.Layout, bool) { return l.Reshape(shape...) })
 	case "Transpose":
 		add(func(l layout.Layout) (layout.Layout, bool) { return l.Transpose(attrs.Ints("perm")), true })
 	case "Broadcast":
