@@ -134,7 +134,7 @@ func (t *reasonTally) reasons(p *program.Program, timed *timing.Result) *Reasons
 	t.critical[Share{Cause: "launch"}] = int64(p.Device.LaunchCycles)
 	for _, call := range timed.Calls {
 		if !call.Skipped {
-			t.critical[Share{Cause: "launch"}] += int64(p.Device.CallCycles)
+			t.critical[Share{Cause: "launch"}] += int64(call.Starting)
 		}
 	}
 	r.CriticalPath = largestFirst(t.critical)

@@ -122,7 +122,7 @@ var untried = []string{
 	"FloorPow2", "Prune",
 	"QConv", "QMatMul", "OnlineAttention", "DecodeBlocks", "DequantizeGroups", "DFT", "Requantize", "RequantizeShort", "RequantizeSingle",
 	"BitwiseAnd", "BitwiseOr", "BitwiseXor", "CumProd", "Expm1", "Log1p", "Mod", "FMod", "GatherND", "ScatterND", "TopK", "Lookup",
-	"Exp2", "Log2", "FMax", "FMin", "ReduceFMax", "ReduceFMin", "If", "NonZero", "NonMaxSuppression", "RoiAlign",
+	"Exp2", "Log2", "FMax", "FMin", "ReduceFMax", "ReduceFMin", "If", "Experts", "SortChoices", "NonZero", "NonMaxSuppression", "RoiAlign",
 }
 
 func TestOpenVINOTakesEveryOperatorInEveryType(t *testing.T) {

@@ -37,6 +37,13 @@ func (c cases) special(op string, shape []int, axis int, anyType npu.DType) *npu
 		regions := npu.Concat(1, c.uniform(npu.F32, -4, 6, 3, 2), c.uniform(npu.F32, 6, 12, 3, 2))
 		corners, _ := ref.Eval(regions)
 		return c.g.Apply(op, attrs, c.any(npu.F32, 2, 2, c.size(), c.size()), c.g.Const("", corners), c.uniform(npu.I64, 0, 2, 3), c.scales())
+	case "Experts":
+		groups, each := 1+c.IntN(3), 1+c.IntN(4)
+		return npu.Experts(c.any(anyType, append([]int{groups * each}, shape...)...), c.uniform(npu.I64, -float64(each), float64(each), groups, 1+c.IntN(5)))
+	case "SortChoices":
+		groups, each, tokens, k := 1+c.IntN(3), 1+c.IntN(4), 1+c.IntN(7), 1+c.IntN(3)
+		return c.g.Apply(op, npu.Attrs{"experts": groups * each, "groups": groups, "blocks": tokens * k, "rows": 1 + c.IntN(4)},
+			c.uniform(npu.I64, 0, float64(groups*each), tokens, k))
 	case "DFT":
 		return c.g.Apply(op, nil, c.any(npu.F32, append(shape, 2)...))
 	case "CumSum", "CumProd":

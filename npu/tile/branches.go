@@ -65,7 +65,13 @@ func (m *Module) Branches() [][]Side {
 // touched yields the tensors that a call writes, or those that it reads, with their views, some of them more than once.
 func (m *Module) touched(call *Call, writes bool) iter.Seq2[int, *Layout] {
 	return func(yield func(int, *Layout) bool) {
-		for op := range Ops(m.Kernels[call.Callee].Body) {
+		k := m.Kernels[call.Callee]
+		for param := range k.Params {
+			if ids := k.Picker(param); ids >= 0 && !writes && !yield(call.Args[ids].Tensor, &call.Args[ids].Layout) {
+				return
+			}
+		}
+		for op := range Ops(k.Body) {
 			for ref := range op.Refs() {
 				if ref.Global && (ref == &op.Out) == writes && !yield(call.Args[ref.ID].Tensor, &call.Args[ref.ID].Layout) {
 					return

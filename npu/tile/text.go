@@ -109,7 +109,7 @@ func writeCall(b *strings.Builder, c *Call, callee *Signature, tensors []string)
 // Heading returns the form "matmul0(a: i8, b: i4; m, n)".
 func (s *Signature) Heading() string {
 	params := lists.Map(s.Params, func(p Param) string {
-		return fmt.Sprintf("%s: %v%s", lex.Quote(p.Name), p.DType, storedIn(p.StoredBits)+in(p.Memory)+updates(p.Updates))
+		return fmt.Sprintf("%s: %v%s", lex.Quote(p.Name), p.DType, storedIn(p.StoredBits)+in(p.Memory)+updates(p.Updates)+pickedBy(p.PickedBy))
 	})
 	return lex.Quote(s.Name) + "(" + strings.Join(params, ", ") + clause("; ", lists.Map(s.Sizes, lex.QuoteVariable)) + ")"
 }

@@ -117,6 +117,8 @@ type Param struct {
 	// Updates, if set, says that the kernel changes the tensor in place: it may read it, and what it does not write stays.
 	// Parameters with the same name here are views of one tensor.
 	Updates string `json:"updates,omitempty"`
+	// PickedBy, if set, names the parameter whose ids say where each index of the first axis lies. See [Signature.Picker].
+	PickedBy string `json:"picked_by,omitempty"`
 }
 
 // Kernel is loops over tiles. A tile is a variable: any operation may write it,

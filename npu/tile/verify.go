@@ -1,6 +1,7 @@
 package tile
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"slices"
@@ -40,7 +41,7 @@ func (k *Kernel) Verify() error {
 		err = k.verifyBody(k.Body, nil, 0)
 	}
 	if err == nil {
-		err = k.verifyReads()
+		err = cmp.Or(k.verifyPickers(), k.verifyReads())
 	}
 	if err != nil {
 		return fmt.Errorf("%s: %w", k.title("kernel", k.Name), err)

@@ -103,7 +103,13 @@ func (c *extents) inBounds(r *Ref, mayLeave bool) error {
 		return fmt.Errorf("the view for %s has rank %d, not %d", name, len(l.Axes), len(r.Origin))
 	}
 	for a := range l.Axes {
-		if from, n, size := c.env.Eval(r.Origin[a]), c.env.Eval(r.Extent[a]), l.Axes[a].Size; n < 1 || !mayLeave && (from < 0 || n > size-from) {
+		from, n, size := c.env.Eval(r.Origin[a]), c.env.Eval(r.Extent[a]), l.Axes[a].Size
+		if a == 0 && r.Global && c.Params[r.ID].PickedBy != "" {
+			if size = c.CountPicks(c.call, r.ID); n > 1 {
+				return fmt.Errorf("it takes %d picks of %s at once, and each has an address of its own", n, name)
+			}
+		}
+		if n < 1 || !mayLeave && (from < 0 || n > size-from) {
 			err := fmt.Errorf("out of bounds: it takes %d elements from index %d on axis %d of %s, which has %d", n, from, a, name, size)
 			return &BoundsError{err, c.call, r, c.env}
 		}

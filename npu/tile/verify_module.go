@@ -122,7 +122,7 @@ func (m *Module) verifyArgs(k *Kernel, call *Call) error {
 			return err
 		}
 	}
-	return nil
+	return m.verifyPicks(k, call)
 }
 
 // Accepts reports why a view of a tensor cannot be given for the parameter.
@@ -154,8 +154,13 @@ func (m *Module) verifyFlow(k *Kernel, call *Call, written []bool) (fault error)
 	}
 	for op := range Ops(k.Body) {
 		for _, r := range op.reads() {
-			if r.Global && !written[call.Args[r.ID].Tensor] {
-				fault = worse(fault, unwritten("it reads tensor %s, which nothing has written", m.Tensors[call.Args[r.ID].Tensor].Name))
+			if !r.Global {
+				continue
+			}
+			for _, param := range []int{r.ID, k.Picker(r.ID)} {
+				if param >= 0 && !written[call.Args[param].Tensor] {
+					fault = worse(fault, unwritten("it reads tensor %s, which nothing has written", m.Tensors[call.Args[param].Tensor].Name))
+				}
 			}
 		}
 		if op.Out.Global {

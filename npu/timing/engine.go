@@ -29,9 +29,18 @@ type engine struct {
 	key    []byte
 }
 
+// starting is how long a call takes to start. The ids of picked parameters must arrive from global memory before any address is known.
+func (t *Timer) starting(r *program.Routine) Cycles {
+	cycles := t.machine.CallCycles
+	if r.Picks() {
+		cycles += memoryAccess{memory: t.machine.Global}.readLatency()
+	}
+	return Cycles(cycles)
+}
+
 func (t *Timer) run(ctx context.Context, r *program.Routine, call *tile.Call, start Cycles, log *[]Entry) (*CallResult, error) {
 	units := len(t.machine.Units)
-	e := &engine{site: t.site(r, call), now: start + Cycles(t.machine.CallCycles), log: log, links: make([]Cycles, countLinks(t.machine)), counters: make([]Cycles, 2*units)}
+	e := &engine{site: t.site(r, call), now: start + t.starting(r), log: log, links: make([]Cycles, countLinks(t.machine)), counters: make([]Cycles, 2*units)}
 	e.whole.site = e.site
 	e.busy, e.stalled = e.counters[:units], e.counters[units:]
 	for lane := range units {
@@ -65,14 +74,14 @@ func (t *Timer) run(ctx context.Context, r *program.Routine, call *tile.Call, st
 			break
 		}
 	}
-	end := start + Cycles(t.machine.CallCycles)
+	end := start + t.starting(r)
 	for _, q := range e.queues {
 		if q.pc < len(q.code) {
 			return nil, fmt.Errorf("routine %s deadlocks on token %s", r.Name, r.Tokens[q.code[q.pc].token].Name)
 		}
 		end = max(end, q.landed)
 	}
-	result := &CallResult{Cycles: end - start, Busy: e.busy, Stalled: e.stalled}
+	result := &CallResult{Cycles: end - start, Starting: t.starting(r), Busy: e.busy, Stalled: e.stalled}
 	if e.why != nil {
 		t.accounts[result] = e.why.close(end)
 	}

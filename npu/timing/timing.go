@@ -62,6 +62,8 @@ type Result struct {
 // CallResult is the timing of one call. Like calls share one.
 type CallResult struct {
 	Cycles Cycles
+	// Starting is the part of Cycles before any unit can work.
+	Starting Cycles
 	// Busy and Stalled are for one copy of each unit, in the order of [Timeline.Lanes].
 	// A unit is stalled while it waits for a semaphore.
 	Busy, Stalled []Cycles

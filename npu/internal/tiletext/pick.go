@@ -36,3 +36,11 @@ func updates(l *lex.Line) string {
 	}
 	return l.Name("a name for the tensor")
 }
+
+func pickedBy(l *lex.Line) string {
+	if !l.Word("picked") {
+		return ""
+	}
+	l.Keyword("by")
+	return l.Name("the parameter that holds the ids")
+}

@@ -35,7 +35,7 @@ func (s *scope) signature(l *lex.Line) {
 	for more := l.AtName(); more; more = l.Mark(",") {
 		name := s.operands.declare(l, l.Name("a parameter's name"))
 		l.Need(":")
-		s.Params = append(s.Params, tile.Param{Name: name, DType: graphtext.DType(l), StoredBits: storedBits(l), Memory: s.onChip(s.home(l)), Updates: updates(l)})
+		s.Params = append(s.Params, tile.Param{Name: name, DType: graphtext.DType(l), StoredBits: storedBits(l), Memory: s.onChip(s.home(l)), Updates: updates(l), PickedBy: pickedBy(l)})
 	}
 	if !l.Mark(";") {
 		l.Need(")")

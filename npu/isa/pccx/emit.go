@@ -35,6 +35,9 @@ func emit(ctx context.Context, p *program.Program, first, end int) (_ *Listing, 
 			source := p.Calls[i].Sources[0]
 			abort.Withf("node %q (%s) lies in a branch of an If, and pccx has no instruction that branches; fix the choice with --value", source.Name, source.Type)
 		}
+		if source := p.Calls[i].Sources[0]; p.Routines[p.Calls[i].Callee].Picks() {
+			abort.Withf("node %q (%s) takes its addresses from a router's choices, and a pccx listing has only fixed ones; run the program on npu_sim", source.Name, source.Type)
+		}
 		if err := abort.Try(func() { e.emitCall(i) }); err != nil {
 			source := p.Calls[i].Sources[0]
 			abort.Withf("cannot write node %q (%s) in pccx instructions: %w", source.Name, source.Type, err)

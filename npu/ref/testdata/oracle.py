@@ -97,6 +97,24 @@ def gather_nd(a, x, i):
     return x[tuple(np.moveaxis(i.astype(int), -1, 0))]
 
 
+def experts(a, w, ids):
+    groups = w.reshape(len(ids), -1, *w.shape[1:])
+    return np.stack([group[row] for group, row in zip(groups, ids.astype(int))])
+
+
+def sort_choices(a, x):
+    each, room = a["experts"] // a["groups"], a["blocks"] * a["rows"]
+    slots, rows = np.zeros((a["groups"], room, 2)), np.zeros(x.size)
+    for group, own in enumerate(slots):
+        row = 0
+        for expert in range(each):
+            for choice in np.flatnonzero(x == group * each + expert):
+                own[row:] = expert, choice // x.shape[1]
+                rows[choice], row = group * room + row, row + 1
+            row += -row % a["rows"]
+    return np.r_[slots[:, :: a["rows"], 0].ravel(), slots[..., 1].ravel(), rows]
+
+
 def scatter_nd(a, x, i, updates):
     at = tuple(np.moveaxis(i.astype(int), -1, 0))
     if a["combine"]:
@@ -245,6 +263,8 @@ OPS = {op: plain(getattr(np, name)) for op, name in NUMPY_NAMES.items()} | {
     "DFT": lambda a, x: np.fft.fft(x @ [1, 1j])[..., None].view(float),
     "CumSum": lambda a, x: np.cumsum(x, a["axis"]),
     "CumProd": lambda a, x: np.cumprod(x, a["axis"]),
+    "Experts": experts,
+    "SortChoices": sort_choices,
     "GatherND": gather_nd,
     "ScatterND": scatter_nd,
     "Dot": dot,

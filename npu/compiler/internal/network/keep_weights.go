@@ -158,7 +158,7 @@ func (p *plan) stage(bundles []bundle, striped bool) {
 			t, home := &p.tensors[id], b.homes[at]
 			// A load that nothing hides may still pay, if it serves several stripes or cores.
 			waits := striped || t.preloaded || gains && home.Group.Copies > 1
-			if (waits || gains && i > 0) && t.multiplies && p.places[id].memory == nil && p.loadsDirectly(home) {
+			if (waits || gains && i > 0) && t.multiplies && !t.picked && p.places[id].memory == nil && p.loadsDirectly(home) {
 				if early := p.Prefetches && i > 0 && p.tryStaging(id, home, p.turns[i-1].first); !early && waits {
 					p.tryStaging(id, home, p.turns[i].first)
 				}

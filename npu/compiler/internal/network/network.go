@@ -67,6 +67,8 @@ type tensor struct {
 	multiplies bool
 	// preloaded says that the device's schedule loads these weights whole.
 	preloaded bool
+	// picked says that a call reads only the entries that its ids name, and holdsIDs that the tensor is those, which stay off the chip.
+	picked, holdsIDs bool
 	// part is the elements that each core would keep, if one of the homes is private.
 	part int
 }
@@ -218,6 +220,9 @@ func (n *network) describeTensors() {
 				t.bytes, t.multiplies = max(t.bytes, t.DType.Bytes(l.plan.PaddedWeights())), true
 				t.preloaded = l.plan.Preloads(t.Bytes())
 			}
+			if ids := m.Kernels[l.Callee].Picker(param); ids >= 0 {
+				t.picked, t.preloaded, n.tensors[l.Args[ids].Tensor].holdsIDs = true, false, true
+			}
 			for k, keeper := range n.keepers {
 				costs[arg.Tensor][k] += n.accessCost(&l, param, keeper)
 			}
@@ -227,7 +232,7 @@ func (n *network) describeTensors() {
 		t := &n.tensors[id]
 		for _, k := range lists.Indices(n.keepers) {
 			loads := t.Constant == nil || !math.IsInf(n.machine.CyclesPerByte(n.machine.Weights, n.keepers[k]), 1)
-			if !loads || t.port && !n.OnChip || t.StoredBits != 0 || len(t.users) == 0 || math.IsInf(costs[id][k], 1) {
+			if !loads || t.port && !n.OnChip || t.StoredBits != 0 || t.holdsIDs || len(t.users) == 0 || math.IsInf(costs[id][k], 1) {
 				continue
 			}
 			if t.inParts(n.keepers[k]) {

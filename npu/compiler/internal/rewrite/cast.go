@@ -22,7 +22,7 @@ func Cast(g *Graph) error {
 	if err := cmp.Or(refuseIdleArray(g), refuseUncosted(g)); err != nil {
 		return err
 	}
-	return g.Replace(g.Rewrite(func(old *npu.Value, in []*npu.Value) *npu.Value {
+	cast, err := g.Rewrite(func(old *npu.Value, in []*npu.Value) *npu.Value {
 		switch op := old.Op(); {
 		case g.IsConstant(old), op.Kernel != nil: // a user's kernel keeps its precision
 		case op.Kind == npu.KindDot:
@@ -35,7 +35,11 @@ func Cast(g *Graph) error {
 			return k.vectorOp(old, in)
 		}
 		return nil
-	}))
+	})
+	if err != nil {
+		return err
+	}
+	return g.Replace(onStacks(cast))
 }
 
 // caster gives the nodes of a graph the types of the units that will run them.

@@ -26,7 +26,7 @@ func arrayTypes(m *machine.Machine, a, b npu.DType) (_, _ npu.DType, unit *machi
 // dot gives a product the operand types and the rounding of the matrix unit that will run it, or else of the host.
 func (k *caster) dot(old *npu.Value, in []*npu.Value) *npu.Value {
 	g, p, was := in[0].Graph(), old.Product(), old.Inputs()
-	p.B.Sparsity = sparsityOf(in[1])
+	p.B.Sparsity = sparsityOf(in[1].Stack())
 	a, b, unit := arrayTypes(k.Machine, in[0].DType(), in[1].DType())
 	if unit != nil && k.spoils(old, a) {
 		if precision.IsOuterProduct(old) {
@@ -37,7 +37,7 @@ func (k *caster) dot(old *npu.Value, in []*npu.Value) *npu.Value {
 	if unit == nil { // with no rules, since the graph may have been another device's
 		return npu.Cast(g.ApplyNamed(old.Name(), "Dot", p.Exact().Attrs(), in...), old.DType())
 	}
-	in[0], in[1] = impose(in[0], a, was[0].IsConstant()), impose(in[1], b, was[1].IsConstant())
+	in[0], in[1] = impose(in[0], a, was[0].IsConstant()), impose(in[1], b, was[1].Stack().IsConstant())
 	if p = unit.Product(p.Of(a, b)); p.Stepwise || p.Quantizes {
 		in, p.Group = inGroups(in, p.Group, unit.Matrix.MaxGroup)
 	}

@@ -40,6 +40,9 @@ func Expand(g *Graph) error {
 		expanded, err = inDeviceFloats(g.Machine, expanded)
 	}
 	if err == nil {
+		expanded, err = onStacks(expanded)
+	}
+	if err == nil {
 		expanded, err = branch.Settle(expanded)
 	}
 	return g.Replace(expanded, err)

@@ -39,7 +39,7 @@ func inHalves(m *machine.Machine, g *npu.Graph) (*npu.Graph, error) {
 			return nil
 		}
 		rows := old.Shape()[len(old.Shape())-2]
-		if in[0].DType() != npu.I16 && !constant[old.Inputs()[1]] && rows < leastRowsToHalve {
+		if in[0].DType() != npu.I16 && !constant[old.Inputs()[1].Stack()] && rows < leastRowsToHalve {
 			return nil
 		}
 		h.extra = npu.Source{Name: old.Source().Name + "/low", Type: precision.ExtraPassType, Role: old.Source().Role}

@@ -29,10 +29,10 @@ func QuantizeProducts(g *Graph) error {
 		}
 		if v.Op().Kind == npu.KindDot {
 			a, b := v.Inputs()[0], v.Inputs()[1]
-			if quantized = quantized || b.DType() == npu.I4; isHalf(a) && isHalf(b) && !g.IsConstant(a) && !g.IsConstant(b) && gainsOnArray(g.Machine, v) {
+			if quantized = quantized || b.DType() == npu.I4; isHalf(a) && isHalf(b) && !g.IsConstant(a) && !g.IsConstant(b.Stack()) && gainsOnArray(g.Machine, v) {
 				inFloats[v] = true
 			}
-		} else if x, b := unquantized(v); x != nil && !g.IsConstant(b) && entryType(g.Machine) != 0 {
+		} else if x, b := unquantized(v); x != nil && !g.IsConstant(b.Stack()) && entryType(g.Machine) != 0 {
 			rescaled[v] = true
 		}
 	}

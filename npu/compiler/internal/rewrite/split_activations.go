@@ -49,8 +49,8 @@ func (g *Graph) couldSplit(v *npu.Value) bool {
 	if v.Op().Kind != npu.KindDot {
 		return false
 	}
-	m, x, wide := g.Machine, v.Inputs()[0], v.Inputs()[1]
-	if !isHalf(x) || wide.Op().Name != "Cast" || wide.Shape().Len() < fewestWeights || !g.IsConstant(wide) || g.InF32(v.Source()) {
+	m, x, wide := g.Machine, v.Inputs()[0], v.Inputs()[1].Stack()
+	if !isHalf(x) || wide.Op().Name != "Cast" || v.Inputs()[1].Shape().Len() < fewestWeights || !g.IsConstant(wide) || g.InF32(v.Source()) {
 		return false
 	}
 	stored := wide.Inputs()[0].DType()
@@ -63,7 +63,11 @@ func (g *Graph) couldSplit(v *npu.Value) bool {
 	}
 	array, _ := unit.Array(a, b)
 	p := unit.Product(v.Product().Of(a, b, v.Product().B.Scale)).Within(width(x))
-	return x.Shape().Len()/width(x) <= array.Block[machine.M] && p == p.Exact() && (array.Result == 0 || array.Result == npu.I32) && g.isExactDot(v)
+	rows := x.Shape().Len() / width(x)
+	if wide != v.Inputs()[1] { // each block is a product of its own
+		rows = x.Shape()[len(x.Shape())-2]
+	}
+	return rows <= array.Block[machine.M] && p == p.Exact() && (array.Result == 0 || array.Result == npu.I32) && g.isExactDot(v)
 }
 
 // digits has all rows' first digits, then their second, and so on. unit is the value of each row's first.
@@ -87,9 +91,9 @@ func digitsOf(x *npu.Value) digits {
 
 // times stands for a Dot of the operands.
 func (d digits) times(m *machine.Machine, in []*npu.Value, group int) (y *npu.Value) {
-	g, weights, axis := in[0].Graph(), in[1].Inputs()[0], len(in[0].Shape())-2
+	g, weights, axis := in[0].Graph(), in[1].Stack().Inputs()[0], len(in[0].Shape())-2
 	_, taken, _ := arrayTypes(m, npu.I8, weights.DType())
-	sums, rows := npu.Dot(d.rows, npu.Cast(weights, taken), append(in, nil)[2], group), in[0].Shape()[axis]
+	sums, rows := npu.Dot(d.rows, pickedAs(in[1], npu.Cast(weights, taken)), append(in, nil)[2], group), in[0].Shape()[axis]
 	for digit := rowDigits - 1; digit >= 0; digit-- {
 		part := npu.Cast(npu.Slice(sums, axis, digit*rows, rows, 1), npu.F32)
 		if y != nil {

@@ -40,7 +40,7 @@ func (g *Graph) partCounts(v *npu.Value) []int {
 	if attends {
 		path := g.scoringPath(v.Inputs()[0])
 		dot = path[len(path)-1]
-	} else if v.Op().Kind != npu.KindDot || len(v.Inputs()) > 3 {
+	} else if v.Op().Kind != npu.KindDot || len(v.Inputs()) > 3 || isPickedWeights(v.Inputs()[1]) {
 		return nil
 	}
 	left, right := dot.Inputs()[0], dot.Inputs()[1]

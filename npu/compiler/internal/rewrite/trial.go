@@ -2,6 +2,7 @@ package rewrite
 
 import (
 	"fmt"
+	"slices"
 
 	"npulab/internal/lists"
 	"npulab/npu"
@@ -54,16 +55,24 @@ func (t *trials) fastest(ways int, build func(way int) *npu.Value) (best int) {
 // standIns returns operands like a node's own in a new graph: dense inputs, and weights that are widened as its own are.
 func (t *trials) standIns(v *npu.Value) []*npu.Value {
 	g := npu.NewGraph("")
-	return lists.Map(v.Inputs(), func(in *npu.Value) *npu.Value {
+	var ids *npu.Value
+	var standIn func(in *npu.Value) *npu.Value
+	standIn = func(in *npu.Value) *npu.Value {
 		name := fmt.Sprint("x", len(g.Nodes()))
 		switch {
+		case isPickedWeights(in) && (ids == nil || slices.Equal(ids.Shape(), in.Shape()[:2])):
+			if ids == nil {
+				ids = g.Input("ids", npu.I32, in.Shape()[:2]...)
+			}
+			return npu.Experts(standIn(in.Stack()), ids)
 		case !t.IsConstant(in):
 			return g.Input(name, in.DType(), in.Shape()...)
 		case in.Op().Name == "Cast" && !in.Inputs()[0].DType().IsFloat():
 			return npu.Cast(g.ShapeOnly(name, in.Inputs()[0].DType(), in.Shape()...), in.DType())
 		}
 		return g.ShapeOnly(name, in.DType(), in.Shape()...)
-	})
+	}
+	return lists.Map(v.Inputs(), standIn)
 }
 
 // isExactDot reports whether a node is a product that a matrix unit runs, with no rule that a shorter sum or other operands would change.

@@ -30,6 +30,9 @@ func (c *Cut) View(param int, l layout.Layout, rows Rows) layout.Layout {
 
 // Cut returns that of a plan that came from a search, or nil if it has none.
 func (p *Plan) Cut() (best *Cut) {
+	if p.Kernel.Picks() { // its ids count from the first row
+		return nil
+	}
 	products, result := lower.CountOps(p.Kernel.Body, tile.MatMul), -1
 	for op := range tile.Ops(p.Kernel.Body) {
 		if op.Out.Global {

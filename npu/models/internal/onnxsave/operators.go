@@ -22,6 +22,8 @@ var exporters = map[string]exporter{
 	"DFT":            dft,
 	"Dot":            product,
 	"Equal":          comparison,
+	"Experts":        experts,
+	"SortChoices":    sortChoices,
 	"Exp2":           exp2,
 	"FMax":           passNaN("Max"),
 	"FMin":           passNaN("Min"),
