@@ -27,6 +27,9 @@ type Model struct {
 // Context returns the number of positions that the model was made for.
 func (m *Model) Context() int { return m.positions }
 
+// Vocabulary returns the number of logits for a token.
+func (m *Model) Vocabulary() int { return m.vocab }
+
 var floatTypes = []npu.DType{npu.F32, npu.F16, npu.BF16}
 
 // DType returns the type of the activations, and of the weights as they are multiplied.

@@ -59,10 +59,12 @@ type Cache struct {
 	step   Step // the last that was fed
 	length int
 	kept   npu.Feed // by input
+	// overwritten has, by position, what the last tokens took the place of in a ring.
+	overwritten map[int]npu.Feed
 }
 
 // NewCache returns an empty cache.
-func (m *Model) NewCache() *Cache { return &Cache{model: m, kept: npu.Feed{}} }
+func (m *Model) NewCache() *Cache { return &Cache{model: m, kept: npu.Feed{}, overwritten: map[int]npu.Feed{}} }
 
 // Len returns how many tokens of each sequence have been appended.
 func (c *Cache) Len() int { return c.length }
@@ -217,11 +219,14 @@ func (c *Cache) store(layer int, p part, r reach, added *npu.Tensor) error {
 	if p.tokensLast {
 		slotStride, stride = 1, slots
 	}
-	for head := range c.step.Batch * c.model.kvHeads {
-		for token := range tokens {
-			if slot := r.slot(c.length + token); slot >= 0 {
-				move(t, head*slots*width+slot*slotStride, stride, added, (head*tokens+token)*width, width)
-			}
+	for token := range tokens {
+		slot := r.slot(c.length + token)
+		if slot < 0 {
+			continue
+		}
+		c.spare(pastName(layer, p.name), p, slot, c.length+token, c.length+tokens)
+		for head := range c.step.Batch * c.model.kvHeads {
+			move(t, head*slots*width+slot*slotStride, stride, added, (head*tokens+token)*width, width)
 		}
 	}
 	return nil
