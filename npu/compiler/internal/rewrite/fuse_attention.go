@@ -29,7 +29,7 @@ func FuseAttention(g *Graph) error {
 		}
 		for _, p := range pieces {
 			cycles := a.plan(p, mix)
-			if p.block == 0 || len(pieces) == 1 && !a.Pinned(p.sources(mix)) && t.isFasterApart(p, cycles) {
+			if p.block == 0 || p.standsFor(pieces) && !a.Pinned(p.sources(mix)) && t.isFasterApart(p, cycles) {
 				a.fault = cmp.Or(a.fault, t.fault)
 				return nil
 			}
@@ -40,6 +40,17 @@ func FuseAttention(g *Graph) error {
 		}
 		return npu.Reshape(y, mix.Shape()...)
 	})
+}
+
+// standsFor reports whether a trial of this piece should decide for all. Of several, that is one with most of the keys,
+// and with values so wide, as latent attention's are, that a fused kernel's tile has room for few queries.
+func (p *piece) standsFor(pieces []*piece) bool {
+	const widestHead, most = 256, 0.9
+	keys := 0
+	for _, other := range pieces {
+		keys += other.keys()
+	}
+	return len(pieces) == 1 || width(p.values) > widestHead && float64(p.keys()) >= most*float64(keys)
 }
 
 // isFasterApart reports whether a piece that takes so many cycles had better be a softmax between two products.

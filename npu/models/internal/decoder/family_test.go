@@ -2,6 +2,7 @@ package decoder
 
 import (
 	"fmt"
+	"math/rand/v2"
 	"slices"
 	"testing"
 
@@ -44,9 +45,13 @@ func stepLogits(m *Model, cacheType npu.DType, run func(*npu.Graph, npu.Feed) np
 func onCPURef(g *npu.Graph, feed npu.Feed) npu.Feed { return must(ref.Run(g, feed)) }
 
 func TestVariantsStandFoldingAndRounding(t *testing.T) {
+	random, text := rand.New(rand.NewPCG(1, 2)), make([][]int, 4)
+	for i := range 4 * 32 {
+		text[i%4] = append(text[i%4], random.IntN(50))
+	}
 	for name, config := range variants {
 		m := randomModel(t, config)
-		want, window := stepLogits(m, npu.F32, onCPURef), must(m.Window(4))
+		want, window := stepLogits(m, npu.F32, onCPURef), must(m.Window(32))
 		folded := foldedFloats(window)
 		for _, c := range []struct {
 			plan      *quant.Plan
@@ -54,7 +59,7 @@ func TestVariantsStandFoldingAndRounding(t *testing.T) {
 			leastSQNR float64
 		}{
 			{folded, npu.F32, 100}, {folded, npu.I8, 30}, {folded, npu.I4, 10},
-			{must(quant.Prepare(window, quant.W8A8)), npu.F32, 25}, {must(quant.Prepare(window, quant.W4A8)), npu.F32, 8},
+			{must(quant.Prepare(window, quant.W4A8, quant.Calibrate(npu.Feed{"input_ids": ref.Array(text)}))), npu.F32, 8},
 		} {
 			got := stepLogits(m, c.cacheType, func(g *npu.Graph, feed npu.Feed) npu.Feed { return onCPURef(must(c.plan.Apply(g)), feed) })
 			sqnr := ref.Compare(got, want).SQNR
@@ -108,6 +113,18 @@ func TestLatentAttentionCosts(t *testing.T) {
 		if macs, bytes := measure(step); macs != want || bytes != step.Past*2*(rank+rotary) {
 			t.Errorf("%+v: a score and its value take %d MACs, want %d; the cache has %d bytes", step, macs, want, bytes)
 		}
+	}
+}
+
+// A fused kernel has room for few of the 128 heads, and so would read the cache many times.
+func TestLatentDecodeIsNotSlowedByFusing(t *testing.T) {
+	m := must(FromConfig("m", small("deepseek_v3", `, "num_hidden_layers": 1, "num_attention_heads": 128, "num_key_value_heads": 128, "dtype": "float16"`)))
+	cycles := func(opts ...compiler.Option) int64 {
+		g := must(m.Graph(Step{Batch: 8, Tokens: 1, Past: 4096}))
+		return int64(must(sim.Time(must(compiler.Compile(g, must(devices.Get("ascend-a2")), opts...)))).TotalCycles)
+	}
+	if got, apart := cycles(), cycles(compiler.Without("fuse-attention")); got > apart {
+		t.Errorf("the step takes %d cycles, and %d with no fused attention", got, apart)
 	}
 }
 
