@@ -71,7 +71,7 @@ func (w *worker) settle(buffer int) {
 // read sets r to where an operand's values are, and reports whether they stay there until the call ends.
 func (w *worker) read(r *layout.Region, ref *tile.Ref) (steady bool) {
 	if ref.Global {
-		w.locate(r, ref)
+		w.locateOperand(r, ref)
 		return !w.routine.writes[ref.ID] // the checker has seen that those written overlap no others
 	}
 	if source := w.aliasOf(ref.ID); source.Layout != nil {

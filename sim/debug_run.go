@@ -1,6 +1,7 @@
 package sim
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 
@@ -80,7 +81,7 @@ func (s *paused) run(yield func(struct{}) bool) {
 		}
 		s.call, s.routine, w.lo, w.hi = i, call.routine.Routine, 0, call.iterations
 		// An interrupt takes effect between operations, so that the run can go on.
-		if s.err = w.enter(context.Background(), &s.globalMemory, call); s.err == nil {
+		if s.err = cmp.Or(s.readPicks(call), w.enter(context.Background(), &s.globalMemory, call)); s.err == nil {
 			s.turnRings(call, false)
 			s.err = w.body(s.routine.Body, 0)
 			s.turnRings(call, true)

@@ -44,6 +44,8 @@ type preparedCall struct {
 	byHand bool
 	// sides must all be taken for it to run.
 	sides []tile.Side
+	// picks has, in the run in hand, the entries that each picked parameter gives. It is nil unless the routine picks.
+	picks [][]int
 }
 
 func prepareCalls(p *program.Program) ([]preparedCall, error) {

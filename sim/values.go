@@ -66,9 +66,9 @@ func (r *runner) run(s settings, feed npu.Feed) (_ *Result, err error) {
 			continue
 		}
 		r.global.turnRings(c, false)
-		if s.walk.shows(i) {
+		if err = r.global.readPicks(c); err == nil && s.walk.shows(i) {
 			err = r.show(ctx, &observer{visit: s.walk.Visit}, i)
-		} else {
+		} else if err == nil {
 			err = r.call(ctx, c, s.alone)
 		}
 		r.global.turnRings(c, true)

@@ -202,7 +202,7 @@ func (o *observer) operation(w *worker, op *tile.Op, depth int) error {
 
 func (o *observer) operand(w *worker, ref *tile.Ref, written bool) program.Operand {
 	x := program.Operand{Copies: 1, Tensor: -1}
-	w.locate(&x.Region, ref)
+	w.locateOperand(&x.Region, ref)
 	var memory *machine.Memory
 	if ref.Global {
 		x.Tensor = w.call.Args[ref.ID].Tensor

@@ -142,6 +142,13 @@ func (s *site) reuse(ref *tile.Ref, bytes int, outer *around) reuse {
 	dtype, l := s.routine.Operand(s.call, ref)
 	lo, hi := l.Span()
 	r.param, r.distinct = ref.ID, float64(tile.StoredBytes(dtype, s.storedBits(ref), min(hi-lo, npu.Shape(l.Shape()).Len())))
+	if picks := s.routine.CountPicks(s.call, ref.ID); picks > 0 {
+		// Each pick may name another entry. Those that name the same one share it only if the cache holds the whole stack.
+		all := r.distinct
+		if r.distinct *= float64(picks) / float64(l.Axes[0].Size); all <= float64(s.machine.Global.Cache.Size) {
+			r.distinct = min(r.distinct, all)
+		}
+	}
 	r.traffic = float64(bytes)
 	for depth, iterations := range r.iterations[:r.depth] {
 		if slices.ContainsFunc(ref.Extent, func(e tile.Expr) bool { return e.Uses(depth) }) {

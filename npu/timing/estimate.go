@@ -51,7 +51,7 @@ func (t *Timer) Estimate(r *program.Routine, call *tile.Call) Estimate {
 			computing = max(computing, cycles)
 		}
 	}
-	start := Cycles(t.machine.CallCycles)
+	start := t.starting(r)
 	return Estimate{
 		Bound: start + w.bound(), Likely: start + ceilCycles(likely), Compute: start + ceilCycles(computing),
 		Busy: ceilCycles(busy), Fill: ceilCycles(pipeline), OffChip: ceilCycles(w.offChip),

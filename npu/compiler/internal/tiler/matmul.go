@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"slices"
 
+	"npulab/internal/lists"
 	"npulab/npu"
 	"npulab/npu/compiler/internal/rewrite"
 	"npulab/npu/compiler/internal/search"
@@ -39,6 +40,8 @@ type matMulProblem struct {
 	// requantizeInLanes takes that unit's place for sums that a vector unit makes.
 	requantizeInLanes *machine.Unit
 	out               operand
+	// picks is set if the batch is blocks, each with an expert of its own.
+	picks *picking
 }
 
 // batchAndRows sorts the axes of a product's left operand, but for the last.
@@ -62,6 +65,9 @@ func (t *tiler) matMul(group *rewrite.Group) error {
 	in, shape := dot.Inputs(), dot.Shape()
 	rank := len(shape)
 	batch, rows := batchAndRows(in[1].Shape())
+	if t.streamed[in[1]] {
+		batch, rows = []int{0, 1}, []int{2}
+	}
 	groups, right := [][]int{batch, rows, {rank - 1}}, [][]int{batch, {rank - 2}, {rank - 1}}
 
 	stored, widen, unwidened := t.storedWeights(dot)
@@ -72,7 +78,9 @@ func (t *tiler) matMul(group *rewrite.Group) error {
 	}
 	t.views[v] = t.newTensor(v, t.orderFor(v, append(order, rank-1)))
 	var weights view
-	if storedBits != 0 {
+	if t.streamed[in[1]] {
+		weights = t.asPicked(in[1], t.weight(stored, storedBits))
+	} else if storedBits != 0 {
 		weights = view{t.weight(stored, storedBits), layout.Dense(stored.Shape()...)}
 	} else {
 		weights = t.view(stored)
@@ -84,7 +92,7 @@ func (t *tiler) matMul(group *rewrite.Group) error {
 		a: operand{"a", in[0].DType(), byRows(left, in[0])},
 		b: operand{"b", stored.DType(), weights.Merge(right...)}, widen: widen, storedBits: storedBits,
 		weightsIn: t.module.Tensors[t.baseOf(weights.tensor).tensor].Memory,
-		product:   dot.Product(), packable: t.graph.IsConstant(in[1]) && t.WillPackWeights,
+		product:   dot.Product(), packable: t.graph.IsConstant(t.source(in[1])) && t.WillPackWeights,
 		positions: windowSize(in[0]), image: imageOf(in[0]), sums: dot.DType(), out: operand{"y", v.DType(), t.views[v].Merge(groups...)},
 	}
 	source, err := t.broughtIn(left.tensor, p, dot)
@@ -107,9 +115,10 @@ func (t *tiler) matMul(group *rewrite.Group) error {
 		p.requantizeInLanes, p.requantize.vector, nodes = p.requantize.vector, requantizer, append(first.nodes, nodes...)
 	}
 	p.epilogue, tensors = t.epilogue(e, "x", shape, groups, tensors)
+	p.picks, tensors = t.picking(append(tensors, t.views[v].tensor))
 	plan, lacking, err := t.planMatMul(p)
 	if err == nil {
-		t.call(plan, append(tensors, t.views[v].tensor), append(lacking, unwidened...), append([]*npu.Value{dot}, nodes...)...)
+		t.call(plan, tensors, append(lacking, unwidened...), append([]*npu.Value{dot}, nodes...)...)
 	}
 	return err
 }
@@ -139,13 +148,17 @@ func (t *tiler) planMatMul(p *matMulProblem) (_ *search.Plan, lacking []string, 
 	operands := slices.Concat([]operand{p.a, p.b, p.out}, p.requantize.extra, p.epilogue.extra, p.scales)
 	problem := newKey("product").ints(t.numberOf(p.product.Exact())).flag(p.packable).ints(p.image...).text(p.weightsIn).float(p.storedBits).
 		ints(p.positions, int(p.sums), int(p.widen.to), int(p.epilogue.product)).steps(p.requantize.steps).steps(p.epilogue.steps)
-	plan, err := t.start(problem.operands(operands...), func() []search.Space { return t.productSpaces(p, units) })
+	plan, err := t.start(p.picks.key(problem.operands(operands...)), func() []search.Space { return t.productSpaces(p, units) })
 	return plan, lacking, err
 }
 
 func (t *tiler) productSpaces(p *matMulProblem, units []*machine.Unit) (spaces []search.Space) {
 	for _, u := range units {
 		spaces = append(spaces, t.matMulSpace(p, u))
+	}
+	if p.picks != nil {
+		spaces = slices.Concat(spaces, t.stagedSpaces(p, units[0]), t.panelSpaces(p, units[0]))
+		return lists.Map(spaces, func(s search.Space) search.Space { return p.picks.space(s, stepBatch, p.sizes()[stepBatch]) })
 	}
 	narrow := t.narrowSpaces(p, units[0])
 	spaces = append(spaces, slices.Concat(narrow, t.windowSpaces(p, units[0]), t.stagedSpaces(p, units[0]), t.panelSpaces(p, units[0]))...)
@@ -222,7 +235,11 @@ func (t *tiler) matMulSpace(p *matMulProblem, u *machine.Unit) search.Space {
 // packing returns the layout in which each tile of weights is contiguous, or nil if that would save no bursts.
 func (p *matMulProblem) packing(steps []int, m *machine.Machine) *layout.Layout {
 	if p.packable && m.Weights.Burst > 0 && steps[stepN] < p.sizes()[stepN] {
-		if l := layout.Blocked(p.b.Shape(), steps[stepK], steps[stepN], true, false); search.PadsLittle(l) {
+		shape := p.b.Shape()
+		if p.picks != nil {
+			shape[0] = cmp.Or(p.picks.stacks[search.WeightsArg].Size, shape[0])
+		}
+		if l := layout.Blocked(shape, steps[stepK], steps[stepN], true, false); search.PadsLittle(l) {
 			return &l
 		}
 	}

@@ -46,6 +46,8 @@ type tiler struct {
 	starts   map[string]*search.Plan    // by problem
 	fuses    map[string]bool            // by the key of a group of parts, whether they share a kernel
 	products map[npu.Product]int
+	streamed map[*npu.Value]bool // the results of Experts that are never stored
+	picked   map[int]*npu.Value  // those, by the bases of their views
 	kernels  search.KernelSet
 	names    map[string]bool    // of tensors
 	sources  map[npu.Source]int // positions in the model
@@ -57,6 +59,7 @@ func newTiler(g *rewrite.Graph, searcher *search.Searcher, opts Options) *tiler 
 		module:  &Module{search.Module{Module: &tile.Module{Name: g.Name()}}, map[*tile.Constant]*npu.Value{}},
 		tensors: map[storedValue]int{}, scalars: map[*npu.Value]*npu.Tensor{},
 		concats: map[*npu.Value]bool{}, joins: map[*npu.Value]*joining{},
+		streamed: map[*npu.Value]bool{}, picked: map[int]*npu.Value{},
 		sides: branch.Of(g.Graph), flags: map[*npu.Value]int{}, required: map[*npu.Value]*npu.Value{},
 		starts: map[string]*search.Plan{}, fuses: map[string]bool{}, products: map[npu.Product]int{}, names: map[string]bool{}, sources: map[npu.Source]int{},
 	}
@@ -96,6 +99,7 @@ func Tile(g *rewrite.Graph, searcher *search.Searcher, opts Options) (*Module, e
 }
 
 func (t *tiler) groups(groups []*rewrite.Group) error {
+	t.findStreamed(groups)
 	for _, group := range groups {
 		t.decideBefore(group.Root)
 		if err := t.group(group); err != nil {
@@ -127,6 +131,8 @@ func (t *tiler) group(group *rewrite.Group) error {
 		return t.choose(v)
 	case traced.Of(v) != nil:
 		return t.tracedKernel(v, traced.Of(v))
+	case kind == npu.KindTensor && movesRows(v):
+		return t.copyRows(v)
 	case kind == npu.KindTensor:
 		return t.apply(v)
 	case kind == npu.KindRows:

@@ -21,6 +21,9 @@ func (t *tiler) view(v *npu.Value) view {
 	if t.graph.IsConstant(v) {
 		return view{t.weight(v, 0), layout.Dense(v.Shape()...)}
 	}
+	if t.streamed[v] {
+		return t.asPicked(v, t.weight(v.Stack(), 0))
+	}
 	return t.views[v]
 }
 

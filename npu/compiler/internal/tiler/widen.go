@@ -18,7 +18,7 @@ type widening struct {
 // storedWeights returns what a product loads as its right operand. Integer weights that
 // the cast pass widened stay as they were if a copy or a vector unit can widen them on their way.
 func (t *tiler) storedWeights(dot *npu.Value) (_ *npu.Value, w widening, lacking []string) {
-	m, a, b := t.machine, dot.Inputs()[0], dot.Inputs()[1]
+	m, a, b := t.machine, dot.Inputs()[0], t.source(dot.Inputs()[1])
 	if !t.graph.IsConstant(b) || b.Op().Name != "Cast" {
 		return b, w, nil
 	}
