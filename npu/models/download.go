@@ -23,7 +23,7 @@ func Download(name string, opts ...Option) (string, error) {
 	if _, ok := cutScheme(name, "hf:"); !ok {
 		return "", inFile(name, errors.New("only names like hf:OWNER/NAME are downloaded"))
 	}
-	path, err := localPath(newSettings(opts).ctx, name, hub.Checks{Config: checkConfig, ExternalData: externalDataOf})
+	path, err := localPath(newSettings(opts).ctx, name, hub.Checks{Config: checkConfig, ExternalData: externalDataOf, Parts: gguf.PartNames})
 	return path, inFile(name, err)
 }
 
@@ -49,7 +49,7 @@ func externalDataOf(path string) (_ []string, err error) {
 
 // checks try the loaders on a model's small files and headers.
 func (s settings) checks(onlyLanguage bool) hub.Checks {
-	return hub.Checks{Config: checkConfig, NoONNX: onlyLanguage, Folder: s.checkFolder, ExternalData: externalDataOf,
+	return hub.Checks{Config: checkConfig, NoONNX: onlyLanguage, Folder: s.checkFolder, ExternalData: externalDataOf, Parts: gguf.PartNames,
 		IfPyTorch: "To convert another kind of model, load it in Python and run: " + exportLine("model.onnx"),
 		File:      func(name string, peek hub.Peek) error { return s.checkFile(name, peek, onlyLanguage) }}
 }
@@ -99,7 +99,9 @@ func (s settings) checkFile(name string, peek hub.Peek, onlyLanguage bool) error
 		}
 		return checkONNX(kind, size)
 	}
-	f, err := parseHead(peek, name, gguf.ParseHead, gguf.ErrShortHeader)
+	f, err := gguf.Open(name, func(part string) (*gguf.File, error) {
+		return parseHead(peek, part, gguf.ParseHead, gguf.ErrShortHeader)
+	})
 	if err == nil {
 		_, err = decoder.FromGGUF(name, f)
 	}

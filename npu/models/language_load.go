@@ -10,6 +10,7 @@ import (
 	"strings"
 	"sync"
 
+	"npulab/internal/fileio"
 	"npulab/internal/memory"
 	"npulab/npu/models/internal/chat"
 	"npulab/npu/models/internal/decoder"
@@ -118,15 +119,20 @@ func loadConfig(path string, f *file) (*LanguageModel, error) {
 }
 
 func loadGGUF(path string) (*LanguageModel, error) {
-	data, err := memory.MapFile(path)
+	f, err := gguf.Open(path, func(part string) (*gguf.File, error) {
+		if err := checkDownloaded(part); err != nil {
+			return nil, fileio.Cause(err)
+		}
+		data, err := memory.MapFile(part)
+		if err != nil {
+			return nil, err
+		}
+		return gguf.Parse(data)
+	})
 	if err != nil {
 		return nil, err
 	}
-	f, err := gguf.Parse(data)
-	if err != nil {
-		return nil, err
-	}
-	model, err := decoder.FromGGUF(modelName(path), f)
+	model, err := decoder.FromGGUF(modelName(gguf.WholeName(path)), f)
 	if err != nil {
 		return nil, err
 	}

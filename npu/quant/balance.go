@@ -48,7 +48,7 @@ func (s *settings) newInput(site []layer) *input {
 	}
 	// A final norm can leave a few channels hundreds of times the rest, which 8
 	// bits would erase. Rotating them costs little next to the head's product.
-	if s.hadamard || site[0].embedding && integerActivations[s.scheme] != 0 {
+	if s.hadamard || site[0].embedding && !s.leaves(site[0]) && integerActivations[s.scheme] != 0 {
 		in.rotation = maxRotation
 		for _, l := range site {
 			width := l.layout().width

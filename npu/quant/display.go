@@ -64,6 +64,11 @@ func (p *Plan) Recipe() string { return p.settings.recipe() }
 // recipe names the scheme and the methods.
 func (s *settings) recipe() string {
 	parts := append([]string{s.scheme.String()}, s.methods()...)
+	if s.scheme == None && s.keeps {
+		return s.origin()
+	} else if s.scheme != None && s.formats != "" {
+		parts = slices.Insert(parts, 1, s.origin())
+	}
 	if s.sparsity != 0 {
 		parts = slices.Insert(parts, 1, s.sparsity.String()+" sparsity")
 	}

@@ -52,6 +52,7 @@ type settings struct {
 	defaults
 	language
 	sparse
+	checkpoint
 
 	mixed   bool
 	minSQNR float64
@@ -103,7 +104,9 @@ func PerTensor() Option { return func(s *settings) { s.perTensor = true } }
 
 // EmbeddingBits sets the width of embedding tables, and of a head that is tied
 // to one: 8, 4, or 0 to leave them in floats. The default is 8, but 0 in [FP8] and the MX schemes.
-func EmbeddingBits(bits int) Option { return func(s *settings) { s.embeddingBits = bits } }
+func EmbeddingBits(bits int) Option {
+	return func(s *settings) { s.embeddingBits, s.hasEmbeddingBits = bits, true }
+}
 
 // LayerBits sets the width of the layers and tables whose names match the
 // pattern, in which * stands for any text: 4, 8, or 0 for floats. The last match wins.

@@ -24,6 +24,8 @@ type Plan struct {
 	// stored has the formats of [IntegerActivations], by the names of their nodes. It is nil in a shapes-only model.
 	stored map[string]*format
 	ports  []Port
+	// tiedHeads has the kept heads that stand in for packed tables, by the tables' names.
+	tiedHeads map[string]*weights
 }
 
 // Prepare does the work of [Quantize] on one graph of a model. For shapes-only
@@ -76,6 +78,9 @@ func (s *settings) prepare(g *npu.Graph, both bool) (*Plan, []npu.Feed, error) {
 	for i := range layers {
 		layers[i].shapesOnly = layers[i].shapesOnly || s.timing
 	}
+	if err := s.findKept(g, layers, both); err != nil {
+		return nil, nil, err
+	}
 	if err := s.chooseRecipe(g, layers); err != nil {
 		return nil, nil, err
 	}
@@ -86,7 +91,7 @@ func (s *settings) prepare(g *npu.Graph, both bool) (*Plan, []npu.Feed, error) {
 	}
 	p := &Plan{settings: *s, byKey: map[string]*weights{}}
 	p.settings.ctx, p.settings.feeds, p.settings.calibrate, p.settings.folded = context.Background(), nil, false, nil
-	if s.scheme == None {
+	if s.scheme == None && !s.keeps {
 		return p, nil, nil
 	}
 	if err := s.checkPatterns(layers); err != nil {
@@ -130,7 +135,9 @@ func (s *settings) prepare(g *npu.Graph, both bool) (*Plan, []npu.Feed, error) {
 		}
 		task.Add(len(site))
 	}
-	s.store(p, cached)
+	if s.store(p, cached); s.keeps {
+		p.addPackedTables(g)
+	}
 	if s.integers && hasValues {
 		p.stored, err = s.newStoredRanges(p, g, layers).add(samples)
 	}
@@ -160,10 +167,18 @@ func (s *settings) prepareSite(p *Plan, all []layer, w *walk, both bool) error {
 	}
 	in := s.newInput(site)
 	var members []member
+	hasKept := false
 	for _, l := range distinctBy(slices.Concat(site, all), byKey) { // a head comes before its table
 		m := member{weights: s.newWeights(l, in, both), first: l}
 		p.weights, p.byKey[l.key] = append(p.weights, m.weights), m.weights
 		if l.shapesOnly || m.bits == 0 {
+			continue
+		}
+		if m.isKept() {
+			if err := m.forms[m.bits].fill(s.ctx, l); err != nil {
+				return layerError(l.node, err)
+			}
+			hasKept = true
 			continue
 		}
 		var err error
@@ -175,7 +190,7 @@ func (s *settings) prepareSite(p *Plan, all []layer, w *walk, both bool) error {
 		}
 		members = append(members, m)
 	}
-	if len(members) == 0 {
+	if len(members) == 0 && !hasKept {
 		return nil
 	}
 	var stats *statistics
@@ -251,7 +266,7 @@ func (p *Plan) withFloatPorts(g *npu.Graph) (_ *npu.Graph, err error) {
 	if err := g.Err(); err != nil {
 		return nil, err
 	}
-	if p.settings.scheme == None {
+	if p.settings.scheme == None && !p.settings.keeps {
 		return p.settings.pruneFloats(g)
 	}
 	folded, err := p.settings.folding.apply(context.Background(), g)

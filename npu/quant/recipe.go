@@ -40,7 +40,7 @@ const (
 func (s *settings) chooseRecipe(g *npu.Graph, layers []layer) error {
 	isDefault := !s.plain && len(s.methods()) == 0
 	s.zeroPoints = s.zeroPoints && s.scheme != W8A16
-	if !isDefault || s.scheme == None || len(products(layers)) == 0 || s.languageRecipe(g, layers) {
+	if !isDefault || s.scheme == None || s.keeps || len(products(layers)) == 0 || s.languageRecipe(g, layers) {
 		return nil
 	}
 	shapesOnly := !slices.ContainsFunc(layers, func(l layer) bool { return !l.shapesOnly })

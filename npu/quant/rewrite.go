@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"npulab/npu"
+	"npulab/npu/affine"
 	"npulab/npu/precision"
 	"npulab/npu/quant/internal/solve"
 )
@@ -22,6 +23,7 @@ type rewriter struct {
 	settings
 	g           *npu.Graph
 	weights     map[*form]quantized
+	kept        map[*form]affine.Stored
 	activations map[use]quantized
 	factors     map[*input]*npu.Value
 	rotations   map[int]*npu.Value
@@ -33,7 +35,7 @@ type rewriter struct {
 
 func newRewriter(s settings, g *npu.Graph) *rewriter {
 	return &rewriter{
-		s, g, map[*form]quantized{}, map[use]quantized{}, map[*input]*npu.Value{}, map[int]*npu.Value{},
+		s, g, map[*form]quantized{}, map[*form]affine.Stored{}, map[use]quantized{}, map[*input]*npu.Value{}, map[int]*npu.Value{},
 		map[*npu.Value]quantized{}, map[*npu.Value]*npu.Value{},
 	}
 }
@@ -84,6 +86,10 @@ func (r *rewriter) withLayers(p *Plan, layers []layer, bits func(*weights) int) 
 		}
 	}
 	return func(old *npu.Value, in []*npu.Value) *npu.Value {
+		if table := packedTable(old); table != nil && p.tiedHeads[table.Name()] != nil {
+			r.g = in[0].Graph()
+			return npu.Reshape(r.tiedRows(in[0].Inputs()[1], p.tiedHeads[table.Name()]), old.Shape()...)
+		}
 		l, isLayer := byNode[old]
 		w := p.byKey[l.key]
 		if !isLayer || w == nil || bits(w) == 0 {
@@ -97,6 +103,9 @@ func (r *rewriter) withLayers(p *Plan, layers []layer, bits func(*weights) int) 
 }
 
 func (r *rewriter) layer(l layer, in []*npu.Value, w *weights, bits int) *npu.Value {
+	if w.isKept() {
+		return r.keptLayer(l, in, w)
+	}
 	q, f := r.declare(w, bits), w.forms[bits]
 	switch l.weights.role {
 	case ofLookup:

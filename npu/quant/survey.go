@@ -8,6 +8,7 @@ import (
 
 	"npulab/internal/lists"
 	"npulab/npu"
+	"npulab/npu/affine"
 	"npulab/npu/precision"
 )
 
@@ -41,6 +42,8 @@ type layer struct {
 	biased, skip *npu.Value
 	// embedding marks a table, or a head that is tied to one.
 	embedding, shapesOnly bool
+	// kept is set, while a plan is prepared, if the weights are a checkpoint's that stay as they are.
+	kept *affine.Stored
 }
 
 // minTable is the size below which a table that is not tied stays in floats.

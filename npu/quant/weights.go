@@ -24,6 +24,7 @@ type weights struct {
 	sparsity     npu.Sparsity
 	embedding    bool
 	pinned       bool // mixed precision leaves it alone
+	packedBytes  int  // of a table that stays in its file's blocks, or 0
 }
 
 // form is weights in one width. Its tensors are nil in a shapes-only model.
@@ -34,6 +35,7 @@ type form struct {
 	values, scales      *npu.Tensor
 	bias                []float32 // the correction of each output, or nil
 	sums                []float32 // of each output's weights, if activations have zero points
+	kept                *kept     // nil if it was rounded here
 }
 
 // newWeights decides all about a layer's weights that needs no values. With
@@ -56,6 +58,9 @@ func (s *settings) newWeights(l layer, in *input, both bool) *weights {
 		if o.matches(w.name) {
 			w.bits, w.pinned = o.bits, true
 		}
+	}
+	if s.keeps && s.keep(w, l) {
+		return w
 	}
 	for _, bits := range []int{4, 8} {
 		if bits == w.bits || both && w.bits == 4 {
@@ -97,11 +102,14 @@ func (w *weights) grid(bits int) solve.Grid {
 
 // bytes counts the weights and their scales.
 func (w *weights) bytes(bits int) int64 {
+	if w.packedBytes > 0 {
+		return int64(w.packedBytes)
+	}
 	elements, scaleBytes := w.floatType, 0
 	if f := w.forms[bits]; bits > 0 && f.perTensor {
 		elements, scaleBytes = f.elements, 4
 	} else if bits > 0 {
-		elements, scaleBytes = f.elements, f.scaleType.Bytes(w.at.scaleShape(f.group).Len())
+		elements, scaleBytes = f.elements, f.scaleType.Bytes(w.at.scaleShape(f.group).Len())+w.extraBytes(f)
 	}
 	return int64(math.Ceil(float64(w.at.shape.Len())*w.sparsity.StoredBits(elements)/8)) + int64(scaleBytes)
 }

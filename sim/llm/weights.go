@@ -4,6 +4,7 @@ import (
 	"slices"
 
 	"npulab/npu"
+	"npulab/npu/affine"
 	"npulab/npu/models"
 	"npulab/npu/quant"
 )
@@ -16,7 +17,7 @@ func (d *driver) graph(step models.Step) (*npu.Graph, error) {
 		return nil, err
 	}
 	author := rewritten{g.Author(), d.rewrite}
-	if g, err = author.apply(g); err != nil || d.scheme == quant.None && d.plan == nil && len(d.quantOptions) == 0 {
+	if g, err = author.apply(g); err != nil || d.scheme == quant.None && d.plan == nil && len(d.quantOptions) == 0 && !affine.HasStored(g) {
 		return g, err
 	}
 	d.planning.Do(func() {

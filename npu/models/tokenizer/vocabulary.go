@@ -82,17 +82,33 @@ const (
 	llama3Words  = contractions + `|` + beforeWord + `\p{L}+|\p{N}{1,3}| ?[^\s\p{L}\p{N}]+[\r\n]*|` + spaces
 	// llama.cpp knows only the case of ASCII letters.
 	upper, lower = `[\p{L}\p{M}&&[^a-z]]`, `[\p{L}\p{M}&&[^A-Z]]`
-	tekkenWords  = beforeWord + upper + `*` + lower + `+|` + beforeWord + upper + `+` + lower + `*|\p{N}| ?[^\s\p{L}\p{N}]+[\r\n/]*|` + spaces
+	casedWord    = `(?:` + beforeWord + upper + `*` + lower + `+|` + beforeWord + upper + `+` + lower + `*)`
+	afterCased   = `| ?[^\s\p{L}\p{N}]+[\r\n/]*|` + spaces
+	// DeepSeek's first tokenizers have their own lists of letters with case, and of Chinese, Korean and much else.
+	deepSeekLetter = `[\p{Lu}\p{Ll}\p{Lt}\x{295}&&[^\x{560}-\x{588}\x{10C7}-\x{10FF}\x{1C80}-\x{1C8F}\x{2D00}-\x{2D2D}\x{A790}-\x{AB6F}` +
+		`\x{10570}-\x{105BC}\x{10D40}-\x{10D8F}\x{16E40}-\x{1DFFF}]]`
+	deepSeekScripts = `[\x{800}-\x{9FA5}\x{AC00}-\x{D7FF}&&\S]+`
+	bloomWords      = ` ?[^(\s|.,!?…。，、।۔،)]+`
 )
 
 var wordRules = []wordRule{
 	{names: "default", expressions: []string{`[\p{P}$+<=>^~|]+`, gpt2Words, `\p{N}+`, `[0-9]{3}`}},
-	{names: "gpt-2 phi-2 mpt olmo", expressions: []string{gpt2Words}},
-	{names: "smollm starcoder refact", expressions: []string{`\p{N}`, gpt2Words}},
-	{names: "llama-bpe llama3 llama-v3 falcon3", expressions: []string{llama3Words}, wholeWords: true, begins: true},
-	{names: "smaug-bpe dbrx", expressions: []string{llama3Words}},
-	{names: "qwen2 deepseek-r1-qwen stablelm2 megrez", expressions: []string{strings.Replace(llama3Words, "{1,3}", "", 1)}},
-	{names: "tekken", expressions: []string{tekkenWords}, wholeWords: true, begins: true},
+	{names: "falcon", expressions: []string{"[\\p{P}$+<=>^~|`]+", gpt2Words, `[0-9]{3}`}},
+	{names: "gpt-2 phi-2 mpt olmo jais gigachat exaone4 trillion granite-docling", expressions: []string{gpt2Words}},
+	{names: "smollm starcoder refact command-r codeshell exaone minerva-7b", expressions: []string{`\p{N}`, gpt2Words}},
+	{names: "llama-bpe llama3 llama-v3 falcon3 falcon-h1 pixtral lfm2", expressions: []string{llama3Words}, wholeWords: true, begins: true},
+	{names: "smaug-bpe dbrx glm4 chatglm-bpe", expressions: []string{llama3Words}},
+	{names: "qwen2 deepseek-r1-qwen stablelm2 megrez hunyuan", expressions: []string{strings.Replace(llama3Words, "{1,3}", "", 1)}},
+	{names: "tekken", expressions: []string{casedWord + `|\p{N}` + afterCased}, wholeWords: true, begins: true},
+	{names: "gpt-4o llama4 minimax-m2", expressions: []string{casedWord + `(?:` + contractions + `)?|\p{N}{1,3}` + afterCased}},
+	{names: "deepseek-llm", expressions: []string{`[\r\n]`, `\s?` + deepSeekLetter + `+`, `\s?[!-/:-~！-／：-～‘-‟、。]+`, `\s+\z`, deepSeekScripts, `\p{N}+`}},
+	{names: "deepseek-coder", expressions: []string{`[\r\n]`, `\s?\p{L}+`, `\s?\p{P}+`, deepSeekScripts, `\p{N}`}},
+	{names: "deepseek-v3 hunyuan-dense", expressions: []string{
+		`\p{N}{1,3}`, `[\x{3040}-\x{30FF}\x{4E00}-\x{9FA5}]+`,
+		"[!-/:-@\\[-`{-~][A-Za-z]+|" + `[^\r\n\p{L}\p{P}\p{S}]?[\p{L}\p{M}]+| ?[\p{P}\p{S}]+[\r\n]*|` + spaces,
+	}},
+	{names: "bloom poro-chat gpt3-finnish", expressions: []string{bloomWords}},
+	{names: "viking", expressions: []string{bloomWords, `\p{N}`}},
 }
 
 func (v Vocabulary) wordRule() (wordRule, error) {

@@ -48,6 +48,7 @@ type config struct {
 	experts                  experts
 	streams                  streams
 	stop                     []int
+	packing                  packing
 }
 
 // multipliers scale the embeddings, what each block adds to the residual stream, and the logits.
@@ -117,7 +118,7 @@ func newConfig(fields object) (*config, error) {
 		return nil, fmt.Errorf("the model_type %.60q is not supported%s", name, spell.SlipOrList(name, slices.Sorted(maps.Keys(families))))
 	}
 	s := f.read(given)
-	c := &config{traits: f.traits, family: name, stop: stopTokens(given)}
+	c := &config{traits: f.traits, family: name, stop: stopTokens(given), packing: readPacking(given)}
 	c.dtype = torchTypes[strings.TrimPrefix(cmp.Or(given.text("dtype"), given.text("torch_dtype")), "torch.")]
 	c.storedType = cmp.Or(c.dtype, npu.F32)
 	c.readSizes(s)

@@ -79,6 +79,9 @@ func (b *builder) expertMatrices(i int, part string, inputs, outputs int) *npu.V
 		each := make([]*npu.Value, e.count)
 		for expert := range each {
 			each[expert] = b.narrow(b.apartName(i, part, expert), outputs, inputs)
+			if b.packing.reordered { // Each has an order of its own, so it needs an axis of its own.
+				each[expert] = npu.Reshape(each[expert], 1, outputs, inputs)
+			}
 		}
 		stack = npu.Transpose(npu.Reshape(npu.Concat(0, each...), e.count, outputs, inputs), 0, 2, 1)
 	case e.stackedInputsFirst:

@@ -111,20 +111,14 @@ func (c *config) withTensors(name string, tensors map[string]gguf.Tensor) (*Mode
 	return withWeights(name, c, weights)
 }
 
-// design reads config.json, and refuses a model that could be timed but not run.
+// design reads config.json.
 func (f folder) design() (*config, error) {
 	fields, err := f.object("config.json", MaxConfigBytes)
 	if err != nil {
 		return nil, err
 	}
 	c, err := newConfig(fields)
-	switch {
-	case err != nil:
-		return nil, fmt.Errorf("config.json: %w", err)
-	case fields["quantization_config"] != nil:
-		return nil, errors.New("config.json: quantization_config is not supported; give the float model or a GGUF file, or for timing add /config.json to the model's name")
-	}
-	return c, nil
+	return c, inFile("config.json", err)
 }
 
 type folder struct {

@@ -47,9 +47,6 @@ var otherKeys = []string{
 // FromGGUF returns the model in a parsed file.
 func FromGGUF(name string, f *gguf.File) (*Model, error) {
 	architecture, _ := f.Metadata["general.architecture"].Scalar().(string)
-	if parts, _ := f.Metadata["split.count"].Scalar().(float64); parts > 1 {
-		return nil, fmt.Errorf("it is one of %v parts; join them with llama-gguf-split --merge", parts)
-	}
 	if ggufFamilies[architecture] == "" {
 		return nil, fmt.Errorf("the general.architecture %.60q is not supported%s", architecture, spell.SlipOrList(architecture, slices.Sorted(maps.Keys(ggufFamilies))))
 	}

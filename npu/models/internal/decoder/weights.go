@@ -7,6 +7,7 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+	"sync"
 
 	"npulab/npu"
 	"npulab/npu/models/internal/gguf"
@@ -17,14 +18,16 @@ import (
 type checkpoint struct {
 	*naming
 	tensors map[string]gguf.Tensor
+	derived sync.Map // see [matrices.derived]
 }
 
 func (c *checkpoint) has(name string) bool {
 	if c == nil {
 		return false
 	}
-	_, ok := c.tensors[c.translate(name)]
-	return ok
+	stored := c.translate(name)
+	_, ok := c.tensors[stored]
+	return ok || c.mark(stored) != ""
 }
 
 // commonType returns the type that most of the weights have, or 0 if that is a block format or none of floatTypes.
@@ -61,7 +64,7 @@ func withWeights(name string, c *config, weights *checkpoint) (*Model, error) {
 		}
 	}
 	for _, stored := range slices.Sorted(maps.Keys(weights.tensors)) {
-		if !b.used[stored] && !spare.MatchString(stored) && !c.isDraft(stored) {
+		if !b.used[stored] && !spare.MatchString(stored) && !c.isDraft(stored) && !c.packing.spares(stored, weights.tensors[stored]) {
 			return nil, fmt.Errorf("the weight %q has no place in a %s model with these settings, so the model is not supported", stored, c.family)
 		}
 	}
@@ -73,15 +76,20 @@ func (b *builder) stored(name string, shape ...int) (v *npu.Value, format int) {
 	var t gguf.Tensor
 	if b.weights != nil && b.err == nil {
 		storedName := b.weights.translate(name)
-		t, b.used[storedName] = b.weights.tensors[storedName], true
-		switch {
-		case !b.weights.has(name):
+		var ok bool
+		t, ok = b.weights.tensors[storedName]
+		switch b.used[storedName] = true; {
+		case b.weights.mark(storedName) != "" && b.packing.format == 0:
+			b.err = fmt.Errorf("the weight %q is quantized, but config.json has no quantization_config to say how; add the one in quantize_config.json, if there is one", storedName)
+		case b.weights.mark(storedName) != "":
+			b.err = fmt.Errorf("the weight %q is quantized, which is supported only for the matrices of layers; save it in floats", storedName)
+		case !ok:
 			b.err = fmt.Errorf("the weight %q is missing", storedName)
 		case t.DType == 0: // only its name is known so far
 		case !slices.Equal(t.Shape, shape):
 			b.err = fmt.Errorf("the weight %q is %v, but the model's settings make it %v", storedName, t.Shape, npu.Shape(shape))
-		case t.Format == 0 && !t.DType.IsFloat():
-			b.err = fmt.Errorf("the weight %q is %v; save the model in floats", storedName, t.DType)
+		case t.Format == 0 && (!t.DType.IsFloat() || t.DType.IsMinifloat()):
+			b.err = fmt.Errorf("the weight %q is %v; save the model in floats, or with its scales", storedName, t.DType)
 		}
 	}
 	switch {
@@ -106,7 +114,11 @@ func decoded(v *npu.Value, format int) *npu.Value {
 
 // narrow returns a weight's values, in a type no wider than they need.
 func (b *builder) narrow(name string, shape ...int) *npu.Value {
-	return b.pairsApart(name, decoded(b.stored(name, shape...)))
+	v := b.quantized(name, shape)
+	if v == nil {
+		v = decoded(b.stored(name, shape...))
+	}
+	return b.pairsApart(name, v)
 }
 
 func (b *builder) weight(name string, shape ...int) *npu.Value {

@@ -161,7 +161,6 @@ func TestSettingsAreRefusedByName(t *testing.T) {
 		"llama.rope.dimension_count":     "llama.rope.dimension_count is 8",
 		"llama.attn_logit_softcapping":   "attn_logit_softcapping is 8",
 		"llama.block_count":              `"blk.1.attn_norm.weight" is missing`,
-		"split.count":                    "one of 8 parts",
 	} {
 		memorytest.RefusesCheaply(t, words, func() error { return load(llama(map[string]int{key: 8})) })
 	}

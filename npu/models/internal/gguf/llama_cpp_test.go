@@ -29,7 +29,7 @@ func TestAgreesWithLlamaCPP(t *testing.T) {
 		testenv.Missing(t, "%v", err)
 	}
 	parts := strings.Split("the,Hello,camelCase,URL,I'm,DON'T,'ſ,1234567,3.14,٣٤,½,a_b,$+<=>^`|~,...,/,é,Ångström,ΟΔΟΣ,日本語,😀, , ,  ,\n,\r\n,\t,\t,\u00a0,"+
-		"\u1112\u1161,<s>,</s>,<x>,<end_of_turn>,<|im_end|>", ",")
+		"한글,かな,Բա,ქა,𝐀,。,！,’,(,?,।,\u3000,\u1112\u1161,<s>,</s>,<x>,<end_of_turn>,<|im_end|>", ",")
 	text, random := "", rand.New(rand.NewPCG(1, 2))
 	for range 4000 {
 		text += parts[random.IntN(len(parts))]

@@ -35,6 +35,8 @@ type Checks struct {
 	File func(name string, peek Peek) error
 	// ExternalData returns the files that an ONNX model names, from its own folder.
 	ExternalData func(path string) ([]string, error)
+	// Parts returns the names of all the files of a model that is split, or else the one that it is given.
+	Parts func(name string) []string
 	// IfPyTorch follows the refusal of a repository that has only PyTorch's weights.
 	IfPyTorch string
 	// NoONNX says that only a language model will do.
@@ -82,7 +84,7 @@ func (r *repository) fetchFile(ctx context.Context, name string, checks Checks) 
 	if checks.File != nil {
 		check = func(peek Peek) error { return checks.File(name, peek) }
 	}
-	if err := r.fetch(ctx, check, name); err != nil {
+	if err := r.fetch(ctx, check, r.partsOf(name, checks)...); err != nil {
 		return err
 	}
 	var companions []string
@@ -98,6 +100,11 @@ func (r *repository) fetchFile(ctx context.Context, name string, checks Checks) 
 	}
 	// What the repository lacks is for the loader to report.
 	return r.fetch(ctx, nil, slices.DeleteFunc(companions, func(file string) bool { return !r.has(file) })...)
+}
+
+// partsOf leaves out those that the repository lacks, which are for the loader to report.
+func (r *repository) partsOf(name string, checks Checks) []string {
+	return slices.DeleteFunc(checks.Parts(name), func(part string) bool { return !r.has(part) })
 }
 
 func (r *repository) has(name string) bool { return slices.Contains(r.files, name) }
@@ -131,7 +138,7 @@ func (r *repository) fetchFolder(ctx context.Context, folder string, checks Chec
 		why = fmt.Errorf("%w. %s", why, checks.IfPyTorch)
 	}
 	models := slices.DeleteFunc(inside, func(name string) bool {
-		return (checks.NoONNX || path.Ext(name) != ".onnx") && path.Ext(name) != ".gguf"
+		return (checks.NoONNX || path.Ext(name) != ".onnx") && path.Ext(name) != ".gguf" || checks.Parts(name)[0] != name
 	})
 	for _, usual := range []string{in("model.onnx"), in("onnx/model.onnx")} {
 		if slices.Contains(models, usual) {

@@ -57,7 +57,11 @@ def byte_level_cases():
     tokens = [t.id_to_token(i) for i in range(t.get_vocab_size())]
     merges = [" ".join(m) for m in json.loads(t.to_str())["model"]["merges"]]
     rules = """default gpt-2 phi-2 mpt olmo smollm starcoder refact llama-bpe llama3
-        llama-v3 falcon3 smaug-bpe dbrx qwen2 deepseek-r1-qwen stablelm2 megrez tekken"""
+        llama-v3 falcon3 smaug-bpe dbrx qwen2 deepseek-r1-qwen stablelm2 megrez tekken
+        falcon jais gigachat exaone4 trillion granite-docling command-r codeshell exaone
+        minerva-7b falcon-h1 pixtral lfm2 glm4 chatglm-bpe hunyuan gpt-4o llama4 minimax-m2
+        deepseek-llm deepseek-coder deepseek-v3 hunyuan-dense bloom poro-chat gpt3-finnish
+        viking"""
     for rule in ["", *rules.split()]:
         w = gguf.GGUFWriter(None, "llama")
         w.add_tokenizer_model("gpt2")
