@@ -114,7 +114,7 @@ func movesRows(v *npu.Value) bool {
 func (t *tiler) copyRows(v *npu.Value) error {
 	table, ids, memory := v.Inputs()[0], v.Inputs()[1], t.machine.StagingMemory()
 	switch {
-	case t.streamed[v]:
+	case t.streamed[v] || len(t.graph.Users(v)) == 0: // a trial may have stand-ins that it does not use
 		return nil
 	case memory == nil || v.DType().Bits() < 8:
 		return t.apply(v)
