@@ -64,7 +64,9 @@ type Cache struct {
 }
 
 // NewCache returns an empty cache.
-func (m *Model) NewCache() *Cache { return &Cache{model: m, kept: npu.Feed{}, overwritten: map[int]npu.Feed{}} }
+func (m *Model) NewCache() *Cache {
+	return &Cache{model: m, kept: npu.Feed{}, overwritten: map[int]npu.Feed{}}
+}
 
 // Len returns how many tokens of each sequence have been appended.
 func (c *Cache) Len() int { return c.length }

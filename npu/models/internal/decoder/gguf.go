@@ -14,11 +14,6 @@ import (
 	"npulab/npu/models/internal/gguf"
 )
 
-// ggufFamilies gives the family of each general.architecture. Mistral's files say "llama".
-var ggufFamilies = map[string]string{
-	"gpt2": "gpt2", "llama": "llama", "qwen2": "qwen2", "qwen3": "qwen3", "gemma": "gemma", "gemma2": "gemma2", "gemma3": "gemma3_text",
-}
-
 // ggufFields gives the config's field for each key that follows the architecture's name.
 var ggufFields = map[string]string{
 	"context_length": "max_position_embeddings", "embedding_length": "hidden_size", "feed_forward_length": "intermediate_size",
@@ -36,22 +31,21 @@ var ggufRopeFields = map[string]string{
 	"rope.scaling.yarn_beta_fast":          "beta_fast", "rope.scaling.yarn_beta_slow": "beta_slow",
 }
 
-// headSizeKeys must equal the size of a head.
-var headSizeKeys = []string{"attention.value_length", "rope.dimension_count"}
-
 // otherKeys change no arithmetic, or are read by name.
 var otherKeys = []string{
 	"vocab_size", "rope.scaling.finetuned", "attention.sliding_window_pattern", "attention.layer_norm_epsilon", "attention.layer_norm_rms_epsilon",
+	"attention.value_length", "rope.dimension_count",
 }
 
 // FromGGUF returns the model in a parsed file.
 func FromGGUF(name string, f *gguf.File) (*Model, error) {
 	architecture, _ := f.Metadata["general.architecture"].Scalar().(string)
-	if ggufFamilies[architecture] == "" {
-		return nil, fmt.Errorf("the general.architecture %.60q is not supported%s", architecture, spell.SlipOrList(architecture, slices.Sorted(maps.Keys(ggufFamilies))))
+	design, ok := ggufDesigns[architecture]
+	if !ok {
+		return nil, fmt.Errorf("the general.architecture %.60q is not supported%s", architecture, spell.SlipOrList(architecture, slices.Sorted(maps.Keys(ggufDesigns))))
 	}
 	weights := &checkpoint{naming: ggufNaming, tensors: maps.Clone(f.Tensors)}
-	fields, err := ggufConfig(f, architecture)
+	fields, err := ggufConfig(f, architecture, weights.tensors)
 	if err != nil {
 		return nil, err
 	}
@@ -59,17 +53,24 @@ func FromGGUF(name string, f *gguf.File) (*Model, error) {
 	if err != nil {
 		return nil, fmt.Errorf("its metadata, read as a config.json: %w", err)
 	}
-	for _, key := range headSizeKeys {
-		if v, ok := f.Metadata[architecture+"."+key]; ok && v.Scalar() != float64(c.headSize) {
+	rotary := c.headSize
+	if r := c.layers[0].rope; r != nil {
+		rotary = r.size
+	}
+	for key, want := range map[string]int{"attention.value_length": c.headSize, "rope.dimension_count": rotary} {
+		if v, ok := f.Metadata[architecture+"."+key]; ok && v.Scalar() != float64(want) {
 			return nil, fmt.Errorf("%s.%s is %s, which is not supported; only the size of a head, %d, is", architecture, key, show(v.Scalar()), c.headSize)
 		}
 	}
-	// Blocks have F16 scales. Gemma 2 and 3 are trained in BF16, and their activations outgrow F16.
-	if c.dtype = cmp.Or(weights.commonType(), npu.F16); c.dtype == npu.F16 && c.outputNorms {
+	// Blocks have F16 scales.
+	if c.dtype = cmp.Or(weights.commonType(), npu.F16); c.dtype == npu.F16 && design.outgrowsF16 {
 		c.dtype = npu.BF16
 	}
-	c.stop, c.interleaved = f.StopTokens(), architecture == "llama"
-	c.gainsFromOne = false // the converter has added the 1
+	c.stop, c.interleaved = f.StopTokens(), design.interleaved
+	c.gainsFromOne = false    // the converter has added the 1
+	if c.qkv == fusedByHead { // and has put all the queries first
+		c.qkv = fusedQKV
+	}
 	c.qkvBias = weights.has("layers.0.attn.q_proj.bias") || weights.has("layers.0.attn.qkv_proj.bias")
 	c.outputBias, c.mlpBias = weights.has("layers.0.attn.o_proj.bias"), weights.has("layers.0.mlp.up_proj.bias")
 	if err := c.divideFrequencies(weights); err != nil {
@@ -78,20 +79,22 @@ func FromGGUF(name string, f *gguf.File) (*Model, error) {
 	return withWeights(name, c, weights)
 }
 
-// ggufConfig writes the metadata as the config.json that it was converted from.
-func ggufConfig(f *gguf.File, architecture string) (object, error) {
+// ggufConfig writes the metadata as the config.json that it was converted from. It takes from tensors those that are settings.
+func ggufConfig(f *gguf.File, architecture string, tensors map[string]gguf.Tensor) (object, error) {
+	design := ggufDesigns[architecture]
+	family := families[design.family]
 	embedding := f.Tensors["token_embd.weight"].Shape
 	if len(embedding) != 2 {
 		return nil, errors.New(`the matrix "token_embd.weight" is missing`)
 	}
 	scaling := object{}
 	fields := object{
-		"model_type": ggufFamilies[architecture], "vocab_size": float64(embedding[0]), "tie_word_embeddings": true, "rope_scaling": scaling,
+		"model_type": design.family, "vocab_size": float64(embedding[0]), "tie_word_embeddings": true, "rope_scaling": scaling,
 		// The families' defaults for these are not GGUF's.
 		"num_key_value_heads": nil, "head_dim": nil, "rope_theta": 1e4,
 	}
 	epsilon := "attention.layer_norm_rms_epsilon"
-	if architecture == "gpt2" {
+	if family.layerNorm {
 		epsilon = "attention.layer_norm_epsilon"
 	}
 	// The weights' shapes would not show a wrong guess at these.
@@ -103,7 +106,10 @@ func ggufConfig(f *gguf.File, architecture string) (object, error) {
 	fields["rms_norm_eps"] = f.Metadata[architecture+"."+epsilon].Scalar()
 	for _, full := range slices.Sorted(maps.Keys(f.Metadata)) {
 		key, own := strings.CutPrefix(full, architecture+".")
-		if !own || slices.Contains(otherKeys, key) || slices.Contains(headSizeKeys, key) {
+		if only, ok := design.only[key]; own && ok && f.Metadata[full].Scalar() != only {
+			return nil, fmt.Errorf("%s is %s, which is not supported; only %s is", full, show(f.Metadata[full].Scalar()), show(only))
+		}
+		if !own || slices.Contains(otherKeys, key) {
 			continue
 		}
 		switch value := f.Metadata[full].Scalar(); {
@@ -111,6 +117,8 @@ func ggufConfig(f *gguf.File, architecture string) (object, error) {
 			return nil, fmt.Errorf("%s is a list, which is not supported", full)
 		case ggufFields[key] != "":
 			fields[ggufFields[key]] = value
+		case design.keys[key] != "" && value != 0.0:
+			fields[design.keys[key]] = value
 		case ggufRopeFields[key] != "":
 			scaling[ggufRopeFields[key]] = value
 		case value != 0.0:
@@ -125,17 +133,31 @@ func ggufConfig(f *gguf.File, architecture string) (object, error) {
 	if scaling["rope_type"] != nil && scaling["factor"] == nil {
 		scaling["factor"] = 1.0
 	}
-	fields["query_pre_attn_scalar"] = queryScalar(architecture, fields)
-	if local := fields["rope_local_base_freq"]; architecture == "gemma2" && local != nil && local != fields["rope_theta"] {
-		return nil, errors.New("gemma2.rope.freq_base_swa differs from rope.freq_base, which is not supported")
+	if local := fields["rope_local_base_freq"]; design.windowPeriod > 0 && !family.localRope && local != nil && local != fields["rope_theta"] {
+		return nil, fmt.Errorf("%s.rope.freq_base_swa differs from rope.freq_base, which is not supported", architecture)
 	}
+	if _, has := design.keys["rope.scaling.attn_factor"]; has {
+		if err := takeLongRope(tensors, fields, scaling); err != nil {
+			return nil, err
+		}
+	}
+	ggufHeads(f, architecture, fields)
 	ggufWindows(f, architecture, fields)
+	for key, name := range family.renamed {
+		if value, ok := fields[key]; ok {
+			fields[name] = value
+		}
+	}
 	return fields, nil
 }
 
-// ggufWindows says which layers have a window. In llama.cpp only those of Gemma 2 and 3 do, whatever a file says.
+// ggufWindows says which layers have a window.
 func ggufWindows(f *gguf.File, architecture string, fields object) {
-	period := map[string]float64{"gemma2": 2, "gemma3": 6}[architecture]
+	design := ggufDesigns[architecture]
+	period := design.windowPeriod
+	if period == 0 {
+		fields["sliding_window"] = nil
+	}
 	layers, _ := fields["num_hidden_layers"].(float64)
 	if period == 0 || !(layers <= maxLayers) {
 		return
@@ -152,7 +174,7 @@ func ggufWindows(f *gguf.File, architecture string, fields object) {
 		if listed != nil {
 			slides = i < len(listed) && listed[i] != 0
 		}
-		if slides && (window > 0 || architecture == "gemma2") {
+		if slides && (window > 0 || design.alwaysSlides) {
 			types = append(types, "sliding_attention")
 		} else {
 			types = append(types, "full_attention")
@@ -161,15 +183,23 @@ func ggufWindows(f *gguf.File, architecture string, fields object) {
 	fields["layer_types"] = types
 }
 
-// queryScalar is not in the file. As in llama.cpp, it is the size of a head
-// (nil) in all but the Gemmas of 27B, which are known by their depth.
-func queryScalar(architecture string, fields object) any {
+// ggufHeads adds the fields that follow from the size of a head.
+func ggufHeads(f *gguf.File, architecture string, fields object) {
+	design := ggufDesigns[architecture]
 	hidden, _ := fields["hidden_size"].(float64)
 	heads, _ := fields["num_attention_heads"].(float64)
-	if depth := fields["num_hidden_layers"]; architecture == "gemma2" && depth == 46.0 || architecture == "gemma3" && depth == 62.0 {
-		return hidden / heads
+	size, _ := fields["head_dim"].(float64)
+	size = cmp.Or(size, math.Floor(hidden/heads))
+	if fields["query_pre_attn_scalar"] = nil; fields["num_hidden_layers"] == design.narrowQueryDepth {
+		fields["query_pre_attn_scalar"] = hidden / heads
 	}
-	return nil
+	if fields["attention_multiplier"] == nil {
+		fields["attention_multiplier"] = 1 / math.Sqrt(size)
+	}
+	if _, partial := families[design.family].defaults["partial_rotary_factor"]; partial {
+		rotary, _ := f.Metadata[architecture+".rope.dimension_count"].Scalar().(float64)
+		fields["partial_rotary_factor"] = min((cmp.Or(rotary, size)+0.5)/size, 1) // the product is rounded down
+	}
 }
 
 // divideFrequencies takes from the weights the divisors in which a file stores Llama 3's scaling.
@@ -179,8 +209,8 @@ func (c *config) divideFrequencies(weights *checkpoint) error {
 	if t.DType == 0 || r == nil || c.localRope {
 		return nil
 	}
-	if t.Format != 0 || t.Shape.Len() != c.headSize/2 {
-		return fmt.Errorf("the weight %q must be %d floats", name, c.headSize/2)
+	if t.Format != 0 || t.Shape.Len() != r.size/2 {
+		return fmt.Errorf("the weight %q must be %d floats", name, r.size/2)
 	}
 	if delete(weights.tensors, name); t.Data == nil {
 		return nil

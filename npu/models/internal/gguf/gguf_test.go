@@ -164,6 +164,8 @@ func TestSettingsAreRefusedByName(t *testing.T) {
 	} {
 		memorytest.RefusesCheaply(t, words, func() error { return load(llama(map[string]int{key: 8})) })
 	}
+	olmo3 := bytes.ReplaceAll(llama(map[string]int{"llama.attention.sliding_window": 8}), []byte("llama"), []byte("olmo2"))
+	memorytest.RefusesCheaply(t, "olmo2.attention.sliding_window is 8", func() error { return load(olmo3) })
 }
 
 func TestEveryCutIsReported(t *testing.T) {

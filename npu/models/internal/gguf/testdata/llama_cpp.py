@@ -106,11 +106,13 @@ def generated(number, architecture, settings):
     pieces = ["<unk>", "<s>", "</s>", *(f"<0x{b:02X}>" for b in range(256))]
     pieces += string.ascii_lowercase
     add_pieces(w, pieces, [0.0] * len(pieces))
-    sizes = {"block_count": 3, "context_length": 64, "attention.head_count": 2}
+    sizes = {"block_count": 4 if architecture == "smollm3" else 3}
+    sizes |= {"context_length": 64, "attention.head_count": 2}
     sizes |= {"embedding_length": 64, "feed_forward_length": 64}
     sizes |= {"attention.layer_norm_rms_epsilon": 1e-5}
     for key, value in (sizes | settings).items():
         add = {int: w.add_uint32, float: w.add_float32, str: w.add_string}
+        add[bool] = w.add_bool
         add[type(value)](f"{architecture}.{key}", value)
 
     def weight(name, *shape):
@@ -119,17 +121,33 @@ def generated(number, architecture, settings):
             x[:259] = 0
             x /= 8
         w.add_tensor(name + ".weight", x.astype("f"))
+        if architecture == "gptneox" and name not in ("token_embd", "output"):
+            w.add_tensor(name + ".bias", rng.normal(0, 0.1, shape[0]).astype("f"))
 
     weight("token_embd", len(pieces), 64)
     weight("output_norm", 64)
     parts = "attn_q attn_k attn_v attn_output ffn_gate ffn_up ffn_down"
     shapes = dict.fromkeys(parts.split(), (64, 64))
     shapes |= dict.fromkeys(["attn_norm", "ffn_norm"], (64,))
-    if architecture in ("gemma2", "gemma3"):
+    if architecture in ("olmo2", "gptneox"):
+        weight("output", len(pieces), 64)
+    if architecture in ("phi3", "gptneox"):
+        for part in ["attn_q", "attn_k", "attn_v", "ffn_gate"]:
+            del shapes[part]
+        shapes["attn_qkv"] = (192, 64)
+    if architecture == "phi3":
+        shapes["ffn_up"] = (128, 64)
+    if "rope.scaling.attn_factor" in settings:
+        weight("rope_factors_short", 12)
+        weight("rope_factors_long", 12)
+    if architecture == "olmo2":
+        del shapes["attn_norm"], shapes["ffn_norm"]
+        shapes |= dict.fromkeys(["attn_q_norm", "attn_k_norm"], (64,))
+    if architecture in ("gemma2", "gemma3", "olmo2"):
         shapes |= dict.fromkeys(["post_attention_norm", "post_ffw_norm"], (64,))
     if architecture in ("qwen3", "gemma3"):
         shapes |= dict.fromkeys(["attn_q_norm", "attn_k_norm"], (32,))
-    for layer in range(3):
+    for layer in range(sizes["block_count"]):
         for part, shape in shapes.items():
             weight(f"blk.{layer}.{part}", *shape)
     path = save(w, f"{architecture}-{number}.gguf")
@@ -139,6 +157,9 @@ def generated(number, architecture, settings):
 
 
 WINDOW = {"attention.sliding_window": 3}
+LONG_ROPE = {"rope.dimension_count": 24, "rope.scaling.attn_factor": 1.2}
+NEOX = {"attention.layer_norm_epsilon": 1e-5, "rope.dimension_count": 8}
+GRANITE = {"logit_scale": 2.0, "residual_scale": 0.3, "embedding_scale": 4.0}
 MODELS = [
     ("llama", WINDOW),
     ("llama", {"rope.scaling.type": "yarn", "rope.scaling.original_context_length": 8}),
@@ -149,6 +170,15 @@ MODELS = [
     ("gemma3", WINDOW | {"attention.sliding_window_pattern": 2}),
     ("gemma3", {"attention.sliding_window": 0, "rope.freq_base": 100.0}),
     ("gemma3", {}),
+    ("phi3", WINDOW),
+    ("phi3", LONG_ROPE | {"rope.scaling.original_context_length": 8}),
+    ("phi3", LONG_ROPE | {"rope.scaling.original_context_length": 4096}),
+    ("granite", GRANITE),
+    ("granite", GRANITE | {"attention.scale": 0.4}),
+    ("olmo2", {}),
+    ("smollm3", {}),
+    ("gptneox", NEOX | {"use_parallel_residual": True}),
+    ("gptneox", NEOX | {"use_parallel_residual": False, "rope.freq_base": 50.0}),
 ]
 cases = [*byte_level_cases(), *map(sentencepiece_case, ["sentencepiece", "Phi-3"])]
 cases += [generated(i, *model) for i, model in enumerate(MODELS)]
