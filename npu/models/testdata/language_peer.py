@@ -74,6 +74,7 @@ LLAMA4 = {
     "floor_scale": 3,
     "attn_scale": 0.5,
 }
+QWEN_MOE = {"num_experts": 6, "num_experts_per_tok": 3, "moe_intermediate_size": 32}
 LATENT = {
     "num_key_value_heads": 4,
     "q_lora_rank": 24,
@@ -172,6 +173,24 @@ MODELS = {
         {"head_dim": 8, "sliding_window": 4, "num_local_experts": 6},
     ),
     "llama4": ("llama4_text", LLAMA4),
+    "llama4-two-experts": (
+        "llama4_text",
+        LLAMA4 | {"num_experts_per_tok": 2, "moe_layers": [0, 2]},
+    ),
+    "mixtral-apart": ("mixtral", {"num_local_experts": 4}),
+    "mixtral-stacked": ("mixtral", {"num_local_experts": 4}),
+    "qwen2-moe": ("qwen2_moe", QWEN_MOE | {"shared_expert_intermediate_size": 40}),
+    "qwen3-moe-stacked": (
+        "qwen3_moe",
+        QWEN_MOE | {"norm_topk_prob": True, "mlp_only_layers": [0]},
+    ),
+    "deepseek-groups-stacked": (
+        "deepseek_v3",
+        LATENT
+        | {"first_k_dense_replace": 1, "n_routed_experts": 16, "n_group": 4}
+        | {"topk_group": 2, "num_experts_per_tok": 5, "moe_intermediate_size": 16}
+        | {"n_shared_experts": 2, "norm_topk_prob": False},
+    ),
     "deepseek": (
         "deepseek_v3",
         LATENT
@@ -271,6 +290,9 @@ def randomize(model):
             p.add_(torch.randn_like(p) * 0.3)
         else:
             p.normal_(0, 0.05 if "embed_tokens." in name else 0.2)
+    for name, bias in model.named_buffers():
+        if name.endswith("e_score_correction_bias"):
+            bias.normal_(0, 0.3)
     return model
 
 
@@ -392,7 +414,8 @@ def small_cases():
         if name.endswith("bf16-sharded"):
             model.bfloat16().save_pretrained(OUT / name, max_shard_size="40KB")
         else:
-            model.save_pretrained(OUT / name)
+            stacked = name.endswith("-stacked")
+            model.save_pretrained(OUT / name, save_original_format=not stacked)
         model = load(OUT / name)
         expected = answers(model, PROMPT, 8)
         halves = in_halves(OUT / name, PROMPT)
