@@ -61,6 +61,8 @@ type Op struct {
 	Tensors func(out *Tensor, in []*Tensor, attrs Attrs) error
 	// Sparse says that Tensors reads only as much of its first operand as it writes.
 	Sparse bool
+	// Collective says that it needs other chips' operands too, and runs on the links to them. See [Op.Evaluate].
+	Collective bool
 	// Steps, if set, is the most operations of its class that Tensors can take, for the shapes of its result and its operands.
 	// Otherwise it takes one for each element of the result or of the first operand, whichever are more.
 	Steps func(shapes []Shape, attrs Attrs) int

@@ -96,6 +96,9 @@ func (p *Profile) splitTable() table.Table {
 	add("kernel", p.Time.KernelCycles, "the busiest matrix or vector unit at work, in each call")
 	add("DMA", p.Time.DMACycles, "the rest of those calls: transfers that are not hidden, and filling the pipeline")
 	add("host", p.Time.HostCycles, "work that the accelerator lacks, with handing it over")
+	if p.Time.CollectiveCycles > 0 {
+		add("collectives", p.Time.CollectiveCycles, "passing data between chips")
+	}
 	add("launch", p.Time.LaunchCycles, "starting the run")
 	return t
 }

@@ -84,6 +84,9 @@ func (e *meter) charge(work *timing.Work) float64 {
 		mac, element := e.device.OperationPJ(u.Unit, a.Type)
 		pj += own.add(a.MACs, mac) + own.add(a.Operations, element)
 		add(&e.accounts[2*u.ID+1], a.Cycles*u.Cells())
+		if u.IsLink() && work.LinkBytes > 0 {
+			pj += own.add(work.LinkBytes, work.LinkPJ/work.LinkBytes)
+		}
 	}
 	for id, bytes := range work.Traffic {
 		if e.memories+id == e.cached {

@@ -24,6 +24,7 @@ var shortcuts = true
 type executor struct {
 	in     []layout.Region
 	env    tile.Env
+	source string // of the call, by which chips match their collectives
 	copier layout.Copier
 	dense  [4]denseScratch
 	packed []byte
@@ -79,7 +80,7 @@ func (e *executor) execute(ctx context.Context, op *tile.Op, out layout.Region, 
 	case tile.Reduce:
 		return e.reduce(ctx, lookUp(op.Operator), out, fresh)
 	case tile.Apply:
-		return e.apply(op, out)
+		return e.apply(ctx, op, out)
 	case tile.Rows:
 		return e.rows(ctx, op, out)
 	case tile.MatMul:
@@ -215,7 +216,7 @@ func (e *executor) reduce(ctx context.Context, op *npu.Op, out layout.Region, fr
 	})
 }
 
-func (e *executor) apply(op *tile.Op, out layout.Region) error {
+func (e *executor) apply(ctx context.Context, op *tile.Op, out layout.Region) error {
 	in := make([]*npu.Tensor, len(e.in))
 	for i, region := range e.in {
 		data := region.Data // a large table is read where it lies
@@ -231,7 +232,7 @@ func (e *executor) apply(op *tile.Op, out layout.Region) error {
 	}
 	result, err := npu.Zeros(out.DType, op.Shapes[0]...)
 	if err == nil {
-		err = npu.LookupOp(op.Operator).Tensors(result, in, op.OperatorAttrs())
+		err = npu.LookupOp(op.Operator).Evaluate(ctx, e.source, result, in, op.OperatorAttrs())
 	}
 	if err == nil {
 		from := layout.Whole(result.Bytes(), out.DType, layout.Dense(result.Len()))

@@ -29,6 +29,8 @@ type Gap struct {
 	// LaunchCycles start the run, and each call.
 	LaunchCycles int64 `json:"launch_cycles"`
 	HostCycles   int64 `json:"host_cycles"`
+	// CollectiveCycles pass data between chips.
+	CollectiveCycles int64 `json:"collective_cycles,omitempty"`
 	// ProductCycles are MACs at the array's peak: those beyond the bound's or, if memory sets it, those that traffic does not hide.
 	ProductCycles int64 `json:"product_cycles"`
 	// PaddingCycles are the rest of the array's busy time: tiles that do not fill it, its own filling, and idle cores.
@@ -57,6 +59,7 @@ func (g *Gap) parts(byMemory bool) []gapPart {
 	return []gapPart{
 		{"launch", &g.LaunchCycles, "starting the run, and each call"},
 		{"host", &g.HostCycles, "work that the accelerator lacks"},
+		{"collectives", &g.CollectiveCycles, "passing data between chips"},
 		{"products", &g.ProductCycles, products},
 		{"padding", &g.PaddingCycles, "the array below its peak: tiles that do not fill it, its own filling, idle cores"},
 		{"vector", &g.VectorCycles, "vector work that is not hidden"},
@@ -88,7 +91,7 @@ func (s *summary) addBound(ctx context.Context, p *Profile, timed *timing.Result
 		}
 	}
 	// The bound's own cycles come off the parts in which its work was done.
-	parts := []*int64{&g.ProductCycles, &g.VectorCycles, &g.HostCycles, &g.PaddingCycles, &g.TrafficCycles, &g.LinkCycles, &g.WaitCycles, &g.LaunchCycles}
+	parts := []*int64{&g.ProductCycles, &g.VectorCycles, &g.HostCycles, &g.PaddingCycles, &g.TrafficCycles, &g.LinkCycles, &g.WaitCycles, &g.LaunchCycles, &g.CollectiveCycles}
 	if b.byMemory() {
 		parts = slices.Insert(parts, 0, &g.TrafficCycles, &g.LinkCycles, &g.HostCycles)
 	}
@@ -103,12 +106,14 @@ func (s *summary) addBound(ctx context.Context, p *Profile, timed *timing.Result
 
 // divide adds all of a call's cycles to the parts. Each gets the time by which it outlasts those before it.
 func (s *summary) divide(g *Gap, p *Profile, call *timing.CallResult, byMemory bool) {
-	var products, array, vector int64
+	var products, array, vector, collectives int64
 	for _, u := range s.machine.Units {
 		if busy := int64(call.Busy[u.ID]); u.Matrix != nil && call.Work.MACs[u.ID] > 0 {
 			products, array = max(products, min(busy, int64(float64(call.Work.MACs[u.ID])/p.Units[u.ID].PeakMACsPerCycle))), max(array, busy)
 		} else if u.Vector != nil {
 			vector = max(vector, busy)
+		} else if u.IsLink() {
+			collectives = busy
 		}
 	}
 	traffic := max(float64(call.Work.GlobalBytes)/p.GlobalBytesPerCycle, float64(call.Work.DRAMBytes)/p.DRAMBytesPerCycle)
@@ -119,6 +124,7 @@ func (s *summary) divide(g *Gap, p *Profile, call *timing.CallResult, byMemory b
 	left := int64(call.Cycles) - int64(s.machine.CallCycles)
 	onHost := min(int64(host), left)
 	g.LaunchCycles, g.HostCycles, left = g.LaunchCycles+int64(s.machine.CallCycles), g.HostCycles+onHost, left-onHost
+	g.CollectiveCycles, left = g.CollectiveCycles+collectives, left-collectives
 
 	type level struct {
 		part *int64

@@ -16,6 +16,8 @@ type Profile struct {
 	Model         string  `json:"model"`
 	Device        string  `json:"device"`
 	ClockMHz      float64 `json:"clock_mhz"`
+	// Chips is set in a profile of several chips. Its energy is that of all of them, and all else that of the one at work; see [Chain].
+	Chips int `json:"chips,omitempty"`
 	// ComputeType is the type, such as "f16" or "i8", in which most of the MACs are done, or with none, most
 	// other work. Of two operands the wider counts. It is empty in a profile of format version 1.
 	ComputeType string `json:"compute_type,omitempty"`
@@ -139,7 +141,7 @@ func (p *Profile) Turns() []Turn {
 // UnitProfile is the use of a unit.
 type UnitProfile struct {
 	Name string `json:"name"`
-	// Kind is "copy", "matrix", "vector" or "host".
+	// Kind is "copy", "matrix", "vector", "link" or "host".
 	Kind   string `json:"kind"`
 	Copies int    `json:"copies"`
 	// BusyCycles and StallCycles are those of the busiest copy. It stalls while it waits for another unit.
@@ -151,7 +153,7 @@ type UnitProfile struct {
 	PeakMACsPerCycle float64 `json:"peak_macs_per_cycle,omitempty"`
 }
 
-// TimeSplit divides a run's cycles into four.
+// TimeSplit divides a run's cycles by what takes them.
 type TimeSplit struct {
 	// KernelCycles is, in each call, the busy time of its busiest matrix or vector unit.
 	KernelCycles int64 `json:"kernel_cycles"`
@@ -160,6 +162,8 @@ type TimeSplit struct {
 	// HostCycles is the host's work, with handing it over.
 	HostCycles   int64 `json:"host_cycles"`
 	LaunchCycles int64 `json:"launch_cycles"`
+	// CollectiveCycles pass data between chips.
+	CollectiveCycles int64 `json:"collective_cycles,omitempty"`
 }
 
 // Footprint is a model's memory by class, against the chip's.
@@ -195,7 +199,7 @@ type EnergyPart struct {
 	Name string `json:"name"`
 	// Kind is "unit", "clock" for a unit's cells, "memory", "control", or "board" for the device's static_watts.
 	Kind string `json:"kind"`
-	// DynamicMJ is Count, a unit's operations, its cells' cycles or a memory's bytes, times PJEach, which is a mean over types.
+	// DynamicMJ is Count, a unit's operations, its cells' cycles or the bytes of a memory or of links, times PJEach, which is a mean over types.
 	Count     float64 `json:"count"`
 	PJEach    float64 `json:"pj_each"`
 	DynamicMJ float64 `json:"dynamic_mj"`

@@ -57,7 +57,10 @@ func newProfile(ctx context.Context, p *program.Program) (*Profile, error) {
 		split.KernelCycles, split.HostCycles = split.KernelCycles+op.KernelCycles, split.HostCycles+op.HostCycles
 	}
 	split.LaunchCycles = int64(m.LaunchCycles)
-	split.DMACycles = profile.TotalCycles - split.KernelCycles - split.HostCycles - split.LaunchCycles
+	if i := slices.IndexFunc(m.Units, (*machine.Unit).IsLink); i >= 0 {
+		split.CollectiveCycles = profile.Units[i].BusyCycles
+	}
+	split.DMACycles = profile.TotalCycles - split.KernelCycles - split.HostCycles - split.LaunchCycles - split.CollectiveCycles
 	if err := s.addBound(ctx, profile, timed); err != nil {
 		return nil, err
 	}

@@ -49,6 +49,7 @@ func (w *worker) enter(ctx context.Context, global *globalMemory, c *preparedCal
 	r := c.routine
 	w.machine = r.machine
 	w.ctx, w.global, w.call, w.routine, w.env, w.core = ctx, global, c, r, tile.Env{Sizes: c.Sizes}, 0
+	w.source = c.Sources[0].Name
 	w.storage, w.cursors, w.aliases = w.storage[:0], cleared(w.cursors, len(r.buffers)), cleared(w.aliases, r.slots)
 	w.startClaims()
 	if w.memories == nil {

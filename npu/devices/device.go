@@ -16,8 +16,8 @@ import (
 )
 
 // formatVersion 2 added a vector unit's MaxPostSteps and Carriers, 3 fixed point, MX and sparsity,
-// 4 where tensors may lie, and products on a vector unit, and 5 copies by indices, atomic ones, and carriers that broadcast.
-const formatVersion = 5
+// 4 where tensors may lie, and products on a vector unit, 5 copies by indices, atomic ones, and carriers that broadcast, and 6 links between chips.
+const formatVersion = 6
 
 // Device is an accelerator with its host. Its fields may be edited; the
 // compiler validates it and works on a copy.
@@ -46,6 +46,9 @@ type Device struct {
 	// Process, such as 7nm, names the preset that gives all the figures of energy and area that the file leaves out.
 	Process string `yaml:"process,omitempty"`
 	Chip    *Chip  `yaml:"chip,omitempty"`
+	// Links join chips like this one, and Chips is how many a language model is spread over. Other models run on one.
+	Links []Link `yaml:"links,omitempty"`
+	Chips int    `yaml:"chips,omitempty"`
 
 	Memories map[string]*Memory `yaml:"memories"`
 	Units    map[string]*Unit   `yaml:"units"`

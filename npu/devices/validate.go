@@ -69,6 +69,7 @@ func (d *Device) validate() error {
 	v.attached(top)
 	v.chip()
 	v.process()
+	v.links()
 	eachFigure("", reflect.ValueOf(d), v.inRange)
 	v.validation(d.Validation)
 	return v.err

@@ -34,6 +34,10 @@ func (d *Device) Validated() string {
 	if v == nil || v.Summary == "" {
 		return "not compared with any measurement"
 	}
+	if one := *d; d.Chips > 1 {
+		one.Chips = 0
+		return "the links are not compared with any measurement; one chip: " + one.Validated()
+	}
 	switch d.claimedDigest() {
 	case d.Digest():
 		return v.Summary
@@ -83,10 +87,14 @@ func (v *validator) validation(c *Validation) {
 	v.require(c.Error90Percent == nil || *c.Error90Percent >= *c.ErrorPercent, ninety, "must be at least `error_percent`, which is the median")
 }
 
-// Digest identifies the device's figures. Its name, its prose and the order of its keys do not count.
+// Digest identifies the device's figures. Its name, its prose and the order of its keys do not count,
+// nor do the links of a single chip.
 func (d *Device) Digest() string {
 	figures := *d
 	figures.FormatVersion, figures.Name, figures.Description, figures.Validation = 0, "", "", nil
+	if d.Chips <= 1 {
+		figures.Links, figures.Chips = nil, 0
+	}
 	var lines []string
 	eachFigure("", reflect.ValueOf(figures), func(path string, v reflect.Value) {
 		line := fmt.Sprintf("%s=%#v", path, v)

@@ -10,6 +10,7 @@ import (
 
 	"npulab/npu"
 	"npulab/npu/devices"
+	"npulab/npu/fabric"
 	"npulab/npu/tile"
 )
 
@@ -18,13 +19,15 @@ import (
 type Machine struct {
 	*devices.Device
 	Memories []*Memory
-	// Units are in the order that data flows: loads, matrix, vector, stores, host.
+	// Units are in the order that data flows: loads, matrix, vector, stores, links, host.
 	Units  []*Unit
 	Groups []*Group // the whole device first
 	Global *Memory
 	// Weights is where constants lie: the weight memory, or else the global one.
 	Weights *Memory
 	Host    *Unit
+	// Fabric joins the device's chips, by the unit [devices.LinkUnit]. It is nil for one chip.
+	Fabric *fabric.Network
 
 	paths map[pathKey][]Hop
 }
@@ -63,6 +66,9 @@ func New(d *devices.Device) (*Machine, error) {
 	m.add(&Group{Copies: 1}, &devices.Group{Memories: d.Memories, Units: d.Units, Groups: d.Groups})
 	m.Global, m.Weights = m.Memory(d.GlobalMemory), m.Memory(cmp.Or(d.WeightMemory, d.GlobalMemory))
 	slices.SortStableFunc(m.Units, func(a, b *Unit) int { return cmp.Compare(m.stage(a), m.stage(b)) })
+	if d.Chips > 1 {
+		m.Fabric, m.Units = fabric.New(d), slices.Insert(m.Units, len(m.Units)-1, &Unit{Unit: &devices.Unit{}, Name: devices.LinkUnit, Group: m.Groups[0]})
+	}
 	for i, u := range m.Units {
 		u.ID = i
 	}
@@ -227,8 +233,15 @@ func (u *Unit) Kind() string {
 		return "matrix"
 	case u.Vector != nil:
 		return "vector"
+	case u.IsLink():
+		return "link"
 	}
 	return "copy"
+}
+
+// IsLink reports whether the unit is the one that runs collectives, which does nothing else.
+func (u *Unit) IsLink() bool {
+	return u.Host == nil && u.Matrix == nil && u.Vector == nil && len(u.Copy) == 0
 }
 
 // GlobalBandwidth returns the most bytes that can move to and from global

@@ -116,6 +116,10 @@ func (p placement) capable(op *tile.Op) error {
 			return fmt.Errorf("its tensor must lie off the chip, and its tile, its indices and its mask in one memory on it; they lie in %v", memories)
 		}
 		return unit.CheckPick(op, types[0], p.machine.Memory(memories[1]), p.machine.Memory(memories[0]))
+	case op.Kind == tile.Apply && npu.LookupOp(op.Operator).Collective:
+		if unit.IsLink() && offChip {
+			return p.machine.Fabric.Check(op.Operator, op.OperatorAttrs())
+		}
 	case unit.Host != nil:
 		ok = offChip && (op.Kind != tile.Map && op.Kind != tile.Rows || unit.Lacks(op, types[1:]) == "")
 		ok = ok && (op.Group == 0 || types[0] == npu.F32) && op.Kind != tile.Transpose

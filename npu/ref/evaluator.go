@@ -188,11 +188,7 @@ func (e *evaluator) tensorFunction(s *step, in []strided) strided {
 		}
 	}
 	abort.Check(e.ctx.Err())
-	if op := s.Op(); op.Kernel != nil {
-		abort.Check(op.Kernel.Tensors(e.ctx, op.Output, out, tensors, s.attrs))
-	} else {
-		abort.Check(op.Tensors(out, tensors, s.attrs))
-	}
+	abort.Check(s.Op().Evaluate(e.ctx, s.Source().Name, out, tensors, s.attrs))
 	return over(out)
 }
 

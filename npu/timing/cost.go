@@ -6,6 +6,7 @@ import (
 
 	"npulab/npu"
 	"npulab/npu/devices"
+	"npulab/npu/fabric"
 	"npulab/npu/layout"
 	"npulab/npu/machine"
 	"npulab/npu/tile"
@@ -24,6 +25,7 @@ type cost struct {
 	compute, transfer Cycles
 	latency           Cycles
 	macs, ops         int
+	crossing          fabric.Cost // of a collective
 	// shares is how many cores of the routine's Split group each do this much.
 	shares   int
 	accesses []memoryAccess
@@ -126,7 +128,11 @@ func (s *site) cost(c *cost, op *tile.Op) {
 	case tile.Rows:
 		s.rowsCost(c, op)
 	default:
-		s.vectorCost(c, op)
+		if c.unit.IsLink() {
+			s.collectiveCost(c, op)
+		} else {
+			s.vectorCost(c, op)
+		}
 	}
 	if written := &c.accesses[0]; op.Out.Global && written.memory.Multicast.Bytes > 0 && written.memory.Group.Copies > 1 { // every core's copy gets it
 		c.transfer = max(c.transfer, ceilCycles(float64(written.bytes)/written.memory.Multicast.PerCycle(s.machine.ClockMHz)))
@@ -142,6 +148,12 @@ func (s *site) cost(c *cost, op *tile.Op) {
 		}
 		c.transfer = ceilCycles(billed / host.Rate.PerCycle(s.machine.ClockMHz))
 	}
+}
+
+// collectiveCost holds the unit until the last piece has arrived.
+func (s *site) collectiveCost(c *cost, op *tile.Op) {
+	c.crossing = s.machine.Fabric.Cost(op.Operator, op.OperatorAttrs(), s.routine.DType(&op.In[0]).Bytes(op.Shapes[1].Len()))
+	c.transfer = ceilCycles(c.crossing.Transfer + c.crossing.Latency)
 }
 
 func (s *site) copyCycles(route *devices.Route, from, to memoryAccess) Cycles {

@@ -23,6 +23,8 @@ type Work struct {
 	Traffic  []float64
 	// Missed is the part of the global memory's Traffic that its cache, if it has one, does not hold.
 	Missed float64
+	// LinkBytes cross the links to other chips, and take LinkPJ.
+	LinkBytes, LinkPJ float64
 	// Compute is the time of the busiest unit's arithmetic, and Transfer that of
 	// the busiest unit's or memory's traffic. Neither counts start-up.
 	Compute, Transfer Cycles
@@ -54,6 +56,7 @@ func (t *Timer) Work(r *program.Routine, call *tile.Call) Work {
 		w.ByType[dtype] = TypeWork{
 			sum.MACs + float64(n*float64(c.macs)), sum.Operations + float64(n*float64(c.ops)), sum.Bytes + float64(n*float64(c.accesses[0].bytes)),
 		}
+		w.LinkBytes, w.LinkPJ = w.LinkBytes+float64(n*c.crossing.Bytes), w.LinkPJ+float64(n*c.crossing.PJ)
 		units := op.Units()
 		first, ok := listed[op]
 		if !ok {

@@ -22,6 +22,8 @@ var layers = []string{
 	"npu/affine npu/devices npu/internal/branch npu/internal/graphtext npu/internal/places npu/samples",
 	"npu/internal/carrier npu/layout npu/precision",
 	"npu/ref npu/tile",
+	"npu/fabric",
+	"npu/parallel",
 	"npu/internal/sandbox npu/internal/scalar npu/internal/traced",
 	"npu/internal/translate npu/internal/usercode",
 	"npu/custom npu/graphfile",
@@ -48,6 +50,7 @@ var layers = []string{
 
 	"sim/internal/bound",
 	"sim sim/internal/csvrows",
+	"sim/chips",
 	"sim/llm sim/scalesim sim/sweep sim/vectors",
 	"sim/calibrate",
 

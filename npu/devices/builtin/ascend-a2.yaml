@@ -8,7 +8,8 @@
 # [sourced 3] CANN's npu-arch-guide.md, in https://github.com/ascend-ai-coding/awesome-ascend-skills
 # [sourced 4] https://github.com/hw-native-sys/pto-isa (cost model)
 # [sourced 5] CANN's platform files and bandwidth runs, second-hand
-format_version: 5
+# [sourced 6] an operator's notes, second-hand: 2023-10-25-gpu-data-sheets.md in https://github.com/ArthurChiao/arthurchiao.github.io
+format_version: 6
 name: ascend-a2
 description: Ascend 910B2, 24 cube and 48 vector cores that meet in global memory
 validation:
@@ -22,6 +23,20 @@ token_latency: 10                     # [assumed]
 tokens_per_pair: 8                    # [sourced 1] flags
 static_watts: 100                     # [assumed] a quarter of the 400 W in the press
 global_memory: hbm
+
+links:
+  - name: hccs
+    topology: full                    # [sourced 6] each chip of a server is wired to the other seven
+    count: 8                          # [sourced 6]
+    rate: 28GB/s                      # [sourced 6] 56GB/s both ways
+    latency: 9000                     # [assumed] 5 us, with the signals that start and end a transfer; none is published
+    pj_per_byte: 80                   # [assumed] 10 pJ a bit, as is usual for a serial link on a board
+  - name: ethernet
+    topology: switch                  # [assumed] between servers
+    count: 64                         # [assumed]
+    rate: 25GB/s                      # [assumed] a 200 Gb/s port for each chip
+    latency: 18000                    # [assumed] 10 us
+    pj_per_byte: 320                  # [assumed] 40 pJ a bit, for optics at both ends and the switch
 
 memories:
   hbm:

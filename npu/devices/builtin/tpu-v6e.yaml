@@ -3,7 +3,8 @@
 #
 # [sourced 1] https://docs.cloud.google.com/tpu/docs/v6e
 # [sourced 2] jax/_src/pallas/mosaic/tpu_info.py, in https://github.com/jax-ml/jax
-format_version: 4
+# [sourced 3] How to Scale Your Model, in https://github.com/jax-ml/scaling-book
+format_version: 6
 name: tpu-v6e
 description: Google TPU v6e, two 256 x 256 MXUs and 128 MiB of VMEM
 validation:
@@ -14,6 +15,15 @@ clock_mhz: 1750                 # [derived] from the peak of 918 TFLOPS in 1, if
 launch_cycles: 2290             # [calibrated] starting and ending a program
 global_memory: hbm
 process: 7nm                    # [assumed] for its energy and area; its node is not published
+
+links:
+  - name: ici
+    topology: ring              # [sourced 3] an axis wraps only at 16
+    count: 16                   # [sourced 3]
+    dimensions: 2               # [sourced 3]
+    rate: 90GB/s                # [sourced 3]
+    latency: 1750               # [sourced 3] about 1 us
+    pj_per_byte: 80             # [assumed] 10 pJ a bit, as is usual for a serial link
 
 memories:
   hbm:

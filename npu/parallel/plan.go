@@ -1,0 +1,134 @@
+package parallel
+
+import (
+	"fmt"
+	"slices"
+
+	"npulab/npu"
+)
+
+// Plan is a step under one split: where its chips exchange their shares.
+type Plan struct {
+	Split
+	graph *Graph
+	// exchanges are by node. The first chip's trace chooses them, so that all chips have the same.
+	exchanges []exchange
+	first     *trace
+}
+
+// exchange is what the chips of a stage do about a node's result.
+type exchange int
+
+const (
+	none     exchange = iota
+	gather            // each makes a share of the last axis, and they gather those
+	dispatch          // each makes its group's results, and gets a share of the last axis of all groups'
+	combine           // as gather, on the shares that dispatch has left
+	extreme           // each reduces a share of the last axis, and they gather and reduce those
+	partial           // each sums over a share of a product's inner axis
+	carry             // its operand is such a partial sum, and so is its result
+	total             // as carry, and then they sum those
+	onlySum           // partial and total in one
+)
+
+// Option is a setting of [Graph.Plan].
+type Option func(*Plan)
+
+// Plan divides the step. For a split of experts, the step must have been built with as many groups.
+func (g *Graph) Plan(split Split, opts ...Option) (*Plan, error) {
+	p := &Plan{Split: split.Normal(), graph: g, exchanges: make([]exchange, len(g.nodes))}
+	switch err := p.check(); {
+	case err != nil:
+		return nil, err
+	case p.Pipeline > g.layers:
+		return nil, fmt.Errorf("pp=%d needs a layer for each stage, but the model has %d", p.Pipeline, g.layers)
+	case p.Tensor > g.hidden:
+		return nil, fmt.Errorf("tp=%d is more than the model's width, %d", p.Tensor, g.hidden)
+	case p.Expert > 1 && g.expertGroups == 0:
+		return nil, fmt.Errorf("ep=%d needs a mixture of experts, and the model is dense; use tp or pp", p.Expert)
+	case g.expertGroups > 0 && g.expertGroups != p.Expert:
+		return nil, fmt.Errorf("ep=%d needs a step with as many ExpertGroups, not %d", p.Expert, g.expertGroups)
+	case p.Expert > 1 && g.hidden%p.Width() != 0:
+		return nil, fmt.Errorf("with ep above 1, tp times ep must divide the model's width, %d", g.hidden)
+	}
+	for _, configure := range opts {
+		configure(p)
+	}
+	p.first = p.trace(0)
+	return p, nil
+}
+
+// choose says what the chips do about a node, of which the first chip needs a part.
+func (p *Plan) choose(n *node, want box) exchange {
+	switch {
+	case !n.ends:
+	case p.Expert > 1 && n.is(expertsType):
+		return dispatch
+	case p.Expert > 1 && n.is(combineType):
+		return combine
+	case p.Tensor == 1 || want[n.lastAxis()].len() < n.width() || p.share(n.width(), p.Tensor-1).len() < 1:
+	case n.is(activationType):
+		return gather
+	case !want.contains(n.all):
+	case n.byWeights() && n.width() < p.graph.hidden: // to repeat a narrow product takes less than a collective
+	case n.is(productType) || n.is(embeddingType) || n.is(combineType):
+		return gather
+	}
+	return none
+}
+
+// share returns a chip's part of an axis, by its place among those that share tensors. The last may be short.
+func (p *Plan) share(size, place int) span {
+	each := (size + p.Tensor - 1) / p.Tensor
+	return span{place * each, min((place+1)*each, size)}
+}
+
+func (p *Plan) stageOf(n *node) int { return n.layer * p.Pipeline / p.graph.layers }
+
+// AllReduce divides each block's second product along its inner axis, as Megatron-LM does, so that a block ends in one
+// all-reduce in place of two all-gathers. That moves fewer bytes for a long prompt, but rounds each chip's sum.
+func AllReduce() Option {
+	return func(p *Plan) {
+		shared := make([]bool, len(p.graph.nodes)) // chips have shares of these for nothing
+		for _, n := range p.graph.nodes {
+			follows := slices.ContainsFunc(n.operands, func(operand *node) bool { return shared[operand.index] })
+			switch kind := n.Op().Kind; {
+			case p.Tensor == 1:
+			case n.ends && len(n.all) == 2 && (n.is(activationType) || n.is(productType) && !n.byWeights()):
+				shared[n.index] = true
+			case !follows:
+			case kind == npu.KindDot && n.byWeights():
+				if n.operands[0].width()%(p.Tensor*max(n.Product().Group, 1)) == 0 {
+					p.splitSum(n)
+				}
+			case kind == npu.KindReduce && slices.Equal(n.attrs.Ints("axes"), []int{n.lastAxis()}):
+				if n.Op().AnyOrder && n.DType().IsFloat() && n.operands[0].width()%p.Tensor == 0 {
+					p.exchanges[n.index] = extreme
+				}
+			default:
+				shared[n.index] = !n.ends || !n.byWeights()
+			}
+		}
+	}
+}
+
+// splitSum follows a product through what is linear in it, so that the chips add its scaled and narrowed sums.
+func (p *Plan) splitSum(product *node) {
+	chain := []*node{product}
+	for n := product; len(n.readers) == 1 && n.readers[0].Source() == product.Source(); chain = append(chain, n) {
+		name := n.readers[0].Op().Name
+		if n = n.readers[0]; !n.DType().IsFloat() || name != "Cast" && name != "Mul" && name != "Reshape" || p.exchanges[n.index] != none {
+			break
+		}
+	}
+	last := chain[len(chain)-1]
+	if !last.DType().IsFloat() {
+		return
+	}
+	for _, n := range chain {
+		p.exchanges[n.index] = carry
+	}
+	if p.exchanges[product.index], p.exchanges[last.index] = partial, total; last == product {
+		p.exchanges[last.index] = onlySum
+	}
+}

@@ -1,0 +1,108 @@
+package parallel
+
+import (
+	"slices"
+
+	"npulab/npu"
+)
+
+// cut is how a chip makes a part of a node's result.
+type cut struct {
+	made box
+	// needs has the part of each operand, or nil for one that is left out.
+	needs []box
+	// uneven says that other chips' shares of the same size may need parts of other sizes.
+	uneven bool
+}
+
+// cut returns the least that holds a wanted part. An operator that has no rule is made whole.
+func (n *node) cut(want box) cut {
+	c := cut{made: want, needs: make([]box, len(n.operands))}
+	for i, operand := range n.operands {
+		c.needs[i] = operand.all
+	}
+	if want.contains(n.all) {
+		return c
+	}
+	switch op, axis := n.Op(), n.attrs.Int("axis"); {
+	case op.Kind == npu.KindElementwise || op.Name == "Broadcast":
+		for i, operand := range n.operands {
+			c.needs[i] = want.broadcastFrom(operand.all)
+		}
+	case op.Kind == npu.KindReduce:
+		c.keepWhole(n, n.attrs.Ints("axes")...)
+	case op.Name == "Prune":
+		c.keepWhole(n, axis)
+	case op.Name == "Pad":
+		var padded []int
+		for a, s := range n.all {
+			if s != n.operands[0].all[a] {
+				padded = append(padded, a)
+			}
+		}
+		c.keepWhole(n, padded...)
+	case op.Kind == npu.KindDot:
+		rows, columns := len(want)-2, len(want)-1
+		for i, operand := range n.operands {
+			summed := []int{columns, rows, rows, columns}[i] // of A, B, B's scales and A's
+			c.needs[i] = want.broadcastFrom(operand.all).with(summed, operand.all[summed])
+		}
+	case op.Kind == npu.KindConcat:
+		c.concat(n, axis)
+	case op.Name == "Slice":
+		start, step, s := n.attrs.Int("start"), n.attrs.Int("step"), want[axis]
+		if c.needs[0] = want.with(axis, span{start + s.lo*step, start + (s.hi-1)*step + 1}); s == n.all[axis] {
+			c.keepWhole(n, axis)
+		}
+	case op.Name == "Transpose":
+		c.needs[0] = slices.Clone(want)
+		for a, from := range n.attrs.Ints("perm") {
+			c.needs[0][from] = want[a]
+		}
+	case op.Name == "Reshape":
+		var even bool
+		c.made, c.needs[0], even = want.reshaped(n.all, n.operands[0].all)
+		c.uneven = !even
+	case op.Name == "Gather":
+		after := axis + len(n.operands[1].all)
+		c.needs = []box{slices.Concat(want[:axis], n.operands[0].all[axis:axis+1], want[after:]), want[axis:after]}
+	case op.Name == "Experts":
+		groups, each := want[0], n.operands[0].all[0].hi/n.all[0].hi
+		c.needs = []box{slices.Concat(box{{groups.lo * each, groups.hi * each}}, want[2:]), want[:2]}
+	default:
+		c.made = n.all
+	}
+	return c
+}
+
+// keepWhole is the rule of an operator that mixes elements only along some axes.
+func (c *cut) keepWhole(n *node, axes ...int) {
+	c.needs[0] = c.made
+	for _, a := range axes {
+		c.made, c.needs[0] = c.made.with(a, n.all[a]), c.needs[0].with(a, n.operands[0].all[a])
+	}
+}
+
+func (c *cut) concat(n *node, axis int) {
+	s, start := c.made[axis], 0
+	for i, operand := range n.operands {
+		size := operand.all[axis].hi
+		if c.needs[i] = c.made.with(axis, span{max(s.lo-start, 0), min(s.hi-start, size)}); c.needs[i][axis].len() < 1 {
+			c.needs[i] = nil
+		}
+		start += size
+	}
+}
+
+// apply adds the node to a chip's graph, on the parts of its operands that the cut needs.
+func (n *node) apply(g *npu.Graph, c cut, operands []*npu.Value) *npu.Value {
+	attrs := n.attrs
+	switch axis := attrs.Int("axis"); {
+	case c.made.contains(n.all):
+	case n.Op().Name == "Reshape" || n.Op().Name == "Broadcast":
+		attrs = npu.Attrs{"shape": []int(c.made.shape())}
+	case n.Op().Name == "Slice" && c.made[axis] != n.all[axis]:
+		attrs = npu.Attrs{"axis": axis, "count": c.made[axis].len(), "step": attrs.Int("step")}
+	}
+	return g.ApplyNamed(n.Name(), n.Op().Name, attrs, operands...)
+}
