@@ -55,8 +55,10 @@ func (s *System) Choose(ctx context.Context, plan func(parallel.Split) (*paralle
 				best = c
 			}
 		}
-		all = all[next:]
-		_ = was
+		// More stages need fewer collectives, but leave more chips idle. Once that has cost more than it saved, it will go on to.
+		if all = all[next:]; best == was && best.err == nil && best.over == 0 && slices.ContainsFunc(round, func(c *candidate) bool { return c.err == nil }) {
+			break
+		}
 	}
 	return best.split, best.err
 }
