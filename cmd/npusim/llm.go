@@ -11,6 +11,7 @@ import (
 
 	"npulab/npu"
 	"npulab/npu/devices"
+	"npulab/npu/parallel"
 	"npulab/npu/program"
 )
 
@@ -36,12 +37,17 @@ type llmJob struct {
 	Batch, Window, Sinks int
 	PrefillChunk         int
 
+	Chips     int
+	Parallel  string
+	AllReduce bool
+
 	Contexts []int
 	Plot     string
 	JSON     bool
 
 	backend   program.Backend
 	cacheType npu.DType
+	split     parallel.Split
 }
 
 func llmCommand() *cobra.Command {
@@ -73,6 +79,9 @@ With weights, it continues a prompt with the likeliest tokens, or scores a text.
 	flags.Var(count{&job.Window, 1}, "window", "let a token see only the last `N`, so that the cache stops growing")
 	flags.Var(count{&job.Sinks, 0}, "sinks", "and also the first `N` tokens")
 	flags.Var(count{&job.PrefillChunk, 1}, "prefill-chunk", "take the prompt `N` tokens at a time")
+	flags.Var(count{&job.Chips, 1}, "chips", "spread the model over `N` chips, by the split that decodes fastest")
+	flags.StringVar(&job.Parallel, "parallel", "", "or by this `SPLIT` of tensors, a pipeline and experts, such as tp=2,pp=2,ep=1, whose product is the chips")
+	flags.BoolVar(&job.AllReduce, "all-reduce", false, "let chips that share tensors add up rounded partial sums, as most servers do")
 	flags.IntSliceVar(&job.Contexts, "contexts", nil, "also give tokens/s at a `LIST` of context lengths")
 	flags.StringVar(&job.Plot, "plot", "", "draw tokens/s against the context in `PLOT`: a .png, .svg or .pdf file")
 	flags.BoolVar(&job.JSON, "json", false, "print JSON")
@@ -105,6 +114,11 @@ func (l *llmJob) checkUsage() (err error) {
 	}
 	if l.backend, err = parseBackend(cmp.Or(l.Backend, "npu_sim")); err != nil {
 		return err
+	}
+	if l.Parallel != "" {
+		if l.split, err = parallel.ParseSplit(l.Parallel); err != nil {
+			return usagef("--parallel: %v", err)
+		}
 	}
 	hasText, sweeps := l.Prompt != "" || l.Perplexity != "", l.Plot != "" || len(l.Contexts) > 0
 	switch {

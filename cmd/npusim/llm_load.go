@@ -35,6 +35,9 @@ func (l *llmJob) llmOptions(ctx context.Context, m *models.LanguageModel) ([]llm
 		llm.PrefillChunk(l.PrefillChunk), llm.TextWindows(l.TextWindow, l.TextWindows), llm.Quantize(l.scheme, l.recipe...),
 		llm.CompileWith(compiler.KeepF32(l.KeepF32...)),
 	}
+	if opts = append(opts, llm.Chips(l.Chips), llm.Parallel(l.split)); l.AllReduce {
+		opts = append(opts, llm.AllReduce())
+	}
 	if l.AllowOverflow {
 		opts = append(opts, llm.AllowOverflow())
 	}

@@ -52,6 +52,9 @@ func (m *LanguageModel) DType() npu.DType { return m.model.DType() }
 // HasWeights is false for a model of shapes only, which can be timed but not run.
 func (m *LanguageModel) HasWeights() bool { return m.model.HasWeights() }
 
+// Experts returns the number of experts in each of the model's mixtures, or 0 if it is dense.
+func (m *LanguageModel) Experts() int { return m.model.Experts() }
+
 // Windows returns the sizes of the model's own sliding windows.
 func (m *LanguageModel) Windows() []int { return m.model.Windows() }
 

@@ -66,7 +66,7 @@ type writer struct {
 	ctx    context.Context
 	chips  []*Chip // by stage
 	values map[*piece]*npu.Value
-	named map[string]int
+	named  map[string]int
 }
 
 func (w *writer) node(n *node) (err error) {

@@ -44,10 +44,8 @@ func (g *Graph) Plan(split Split, opts ...Option) (*Plan, error) {
 		return nil, fmt.Errorf("pp=%d needs a layer for each stage, but the model has %d", p.Pipeline, g.layers)
 	case p.Tensor > g.hidden:
 		return nil, fmt.Errorf("tp=%d is more than the model's width, %d", p.Tensor, g.hidden)
-	case p.Expert > 1 && g.expertGroups == 0:
-		return nil, fmt.Errorf("ep=%d needs a mixture of experts, and the model is dense; use tp or pp", p.Expert)
-	case g.expertGroups > 0 && g.expertGroups != p.Expert:
-		return nil, fmt.Errorf("ep=%d needs a step with as many ExpertGroups, not %d", p.Expert, g.expertGroups)
+	case max(g.expertGroups, 1) != p.Expert:
+		return nil, fmt.Errorf("ep=%d needs a mixture of experts, in a step with as many ExpertGroups", p.Expert)
 	case p.Expert > 1 && g.hidden%p.Width() != 0:
 		return nil, fmt.Errorf("with ep above 1, tp times ep must divide the model's width, %d", g.hidden)
 	}

@@ -94,7 +94,7 @@ func each[T any](ctx context.Context, items []T, do func(T) error) error {
 
 func (s *System) compile(ctx context.Context, chip *Chip) (err error) {
 	if chip.Program, err = compiler.Compile(chip.Graph, s.device, append([]compiler.Option{compiler.WithContext(ctx)}, s.options...)...); err == nil {
-		chip.Session, err = sim.NewSession(chip.Program, sim.WithContext(ctx))
+		chip.Session, err = sim.NewSession(chip.Program, sim.WithContext(ctx), sim.JustCompiled())
 	}
 	return err
 }

@@ -23,7 +23,9 @@ func Chips(n int) Option { return func(s *settings) { s.spread.chips = n } }
 func Parallel(split parallel.Split) Option { return func(s *settings) { s.spread.split = split } }
 
 // AllReduce has chips that share tensors add up partial sums, as most servers do. See [parallel.AllReduce].
-func AllReduce() Option { return func(s *settings) { s.spread.options = []parallel.Option{parallel.AllReduce()} } }
+func AllReduce() Option {
+	return func(s *settings) { s.spread.options = []parallel.Option{parallel.AllReduce()} }
+}
 
 // spread is the settings for several chips. The split is zero until it is given or chosen.
 type spread struct {
@@ -68,12 +70,15 @@ func (d *driver) countChips() error {
 
 func (d *driver) onSeveralChips() bool { return d.device != nil && d.device.Chips > 1 }
 
-// plan divides a step under a split.
-func (d *driver) plan(step models.Step, split parallel.Split) (*parallel.Plan, error) {
+// divide plans a step under a split.
+func (d *driver) divide(step models.Step, split parallel.Split) (*parallel.Plan, error) {
 	isDecisive := step == d.divided.decisive
-	if d.model.Experts() > 0 {
-		step.ExpertGroups = split.Expert
+	if experts := d.model.Experts(); split.Expert > 1 && experts == 0 {
+		return nil, fmt.Errorf("ep=%d needs a mixture of experts, and the model is dense; use tp or pp", split.Expert)
+	} else if experts%split.Expert != 0 {
+		return nil, fmt.Errorf("ep=%d does not divide the model's %d experts", split.Expert, experts)
 	}
+	step.ExpertGroups = split.Expert
 	prepare := sync.OnceValues(func() (*parallel.Graph, error) {
 		g, err := d.graph(step)
 		if err != nil {
@@ -99,7 +104,7 @@ func (d *driver) settleSplit(first models.Step) (err error) {
 		return err
 	}
 	if d.spread.split == (parallel.Split{}) {
-		d.spread.split, err = v.system.Choose(d.ctx, func(split parallel.Split) (*parallel.Plan, error) { return d.plan(v.decisive, split) })
+		d.spread.split, err = v.system.Choose(d.ctx, func(split parallel.Split) (*parallel.Plan, error) { return d.divide(v.decisive, split) })
 	}
 	d.spread.split = d.spread.split.Normal()
 	return err
@@ -111,7 +116,7 @@ func (d *driver) loadOnChips(step models.Step) (*runnable, error) {
 	if v.settling.Do(func() { v.err = d.settleSplit(step) }); v.err != nil {
 		return nil, v.err
 	}
-	plan, err := d.plan(step, d.spread.split)
+	plan, err := d.divide(step, d.spread.split)
 	if err != nil {
 		return nil, err
 	}
@@ -119,7 +124,7 @@ func (d *driver) loadOnChips(step models.Step) (*runnable, error) {
 	if err != nil {
 		return nil, err
 	}
-	c := &cost{step: step, profile: compiled.Profile, attention: map[string]bool{}}
+	c := &cost{step: step, profile: compiled.Profile, beside: plan.Width() - 1, attention: map[string]bool{}}
 	for _, chip := range compiled.Chips {
 		c.add(chip.Program, int64(chip.StandsFor))
 	}

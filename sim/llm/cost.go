@@ -14,8 +14,10 @@ import (
 type cost struct {
 	step    models.Step
 	profile *sim.Profile
-	// Bytes in global memory. The cache includes the step's own tokens.
+	// Bytes in global memory, on all chips. The cache includes the step's own tokens.
 	weights, cache int64
+	// beside is how many more chips work in step with the profile's.
+	beside int
 	// The units that multiply by the weights, and by the cache.
 	linearUnits, attentionUnits []string
 	// attention has the names of the operators of that role.
@@ -24,14 +26,20 @@ type cost struct {
 
 func newCost(step models.Step, p *program.Program, profile *sim.Profile) *cost {
 	c := &cost{step: step, profile: profile, attention: map[string]bool{}}
+	c.add(p, 1)
+	return c
+}
+
+// add counts a program that so many chips have.
+func (c *cost) add(p *program.Program, chips int64) {
 	for _, t := range p.Tensors {
 		if t.Constant != nil {
-			c.weights += int64(t.Bytes())
+			c.weights += chips * int64(t.Bytes())
 		}
 	}
 	for _, port := range slices.Concat(p.Inputs, p.Outputs) {
 		if p.Model.PortRole(port.Name) == npu.KVCache {
-			c.cache += int64(p.Tensors[port.Tensor].DType.Bytes(port.Shape.Len()))
+			c.cache += chips * int64(p.Tensors[port.Tensor].DType.Bytes(port.Shape.Len()))
 		}
 	}
 	for _, call := range p.Calls {
@@ -48,7 +56,6 @@ func newCost(step models.Step, p *program.Program, profile *sim.Profile) *cost {
 			}
 		}
 	}
-	return c
 }
 
 func union(list []string, more ...string) []string {
@@ -68,6 +75,8 @@ type Phase struct {
 	MS     float64 `json:"ms"`
 	// AttentionMS is the part of MS for the scores, their softmax and the sum of values.
 	AttentionMS float64 `json:"attention_ms"`
+	// CollectiveMS is the part of MS for passing data between chips.
+	CollectiveMS float64 `json:"collective_ms,omitzero"`
 	// HostMS is how long the host is busy.
 	HostMS   float64 `json:"host_ms"`
 	EnergyMJ float64 `json:"energy_mj,omitzero"`
@@ -103,8 +112,9 @@ func newPhase(shares []share) Phase {
 		steps, tokens = steps+s.steps, tokens+s.steps*float64(s.step.Batch*s.step.Tokens)
 		phase.MS += s.steps * p.LatencyMS
 		phase.EnergyMJ += s.steps * p.EnergyMJ
-		phase.GlobalBytes += s.steps * float64(p.GlobalBytes)
-		phase.DRAMBytes += s.steps * float64(p.DRAMBytes)
+		phase.CollectiveMS += msPerCycle * float64(p.Time.CollectiveCycles)
+		phase.GlobalBytes += s.steps * float64(1+s.beside) * float64(p.GlobalBytes)
+		phase.DRAMBytes += s.steps * float64(1+s.beside) * float64(p.DRAMBytes)
 		for _, op := range p.Ops {
 			if s.attention[op.Name] {
 				phase.AttentionMS += msPerCycle * float64(op.Cycles)

@@ -20,6 +20,9 @@ func DecodeStep(m *models.LanguageModel, device *devices.Device, prompt string, 
 	if err != nil {
 		return nil, nil, err
 	}
+	if g.onSeveralChips() {
+		return nil, nil, errors.New("a step is saved as one chip's program, so it cannot be spread over several; leave out the chips")
+	}
 	step := g.stepOf(1, len(ids))
 	p, err := g.compile(step)
 	if err == nil {

@@ -17,6 +17,9 @@ import (
 // String describes the setup in a line.
 func (s Setup) String() string {
 	parts := []string{s.Model + " on " + cmp.Or(s.Device, "cpu_ref"), s.DType.String()}
+	if s.Chips > 1 {
+		parts[0] = fmt.Sprintf("%s on %d %s chips (%v)", s.Model, s.Chips, s.Device, s.Split)
+	}
 	if s.Quant != "none" && s.Quant != "" {
 		parts = append(parts, s.Quant)
 	}
@@ -69,6 +72,12 @@ func (r *Report) tables() []table.Table {
 	t.Add("weights", devices.Size(r.WeightBytes).String())
 	t.Add("KV cache", devices.Size(r.KVCacheBytes).String())
 	t.Add("fits", r.verdict())
+	if r.ChipsNeeded > 0 {
+		t.Add("needs", fmt.Sprintf("%d chips or more; try --chips %[1]d (in Go, llm.Chips)", r.ChipsNeeded))
+	}
+	if r.Chips > 1 {
+		t.Add("between chips", fmt.Sprintf("%s of prefill, %s of decode", readable.Percent(r.Prefill.CollectiveMS, r.Prefill.MS), readable.Percent(r.Decode.CollectiveMS, r.Decode.MS)))
+	}
 	if len(r.Overflows) > 0 {
 		t.Add("overflows", overflowText(r.Overflows))
 	}

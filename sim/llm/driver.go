@@ -30,6 +30,8 @@ type driver struct {
 	multiplied []npu.DType
 	// overflows adds up those of all steps that have run.
 	overflows []sim.Overflow
+	counting  sync.Mutex
+	divided   divided
 
 	onlyTimes bool // no step will be run for its values
 	planning  sync.Once
@@ -50,6 +52,9 @@ func newDriver(m *models.LanguageModel, device *devices.Device, opts []Option) (
 		return nil, fmt.Errorf("a text cannot be cut into %d windows of %d tokens; a window needs two or more", d.mostWindows, d.textWindow)
 	}
 	d.step.Batch = cmp.Or(d.step.Batch, 1)
+	if err := d.countChips(); err != nil {
+		return nil, err
+	}
 	return d, d.chooseTypes()
 }
 
@@ -122,40 +127,43 @@ type runnable struct {
 }
 
 func (d *driver) load(step models.Step) (*runnable, error) {
-	onCPURef := func(g *npu.Graph) func(npu.Feed) (npu.Feed, error) {
-		return func(feed npu.Feed) (npu.Feed, error) {
-			return ref.Run(g, feed, append(d.refOptions, ref.WithContext(d.ctx))...)
-		}
+	if d.onSeveralChips() {
+		return d.loadOnChips(step)
 	}
 	if d.device == nil {
 		g, err := d.graph(step)
-		return &runnable{step: step, run: onCPURef(g)}, err
+		return &runnable{step: step, run: func(feed npu.Feed) (npu.Feed, error) { return d.runGraph(d.ctx, g, feed) }}, err
 	}
 	p, err := d.compile(step)
 	if err != nil {
 		return nil, err
 	}
-	session, err := sim.NewSession(p, sim.WithContext(d.ctx))
+	session, err := sim.NewSession(p, sim.WithContext(d.ctx), sim.JustCompiled())
 	if err != nil {
 		return nil, err
 	}
-	r := &runnable{step: step, cost: newCost(step, p, session.Profile())}
-	if d.onCPURef || p.CheckFit() != nil { // the simulator has no room for it, and cpu_ref gives the same bits
-		r.run = onCPURef(p.Graph)
-		return r, nil
+	return &runnable{step, func(feed npu.Feed) (npu.Feed, error) { return d.runProgram(d.ctx, p, session, feed) }, newCost(step, p, session.Profile())}, nil
+}
+
+func (d *driver) runGraph(ctx context.Context, g *npu.Graph, feed npu.Feed) (npu.Feed, error) {
+	return ref.Run(g, feed, append(slices.Clip(d.refOptions), ref.WithContext(ctx))...)
+}
+
+func (d *driver) runProgram(ctx context.Context, p *program.Program, session *sim.Session, feed npu.Feed) (npu.Feed, error) {
+	if d.onCPURef || !session.Profile().Fits { // the simulator has no room for it, and cpu_ref gives the same bits
+		return d.runGraph(ctx, p.Graph, feed)
 	}
-	r.run = func(feed npu.Feed) (npu.Feed, error) {
-		result, err := session.Run(feed, append(d.simOptions, sim.WithContext(d.ctx))...)
-		if err != nil {
-			return nil, err
-		}
-		d.countOverflows(result.Overflows)
-		return result.Outputs, nil
+	result, err := session.Run(feed, append(slices.Clip(d.simOptions), sim.WithContext(ctx))...)
+	if err != nil {
+		return nil, err
 	}
-	return r, nil
+	d.countOverflows(result.Overflows)
+	return result.Outputs, nil
 }
 
 func (d *driver) countOverflows(layers []sim.Overflow) {
+	d.counting.Lock()
+	defer d.counting.Unlock()
 	for _, layer := range layers {
 		if i := slices.IndexFunc(d.overflows, func(o sim.Overflow) bool { return o.Name == layer.Name }); i >= 0 {
 			d.overflows[i].Count += layer.Count

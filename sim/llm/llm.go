@@ -23,8 +23,9 @@ type Option func(*settings)
 type settings struct {
 	ctx context.Context
 	// step has what all steps share: the batch, and the form of the cache.
-	step  models.Step
-	chunk int
+	step   models.Step
+	chunk  int
+	spread spread
 
 	scheme          quant.Scheme
 	quantOptions    []quant.Option

@@ -4,6 +4,7 @@ import (
 	"slices"
 
 	"npulab/npu"
+	"npulab/npu/parallel"
 	"npulab/npu/program"
 	"npulab/npu/quant"
 	"npulab/sim"
@@ -25,6 +26,9 @@ type Setup struct {
 	Batch   int       `json:"batch"`
 	Window  int       `json:"window,omitempty"`
 	Sinks   int       `json:"sinks,omitempty"`
+	// Chips and Split are set if the model is spread over several chips.
+	Chips int            `json:"chips,omitempty"`
+	Split parallel.Split `json:"parallel,omitzero"`
 	Quantization
 	// ExpectedError is the device's, for each time.
 	sim.ExpectedError
@@ -69,7 +73,9 @@ type Report struct {
 	Fits      bool           `json:"fits"`
 	OverBytes int64          `json:"over_bytes"`
 	Shortages []sim.Shortage `json:"shortages,omitempty"`
-	// Memories has the most that any step needs of each.
+	// ChipsNeeded is how many chips would hold a model that does not fit, if its weights and its cache divide evenly. It is 0 if no number would.
+	ChipsNeeded int `json:"chips_needed,omitempty"`
+	// Memories has the most that any step needs of each, on any chip.
 	Memories []program.Usage `json:"memories"`
 
 	Prefill Phase `json:"prefill"`
@@ -92,6 +98,9 @@ func (d *driver) setup(model string) Setup {
 	if s.Quantization = d.quantization(); d.device != nil {
 		s.Device, s.ExpectedError = d.device.Name, sim.ErrorOf(d.device)
 	}
+	if d.onSeveralChips() {
+		s.Chips, s.Split = d.device.Chips, d.spread.split
+	}
 	return s
 }
 
@@ -110,7 +119,7 @@ func (d *driver) report(promptTokens, newTokens int, prefill, decode []share) (*
 		}
 	}
 	r.OverBytes, r.Shortages = overflow(r.Memories), chipShortages(last.profile)
-	r.Fits = r.OverBytes == 0 && len(r.Shortages) == 0
+	r.Fits, r.ChipsNeeded = r.OverBytes == 0 && len(r.Shortages) == 0, d.chipsNeeded(r)
 	return r, nil
 }
 

@@ -10,7 +10,6 @@ import (
 	"npulab/internal/simd"
 	"npulab/npu/devices"
 	"npulab/npu/models"
-	"npulab/sim"
 )
 
 // mostTokens is the limit on a sequence, which is also that of a step's graph.
@@ -74,7 +73,7 @@ func (d *driver) timeAll(shares []share) error {
 	if d.device == nil {
 		return errNoDevice
 	}
-	d.onlyTimes = true
+	d.onlyTimes, d.divided.decisive = true, shares[len(shares)-1].step
 	task := progress.Start(d.ctx, "time steps", len(shares))
 	defer task.Done()
 	const nanosecondsToCompile = 1e7
@@ -87,15 +86,11 @@ func (d *driver) timeAll(shares []share) error {
 }
 
 func (d *driver) timeStep(step models.Step) (*cost, error) {
-	p, err := d.compile(step)
+	r, err := d.load(step)
 	if err != nil {
 		return nil, err
 	}
-	profile, err := sim.Time(p, sim.WithContext(d.ctx), sim.JustCompiled())
-	if err != nil {
-		return nil, err
-	}
-	return newCost(step, p, profile), nil
+	return r.cost, nil
 }
 
 // Curve is the speed of decoding against the length of the context. Plot it with viz.TokenRate.

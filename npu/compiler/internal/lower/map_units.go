@@ -62,7 +62,7 @@ func mapUnit(m *machine.Machine, k *tile.Kernel, op *tile.Op) (err error) {
 	switch {
 	case op.Unit != "" && unit == nil:
 		return unknownUnit(m, op.Unit)
-	case unit != nil && unit.Host == nil && op.Kind != tile.Copy && !isOfItsKind(k, op, unit):
+	case unit != nil && unit.Host == nil && !unit.IsLink() && op.Kind != tile.Copy && !isOfItsKind(k, op, unit):
 		return fmt.Errorf("unit %q cannot do a %s", op.Unit, op.Kind)
 	case unit != nil || op.Kind == tile.Copy:
 		return nil

@@ -55,6 +55,14 @@ func readExperts(s settings, traits mixtureTraits) experts {
 	return e
 }
 
+// Experts returns the number of experts in each mixture, or 0 in a dense model.
+func (m *Model) Experts() int {
+	if !slices.ContainsFunc(m.layers, func(l layer) bool { return l.routed }) {
+		return 0
+	}
+	return m.experts.count
+}
+
 // maxExperts is far above any real model's.
 const maxExperts = 1 << 12
 
