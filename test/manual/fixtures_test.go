@@ -73,5 +73,8 @@ func fillHubCache(t *testing.T, cache, code string) {
 		}
 		write(t, filepath.Join(folder, "refs", "main"), commit)
 		check(t, os.CopyFS(filepath.Join(folder, "snapshots", commit), os.DirFS(model(t))))
+		if strings.Contains(name[2], "Instruct") {
+			lmtest.Chat(t, filepath.Join(folder, "snapshots", commit))
+		}
 	}
 }
