@@ -85,7 +85,8 @@ var formats = [...]format{
 }
 
 // DTypes lists the element types.
-func DTypes() (all []DType) {
+func DTypes() []DType {
+	all := make([]DType, 0, len(formats))
 	for t := F32; t.valid(); t++ {
 		all = append(all, t)
 	}

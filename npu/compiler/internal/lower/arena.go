@@ -48,9 +48,10 @@ const mostRepacked = 2000
 // the lowest gap. If they then need more than room, other orders are tried: the largest first, and the longest-lived first.
 func Pack(blocks []*Block, align, room int) (end int) {
 	end = packInOrder(blocks, align, true)
-	if len(blocks) > mostRepacked {
+	if end <= room || len(blocks) > mostRepacked {
 		return end
 	}
+	room = max(room, mostLive(blocks)) // No order can do better.
 	for _, first := range []func(a, b *Block) int{
 		func(a, b *Block) int { return b.Bytes - a.Bytes },
 		func(a, b *Block) int { return cmp.Or(b.Last-b.First-(a.Last-a.First), b.Bytes-a.Bytes) },
@@ -67,6 +68,20 @@ func Pack(blocks []*Block, align, room int) (end int) {
 		}
 	}
 	return end
+}
+
+// mostLive returns the most bytes that are needed at once. The blocks are in the order of their first calls.
+func mostLive(blocks []*Block) (most int) {
+	ending := slices.SortedFunc(slices.Values(blocks), func(a, b *Block) int { return a.Last - b.Last })
+	live := 0
+	for _, b := range blocks {
+		for ; len(ending) > 0 && ending[0].Last < b.First; ending = ending[1:] {
+			live -= ending[0].Bytes
+		}
+		live += b.Bytes
+		most = max(most, live)
+	}
+	return most
 }
 
 // packInOrder forgets the blocks that have ended, if they come in the order of time.

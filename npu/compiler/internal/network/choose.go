@@ -138,6 +138,9 @@ func (p *plan) globalBytes(room int) int {
 	if p.ample {
 		return 0
 	}
+	if bytes, known := p.packed[room]; known {
+		return bytes
+	}
 	ordered := *p.module.Module
 	ordered.Calls = lists.Map(p.steps, func(s step) tile.Call { return *p.layers[s.layer].Call })
 	blocks := lower.Blocks(&ordered)
@@ -147,5 +150,6 @@ func (p *plan) globalBytes(room int) int {
 			ids = append(ids, id)
 		}
 	}
-	return lower.PackTensors(blocks, ids, lower.Alignment(p.machine.Global), room)
+	p.packed = map[int]int{room: lower.PackTensors(blocks, ids, lower.Alignment(p.machine.Global), room)}
+	return p.packed[room]
 }

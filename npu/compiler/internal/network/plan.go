@@ -23,6 +23,8 @@ type plan struct {
 	resident []int
 	// variants remembers each layer's problem for as long as its tensors stay where they are.
 	variants []*search.Problem
+	// packed remembers the results of [plan.globalBytes], once the plan is made.
+	packed map[int]int
 }
 
 // place is where a tensor lies. Its memory is nil off the chip.

@@ -25,18 +25,19 @@ func inDeviceFloats(m *machine.Machine, g *npu.Graph) (*npu.Graph, error) {
 	if !slices.ContainsFunc(nodes, func(v *npu.Value) bool { return own[v.DType()] != 0 }) {
 		return g, nil
 	}
-	constant := precision.Constants(g)
 	typeIsFixed := map[*npu.Value]bool{} // the outputs, and what users' kernels read
 	for _, v := range nodes {
 		for _, in := range v.Inputs() {
-			typeIsFixed[in] = typeIsFixed[in] || v.Op().Kernel != nil
+			if v.Op().Kernel != nil {
+				typeIsFixed[in] = true
+			}
 		}
 	}
 	for _, o := range g.Outputs() {
 		typeIsFixed[o.Value] = true
 	}
 	return g.Rewrite(func(old *npu.Value, in []*npu.Value) *npu.Value {
-		if constant[old] {
+		if old.IsConstant() {
 			return nil
 		}
 		keeps, was := keepsOperandTypes(m, old, in), old.Inputs()

@@ -30,16 +30,16 @@ func inHalves(m *machine.Machine, g *npu.Graph) (*npu.Graph, error) {
 	if !slices.ContainsFunc(g.Nodes(), tooWide) {
 		return g, nil
 	}
-	constant, h := precision.Constants(g), &halver{machine: m, halves: map[*npu.Value][2]*npu.Value{}, sums: map[*npu.Value][2]*npu.Value{}}
+	h := &halver{machine: m, halves: map[*npu.Value][2]*npu.Value{}, sums: map[*npu.Value][2]*npu.Value{}}
 	return g.Rewrite(func(old *npu.Value, in []*npu.Value) *npu.Value {
 		if sums, ok := h.sums[beneathViews(in[0])]; ok && old.Op().Name == "Cast" && old.DType() == npu.F32 {
 			return viewedAlike(in[0], joinedAsFloat(sums[0], sums[1]))
 		}
-		if constant[old] || !tooWide(old) {
+		if old.IsConstant() || !tooWide(old) {
 			return nil
 		}
 		rows := old.Shape()[len(old.Shape())-2]
-		if in[0].DType() != npu.I16 && !constant[old.Inputs()[1].Stack()] && rows < leastRowsToHalve {
+		if in[0].DType() != npu.I16 && !old.Inputs()[1].Stack().IsConstant() && rows < leastRowsToHalve {
 			return nil
 		}
 		h.extra = npu.Source{Name: old.Source().Name + "/low", Type: precision.ExtraPassType, Role: old.Source().Role}

@@ -5,7 +5,6 @@ import (
 
 	"npulab/npu"
 	"npulab/npu/affine"
-	"npulab/npu/precision"
 )
 
 // onStoredWeights multiplies floats by the integers that a file has dequantized in blocks, if a matrix unit can.
@@ -14,9 +13,8 @@ func (o *Options) onStoredWeights(g *npu.Graph) (*npu.Graph, error) {
 	if !affine.HasStored(g) && !slices.ContainsFunc(g.Nodes(), func(v *npu.Value) bool { return v.DType() == npu.I4 || v.DType() == npu.I8 }) {
 		return g, nil
 	}
-	constant := precision.Constants(g)
 	return g.Rewrite(func(old *npu.Value, in []*npu.Value) *npu.Value {
-		if old.Op().Name != "MatMul" || constant[old] || !constant[old.Inputs()[1]] || o.InF32(old.Source()) {
+		if old.Op().Name != "MatMul" || old.IsConstant() || !old.Inputs()[1].IsConstant() || o.InF32(old.Source()) {
 			return nil
 		}
 		x, reals := in[0], in[1]
