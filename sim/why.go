@@ -130,7 +130,7 @@ func (t *reasonTally) add(r *program.Routine, call *tile.Call, a timing.Account)
 }
 
 func (t *reasonTally) reasons(p *program.Program, timed *timing.Result) *Reasons {
-	r := &Reasons{FormatVersion: reasonsVersion, Model: p.Name, Device: p.Device.Name, TotalCycles: int64(timed.Total), Units: []Share{}, Lines: []LineCycles{}}
+	r := &Reasons{FormatVersion: reasonsVersion, Model: p.Name, Device: p.Device.Name, TotalCycles: int64(timed.Total), Lines: []LineCycles{}}
 	t.critical[Share{Cause: "launch"}] = int64(p.Device.LaunchCycles)
 	for _, call := range timed.Calls {
 		if !call.Skipped {
@@ -138,17 +138,7 @@ func (t *reasonTally) reasons(p *program.Program, timed *timing.Result) *Reasons
 		}
 	}
 	r.CriticalPath = largestFirst(t.critical)
-	for _, unit := range timed.Timeline.Lanes {
-		own, idle := map[Share]int64{}, r.TotalCycles
-		for share, cycles := range t.spent {
-			if share.Unit == unit {
-				own[share], idle = cycles, idle-cycles
-			}
-		}
-		if own[Share{Unit: unit, Cause: "idle"}] = idle; idle < r.TotalCycles {
-			r.Units = append(r.Units, largestFirst(own)...)
-		}
-	}
+	r.Units = unitShares(timed.Timeline.Lanes, t.spent, r.TotalCycles)
 	lines := slices.SortedFunc(maps.Values(t.lines), func(a, b *lineTally) int {
 		return cmp.Or(cmp.Compare(b.Critical, a.Critical), cmp.Compare(b.Busy, a.Busy), a.first-b.first)
 	})
@@ -156,6 +146,23 @@ func (t *reasonTally) reasons(p *program.Program, timed *timing.Result) *Reasons
 		r.Lines = append(r.Lines, line.LineCycles)
 	}
 	return r
+}
+
+// unitShares adds each unit's idle time to what it has spent.
+func unitShares(units []string, spent map[Share]int64, total int64) []Share {
+	shares := []Share{}
+	for _, unit := range units {
+		own, idle := map[Share]int64{}, total
+		for share, cycles := range spent {
+			if share.Unit == unit {
+				own[share], idle = cycles, idle-cycles
+			}
+		}
+		if own[Share{Unit: unit, Cause: "idle"}] = idle; idle < total {
+			shares = append(shares, largestFirst(own)...)
+		}
+	}
+	return shares
 }
 
 func largestFirst(cycles map[Share]int64) []Share {

@@ -67,6 +67,7 @@ type designMark struct {
 var objectiveTitles = map[string]string{
 	"latency": "latency (ms)", "area": "estimated area (mm²)", "energy": "energy (mJ)", "power": "mean power (W)",
 	"cycles": "cycles", "dram": "DRAM traffic (bytes)", "accuracy": "accuracy (more is better)",
+	"tokens-per-s": "tokens per second (more is better)", "energy-per-token": "energy a token (mJ)", "first-token": "time to first token (ms)",
 }
 
 // designFigure returns a design's value of an objective, and whether it has a place on an axis.
@@ -76,7 +77,16 @@ func designFigure(d sweep.Point, objective string) (float64, bool) {
 }
 
 // isTime says whether the expected error is about an objective.
-func isTime(objective string) bool { return objective == "latency" || objective == "cycles" }
+func isTime(objective string) bool {
+	return slices.Contains([]string{"latency", "cycles", "first-token", "tokens-per-s"}, objective)
+}
+
+func objectiveSpread(objective string, v float64, d sweep.Point) expected {
+	if objective == "tokens-per-s" {
+		return rateSpread(v, d.ExpectedError)
+	}
+	return timeSpread(v, d.ExpectedError)
+}
 
 // objectiveAxis is logarithmic, unless a design has none of the figure, or a user's metric is negative.
 func objectiveAxis(objective string, points []sweep.Point, from, to vg.Length) axis {
@@ -87,7 +97,7 @@ func objectiveAxis(objective string, points []sweep.Point, from, to vg.Length) a
 		if v, ok := designFigure(d, objective); ok {
 			values.include(v)
 			if least = min(least, v); isTime(objective) {
-				values.includeSpread(timeSpread(v, d.ExpectedError))
+				values.includeSpread(objectiveSpread(objective, v, d))
 			}
 		}
 	}
@@ -281,7 +291,7 @@ func (p *pareto) newPanel(objective string, y axis, height func(sweep.Point) (fl
 func (p *pareto) addBars(pane *panel, objective string, d sweep.Point, at vg.Point) {
 	add := func(objective string, along axis, upright bool) {
 		if v, _ := d.Figure(objective); isTime(objective) && d.ExpectedErrorPercent != nil {
-			bar := errorBar{timeSpread(v, d.ExpectedError), along, at, upright, p.colorOf(d.Board)}
+			bar := errorBar{objectiveSpread(objective, v, d), along, at, upright, p.colorOf(d.Board)}
 			pane.bars = append(pane.bars, bar)
 			pane.take(bar.bounds())
 		}

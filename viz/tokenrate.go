@@ -9,7 +9,9 @@ import (
 
 	"gonum.org/v1/plot/vg"
 
+	"npulab/internal/lists"
 	"npulab/internal/readable"
+	"npulab/sim"
 	"npulab/sim/llm"
 )
 
@@ -18,82 +20,125 @@ const tokenRateHeight vg.Length = 300
 // TokenRate draws the simulated speed of decoding against the length of the context, a line for
 // each of up to six curves from llm.Sweep. A point is hollow if the model does not fit there.
 func TokenRate(curves ...*llm.Curve) *Plot {
-	r, err := newTokenRate(curves)
-	if err != nil {
-		return failed("token rate", err)
+	if len(curves) == 0 || len(curves) > len(palette) {
+		return failed("token rate", fmt.Errorf("there are %d curves; give from 1 to %d", len(curves), len(palette)))
 	}
-	return r.plot(tokenRateHeight+r.keysHeight(), r.paint, r.text)
+	r := &tokenRate{heading: heading{title: "Simulated decoding speed"}, across: "context (tokens)", spans: "contexts of %s to %s tokens"}
+	for _, c := range curves {
+		if c == nil || len(c.Points) == 0 {
+			return failed("token rate", errors.New("a curve is empty; llm.Sweep makes one"))
+		}
+		points := lists.Map(c.Points, func(p llm.Point) ratePoint { return ratePoint{p.Context, p.TokensPerS, p.Fits} })
+		r.lines = append(r.lines, rateLine{c.Setup.String(), c.ExpectedError, points, palette[len(r.lines)], false})
+	}
+	return r.finish()
+}
+
+// Batches draws the simulated speed of decoding against the size of the batch, for each of up to six results of llm.TimeBatches:
+// a line for all sequences together, and a pale one for each. A point is hollow if the model does not fit there.
+func Batches(studies ...*llm.Batches) *Plot {
+	if len(studies) == 0 || len(studies) > len(palette) {
+		return failed("batches", fmt.Errorf("there are %d results; give from 1 to %d", len(studies), len(palette)))
+	}
+	r := &tokenRate{heading: heading{title: "Simulated decoding speed, by batch"}, across: "batch (sequences)", spans: "batches of %s to %s"}
+	for i, b := range studies {
+		if b == nil || len(b.Reports) == 0 || slices.Contains(b.Reports, nil) {
+			return failed("batches", errors.New("a result is empty; llm.TimeBatches makes one"))
+		}
+		setup := b.Setup()
+		all, each := rateLine{"in all: " + setup.String(), setup.ExpectedError, nil, palette[i], false}, rateLine{"for a sequence", setup.ExpectedError, nil, tint(palette[i], 0.5), true}
+		for _, report := range b.Reports {
+			all.points = append(all.points, ratePoint{report.Batch, report.DecodeTokensPerS, report.Fits})
+			each.points = append(each.points, ratePoint{report.Batch, report.DecodeTokensPerS / float64(report.Batch), report.Fits})
+		}
+		r.lines = append(r.lines, each, all)
+	}
+	return r.finish()
 }
 
 type tokenRate struct {
 	heading
-	curves  []llm.Curve
-	x, y    axis
-	hasBars bool
+	// across is the title of the x axis, and spans describes two values on it.
+	across, spans string
+	lines         []rateLine
+	x, y          axis
+	hasBars       bool
 }
 
-func newTokenRate(curves []*llm.Curve) (*tokenRate, error) {
-	if len(curves) == 0 || len(curves) > len(palette) {
-		return nil, fmt.Errorf("there are %d curves; give from 1 to %d", len(curves), len(palette))
-	}
-	r := &tokenRate{heading: heading{title: "Simulated decoding speed"}}
-	var contexts, rates, reach extent
-	for _, c := range curves {
-		if c == nil || len(c.Points) == 0 {
-			return nil, errors.New("a curve is empty; llm.Sweep makes one")
-		}
-		for _, p := range c.Points {
-			if p.Context < 1 || !(p.TokensPerS > 1e-18 && p.TokensPerS < 1e18) {
-				return nil, fmt.Errorf("a curve has %v tokens/s at a context of %d; make it again with llm.Sweep", p.TokensPerS, p.Context)
+type rateLine struct {
+	name string
+	sim.ExpectedError
+	points []ratePoint
+	color  color.NRGBA
+	// minor lines have no bars.
+	minor bool
+}
+
+type ratePoint struct {
+	at   int
+	rate float64
+	fits bool
+}
+
+func (r *tokenRate) finish() *Plot {
+	var sizes, rates, reach extent
+	allFit := true
+	for _, c := range r.lines {
+		for _, p := range c.points {
+			if p.at < 1 || !(p.rate > 1e-18 && p.rate < 1e18) {
+				return failed("token rate", fmt.Errorf("a curve has %v tokens/s at %d; make it again with package llm", p.rate, p.at))
 			}
-			contexts.include(float64(p.Context))
-			rates.include(p.TokensPerS)
-			reach.include(p.TokensPerS)
-			reach.includeSpread(rateSpread(p.TokensPerS, c.ExpectedError))
+			allFit = allFit && p.fits
+			sizes.include(float64(p.at))
+			rates.include(p.rate)
+			reach.include(p.rate)
+			reach.includeSpread(rateSpread(p.rate, c.ExpectedError))
 		}
 		r.hasBars = r.hasBars || c.ExpectedErrorPercent != nil
-		r.curves = append(r.curves, llm.Curve{Setup: c.Setup, Points: slices.Clone(c.Points)})
 	}
-	r.subtitle = fmt.Sprintf("%s to %s tokens/s, over contexts of %s to %s tokens",
-		readable.Number(rates.low), readable.Number(rates.high), readable.Count(int64(contexts.low)), readable.Count(int64(contexts.high)))
-	if slices.ContainsFunc(curves, func(c *llm.Curve) bool {
-		return slices.ContainsFunc(c.Points, func(p llm.Point) bool { return !p.Fits })
-	}) {
+	r.subtitle = fmt.Sprintf("%s to %s tokens/s, over "+r.spans,
+		readable.Number(rates.low), readable.Number(rates.high), readable.Count(int64(sizes.low)), readable.Count(int64(sizes.high)))
+	if !allFit {
 		r.subtitle += "; hollow points do not fit, and are timed as if they did"
 	}
 
 	const rateTitle = "tokens per second"
 	bottom, top := axisHeight+r.keysHeight()+margin/2, tokenRateHeight+r.keysHeight()-headerHeight
-	r.x = doublingAxis("context (tokens)", contexts, margin+40, figureWidth-2*margin)
+	r.x = doublingAxis(r.across, sizes, margin+40, figureWidth-2*margin)
 	if r.y = rangeAxis(rateTitle, 0, 1.08*reach.high, bottom, top); rates.high > logRatio*rates.low {
 		r.y = logAxis(rateTitle, reach.low/1.5, reach.high*1.5, readable.Number, bottom, top)
 	}
-	return r, nil
+	return r.plot(tokenRateHeight+r.keysHeight(), r.paint, r.text)
 }
 
 func (r *tokenRate) keysHeight() vg.Length {
 	if r.hasBars {
-		return keyHeight * vg.Length(len(r.curves)+1)
+		return keyHeight * vg.Length(len(r.lines)+1)
 	}
-	return keyHeight * vg.Length(len(r.curves))
+	return keyHeight * vg.Length(len(r.lines))
 }
 
 func (r *tokenRate) paint(s sheet) {
 	s.grid(r.x, r.y)
 	s.axes(r.x, r.y)
-	for i, c := range r.curves {
+	for i, c := range r.lines {
 		var line []vg.Point
-		for _, p := range c.Points {
-			line = append(line, pt(r.x.at(float64(p.Context)), r.y.at(p.TokensPerS)))
+		for _, p := range c.points {
+			line = append(line, pt(r.x.at(float64(p.at)), r.y.at(p.rate)))
 		}
-		s.stroke(palette[i], 1.5, polyline(line...))
+		s.stroke(c.color, 1.5, polyline(line...))
 		for j, at := range line {
-			errorBar{rateSpread(c.Points[j].TokensPerS, c.ExpectedError), r.y, at, true, palette[i]}.paint(s)
-			s.ratePoint(at, palette[i], c.Points[j].Fits)
+			if !c.minor {
+				errorBar{rateSpread(c.points[j].rate, c.ExpectedError), r.y, at, true, c.color}.paint(s)
+			}
+			s.ratePoint(at, c.color, c.points[j].fits)
 		}
 		note := "; expected error " + c.ErrorBrief()
-		name := noteText.fit(c.Setup.String(), r.x.to-r.x.from-20-noteText.width(note)) + note
-		s.legend(pt(r.x.from, margin/2+r.keysHeight()-keyHeight*(vg.Length(i)+0.5)), []key{swatch(name, palette[i])})
+		if c.minor {
+			note = ""
+		}
+		name := noteText.fit(c.name, r.x.to-r.x.from-20-noteText.width(note)) + note
+		s.legend(pt(r.x.from, margin/2+r.keysHeight()-keyHeight*(vg.Length(i)+0.5)), []key{swatch(name, c.color)})
 	}
 	if r.hasBars {
 		s.legend(pt(r.x.from, (margin+keyHeight)/2), errorKeys())
@@ -109,15 +154,15 @@ func (s sheet) ratePoint(at vg.Point, c color.Color, fits bool) {
 // text draws a bar for each point.
 func (r *tokenRate) text() string {
 	var lines []string
-	for _, c := range r.curves {
-		lines = append(lines, readable.Name(c.Setup.String(), 79), "expected error "+c.ErrorBrief())
-		for _, p := range c.Points {
+	for _, c := range r.lines {
+		lines = append(lines, readable.Name(c.name, 79), "expected error "+c.ErrorBrief())
+		for _, p := range c.points {
 			mark, note := "█", ""
-			if !p.Fits {
+			if !p.fits {
 				mark, note = "░", ", too big"
 			}
-			bar := strings.Repeat(mark, 1+r.y.cell(p.TokensPerS, textColumns-2))
-			lines = append(lines, fmt.Sprintf("%*d │%s %s/s%s", textMargin, p.Context, bar, readable.Number(p.TokensPerS), note))
+			bar := strings.Repeat(mark, 1+r.y.cell(p.rate, textColumns-2))
+			lines = append(lines, fmt.Sprintf("%*d │%s %s/s%s", textMargin, p.at, bar, readable.Number(p.rate), note))
 		}
 	}
 	return strings.Join(lines, "\n")

@@ -33,14 +33,16 @@ type llmJob struct {
 	Perplexity              string // a text file
 	TextWindow, TextWindows int
 
-	KVCache              string
-	Batch, Window, Sinks int
-	PrefillChunk         int
+	KVCache       string
+	Batch         []int
+	Window, Sinks int
+	PrefillChunk  int
 
 	Chips     int
 	Parallel  string
 	AllReduce bool
 
+	study
 	Contexts []int
 	Plot     string
 	JSON     bool
@@ -50,9 +52,10 @@ type llmJob struct {
 	split     parallel.Split
 }
 
-func llmCommand() *cobra.Command {
-	var job llmJob
-	cmd, flags := newCommand(&job, &cobra.Command{
+func llmCommand() *cobra.Command { return llmCommandOf(new(llmJob)) }
+
+func llmCommandOf(job *llmJob) *cobra.Command {
+	cmd, flags := newCommand(job, &cobra.Command{
 		Use:   "llm --spec MODEL --board BOARD [--prompt-tokens N | --prompt TEXT | --perplexity TEXTFILE]",
 		Short: "Time a language model, or let it write or score text",
 		Long: `Give a language model's time to first token, tokens per second, energy and memory.
@@ -75,7 +78,7 @@ With weights, it continues a prompt with the likeliest tokens, or scores a text.
 	flags.Var(count{&job.TextWindows, 1}, "text-windows", "score only the first `N` of them")
 	flags.StringVar(&job.Backend, "backend", "npu_sim", "the `BACKEND` for values: npu_sim, or cpu_ref, which needs no board")
 	flags.StringVar(&job.KVCache, "kv-cache", "", "the `TYPE` of keys and values: f32, f16, bf16, i8 or i4 (default: the model's 16-bit float, or the board's)")
-	flags.Var(count{&job.Batch, 1}, "batch", "work on `N` sequences at once")
+	flags.IntSliceVar(&job.Batch, "batch", nil, "work on `N` sequences at once; or compare a list, such as 1,8,64")
 	flags.Var(count{&job.Window, 1}, "window", "let a token see only the last `N`, so that the cache stops growing")
 	flags.Var(count{&job.Sinks, 0}, "sinks", "and also the first `N` tokens")
 	flags.Var(count{&job.PrefillChunk, 1}, "prefill-chunk", "take the prompt `N` tokens at a time")
@@ -83,7 +86,8 @@ With weights, it continues a prompt with the likeliest tokens, or scores a text.
 	flags.StringVar(&job.Parallel, "parallel", "", "or by this `SPLIT` of tensors, a pipeline and experts, such as tp=2,pp=2,ep=1, whose product is the chips")
 	flags.BoolVar(&job.AllReduce, "all-reduce", false, "let chips that share tensors add up rounded partial sums, as most servers do")
 	flags.IntSliceVar(&job.Contexts, "contexts", nil, "also give tokens/s at a `LIST` of context lengths")
-	flags.StringVar(&job.Plot, "plot", "", "draw tokens/s against the context in `PLOT`: a .png, .svg or .pdf file")
+	flags.StringVar(&job.Plot, "plot", "", "draw tokens/s against the context, or a list of batches, in `PLOT`: a .png, .svg or .pdf file")
+	studyFlags(flags, &job.study)
 	flags.BoolVar(&job.JSON, "json", false, "print JSON")
 	allowOverflowFlag(flags, &job.AllowOverflow)
 	keepF32Flag(flags, &job.KeepF32)
@@ -120,7 +124,7 @@ func (l *llmJob) checkUsage() (err error) {
 			return usagef("--parallel: %v", err)
 		}
 	}
-	hasText, sweeps := l.Prompt != "" || l.Perplexity != "", l.Plot != "" || len(l.Contexts) > 0
+	hasText, sweeps := l.hasText(), l.Plot != "" || len(l.Contexts) > 0
 	switch {
 	case l.Board == "" && (l.backend != program.CPURef || !hasText || sweeps):
 		return usagef("give --board (built in: %s); only --backend cpu_ref, on a text, needs none", strings.Join(devices.Names(), ", "))
@@ -141,5 +145,7 @@ func (l *llmJob) checkUsage() (err error) {
 	case l.Plot != "" && !endsIn(l.Plot, plotEndings...):
 		return usagef("--plot %s: the name must end in .png, .svg or .pdf", l.Plot)
 	}
-	return l.parse()
+	return cmp.Or(l.checkStudy(), l.parse())
 }
+
+func (l *llmJob) hasText() bool { return l.Prompt != "" || l.Perplexity != "" }

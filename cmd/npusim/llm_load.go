@@ -31,14 +31,14 @@ func (l *llmJob) load(ctx context.Context) (m *models.LanguageModel, board *devi
 
 func (l *llmJob) llmOptions(ctx context.Context, m *models.LanguageModel) ([]llm.Option, error) {
 	opts := []llm.Option{
-		llm.WithContext(ctx), llm.KVCache(l.cacheType), llm.Batch(l.Batch), llm.Window(l.Window, l.Sinks),
+		llm.WithContext(ctx), llm.KVCache(l.cacheType), llm.Window(l.Window, l.Sinks),
 		llm.PrefillChunk(l.PrefillChunk), llm.TextWindows(l.TextWindow, l.TextWindows), llm.Quantize(l.scheme, l.recipe...),
 		llm.CompileWith(compiler.KeepF32(l.KeepF32...)),
 	}
 	if opts = append(opts, llm.Chips(l.Chips), llm.Parallel(l.split)); l.AllReduce {
 		opts = append(opts, llm.AllReduce())
 	}
-	if l.AllowOverflow {
+	if opts = append(opts, l.studyOptions()...); l.AllowOverflow {
 		opts = append(opts, llm.AllowOverflow())
 	}
 	if l.backend == program.CPURef {

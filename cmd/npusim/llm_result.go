@@ -16,6 +16,7 @@ type llmResult struct {
 	llm.Quantization
 
 	curve    *llm.Curve
+	batches  *llm.Batches
 	timed    bool
 	sections `json:"-"`
 }
@@ -25,6 +26,9 @@ func (r *llmResult) String() string                         { return r.sections.
 func (r *llmResult) MIMEBundle() (map[string][]byte, error) { return r.sections.MIMEBundle() }
 
 func (r *llmResult) document() any {
+	if r.batches != nil {
+		return r.batches
+	}
 	if !r.timed && r.Text != nil {
 		return map[string]any{"dtype": r.DType, "text": r.Text, "tokens": r.Report.Tokens}
 	}

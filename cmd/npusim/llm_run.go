@@ -13,7 +13,6 @@ import (
 	"npulab/npu/models"
 	"npulab/npu/program"
 	"npulab/sim/llm"
-	"npulab/viz"
 )
 
 // run times the model, and generates or scores text if it was given any.
@@ -24,7 +23,7 @@ func (l *llmJob) run(ctx context.Context, console streams) error {
 	if l.SaveStep != "" {
 		return l.saveStep(ctx, console)
 	}
-	if err := claimOutputs(file{"--plot", l.Plot}); err != nil {
+	if err := claimOutputs(l.outputs()...); err != nil {
 		return err
 	}
 	if l.Prompt != "" && os.Getenv("GOGC") == "" {
@@ -52,16 +51,17 @@ func (l *llmJob) run(ctx context.Context, console streams) error {
 	if result.curve != nil {
 		result.sections = append(result.sections, result.curve)
 	}
+	if result.batches != nil {
+		result.sections = sections{result.batches}
+	}
 	if kept(ctx, &result) {
 		return nil
 	}
-	if l.Plot != "" {
-		plot := viz.TokenRate(result.curve)
-		if err := writing(ctx, func(context.Context) error { return plot.Save(l.Plot) }); err != nil {
-			return err
-		}
-		fmt.Fprintf(console.Err, "wrote %s: %v\n", l.Plot, plot)
+	written, err := l.saveStudy(ctx, &result)
+	if err != nil {
+		return err
 	}
+	fmt.Fprint(console.Err, written)
 	if l.JSON {
 		return console.printJSON(result.document())
 	}
@@ -97,6 +97,9 @@ func (l *llmJob) measure(ctx context.Context, console streams) (r llmResult, err
 		if r.Report, err = llm.Generate(m, board, l.Prompt, newTokens, opts...); err == nil {
 			r.Text = &r.Report.Text
 		}
+	case len(l.Batch) > 1:
+		r.batches, err = llm.TimeBatches(m, board, promptTokens, newTokens, l.Batch, opts...)
+		return r, err
 	case board != nil:
 		r.Report, err = llm.Time(m, board, promptTokens, newTokens, opts...)
 	}

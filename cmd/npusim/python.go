@@ -30,7 +30,7 @@ const pythonCommand = "serve-python"
 // pythonJobs are the commands that Python calls. They keep their results, and print nothing.
 var pythonJobs = map[string]func() *cobra.Command{
 	"load": loadCommand, "quantize": quantizeCommand, "accuracy": accuracyCommand, "compile": compileCommand,
-	"run": runCommand, "profile": profileCommand, "sweep": sweepCommand, "llm": llmCommand, "triton": tritonForPython,
+	"run": runCommand, "profile": profileCommand, "sweep": sweepCommand, "llm": llmCommand, "sweep_llm": llmSweepCommand, "triton": tritonForPython,
 }
 
 func servePython() error {
@@ -146,7 +146,7 @@ func runForPython(ctx context.Context, c *child.Call) (any, error) {
 // checkHeld refuses a result where a job would take it for something else, or ignore options for it.
 func checkHeld(c *child.Call, name string, held *runnable) error {
 	switch {
-	case c.Name == "llm" || c.Name == "load":
+	case c.Name == "llm" || c.Name == "sweep_llm" || c.Name == "load":
 		return fmt.Errorf("%s takes a model's name or file, not a model that is loaded", c.Name)
 	case held == nil || name != "artifact" && (held.Program != nil || !slices.Contains([]string{"spec", "quantized", "original"}, name)):
 		return fmt.Errorf("%s: only what load or quantize gives can be passed on, and only as the model", c.Name)

@@ -22,6 +22,7 @@ import (
 func useHeld(ctx context.Context, method string, held any, path string) (any, error) {
 	r, _ := held.(*runnable)
 	profile, _ := held.(*sim.Profile)
+	timed, _ := held.(*llmResult)
 	switch {
 	case method == "text":
 		return child.Reply{Body: fmt.Sprint(shown(held))}, nil
@@ -38,6 +39,8 @@ func useHeld(ctx context.Context, method string, held any, path string) (any, er
 		return viz.Timeline(profile), nil
 	case method == "roofline" && profile != nil:
 		return viz.Roofline(profile), nil
+	case (method == "prefill" || method == "decode") && timed != nil:
+		return timed.stepProfile(method)
 	case method == "time" && r != nil:
 		return r.profile(ctx)
 	case method == "tuning" && r != nil && r.tuning != nil:
@@ -140,10 +143,7 @@ func plotOf(held any) (*viz.Plot, error) {
 		}
 		return viz.Sensitivity(v.report), nil
 	case *llmResult:
-		if v.curve == nil {
-			return nil, errors.New("the plot is of tokens/s against the context; give llm a list of contexts")
-		}
-		return viz.TokenRate(v.curve), nil
+		return v.plot()
 	}
 	return nil, errors.New("this report is only a table, and has no plot")
 }

@@ -19,7 +19,7 @@ import (
 // isForPython leaves out the flags that say what to print or write, since a result does that itself.
 // A sweep's folder stays, as it lets a sweep go on after an interrupt.
 func isForPython(cmd *cobra.Command, flag string) bool {
-	return flag == "out" && cmd.Name() == "sweep" || !slices.Contains([]string{"out", "json", "plot", "roofline", "profile", "emit", "list-passes", "eval"}, flag)
+	return flag == "out" && cmd.Flags().Lookup("shard") != nil || !slices.Contains([]string{"out", "json", "plot", "roofline", "profile", "timeline", "step", "emit", "list-passes", "eval"}, flag)
 }
 
 func keywordOf(flag string) string { return strings.ReplaceAll(flag, "-", "_") }

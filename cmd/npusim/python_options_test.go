@@ -29,6 +29,7 @@ var optionClasses = []struct {
 	{"Profile", "spec board all-boards", profileCommand},
 	{"Sweep", "spec boards", sweepCommand},
 	{"Llm", "spec board", llmCommand},
+	{"SweepLlm", "spec boards", llmSweepCommand},
 }
 
 const sharedClasses = 3 // the first so many are also the bases of others

@@ -47,28 +47,36 @@ func sweepCommand() *cobra.Command {
 		Long: `Time a model on every combination of the lists, on all cores. It writes
 DIR/results.csv, with a row for each point, and the plot DIR/pareto.png. A point
 that is infeasible keeps its row, with the reason. After a kill, the same command
-goes on from where it was.`,
+goes on from where it was. For tokens/s, see 'npusim sweep llm'.`,
 		Example: `  npusim sweep --spec net.onnx --boards xc7z020,xczu7ev --systolic 8,16,32 --quant w8a8 --out out
   npusim sweep --spec net.onnx --boards systolic --set clock_mhz=500,1000 --set memories.ifmap.size=32KiB,1MiB --out out
   parallel npusim sweep --spec net.onnx --boards systolic --systolic 8,16,32,64 --shard {}/4 --out out ::: 1 2 3 4
   npusim sweep merge out`,
 	})
 	flags.StringVar(&job.Spec, "spec", "", "the `MODEL`, as for 'npusim profile'")
+	spaceFlags(flags, &job)
+	flags.StringVar(&job.Data, "data", "", "add each scheme's accuracy on the samples in `X.npz`, against its array \"labels\" or the float model")
+	classAxisFlag(flags, &job.ClassAxis)
+	resultFlags(flags, &job, "latency,area,energy")
+	portFlags(flags, &job.model)
+	dtypeFlag(flags, &job.model)
+	recipeFlags(flags, &job.quantization)
+	cmd.AddCommand(llmSweepCommand(), mergeCommand())
+	return finish(cmd, "spec", "boards", "out")
+}
+
+func spaceFlags(flags *pflag.FlagSet, job *sweepJob) {
 	flags.StringSliceVar(&job.Boards, "boards", nil, "a `LIST` of names from 'npusim devices', or of YAML files")
 	flags.StringSliceVar(&job.Systolic, "systolic", nil, "a `LIST` of sides for each board's largest array (default: as it is)")
 	flags.StringArrayVar(&job.Set, "set", nil, "try values of a device's field, as `PATH=V1,V2`; repeat for other fields")
 	flags.StringSliceVar(&job.Schemes, "quant", nil, "a `LIST` of none (the default), w8a8, w4a8, w4a16, w8a16, fp8, mxfp8 and mxfp4")
-	flags.StringVar(&job.Data, "data", "", "add each scheme's accuracy on the samples in `X.npz`, against its array \"labels\" or the float model")
-	classAxisFlag(flags, &job.ClassAxis)
-	rankFlag(flags, &job.RankBy, "latency,area,energy")
+}
+
+func resultFlags(flags *pflag.FlagSet, job *sweepJob, rankedBy string) {
+	rankFlag(flags, &job.RankBy, rankedBy)
 	flags.StringVar(&job.Shard, "shard", "", "time only part `I/N` of the points, for 'npusim sweep merge' to join")
 	flags.StringVarP(&job.Out, "out", "o", "", "write to the folder `DIR`")
 	flags.BoolVar(&job.JSON, "json", false, "print the points as JSON")
-	portFlags(flags, &job.model)
-	dtypeFlag(flags, &job.model)
-	recipeFlags(flags, &job.quantization)
-	cmd.AddCommand(mergeCommand())
-	return finish(cmd, "spec", "boards", "out")
 }
 
 func rankFlag(flags *pflag.FlagSet, objectives *[]string, byDefault string) {
@@ -77,7 +85,7 @@ func rankFlag(flags *pflag.FlagSet, objectives *[]string, byDefault string) {
 
 // run times the points that are not yet in the folder, and writes the table and the plot.
 func (s *sweepJob) run(ctx context.Context, console streams) error {
-	space, opts, err := s.checkUsage()
+	space, opts, err := s.checkUsage(nil)
 	if err != nil {
 		return err
 	}
@@ -101,18 +109,25 @@ func (s *sweepJob) run(ctx context.Context, console streams) error {
 	} else if metricOf(ctx) != nil {
 		return usagef("a metric needs data")
 	}
+	return s.finish(ctx, console, append(opts, sweep.QuantizeWith(recipe...)), func(opts ...sweep.Option) (*sweep.Results, error) {
+		return sweep.Run(g, space, opts...)
+	})
+}
+
+// finish runs the sweep in its folder, and reports it.
+func (s *sweepJob) finish(ctx context.Context, console streams, opts []sweep.Option, run func(...sweep.Option) (*sweep.Results, error)) error {
 	// A point makes much garbage and keeps little, so collecting less often trades a few hundred megabytes for time.
 	if os.Getenv("GOGC") == "" {
 		defer debug.SetGCPercent(debug.SetGCPercent(1000))
 	}
-	results, err := sweep.Run(g, space, append(opts, sweep.QuantizeWith(recipe...), sweep.KeepIn(s.Out), sweep.WithContext(ctx))...)
+	results, err := run(append(opts, sweep.KeepIn(s.Out), sweep.WithContext(ctx))...)
 	if err != nil || s.Out == "" && kept(ctx, results) {
 		return err
 	}
 	return saveSweep(ctx, console, results, s.Out, s.JSON)
 }
 
-func (s *sweepJob) checkUsage() (space sweep.Space, opts []sweep.Option, err error) {
+func (s *sweepJob) checkUsage(workload *sweep.Workload) (space sweep.Space, opts []sweep.Option, err error) {
 	for i, board := range s.Boards {
 		if s.Boards[i] = strings.TrimSpace(board); s.Boards[i] == "" {
 			return space, nil, usagef("--boards has an empty name")
@@ -136,7 +151,7 @@ func (s *sweepJob) checkUsage() (space sweep.Space, opts []sweep.Option, err err
 			}
 		}
 	}
-	if err := checkObjectives(s.RankBy, s.Data != ""); err != nil {
+	if err := checkObjectives(s.RankBy, s.Data != "", workload); err != nil {
 		return space, nil, err
 	}
 	opts = append(opts, sweep.RankBy(s.RankBy...))
@@ -156,8 +171,8 @@ func (s *sweepJob) checkUsage() (space sweep.Space, opts []sweep.Option, err err
 }
 
 // checkObjectives tries --rank-by on results with no points.
-func checkObjectives(names []string, scored bool) error {
-	var empty sweep.Results
+func checkObjectives(names []string, scored bool, workload *sweep.Workload) error {
+	empty := sweep.Results{Workload: workload}
 	if scored {
 		empty.AccuracyIs = "some measure"
 	}
@@ -201,7 +216,7 @@ func (m *mergeJob) run(ctx context.Context, console streams) error {
 		}
 		m.Out = m.Dirs[0]
 	}
-	if err := cmp.Or(checkObjectives(m.RankBy, true), claimSweep(m.Out)); err != nil {
+	if err := cmp.Or(checkObjectives(m.RankBy, true, new(sweep.Workload)), claimSweep(m.Out)); err != nil {
 		return err
 	}
 	results, err := sweep.Merge(m.Dirs...)

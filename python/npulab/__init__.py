@@ -10,13 +10,14 @@ from typing import Any, Unpack
 
 from . import _options as o
 from ._child import Error, call
-from ._results import Model, Plot, Port, Profile, Program, Report, Result
+from ._results import LlmReport, Model, Plot, Port, Profile, Program, Report, Result
 from ._torch import export
 from ._triton import Launcher, triton_ir
 from ._types import Arrays, Metric, Path, takes
 
-__all__ = ["Error", "Model", "Plot", "Port", "Profile", "Program", "Report", "Result", "accuracy", "compare"]
-__all__ += ["compile", "devices", "llm", "load", "load_program", "profile", "quantize", "sweep", "triton", "triton_ir"]
+__all__ = ["Error", "LlmReport", "Model", "Plot", "Port", "Profile", "Program", "Report", "Result", "accuracy"]
+__all__ += ["compare", "compile", "devices", "llm", "load", "load_program", "profile", "quantize", "sweep", "sweep_llm"]
+__all__ += ["triton", "triton_ir"]
 
 
 @takes(o.LoadOptions)
@@ -80,9 +81,15 @@ def sweep(
 
 
 @takes(o.LlmOptions)
-def llm(model: Path, board: Path | None = None, **options: Unpack[o.LlmOptions]) -> Report:
+def llm(model: Path, board: Path | None = None, **options: Unpack[o.LlmOptions]) -> LlmReport:
     """Time a language model, or let it write or score text."""
-    return Report(*call("llm", spec=model, board=board, **options))
+    return LlmReport(*call("llm", spec=model, board=board, **options))
+
+
+@takes(o.SweepLlmOptions)
+def sweep_llm(model: Path, boards: Path | Sequence[Path], **options: Unpack[o.SweepLlmOptions]) -> Report:
+    """Time a language model on each combination of the lists, in tokens/s and energy a token."""
+    return Report(*call("sweep_llm", spec=model, boards=boards, **options))
 
 
 @takes(o.PassOptions)

@@ -64,6 +64,20 @@ class Profile(Report):
         return Plot(*call("roofline", of=self))
 
 
+class LlmReport(Report):
+    """A language model's times. With why=True, the plot of a step's profile is of its stalls."""
+
+    @cached_property
+    def prefill_profile(self) -> Profile:
+        """The profile of the prompt's last step."""
+        return Profile(*call("prefill", of=self))
+
+    @cached_property
+    def decode_profile(self) -> Profile:
+        """The profile of the last decode step."""
+        return Profile(*call("decode", of=self))
+
+
 @dataclass(frozen=True)
 class Port:
     """An input or an output. Its dtype is npulab's name, such as f32."""

@@ -22,6 +22,8 @@ type cost struct {
 	linearUnits, attentionUnits []string
 	// attention has the names of the operators of that role.
 	attention map[string]bool
+	// programs are those of the chips, in order. They are dropped unless [Why] needs them.
+	programs []*program.Program
 }
 
 func newCost(step models.Step, p *program.Program, profile *sim.Profile) *cost {
@@ -32,6 +34,7 @@ func newCost(step models.Step, p *program.Program, profile *sim.Profile) *cost {
 
 // add counts a program that so many chips have.
 func (c *cost) add(p *program.Program, chips int64) {
+	c.programs = append(c.programs, p)
 	for _, t := range p.Tensors {
 		if t.Constant != nil {
 			c.weights += chips * int64(t.Bytes())
@@ -88,6 +91,10 @@ type Phase struct {
 	AttentionUnits  []string `json:"attention_units"`
 	LinearOnHost    bool     `json:"linear_on_host"`
 	AttentionOnHost bool     `json:"attention_on_host"`
+	// Operators add up to the phase, the costliest first.
+	Operators []Operator `json:"operators,omitempty"`
+	// Why is nil without the option [Why].
+	Why *sim.Reasons `json:"why,omitempty"`
 	// Profile is that of the last step.
 	Profile *sim.Profile `json:"-"`
 }

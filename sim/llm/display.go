@@ -11,6 +11,7 @@ import (
 	"npulab/internal/table"
 	"npulab/npu"
 	"npulab/npu/devices"
+	"npulab/npu/parallel"
 	"npulab/sim"
 )
 
@@ -18,7 +19,10 @@ import (
 func (s Setup) String() string {
 	parts := []string{s.Model + " on " + cmp.Or(s.Device, "cpu_ref"), s.DType.String()}
 	if s.Chips > 1 {
-		parts[0] = fmt.Sprintf("%s on %d %s chips (%v)", s.Model, s.Chips, s.Device, s.Split)
+		parts[0] = fmt.Sprintf("%s on %d %s chips", s.Model, s.Chips, s.Device)
+	}
+	if s.Split != (parallel.Split{}) {
+		parts[0] += fmt.Sprintf(" (%v)", s.Split)
 	}
 	if s.Quant != "none" && s.Quant != "" {
 		parts = append(parts, s.Quant)
@@ -42,7 +46,7 @@ func (q Quantization) describe() string {
 
 const simulated = " (simulated, not measured)"
 
-// String gives the text, if any, then the totals and a table of the two phases.
+// String gives the text, if any, then the totals, and tables of the two phases and of their operators.
 func (r *Report) String() string { return table.Text(r.tables()...) }
 
 // MIMEBundle gives the tables of [Report.String] as HTML, for notebooks.
@@ -84,7 +88,14 @@ func (r *Report) tables() []table.Table {
 	if !r.Fits && r.Decode.Profile != nil && r.Decode.Profile.Fits {
 		t.Note = "Decoding fits. A smaller prefill chunk would need less memory."
 	}
-	return []table.Table{t, r.phaseTable()}
+	tables := []table.Table{t, r.phaseTable()}
+	if len(r.Decode.Operators) > 0 {
+		tables = append(tables, r.Prefill.operatorTable("Operators of prefill", 1), r.Decode.operatorTable("Operators of a mean decode step", float64(max(r.Decode.Steps, 1))))
+	}
+	if r.Prefill.Why != nil && r.Decode.Why != nil {
+		tables = append(tables, table.Table{Title: "Why the last step of prefill takes its time", Next: r.Prefill.Why}, table.Table{Title: "Why the last decode step takes its time", Next: r.Decode.Why})
+	}
+	return tables
 }
 
 func (r *Report) errorText() string {
@@ -119,13 +130,22 @@ func overflowText(layers []sim.Overflow) string {
 		readable.Plural(total, "addition"), readable.Plural(int64(len(layers)), "layer"), worst.Name)
 }
 
-func (r *Report) verdict() string {
+// Lacks describes each memory, and each resource of the chip, that is too small.
+func (r *Report) Lacks() []string {
+	if r == nil {
+		return nil
+	}
 	over := lists.Map(r.Shortages, sim.Shortage.String)
 	for _, m := range r.Memories {
 		if m.PeakBytes > m.CapacityBytes {
 			over = append(over, fmt.Sprintf("%s needs %v and has %v, so is %v over", m.Name, devices.Size(m.PeakBytes), devices.Size(m.CapacityBytes), devices.Size(m.PeakBytes-m.CapacityBytes)))
 		}
 	}
+	return over
+}
+
+func (r *Report) verdict() string {
+	over := r.Lacks()
 	if len(over) == 0 {
 		return "yes"
 	}
@@ -175,15 +195,19 @@ func (c *Curve) table() table.Table {
 	}
 	t.Note += "."
 	for _, p := range c.Points {
-		fits := "yes"
-		if p.OverBytes > 0 {
-			fits = fmt.Sprintf("no, %v over", devices.Size(p.OverBytes))
-		} else if !p.Fits {
-			fits = "no, the design is too large for its chip"
-		}
-		t.Add(readable.Count(int64(p.Context)), readable.Number(p.TokensPerS), energy(p.EnergyPerTokenMJ, ""), devices.Size(p.KVCacheBytes).String(), fits)
+		t.Add(readable.Count(int64(p.Context)), readable.Number(p.TokensPerS), energy(p.EnergyPerTokenMJ, ""), devices.Size(p.KVCacheBytes).String(), fitText(p.Fits, p.OverBytes))
 	}
 	return t
+}
+
+func fitText(fits bool, overBytes int64) string {
+	switch {
+	case overBytes > 0:
+		return fmt.Sprintf("no, %v over", devices.Size(overBytes))
+	case !fits:
+		return "no, the design is too large for its chip"
+	}
+	return "yes"
 }
 
 // String gives the perplexity, and what it was taken over.

@@ -26,6 +26,7 @@ type settings struct {
 	step   models.Step
 	chunk  int
 	spread spread
+	why    bool
 
 	scheme          quant.Scheme
 	quantOptions    []quant.Option

@@ -1,6 +1,7 @@
 package llm
 
 import (
+	"cmp"
 	"slices"
 
 	"npulab/npu"
@@ -120,7 +121,11 @@ func (d *driver) report(promptTokens, newTokens int, prefill, decode []share) (*
 	}
 	r.OverBytes, r.Shortages = overflow(r.Memories), chipShortages(last.profile)
 	r.Fits, r.ChipsNeeded = r.OverBytes == 0 && len(r.Shortages) == 0, d.chipsNeeded(r)
-	return r, nil
+	r.Prefill.Operators, r.Decode.Operators = operatorsOf(prefill), operatorsOf(decode)
+	if !d.why {
+		return r, nil
+	}
+	return r, cmp.Or(d.explain(&r.Prefill, prefill[len(prefill)-1].cost), d.explain(&r.Decode, last.cost))
 }
 
 // chipShortages follow from the design alone, so every step has the same.

@@ -22,11 +22,8 @@ const mostTokens = 1 << 20
 // the context has grown fourfold. The cost of the steps between them is interpolated.
 func Time(m *models.LanguageModel, device *devices.Device, promptTokens, newTokens int, opts ...Option) (*Report, error) {
 	d, err := newDriver(m, device, opts)
-	switch {
-	case err != nil:
+	if err = cmp.Or(err, checkLengths(promptTokens, newTokens)); err != nil {
 		return nil, err
-	case min(promptTokens, newTokens) < 1 || max(promptTokens, newTokens, promptTokens+newTokens) > mostTokens:
-		return nil, fmt.Errorf("cannot time %d prompt tokens and %d new ones; give at least one of each, and at most %d in all", promptTokens, newTokens, mostTokens)
 	}
 	chunk := min(cmp.Or(d.chunk, promptTokens), promptTokens)
 	shares := d.sample(chunk, 0, promptTokens/chunk)
@@ -39,6 +36,13 @@ func Time(m *models.LanguageModel, device *devices.Device, promptTokens, newToke
 		return nil, err
 	}
 	return d.report(promptTokens, newTokens, shares[:prefills], shares[prefills:])
+}
+
+func checkLengths(promptTokens, newTokens int) error {
+	if min(promptTokens, newTokens) < 1 || max(promptTokens, newTokens, promptTokens+newTokens) > mostTokens {
+		return fmt.Errorf("cannot time %d prompt tokens and %d new ones; give at least one of each, and at most %d in all", promptTokens, newTokens, mostTokens)
+	}
+	return nil
 }
 
 // sample picks, of n consecutive steps, those to compile. Their shares are the trapezoidal rule's.
@@ -89,6 +93,9 @@ func (d *driver) timeStep(step models.Step) (*cost, error) {
 	r, err := d.load(step)
 	if err != nil {
 		return nil, err
+	}
+	if !d.why {
+		r.cost.programs = nil
 	}
 	return r.cost, nil
 }

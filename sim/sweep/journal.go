@@ -17,7 +17,6 @@ import (
 
 	"npulab/internal/fileio"
 	"npulab/internal/version"
-	"npulab/npu/compiler"
 	"npulab/npu/graphfile"
 )
 
@@ -118,14 +117,17 @@ const differences = "another model, board, list of values, option, accuracy or v
 // digest takes in the scores, so it needs neither the weights nor the samples.
 func (j *job) digest(r Results, scores []*float64) (string, error) {
 	r.RankedBy = nil // The same points serve any ranking.
-	options, complete := compiler.Fingerprint(j.compileWith...)
-	if !complete && j.shards > 1 {
+	options := j.options
+	if j.incomparable && j.shards > 1 {
 		return "", errors.New("shards cannot be merged if CompileWith adds a pass, since its code cannot be compared; run the sweep whole, or leave out KeepIn and join the shards' Points")
 	}
-	if !complete {
+	if j.incomparable {
 		options = rand.Text() // No other run counts as the same sweep.
 	}
 	parts := []any{version.String(), r, scores, j.sides, j.schemes, j.fields, options}
+	if r.Workload != nil {
+		parts = append(parts, j.batches)
+	}
 	for _, d := range j.boards {
 		parts = append(parts, d.String())
 	}

@@ -53,7 +53,7 @@ func Merge(dirs ...string) (*Results, error) {
 	}
 	r.FormatVersion = formatVersion
 	var err error
-	if r.RankedBy, err = parseObjectives(r.RankedBy, r.AccuracyIs != ""); err != nil {
+	if r.RankedBy, err = parseObjectives(r.RankedBy, r.AccuracyIs != "", r.Workload != nil); err != nil {
 		return nil, fmt.Errorf("%s: %w", filepath.Join(dirs[0], manifestName), err)
 	}
 	markFront(r.Points, r.RankedBy)

@@ -12,11 +12,23 @@ import (
 	"npulab/internal/spell"
 )
 
-var defaultObjectives = []string{"latency", "area", "energy"}
+var (
+	defaultObjectives = []string{"latency", "area", "energy"}
+	// Only a language model has tokenObjectives.
+	tokenObjectives        = []string{"tokens-per-s", "energy-per-token", "first-token"}
+	defaultTokenObjectives = []string{"tokens-per-s", "energy-per-token", "area"}
+)
 
-// Objectives returns the figures that designs can be ranked by. Less is better, but for accuracy.
+// Objectives returns the figures that designs can be ranked by. Less is better, but for accuracy and tokens-per-s.
 func Objectives() []string {
-	return slices.Concat(defaultObjectives, []string{"power", "cycles", "dram", "accuracy"}, countedResources)
+	return slices.Concat(defaultObjectives, []string{"power", "cycles", "dram", "accuracy"}, tokenObjectives, countedResources)
+}
+
+func defaults(forTokens bool) []string {
+	if forTokens {
+		return defaultTokenObjectives
+	}
+	return defaultObjectives
 }
 
 // Figure returns one of the point's [Objectives], in the unit of its column in the CSV, and whether it is known.
@@ -33,6 +45,12 @@ func (p Point) Figure(objective string) (value float64, known bool) {
 		return c.PowerW, c.PowerW > 0
 	case objective == "dram":
 		return float64(c.DRAMBytes), p.Cost != nil && !c.DRAMUnknown
+	case objective == "tokens-per-s" && c.Tokens != nil:
+		return c.DecodeTokensPerS, true
+	case objective == "energy-per-token" && c.Tokens != nil:
+		return c.EnergyPerTokenMJ, c.EnergyPerTokenMJ > 0
+	case objective == "first-token" && c.Tokens != nil:
+		return c.PrefillMS, true
 	case objective == "area" && p.AreaMM2 != nil:
 		return *p.AreaMM2, true
 	case objective == "accuracy" && p.Accuracy != nil:
@@ -43,13 +61,13 @@ func (p Point) Figure(objective string) (value float64, known bool) {
 	return 0, false
 }
 
-// RankBy makes [Run] find the front of other [Objectives] than latency, area and energy.
+// RankBy makes [Run] and [RunLanguageModel] find the front of other [Objectives] than their own three.
 func RankBy(objectives ...string) Option { return func(s *settings) { s.objectives = objectives } }
 
 // parseObjectives gives the default for none.
-func parseObjectives(names []string, scored bool) (objectives []string, err error) {
+func parseObjectives(names []string, scored, forTokens bool) (objectives []string, err error) {
 	if len(names) == 0 {
-		names = defaultObjectives
+		names = defaults(forTokens)
 	}
 	for _, name := range names {
 		switch objective := strings.ToLower(strings.TrimSpace(name)); {
@@ -57,6 +75,8 @@ func parseObjectives(names []string, scored bool) (objectives []string, err erro
 			return nil, fmt.Errorf("cannot rank by %q%s", name, spell.HintOrList(name, Objectives()))
 		case objective == "accuracy" && !scored:
 			return nil, errors.New("cannot rank by accuracy without samples; give the sweep --data, or sweep.Accuracy")
+		case slices.Contains(tokenObjectives, objective) && !forTokens:
+			return nil, fmt.Errorf("only a language model can be ranked by %s; use npusim sweep llm, or sweep.RunLanguageModel", objective)
 		case !slices.Contains(objectives, objective):
 			objectives = append(objectives, objective)
 		}
@@ -64,18 +84,18 @@ func parseObjectives(names []string, scored bool) (objectives []string, err erro
 	return objectives, nil
 }
 
-// Rank marks the Pareto front of the given [Objectives], or with none, of latency, area and energy.
+// Rank marks the Pareto front of the given [Objectives], or with none, of the three that the sweep takes by default.
 // It refuses other objectives than those three together if one of them is unknown for every design.
 func (r *Results) Rank(objectives ...string) error {
 	if r == nil {
 		return errors.New("the results are nil; sweep.Run makes them")
 	}
-	objectives, err := parseObjectives(objectives, r.AccuracyIs != "")
+	objectives, err := parseObjectives(objectives, r.AccuracyIs != "", r.Workload != nil)
 	if err != nil {
 		return err
 	}
 	// Another shard may have the figure, and if nothing was timed the reasons are of more use.
-	if len(r.Points) >= r.Total && !slices.Equal(objectives, defaultObjectives) && slices.ContainsFunc(r.Points, func(p Point) bool { return p.Cost != nil }) {
+	if len(r.Points) >= r.Total && !slices.Equal(objectives, defaults(r.Workload != nil)) && slices.ContainsFunc(r.Points, func(p Point) bool { return p.Cost != nil }) {
 		if err := r.checkKnown(objectives); err != nil {
 			return err
 		}
@@ -105,7 +125,7 @@ func (p *Point) goals(objectives []string) []float64 {
 		switch value, known := p.Figure(objective); {
 		case !known:
 			goals[i] = math.Inf(1)
-		case objective == "accuracy":
+		case objective == "accuracy" || objective == "tokens-per-s":
 			goals[i] = -value
 		default:
 			goals[i] = value

@@ -28,6 +28,8 @@ const formatVersion = 2
 type Results struct {
 	FormatVersion int    `json:"format_version"`
 	Model         string `json:"model"`
+	// Workload is nil unless the sweep is of a language model.
+	*Workload
 	// Total counts the points of all shards.
 	Total int `json:"total"`
 	// Fields are the paths that each point's Values belong to.
@@ -72,6 +74,8 @@ type Cost struct {
 	DRAMUnknown bool   `json:"-"`
 	ComputeType string `json:"compute_type,omitempty"`
 	npu.Quantization
+	// Tokens is nil unless the sweep is of a language model.
+	*Tokens
 }
 
 // MarshalJSON gives the point's fields.
@@ -96,7 +100,12 @@ func (r *Results) Front() (front []Point) {
 			front = append(front, p)
 		}
 	}
-	slices.SortStableFunc(front, func(a, b Point) int { return cmp.Compare(a.LatencyMS, b.LatencyMS) })
+	slices.SortStableFunc(front, func(a, b Point) int {
+		if a.Tokens != nil && b.Tokens != nil {
+			return cmp.Compare(b.DecodeTokensPerS, a.DecodeTokensPerS)
+		}
+		return cmp.Compare(a.LatencyMS, b.LatencyMS)
+	})
 	return front
 }
 
@@ -124,6 +133,9 @@ func (r *Results) header() []string {
 	header := []string{"point", "board", "systolic", "quant"}
 	header = append(header, lists.Map(r.Fields, asText)...)
 	header = append(header, "fits", "pareto", "latency_ms", "area_mm2", "power_w")
+	if r.Workload != nil {
+		header = append(header, "batch", "decode_tokens_per_s", "energy_per_token_mj", "prefill_ms", "parallel")
+	}
 	if r.AccuracyIs != "" {
 		header = append(header, "accuracy")
 	}
@@ -155,6 +167,9 @@ func (r *Results) row(p *Point) []string {
 	row := []string{strconv.Itoa(p.Index), asText(p.Board), side, asText(p.Quant)}
 	row = append(row, lists.Map(p.Values, asText)...)
 	row = append(row, strconv.FormatBool(p.Fits), strconv.FormatBool(p.Pareto), figure("latency"), figure("area"), figure("power"))
+	if r.Workload != nil {
+		row = slices.Concat(row, []string{number(float64(p.Batch), p.Batch > 0)}, lists.Map(tokenObjectives, figure), []string{p.split()})
+	}
 	if r.AccuracyIs != "" {
 		row = append(row, figure("accuracy"))
 	}
@@ -164,6 +179,13 @@ func (r *Results) row(p *Point) []string {
 	}
 	return slices.Concat(row, []string{cycles, figure("energy"), dram}, resources,
 		[]string{global, computeType, recipe, bits, optional(p.ExpectedErrorPercent), optional(p.ExpectedError90Percent), asText(p.Reason)})
+}
+
+func (p *Point) split() string {
+	if p.Cost == nil || p.Tokens == nil {
+		return ""
+	}
+	return p.Parallel
 }
 
 // asText keeps a spreadsheet from taking a user's text for a formula.
@@ -220,9 +242,13 @@ func (r *Results) frontTable() table.Table {
 		return table.Table{Title: fmt.Sprintf("%s: no design fits among %s", r.Model, points)}
 	}
 	t := table.New(fmt.Sprintf("%s: a Pareto front of %d among %s (simulated, not measured)", r.Model, len(front), points),
-		">point", "board", ">array", "quant", "type")
+		">point", "board", ">array", "quant", ">batch", "split", "type")
 	t.Note = "No other design is as good in " + readable.List(r.RankedBy) + ". Areas are estimates."
 	objectives := []string{"latency", "area", "power", "energy"}
+	if r.Workload != nil {
+		objectives = append(slices.Clone(tokenObjectives), "area", "power")
+		t.Note += fmt.Sprintf(" Each sequence has %s in its prompt, and %s new.", readable.Plural(int64(r.PromptTokens), "token"), readable.Count(int64(r.NewTokens)))
+	}
 	objectives = append(objectives, slices.DeleteFunc(slices.Clone(r.RankedBy), func(o string) bool { return o == "accuracy" || slices.Contains(objectives, o) })...)
 	for _, heading := range slices.Concat(r.Fields, objectives) {
 		t.Columns = append(t.Columns, ">"+heading)
@@ -240,7 +266,7 @@ func (r *Results) frontTable() table.Table {
 		if p.Systolic > 0 {
 			array = fmt.Sprintf("%d×%[1]d", p.Systolic)
 		}
-		cells := append([]string{strconv.Itoa(p.Index), p.Board, array, p.Quant, cmp.Or(p.ComputeType, "unknown")}, p.Values...)
+		cells := append([]string{strconv.Itoa(p.Index), p.Board, array, p.Quant, strconv.Itoa(p.Batch), p.split(), cmp.Or(p.ComputeType, "unknown")}, p.Values...)
 		for _, objective := range objectives {
 			value, known := p.Figure(objective)
 			cells = append(cells, figureText(value, known, units[objective]))
@@ -256,11 +282,19 @@ func (r *Results) frontTable() table.Table {
 	if !slices.ContainsFunc(r.Points, func(p Point) bool { return p.Quant != quant.None.String() }) {
 		t.Drop("quant")
 	}
+	if front[0].Batch == 0 {
+		t.Drop(">batch")
+	}
+	if !slices.ContainsFunc(front, func(p Point) bool { return p.split() != "" }) {
+		t.Drop("split")
+	}
 	return t
 }
 
 // units are those of the objectives that are not counts.
-var units = map[string]string{"latency": "ms", "area": "mm²", "power": "W", "energy": "mJ"}
+var units = map[string]string{
+	"latency": "ms", "area": "mm²", "power": "W", "energy": "mJ", "tokens-per-s": "/s", "energy-per-token": "mJ", "first-token": "ms",
+}
 
 func figureText(v float64, known bool, unit string) string {
 	switch {

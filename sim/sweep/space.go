@@ -25,6 +25,8 @@ type Space struct {
 	Systolic []int
 	// Quant are the schemes to quantize with. If it is empty, the graph stays as it is.
 	Quant []quant.Scheme
+	// Batches are the sequences to work on at once. Only [RunLanguageModel] takes them.
+	Batches []int
 	// Set is applied in order, after Systolic.
 	Set []Field
 }
@@ -43,6 +45,8 @@ type Design struct {
 	// Systolic is 0 if the array is as the board has it.
 	Systolic int    `json:"systolic,omitempty"`
 	Quant    string `json:"quant"`
+	// Batch is 0 if the space has no Batches.
+	Batch int `json:"batch,omitempty"`
 	// Values are those of the space's Set.
 	Values []string `json:"values,omitempty"`
 }
@@ -56,6 +60,9 @@ func (d Design) String() string {
 	if d.Quant != quant.None.String() {
 		words = append(words, d.Quant)
 	}
+	if d.Batch > 0 {
+		words = append(words, fmt.Sprint("batch ", d.Batch))
+	}
 	return strings.Join(append(words, d.Values...), " ")
 }
 
@@ -65,12 +72,13 @@ type grid struct {
 	names   []string // of the boards, told apart
 	sides   []int
 	schemes []quant.Scheme
+	batches []int
 	fields  []Field
 	size    int
 }
 
 func newGrid(s Space) (*grid, error) {
-	g := &grid{sides: s.Systolic, schemes: s.Quant, fields: s.Set, size: 1}
+	g := &grid{sides: s.Systolic, schemes: s.Quant, batches: s.Batches, fields: s.Set, size: 1}
 	if err := g.loadBoards(s); err != nil {
 		return nil, err
 	}
@@ -83,7 +91,12 @@ func newGrid(s Space) (*grid, error) {
 	if len(g.schemes) == 0 {
 		g.schemes = []quant.Scheme{quant.None}
 	}
-	lengths := []int{len(g.boards), len(g.sides), len(g.schemes)}
+	if len(g.batches) == 0 {
+		g.batches = []int{0}
+	} else if least := slices.Min(g.batches); least < 1 {
+		return nil, fmt.Errorf("a batch must have at least one sequence, not %d", least)
+	}
+	lengths := []int{len(g.boards), len(g.sides), len(g.schemes), len(g.batches)}
 	for _, f := range g.fields {
 		lengths = append(lengths, len(f.Values))
 	}
@@ -170,6 +183,7 @@ func (g *grid) at(index int) choice {
 	for i, f := range slices.Backward(g.fields) {
 		c.Values[i] = f.Values[pick(len(f.Values))]
 	}
+	c.Batch = g.batches[pick(len(g.batches))]
 	c.scheme = pick(len(g.schemes))
 	c.Systolic = g.sides[pick(len(g.sides))]
 	c.board = pick(len(g.boards))

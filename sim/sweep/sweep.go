@@ -1,7 +1,7 @@
 // Package sweep times one model on many designs: boards, array sizes,
 // quantization schemes and any field of a device. [Run] finds the Pareto front of
 // latency, area and energy; [Compare] keeps the whole profile of each of a few designs.
-// [LeastMemory] finds the smallest size of a memory that works.
+// [RunLanguageModel] is Run in tokens a second and energy a token. [LeastMemory] finds the smallest size of a memory that works.
 package sweep
 
 import (
@@ -22,6 +22,7 @@ import (
 	"npulab/npu/devices"
 	"npulab/npu/quant"
 	"npulab/sim"
+	"npulab/sim/llm"
 )
 
 // Option changes how [Run] and [Compare] work.
@@ -36,6 +37,7 @@ type settings struct {
 	data          npu.Feed
 	scoreWith     []quant.Option
 	objectives    []string
+	timeWith      []llm.Option
 }
 
 // WithContext stops the work when ctx ends.
@@ -69,23 +71,38 @@ type job struct {
 	settings
 	*grid
 	graphs []*npu.Graph // by scheme
+	// options is equal for sweeps that work alike on their graphs, unless they are incomparable.
+	options      string
+	incomparable bool
 }
 
-func newJob(g *npu.Graph, space Space, opts []Option) (_ *job, err error) {
+// configure takes a workload only for a language model.
+func configure(space Space, workload *Workload, opts []Option) (_ *job, err error) {
 	j := &job{settings: settings{ctx: context.Background(), shard: 1, shards: 1}}
 	lists.Configure(&j.settings, opts)
 	if j.shard < 1 || j.shard > j.shards {
 		return nil, fmt.Errorf("there is no shard %d of %d; shards count from 1", j.shard, j.shards)
 	}
-	if j.objectives, err = parseObjectives(j.objectives, j.data != nil); err != nil {
+	if j.objectives, err = parseObjectives(j.objectives, j.data != nil, workload != nil); err != nil {
 		return nil, err
 	}
+	if workload == nil && len(space.Batches)+len(j.timeWith) > 0 {
+		return nil, errors.New("only RunLanguageModel takes Batches and TimeWith; a graph has its batch in its inputs' shapes")
+	}
+	j.grid, err = newGrid(space)
+	return j, err
+}
+
+func newJob(g *npu.Graph, space Space, opts []Option) (*job, error) {
 	if err := g.Err(); err != nil {
 		return nil, err
 	}
-	if j.grid, err = newGrid(space); err != nil {
+	j, err := configure(space, nil, opts)
+	if err != nil {
 		return nil, err
 	}
+	options, complete := compiler.Fingerprint(j.compileWith...)
+	j.options, j.incomparable = options, !complete
 	recipe := append(slices.Clone(j.quantOptions), quant.WithContext(j.ctx))
 	if j.data == nil {
 		recipe = append(recipe, quant.ForTiming())
@@ -105,11 +122,19 @@ func newJob(g *npu.Graph, space Space, opts []Option) (_ *job, err error) {
 	return j, nil
 }
 
-// time returns a design's device, and its profile or why it has none.
-func (j *job) time(c choice) (*devices.Device, *sim.Profile, error) {
+// design builds a device. If that fails, it still returns the board.
+func (j *job) design(c choice) (*devices.Device, error) {
 	d, err := j.device(c)
 	if err != nil {
 		d.Validation = nil // It is not the design that was asked for.
+	}
+	return d, err
+}
+
+// time returns a design's device, and its profile or why it has none.
+func (j *job) time(c choice) (*devices.Device, *sim.Profile, error) {
+	d, err := j.design(c)
+	if err != nil {
 		return d, nil, err
 	}
 	profile, err := j.timeOn(j.graphs[c.scheme], d)
@@ -121,7 +146,7 @@ func (j *job) timeOn(g *npu.Graph, d *devices.Device) (*sim.Profile, error) {
 	if err != nil {
 		return nil, err
 	}
-	return sim.Time(p, sim.WithContext(j.ctx))
+	return sim.Time(p, sim.WithContext(j.ctx), sim.JustCompiled())
 }
 
 // each calls visit for 0 up to n on all cores, until one fails.
@@ -148,14 +173,28 @@ func Run(g *npu.Graph, space Space, opts ...Option) (*Results, error) {
 	if err != nil {
 		return nil, err
 	}
-	r := &Results{FormatVersion: formatVersion, Model: g.Name(), Total: j.size, Fields: []string{}, RankedBy: j.objectives, Points: []Point{}}
-	for _, f := range j.fields {
-		r.Fields = append(r.Fields, f.Path)
-	}
+	r := j.newResults()
+	r.Model = g.Name()
 	scores, err := j.score(g, r)
 	if err != nil {
 		return nil, err
 	}
+	return j.run(r, scores, func(c choice, p *Point) {
+		p.Accuracy = scores[c.scheme]
+		p.fill(j.time(c))
+	})
+}
+
+func (j *job) newResults() *Results {
+	r := &Results{FormatVersion: formatVersion, Total: j.size, Fields: []string{}, RankedBy: j.objectives, Points: []Point{}}
+	for _, f := range j.fields {
+		r.Fields = append(r.Fields, f.Path)
+	}
+	return r
+}
+
+// run measures the shard's points that are not yet in the folder, and ranks them all.
+func (j *job) run(r *Results, scores []*float64, measure func(choice, *Point)) (*Results, error) {
 	log, err := j.openJournal(r, scores)
 	if err != nil {
 		return nil, err
@@ -171,8 +210,8 @@ func Run(g *npu.Graph, space Space, opts ...Option) (*Results, error) {
 	err = j.each(len(missing), len(r.Points)-len(missing), func(i int) error {
 		point := &r.Points[missing[i]]
 		c := j.at(point.Index)
-		*point = Point{Design: c.Design, Accuracy: scores[c.scheme]}
-		point.fill(j.time(c))
+		*point = Point{Design: c.Design}
+		measure(c, point)
 		if err := j.ctx.Err(); err != nil {
 			return err // an interruption is no refusal
 		}

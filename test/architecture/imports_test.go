@@ -51,7 +51,8 @@ var layers = []string{
 	"sim/internal/bound",
 	"sim sim/internal/csvrows",
 	"sim/chips",
-	"sim/llm sim/scalesim sim/sweep sim/vectors",
+	"sim/llm sim/scalesim sim/vectors",
+	"sim/sweep",
 	"sim/calibrate",
 
 	"viz/internal/zoom",

@@ -1,0 +1,47 @@
+package llm
+
+import (
+	"fmt"
+
+	"npulab/internal/lists"
+	"npulab/npu"
+	"npulab/npu/compiler"
+	"npulab/npu/models"
+)
+
+// Identity is all that [Time] depends on, but for the device. A sweep goes on only from points of the same one.
+type Identity struct {
+	// Graphs are a short step of the model, and of any draft model.
+	Graphs  []*npu.Graph
+	Options string
+	// Complete is false if the options add a pass to the compiler, whose code cannot be compared.
+	Complete bool
+}
+
+// Identify also reports the faults that [Time] would find on every device.
+func Identify(m *models.LanguageModel, promptTokens, newTokens int, opts ...Option) (*Identity, error) {
+	if err := checkLengths(promptTokens, newTokens); err != nil {
+		return nil, err
+	}
+	// Several chips need a device, and do not change the graph.
+	d, err := newDriver(m, nil, append(opts[:len(opts):len(opts)], func(s *settings) { s.spread = spread{} }))
+	if err != nil {
+		return nil, err
+	}
+	id := &Identity{}
+	d.onlyTimes = true
+	g, err := d.graph(d.stepOf(2, 2))
+	if err != nil {
+		return nil, err
+	}
+	id.Graphs, id.Options = append(id.Graphs, g), fmt.Sprint(id.Options, d.model.Windows(), d.model.Context())
+
+	// What is cleared here shows in the graphs, or has no effect on time. All else counts, so a new setting needs no line here.
+	s := *lists.Configure(&settings{}, opts)
+	compiling, complete := compiler.Fingerprint(s.compilerOptions...)
+	s.ctx, s.stream, s.plan, s.rewrite, s.quantOptions, s.compilerOptions, s.simOptions, s.refOptions = nil, nil, nil, nil, nil, nil, nil, nil
+	spreading := len(s.spread.options)
+	s.spread.options = nil
+	id.Options, id.Complete = id.Options+fmt.Sprintf("%#v %d %s", s, spreading, compiling), complete
+	return id, nil
+}
