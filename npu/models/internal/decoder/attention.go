@@ -2,7 +2,6 @@ package decoder
 
 import (
 	"math"
-	"slices"
 
 	"npulab/internal/lists"
 	"npulab/npu"
@@ -139,12 +138,12 @@ func (b *builder) attend(name string, q *npu.Value, m keyValues, l layer) *npu.V
 
 // sink is one more key and value, both zero, with each head's learned score added. In that form a fused attention takes it.
 func (b *builder) sink(name string, queries operand, heads int) (score *npu.Value, value operand) {
-	zeros := b.constant("", b.CacheType, make([]float64, heads*b.headSize))
+	zeros := b.constant("", b.CacheType, make([]float64, b.headSize))
 	zero := func(rows, columns int) *npu.Value {
-		return npu.Broadcast(npu.Reshape(zeros, 1, heads, 1, rows, columns), b.Batch, heads, 1, rows, columns)
+		return npu.Broadcast(npu.Reshape(zeros, rows, columns), b.Batch, heads, 1, rows, columns)
 	}
 	if value.values = zero(1, b.headSize); queries.scales != nil {
-		value.scales = npu.Reshape(b.constant("", npu.F32, slices.Repeat([]float64{1}, b.Batch*heads)), b.Batch, heads, 1, 1, 1)
+		value.scales = npu.Reshape(npu.Broadcast(b.g.Scalar(npu.F32, 1), b.Batch*heads), b.Batch, heads, 1, 1, 1)
 	}
 	learned := npu.Reshape(wide(b.weight(name+".sinks", b.heads)), heads, -1, 1, 1)
 	return npu.Add(wide(npu.Dot(queries.values, zero(b.headSize, 1), nil, 0)), learned), value
