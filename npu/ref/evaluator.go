@@ -144,6 +144,9 @@ func (e *evaluator) compute(s *step) strided {
 	if s.chain != nil {
 		return e.elementwise(s)
 	}
+	if s.Stack() != s.Value {
+		return e.experts(s)
+	}
 	if branch.IsIf(s.Value) {
 		return e.branch(s)
 	}

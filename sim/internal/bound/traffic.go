@@ -36,7 +36,7 @@ func (a *analysis) traffic() (bytes, cycles float64) {
 
 // weightBytes counts the constants that products multiply. Others, such as biases and scales, may be merged.
 func (a *analysis) weightBytes() (bytes float64) {
-	sizes := map[*npu.Value]float64{}
+	sizes, picked := map[*npu.Value]float64{}, map[*npu.Value]bool{}
 	var origins []*npu.Value
 	for _, v := range a.nodes {
 		if !a.isProduct(v) || a.hidden[v.Index()] > 0 {
@@ -47,7 +47,12 @@ func (a *analysis) weightBytes() (bytes float64) {
 			if w.origin == nil {
 				continue
 			}
-			if size, seen := sizes[w.origin]; !seen {
+			if stack := in.Stack(); stack != in { // Cycles do not depend on the ids, which may all differ.
+				entries, picks := float64(stack.Shape()[0]), float64(in.Shape()[:2].Len())
+				if !picked[stack] {
+					picked[stack], bytes = true, bytes+float64(a.read[in.Index()].size()*min(1, entries/picks)*w.bits/8)
+				}
+			} else if size, seen := sizes[w.origin]; !seen {
 				sizes[w.origin], origins = w.bits/8, append(origins, w.origin)
 			} else {
 				sizes[w.origin] = min(size, w.bits/8)
@@ -68,7 +73,7 @@ type weights struct {
 }
 
 func (a *analysis) stored(v *npu.Value) (w weights) {
-	if !v.IsConstant() {
+	if v = v.Stack(); !v.IsConstant() {
 		return w
 	}
 	narrowest := v.DType()

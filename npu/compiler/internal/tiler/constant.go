@@ -18,6 +18,27 @@ import (
 type constantKey struct {
 	weight weak.Pointer[npu.Tensor]
 	recipe string
+	// before is the key of what is joined ahead of it, as each expert of a stack is, or nil.
+	before any
+}
+
+// keyOf follows chains of one operand and Concats down to weights, and appends those to a key. It fails at any other node.
+func keyOf(v *npu.Value, recipe string, before any) (key constantKey, ok bool) {
+	if v.Data() != nil {
+		return constantKey{weak.Make(v.Data()), recipe, before}, true
+	}
+	in := v.Inputs()
+	if len(in) != 1 && v.Op().Kind != npu.KindConcat {
+		return key, false
+	}
+	recipe += fmt.Sprint(v.Op().Name, v.Attrs(), v.Shape(), len(in))
+	for _, part := range in {
+		if key, ok = keyOf(part, recipe, before); !ok {
+			break
+		}
+		recipe, before = "", key
+	}
+	return key, ok
 }
 
 // liveConstants maps a constantKey to a weak pointer to its constant.
@@ -26,17 +47,13 @@ var liveConstants sync.Map
 // shared returns c, which holds v in a layout, or a live constant with the same bytes.
 // So programs over one set of weights, such as a language model's steps, pack them once.
 func shared(v *npu.Value, packed *layout.Layout, c *tile.Constant) *tile.Constant {
-	origin := v
-	for len(origin.Inputs()) == 1 {
-		origin = origin.Inputs()[0]
-	}
 	const leastSharedBytes = 1 << 12
-	if origin.Data() == nil || len(origin.Data().Bytes()) < leastSharedBytes {
+	if v.DType().Bytes(v.Shape().Len()) < leastSharedBytes {
 		return c
 	}
-	key := constantKey{weak.Make(origin.Data()), fmt.Sprint(packed)}
-	for step := v; step != origin; step = step.Inputs()[0] {
-		key.recipe += fmt.Sprint(step.Op().Name, step.Attrs(), step.Shape())
+	key, ok := keyOf(v, fmt.Sprint(packed), nil)
+	if !ok {
+		return c
 	}
 	if entry, ok := liveConstants.Load(key); ok {
 		if known := entry.(weak.Pointer[tile.Constant]).Value(); known != nil {

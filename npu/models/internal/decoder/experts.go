@@ -139,7 +139,7 @@ func (b *builder) mixture(i int, x *npu.Value) *npu.Value {
 	shared := b.mlp(name+".shared_expert", x, layer{inner: e.shared})
 	if e.sharedGate {
 		gate := b.within(name+".shared_expert_gate", "Route", func() *npu.Value {
-			return npu.Sigmoid(npu.MatMul(x, b.matrix(name+".shared_expert_gate.weight", b.hidden, 1)))
+			return npu.Sigmoid(npu.MatMul(x, b.column(name+".shared_expert_gate.weight")))
 		})
 		shared = b.within(name+".shared_expert_sum", "Add", func() *npu.Value { return npu.Mul(shared, gate) })
 	}
@@ -232,3 +232,11 @@ func (b *builder) ranks(x *npu.Value) *npu.Value {
 
 // numbers is [builder.count] in I32, which vector units have.
 func (b *builder) numbers(n int) *npu.Value { return npu.Cast(b.count(n), npu.I32) }
+
+// column returns a matrix with one output, which a GGUF file may hold as a vector.
+func (b *builder) column(name string) *npu.Value {
+	if b.weights.has(name) && len(b.weights.tensors[b.weights.translate(name)].Shape) == 1 {
+		return npu.Reshape(b.weight(name, b.hidden), b.hidden, 1)
+	}
+	return b.matrix(name, b.hidden, 1)
+}

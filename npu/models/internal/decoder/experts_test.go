@@ -1,6 +1,7 @@
 package decoder
 
 import (
+	"context"
 	"maps"
 	"math/rand/v2"
 	"slices"
@@ -15,6 +16,7 @@ import (
 	"npulab/npu/quant"
 	"npulab/npu/ref"
 	"npulab/sim"
+	"npulab/test/testenv"
 )
 
 // mixtures has each kind of router.
@@ -80,8 +82,12 @@ func TestMixturesDoNotDependOnTheirBlocks(t *testing.T) {
 
 func TestMixturesRunOnEveryBoard(t *testing.T) {
 	names, turn := slices.Sorted(maps.Keys(mixtures)), 0
-	for _, board := range devices.Names() {
-		for _, step := range []Step{{Tokens: 1}, {Tokens: 9, ExpertGroups: 1 + turn/2%2}} {
+	for i, board := range testenv.Boards() {
+		steps := []Step{{Tokens: 1}, {Tokens: 9, ExpertGroups: 1 + i/2%2}}
+		if !testenv.InCI() {
+			steps = steps[i%2:][:1]
+		}
+		for _, step := range steps {
 			name, device := names[turn%len(names)], must(devices.Get(board))
 			m := randomModel(t, mixtures[name])
 			g := must(m.Graph(step))
@@ -101,6 +107,38 @@ func TestMixturesRunOnEveryBoard(t *testing.T) {
 			if !slices.Equal(must(sim.Run(p, feed)).Outputs["logits"].Bytes(), must(ref.Run(p.Graph, feed))["logits"].Bytes()) {
 				t.Errorf("%s on %s, %+v: the logits are not cpu_ref's", name, board, step)
 			}
+		}
+	}
+}
+
+func TestFoldingKeepsTheLogitsOfMixtures(t *testing.T) {
+	for name, config := range mixtures {
+		m := randomModel(t, config)
+		plan := foldedFloats(must(m.Window(4)))
+		for _, step := range []Step{{Tokens: 1}, {Tokens: 7, ExpertGroups: 2}} {
+			g, feed := must(m.Graph(step)), someTokens(m, step)
+			folded := must(plan.Apply(g))
+			if diff := ref.Compare(must(ref.Run(folded, feed))["logits"], must(ref.Run(g, feed))["logits"]); !(diff.MaxAbs < 1e-4) || gains(m, folded) > 0 {
+				t.Errorf("%s, %+v: %d norms have gains, and\n%v", name, step, gains(m, folded), diff)
+			}
+		}
+	}
+}
+
+func TestDefaultRecipeSuitsMixtures(t *testing.T) {
+	m := randomModel(t, small("gpt_oss", `, "num_local_experts": 4, "num_experts_per_tok": 2, "intermediate_size": 16, "num_hidden_layers": 1`))
+	g := must(m.Window(32))
+	text := npu.Feed{"input_ids": ref.Reshape(ref.Array(must(m.Write(context.Background(), 512))[256:]), -1, 32)}
+	sqnr := func(plan *quant.Plan) float64 {
+		return must(quant.Accuracy(must(plan.Apply(g)), g, text)).Outputs[0].SQNR
+	}
+	plan := must(quant.Prepare(g, quant.W4A8))
+	if got, plain := sqnr(plan), sqnr(must(quant.Prepare(g, quant.W4A8, quant.Round()))); !(got > plain+2) {
+		t.Errorf("the recipe gives %.1f dB, and rounding %.1f", got, plain)
+	}
+	for _, l := range plan.Layers() {
+		if strings.HasSuffix(l.Name, "router") && l.Bits != 0 || strings.Contains(l.Name, "experts") && l.Bits != 4 {
+			t.Errorf("%s has %d bits", l.Name, l.Bits)
 		}
 	}
 }

@@ -44,7 +44,7 @@ func FromGGUF(name string, f *gguf.File) (*Model, error) {
 	if !ok {
 		return nil, fmt.Errorf("the general.architecture %.60q is not supported%s", architecture, spell.SlipOrList(architecture, slices.Sorted(maps.Keys(ggufDesigns))))
 	}
-	weights := &checkpoint{naming: ggufNaming, tensors: maps.Clone(f.Tensors)}
+	weights := &checkpoint{naming: ggufNaming.with(design.parts), tensors: maps.Clone(f.Tensors)}
 	fields, err := ggufConfig(f, architecture, weights.tensors)
 	if err != nil {
 		return nil, err
@@ -140,6 +140,9 @@ func ggufConfig(f *gguf.File, architecture string, tensors map[string]gguf.Tenso
 		if err := takeLongRope(tensors, fields, scaling); err != nil {
 			return nil, err
 		}
+	}
+	if maps.Copy(fields, design.fields); design.mixture != "" && fields["num_experts"] != nil {
+		fields["model_type"] = design.mixture
 	}
 	ggufHeads(f, architecture, fields)
 	ggufWindows(f, architecture, fields)

@@ -11,6 +11,11 @@ import (
 // ggufDesign is what llama.cpp takes a general.architecture to mean.
 type ggufDesign struct {
 	family string
+	// mixture is the family of a file that has experts, if that is another.
+	mixture string
+	// fields are those that no file gives, and parts the weights that it names in its own way.
+	fields object
+	parts  map[string]string
 	// keys are as ggufFields, for this architecture alone. A 0 means that a key is absent.
 	keys map[string]string
 	// only has the keys of which just one value is implemented.
@@ -25,19 +30,28 @@ type ggufDesign struct {
 	narrowQueryDepth float64
 }
 
+var expertKeys = map[string]string{
+	"expert_count": "num_experts", "expert_used_count": "num_experts_per_tok",
+	"expert_feed_forward_length": "moe_intermediate_size", "expert_shared_feed_forward_length": "shared_expert_intermediate_size",
+}
+
 // ggufDesigns are by general.architecture. Mistral's files say "llama".
 var ggufDesigns = map[string]ggufDesign{
 	"gpt2":    {family: "gpt2"},
 	"gptneox": {family: "gpt_neox", keys: map[string]string{"use_parallel_residual": "use_parallel_residual"}},
-	"llama":   {family: "llama", interleaved: true},
+	"llama":   {family: "llama", mixture: "mixtral", interleaved: true, keys: expertKeys},
 	"smollm3": {family: "smollm3", interleaved: true},
 	"granite": {family: "granite", interleaved: true, only: object{"rope.scaling.finetuned": true}, keys: map[string]string{
 		"embedding_scale": "embedding_multiplier", "attention.scale": "attention_multiplier",
 		"residual_scale": "residual_multiplier", "logit_scale": "logits_scaling"}},
-	"olmo2":  {family: "olmo2", only: object{"attention.sliding_window": 0.}}, // with a window it is OLMo 3
-	"phi3":   {family: "phi3", keys: map[string]string{"rope.scaling.attn_factor": "attention_factor"}},
-	"qwen2":  {family: "qwen2"},
-	"qwen3":  {family: "qwen3"},
+	"olmo2":    {family: "olmo2", only: object{"attention.sliding_window": 0.}}, // with a window it is OLMo 3
+	"phi3":     {family: "phi3", keys: map[string]string{"rope.scaling.attn_factor": "attention_factor"}},
+	"qwen2":    {family: "qwen2"},
+	"qwen3":    {family: "qwen3"},
+	"qwen2moe": {family: "qwen2_moe", keys: expertKeys},
+	"qwen3moe": {family: "qwen3_moe", keys: expertKeys, fields: object{"norm_topk_prob": true}},
+	"gpt-oss": {family: "gpt_oss", keys: expertKeys, windowPeriod: 2, alwaysSlides: true,
+		parts: map[string]string{"mlp_norm": "post_attention_norm", "attn.sinks": "attn_sinks.weight"}},
 	"gemma":  {family: "gemma"},
 	"gemma2": {family: "gemma2", outgrowsF16: true, windowPeriod: 2, alwaysSlides: true, narrowQueryDepth: 46},
 	"gemma3": {family: "gemma3_text", outgrowsF16: true, windowPeriod: 6, narrowQueryDepth: 62},

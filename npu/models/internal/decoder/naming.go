@@ -9,7 +9,7 @@ import (
 // naming is what one kind of checkpoint calls the weights, and how it lays them out.
 type naming struct {
 	layers string
-	// parts renames the builder's names, less "layers.N." and ".weight" or ".bias". Others stay.
+	// parts renames the builder's names, less "layers.N.", and whole or less ".weight" or ".bias". Others stay.
 	parts map[string]string
 	// inputsFirst says that the layers' matrices are [inputs, outputs].
 	inputsFirst bool
@@ -61,6 +61,9 @@ var ggufNaming = &naming{layers: "blk.", parts: map[string]string{
 	"attn.q_proj": "attn_q", "attn.k_proj": "attn_k", "attn.v_proj": "attn_v", "attn.qkv_proj": "attn_qkv", "attn.o_proj": "attn_output",
 	"attn.q_norm": "attn_q_norm", "attn.k_norm": "attn_k_norm",
 	"mlp.gate_proj": "ffn_gate", "mlp.up_proj": "ffn_up", "mlp.gate_up_proj": "ffn_up", "mlp.down_proj": "ffn_down",
+	"mlp.router": "ffn_gate_inp", "mlp.experts.gate_proj": "ffn_gate_exps", "mlp.experts.up_proj": "ffn_up_exps", "mlp.experts.down_proj": "ffn_down_exps",
+	"mlp.shared_expert.gate_proj": "ffn_gate_shexp", "mlp.shared_expert.up_proj": "ffn_up_shexp", "mlp.shared_expert.down_proj": "ffn_down_shexp",
+	"mlp.shared_expert_gate": "ffn_gate_inp_shexp",
 }}
 
 // with returns the naming with more parts.
@@ -83,6 +86,9 @@ func (n *naming) translate(name string) string {
 	if rest, inLayer := strings.CutPrefix(name, "layers."); inLayer {
 		number, part, _ := strings.Cut(rest, ".")
 		prefix, name = n.layers+number+".", part
+	}
+	if whole := n.parts[name]; whole != "" {
+		return prefix + whole
 	}
 	dot := strings.LastIndex(name, ".")
 	return prefix + cmp.Or(n.parts[name[:dot]], name[:dot]) + name[dot:]

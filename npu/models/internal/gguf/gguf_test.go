@@ -156,7 +156,7 @@ func load(data []byte) error {
 
 func TestSettingsAreRefusedByName(t *testing.T) {
 	for key, words := range map[string]string{
-		"llama.expert_count":             "the setting llama.expert_count is not supported",
+		"llama.expert_shared_count":      "the setting llama.expert_shared_count is not supported",
 		"llama.attention.max_alibi_bias": "the setting llama.attention.max_alibi_bias is not supported",
 		"llama.rope.dimension_count":     "llama.rope.dimension_count is 8",
 		"llama.attn_logit_softcapping":   "attn_logit_softcapping is 8",

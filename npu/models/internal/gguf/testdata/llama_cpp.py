@@ -117,12 +117,18 @@ def generated(number, architecture, settings):
 
     def weight(name, *shape):
         x = rng.normal(1, 0.3, shape) if len(shape) == 1 else rng.normal(0, 0.2, shape)
-        if shape[0] == len(pieces):
+        # llama.cpp gates a shared expert by silu(x) / x, so no embedding may be zero.
+        if shape[0] == len(pieces) and (architecture, name) != (
+            "qwen2moe",
+            "token_embd",
+        ):
             x[:259] = 0
             x /= 8
         w.add_tensor(name + ".weight", x.astype("f"))
         if architecture == "gptneox" and name not in ("token_embd", "output"):
             w.add_tensor(name + ".bias", rng.normal(0, 0.1, shape[0]).astype("f"))
+        if architecture == "gpt-oss" and name.startswith("blk") and len(shape) > 1:
+            w.add_tensor(name + ".bias", rng.normal(0, 0.3, shape[:-1]).astype("f"))
 
     weight("token_embd", len(pieces), 64)
     weight("output_norm", 64)
@@ -145,8 +151,21 @@ def generated(number, architecture, settings):
         shapes |= dict.fromkeys(["attn_q_norm", "attn_k_norm"], (64,))
     if architecture in ("gemma2", "gemma3", "olmo2"):
         shapes |= dict.fromkeys(["post_attention_norm", "post_ffw_norm"], (64,))
-    if architecture in ("qwen3", "gemma3"):
+    if architecture in ("qwen3", "qwen3moe", "gemma3"):
         shapes |= dict.fromkeys(["attn_q_norm", "attn_k_norm"], (32,))
+    if count := settings.get("expert_count"):
+        inner = settings.get("expert_feed_forward_length", 64)
+        for part in ["ffn_gate", "ffn_up", "ffn_down"]:
+            if architecture == "qwen2moe":
+                shapes[part + "_shexp"] = (64, 64)
+            del shapes[part]
+        shapes |= dict.fromkeys(["ffn_gate_exps", "ffn_up_exps"], (count, inner, 64))
+        shapes |= {"ffn_down_exps": (count, 64, inner), "ffn_gate_inp": (count, 64)}
+        weight("output", len(pieces), 64)
+    if architecture == "qwen2moe":
+        shapes["ffn_gate_inp_shexp"] = (64,)
+    if architecture == "gpt-oss":
+        shapes |= {"post_attention_norm": shapes.pop("ffn_norm"), "attn_sinks": (2,)}
     for layer in range(sizes["block_count"]):
         for part, shape in shapes.items():
             weight(f"blk.{layer}.{part}", *shape)
@@ -160,6 +179,8 @@ WINDOW = {"attention.sliding_window": 3}
 LONG_ROPE = {"rope.dimension_count": 24, "rope.scaling.attn_factor": 1.2}
 NEOX = {"attention.layer_norm_epsilon": 1e-5, "rope.dimension_count": 8}
 GRANITE = {"logit_scale": 2.0, "residual_scale": 0.3, "embedding_scale": 4.0}
+MIXTURE = {"expert_count": 5, "expert_used_count": 2}
+NARROW = MIXTURE | {"expert_feed_forward_length": 32}
 MODELS = [
     ("llama", WINDOW),
     ("llama", {"rope.scaling.type": "yarn", "rope.scaling.original_context_length": 8}),
@@ -179,6 +200,10 @@ MODELS = [
     ("smollm3", {}),
     ("gptneox", NEOX | {"use_parallel_residual": True}),
     ("gptneox", NEOX | {"use_parallel_residual": False, "rope.freq_base": 50.0}),
+    ("llama", MIXTURE),
+    ("qwen2moe", NARROW | {"expert_shared_feed_forward_length": 64}),
+    ("qwen3moe", NARROW),
+    ("gpt-oss", MIXTURE | WINDOW | {"expert_feed_forward_length": 64}),
 ]
 cases = [*byte_level_cases(), *map(sentencepiece_case, ["sentencepiece", "Phi-3"])]
 cases += [generated(i, *model) for i, model in enumerate(MODELS)]
