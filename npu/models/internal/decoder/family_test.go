@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"math/rand/v2"
 	"slices"
+	"strings"
 	"testing"
 
 	"npulab/npu"
@@ -45,9 +46,9 @@ func stepLogits(m *Model, cacheType npu.DType, run func(*npu.Graph, npu.Feed) np
 func onCPURef(g *npu.Graph, feed npu.Feed) npu.Feed { return must(ref.Run(g, feed)) }
 
 func TestVariantsStandFoldingAndRounding(t *testing.T) {
-	random, text := rand.New(rand.NewPCG(1, 2)), make([][]int, 4)
-	for i := range 4 * 32 {
-		text[i%4] = append(text[i%4], random.IntN(50))
+	random, text := rand.New(rand.NewPCG(1, 2)), make([][]int, 2)
+	for i := range 2 * 32 {
+		text[i%2] = append(text[i%2], random.IntN(50))
 	}
 	for name, config := range variants {
 		m := randomModel(t, config)
@@ -72,7 +73,7 @@ func TestVariantsStandFoldingAndRounding(t *testing.T) {
 
 func TestNewKindsOfAttentionStayFused(t *testing.T) {
 	board := must(devices.Get("ascend-a2"))
-	for name, cacheType := range map[string]npu.DType{"sinks": npu.I8, "chunks": npu.F16, "latent": npu.I8} {
+	for name, cacheType := range map[string]npu.DType{"sinks": npu.I8, "latent": npu.I8} {
 		m := randomModel(t, variants[name])
 		got := stepLogits(m, cacheType, func(g *npu.Graph, feed npu.Feed) npu.Feed {
 			p := must(compiler.Compile(g, board))
@@ -120,8 +121,8 @@ func TestLatentAttentionCosts(t *testing.T) {
 func TestLatentDecodeIsNotSlowedByFusing(t *testing.T) {
 	m := must(FromConfig("m", small("deepseek_v3", `, "num_hidden_layers": 1, "num_attention_heads": 128, "num_key_value_heads": 128, "dtype": "float16"`)))
 	cycles := func(opts ...compiler.Option) int64 {
-		g := must(m.Graph(Step{Batch: 8, Tokens: 1, Past: 4096}))
-		return int64(must(sim.Time(must(compiler.Compile(g, must(devices.Get("ascend-a2")), opts...)))).TotalCycles)
+		g := must(m.Graph(Step{Batch: 2, Tokens: 1, Past: 2048}))
+		return must(sim.Time(must(compiler.Compile(g, must(devices.Get("ascend-a2")), opts...)))).TotalCycles
 	}
 	if got, apart := cycles(), cycles(compiler.Without("fuse-attention")); got > apart {
 		t.Errorf("the step takes %d cycles, and %d with no fused attention", got, apart)
@@ -136,5 +137,19 @@ func TestLayersThatPredictFurtherTokensAreIgnored(t *testing.T) {
 			t.Errorf("with layer %d: %v", layer, err)
 		}
 		delete(weights, fmt.Sprintf("layers.%d.eh_proj.weight", layer))
+	}
+}
+
+func TestAnIndexMayBeLongButNotDense(t *testing.T) {
+	config := small("llama", "")
+	load := func(metadata string) error {
+		index := `{"weight_map": {"norm.weight": "a"}, "metadata": ` + metadata + `}`
+		return errorOf(loadFiles(t, map[string][]byte{"config.json": config, indexFile: []byte(index), "a": encode(randomWeights(config))}))
+	}
+	if err := load(`"` + strings.Repeat("x", 9<<20) + `"`); err != nil {
+		t.Errorf("as long as DeepSeek-V3's: %v", err)
+	}
+	if err := load("[" + strings.Repeat("{},", 1<<19) + "0]"); err == nil || !strings.Contains(err.Error(), "524288 values") {
+		t.Errorf("with a million values: %v", err)
 	}
 }

@@ -1,6 +1,7 @@
 package decoder
 
 import (
+	"bytes"
 	"cmp"
 	"errors"
 	"fmt"
@@ -18,10 +19,11 @@ import (
 	"npulab/npu/models/internal/safetensors"
 )
 
-// Limits on the JSON files, far above any real one's.
+// Limits on the JSON files, above any real one's.
 const (
 	MaxConfigBytes = 1 << 20
-	maxIndexBytes  = 2 << 20
+	maxIndexBytes  = 16 << 20 // DeepSeek-V3 lists 92,000 tensors
+	maxValues      = 1 << 19  // in either, since each takes far more memory than its text
 )
 
 const (
@@ -160,6 +162,9 @@ func (f folder) object(name string, limit int) (fields object, err error) {
 func decodeObject(data []byte, limit int) (object, error) {
 	if len(data) > limit {
 		return nil, fmt.Errorf("it is over the limit of %d MiB for such a file", limit>>20)
+	}
+	if bytes.Count(data, []byte(","))+bytes.Count(data, []byte("["))+bytes.Count(data, []byte("{")) > maxValues {
+		return nil, fmt.Errorf("it is over the limit of %d values for such a file", maxValues)
 	}
 	text, err := fileio.DecodeText(data)
 	if err != nil {
