@@ -27,12 +27,17 @@ func TestChatsAgreeWithTransformers(t *testing.T) {
 	if err := json.Unmarshal(orFatal(peer.Output())(t), &cases); err != nil || len(cases) == 0 {
 		t.Fatalf("there are %d cases: %v", len(cases), err)
 	}
+	beginsText := false
 	for _, c := range cases {
 		m := orFatal(models.LoadLanguageModel(c.Config))(t)
 		if got := orFatal(m.EncodeChat(c.Messages))(t); !slices.Equal(got, c.IDs) {
 			decode := orFatal(m.Tokenizer())(t).Decode
 			t.Errorf("got %q, want %q", decode(got), decode(c.IDs))
 		}
+		beginsText = beginsText || len(orFatal(m.Tokenizer())(t).Encode("")) > 0
+	}
+	if !beginsText {
+		t.Error("no tokenizer adds a BOS token, so none could be doubled")
 	}
 }
 

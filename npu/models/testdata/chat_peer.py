@@ -35,7 +35,7 @@ TALK = [{"role": ["user", "assistant"][i % 2], "content": text} for i, text in e
 cases = []
 for i, template in enumerate(TEMPLATES):
     folder = Path(sys.argv[1]) / str(i)
-    tokenizer = AutoTokenizer.from_pretrained("HuggingFaceTB/SmolLM2-135M-Instruct")
+    tokenizer = AutoTokenizer.from_pretrained("HuggingFaceTB/SmolLM2-135M-Instruct", add_bos_token=i == 1)  # which must not double the template's
     tokenizer.chat_template = template or tokenizer.chat_template
     tokenizer.save_pretrained(folder)
     (folder / "config.json").write_text('{"model_type": "llama"}')
