@@ -25,10 +25,10 @@ type llmJob struct {
 	AllowOverflow bool
 	KeepF32       []string
 	model
+	serving
 	Board, Backend          string
 	Set                     []string // each PATH=VALUE
 	PromptTokens, NewTokens int
-	Prompt                  string
 	SaveStep                string
 	Perplexity              string // a text file
 	TextWindow, TextWindows int
@@ -60,10 +60,10 @@ func llmCommandOf(job *llmJob) *cobra.Command {
 		Short: "Time a language model, or let it write or score text",
 		Long: `Give a language model's time to first token, tokens per second, energy and memory.
 Timing needs no weights. A model that does not fit is timed as if it did, and is marked.
-With weights, it continues a prompt with the likeliest tokens, or scores a text.`,
+With weights, it answers a prompt, continues plain text, or scores a text.`,
 		Example: `  npusim llm --spec zoo:llama2-7b --board pccx-v002 --quant w4a8 --prompt-tokens 2048 --new-tokens 256
   npusim llm --spec zoo:llama2-7b --board pccx-v002 --quant w4a8 --kv-cache i4 --plot speed.png
-  npusim llm --spec hf:distilbert/distilgpt2 --board pccx-v002 --quant w4a8 --prompt "Once upon a time"
+  npusim llm --spec hf:HuggingFaceTB/SmolLM2-135M-Instruct --board pccx-v002 --quant w4a8 --prompt "What is the capital of France?"
   npusim llm --spec hf:distilbert/distilgpt2 --backend cpu_ref --perplexity test.txt`,
 	})
 	flags.StringVar(&job.Spec, "spec", "", "the `MODEL`: a Hugging Face folder, hf:OWNER/NAME or a .gguf file; for timing, also a config.json or zoo:NAME")
@@ -71,7 +71,6 @@ With weights, it continues a prompt with the likeliest tokens, or scores a text.
 	flags.StringArrayVar(&job.Set, "set", nil, "change a field of the board, as `PATH=VALUE`; repeat for other fields")
 	flags.Var(count{&job.PromptTokens, 1}, "prompt-tokens", fmt.Sprintf("time a prompt of `N` tokens (default %d)", defaultPromptTokens))
 	flags.Var(count{&job.NewTokens, 1}, "new-tokens", fmt.Sprintf("time or write `N` tokens after it (default %d)", defaultNewTokens))
-	flags.StringVar(&job.Prompt, "prompt", "", "continue this `TEXT`, and print the tokens as they come")
 	flags.StringVar(&job.SaveStep, "save-step", "", "instead, write the decode step after the prompt to `NAME`.npu, and its token and KV cache to NAME.npz")
 	flags.StringVar(&job.Perplexity, "perplexity", "", "score the `TEXTFILE`, in windows with no overlap")
 	flags.Var(count{&job.TextWindow, 2}, "text-window", "the `TOKENS` in each of those (default 1024, or the model's context)")
@@ -89,6 +88,7 @@ With weights, it continues a prompt with the likeliest tokens, or scores a text.
 	flags.StringVar(&job.Plot, "plot", "", "draw tokens/s against the context, or a list of batches, in `PLOT`: a .png, .svg or .pdf file")
 	studyFlags(flags, &job.study)
 	flags.BoolVar(&job.JSON, "json", false, "print JSON")
+	servingFlags(flags, &job.serving)
 	allowOverflowFlag(flags, &job.AllowOverflow)
 	keepF32Flag(flags, &job.KeepF32)
 	dtypeFlag(flags, &job.model)
@@ -124,17 +124,20 @@ func (l *llmJob) checkUsage() (err error) {
 			return usagef("--parallel: %v", err)
 		}
 	}
+	if err := l.checkServing(); err != nil {
+		return err
+	}
 	hasText, sweeps := l.hasText(), l.Plot != "" || len(l.Contexts) > 0
 	switch {
 	case l.Board == "" && (l.backend != program.CPURef || !hasText || sweeps):
 		return usagef("give --board (built in: %s); only --backend cpu_ref, on a text, needs none", strings.Join(devices.Names(), ", "))
-	case l.SaveStep != "" && (l.Board == "" || l.Prompt == "" || sweeps || l.JSON || l.NewTokens != 0):
-		return usagef("--save-step needs --board and --prompt, and takes no --new-tokens, --contexts, --plot or --json")
+	case l.SaveStep != "" && (l.Board == "" || len(l.Prompts) != 1 || l.Draft != "" || sweeps || l.JSON || l.NewTokens != 0):
+		return usagef("--save-step needs --board and one --prompt, and takes no --new-tokens, --draft, --contexts, --plot or --json")
 	case l.Board == "" && len(l.Set) > 0:
 		return usagef("--set needs --board")
-	case l.Prompt != "" && l.Perplexity != "":
+	case l.Prompts != nil && l.Perplexity != "":
 		return usagef("give either --prompt or --perplexity, not both")
-	case l.Prompt != "" && l.PromptTokens != 0:
+	case l.Prompts != nil && l.PromptTokens != 0:
 		return usagef("give either --prompt or --prompt-tokens, not both")
 	case l.Perplexity == "" && (l.TextWindows != 0 || l.TextWindow != 0 && l.Calib == ""):
 		return usagef("--text-window and --text-windows need --perplexity")
@@ -148,4 +151,4 @@ func (l *llmJob) checkUsage() (err error) {
 	return cmp.Or(l.checkStudy(), l.parse())
 }
 
-func (l *llmJob) hasText() bool { return l.Prompt != "" || l.Perplexity != "" }
+func (l *llmJob) hasText() bool { return l.Prompts != nil || l.Perplexity != "" }

@@ -20,7 +20,7 @@ func (l *llmJob) load(ctx context.Context) (m *models.LanguageModel, board *devi
 			return nil, nil, nil, err
 		}
 	}
-	if l.Prompt != "" || l.Perplexity != "" || l.Calib != "" {
+	if l.Prompts != nil || l.Perplexity != "" || l.Calib != "" {
 		l.options = append(l.options, models.ForText())
 	}
 	if m, err = models.LoadLanguageModel(l.Spec, append(l.options, models.WithContext(ctx))...); err == nil {
@@ -41,7 +41,11 @@ func (l *llmJob) llmOptions(ctx context.Context, m *models.LanguageModel) ([]llm
 	if opts = append(opts, l.studyOptions()...); l.AllowOverflow {
 		opts = append(opts, llm.AllowOverflow())
 	}
-	if l.backend == program.CPURef {
+	more, err := l.servingOptions(ctx, m)
+	if err != nil {
+		return nil, err
+	}
+	if opts = append(opts, more...); l.backend == program.CPURef {
 		opts = append(opts, llm.OnCPURef())
 	}
 	if l.Calib == "" {

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"npulab/internal/lists"
 	"npulab/npu"
 	"npulab/sim/llm"
 )
@@ -9,16 +10,19 @@ import (
 type llmResult struct {
 	*llm.Report
 	*llm.Score
-	Text     *string     `json:"text,omitempty"` // there even if it is empty
-	Contexts []llm.Point `json:"contexts,omitempty"`
+	Text     *string       `json:"text,omitempty"` // there even if it is empty
+	Contexts []llm.Point   `json:"contexts,omitempty"`
+	Turns    []*llm.Report `json:"turns,omitempty"` // if there are several
 	// These stand for those of the report and the score, which would hide each other.
 	DType npu.DType `json:"dtype"`
 	llm.Quantization
 
-	curve    *llm.Curve
-	batches  *llm.Batches
-	timed    bool
-	sections `json:"-"`
+	curve        *llm.Curve
+	batches      *llm.Batches
+	conversation *llm.Conversation
+	transcript   string
+	timed        bool
+	sections     `json:"-"`
 }
 
 // String and MIMEBundle stand for those of the report and the score, too.
@@ -30,9 +34,22 @@ func (r *llmResult) document() any {
 		return r.batches
 	}
 	if !r.timed && r.Text != nil {
-		return map[string]any{"dtype": r.DType, "text": r.Text, "tokens": r.Report.Tokens}
+		document := untimed(r.Report)
+		if r.Turns != nil {
+			document["turns"] = lists.Map(r.Turns, untimed)
+		}
+		return document
 	}
 	return r
+}
+
+// untimed has what a run without a board found.
+func untimed(r *llm.Report) map[string]any {
+	document := map[string]any{"dtype": r.DType, "text": r.Text, "tokens": r.Tokens}
+	if r.Speculation != nil {
+		document["speculation"] = r.Speculation
+	}
+	return document
 }
 
 // plainText is a section that is no table.

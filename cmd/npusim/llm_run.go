@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"fmt"
-	"io"
 	"os"
 	"runtime/debug"
 	"strings"
@@ -26,7 +25,7 @@ func (l *llmJob) run(ctx context.Context, console streams) error {
 	if err := claimOutputs(l.outputs()...); err != nil {
 		return err
 	}
-	if l.Prompt != "" && os.Getenv("GOGC") == "" {
+	if l.Prompts != nil && os.Getenv("GOGC") == "" {
 		// The heap is nearly all weights, which cost little to collect around. By default it would grow to twice their size.
 		defer debug.SetGCPercent(debug.SetGCPercent(10))
 	} else if l.Perplexity == "" && l.Calib == "" && os.Getenv("GOGC") == "" {
@@ -37,8 +36,11 @@ func (l *llmJob) run(ctx context.Context, console streams) error {
 	if err != nil {
 		return err
 	}
-	if l.Prompt != "" {
-		result.sections = sections{plainText(l.Prompt + *result.Text)}
+	if l.Prompts != nil {
+		result.sections = sections{plainText(result.transcript)}
+	}
+	if result.conversation != nil {
+		result.sections = append(result.sections, result.conversation)
 	}
 	if result.Score != nil {
 		result.sections = append(result.sections, result.Score)
@@ -47,6 +49,9 @@ func (l *llmJob) run(ctx context.Context, console streams) error {
 		figures := *result.Report
 		figures.Text = ""
 		result.sections = append(result.sections, &figures)
+	}
+	if !result.timed && result.Report != nil && result.Speculation != nil {
+		result.sections = append(result.sections, result.Speculation)
 	}
 	if result.curve != nil {
 		result.sections = append(result.sections, result.curve)
@@ -65,7 +70,7 @@ func (l *llmJob) run(ctx context.Context, console streams) error {
 	if l.JSON {
 		return console.printJSON(result.document())
 	}
-	if l.Prompt != "" {
+	if l.Prompts != nil {
 		result.sections[0] = plainText("") // it was streamed, but for the end of its line
 	}
 	return console.print(result.String() + "\n")
@@ -90,12 +95,9 @@ func (l *llmJob) measure(ctx context.Context, console streams) (r llmResult, err
 		promptTokens, newTokens = cmp.Or(l.PromptTokens, r.WindowTokens-1), cmp.Or(l.NewTokens, 1) // a window's worth
 	}
 	switch {
-	case l.Prompt != "":
-		if !l.JSON {
-			opts = append(opts, llm.Stream(&afterPrompt{console.Out, l.Prompt}))
-		}
-		if r.Report, err = llm.Generate(m, board, l.Prompt, newTokens, opts...); err == nil {
-			r.Text = &r.Report.Text
+	case l.Prompts != nil:
+		if err = l.write(&r, console, m, board, newTokens, opts); err == nil && r.Speculation != nil {
+			opts = append(opts, llm.Acceptance(r.Speculation.Acceptance)) // for the curve
 		}
 	case len(l.Batch) > 1:
 		r.batches, err = llm.TimeBatches(m, board, promptTokens, newTokens, l.Batch, opts...)
@@ -116,18 +118,6 @@ func (l *llmJob) measure(ctx context.Context, console streams) (r llmResult, err
 	return r, err
 }
 
-// afterPrompt writes the prompt before the first text, so that a run that fails at once prints nothing.
-type afterPrompt struct {
-	to     io.Writer
-	prompt string
-}
-
-func (a *afterPrompt) Write(text []byte) (int, error) {
-	_, err := io.WriteString(a.to, a.prompt+string(text))
-	a.prompt = ""
-	return len(text), err
-}
-
 // saveStep writes a decode step as an artifact and its inputs, for "run" and "vectors".
 func (l *llmJob) saveStep(ctx context.Context, console streams) error {
 	name := strings.TrimSuffix(l.SaveStep, ".npu")
@@ -139,7 +129,7 @@ func (l *llmJob) saveStep(ctx context.Context, console streams) error {
 	if err != nil {
 		return err
 	}
-	p, feed, err := llm.DecodeStep(m, board, l.Prompt, opts...)
+	p, feed, err := llm.DecodeStep(m, board, l.Prompts[0], opts...)
 	if err != nil {
 		return err
 	}

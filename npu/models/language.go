@@ -46,6 +46,12 @@ func (m *LanguageModel) String() string { return m.model.String() }
 // Context returns the number of positions that the model was made for.
 func (m *LanguageModel) Context() int { return m.model.Context() }
 
+// Name returns the name that the model's graphs have.
+func (m *LanguageModel) Name() string { return m.model.Name }
+
+// Vocabulary returns the number of logits for a token.
+func (m *LanguageModel) Vocabulary() int { return m.model.Vocabulary() }
+
 // DType returns the model's float type: its checkpoint's, unless the option [DType] gave another.
 func (m *LanguageModel) DType() npu.DType { return m.model.DType() }
 
@@ -88,6 +94,13 @@ func (c *Cache) Feed(step Step, ids []int) (npu.Feed, error) {
 
 // Append adds the keys and values among a step's outputs.
 func (c *Cache) Append(outputs npu.Feed) error { return c.cache.Append(outputs) }
+
+// MostUndone is how many tokens [Cache.Truncate] can take back from a window that is full.
+const MostUndone = decoder.MostUndone
+
+// Truncate forgets all but the first n tokens. If that takes more than [MostUndone]
+// from a window that is full, it forgets them all; see [Cache.Len].
+func (c *Cache) Truncate(n int) { c.cache.Truncate(n) }
 
 var errNoLanguageModel = errors.New("there is no language model; get one from LoadLanguageModel")
 

@@ -1,6 +1,7 @@
 package llm
 
 import (
+	"cmp"
 	"slices"
 
 	"npulab/npu"
@@ -22,6 +23,7 @@ type cost struct {
 	linearUnits, attentionUnits []string
 	// attention has the names of the operators of that role.
 	attention map[string]bool
+	serving
 	// programs are those of the chips, in order. They are dropped unless [Why] needs them.
 	programs []*program.Program
 }
@@ -80,7 +82,10 @@ type Phase struct {
 	AttentionMS float64 `json:"attention_ms"`
 	// CollectiveMS is the part of MS for passing data between chips.
 	CollectiveMS float64 `json:"collective_ms,omitzero"`
-	// HostMS is how long the host is busy.
+	// DraftMS and ServerMS are the parts of MS for the draft model's steps, and for [HostMS].
+	DraftMS  float64 `json:"draft_ms,omitzero"`
+	ServerMS float64 `json:"server_ms,omitzero"`
+	// HostMS is how long the board's own host is busy with operators.
 	HostMS   float64 `json:"host_ms"`
 	EnergyMJ float64 `json:"energy_mj,omitzero"`
 	// GlobalBytes is all traffic to global memory, and DRAMBytes the part of it that no cache holds.
@@ -91,18 +96,22 @@ type Phase struct {
 	AttentionUnits  []string `json:"attention_units"`
 	LinearOnHost    bool     `json:"linear_on_host"`
 	AttentionOnHost bool     `json:"attention_on_host"`
-	// Operators add up to the phase, the costliest first.
+	// Operators add up to the phase but for ServerMS, the costliest first.
 	Operators []Operator `json:"operators,omitempty"`
 	// Why is nil without the option [Why].
 	Why *sim.Reasons `json:"why,omitempty"`
 	// Profile is that of the last step.
 	Profile *sim.Profile `json:"-"`
+
+	tokens float64 // Tokens, unrounded
 }
 
 // TokensPerS returns the phase's rate.
-func (p Phase) TokensPerS() float64 { return 1e3 * ratio(float64(p.Tokens), p.MS) }
+func (p Phase) TokensPerS() float64 { return ratio(1e3, p.perToken(p.MS)) }
 
-func (p Phase) perToken(total float64) float64 { return ratio(total, float64(p.Tokens)) }
+func (p Phase) perToken(total float64) float64 {
+	return ratio(total, cmp.Or(p.tokens, float64(p.Tokens)))
+}
 
 func ratio(a, b float64) float64 {
 	if b == 0 {
@@ -113,10 +122,10 @@ func ratio(a, b float64) float64 {
 
 func newPhase(shares []share) Phase {
 	var phase Phase
-	var steps, tokens float64
+	var steps float64
 	for _, s := range shares {
 		p, msPerCycle := s.profile, s.steps/s.profile.ClockMHz/1e3
-		steps, tokens = steps+s.steps, tokens+s.steps*float64(s.step.Batch*s.step.Tokens)
+		steps += s.steps
 		phase.MS += s.steps * p.LatencyMS
 		phase.EnergyMJ += s.steps * p.EnergyMJ
 		phase.CollectiveMS += msPerCycle * float64(p.Time.CollectiveCycles)
@@ -137,6 +146,7 @@ func newPhase(shares []share) Phase {
 		phase.LinearUnits, phase.AttentionUnits = union(phase.LinearUnits, s.linearUnits...), union(phase.AttentionUnits, s.attentionUnits...)
 		phase.Profile = p
 	}
-	phase.Steps, phase.Tokens = int(steps+0.5), int(tokens+0.5)
+	phase.Steps = max(int(steps+0.5), 1)
+	phase.serve(shares)
 	return phase
 }

@@ -37,6 +37,12 @@ func (s Setup) String() string {
 	if s.Sinks > 0 {
 		parts = append(parts, readable.Plural(int64(s.Sinks), "sink"))
 	}
+	if s.Speculation != nil {
+		parts = append(parts, readable.Plural(int64(s.Speculation.DraftTokens), "draft token"))
+	}
+	if s.ServerMS > 0 {
+		parts = append(parts, duration(s.ServerMS)+" of host time a step")
+	}
 	return strings.Join(parts, ", ")
 }
 
@@ -64,6 +70,12 @@ func (r *Report) tables() []table.Table {
 	if r.Recipe != "" {
 		t.Add("recipe", r.describe())
 	}
+	if r.CachedTokens > 0 {
+		t.Add("already cached", readable.Plural(int64(r.CachedTokens), "token"))
+	}
+	if r.Speculation != nil {
+		t.Add("speculation", r.Speculation.String())
+	}
 	if r.Device == "" {
 		return []table.Table{t}
 	}
@@ -71,6 +83,12 @@ func (r *Report) tables() []table.Table {
 	t.Add("decodes in", r.ComputeType)
 	t.Add("time to first token", duration(r.PrefillMS))
 	t.Add("decode", readable.Number(r.DecodeTokensPerS)+" tokens/s")
+	if r.Decode.DraftMS > 0 {
+		t.Add("draft model", r.shareOfPhases(r.Prefill.DraftMS, r.Decode.DraftMS))
+	}
+	if r.ServerMS > 0 {
+		t.Add("server's host time", r.shareOfPhases(r.Prefill.ServerMS, r.Decode.ServerMS))
+	}
 	t.Add("expected error", r.errorText())
 	t.Add("energy", energy(r.EnergyPerTokenMJ, " a token"))
 	t.Add("weights", devices.Size(r.WeightBytes).String())
@@ -98,11 +116,15 @@ func (r *Report) tables() []table.Table {
 	return tables
 }
 
+func (r *Report) shareOfPhases(prefillMS, decodeMS float64) string {
+	return fmt.Sprintf("%s of prefill, %s of decoding", readable.Percent(prefillMS, r.Prefill.MS), readable.Percent(decodeMS, r.Decode.MS))
+}
+
 func (r *Report) errorText() string {
 	if r.ExpectedErrorPercent == nil {
 		return r.ErrorAround(0)
 	}
-	return "of a decode step: " + r.ErrorAround(ratio(r.Decode.MS, float64(r.Decode.Steps)))
+	return "of a decode step: " + r.ErrorAround(ratio(r.Decode.MS-r.Decode.ServerMS, float64(r.Decode.Steps)))
 }
 
 func duration(ms float64) string {

@@ -14,6 +14,7 @@ import (
 	"npulab/npu/devices"
 	"npulab/npu/machine"
 	"npulab/npu/models"
+	"npulab/npu/models/tokenizer"
 	"npulab/npu/program"
 	"npulab/npu/ref"
 	"npulab/sim"
@@ -32,6 +33,8 @@ type driver struct {
 	overflows []sim.Overflow
 	counting  sync.Mutex
 	divided   divided
+	// drafter drives the draft model, if there is one.
+	drafter *driver
 
 	onlyTimes bool // no step will be run for its values
 	planning  sync.Once
@@ -55,7 +58,10 @@ func newDriver(m *models.LanguageModel, device *devices.Device, opts []Option) (
 	if err := d.countChips(); err != nil {
 		return nil, err
 	}
-	return d, d.chooseTypes()
+	if err := d.chooseTypes(); err != nil {
+		return nil, err
+	}
+	return d, d.prepareServing(opts)
 }
 
 func (d *driver) chooseTypes() error {
@@ -99,12 +105,16 @@ func (d *driver) stepOf(tokens, past int) models.Step {
 	return step
 }
 
-// encode returns the ids of a text, for a model that can run.
-func (d *driver) encode(text string) ([]int, error) {
+// tokenizer returns that of a model that can run.
+func (d *driver) tokenizer() (*tokenizer.Tokenizer, error) {
 	if !d.model.HasWeights() {
 		return nil, errors.New("the model has shapes but no weights, so it can be timed but not run; load its folder or a GGUF file")
 	}
-	t, err := d.model.Tokenizer()
+	return d.model.Tokenizer()
+}
+
+func (d *driver) encode(text string) ([]int, error) {
+	t, err := d.tokenizer()
 	if err != nil {
 		return nil, err
 	}

@@ -1,222 +1,206 @@
 package llm
 
 import (
-	"cmp"
-	"errors"
-	"fmt"
+	"context"
 	"io"
-	"math"
+	"math/rand/v2"
 	"slices"
-	"strings"
 
 	"npulab/internal/progress"
-	"npulab/internal/simd"
-	"npulab/npu"
 	"npulab/npu/devices"
 	"npulab/npu/models"
-	"npulab/npu/models/tokenizer"
 )
 
-// Generate continues a prompt by up to newTokens tokens, each the likeliest. A stop token is the last.
+// Generate answers a prompt in up to newTokens tokens, each the likeliest unless there is a [Temperature]. A stop token is
+// the last. A model with no chat template continues the prompt as plain text; see [Chat]. For several turns, use a [Conversation].
 //
 // Values and cycles come from the same programs. A decode program serves until the context has
 // doubled, at the cost of its longest, so the rate is a little below that of [Time].
 // With a nil device the model runs on cpu_ref, and nothing is timed.
 func Generate(m *models.LanguageModel, device *devices.Device, prompt string, newTokens int, opts ...Option) (*Report, error) {
-	g, ids, err := newGeneration(m, device, prompt, newTokens, opts)
+	c, err := NewConversation(m, device, opts...)
 	if err != nil {
 		return nil, err
 	}
-	// A sequence that is too long is refused before any work.
-	last, err := m.Graph(g.stepOf(1, g.longest-1))
-	if err != nil {
-		return nil, err
-	}
-	if g.text.tokenizer, err = m.Tokenizer(); err != nil {
-		return nil, err
-	}
-	if err := g.run(ids, newTokens); err != nil {
-		return nil, err
-	}
-	r := &Report{Setup: g.setup(last.Name()), PromptTokens: len(ids), NewTokens: len(g.made)}
-	if device != nil {
-		if r, err = g.report(len(ids)); err != nil {
-			return nil, err
-		}
-	}
-	r.Text, r.Tokens, r.Overflows = g.text.all.String(), g.made, g.overflows
-	return r, nil
+	c.oneTurn = true
+	return c.Say(prompt, newTokens)
 }
 
-type generation struct {
-	*driver
-	cache   *models.Cache
-	longest int       // the most tokens that the cache will see
-	current *runnable // nil before the first step
-	// shares has each program so far, the first prefills of them for the prompt.
-	shares   []share
-	prefills int
-	made     []int
-	text     textStream
+// turn is the making of one answer.
+type turn struct {
+	*Conversation
+	ctx      context.Context
+	stream   io.Writer
+	sampling sampling
+	random   *rand.Rand
+
+	text              []int // the prompt, and then the answer so far
+	prompt, newTokens int
+	prefills          []share
+	decodes           []tally
+	met               Speculation
 }
 
-// newGeneration also returns the prompt's ids.
-func newGeneration(m *models.LanguageModel, device *devices.Device, prompt string, newTokens int, opts []Option) (*generation, []int, error) {
-	d, err := newDriver(m, device, opts)
-	if err != nil {
-		return nil, nil, err
-	}
-	ids, err := d.encode(prompt)
-	switch {
-	case err != nil:
-		return nil, nil, err
-	case len(ids) == 0:
-		return nil, nil, errors.New("the prompt is empty; give some text to continue")
-	case newTokens < 1 || newTokens > mostTokens:
-		return nil, nil, fmt.Errorf("the number of new tokens must be from 1 to %d, not %d", mostTokens, newTokens)
-	}
-	return &generation{driver: d, cache: m.NewCache(), longest: len(ids) + newTokens - 1}, ids, nil // the last token is not fed back
+// tally adds up the runs of one decode program.
+type tally struct {
+	*cost
+	steps, tokens int
+	drafts        []share
 }
 
-// prefill fills the cache from a prompt, and returns the next token.
-func (g *generation) prefill(prompt []int) (next int, err error) {
-	for chunk := range slices.Chunk(prompt, cmp.Or(g.chunk, len(prompt))) {
-		if next, err = g.advance(g.stepOf(len(chunk), g.cache.Len()), chunk); err != nil {
-			return 0, err
-		}
-	}
-	return next, nil
-}
-
-func (g *generation) run(prompt []int, newTokens int) (err error) {
+func (t *turn) run() (*Report, error) {
 	var task *progress.Task
-	if g.stream == nil { // a bar would break into the text
-		task = progress.Start(g.ctx, "generate", newTokens)
-	} else {
-		g.ctx = progress.With(g.ctx, func(progress.Update) {})
+	if t.stream == nil { // a bar would break into the text
+		task = progress.Start(t.ctx, "generate", t.newTokens)
+	} else if t.target.ctx = progress.With(t.ctx, func(progress.Update) {}); t.draft != nil {
+		t.draft.ctx = t.target.ctx
 	}
 	defer task.Done()
 
-	next, err := g.prefill(prompt)
-	if err != nil {
-		return err
+	out := textStream{tokenizer: t.tokenizer}
+	if !t.chats {
+		out.ids = slices.Clone(t.text[max(t.prompt-textContext, 0):])
 	}
-	g.prefills, g.text.ids = len(g.shares), slices.Clone(prompt[max(len(prompt)-textContext, 0):])
-	for {
-		g.made = append(g.made, next)
-		task.Add(1)
-		stops := slices.Contains(g.model.StopTokens(), next)
-		if !stops {
-			g.text.add(next)
-		}
-		done := stops || len(g.made) == newTokens
-		if err := g.text.flush(g.stream, done); err != nil || done {
-			return err
-		}
-		if next, err = g.advance(g.stepOf(1, g.room()), []int{next}); err != nil {
-			return err
-		}
-	}
-}
-
-// room returns the Past of the decode program. Contexts are powers of two, where RoPE scalings change.
-func (g *generation) room() int {
-	context := 64
-	for context <= g.cache.Len() {
-		context *= 2
-	}
-	return min(context, g.longest) - 1
-}
-
-// advance runs a step, on the same ids in every sequence, and returns the next token.
-func (g *generation) advance(step models.Step, ids []int) (next int, err error) {
-	if g.current == nil || g.current.step != step {
-		if g.current, err = g.load(step); err != nil {
-			return 0, err
-		}
-	}
-	if len(g.shares) == g.prefills || g.shares[len(g.shares)-1].cost != g.current.cost {
-		g.shares = append(g.shares, share{cost: g.current.cost})
-	}
-	g.shares[len(g.shares)-1].steps++
-	feed, err := g.cache.Feed(step, slices.Repeat(ids, step.Batch))
-	if err != nil {
-		return 0, err
-	}
-	outputs, err := g.current.run(feed)
-	if err != nil {
-		return 0, err
-	}
-	if err := g.cache.Append(outputs); err != nil {
-		return 0, err
-	}
-	return likeliest(row(outputs["logits"], 0))
-}
-
-func (g *generation) report(promptTokens int) (*Report, error) {
-	if len(g.shares) == g.prefills { // the first token was the last, but the report has a rate
-		c, err := g.timeStep(g.stepOf(1, min(promptTokens, g.model.Context()-1)))
+	cached := t.prompt - len(t.target.follow(t.text))
+	for made, err := t.prefill(); ; made, err = t.decode() {
 		if err != nil {
 			return nil, err
 		}
-		g.shares = append(g.shares, share{c, 1})
-	}
-	return g.driver.report(promptTokens, len(g.made), g.shares[:g.prefills], g.shares[g.prefills:])
-}
-
-// row returns one token's logits, where they lie.
-func row(logits *npu.Tensor, i int) []float32 {
-	vocabulary := logits.Shape()[2]
-	return simd.As[float32](logits.Bytes())[i*vocabulary:][:vocabulary]
-}
-
-var errNaN = errors.New("the logits hold NaN or an infinity: the weights are damaged, or a value is too large for its type; " +
-	"try --dtype bf16 or f32 (in Go, models.DType), and the same for --kv-cache")
-
-func likeliest(logits []float32) (best int, err error) {
-	top := logits[0]
-	for id, x := range logits {
-		switch {
-		case x <= top:
-		case x > top:
-			best, top = id, x
-		default:
-			return 0, errNaN
+		for _, id := range made {
+			t.text = append(t.text, id)
+			task.Add(1)
+			stops := slices.Contains(t.stop, id)
+			if !stops {
+				out.add(id)
+			}
+			done := stops || len(t.text) == t.prompt+t.newTokens
+			if err := out.flush(t.stream, done); err != nil {
+				return nil, err
+			}
+			if done {
+				return t.report(cached, out.all.String())
+			}
 		}
 	}
-	if math.IsInf(float64(top), 0) {
-		return 0, errNaN
-	}
-	return best, nil
 }
 
-// textContext is how many earlier tokens are decoded with a new one, since a decoder may strip a text's first space.
-const textContext = 4
-
-// textStream turns tokens into text, and holds back a character until its last byte has come.
-type textStream struct {
-	tokenizer *tokenizer.Tokenizer
-	ids       []int // those that were written, then pending more
-	pending   int
-	all       strings.Builder
+// prefill has both models read the prompt, and returns the first token.
+func (t *turn) prefill() ([]int, error) {
+	logits, steps, err := t.target.prefill(t.text)
+	if err != nil {
+		return nil, err
+	}
+	var drafts []share
+	if t.draft != nil {
+		if _, drafts, err = t.draft.prefill(t.text); err != nil {
+			return nil, inDraft(err)
+		}
+	}
+	if t.target.device != nil {
+		for _, s := range slices.Backward(steps) {
+			t.prefills, drafts = slices.Insert(t.prefills, 0, share{t.target.served(s.cost, drafts, 0), 1}), nil
+		}
+	}
+	next, err := t.sampling.distribution(logits)
+	return []int{next.draw(t.random)}, err
 }
 
-func (s *textStream) add(id int) { s.ids, s.pending = append(s.ids, id), s.pending+1 }
+// decode runs a step of the model, and returns the proposed tokens that it keeps and one of its own.
+func (t *turn) decode() (made []int, err error) {
+	last := t.target.follow(t.text)
+	// No token is proposed that the answer has no room for, or that plain decoding would give to a longer program.
+	room := min(t.prompt+t.newTokens-1, t.target.context(1)) - len(t.text)
+	proposed, odds, drafts, err := t.propose(min(t.target.speculation.tokens, room))
+	if err != nil {
+		return nil, inDraft(err)
+	}
+	logits, c, err := t.target.decode(slices.Concat(last, proposed), false)
+	if err != nil {
+		return nil, err
+	}
+	for i, goesOn := 0, true; goesOn; i++ {
+		next, err := t.sampling.distribution(logits[i])
+		if err != nil {
+			return nil, err
+		}
+		if i == len(proposed) {
+			made = append(made, next.draw(t.random))
+			break
+		}
+		made = append(made, next.verify(proposed[i], odds[i], t.random))
+		if t.met.Checked++; made[i] == proposed[i] {
+			t.met.Accepted++
+		}
+		goesOn = made[i] == proposed[i] && !slices.Contains(t.stop, made[i])
+	}
+	t.met.Proposed += len(proposed)
+	t.count(c, len(made), drafts)
+	return made, nil
+}
 
-func (s *textStream) flush(w io.Writer, final bool) error {
-	text, written := s.tokenizer.Decode(s.ids), s.tokenizer.Decode(s.ids[:len(s.ids)-s.pending])
-	if !final && strings.HasSuffix(text, "\uFFFD") {
-		return nil
+// propose has the draft model write k tokens, and returns what it drew each from.
+func (t *turn) propose(k int) (proposed []int, odds []distribution, steps []share, err error) {
+	for range k {
+		logits, c, err := t.draft.decode(t.draft.follow(slices.Concat(t.text, proposed)), true)
+		if err != nil {
+			return nil, nil, nil, err
+		}
+		next, err := t.sampling.distribution(logits[0])
+		if err != nil {
+			return nil, nil, nil, err
+		}
+		proposed, odds, steps = append(proposed, next.draw(t.random)), append(odds, next), append(steps, share{c, 1})
 	}
-	added, follows := strings.CutPrefix(text, written)
-	if !follows {
-		added = s.tokenizer.Decode(s.ids[len(s.ids)-s.pending:])
+	return proposed, odds, steps, nil
+}
+
+func (t *turn) count(c *cost, tokens int, drafts []share) {
+	i := slices.IndexFunc(t.decodes, func(old tally) bool { return old.cost == c })
+	if i < 0 {
+		i, t.decodes = len(t.decodes), append(t.decodes, tally{cost: c})
 	}
-	s.ids, s.pending = s.ids[max(len(s.ids)-textContext, 0):], 0
-	s.all.WriteString(added)
-	if w == nil {
-		return nil
+	sum := &t.decodes[i]
+	sum.steps, sum.tokens, sum.drafts = sum.steps+1, sum.tokens+tokens, append(sum.drafts, drafts...)
+}
+
+func (t *turn) report(cached int, text string) (r *Report, err error) {
+	d, made, steps := t.target.driver, t.text[t.prompt:], 0
+	for _, sum := range t.decodes {
+		steps += sum.steps
 	}
-	_, err := io.WriteString(w, added)
-	return err
+	if d.device == nil {
+		r = &Report{Setup: d.setup(d.model.Name()), PromptTokens: t.prompt, NewTokens: len(made)}
+	} else if r, err = t.costs(); err != nil {
+		return nil, err
+	}
+	r.Text, r.Tokens, r.Overflows, r.Chat, r.CachedTokens = text, made, d.overflows, t.chats, cached
+	if s := r.Speculation; s != nil {
+		s.Proposed, s.Checked, s.Accepted = t.met.Proposed, t.met.Checked, t.met.Accepted
+		s.Acceptance, s.TokensPerStep = ratio(float64(s.Accepted), float64(s.Checked)), ratio(float64(len(made)-1), float64(steps))
+	}
+	return r, nil
+}
+
+func (t *turn) costs() (*Report, error) {
+	d := t.target.driver
+	if t.decodes == nil { // the first token was the last, but the report has a rate
+		c, err := d.timeStep(d.stepOf(1, min(t.prompt, d.model.Context()-1)))
+		if err != nil {
+			return nil, err
+		}
+		t.count(c, 1, nil)
+	}
+	var decodes []share
+	resident := t.prefills[len(t.prefills)-1].drafts
+	for _, sum := range t.decodes {
+		steps := float64(sum.steps)
+		if sum.drafts == nil && resident != nil { // the draft model takes its memory though it does not run
+			sum.drafts = []share{{resident[len(resident)-1].cost, 0}}
+		}
+		for i := range sum.drafts {
+			sum.drafts[i].steps /= steps
+		}
+		decodes, resident = append(decodes, share{d.served(sum.cost, sum.drafts, float64(sum.tokens)/steps), steps}), sum.drafts
+	}
+	return d.report(t.prompt, len(t.text)-t.prompt, t.prefills, decodes)
 }

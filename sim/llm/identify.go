@@ -29,17 +29,25 @@ func Identify(m *models.LanguageModel, promptTokens, newTokens int, opts ...Opti
 		return nil, err
 	}
 	id := &Identity{}
-	d.onlyTimes = true
-	g, err := d.graph(d.stepOf(2, 2))
-	if err != nil {
+	if err := d.prepareToTime(d.stepOf(1, promptTokens)); err != nil {
 		return nil, err
 	}
-	id.Graphs, id.Options = append(id.Graphs, g), fmt.Sprint(id.Options, d.model.Windows(), d.model.Context())
+	for each := d; each != nil; each = each.drafter {
+		g, err := each.graph(each.stepOf(2, 2))
+		if err != nil {
+			return nil, err
+		}
+		id.Graphs, id.Options = append(id.Graphs, g), fmt.Sprint(id.Options, each.model.Windows(), each.model.Context())
+	}
 
 	// What is cleared here shows in the graphs, or has no effect on time. All else counts, so a new setting needs no line here.
 	s := *lists.Configure(&settings{}, opts)
 	compiling, complete := compiler.Fingerprint(s.compilerOptions...)
 	s.ctx, s.stream, s.plan, s.rewrite, s.quantOptions, s.compilerOptions, s.simOptions, s.refOptions = nil, nil, nil, nil, nil, nil, nil, nil
+	s.chat, s.speculation = nil, speculation{} // their pointers would print as addresses
+	if speculation := d.describeSpeculation(); speculation != nil {
+		id.Options += fmt.Sprintf("%#v", *speculation)
+	}
 	spreading := len(s.spread.options)
 	s.spread.options = nil
 	id.Options, id.Complete = id.Options+fmt.Sprintf("%#v %d %s", s, spreading, compiling), complete

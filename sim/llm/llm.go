@@ -39,6 +39,12 @@ type settings struct {
 	textWindow, mostWindows int
 	onCPURef                bool
 	stream                  io.Writer
+
+	chat        *bool // nil to go by the model
+	system      string
+	sampling    sampling
+	speculation speculation
+	serverMS    float64
 }
 
 // WithContext stops the work, with the context's error, when ctx ends.

@@ -81,11 +81,16 @@ func (t *operatorTally) add(prefix string, p *sim.Profile, steps float64, beside
 	}
 }
 
-// operatorsOf returns the costliest first. Their times add up to the phase's.
+// operatorsOf returns the costliest first. Their times add up to the phase's, but for its ServerMS.
 func operatorsOf(shares []share) []Operator {
 	t := operatorTally{byName: map[[2]string]*operatorRow{}}
 	for _, s := range shares {
 		t.add("", s.profile, s.steps, s.beside)
+	}
+	for _, s := range shares {
+		for _, draft := range s.drafts {
+			t.add("draft.", draft.profile, s.steps*draft.steps, draft.beside)
+		}
 	}
 	operators := make([]Operator, len(t.rows))
 	for i, r := range t.rows {

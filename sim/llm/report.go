@@ -27,6 +27,10 @@ type Setup struct {
 	Batch   int       `json:"batch"`
 	Window  int       `json:"window,omitempty"`
 	Sinks   int       `json:"sinks,omitempty"`
+	// ServerMS is what [HostMS] adds to each step.
+	ServerMS float64 `json:"server_ms_per_step,omitzero"`
+	// Speculation is nil for plain decoding.
+	Speculation *Speculation `json:"speculation,omitempty"`
 	// Chips and Split are set if the model is spread over several chips.
 	Chips int            `json:"chips,omitempty"`
 	Split parallel.Split `json:"parallel,omitzero"`
@@ -55,6 +59,10 @@ type Report struct {
 	Setup
 	PromptTokens int `json:"prompt_tokens"`
 	NewTokens    int `json:"new_tokens"`
+	// CachedTokens are those of the prompt that earlier turns had left in the KV cache.
+	CachedTokens int `json:"cached_tokens,omitempty"`
+	// Chat says that the prompt was put in the model's chat template.
+	Chat bool `json:"chat,omitempty"`
 
 	// ComputeType is the type of most of a decode step's arithmetic, as in its profile.
 	ComputeType string `json:"compute_type,omitempty"`
@@ -96,6 +104,7 @@ type Report struct {
 
 func (d *driver) setup(model string) Setup {
 	s := Setup{FormatVersion: reportVersion, Model: model, DType: d.dtype, Quant: d.scheme.String(), KVCache: d.step.CacheType, Batch: d.step.Batch, Window: d.step.Window, Sinks: d.step.Sinks}
+	s.ServerMS, s.Speculation = d.serverMS, d.describeSpeculation()
 	if s.Quantization = d.quantization(); d.device != nil {
 		s.Device, s.ExpectedError = d.device.Name, sim.ErrorOf(d.device)
 	}

@@ -31,7 +31,8 @@ func Time(m *models.LanguageModel, device *devices.Device, promptTokens, newToke
 		shares = append(shares, d.sample(rest, promptTokens-rest, 1)...)
 	}
 	prefills := len(shares)
-	shares = append(shares, d.sample(1, promptTokens, newTokens)...)
+	decodes := d.sample(1, promptTokens, newTokens)
+	shares = append(shares, d.checking(decodes[len(decodes)-1], decodes...)...)
 	if err := d.timeAll(shares); err != nil {
 		return nil, err
 	}
@@ -77,13 +78,15 @@ func (d *driver) timeAll(shares []share) error {
 	if d.device == nil {
 		return errNoDevice
 	}
-	d.onlyTimes, d.divided.decisive = true, shares[len(shares)-1].step
+	if err := d.prepareToTime(shares[len(shares)-1].step); err != nil {
+		return err
+	}
 	task := progress.Start(d.ctx, "time steps", len(shares))
 	defer task.Done()
 	const nanosecondsToCompile = 1e7
 	errs := make([]error, len(shares))
 	simd.Each(d.ctx, len(shares), nanosecondsToCompile, func(i int) {
-		shares[i].cost, errs[i] = d.timeStep(shares[i].step)
+		shares[i].cost, errs[i] = d.timeServed(shares[i].step)
 		task.Add(1)
 	})
 	return cmp.Or(append(errs, d.ctx.Err())...)
@@ -137,7 +140,10 @@ func Sweep(m *models.LanguageModel, device *devices.Device, contexts []int, opts
 	if len(contexts) > mostContexts || contexts[0] < 1 || contexts[len(contexts)-1] > mostTokens {
 		return nil, fmt.Errorf("cannot time %d contexts of %d to %d tokens; give at most %d, of 1 to %d", len(contexts), contexts[0], contexts[len(contexts)-1], mostContexts, mostTokens)
 	}
-	shares := lists.Map(contexts, func(n int) share { return share{&cost{step: d.stepOf(1, n-1)}, 1} })
+	shares := lists.Map(contexts, func(n int) share {
+		plain := share{&cost{step: d.stepOf(1, n-1)}, 1}
+		return d.checking(plain, plain)[0]
+	})
 	if err := d.timeAll(shares); err != nil {
 		return nil, err
 	}
@@ -149,7 +155,7 @@ func (d *driver) curve(shares []share) *Curve {
 	for _, s := range shares {
 		phase := newPhase([]share{{s.cost, 1}})
 		c.Points = append(c.Points, Point{
-			Context: s.step.Past + 1, TokensPerS: phase.TokensPerS(), EnergyPerTokenMJ: phase.perToken(phase.EnergyMJ),
+			Context: s.step.Past + s.step.Tokens, TokensPerS: phase.TokensPerS(), EnergyPerTokenMJ: phase.perToken(phase.EnergyMJ),
 			KVCacheBytes: s.cache, Fits: s.profile.Fits, OverBytes: overflow(s.profile.Memories),
 		})
 	}

@@ -33,7 +33,7 @@ var layers = []string{
 	"npu/models/internal/reading",
 	"npu/models/npy npu/models/onnx npu/models/internal/tflite npu/models/tokenizer npu/models/internal/hub npu/models/internal/safetensors",
 	"npu/internal/textfile npu/models/internal/gguf npu/models/internal/onnxsave npu/models/internal/openvino npu/models/internal/spec",
-	"npu/models/internal/decoder",
+	"npu/models/internal/decoder npu/models/internal/chat",
 	"npu/models/internal/zoo",
 	"npu/models",
 	"npu/machine",
