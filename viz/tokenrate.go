@@ -51,7 +51,7 @@ func Batches(studies ...*llm.Batches) *Plot {
 			all.points = append(all.points, ratePoint{report.Batch, report.DecodeTokensPerS, report.Fits})
 			each.points = append(each.points, ratePoint{report.Batch, report.DecodeTokensPerS / float64(report.Batch), report.Fits})
 		}
-		r.lines = append(r.lines, each, all)
+		r.lines = append(r.lines, all, each)
 	}
 	return r.finish()
 }
@@ -121,7 +121,7 @@ func (r *tokenRate) keysHeight() vg.Length {
 func (r *tokenRate) paint(s sheet) {
 	s.grid(r.x, r.y)
 	s.axes(r.x, r.y)
-	for i, c := range r.lines {
+	for i, c := range slices.Backward(r.lines) { // the first on top
 		var line []vg.Point
 		for _, p := range c.points {
 			line = append(line, pt(r.x.at(float64(p.at)), r.y.at(p.rate)))

@@ -85,16 +85,6 @@ func numberOf(v *npu.Value) (float64, bool) {
 	return 0, false
 }
 
-// Constants returns the nodes that depend on no input.
-func Constants(g *npu.Graph) map[*npu.Value]bool {
-	nodes := g.Nodes()
-	constant := make(map[*npu.Value]bool, len(nodes))
-	for _, v := range nodes {
-		constant[v] = v.Op().Kind != npu.KindInput && !slices.ContainsFunc(v.Inputs(), func(in *npu.Value) bool { return !constant[in] })
-	}
-	return constant
-}
-
 // smallestNormal is the magnitude below which a float type loses digits. Bf16 has float32's exponents.
 func smallestNormal(t npu.DType) float64 {
 	if t == npu.F16 {

@@ -8,7 +8,6 @@ import (
 	"npulab/npu"
 	"npulab/npu/machine"
 	"npulab/npu/parallel"
-	"npulab/npu/precision"
 	"npulab/sim/internal/bound"
 )
 
@@ -100,10 +99,10 @@ func collectiveCycles(m *machine.Machine, g *npu.Graph) (cycles float64) {
 
 // storedBytes counts the inputs, and the constants as the other operators read them.
 func storedBytes(m *machine.Machine, g *npu.Graph) (bytes int64) {
-	constant, stored := precision.Constants(g), map[*npu.Value]bool{}
+	stored := map[*npu.Value]bool{}
 	for _, v := range g.Nodes() {
 		for _, in := range v.Inputs() {
-			if constant[in] && !constant[v] || in.Op().Kind == npu.KindInput && m.Weights == m.Global {
+			if in.IsConstant() && !v.IsConstant() || in.Op().Kind == npu.KindInput && m.Weights == m.Global {
 				for in.Op().Kind == npu.KindView {
 					in = in.Inputs()[0]
 				}

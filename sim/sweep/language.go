@@ -92,6 +92,8 @@ func (p *Point) fillTokens(d *devices.Device, r *llm.Report, refusal error) {
 		Tokens: &Tokens{PrefillMS: tidy(r.PrefillMS), DecodeTokensPerS: tidy(r.DecodeTokensPerS), EnergyPerTokenMJ: tidy(r.EnergyPerTokenMJ)},
 	}
 	if r.Chips > 1 {
-		p.Parallel = fmt.Sprint(r.Split)
+		if p.Parallel = fmt.Sprint(r.Split); p.AreaMM2 != nil {
+			p.AreaMM2 = new(tidy(*p.AreaMM2 * float64(r.Chips)))
+		}
 	}
 }

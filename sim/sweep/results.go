@@ -293,7 +293,7 @@ func (r *Results) frontTable() table.Table {
 
 // units are those of the objectives that are not counts.
 var units = map[string]string{
-	"latency": "ms", "area": "mm²", "power": "W", "energy": "mJ", "tokens-per-s": "/s", "energy-per-token": "mJ", "first-token": "ms",
+	"latency": "ms", "area": "mm²", "power": "W", "energy": "mJ", "tokens-per-s": "tokens/s", "energy-per-token": "mJ", "first-token": "ms",
 }
 
 func figureText(v float64, known bool, unit string) string {

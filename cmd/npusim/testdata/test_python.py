@@ -86,6 +86,18 @@ def test_reports_are_the_commands():
     assert len(rows) == len(npulab.devices())
 
 
+def test_studies_of_a_language_model(tmp_path):
+    tiny, small = os.environ["LANGUAGE_MODEL"], {"quant": "w8a8", "prompt_tokens": 4, "new_tokens": 1}
+    got = npulab.llm(tiny, "systolic", why=True, **small)
+    assert got.prefill_profile["latency_ms"] == got["prefill_ms"]
+    assert got.decode_profile["why"] == got["decode"]["why"]
+    batches = npulab.llm(tiny, "systolic", batch=[1, 2], **small)
+    assert "image/png" in batches.plot()._repr_mimebundle_()
+    swept = npulab.sweep_llm(tiny, ["systolic"], batch=[1, 2], out=tmp_path, **small)
+    rates = [report["decode_tokens_per_s"] for report in batches["batches"]]
+    assert np.allclose([point["decode_tokens_per_s"] for point in swept["points"]], rates)
+
+
 def test_language_models_are_the_commands():
     got = npulab.llm("zoo:llama2-7b", "pccx-v002", quant="w4a8", contexts=[16, 64])
     flags = "--board pccx-v002 --quant w4a8 --contexts 16,64"

@@ -1,11 +1,8 @@
 package onnxsave
 
 import (
-	"sync"
-
 	"npulab/internal/abort"
 	"npulab/npu"
-	"npulab/npu/precision"
 	"npulab/npu/ref"
 )
 
@@ -27,10 +24,9 @@ func unpacked(g *npu.Graph) (*npu.Graph, error) {
 		}
 		return values[key]
 	}
-	constant := sync.OnceValue(func() map[*npu.Value]bool { return precision.Constants(g) })
 	return g.Rewrite(func(old *npu.Value, in []*npu.Value) *npu.Value {
 		switch name := old.Op().Name; {
-		case name == "DequantizeGroups" && constant()[old]:
+		case name == "DequantizeGroups" && old.IsConstant():
 			return in[0].Graph().Const(old.Name(), abort.Must(ref.Eval(old)))
 		case (name == "Dot" && len(in) > 2 || name == "QMatMul") && in[len(in)-1].DType().Bits() == 16: // scales, which ONNX would multiply in their own type
 			in[len(in)-1] = npu.Cast(in[len(in)-1], npu.F32)
