@@ -48,7 +48,7 @@ type Quantization struct {
 }
 
 func (d *driver) quantization() Quantization {
-	if d.plan.Scheme() == quant.None {
+	if d.plan.Scheme() == quant.None && (d.plan == nil || len(d.plan.Layers()) == 0) {
 		return Quantization{}
 	}
 	return Quantization{d.plan.Recipe(), d.plan.BitsPerWeight(), d.plan.BlockBitsPerWeight()}
