@@ -12,6 +12,7 @@ import (
 	"npulab/npu/custom"
 	"npulab/npu/devices"
 	"npulab/npu/models"
+	"npulab/npu/quant"
 )
 
 const carriersBoard, carriersUsage = "npu3720", "take the carriers from `BOARD`, a name or a YAML file"
@@ -55,7 +56,11 @@ func (e *exportJob) run(ctx context.Context, console streams) error {
 	if err != nil {
 		return err
 	}
-	g, err := e.load(ctx)
+	load := e.load
+	if e.scheme == quant.None && len(e.recipe) == 0 && e.Calib == "" { // A quantized checkpoint is then saved in floats, which every runtime takes.
+		load = e.loadFloat
+	}
+	g, err := load(ctx)
 	if err != nil {
 		return err
 	}

@@ -149,7 +149,7 @@ func (w Stored) ForProducts(float npu.DType) Stored {
 // Times is [npu.QMatMul] of x by weights from [Stored.ForProducts].
 func (w Stored) Times(x, xScale *npu.Value) *npu.Value {
 	if w.Order != nil {
-		x = reordered(x, w.Order)
+		x = w.InOrder(x)
 	}
 	y := npu.QMatMul(x, xScale, w.Values, w.Scales, w.Group)
 	if w.Offsets == nil {
@@ -162,9 +162,9 @@ func (w Stored) Times(x, xScale *npu.Value) *npu.Value {
 	return npu.Add(y, shift)
 }
 
-// reordered takes the columns of x in the order of the weights' rows. In a stack, each matrix has its own.
-func reordered(x, order *npu.Value) *npu.Value {
-	shape, last := x.Shape(), len(x.Shape())-1
+// InOrder takes the columns of x in the order of the weights' rows, which they must have. In a stack, each matrix has its own.
+func (w Stored) InOrder(x *npu.Value) *npu.Value {
+	order, shape, last := w.Order, x.Shape(), len(x.Shape())-1
 	if order.Shape().Len() == shape[last] {
 		return npu.Gather(x, npu.Reshape(order, -1), last)
 	}

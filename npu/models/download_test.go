@@ -200,6 +200,8 @@ func TestDownloadsOnlyWhatIsNeeded(t *testing.T) {
 		{"", `{"model_type": "bert"}`, "model.safetensors onnx/model.onnx onnx/model.onnx_data onnx/q.onnx", "config.json onnx/model.onnx onnx/model.onnx_data", ""},
 		{"", `{"model_type": "bert"}`, "model.safetensors", "config.json", "bert"},
 		{"", "{}", "a.gguf README.md", "a.gguf", ""},
+		{"", "{}", "a-00001-of-00002.gguf a-00002-of-00002.gguf", "a-00001-of-00002.gguf a-00002-of-00002.gguf", ""},
+		{"/a-00002-of-00002.gguf", "{}", "a-00001-of-00002.gguf a-00002-of-00002.gguf b.gguf", "a-00001-of-00002.gguf a-00002-of-00002.gguf", ""},
 		{"@refs/pr/2/b.gguf", "{}", "a.gguf b.gguf", "b.gguf", ""},
 		{"@a%2Fb/int8", "{}", "model.onnx int8/x.onnx", "int8/x.onnx", ""},
 		{"", "{}", "a.gguf b.gguf", "", "add /FILE to choose among a.gguf, b.gguf"},

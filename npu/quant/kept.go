@@ -28,7 +28,7 @@ type checkpoint struct {
 type kept struct {
 	format         int
 	offsetType     npu.DType // 0 if there are no offsets
-	reordered      bool
+	orderKey       string    // the same for equal orders, and "" for none
 	offsets, order *npu.Tensor
 	floatInput     bool // the scheme's activations do not go with these weights
 }
@@ -42,7 +42,9 @@ func (s *settings) findKept(g *npu.Graph, layers []layer, both bool) error {
 	if err != nil {
 		return err
 	}
-	found, sizes, suited := map[string]*affine.Stored{}, map[string]int{}, 0
+	found, sizes := map[string]*affine.Stored{}, map[string]int{}
+	// The scheme must name the width of some layer, since files mix widths, and its activations must go with most weights.
+	suited, margin := false, 0
 	all := distinctBy(survey(scratch), byKey)
 	for i, l := range all {
 		w, ok := affine.StoredBehind(l.weights.Value)
@@ -52,15 +54,16 @@ func (s *settings) findKept(g *npu.Graph, layers []layer, both bool) error {
 		size := w.Values.Shape().Len()
 		found[l.key] = new(w.ForProducts(l.weights.DType()))
 		switch sizes[cmp.Or(blocks.Name(w.Format), w.Values.DType().String())] += size; {
-		case l.embedding || i > 0 && i == len(all)-1: // A head is often wider than the rest, and in a small model larger too.
-		case s.scheme.suits(w):
-			suited += size
+		case i > 0 && i == len(all)-1: // A head is often wider than the rest.
+		case s.scheme.multiplies(w):
+			bits := weightBits[s.scheme]
+			suited, margin = suited || bits == w.Values.DType().Bits() || bits == blocks.Formats[w.Format].Bits, margin+size
 		default:
-			suited -= size
+			margin -= size
 		}
 	}
 	names := slices.SortedFunc(maps.Keys(sizes), func(a, b string) int { return cmp.Or(sizes[b]-sizes[a], strings.Compare(a, b)) })
-	asksForOthers := s.scheme != None && (both || s.plain || len(s.methods()) > 0 || s.hasGroup || s.evenGroups || s.perTensor || suited < 0)
+	asksForOthers := s.scheme != None && (both || s.plain || len(s.methods()) > 0 || s.hasGroup || s.evenGroups || s.perTensor || !suited || margin < 0)
 	if s.formats = strings.Join(names, " + "); len(found) == 0 || asksForOthers || s.sparsity != 0 {
 		return nil
 	}
@@ -69,12 +72,6 @@ func (s *settings) findKept(g *npu.Graph, layers []layer, both bool) error {
 		layers[i].kept = found[l.key]
 	}
 	return nil
-}
-
-// suits reports whether the scheme stands for weights like these.
-func (s Scheme) suits(w affine.Stored) bool {
-	bits := w.Values.DType().Bits()
-	return s.multiplies(w) && (weightBits[s] == bits || weightBits[s] == blocks.Formats[w.Format].Bits)
 }
 
 // multiplies reports whether the scheme's activations go with the weights.
@@ -100,9 +97,12 @@ func (s *settings) keep(w *weights, l layer) (done bool) {
 		return false
 	}
 	f := &form{elements: stored.Values.DType(), scaleType: stored.Scales.DType(), group: stored.Group}
-	f.kept = &kept{format: stored.Format, reordered: stored.Order != nil, floatInput: named && w.bits == 0 || !s.scheme.multiplies(*stored)}
+	f.kept = &kept{format: stored.Format, floatInput: named && w.bits == 0 || !s.scheme.multiplies(*stored)}
 	if stored.Offsets != nil {
 		f.kept.offsetType = stored.Offsets.DType()
+	}
+	if stored.Order != nil {
+		f.kept.orderKey = fingerprint(stored.Order, map[*npu.Value]string{})
 	}
 	w.bits, w.forms[bits] = bits, f
 	return true
@@ -137,7 +137,7 @@ func (w *weights) extraBytes(f *form) (bytes int) {
 	if f.kept == nil {
 		return 0
 	}
-	if f.kept.reordered {
+	if f.kept.orderKey != "" {
 		bytes = npu.I32.Bytes(w.orderShape().Len())
 	}
 	return bytes + f.kept.offsetType.Bytes(w.at.scaleShape(f.group).Len())
@@ -154,7 +154,7 @@ func (r *rewriter) declareKept(w *weights) affine.Stored {
 	if f.kept.offsetType != 0 {
 		stored.Offsets = r.constant(w.stored+"/offsets", f.kept.offsets, f.kept.offsetType, w.at.scaleShape(f.group)...)
 	}
-	if f.kept.reordered {
+	if f.kept.orderKey != "" {
 		stored.Order = r.constant(w.stored+"/order", f.kept.order, npu.I32, w.orderShape()...)
 	}
 	r.kept[f] = stored
@@ -167,6 +167,13 @@ func (r *rewriter) keptLayer(l layer, in []*npu.Value, w *weights) *npu.Value {
 		x = r.input(l, in[0], w, f)
 	}
 	stored := r.declareKept(w).Viewed(func(part *npu.Value) *npu.Value { return pickedAlike(in[1], part) })
+	if stored.Order != nil { // Layers that share an input were sorted by the same statistics, and so can share its gather.
+		u := use{operand{x.values, leftOfMatMul}, nil, f.kept.orderKey}
+		if _, ok := r.activations[u]; !ok {
+			r.activations[u] = quantized{values: stored.InOrder(asMatrix(x.values))}
+		}
+		x.values, stored.Order = r.activations[u].values, nil
+	}
 	return stored.Times(asMatrix(x.values), x.scales)
 }
 

@@ -60,7 +60,7 @@ func randomWeights(config []byte) npu.Feed {
 func encode(tensors npu.Feed) []byte {
 	header, body := object{}, []byte{}
 	for name, t := range tensors {
-		dtype := map[npu.DType]string{npu.BF16: "BF16", npu.I8: "I8"}[t.DType()]
+		dtype := map[npu.DType]string{npu.BF16: "BF16", npu.I8: "I8", npu.I32: "I32"}[t.DType()]
 		header[name] = object{"dtype": dtype, "shape": t.Shape(), "data_offsets": []int{len(body), len(body) + len(t.Bytes())}}
 		body = append(body, t.Bytes()...)
 	}

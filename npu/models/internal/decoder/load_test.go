@@ -128,6 +128,9 @@ func FuzzConfig(f *testing.F) {
 		f.Add(config)
 	}
 	f.Add(mixture)
+	for packing := range packedWidths {
+		f.Add(packedConfig("mixtral", packing))
+	}
 	f.Add(small("llama", `, "rope_scaling": {"type": "longrope", "short_factor": [1, 1, 1, 1], "long_factor": [1, 2, 3, 4]}`))
 	f.Fuzz(func(t *testing.T, data []byte) {
 		m, err := FromConfig("m", data)

@@ -2,6 +2,7 @@ package decoder
 
 import (
 	"cmp"
+	"crypto/sha256"
 	"fmt"
 	"math"
 	"slices"
@@ -99,6 +100,9 @@ func (m matrices) groupSize() int { return min(cmp.Or(m.packing.group, m.inputs)
 
 func (m matrices) groups() int { return layout.CeilDiv(m.inputs, m.groupSize()) }
 
+// sameInput gives one name to the layers that read one activation, whose statistics decide their order.
+var sameInput = strings.NewReplacer(".k_proj", ".q_proj", ".v_proj", ".q_proj", ".up_proj", ".gate_proj")
+
 // outline declares the parts of a model of shapes only.
 func (m matrices) outline() affine.Stored {
 	p := &m.packing
@@ -114,6 +118,7 @@ func (m matrices) outline() affine.Stored {
 		w.Offsets = part(".offsets", npu.F32, m.groups(), m.outputs)
 	}
 	if p.reordered && m.groups() > 1 {
+		m.module = sameInput.Replace(m.module)
 		w.Order = part(".order", npu.I32, m.inputs, 1)
 	}
 	return w
@@ -308,6 +313,8 @@ func (m matrices) order(ending string) *npu.Value {
 		if group == float64(i/size) {
 			continue
 		}
+		owner, _ := m.weights.derived.LoadOrStore(sha256.Sum256(t.Bytes()), m.module) // Equal orders are one constant.
+		m.module = owner.(string)
 		return m.derived(".order", t, npu.I32, []int{m.inputs, 1}, func() (*npu.Tensor, error) {
 			order := ref.ArgSort(t, 0).Float64s()
 			for i, input := range order {
