@@ -44,6 +44,7 @@ type compilation struct {
 	added []addedPass
 	// original holds the weights of a text.
 	original any
+	shared   *Shared
 
 	// pipeline has the user's passes among the compiler's, and pending is the part after the pass that is running.
 	pipeline, pending []pass
@@ -126,5 +127,6 @@ func newCompilation(d *devices.Device, opts []Option) (_ *compilation, err error
 	c.rewriting.Machine, c.rewriting.KeyBlock = c.target.Machine, tiler.KeyBlocks(&c.searcher, c.tiling)
 	c.rewriting.Cycles = tiler.Trials(&c.searcher, c.tiling)
 	c.rewriting.Pinned = func(sources []npu.Source) bool { return c.searcher.PinFor(sources) != nil }
+	c.shareTrials()
 	return c, nil
 }

@@ -46,6 +46,7 @@ var errNoDevice = errors.New("there is no device to time the model on; get one f
 func newDriver(m *models.LanguageModel, device *devices.Device, opts []Option) (*driver, error) {
 	d := &driver{settings: settings{ctx: context.Background()}, model: m, device: device}
 	lists.Configure(&d.settings, opts)
+	d.compilerOptions = append(slices.Clip(d.compilerOptions), compiler.Sharing(new(compiler.Shared)))
 	switch {
 	case m == nil:
 		return nil, errors.New("there is no language model; get one from models.LoadLanguageModel")

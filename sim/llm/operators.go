@@ -65,12 +65,12 @@ func (t *operatorTally) row(name, kind string) *operatorRow {
 	return r
 }
 
-// add counts so many steps of a profile, beside which other chips work alike.
+// add counts so many steps of a profile, beside which other chips work alike. Its energy is that of them all already.
 func (t *operatorTally) add(prefix string, p *sim.Profile, steps float64, beside int) {
 	for _, op := range p.Ops {
 		r, ms, times := t.row(prefix+op.Name, op.Type), steps*float64(op.Cycles)/p.ClockMHz/1e3, steps*float64(1+beside)
 		r.MS, r.boundMS[op.Bound] = r.MS+ms, r.boundMS[op.Bound]+ms
-		r.MACs, r.EnergyMJ = r.MACs+times*float64(op.MACs), r.EnergyMJ+times*op.EnergyMJ
+		r.MACs, r.EnergyMJ = r.MACs+times*float64(op.MACs), r.EnergyMJ+steps*op.EnergyMJ
 		r.GlobalBytes, r.DRAMBytes = r.GlobalBytes+times*float64(op.Bytes), r.DRAMBytes+times*float64(op.DRAMBytes)
 		if r.boundMS[op.Bound] >= r.boundMS[r.Bound] {
 			r.Bound = op.Bound
