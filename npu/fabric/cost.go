@@ -80,19 +80,19 @@ type wire struct {
 }
 
 func (n *Network) route(c collective) (p Cost) {
-	busy := map[wire]float64{}
+	busy, part := map[wire]float64{}, 1/float64(len(ways))
 	carry := func(w wire) {
-		busy[w] += 0.5 / w.over.Rate.PerCycle(n.clockMHz)
+		busy[w] += part / w.over.Rate.PerCycle(n.clockMHz)
 		p.Transfer = max(p.Transfer, busy[w])
 	}
 	holds := make([]bool, n.chips)
 	for from := c.first; from < c.first+c.span; from++ {
-		for _, secondHalf := range []bool{false, true} {
+		for _, by := range ways {
 			clear(holds)
 			for _, to := range c.receivers(from) {
 				latency := 0
 				for chip := from; chip != to; {
-					over, arrives := n.next(chip, to, secondHalf)
+					over, arrives := n.next(chip, to, by)
 					if !holds[arrives] {
 						if over.Topology == devices.Switched {
 							carry(wire{over, chip, -1})
@@ -100,7 +100,7 @@ func (n *Network) route(c collective) (p Cost) {
 						} else {
 							carry(wire{over, chip, arrives})
 						}
-						p.Bytes, p.PJ = p.Bytes+0.5/float64(c.span), p.PJ+0.5*over.PJPerByte/float64(c.span)
+						p.Bytes, p.PJ = p.Bytes+part/float64(c.span), p.PJ+part*over.PJPerByte/float64(c.span)
 					}
 					// A piece that is the same for all receivers comes to a chip once.
 					holds[arrives], chip, latency = c.name != "AllToAll", arrives, latency+over.Latency

@@ -66,15 +66,20 @@ func (a axis) hop(chip, place int, backwards bool) int {
 	return chip + (place-from)*a.stride
 }
 
+// way settles what is open about a route: the order of a level's dimensions, and the direction to the far side of a ring.
+type way struct{ innerFirst, backwards bool }
+
+// ways each take an equal part of every piece, so that all links are used.
+var ways = []way{{false, false}, {false, true}, {true, false}, {true, true}}
+
 // next returns the next hop from a chip towards another. Outer levels come first, so that a piece for many chips crosses them once.
-// Each piece goes in two halves, which take a level's dimensions in opposite orders, and so use more links.
-func (n *Network) next(chip, to int, secondHalf bool) (over *axis, arrives int) {
+func (n *Network) next(chip, to int, by way) (over *axis, arrives int) {
 	for i := range n.axes {
 		a := &n.axes[i]
 		if a.place(chip) == a.place(to) {
 			continue
 		}
-		if hop := a.hop(chip, a.place(to), secondHalf); hop < n.chips && (over == nil || over.Link != a.Link || !secondHalf) {
+		if hop := a.hop(chip, a.place(to), by.backwards); hop < n.chips && (over == nil || over.Link != a.Link || !by.innerFirst) {
 			over, arrives = a, hop
 		}
 	}
