@@ -34,7 +34,7 @@ type output struct {
 	*node
 }
 
-// node is a primitive, with what the graph would otherwise copy at each question.
+// node is an operator, with what the graph would otherwise copy at each question.
 type node struct {
 	*npu.Value
 	index    int
@@ -42,8 +42,8 @@ type node struct {
 	readers  []*node
 	attrs    npu.Attrs
 	all      box
-	// A constant is shapesOnly if any weight that it comes from is.
-	constant, shapesOnly bool
+	// shapesOnly says that a weight that it comes from is.
+	shapesOnly bool
 	// ends says that it is the last node of its source, and so that one's result.
 	ends bool
 	// layer is the latest that it depends on, or -1 if it does not depend on the tokens' embeddings: a mask, say, which any stage can make.
@@ -52,21 +52,20 @@ type node struct {
 
 // Prepare readies a step's graph for [Graph.Plan].
 func Prepare(step *npu.Graph) (*Graph, error) {
-	primitives, err := step.Primitives()
-	if err != nil {
+	if err := step.Err(); err != nil {
 		return nil, err
 	}
-	values := primitives.Nodes()
-	g, nodes, last := &Graph{original: primitives}, make(map[*npu.Value]*node, len(values)), map[string]*node{}
+	values := step.Nodes()
+	g, nodes, last := &Graph{original: step}, make(map[*npu.Value]*node, len(values)), map[string]*node{}
 	for i, v := range values {
-		n := &node{Value: v, index: i, attrs: v.Attrs(), all: whole(v.Shape()), constant: v.Op().Kind != npu.KindInput, layer: -1}
+		n := &node{Value: v, index: i, attrs: v.Attrs(), all: whole(v.Shape()), layer: -1}
 		n.shapesOnly = v.Op().Kind == npu.KindConst && v.Data() == nil
 		for _, in := range v.Inputs() {
 			operand := nodes[in]
 			n.operands, operand.readers = append(n.operands, operand), append(operand.readers, n)
-			n.constant, n.shapesOnly, n.layer = n.constant && operand.constant, n.shapesOnly || operand.shapesOnly, max(n.layer, operand.layer)
+			n.shapesOnly, n.layer = n.shapesOnly || operand.shapesOnly, max(n.layer, operand.layer)
 		}
-		if !n.constant && (n.layer >= 0 || n.is(embeddingType)) {
+		if !n.IsConstant() && (n.layer >= 0 || n.is(embeddingType)) {
 			n.layer = max(n.layer, layerOf(v.Source().Name))
 			last[v.Source().Name] = n
 		}
@@ -81,7 +80,7 @@ func Prepare(step *npu.Graph) (*Graph, error) {
 	if i := slices.IndexFunc(g.nodes, func(n *node) bool { return n.ends && n.is(expertsType) }); i >= 0 {
 		g.expertGroups = g.nodes[i].all[0].hi
 	}
-	for _, o := range primitives.Outputs() {
+	for _, o := range step.Outputs() {
 		g.outputs = append(g.outputs, output{o.Name, nodes[o.Value]})
 	}
 	return g, nil

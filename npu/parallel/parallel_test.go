@@ -32,6 +32,9 @@ func TestAPartIsMadeFromTheOperandsParts(t *testing.T) {
 	for seed := range 60 {
 		r := synth.Rand(seed)
 		step, feed := synth.Graph(r)
+		if seed%2 == 0 {
+			step = must(step.Primitives())
+		}
 		g := must(Prepare(step))
 		for _, n := range g.nodes {
 			g.original.Output(n.Name(), n.Value)

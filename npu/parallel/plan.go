@@ -2,9 +2,6 @@ package parallel
 
 import (
 	"fmt"
-	"slices"
-
-	"npulab/npu"
 )
 
 // Plan is a step under one split: where its chips exchange their shares.
@@ -82,51 +79,3 @@ func (p *Plan) share(size, place int) span {
 }
 
 func (p *Plan) stageOf(n *node) int { return n.layer * p.Pipeline / p.graph.layers }
-
-// AllReduce divides each block's second product along its inner axis, as Megatron-LM does, so that a block ends in one
-// all-reduce in place of two all-gathers. That moves fewer bytes for a long prompt, but rounds each chip's sum.
-func AllReduce() Option {
-	return func(p *Plan) {
-		shared := make([]bool, len(p.graph.nodes)) // chips have shares of these for nothing
-		for _, n := range p.graph.nodes {
-			follows := slices.ContainsFunc(n.operands, func(operand *node) bool { return shared[operand.index] })
-			switch kind := n.Op().Kind; {
-			case p.Tensor == 1:
-			case n.ends && len(n.all) == 2 && (n.is(activationType) || n.is(productType) && !n.byWeights()):
-				shared[n.index] = true
-			case !follows:
-			case kind == npu.KindDot && n.byWeights():
-				if n.operands[0].width()%(p.Tensor*max(n.Product().Group, 1)) == 0 {
-					p.splitSum(n)
-				}
-			case kind == npu.KindReduce && slices.Equal(n.attrs.Ints("axes"), []int{n.lastAxis()}):
-				if n.Op().AnyOrder && n.DType().IsFloat() && n.operands[0].width()%p.Tensor == 0 {
-					p.exchanges[n.index] = extreme
-				}
-			default:
-				shared[n.index] = !n.ends || !n.byWeights()
-			}
-		}
-	}
-}
-
-// splitSum follows a product through what is linear in it, so that the chips add its scaled and narrowed sums.
-func (p *Plan) splitSum(product *node) {
-	chain := []*node{product}
-	for n := product; len(n.readers) == 1 && n.readers[0].Source() == product.Source(); chain = append(chain, n) {
-		name := n.readers[0].Op().Name
-		if n = n.readers[0]; !n.DType().IsFloat() || name != "Cast" && name != "Mul" && name != "Reshape" || p.exchanges[n.index] != none {
-			break
-		}
-	}
-	last := chain[len(chain)-1]
-	if !last.DType().IsFloat() {
-		return
-	}
-	for _, n := range chain {
-		p.exchanges[n.index] = carry
-	}
-	if p.exchanges[product.index], p.exchanges[last.index] = partial, total; last == product {
-		p.exchanges[last.index] = onlySum
-	}
-}

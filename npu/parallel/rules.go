@@ -3,6 +3,7 @@ package parallel
 import (
 	"slices"
 
+	"npulab/internal/lists"
 	"npulab/npu"
 )
 
@@ -26,13 +27,16 @@ func (n *node) cut(want box) cut {
 	}
 	switch op, axis := n.Op(), n.attrs.Int("axis"); {
 	case op.Kind == npu.KindElementwise || op.Name == "Broadcast":
-		for i, operand := range n.operands {
-			c.needs[i] = want.broadcastFrom(operand.all)
-		}
-	case op.Kind == npu.KindReduce:
+		c.broadcast(n)
+	case op.Kind == npu.KindReduce || op.Name == "ReduceMean":
 		c.keepWhole(n, n.attrs.Ints("axes")...)
-	case op.Name == "Prune":
+	case op.Name == "Prune" || op.Name == "Softmax":
 		c.keepWhole(n, axis)
+	case op.Name == "RMSNorm" || op.Name == "LayerNorm":
+		c.made = want.with(n.lastAxis(), n.all[n.lastAxis()])
+		c.broadcast(n)
+	case op.Name == "DequantizeGroups":
+		c.dequantize(n)
 	case op.Name == "Pad":
 		var padded []int
 		for a, s := range n.all {
@@ -41,11 +45,12 @@ func (n *node) cut(want box) cut {
 			}
 		}
 		c.keepWhole(n, padded...)
-	case op.Kind == npu.KindDot:
-		rows, columns := len(want)-2, len(want)-1
+	case n.isProduct():
+		c.broadcast(n)
 		for i, operand := range n.operands {
-			summed := []int{columns, rows, rows, columns}[i] // of A, B, B's scales and A's
-			c.needs[i] = want.broadcastFrom(operand.all).with(summed, operand.all[summed])
+			if inner, ok := n.innerAxis(i); ok {
+				c.needs[i] = c.needs[i].with(inner, operand.all[inner])
+			}
 		}
 	case op.Kind == npu.KindConcat:
 		c.concat(n, axis)
@@ -75,10 +80,48 @@ func (n *node) cut(want box) cut {
 	return c
 }
 
+// innerAxes has, for each operand of a product, the axis that is summed over, from the end. A scale for each row has none.
+var innerAxes = map[string][]int{"Dot": {-1, -2, -2, -1}, "MatMul": {-1, -2}, "QMatMul": {-1, 0, -2, -2}}
+
+// isProduct reports whether the node multiplies matrices.
+func (n *node) isProduct() bool {
+	return innerAxes[n.Op().Name] != nil && !slices.ContainsFunc(lists.Indices(n.operands), func(i int) bool { return len(n.operands[i].all) < -innerAxes[n.Op().Name][i] })
+}
+
+func (n *node) innerAxis(operand int) (axis int, ok bool) {
+	fromEnd, in := innerAxes[n.Op().Name][operand], n.operands[operand]
+	if fromEnd == 0 && in.DType() == npu.E8M0 { // a scale for each block of a row
+		fromEnd = -1
+	}
+	return len(in.all) + fromEnd, fromEnd != 0
+}
+
+func (c *cut) broadcast(n *node) {
+	for i, operand := range n.operands {
+		c.needs[i] = c.made.broadcastFrom(operand.all)
+	}
+}
+
+// dequantize takes whole groups of rows, or all rows if they are stored out of order.
+func (c *cut) dequantize(n *node) {
+	rows, group := n.lastAxis()-1, n.attrs.Int("group")
+	s, ordered := c.made[rows], n.operands[len(n.operands)-1].DType() == npu.I32
+	if ordered || s.lo%group != 0 || s.hi%group != 0 {
+		c.made = c.made.with(rows, n.all[rows])
+	}
+	c.broadcast(n)
+	for i, operand := range n.operands {
+		if s := c.made[rows]; operand.all[rows] != n.all[rows] {
+			c.needs[i] = c.needs[i].with(rows, span{s.lo / group, (s.hi + group - 1) / group})
+		}
+	}
+}
+
 // keepWhole is the rule of an operator that mixes elements only along some axes.
 func (c *cut) keepWhole(n *node, axes ...int) {
 	c.needs[0] = c.made
 	for _, a := range axes {
+		a = (a + len(n.all)) % len(n.all)
 		c.made, c.needs[0] = c.made.with(a, n.all[a]), c.needs[0].with(a, n.operands[0].all[a])
 	}
 }

@@ -78,7 +78,7 @@ func (t *trace) make(n *node, p *piece) {
 	tensor, expert, last := t.place%t.Tensor, t.place/t.Tensor, n.lastAxis()
 	switch t.exchanges[n.index] {
 	case none:
-		if p.cut = n.cut(p.held); len(n.operands) == 0 || n.constant && !p.held.contains(p.made) {
+		if p.cut = n.cut(p.held); len(n.operands) == 0 || n.IsConstant() && n.Op().Kind == npu.KindTensor && !p.held.contains(p.made) {
 			p.cut = cut{made: p.held} // a chip stores no more of a weight than it needs
 		}
 		p.held = p.made
@@ -97,9 +97,8 @@ func (t *trace) make(n *node, p *piece) {
 		p.needs[0] = t.own(n.operands[0], p.needs[0])
 	case partial, onlySum:
 		p.held, p.cut = n.all, n.cut(n.all)
-		for i, need := range p.needs {
-			summed := []int{last, last - 1, last - 1, last}[i]
-			p.needs[i] = need.with(summed, t.share(need[summed].hi, tensor))
+		for i := range p.needs {
+			p.needs[i] = t.innerShare(n, i, tensor)
 		}
 	case carry, total:
 		p.held, p.cut = n.all, n.cut(n.all)

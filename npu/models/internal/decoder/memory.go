@@ -63,7 +63,8 @@ func (b *builder) spread(name string, x *npu.Value) *npu.Value {
 			}
 			b.hadamard = npu.Reshape(b.constant("hadamard", npu.F32, values), n, n)
 		}
-		return npu.Reshape(npu.Dot(npu.Reshape(wide(x), -1, n), b.hadamard, nil, 0), x.Shape()...)
+		byToken := npu.Reshape(wide(x), b.Batch*b.Tokens, -1, n) // heads keep an axis, along which chips can share them
+		return npu.Reshape(npu.MatMul(byToken, b.hadamard), x.Shape()...)
 	})
 }
 
