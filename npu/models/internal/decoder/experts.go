@@ -82,7 +82,7 @@ const blockOverhead = 32
 func (e experts) blocks(tokens, groups int, even bool) npu.Blocks {
 	each := e.count / groups
 	if even {
-		choices := layout.CeilDiv(tokens*e.active, groups)
+		choices := busiest(tokens*e.active, groups)
 		return npu.Blocks{Experts: e.count, Groups: groups, Count: min(choices, each), Rows: layout.CeilDiv(choices, each)}
 	}
 	// All choices may fall in one group, and each expert that has any may leave all but one row of its last block spare.
@@ -97,6 +97,21 @@ func (e experts) blocks(tokens, groups int, even bool) npu.Blocks {
 		}
 	}
 	return best
+}
+
+// busiest returns how many of n choices the busiest of some groups has on average, if each falls at random. The other groups' chips wait for that one.
+func busiest(n, groups int) int {
+	p, mean := 1/float64(groups), 0.0
+	if groups == 1 {
+		return n
+	}
+	logFactorial := func(k int) float64 { x, _ := math.Lgamma(float64(k + 1)); return x }
+	// The groups' counts are taken as independent binomials.
+	for k, atMost := 0, 0.0; k < n && atMost < 1-1e-9; k++ {
+		atMost += math.Exp(logFactorial(n) - logFactorial(k) - logFactorial(n-k) + float64(k)*math.Log(p) + float64(n-k)*math.Log1p(-p))
+		mean += 1 - math.Pow(atMost, float64(groups))
+	}
+	return max(int(math.Round(mean)), layout.CeilDiv(n, groups))
 }
 
 // mixture takes each row of x through the experts that the router chooses for it.

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"math"
 	"math/bits"
+	"slices"
 
 	"npulab/npu"
 	"npulab/npu/precision"
@@ -63,8 +64,8 @@ func (b *builder) spread(name string, x *npu.Value) *npu.Value {
 			}
 			b.hadamard = npu.Reshape(b.constant("hadamard", npu.F32, values), n, n)
 		}
-		byToken := npu.Reshape(wide(x), b.Batch*b.Tokens, -1, n) // heads keep an axis, along which chips can share them
-		return npu.Reshape(npu.MatMul(byToken, b.hadamard), x.Shape()...)
+		shape := x.Shape() // heads keep their axis, along which chips can share them
+		return npu.Reshape(npu.MatMul(npu.Reshape(wide(x), slices.Concat(shape[:max(len(shape)-1, 0)], []int{-1, n})...), b.hadamard), shape...)
 	})
 }
 
