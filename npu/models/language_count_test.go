@@ -23,16 +23,26 @@ func parameters(t *testing.T, path string, tokens int) (n int64) {
 }
 
 // The file has the sizes from each model's config.json. language_peer.py holds its counts to those of transformers.
-func TestPublishedConfigsGiveThePublishedParameterCounts(t *testing.T) {
-	var published map[string]struct {
-		Parameters int64
-		Buffers    int64 // stored, but not learned by gradient, as is the bias of DeepSeek's routers
-		Config     json.RawMessage
-	}
+func publishedModels(t *testing.T) (published map[string]publishedModel) {
 	orFatal(0, json.Unmarshal(orFatal(os.ReadFile("testdata/published_configs.json"))(t), &published))(t)
-	for name, p := range published {
-		paths := []string{filepath.Join(t.TempDir(), "config.json")}
-		orFatal(0, os.WriteFile(paths[0], p.Config, 0o600))(t)
+	return published
+}
+
+type publishedModel struct {
+	Parameters int64
+	Buffers    int64 // stored, but not learned by gradient, as is the bias of DeepSeek's routers
+	Config     json.RawMessage
+}
+
+func (p publishedModel) file(t *testing.T) string {
+	path := filepath.Join(t.TempDir(), "config.json")
+	orFatal(0, os.WriteFile(path, p.Config, 0o600))(t)
+	return path
+}
+
+func TestPublishedConfigsGiveThePublishedParameterCounts(t *testing.T) {
+	for name, p := range publishedModels(t) {
+		paths := []string{p.file(t)}
 		if strings.HasPrefix(name, "zoo:") {
 			paths = append(paths, name)
 		}

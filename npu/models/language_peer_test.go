@@ -62,6 +62,7 @@ func (c languageCase) check(t *testing.T, want npu.Feed) {
 	}
 	if c.DType != 0 && c.Text == "" && c.Name != "llama-dynamic" { // whose keys turn by the length at which they were cached
 		checkSteps(t, m, ids, want["logits"])
+		checkOnChips(t, m, ids)
 	}
 	made := orFatal(models.Generate(m, ids, 8))(t)
 	if !slices.Equal(made, wantMade) {
