@@ -85,7 +85,7 @@ func TestFaultsNameTheirLine(t *testing.T) {
 func TestWholeFileFaults(t *testing.T) {
 	for text, want := range map[string]string{
 		"":                             "is empty",
-		"format_version: 6\nflux: 1":   "upgrade npulab",
+		"format_version: 7\nflux: 1":   "upgrade npulab",
 		"groups: &g {a: {groups: *g}}": "aliases expand",
 		"name: a\n---\nname: b":        "second YAML document",
 		"- 1":                          "expected keys",

@@ -32,7 +32,7 @@ func TestVersion1GetsWhatItImplied(t *testing.T) {
 }
 
 func TestRoutesThatPickNeedVersion5(t *testing.T) {
-	old := strings.Replace(source(t, "ascend-a2"), "format_version: 5", "format_version: 4", 1)
+	old := strings.Replace(source(t, "ascend-a2"), "format_version: 6", "format_version: 4", 1)
 	for key, text := range map[string]string{"atomic": old, "index_cycles": strings.ReplaceAll(old, ", atomic: [i8, i16, i32, f16, bf16, f32]", "")} {
 		if _, err := Parse("my.yaml", []byte(text)); err == nil || !strings.Contains(err.Error(), key+": needs `format_version: 5`") {
 			t.Errorf("%s: error = %v", key, err)

@@ -63,7 +63,7 @@ func TestAnExpectedErrorLapsesWithItsClaim(t *testing.T) {
 		{"error_percent: 0", "error_percent: 13", "error_90_percent: must be at least"},
 		{"  error_percent: 0\n", "", "error_percent: is missing"},
 		{"summary: 20 products", `summary: ""`, "summary: is missing"},
-		{"format_version: 5", "format_version: 3", "needs `format_version: 4`"},
+		{"format_version: 6", "format_version: 3", "needs `format_version: 4`"},
 	} {
 		if _, err := Parse("mine.yaml", []byte(strings.Replace(d.String(), c.old, c.faulty, 1))); err == nil || !strings.Contains(err.Error(), c.want) {
 			t.Errorf("%q: error = %v, want %q", c.faulty, err, c.want)

@@ -66,7 +66,7 @@ func TestTwoChipsHalveEveryPublishedModelsWork(t *testing.T) {
 		m := orFatal(models.LoadLanguageModel(p.file(t)))(t)
 		step := models.Step{Batch: 2, Tokens: 1, Past: 1000, CacheType: npu.I4}
 		chip := orFatal(new(parallel.Builder).Build(t.Context(), planOf(t, m, step, parallel.Split{Tensor: 2}), 0))(t)[0]
-		if share := macs(chip.Graph) / macs(orFatal(m.Graph(step))(t)); share < 0.5 || share > 0.53 {
+		if share := macs(chip.Graph) / macs(orFatal(m.Graph(step))(t)); share < 0.5 || share > 0.52 {
 			t.Errorf("%s: the first chip has %.3f of the MACs", name, share)
 		}
 	}

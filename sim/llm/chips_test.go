@@ -3,6 +3,7 @@ package llm
 import (
 	"fmt"
 	"math"
+	"path/filepath"
 	"slices"
 	"strings"
 	"testing"
@@ -148,5 +149,52 @@ func TestBadSplitsAreRefused(t *testing.T) {
 	}
 	if _, err := Time(m, pccx(), 4, 1, Chips(2)); err == nil || !strings.Contains(err.Error(), "state its links") {
 		t.Errorf("with no links, the error is %v", err)
+	}
+}
+
+func TestAModelThatDoesNotFitSaysHowManyChipsWould(t *testing.T) {
+	m, board := must(models.LoadLanguageModel(lmtest.Mixtral(t))), linked("systolic")
+	board.Memories[board.GlobalMemory].Size = devices.Size(must(Time(m, board, 4, 1)).WeightBytes * 3 / 10)
+	needed := must(Time(m, board, 4, 1)).ChipsNeeded
+	if fewer, enough := must(Time(m, board, 4, 1, Chips(needed-1))), must(Time(m, board, 4, 1, Chips(needed))); needed != 4 || fewer.Fits || !enough.Fits || enough.ChipsNeeded != 0 {
+		t.Errorf("it needs %d chips; one fewer fit: %v, and as many: %v", needed, fewer.Fits, enough.Fits)
+	}
+}
+
+func TestTheChosenSplitIsTheFastest(t *testing.T) {
+	m, chosen := must(models.LoadLanguageModel(lmtest.Mixtral(t))), map[parallel.Split]bool{}
+	for _, latency := range []int{10, 100_000} {
+		board := linked("systolic")
+		board.Links[0].Latency = latency
+		best := must(Time(m, board, 1, 1, Chips(2)))
+		for _, s := range parallel.Splits(2) {
+			if r := must(Time(m, board, 1, 1, Parallel(s))); r.Decode.MS < best.Decode.MS {
+				t.Errorf("with a latency of %d, %v takes %g ms, and the chosen %v %g", latency, s, r.Decode.MS, best.Split, best.Decode.MS)
+			}
+		}
+		chosen[best.Split] = true
+	}
+	if len(chosen) != 2 {
+		t.Errorf("the links make no difference to the choice: %v", chosen)
+	}
+}
+
+func TestAPipelinesProfileAddsUp(t *testing.T) {
+	board := linked("ascend-a2")
+	p := must(Time(tinyLlama(t), board, 4, 1, split("tp=2,pp=2"))).Decode.Profile
+	path := filepath.Join(t.TempDir(), "step.json")
+	if err := p.Save(path); err != nil {
+		t.Fatal(err)
+	}
+	loaded := must(sim.LoadProfile(path)) // which checks that the cycles, the bound and the timeline agree
+	static, ofOps := 0.0, 0.0
+	for _, part := range loaded.Energy {
+		static += part.StaticMJ
+	}
+	for _, op := range loaded.Ops {
+		ofOps += op.EnergyMJ
+	}
+	if want := 4 * board.StaticWatts * p.LatencyMS; math.Abs(static/want-1) > 1e-9 || math.Abs(ofOps/p.EnergyMJ-1) > 1e-9 || loaded.Chips != 4 || loaded.Bound == nil {
+		t.Errorf("%d chips take %g mJ at rest, want %g; their operators take %g of %g", loaded.Chips, static, want, ofOps, p.EnergyMJ)
 	}
 }

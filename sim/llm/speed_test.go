@@ -11,6 +11,7 @@ import (
 	"testing"
 	"time"
 
+	"npulab/npu/devices"
 	"npulab/npu/models"
 	"npulab/npu/quant"
 	"npulab/test/testenv"
@@ -22,6 +23,16 @@ func BenchmarkTime(b *testing.B) {
 			b.ReportAllocs()
 			for b.Loop() {
 				must(Time(must(models.LoadLanguageModel("zoo:"+name)), pccx(), 2048, 256, Quantize(quant.W4A8)))
+			}
+		})
+	}
+}
+
+func BenchmarkTimeOnChips(b *testing.B) {
+	for name, chips := range map[string]int{"llama3-70b": 8, "deepseek-v3": 32} {
+		b.Run(name, func(b *testing.B) {
+			for b.Loop() {
+				must(Time(must(models.LoadLanguageModel("zoo:"+name)), must(devices.Get("ascend-a2")), 128, 32, Chips(chips)))
 			}
 		})
 	}

@@ -50,3 +50,11 @@ func TestLlama3DecodesNearItsBandwidthBoundOnAscend(t *testing.T) {
 		}
 	}
 }
+
+func TestLlama70BDecodesNearEightChipsBandwidthBound(t *testing.T) {
+	const bound = 2 * 69_503_025_152 / (8 * ascendBytes) // the weights that a token reads, in 16 bits
+	r := must(Time(must(models.LoadLanguageModel("zoo:llama3-70b")), must(devices.Get("ascend-a2")), 1, 1, Chips(8)))
+	if t.Logf("%v: %.2f ms, %.1f%% of the bound", r.Split, r.Decode.MS, 100*bound/r.Decode.MS); bound/r.Decode.MS < 0.6 || bound > r.Decode.MS || !r.Fits {
+		t.Errorf("%v: a token takes %.2f ms, and the bound is %.2f; fits: %v", r.Split, r.Decode.MS, bound, r.Fits)
+	}
+}

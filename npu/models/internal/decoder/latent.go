@@ -115,7 +115,7 @@ func (s latentStep) absorbed() *npu.Value {
 	mixed := s.rounded(s.spread(s.name+".mix", s.attend(s.name, q, keyValues{1, s.cached, values}, s.layer))) // spreading undoes itself
 	mixed = npu.Transpose(npu.Reshape(mixed, s.Batch, s.heads, s.Tokens, l.rank), 1, 0, 2, 3)
 	y := s.byHead(".v_up_proj", npu.Reshape(mixed, s.heads, rows, l.rank), s.toValues)
-	return npu.Reshape(npu.Transpose(y, 1, 0, 2), rows, -1)
+	return s.rowForEachToken(s.name, npu.Transpose(npu.Reshape(y, s.heads, 1, s.Batch, s.Tokens, l.value), 2, 1, 0, 3, 4))
 }
 
 // expanded makes each head's keys and values, and attends as other models do.
