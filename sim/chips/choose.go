@@ -24,42 +24,71 @@ func held(m *machine.Machine) func(npu.DType) npu.DType {
 // candidate is a split, with what can be told from its graphs.
 type candidate struct {
 	split parallel.Split
-	// cycles are each stage's lower bound, with its launch and its collectives.
+	plan  *parallel.Plan
+	// cycles are each stage's lower bound, with its launch and its collectives, until it is timed.
 	cycles float64
 	// over is the bytes by which the fullest chip's weights and inputs exceed its memory.
-	over int64
-	err  error
+	over  int64
+	nodes int
+	err   error
 }
 
+func compareCandidates(a, b *candidate) int {
+	return cmp.Or(cmp.Compare(a.over, b.over), cmp.Compare(a.cycles, b.cycles))
+}
+
+// mostTimedNodes bounds the graphs that a choice compiles. Only a small model's fit, and its time is the furthest from its bound.
+const mostTimedNodes = 6000
+
 // Choose returns the split under which a step is fastest, of those whose weights and KV cache fit, or else the one that comes nearest to fitting.
-// It compiles none, but goes by each one's lower bound and collectives. Splits for which plan fails are passed over; it is called from several goroutines.
+// It goes by each one's lower bound and collectives. Splits for which plan fails are passed over; it is called from several goroutines.
 func (s *System) Choose(ctx context.Context, plan func(parallel.Split) (*parallel.Plan, error)) (parallel.Split, error) {
-	var all []*candidate
-	for _, split := range parallel.Splits(max(s.device.Chips, 1)) {
-		all = append(all, &candidate{split: split})
+	ranked, err := s.rank(ctx, plan)
+	if err != nil {
+		return parallel.Split{}, err
 	}
-	var best *candidate
-	for len(all) > 0 {
-		stages := all[0].split.Pipeline
-		next := slices.IndexFunc(all, func(c *candidate) bool { return c.split.Pipeline > stages })
-		if next < 0 {
-			next = len(all)
-		}
-		round, was := all[:next], best
-		if err := each(ctx, round, func(c *candidate) error { c.err = s.estimate(ctx, c, plan); return nil }); err != nil {
-			return parallel.Split{}, err
-		}
-		for _, c := range round {
-			if best == nil || c.err == nil && (best.err != nil || cmp.Or(cmp.Compare(c.over, best.over), cmp.Compare(c.cycles, best.cycles)) < 0) {
-				best = c
+	rivals := ranked[:min(len(ranked), mostTimedNodes/ranked[0].nodes)]
+	if rivals = slices.DeleteFunc(slices.Clone(rivals), func(c *candidate) bool { return c.over > 0 }); len(rivals) < 2 {
+		return ranked[0].split, nil
+	}
+	timer := &System{device: s.device, builder: parallel.Builder{ShapesOnly: true, Carried: s.builder.Carried}, options: s.options}
+	err = each(ctx, rivals, func(c *candidate) error {
+		step, err := timer.Compile(ctx, c.plan)
+		if err == nil {
+			c.cycles = float64(step.Profile.TotalCycles)
+			for _, m := range step.Profile.Memories {
+				c.over = max(c.over, m.PeakBytes-m.CapacityBytes)
 			}
 		}
+		return err
+	})
+	return slices.MinFunc(rivals, compareCandidates).split, err
+}
+
+// rank returns the splits that are worth a look, the likeliest first. There is at least one.
+func (s *System) rank(ctx context.Context, plan func(parallel.Split) (*parallel.Plan, error)) (ranked []*candidate, err error) {
+	var fault error
+	for splits := parallel.Splits(max(s.device.Chips, 1)); len(splits) > 0; {
+		var round []*candidate // those with so many stages
+		for stages := splits[0].Pipeline; len(splits) > 0 && splits[0].Pipeline == stages; splits = splits[1:] {
+			round = append(round, &candidate{split: splits[0]})
+		}
+		if err := each(ctx, round, func(c *candidate) error { c.err = s.estimate(ctx, c, plan); return nil }); err != nil {
+			return nil, err
+		}
+		fault = cmp.Or(fault, round[0].err)
+		round = slices.DeleteFunc(round, func(c *candidate) bool { return c.err != nil })
+		ranked = append(ranked, round...)
+		slices.SortStableFunc(ranked, compareCandidates)
 		// More stages need fewer collectives, but leave more chips idle. Once that has cost more than it saved, it will go on to.
-		if all = all[next:]; best == was && best.err == nil && best.over == 0 && slices.ContainsFunc(round, func(c *candidate) bool { return c.err == nil }) {
+		if len(round) > 0 && ranked[0].over == 0 && !slices.Contains(round, ranked[0]) {
 			break
 		}
 	}
-	return best.split, best.err
+	if len(ranked) == 0 {
+		return nil, fault
+	}
+	return ranked, nil
 }
 
 func (s *System) estimate(ctx context.Context, c *candidate, plan func(parallel.Split) (*parallel.Plan, error)) error {
@@ -75,7 +104,9 @@ func (s *System) estimate(ctx context.Context, c *candidate, plan func(parallel.
 	if err != nil {
 		return err
 	}
+	c.plan = p
 	for _, chip := range stages {
+		c.nodes += len(chip.Graph.Nodes())
 		limits, err := bound.Of(ctx, chip.Graph, m)
 		if err != nil {
 			return err

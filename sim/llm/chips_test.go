@@ -162,12 +162,12 @@ func TestAModelThatDoesNotFitSaysHowManyChipsWould(t *testing.T) {
 }
 
 func TestTheChosenSplitIsTheFastest(t *testing.T) {
-	m, chosen := must(models.LoadLanguageModel(lmtest.Mixtral(t))), map[parallel.Split]bool{}
+	m, chosen := tinyLlama(t), map[parallel.Split]bool{}
 	for _, latency := range []int{10, 100_000} {
 		board := linked("systolic")
 		board.Links[0].Latency = latency
 		best := must(Time(m, board, 1, 1, Chips(2)))
-		for _, s := range parallel.Splits(2) {
+		for _, s := range []parallel.Split{{Tensor: 2}, {Pipeline: 2}} {
 			if r := must(Time(m, board, 1, 1, Parallel(s))); r.Decode.MS < best.Decode.MS {
 				t.Errorf("with a latency of %d, %v takes %g ms, and the chosen %v %g", latency, s, r.Decode.MS, best.Split, best.Decode.MS)
 			}

@@ -12,6 +12,7 @@ import (
 	npulab_npu_models_npy_ "npulab/npu/models/npy"
 	npulab_npu_models_onnx_ "npulab/npu/models/onnx"
 	npulab_npu_models_tokenizer_ "npulab/npu/models/tokenizer"
+	npulab_npu_parallel_ "npulab/npu/parallel"
 	npulab_npu_program_ "npulab/npu/program"
 	npulab_npu_quant_ "npulab/npu/quant"
 	npulab_npu_ref_ "npulab/npu/ref"
@@ -21,6 +22,7 @@ import (
 	npulab_npu_triton_ "npulab/npu/triton"
 	npulab_sim_ "npulab/sim"
 	npulab_sim_calibrate_ "npulab/sim/calibrate"
+	npulab_sim_chips_ "npulab/sim/chips"
 	npulab_sim_llm_ "npulab/sim/llm"
 	npulab_sim_scalesim_ "npulab/sim/scalesim"
 	npulab_sim_sweep_ "npulab/sim/sweep"
@@ -38,6 +40,7 @@ var project = map[string][]symbol{
 		{"Attrs", (*npulab_npu_.Attrs)(nil)},
 		{"Author", (*npulab_npu_.Author)(nil)},
 		{"AveragePool", npulab_npu_.AveragePool},
+		{"Blocks", (*npulab_npu_.Blocks)(nil)},
 		{"Broadcast", npulab_npu_.Broadcast},
 		{"Cast", npulab_npu_.Cast},
 		{"Class", (*npulab_npu_.Class)(nil)},
@@ -57,6 +60,7 @@ var project = map[string][]symbol{
 		{"Equal", npulab_npu_.Equal},
 		{"Erf", npulab_npu_.Erf},
 		{"Exp", npulab_npu_.Exp},
+		{"Experts", npulab_npu_.Experts},
 		{"Factor", (*npulab_npu_.Factor)(nil)},
 		{"Feed", (*npulab_npu_.Feed)(nil)},
 		{"FixedPoint", npulab_npu_.FixedPoint},
@@ -102,6 +106,8 @@ var project = map[string][]symbol{
 		{"Pad", npulab_npu_.Pad},
 		{"ParseDType", npulab_npu_.ParseDType},
 		{"ParseSparsity", npulab_npu_.ParseSparsity},
+		{"Peers", (*npulab_npu_.Peers)(nil)},
+		{"Picks", npulab_npu_.Picks},
 		{"Pow", npulab_npu_.Pow},
 		{"Product", (*npulab_npu_.Product)(nil)},
 		{"ProductSetting", (*npulab_npu_.ProductSetting)(nil)},
@@ -134,6 +140,7 @@ var project = map[string][]symbol{
 		{"Sin", npulab_npu_.Sin},
 		{"Slice", npulab_npu_.Slice},
 		{"Softmax", npulab_npu_.Softmax},
+		{"SortChoices", npulab_npu_.SortChoices},
 		{"Source", (*npulab_npu_.Source)(nil)},
 		{"Sparsity", (*npulab_npu_.Sparsity)(nil)},
 		{"Sqrt", npulab_npu_.Sqrt},
@@ -148,6 +155,7 @@ var project = map[string][]symbol{
 		{"Value", (*npulab_npu_.Value)(nil)},
 		{"Where", npulab_npu_.Where},
 		{"Window", (*npulab_npu_.Window)(nil)},
+		{"WithPeers", npulab_npu_.WithPeers},
 		{"Word", (*npulab_npu_.Word)(nil)},
 		{"Work", (*npulab_npu_.Work)(nil)},
 		{"Zeros", npulab_npu_.Zeros},
@@ -224,6 +232,7 @@ var project = map[string][]symbol{
 		{"Host", (*npulab_npu_devices_.Host)(nil)},
 		{"KernelRates", (*npulab_npu_devices_.KernelRates)(nil)},
 		{"Lifetime", (*npulab_npu_devices_.Lifetime)(nil)},
+		{"Link", (*npulab_npu_devices_.Link)(nil)},
 		{"Matrix", (*npulab_npu_devices_.Matrix)(nil)},
 		{"MatrixType", (*npulab_npu_devices_.MatrixType)(nil)},
 		{"Memory", (*npulab_npu_devices_.Memory)(nil)},
@@ -239,6 +248,7 @@ var project = map[string][]symbol{
 		{"Schedule", (*npulab_npu_devices_.Schedule)(nil)},
 		{"Size", (*npulab_npu_devices_.Size)(nil)},
 		{"Source", npulab_npu_devices_.Source},
+		{"Topology", (*npulab_npu_devices_.Topology)(nil)},
 		{"Unit", (*npulab_npu_devices_.Unit)(nil)},
 		{"Validation", (*npulab_npu_devices_.Validation)(nil)},
 		{"Vector", (*npulab_npu_devices_.Vector)(nil)},
@@ -267,12 +277,14 @@ var project = map[string][]symbol{
 		{"CarriersOf", npulab_npu_models_.CarriersOf},
 		{"DType", npulab_npu_models_.DType},
 		{"Download", npulab_npu_models_.Download},
+		{"ErrNoChatTemplate", &npulab_npu_models_.ErrNoChatTemplate},
 		{"ForText", npulab_npu_models_.ForText},
 		{"Generate", npulab_npu_models_.Generate},
 		{"LanguageModel", (*npulab_npu_models_.LanguageModel)(nil)},
 		{"Load", npulab_npu_models_.Load},
 		{"LoadLanguageModel", npulab_npu_models_.LoadLanguageModel},
 		{"Logits", npulab_npu_models_.Logits},
+		{"Message", (*npulab_npu_models_.Message)(nil)},
 		{"Option", (*npulab_npu_models_.Option)(nil)},
 		{"Outputs", npulab_npu_models_.Outputs},
 		{"ReadArrays", npulab_npu_models_.ReadArrays},
@@ -300,6 +312,20 @@ var project = map[string][]symbol{
 		{"New", npulab_npu_models_tokenizer_.New},
 		{"Tokenizer", (*npulab_npu_models_tokenizer_.Tokenizer)(nil)},
 		{"Vocabulary", (*npulab_npu_models_tokenizer_.Vocabulary)(nil)},
+	},
+	"npulab/npu/parallel": {
+		{"AllReduce", npulab_npu_parallel_.AllReduce},
+		{"Builder", (*npulab_npu_parallel_.Builder)(nil)},
+		{"Chip", (*npulab_npu_parallel_.Chip)(nil)},
+		{"Graph", (*npulab_npu_parallel_.Graph)(nil)},
+		{"Join", npulab_npu_parallel_.Join},
+		{"Option", (*npulab_npu_parallel_.Option)(nil)},
+		{"ParseSplit", npulab_npu_parallel_.ParseSplit},
+		{"Part", (*npulab_npu_parallel_.Part)(nil)},
+		{"Plan", (*npulab_npu_parallel_.Plan)(nil)},
+		{"Prepare", npulab_npu_parallel_.Prepare},
+		{"Split", (*npulab_npu_parallel_.Split)(nil)},
+		{"Splits", npulab_npu_parallel_.Splits},
 	},
 	"npulab/npu/program": {
 		{"Artifact", (*npulab_npu_program_.Artifact)(nil)},
@@ -361,6 +387,7 @@ var project = map[string][]symbol{
 		{"Sensitivity", npulab_npu_quant_.Sensitivity},
 		{"SmoothQuant", npulab_npu_quant_.SmoothQuant},
 		{"Sparse", npulab_npu_quant_.Sparse},
+		{"SparsityOf", npulab_npu_quant_.SparsityOf},
 		{"WithContext", npulab_npu_quant_.WithContext},
 		{"ZeroPoints", npulab_npu_quant_.ZeroPoints},
 	},
@@ -570,6 +597,8 @@ var project = map[string][]symbol{
 	"npulab/sim": {
 		{"AllowOverflow", npulab_sim_.AllowOverflow},
 		{"Bound", (*npulab_sim_.Bound)(nil)},
+		{"Chain", npulab_sim_.Chain},
+		{"ChainReasons", npulab_sim_.ChainReasons},
 		{"Change", (*npulab_sim_.Change)(nil)},
 		{"Debug", npulab_sim_.Debug},
 		{"Debugger", (*npulab_sim_.Debugger)(nil)},
@@ -581,6 +610,7 @@ var project = map[string][]symbol{
 		{"ExpectedError", (*npulab_sim_.ExpectedError)(nil)},
 		{"Footprint", (*npulab_sim_.Footprint)(nil)},
 		{"Gap", (*npulab_sim_.Gap)(nil)},
+		{"JustCompiled", npulab_sim_.JustCompiled},
 		{"LineCycles", (*npulab_sim_.LineCycles)(nil)},
 		{"LoadProfile", npulab_sim_.LoadProfile},
 		{"MeasuredRange", npulab_sim_.MeasuredRange},
@@ -622,17 +652,31 @@ var project = map[string][]symbol{
 		{"WithContext", npulab_sim_calibrate_.WithContext},
 		{"Workload", npulab_sim_calibrate_.Workload},
 	},
+	"npulab/sim/chips": {
+		{"Backend", (*npulab_sim_chips_.Backend)(nil)},
+		{"Chip", (*npulab_sim_chips_.Chip)(nil)},
+		{"New", npulab_sim_chips_.New},
+		{"Step", (*npulab_sim_chips_.Step)(nil)},
+		{"System", (*npulab_sim_chips_.System)(nil)},
+	},
 	"npulab/sim/llm": {
+		{"AllReduce", npulab_sim_llm_.AllReduce},
 		{"AllowOverflow", npulab_sim_llm_.AllowOverflow},
 		{"Batch", npulab_sim_llm_.Batch},
+		{"Batches", (*npulab_sim_llm_.Batches)(nil)},
 		{"Calibration", npulab_sim_llm_.Calibration},
+		{"Chips", npulab_sim_llm_.Chips},
 		{"CompileWith", npulab_sim_llm_.CompileWith},
 		{"Curve", (*npulab_sim_llm_.Curve)(nil)},
 		{"DecodeStep", npulab_sim_llm_.DecodeStep},
 		{"Generate", npulab_sim_llm_.Generate},
+		{"Identify", npulab_sim_llm_.Identify},
+		{"Identity", (*npulab_sim_llm_.Identity)(nil)},
 		{"KVCache", npulab_sim_llm_.KVCache},
 		{"OnCPURef", npulab_sim_llm_.OnCPURef},
+		{"Operator", (*npulab_sim_llm_.Operator)(nil)},
 		{"Option", (*npulab_sim_llm_.Option)(nil)},
+		{"Parallel", npulab_sim_llm_.Parallel},
 		{"Perplexity", npulab_sim_llm_.Perplexity},
 		{"Phase", (*npulab_sim_llm_.Phase)(nil)},
 		{"Plan", npulab_sim_llm_.Plan},
@@ -649,6 +693,8 @@ var project = map[string][]symbol{
 		{"Sweep", npulab_sim_llm_.Sweep},
 		{"TextWindows", npulab_sim_llm_.TextWindows},
 		{"Time", npulab_sim_llm_.Time},
+		{"TimeBatches", npulab_sim_llm_.TimeBatches},
+		{"Why", npulab_sim_llm_.Why},
 		{"Window", npulab_sim_llm_.Window},
 		{"WithContext", npulab_sim_llm_.WithContext},
 	},
@@ -687,9 +733,13 @@ var project = map[string][]symbol{
 		{"Results", (*npulab_sim_sweep_.Results)(nil)},
 		{"Row", (*npulab_sim_sweep_.Row)(nil)},
 		{"Run", npulab_sim_sweep_.Run},
+		{"RunLanguageModel", npulab_sim_sweep_.RunLanguageModel},
 		{"Shard", npulab_sim_sweep_.Shard},
 		{"Space", (*npulab_sim_sweep_.Space)(nil)},
+		{"TimeWith", npulab_sim_sweep_.TimeWith},
+		{"Tokens", (*npulab_sim_sweep_.Tokens)(nil)},
 		{"WithContext", npulab_sim_sweep_.WithContext},
+		{"Workload", (*npulab_sim_sweep_.Workload)(nil)},
 	},
 	"npulab/sim/vectors": {
 		{"AllowOverflow", npulab_sim_vectors_.AllowOverflow},
@@ -716,6 +766,7 @@ var project = map[string][]symbol{
 	"npulab/viz": {
 		{"Accuracy", npulab_viz_.Accuracy},
 		{"Bars", npulab_viz_.Bars},
+		{"Batches", npulab_viz_.Batches},
 		{"Graph", npulab_viz_.Graph},
 		{"Histogram", npulab_viz_.Histogram},
 		{"Latencies", npulab_viz_.Latencies},
