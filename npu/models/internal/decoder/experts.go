@@ -1,6 +1,7 @@
 package decoder
 
 import (
+	"fmt"
 	"math"
 	"slices"
 
@@ -211,10 +212,15 @@ func (b *builder) route(i int, x *npu.Value) (choices, weights *npu.Value) {
 		if e.activeSets < e.sets {
 			merits = b.withinBestSets(merits)
 		}
-		chosen := npu.Equal(npu.Reshape(b.ranks(merits), -1, 1, e.count), npu.Reshape(b.numbers(e.active), e.active, 1))
-		choices = npu.Reshape(npu.ReduceMax(npu.Where(chosen, b.numbers(e.count), b.g.Scalar(npu.I32, 0)), 2), -1, e.active)
-		weights := npu.ReduceSum(npu.Where(chosen, npu.Reshape(scores, -1, 1, e.count), b.g.Scalar(npu.F32, 0)), 2)
-		if weights = npu.Reshape(weights, -1, e.active); e.normalized {
+		ranks := npu.Reshape(b.ranks(merits), -1, 1, e.count)
+		// Each reduction has a comparison of its own, with which it shares a kernel.
+		inOrder := func(reduce func(*npu.Value, ...int) *npu.Value, x *npu.Value) *npu.Value {
+			chosen := npu.Equal(ranks, b.numbers(e.active, 1))
+			return npu.Reshape(reduce(npu.Where(chosen, x, b.zero(x.DType())), 2), -1, e.active)
+		}
+		choices = inOrder(npu.ReduceMax, b.numbers(e.count)) // an expert even if scores of NaN share a rank
+		weights := inOrder(npu.ReduceSum, npu.Reshape(scores, -1, 1, e.count))
+		if e.normalized {
 			total := npu.ReduceSum(weights, 1)
 			if e.sigmoid { // all of them may be 0
 				total = npu.Add(total, b.g.Scalar(npu.F32, 1e-20))
@@ -233,20 +239,35 @@ func (b *builder) withinBestSets(merits *npu.Value) *npu.Value {
 		return npu.Less(b.ranks(merits), b.g.Scalar(npu.I32, float64(n)))
 	}
 	bySet := npu.Reshape(merits, -1, e.count/e.sets)
-	ofSets := npu.Reshape(npu.ReduceSum(npu.Where(best(2, bySet), bySet, b.g.Scalar(npu.F32, 0)), 1), -1, e.sets)
+	ofSets := npu.Reshape(npu.ReduceSum(npu.Where(best(2, bySet), bySet, b.zero(npu.F32)), 1), -1, e.sets)
 	return npu.Reshape(npu.Where(npu.Reshape(best(e.activeSets, ofSets), -1, 1), bySet, b.g.Scalar(npu.F32, math.Inf(-1))), -1, e.count)
 }
 
 // ranks counts, for each element of a matrix, those of its row that are larger, or equal and earlier.
 func (b *builder) ranks(x *npu.Value) *npu.Value {
 	n := width(x)
-	own, other, places := npu.Reshape(x, -1, n, 1), npu.Reshape(x, -1, 1, n), b.numbers(n)
-	ahead := npu.Where(npu.Equal(other, own), npu.Less(places, npu.Reshape(places, n, 1)), npu.Less(own, other))
+	own, other := npu.Reshape(x, -1, n, 1), npu.Reshape(x, -1, 1, n)
+	earlier := b.once(fmt.Sprint("earlier", n), func() *npu.Value { return npu.Less(b.numbers(n), b.numbers(n, 1)) })
+	ahead := npu.Where(npu.Equal(other, own), earlier, npu.Less(own, other))
 	return npu.Reshape(npu.ReduceSum(npu.Cast(ahead, npu.I32), 2), -1, n)
 }
 
-// numbers is [builder.count] in I32, which vector units have.
-func (b *builder) numbers(n int) *npu.Value { return npu.Cast(b.count(n), npu.I32) }
+// once returns a constant that all layers share.
+func (b *builder) once(name string, build func() *npu.Value) *npu.Value {
+	if b.declared[name] == nil {
+		b.declared[name] = build()
+	}
+	return b.declared[name]
+}
+
+// numbers counts from 0 through a shape, in I32, which vector units have.
+func (b *builder) numbers(shape ...int) *npu.Value {
+	return b.once(fmt.Sprint("numbers", shape), func() *npu.Value { return npu.Reshape(npu.Cast(b.count(npu.Shape(shape).Len()), npu.I32), shape...) })
+}
+
+func (b *builder) zero(dtype npu.DType) *npu.Value {
+	return b.once(fmt.Sprint("zero ", dtype), func() *npu.Value { return b.g.Scalar(dtype, 0) })
+}
 
 // column returns a matrix with one output, which a GGUF file may hold as a vector.
 func (b *builder) column(name string) *npu.Value {
