@@ -128,7 +128,10 @@ func (b *builder) mixture(i int, x *npu.Value) *npu.Value {
 		}
 		if room.Groups > 1 || room.Rows > 1 {
 			var owners *npu.Value
-			ids, owners, rows = npu.SortChoices(choices, room)
+			ids, owners, rows = b.sortChoices(choices, room)
+			if owners == nil { // there is one token
+				return npu.Broadcast(source, room.Groups, room.Count, 1, b.hidden)
+			}
 			return npu.Gather(source, owners, 0)
 		}
 		// With a block for each choice there is nothing to sort.
@@ -160,6 +163,30 @@ func (b *builder) mixture(i int, x *npu.Value) *npu.Value {
 		shared = b.within(name+".shared_expert_sum", "Add", func() *npu.Value { return npu.Mul(shared, gate) })
 	}
 	return b.add(name+".shared_expert_sum", y, shared)
+}
+
+// sortChoices is [npu.SortChoices], which runs on the host. A few choices with a block each need only be dealt to
+// their groups, which comparisons can do. One that overflows then gets a row past the last, which fails the run.
+func (b *builder) sortChoices(choices *npu.Value, room npu.Blocks) (ids, tokens, rows *npu.Value) {
+	const mostComparisons = 1 << 18
+	n, blocks := choices.Shape().Len(), room.Groups*room.Count
+	if room.Rows > 1 || n*max(n, blocks) > mostComparisons {
+		return npu.SortChoices(choices, room)
+	}
+	number := func(x int) *npu.Value { return b.g.Scalar(npu.I32, float64(x)) }
+	experts, each := npu.Reshape(choices, n), number(room.Experts/room.Groups)
+	group := npu.Div(experts, each)
+	before := npu.Where(npu.Equal(group, npu.Reshape(group, n, 1)), npu.Cast(b.earlier(n), npu.I32), b.zero(npu.I32))
+	turn := npu.Reshape(npu.ReduceSum(before, 1), n)
+	rows = npu.Where(npu.Less(turn, number(room.Count)), npu.Add(npu.Mul(group, number(room.Count)), turn), number(blocks))
+	byBlock := func(x *npu.Value, shape ...int) *npu.Value {
+		return npu.Reshape(npu.ReduceMax(npu.Where(npu.Equal(rows, b.numbers(blocks, 1)), x, b.zero(npu.I32)), 1), shape...)
+	}
+	ids = byBlock(npu.Sub(experts, npu.Mul(group, each)), room.Groups, room.Count)
+	if n > width(choices) {
+		tokens = byBlock(npu.Div(b.numbers(n), number(width(choices))), room.Groups, room.Count, 1)
+	}
+	return ids, tokens, npu.Reshape(rows, choices.Shape()...)
 }
 
 // expertMLP takes each block of x, [groups, blocks, rows, hidden], through its expert.
@@ -247,8 +274,7 @@ func (b *builder) withinBestSets(merits *npu.Value) *npu.Value {
 func (b *builder) ranks(x *npu.Value) *npu.Value {
 	n := width(x)
 	own, other := npu.Reshape(x, -1, n, 1), npu.Reshape(x, -1, 1, n)
-	earlier := b.once(fmt.Sprint("earlier", n), func() *npu.Value { return npu.Less(b.numbers(n), b.numbers(n, 1)) })
-	ahead := npu.Where(npu.Equal(other, own), earlier, npu.Less(own, other))
+	ahead := npu.Where(npu.Equal(other, own), b.earlier(n), npu.Less(own, other))
 	return npu.Reshape(npu.ReduceSum(npu.Cast(ahead, npu.I32), 2), -1, n)
 }
 
@@ -263,6 +289,11 @@ func (b *builder) once(name string, build func() *npu.Value) *npu.Value {
 // numbers counts from 0 through a shape, in I32, which vector units have.
 func (b *builder) numbers(shape ...int) *npu.Value {
 	return b.once(fmt.Sprint("numbers", shape), func() *npu.Value { return npu.Reshape(npu.Cast(b.count(npu.Shape(shape).Len()), npu.I32), shape...) })
+}
+
+// earlier says whether each column of a square comes before each row.
+func (b *builder) earlier(n int) *npu.Value {
+	return b.once(fmt.Sprint("earlier", n), func() *npu.Value { return npu.Less(b.numbers(n), b.numbers(n, 1)) })
 }
 
 func (b *builder) zero(dtype npu.DType) *npu.Value {

@@ -65,7 +65,7 @@ func TestMixturesDoNotDependOnTheirBlocks(t *testing.T) {
 			return must(ref.Run(must(m.Graph(step)), someTokens(m, step)))["logits"].Float32s()
 		}
 		want := logits(Step{Tokens: 20})
-		for _, step := range []Step{{Tokens: 20, ExpertGroups: 2}, {Tokens: 1}, {Tokens: 1, ExpertGroups: 2}, {Tokens: 1, EvenRouting: true}, {Tokens: 2}} {
+		for _, step := range []Step{{Tokens: 20, ExpertGroups: 2}, {Tokens: 1}, {Tokens: 1, ExpertGroups: 2}, {Tokens: 1, EvenRouting: true}, {Tokens: 2}, {Tokens: 2, ExpertGroups: 2}} {
 			if got := logits(step); !slices.Equal(got, want[:len(got)]) {
 				t.Errorf("%s: the logits of %+v differ", name, step)
 			}
@@ -140,5 +140,22 @@ func TestDefaultRecipeSuitsMixtures(t *testing.T) {
 		if strings.HasSuffix(l.Name, "router") && l.Bits != 0 || strings.Contains(l.Name, "experts") && l.Bits != 4 {
 			t.Errorf("%s has %d bits", l.Name, l.Bits)
 		}
+	}
+}
+
+func TestEvenBlocksGiveTheRightValuesOrFail(t *testing.T) {
+	m, failed := randomModel(t, small("mixtral", `, "num_local_experts": 8, "num_hidden_layers": 1`)), 0
+	even, roomy := Step{Batch: 2, Tokens: 1, ExpertGroups: 2, EvenRouting: true}, must(m.Graph(Step{Batch: 2, Tokens: 1}))
+	g := must(m.Graph(even))
+	for token := range 20 {
+		feed := must(m.NewCache().Feed(even, []int{token, token + 20}))
+		if got, err := ref.Run(g, feed); err != nil {
+			failed++
+		} else if !ref.Compare(got["logits"], must(ref.Run(roomy, feed))["logits"]).Identical {
+			t.Errorf("token %d has other logits in even blocks", token)
+		}
+	}
+	if failed == 0 || failed == 20 {
+		t.Errorf("%d of 20 routings overflow", failed)
 	}
 }
