@@ -1,6 +1,7 @@
 package sim
 
 import (
+	"fmt"
 	"slices"
 
 	"npulab/npu/timing"
@@ -25,6 +26,14 @@ func Chain(stages []*Profile, width int) *Profile {
 	p.Chips, p.LatencyMS = width*len(stages), float64(p.TotalCycles)/p.ClockMHz/1e3
 	p.countChips(width)
 	return &p
+}
+
+// Hardware names the device, with the number of its chips if there are several.
+func (p *Profile) Hardware() string {
+	if p.Chips > 1 {
+		return fmt.Sprintf("%d %s chips", p.Chips, p.Device)
+	}
+	return p.Device
 }
 
 // follow adds a run that starts when this one ends.

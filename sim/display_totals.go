@@ -15,7 +15,7 @@ func joules(mj float64) string { return readable.SI(mj/1e3, "J") }
 const computeTypeMeaning = "the type of most of the arithmetic"
 
 func (p *Profile) summaryTable() table.Table {
-	t := table.Table{Title: fmt.Sprintf("%s on %s (simulated, not measured)", p.Model, p.Device)}
+	t := table.Table{Title: fmt.Sprintf("%s on %s (simulated, not measured)", p.Model, p.Hardware())}
 	if p.ComputeType != "" {
 		t.Add("computes in", readable.Name(p.ComputeType, nameLength)+", "+computeTypeMeaning)
 	}

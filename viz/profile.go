@@ -66,7 +66,7 @@ func inconsistent(format string, args ...any) error {
 }
 
 func title(kind string, p *sim.Profile) string {
-	return fmt.Sprintf("Simulated %s of %s on %s%s", kind, readable.Name(p.Model, 40), readable.Name(p.Device, 30), readable.In(p.ComputeType))
+	return fmt.Sprintf("Simulated %s of %s on %s%s", kind, readable.Name(p.Model, 40), readable.Name(p.Hardware(), 30), readable.In(p.ComputeType))
 }
 
 // globalBandwidth bounds all traffic to global memory, in bytes a second. It is 0 if nothing does.
