@@ -106,7 +106,7 @@ func (d distribution) of(id int) float64 {
 	return 0
 }
 
-// verify turns a token that was drawn from draft into one that is drawn from d (Leviathan et al., 2023).
+// verify turns a token that was drawn from draft into one that is drawn from d.
 // It is kept with the ratio of its two probabilities. If not, another comes from where d exceeds draft.
 func (d distribution) verify(id int, draft distribution, random *rand.Rand) int {
 	if random.Float64()*draft.of(id) < d.of(id) {

@@ -28,13 +28,15 @@ func (d *driver) served(step *cost, drafts []share, yield float64) *cost {
 	}
 	profile, largest := *c.profile, slices.MaxFunc(drafts, func(a, b share) int { return cmp.Compare(a.cache, b.cache) })
 	profile.Memories = slices.Clone(profile.Memories)
+	kept := func(c *cost) int64 { return (c.weights + c.cache) / int64(max(d.device.Chips, 1)) }
 	for i, own := range c.profile.Memories {
-		var beside int64 // only global memory holds anything between steps
-		if own.Name == d.device.GlobalMemory {
-			beside = own.PeakBytes
-		}
 		for _, draft := range drafts {
-			profile.Memories[i].PeakBytes = max(profile.Memories[i].PeakBytes, beside+draft.profile.Memories[i].PeakBytes)
+			other := draft.profile.Memories[i].PeakBytes
+			need := max(own.PeakBytes, other)
+			if own.Name == d.device.GlobalMemory || own.Name == d.device.WeightMemory { // one's weights and cache stay while the other runs
+				need = max(own.PeakBytes+min(other, kept(draft.cost)), other+min(own.PeakBytes, kept(step)))
+			}
+			profile.Memories[i].PeakBytes = max(profile.Memories[i].PeakBytes, need)
 		}
 	}
 	profile.Fits = profile.Fits && overflow(profile.Memories) == 0
