@@ -660,35 +660,19 @@ var project = map[string][]symbol{
 		{"System", (*npulab_sim_chips_.System)(nil)},
 	},
 	"npulab/sim/llm": {
-<<<<<<< Updated upstream
-=======
-		{"Acceptance", npulab_sim_llm_.Acceptance},
->>>>>>> Stashed changes
 		{"AllReduce", npulab_sim_llm_.AllReduce},
 		{"AllowOverflow", npulab_sim_llm_.AllowOverflow},
 		{"Batch", npulab_sim_llm_.Batch},
 		{"Batches", (*npulab_sim_llm_.Batches)(nil)},
 		{"Calibration", npulab_sim_llm_.Calibration},
-<<<<<<< Updated upstream
-=======
-		{"Chat", npulab_sim_llm_.Chat},
->>>>>>> Stashed changes
 		{"Chips", npulab_sim_llm_.Chips},
 		{"CompileWith", npulab_sim_llm_.CompileWith},
-		{"Conversation", (*npulab_sim_llm_.Conversation)(nil)},
 		{"Curve", (*npulab_sim_llm_.Curve)(nil)},
 		{"DecodeStep", npulab_sim_llm_.DecodeStep},
-		{"Draft", npulab_sim_llm_.Draft},
-		{"DraftTokens", npulab_sim_llm_.DraftTokens},
 		{"Generate", npulab_sim_llm_.Generate},
-<<<<<<< Updated upstream
-=======
-		{"HostMS", npulab_sim_llm_.HostMS},
->>>>>>> Stashed changes
 		{"Identify", npulab_sim_llm_.Identify},
 		{"Identity", (*npulab_sim_llm_.Identity)(nil)},
 		{"KVCache", npulab_sim_llm_.KVCache},
-		{"NewConversation", npulab_sim_llm_.NewConversation},
 		{"OnCPURef", npulab_sim_llm_.OnCPURef},
 		{"Operator", (*npulab_sim_llm_.Operator)(nil)},
 		{"Option", (*npulab_sim_llm_.Option)(nil)},
@@ -702,24 +686,14 @@ var project = map[string][]symbol{
 		{"Quantize", npulab_sim_llm_.Quantize},
 		{"Report", (*npulab_sim_llm_.Report)(nil)},
 		{"Rewrite", npulab_sim_llm_.Rewrite},
-		{"SameTokens", npulab_sim_llm_.SameTokens},
 		{"Score", (*npulab_sim_llm_.Score)(nil)},
-		{"Seed", npulab_sim_llm_.Seed},
 		{"Setup", (*npulab_sim_llm_.Setup)(nil)},
-		{"Speculation", (*npulab_sim_llm_.Speculation)(nil)},
 		{"StepGraph", npulab_sim_llm_.StepGraph},
 		{"Stream", npulab_sim_llm_.Stream},
 		{"Sweep", npulab_sim_llm_.Sweep},
-		{"System", npulab_sim_llm_.System},
-		{"Temperature", npulab_sim_llm_.Temperature},
 		{"TextWindows", npulab_sim_llm_.TextWindows},
 		{"Time", npulab_sim_llm_.Time},
 		{"TimeBatches", npulab_sim_llm_.TimeBatches},
-<<<<<<< Updated upstream
-=======
-		{"TopK", npulab_sim_llm_.TopK},
-		{"TopP", npulab_sim_llm_.TopP},
->>>>>>> Stashed changes
 		{"Why", npulab_sim_llm_.Why},
 		{"Window", npulab_sim_llm_.Window},
 		{"WithContext", npulab_sim_llm_.WithContext},
