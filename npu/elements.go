@@ -134,6 +134,15 @@ func (t DType) StoreFloat32s(dst []byte, first int, src []float32) {
 		copy(simd.As[float32](dst)[first:], src)
 	case t == I8:
 		simd.NarrowToBytes(simd.As[int8](dst)[first:first+len(src)], src)
+	case t == I4 && first%2 == 0 && len(src)%2 == 0:
+		var space [256]int8
+		for lo := 0; lo < len(src); lo += len(space) {
+			bytes, pairs := space[:min(len(space), len(src)-lo)], dst[(first+lo)/2:]
+			simd.NarrowToBytes(bytes, src[lo:][:len(bytes)])
+			for i := range len(bytes) / 2 {
+				pairs[i] = byte(bytes[2*i]&15 | bytes[2*i+1]<<4)
+			}
+		}
 	default:
 		var space [64]float64
 		for lo := 0; lo < len(src); lo += len(space) {

@@ -78,9 +78,7 @@ func (c quantizedCase) checkValues(t *testing.T, scheme quant.Scheme) {
 		if got := c.sqnr(must(ref.Run(q, checkpointIDs))); !(got > least) {
 			t.Errorf("in %v the logits have an SQNR of %.1f dB, want %v", scheme, got, least)
 		}
-		i := slices.IndexFunc(q.Nodes(), func(v *npu.Value) bool {
-			return v.Op().Name == "QMatMul" && strings.HasSuffix(v.Source().Name, "down_proj") && !strings.Contains(v.Source().Name, "shared")
-		})
+		i := slices.IndexFunc(q.Nodes(), func(v *npu.Value) bool { return v.Op().Name == "QMatMul" && isDownProjection(v) })
 		if i < 0 {
 			t.Fatalf("in %v the down projection is in floats", scheme)
 		}
@@ -129,10 +127,24 @@ func (c quantizedCase) checkBoards(t *testing.T, scheme quant.Scheme, turn int) 
 		if sqnr := c.sqnr(got); !(sqnr > run.least) {
 			t.Errorf("on %s the logits have an SQNR of %.1f dB, want %v", run.board, sqnr, run.least)
 		}
-		if !slices.ContainsFunc(p.Graph.Nodes(), func(v *npu.Value) bool { return v.Product().B.Scale != 0 }) && c.want["reals"] != nil {
-			t.Errorf("on %s no product has the file's scales", run.board)
+		if !slices.ContainsFunc(p.Graph.Nodes(), isNarrowDownProjection) {
+			t.Errorf("on %s the down projection multiplies by dequantized weights", run.board)
 		}
 	}
+}
+
+func isNarrowDownProjection(v *npu.Value) bool {
+	if v.Op().Kind != npu.KindDot || !isDownProjection(v) {
+		return false
+	}
+	for v = v.Inputs()[1]; v.DType().Bits() > 8 && slices.Contains([]string{"Cast", "Saturate", "Experts", "Reshape"}, v.Op().Name); {
+		v = v.Inputs()[0]
+	}
+	return v.DType().Bits() <= 8
+}
+
+func isDownProjection(v *npu.Value) bool {
+	return strings.HasSuffix(v.Source().Name, "down_proj") && !strings.Contains(v.Source().Name, "shared")
 }
 
 // checkReports requires the figures of the checkpoint, from its config alone too.

@@ -2,7 +2,8 @@
 
 usage: checkpoints.py FOLDER [libraries]
 
-With "libraries", AutoGPTQ, AutoAWQ and compressed-tensors pack the integers.
+With "libraries", AutoGPTQ, AutoAWQ and compressed-tensors pack the integers. The
+first two no longer import beside transformers, so empty their __init__.py files.
 """
 
 import json
@@ -242,7 +243,7 @@ def gguf_cases():
         w.write_header_to_file()
         w.write_kv_data_to_file()
         w.write_tensors_to_file()
-    for name in "Q4_0 Q4_1 Q4_K_M IQ4_XS Q2_K Q8_0 MXFP4".split():
+    for name in ["Q4_0", "Q4_1", "Q4_K_M", "IQ4_XS", "Q2_K", "Q8_0", "MXFP4"]:
         path, probe = OUT / f"{name}.gguf", {}
         if name != "MXFP4":
             command = ["llama-quantize", OUT / "F32.gguf", path, name, "1"]

@@ -14,7 +14,7 @@ func (o *Options) onStoredWeights(g *npu.Graph) (*npu.Graph, error) {
 		return g, nil
 	}
 	return g.Rewrite(func(old *npu.Value, in []*npu.Value) *npu.Value {
-		if old.Op().Name != "MatMul" || old.IsConstant() || !old.Inputs()[1].IsConstant() || o.InF32(old.Source()) {
+		if old.Op().Name != "MatMul" || old.IsConstant() || !old.Inputs()[1].Stack().IsConstant() || o.InF32(old.Source()) {
 			return nil
 		}
 		x, reals := in[0], in[1]
