@@ -58,7 +58,12 @@ func (e *Exchange) Join(ctx context.Context, chip int) (_ context.Context, leave
 }
 
 func (e *Exchange) send(c collective, from address, attrs npu.Attrs, x *npu.Tensor) error {
-	piece, err := npu.FromBytes(x.DType(), slices.Clone(x.Bytes()), x.Shape()...) // x lies in the chip's memory
+	// x lies in the chip's memory, which the chip goes on to overwrite, and a slice may share its bytes.
+	x, err := npu.FromBytes(x.DType(), slices.Clone(x.Bytes()), x.Shape()...)
+	if err != nil {
+		return err
+	}
+	piece := x
 	for place, chip := range c.receivers(from.chip) {
 		if split := attrs.Int("split"); c.name == "AllToAll" {
 			size := x.Shape()[split] / c.count
