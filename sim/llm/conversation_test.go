@@ -63,13 +63,13 @@ func TestChatIsTheDefaultAndStopsAtTheEndOfATurn(t *testing.T) {
 	base, broken := tinyLlama(t), must(models.LoadLanguageModel(folder))
 	must(Generate(broken, nil, "Hi", 1, Chat(false)))
 	for words, err := range map[string]error{
-		"No roles; --chat=false":       errorOf(Generate(broken, nil, "Hi", 1)),
-		"without --chat":               errorOf(Generate(base, nil, "Hi", 1, Chat(true))),
-		"has no chat template":         errorOf(Generate(base, nil, "Hi", 1, System("Be brief."))),
-		"plain text has no system":     errorOf(Generate(m, nil, "Hi", 1, System("Be brief."), Chat(false))),
-		"others to llm.NewConversatio": errorOf(must(NewConversation(base, nil)).Say("Hi", 1, Batch(2))),
-		"temperature must be":          errorOf(Generate(base, nil, "Hi", 1, Temperature(math.NaN()))),
-		"top-p must be":                errorOf(Generate(base, nil, "Hi", 1, TopP(2))),
+		"No roles; --chat=false":   errorOf(Generate(broken, nil, "Hi", 1)),
+		"without --chat":           errorOf(Generate(base, nil, "Hi", 1, Chat(true))),
+		"has no chat template":     errorOf(Generate(base, nil, "Hi", 1, System("Be brief."))),
+		"plain text has no system": errorOf(Generate(m, nil, "Hi", 1, System("Be brief."), Chat(false))),
+		"a turn takes only":        errorOf(must(NewConversation(base, nil)).Say("Hi", 1, Batch(2))),
+		"temperature must be":      errorOf(Generate(base, nil, "Hi", 1, Temperature(math.NaN()))),
+		"top-p must be":            errorOf(Generate(base, nil, "Hi", 1, TopP(2))),
 	} {
 		if err == nil || !strings.Contains(err.Error(), words) {
 			t.Errorf("got %v, want an error with %q", err, words)

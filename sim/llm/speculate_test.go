@@ -12,6 +12,7 @@ import (
 	"npulab/npu"
 	"npulab/npu/devices"
 	"npulab/npu/models"
+	"npulab/npu/parallel"
 	"npulab/npu/quant"
 	"npulab/test/lmtest"
 )
@@ -93,14 +94,15 @@ func TestTimingFollowsTheAcceptance(t *testing.T) {
 }
 
 func TestHostTimeIsInEveryRateAndInStaticEnergy(t *testing.T) {
-	m, board := tinyLlama(t), must(devices.Get("ascend-a2"))
+	m, board := tinyLlama(t), must(devices.Get("systolic"))
+	board.StaticWatts = 1000 // beside which its parts leak little
 	for name, run := range map[string]func(...Option) (*Report, error){
 		"Time":     func(opts ...Option) (*Report, error) { return Time(m, board, 4, 3, opts...) },
 		"Generate": func(opts ...Option) (*Report, error) { return Generate(m, board, "Once", 4, opts...) },
 	} {
 		bare, got := must(run(PrefillChunk(2))), must(run(PrefillChunk(2), HostMS(5)))
 		if !near(got.PrefillMS, bare.PrefillMS+10) || !near(1e3/got.DecodeTokensPerS, 1e3/bare.DecodeTokensPerS+5) || got.Points[0].TokensPerS >= 200 ||
-			!near(got.EnergyPerTokenMJ, bare.EnergyPerTokenMJ+5*board.StaticWatts) || got.Decode.ServerMS != 15 || got.Decode.HostMS != bare.Decode.HostMS {
+			math.Abs(got.EnergyPerTokenMJ-bare.EnergyPerTokenMJ-5*board.StaticWatts) > 1 || got.Decode.ServerMS != 15 || got.Decode.HostMS != bare.Decode.HostMS {
 			t.Errorf("%s: got\n%v\nand without it\n%v", name, got, bare)
 		}
 	}
@@ -146,5 +148,14 @@ func TestSameTokensHasThePlainValuesAtTheSameCost(t *testing.T) {
 	}
 	if slices.Equal(own, plain) {
 		t.Error("a step of five tokens rounds as five steps do, so this case shows nothing")
+	}
+}
+
+func TestSpeculationRunsOnSeveralChips(t *testing.T) {
+	m, board := tinyLlama(t), must(devices.Get("tpu-v6e"))
+	want := must(Generate(m, board, "Once", 4, OnCPURef()))
+	got := must(Generate(m, board, "Once", 4, OnCPURef(), Parallel(parallel.Split{Tensor: 2}), Draft(sibling(t)), DraftTokens(1)))
+	if !slices.Equal(got.Tokens, want.Tokens) || got.Chips != 2 || got.Decode.CollectiveMS == 0 || got.Decode.DraftMS == 0 {
+		t.Errorf("got %v, want %v, from\n%v", got.Tokens, want.Tokens, got)
 	}
 }

@@ -108,6 +108,8 @@ def test_language_models_are_the_commands():
     flags = "--backend cpu_ref --prompt <b> --new-tokens 2"
     assert dict(got) == command_json(f"llm --spec {tiny} {flags}")
     assert "&lt;b&gt;" in got._repr_mimebundle_()["text/html"]
+    talk = npulab.llm(tiny, backend="cpu_ref", prompt=["<b>", "a, b"], chat=False, new_tokens=2)
+    assert [turn["tokens"] for turn in talk["turns"]] == [got["tokens"], talk["tokens"]]
 
 
 def test_arrays_in_any_form_match_onnxruntime():
