@@ -107,7 +107,7 @@ func TestPatternsAgreeWithOniguruma(t *testing.T) {
 }
 
 func FuzzOniguruma(f *testing.F) {
-	f.Add(tekkenWords)
+	f.Add(casedWord + `|\p{N}` + afterCased)
 	f.Add(`(?i:'s|[[:^digit:]&&\x41-\u00e9]){,2}+$`)
 	f.Fuzz(func(t *testing.T, expression string) {
 		if translated, err := fromOniguruma(expression); err == nil && len(translated) > 400*len(expression) {
