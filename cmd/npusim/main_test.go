@@ -12,6 +12,7 @@ import (
 	"npulab/npu/models"
 	"npulab/npu/ref"
 	"npulab/test/onnxtest"
+	"npulab/test/testenv"
 )
 
 // TestMain lets a test start this binary as npusim itself.
@@ -19,6 +20,7 @@ func TestMain(m *testing.M) {
 	if os.Getenv("NPULAB_TEST_AS_NPUSIM") != "" {
 		main()
 	}
+	testenv.CollectRarely()
 	m.Run()
 }
 

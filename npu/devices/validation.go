@@ -6,6 +6,7 @@ import (
 	"reflect"
 	"slices"
 	"strings"
+	"sync"
 
 	"npulab/internal/strictyaml"
 )
@@ -105,6 +106,21 @@ func (d *Device) Digest() string {
 	return fmt.Sprintf("%.6x", sha256.Sum256([]byte(strings.Join(lines, "\n"))))
 }
 
+var structKeys sync.Map
+
+// keysOf remembers the keys of a struct's fields, since a device is validated several times in each compilation.
+func keysOf(t reflect.Type) []string {
+	if keys, ok := structKeys.Load(t); ok {
+		return keys.([]string)
+	}
+	keys := make([]string, t.NumField())
+	for i := range keys {
+		keys[i] = strictyaml.Key(t.Field(i))
+	}
+	structKeys.Store(t, keys)
+	return keys
+}
+
 // eachFigure leaves out unset fields, so that a digest outlives additions to the format.
 func eachFigure(path string, v reflect.Value, visit func(path string, v reflect.Value)) {
 	if v.IsZero() {
@@ -112,9 +128,9 @@ func eachFigure(path string, v reflect.Value, visit func(path string, v reflect.
 	}
 	switch v = reflect.Indirect(v); {
 	case v.Kind() == reflect.Struct && v.Type() != reflect.TypeFor[Rate]():
-		for i := range v.NumField() {
-			if !v.Field(i).IsZero() { // Most are unset, and to look up a key is slow.
-				eachFigure(join(path, strictyaml.Key(v.Type().Field(i))), v.Field(i), visit)
+		for i, key := range keysOf(v.Type()) {
+			if field := v.Field(i); !field.IsZero() {
+				eachFigure(join(path, key), field, visit)
 			}
 		}
 	case v.Kind() == reflect.Map || v.Kind() == reflect.Slice:

@@ -1,3 +1,5 @@
 package program_test
 
-import _ "npulab/test/testenv" // for its larger heap
+import "npulab/test/testenv"
+
+func init() { testenv.CollectRarely() }

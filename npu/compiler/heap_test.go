@@ -1,0 +1,5 @@
+package compiler_test
+
+import "npulab/test/testenv"
+
+func init() { testenv.CollectRarely() }

@@ -1,0 +1,5 @@
+package tl_test
+
+import "npulab/test/testenv"
+
+func init() { testenv.CollectRarely() }

@@ -1,0 +1,5 @@
+package calibrate_test
+
+import "npulab/test/testenv"
+
+func init() { testenv.CollectRarely() }

@@ -1,0 +1,5 @@
+package sweep_test
+
+import "npulab/test/testenv"
+
+func init() { testenv.CollectRarely() }
