@@ -87,7 +87,7 @@ func TestRefusedVocabularies(t *testing.T) {
 		"0 tokens":                  {Model: "gpt2"},
 		"2 token types":             {Model: "gpt2", Tokens: a, Types: []int{1, 1}},
 		`"t5" is not supported`:     {Model: "t5", Tokens: a},
-		`"viking" is not supported`: {Model: "gpt2", Pre: "viking", Tokens: a},
+		`"superbpe" is not supported`: {Model: "gpt2", Pre: "superbpe", Tokens: a},
 		"a score for each token":    {Model: "llama", Tokens: a},
 		`needs the token "aa"`:      {Model: "gpt2", Tokens: a, Merges: []string{"a a"}},
 		"the id 3":                  {Model: "gpt2", Tokens: a, Before: []int{3}},
