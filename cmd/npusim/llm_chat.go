@@ -77,7 +77,7 @@ func (s *serving) checkServing() error {
 // servingOptions loads the draft model, if it is not m.
 func (l *llmJob) servingOptions(ctx context.Context, m *models.LanguageModel) (opts []llm.Option, err error) {
 	opts = []llm.Option{
-		llm.System(l.System), llm.Temperature(l.Temperature), llm.TopK(l.TopK), llm.TopP(l.TopP), llm.Seed(l.serving.Seed),
+		llm.System(l.System), llm.Temperature(l.Temperature), llm.TopK(l.TopK), llm.TopP(l.TopP), llm.Seed(l.Seed),
 		llm.DraftTokens(l.DraftTokens), llm.HostMS(l.HostMS),
 	}
 	if l.given("chat") {

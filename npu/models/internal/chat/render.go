@@ -2,6 +2,7 @@ package chat
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -56,8 +57,8 @@ func (t *Template) Render(ctx context.Context, messages []Message, prompts bool)
 	}
 	// What the program's other packages print as they start comes before the last line.
 	var a answer
-	if json.Unmarshal(output[bytes.LastIndexByte(output, '\n')+1:], &a) != nil {
-		return "", fmt.Errorf("the process that renders it gave no answer (%v)", err)
+	if garbled := json.Unmarshal(output[bytes.LastIndexByte(output, '\n')+1:], &a); garbled != nil {
+		return "", fmt.Errorf("the process that renders it gave no answer: %w", cmp.Or(err, garbled))
 	}
 	if a.Error != "" {
 		return "", errors.New(a.Error)
