@@ -40,7 +40,7 @@ func Batches(studies ...*llm.Batches) *Plot {
 	if len(studies) == 0 || len(studies) > len(palette) {
 		return failed("batches", fmt.Errorf("there are %d results; give from 1 to %d", len(studies), len(palette)))
 	}
-	r := &tokenRate{heading: heading{title: "Simulated decoding speed, by batch"}, across: "batch (sequences)", spans: "batches of %s to %s"}
+	r := &tokenRate{heading: heading{title: "Simulated decoding speed, by batch"}, across: "batch (sequences)", spans: "batches of %s to %s", proportional: true}
 	for i, b := range studies {
 		if b == nil || len(b.Reports) == 0 || slices.Contains(b.Reports, nil) {
 			return failed("batches", errors.New("a result is empty; llm.TimeBatches makes one"))
@@ -60,9 +60,11 @@ type tokenRate struct {
 	heading
 	// across is the title of the x axis, and spans describes two values on it.
 	across, spans string
-	lines         []rateLine
-	x, y          axis
-	hasBars       bool
+	// proportional rates grow with x, and so are a straight line only if both axes are logarithmic.
+	proportional bool
+	lines        []rateLine
+	x, y         axis
+	hasBars      bool
 }
 
 type rateLine struct {
@@ -105,7 +107,7 @@ func (r *tokenRate) finish() *Plot {
 	const rateTitle = "tokens per second"
 	bottom, top := axisHeight+r.keysHeight()+margin/2, tokenRateHeight+r.keysHeight()-headerHeight
 	r.x = doublingAxis(r.across, sizes, margin+40, figureWidth-2*margin)
-	if r.y = rangeAxis(rateTitle, 0, 1.08*reach.high, bottom, top); rates.high > logRatio*rates.low {
+	if r.y = rangeAxis(rateTitle, 0, 1.08*reach.high, bottom, top); r.proportional || rates.high > logRatio*rates.low {
 		r.y = logAxis(rateTitle, reach.low/1.5, reach.high*1.5, readable.Number, bottom, top)
 	}
 	return r.plot(tokenRateHeight+r.keysHeight(), r.paint, r.text)

@@ -50,13 +50,13 @@ func (l *llmJob) checkStudy() error {
 
 // stepProfile returns that of the last step of a phase.
 func (r *llmResult) stepProfile(phase string) (*sim.Profile, error) {
-	if r.Report == nil || r.Report.Decode.Profile == nil {
+	if r.Report == nil || r.Decode.Profile == nil {
 		return nil, errors.New("only a run on a board, of one batch, has a step's profile")
 	}
 	if phase == "prefill" {
-		return r.Report.Prefill.Profile, nil
+		return r.Prefill.Profile, nil
 	}
-	return r.Report.Decode.Profile, nil
+	return r.Decode.Profile, nil
 }
 
 // plot draws tokens/s against the batch, or else the context.
