@@ -60,7 +60,7 @@ func TestExpertsStreamAsDenseWeightsDo(t *testing.T) {
 		g.Output("rest", g.ShapeOnly("rest", npu.F16, 60, k, n))
 		return g.ShapeOnly("w", npu.F16, 1, blocks, k, n)
 	})
-	for board, scheme := range map[string]quant.Scheme{"ascend-a2": quant.None, "tpu-v6e": quant.W8A8, "pccx-v002": quant.W4A8, "xczu7ev": quant.W8A8} {
+	for scheme, board := range map[quant.Scheme]string{quant.None: "tpu-v6e", quant.W4A16: "ascend-a2", quant.W4A8: "pccx-v002", quant.W8A8: "xczu7ev"} {
 		on := func(g *npu.Graph) *sim.Profile {
 			return profile(t, must(quant.Quantize(g, scheme, quant.Round())), must(devices.Get(board)))
 		}

@@ -145,7 +145,7 @@ func TestDefaultRecipeSuitsMixtures(t *testing.T) {
 
 func TestEvenBlocksGiveTheRightValuesOrFail(t *testing.T) {
 	m, failed := randomModel(t, small("mixtral", `, "num_local_experts": 8, "num_hidden_layers": 1`)), 0
-	even, roomy := Step{Batch: 2, Tokens: 1, ExpertGroups: 2, EvenRouting: true}, must(m.Graph(Step{Batch: 2, Tokens: 1}))
+	even, roomy := Step{Batch: 2, Tokens: 1, ExpertGroups: 4, EvenRouting: true}, must(m.Graph(Step{Batch: 2, Tokens: 1}))
 	g := must(m.Graph(even))
 	for token := range 20 {
 		feed := must(m.NewCache().Feed(even, []int{token, token + 20}))
