@@ -8,7 +8,7 @@ import (
 )
 
 // ProfileVersion is the format_version of the profiles made here.
-const ProfileVersion = 6
+const ProfileVersion = 7
 
 // Profile is the simulated cost of one run. No figure in it is measured.
 type Profile struct {

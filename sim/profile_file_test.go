@@ -89,7 +89,7 @@ func TestBadProfilesAreRefused(t *testing.T) {
 		{`{"architectures": ["LlamaForCausalLM"]}`, "not an npulab profile"},
 		{`{"format_version": 1, "name": "a device"}`, "not an npulab profile"},
 		{"[" + good + "]", "list of profiles"},
-		{`{"format_version": 7, "ops": "reshaped"}`, "format version 7, and this npulab reads up to 6"},
+		{`{"format_version": 8, "ops": "reshaped"}`, "format version 8, and this npulab reads up to 7"},
 		{"{\"format_version\": 1,\n\"total_cycles\": \"9\"}", "line 2: total_cycles cannot be a JSON string"},
 		{`{"format_version": 1, "total_cycles": null, "error": "floats"}`, "refused the model: floats"},
 		{strings.Replace(good, "= QMatMul(", "= Fancy(", 1), `unknown operator "Fancy"`},

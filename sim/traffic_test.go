@@ -121,7 +121,7 @@ func TestVersion1ProfileOfACachedDevice(t *testing.T) {
 		t.Fatal("a profile is not JSON")
 	}
 	lastOp := is["ops"].([]any)[1].(map[string]any)
-	if is["global_bytes"] != was["dram_bytes"] || is["global_bytes_per_cycle"] != was["dram_bytes_per_cycle"] || is["format_version"] != 6.0 ||
+	if is["global_bytes"] != was["dram_bytes"] || is["global_bytes_per_cycle"] != was["dram_bytes_per_cycle"] || is["format_version"] != 7.0 ||
 		is["dram_bytes"] != nil || lastOp["dram_bytes"] != nil || lastOp["bytes"] != was["dram_bytes"] {
 		t.Errorf("it is saved as %v", is)
 	}

@@ -117,8 +117,8 @@ func TestSavedProfileStandsForItsModel(t *testing.T) {
 	fail(t, statusUsage, "profile net.onnx --all-boards", "net.onnx", "--spec")
 	write(t, "bare.json", []byte(strings.Replace(folder()["float.json"], `"graph":`, `"dropped":`, 1)))
 	fail(t, statusFailed, "profile bare.json --all-boards", "bare.json", "no graph")
-	write(t, "newer.json", []byte(strings.Replace(folder()["float.json"], `"format_version": 6`, `"format_version": 7`, 1)))
-	fail(t, statusFailed, "profile show newer.json", "format version 7", "upgrade")
+	write(t, "newer.json", []byte(strings.Replace(folder()["float.json"], `"format_version": 7`, `"format_version": 8`, 1)))
+	fail(t, statusFailed, "profile show newer.json", "format version 8", "upgrade")
 }
 
 func TestLeastMemory(t *testing.T) {

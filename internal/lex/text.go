@@ -19,7 +19,7 @@ import (
 )
 
 // formatVersion is the newest. Version 2 added roles to a graph's text, and the later ones the words below.
-const formatVersion = 5
+const formatVersion = 6
 
 // The versions of what no one word shows, for [Format].
 const (
@@ -27,6 +27,8 @@ const (
 	PlacedTensors = 4 // addresses in a module
 	UnevenLoops   = 5 // bounds with a start or several limits, or that follow another loop
 )
+
+var wordsOfVersion6 = []string{" picked by ", "Experts(", "SortChoices(", "DequantizeGroups(", "AllGather(", "AllToAll(", "AllReduce(", "Send("}
 
 var wordsOfVersion5 = []string{"] picked", " updates ", "= transpose(", "iteration(", "Exp2", "Log2", "FMax", "FMin"}
 
@@ -43,7 +45,7 @@ var wordsOfVersion3 = []string{
 // Format ends the first line of a text. It gives the oldest version, from least on, that has all that the body uses.
 func Format(body string, least int) string {
 	used := func(word string) bool { return strings.Contains(body, word) }
-	for version, words := range [...][]string{3: wordsOfVersion3, 4: wordsOfVersion4, 5: wordsOfVersion5} {
+	for version, words := range [...][]string{3: wordsOfVersion3, 4: wordsOfVersion4, 5: wordsOfVersion5, 6: wordsOfVersion6} {
 		if version > least && slices.ContainsFunc(words, used) {
 			least = version
 		}

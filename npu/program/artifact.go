@@ -23,8 +23,9 @@ import (
 // that package) whose last blob is a manifest in JSON; the others are weights.
 // In version 2 the graph marks the roundings that a device or a recipe imposed.
 // Since version 3, graphs are stored as their text. Version 4 has fixed point, minifloats and sparsity,
-// version 5 rings, parts, resident weights and shared operations, and version 6 picks, updates, transposes and uneven loops.
-const artifactVersion = 6
+// version 5 rings, parts, resident weights and shared operations, version 6 picks, updates, transposes and uneven loops,
+// and version 7 experts, checkpoints' own groups and collectives.
+const artifactVersion = 7
 
 // Backend names what evaluates a model.
 type Backend string

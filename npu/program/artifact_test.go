@@ -143,7 +143,7 @@ func TestBadFilesAreRefused(t *testing.T) {
 		"cut short: it has 999":  good[:999],
 		"goes on past":           slices.Concat(good, []byte("\n")),
 		"checksum":               patched(40, []byte{^good[40]}),
-		"format version 7":       patched(8, []byte{7}),
+		"format version 8":       patched(8, []byte{8}),
 		"of its 34359738368":     size(32 << 30),
 		"over the limit":         size(1 << 63),
 	} {
@@ -168,7 +168,7 @@ func seal(weights [][]byte, manifest []byte) []byte {
 
 func unseal(t testing.TB, board string) (weights [][]byte, manifest []byte) {
 	_, data := saved(t, compileNet(board, false))
-	blobs, _, err := container.Read(bytes.NewReader(data), -1, 6)
+	blobs, _, err := container.Read(bytes.NewReader(data), -1, 7)
 	if err != nil {
 		t.Fatal(err)
 	}

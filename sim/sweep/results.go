@@ -21,8 +21,8 @@ import (
 	"npulab/sim"
 )
 
-// formatVersion is that of the results' JSON, and of the folder that [KeepIn] fills.
-const formatVersion = 2
+// formatVersion is that of the results' JSON, and of the folder that [KeepIn] fills. Version 3 added language models.
+const formatVersion = 3
 
 // Results are the points of a sweep, or of one shard of it. No figure in them is measured on a board.
 type Results struct {

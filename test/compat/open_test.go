@@ -75,6 +75,9 @@ var formats = map[string]func(t *testing.T, name string){
 			t.Errorf("its graph is saved as\n%v\nand was\n%v", saved.Graph, profile.Graph)
 		}
 		keepsAll(t, json.Unmarshal, was, is)
+		if profile.Chips > 1 { // its graph is one chip's part
+			return
+		}
 		if retimed := must(sim.Time(must(compiler.Compile(profile.Graph, must(devices.Get(textBoard)))))); retimed.MACs != profile.MACs {
 			t.Errorf("its model has %d MACs on another board, and had %d", retimed.MACs, profile.MACs)
 		}

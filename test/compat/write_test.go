@@ -15,6 +15,7 @@ import (
 	"npulab/npu/devices"
 	"npulab/npu/isa/pccx"
 	"npulab/npu/models"
+	"npulab/npu/parallel"
 	"npulab/npu/program"
 	"npulab/npu/quant"
 	"npulab/npu/ref"
@@ -22,6 +23,7 @@ import (
 	"npulab/npu/triton"
 	"npulab/repl/history"
 	"npulab/sim"
+	"npulab/sim/llm"
 	"npulab/sim/sweep"
 	"npulab/sim/vectors"
 	"npulab/test/kernels"
@@ -89,6 +91,7 @@ func writeAll() {
 		{"w4a8", "pccx-v002", must(quant.Quantize(g, quant.W4A8))},
 		{"kernels", "systolic", withKernels()},
 		{"tiles", "ascend-a2", withTiles()},
+		{"experts", "tpu-v6e", withExperts()},
 		{"triton", "ascend-950", withTriton()},
 		{"fixed", "ascend-a2", must(quant.Quantize(g, quant.W8A8, quant.Calibrate(feed), quant.IntegerActivations()))},
 		{"sparse-mx", "ascend-950", must(quant.Quantize(g, quant.MXFP8, quant.Sparse(2, 4)))},
@@ -117,6 +120,13 @@ func writeAll() {
 		record(name, must(sim.Run(p, feed)).Outputs)
 	}
 
+	p = must(compiler.Compile(withExperts(), must(devices.Get(textBoard))))
+	for name, text := range map[string]fmt.Stringer{"experts-tiles.ir": p.Tiles, "experts-program.ir": p} {
+		writeText(name, text.String())
+		record(name, must(sim.Run(p, feed)).Outputs)
+	}
+	writeLanguageModel()
+
 	outputs := must(sim.Run(must(compiler.Compile(g, must(devices.Get(textBoard)))), feed)).Outputs
 	for _, level := range []string{"graph", "tiles", "program"} {
 		out := level + ".ir"
@@ -129,6 +139,26 @@ func writeAll() {
 	space := sweep.Space{Boards: []string{"xc7z020"}, Systolic: []int{4, 8}, Quant: []quant.Scheme{quant.W8A8}}
 	check(must(sweep.Run(g, space, sweep.KeepIn("kept.sweep"))).SaveCSV("kept.sweep.csv"))
 	history.Open("history.jsonl").Add(1, historyCell)
+}
+
+// writeLanguageModel keeps a step's profile on four chips, and a sweep.
+func writeLanguageModel() {
+	writeText("config.json", `{"model_type": "llama", "vocab_size": 32, "hidden_size": 16, "intermediate_size": 32, "num_hidden_layers": 2, "num_attention_heads": 2}`)
+	m := must(models.LoadLanguageModel("config.json"))
+	check(os.Remove("config.json"))
+	check(must(llm.Time(m, must(devices.Get("tpu-v6e")), 2, 1, llm.Parallel(parallel.Split{Tensor: 2, Pipeline: 2}))).Prefill.Profile.Save("chips.profile.json"))
+	check(must(sweep.RunLanguageModel(m, sweep.Space{Boards: []string{"tpu-v6e"}}, 2, 1, sweep.KeepIn("tokens.sweep"))).SaveCSV("tokens.sweep.csv"))
+}
+
+// withExperts has no weights but its input, so that its texts need no arrays beside them.
+func withExperts() *npu.Graph {
+	g := npu.NewGraph("experts")
+	x := npu.Reshape(g.Input("x", npu.F32, 1, 2, 6, 6), 12, 6)
+	choices := npu.Reshape(npu.ArgMax(npu.Slice(x, 1, 0, 2, 1), 1), 12, 1)
+	ids, tokens, rows := npu.SortChoices(choices, npu.Blocks{Experts: 2, Groups: 1, Count: 4, Rows: 4})
+	y := npu.MatMul(npu.Gather(x, tokens, 0), npu.Experts(npu.Reshape(x, 2, 6, 6), ids))
+	g.Output("y", npu.Gather(npu.Reshape(y, -1, 6), rows, 0))
+	return g
 }
 
 func writeVectors(dir string) {

@@ -23,7 +23,7 @@ func must[T any](v T, err error) T {
 // The values of each operator's export are checked in package ref, beside its other peers.
 func TestEveryPrimitiveHasAnExport(t *testing.T) {
 	for _, op := range npu.Ops() {
-		if op.Kind != npu.KindComposite && op.Name != unpackOp && op.Name != "Prune" && exporters[op.Name] == nil {
+		if op.Kind != npu.KindComposite && !op.Collective && op.Name != unpackOp && op.Name != "Prune" && exporters[op.Name] == nil {
 			t.Errorf("the operator %s has no export to ONNX; add a row to exporters", op.Name)
 		}
 	}
