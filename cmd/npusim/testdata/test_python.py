@@ -87,7 +87,10 @@ def test_reports_are_the_commands():
 
 
 def test_studies_of_a_language_model(tmp_path):
-    tiny, small = os.environ["LANGUAGE_MODEL"], {"quant": "w8a8", "prompt_tokens": 4, "new_tokens": 1}
+    tiny, small = (
+        os.environ["LANGUAGE_MODEL"],
+        {"quant": "w8a8", "prompt_tokens": 4, "new_tokens": 1},
+    )
     got = npulab.llm(tiny, "systolic", why=True, **small)
     assert got.prefill_profile["latency_ms"] == got["prefill_ms"]
     assert got.decode_profile["why"] == got["decode"]["why"]
@@ -95,7 +98,9 @@ def test_studies_of_a_language_model(tmp_path):
     assert "image/png" in batches.plot()._repr_mimebundle_()
     swept = npulab.sweep_llm(tiny, ["systolic"], batch=[1, 2], out=tmp_path, **small)
     rates = [report["decode_tokens_per_s"] for report in batches["batches"]]
-    assert np.allclose([point["decode_tokens_per_s"] for point in swept["points"]], rates)
+    assert np.allclose(
+        [point["decode_tokens_per_s"] for point in swept["points"]], rates
+    )
 
 
 def test_language_models_are_the_commands():
@@ -108,7 +113,9 @@ def test_language_models_are_the_commands():
     flags = "--backend cpu_ref --prompt <b> --new-tokens 2"
     assert dict(got) == command_json(f"llm --spec {tiny} {flags}")
     assert "&lt;b&gt;" in got._repr_mimebundle_()["text/html"]
-    talk = npulab.llm(tiny, backend="cpu_ref", prompt=["<b>", "a, b"], chat=False, new_tokens=2)
+    talk = npulab.llm(
+        tiny, backend="cpu_ref", prompt=["<b>", "a, b"], chat=False, new_tokens=2
+    )
     assert [turn["tokens"] for turn in talk["turns"]] == [got["tokens"], talk["tokens"]]
 
 

@@ -29,17 +29,34 @@ TEMPLATES = [
 {% endfor %}
 {{- head('assistant') if add_generation_prompt }}""",
 ]
-TURNS = [" What is {{ 1 + 1 }}?\n", "<think>\nSo.\n</think>\n\nIt's 2, né 中", 'Say "why" & {% how %}']
-TALK = [{"role": ["user", "assistant"][i % 2], "content": text} for i, text in enumerate(TURNS)]
+TURNS = [
+    " What is {{ 1 + 1 }}?\n",
+    "<think>\nSo.\n</think>\n\nIt's 2, né 中",
+    'Say "why" & {% how %}',
+]
+TALK = [
+    {"role": ["user", "assistant"][i % 2], "content": text}
+    for i, text in enumerate(TURNS)
+]
 
 cases = []
 for i, template in enumerate(TEMPLATES):
     folder = Path(sys.argv[1]) / str(i)
-    tokenizer = AutoTokenizer.from_pretrained("HuggingFaceTB/SmolLM2-135M-Instruct", add_bos_token=i == 1)  # which must not double the template's
+    tokenizer = AutoTokenizer.from_pretrained(
+        "HuggingFaceTB/SmolLM2-135M-Instruct", add_bos_token=i == 1
+    )  # which must not double the template's
     tokenizer.chat_template = template or tokenizer.chat_template
     tokenizer.save_pretrained(folder)
     (folder / "config.json").write_text('{"model_type": "llama"}')
-    for messages in [TALK[:1], TALK, [{"role": "system", "content": "Be brief."}, *TALK]]:
-        ids = tokenizer.apply_chat_template(messages, add_generation_prompt=True, return_dict=False)
-        cases.append({"config": str(folder / "config.json"), "messages": messages, "ids": ids})
+    for messages in [
+        TALK[:1],
+        TALK,
+        [{"role": "system", "content": "Be brief."}, *TALK],
+    ]:
+        ids = tokenizer.apply_chat_template(
+            messages, add_generation_prompt=True, return_dict=False
+        )
+        cases.append(
+            {"config": str(folder / "config.json"), "messages": messages, "ids": ids}
+        )
 print(json.dumps(cases))

@@ -84,13 +84,13 @@ func TestRefusals(t *testing.T) {
 func TestRefusedVocabularies(t *testing.T) {
 	a := []string{"a"}
 	for cause, v := range map[string]tokenizer.Vocabulary{
-		"0 tokens":                  {Model: "gpt2"},
-		"2 token types":             {Model: "gpt2", Tokens: a, Types: []int{1, 1}},
-		`"t5" is not supported`:     {Model: "t5", Tokens: a},
+		"0 tokens":                    {Model: "gpt2"},
+		"2 token types":               {Model: "gpt2", Tokens: a, Types: []int{1, 1}},
+		`"t5" is not supported`:       {Model: "t5", Tokens: a},
 		`"superbpe" is not supported`: {Model: "gpt2", Pre: "superbpe", Tokens: a},
-		"a score for each token":    {Model: "llama", Tokens: a},
-		`needs the token "aa"`:      {Model: "gpt2", Tokens: a, Merges: []string{"a a"}},
-		"the id 3":                  {Model: "gpt2", Tokens: a, Before: []int{3}},
+		"a score for each token":      {Model: "llama", Tokens: a},
+		`needs the token "aa"`:        {Model: "gpt2", Tokens: a, Merges: []string{"a a"}},
+		"the id 3":                    {Model: "gpt2", Tokens: a, Before: []int{3}},
 	} {
 		if _, err := tokenizer.New(v); err == nil || !strings.Contains(err.Error(), cause) {
 			t.Errorf("error = %v, want %q", err, cause)
