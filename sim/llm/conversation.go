@@ -34,7 +34,7 @@ type Conversation struct {
 	ctx           context.Context
 	target, draft *sequence
 	tokenizer     *tokenizer.Tokenizer
-	random        *rand.Rand
+	source        rand.PCG
 	stop          []int
 	chats         bool
 	messages      []models.Message // of a chat
@@ -51,7 +51,7 @@ func NewConversation(m *models.LanguageModel, device *devices.Device, opts ...Op
 	if d.speculation.acceptance != nil {
 		return nil, errors.New("an acceptance is for timing alone, since a run measures its own; to write text, give only --draft (in Go, llm.Draft)")
 	}
-	c := &Conversation{ctx: d.ctx, target: newSequence(d), random: d.sampling.newRandom(), stop: m.StopTokens()}
+	c := &Conversation{ctx: d.ctx, target: newSequence(d), source: d.sampling.newSource(), stop: m.StopTokens()}
 	if c.tokenizer, err = d.tokenizer(); err != nil {
 		return nil, err
 	}
@@ -102,7 +102,8 @@ func (c *Conversation) addDraft(d *driver) error {
 // Say adds the user's message, and returns the model's answer of up to newTokens tokens, with its cost.
 // Without a chat template it adds plain text. A turn that fails leaves the conversation as it was.
 //
-// The options hold for this turn. They can be [Stream], [WithContext], [Temperature], [TopK], [TopP] and [Seed].
+// The options hold for this turn. They can be [Stream], [WithContext], [Temperature], [TopK], [TopP] and [Seed],
+// from which the conversation's random numbers begin again.
 func (c *Conversation) Say(text string, newTokens int, opts ...Option) (*Report, error) {
 	t, err := c.begin(text, newTokens, opts)
 	if err != nil {
@@ -112,6 +113,7 @@ func (c *Conversation) Say(text string, newTokens int, opts ...Option) (*Report,
 	if err != nil {
 		return nil, err
 	}
+	c.source = t.source
 	answer := r.Tokens
 	if slices.Contains(c.stop, answer[len(answer)-1]) {
 		answer = answer[:len(answer)-1]
@@ -139,8 +141,9 @@ func (c *Conversation) begin(text string, newTokens int, opts []Option) (*turn, 
 		return nil, errors.New("there is no conversation; get one from llm.NewConversation")
 	}
 	own := settings{ctx: c.ctx, stream: c.target.stream, sampling: c.target.sampling}
+	own.sampling.seeded = false
 	lists.Configure(&own, opts)
-	t := &turn{Conversation: c, ctx: own.ctx, stream: own.stream, sampling: own.sampling, random: c.random, newTokens: newTokens}
+	t := &turn{Conversation: c, ctx: own.ctx, stream: own.stream, sampling: own.sampling, source: c.source, newTokens: newTokens}
 	own.ctx, own.stream, own.sampling = nil, nil, sampling{}
 	switch {
 	case !reflect.ValueOf(own).IsZero():
@@ -154,8 +157,8 @@ func (c *Conversation) begin(text string, newTokens int, opts []Option) (*turn, 
 	if err != nil {
 		return nil, err
 	}
-	if t.sampling.seed != c.target.sampling.seed {
-		t.random = t.sampling.newRandom()
+	if t.random = rand.New(&t.source); t.sampling.seeded {
+		t.source = t.sampling.newSource()
 	}
 	if t.text, err = t.encode(text); err != nil {
 		return nil, err

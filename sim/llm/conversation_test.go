@@ -94,3 +94,46 @@ func TestASeedRepeatsARun(t *testing.T) {
 		t.Error("a seed does not decide the tokens, or the top 1 is not the likeliest")
 	}
 }
+
+// failsAt is a stream that refuses one write.
+type failsAt int
+
+func (n *failsAt) Write(text []byte) (int, error) {
+	if *n--; *n == 0 {
+		return 0, os.ErrClosed
+	}
+	return len(text), nil
+}
+
+func TestAFailedTurnLeavesNoTrace(t *testing.T) {
+	m := tinyLlama(t)
+	second := func(fails bool) *Report {
+		c := must(NewConversation(m, nil, Temperature(1), Draft(m)))
+		if must(c.Say("Hi", 3)); fails && errorOf(c.Say("Once more", 12, Stream(new(failsAt(2))))) == nil {
+			t.Fatal("the turn did not fail")
+		}
+		return must(c.Say("Once more", 12))
+	}
+	if got, want := second(true), second(false); got.CachedTokens != want.CachedTokens || !slices.Equal(got.Tokens, want.Tokens) {
+		t.Errorf("got %v after %d cached tokens, want %v after %d", got.Tokens, got.CachedTokens, want.Tokens, want.CachedTokens)
+	}
+}
+
+func TestDraftsAfterAStopTokenLeaveTheCache(t *testing.T) {
+	m := tinyLlama(t)
+	plain := must(Generate(m, nil, "Hi", 3)).Tokens
+	c := must(NewConversation(m, nil, Draft(m)))
+	c.stop = plain[2:]
+	if r := must(c.Say("Hi", 9)); !slices.Equal(r.Tokens, plain) || c.target.cache.Len() != 4 || c.draft.cache.Len() != 4 {
+		t.Errorf("got %v, want %v; the caches have %d and %d tokens", r.Tokens, plain, c.target.cache.Len(), c.draft.cache.Len())
+	}
+}
+
+func TestATurnsSeedBeginsAgain(t *testing.T) {
+	m := tinyLlama(t)
+	c := must(NewConversation(m, nil, Temperature(1e9))) // so hot that the draws alone decide
+	first, second, third := must(c.Say("Hi", 6)), must(c.Say("Hi", 6)), must(c.Say("Hi", 6, Seed(0)))
+	if slices.Equal(first.Tokens, second.Tokens) || !slices.Equal(first.Tokens, third.Tokens) {
+		t.Errorf("got %v, %v and %v", first.Tokens, second.Tokens, third.Tokens)
+	}
+}

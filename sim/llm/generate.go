@@ -32,6 +32,7 @@ type turn struct {
 	ctx      context.Context
 	stream   io.Writer
 	sampling sampling
+	source   rand.PCG // the conversation takes it only if the turn succeeds
 	random   *rand.Rand
 
 	text              []int // the prompt, and then the answer so far
@@ -48,7 +49,23 @@ type tally struct {
 	drafts        []share
 }
 
-func (t *turn) run() (*Report, error) {
+// run leaves in the caches no draft that the answer lacks, and nothing of a turn that fails.
+// The next turn would otherwise read less than it should, and its cost and rounding would change.
+func (t *turn) run() (r *Report, err error) {
+	for _, s := range []*sequence{t.target, t.draft} {
+		if s != nil {
+			s.follow(t.text)
+			defer func(before int) {
+				if s.follow(t.text); err != nil {
+					s.truncate(before)
+				}
+			}(len(s.cached))
+		}
+	}
+	return t.write()
+}
+
+func (t *turn) write() (*Report, error) {
 	var task *progress.Task
 	if t.stream == nil { // a bar would break into the text
 		task = progress.Start(t.ctx, "generate", t.newTokens)
@@ -61,7 +78,7 @@ func (t *turn) run() (*Report, error) {
 	if !t.chats {
 		out.ids = slices.Clone(t.text[max(t.prompt-textContext, 0):])
 	}
-	cached := t.prompt - len(t.target.follow(t.text))
+	cached := len(t.target.cached)
 	for made, err := t.prefill(); ; made, err = t.decode() {
 		if err != nil {
 			return nil, err

@@ -19,11 +19,14 @@ func TopK(k int) Option { return func(s *settings) { s.sampling.topK = k } }
 func TopP(p float64) Option { return func(s *settings) { s.sampling.topP = p } }
 
 // Seed sets the random numbers of [Temperature]. The default is 0, so a run can be repeated.
-func Seed(seed int) Option { return func(s *settings) { s.sampling.seed = seed } }
+func Seed(seed int) Option {
+	return func(s *settings) { s.sampling.seed, s.sampling.seeded = seed, true }
+}
 
 type sampling struct {
 	temperature, topP float64
 	topK, seed        int
+	seeded            bool
 }
 
 func (s sampling) check() error {
@@ -38,7 +41,7 @@ func (s sampling) check() error {
 	return nil
 }
 
-func (s sampling) newRandom() *rand.Rand { return rand.New(rand.NewPCG(uint64(s.seed), 0)) }
+func (s sampling) newSource() rand.PCG { return *rand.NewPCG(uint64(s.seed), 0) }
 
 // distribution has the tokens that may come next. Without a temperature it has one.
 type distribution []chance

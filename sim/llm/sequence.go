@@ -30,9 +30,14 @@ func (s *sequence) follow(text []int) []int {
 	for n < min(len(s.cached), len(text)-1) && s.cached[n] == text[n] {
 		n++
 	}
+	s.truncate(n)
+	return text[len(s.cached):]
+}
+
+// truncate keeps n tokens at most.
+func (s *sequence) truncate(n int) {
 	s.cache.Truncate(n)
 	s.cached = s.cached[:s.cache.Len()]
-	return text[len(s.cached):]
 }
 
 // prefill takes a prompt into the cache, and returns the logits of the next token.

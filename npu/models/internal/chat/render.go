@@ -9,9 +9,8 @@ import (
 	"fmt"
 	"os"
 	"os/exec"
-	"regexp"
+	"runtime"
 	"runtime/metrics"
-	"strings"
 	"time"
 
 	"github.com/ardanlabs/jinja"
@@ -47,6 +46,9 @@ func (t *Template) Render(ctx context.Context, messages []Message, prompts bool)
 	program, err := os.Executable()
 	if err != nil {
 		return "", err
+	}
+	if runtime.GOOS == "linux" { // An upgrade may have replaced or removed the file since this program started.
+		program = "/proc/self/exe"
 	}
 	input, _ := json.Marshal(request{*t, messages, prompts, mostTime}) // strings always encode
 	child := exec.CommandContext(ctx, program)
@@ -115,41 +117,30 @@ func (r request) render() (text string, err error) {
 			err = fmt.Errorf("%v", fault)
 		}
 	}()
-	compiled, err := jinja.Compile(separateTags(strings.TrimSuffix(strings.ReplaceAll(r.Source, "\r\n", "\n"), "\n")))
+	source, err := respell(r.Source)
+	if err != nil {
+		return "", err
+	}
+	compiled, err := jinja.Compile(source)
 	if err != nil {
 		return "", err
 	}
 	most := mostAdded
-	messages := lists.Map(r.Messages, func(m Message) any {
+	messages := lists.Map(r.Messages, func(m Message) jinja.Value {
 		most += 2 * len(m.Content)
-		return map[string]any{"role": m.Role, "content": m.Content}
+		message := jinja.NewDict() // a map would lose the order of its keys
+		message.AsDict().Set("role", jinja.NewString(m.Role))
+		message.AsDict().Set("content", jinja.NewString(m.Content))
+		return message
 	})
-	variables := map[string]any{"messages": messages, "add_generation_prompt": r.Prompts, "tools": nil, "documents": nil}
-	for name, token := range r.Tokens {
-		variables[name] = token
+	variables := map[string]jinja.Value{
+		"messages": jinja.NewList(messages), "add_generation_prompt": jinja.NewBool(r.Prompts), "tools": jinja.None(), "documents": jinja.None(),
 	}
-	if text, err = compiled.Render(variables); len(text) > most {
+	for name, token := range r.Tokens {
+		variables[name] = jinja.NewString(token)
+	}
+	if text, err = compiled.RenderValues(variables); len(text) > most {
 		return "", fmt.Errorf("it adds over %d MiB to the messages", mostAdded>>20)
 	}
 	return text, err
-}
-
-const inTag = `(?:"(?:\\.|[^"\\])*"|'(?:\\.|[^'\\])*'|[^"'])*?`
-
-// separateTags puts a space, which is then trimmed, between tags that touch.
-// The library would otherwise trim the nearest text, however many tags away that is.
-func separateTags(source string) string {
-	tags := regexp.MustCompile(`(?s)\{%[-+]?\s*raw\s*-?%\}.*?endraw\s*-?%\}|\{#.*?#\}|\{%` + inTag + `%\}|\{\{` + inTag + `\}\}`)
-	var out strings.Builder
-	done, end := 0, -1
-	for _, tag := range tags.FindAllStringIndex(source, -1) {
-		if start := tag[0]; start == end {
-			out.WriteString(source[done:start] + " " + source[start:start+2] + "-")
-			if done = start + 2; source[done] == '-' || source[done] == '+' {
-				done++
-			}
-		}
-		end = tag[1]
-	}
-	return out.String() + source[done:]
 }
