@@ -80,8 +80,8 @@ const (
 	beforeWord   = `[^\r\n\p{L}\p{N}]?`
 	spaces       = `\s*[\r\n]+|\s+(?!\S)|\s+`
 	llama3Words  = contractions + `|` + beforeWord + `\p{L}+|\p{N}{1,3}| ?[^\s\p{L}\p{N}]+[\r\n]*|` + spaces
-	// llama.cpp knows only the case of ASCII letters.
-	upper, lower = `[\p{L}\p{M}&&[^a-z]]`, `[\p{L}\p{M}&&[^A-Z]]`
+	// These are the models' own. llama.cpp knows only the case of ASCII letters, and cuts a word at each mark.
+	upper, lower = `[\p{Lu}\p{Lt}\p{Lm}\p{Lo}\p{M}]`, `[\p{Ll}\p{Lm}\p{Lo}\p{M}]`
 	casedWord    = `(?:` + beforeWord + upper + `*` + lower + `+|` + beforeWord + upper + `+` + lower + `*)`
 	afterCased   = `| ?[^\s\p{L}\p{N}]+[\r\n/]*|` + spaces
 	// DeepSeek's first tokenizers have their own lists of letters with case, and of Chinese, Korean and much else.

@@ -35,9 +35,14 @@ func (b *builder) routerName(i int) string {
 	return layerName(i, "mlp.router")
 }
 
+// apartForms are the names that checkpoints give to one part of an expert, whose number is left open.
+func apartForms(part string) []string {
+	return []string{"mlp.experts.%d." + part, "feed_forward.experts.%d." + part, "block_sparse_moe.experts.%d." + mixtralParts[part]}
+}
+
 // apartName returns the name of one expert's matrix, or "" if the checkpoint has stacks.
 func (b *builder) apartName(i int, part string, expert int) string {
-	for _, form := range []string{"mlp.experts.%d." + part, "feed_forward.experts.%d." + part, "block_sparse_moe.experts.%d." + mixtralParts[part]} {
+	for _, form := range apartForms(part) {
 		if form = layerName(i, form+".weight"); b.weights.has(fmt.Sprintf(form, 0)) {
 			return fmt.Sprintf(form, expert)
 		}

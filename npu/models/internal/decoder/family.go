@@ -138,8 +138,9 @@ var families = map[string]family{
 	"smollm3": {
 		defaults: sizes(128256, 2048, 11008, 36, 16, 4, 0, 32768, object{
 			"tie_word_embeddings": true, "rope_theta": 2e6, "attention_bias": false, "mlp_bias": false,
-			"use_sliding_window": false, "sliding_window": nil, "layer_types": nil, "no_rope_layers": nil, "no_rope_layer_interval": 4.}),
-		sliding: func(s settings, i int) bool { return !rotates(s, i) }, naming: llamaNaming,
+			"slides_without_rope": false, "sliding_window": nil, "layer_types": nil, "no_rope_layers": nil, "no_rope_layer_interval": 4.}),
+		renamed: map[string]string{"slides_without_rope": "use_sliding_window"}, // unlike Qwen's, it does not overrule layer_types
+		sliding: func(s settings, i int) bool { return s.flag("slides_without_rope") && !rotates(s, i) }, naming: llamaNaming,
 	},
 	"granite": {
 		defaults: sizes(32000, 4096, 11008, 32, 32, 0, 0, 2048, object{

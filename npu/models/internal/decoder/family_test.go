@@ -140,6 +140,23 @@ func TestLayersThatPredictFurtherTokensAreIgnored(t *testing.T) {
 	}
 }
 
+func TestAHeadMayHaveItsNameInTransformers5(t *testing.T) {
+	weights := randomWeights(variants["parallel"])
+	weights["lm_head.weight"] = weights["embed_out.weight"]
+	delete(weights, "embed_out.weight")
+	if _, err := loadFiles(t, map[string][]byte{"config.json": variants["parallel"], weightsFile: encode(weights)}); err != nil {
+		t.Error(err)
+	}
+}
+
+func TestSmolLM3sLayerTypesNeedNoOtherFlag(t *testing.T) {
+	for fields, want := range map[string]int{"": 0, `, "use_sliding_window": true`: 1, `, "layer_types": ["sliding_attention", "full_attention"]`: 1} {
+		if got := must(FromConfig("m", small("smollm3", `, "sliding_window": 3, "no_rope_layers": [1, 0]`+fields))).Windows(); len(got) != want {
+			t.Errorf("with %q the windows are %v", fields, got)
+		}
+	}
+}
+
 func TestAnIndexMayBeLongButNotDense(t *testing.T) {
 	config := small("llama", "")
 	load := func(metadata string) error {

@@ -269,21 +269,27 @@ func merge(shards []string, read func(shard string) (map[string]gguf.Tensor, err
 	return all, nil
 }
 
+// wrappers are the prefixes that transformers' classes give to the weights below the head.
+var wrappers = []string{"model.", "transformer.", "gpt_neox.", "decoder.", "model.decoder.", "language_model.model.", "model.language_model."}
+
 // textWeights takes the language model's tensors, whatever class of transformers wrapped it, and drops the wrapper's prefix.
 func textWeights(tensors map[string]gguf.Tensor, names *naming) *checkpoint {
 	prefix := ""
-	for _, known := range []string{"model.", "transformer.", "gpt_neox.", "decoder.", "model.decoder.", "language_model.model.", "model.language_model."} {
+	for _, known := range wrappers {
 		if _, ok := tensors[known+names.translate("embed_tokens.weight")]; ok {
 			prefix = known
 		}
 	}
-	c := &checkpoint{naming: names, tensors: map[string]gguf.Tensor{}}
+	c, head := &checkpoint{naming: names, tensors: map[string]gguf.Tensor{}}, names.translate("lm_head.")
 	for name, t := range tensors {
 		short, isText := strings.CutPrefix(name, prefix)
 		if !isText {
 			short = strings.TrimPrefix(name, "language_model.")
 		}
-		if isText || strings.HasPrefix(short, "lm_head.") || short == names.translate("lm_head.weight") {
+		if part, isHead := strings.CutPrefix(short, "lm_head."); isHead { // transformers 5 calls every head so
+			short = head + part
+		}
+		if isText || strings.HasPrefix(short, head) {
 			c.tensors[short] = t
 		}
 	}

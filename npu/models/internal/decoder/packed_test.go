@@ -7,6 +7,7 @@ import (
 	"testing"
 
 	"npulab/npu"
+	"npulab/npu/models/internal/gguf"
 	"npulab/npu/quant"
 	"npulab/npu/ref"
 )
@@ -46,6 +47,39 @@ func TestAConfigAloneIsTimedInItsFormat(t *testing.T) {
 	}
 }
 
+// The lists are as in published checkpoints, which name each expert, and a text path by its wrapper.
+func TestAConfigsListsOfModulesAreFollowed(t *testing.T) {
+	for _, c := range []struct {
+		family, packing, weight string
+		want                    bool
+	}{
+		{"mixtral", gptq32 + `, "modules_in_block_to_quantize": [["block_sparse_moe.experts.0.w2"]]`, "mlp.experts.down_proj.weight", true},
+		{"mixtral", gptq32 + `, "modules_in_block_to_quantize": [["block_sparse_moe.experts.0.w2"]]`, "mlp.experts.up_proj.weight", false},
+		{"qwen2_moe", gptq32 + `, "modules_in_block_to_quantize": [["mlp.experts.0.up_proj"]]`, "mlp.experts.up_proj.weight", true},
+		{"qwen3_moe", compressedInts + `}}}, "ignore": ["model.layers.1.mlp.experts.0.up_proj"]`, "mlp.experts.up_proj.weight", false},
+		{"llama4_text", compressedInts + `}}}, "ignore": ["re:.*feed_forward.experts"]`, "mlp.experts.up_proj.weight", false},
+		{"gemma3_text", compressedInts + `}}}, "ignore": ["model.language_model.layers.1.mlp.up_proj"]`, "mlp.up_proj.weight", false},
+		{"gemma3_text", compressedInts + `}}}, "ignore": ["language_model.model.layers.1.mlp.up_proj"]`, "mlp.up_proj.weight", false},
+		{"gpt_neox", `"quant_method": "awq", "modules_to_not_convert": ["gpt_neox.layers.1.mlp"]`, "mlp.up_proj.weight", false},
+		{"llama", gptq32 + `, "desc_act": true`, "mlp.down_proj.order", true},
+		{"llama", gptq32 + `, "desc_act": true, "static_groups": true`, "mlp.down_proj.order", false},
+	} {
+		nodes := must(must(FromConfig("m", packedConfig(c.family, c.packing))).Plain(nil)).Nodes()
+		isPacked := func(v *npu.Value) bool { return v.Name() == "layers.1."+c.weight && !v.DType().IsFloat() }
+		if got := slices.ContainsFunc(nodes, isPacked); got != c.want {
+			t.Errorf("%s with %s: %s is in integers: %v", c.family, c.packing, c.weight, got)
+		}
+	}
+}
+
+// gpt-oss's config names no type.
+func TestAPackedModelHasTheTypeOfItsFloats(t *testing.T) {
+	tensors := map[string]gguf.Tensor{"a": {DType: npu.U8, Shape: npu.Shape{9}}, "b": {DType: npu.BF16, Shape: npu.Shape{2}}}
+	if got := (&checkpoint{tensors: tensors}).commonType(); got != npu.BF16 {
+		t.Errorf("the type is %v", got)
+	}
+}
+
 func TestPackingsAreRefusedByName(t *testing.T) {
 	for words, packing := range map[string]string{
 		`quant_method "bitsandbytes"`:   `"quant_method": "bitsandbytes"`,
@@ -58,7 +92,7 @@ func TestPackingsAreRefusedByName(t *testing.T) {
 		"2 config_groups":               compressedInts + `}}, "b": {}}`,
 		`format is "sparse-24-bitmask"`: compressedInts + `}}}, "sparsity_config": {"format": "sparse-24-bitmask"}`,
 	} {
-		if _, err := FromConfig("m", packedConfig("llama", packing)); err == nil || !strings.Contains(err.Error(), words) {
+		if _, err := FromConfig("m", packedConfig("llama", packing)); err == nil || !strings.Contains(err.Error(), words) || !strings.Contains(err.Error(), "without quantization_config") {
 			t.Errorf("the error is %v, want %q", err, words)
 		}
 	}

@@ -1,11 +1,13 @@
 package decoder
 
 import (
+	"fmt"
 	"maps"
 	"regexp"
 	"slices"
 	"strings"
 
+	"npulab/internal/lists"
 	"npulab/internal/spell"
 	"npulab/npu"
 	"npulab/npu/internal/blocks"
@@ -42,13 +44,13 @@ func readPacking(config settings) (p packing) {
 	var err error
 	s := settings{config.object("quantization_config"), &err}
 	if method := strings.ToLower(s.text("quant_method")); packings[method] == nil {
-		s.fail("the quant_method %.60q is not supported%s; or give the float model", method, spell.SlipOrList(method, slices.Sorted(maps.Keys(packings))))
+		s.fail("the quant_method %.60q is not supported%s", method, spell.SlipOrList(method, slices.Sorted(maps.Keys(packings))))
 	} else {
 		p.span, p.skips = 1, modulePatterns(s, slices.Concat(s.list("modules_to_not_convert"), s.list("ignored_layers"), s.list("ignore")))
 		packings[method](&p, s)
 	}
 	if err != nil {
-		config.fail("quantization_config: %w", err)
+		config.fail("quantization_config: %w; give the float model, or for timing a config.json without quantization_config, and a scheme such as w4a16", err)
 		return packing{}
 	}
 	return p
@@ -83,7 +85,7 @@ func (p *packing) readGPTQ(s settings) {
 	s.oneOf("rotation", "null")
 	s.oneOf("adapter", "null")
 	p.zerosLessOne = !strings.EqualFold(s.text("checkpoint_format"), "gptq_v2") && !strings.EqualFold(s.text("format"), "gptq_v2")
-	p.zeroPoints, p.reordered, p.head = !s.flag("sym"), s.flag("desc_act") && p.group > 0, s.flag("lm_head")
+	p.zeroPoints, p.reordered, p.head = !s.flag("sym"), s.flag("desc_act") && !s.flag("static_groups") && p.group > 0, s.flag("lm_head")
 	for _, modules := range s.list("modules_in_block_to_quantize") {
 		p.only = append(p.only, modulePatterns(s, as[[]any](s, "each of modules_in_block_to_quantize", modules, "a list"))...)
 	}
@@ -154,7 +156,7 @@ func (p *packing) readCompressedTensors(s settings) {
 func modulePatterns(s settings, list []any) (patterns []*regexp.Regexp) {
 	for _, item := range list {
 		text := as[string](s, "a module's name", item, "a string")
-		expression := `(^|\.)` + strings.ReplaceAll(regexp.QuoteMeta(strings.TrimPrefix(text, "language_model.")), `\*`, `.*`) + `($|\.)`
+		expression := `(^|\.)` + strings.ReplaceAll(regexp.QuoteMeta(text), `\*`, `.*`) + `($|\.)`
 		if own, ok := strings.CutPrefix(text, "re:"); ok {
 			expression = "^(?:" + own + ")"
 		}
@@ -184,9 +186,19 @@ func (p *packing) covers(name string, names *naming) bool {
 	if p.format == 0 || !strings.HasSuffix(name, ".weight") || !isLayer && (name != "lm_head.weight" || !p.head) {
 		return false
 	}
-	module := strings.TrimSuffix(names.translate(name), ".weight")
-	matches := func(pattern *regexp.Regexp) bool {
-		return pattern.MatchString(module) || pattern.MatchString("model."+module)
-	}
+	modules := moduleNames(name, names)
+	matches := func(pattern *regexp.Regexp) bool { return slices.ContainsFunc(modules, pattern.MatchString) }
 	return !slices.ContainsFunc(p.skips, matches) && (p.only == nil || !isLayer || slices.ContainsFunc(p.only, matches))
+}
+
+// moduleNames returns all that a config may call the module of a builder's weight. The first expert stands for its stack.
+func moduleNames(name string, names *naming) (all []string) {
+	modules := []string{strings.TrimSuffix(names.translate(name), ".weight")}
+	if layer, part, isStack := strings.Cut(strings.TrimSuffix(name, ".weight"), "mlp.experts."); isStack {
+		modules = append(modules, lists.Map(apartForms(part), func(form string) string { return layer + fmt.Sprintf(form, 0) })...)
+	}
+	for _, prefix := range append([]string{"", "language_model."}, wrappers...) {
+		all = append(all, lists.Map(modules, func(module string) string { return prefix + module })...)
+	}
+	return all
 }

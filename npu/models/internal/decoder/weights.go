@@ -30,7 +30,7 @@ func (c *checkpoint) has(name string) bool {
 	return ok || c.mark(stored) != ""
 }
 
-// commonType returns the type that most of the weights have, or 0 if that is a block format or none of floatTypes.
+// commonType returns the type that most of the weights have, among floatTypes, or 0 if that is a block format or there is none.
 func (c *checkpoint) commonType() npu.DType {
 	counts := map[npu.DType]int{}
 	for name, t := range c.tensors {
@@ -38,7 +38,7 @@ func (c *checkpoint) commonType() npu.DType {
 		case spare.MatchString(name):
 		case slices.Contains(floatTypes, t.DType):
 			counts[t.DType] += t.Shape.Len()
-		default:
+		case t.Format != 0:
 			counts[0] += t.Shape.Len()
 		}
 	}

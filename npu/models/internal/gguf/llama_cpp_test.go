@@ -29,7 +29,7 @@ func TestAgreesWithLlamaCPP(t *testing.T) {
 		testenv.Missing(t, "%v", err)
 	}
 	parts := strings.Split("the,Hello,camelCase,URL,I'm,DON'T,'ſ,1234567,3.14,٣٤,½,a_b,$+<=>^`|~,...,/,é,Ångström,ΟΔΟΣ,日本語,😀, , ,  ,\n,\r\n,\t,\t,\u00a0,"+
-		"한글,かな,Բա,ქა,𝐀,。,！,’,(,?,।,\u3000,\u1112\u1161,<s>,</s>,<x>,<end_of_turn>,<|im_end|>", ",")
+		"한글,かな,Բա,ქა,𝐀,。,！,’,(,?,।,\u3000,\u1112\u1161,\u0301,हिन्दी,<s>,</s>,<x>,<end_of_turn>,<|im_end|>", ",")
 	text, random := "", rand.New(rand.NewPCG(1, 2))
 	for range 4000 {
 		text += parts[random.IntN(len(parts))]
@@ -40,8 +40,8 @@ func TestAgreesWithLlamaCPP(t *testing.T) {
 		t.Fatalf("%v\n%s", err, out)
 	}
 	var cases []struct {
-		Path, Prompt, Made string
-		IDs, Stop          []int
+		Path, Text, Prompt, Made string
+		IDs, Stop                []int
 	}
 	if must(0, json.Unmarshal(must(os.ReadFile(filepath.Join(dir, "cases.json"))), &cases)); len(cases) == 0 {
 		t.Fatal("there are no cases")
@@ -56,7 +56,7 @@ func TestAgreesWithLlamaCPP(t *testing.T) {
 			}
 			continue
 		}
-		if got := tokenizer.Encode(text); !slices.Equal(got, c.IDs) {
+		if got := tokenizer.Encode(c.Text); !slices.Equal(got, c.IDs) {
 			at := 0
 			for at < min(len(got), len(c.IDs)) && got[at] == c.IDs[at] {
 				at++

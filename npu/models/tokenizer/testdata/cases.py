@@ -31,6 +31,27 @@ LLAMA3 = (
     r"(?i:'s|'t|'re|'ve|'m|'ll|'d)|[^\r\n\p{L}\p{N}]?\p{L}+|\p{N}{1,3}"
     r"| ?[^\s\p{L}\p{N}]+[\r\n]*|\s*[\r\n]+|\s+(?!\S)|\s+"
 )
+UPPER, LOWER = r"[\p{Lu}\p{Lt}\p{Lm}\p{Lo}\p{M}]", r"[\p{Ll}\p{Lm}\p{Lo}\p{M}]"
+SPACES = r"|\s*[\r\n]+|\s+(?!\S)|\s+"
+
+
+def cased(suffix, digits):
+    letters = [f"{UPPER}*{LOWER}+", f"{UPPER}+{LOWER}*"]
+    words = "|".join(r"[^\r\n\p{L}\p{N}]?" + word + suffix for word in letters)
+    return f"{words}|{digits}" + r"| ?[^\s\p{L}\p{N}]+[\r\n/]*" + SPACES
+
+
+# The expressions in the tokenizer.json of the models that llama.cpp splits otherwise.
+OWN_RULES = {
+    "tekken": [cased("", r"\p{N}")],
+    "gpt-4o": [cased("(?i:'s|'t|'re|'ve|'m|'ll|'d)?", r"\p{N}{1,3}")],
+    "deepseek-v3": [
+        r"\p{N}{1,3}",
+        "[\u4e00-\u9fa5\u3040-\u309f\u30a0-\u30ff]+",
+        r"""[!"#$%&'()*+,\-./:;<=>?@\[\\\]^_`{|}~][A-Za-z]+"""
+        r"|[^\r\n\p{L}\p{P}\p{S}]?[\p{L}\p{M}]+| ?[\p{P}\p{S}]+[\r\n]*" + SPACES,
+    ],
+}
 
 texts = json.loads(Path(sys.argv[1]).read_text(encoding="utf-8"))
 corpus = (
@@ -111,13 +132,9 @@ def as_gguf(tokenizer, rule, before=()):
     }
 
 
-def words(expression):
-    return pre.Sequence(
-        [
-            pre.Split(Regex(expression), "isolated"),
-            pre.ByteLevel(False, use_regex=False),
-        ]
-    )
+def words(*expressions):
+    splits = [pre.Split(Regex(expression), "isolated") for expression in expressions]
+    return pre.Sequence([*splits, pre.ByteLevel(False, use_regex=False)])
 
 
 bos = processors.TemplateProcessing(single="<s> $A", special_tokens=[("<s>", 1)])
@@ -141,6 +158,10 @@ t = build(
 save("qwen2", t)
 t.normalizer = None  # a GGUF file has none
 save("qwen2-gguf", t, gguf=as_gguf(t, "qwen2"))
+for rule, expressions in OWN_RULES.items():
+    bpe = models.BPE(vocab, merges, ignore_merges=rule == "tekken")
+    t = build(bpe, None, words(*expressions), decoders.ByteLevel())
+    save(rule, t, gguf=as_gguf(t, rule))
 roberta = processors.RobertaProcessing(("</s>", 2), ("<s>", 1))
 t = build(
     models.BPE(vocab, merges),

@@ -9,6 +9,7 @@ import re
 import string
 import subprocess
 import sys
+import unicodedata
 from pathlib import Path
 
 import gguf
@@ -36,11 +37,21 @@ def save(w, name):
     return OUT / name
 
 
+def is_misread(rule, c):
+    """llama.cpp departs from these models' own rules, and package tokenizer does not."""
+    if rule in ("tekken", "gpt-4o", "llama4", "minimax-m2"):
+        return not c.isascii() and unicodedata.category(c) in ("Lu", "Ll", "Mn", "Mc")
+    return rule in ("deepseek-v3", "hunyuan-dense") and c == "~"
+
+
 def tokenized(name, w):
-    path = save(w, name + ".gguf")
-    done = llama("llama-tokenize", "-m", path, "-f", TEXT, "--ids", "--no-escape")
+    path, file = save(w, name + ".gguf"), OUT / f"{name}.txt"
+    own = "".join(c for c in text if not is_misread(name, c))
+    file.write_bytes(own.encode())
+    done = llama("llama-tokenize", "-m", path, "-f", file, "--ids", "--no-escape")
     stop = sorted(map(int, re.findall(rb"EOG token\s*= (\d+)", done.stderr)))
-    return {"Path": str(path), "IDs": json.loads(done.stdout), "Stop": stop}
+    ids = json.loads(done.stdout)
+    return {"Path": str(path), "Text": own, "IDs": ids, "Stop": stop}
 
 
 def byte_level_cases():
