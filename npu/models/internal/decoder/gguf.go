@@ -59,7 +59,7 @@ func FromGGUF(name string, f *gguf.File) (*Model, error) {
 	}
 	for key, want := range map[string]int{"attention.value_length": c.headSize, "rope.dimension_count": rotary} {
 		if v, ok := f.Metadata[architecture+"."+key]; ok && v.Scalar() != float64(want) {
-			return nil, fmt.Errorf("%s.%s is %s, which is not supported; only the size of a head, %d, is", architecture, key, show(v.Scalar()), c.headSize)
+			return nil, fmt.Errorf("%s.%s is %s, which is not supported; only %d is, which follows from the size of a head", architecture, key, show(v.Scalar()), want)
 		}
 	}
 	// Blocks have F16 scales.

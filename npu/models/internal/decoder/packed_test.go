@@ -89,6 +89,7 @@ func TestPackingsAreRefusedByName(t *testing.T) {
 		`version is "GEMV"`:             `"quant_method": "awq", "version": "GEMV"`,
 		"must list 2 values":            `"quant_method": "fp8", "weight_block_size": [128]`,
 		`strategy is "tensor_group"`:    compressedInts + `, "strategy": "tensor_group"}}}`,
+		"quantizes no weights":          `"quant_method": "compressed-tensors", "config_groups": {"a": {"weights": null}}`,
 		"2 config_groups":               compressedInts + `}}, "b": {}}`,
 		`format is "sparse-24-bitmask"`: compressedInts + `}}}, "sparsity_config": {"format": "sparse-24-bitmask"}`,
 	} {

@@ -1,13 +1,11 @@
 package decoder
 
 import (
-	"fmt"
 	"maps"
 	"regexp"
 	"slices"
 	"strings"
 
-	"npulab/internal/lists"
 	"npulab/internal/spell"
 	"npulab/npu"
 	"npulab/npu/internal/blocks"
@@ -27,7 +25,7 @@ type packing struct {
 
 	// The rest stands in for what the weights would show, if there are none.
 	scales      npu.DType // 0 for the model's
-	skips, only []*regexp.Regexp
+	skips, only moduleSet
 	head        bool
 }
 
@@ -46,7 +44,8 @@ func readPacking(config settings) (p packing) {
 	if method := strings.ToLower(s.text("quant_method")); packings[method] == nil {
 		s.fail("the quant_method %.60q is not supported%s", method, spell.SlipOrList(method, slices.Sorted(maps.Keys(packings))))
 	} else {
-		p.span, p.skips = 1, modulePatterns(s, slices.Concat(s.list("modules_to_not_convert"), s.list("ignored_layers"), s.list("ignore")))
+		p.span = 1
+		p.skips.add(s, slices.Concat(s.list("modules_to_not_convert"), s.list("ignored_layers"), s.list("ignore")))
 		packings[method](&p, s)
 	}
 	if err != nil {
@@ -87,7 +86,7 @@ func (p *packing) readGPTQ(s settings) {
 	p.zerosLessOne = !strings.EqualFold(s.text("checkpoint_format"), "gptq_v2") && !strings.EqualFold(s.text("format"), "gptq_v2")
 	p.zeroPoints, p.reordered, p.head = !s.flag("sym"), s.flag("desc_act") && !s.flag("static_groups") && p.group > 0, s.flag("lm_head")
 	for _, modules := range s.list("modules_in_block_to_quantize") {
-		p.only = append(p.only, modulePatterns(s, as[[]any](s, "each of modules_in_block_to_quantize", modules, "a list"))...)
+		p.only.add(s, as[[]any](s, "each of modules_in_block_to_quantize", modules, "a list"))
 	}
 }
 
@@ -120,7 +119,7 @@ func (p *packing) readBlocks(s settings, key string) {
 
 func (p *packing) readMXFP4(s settings) {
 	p.format, p.values, p.scales, p.group = blocks.MXFP4, npu.E2M1, npu.E8M0, npu.MXBlock
-	p.only = modulePatterns(s, []any{"experts"})
+	p.only.add(s, []any{"experts"})
 }
 
 func (p *packing) readCompressedTensors(s settings) {
@@ -136,9 +135,11 @@ func (p *packing) readCompressedTensors(s settings) {
 	}
 	name := slices.Collect(maps.Keys(groups))[0]
 	group := s.over(s.over(groups).object(name))
-	group.oneOf("format", formats...)
+	if group.oneOf("format", formats...); !group.has("weights") {
+		s.fail("its group %.60q quantizes no weights, which is not supported", name)
+	}
 	if targets := group.list("targets"); !slices.Contains(targets, "Linear") {
-		p.only = modulePatterns(s, targets)
+		p.only.add(s, targets)
 	}
 	w := s.over(merged(object{"symmetric": true, "num_bits": 8.0}, group.object("weights")))
 	w.oneOf("type", `"int"`, `"float"`)
@@ -150,23 +151,6 @@ func (p *packing) readCompressedTensors(s settings) {
 		w.oneOf("num_bits", "8")
 		p.values = npu.E4M3
 	}
-}
-
-// modulePatterns reads transformers' names of modules. One is any part of a name between dots, or after "re:" an expression for its start.
-func modulePatterns(s settings, list []any) (patterns []*regexp.Regexp) {
-	for _, item := range list {
-		text := as[string](s, "a module's name", item, "a string")
-		expression := `(^|\.)` + strings.ReplaceAll(regexp.QuoteMeta(text), `\*`, `.*`) + `($|\.)`
-		if own, ok := strings.CutPrefix(text, "re:"); ok {
-			expression = "^(?:" + own + ")"
-		}
-		if pattern, err := regexp.Compile(expression); err == nil {
-			patterns = append(patterns, pattern)
-		} else {
-			s.fail("the pattern %.60q is not supported: %w", text, err)
-		}
-	}
-	return patterns
 }
 
 // forRunTime matches the fixed scales of activations and of a KV cache, which a step finds for itself, and shapes, which the config gives.
@@ -187,18 +171,5 @@ func (p *packing) covers(name string, names *naming) bool {
 		return false
 	}
 	modules := moduleNames(name, names)
-	matches := func(pattern *regexp.Regexp) bool { return slices.ContainsFunc(modules, pattern.MatchString) }
-	return !slices.ContainsFunc(p.skips, matches) && (p.only == nil || !isLayer || slices.ContainsFunc(p.only, matches))
-}
-
-// moduleNames returns all that a config may call the module of a builder's weight. The first expert stands for its stack.
-func moduleNames(name string, names *naming) (all []string) {
-	modules := []string{strings.TrimSuffix(names.translate(name), ".weight")}
-	if layer, part, isStack := strings.Cut(strings.TrimSuffix(name, ".weight"), "mlp.experts."); isStack {
-		modules = append(modules, lists.Map(apartForms(part), func(form string) string { return layer + fmt.Sprintf(form, 0) })...)
-	}
-	for _, prefix := range append([]string{"", "language_model."}, wrappers...) {
-		all = append(all, lists.Map(modules, func(module string) string { return prefix + module })...)
-	}
-	return all
+	return !slices.ContainsFunc(modules, p.skips.has) && (p.only.isEmpty() || !isLayer || slices.ContainsFunc(modules, p.only.has))
 }
