@@ -63,5 +63,6 @@ func TestSweepLLM(t *testing.T) {
 		t.Errorf("the whole sweep timed its shards' points again: %s", whole)
 	}
 	contains(t, string(must(os.ReadFile("out/results.csv"))), "batch,decode_tokens_per_s,energy_per_token_mj,prefill_ms")
+	fail(t, 1, "sweep llm "+smallStudy+"--boards ascend-a2 --set chips=1,2 --chips 4 --out chips", "neither --chips nor --parallel")
 	fail(t, 2, "sweep --spec model --boards systolic --rank-by tokens-per-s --out other", "sweep llm")
 }

@@ -14,8 +14,7 @@ import (
 type Exchange struct {
 	mutex   sync.Mutex
 	arrival sync.Cond
-	// inboxes have the pieces, by their senders' places in the group. They are kept, since a chip that
-	// came near a type's limit goes through its graph again.
+	// inboxes have the pieces that are not yet taken, by their senders' places in the group.
 	inboxes map[address][]*npu.Tensor
 	running int
 	waiting map[address]bool
@@ -35,11 +34,16 @@ func NewExchange(chips int) *Exchange {
 
 // Join returns the context in which a chip runs. It must call leave when it has ended, even by an error.
 func (e *Exchange) Join(ctx context.Context, chip int) (_ context.Context, leave func()) {
+	done := map[string]bool{}
 	peers := func(source string, op *npu.Op, attrs npu.Attrs, x *npu.Tensor) (*npu.Tensor, error) {
 		c := collectiveOf(op.Name, attrs)
 		if c.name == "Send" { // the result is the next chip's input
 			return x, nil
 		}
+		if done[source] {
+			return nil, ErrRepeated
+		}
+		done[source] = true
 		if err := e.send(c, address{source, chip}, attrs, x); err != nil {
 			return nil, err
 		}
@@ -83,21 +87,24 @@ func (e *Exchange) deliver(to address, place, count int, piece *npu.Tensor) {
 	if e.inboxes[to] == nil {
 		e.inboxes[to] = make([]*npu.Tensor, count)
 	}
-	if inbox := e.inboxes[to]; inbox[place] == nil {
-		if inbox[place] = piece; !slices.Contains(inbox, nil) {
-			delete(e.waiting, to)
-			e.arrival.Broadcast()
-		}
+	if e.inboxes[to][place] = piece; !slices.Contains(e.inboxes[to], nil) {
+		delete(e.waiting, to)
+		e.arrival.Broadcast()
 	}
 }
 
 // ErrAbandoned is the error of a chip that waits for others that have ended, or that wait too.
 var ErrAbandoned = errors.New("the other chips never reach this collective")
 
+// ErrRepeated is the error of a chip that goes through its graph again, as it does in wider types if a value has come near a type's limit.
+// The others' pieces would be those of the first run, so they would hide an overflow.
+var ErrRepeated = errors.New("a value came near its type's limit, and one chip alone cannot tell if that did harm; run the whole graph to find out, and the chips with AllowOverflow")
+
 func (e *Exchange) receive(at address) ([]*npu.Tensor, error) {
 	e.mutex.Lock()
 	defer e.mutex.Unlock()
 	defer delete(e.waiting, at)
+	defer delete(e.inboxes, at)
 	for slices.Contains(e.inboxes[at], nil) {
 		if e.waiting[at] = true; len(e.waiting) == e.running {
 			return nil, ErrAbandoned

@@ -99,6 +99,18 @@ func (b box) around(run span, all box) {
 	}
 }
 
+// tiles reports whether runs of the box's length, laid end to end, each make a box. The last may be short.
+func (b box) tiles(all box) bool {
+	outermost := true
+	for a, s := range all {
+		if !outermost && s.hi%b[a].len() != 0 {
+			return false
+		}
+		outermost = outermost && s.hi == 1
+	}
+	return true
+}
+
 // reshaped returns the least boxes, of a Reshape's result and of its operand, that have the same elements and hold b.
 // It also reports whether all the like parts of the tensor would get boxes of that size.
 func (b box) reshaped(all, operand box) (made, needed box, even bool) {
@@ -119,7 +131,7 @@ func (b box) reshaped(all, operand box) (made, needed box, even bool) {
 			was = needed[j:jEnd].flat(operand[j:jEnd])
 			made[i:iEnd].around(was, all[i:iEnd])
 		}
-		even = even && made[i:iEnd].len()%wanted.len() == 0
+		even = even && made[i:iEnd].len()%wanted.len() == 0 && made[i:iEnd].tiles(all[i:iEnd]) && needed[j:jEnd].tiles(operand[j:jEnd])
 		i, j = iEnd, jEnd
 	}
 	return made, needed, even

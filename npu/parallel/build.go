@@ -30,6 +30,20 @@ type Builder struct {
 // Even reports whether all the chips of a stage have like work, or less than the first.
 func (p *Plan) Even() bool { return !p.first.uneven }
 
+// Fullest returns the place whose chips hold the most elements of the weights and the inputs.
+func (p *Plan) Fullest() (place int) {
+	if p.Even() {
+		return 0
+	}
+	most := p.first.stored()
+	for other := 1; other < p.Tensor; other++ {
+		if stored := p.trace(other).stored(); stored > most {
+			place, most = other, stored
+		}
+	}
+	return place
+}
+
 // Build returns the chips that have one place in each stage, from 0 to the split's width less 1.
 func (b *Builder) Build(ctx context.Context, p *Plan, place int) ([]*Chip, error) {
 	t := p.first

@@ -120,6 +120,17 @@ func (t *trace) count(n *node, stage int) (pieces int) {
 	return pieces
 }
 
+func (t *trace) stored() (elements int) {
+	for _, n := range t.graph.nodes {
+		for _, p := range t.pieces[n.index] {
+			if p.needs == nil && !t.arrives(n, p) {
+				elements += p.held.len()
+			}
+		}
+	}
+	return elements
+}
+
 // own returns the chip's share of a part's last axis.
 func (t *trace) own(n *node, part box) box {
 	return part.with(n.lastAxis(), t.share(n.width(), t.place%t.Tensor))

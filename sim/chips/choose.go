@@ -100,7 +100,7 @@ func (s *System) estimate(ctx context.Context, c *candidate, plan func(parallel.
 	if err != nil {
 		return err
 	}
-	stages, err := (&parallel.Builder{ShapesOnly: true, Carried: s.builder.Carried}).Build(ctx, p, 0)
+	stages, err := (&parallel.Builder{ShapesOnly: true, Carried: s.builder.Carried}).Build(ctx, p, p.Fullest())
 	if err != nil {
 		return err
 	}
@@ -112,7 +112,11 @@ func (s *System) estimate(ctx context.Context, c *candidate, plan func(parallel.
 			return err
 		}
 		c.cycles += float64(max(limits.ComputeCycles, limits.MemoryCycles)) + float64(m.LaunchCycles) + collectiveCycles(m, chip.Graph)
-		c.over = max(c.over, storedBytes(m, chip.Graph)-int64(m.Weights.Size))
+		weights, inputs := s.Stored(chip.Graph)
+		if m.Weights == m.Global {
+			weights += inputs
+		}
+		c.over = max(c.over, weights-int64(m.Weights.Size), inputs-int64(m.Global.Size))
 	}
 	return nil
 }
@@ -128,12 +132,12 @@ func collectiveCycles(m *machine.Machine, g *npu.Graph) (cycles float64) {
 	return cycles
 }
 
-// storedBytes counts the inputs, and the constants as the other operators read them.
-func storedBytes(m *machine.Machine, g *npu.Graph) (bytes int64) {
+// Stored returns the bytes of a graph's constants, as the other operators read them, and those of its inputs.
+func (s *System) Stored(g *npu.Graph) (weights, inputs int64) {
 	stored := map[*npu.Value]bool{}
 	for _, v := range g.Nodes() {
 		for _, in := range v.Inputs() {
-			if in.IsConstant() && !v.IsConstant() || in.Op().Kind == npu.KindInput && m.Weights == m.Global {
+			if in.IsConstant() && !v.IsConstant() || in.Op().Kind == npu.KindInput {
 				for in.Op().Kind == npu.KindView {
 					in = in.Inputs()[0]
 				}
@@ -142,7 +146,11 @@ func storedBytes(m *machine.Machine, g *npu.Graph) (bytes int64) {
 		}
 	}
 	for v := range stored {
-		bytes += int64(held(m)(v.DType()).Bytes(v.Shape().Len()))
+		if bytes := int64(s.builder.Carried(v.DType()).Bytes(v.Shape().Len())); v.IsConstant() {
+			weights += bytes
+		} else {
+			inputs += bytes
+		}
 	}
-	return bytes
+	return weights, inputs
 }

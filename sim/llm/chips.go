@@ -10,8 +10,10 @@ import (
 
 	"npulab/npu"
 	"npulab/npu/compiler"
+	"npulab/npu/fabric"
 	"npulab/npu/models"
 	"npulab/npu/parallel"
+	"npulab/npu/program"
 	"npulab/sim/chips"
 )
 
@@ -23,21 +25,22 @@ func Chips(n int) Option { return func(s *settings) { s.spread.chips = n } }
 func Parallel(split parallel.Split) Option { return func(s *settings) { s.spread.split = split } }
 
 // AllReduce has chips that share tensors add up partial sums, as most servers do. See [parallel.AllReduce].
-func AllReduce() Option {
-	return func(s *settings) { s.spread.options = []parallel.Option{parallel.AllReduce()} }
+func AllReduce() Option { return func(s *settings) { s.spread.allReduce = true } }
+
+// spread is the settings for several chips. The split is zero if it is to be chosen.
+type spread struct {
+	chips     int
+	split     parallel.Split
+	allReduce bool
 }
 
-// spread is the settings for several chips. The split is zero until it is given or chosen.
-type spread struct {
-	chips   int
-	split   parallel.Split
-	options []parallel.Option
-}
+func (s spread) isGiven() bool { return s.split != (parallel.Split{}) }
 
 // divided is what a driver keeps for a model on several chips.
 type divided struct {
 	// decisive is the step for which the split is chosen. If it is zero, the first step is.
 	decisive models.Step
+	split    parallel.Split
 	system   *chips.System
 	settling sync.Once
 	err      error
@@ -48,7 +51,7 @@ type divided struct {
 // countChips gives the driver's device the number of chips that the options ask for.
 func (d *driver) countChips() error {
 	n, split := d.spread.chips, d.spread.split
-	switch given := split != (parallel.Split{}); {
+	switch given := d.spread.isGiven(); {
 	case n < 0:
 		return fmt.Errorf("a model cannot run on %d chips", n)
 	case given && min(split.Tensor, split.Pipeline, split.Expert) < 0:
@@ -94,7 +97,10 @@ func (d *driver) divide(step models.Step, split parallel.Split) (*parallel.Plan,
 	if err != nil {
 		return nil, err
 	}
-	return g.Plan(split, d.spread.options...)
+	if d.spread.allReduce {
+		return g.Plan(split, parallel.AllReduce())
+	}
+	return g.Plan(split)
 }
 
 func (d *driver) settleSplit(first models.Step) (err error) {
@@ -103,10 +109,9 @@ func (d *driver) settleSplit(first models.Step) (err error) {
 	if v.system, err = chips.New(d.device, d.onlyTimes, slices.Concat([]compiler.Option{compiler.AllowOverflow()}, d.compilerOptions)...); err != nil {
 		return err
 	}
-	if d.spread.split == (parallel.Split{}) {
-		d.spread.split, err = v.system.Choose(d.ctx, func(split parallel.Split) (*parallel.Plan, error) { return d.divide(v.decisive, split) })
+	if v.split = d.spread.split.Normal(); !d.spread.isGiven() {
+		v.split, err = v.system.Choose(d.ctx, func(split parallel.Split) (*parallel.Plan, error) { return d.divide(v.decisive, split) })
 	}
-	d.spread.split = d.spread.split.Normal()
 	return err
 }
 
@@ -116,7 +121,7 @@ func (d *driver) loadOnChips(step models.Step) (*runnable, error) {
 	if v.settling.Do(func() { v.err = d.settleSplit(step) }); v.err != nil {
 		return nil, v.err
 	}
-	plan, err := d.divide(step, d.spread.split)
+	plan, err := d.divide(step, v.split)
 	if err != nil {
 		return nil, err
 	}
@@ -128,24 +133,70 @@ func (d *driver) loadOnChips(step models.Step) (*runnable, error) {
 	for _, chip := range compiled.Chips {
 		c.add(chip.Program, int64(chip.StandsFor))
 	}
-	return &runnable{step: step, cost: c, run: func(feed npu.Feed) (npu.Feed, error) {
-		return compiled.Run(d.ctx, feed, func(ctx context.Context, chip *chips.Chip, feed npu.Feed) (npu.Feed, error) {
-			return d.runProgram(ctx, chip.Program, chip.Session, feed)
-		})
-	}}, nil
+	whole := sync.OnceValues(func() (*program.Program, error) { return d.compile(step) })
+	return &runnable{step: step, cost: c, run: func(feed npu.Feed) (npu.Feed, error) { return d.runOnChips(compiled, whole, feed) }}, nil
 }
 
-// chipsNeeded returns the fewest chips whose memory holds a step's weights and KV cache, divided evenly, beside what else each chip needs.
-// It is 0 if the step fits, or if more chips would not help.
-func (d *driver) chipsNeeded(r *Report) int {
-	now, divisible := int64(max(d.device.Chips, 1)), r.WeightBytes+r.KVCacheBytes
-	for _, m := range r.Memories {
-		if m.Name != cmp.Or(d.device.WeightMemory, d.device.GlobalMemory) || m.PeakBytes <= m.CapacityBytes {
-			continue
+// runOnChips runs a step. If a chip suspects an overflow, the guard of the whole step on one chip decides.
+func (d *driver) runOnChips(step *chips.Step, whole func() (*program.Program, error), feed npu.Feed) (npu.Feed, error) {
+	run := func(guarded bool) (npu.Feed, error) {
+		return step.Run(d.ctx, feed, func(ctx context.Context, chip *chips.Chip, feed npu.Feed) (npu.Feed, error) {
+			return d.runProgram(ctx, chip.Program, chip.Session, feed, guarded)
+		})
+	}
+	before := slices.Clone(d.overflows)
+	if outputs, err := run(!d.allowOverflow); !errors.Is(err, fabric.ErrRepeated) {
+		return outputs, err
+	}
+	p, err := whole()
+	if err == nil {
+		_, err = d.runGraph(d.ctx, p.Graph, feed, true)
+	}
+	if d.overflows = before; err != nil {
+		return nil, err
+	}
+	return run(false)
+}
+
+// undivided returns the bytes of a step's weights and cache with any draft's, without the copies that several chips keep.
+func (d *driver) undivided(step *cost) (weights, cache int64, _ error) {
+	if !d.onSeveralChips() {
+		return step.weights, step.cache, nil
+	}
+	for each := d; each != nil; each = each.drafter {
+		g, err := each.graph(each.stepOf(1, step.step.Past))
+		if err != nil {
+			return 0, 0, err
 		}
-		if room := m.CapacityBytes - max(m.PeakBytes-divisible/now, 0); room > 0 {
-			return int(max((divisible+room-1)/room, now+1))
+		w, inputs := d.divided.system.Stored(g)
+		weights, cache = weights+w, cache+inputs
+	}
+	return weights, cache, nil
+}
+
+// chipsNeeded gives [Report.ChipsNeeded] from the last decode step, since a prompt can be taken in chunks that need little more.
+func (d *driver) chipsNeeded(last *cost) (int, error) {
+	if overflow(last.profile.Memories) == 0 {
+		return 0, nil
+	}
+	weights, cache, err := d.undivided(last)
+	now, needed := int64(max(d.device.Chips, 1)), int64(0)
+	for _, m := range last.profile.Memories {
+		var once, copies int64
+		if m.Name == cmp.Or(d.device.WeightMemory, d.device.GlobalMemory) {
+			once, copies = weights, last.weights
+		}
+		if m.Name == d.device.GlobalMemory {
+			once, copies = once+cache, copies+last.cache
+		}
+		if others := m.PeakBytes - copies/now; m.PeakBytes > m.CapacityBytes && others >= m.CapacityBytes {
+			return 0, err
+		} else if once > 0 {
+			needed = max(needed, (once+m.CapacityBytes-1)/m.CapacityBytes)
 		}
 	}
-	return 0
+	if needed <= now && now > 1 && d.spread.isGiven() {
+		return 0, err
+	}
+	return int(max(needed, now+1)), err
 }

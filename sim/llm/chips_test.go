@@ -97,8 +97,9 @@ func TestAllReduceOnlyRoundsDifferently(t *testing.T) {
 		if e := worstError(twoSteps(t, m, board, divided...), twoSteps(t, m, board, opts...)); e > 1e-5 {
 			t.Errorf("in %v, the outputs differ by %g", scheme, e)
 		}
-		if got := collectives(must(Time(m, board, 4, 1, divided...)).Decode.Profile)["AllReduce"]; got != 2*lmtest.Layers {
-			t.Errorf("in %v, %d layers have %d all-reduces", scheme, lmtest.Layers, got)
+		r := must(Time(m, board, 4, 1, divided...))
+		if got := collectives(r.Decode.Profile)["AllReduce"]; got != 2*lmtest.Layers || !strings.Contains(r.Setup.String(), "all-reduce") {
+			t.Errorf("%v: %d layers have %d all-reduces", r.Setup, lmtest.Layers, got)
 		}
 	}
 }
@@ -196,5 +197,62 @@ func TestAPipelinesProfileAddsUp(t *testing.T) {
 	}
 	if want := 4 * board.StaticWatts * p.LatencyMS; math.Abs(static/want-1) > 1e-9 || math.Abs(ofOps/p.EnergyMJ-1) > 1e-9 || loaded.Chips != 4 || loaded.Bound == nil {
 		t.Errorf("%d chips take %g mJ at rest, want %g; their operators take %g of %g", loaded.Chips, static, want, ofOps, p.EnergyMJ)
+	}
+}
+
+// The second of three chips has heads of both groups, so it keeps twice the first's cache.
+func TestTimingFindsTheChipWhoseHeadsStraddleTwoGroups(t *testing.T) {
+	m, board := shapesOf(t, "llama", `, "hidden_size": 96, "num_attention_heads": 6, "num_key_value_heads": 2`), linked("systolic")
+	one := must(Time(m, board, 20, 1)).KVCacheBytes
+	if got := must(Time(m, board, 20, 1, split("tp=3"))).KVCacheBytes; got != 2*one {
+		t.Errorf("three chips keep %d bytes of cache, and one %d", got, one)
+	}
+}
+
+func TestTheChosenSplitFitsOnItsFullestChip(t *testing.T) {
+	m, board := shapesOf(t, "llama", `, "hidden_size": 96, "intermediate_size": 96, "vocab_size": 96, "num_attention_heads": 6, "num_hidden_layers": 3`), linked("systolic")
+	// Under tp=3 the first chip has half of the cache, and the second all of it. The links are fast, so that split would be the fastest.
+	board.Links[0].Latency = 1
+	board.Memories[board.GlobalMemory].Size = devices.Size(must(Sweep(m, board, []int{4000}, Batch(4))).Points[0].KVCacheBytes * 9 / 10)
+	d := must(newDriver(m, board, []Option{Chips(3), Batch(4)}))
+	if plan := must(d.divide(d.stepOf(1, 3999), parallel.Split{Tensor: 3, Expert: 1})); plan.Fullest() != 1 {
+		t.Errorf("the fullest chip is number %d", plan.Fullest())
+	}
+	if c := must(Sweep(m, board, []int{4000}, Batch(4), Chips(3))); !c.Points[0].Fits {
+		t.Errorf("%v does not fit", c.Split)
+	}
+}
+
+func TestChipsGuardAgainstOverflowAsOneDoes(t *testing.T) {
+	m, board := tinyLlama(t), linked("npu3720") // which narrows float32
+	swell := func(factor float64) Option {
+		return Rewrite(func(g *npu.Graph) (*npu.Graph, error) {
+			return g.Rewrite(func(old *npu.Value, in []*npu.Value) *npu.Value {
+				if old.Op().Name == "MatMul" && strings.HasSuffix(old.Source().Name, "up_proj") {
+					return npu.MatMul(in[0], npu.Mul(in[1], in[0].Graph().Scalar(old.DType(), factor)))
+				}
+				return nil
+			})
+		})
+	}
+	_, want := Generate(m, board, story[:9], 1, swell(1e4))
+	if _, err := Generate(m, board, story[:9], 1, swell(1e4), split("tp=2")); want == nil || err == nil || err.Error() != want.Error() {
+		t.Errorf("two chips give the error %v, and one %v", err, want)
+	}
+	// These weights are suspect, but do no harm.
+	if e := worstError(twoSteps(t, m, board, swell(1e-6), split("tp=2")), twoSteps(t, m, board, swell(1e-6))); e != 0 {
+		t.Errorf("the outputs differ by %g", e)
+	}
+}
+
+func TestChipsNeededLeavesOutCopiesAndThePrompt(t *testing.T) {
+	m, board := shapesOf(t, "llama", `, "num_key_value_heads": 1, "num_hidden_layers": 2, "hidden_size": 128, "intermediate_size": 128, "vocab_size": 128`), linked("systolic")
+	one := must(Time(m, board, 1000, 1, Batch(8)))
+	board.Memories[board.GlobalMemory].Size = devices.Size((one.WeightBytes + one.KVCacheBytes) * 7 / 10)
+	// Under tp each chip keeps the one head's whole cache, but two stages would hold it.
+	for text, want := range map[string]int{"tp=1": 2, "tp=2": 0} {
+		if r := must(Time(m, board, 1000, 1, Batch(8), split(text))); r.Decode.Profile.Fits || r.ChipsNeeded != want {
+			t.Errorf("under %s it needs %d chips, and lacks %q", text, r.ChipsNeeded, r.Lacks())
+		}
 	}
 }

@@ -24,6 +24,9 @@ func (s Setup) String() string {
 	if s.Split != (parallel.Split{}) {
 		parts[0] += fmt.Sprintf(" (%v)", s.Split)
 	}
+	if s.AllReduce {
+		parts = append(parts, "all-reduce")
+	}
 	if s.Quant != "none" && s.Quant != "" {
 		parts = append(parts, s.Quant)
 	}
@@ -105,6 +108,8 @@ func (r *Report) tables() []table.Table {
 	}
 	if !r.Fits && r.Decode.Profile != nil && r.Decode.Profile.Fits {
 		t.Note = "Decoding fits. A smaller prefill chunk would need less memory."
+	} else if r.OverBytes > 0 && r.Chips > 1 && r.ChipsNeeded == 0 {
+		t.Note = "Another split may fit; --chips alone looks for one."
 	}
 	tables := []table.Table{t, r.phaseTable()}
 	if len(r.Decode.Operators) > 0 {

@@ -143,7 +143,7 @@ func (d *driver) load(step models.Step) (*runnable, error) {
 	}
 	if d.device == nil {
 		g, err := d.graph(step)
-		return &runnable{step: step, run: func(feed npu.Feed) (npu.Feed, error) { return d.runGraph(d.ctx, g, feed) }}, err
+		return &runnable{step: step, run: func(feed npu.Feed) (npu.Feed, error) { return d.runGraph(d.ctx, g, feed, !d.allowOverflow) }}, err
 	}
 	p, err := d.compile(step)
 	if err != nil {
@@ -153,18 +153,27 @@ func (d *driver) load(step models.Step) (*runnable, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &runnable{step, func(feed npu.Feed) (npu.Feed, error) { return d.runProgram(d.ctx, p, session, feed) }, newCost(step, p, session.Profile())}, nil
+	run := func(feed npu.Feed) (npu.Feed, error) { return d.runProgram(d.ctx, p, session, feed, !d.allowOverflow) }
+	return &runnable{step, run, newCost(step, p, session.Profile())}, nil
 }
 
-func (d *driver) runGraph(ctx context.Context, g *npu.Graph, feed npu.Feed) (npu.Feed, error) {
-	return ref.Run(g, feed, append(slices.Clip(d.refOptions), ref.WithContext(ctx))...)
-}
-
-func (d *driver) runProgram(ctx context.Context, p *program.Program, session *sim.Session, feed npu.Feed) (npu.Feed, error) {
-	if d.onCPURef || !session.Profile().Fits { // the simulator has no room for it, and cpu_ref gives the same bits
-		return d.runGraph(ctx, p.Graph, feed)
+func (d *driver) runGraph(ctx context.Context, g *npu.Graph, feed npu.Feed, guarded bool) (npu.Feed, error) {
+	opts := []ref.Option{ref.WithContext(ctx)}
+	if !guarded {
+		opts = append(opts, ref.AllowOverflow())
 	}
-	result, err := session.Run(feed, append(slices.Clip(d.simOptions), sim.WithContext(ctx))...)
+	return ref.Run(g, feed, opts...)
+}
+
+func (d *driver) runProgram(ctx context.Context, p *program.Program, session *sim.Session, feed npu.Feed, guarded bool) (npu.Feed, error) {
+	if d.onCPURef || !session.Profile().Fits { // the simulator has no room for it, and cpu_ref gives the same bits
+		return d.runGraph(ctx, p.Graph, feed, guarded)
+	}
+	opts := []sim.Option{sim.WithContext(ctx)}
+	if !guarded {
+		opts = append(opts, sim.AllowOverflow())
+	}
+	result, err := session.Run(feed, opts...)
 	if err != nil {
 		return nil, err
 	}

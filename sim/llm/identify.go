@@ -16,6 +16,8 @@ type Identity struct {
 	Options string
 	// Complete is false if the options add a pass to the compiler, whose code cannot be compared.
 	Complete bool
+	// FixesChips says that the options take the place of the device's `chips`.
+	FixesChips bool
 }
 
 // Identify also reports the faults that [Time] would find on every device.
@@ -43,13 +45,12 @@ func Identify(m *models.LanguageModel, promptTokens, newTokens int, opts ...Opti
 	// What is cleared here shows in the graphs, or has no effect on time. All else counts, so a new setting needs no line here.
 	s := *lists.Configure(&settings{}, opts)
 	compiling, complete := compiler.Fingerprint(s.compilerOptions...)
-	s.ctx, s.stream, s.plan, s.rewrite, s.quantOptions, s.compilerOptions, s.simOptions, s.refOptions = nil, nil, nil, nil, nil, nil, nil, nil
+	s.ctx, s.stream, s.plan, s.rewrite, s.quantOptions, s.compilerOptions, s.allowOverflow = nil, nil, nil, nil, nil, nil, false
 	s.chat, s.speculation = nil, speculation{} // their pointers would print as addresses
 	if speculation := d.describeSpeculation(); speculation != nil {
 		id.Options += fmt.Sprintf("%#v", *speculation)
 	}
-	spreading := len(s.spread.options)
-	s.spread.options = nil
-	id.Options, id.Complete = id.Options+fmt.Sprintf("%#v %d %s", s, spreading, compiling), complete
+	id.FixesChips = s.spread.chips != 0 || s.spread.isGiven()
+	id.Options, id.Complete = id.Options+fmt.Sprintf("%#v %s", s, compiling), complete
 	return id, nil
 }

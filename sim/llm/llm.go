@@ -13,8 +13,6 @@ import (
 	"npulab/npu/compiler"
 	"npulab/npu/models"
 	"npulab/npu/quant"
-	"npulab/npu/ref"
-	"npulab/sim"
 )
 
 // Option is a setting of this package's functions.
@@ -33,8 +31,7 @@ type settings struct {
 	plan            *quant.Plan
 	rewrite         func(*npu.Graph) (*npu.Graph, error)
 	compilerOptions []compiler.Option
-	simOptions      []sim.Option
-	refOptions      []ref.Option
+	allowOverflow   bool
 
 	textWindow, mostWindows int
 	onCPURef                bool
@@ -106,8 +103,4 @@ func OnCPURef() Option { return func(s *settings) { s.onCPURef = true } }
 func Stream(w io.Writer) Option { return func(s *settings) { s.stream = w } }
 
 // AllowOverflow goes on with a step that the device's arithmetic has spoilt, so that the damage can be studied. See [sim.AllowOverflow].
-func AllowOverflow() Option {
-	return func(s *settings) {
-		s.simOptions, s.refOptions = []sim.Option{sim.AllowOverflow()}, []ref.Option{ref.AllowOverflow()}
-	}
-}
+func AllowOverflow() Option { return func(s *settings) { s.allowOverflow = true } }

@@ -34,6 +34,8 @@ type Setup struct {
 	// Chips and Split are set if the model is spread over several chips.
 	Chips int            `json:"chips,omitempty"`
 	Split parallel.Split `json:"parallel,omitzero"`
+	// AllReduce says that chips that share tensors add up partial sums.
+	AllReduce bool `json:"all_reduce,omitempty"`
 	Quantization
 	// ExpectedError is the device's, for each time.
 	sim.ExpectedError
@@ -82,7 +84,7 @@ type Report struct {
 	Fits      bool           `json:"fits"`
 	OverBytes int64          `json:"over_bytes"`
 	Shortages []sim.Shortage `json:"shortages,omitempty"`
-	// ChipsNeeded is how many chips would hold a model that does not fit, if its weights and its cache divide evenly. It is 0 if no number would.
+	// ChipsNeeded is the fewest chips that could hold a model whose decoding does not fit. It is 0 if no number would, or if only the given split may be at fault.
 	ChipsNeeded int `json:"chips_needed,omitempty"`
 	// Memories has the most that any step needs of each, on any chip.
 	Memories []program.Usage `json:"memories"`
@@ -109,7 +111,8 @@ func (d *driver) setup(model string) Setup {
 		s.Device, s.ExpectedError = d.device.Name, sim.ErrorOf(d.device)
 	}
 	if d.onSeveralChips() {
-		s.Chips, s.Split = d.device.Chips, d.spread.split
+		s.Chips, s.Split = d.device.Chips, d.divided.split
+		s.AllReduce = d.spread.allReduce && s.Split.Tensor > 1
 	}
 	return s
 }
@@ -129,10 +132,11 @@ func (d *driver) report(promptTokens, newTokens int, prefill, decode []share) (*
 		}
 	}
 	r.OverBytes, r.Shortages = overflow(r.Memories), chipShortages(last.profile)
-	r.Fits, r.ChipsNeeded = r.OverBytes == 0 && len(r.Shortages) == 0, d.chipsNeeded(r)
+	r.Fits = r.OverBytes == 0 && len(r.Shortages) == 0
 	r.Prefill.Operators, r.Decode.Operators = operatorsOf(prefill), operatorsOf(decode)
-	if !d.why {
-		return r, nil
+	var err error
+	if r.ChipsNeeded, err = d.chipsNeeded(last.cost); err != nil || !d.why {
+		return r, err
 	}
 	return r, cmp.Or(d.explain(&r.Prefill, prefill[len(prefill)-1].cost), d.explain(&r.Decode, last.cost))
 }

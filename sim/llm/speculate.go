@@ -114,7 +114,7 @@ func (d *driver) prepareServing(opts []Option) (err error) {
 		return fmt.Errorf("the model has a vocabulary of %d tokens, and the draft model %d; %s", own, other, sameVocabulary)
 	}
 	d.drafter, err = newDriver(s.draft, d.device, append(slices.Clone(opts), func(own *settings) {
-		if own.speculation, own.spread = (speculation{}), (spread{options: own.spread.options}); s.draft != d.model {
+		if own.speculation, own.spread = (speculation{}), (spread{allReduce: own.spread.allReduce}); s.draft != d.model {
 			own.plan = nil
 		}
 	}))

@@ -12,7 +12,7 @@ func Why() Option { return func(s *settings) { s.why = true } }
 // explain follows the slowest chip of each stage, as the step's profile does.
 func (d *driver) explain(phase *Phase, step *cost) error {
 	var stages []*sim.Reasons
-	for stage := range slices.Chunk(step.programs, len(step.programs)/max(d.spread.split.Pipeline, 1)) {
+	for stage := range slices.Chunk(step.programs, len(step.programs)/max(d.divided.split.Pipeline, 1)) {
 		var slowest *sim.Reasons
 		for _, p := range stage {
 			reasons, err := sim.Why(p, sim.WithContext(d.ctx))

@@ -59,6 +59,9 @@ func RunLanguageModel(m *models.LanguageModel, space Space, promptTokens, newTok
 		if err != nil {
 			return nil, err
 		}
+		if identity.FixesChips && slices.ContainsFunc(j.fields, func(f Field) bool { return f.Path == "chips" }) {
+			return nil, errors.New("the sweep sets `chips`, so it takes neither --chips nor --parallel (in Go, llm.Chips and llm.Parallel); leave out one or the other")
+		}
 		if j.graphs, j.options = append(j.graphs, identity.Graphs...), j.options+identity.Options; !identity.Complete {
 			j.incomparable = true
 		}
