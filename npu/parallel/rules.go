@@ -26,7 +26,7 @@ func (n *node) cut(want box) cut {
 		return c
 	}
 	switch op, axis := n.Op(), n.attrs.Int("axis"); {
-	case op.Kind == npu.KindElementwise || op.Name == "Broadcast":
+	case op.Kind == npu.KindElementwise || op.Name == "Broadcast" || op.Name == "DequantizeLinear":
 		c.broadcast(n)
 	case op.Kind == npu.KindReduce || op.Name == "ReduceMean":
 		c.keepWhole(n, n.attrs.Ints("axes")...)

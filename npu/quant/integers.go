@@ -3,6 +3,7 @@ package quant
 import (
 	"cmp"
 	"errors"
+	"fmt"
 	"slices"
 
 	"npulab/npu"
@@ -17,6 +18,7 @@ func IntegerActivations() Option { return func(s *settings) { s.integers = true 
 // inIntegers adds to a rule the rounding of each stored activation. Its readers get it dequantized, and
 // layers look behind that for the integers. The graph's inputs and outputs keep their floats.
 func (r *rewriter) inIntegers(p *Plan, g *npu.Graph, stored map[*npu.Value]*storage, others rule) rule {
+	keys := storageKeys(g)
 	formatOf := func(x *npu.Value) *format {
 		if stored[x] == nil {
 			return nil
@@ -27,7 +29,7 @@ func (r *rewriter) inIntegers(p *Plan, g *npu.Graph, stored map[*npu.Value]*stor
 		case p.stored == nil:
 			return r.placeholder(x, stored[x].symmetric)
 		}
-		return p.stored[x.Name()]
+		return p.stored[keys[x]]
 	}
 	rounded := map[*npu.Value]*npu.Value{}
 	inner := func(old *npu.Value, in []*npu.Value) *npu.Value {
@@ -78,6 +80,18 @@ func (r *rewriter) inIntegers(p *Plan, g *npu.Graph, stored map[*npu.Value]*stor
 		}
 		return r.hold(r.withFixedScale(y, f, old.Name()), old.DType())
 	}
+}
+
+// storageKeys names each value by its place in the model's operator. A value's own name has a number that differs between a language model's steps.
+func storageKeys(g *npu.Graph) map[*npu.Value]string {
+	keys, seen := map[*npu.Value]string{}, map[string]int{}
+	for _, v := range g.Nodes() {
+		if kind := v.Source().Name + " " + v.Op().Name; !v.IsConstant() {
+			keys[v] = fmt.Sprint(kind, " ", seen[kind])
+			seen[kind]++
+		}
+	}
+	return keys
 }
 
 // probabilities is the format of an integer softmax.

@@ -151,7 +151,7 @@ func (s *settings) newStoredRanges(p *Plan, g *npu.Graph, layers []layer) stored
 	})}
 }
 
-// add takes in more samples, and returns the formats that cover all so far, by name.
+// add takes in more samples, and returns the formats that cover all so far, by [storageKeys].
 func (r storedRanges) add(samples []npu.Feed) (map[string]*format, error) {
 	formats := map[string]*format{}
 	if len(r.values) == 0 {
@@ -169,8 +169,9 @@ func (r storedRanges) add(samples []npu.Feed) (map[string]*format, error) {
 		task.Add(1)
 		return nil
 	})
+	keys := storageKeys(g)
 	for i, v := range r.values {
-		formats[v.Name()] = r.formatFor(r.spans[i], r.stored[v].symmetric)
+		formats[keys[v]] = r.formatFor(r.spans[i], r.stored[v].symmetric)
 	}
 	return formats, err
 }
