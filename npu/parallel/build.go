@@ -27,30 +27,40 @@ type Builder struct {
 	weights weightParts
 }
 
-// Even reports whether all the chips of a stage have like work, or less than the first.
-func (p *Plan) Even() bool { return !p.first.uneven }
+// Alike is a place in each stage, and how many have parts of its sizes, or smaller ones at an axis's end.
+type Alike struct{ Place, Count int }
 
-// Fullest returns the place whose chips hold the most elements of the weights and the inputs.
-func (p *Plan) Fullest() (place int) {
-	if p.Even() {
-		return 0
+// Places returns one of each set of places that work alike. The first holds the most elements of the weights and the inputs.
+func (p *Plan) Places() []Alike {
+	if !p.first.uneven {
+		return []Alike{{0, p.Width()}}
 	}
-	most := p.first.stored()
-	for other := 1; other < p.Tensor; other++ {
-		if stored := p.trace(other).stored(); stored > most {
-			place, most = other, stored
+	var places []Alike
+	var sizes [][]int
+	stored := make([]int, p.Tensor)
+	for place := range p.Tensor {
+		var own []int
+		own, stored[place] = p.traceOf(place).sizes()
+		if i := slices.IndexFunc(sizes, func(other []int) bool { return slices.Equal(other, own) }); i >= 0 {
+			places[i].Count += p.Expert
+		} else {
+			places, sizes = append(places, Alike{place, p.Expert}), append(sizes, own)
 		}
 	}
-	return place
+	slices.SortStableFunc(places, func(a, b Alike) int { return stored[b.Place] - stored[a.Place] })
+	return places
+}
+
+func (p *Plan) traceOf(place int) *trace {
+	if place == 0 {
+		return p.first
+	}
+	return p.trace(place)
 }
 
 // Build returns the chips that have one place in each stage, from 0 to the split's width less 1.
 func (b *Builder) Build(ctx context.Context, p *Plan, place int) ([]*Chip, error) {
-	t := p.first
-	if place > 0 {
-		t = p.trace(place)
-	}
-	w := &writer{Builder: b, trace: t, ctx: ctx, values: map[*piece]*npu.Value{}, named: map[string]int{}}
+	w := &writer{Builder: b, trace: p.traceOf(place), ctx: ctx, values: map[*piece]*npu.Value{}, named: map[string]int{}}
 	original := p.graph.original
 	for stage := range p.Pipeline {
 		g := npu.NewGraph(original.Name())

@@ -120,15 +120,16 @@ func (t *trace) count(n *node, stage int) (pieces int) {
 	return pieces
 }
 
-func (t *trace) stored() (elements int) {
+// sizes returns the elements of each piece, and the sum for those that are inputs or stored constants.
+func (t *trace) sizes() (each []int, stored int) {
 	for _, n := range t.graph.nodes {
 		for _, p := range t.pieces[n.index] {
-			if p.needs == nil && !t.arrives(n, p) {
-				elements += p.held.len()
+			if each = append(each, p.held.len()); p.needs == nil && !t.arrives(n, p) {
+				stored += p.held.len()
 			}
 		}
 	}
-	return elements
+	return each, stored
 }
 
 // own returns the chip's share of a part's last axis.

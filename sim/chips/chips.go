@@ -57,20 +57,18 @@ func (s *System) Compile(ctx context.Context, plan *parallel.Plan) (*Step, error
 	if plan.Chips() != max(s.device.Chips, 1) {
 		return nil, fmt.Errorf("%v is %d chips, but the device has %d", plan.Split, plan.Chips(), s.device.Chips)
 	}
-	places := plan.Width()
-	if s.builder.ShapesOnly && plan.Even() {
-		places = 1
-	} else if s.builder.ShapesOnly {
-		places = plan.Tensor
+	places := lists.Map(lists.Range(0, plan.Width()), func(place int) parallel.Alike { return parallel.Alike{Place: place, Count: 1} })
+	if s.builder.ShapesOnly {
+		places = plan.Places()
 	}
 	step := &Step{Split: plan.Split}
-	for place := range places {
-		built, err := s.builder.Build(ctx, plan, place)
+	for _, alike := range places {
+		built, err := s.builder.Build(ctx, plan, alike.Place)
 		if err != nil {
 			return nil, err
 		}
 		for _, chip := range built {
-			step.Chips = append(step.Chips, &Chip{Chip: chip, StandsFor: plan.Width() / places})
+			step.Chips = append(step.Chips, &Chip{Chip: chip, StandsFor: alike.Count})
 		}
 	}
 	slices.SortFunc(step.Chips, func(a, b *Chip) int { return a.Number - b.Number })
@@ -78,7 +76,7 @@ func (s *System) Compile(ctx context.Context, plan *parallel.Plan) (*Step, error
 		return nil, err
 	}
 	var stages []*sim.Profile
-	for stage := range slices.Chunk(step.Chips, places) {
+	for stage := range slices.Chunk(step.Chips, len(places)) {
 		stages = append(stages, slowest(stage))
 	}
 	step.Profile = sim.Chain(stages, plan.Width())

@@ -100,7 +100,7 @@ func (s *System) estimate(ctx context.Context, c *candidate, plan func(parallel.
 	if err != nil {
 		return err
 	}
-	stages, err := (&parallel.Builder{ShapesOnly: true, Carried: s.builder.Carried}).Build(ctx, p, p.Fullest())
+	stages, err := (&parallel.Builder{ShapesOnly: true, Carried: s.builder.Carried}).Build(ctx, p, p.Places()[0].Place)
 	if err != nil {
 		return err
 	}

@@ -215,8 +215,8 @@ func TestTheChosenSplitFitsOnItsFullestChip(t *testing.T) {
 	board.Links[0].Latency = 1
 	board.Memories[board.GlobalMemory].Size = devices.Size(must(Sweep(m, board, []int{4000}, Batch(4))).Points[0].KVCacheBytes * 9 / 10)
 	d := must(newDriver(m, board, []Option{Chips(3), Batch(4)}))
-	if plan := must(d.divide(d.stepOf(1, 3999), parallel.Split{Tensor: 3, Expert: 1})); plan.Fullest() != 1 {
-		t.Errorf("the fullest chip is number %d", plan.Fullest())
+	if plan := must(d.divide(d.stepOf(1, 3999), parallel.Split{Tensor: 3, Expert: 1})); fmt.Sprint(plan.Places()) != "[{1 1} {0 2}]" {
+		t.Errorf("the places are %v", plan.Places())
 	}
 	if c := must(Sweep(m, board, []int{4000}, Batch(4), Chips(3))); !c.Points[0].Fits {
 		t.Errorf("%v does not fit", c.Split)
@@ -241,6 +241,16 @@ func TestChipsGuardAgainstOverflowAsOneDoes(t *testing.T) {
 	}
 	// These weights are suspect, but do no harm.
 	if e := worstError(twoSteps(t, m, board, swell(1e-6), split("tp=2")), twoSteps(t, m, board, swell(1e-6))); e != 0 {
+		t.Errorf("the outputs differ by %g", e)
+	}
+}
+
+func TestIntegerActivationsKeepTheirScalesInEveryStep(t *testing.T) {
+	m, board := must(models.LoadLanguageModel(lmtest.Mixtral(t))), linked("systolic")
+	g, feeds, err := Calibration(m, story, TextWindows(16, 2))
+	must(0, err)
+	opts := []Option{Plan(must(quant.Prepare(g, quant.W8A8, quant.Calibrate(feeds...), quant.IntegerActivations()))), AllowOverflow(), OnCPURef()}
+	if e := worstError(twoSteps(t, m, board, append(opts, split("ep=2"))...), twoSteps(t, m, board, opts...)); e != 0 {
 		t.Errorf("the outputs differ by %g", e)
 	}
 }
