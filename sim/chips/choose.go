@@ -25,6 +25,7 @@ func held(m *machine.Machine) func(npu.DType) npu.DType {
 type candidate struct {
 	split parallel.Split
 	plan  *parallel.Plan
+	last  *parallel.Chip
 	// cycles are each stage's lower bound, with its launch and its collectives, until it is timed.
 	cycles float64
 	// over is the bytes by which the fullest chip's weights and inputs exceed its memory.
@@ -37,32 +38,62 @@ func compareCandidates(a, b *candidate) int {
 	return cmp.Or(cmp.Compare(a.over, b.over), cmp.Compare(a.cycles, b.cycles))
 }
 
-// mostTimedNodes bounds the graphs that a choice compiles. Only a small model's fit, and its time is the furthest from its bound.
-const mostTimedNodes = 6000
+const (
+	// mostTimedNodes bounds the graphs that a choice compiles whole. Only a small model's fit, and its time is the furthest from its bound.
+	mostTimedNodes = 6000
+	// Of a larger model, a sample is timed under the mostSampled likeliest splits, if their estimates are within a factor of the best.
+	mostSampled, withinReach = 4, 1.5
+)
 
 // Choose returns the split under which a step is fastest, of those whose weights and KV cache fit, or else the one that comes nearest to fitting.
-// It goes by each one's lower bound and collectives. Splits for which plan fails are passed over; it is called from several goroutines.
+// It goes by each one's lower bound and collectives, and then times the likeliest. Splits for which plan fails are passed over; it is called from several goroutines.
 func (s *System) Choose(ctx context.Context, plan func(parallel.Split) (*parallel.Plan, error)) (parallel.Split, error) {
 	ranked, err := s.rank(ctx, plan)
 	if err != nil {
 		return parallel.Split{}, err
 	}
-	rivals := ranked[:min(len(ranked), mostTimedNodes/ranked[0].nodes)]
-	if rivals = slices.DeleteFunc(slices.Clone(rivals), func(c *candidate) bool { return c.over > 0 }); len(rivals) < 2 {
-		return ranked[0].split, nil
+	best, timer := ranked[0], &System{device: s.device, builder: parallel.Builder{ShapesOnly: true, Carried: s.builder.Carried}, options: s.options}
+	rivals, time := slices.DeleteFunc(ranked, func(c *candidate) bool { return c.over > 0 }), timer.timeWhole
+	most := mostTimedNodes / best.nodes
+	if most < min(len(rivals), mostSampled) {
+		rivals = slices.DeleteFunc(rivals, func(c *candidate) bool { return c.cycles > withinReach*best.cycles })
+		most, time = mostSampled, timer.timeSample
 	}
-	timer := &System{device: s.device, builder: parallel.Builder{ShapesOnly: true, Carried: s.builder.Carried}, options: s.options}
-	err = each(ctx, rivals, func(c *candidate) error {
-		step, err := timer.Compile(ctx, c.plan)
-		if err == nil {
-			c.cycles = float64(step.Profile.TotalCycles)
-			for _, m := range step.Profile.Memories {
-				c.over = max(c.over, m.PeakBytes-m.CapacityBytes)
-			}
-		}
-		return err
-	})
+	if rivals = rivals[:min(len(rivals), most)]; len(rivals) < 2 {
+		return best.split, nil
+	}
+	err = each(ctx, rivals, func(c *candidate) error { return time(ctx, c) })
 	return slices.MinFunc(rivals, compareCandidates).split, err
+}
+
+func (s *System) timeWhole(ctx context.Context, c *candidate) error {
+	step, err := s.Compile(ctx, c.plan)
+	if err != nil {
+		return err
+	}
+	c.cycles = float64(step.Profile.TotalCycles)
+	for _, m := range step.Profile.Memories {
+		c.over = max(c.over, m.PeakBytes-m.CapacityBytes)
+	}
+	return nil
+}
+
+// timeSample adds to the estimate, for all layers, what the last ones take beyond theirs. A narrow share of a product can be far from its bound.
+func (s *System) timeSample(ctx context.Context, c *candidate) error {
+	g, times := c.plan.Sample(c.last)
+	if len(g.Outputs()) == 0 { // the graph's layers are not named as a step's
+		return nil
+	}
+	m, err := machine.New(s.device)
+	if err != nil {
+		return err
+	}
+	chip := &Chip{Chip: &parallel.Chip{Graph: g}}
+	least, err := leastCycles(ctx, m, g)
+	if err = cmp.Or(err, s.compile(ctx, chip)); err == nil {
+		c.cycles += times * (float64(chip.Session.Profile().TotalCycles) - least)
+	}
+	return err
 }
 
 // rank returns the splits that are worth a look, the likeliest first. There is at least one.
@@ -104,14 +135,14 @@ func (s *System) estimate(ctx context.Context, c *candidate, plan func(parallel.
 	if err != nil {
 		return err
 	}
-	c.plan = p
+	c.plan, c.last = p, stages[len(stages)-1]
 	for _, chip := range stages {
 		c.nodes += len(chip.Graph.Nodes())
-		limits, err := bound.Of(ctx, chip.Graph, m)
+		cycles, err := leastCycles(ctx, m, chip.Graph)
 		if err != nil {
 			return err
 		}
-		c.cycles += float64(max(limits.ComputeCycles, limits.MemoryCycles)) + float64(m.LaunchCycles) + collectiveCycles(m, chip.Graph)
+		c.cycles += cycles
 		weights, inputs := s.Stored(chip.Graph)
 		if m.Weights == m.Global {
 			weights += inputs
@@ -121,7 +152,10 @@ func (s *System) estimate(ctx context.Context, c *candidate, plan func(parallel.
 	return nil
 }
 
-func collectiveCycles(m *machine.Machine, g *npu.Graph) (cycles float64) {
+// leastCycles is a graph's lower bound, with its launch and its collectives.
+func leastCycles(ctx context.Context, m *machine.Machine, g *npu.Graph) (float64, error) {
+	limits, err := bound.Of(ctx, g, m)
+	cycles := float64(max(limits.ComputeCycles, limits.MemoryCycles)) + float64(m.LaunchCycles)
 	for _, v := range g.Nodes() {
 		if v.Op().Collective {
 			x := v.Inputs()[0]
@@ -129,7 +163,7 @@ func collectiveCycles(m *machine.Machine, g *npu.Graph) (cycles float64) {
 			cycles += cost.Transfer + cost.Latency + float64(m.CallCycles)
 		}
 	}
-	return cycles
+	return cycles, err
 }
 
 // Stored returns the bytes of a graph's constants, as the other operators read them, and those of its inputs.

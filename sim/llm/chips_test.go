@@ -180,6 +180,15 @@ func TestTheChosenSplitIsTheFastest(t *testing.T) {
 	}
 }
 
+// By its bound tp=4 is the fastest, but its shares of the experts are too narrow for the array.
+func TestALargeModelsSplitIsChosenByTimingASample(t *testing.T) {
+	m := shapesOf(t, "qwen3_moe", `, "num_hidden_layers": 24, "hidden_size": 2048, "num_experts": 128, "num_experts_per_tok": 8, "moe_intermediate_size": 384`)
+	chosen, other := must(Sweep(m, linked("tpu-v6e"), []int{2}, Batch(64), Chips(4))), must(Sweep(m, linked("tpu-v6e"), []int{2}, Batch(64), split("tp=4")))
+	if got, beaten := chosen.Points[0].TokensPerS, other.Points[0].TokensPerS; got < 1.1*beaten {
+		t.Errorf("%v gives %g tokens/s, and tp=4 %g", chosen.Split, got, beaten)
+	}
+}
+
 func TestAPipelinesProfileAddsUp(t *testing.T) {
 	board := linked("ascend-a2")
 	p := must(Time(tinyLlama(t), board, 4, 1, split("tp=2,pp=2"))).Decode.Profile
