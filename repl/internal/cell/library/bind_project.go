@@ -316,6 +316,7 @@ var project = map[string][]symbol{
 		{"Vocabulary", (*npulab_npu_models_tokenizer_.Vocabulary)(nil)},
 	},
 	"npulab/npu/parallel": {
+		{"Alike", (*npulab_npu_parallel_.Alike)(nil)},
 		{"AllReduce", npulab_npu_parallel_.AllReduce},
 		{"Builder", (*npulab_npu_parallel_.Builder)(nil)},
 		{"Chip", (*npulab_npu_parallel_.Chip)(nil)},
