@@ -21,7 +21,7 @@ type Plan struct {
 	settings settings // without the data
 	weights  []*weights
 	byKey    map[string]*weights
-	// stored has the formats of [IntegerActivations], by the names of their nodes. It is nil in a shapes-only model.
+	// stored has the formats of [IntegerActivations], by [storageKeys]. It is nil in a shapes-only model.
 	stored map[string]*format
 	ports  []Port
 	// tiedHeads has the kept heads that stand in for packed tables, by the tables' names.
