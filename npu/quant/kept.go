@@ -29,6 +29,7 @@ type kept struct {
 	format         int
 	offsetType     npu.DType // 0 if there are no offsets
 	orderKey       string    // the same for equal orders, and "" for none
+	orderShape     npu.Shape // the matrices of a stack may share one
 	offsets, order *npu.Tensor
 	floatInput     bool // the scheme's activations do not go with these weights
 }
@@ -102,7 +103,7 @@ func (s *settings) keep(w *weights, l layer) (done bool) {
 		f.kept.offsetType = stored.Offsets.DType()
 	}
 	if stored.Order != nil {
-		f.kept.orderKey = fingerprint(stored.Order, map[*npu.Value]string{})
+		f.kept.orderKey, f.kept.orderShape = fingerprint(stored.Order, map[*npu.Value]string{}), stored.Order.Shape()
 	}
 	w.bits, w.forms[bits] = bits, f
 	return true
@@ -128,17 +129,13 @@ func (f *form) fill(ctx context.Context, l layer) (err error) {
 	return err
 }
 
-func (w *weights) orderShape() npu.Shape {
-	return append(slices.Clone(w.at.shape[:len(w.at.shape)-1]), 1)
-}
-
 // extraBytes counts a kept form's offsets and order.
 func (w *weights) extraBytes(f *form) (bytes int) {
 	if f.kept == nil {
 		return 0
 	}
 	if f.kept.orderKey != "" {
-		bytes = npu.I32.Bytes(w.orderShape().Len())
+		bytes = npu.I32.Bytes(f.kept.orderShape.Len())
 	}
 	return bytes + f.kept.offsetType.Bytes(w.at.scaleShape(f.group).Len())
 }
@@ -155,7 +152,7 @@ func (r *rewriter) declareKept(w *weights) affine.Stored {
 		stored.Offsets = r.constant(w.stored+"/offsets", f.kept.offsets, f.kept.offsetType, w.at.scaleShape(f.group)...)
 	}
 	if f.kept.orderKey != "" {
-		stored.Order = r.constant(w.stored+"/order", f.kept.order, npu.I32, w.orderShape()...)
+		stored.Order = r.constant(w.stored+"/order", f.kept.order, npu.I32, f.kept.orderShape...)
 	}
 	r.kept[f] = stored
 	return stored

@@ -240,8 +240,8 @@ var families = map[string]family{
 			"num_experts": 256., "num_experts_per_tok": 8., "moe_intermediate_size": 2048., "n_shared_experts": 1., "first_k_dense_replace": 3.,
 			"n_group": 8., "topk_group": 4., "norm_topk_prob": true, "routed_scaling_factor": 2.5}),
 		moe:     mixtureTraits{sigmoid: true, corrected: true},
-		aliases: map[string]string{"num_experts": "n_routed_experts"},
-		naming:  deepSeekNaming,
+		renamed: map[string]string{"num_experts": "n_routed_experts"}, aliases: map[string]string{"num_experts": "num_local_experts"},
+		naming: deepSeekNaming,
 	},
 }
 

@@ -72,6 +72,20 @@ func TestAConfigsListsOfModulesAreFollowed(t *testing.T) {
 	}
 }
 
+// All heads share the order of latent attention's kv_b_proj.
+func TestEveryVariantCanBeTimedWithActOrder(t *testing.T) {
+	for name, config := range variants {
+		config = append(slices.Clone(config[:len(config)-1]), `, "quantization_config": {"quant_method": "gptq", "bits": 4, "group_size": 8, "sym": false, "desc_act": true}}`...)
+		m := must(FromConfig("m", config))
+		plan := must(quant.Prepare(must(m.Window(4)), quant.W4A8))
+		for _, step := range []Step{{Tokens: 3}, {Tokens: 1, Past: 3}} {
+			if _, err := plan.Apply(must(m.Graph(step))); err != nil {
+				t.Errorf("%s, %+v: %v", name, step, err)
+			}
+		}
+	}
+}
+
 // gpt-oss's config names no type.
 func TestAPackedModelHasTheTypeOfItsFloats(t *testing.T) {
 	tensors := map[string]gguf.Tensor{"a": {DType: npu.U8, Shape: npu.Shape{9}}, "b": {DType: npu.BF16, Shape: npu.Shape{2}}}
