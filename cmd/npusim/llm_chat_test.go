@@ -24,6 +24,7 @@ func TestLLMChats(t *testing.T) {
 	if got := succeed(t, "llm --chat=false "+say); got != "Hello"+plain+"\n" || chat == plain {
 		t.Errorf("plain text is %q, want %q after the prompt", got, plain)
 	}
+	llmJSON(t, say+"--prompt Why", "turns", "chat", "prompt_tokens", "cached_tokens")
 	turns := llmJSON(t, say+"--prompt Why --board systolic", "turns", "cached_tokens")["turns"].([]any)
 	want := fmt.Sprintf("> Hello\n%s\n\n> Why\n%s\n\nTurns of", turns[0].(map[string]any)["text"], turns[1].(map[string]any)["text"])
 	if got := succeed(t, "llm "+say+"--prompt Why --board systolic"); !strings.HasPrefix(got, want) {

@@ -45,7 +45,13 @@ func (r *llmResult) document() any {
 
 // untimed has what a run without a board found.
 func untimed(r *llm.Report) map[string]any {
-	document := map[string]any{"dtype": r.DType, "text": r.Text, "tokens": r.Tokens}
+	document := map[string]any{"dtype": r.DType, "text": r.Text, "tokens": r.Tokens, "prompt_tokens": r.PromptTokens}
+	if r.CachedTokens > 0 {
+		document["cached_tokens"] = r.CachedTokens
+	}
+	if r.Chat {
+		document["chat"] = true
+	}
 	if r.Speculation != nil {
 		document["speculation"] = r.Speculation
 	}

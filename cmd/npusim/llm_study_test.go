@@ -66,3 +66,11 @@ func TestSweepLLM(t *testing.T) {
 	fail(t, 1, "sweep llm "+smallStudy+"--boards ascend-a2 --set chips=1,2 --chips 4 --out chips", "neither --chips nor --parallel")
 	fail(t, 2, "sweep --spec model --boards systolic --rank-by tokens-per-s --out other", "sweep llm")
 }
+
+func TestASweepGivesAWholeStepOfSpeculation(t *testing.T) {
+	languageWorkspace(t)
+	p := withFiles[sweep.Results](t, "sweep llm --spec model --boards systolic --prompt-tokens 8 --new-tokens 1 --acceptance 1 --out out").Points[0]
+	if tokens := p.LatencyMS * p.DecodeTokensPerS / 1e3; math.Abs(tokens-5) > 1e-6 {
+		t.Errorf("a step of %v ms gives %v tokens, want 5", p.LatencyMS, tokens)
+	}
+}

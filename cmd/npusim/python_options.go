@@ -2,6 +2,7 @@ package main
 
 import (
 	"encoding/json"
+	"errors"
 	"fmt"
 	"maps"
 	"slices"
@@ -39,6 +40,10 @@ func setFlags(cmd *cobra.Command, options map[string]json.RawMessage) error {
 		f := flags[keyword]
 		if f == nil {
 			return fmt.Errorf("%s has no option %q%s", cmd.Name(), keyword, spell.HintOrList(keyword, slices.Sorted(maps.Keys(flags))))
+		}
+		// Messages as transformers takes them would be read as the text of their JSON.
+		if given := options[keyword]; keyword == "prompt" && json.Unmarshal(given, new(string)) != nil && json.Unmarshal(given, new([]string)) != nil {
+			return errors.New("prompt takes a string, or a list with one for each of the user's turns; give a system message as system")
 		}
 		values := flagValues(options[keyword])
 		if _, repeats := f.Value.(pflag.SliceValue); !repeats && len(values) != 1 {

@@ -103,7 +103,7 @@ type Phase struct {
 	// Profile is that of the last step.
 	Profile *sim.Profile `json:"-"`
 
-	tokens float64 // Tokens, unrounded
+	steps, tokens float64 // unrounded, since speculation is timed by its mean
 }
 
 // TokensPerS returns the phase's rate.
@@ -112,6 +112,8 @@ func (p Phase) TokensPerS() float64 { return ratio(1e3, p.perToken(p.MS)) }
 func (p Phase) perToken(total float64) float64 {
 	return ratio(total, cmp.Or(p.tokens, float64(p.Tokens)))
 }
+
+func (p Phase) exactSteps() float64 { return cmp.Or(p.steps, float64(max(p.Steps, 1))) }
 
 func ratio(a, b float64) float64 {
 	if b == 0 {
@@ -122,10 +124,9 @@ func ratio(a, b float64) float64 {
 
 func newPhase(shares []share) Phase {
 	var phase Phase
-	var steps float64
 	for _, s := range shares {
 		p, msPerCycle := s.profile, s.steps/s.profile.ClockMHz/1e3
-		steps += s.steps
+		phase.steps += s.steps
 		phase.MS += s.steps * p.LatencyMS
 		phase.EnergyMJ += s.steps * p.EnergyMJ
 		phase.CollectiveMS += msPerCycle * float64(p.Time.CollectiveCycles)
@@ -146,7 +147,7 @@ func newPhase(shares []share) Phase {
 		phase.LinearUnits, phase.AttentionUnits = union(phase.LinearUnits, s.linearUnits...), union(phase.AttentionUnits, s.attentionUnits...)
 		phase.Profile = p
 	}
-	phase.Steps = max(int(steps+0.5), 1)
+	phase.Steps = max(int(phase.steps+0.5), 1)
 	phase.serve(shares)
 	return phase
 }

@@ -113,7 +113,7 @@ func (r *Report) tables() []table.Table {
 	}
 	tables := []table.Table{t, r.phaseTable()}
 	if len(r.Decode.Operators) > 0 {
-		tables = append(tables, r.Prefill.operatorTable("Operators of prefill", 1), r.Decode.operatorTable("Operators of a mean decode step", float64(max(r.Decode.Steps, 1))))
+		tables = append(tables, r.Prefill.operatorTable("Operators of prefill", 1), r.Decode.operatorTable("Operators of a mean decode step", r.Decode.exactSteps()))
 	}
 	if r.Prefill.Why != nil && r.Decode.Why != nil {
 		tables = append(tables, table.Table{Title: "Why the last step of prefill takes its time", Next: r.Prefill.Why}, table.Table{Title: "Why the last decode step takes its time", Next: r.Decode.Why})
@@ -129,7 +129,7 @@ func (r *Report) errorText() string {
 	if r.ExpectedErrorPercent == nil {
 		return r.ErrorAround(0)
 	}
-	return "of a decode step: " + r.ErrorAround(ratio(r.Decode.MS-r.Decode.ServerMS, float64(r.Decode.Steps)))
+	return "of a decode step: " + r.ErrorAround(ratio(r.Decode.MS-r.Decode.ServerMS, r.Decode.exactSteps()))
 }
 
 func duration(ms float64) string {

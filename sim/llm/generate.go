@@ -6,6 +6,7 @@ import (
 	"math/rand/v2"
 	"slices"
 
+	"npulab/internal/lists"
 	"npulab/internal/progress"
 	"npulab/npu/devices"
 	"npulab/npu/models"
@@ -52,15 +53,18 @@ type tally struct {
 // run leaves in the caches no draft that the answer lacks, and nothing of a turn that fails.
 // The next turn would otherwise read less than it should, and its cost and rounding would change.
 func (t *turn) run() (r *Report, err error) {
-	for _, s := range []*sequence{t.target, t.draft} {
-		if s != nil {
-			s.follow(t.text)
-			defer func(before int) {
-				if s.follow(t.text); err != nil {
-					s.truncate(before)
-				}
-			}(len(s.cached))
+	settle := func(s *sequence, text func() []int) (atEnd func()) {
+		s.follow(text())
+		before := len(s.cached)
+		return func() {
+			if s.follow(text()); err != nil {
+				s.truncate(before)
+			}
 		}
+	}
+	defer settle(t.target, func() []int { return t.text })()
+	if t.draft != nil {
+		defer settle(t.draft, t.draftText)()
 	}
 	return t.write()
 }
@@ -109,7 +113,7 @@ func (t *turn) prefill() ([]int, error) {
 	}
 	var drafts []share
 	if t.draft != nil {
-		if _, drafts, err = t.draft.prefill(t.text); err != nil {
+		if _, drafts, err = t.draft.prefill(t.draftText()); err != nil {
 			return nil, inDraft(err)
 		}
 	}
@@ -158,17 +162,22 @@ func (t *turn) decode() (made []int, err error) {
 // propose has the draft model write k tokens, and returns what it drew each from.
 func (t *turn) propose(k int) (proposed []int, odds []distribution, steps []share, err error) {
 	for range k {
-		logits, c, err := t.draft.decode(t.draft.follow(slices.Concat(t.text, proposed)), true)
+		logits, c, err := t.draft.decode(t.draft.follow(append(t.draftText(), proposed...)), true)
 		if err != nil {
 			return nil, nil, nil, err
 		}
-		next, err := t.sampling.distribution(logits[0])
+		next, err := t.sampling.distribution(logits[0][:min(len(logits[0]), t.target.model.Vocabulary())])
 		if err != nil {
 			return nil, nil, nil, err
 		}
 		proposed, odds, steps = append(proposed, next.draw(t.random)), append(odds, next), append(steps, share{c, 1})
 	}
 	return proposed, odds, steps, nil
+}
+
+// draftText is a copy of the text. Where the model has drawn padding that the draft model lacks, another token stands in.
+func (t *turn) draftText() []int {
+	return lists.Map(t.text, func(id int) int { return min(id, t.draft.model.Vocabulary()-1) })
 }
 
 func (t *turn) count(c *cost, tokens int, drafts []share) {

@@ -110,7 +110,7 @@ func (d *driver) prepareServing(opts []Option) (err error) {
 	if s.tokens = cmp.Or(s.tokens, defaultDraftTokens); s.draft == nil {
 		return nil
 	}
-	if own, other := d.model.Vocabulary(), s.draft.Vocabulary(); own != other {
+	if own, other := d.model.Vocabulary(), s.draft.Vocabulary(); max(own-other, other-own) > mostPadding {
 		return fmt.Errorf("the model has a vocabulary of %d tokens, and the draft model %d; %s", own, other, sameVocabulary)
 	}
 	d.drafter, err = newDriver(s.draft, d.device, append(slices.Clone(opts), func(own *settings) {
@@ -120,6 +120,9 @@ func (d *driver) prepareServing(opts []Option) (err error) {
 	}))
 	return inDraft(err)
 }
+
+// mostPadding is how far the tables of models with one tokenizer may differ. Qwen2.5's do by 128 rows.
+const mostPadding = 512
 
 const sameVocabulary = "choose a draft with the same tokenizer, such as a smaller model of the same family"
 

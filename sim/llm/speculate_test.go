@@ -9,6 +9,7 @@ import (
 	"strings"
 	"testing"
 
+	"npulab/internal/table"
 	"npulab/npu"
 	"npulab/npu/devices"
 	"npulab/npu/models"
@@ -157,5 +158,26 @@ func TestSpeculationRunsOnSeveralChips(t *testing.T) {
 	got := must(Generate(m, board, "Once", 4, OnCPURef(), Parallel(parallel.Split{Tensor: 2}), Draft(sibling(t)), DraftTokens(1)))
 	if !slices.Equal(got.Tokens, want.Tokens) || got.Chips != 2 || got.Decode.CollectiveMS == 0 || got.Decode.DraftMS == 0 {
 		t.Errorf("got %v, want %v, from\n%v", got.Tokens, want.Tokens, got)
+	}
+}
+
+// Qwen2.5 and Gemma 3 pad their tables to other sizes in their small models than in their large ones.
+func TestADraftMayBePaddedDifferently(t *testing.T) {
+	m, padded := tinyLlama(t), must(models.LoadLanguageModel(lmtest.PaddedLlama(t, 256)))
+	for _, pair := range [][2]*models.LanguageModel{{m, padded}, {padded, m}} {
+		want, got := must(Generate(pair[0], nil, "Once", 12)), must(Generate(pair[0], nil, "Once", 12, Draft(pair[1])))
+		if !slices.Equal(got.Tokens, want.Tokens) || pair[0] == padded && slices.Max(want.Tokens[:8]) < lmtest.Vocabulary {
+			t.Errorf("got %v, want %v, with some padding if there is any", got.Tokens, want.Tokens)
+		}
+	}
+}
+
+func TestAMeanStepIsWholeThoughTheTokensAreFewerThanItGives(t *testing.T) {
+	step := func(newTokens int) string {
+		tables := must(Time(tinyLlama(t), must(devices.Get("systolic")), 16-newTokens, newTokens, Acceptance(1))).tables()
+		return table.Text(tables[len(tables)-1])
+	}
+	if one, five := step(1), step(5); one != five {
+		t.Errorf("for one token, it is\n%s\nand for five\n%s", one, five)
 	}
 }

@@ -86,7 +86,10 @@ func (p *Point) fillTokens(d *devices.Device, r *llm.Report, refusal error) {
 		p.fill(d, nil, refusal)
 		return
 	}
-	step, steps := r.Decode, float64(r.Decode.Steps)
+	step, steps := r.Decode, float64(r.NewTokens)
+	if r.Speculation != nil { // Its Steps are rounded.
+		steps /= r.Speculation.TokensPerStep
+	}
 	p.setArea(step.Profile.Area)
 	p.Quant, p.Fits, p.Reason, p.ExpectedError = r.Quant, r.Fits, strings.Join(r.Lacks(), "; "), r.ExpectedError
 	p.Cost = &Cost{

@@ -43,8 +43,12 @@ func GPT2(t testing.TB) string {
 }
 
 // Llama returns the Hugging Face folder of a Llama model, in which two query heads share their keys and values.
-func Llama(t testing.TB) string {
-	shapes := map[string][]int{"model.embed_tokens.weight": {Vocabulary, Hidden}, "lm_head.weight": {Vocabulary, Hidden}, "model.norm.weight": {Hidden}}
+func Llama(t testing.TB) string { return PaddedLlama(t, 0) }
+
+// PaddedLlama is [Llama] with more logits than its tokenizer has tokens.
+func PaddedLlama(t testing.TB, padding int) string {
+	vocabulary := Vocabulary + padding
+	shapes := map[string][]int{"model.embed_tokens.weight": {vocabulary, Hidden}, "lm_head.weight": {vocabulary, Hidden}, "model.norm.weight": {Hidden}}
 	for i := range Layers {
 		for name, shape := range map[string][]int{
 			"input_layernorm": {Hidden}, "post_attention_layernorm": {Hidden},
@@ -55,7 +59,7 @@ func Llama(t testing.TB) string {
 		}
 	}
 	return write(t, "tiny-llama", shapes, object{
-		"model_type": "llama", "vocab_size": Vocabulary, "hidden_size": Hidden, "intermediate_size": inner, "num_hidden_layers": Layers,
+		"model_type": "llama", "vocab_size": vocabulary, "hidden_size": Hidden, "intermediate_size": inner, "num_hidden_layers": Layers,
 		"num_attention_heads": Heads, "num_key_value_heads": Heads / 2, "max_position_embeddings": Context,
 	})
 }

@@ -207,6 +207,7 @@ def test_errors_have_the_commands_message():
         "takes one value": lambda: npulab.quantize(model, ["w8a8", "w4a8"]),
         "only as the model": lambda: npulab.compile(program, "systolic"),
         "name or file": lambda: npulab.llm(model, "systolic"),
+        "user's turns": lambda: npulab.llm("x", prompt=[{"role": "user"}]),
         "not UTF-8": lambda: program.save(os.fsdecode(b"\xff.npu")),
         '"image" .* is missing': lambda: model.run({}),
         "has no board": lambda: model.run(IMAGES, backend="npu_sim"),
