@@ -135,6 +135,10 @@ func (l *llmJob) checkUsage() (err error) {
 		return usagef("--save-step needs --board and one --prompt, and takes no --new-tokens, --draft, --contexts, --plot or --json")
 	case l.Board == "" && len(l.Set) > 0:
 		return usagef("--set needs --board")
+	case l.Board == "" && l.HostMS != 0:
+		return usagef("--host-ms needs --board")
+	case l.AllReduce && l.Board == "":
+		return usagef("--all-reduce needs --board")
 	case l.Prompts != nil && l.Perplexity != "":
 		return usagef("give either --prompt or --perplexity, not both")
 	case l.Prompts != nil && l.PromptTokens != 0:

@@ -75,8 +75,10 @@ func (m *LanguageModel) ChatStopTokens(opts ...Option) ([]int, error) {
 	}
 	const answer = "Forty-two"
 	ctx := newSettings(opts).ctx
-	// A template that refuses this exchange shows no such token.
-	text, _ := template.Render(ctx, []chat.Message{{Role: "user", Content: "Why?"}, {Role: "assistant", Content: answer}}, false)
+	text, err := template.Render(ctx, []chat.Message{{Role: "user", Content: "Why?"}, {Role: "assistant", Content: answer}}, false)
+	if err != nil && !errors.As(err, new(chat.Refusal)) { // One that refuses this exchange shows no such token.
+		return nil, fmt.Errorf("the chat template: %w", err)
+	}
 	_, after, _ := strings.Cut(text, answer)
 	stop := m.StopTokens()
 	for _, ending := range []string{strings.TrimSpace(after), template.Tokens["eos_token"]} {
@@ -84,5 +86,5 @@ func (m *LanguageModel) ChatStopTokens(opts ...Option) ([]int, error) {
 			stop = append(stop, ids[0])
 		}
 	}
-	return stop, ctx.Err()
+	return stop, nil
 }

@@ -39,7 +39,13 @@ type request struct {
 	Time     time.Duration
 }
 
-type answer struct{ Text, Error string }
+type answer struct {
+	Text, Error string
+	Refused     bool
+}
+
+// Refusal is the template's own error, as opposed to that of a process that failed or was stopped.
+type Refusal struct{ error }
 
 // Render returns the text of a conversation. If prompts is set, it ends where the model's next turn begins.
 func (t *Template) Render(ctx context.Context, messages []Message, prompts bool) (string, error) {
@@ -62,7 +68,9 @@ func (t *Template) Render(ctx context.Context, messages []Message, prompts bool)
 	if garbled := json.Unmarshal(output[bytes.LastIndexByte(output, '\n')+1:], &a); garbled != nil {
 		return "", fmt.Errorf("the process that renders it gave no answer: %w", cmp.Or(err, garbled))
 	}
-	if a.Error != "" {
+	if a.Refused {
+		return "", Refusal{errors.New(a.Error)}
+	} else if a.Error != "" {
 		return "", errors.New(a.Error)
 	}
 	return a.Text, nil
@@ -93,7 +101,7 @@ func (r request) watch() answer {
 	go func() {
 		text, err := r.render()
 		if err != nil {
-			done <- answer{Error: fmt.Sprintf("%.300s", err)}
+			done <- answer{Error: fmt.Sprintf("%.300s", err), Refused: true}
 		} else {
 			done <- answer{Text: text}
 		}
