@@ -30,7 +30,7 @@ func (l *llmJob) run(ctx context.Context, console streams) error {
 		defer debug.SetGCPercent(debug.SetGCPercent(10))
 	} else if l.Perplexity == "" && l.Calib == "" && os.Getenv("GOGC") == "" {
 		// Timing makes much garbage and keeps little.
-		defer debug.SetGCPercent(debug.SetGCPercent(800))
+		defer debug.SetGCPercent(debug.SetGCPercent(300))
 	}
 	result, err := l.measure(ctx, console)
 	if err != nil {
