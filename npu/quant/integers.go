@@ -83,13 +83,21 @@ func (r *rewriter) inIntegers(p *Plan, g *npu.Graph, stored map[*npu.Value]*stor
 }
 
 // storageKeys names each value by its place in the model's operator. A value's own name has a number that differs between a language model's steps.
+// What it reads there counts too, or the scales of an integer KV cache would be taken for the keys of a float one.
 func storageKeys(g *npu.Graph) map[*npu.Value]string {
 	keys, seen := map[*npu.Value]string{}, map[string]int{}
 	for _, v := range g.Nodes() {
-		if kind := v.Source().Name + " " + v.Op().Name; !v.IsConstant() {
-			keys[v] = fmt.Sprint(kind, " ", seen[kind])
-			seen[kind]++
+		if v.IsConstant() {
+			continue
 		}
+		kind := v.Source().Name + " " + v.Op().Name
+		for _, in := range v.Inputs() {
+			if in.Source() == v.Source() && !in.IsConstant() {
+				kind += " " + in.Op().Name
+			}
+		}
+		keys[v] = fmt.Sprint(kind, " ", seen[kind])
+		seen[kind]++
 	}
 	return keys
 }
