@@ -133,7 +133,13 @@ func (d *driver) loadOnChips(step models.Step) (*runnable, error) {
 	for _, chip := range compiled.Chips {
 		c.add(chip.Program, int64(chip.StandsFor))
 	}
-	whole := sync.OnceValues(func() (*program.Program, error) { return d.compile(step) })
+	var p *program.Program
+	whole := func() (_ *program.Program, err error) {
+		if p == nil { // An error is not kept, since the next turn may follow one that was interrupted.
+			p, err = d.compile(step)
+		}
+		return p, err
+	}
 	return &runnable{step: step, cost: c, run: func(feed npu.Feed) (npu.Feed, error) { return d.runOnChips(compiled, whole, feed) }}, nil
 }
 

@@ -1,6 +1,7 @@
 package llm
 
 import (
+	"context"
 	"fmt"
 	"math"
 	"path/filepath"
@@ -8,6 +9,7 @@ import (
 	"strings"
 	"testing"
 
+	"npulab/internal/lists"
 	"npulab/npu"
 	"npulab/npu/devices"
 	"npulab/npu/models"
@@ -248,7 +250,26 @@ func TestChipsGuardAgainstOverflowAsOneDoes(t *testing.T) {
 	if _, err := Generate(m, board, story[:9], 1, swell(1e4), split("tp=2")); want == nil || err == nil || err.Error() != want.Error() {
 		t.Errorf("two chips give the error %v, and one %v", err, want)
 	}
-	// These weights are suspect, but do no harm.
+	// These weights are suspect, but do no harm. An interrupt while that is found out does not spoil the step for good.
+	ctx, interrupt := context.WithCancel(t.Context())
+	defer interrupt()
+	armed := false
+	d := must(newDriver(m, board, []Option{swell(1e-6), split("tp=2"), WithContext(ctx)}))
+	rewrite := d.rewrite
+	d.rewrite = func(g *npu.Graph) (*npu.Graph, error) {
+		if armed {
+			interrupt()
+		}
+		return rewrite(g)
+	}
+	step := must(d.load(d.stepOf(1, 0)))
+	feed := must(m.NewCache().Feed(step.step, []int{5}))
+	armed = true
+	_, first := step.run(feed)
+	d.ctx = t.Context()
+	if _, second := step.run(feed); first == nil || second != nil {
+		t.Errorf("an interrupted step gives %v, and the next %v", first, second)
+	}
 	if e := worstError(twoSteps(t, m, board, swell(1e-6), split("tp=2")), twoSteps(t, m, board, swell(1e-6))); e != 0 {
 		t.Errorf("the outputs differ by %g", e)
 	}
@@ -261,6 +282,19 @@ func TestIntegerActivationsKeepTheirScalesInEveryStep(t *testing.T) {
 	opts := []Option{Plan(must(quant.Prepare(g, quant.W8A8, quant.Calibrate(feeds...), quant.IntegerActivations()))), AllowOverflow(), OnCPURef()}
 	if e := worstError(twoSteps(t, m, board, append(opts, split("ep=2"))...), twoSteps(t, m, board, opts...)); e != 0 {
 		t.Errorf("the outputs differ by %g", e)
+	}
+}
+
+func TestIntegerActivationsLeaveAnIntegerCacheItsOwnScales(t *testing.T) {
+	m := tinyLlama(t)
+	g, feeds, err := Calibration(m, story, TextWindows(16, 8))
+	must(0, err)
+	plan := must(quant.Prepare(g, quant.W8A8, quant.Calibrate(feeds...), quant.IntegerActivations()))
+	logits := func(opts ...Option) []npu.Feed {
+		return lists.Map(twoSteps(t, m, nil, append(opts, KVCache(npu.I8))...), func(all npu.Feed) npu.Feed { return npu.Feed{"logits": all["logits"]} })
+	}
+	if e := worstError(logits(Plan(plan)), logits()); e > 0.15 {
+		t.Errorf("the logits differ by %g", e)
 	}
 }
 
