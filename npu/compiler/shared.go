@@ -34,7 +34,7 @@ func (c *compilation) shareTrials() {
 	if c.shared == nil || c.added != nil || len(c.searcher.Pins) > 0 {
 		return
 	}
-	setting, cache := sha256.Sum256(fmt.Append(nil, c.Device, c.off)), c.target.Machine.Global.Cache
+	setting, cache := sha256.Sum256(fmt.Append(nil, c.Device, c.off, c.tiling)), c.target.Machine.Global.Cache
 	recall := func(kind string, g *rewrite.Graph, footprint int64, try func() (trialResult, error)) (trialResult, error) {
 		key := trialKey{setting, g.Key(), kind, cache != nil && footprint > int64(cache.Size)}
 		if known, ok := c.shared.trials.Load(key); ok {
