@@ -56,7 +56,7 @@ func TestProfileJSON(t *testing.T) {
 	text := succeed(t, "profile --json"+model)
 	checkKeys(t, decode[object](t, text))
 	p := decode[sim.Profile](t, text)
-	if p.FormatVersion != 6 || p.Model != "net" || p.Device != "xc7z020" || p.MACs != 16*8+8*4 || !p.Fits ||
+	if p.FormatVersion != 7 || p.Model != "net" || p.Device != "xc7z020" || p.MACs != 16*8+8*4 || !p.Fits ||
 		math.Abs(p.LatencyMS*p.ClockMHz*1e3-float64(p.TotalCycles)) > 0.5 {
 		t.Errorf("got %s", text)
 	}

@@ -44,6 +44,7 @@ var wordsOfVersion3 = []string{
 
 // Format ends the first line of a text. It gives the oldest version, from least on, that has all that the body uses.
 func Format(body string, least int) string {
+	body = strings.ReplaceAll(body, "] picked by", "] picked") // an atomic copy, and not a stack of experts
 	used := func(word string) bool { return strings.Contains(body, word) }
 	for version, words := range [...][]string{3: wordsOfVersion3, 4: wordsOfVersion4, 5: wordsOfVersion5, 6: wordsOfVersion6} {
 		if version > least && slices.ContainsFunc(words, used) {

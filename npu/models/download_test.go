@@ -425,15 +425,14 @@ func TestWeightsAreFetchedOnlyForAModelThatLoads(t *testing.T) {
 	}
 	config := func(fields string) map[string]string { return edit("config.json", "}", ","+fields+"}") }
 	const weights, none = "model.safetensors", ""
-	phi := "GGUF\x03\x00\x00\x00" + string(must(binary.Append(nil, binary.LittleEndian, []uint64{0, 1, 20}))) +
-		"general.architecture\x08\x00\x00\x00\x04\x00\x00\x00\x00\x00\x00\x00phi3" + string(make([]byte, 4e6))
+	rwkv := "GGUF\x03\x00\x00\x00" + string(must(binary.Append(nil, binary.LittleEndian, []uint64{0, 1, 20}))) +
+		"general.architecture\x08\x00\x00\x00\x04\x00\x00\x00\x00\x00\x00\x00rwkv" + string(make([]byte, 4e6))
 	for _, c := range []struct {
 		changes     map[string]string
 		file, cause string
 		peeks       bool
 	}{
 		{config(`"quantization_config": {}`), "", "quantization_config", false},
-		{config(`"model_type": "qwen3_moe"`), "", "add /config.json", false},
 		{map[string]string{"config.json": `{"model_type": "bert"}`, "model.onnx": "\x08"}, "", `"bert" is not supported`, false},
 		{map[string]string{"generation_config.json": `{"eos_token_id": "a"}`}, "", "eos_token_id", false},
 		{edit("tokenizer.json", "BPE", "Unigram"), "", "Unigram", false},
@@ -441,9 +440,9 @@ func TestWeightsAreFetchedOnlyForAModelThatLoads(t *testing.T) {
 		{map[string]string{weights: none, "a": whole[weights], weights + ".index.json": `{"weight_map": {"x": "a"}}`}, "", "is missing", false},
 		{config(`"vocab_size": 99`), "", "settings make it [99x64]", true},
 		{edit(weights, `"F32"`, `"I32"`), "", "save the model in floats", true},
-		{map[string]string{"a.gguf": phi}, "/a.gguf", `"phi3" is not supported`, true},
-		{map[string]string{"a.bin": "PK" + phi}, "/a.bin", "not a language model", true},
-		{map[string]string{"a.safetensors": phi}, "/a.safetensors", "only weights", false},
+		{map[string]string{"a.gguf": rwkv}, "/a.gguf", `"rwkv" is not supported`, true},
+		{map[string]string{"a.bin": "PK" + rwkv}, "/a.bin", "not a language model", true},
+		{map[string]string{"a.safetensors": rwkv}, "/a.safetensors", "only weights", false},
 	} {
 		files := maps.Clone(whole)
 		maps.Copy(files, c.changes)

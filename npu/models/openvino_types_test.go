@@ -161,7 +161,7 @@ func TestOpenVINOTakesEveryOperatorInEveryType(t *testing.T) {
 				add(fmt.Sprint(name, "-", to), dtype, func(o operands) []*npu.Value { return []*npu.Value{npu.Cast(o.x(3, 15), to)} })
 			}
 		}
-		if len(want) == before && !slices.Contains(untried, op.Name) {
+		if len(want) == before && !op.Collective && !slices.Contains(untried, op.Name) {
 			t.Errorf("%s was exported in no type", op.Name)
 		}
 	}

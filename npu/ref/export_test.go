@@ -62,7 +62,7 @@ func TestEveryOperatorExportsToONNX(t *testing.T) {
 		}
 	}
 	graphs := map[string]*npu.Graph{}
-	for _, op := range npu.Ops() {
+	for _, op := range oneChipOps() {
 		c := cases{r, t, npu.NewGraph(op.Name)}
 		var values []*npu.Value
 		for range 12 {

@@ -249,7 +249,7 @@ func TestEveryOperatorAgreesWithNumPy(t *testing.T) {
 	c := cases{rand.New(rand.NewPCG(1, 2)), t, npu.NewGraph("cases")}
 	var values []*npu.Value
 	var questions []question
-	for _, op := range npu.Ops() {
+	for _, op := range oneChipOps() {
 		for range 20 {
 			v := c.make(op)
 			q := question{Op: op.Name, Attrs: v.Attrs()}
@@ -293,4 +293,9 @@ func TestEveryOperatorAgreesWithNumPy(t *testing.T) {
 			t.Errorf("%v on %v:\n%v", v, v.Inputs(), diff)
 		}
 	}
+}
+
+// oneChipOps leaves out the collectives, which package fabric tests.
+func oneChipOps() []*npu.Op {
+	return slices.DeleteFunc(npu.Ops(), func(op *npu.Op) bool { return op.Collective })
 }
