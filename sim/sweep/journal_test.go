@@ -100,8 +100,8 @@ func TestAnUnfinishedSweepIsNotLost(t *testing.T) {
 
 	current := string(must(os.ReadFile(path)))
 	for text, want := range map[string]string{
-		strings.Replace(current, `"format_version": 2`, `"format_version": 1`, 1):  "an earlier version of npulab",
-		strings.Replace(current, `"format_version": 2`, `"format_version": 99`, 1): "99",
+		strings.Replace(current, `"format_version": 3`, `"format_version": 1`, 1):  "an earlier version of npulab",
+		strings.Replace(current, `"format_version": 3`, `"format_version": 99`, 1): "format version 99",
 		`{"my": "settings"}`: "move it away",
 	} {
 		if err := os.WriteFile(path, []byte(text), 0o666); err != nil {
