@@ -9,6 +9,7 @@ import (
 	"os"
 	"os/signal"
 	"strings"
+	"time"
 
 	"golang.org/x/term"
 
@@ -53,6 +54,12 @@ func (p *Printer) input(ctx context.Context, prompt string, password bool) (stri
 	}
 	fmt.Fprint(p.err, prompt)
 	line, err := readLine(os.Stdin)
+	if errors.Is(err, os.ErrDeadlineExceeded) { // Ctrl-C ends the read so, and may reach the cell a moment later.
+		select {
+		case <-ctx.Done():
+		case <-time.After(time.Second): // the deadline was the cell's own
+		}
+	}
 	return strings.TrimRight(line, "\r\n"), cmp.Or(ctx.Err(), err)
 }
 
